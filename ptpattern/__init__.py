@@ -1,0 +1,1 @@
+"""Pattern classification in PyTorch."""

@@ -1,0 +1,48 @@
+"""What ptpattern tells its user: refusals, warnings and notes."""
+
+import difflib
+import warnings
+from collections.abc import Iterable
+
+
+class InputError(ValueError):
+    """A mistake that the user can mend. The message is one line that names the cause and the remedy."""
+
+
+class Note(UserWarning):
+    """Something that was decided for the user, such as a column left out."""
+
+
+class Caution(UserWarning):
+    """A reason to doubt a result, such as a symbol that training never saw."""
+
+
+def note(message: str) -> None:
+    warnings.warn(message, Note, stacklevel=2)
+
+
+def caution(message: str) -> None:
+    warnings.warn(message, Caution, stacklevel=2)
+
+
+def listing(items: Iterable[object], most: int = 8) -> str:
+    """Quote some names for a message.
+
+    >>> listing(["a", "b", "c"]), listing("abcde", most=2)
+    ("'a', 'b' and 'c'", "'a', 'b' and 3 more")
+    """
+    names = [repr(str(item)) for item in items]
+    if len(names) > most:
+        names[most:] = [f"{len(names) - most:,} more"]
+    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
+
+
+def suggest(name: object, known: Iterable[object]) -> str:
+    """Return a sentence that offers the nearest known name, or else lists them.
+
+    >>> suggest("mpl", ["knn", "mlp"])
+    "Did you mean 'mlp'?"
+    """
+    spellings = {str(item).casefold(): str(item) for item in known}
+    nearest = difflib.get_close_matches(str(name).casefold(), spellings, n=1)
+    return f"Did you mean {spellings[nearest[0]]!r}?" if nearest else f"Choose from {listing(spellings.values(), 16)}."

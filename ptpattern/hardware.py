@@ -1,0 +1,39 @@
+"""The device that does the work, and the room on it."""
+
+import psutil
+import torch
+
+from ptpattern.errors import InputError
+
+CPU = torch.device("cpu")
+
+
+def choose_device(name: str | torch.device) -> torch.device:
+    """Turn auto, cpu, cuda or cuda:N into a device that this machine has."""
+    kind, _, index = str(name).partition(":")
+    if kind == "cpu" or (kind == "auto" and not torch.cuda.is_available()):
+        return CPU
+    if kind not in ("auto", "cuda") or not (index or "0").isdecimal():
+        raise InputError(f"device={name} is not a device. Choose from auto, cpu, cuda and cuda:N.")
+    count = torch.cuda.device_count()
+    if int(index or 0) >= count:
+        raise InputError(f"device={name} is missing: PyTorch sees {count} CUDA devices here. Pass device=auto.")
+    return torch.device("cuda", int(index) if index else torch.cuda.current_device())
+
+
+def free_bytes(device: torch.device = CPU) -> int:
+    if device.type == "cuda":
+        cached = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
+        return torch.cuda.mem_get_info(device)[0] + cached
+    return psutil.virtual_memory().available
+
+
+def require_memory(size: float, what: str, remedy: str, device: torch.device = CPU) -> None:
+    """Refuse `what` before it takes `size` bytes that are not there."""
+    if size > 1e8 and size > (free := free_bytes(device)):
+        raise InputError(f"{what} needs about {size / 1e9:,.1f} GB, but {free / 1e9:,.1f} GB are free. {remedy}")
+
+
+def block_rows(width: int, device: torch.device) -> int:
+    """Return how many rows of `width` numbers to work on at once: a CPU's cache full, or enough to occupy a GPU."""
+    return max(256, (2**20 if device.type == "cpu" else 2**26) // max(width, 1))
