@@ -1,0 +1,138 @@
+"""The cells of a table as a file holds them, before anything is known of their meaning."""
+
+import unicodedata
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ptpattern.errors import InputError
+
+MOST_COLUMNS = 100_000
+BLANKS = " \t\r\n\0\xa0\u2009\u202f\u3000\u200b\ufeff"
+
+Values = pa.Array | pa.ChunkedArray
+
+
+@dataclass(frozen=True)
+class Column:
+    """The values of one column, and enough of their origin to point at one of them."""
+
+    name: str
+    values: Values
+    source: str = ""  # empty for a table in memory
+    lines: np.ndarray | None = None
+    unit: str = "row"
+
+    def refusal(self, position: int, cause: str, option: str = "") -> InputError:
+        """Return the error for one cell. `option` completes the sentence "Correct it, or pass ..."."""
+        if self.lines is None:
+            remedy = "Correct it, or give the column the dtype that is meant (float, category or datetime)."
+            return InputError(f"X, row {position}, column {self.name!r}: {cause}. {remedy}")
+        place = f"{self.source}, {self.unit} {self.lines[position]}, column {self.name!r}"
+        return InputError(f"{place}: {cause}. Correct it{f', or pass {option}' if option else ''}.")
+
+
+@dataclass(frozen=True)
+class Cells:
+    """Some rows of a file. A column is text unless the format gives it a type."""
+
+    source: str
+    names: Sequence[str]
+    columns: Sequence[Values]
+    lines: np.ndarray  # (N,), where each row starts, counted from 1
+    unit: str = "line"
+    named: bool = True  # otherwise the names are positions
+    sep: str = ""
+
+    def __len__(self) -> int:
+        return len(self.lines)
+
+    def __getitem__(self, rows: slice | np.ndarray) -> Self:
+        columns = [values[rows] if isinstance(rows, slice) else values.take(rows) for values in self.columns]
+        return replace(self, columns=columns, lines=self.lines[rows])
+
+    def column(self, position: int) -> Column:
+        return Column(self.names[position], self.columns[position], self.source, self.lines, self.unit)
+
+
+def in_blocks(pieces: Iterable[Cells], rows: int) -> Iterator[Cells]:
+    """Regroup pieces of any size into blocks of `rows` rows, and a last one of the rest."""
+    held: list[Cells] = []
+    for piece in pieces:
+        held.append(piece)
+        while sum(map(len, held)) >= rows:
+            whole = _joined(held)
+            yield whole[:rows]
+            held = [whole[rows:]]
+    if sum(map(len, held)):
+        yield _joined(held)
+
+
+def _joined(pieces: list[Cells]) -> Cells:
+    if len(pieces) == 1:
+        return pieces[0]
+    columns = [
+        pa.chunked_array([chunk for part in parts for chunk in getattr(part, "chunks", [part])], parts[0].type)
+        for parts in zip(*(piece.columns for piece in pieces), strict=True)
+    ]
+    return replace(pieces[0], columns=columns, lines=np.concatenate([piece.lines for piece in pieces]))
+
+
+def require_width(width: int, source: str) -> None:
+    if width > MOST_COLUMNS:
+        raise InputError(f"{source} has {width:,} columns, and the limit is {MOST_COLUMNS:,}. Select columns first.")
+
+
+def is_text(values: Values) -> bool:
+    return pa.types.is_string(values.type) or pa.types.is_large_string(values.type)
+
+
+def is_number(values: Values) -> bool:
+    return pa.types.is_integer(values.type) or pa.types.is_floating(values.type)
+
+
+def text_of(values: Values, gaps: Sequence[str] = ()) -> Values:
+    """Return values as text without outer spaces, with composed accents, and with null for "" and for `gaps`."""
+    if pa.types.is_floating(values.type):
+        values = pc.if_else(pc.is_nan(values), None, values)
+    text = pc.utf8_trim(values if is_text(values) else values.cast(pa.string()), BLANKS)
+    if not pc.all(pc.string_is_ascii(text), min_count=0).as_py():
+        distinct = pc.unique(text).drop_null()
+        composed = pa.array([unicodedata.normalize("NFC", cell) for cell in distinct.to_pylist()], text.type)
+        text = composed.take(pc.index_in(text, distinct))
+    absent = pc.is_in(text, pa.array(["", *(unicodedata.normalize("NFC", gap.strip()) for gap in gaps)], text.type))
+    return pc.if_else(absent, None, text) if pc.any(absent).as_py() else text
+
+
+def symbols_of(values: Values, gaps: Sequence[str] = ()) -> pd.Categorical:
+    """Return values as symbols, in sorted order. Kinds of space do not count, nor the case of true and false."""
+    if pa.types.is_dictionary(values.type) or pa.types.is_null(values.type):
+        values = values.cast(pa.string())
+    distinct = pc.unique(values)
+    spelt = [text and _symbol(text) for text in text_of(distinct, ["?", *gaps]).to_pylist()]
+    symbols = pd.Index(sorted(set(filter(None, spelt))), dtype=str)
+    codes = symbols.get_indexer(pd.Index(spelt, dtype=object))[np.asarray(pc.index_in(values, distinct))]
+    return pd.Categorical.from_codes(codes, symbols, validate=False)
+
+
+def _symbol(text: str) -> str:
+    return text.lower() if text.lower() in ("true", "false") else " ".join(text.split())
+
+
+def matches(text: Values, pattern: str) -> np.ndarray:
+    """Return which cells match the whole of a regular expression. A gap does not."""
+    return np.asarray(pc.match_substring_regex(text, f"^(?:{pattern})$").fill_null(False))
+
+
+def filled(values: Values) -> np.ndarray:
+    return np.asarray(values.is_valid())
+
+
+def quoted(text: str) -> str:
+    """Return a name or a value as it is typed inside an option's brackets."""
+    return text if text.isascii() and text.isidentifier() else repr(text)

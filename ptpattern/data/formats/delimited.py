@@ -1,0 +1,174 @@
+"""Text whose cells are separated by commas, semicolons, tabs, bars or spaces."""
+
+import csv
+import re
+from collections.abc import Iterable, Iterator
+from itertools import chain, islice
+from typing import IO
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.csv
+
+from ptpattern.data.cells import BLANKS, Cells, Values, filled, text_of
+from ptpattern.data.formats.layout import COMMENT, Layout, Row, find_layout
+from ptpattern.data.formats.request import Request
+from ptpattern.errors import InputError
+
+PIECE = 2**21  # characters that are parsed at once
+
+
+def read_delimited(head: list[str], file: IO[str], request: Request) -> Iterator[Cells]:
+    """Yield the rows of a file whose first lines have been read already."""
+    if "".join(head[:5]).count("\0") * 5 > len("".join(head[:5])):
+        raise InputError(f"{request.name} is not plain text. If it is UTF-16, pass data.encoding=utf-16-le.")
+    if head and (stated := re.fullmatch(r'"?sep=(.)"?\n', head[0])):  # Excel's way to name the separator
+        head, sep = ["\n", *head[1:]], request.reading.sep or stated[1]
+    else:
+        sep = request.reading.sep or _separator(head)
+    splitter = Splitter(request, sep)
+    layout = find_layout(splitter.sample(head), request, request.name, "line")
+    start = next((row.line for row in splitter.sample(head) if row.line >= layout.start), len(head) + 1)
+    size = max(PIECE, 4000 * len(layout.names))
+    lines = head[start - 1 :] + file.readlines(size)
+    while lines:
+        columns, numbers = splitter.split(lines, start, file, layout)
+        yield _without_blank_rows(Cells(request.name, layout.names, columns, numbers, named=layout.named, sep=sep))
+        start += len(lines)
+        lines = file.readlines(size)
+
+
+def _separator(head: list[str]) -> str:
+    lines = [line for line in head if line.strip(BLANKS + ",;|")]
+    lines = [line for line in lines if not COMMENT.match(line)] or lines
+    bare = re.sub(r'"[^"]*"', "q", "".join(line for line in lines[-30:])).splitlines()
+    # Only a mark that most lines have can be the separator, and spaces and commas also occur inside cells.
+    marks = [mark for mark in "\t;|, " if sum(mark in line.strip(" ") for line in bare) * 2 > len(bare)]
+    steady = [
+        mark for mark in marks if mark in "\t;|" and len({line.count(mark) for line in bare[len(bare) // 2 :]}) == 1
+    ]
+    marks = steady or [mark for mark in marks if mark != " "] or marks
+    if len(marks) < 2:
+        return marks[0] if marks else ","
+    import clevercsv
+
+    dialect = clevercsv.Sniffer().sniff("\n".join(line[:1000] for line in bare), delimiters=marks)
+    return (dialect and dialect.delimiter) or marks[0]
+
+
+class Splitter:
+    """Splits lines into cells: by Arrow where each line is a regular row, and otherwise by Python's csv module."""
+
+    def __init__(self, request: Request, sep: str) -> None:
+        self.request, self.sep = request, sep
+
+    def sample(self, head: list[str]) -> Iterator[Row]:
+        """Yield the first rows. A quote that is left open in a title or a comment does not reach the next line."""
+        lines = (line.replace('"', "") if COMMENT.match(line) and line.count('"') % 2 else line for line in head)
+        return (row for row, _ in islice(self._rows(lines, 1), len(head)))
+
+    def split(self, lines: list[str], start: int, rest: IO[str], layout: Layout) -> tuple[list[Values], np.ndarray]:
+        """Return the columns of some lines and each row's line. A row that goes on in `rest` is added to `lines`."""
+        width = len(layout.names)
+        for line in self.request.skipped:
+            if start <= line < start + len(lines):
+                lines[line - start] = "\n"
+        if (columns := self._split_regular(lines, width)) is not None:
+            return columns, np.arange(start, start + len(lines))
+        rows, count = [], len(lines)
+        for row, end in self._rows(chain(lines[:], _recorded(rest, lines)), start):
+            if end > row.line or end == start + len(lines) - 1:
+                self._require_closed_quotes("".join(lines[row.line - start : end - start + 1]), row.line)
+            if len(row.cells) == width or self._fits(row, width):
+                rows.append(row)
+            if end - start + 1 >= count:
+                break
+        cells = zip(*(row.cells[:width] for row in rows), strict=True) if rows else [()] * width
+        columns = [pa.array([cell or None for cell in column], pa.string()) for column in cells]
+        return columns, np.array([row.line for row in rows], dtype=np.int64)
+
+    def _spaced(self, line: str) -> str:
+        """Return a line of a space-separated file with single spaces only."""
+        return " ".join(line.split()) + "\n"
+
+    def _rows(self, lines: Iterable[str], start: int) -> Iterator[tuple[Row, int]]:
+        """Yield each row with the number of its last line."""
+        lines = map(self._spaced, lines) if self.sep == " " else lines
+        reader, line = csv.reader(lines, delimiter=self.sep, skipinitialspace=True), start
+        try:
+            for cells in reader:
+                yield Row(line, cells), start + reader.line_num - 1
+                line = start + reader.line_num
+        except csv.Error as error:
+            raise self._open_quote(line) from error
+
+    def _split_regular(self, lines: list[str], width: int) -> list[Values] | None:
+        text = "".join(map(self._spaced, lines) if self.sep == " " else lines)
+        if '"' in text and (lines[-1].count('"') % 2 or (self.sep != " " and f'{self.sep} "' in text) or '  "' in text):
+            return None
+        names = [str(position) for position in range(max(width, len(next(self._rows(lines[:1], 1))[0].cells)))]
+        try:
+            table = pyarrow.csv.read_csv(
+                pa.py_buffer(data := text.encode()),
+                pyarrow.csv.ReadOptions(column_names=names, block_size=len(data) + 1, use_threads=False),
+                pyarrow.csv.ParseOptions(delimiter=self.sep, newlines_in_values=True, ignore_empty_lines=False),
+                pyarrow.csv.ConvertOptions(
+                    column_types=dict.fromkeys(names, pa.string()),
+                    null_values=[""],
+                    strings_can_be_null=True,
+                    check_utf8=False,
+                ),
+            )
+        except pa.ArrowInvalid:
+            return None
+        columns = table.columns
+        regular = len(table) == len(lines) and all(text_of(spare).null_count == len(table) for spare in columns[width:])
+        return columns[:width] if regular else None
+
+    def _fits(self, row: Row, width: int) -> bool:
+        """Return whether a row of another length is data with spare separators, or blank. Refuse a ragged one."""
+        reach = Row(row.line, [cell.strip(BLANKS) for cell in row.cells]).reach
+        if reach and not reach <= width < len(row.cells):
+            cause = f"a cell with {self.sep!r} in it needs quotes" if reach > width else "a gap needs its separator too"
+            raise InputError(
+                f"{self.request.name}, line {row.line}: the row has {len(row.cells)} cell{'s' * (len(row.cells) > 1)}, "
+                f"but the table has {width} columns. Correct it ({cause}), or pass {self.request.skipping(row.line)} "
+                f"to leave it out, or data.sep if the separator is not {self.sep!r}."
+            )
+        return reach > 0
+
+    def _require_closed_quotes(self, record: str, line: int) -> None:
+        """Refuse a row that spans lines only because a stray quote has swallowed the rows below it."""
+        try:
+            list(
+                csv.reader(
+                    [re.sub(r'" +', '"', record) if self.sep != " " else record],
+                    delimiter=self.sep,
+                    skipinitialspace=True,
+                    strict=True,
+                )
+            )
+        except csv.Error as error:
+            if "\n" in record.rstrip("\n") or record.count('"') % 2:
+                raise self._open_quote(line) from error
+
+    def _open_quote(self, line: int) -> InputError:
+        return InputError(
+            f"{self.request.name}, line {line}: a quote opens and does not close. "
+            f"Correct it, or pass {self.request.skipping(line)} to leave the line out."
+        )
+
+
+def _recorded(file: IO[str], lines: list[str]) -> Iterator[str]:
+    for line in iter(file.readline, ""):
+        lines.append(line)
+        yield line
+
+
+def _without_blank_rows(cells: Cells) -> Cells:
+    blank = np.arange(len(cells))
+    for values in cells.columns:
+        blank = blank[~filled(text_of(values if len(blank) == len(cells) else values.take(blank)))]
+        if not len(blank):
+            return cells
+    return cells[np.delete(np.arange(len(cells)), blank)]

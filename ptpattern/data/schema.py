@@ -1,0 +1,213 @@
+"""The columns of a training table, and how any later table becomes the same matrix."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor
+
+from ptpattern.columns import Columns, folded
+from ptpattern.data.arrays import as_rows, column_of, extremes, names_of, refuse_infinity
+from ptpattern.data.cells import Column, symbols_of
+from ptpattern.data.dates import days_of, to_dates
+from ptpattern.data.numerals import to_numbers
+from ptpattern.data.reading import texts_of
+from ptpattern.data.roles import Field
+from ptpattern.data.survey import PLAIN, Survey
+from ptpattern.errors import InputError, caution, listing
+
+FAR = 5  # times the width of the training range, beyond either of its ends
+LARGEST = float(np.finfo(np.float64).max)
+
+
+@dataclass(frozen=True)
+class Schema:
+    """The role of each column. Roles are decided without the labels.
+
+    >>> schema = Schema.infer([[1.5, "oak"], [2.5, "elm"]])
+    >>> schema.encode([[None, "oak"]])
+    tensor([[nan, 1.]], dtype=torch.float64)
+    """
+
+    fields: tuple[Field, ...]
+    named: bool = True
+    order: tuple[str, ...] = ()  # the columns of the training file, label included, for files without a header
+
+    @classmethod
+    def infer(cls, X: Any, *, keep: Sequence = (), drop: Sequence = (), symbolic: Sequence = ()) -> Self:
+        """Learn the schema of a DataFrame, an array, a tensor or a list of rows."""
+        return cls.infer_blocks([X], keep=keep, drop=drop, symbolic=symbolic)
+
+    @classmethod
+    def infer_blocks(
+        cls, frames: Iterable[Any], *, keep: Sequence = (), drop: Sequence = (), symbolic: Sequence = ()
+    ) -> Self:
+        """Learn the schema of a table that comes in blocks, in one pass."""
+        survey = None
+        for rows in map(as_rows, frames):
+            survey = survey or Survey(rows, texts_of(keep), texts_of(drop), texts_of(symbolic))
+            survey.add(rows)
+        if survey is None:
+            raise InputError("X has no rows. Pass a table with data.")
+        return cls(survey.finish(), survey.named, survey.origin.order)
+
+    @cached_property
+    def columns(self) -> Columns:
+        """The columns that `encode` gives."""
+        return Columns(tuple(field.name for field in self._used), tuple(field.symbols for field in self._used))
+
+    @property
+    def ignored(self) -> dict[str, str]:
+        """The columns that are left out, and why."""
+        return {field.name: field.why for field in self.fields if not field.used}
+
+    @property
+    def identifiers(self) -> list[str]:
+        """The columns that tell the rows apart, and so belong beside the predictions."""
+        return [field.name for field in self.fields if field.role == "identifier"]
+
+    @property
+    def dates(self) -> list[str]:
+        """The columns that are encoded as days since 1970."""
+        return [field.name for field in self.fields if field.role == "date"]
+
+    @property
+    def width(self) -> int:
+        """The number of columns that training was given, used or not."""
+        return len(self.fields)
+
+    @property
+    def names_in(self) -> tuple[str, ...] | None:
+        """Their names, or None if they had none."""
+        return tuple(field.name for field in self.fields) if self.named else None
+
+    def encode(self, X: Any, *, warn: bool = True) -> Tensor:
+        """Return (N, D): numbers, days and the codes of symbols, with NaN for gaps and unseen symbols.
+
+        A float array or tensor keeps its memory, dtype and device. Everything else becomes float64.
+        """
+        rows = as_rows(X)
+        if not (isinstance(rows, Tensor) and self._all_numbers and rows.shape[1] == self.width):
+            rows = self._encode_columns(rows, warn)
+        self._check_range(rows, warn)
+        return rows
+
+    def locate(self, names: Sequence[str], source: str) -> dict[str, int]:
+        """Return where each field is among `names`, in any order or case. Only one that is left out may be absent."""
+        exact = {name: position for position, name in enumerate(names)}
+        own = {field.name for field in self.fields}
+        alike = {folded(name): position for name, position in exact.items() if name not in own}
+        places = {field.name: exact.get(field.name, alike.get(folded(field.name), -1)) for field in self.fields}
+        if absent := [field.name for field in self._used if places[field.name] < 0]:
+            others = (
+                [name for name, position in exact.items() if position not in set(places.values())]
+                if len(exact) < 1000
+                else []
+            )
+            remedy = (
+                f"Add it, or rename one of {listing(others, 5)}." if others else "Add it, if only with empty cells."
+            )
+            raise InputError(
+                f"{source} is missing the column{'s' * (len(absent) > 1)} {listing(absent)}, which training used. {remedy}"
+            )
+        return {name: position for name, position in places.items() if position >= 0}
+
+    def to_json(self) -> dict[str, Any]:
+        columns = [
+            {
+                key: list(value) if key == "symbols" else value
+                for key, value in vars(field).items()
+                if value not in ("", (), None)
+            }
+            for field in self.fields
+        ]
+        return {
+            "columns": [{"name": ""} | column for column in columns],
+            "named": self.named,
+            "order": list(self.order),
+        }
+
+    @classmethod
+    def from_json(cls, saved: dict[str, Any]) -> Self:
+        fields = (Field(**column | {"symbols": tuple(column.get("symbols", ()))}) for column in saved["columns"])
+        return cls(tuple(fields), saved["named"], tuple(saved["order"]))
+
+    @cached_property
+    def _used(self) -> list[Field]:
+        return [field for field in self.fields if field.used]
+
+    @cached_property
+    def _all_numbers(self) -> bool:
+        return all(field.role == "number" for field in self.fields)
+
+    @cached_property
+    def _bounds(self) -> tuple[np.ndarray, np.ndarray]:
+        """The values between which each column is unremarkable. They are finite, so that infinity never is."""
+        low, high = np.array([(field.low, field.high) for field in self._used], dtype=float).T
+        with np.errstate(over="ignore"):
+            margin = np.where(high > low, FAR * (high - low), np.nan)
+            return np.fmax(low - margin, -LARGEST), np.fmin(high + margin, LARGEST)
+
+    def _positions(self, rows: Tensor | pd.DataFrame) -> list[int]:
+        if self.named and (names := names_of(rows)):
+            places = self.locate(names, "X")
+            return [places[field.name] for field in self._used]
+        if rows.shape[1] != self.width:
+            raise InputError(
+                f"X has {rows.shape[1]} features, but Classifier is expecting {self.width} features as input. "
+                "Pass the columns that training had."
+            )
+        return [position for position, field in enumerate(self.fields) if field.used]
+
+    def _encode_columns(self, rows: Tensor | pd.DataFrame, warn: bool) -> Tensor:
+        positions = self._positions(rows)
+        frame = pd.DataFrame(rows.numpy(force=True)) if isinstance(rows, Tensor) else rows
+        plain = [isinstance(dtype, np.dtype) and dtype.kind in "fiu" for dtype in frame.dtypes.tolist()]
+        encoded = np.empty((len(positions), len(frame)))
+        unseen: dict[str, pd.Series] = {}
+        ready = [i for i, field in enumerate(self._used) if field.role == "number" and plain[positions[i]]]
+        encoded[ready] = frame.take([positions[i] for i in ready], axis=1).to_numpy(np.float64).T
+        for i in sorted(set(range(len(positions))) - set(ready)):
+            field = self._used[i]
+            column = column_of(field.name, frame.iloc[:, positions[i]])
+            if field.role == "symbol":
+                encoded[i], unseen[field.name] = _codes(column, field.symbols)
+            elif field.role == "date":
+                encoded[i] = days_of(to_dates(column, PLAIN, field.format)[0])
+            else:
+                encoded[i] = to_numbers(column, PLAIN)
+        if warn and (count := sum(map(len, unseen.values()))):
+            examples = [f"{listing(cells.unique(), 3)} in {name!r}" for name, cells in unseen.items() if len(cells)]
+            caution(f"{_cells(count)} a symbol unseen in training, taken as a gap: {'; '.join(examples[:5])}.")
+        x = torch.from_numpy(encoded).T.contiguous()
+        return x.to(rows.device) if isinstance(rows, Tensor) else x
+
+    def _check_range(self, x: Tensor, warn: bool) -> None:
+        floor, ceiling = self._bounds
+        low, high = (x.numpy(force=True),) * 2 if x.shape[0] <= 64 else extremes(x)
+        if not np.count_nonzero((low < floor) | (high > ceiling)):
+            return
+        refuse_infinity(x, self.columns.names)
+        if warn:
+            values = x.numpy(force=True)
+            far = ((values < floor) | (values > ceiling)).sum(0)
+            names = listing([self.columns.names[i] for i in np.flatnonzero(far)], 5)
+            caution(f"{_cells(far.sum())} a value far outside the training range, in {names}. Check the units.")
+
+
+def _cells(count: int) -> str:
+    return "1 cell has" if count == 1 else f"{count:,} cells have"
+
+
+def _codes(column: Column, symbols: tuple[str, ...]) -> tuple[np.ndarray, pd.Series]:
+    """Return each cell's code, and the cells that have none although they are not gaps. 1.0 is the symbol 1."""
+    cells = symbols_of(column.values)
+    known = {symbol.removesuffix(".0"): code for code, symbol in enumerate(symbols)}
+    known |= {symbol: code for code, symbol in enumerate(symbols)}
+    lookup = [known.get(text, known.get(text.removesuffix(".0"), np.nan)) for text in cells.categories.tolist()]
+    codes = np.array([*lookup, np.nan])[cells.codes]
+    return codes, pd.Series(cells[np.isnan(codes) & (cells.codes >= 0)])

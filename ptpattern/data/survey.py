@@ -1,0 +1,129 @@
+"""One pass over the blocks of a training table, to learn each column's role, symbols and range."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+from torch import Tensor
+
+from ptpattern.columns import find_column, folded
+from ptpattern.data.arrays import column_of, extremes, names_of, refuse_infinity
+from ptpattern.data.cells import quoted, symbols_of
+from ptpattern.data.dates import days_of, to_dates
+from ptpattern.data.numerals import to_numbers
+from ptpattern.data.origin import Origin
+from ptpattern.data.reading import Reading
+from ptpattern.data.roles import IDENTIFIER_NAME, MOST_SYMBOLS, Field, choose_role
+from ptpattern.errors import InputError, caution, listing, note
+
+PLAIN = Reading()
+
+
+class Survey:
+    """The fields of a table so far. A column's role is chosen in the first block in which it has values."""
+
+    def __init__(
+        self, first: Tensor | pd.DataFrame, keep: Sequence[str], drop: Sequence[str], symbolic: Sequence[str]
+    ) -> None:
+        names = names_of(first)
+        self.named = names is not None
+        self.names = names or [str(position) for position in range(first.shape[1])]
+        self.origin = Origin() if isinstance(first, Tensor) else Origin.of(first)
+        self.from_file = set(self.origin.order)
+        self.drop, self.symbolic = self._found(drop, "data.drop"), self._found(symbolic, "data.symbolic")
+        self.keep = self._found(keep, "data.keep") | self.symbolic
+        if not self.named or len(self.names) == 1:
+            self.keep = set(self.names)
+        self.fields: dict[str, Field] = {name: Field(name, "ignored", "data.drop names it") for name in self.drop}
+
+    def _found(self, wanted: Sequence[str], option: str) -> set[str]:
+        # Positions count in the file, where the label has one too.
+        names = list(dict.fromkeys([*self.origin.order, *self.names]))
+        return {names[find_column(each, names, option)] for each in wanted}
+
+    def add(self, rows: Tensor | pd.DataFrame) -> None:
+        if rows.shape[1] != len(self.names) or (self.named and names_of(rows) != self.names):
+            raise InputError("the blocks of X differ in their columns. Give each the same columns in the same order.")
+        if isinstance(rows, Tensor) and not self.symbolic:
+            low, high = extremes(rows)
+            if np.isinf(low).any() or np.isinf(high).any():
+                refuse_infinity(rows, self.names)
+            for name, least, greatest in zip(self.names, low.tolist(), high.tolist(), strict=True):
+                if name not in self.drop:
+                    self._widen(self.fields.get(name, Field(name, "number")), least, greatest)
+            return
+        frame = pd.DataFrame(rows.numpy(force=True)) if isinstance(rows, Tensor) else rows
+        self.origin = Origin.of(frame)
+        for name, (_, series) in zip(self.names, frame.items(), strict=True):
+            if name not in self.fields or self.fields[name].used:
+                self._add_column(name, series)
+
+    def _add_column(self, name: str, series: pd.Series) -> None:
+        column = column_of(name, series)
+        if column.values.null_count == len(series) and name not in self.origin.fields:
+            return
+        field = self.fields.get(name) or self._given_role(name, series) or choose_role(column, PLAIN, name in self.keep)
+        if field is None:
+            return
+        if not field.used:
+            self.fields[name] = field
+        elif field.role == "symbol":
+            symbols = {*field.symbols, *symbols_of(column.values).categories.tolist()}
+            if len(symbols) > MOST_SYMBOLS:
+                raise InputError(
+                    f"column {name!r} has over {MOST_SYMBOLS:,} symbols, the limit. Pass data.drop=[{name!r}]."
+                )
+            if symbols:
+                self.fields[name] = replace(field, symbols=tuple(sorted(symbols)))
+        else:
+            if field.role == "date":
+                dates, form = to_dates(column, PLAIN, field.format)
+                field, numbers = replace(field, format=form), days_of(dates)
+            else:
+                numbers = to_numbers(column, PLAIN)
+            self._widen(field, float(np.fmin.reduce(numbers)), float(np.fmax.reduce(numbers)))
+
+    def _given_role(self, name: str, series: pd.Series) -> Field | None:
+        """Return the role that an option, the file's reader or a dtype has settled already."""
+        if name in self.symbolic:
+            return Field(name, "symbol")
+        if read := self.origin.fields.get(name):
+            if series.dtype.kind == "M" if read.used else (series.dtype.kind == "O" and name not in self.keep):
+                return read
+        if series.dtype.kind == "f" and (name in self.from_file or not IDENTIFIER_NAME.fullmatch(name)):
+            return Field(name, "number")
+        return None
+
+    def _widen(self, field: Field, low: float, high: float) -> None:
+        if low <= high:  # not NaN
+            if field.low is not None and field.high is not None:
+                low, high = min(low, field.low), max(high, field.high)
+            self.fields[field.name] = Field(field.name, field.role, format=field.format, low=low, high=high)
+
+    def finish(self) -> tuple[Field, ...]:
+        """Return the fields, and tell the user of those that are left out or look untidy."""
+        fields = tuple(self.fields.get(name) or self._empty(name) for name in self.names)
+        if not any(field.used for field in fields):
+            reasons = "; ".join(f"{field.name!r}: {field.why}" for field in fields[:4])
+            raise InputError(f"no column is left to learn from ({reasons}). Pass data.keep=[...] to use some.")
+        for field in fields:
+            if field.symbols:
+                _remark_on_symbols(field)
+            elif not field.used and not field.why.startswith("data.drop"):
+                remedy = f" Pass data.keep=[{quoted(field.name)}] to use it." * (field.name in self.fields)
+                note(f"column {field.name!r} is left out: {field.why}.{remedy}")
+        return fields
+
+    def _empty(self, name: str) -> Field:
+        return Field(name, "number") if name in self.keep else Field(name, "ignored", "it is empty")
+
+
+def _remark_on_symbols(field: Field) -> None:
+    spellings: dict[str, list[str]] = {}
+    for symbol in field.symbols:
+        spellings.setdefault(folded(symbol), []).append(symbol)
+    if alike := next((each for each in spellings.values() if len(each) > 1 and len(each[0]) > 1), None):
+        caution(
+            f"column {field.name!r} has {listing(alike)}, which count as different symbols. Spell them alike if they are one."
+        )

@@ -1,0 +1,65 @@
+"""The label column: which it is, and what its cells say."""
+
+import re
+import unicodedata
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ptpattern.columns import folded
+from ptpattern.data.cells import Column, text_of
+from ptpattern.data.formats.request import LABEL_NAMES, Request
+from ptpattern.data.labels import MOST_CLASSES, likeness, renaming
+
+
+def default_target(names: Sequence[str], taken: Sequence[int | None]) -> int:
+    """Return the position of a column that is named like a label, or else of the last that has no other part."""
+    free = {folded(name): position for position, name in enumerate(names) if position not in taken}
+    return next((free[name] for name in LABEL_NAMES if name in free), max(free.values(), default=0))
+
+
+class LabelReader:
+    """Reads the labels of one file, block by block, and refuses two spellings of one class."""
+
+    def __init__(self, request: Request) -> None:
+        self.request = request
+        self.rename = {unicodedata.normalize("NFC", old): new for old, new in dict(request.reading.rename).items()}  # type: ignore[arg-type]
+        self.spellings: dict[str, str] = {}
+
+    def read(self, column: Column) -> pd.Series:
+        """Return the labels as text. Only an empty cell or ? is a gap."""
+        values = column.values.cast(pa.string()) if pa.types.is_dictionary(column.values.type) else column.values
+        if pa.types.is_null(values.type):
+            values = values.cast(pa.string())
+        distinct = pc.unique(values)
+        codes = pc.index_in(values, distinct)
+        labels = [text and self._meant(text) for text in text_of(distinct, ["?"]).to_pylist()]
+        if self.request.labelled and len(labels) + len(self.spellings) <= 2 * MOST_CLASSES:
+            self._check(labels, np.asarray(codes), column)
+        return pa.array(labels, pa.string()).take(codes).to_pandas().rename(column.name)
+
+    def _meant(self, text: str) -> str:
+        if re.fullmatch(r"[-+]?\d\.\d{6,}[eE][-+]\d\d\d?", text) and float(text).is_integer():
+            text = str(int(float(text)))  # a matrix saved as text has its labels in this form too
+        text = text.replace("\N{NO-BREAK SPACE}", " ")
+        return self.rename.get(text, text)
+
+    def _check(self, labels: list[str | None], codes: np.ndarray, column: Column) -> None:
+        pairs = []
+        for label in filter(None, labels):
+            first = self.spellings.setdefault(likeness(label), label)
+            if first != label and not (label in self.rename or first in self.rename):
+                pairs.append((label, first))
+        alphabet = len(pairs) >= 10 and all(len(label) == 1 for label, _ in pairs)  # capitals and small letters
+        if pairs and not alphabet:
+            label, first = pairs[0]
+            given = list(self.rename.items())
+            option = (
+                f"{renaming([*given, *pairs])} to merge them, "
+                f"or {renaming([*given, *((label, label) for label, _ in pairs)])} to keep them apart"
+            )
+            position = int((codes == labels.index(label)).argmax())
+            raise column.refusal(position, f"the label {label!r} is nearly the label {first!r}", option)
