@@ -19,22 +19,26 @@ CELL_TYPES = (str, bytes, numbers.Real, Decimal, np.bool_, datetime.date, dateti
 
 def as_rows(X: Any) -> Tensor | pd.DataFrame:
     """Return numbers as a row-major float tensor, which shares their memory where it can, and the rest as a frame."""
+    if type(X) is np.ndarray:
+        return _from_array(X)
+    if isinstance(X, Tensor):
+        return _from_tensor(X)
     if isinstance(X, pd.DataFrame):
         _require_shape(X.shape)
         return X
-    if isinstance(X, Tensor):
-        return _from_tensor(X)
-    if not isinstance(X, np.ndarray) or isinstance(X, np.ma.MaskedArray):
-        return as_rows(_converted(X))
-    if X.dtype.names:
-        return as_rows(pd.DataFrame(X))
-    if X.dtype.kind == "c":
+    return as_rows(_converted(X))
+
+
+def _from_array(X: np.ndarray) -> Tensor | pd.DataFrame:
+    kind = X.dtype.kind
+    if kind == "c":
         raise _complex()
+    if kind == "V":
+        return as_rows(pd.DataFrame(X))
     _require_shape(X.shape)
-    if X.dtype.kind not in "fiub":
-        return pd.DataFrame(X, dtype=object if X.dtype.kind in "OSU" else None)
-    single = X.dtype.kind == "f" and X.dtype.itemsize <= 4
-    array = np.ascontiguousarray(X, np.float32 if single else np.float64)
+    if kind not in "fiub":
+        return pd.DataFrame(X, dtype=object if kind in "OSU" else None)
+    array = np.ascontiguousarray(X, np.float32 if kind == "f" and X.itemsize <= 4 else np.float64)
     if min(array.strides) < 0:  # numpy calls an axis of length 1 contiguous whatever its stride
         array = array.copy()
     return torch.from_numpy(array) if array.flags.writeable else torch.from_dlpack(array)  # which does not warn
@@ -132,7 +136,9 @@ def _as_text(name: str, series: pd.Series) -> pa.Array:
 def extremes(x: Tensor) -> tuple[np.ndarray, np.ndarray]:
     """Return the least and the greatest value of each column of (N, D), without its gaps. NaN if it has no other."""
     x = x.detach()
-    low, high = x.amin(0), x.amax(0)
+    # Two reductions of a block in the cache cost one pass, and aminmax(dim=0) is ten times slower than either.
+    ends = [(block.amin(0), block.amax(0)) for block in x.split(max(256, 2**17 // x.shape[1]) if x.is_cpu else len(x))]
+    low, high = torch.stack([low for low, _ in ends]).amin(0), torch.stack([high for _, high in ends]).amax(0)
     if not low.isnan().any():
         return low.cpu().numpy(), high.cpu().numpy()
     if x.is_cpu:

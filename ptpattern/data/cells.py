@@ -2,8 +2,10 @@
 
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import Self
+from functools import cached_property
+from typing import Self, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -15,7 +17,7 @@ from ptpattern.errors import InputError
 MOST_COLUMNS = 100_000
 BLANKS = " \t\r\n\0\xa0\u2009\u202f\u3000\u200b\ufeff"
 
-Values = pa.Array | pa.ChunkedArray
+Values: TypeAlias = pa.Array | pa.ChunkedArray
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,17 @@ class Column:
     source: str = ""  # empty for a table in memory
     lines: np.ndarray | None = None
     unit: str = "row"
+    settled: bool = False  # training has given it its role, so no option can change that
+
+    @cached_property
+    def floats(self) -> np.ndarray | None:
+        """The values as float64, if each is a gap or a number as a program writes it."""
+        return plain_numbers(self.values)
+
+    def other_role(self) -> str:
+        """Return the end of a remedy that offers to take the column for something else."""
+        name = quoted(self.name)
+        return "" if self.settled else f", or data.symbolic=[{name}] if it holds symbols, or data.drop=[{name}]"
 
     def refusal(self, position: int, cause: str, option: str = "") -> InputError:
         """Return the error for one cell. `option` completes the sentence "Correct it, or pass ..."."""
@@ -56,8 +69,8 @@ class Cells:
         columns = [values[rows] if isinstance(rows, slice) else values.take(rows) for values in self.columns]
         return replace(self, columns=columns, lines=self.lines[rows])
 
-    def column(self, position: int) -> Column:
-        return Column(self.names[position], self.columns[position], self.source, self.lines, self.unit)
+    def column(self, position: int, settled: bool = False) -> Column:
+        return Column(self.names[position], self.columns[position], self.source, self.lines, self.unit, settled)
 
 
 def in_blocks(pieces: Iterable[Cells], rows: int) -> Iterator[Cells]:
@@ -96,6 +109,13 @@ def is_number(values: Values) -> bool:
     return pa.types.is_integer(values.type) or pa.types.is_floating(values.type)
 
 
+def plain_numbers(values: Values) -> np.ndarray | None:
+    with suppress(pa.ArrowInvalid):
+        values[:16].cast(pa.float64(), safe=False)  # each cell that fails is slow, so try a few first
+        return np.asarray(values.cast(pa.float64(), safe=False))
+    return None
+
+
 def text_of(values: Values, gaps: Sequence[str] = ()) -> Values:
     """Return values as text without outer spaces, with composed accents, and with null for "" and for `gaps`."""
     if pa.types.is_floating(values.type):
@@ -111,13 +131,19 @@ def text_of(values: Values, gaps: Sequence[str] = ()) -> Values:
 
 def symbols_of(values: Values, gaps: Sequence[str] = ()) -> pd.Categorical:
     """Return values as symbols, in sorted order. Kinds of space do not count, nor the case of true and false."""
-    if pa.types.is_dictionary(values.type) or pa.types.is_null(values.type):
-        values = values.cast(pa.string())
-    distinct = pc.unique(values)
+    distinct, positions = factorized(values)
     spelt = [text and _symbol(text) for text in text_of(distinct, ["?", *gaps]).to_pylist()]
     symbols = pd.Index(sorted(set(filter(None, spelt))), dtype=str)
-    codes = symbols.get_indexer(pd.Index(spelt, dtype=object))[np.asarray(pc.index_in(values, distinct))]
+    codes = symbols.get_indexer(pd.Index(spelt, dtype=object)).astype(np.int32)[positions]
     return pd.Categorical.from_codes(codes, symbols, validate=False)
+
+
+def factorized(values: Values) -> tuple[pa.Array, np.ndarray]:
+    """Return the distinct values, with null last, and each cell's position among them."""
+    coded = values if pa.types.is_dictionary(values.type) else pc.dictionary_encode(values)
+    coded = coded.combine_chunks() if isinstance(coded, pa.ChunkedArray) else coded
+    distinct = pa.concat_arrays([coded.dictionary, pa.nulls(1, coded.dictionary.type)])
+    return distinct, np.asarray(coded.indices.cast(pa.int32()).fill_null(len(distinct) - 1))
 
 
 def _symbol(text: str) -> str:

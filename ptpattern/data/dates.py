@@ -8,8 +8,8 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ptpattern.data.cells import Column, Values, matches, quoted, text_of
-from ptpattern.data.numerals import GAPS
+from ptpattern.data.cells import Column, Values, matches, text_of
+from ptpattern.data.numerals import GAPS, treating_as_gaps
 from ptpattern.data.reading import Reading
 from ptpattern.errors import InputError
 
@@ -58,12 +58,11 @@ def to_dates(column: Column, reading: Reading, usual: str = "") -> tuple[np.ndar
 
     def refusal(among: np.ndarray, cause: str, option: str) -> InputError:
         cell = distinct[int(among.argmax())].as_py()
-        return column.refusal(
-            int((codes == among.argmax()).argmax()), f"{cell!r} {cause}", option.replace("{}", repr(cell))
-        )
+        return column.refusal(int((codes == among.argmax()).argmax()), f"{cell!r} {cause}", option)
 
     if failures[best]:
-        option = f"data.missing=[{{}}] to treat it as a gap, or data.symbolic=[{quoted(column.name)}]"
+        odd = distinct.filter(pa.array(np.isnat(dates))).to_pylist()
+        option = f"data.date_format, or {treating_as_gaps(odd, reading)}{column.other_role()}"
         raise refusal(np.isnat(dates), "is not a date like the others", option)
     for rival in rivals:
         if best not in (usual, reading.date_format) and (differ := readings[rival] != dates).any():

@@ -1,11 +1,13 @@
 """Giving the cells of a file their meaning: label, weight, group, and a type for each feature."""
 
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from ptpattern.columns import find_column, folded
 from ptpattern.data.cells import Cells, Column, is_text, symbols_of, text_of
@@ -117,8 +119,11 @@ class Interpreter:
             cells, y = cells[np.flatnonzero(y.notna())], y.dropna().reset_index(drop=True)
         if not self.reading.decimal:
             self._find_decimal_mark(cells)
-        X = pd.DataFrame({name: self._typed(cells.column(position)) for name, position in self.features.items()})
-        told = {name: field for name, field in self.fields.items() if field.role not in ("number", "symbol")}
+        columns = (cells.column(position, settled=bool(self.request.like)) for position in self.features.values())
+        # Arrow lets go of the interpreter's lock, so long columns are typed side by side.
+        with ThreadPoolExecutor(min(pa.cpu_count(), 8) if len(cells) >= 10_000 else 1) as pool:
+            X = pd.DataFrame(dict(zip(self.features, pool.map(self._typed, columns), strict=True)))
+        told = {name: field for name, field in sorted(self.fields.items()) if field.role not in ("number", "symbol")}
         Origin(tuple(self.names), told).attach(X)
         learning = self.request.labelled or not self.request.like
         weight = self._weights(cells.column(self.weight)) if learning and self.weight is not None else None
@@ -134,10 +139,8 @@ class Interpreter:
             cells.columns[i] for i in (*numeric[:200], self.weight) if i is not None and is_text(cells.columns[i])
         ]
         self.reading = replace(self.reading, decimal=decimal_mark(columns, cells.sep, self.reading))
-        if self.reading.decimal == "," and cells.sep != ";" and not self.request.reading.thousands:
-            note(
-                f"{cells.source}: commas in numbers are read as decimal commas. Pass data.decimal=point if they are not."
-            )
+        if self.reading.decimal == "," and cells.sep != ";" and not self.reading.thousands:
+            note(f"{cells.source}: numbers are read with decimal commas. Pass data.decimal=point if that is wrong.")
 
     def _typed(self, column: Column) -> Any:
         name = column.name

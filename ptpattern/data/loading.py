@@ -4,6 +4,7 @@ import os
 import sys
 from collections.abc import Iterator
 from dataclasses import fields, replace
+from itertools import chain, pairwise
 from pathlib import Path
 from typing import Any
 
@@ -13,10 +14,10 @@ from ptpattern.data.cells import in_blocks
 from ptpattern.data.formats import read_cells
 from ptpattern.data.formats.request import Request
 from ptpattern.data.interpreter import Interpreter
+from ptpattern.data.odd_rows import refuse_repeated_header, refuse_totals
 from ptpattern.data.reading import Reading
 from ptpattern.data.schema import Schema
 from ptpattern.data.table import Table
-from ptpattern.data.totals import refuse_totals
 from ptpattern.errors import InputError, note, suggest
 
 DEFAULTS = Reading()
@@ -65,33 +66,37 @@ def stream_table(
     if rows < 1:
         raise InputError(f"a block of {rows} rows is empty. Ask for 1 row or more.")
     request = Request(Path(path).expanduser(), reading, labelled, like, whole=rows == sys.maxsize)
-    blocks = in_blocks(read_cells(request), max(rows, ENOUGH_ROWS))
-    if (cells := next(blocks, None)) is None:
-        raise InputError(f"{request.name} has no rows of data. Check that it was saved whole.")
-    interpreter = Interpreter(cells, request)
-    kept = unlabelled = 0
-    waiting = None  # a block is held back until the next is known, so that the last can count the rows after it
-    while cells is not None:
-        following = next(blocks, None)
-        if following is None:
-            refuse_totals(cells, request)
-        table = interpreter.table(cells)
-        cells, kept, unlabelled = following, kept + len(table), unlabelled + table.unlabelled
-        if waiting is not None and not len(table):
-            waiting = replace(waiting, unlabelled=waiting.unlabelled + table.unlabelled)
-        elif waiting is not None and not len(waiting):
-            waiting = replace(table, unlabelled=waiting.unlabelled + table.unlabelled)
-        else:
-            yield from () if waiting is None else _split(waiting, rows)
-            waiting = table
-    if waiting is None or not kept:
-        raise InputError(
-            f"{request.name}: the label column {table.target!r} is empty. Choose another with data.target."
-        )
+    unlabelled = 0
+    for table in _tables(request, max(rows, ENOUGH_ROWS)):
+        unlabelled += table.unlabelled
+        yield from _split(table, rows)
     if unlabelled:
         count = "1 row has no label and is" if unlabelled == 1 else f"{unlabelled:,} rows have no label and are"
         note(f"{request.name}: {count} left out.")
-    yield from _split(waiting, rows)
+
+
+def _tables(request: Request, rows: int) -> Iterator[Table]:
+    """Yield a table for each block. One that has no labelled row is only counted, by its neighbour."""
+    blocks = in_blocks(read_cells(request), rows)
+    if (first := next(blocks, None)) is None:
+        raise InputError(f"{request.name} has no rows of data. Check that it was saved whole.")
+    interpreter, held = Interpreter(first, request), None
+    for cells, following in pairwise(chain([first], blocks, [None])):
+        assert cells is not None
+        refuse_repeated_header(cells, request)
+        if following is None:
+            refuse_totals(cells, request)
+        table = interpreter.table(cells)
+        if held is not None and len(held) and len(table):
+            yield held
+        elif held is not None:
+            table = replace(held if len(held) else table, unlabelled=held.unlabelled + table.unlabelled)
+        held = table
+    if held is None or not len(held):
+        raise InputError(
+            f"{request.name}: the label column {table.target!r} is empty. Choose another with data.target."
+        )
+    yield held
 
 
 def _split(table: Table, rows: int) -> Iterator[Table]:

@@ -2,14 +2,14 @@
 
 import re
 from collections.abc import Iterable
-from contextlib import suppress
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ptpattern.data.cells import Column, Values, filled, is_number, matches, quoted, text_of
+from ptpattern.data.cells import Column, Values, filled, is_number, is_text, matches, plain_numbers, quoted, text_of
 from ptpattern.data.reading import Reading
+from ptpattern.errors import InputError
 
 GAPS = ("?", "NA", "N/A", "n/a", "na", "#N/A", "<NA>", "NaN", "nan", "NAN", "-nan", "NULL", "null", "None", "\\N")
 NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?|(?i:[-+]?inf(?:inity)?)"
@@ -44,14 +44,6 @@ def decimal_mark(columns: Iterable[Values], sep: str, reading: Reading) -> str |
     return "," if sure.any() else None
 
 
-def plain_numbers(values: Values) -> Values | None:
-    """Return values as float64 if each is a number as a program writes it, or null."""
-    with suppress(pa.ArrowInvalid):
-        values[:16].cast(pa.float64(), safe=False)  # each cell that fails is slow, so try a few first
-        return values.cast(pa.float64(), safe=False)
-    return None
-
-
 def numerals(values: Values, reading: Reading) -> Values:
     """Return text without its gaps, and with the numbers that `reading` explains written as a program would."""
     text = _without_units(text_of(values, [*GAPS, *reading.missing]), reading)
@@ -71,21 +63,15 @@ def _without_units(text: Values, reading: Reading) -> Values:
 
 def try_numbers(column: Column, reading: Reading) -> np.ndarray | None:
     """Return a column as float64 with NaN for gaps, or None if some cell is not a number."""
-    values = column.values
-    if (parsed := plain_numbers(values) if is_number(values) or _is_plain(values, reading) else None) is None:
-        parsed = plain_numbers(numerals(values, reading))
-    if parsed is None:
+    plain = is_number(column.values) or (is_text(column.values) and reading.thousands != ".")
+    numbers = column.floats if plain else None
+    if numbers is None and plain_numbers(numerals(column.values[:16], reading)) is not None:
+        numbers = plain_numbers(numerals(column.values, reading))
+    if numbers is None:
         return None
-    if reading.decimal == "," and reading.thousands != "." and not is_number(values):
-        _refuse_thousands_points(column)
-    numbers = np.asarray(parsed)
     if codes := [float(code) for code in reading.missing if re.fullmatch(NUMBER, code)]:
         numbers = np.where(np.isin(numbers, codes), np.nan, numbers)
     return numbers
-
-
-def _is_plain(values: Values, reading: Reading) -> bool:
-    return reading.thousands != "." and not pa.types.is_boolean(values.type)
 
 
 def _refuse_thousands_points(column: Column) -> None:
@@ -101,34 +87,36 @@ def to_numbers(column: Column, reading: Reading) -> np.ndarray:
     numbers = try_numbers(column, reading)
     if numbers is None:
         text = numerals(column.values, reading)
-        raise _not_a_number(column, int(np.argmax(filled(text) & ~matches(text, NUMBER))), reading)
+        raise _not_a_number(column, np.flatnonzero(filled(text) & ~matches(text, NUMBER)), reading)
+    if reading.decimal == "," and reading.thousands != "." and is_text(column.values):
+        _refuse_thousands_points(column)
     if (infinite := np.isinf(numbers)).any():
         position = int(infinite.argmax())
-        option = f"data.missing=['{numbers[position]}'] to treat it as a gap"
+        option = treating_as_gaps(np.unique(numbers[infinite]).astype(str).tolist(), reading)
         raise column.refusal(
             position, f"{column.values[position].as_py()!r} is infinity, which no model can use", option
         )
     return numbers
 
 
-def _not_a_number(column: Column, position: int, reading: Reading) -> Exception:
-    cell = text_of(column.values[position : position + 1])
-    shown, bare = cell[0].as_py(), _without_units(cell, reading)
+def treating_as_gaps(cells: list[str], reading: Reading) -> str:
+    gaps = ",".join(map(repr, [*reading.missing, *cells[:6]]))
+    return f"data.missing=[{gaps}] to treat {'it as a gap' if len(cells) == 1 else 'such cells as gaps'}"
+
+
+def _not_a_number(column: Column, positions: np.ndarray, reading: Reading) -> InputError:
+    cells = text_of(column.values.take(positions))
+    position, shown, bare = positions[0], cells[0].as_py(), _without_units(cells[:1], reading)
+    decimal_comma = matches(bare, r"[-+]?\d*,\d+")[0]
     for mark, name in THOUSANDS.items():
-        if matches(bare, grouped(mark))[0] and mark != reading.decimal:
-            either = ", or data.decimal=comma if it is a decimal comma" * bool(matches(bare, r"[-+]?\d+,\d+")[0])
-            return column.refusal(
-                position, f"{shown!r} seems to have a thousands mark", f"data.thousands={name}{either}"
-            )
-    symbolic = f"data.symbolic=[{quoted(column.name)}] if the column holds symbols"
-    if matches(bare, r"[-+]?\d*,\d+")[0]:
-        return column.refusal(
-            position, f"{shown!r} seems to have a decimal comma", f"data.decimal=comma, or {symbolic}"
-        )
-    if matches(bare, WITH_UNIT)[0]:
-        units = [*reading.units, re.sub(r"[-+\d.,'\s]", "", bare[0].as_py())]
-        option = f"data.units=[{','.join(map(quoted, units))}] to take the unit off, or {symbolic}"
-        return column.refusal(position, f"{shown!r} is a number with a unit", option)
-    gaps = ",".join(map(repr, [*reading.missing, shown]))
-    option = f"data.missing=[{gaps}] to treat it as a gap, or {symbolic}"
-    return column.refusal(position, f"{shown!r} is not a number", option)
+        if matches(bare, grouped(mark))[0]:
+            option = f"data.thousands={name}" + ", or data.decimal=comma if it is a decimal comma" * int(decimal_comma)
+            return column.refusal(position, f"{shown!r} seems to have a thousands mark", option)
+    if decimal_comma:
+        cause, option = "seems to have a decimal comma", "data.decimal=comma"
+    elif matches(bare, WITH_UNIT)[0]:
+        units = [*reading.units, re.sub(r"^[-+\d.,'\s]+|[-+\d.,'\s]+$", "", bare[0].as_py())]
+        cause, option = "is a number with a unit", f"data.units=[{','.join(map(quoted, units))}] to take it off"
+    else:
+        cause, option = "is not a number", treating_as_gaps(pc.unique(cells).to_pylist(), reading)
+    return column.refusal(position, f"{shown!r} {cause}", option + column.other_role())

@@ -32,7 +32,7 @@ class Reading:
         units: texts before or after numbers, such as $ or kg, to take off.
         date_format: how dates are written, in the codes of `strptime`.
         skip: lines to leave out. Those of a test file are given as "name.csv:7".
-        rename: pairs of a label as it is written and as it is meant.
+        rename: pairs of a label as it is written and as it is meant, or a mapping.
     """
 
     target: str | int | None = None
@@ -51,7 +51,7 @@ class Reading:
     units: Sequence[str] = ()
     date_format: str | None = None
     skip: Sequence[str | int] = ()
-    rename: Sequence[Sequence[str]] | Mapping[str, str] = ()
+    rename: Sequence[Sequence[str]] = ()
 
     def __post_init__(self) -> None:
         settle = partial(object.__setattr__, self)

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from ptpattern.data.cells import Column, Values, filled, is_number, is_text, matches, text_of
 from ptpattern.data.dates import are_dates, is_date
-from ptpattern.data.numerals import GAPS, NUMBER, NUMBER_LIKE, WITH_UNIT, numerals, plain_numbers
+from ptpattern.data.numerals import GAPS, NUMBER, NUMBER_LIKE, WITH_UNIT, numerals, try_numbers
 from ptpattern.data.reading import Reading
 
 USUAL_SYMBOLS = 1_000  # a column with more is left out, unless it is asked for
@@ -22,6 +22,8 @@ IDENTIFIER_NAME = re.compile(
     r"|.*[a-z](Id|ID)"
 )
 COUNTER_NAME = re.compile(r"(?i)(.*[\W_])?(index|idx|row|no|nr|num|number|key|case|sample|record|code)\.?")
+
+NO_VALUE = r"[-.*_\x{2013}\x{2014}]+|#[A-Z/0]+[!?]|(?i:n\.?[ad]\.?|missing|unknown)"
 
 Role = Literal["number", "symbol", "date", "identifier", "ignored"]
 
@@ -55,14 +57,10 @@ def choose_role(column: Column, reading: Reading, keep: bool = False) -> Field |
         return Field(name, "date")
     if not (is_number(values) or is_text(values)):
         return Field(name, "symbol")
-    dated = reading.date_format and are_dates(*_counted(values[:200], reading), reading)
-    if dated:
+    if reading.date_format and are_dates(*_counted(values[:200], reading), reading):
         return Field(name, "date")
-    if (numbers := plain_numbers(values)) is None:
-        numbers = plain_numbers(numerals(values, reading))
-    if numbers is not None:
-        seen = np.asarray(numbers)
-        seen = seen[~np.isnan(seen)] if np.isnan(seen.sum()) else seen
+    if (numbers := try_numbers(column, reading)) is not None:
+        seen = numbers[~gaps] if (gaps := np.isnan(numbers)).any() else numbers
         if not len(seen):
             return None
         why = "" if keep else _why_not_measured(column, seen)
@@ -112,7 +110,11 @@ def _meant_as_numbers(distinct: Values, counts: np.ndarray, reading: Reading) ->
         if measured and len(units) <= 2:
             number |= with_unit
     numbers, words = counts[number].sum(), counts[~number].sum()
-    if words <= numbers / 20 or (words == 1 and numbers > 2):
+    if (
+        words <= numbers / 20
+        or (words == 1 and numbers > 2)
+        or (numbers and matches(distinct, NO_VALUE)[~number].all())
+    ):
         return True
     if matches(text, r"[-+]?\d+")[number].all():  # as in "2, 4, more", or ticket numbers of which some have letters
         return number.sum() > FEW and (~number).sum() < max(5, number.sum() / 10)

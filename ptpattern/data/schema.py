@@ -21,6 +21,7 @@ from ptpattern.data.survey import PLAIN, Survey
 from ptpattern.errors import InputError, caution, listing
 
 FAR = 5  # times the width of the training range, beyond either of its ends
+FEW_ROWS = 64
 LARGEST = float(np.finfo(np.float64).max)
 
 
@@ -91,9 +92,14 @@ class Schema:
         A float array or tensor keeps its memory, dtype and device. Everything else becomes float64.
         """
         rows = as_rows(X)
-        if not (isinstance(rows, Tensor) and self._all_numbers and rows.shape[1] == self.width):
+        if not (self._all_numbers and isinstance(rows, Tensor) and rows.shape[1] == len(self.fields)):
             rows = self._encode_columns(rows, warn)
-        self._check_range(rows, warn)
+        elif type(X) is np.ndarray and len(X) <= FEW_ROWS and not self._beyond(X, X):
+            return rows  # the path of a single query, where each call of torch would count
+        if self._beyond(*extremes(rows)):
+            refuse_infinity(rows, self.columns.names)
+            if warn:
+                self._caution_far(rows.numpy(force=True))
         return rows
 
     def locate(self, names: Sequence[str], source: str) -> dict[str, int]:
@@ -103,17 +109,11 @@ class Schema:
         alike = {folded(name): position for name, position in exact.items() if name not in own}
         places = {field.name: exact.get(field.name, alike.get(folded(field.name), -1)) for field in self.fields}
         if absent := [field.name for field in self._used if places[field.name] < 0]:
-            others = (
-                [name for name, position in exact.items() if position not in set(places.values())]
-                if len(exact) < 1000
-                else []
-            )
-            remedy = (
-                f"Add it, or rename one of {listing(others, 5)}." if others else "Add it, if only with empty cells."
-            )
-            raise InputError(
-                f"{source} is missing the column{'s' * (len(absent) > 1)} {listing(absent)}, which training used. {remedy}"
-            )
+            found = set(places.values())
+            others = [name for name, position in exact.items() if position not in found]
+            remedy = f"Add it, or rename one of {listing(others, 5)}" if others else "Add it, if only with empty cells"
+            columns = f"column{'s' * (len(absent) > 1)} {listing(absent)}"
+            raise InputError(f"{source} is missing the {columns}, which training used. {remedy}.")
         return {name: position for name, position in places.items() if position >= 0}
 
     def to_json(self) -> dict[str, Any]:
@@ -186,17 +186,15 @@ class Schema:
         x = torch.from_numpy(encoded).T.contiguous()
         return x.to(rows.device) if isinstance(rows, Tensor) else x
 
-    def _check_range(self, x: Tensor, warn: bool) -> None:
+    def _beyond(self, low: np.ndarray, high: np.ndarray) -> bool:
         floor, ceiling = self._bounds
-        low, high = (x.numpy(force=True),) * 2 if x.shape[0] <= 64 else extremes(x)
-        if not np.count_nonzero((low < floor) | (high > ceiling)):
-            return
-        refuse_infinity(x, self.columns.names)
-        if warn:
-            values = x.numpy(force=True)
-            far = ((values < floor) | (values > ceiling)).sum(0)
-            names = listing([self.columns.names[i] for i in np.flatnonzero(far)], 5)
-            caution(f"{_cells(far.sum())} a value far outside the training range, in {names}. Check the units.")
+        return bool(np.count_nonzero(low < floor) or np.count_nonzero(high > ceiling))
+
+    def _caution_far(self, values: np.ndarray) -> None:
+        floor, ceiling = self._bounds
+        far = ((values < floor) | (values > ceiling)).sum(0)
+        names = listing([self.columns.names[i] for i in np.flatnonzero(far)], 5)
+        caution(f"{_cells(far.sum())} a value far outside the training range, in {names}. Check the units.")
 
 
 def _cells(count: int) -> str:

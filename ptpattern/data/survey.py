@@ -1,5 +1,6 @@
 """One pass over the blocks of a training table, to learn each column's role, symbols and range."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -11,7 +12,7 @@ from ptpattern.columns import find_column, folded
 from ptpattern.data.arrays import column_of, extremes, names_of, refuse_infinity
 from ptpattern.data.cells import quoted, symbols_of
 from ptpattern.data.dates import days_of, to_dates
-from ptpattern.data.numerals import to_numbers
+from ptpattern.data.numerals import NUMBER, to_numbers
 from ptpattern.data.origin import Origin
 from ptpattern.data.reading import Reading
 from ptpattern.data.roles import IDENTIFIER_NAME, MOST_SYMBOLS, Field, choose_role
@@ -88,9 +89,9 @@ class Survey:
         """Return the role that an option, the file's reader or a dtype has settled already."""
         if name in self.symbolic:
             return Field(name, "symbol")
-        if read := self.origin.fields.get(name):
-            if series.dtype.kind == "M" if read.used else (series.dtype.kind == "O" and name not in self.keep):
-                return read
+        read = self.origin.fields.get(name)
+        if read and series.dtype.kind == ("M" if read.used else "O") and (read.used or name not in self.keep):
+            return read
         if series.dtype.kind == "f" and (name in self.from_file or not IDENTIFIER_NAME.fullmatch(name)):
             return Field(name, "number")
         return None
@@ -124,6 +125,8 @@ def _remark_on_symbols(field: Field) -> None:
     for symbol in field.symbols:
         spellings.setdefault(folded(symbol), []).append(symbol)
     if alike := next((each for each in spellings.values() if len(each) > 1 and len(each[0]) > 1), None):
-        caution(
-            f"column {field.name!r} has {listing(alike)}, which count as different symbols. Spell them alike if they are one."
-        )
+        remedy = "Spell them alike if they are one"
+        caution(f"column {field.name!r} has {listing(alike)}, which count as different symbols. {remedy}.")
+    words = [symbol for symbol in field.symbols if not re.fullmatch(NUMBER, symbol)]
+    if words and len(words) * 2 < len(field.symbols):
+        note(f"column {field.name!r} is taken as symbols, as it has {listing(words, 3)} among its numbers.")

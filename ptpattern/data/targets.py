@@ -7,10 +7,9 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from ptpattern.columns import folded
-from ptpattern.data.cells import Column, text_of
+from ptpattern.data.cells import Column, factorized, text_of
 from ptpattern.data.formats.request import LABEL_NAMES, Request
 from ptpattern.data.labels import MOST_CLASSES, likeness, renaming
 
@@ -26,19 +25,15 @@ class LabelReader:
 
     def __init__(self, request: Request) -> None:
         self.request = request
-        self.rename = {unicodedata.normalize("NFC", old): new for old, new in dict(request.reading.rename).items()}  # type: ignore[arg-type]
+        self.rename = {unicodedata.normalize("NFC", pair[0]): pair[1] for pair in request.reading.rename}
         self.spellings: dict[str, str] = {}
 
     def read(self, column: Column) -> pd.Series:
         """Return the labels as text. Only an empty cell or ? is a gap."""
-        values = column.values.cast(pa.string()) if pa.types.is_dictionary(column.values.type) else column.values
-        if pa.types.is_null(values.type):
-            values = values.cast(pa.string())
-        distinct = pc.unique(values)
-        codes = pc.index_in(values, distinct)
+        distinct, codes = factorized(column.values)
         labels = [text and self._meant(text) for text in text_of(distinct, ["?"]).to_pylist()]
         if self.request.labelled and len(labels) + len(self.spellings) <= 2 * MOST_CLASSES:
-            self._check(labels, np.asarray(codes), column)
+            self._check(labels, codes, column)
         return pa.array(labels, pa.string()).take(codes).to_pandas().rename(column.name)
 
     def _meant(self, text: str) -> str:

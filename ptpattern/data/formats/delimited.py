@@ -15,7 +15,9 @@ from ptpattern.data.formats.layout import COMMENT, Layout, Row, find_layout
 from ptpattern.data.formats.request import Request
 from ptpattern.errors import InputError
 
+QUOTED = re.compile(r'(?<![^\s,;|])"(?:[^"]|"")*+"')
 PIECE = 2**21  # characters that are parsed at once
+PIECE_PER_COLUMN = 4000  # more for a wide table, as each column of a piece has a fixed cost
 
 
 def read_delimited(head: list[str], file: IO[str], request: Request) -> Iterator[Cells]:
@@ -29,7 +31,7 @@ def read_delimited(head: list[str], file: IO[str], request: Request) -> Iterator
     splitter = Splitter(request, sep)
     layout = find_layout(splitter.sample(head), request, request.name, "line")
     start = next((row.line for row in splitter.sample(head) if row.line >= layout.start), len(head) + 1)
-    size = max(PIECE, 4000 * len(layout.names))
+    size = max(PIECE, PIECE_PER_COLUMN * len(layout.names))
     lines = head[start - 1 :] + file.readlines(size)
     while lines:
         columns, numbers = splitter.split(lines, start, file, layout)
@@ -41,7 +43,7 @@ def read_delimited(head: list[str], file: IO[str], request: Request) -> Iterator
 def _separator(head: list[str]) -> str:
     lines = [line for line in head if line.strip(BLANKS + ",;|")]
     lines = [line for line in lines if not COMMENT.match(line)] or lines
-    bare = re.sub(r'"[^"]*"', "q", "".join(line for line in lines[-30:])).splitlines()
+    bare = QUOTED.sub("q", "".join(lines)).splitlines()[-30:]
     # Only a mark that most lines have can be the separator, and spaces and commas also occur inside cells.
     marks = [mark for mark in "\t;|, " if sum(mark in line.strip(" ") for line in bare) * 2 > len(bare)]
     steady = [

@@ -13,6 +13,7 @@ from ptpattern.data.cells import BLANKS, require_width
 from ptpattern.data.dates import DATE_LIKE
 from ptpattern.data.formats.request import LABEL_NAMES, Request
 from ptpattern.data.numerals import GAPS
+from ptpattern.data.schema import Schema
 from ptpattern.errors import InputError, listing, note
 
 HEAD_ROWS = 200
@@ -95,7 +96,7 @@ class Body:
 
 
 def _rises(numbers: list[float]) -> bool:
-    return len({(after > before) - (after < before) for before, after in pairwise(numbers)} ^ {1}) == 0
+    return all(before < after for before, after in pairwise(numbers))
 
 
 def find_layout(head: Iterable[Row], request: Request, source: str, unit: str) -> Layout:
@@ -121,7 +122,7 @@ def find_layout(head: Iterable[Row], request: Request, source: str, unit: str) -
     data = rows[rows.index(first) + named :]
     reach = max((row.reach for row in data if len(row.cells) == body.width), default=0)
     if not named:
-        width = body.width if request.like and reach < request.like.width else reach
+        width = _width_like(request.like, body.width, reach, source) if request.like else reach
         return Layout([str(position) for position in range(width)], False, first.line)
     if len(data) > 2:
         _refuse_units(data[0], first, body, request, f"{source}, {unit} {data[0].line}")
@@ -134,7 +135,8 @@ def _first_row(rows: list[Row], body: Body, request: Request) -> tuple[Row, bool
     first = wide[0]
     # Of several rows of words above the figures, the names are the fullest.
     for row in takewhile(lambda row: not body.is_data(row), wide[:30] if body.figures else ()):
-        if not body.tally(row)[0] and (row.filled > first.filled + (not first.cells[0]) or body.tally(first)[0]):
+        doubtful = body.tally(first)[0] or (COMMENT.match(first.cells[0]) and body.tally(row)[1])
+        if not body.tally(row)[0] and (doubtful or row.filled > first.filled + (not first.cells[0])):
             first = row
     header = request.reading.header
     if body.is_header(first, request.expected_names) if header is None else header:
@@ -161,6 +163,14 @@ def _commented_names(row: Row, body: Body) -> list[str]:
     names = [row.cells[0].lstrip("#% "), *row.cells[1:]]
     names = names if names[0] else names[1:]
     return names if COMMENT.match(row.cells[0]) and len(names) == body.width else []
+
+
+def _width_like(like: Schema, cells: int, reach: int, source: str) -> int:
+    """Return the width of a headerless file. Empty cells at the end of every row count if training had as many."""
+    widths = {like.width, len(like.order) or like.width + 1, len(like.order) - 1}
+    if reach < cells and {reach, cells} <= widths and like.order and like.order[-1] in like.columns.names:
+        raise InputError(f"{source}: each row ends in a separator, which may be spare or a gap. Give it a header.")
+    return cells if cells in widths else next((width for width in range(reach, cells) if width in widths), reach)
 
 
 def _refuse_units(row: Row, header: Row, body: Body, request: Request, place: str) -> None:

@@ -66,7 +66,8 @@ def _table(arrays: dict[str, np.ndarray], request: Request) -> Cells:
         if lengths and len(features) not in lengths:
             if features.shape[1] not in lengths:
                 raise InputError(
-                    f"{request.name}: {matrix!r} has {len(features):,} rows, but there are {min(lengths):,} labels. Save one for each row, or choose another matrix with data.sheet."
+                    f"{request.name}: {matrix!r} has {len(features):,} rows, but there are {min(lengths):,} labels. "
+                    "Save one for each row, or choose another matrix with data.sheet."
                 )
             note(f"{request.name}: {matrix!r} has a column for each label, so its columns are taken as the rows.")
             features = features.T

@@ -30,7 +30,7 @@ class Request:
             self.reading.target,
             self.reading.weight,
             self.reading.group,
-            *(self.like and self.like.names_in or ()),
+            *((self.like and self.like.names_in) or ()),
         ]
         return {folded(name) for name in names if name is not None and not str(name).removeprefix("-").isdecimal()}
 

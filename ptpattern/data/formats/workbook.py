@@ -26,7 +26,8 @@ def read_workbook(request: Request) -> Iterator[Cells]:
         size = sum(member.file_size for member in archive.infolist())
     if size > MOST_UNPACKED:
         raise InputError(
-            f"{request.name} unpacks to {size / 1e9:,.1f} GB, and the limit is {MOST_UNPACKED / 1e9:g} GB. Save it as CSV."
+            f"{request.name} unpacks to {size / 1e9:,.1f} GB, and the limit is {MOST_UNPACKED / 1e9:g} GB. "
+            "Save it as CSV."
         )
     require_memory(4 * size, request.name, "Save it as CSV.")
     with warnings.catch_warnings():

@@ -1,13 +1,13 @@
-"""A last row that sums the others is no observation."""
+"""Rows that are no observations: one that sums the others, and one that repeats the header."""
 
 import re
 
 import numpy as np
 import pyarrow.compute as pc
 
-from ptpattern.data.cells import Cells, Values, is_text
+from ptpattern.data.cells import Cells, Values, is_text, plain_numbers
 from ptpattern.data.formats.request import Request
-from ptpattern.data.numerals import numerals, plain_numbers
+from ptpattern.data.numerals import numerals
 from ptpattern.data.reading import Reading
 from ptpattern.errors import InputError
 
@@ -38,8 +38,25 @@ def refuse_totals(cells: Cells, request: Request) -> None:
         )
 
 
+def refuse_repeated_header(cells: Cells, request: Request) -> None:
+    """Refuse the second header that is left when two files are joined."""
+    rows = np.arange(len(cells))
+    for name, values in list(zip(cells.names, cells.columns, strict=True))[:-4:-1]:
+        if not (cells.named and is_text(values) and len(cells.names) > 1):
+            return
+        rows = rows[
+            np.asarray(pc.equal(values if len(rows) == len(cells) else values.take(rows), name).fill_null(False))
+        ]
+    if len(rows) and not cells.names[-2].isdecimal():
+        line = int(cells.lines[rows[0]])
+        raise InputError(
+            f"{cells.source}, {cells.unit} {line}: this row repeats the header. "
+            f"Delete it, or pass {request.skipping(line)}."
+        )
+
+
 def _is_sum(values: Values) -> bool:
     if (parsed := plain_numbers(values)) is None and (parsed := plain_numbers(numerals(values, EITHER_MARK))) is None:
         return False
-    above, last = np.split(np.nan_to_num(np.asarray(parsed), posinf=0, neginf=0), [-1])
+    above, last = np.split(np.nan_to_num(parsed, posinf=0, neginf=0), [-1])
     return bool(np.count_nonzero(above) > 1 and np.isclose(above.sum(), last[0], rtol=1e-3, atol=0))
