@@ -1,5 +1,6 @@
 """Dates in the common spellings, with no guess between day and month."""
 
+import re
 from contextlib import suppress
 from datetime import datetime
 
@@ -94,7 +95,7 @@ def _readings(distinct: Values, reading: Reading, usual: str = "") -> dict[str, 
 
 
 def _fits(cell: str, spelling: str) -> bool:
-    with suppress(ValueError):
+    with suppress(ValueError, re.error):
         return bool(datetime.strptime(cell, spelling))
     return False
 

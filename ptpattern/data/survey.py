@@ -3,9 +3,12 @@
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import compress
+from typing import Any
 
 import numpy as np
 import pandas as pd
+import torch
 from torch import Tensor
 
 from ptpattern.columns import find_column, folded
@@ -47,18 +50,35 @@ class Survey:
         if rows.shape[1] != len(self.names) or (self.named and names_of(rows) != self.names):
             raise InputError("the blocks of X differ in their columns. Give each the same columns in the same order.")
         if isinstance(rows, Tensor) and not self.symbolic:
-            low, high = extremes(rows)
-            if np.isinf(low).any() or np.isinf(high).any():
-                refuse_infinity(rows, self.names)
-            for name, least, greatest in zip(self.names, low.tolist(), high.tolist(), strict=True):
-                if name not in self.drop:
-                    self._widen(self.fields.get(name, Field(name, "number")), least, greatest)
+            self._add_numbers(self.names, rows)
             return
         frame = pd.DataFrame(rows.numpy(force=True)) if isinstance(rows, Tensor) else rows
         self.origin = Origin.of(frame)
-        for name, (_, series) in zip(self.names, frame.items(), strict=True):
+        plain = np.array([self._is_measured(*each) for each in zip(self.names, frame.dtypes.tolist(), strict=True)])
+        if plain.any():
+            self._add_numbers(
+                list(compress(self.names, plain)), torch.from_numpy(frame.loc[:, plain].to_numpy(float, copy=True))
+            )
+        for position in np.flatnonzero(~plain):
+            name = self.names[position]
             if name not in self.fields or self.fields[name].used:
-                self._add_column(name, series)
+                self._add_column(name, frame.iloc[:, position])
+
+    def _is_measured(self, name: str, dtype: Any) -> bool:
+        """Return whether a column is sure to be numbers, so that it can be surveyed together with the others."""
+        if not (isinstance(dtype, np.dtype) and dtype.kind == "f") or name in self.symbolic:
+            return False
+        if name in self.fields:
+            return self.fields[name].role == "number"
+        return name in self.from_file or not IDENTIFIER_NAME.fullmatch(name)
+
+    def _add_numbers(self, names: list[str], x: Tensor) -> None:
+        low, high = extremes(x)
+        if np.isinf(low).any() or np.isinf(high).any():
+            refuse_infinity(x, names)
+        for name, least, greatest in zip(names, low.tolist(), high.tolist(), strict=True):
+            if name not in self.drop:
+                self._widen(self.fields.get(name, Field(name, "number")), least, greatest)
 
     def _add_column(self, name: str, series: pd.Series) -> None:
         column = column_of(name, series)
@@ -86,14 +106,12 @@ class Survey:
             self._widen(field, float(np.fmin.reduce(numbers)), float(np.fmax.reduce(numbers)))
 
     def _given_role(self, name: str, series: pd.Series) -> Field | None:
-        """Return the role that an option, the file's reader or a dtype has settled already."""
+        """Return the role that an option or the file's reader has settled already."""
         if name in self.symbolic:
             return Field(name, "symbol")
         read = self.origin.fields.get(name)
         if read and series.dtype.kind == ("M" if read.used else "O") and (read.used or name not in self.keep):
             return read
-        if series.dtype.kind == "f" and (name in self.from_file or not IDENTIFIER_NAME.fullmatch(name)):
-            return Field(name, "number")
         return None
 
     def _widen(self, field: Field, low: float, high: float) -> None:

@@ -29,6 +29,7 @@ CASES = [
     (column("1.5 kg", "2.5 kg"), r"units=\[kg\]", {"units": "kg"}, [1.5, 2.5]),
     (column(1, "2,3", 4, 5), r"line 3: the row has 3 cells.*skip=\[3\]", {"skip": 3}, [1, 4, 5]),
     (column(1, 2, 3) + "4\n", r"line 5: the row has 1 cell.*skip=\[5\]", {"skip": 5}, [1, 2, 3]),
+    (column(1, 2, 3) + "```\n", r"line 5.*skip=\[5\]", {"skip": 5}, [1, 2, 3]),
     ("x,class\ncm,\n1,a\n2,b\n3,a\n", r"line 2.*units.*skip=\[2\]", {"skip": 2}, [1, 2, 3]),
     (column(1, 2, 4) + "Total,\n", r"line 5.*totals.*skip=\[5\]", {"skip": 5}, [1, 2, 4]),
     (column(1, 2) + column(3, 4), r"line 4.*repeats the header.*skip=\[4\]", {"skip": 4}, [1, 2, 3, 4]),
@@ -98,6 +99,7 @@ def test_a_skipped_line_of_the_training_file_is_not_skipped_in_the_test_file(sav
     [
         ("", {}, "is empty"),
         ("x,class\n", {}, "no rows"),
+        (column("1,5", "1,7", "2,5"), {}, "line 2: the row has 3 cells"),
         ("x,class\n1,\n2,\n", {}, "label column 'class' is empty"),
         ("x\n1\n2\n", {}, "no column besides the label"),
         (column(1, 2), {"target": "clas"}, "Did you mean 'class'"),

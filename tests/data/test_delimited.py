@@ -84,6 +84,7 @@ def test_another_encoding_is_named(saved):
         ("a,a,class\n1,2,x\n3,4,y\n", ["a", "a.1"], 2),
         ("a b class\nr1 1 2 x\nr2 3 4 y\n", ["Unnamed: 0", "a", "b"], 2),
         ("1,5;2,5;a\n3,5;4,5;b\n", ["0", "1"], 2),
+        ("s t class\na,b 1 x\nc,d,e 2 y\nf,g 3 y\n", ["s", "t"], 3),
     ],
 )
 def test_a_header_is_told_from_data(text, names, rows, saved):

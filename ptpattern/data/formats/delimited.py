@@ -2,6 +2,7 @@
 
 import csv
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 from typing import IO
@@ -44,18 +45,25 @@ def _separator(head: list[str]) -> str:
     lines = [line for line in head if line.strip(BLANKS + ",;|")]
     lines = [line for line in lines if not COMMENT.match(line)] or lines
     bare = QUOTED.sub("q", "".join(lines)).splitlines()[-30:]
-    # Only a mark that most lines have can be the separator, and spaces and commas also occur inside cells.
-    marks = [mark for mark in "\t;|, " if sum(mark in line.strip(" ") for line in bare) * 2 > len(bare)]
-    steady = [
-        mark for mark in marks if mark in "\t;|" and len({line.count(mark) for line in bare[len(bare) // 2 :]}) == 1
-    ]
-    marks = steady or [mark for mark in marks if mark != " "] or marks
-    if len(marks) < 2:
-        return marks[0] if marks else ","
+    # The separator occurs equally often in most lines. Spaces and commas may do so inside cells too, so they yield.
+    shares = {mark: _steadiness(mark, bare) for mark in "\t;|, "}
+    marks = [mark for mark in "\t;|," if shares[mark] > 0.5]
+    if shares[" "] > 0.5 and all(shares[mark] < min(0.8, shares[" "]) for mark in marks):
+        return " "
+    marks = [mark for mark in marks if mark != "," and shares[mark] >= max(0.9, shares[","])] or marks
+    marks = marks or sorted("\t;|,", key=shares.__getitem__)[-1:]
+    if len(marks) == 1:
+        return marks[0]
     import clevercsv
 
     dialect = clevercsv.Sniffer().sniff("\n".join(line[:1000] for line in bare), delimiters=marks)
     return (dialect and dialect.delimiter) or marks[0]
+
+
+def _steadiness(mark: str, lines: list[str]) -> float:
+    """Return the share of lines that have the mark as often as most do, and at least once."""
+    counts = Counter(len(line.split()) - 1 if mark == " " else line.count(mark) for line in lines)
+    return max((lines_with for count, lines_with in counts.items() if count > 0), default=0) / max(len(lines), 1)
 
 
 class Splitter:

@@ -52,12 +52,14 @@ class Body:
         self.width = Counter(len(row.cells) for row in self.rows).most_common(1)[0][0]
         self.filled = sorted(row.filled for row in self.rows)[len(self.rows) // 2]
         self.figures: list[int] = []  # the columns of numbers or dates
-        self.words: dict[int, Counter[str]] = {}
-        for i in {*range(self.width)[:SAMPLED_COLUMNS], *range(self.width)[-SAMPLED_COLUMNS:]}:
+        sampled = {*range(self.width)[:SAMPLED_COLUMNS], *range(self.width)[-SAMPLED_COLUMNS:]}
+        for i in sampled:
             cells = [row.cells[i] for row in self.rows if i < len(row.cells) and row.cells[i] not in self.gaps]
             if sum(bool(FIGURE.fullmatch(cell)) for cell in cells) * 2 > len(cells):
                 self.figures.append(i)
-            self.words[i] = Counter(row.cells[i] for row in rows if i < len(row.cells))
+        # A header that is repeated further down must not pass for a row of common symbols.
+        counted = {tuple(row.cells) for row in rows} if self.figures else [tuple(row.cells) for row in rows]
+        self.words = {i: Counter(cells[i] for cells in counted if i < len(cells)) for i in sampled}
 
     def spans(self, row: Row) -> bool:
         """Return whether a row is wide enough to be the header or data, rather than a title."""
@@ -124,6 +126,8 @@ def find_layout(head: Iterable[Row], request: Request, source: str, unit: str) -
     if not named:
         width = _width_like(request.like, body.width, reach, source) if request.like else reach
         return Layout([str(position) for position in range(width)], False, first.line)
+    if given is None and body.tally(first)[0]:
+        note(f"{source}: {unit} {first.line} is taken as column names. Pass data.header=false if it is data.")
     if len(data) > 2:
         _refuse_units(data[0], first, body, request, f"{source}, {unit} {data[0].line}")
     return Layout(_names(first, data, reach, source), True, first.line + 1)
@@ -184,12 +188,10 @@ def _refuse_units(row: Row, header: Row, body: Body, request: Request, place: st
 
 def _names(header: Row, data: list[Row], reach: int, source: str) -> list[str]:
     cells = header.cells[: max(header.reach, reach)]
-    longer = [row for row in data if row.reach > len(header.cells)]
-    if (
-        len(header.cells) == reach - 1
-        and len(longer) * 2 > len(data)
-        and all(len(row.cells) >= reach for row in data[:2])
-    ):
+    starts = [row.cells[0] for row in data]
+    row_names = len(set(starts)) == len(starts) or not any(map(FIGURE.fullmatch, starts))  # not half of 1,5
+    longer = sum(row.reach > len(header.cells) for row in data) * 2 > len(data)
+    if len(header.cells) == reach - 1 and row_names and longer and len(data[0].cells) >= reach:
         note(f"{source}: the header has one name fewer than the rows have cells, so the first column is 'Unnamed: 0'.")
         cells = ["", *cells]
     return distinct_names(cells, source)
