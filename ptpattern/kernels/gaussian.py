@@ -1,0 +1,88 @@
+"""Gaussian densities. A covariance is (K, D, D), or (K, D) when diagonal; K is 1 when all components share it."""
+
+import math
+
+import torch
+from torch import Tensor
+
+from ptpattern.kernels.directions import inverse_root
+
+FLOOR = 0.1  # the default share of `unexplored` that a class is given
+_NO_SPREAD = 1e-10
+LOG_TAU = math.log(2 * math.pi)
+_MOST_GAIN = 200  # whitening that magnifies rounding more than this is done in float64
+
+
+def diagonal(matrices: Tensor) -> Tensor:
+    return matrices if matrices.ndim == 2 else matrices.diagonal(dim1=-2, dim2=-1)
+
+
+def add_diagonal(covariance: Tensor, values: Tensor) -> Tensor:
+    return covariance + (values if covariance.ndim == 2 else torch.diag_embed(values))
+
+
+def whitening(covariance: Tensor) -> Tensor:
+    """Return the lower triangular W with W covariance W' = I. Raises `LinAlgError` for a singular covariance."""
+    if covariance.ndim == 2:
+        if not (covariance > 0).all():
+            raise torch.linalg.LinAlgError("a variance is zero")
+        return covariance.rsqrt()
+    identity = torch.eye(covariance.shape[-1], dtype=covariance.dtype, device=covariance.device)
+    return torch.linalg.solve_triangular(torch.linalg.cholesky(covariance), identity, upper=False)
+
+
+def needs_float64(whiten: Tensor) -> bool:
+    """Say whether float32 rounding of standardised rows would show in the whitened ones."""
+    return bool(whiten.abs().max() > _MOST_GAIN)
+
+
+def floored(covariance: Tensor, floor: Tensor) -> Tensor:
+    """Return the likeliest covariance that is no smaller than diag(floor) in any direction."""
+    if covariance.ndim == 2:
+        return covariance.maximum(floor)
+    unit = (floor[:, None] * floor).sqrt()
+    values, vectors = torch.linalg.eigh(covariance / unit)
+    return (vectors * values.clamp(min=1)[:, None]) @ vectors.mT * unit
+
+
+def unexplored(covariance: Tensor, pooled: Tensor) -> Tensor:
+    """Return, for each covariance, the part of `pooled` that lies in the directions where it has no spread."""
+    if covariance.ndim == 2:
+        return torch.where(covariance > _NO_SPREAD * pooled, 0, pooled)
+    root = inverse_root(pooled)
+    values, vectors = torch.linalg.eigh(root.T @ covariance @ root)
+    directions = pooled @ root @ (vectors * (values <= _NO_SPREAD)[:, None])
+    return directions @ directions.mT
+
+
+def expectation(
+    x: Tensor, weight: Tensor | None, log_share: Tensor, mean: Tensor, whiten: Tensor
+) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    """Take the E-step of R mixtures at once, and sum what the M-step needs.
+
+    Args:
+        x: (N, D).
+        weight: (N,) or None.
+        log_share: (R, K).
+        mean: (R K, D).
+        whiten: (R K, D, D) or (R K, D).
+
+    Returns, in float64, the log-likelihood (R,), and the responsibility (R K,) with the first (R K, D) and second
+    moments (shaped like `whiten`) about the present means, where they do not cancel.
+    """
+    offset = log_share.flatten() + diagonal(whiten).log().sum(1) - x.shape[1] * LOG_TAU / 2
+    full, whiten = whiten.ndim == 3, whiten.to(x.dtype)
+    residual = x.T.contiguous() - mean.to(x.dtype)[:, :, None]  # (R K, D, N): components lead, so softmax is cheap
+    work = whiten @ residual if full else whiten[:, :, None] * residual
+    joint = torch.add(offset.to(x.dtype)[:, None], work.square_().sum(1), alpha=-0.5).unflatten(0, log_share.shape)
+    peak = joint.amax(1, keepdim=True)
+    # Denormal responsibilities would slow every product after them.
+    belief = torch.threshold_(joint.sub_(peak).clamp_(min=-60).exp_(), 1e-20, 0)
+    evidence = belief.sum(1, keepdim=True)
+    likelihood = (evidence.log() + peak)[:, 0].double()
+    belief = belief.div_(evidence if weight is None else evidence / weight.to(x.dtype)).flatten(0, 1)
+    torch.mul(residual, belief[:, None], out=work)
+    first = work.sum(2)
+    second = work @ residual.mT if full else work.mul_(residual).sum(2)
+    total = likelihood.sum(1) if weight is None else likelihood @ weight
+    return total, belief.sum(1).double(), first.double(), second.double()

@@ -1,0 +1,158 @@
+"""Weighted moments of each class, in float64. Blocks of rows add up, in any order."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import torch
+from torch import Tensor
+
+_ROUNDING = 4 * torch.finfo(torch.float64).eps
+
+
+def ratio(top: Tensor, bottom: Tensor) -> Tensor:
+    """Divide, taking 0 where there is nothing to divide by."""
+    return torch.where(bottom > 0, top / bottom, 0)
+
+
+def class_sums(values: Tensor, y: Tensor, classes: int, weight: Tensor | None = None) -> Tensor:
+    """Return the (C, D) weighted sums of the (N, D) values in each class."""
+    if classes == 1:
+        return values.sum(0, keepdim=True) if weight is None else weight[None] @ values
+    return values.new_zeros(classes, values.shape[1]).index_add_(
+        0, y, values if weight is None else values * weight[:, None]
+    )
+
+
+def class_weights(y: Tensor, classes: int, weight: Tensor | None = None) -> Tensor:
+    return torch.bincount(y, weight, minlength=classes).double()
+
+
+def _shifted(x: Tensor, origin: Tensor) -> Tensor:
+    # Measured from one of its own values, a constant column is exactly zero and a large offset is gone.
+    return x.to(torch.float64, copy=True).sub_(origin)
+
+
+@dataclass(frozen=True)
+class Marginals:
+    """Weight, mean and scatter of each column alone, gaps left out."""
+
+    weight: Tensor  # (C, D)
+    mean: Tensor  # (C, D)
+    scatter: Tensor  # (C, D), about the mean
+
+    @classmethod
+    def of(cls, x: Tensor, weight: Tensor | None = None, y: Tensor | None = None, classes: int = 1) -> Self:
+        """Without `y`, all rows are one class."""
+        y = x.new_zeros(len(x), dtype=torch.int64) if y is None else y
+        present = None if x.sum().isfinite() else ~x.isnan()
+        if present is None:
+            origin, total = x[:1].sum(0).double(), class_weights(y, classes, weight)[:, None].expand(-1, x.shape[1])
+            residual = _shifted(x, origin)
+        else:
+            origin = x.gather(0, present.byte().argmax(0, keepdim=True))[0].double().nan_to_num()
+            total = class_sums(present.double(), y, classes, weight)
+            residual = _shifted(x, origin).nan_to_num_()
+        mean = ratio(class_sums(residual, y, classes, weight), total)
+        residual.sub_(mean if classes == 1 else mean.index_select(0, y)).square_()
+        return cls(
+            total, origin + mean, class_sums(residual if present is None else residual * present, y, classes, weight)
+        )
+
+    def __add__(self, other: Self) -> "Marginals":
+        weight = self.weight + other.weight
+        share, shift = ratio(other.weight, weight), other.mean - self.mean
+        mean = torch.where(self.weight > 0, self.mean + share * shift, other.mean)
+        return Marginals(weight, mean, self.scatter + other.scatter + self.weight * share * shift.square())
+
+    def merged(self) -> "Marginals":
+        """Return the moments of all classes together."""
+        weight = self.weight.sum(0, keepdim=True)
+        origin = self.mean.gather(0, self.weight.argmax(0, keepdim=True))
+        mean = origin + ratio((self.weight * (self.mean - origin)).sum(0), weight)
+        return Marginals(weight, mean, (self.scatter + self.weight * (self.mean - mean).square()).sum(0, keepdim=True))
+
+    def __getitem__(self, classes: Tensor) -> "Marginals":
+        return Marginals(self.weight[classes], self.mean[classes], self.scatter[classes])
+
+    def rescaled(self, gain: Tensor, shift: Tensor) -> "Marginals":
+        """Return the moments of gain * x + shift."""
+        return Marginals(self.weight, gain * self.mean + shift, gain.square() * self.scatter)
+
+    @property
+    def variance(self) -> Tensor:
+        """(C, D), and exactly 0 where the spread is mere rounding."""
+        variance = ratio(self.scatter, self.weight)
+        return torch.where(variance.sqrt() > _ROUNDING * self.mean.abs(), variance, 0)
+
+
+@dataclass(frozen=True)
+class Moments:
+    """Weight, mean and scatter matrix of each class."""
+
+    weight: Tensor  # (C,)
+    mean: Tensor  # (C, D)
+    scatter: Tensor  # (C, D, D) about each class's mean, or their sum (1, D, D) when pooled
+
+    @classmethod
+    def of(
+        cls, x: Tensor, weight: Tensor | None = None, y: Tensor | None = None, classes: int = 1, pooled: bool = False
+    ) -> Self:
+        """Without `y`, all rows are one class."""
+        y = x.new_zeros(len(x), dtype=torch.int64) if y is None else y
+        apart = classes > 1 and not pooled
+        if apart:
+            y, order = y.sort(stable=True)
+            x, weight = x.index_select(0, order), None if weight is None else weight[order]
+        origin, total = x[:1].sum(0).double(), class_weights(y, classes, weight)
+        residual = _shifted(x, origin)
+        mean = ratio(class_sums(residual, y, classes, weight), total[:, None])
+        residual.sub_(mean if classes == 1 else mean.index_select(0, y))
+        if weight is not None:
+            residual.mul_(weight.sqrt()[:, None])
+        parts = residual.split(torch.bincount(y, minlength=classes).tolist()) if apart else (residual,)
+        return cls(total, origin + mean, torch.stack([part.T @ part for part in parts]))
+
+    def __add__(self, other: Self) -> "Moments":
+        # Merging centred scatters avoids the cancellation of E[xx'] - E[x]E[x]'.
+        weight = self.weight + other.weight
+        share, shift = ratio(other.weight, weight), other.mean - self.mean
+        pull = (self.weight * share)[:, None] * shift
+        between = pull.T @ shift if len(self.scatter) == 1 else pull[:, :, None] * shift[:, None]
+        mean = torch.where(self.weight[:, None] > 0, self.mean + share[:, None] * shift, other.mean)
+        return Moments(weight, mean, self.scatter + other.scatter + between)
+
+    def merged(self) -> Marginals:
+        """Return each column's moments over all classes together."""
+        means = Marginals(self.weight[:, None].expand_as(self.mean), self.mean, torch.zeros_like(self.mean)).merged()
+        return Marginals(means.weight, means.mean, means.scatter + self.scatter.diagonal(dim1=1, dim2=2).sum(0))
+
+    def __getitem__(self, classes: Tensor) -> "Moments":
+        """Select classes. Those left out must be empty if the scatter is pooled."""
+        scatter = self.scatter if len(self.scatter) == 1 else self.scatter[classes]
+        return Moments(self.weight[classes], self.mean[classes], scatter)
+
+    def rescaled(self, gain: Tensor, shift: Tensor) -> "Moments":
+        """Return the moments of gain * x + shift."""
+        return Moments(self.weight, gain * self.mean + shift, gain[:, None] * self.scatter * gain)
+
+    @property
+    def offsets(self) -> Tensor:
+        """(C, D), from the mean of all rows to the mean of each class."""
+        return self.mean - self.merged().mean
+
+    @property
+    def per_class(self) -> Tensor:
+        return self.scatter
+
+    @property
+    def within(self) -> Tensor:
+        return self.scatter.sum(0)
+
+    @property
+    def between(self) -> Tensor:
+        offsets = self.offsets
+        return (self.weight * offsets.T) @ offsets
+
+    @property
+    def total(self) -> Tensor:
+        return self.within + self.between

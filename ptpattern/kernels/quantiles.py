@@ -1,0 +1,19 @@
+"""Weighted quantiles of columns with gaps."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+
+def quantiles(x: Tensor, weight: Tensor | None, levels: Sequence[float]) -> Tensor:
+    """Return (levels, D): interpolated as in NumPy, with a weight counting as that many rows. 0 where all are gaps."""
+    ordered, order = x.double().T.contiguous().sort(1)  # gaps sort last
+    mass = torch.ones_like(ordered) if weight is None else (weight / weight.min().clamp(max=1))[order]
+    cumulative = (mass * ~ordered.isnan()).cumsum(1)
+    place = (cumulative[:, -1:] - 1).clamp(min=0) * ordered.new_tensor(levels)
+    low, high = (
+        ordered.gather(1, torch.searchsorted(cumulative, (rank + 1).minimum(cumulative[:, -1:])))
+        for rank in (place.floor(), place.ceil())
+    )
+    return low.lerp(high, place.frac()).nan_to_num().T
