@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Self
 
-from ptpattern.errors import InputError, suggest
+from ptpattern.errors import InputError, listing, suggest
 
 
 def folded(name: object) -> str:
@@ -24,6 +24,33 @@ def find_column(wanted: object, names: Sequence[str], option: str) -> int:
     if text.removeprefix("-").isdecimal() and -len(names) <= int(text) < len(names):
         return int(text) % len(names)
     raise InputError(f"{option} names the column {text!r}, but there is no such column. {suggest(text, names)}")
+
+
+def find_name(wanted: object, names: Sequence[str], option: str, what: str = "class") -> int:
+    """Return the position of a class or symbol that `option` names.
+
+    YAML and Hydra read `yes` as True and `+1` as 1, so such a value matches the one name that they would read so.
+    """
+    text = unicodedata.normalize("NFC", str(wanted))
+    if text in names:
+        return names.index(text)
+    if isinstance(wanted, bool):
+        alike = [
+            name for name in names if name.lower() in (("yes", "true", "on") if wanted else ("no", "false", "off"))
+        ]
+    else:
+        alike = [name for name in names if _number(name) == _number(text)]
+    if len(alike) == 1:
+        return names.index(alike[0])
+    quote = "" if isinstance(wanted, str) else " Put the name in quotes to keep its spelling."
+    raise InputError(f"{option} names the {what} {text!r}, but the data has {listing(names, 16)}.{quote}")
+
+
+def _number(text: str) -> float:
+    try:
+        return float(text)
+    except ValueError:
+        return float("nan")
 
 
 @dataclass(frozen=True)

@@ -2,11 +2,16 @@
 
 import difflib
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 
 
 class InputError(ValueError):
     """A mistake that the user can mend. The message is one line that names the cause and the remedy."""
+
+
+class OutOfTime(Exception):
+    """The time that was granted to some work has run out."""
 
 
 class Note(UserWarning):
@@ -23,6 +28,14 @@ def note(message: str) -> None:
 
 def caution(message: str) -> None:
     warnings.warn(message, Caution, stacklevel=2)
+
+
+@contextmanager
+def quiet(category: type[Warning] = Note) -> Iterator[None]:
+    """Keep back the notes of trial fits, which the user does not end up with."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", category)
+        yield
 
 
 def listing(items: Iterable[object], most: int = 8) -> str:
