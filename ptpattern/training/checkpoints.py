@@ -1,0 +1,70 @@
+"""Checkpoints between rounds of training."""
+
+import copy
+import hashlib
+import io
+import pickle
+import time
+from pathlib import Path
+from typing import Any
+
+import torch
+from lightning.pytorch import Callback, LightningModule, Trainer
+
+from ptpattern.errors import InputError, note
+from ptpattern.files import replacing
+from ptpattern.training.learner import Learner
+
+
+class Checkpoints(Callback):
+    """Saves at intervals and when interrupted, and resumes from what it finds.
+
+    A run trains many times, once for each fold and order. Each training's file is named after its start and its
+    first round, which only the same data, options and seed reproduce. So resuming repeats that one round, then
+    jumps ahead.
+    """
+
+    def __init__(self, learner: Learner, folder: Path, seconds: float) -> None:
+        self.learner, self.folder, self.seconds = learner, folder, seconds
+        self.started = self.saved = time.monotonic()
+        self.path: Path | None = None
+        self.latest: dict[str, Any] | None = None
+
+    def after_round(self) -> None:
+        if self.path is None:
+            self.path = self.folder / f"{self._fingerprint()}.ckpt"
+            if self.path.exists():
+                self.learner.resume(self._read(self.path))
+                note(f"training resumed from a checkpoint in {self.folder}.")
+        self.latest = copy.deepcopy(self.learner.progress_state())
+        if time.monotonic() - self.saved >= self.seconds:
+            self._write()
+
+    def on_train_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        if time.monotonic() - self.started >= self.seconds / 10:
+            self._write()
+
+    def on_exception(self, trainer: Trainer, pl_module: LightningModule, exception: BaseException) -> None:
+        if isinstance(exception, KeyboardInterrupt | SystemExit):
+            self._write()
+
+    def _fingerprint(self) -> str:
+        routine = self.learner.routine
+        digest = hashlib.sha256(repr((type(routine).__name__, routine.rounds, self.learner.history)).encode())
+        for tensor in routine.state_dict().values():
+            digest.update(tensor.cpu().numpy().tobytes())
+        return digest.hexdigest()[:16]
+
+    def _read(self, path: Path) -> dict[str, Any]:
+        try:
+            return torch.load(path, map_location=self.learner.routine.run.device, weights_only=True)
+        except (RuntimeError, EOFError, OSError, pickle.UnpicklingError) as error:
+            raise InputError(f"the checkpoint {path} is damaged. Delete it to repeat that training.") from error
+
+    def _write(self) -> None:
+        if self.path and self.latest and self.learner.routine.run.leads:
+            content = io.BytesIO()
+            torch.save(self.latest, content)
+            with replacing(self.path) as draft:
+                draft.write_bytes(content.getbuffer())
+        self.saved = time.monotonic()

@@ -1,0 +1,91 @@
+"""Minibatch AdamW on one cycle of the learning rate, for several independent tasks at once."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.optim import Optimizer
+
+from ptpattern.training.batches import Split
+from ptpattern.training.routine import Routine
+
+_WARM_UP = 0.15  # of the steps
+_HELD_AT_ONCE = 2**20  # numbers of one task's batches
+
+
+@dataclass(frozen=True)
+class Plan:
+    steps: int
+    batch_size: int
+    learning_rate: float
+
+    @property
+    def round_steps(self) -> int:
+        """Steps between two reviews."""
+        return min(math.ceil(self.steps / 20), 500)
+
+    @property
+    def rounds(self) -> int:
+        return math.ceil(self.steps / self.round_steps)
+
+    def rate(self, step: int) -> float:
+        time = (step + 0.5) / self.steps
+        falling = (1 + math.cos(math.pi * (time - _WARM_UP) / (1 - _WARM_UP))) / 2
+        return self.learning_rate * (time / _WARM_UP if time < _WARM_UP else falling)
+
+
+class Descent(Routine):
+    """A subclass gives `groups` and `losses`. Task t draws its own batches from `splits[t]`, seeded by `seeds[t]`."""
+
+    minibatch = True
+
+    def __init__(self, splits: Sequence[Split], seeds: Sequence[int], plan: Plan) -> None:
+        data = splits[0].data
+        super().__init__(data.run, plan.rounds)
+        self.plan = plan
+        self.chunk = min(plan.round_steps, max(1, _HELD_AT_ONCE // (plan.batch_size * data.width)))
+        generators = [data.run.generator(2, seed) for seed in seeds]
+        self.draws = [split.draws(self.chunk * plan.batch_size, g) for split, g in zip(splits, generators, strict=True)]
+        self.mean_weight = torch.stack([split.data.counts.sum() / len(split.data) for split in splits])
+        self.drawn = 0  # steps
+
+    def groups(self) -> list[dict[str, Any]]:
+        """Return AdamW's parameter groups. `pace` multiplies a group's learning rate."""
+        raise NotImplementedError
+
+    def losses(self, x: Tensor, y: Tensor, step: int) -> Tensor:
+        """Return the (T, B) losses of the (T, B, D) rows."""
+        raise NotImplementedError
+
+    def optimizer(self) -> Optimizer:
+        return torch.optim.AdamW(self.groups(), betas=(0.9, 0.95), weight_decay=0, fused=True)
+
+    def batches(self, number: int) -> Iterator[tuple[range, Tensor, Tensor, Tensor]]:
+        plan = self.plan
+        while self.drawn < min(plan.steps, (number + 1) * plan.round_steps):
+            round_end = (self.drawn // plan.round_steps + 1) * plan.round_steps
+            steps = range(self.drawn, min(self.drawn + self.chunk, round_end, plan.steps))
+            drawn, self.drawn = [next(draws) for draws in self.draws], steps.stop
+            if steps.start >= number * plan.round_steps:  # a resumed training passes over the earlier batches
+                parts = zip(*((rows.x, rows.y, rows.weights) for rows in drawn), strict=True)
+                x, y, weight = (torch.stack([t.unflatten(0, (self.chunk, -1)) for t in part], 1) for part in parts)
+                weight = (weight / (self.mean_weight[:, None] * plan.batch_size)).float()
+                yield steps, x, y, weight
+
+    def step(self, batch: Any, optimizer: Any, backward: Callable[[Tensor], None]) -> Tensor:
+        share = self.run.share
+        total = 0
+        for step, x, y, weight in zip(*batch, strict=False):
+            for group in optimizer.param_groups:
+                group["lr"] = self.plan.rate(step) * group.get("pace", 1)
+            # DDP averages over the processes, each of which has a share of the sum.
+            loss = (self.losses(x[:, share], y[:, share], step) * weight[:, share]).sum() * (share.step or 1)
+            optimizer.zero_grad()
+            backward(loss)
+            optimizer.step()
+            torch.clear_autocast_cache()  # it would keep the weights of the last step
+            total = total + loss.detach()
+        return torch.as_tensor(total / (len(batch[0]) * len(self.draws)))

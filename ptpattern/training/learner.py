@@ -1,0 +1,70 @@
+"""The one Lightning module. It knows routines, and no model."""
+
+import math
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import torch
+from lightning.pytorch import LightningModule
+from torch import Tensor
+from torch.optim import Optimizer
+from torchmetrics import MeanMetric
+
+from ptpattern.errors import InputError
+from ptpattern.training.routine import History, Routine
+
+
+class Learner(LightningModule):
+    def __init__(self, routine: Routine) -> None:
+        super().__init__()
+        self.automatic_optimization = False  # a Lightning step costs as much as a small network's, so one holds many
+        self.routine = routine
+        self.method = routine.optimizer()
+        self.history: History = []
+        self.after_round: Callable[[], None] = lambda: None
+        self.loss = MeanMetric(nan_strategy="disable", sync_on_compute=routine.run.distributed and routine.minibatch)
+
+    def configure_optimizers(self) -> Optimizer | None:  # type: ignore[override]
+        return self.method
+
+    def train_dataloader(self) -> "_Rounds":
+        return _Rounds(self)
+
+    def transfer_batch_to_device(self, batch: Any, device: torch.device, dataloader_idx: int) -> Any:
+        return batch  # made on the device
+
+    def training_step(self, batch: tuple[Any], batch_idx: int) -> None:
+        loss: Tensor = self.routine.step(batch[0], self.method, self.manual_backward)
+        self.loss.update(loss.detach())
+
+    def on_train_epoch_end(self) -> None:
+        loss = float(self.loss.compute())
+        self.loss.reset()
+        with torch.no_grad():
+            figures = {"loss": loss, **self.routine.review(len(self.history))}
+        if not all(map(math.isfinite, figures.values())) or loss > self.routine.ceiling:
+            raise InputError(f"training diverged: its loss became {loss:.3g}. Lower the learning_rate.")
+        self.history.append(figures)
+        self.after_round()
+        self.trainer.should_stop = bool(self.routine.done) or len(self.history) >= self.routine.rounds
+
+    def progress_state(self) -> dict[str, Any]:
+        optimizer = self.method.state_dict() if self.method else None
+        return {"routine": self.routine.state_dict(), "optimizer": optimizer, "history": self.history}
+
+    def resume(self, state: dict[str, Any]) -> None:
+        self.routine.load_state_dict(state["routine"])
+        self.history = state["history"]
+        if self.method:
+            self.method.load_state_dict(state["optimizer"])
+
+
+class _Rounds:
+    """The batches of the learner's next round, each time it is iterated."""
+
+    def __init__(self, learner: Learner) -> None:
+        self.learner = learner
+
+    def __iter__(self) -> Iterator[tuple[Any]]:
+        for batch in self.learner.routine.batches(len(self.learner.history)):
+            yield (batch,)

@@ -1,0 +1,110 @@
+"""Running the Lightning module inside someone else's program: quietly, and leaving no global state behind."""
+
+import logging
+import signal
+import threading
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any
+
+import torch
+from lightning.pytorch import Callback, LightningModule, Trainer
+from lightning.pytorch.plugins.environments import LightningEnvironment
+from lightning.pytorch.strategies import DDPStrategy
+from lightning.pytorch.utilities.exceptions import SIGTERMException
+
+from ptpattern.progress import progress
+from ptpattern.training.checkpoints import Checkpoints
+from ptpattern.training.learner import Learner
+from ptpattern.training.routine import History, Routine
+
+
+def train(routine: Routine) -> History:
+    run = routine.run
+    with _contained(), torch.enable_grad(), progress("training", routine.rounds, run.progress) as show:
+        with torch.device(run.device):
+            learner = Learner(routine)
+        saver = Checkpoints(learner, Path(run.checkpoints), run.checkpoint_seconds) if run.checkpoints else None
+
+        def after_round() -> None:
+            if saver:
+                saver.after_round()
+            run.check_time()
+            show(len(learner.history), f"loss {learner.history[-1]['loss']:.4f}")
+
+        learner.after_round = after_round
+        watch = _Interruption()
+        trainer = Trainer(
+            **_placement(routine),
+            precision="bf16-mixed" if run.precision == "bf16" and routine.minibatch else "32-true",
+            max_epochs=routine.rounds,
+            callbacks=[watch, saver] if saver else [watch],
+            logger=False,
+            enable_checkpointing=False,
+            enable_progress_bar=False,
+            enable_model_summary=False,
+        )
+        try:
+            trainer.fit(learner)
+        except SystemExit:  # Lightning turns Ctrl-C into an exit, and SIGTERM into a successful one
+            if isinstance(watch.cause, SIGTERMException):
+                raise SystemExit(128 + signal.SIGTERM) from None
+            raise watch.cause or KeyboardInterrupt from None
+        if trainer.received_sigterm:
+            raise SystemExit(128 + signal.SIGTERM)
+    routine.to(run.device).zero_grad()  # Lightning hands modules back on the CPU
+    return learner.history
+
+
+class _Interruption(Callback):
+    cause: BaseException | None = None
+
+    def on_exception(self, trainer: Trainer, pl_module: LightningModule, exception: BaseException) -> None:
+        self.cause = exception
+
+
+def _placement(routine: Routine) -> dict[str, Any]:
+    device = routine.run.device
+    if routine.run.distributed and routine.minibatch:
+        # Lightning sees one node for each process: they are launched, joined and placed already.
+        strategy = DDPStrategy(parallel_devices=[device], cluster_environment=_Joined(), find_unused_parameters=True)
+        return {"strategy": strategy, "devices": 1, "num_nodes": torch.distributed.get_world_size()}
+    # Without a plain environment, a Trainer under SLURM expects to be one of many.
+    devices = [device.index] if device.type == "cuda" else 1
+    return {"accelerator": device.type, "devices": devices, "plugins": [LightningEnvironment()]}
+
+
+class _Joined(LightningEnvironment):
+    """The process group that the program has set up."""
+
+    @property
+    def creates_processes_externally(self) -> bool:
+        return True
+
+    def local_rank(self) -> int:
+        return 0
+
+    def node_rank(self) -> int:
+        return torch.distributed.get_rank()
+
+    def teardown(self) -> None:
+        """Leave the launcher's variables alone."""
+
+
+@contextmanager
+def _contained() -> Iterator[None]:
+    """Silence Lightning's banners and advice, and undo what it does to signal handlers."""
+    with ExitStack() as stack:
+        stack.enter_context(warnings.catch_warnings())
+        warnings.filterwarnings("ignore", module=r"(lightning|torch\.distributed|torch\.nn\.parallel)")
+        undo: Callable[..., Any] = stack.callback
+        for logger in map(logging.getLogger, ("lightning.pytorch", "lightning.fabric")):
+            undo(logger.setLevel, logger.level)
+            logger.setLevel(logging.ERROR)
+        if threading.current_thread() is threading.main_thread():
+            for number in (signal.SIGINT, signal.SIGTERM):
+                if (handler := signal.getsignal(number)) is not None:
+                    undo(signal.signal, number, handler)
+        yield
