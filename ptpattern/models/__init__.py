@@ -1,0 +1,66 @@
+"""The models. A line in `MODELS` gives one its contract tests, `model=`, sweeps and a row in `compare`."""
+
+from ptpattern.models.fisher import Fisher
+from ptpattern.models.gaussian import LDA, QDA, Gaussian
+from ptpattern.models.kmeans import KMeans
+from ptpattern.models.knn import KNN
+from ptpattern.models.least_squares import LeastSquares
+from ptpattern.models.logistic import Logistic
+from ptpattern.models.mixture import GaussianMixture
+from ptpattern.models.mixture_classifier import MixtureClassifier
+from ptpattern.models.mlp import MLP
+from ptpattern.models.model import Model
+from ptpattern.models.naive_bayes import NaiveBayes
+from ptpattern.models.perceptron import Perceptron
+from ptpattern.models.prototypes import Prototypes
+from ptpattern.models.reductions import OneVsOne, OneVsRest
+from ptpattern.models.rules import Rules
+from ptpattern.models.scatter import scatter_matrices
+
+# Roughly from the cheapest to fit to the dearest, which is the order that `compare` runs them in.
+MODELS: dict[str, type[Model]] = {
+    "rules": Rules,
+    "naive_bayes": NaiveBayes,
+    "gaussian_map": Gaussian,
+    "gaussian_ml": Gaussian,
+    "lda": LDA,
+    "qda": QDA,
+    "fisher": Fisher,
+    "least_squares": LeastSquares,
+    "knn": KNN,
+    "logistic": Logistic,
+    "kmeans": Prototypes,
+    "perceptron": Perceptron,
+    "gmm": MixtureClassifier,
+    "mlp": MLP,
+    "one_vs_rest": OneVsRest,
+    "one_vs_one": OneVsOne,
+}
+
+
+def name_of(model: Model) -> str:
+    return next((name for name, kind in MODELS.items() if kind is model.__class__), model.key())
+
+
+__all__ = [
+    "KNN",
+    "LDA",
+    "MLP",
+    "MODELS",
+    "QDA",
+    "Fisher",
+    "Gaussian",
+    "GaussianMixture",
+    "KMeans",
+    "LeastSquares",
+    "Logistic",
+    "MixtureClassifier",
+    "Model",
+    "NaiveBayes",
+    "OneVsOne",
+    "OneVsRest",
+    "Perceptron",
+    "Prototypes",
+    "Rules",
+    "scatter_matrices",
+]

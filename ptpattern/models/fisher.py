@@ -1,0 +1,43 @@
+"""Fisher's linear discriminant."""
+
+from ptpattern.dataset import Dataset
+from ptpattern.kernels.directions import fisher_directions
+from ptpattern.kernels.moments import Moments
+from ptpattern.models.linear import LinearModel, pooled_moments, standard_frame
+from ptpattern.models.model import Grid, MomentModel, Preparation
+from ptpattern.options import Count
+
+
+class Fisher(LinearModel, MomentModel):
+    """Projects on the directions w that maximise w'S_B w / w'S_W w, and there takes the nearest class mean.
+
+    The priors shift the boundaries, so that with all dimensions it decides as `LDA` does. `directions_` is (D, d).
+
+    Args:
+        dimensions: how many directions to keep; there are at most C - 1, which is the default.
+    """
+
+    dimensions: Count | None = None
+
+    @property
+    def preparation(self) -> Preparation:
+        return "numbers"
+
+    def statistics(self, data: Dataset) -> Moments:
+        return pooled_moments(data)
+
+    def solve(self, statistics: Moments, data: Dataset) -> None:
+        frame = standard_frame(statistics)
+        moments = frame.of_moments(statistics)
+        directions = fisher_directions(moments, self.dimensions)
+        means = moments.mean @ directions
+        log_prior = (moments.weight / moments.weight.sum()).log()
+        self._place(frame, directions @ means.T, log_prior - means.square().sum(1) / 2)
+        self.directions_ = frame.gain_[:, None] * directions
+
+    def grid(self, data: Dataset) -> Grid:
+        most = min(len(data.classes) - 1, data.width)
+        return {"dimensions": sorted({most, *(d for d in (1, 2, 3, 4, 6, 8, 12, 16, 24) if d < most)})}
+
+    def flexibility(self) -> tuple[float, ...]:
+        return (self.dimensions or float("inf"),)

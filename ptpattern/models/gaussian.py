@@ -1,0 +1,132 @@
+"""One Gaussian for each class."""
+
+from dataclasses import field
+
+import torch
+from torch import Tensor
+
+from ptpattern.dataset import Dataset
+from ptpattern.errors import InputError
+from ptpattern.hardware import block_rows
+from ptpattern.kernels.directions import RIDGE
+from ptpattern.kernels.gaussian import FLOOR, add_diagonal, diagonal, unexplored
+from ptpattern.kernels.leave_one_out import gaussian_scores
+from ptpattern.kernels.moments import Marginals, Moments
+from ptpattern.models.model import Grid, MomentModel, Preparation
+from ptpattern.models.normals import Covariance, Normals, frame_for, require_covariances
+from ptpattern.options import NonNegative, Share
+
+
+class Gaussian(MomentModel):
+    """The Bayes classifier for Gaussian classes: P(c | x) is proportional to P(c) N(x; mean_c, covariance_c).
+
+    Args:
+        covariance: one matrix for each class (full), one for all (tied), or each class's variances (diag) or
+            their mean (spherical).
+        shrinkage: moves each covariance towards its mean variance times the identity.
+        pooling: moves each class's scatter and weight towards those of all classes. The two together are
+            Friedman's regularised discriminant.
+        ridge: the share of each column's total variance that is added to the diagonal.
+        floor: where a class has no spread in some direction, and no shrinkage or larger ridge gives it any, it gets
+            this share of the pooled variance there. A tiny ridge alone would let that direction decide everything.
+    """
+
+    covariance: Covariance = "full"
+    shrinkage: Share = 0.0
+    pooling: Share = 0.0
+    ridge: NonNegative = RIDGE
+    floor: NonNegative = FLOOR
+
+    @property
+    def preparation(self) -> Preparation:
+        # Only the mean variance compares one column's unit with another's.
+        return "standardized" if self.shrinkage or self.covariance == "spherical" else "numbers"
+
+    @property
+    def linear(self) -> bool:  # type: ignore[override]
+        return self.covariance == "tied"
+
+    @property
+    def means_(self) -> Tensor:
+        return self.normals_.means
+
+    @property
+    def covariances_(self) -> Tensor:
+        return self.normals_.covariances
+
+    def statistics_key(self) -> object:
+        return self.covariance
+
+    def statistics(self, data: Dataset) -> Moments | Marginals:
+        classes, tied = len(data.classes), self.covariance == "tied"
+        if self.covariance in ("diag", "spherical"):
+            return data.total(lambda rows: Marginals.of(rows.x, rows.weight, rows.y, classes))
+        require_covariances(1 if tied else classes, data.width, data.run.device)
+        # A block has at least as many numbers as its moments, or merging would cost more than reading.
+        size = max(block_rows(2 * data.width, data.run.device), data.width * (1 if tied else classes))
+        return data.total(lambda rows: Moments.of(rows.x, rows.weight, rows.y, classes, pooled=tied), size)
+
+    def solve(self, statistics: Moments | Marginals, data: Dataset) -> None:
+        weight, overall = self.counts_[self.seen_], statistics.merged()
+        mean, variance = overall.mean[0], overall.variance[0]
+        covariance = self._regularized(statistics.scatter, weight, variance)
+        spread = variance.maximum(diagonal(covariance).mean(0) * bool(self.shrinkage))
+        frame = frame_for(mean, spread, self.covariance)
+        gain = frame.gain_
+        covariance = covariance * (gain.square() if covariance.ndim == 2 else gain[:, None] * gain)
+        covariance = add_diagonal(covariance, (gain == 0).double())  # a constant column is the same to all classes
+        log_prior = (weight / weight.sum()).log()
+        try:
+            self.normals_ = Normals().place(frame, log_prior, frame(statistics.mean), covariance, self.covariance)
+        except torch.linalg.LinAlgError:
+            raise InputError(f"a covariance is singular with ridge={self.ridge}. Raise ridge or shrinkage.") from None
+        self.breadth_ *= 1 if self.linear else len(weight)
+
+    def _regularized(self, scatter: Tensor, weight: Tensor, variance: Tensor) -> Tensor:
+        pooling = 1 if self.covariance == "tied" else self.pooling
+        weight = weight.sum(0, keepdim=True) if self.covariance == "tied" else weight
+        weight = weight.lerp(weight.sum(), pooling).view(-1, *[1] * (scatter.ndim - 1))
+        covariance = scatter.lerp(scatter.sum(0), pooling) / weight
+        sphere = diagonal(covariance).mean(1, keepdim=True).expand(-1, len(variance))
+        if self.covariance == "spherical":
+            return sphere + self.ridge * variance.mean()
+        self._floored = False
+        if not (pooling or self.shrinkage or self.ridge > RIDGE):
+            lacking = self.floor * unexplored(covariance, scatter.sum(0) / weight.sum())
+            covariance, self._floored = covariance + lacking, bool(lacking.any())
+        return add_diagonal((1 - self.shrinkage) * covariance, self.shrinkage * sphere + self.ridge * variance)
+
+    def scores(self, x: Tensor) -> Tensor:
+        return self.normals_.linear(x) if self.linear else self.normals_(x)
+
+    def grid(self, data: Dataset) -> Grid:
+        shrinkage = {} if self.covariance == "spherical" else {"shrinkage": [0.0, 0.01, 0.03, 0.1, 0.3, 0.6, 0.9]}
+        return shrinkage if self.covariance == "tied" else {**shrinkage, "pooling": [0.0, 0.03, 0.1, 0.5]}
+
+    def flexibility(self) -> tuple[float, ...]:
+        return ["spherical", "diag", "tied", "full"].index(self.covariance), -self.pooling, -self.shrinkage, -self.ridge
+
+    def leave_one_out(self, data: Dataset) -> Tensor | None:
+        if self.shrinkage or self.pooling or self.covariance == "spherical" or min(data.sizes) < 3:
+            return None
+        rows = data.whole("leave-one-out")
+        if rows.weight is not None:
+            return None
+        normals = self.learn(data).normals_
+        if self._floored:
+            return None
+        x, whiten = normals.frame_(rows.x.double()), normals.whiten
+        scores = gaussian_scores(x, rows.y, normals.mean_, whiten, self.ridge, int((normals.frame_.gain_ > 0).sum()))
+        return None if scores is None else self.normalized(scores, rows.x.dtype)
+
+
+class LDA(Gaussian):
+    """Linear discriminant analysis: `Gaussian` with one covariance for all classes."""
+
+    covariance: Covariance = field(default="tied", kw_only=True)
+
+
+class QDA(Gaussian):
+    """Quadratic discriminant analysis: `Gaussian` with a full covariance for each class."""
+
+    covariance: Covariance = field(default="full", kw_only=True)

@@ -1,0 +1,140 @@
+"""k-means clustering."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import reduce
+from operator import add
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ptpattern.component import Component, as_floats
+from ptpattern.dataset import Dataset, Rows
+from ptpattern.errors import InputError, caution
+from ptpattern.hardware import block_rows
+from ptpattern.kernels.assignment import Assignment, Tally, spread_seeds
+from ptpattern.kernels.neighbours import Index
+from ptpattern.options import Count, NonNegative
+
+
+def given_centers(init: Any, count: int, data: Dataset) -> Tensor | None:
+    """Return the user's starting centres, or None for k-means++."""
+    if init is None or (isinstance(init, str) and init == "k-means++"):
+        return None
+    try:
+        centers = init if isinstance(init, Tensor) else torch.from_numpy(np.array(init, dtype=np.float64))
+        centers = centers.detach().to(data.run.device, torch.float64, copy=True)
+    except (ValueError, TypeError):
+        raise InputError(f"init={init!r} is not possible: it must be k-means++ or an array of centres.") from None
+    centers = centers[:, None] if centers.ndim == 1 and data.width == 1 else centers
+    if centers.shape != (count, data.width) or not centers.isfinite().all():
+        raise InputError(
+            f"init has the shape {tuple(centers.shape)}. Give {count} centres of {data.width} finite numbers."
+        )
+    return centers
+
+
+def nearest_center(x: Tensor, centers: Tensor) -> Tensor:
+    return Assignment(x, keep=True).nearest(x, centers)
+
+
+@dataclass(frozen=True)
+class _Result:
+    path: list[Tensor]
+    history: list[float]
+    distortion: float
+    weight: Tensor
+
+
+class KMeans(Component):
+    """Lloyd's algorithm: give each row to its nearest centre, move each centre to the mean of its rows, repeat.
+
+    After `fit`: `centers_` (K, D); `distortion_`, the sum of squared distances to the nearest centre; `history_`,
+    the distortion at each assignment; `path_`, the centres at each assignment; and `weights_`, each cluster's share.
+
+    Args:
+        k: the number of clusters. One that falls empty takes the farthest row.
+        init: k-means++, or (K, D) centres.
+        max_iter: the most moves of the centres.
+        tol: stop when the distortion falls by no more than this share. 0 runs every iteration.
+        restarts: how many k-means++ starts to try; the least distortion wins.
+    """
+
+    k: Count = 8
+    init: Any = "k-means++"
+    max_iter: Count = 300
+    tol: NonNegative = 1e-5
+    restarts: Count = 3
+
+    def _fit(self, data: Dataset) -> None:
+        data = data.cached()
+        given = given_centers(self.init, self.k, data)
+        starts = [given] if given is not None else self._seeds(data)
+        best = min((self._lloyd(data, start) for start in starts), key=lambda result: result.distortion)
+        self.centers_, self._path = best.path[-1], best.path
+        self.history_, self.distortion_ = best.history, best.distortion
+        self.weights_ = best.weight / best.weight.sum()
+        if empty := int((best.weight == 0).sum()):
+            caution(f"{empty} of {self.k} clusters are empty: there are too few distinct rows. Lower k.")
+
+    @property
+    def path_(self) -> Tensor:
+        """(iterations + 1, K, D). It is not saved."""
+        return torch.stack(self._path)
+
+    def _seeds(self, data: Dataset) -> Iterator[Tensor]:
+        rows = data.sample(max(10_000, 40 * self.k))
+        for restart in range(self.restarts):
+            yield spread_seeds(rows.x, rows.weights, self.k, data.run.generator(5, restart))
+
+    @staticmethod
+    def _blocks(data: Dataset) -> Iterator[Rows]:
+        """This process's rows, in blocks as large as memory allows: each costs many small calls."""
+        size = len(data) if data.resident and not data.steps else 8 * block_rows(data.width, data.run.device)
+        return filter(len, (rows[data.run.share] for rows in data.blocks(size)))
+
+    def _lloyd(self, data: Dataset, centers: Tensor) -> _Result:
+        states = [Assignment(rows.x, keep=data.resident) for rows in self._blocks(data)]
+        path, history, carried = [centers], list[float](), list[Tally]()
+        while True:
+            changes = [
+                s.update(rows.x, rows.weight, centers) for s, rows in zip(states, self._blocks(data), strict=True)
+            ]
+            tally = reduce(add, [*carried, *(change for mine in data.run.gathered(tuple(changes)) for change in mine)])
+            history.append(float(tally.distortion.sum()))
+            settled = len(history) > 1 and self.tol and history[-2] - history[-1] <= self.tol * history[-2]
+            if len(history) > self.max_iter or (settled and (tally.size.all() or torch.equal(*path[-2:]))):
+                break
+            step, recentered = tally.recentered()
+            centers, carried = centers + step, [recentered]
+            if not tally.size.all():
+                centers = self._refilled(data, centers, tally.size == 0)
+            path.append(centers)
+        # The running tally carries the rounding of every move, so the final figure is measured afresh.
+        mine = [s.tally(rows.x, rows.weight) for s, rows in zip(states, self._blocks(data), strict=True)]
+        final = reduce(add, [part for theirs in data.run.gathered(tuple(mine)) for part in theirs])
+        history[-1] = float(final.distortion.sum())
+        return _Result(path, history, history[-1], final.weight)
+
+    @staticmethod
+    def _refilled(data: Dataset, centers: Tensor, empty: Tensor) -> Tensor:
+        """Move the empty clusters' centres to the rows that are farthest from any other centre."""
+        index, count = Index(centers[~empty]), int(empty.sum())
+        distance, rows = centers.new_zeros(count), centers[empty]
+        for block in data.blocks():
+            distance, order = torch.cat([distance, index.nearest(block.x, 1)[0][:, 0]]).sort(
+                descending=True, stable=True
+            )
+            distance, rows = distance[:count], torch.cat([rows, block.x])[order[:count]]
+        return centers.index_put((empty,), rows)
+
+    def predict(self, x: Any) -> Tensor:
+        """Return each row's cluster (N,)."""
+        return nearest_center(as_floats(x).detach(), self.centers_)
+
+    def forward(self, x: Tensor) -> Tensor:
+        """Return the squared distances (N, K) to the centres."""
+        blocks = x.split(block_rows(self.centers_.numel(), x.device))
+        return torch.cat([(block[:, None] - self.centers_).square().sum(2) for block in blocks]).to(x.dtype)

@@ -1,0 +1,165 @@
+"""k nearest neighbours."""
+
+from collections.abc import Iterator, Sequence
+from typing import Literal, Self
+
+import torch
+from sklearn.base import clone
+from torch import Tensor, nn
+
+from ptpattern.dataset import Dataset, Rows
+from ptpattern.errors import note
+from ptpattern.hardware import block_rows
+from ptpattern.kernels.neighbours import Index
+from ptpattern.models.model import Grid, Model
+from ptpattern.options import Count
+
+_FLOOR = 1e-9  # the share of a class with no vote, which keeps its log finite
+_NUDGE = 8e-7  # settles a tied vote, and still shows in float32
+_SOFT_NEIGHBOURS = 32
+
+
+class KNN(Model):
+    """P(c | x) is the share of class c in the vote of the k nearest training rows.
+
+    Args:
+        k: how many rows vote. Of rows at equal distances, the earlier ones do.
+        weights: each vote is 1 (uniform), 1 / d (distance), or exp(-2 d^2 / d_k^2) (kernel), times the row's weight.
+        metric: the distance d.
+        ties: a tied vote goes to the class of the nearest tied neighbour, or to the first class.
+        condense: keep only the rows that the others would misclassify (Hart's rule).
+    """
+
+    k: Count = 5
+    weights: Literal["uniform", "distance", "kernel"] = "uniform"
+    metric: Literal["euclidean", "manhattan", "cosine"] = "euclidean"
+    ties: Literal["nearest", "first"] = "nearest"
+    condense: bool = False
+
+    block_factor = 8  # each search reads all stored rows, so it wants many queries
+
+    def _fit(self, data: Dataset) -> None:
+        rows = data.whole("knn")
+        self._store(rows)
+        if self.condense:
+            self._store(rows[self._needed(rows, data.run.generator(3))])
+        if len(self.rows_) < self.k:
+            note(f"k={self.k} is more than the stored rows, so all of them vote.")
+        self.breadth_ = max(len(data.classes), self.k, data.width // 8)
+
+    def _store(self, rows: Rows) -> None:
+        self.rows_, self.labels_ = rows.x, rows.y.to(torch.int32)
+        if rows.weight is not None:
+            self.weight_ = rows.weight
+
+    def _needed(self, rows: Rows, generator: torch.Generator) -> Tensor:
+        """Grow a subset by the rows that it misclassifies, until there are none."""
+        order = torch.randperm(len(rows), generator=generator, device="cpu").to(rows.x.device)
+        kept = torch.zeros_like(order, dtype=torch.bool)
+        kept[order[: self.k]] = True
+        size = 0
+        while size < (size := int(kept.sum())):
+            waiting = order[~kept[order]]
+            while len(waiting):
+                self._store(rows[kept])
+                # Rows judged together cannot help each other, so they are few beside those kept.
+                batch, waiting = waiting.tensor_split([1 + len(self.rows_) // 8])
+                kept[batch] = self.scores(rows.x[batch]).argmax(1) != rows.y[batch]
+        return kept
+
+    def _embedded(self, x: Tensor) -> Tensor:
+        """Return rows in the space where the search is Euclidean or Manhattan."""
+        if "projection_" in self._parameters:
+            x = (x - self.origin_) @ self.projection_
+        return nn.functional.normalize(x.double(), eps=1e-150) if self.metric == "cosine" else x
+
+    def _index(self, dtype: torch.dtype) -> Index:
+        with torch.no_grad():
+            return Index(self._embedded(self.rows_), manhattan=self.metric == "manhattan")
+
+    def neighbours(self, x: Tensor, k: int | None = None) -> tuple[Tensor, Tensor]:
+        """Return the distances (N, k) and the positions (N, k) of each row's nearest stored rows, nearest first."""
+        x, k = self._embedded(x), min(k or self.k, self.rows_.shape[0])
+        exporting = torch.compiler.is_exporting()
+        if exporting:  # a graph has no data-dependent loops, so it measures every pair
+            stored = self._embedded(self.rows_).double()
+            position = self._measured(x.double()[:, None] - stored).topk(k, largest=False).indices
+        else:
+            with torch.no_grad():
+                measure, position = self.derived(self._index, torch.float64).nearest(x.detach(), k)
+        if exporting or x.requires_grad:
+            measure = self._measured(
+                x.double()[:, None] - self._embedded(self.rows_[position.flatten()]).unflatten(0, (-1, k))
+            )
+        if self.metric == "euclidean":
+            return torch.where(measure > 0, measure.clamp(min=1e-300).sqrt(), 0), position
+        return measure / 2 if self.metric == "cosine" else measure, position
+
+    def _measured(self, difference: Tensor) -> Tensor:
+        return (difference.abs() if self.metric == "manhattan" else difference.square()).sum(2)
+
+    def scores(self, x: Tensor) -> Tensor:
+        if self.training and "projection_" in self._parameters:
+            return self._soft_vote(x)
+        return self._vote(*self.neighbours(x))
+
+    def _tally(self, votes: Tensor, position: Tensor) -> tuple[Tensor, Tensor]:
+        """Return the (N, C) shares of the (N, k) votes, and the voters' classes."""
+        label = self.labels_[position].long()
+        if "weight_" in self._buffers:
+            votes = votes * self.weight_[position]
+        votes = votes / votes.sum(1, keepdim=True)
+        return votes.new_zeros(votes.shape[0], len(self.seen_)).scatter_add(1, label, votes), label
+
+    def _vote(self, distance: Tensor, position: Tensor) -> Tensor:
+        if self.weights == "distance":  # rows at distance zero share the whole vote
+            votes = torch.where(distance > 0, distance[:, :1] / torch.where(distance > 0, distance, 1), 1)
+        elif self.weights == "kernel":
+            votes = (-2 * (distance / torch.where(distance[:, -1:] > 0, distance[:, -1:], 1)).square()).exp()
+        else:
+            votes = torch.ones_like(distance)
+        share, label = self._tally(votes, position)
+        if self.ties == "nearest":
+            tied = (share >= share.amax(1, keepdim=True) - 1e-12).int()
+            winner = label.gather(1, tied.gather(1, label).argmax(1, keepdim=True))
+            share = share.scatter_add(1, winner, (tied.sum(1, keepdim=True) > 1).double() * _NUDGE)
+        return (share + _FLOOR).log()
+
+    def _soft_vote(self, x: Tensor) -> Tensor:
+        """The vote by exp(-d^2) that fine-tuning learns from. A stored row does not vote for itself."""
+        distance, position = self.neighbours(x, max(self.k, _SOFT_NEIGHBOURS) + 1)
+        logit = -distance.square() if self.metric == "euclidean" else -distance
+        itself = (self.rows_[position[:, 0]] == x).all(1)
+        logit = torch.cat([logit[:, :1] - 1e4 * itself[:, None], logit[:, 1:]], 1)
+        return (self._tally((logit * self.softness_).softmax(1), position)[0] + 1e-4).log()
+
+    def loosen(self) -> bool:
+        if "projection_" not in self._parameters:
+            distance = self.neighbours(self.rows_[:: max(1, len(self.rows_) // 1000)], self.k + 1)[0][:, -1]
+            typical = (distance.square() if self.metric == "euclidean" else distance).mean()
+            self.softness_ = torch.where(typical > 0, 2 / typical, 1)
+            self.origin_ = self.rows_.double().mean(0) * (self.metric != "cosine")
+            self.projection_ = nn.Parameter(torch.eye(self.inputs_, dtype=torch.float64, device=self.rows_.device))
+        return False  # the stored rows would not follow the features
+
+    def grid(self, data: Dataset) -> Grid:
+        ks = [k for k in (1, 2, 3, 4, 5, 7, 9, 11, 15, 21, 31, 45) if k == 1 or k <= len(data) / 4]
+        return {"k": ks, "weights": ["uniform", "distance"]}
+
+    def flexibility(self) -> tuple[float, ...]:
+        return -self.k, self.weights != "uniform"  # more neighbours draw a smoother boundary
+
+    @classmethod
+    def across_orders(cls, models: Sequence[Self], data: Dataset, x: Tensor) -> Iterator[Tensor]:
+        """One search, for the largest k, serves every k and way to vote."""
+        for model in models:
+            model.check()
+        if len({model.metric for model in models}) > 1 or any(model.condense for model in models):
+            yield from super().across_orders(models, data, x)
+            return
+        widest = clone(max(models, key=lambda model: model.k)).learn(data)
+        found = [widest.neighbours(block) for block in x.split(block_rows(widest.breadth_, x.device))]
+        distance, position = map(torch.cat, zip(*found, strict=True))
+        for model in models:
+            widest.weights, widest.ties = model.weights, model.ties
+            yield widest.normalized(widest._vote(distance[:, : model.k], position[:, : model.k]), x.dtype)

@@ -1,0 +1,77 @@
+"""Least squares on class indicators."""
+
+from typing import Literal
+
+import torch
+from torch import Tensor
+
+from ptpattern.dataset import Dataset, Rows
+from ptpattern.errors import InputError
+from ptpattern.kernels.directions import inverse_root
+from ptpattern.kernels.leave_one_out import least_squares_scores
+from ptpattern.kernels.moments import Moments
+from ptpattern.models.linear import LinearModel, Whitened, pooled_moments, standard_frame
+from ptpattern.models.model import Grid, MomentModel, Preparation
+from ptpattern.options import NonNegative
+
+
+def _squared_error(scores: Tensor, rows: Rows) -> tuple[Tensor, Tensor]:
+    residual = scores.scatter_add_(0, rows.y[None], torch.full_like(scores[:1], -1))
+    return residual.square().sum(0) / 2, residual
+
+
+def _sharpness(mean_squared_error: Tensor, classes: int) -> Tensor:
+    """Gaussian residuals in the C - 1 free directions make softmax(scores / their variance) the posterior."""
+    return max(classes - 1, 1) / mean_squared_error.clamp(min=1e-3)
+
+
+class LeastSquares(LinearModel, MomentModel):
+    """Fits W'x + b to the one-hot class indicators T, minimising |XW + b - T|^2 + l2 |W|^2.
+
+    Args:
+        l2: the penalty. Without one, dependent columns get the pseudo-inverse's weights (of standardised columns).
+        solver: solve the normal equations, or reach the same weights by gradients.
+    """
+
+    l2: NonNegative = 0.0
+    solver: Literal["exact", "gradient"] = "exact"
+
+    @property
+    def preparation(self) -> Preparation:
+        return "standardized" if self.l2 else "numbers"
+
+    def statistics(self, data: Dataset) -> Moments:
+        return pooled_moments(data)
+
+    def solve(self, statistics: Moments, data: Dataset) -> None:
+        frame, count = standard_frame(statistics), statistics.weight
+        moments = frame.of_moments(statistics)
+        scatter, cross, prior = moments.total, count * moments.offsets.T, count / count.sum()  # X'X, X'T
+        if self.solver == "exact":
+            root = inverse_root(scatter + torch.diag(self.l2 * frame.gain_.square()))
+            weight, bias = root @ (root.T @ cross), prior
+        else:
+            if not torch.equal(data.counts, count):
+                raise InputError("solver=gradient needs all rows, so it cannot add a batch. Use solver=exact.")
+            start = count.new_zeros(data.width + 1, len(count))
+            both, _, self.history_ = Whitened(data).minimize(_squared_error, 1, self.l2, start, 1000, 1e-8)
+            weight, bias = both[:-1], both[-1]
+        self._place(frame, weight, bias)
+        error = count @ (1 - prior) + (weight * (scatter @ weight - 2 * cross)).sum()
+        self.sharpness_ = _sharpness(error / count.sum(), len(count))
+
+    def grid(self, data: Dataset) -> Grid:
+        return {"l2": [0.0, 1.0, 10.0, 100.0, 1000.0]}
+
+    def flexibility(self) -> tuple[float, ...]:
+        return (-self.l2,)
+
+    def leave_one_out(self, data: Dataset) -> Tensor | None:
+        rows = data.whole("leave-one-out")
+        if self.l2 or rows.weight is not None or min(data.sizes) < 2:
+            return None
+        x = self.learn(data).frame_(rows.x.double())
+        found = least_squares_scores(x @ inverse_root(x.T @ x), rows.y)
+        if found is None:
+            return None
+        return (found[0] * _sharpness(found[1], len(data.classes))[:, None]).log_softmax(1).to(rows.x.dtype)

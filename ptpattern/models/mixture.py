@@ -1,0 +1,187 @@
+"""Gaussian mixtures, fitted by EM."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ptpattern.component import Component, Frame, as_floats
+from ptpattern.dataset import Dataset, Rows
+from ptpattern.errors import note
+from ptpattern.hardware import block_rows
+from ptpattern.kernels.assignment import spread_seeds
+from ptpattern.kernels.gaussian import diagonal, expectation, floored, needs_float64, whitening
+from ptpattern.kernels.moments import Marginals, Moments, class_sums, class_weights, ratio
+from ptpattern.models.kmeans import given_centers, nearest_center
+from ptpattern.models.normals import Covariance, Normals, frame_for, require_covariances
+from ptpattern.options import Count, NonNegative, Positive
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """R mixtures of K components, in standard units."""
+
+    log_share: Tensor  # (R, K)
+    mean: Tensor  # (R, K, D)
+    covariance: Tensor  # (R, K, D, D), or (R, K, D) if diagonal
+
+
+@dataclass(frozen=True)
+class EM:
+    """Expectation-maximisation for all restarts at once.
+
+    No covariance may fall below a floor in any direction. That prevents collapse onto a few rows and, unlike
+    adding to the diagonal, is an exact M-step, so the likelihood never falls.
+    """
+
+    components: int
+    form: Covariance
+    restarts: int
+    max_iter: int
+    tol: float
+
+    def start(self, data: Dataset, given: Tensor | None = None) -> tuple[Tensor, Tensor, Tensor]:
+        """Return the weight (R, K), mean and scatter of a rough k-means partition for each restart."""
+        rows, k = data.sample(max(5000, 40 * self.components)), self.components
+        kind = Moments if self.form in ("full", "tied") else Marginals
+        if kind is Moments:
+            require_covariances(k * self.restarts, data.width, data.run.device)
+        starts = []
+        for restart in range(self.restarts if given is None else 1):
+            centers = spread_seeds(rows.x, rows.weights, k, data.run.generator(6, restart)) if given is None else given
+            for _ in range(5 if given is None and k > 1 else 0):
+                label = nearest_center(rows.x, centers)
+                weight = class_weights(label, k, rows.weight)[:, None]
+                centers = torch.where(weight > 0, class_sums(rows.x.double(), label, k, rows.weight) / weight, centers)
+            label = nearest_center(rows.x, centers)
+            scatter = kind.of(rows.x, rows.weight, label, k).scatter
+            starts.append((class_weights(label, k, rows.weight), centers, scatter))
+        weight, mean, scatter = map(torch.stack, zip(*starts, strict=True))
+        return weight, mean, scatter
+
+    def _maximized(self, weight: Tensor, mean: Tensor, scatter: Tensor, floor: Tensor) -> Estimate:
+        each = weight.view(*weight.shape, *[1] * (scatter.ndim - 2))
+        covariance = ratio(scatter.sum(1, True), each.sum(1, True)) if self.form == "tied" else ratio(scatter, each)
+        if self.form == "spherical":
+            covariance, floor = covariance.mean(2, keepdim=True).expand_as(covariance), floor.mean()
+        covariance = floored(covariance.flatten(0, 1), floor).unflatten(0, (len(weight), -1)).expand_as(scatter)
+        return Estimate((weight / weight.sum(1, keepdim=True)).clamp(min=1e-30).log(), mean, covariance)
+
+    def run(self, data: Dataset, start: tuple[Tensor, Tensor, Tensor], floor: Tensor) -> tuple[Estimate, list[float]]:
+        """Return the likeliest restart, and its mean log-likelihood before each iteration and after the last."""
+        estimate, history = self._maximized(*start, floor), list[Tensor]()
+        shape = estimate.log_share.shape
+        while True:
+            likelihood, weight, first, second = self._expected(data, estimate)
+            history.append(likelihood / data.counts.sum())
+            settled = len(history) > 1 and self.tol and (history[-1] - history[-2]).max() <= self.tol
+            if len(history) > self.max_iter or settled:
+                break
+            step = ratio(first, weight[:, None])
+            scatter = second - (step * first if second.ndim == 2 else step[:, :, None] * first[:, None])
+            mean = estimate.mean + step.unflatten(0, shape)
+            estimate = self._maximized(weight.view(shape), mean, scatter.unflatten(0, shape), floor)
+        best = int(history[-1].argmax())
+        return Estimate(*(part[best] for part in vars(estimate).values())), torch.stack(history)[:, best].tolist()
+
+    @staticmethod
+    def _expected(data: Dataset, estimate: Estimate) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+        mean, whiten = estimate.mean.flatten(0, 1), whitening(estimate.covariance.flatten(0, 1))
+        precise = needs_float64(whiten)
+
+        def block(rows: Rows) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+            return expectation(rows.x.double() if precise else rows.x, rows.weight, estimate.log_share, mean, whiten)
+
+        return data.total(block, block_rows(mean.numel(), mean.device))
+
+
+def covariance_floor(share: float, within: Tensor, frame: Frame, form: Covariance) -> Tensor:
+    """Return a share of each column's variance `within` groups, in standard units; 1 for a column that drops out."""
+    within = within.mean().expand_as(within) if form == "spherical" else within
+    return torch.where(frame.gain_ > 0, share * torch.where(within > 1e-12, within, 1), 1).clamp(min=1e-12)
+
+
+class GaussianMixture(Component):
+    """The density p(x) = sum_k weight_k N(x; mean_k, covariance_k).
+
+    After `fit`: `weights_` (K,), `means_` (K, D), `covariances_`, `bic_`, and `history_`, the mean log-likelihood at
+    each iteration. A constant column is left out of the density.
+
+    Args:
+        components: K.
+        covariance: `covariances_` is then (K, D, D) for full, (D, D) for tied, (K, D) for diag and (K,) for spherical.
+        init: k-means++, or (K, D) means.
+        max_iter: the most EM iterations.
+        tol: stop when the mean log-likelihood rises by no more than this. 0 runs every iteration.
+        restarts: how many starts to run side by side; the likeliest wins.
+        floor: the least variance in any direction, as a share of the variance within the starting clusters.
+    """
+
+    components: Count = 1
+    covariance: Covariance = "full"
+    init: Any = "k-means++"
+    max_iter: Count = 200
+    tol: NonNegative = 1e-4
+    restarts: Count = 1
+    floor: Positive = 1e-6
+
+    def _fit(self, data: Dataset) -> None:
+        overall = data.total(lambda rows: Marginals.of(rows.x, rows.weight))
+        frame = frame_for(overall.mean[0], overall.variance[0], self.covariance)
+        given = given_centers(self.init, self.components, data)
+        data = data.through(frame).cached()
+        em = EM(self.components, self.covariance, self.restarts, self.max_iter, self.tol)
+        weight, _, scatter = start = em.start(data, None if given is None else frame(given))
+        floor = covariance_floor(self.floor, diagonal(scatter[0]).sum(0) / weight[0].sum(), frame, self.covariance)
+        best, history = em.run(data, start, floor)
+        covariance = best.covariance[:1] if self.covariance == "tied" else best.covariance
+        self.normals_ = Normals().place(frame, best.log_share, best.mean, covariance, self.covariance)
+        self.normals_.requires_grad_(False)
+        varying = frame.gain_ > 0
+        units = float(frame.gain_[varying].log().sum() + (~varying).sum() * math.log(2 * math.pi) / 2)
+        self.history_ = [value + units for value in history]
+        self.bic_ = self._bic(self.history_[-1], float(data.counts.sum()))
+        if dead := int((self.weights_ * len(data) < 1e-3).sum()):
+            note(f"{dead} of {self.components} components explain no row. Lower components.")
+
+    @property
+    def weights_(self) -> Tensor:
+        return self.normals_.log_share_.detach().softmax(0)
+
+    @property
+    def means_(self) -> Tensor:
+        return self.normals_.means
+
+    @property
+    def covariances_(self) -> Tensor:
+        if self.covariance in ("full", "tied"):
+            return self.normals_.covariances[0] if self.covariance == "tied" else self.normals_.covariances
+        variance = (self.normals_.frame_.unit / self.normals_.whiten.detach()).square()
+        return variance if self.covariance == "diag" else variance[:, 0]
+
+    def _joint(self, x: Any) -> Tensor:
+        x = as_floats(x)
+        return torch.cat([self.normals_(block) for block in x.split(block_rows(self.normals_.mean_.numel(), x.device))])
+
+    def log_prob(self, x: Any) -> Tensor:
+        """Return log p(x), (N,)."""
+        return self._joint(x).logsumexp(1).to(as_floats(x).dtype)
+
+    def forward(self, x: Tensor) -> Tensor:
+        """Return the log-responsibilities (N, K)."""
+        return self._joint(x).log_softmax(1).to(x.dtype)
+
+    def predict(self, x: Any) -> Tensor:
+        """Return each row's likeliest component (N,)."""
+        return self._joint(x).argmax(1)
+
+    def bic(self, x: Any) -> float:
+        """Return -2 log-likelihood + parameters * log N on these rows. Lower is better."""
+        return self._bic(float(self.log_prob(x).double().mean()), len(x))
+
+    def _bic(self, mean_log_likelihood: float, rows: float) -> float:
+        k, d = self.components, int((self.normals_.frame_.gain_ > 0).sum())
+        spread = {"full": k * d * (d + 1) / 2, "tied": d * (d + 1) / 2, "diag": k * d, "spherical": k}[self.covariance]
+        return -2 * rows * mean_log_likelihood + (k - 1 + k * d + spread) * math.log(rows)

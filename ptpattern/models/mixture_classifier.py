@@ -1,0 +1,70 @@
+"""A Gaussian mixture for each class."""
+
+import torch
+from torch import Tensor
+
+from ptpattern.dataset import Dataset
+from ptpattern.kernels.moments import Marginals
+from ptpattern.models.mixture import EM, covariance_floor
+from ptpattern.models.model import Grid, Model, Preparation
+from ptpattern.models.normals import Covariance, Normals, frame_for, require_covariances
+from ptpattern.models.per_class import PerClass, by_class, class_orders, class_slots, largest_order
+from ptpattern.options import Count, NonNegative, Positive
+
+
+class MixtureClassifier(Model):
+    """P(c | x) is proportional to P(c) sum_k weight_ck N(x; mean_ck, covariance_ck), fitted by EM in each class.
+
+    Args:
+        components: for each class: one number, a list in the order of the classes, or a mapping by name.
+        covariance: as in `GaussianMixture`; tied shares one matrix within each class.
+        restarts: how many starts to run side by side; the likeliest wins.
+        floor: the least variance in any direction, as a share of each column's variance within the classes.
+        max_iter: the most EM iterations.
+        tol: stop when a class's mean log-likelihood rises by no more than this.
+    """
+
+    components: PerClass = 2
+    covariance: Covariance = "full"
+    restarts: Count = 1
+    floor: Positive = 0.01
+    max_iter: Count = 100
+    tol: NonNegative = 1e-3
+
+    @property
+    def preparation(self) -> Preparation:
+        return "standardized" if self.covariance == "spherical" else "numbers"
+
+    def _fit(self, data: Dataset) -> None:
+        moments = data.total(lambda rows: Marginals.of(rows.x, rows.weight, rows.y, len(data.classes)))
+        overall = moments.merged()
+        frame = frame_for(overall.mean[0], overall.variance[0], self.covariance)
+        within = moments.scatter.sum(0) / data.counts.sum() * frame.gain_.square()
+        floor = covariance_floor(self.floor, within, frame, self.covariance)
+        classes = class_orders(self.components, "components", self._names, data.through(frame).cached())
+        orders = [order for order, _ in classes]
+        if self.covariance in ("full", "tied"):
+            require_covariances(sum(orders), data.width, data.run.device)
+        log_share, mean, covariance = [], [], []
+        for (order, rows), prior in zip(classes, data.counts / data.counts.sum(), strict=True):
+            em = EM(order, self.covariance, self.restarts, self.max_iter, self.tol)
+            best, _ = em.run(rows, em.start(rows), floor)
+            log_share.append(best.log_share + prior.log())
+            mean.append(best.mean)
+            covariance.append(best.covariance)
+        self.normals_ = Normals().place(
+            frame, torch.cat(log_share), torch.cat(mean), torch.cat(covariance), self.covariance
+        )
+        self.slots_ = class_slots(orders, data.run.device)
+        self.breadth_ += sum(orders) * data.width
+
+    def scores(self, x: Tensor) -> Tensor:
+        return by_class(self.normals_(x), self.slots_).logsumexp(2)
+
+    def grid(self, data: Dataset) -> Grid:
+        # A component needs some rows for each column before its covariance says anything.
+        room = len(data) / len(data.classes) / (2 * data.width if self.covariance == "full" else 8)
+        return {"components": [k for k in (1, 2, 4, 8) if k <= max(2, room)], "floor": [0.01, 0.1, 0.4]}
+
+    def flexibility(self) -> tuple[float, ...]:
+        return largest_order(self.components), -self.floor

@@ -1,0 +1,171 @@
+"""The base of all classification models."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any, ClassVar, Literal, Self
+
+import torch
+from sklearn.base import clone
+from torch import Tensor
+
+from ptpattern.component import Component, as_floats, fitting
+from ptpattern.dataset import Dataset
+from ptpattern.errors import InputError
+from ptpattern.hardware import block_rows
+from ptpattern.kernels.moments import Marginals, Moments
+from ptpattern.kernels.temperature import fit_sharpness
+
+Preparation = Literal["raw", "numbers", "standardized"]
+Fold = tuple[Dataset, Tensor]  # rows to learn from, and rows to score
+Grid = Mapping[str, Sequence[Any]]
+
+LARGEST = 1e30  # scores stay within this, so that log-posteriors are finite
+_UNSEEN = -30.0  # the log-posterior of a class with no training rows
+
+
+class Model(Component):
+    """Maps rows (N, D) to finite log-posteriors (N, C).
+
+    A subclass implements `_fit` and `scores`, and sees only the classes that have rows. The rest are hooks.
+    """
+
+    linear: ClassVar[bool] = False  # whether `scores` is affine in x
+    tempered: ClassVar[bool] = False  # whether `scores` needs a fitted temperature to be log-posteriors
+    knows_every_class: ClassVar[bool] = False  # whether it scores classes with no rows too
+
+    @property
+    def preparation(self) -> Preparation:
+        """What the model wants by default: columns as they are, numbers with no gaps, or standardised numbers."""
+        return "standardized"
+
+    def scores(self, x: Tensor) -> Tensor:
+        """Return the (N, C) discriminants: log-posteriors, but for a constant of each row and a temperature."""
+        raise NotImplementedError
+
+    def learn(self, data: Dataset) -> Self:
+        data = self._begin(data)
+        with fitting():
+            self._fit(data)
+            if self.tempered:
+                rows = data.sample(20_000)
+                scores = torch.cat([self.scores(x) for x in rows.x.split(block_rows(self.breadth_, rows.x.device))])
+                self.sharpness_ = fit_sharpness(scores, rows.y, rows.weights)
+        return self.eval()
+
+    def _begin(self, data: Dataset, counts: Tensor | None = None) -> Dataset:
+        """Start afresh, and return the data without its empty classes."""
+        self.forget()
+        with fitting():
+            self.counts_ = (data.counts if counts is None else counts).clone()
+        self.inputs_, self._names = data.width, data.classes
+        self.breadth_ = data.width + len(data.classes)  # numbers that scoring one row holds at once
+        self.seen_ = [index for index, count in enumerate(self.counts_.tolist()) if count or self.knows_every_class]
+        return data if len(self.seen_) == len(data.classes) else data.only(self.seen_)
+
+    def forward(self, x: Tensor) -> Tensor:
+        x = as_floats(x)
+        if x.ndim != 2 or x.shape[1] != self.inputs_:
+            raise InputError(f"x has the shape {tuple(x.shape)}, but the model takes rows of {self.inputs_} numbers.")
+        size = block_rows(self.breadth_, x.device)
+        if torch.compiler.is_exporting() or x.shape[0] <= size:
+            return self.normalized(self.scores(x), x.dtype)
+        return torch.cat([self.normalized(self.scores(block), x.dtype) for block in x.split(size)])
+
+    def normalized(self, scores: Tensor, dtype: torch.dtype) -> Tensor:
+        """Turn the scores of the seen classes into log-posteriors of all."""
+        if "sharpness_" in self._buffers:
+            scores = scores * self.sharpness_
+        result = scores.clamp(-LARGEST, LARGEST).log_softmax(1).to(dtype)
+        classes = self.counts_.shape[0]
+        if len(self.seen_) < classes:
+            seen = torch.tensor(self.seen_, device=result.device)
+            return result.new_full((result.shape[0], classes), _UNSEEN).index_copy(1, seen, result)
+        return result
+
+    def grid(self, data: Dataset) -> Grid:
+        """Return the options that `select=auto` tries on this data."""
+        return {}
+
+    def flexibility(self) -> tuple[float, ...]:
+        """Return a key that sorts the orders of this model, the simplest first."""
+        return ()
+
+    @classmethod
+    def across_orders(cls, models: Sequence[Self], data: Dataset, x: Tensor) -> Iterator[Tensor]:
+        """Yield what each model would say of `x` after learning `data`. Override to share work between them."""
+        for model in models:
+            yield clone(model).learn(data)(x)
+
+    @classmethod
+    def across_folds(cls, models: Sequence[Self], folds: Iterable[Fold]) -> Iterator[tuple[int, int, Tensor]]:
+        """Yield a fold's number, a model's, and `across_orders`' answer. Override to share work between folds."""
+        for number, (data, x) in enumerate(folds):
+            for index, answer in enumerate(cls.across_orders(models, data, x)):
+                yield number, index, answer
+
+    def leave_one_out(self, data: Dataset) -> Tensor | None:
+        """Return each row's log-posteriors from all other rows, where a closed form gives what refitting would."""
+        return None
+
+    def loosen(self) -> bool:
+        """Make ready for fine-tuning, and return whether the features before the model may move too."""
+        return True
+
+
+class MomentModel(Model):
+    """A model that accumulates mergeable statistics, then solves. So it can also learn a batch at a time."""
+
+    def statistics(self, data: Dataset) -> Any:
+        """Return something that adds up over datasets, and that can be indexed by class."""
+        raise NotImplementedError
+
+    def solve(self, statistics: Any, data: Dataset) -> None:
+        raise NotImplementedError
+
+    def statistics_key(self) -> object:
+        """Models with equal keys can share their statistics."""
+        return None
+
+    def learn(self, data: Dataset) -> Self:
+        self.check()
+        with fitting():
+            return self._solved(self.statistics(data), data.counts, data)
+
+    def _solved(self, statistics: Any, counts: Tensor, data: Dataset) -> Self:
+        data = self._begin(data, counts)
+        self._statistics = statistics
+        self.solve(statistics[torch.tensor(self.seen_, device=counts.device)], data)
+        return self.eval()
+
+    def learn_more(self, data: Dataset, gain: Tensor | None = None, shift: Tensor | None = None) -> Self:
+        """Add rows to those learnt before, which `gain` and `shift` bring to the units of the new ones."""
+        if not self.learnt():
+            return self.learn(data)
+        before: Moments | Marginals | None = self.__dict__.get("_statistics")
+        if before is None:
+            raise InputError("a loaded or fine-tuned model keeps no statistics to add to. Fit it again.")
+        if (data.width, len(data.classes)) != (self.inputs_, len(self.counts_)):
+            raise InputError("these rows have other columns or more classes than the first. Name all in classes=.")
+        with fitting():
+            if gain is not None and shift is not None:
+                before = before.rescaled(gain, shift)
+            return self._solved(before + self.statistics(data), self.counts_ + data.counts, data)
+
+    def partial_fit(self, x: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
+        """Add rows. The first call names the `classes`, as their number or their indexes, if its rows lack some."""
+        known = len(self.counts_) if self.learnt() else 1 if classes is None else classes
+        return self.learn_more(
+            self._dataset(x, y, sample_weight, classes=known if isinstance(known, int) else len(known))
+        )
+
+    def loosen(self) -> bool:
+        self.__dict__.pop("_statistics", None)
+        return True
+
+    @classmethod
+    def across_orders(cls, models: Sequence[Self], data: Dataset, x: Tensor) -> Iterator[Tensor]:
+        shared: dict[object, Any] = {}
+        for model in models:
+            model.check()
+            if (key := model.statistics_key()) not in shared:
+                shared[key] = model.statistics(data)
+            yield clone(model)._solved(shared[key], data.counts, data)(x)

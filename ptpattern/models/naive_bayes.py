@@ -1,0 +1,114 @@
+"""Naive Bayes on numbers, symbols and gaps."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import torch
+from torch import Tensor, nn
+
+from ptpattern.component import Frame
+from ptpattern.dataset import Dataset, Rows
+from ptpattern.kernels.directions import RIDGE
+from ptpattern.kernels.gaussian import FLOOR, unexplored
+from ptpattern.kernels.moments import Marginals, ratio
+from ptpattern.models.model import Grid, MomentModel, Preparation
+from ptpattern.options import NonNegative, Positive
+
+
+@dataclass(frozen=True)
+class _Tallies:
+    numbers: Marginals
+    symbols: Tensor  # (C, S + 1): the weight of each symbol of each column, and last of all gaps
+
+    def __add__(self, other: Self) -> "_Tallies":
+        return _Tallies(self.numbers + other.numbers, self.symbols + other.symbols)
+
+    def __getitem__(self, classes: Tensor) -> "_Tallies":
+        return _Tallies(self.numbers[classes], self.symbols[classes])
+
+
+def _slots(codes: Tensor, starts: Tensor) -> Tensor:
+    """Number the symbols of all columns in one series, which ends with one slot for all gaps."""
+    return torch.where(codes.isnan(), starts[-1], codes.nan_to_num().long() + starts[:-1])
+
+
+class NaiveBayes(MomentModel):
+    """Columns are independent within a class: P(c | x) is proportional to P(c) times the product of P(x_d | c).
+
+    A number is Gaussian and a symbol categorical. A gap or an unseen symbol is left out of the product.
+
+    Args:
+        smoothing: imagined rows of each symbol in each class.
+        ridge: the share of each column's total variance that is added to its variance in each class.
+        floor: as in `Gaussian`, for a column that is constant within a class.
+    """
+
+    smoothing: NonNegative = 1.0
+    ridge: Positive = RIDGE
+    floor: NonNegative = FLOOR
+
+    takes_gaps = True
+
+    @property
+    def preparation(self) -> Preparation:
+        return "raw"
+
+    @staticmethod
+    def _starts(data: Dataset) -> Tensor:
+        sizes = [len(data.columns.symbols[position]) for position in data.columns.symbolic]
+        return torch.tensor([0, *sizes], device=data.run.device).cumsum(0)
+
+    def statistics(self, data: Dataset) -> _Tallies:
+        classes, starts = len(data.classes), self._starts(data)
+        numbers, symbolic, slots = data.columns.numbers, data.columns.symbolic, int(starts[-1]) + 1
+
+        def tally(rows: Rows) -> _Tallies:
+            cell = rows.y[:, None] * slots + _slots(rows.x[:, symbolic], starts)
+            symbols = torch.bincount(cell.flatten(), rows.weights.repeat_interleave(len(symbolic)), classes * slots)
+            moments = Marginals.of(rows.x[:, numbers], rows.weight, rows.y, classes)
+            return _Tallies(moments, symbols.double().view(classes, slots))
+
+        return data.total(tally)
+
+    def solve(self, statistics: _Tallies, data: Dataset) -> None:
+        weight, moments, overall = self.counts_[self.seen_], statistics.numbers, statistics.numbers.merged()
+        self.log_prior_ = nn.Parameter((weight / weight.sum()).log())
+        self.numbers_, self.symbolic_, self.starts_ = data.columns.numbers, data.columns.symbolic, self._starts(data)
+        self.frame_ = Frame().place(overall.mean[0], overall.variance[0].sqrt())
+        # A class with no value in a column is given that of all classes.
+        known = (moments.weight > 0) & (self.frame_.gain_ > 0)
+        pooled = ratio(moments.scatter.sum(0), moments.weight.sum(0))
+        variance = moments.variance + self.floor * (self.ridge <= RIDGE) * unexplored(moments.variance, pooled)
+        variance = variance * self.frame_.gain_.square() + self.ridge
+        self.mean_ = nn.Parameter(torch.where(known, self.frame_(moments.mean), 0))
+        self.log_gain_ = nn.Parameter(torch.where(known, -variance.log() / 2, 0))
+        tables = [weight.new_zeros(len(weight), 0)]
+        for counts in statistics.symbols[:, :-1].split(self.starts_.diff().tolist(), 1) if self.symbolic_ else ():
+            seen = counts.sum(0) > 0
+            counts = (counts + max(self.smoothing, 1e-12)) * seen
+            tables.append(torch.where(seen, ratio(counts, counts.sum(1, keepdim=True)).log(), 0))
+        self.log_frequency_ = nn.Parameter(torch.cat(tables, 1).T.contiguous())  # (S, C)
+        self.breadth_ *= len(weight)
+
+    def _terms(self, dtype: torch.dtype) -> tuple[Tensor, ...]:
+        gain = self.log_gain_.exp()
+        return gain, -gain * self.mean_, nn.functional.pad(self.log_frequency_, (0, 0, 0, 1))
+
+    def scores(self, x: Tensor) -> Tensor:
+        gain, shift, table = self.derived(self._terms, torch.float64)
+        scores = self.log_prior_
+        if self.numbers_:
+            numbers = (x[:, self.numbers_] if self.symbolic_ else x).double()
+            present = (numbers.isnan().logical_not()).double()
+            z = torch.addcmul(shift, self.frame_(numbers).nan_to_num()[:, None], gain)  # (N, C, D)
+            scores = scores + present @ self.log_gain_.T - (z * present[:, None]).square().sum(2) / 2
+        if self.symbolic_:
+            scores = scores + table[_slots(x[:, self.symbolic_], self.starts_)].sum(1)
+        return scores
+
+    def grid(self, data: Dataset) -> Grid:
+        ridge = {"ridge": [RIDGE, 1e-3, 1e-2, 0.1, 1.0]} if data.columns.numbers else {}
+        return {**ridge, "smoothing": [0.1, 1.0, 10.0]} if data.columns.symbolic else ridge
+
+    def flexibility(self) -> tuple[float, ...]:
+        return -self.ridge, -self.smoothing

@@ -1,0 +1,112 @@
+"""Several perceptrons of one shape, stacked so that one batched product serves them all."""
+
+import itertools
+import math
+from collections.abc import Callable, Sequence
+from typing import Literal, Self
+
+import torch
+from torch import Tensor, nn
+
+from ptpattern.component import Component, Frame
+from ptpattern.dataset import Dataset
+from ptpattern.kernels.moments import Marginals
+
+Activation = Literal["relu", "gelu", "silu", "tanh", "sigmoid"]
+
+
+class Embedding(Component):
+    """What the network sees of a row.
+
+    A number is standardised and squashed, so that an outlier cannot saturate the units. A number with many values
+    also becomes `bins` ramps between its quantiles, from which the first layer can bend it into any shape. A column
+    with two values, such as a one-hot symbol, keeps a fixed step, so that its weights are the symbol's embedding.
+    """
+
+    bins: int = 0
+
+    def _fit(self, data: Dataset) -> None:
+        moments = data.total(lambda rows: Marginals.of(rows.x, rows.weight))
+        spread = moments.variance[0].sqrt()
+        ordered = data.sample(20_000).x.double().sort(0).values
+        step, values = ordered[-1] - ordered[0], 1 + (ordered.diff(dim=0) > 0).sum(0)
+        self.frame_ = Frame().place(moments.mean[0], torch.where(values == 2, step / 2, spread))
+        self.bent_ = (values > max(2, self.bins)).nonzero()[:, 0][: data.width * bool(self.bins)]
+        edges = ordered.new_zeros(len(self.bent_), self.bins + 1)
+        for row, column in enumerate(self.bent_.tolist()):
+            # Ties are thinned, or a value that most rows share would take all the bins.
+            value, count = ordered[:, column].unique_consecutive(return_counts=True)
+            mass = count.clamp(max=max(1, len(ordered) // (8 * self.bins))).cumsum(0)
+            edges[row] = value[
+                torch.searchsorted(mass, torch.linspace(1, int(mass[-1]), self.bins + 1, device=mass.device).long())
+            ]
+        edges = (edges - self.frame_.origin_[self.bent_, None]) * self.frame_.gain_[self.bent_, None]
+        self.middle_ = (edges[:, 1:] + edges[:, :-1]) / 2
+        self.slope_ = torch.where(edges.diff() > 0, 1 / edges.diff(), 0)
+
+    @property
+    def outputs(self) -> int:
+        return len(self.frame_.gain_) + self.middle_.numel()
+
+    def forward(self, x: Tensor) -> Tensor:
+        x = self.frame_(x).clamp(-1e6, 1e6)
+        squashed = x * (1 + x.square() / 9).rsqrt()
+        if not self.middle_.numel():
+            return squashed
+        ramps = ((x[:, self.bent_, None] - self.middle_.to(x.dtype)) * self.slope_.to(x.dtype)).clamp(-0.5, 0.5)
+        return torch.cat([squashed, ramps.flatten(1)], 1)
+
+
+class Network(Component):
+    """T networks that map (T, N, D), or (1, N, D) for all, to scores (T, N, C). Every parameter leads with T."""
+
+    activation: Activation = "relu"
+
+    def place(self, parameters: dict[str, Tensor]) -> Self:
+        for name, value in parameters.items():
+            setattr(self, name, nn.Parameter(value))
+        self.layers_ = len(parameters) // 2
+        return self
+
+    @staticmethod
+    def initial(widths: Sequence[int], generator: torch.Generator) -> dict[str, Tensor]:
+        """Return the random parameters of one network, on the CPU."""
+        parameters = {"gain_": torch.ones(1, widths[0], device="cpu")}
+        for layer, (inputs, outputs) in enumerate(itertools.pairwise(widths)):
+            both = (2 * torch.rand(inputs + 1, outputs, generator=generator, device="cpu") - 1) / math.sqrt(inputs)
+            parameters[f"weight{layer}_"], parameters[f"bias{layer}_"] = both[:-1], both[-1:]
+        return parameters
+
+    def _terms(self, dtype: torch.dtype) -> list[tuple[Tensor, Tensor]]:
+        weights = [getattr(self, f"weight{layer}_").to(dtype) for layer in range(self.layers_)]
+        weights[0] = weights[0] * self.gain_.mT  # a learnt gain for each input lets the network choose among them
+        return [(weight, getattr(self, f"bias{layer}_").to(dtype)) for layer, weight in enumerate(weights)]
+
+    def forward(self, x: Tensor, drop: Callable[[Tensor, int], Tensor] | None = None) -> Tensor:
+        x = x.expand(self.gain_.shape[0], -1, -1)
+        for layer, (weight, bias) in enumerate(self.derived(self._terms, x.dtype)):
+            if layer:
+                x = getattr(nn.functional, self.activation)(x)
+                x = drop(x, layer) if drop else x
+            x = torch.baddbmm(bias, x, weight)
+        return x
+
+
+class Dropout:
+    """Dropout that slides a window over one stock of masks: drawing new ones would cost as much as the layer."""
+
+    _SLACK = 2**16 + 1
+
+    def __init__(
+        self, rate: float, shape: tuple[int, int, int], generator: torch.Generator, device: torch.device
+    ) -> None:
+        kept = torch.rand(math.prod(shape) + self._SLACK, generator=generator, device="cpu") >= rate
+        self.stock, self.shape = (kept / (1 - rate)).to(device), shape
+
+    def at(self, step: int, share: slice) -> Callable[[Tensor, int], Tensor]:
+        def drop(x: Tensor, layer: int) -> Tensor:
+            start = (step * 40_503 + layer * 12_347) % self._SLACK
+            mask = self.stock[start : start + math.prod(self.shape)].view(self.shape)[:, share]
+            return (x.unflatten(0, (-1, len(mask))) * mask.to(x.dtype)).flatten(0, 1)  # the same for every fold
+
+        return drop

@@ -1,0 +1,115 @@
+"""The perceptron."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ptpattern.dataset import Dataset, Rows
+from ptpattern.errors import note
+from ptpattern.kernels.moments import Marginals
+from ptpattern.models.linear import LinearModel, standard_frame
+from ptpattern.models.model import Grid
+from ptpattern.options import Count
+from ptpattern.training.routine import Routine
+
+_ROUND = 20_000  # rows, so that small tables take many epochs in one Lightning step
+_CORRECTIONS = 50_000  # after which the default gives up on separating
+_LOOK_AHEAD = 32  # rows scored at once in search of the next mistake
+
+
+class Perceptron(LinearModel):
+    """Rosenblatt's rule: on a mistake, add the row to its own class's weights and take it from the winner's.
+
+    It ends with the first epoch that has no mistake, and `converged_` says whether there was one.
+
+    Args:
+        epochs: the most passes over the rows. By default it goes on for 50,000 corrections, and at least 5 epochs.
+        average: if mistakes remain, use the mean of the weights over all rows seen instead of the last.
+    """
+
+    epochs: Count | None = None
+    average: bool = True
+
+    tempered = True
+
+    def _fit(self, data: Dataset) -> None:
+        frame = standard_frame(data.total(lambda rows: Marginals.of(rows.x, rows.weight)))
+        rule = _Corrections(data.through(frame).cached(), self.epochs)
+        self.history_ = rule.train_now()
+        self.converged_, self.epochs_ = bool(rule.last_mistakes == 0), int(rule.epoch)
+        if not self.converged_:
+            note("the perceptron found no boundary without mistakes; the classes may not be linearly separable.")
+        both = rule.weights - rule.lag / rule.seen if self.average and not self.converged_ else rule.weights
+        self._place(frame, both[:, :-1].T, both[:, -1])
+
+    def grid(self, data: Dataset) -> Grid:
+        return {"epochs": [3, 10] if len(data) > 2000 else [3, 10, 30]}
+
+    def flexibility(self) -> tuple[float, ...]:
+        return (self.epochs or math.inf,)
+
+
+class _Corrections(Routine):
+    """Each correction depends on the one before, so the loop runs in NumPy, whose calls cost least."""
+
+    weights: Tensor
+    lag: Tensor  # the sum of each correction times the rows before it, which gives the average
+    seen: Tensor
+    epoch: Tensor
+    mistakes: Tensor
+    last_mistakes: Tensor
+
+    def __init__(self, data: Dataset, epochs: int | None) -> None:
+        self.data, self.epochs, self.round_epochs = data, epochs, max(1, _ROUND // len(data))
+        super().__init__(data.run, math.ceil((epochs or _CORRECTIONS) / self.round_epochs))
+        for name in ("weights", "lag"):
+            self.register_buffer(name, data.counts.new_zeros(len(data.classes), data.width + 1))
+        for name in ("seen", "epoch", "mistakes", "last_mistakes"):
+            self.register_buffer(name, data.counts.new_zeros(()))
+
+    def step(self, batch: Any, optimizer: Any, backward: Callable[[Tensor], None]) -> Tensor:
+        data = self.data
+        for _ in range(self.round_epochs):
+            generator = data.run.generator(4, int(self.epoch))
+            self.last_mistakes.zero_()
+            for number in torch.randperm(len(data.parts), generator=generator, device="cpu").tolist():
+                part = data.parts[number]
+                for rows in data.read(part[torch.randperm(len(part), generator=generator, device="cpu")]):
+                    self._correct(rows)
+            self.epoch += 1
+            self.mistakes += self.last_mistakes
+            spent = self.epoch >= self.epochs if self.epochs else (self.mistakes >= _CORRECTIONS) & (self.epoch >= 5)
+            if self.done.copy_(spent | (self.last_mistakes == 0)):
+                break
+        return self.last_mistakes / len(data)
+
+    def _correct(self, rows: Rows) -> None:
+        x = torch.nn.functional.pad(rows.x.double(), (0, 1), value=1).cpu().numpy()
+        y, push = rows.y.cpu().numpy(), x * rows.weights.cpu().numpy()[:, None]
+        weights = self.weights.cpu().numpy().copy()
+        corrections, start = [], 0
+        ahead = np.arange(_LOOK_AHEAD)
+        while start < len(x):
+            scores, labels = x[start : start + _LOOK_AHEAD] @ weights.T, y[start : start + _LOOK_AHEAD]
+            scores[ahead[: len(labels)], labels] -= 1e-9  # a tie is a mistake
+            winner = scores.argmax(1)
+            first = (winner != labels).argmax()
+            if winner[first] == labels[first]:
+                start += _LOOK_AHEAD
+                continue
+            start += first
+            weights[labels[first]] += push[start]
+            weights[winner[first]] -= push[start]
+            corrections.append((start, winner[first]))
+            start += 1
+        if corrections:
+            row, rival = torch.tensor(corrections, device=rows.x.device).T
+            timed = torch.from_numpy(push).to(row.device)[row] * (self.seen + row)[:, None]
+            self.lag.index_add_(0, rows.y[row], timed).index_add_(0, rival, -timed)
+        self.weights.copy_(torch.from_numpy(weights))
+        self.seen += len(x)
+        self.last_mistakes += len(corrections)

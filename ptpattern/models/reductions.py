@@ -1,0 +1,92 @@
+"""Many classes from several two-class models, and the rows that they leave ambiguous."""
+
+import itertools
+
+import torch
+from sklearn.base import clone
+from torch import Tensor, nn
+
+from ptpattern.dataset import Dataset
+from ptpattern.errors import InputError
+from ptpattern.models.logistic import Logistic
+from ptpattern.models.model import Model, Preparation
+
+
+class _Reduction(Model):
+    base: Model | None = None
+
+    tempered = True
+
+    @property
+    def preparation(self) -> Preparation:
+        return self.base.preparation if isinstance(self.base, Model) else "standardized"
+
+    def _problems(self, data: Dataset) -> list[Dataset]:
+        raise NotImplementedError
+
+    def _claims(self, margins: Tensor) -> Tensor:
+        """Return (N, C): whether the two-class decisions, taken at their word, put each row in each class."""
+        raise NotImplementedError
+
+    def _fit(self, data: Dataset) -> None:
+        base = self.base or Logistic()
+        if not base.linear:
+            raise InputError(f"{self.key()} takes a linear model as its base, such as logistic, and not {base!r}.")
+        problems = self._problems(data.cached()) if len(data.classes) > 1 else [data]
+        self.models_ = nn.ModuleList(clone(base).learn(problem) for problem in problems)
+
+    def margins(self, x: Tensor) -> Tensor:
+        """Return each two-class model's log-odds (N, models) for its second class."""
+        return torch.stack([(both := model(x))[:, -1] - both[:, 0] for model in self.models_], 1)
+
+    def ambiguous(self, x: Tensor) -> Tensor:
+        """Return (N,): whether no class, or more than one, claims the row."""
+        return self._claims(self.margins(x)).sum(1) != 1
+
+
+class OneVsRest(_Reduction):
+    """One model for each class against all others. An ambiguous row goes to the class with the largest margin.
+
+    Args:
+        base: the linear model; `Logistic()` by default.
+    """
+
+    def _problems(self, data: Dataset) -> list[Dataset]:
+        is_class = torch.eye(len(data.classes), dtype=torch.int64, device=data.run.device)
+        return [data.relabelled(label, ("rest", name)) for label, name in zip(is_class, data.classes, strict=True)]
+
+    def _claims(self, margins: Tensor) -> Tensor:
+        return margins > 0
+
+    def scores(self, x: Tensor) -> Tensor:
+        return nn.functional.logsigmoid(self.margins(x))
+
+
+class OneVsOne(_Reduction):
+    """One model for each pair of classes. A row is ambiguous unless a class wins all of its duels.
+
+    The class with most wins is chosen, and the margins settle equal counts.
+
+    Args:
+        base: the linear model; `Logistic()` by default.
+    """
+
+    def _problems(self, data: Dataset) -> list[Dataset]:
+        pairs = list(itertools.combinations(range(len(data.classes)), 2))
+        self.duels_ = torch.tensor(pairs, device=data.run.device).T.contiguous()
+        self.breadth_ += len(pairs)
+        return [data.only(pair) for pair in pairs]
+
+    def _total(self, second: Tensor) -> Tensor:
+        """Add up each class's points, given the (N, pairs) points of the second class in each duel, of 1."""
+        if len(self.seen_) == 1:
+            return second * 0
+        sides = nn.functional.one_hot(self.duels_, len(self.seen_)).to(second.dtype)
+        return (1 - second) @ sides[0] + second @ sides[1]
+
+    def _claims(self, margins: Tensor) -> Tensor:
+        return self._total((margins > 0).to(margins.dtype)) == len(self.seen_) - 1
+
+    def scores(self, x: Tensor) -> Tensor:
+        margins = self.margins(x)
+        return self._total((margins > 0).to(x.dtype)) + self._total(margins.sigmoid()) / len(self.seen_)

@@ -1,0 +1,106 @@
+"""Decision rules that a person wrote."""
+
+import math
+import operator
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ptpattern.columns import Columns, find_column, find_name
+from ptpattern.dataset import Dataset
+from ptpattern.errors import InputError, caution, suggest
+from ptpattern.models.model import Model, Preparation
+
+_ORDERS: dict[str, Callable[[Tensor, Any], Tensor]] = {
+    "<": operator.lt,
+    "<=": operator.le,
+    ">": operator.gt,
+    ">=": operator.ge,
+}
+_MEMBERSHIP = {"==": "in", "=": "in", "in": "in", "!=": "not in", "not in": "not in"}
+_FORM = "Write a rule as {class: jumbo, when: [[weight, '>', 20], [length, '>', 5]]}."
+
+
+class Rules(Model):
+    """An ordered list of rules on raw columns: the first whose conditions all hold names the class.
+
+    A gap meets no condition. Training only measures how often the rules are right, which sets the probabilities.
+
+    Args:
+        rules: each is {"class": name, "when": [[column, operator, value], ...]}, with the operators
+            <, <=, >, >=, ==, !=, in and not in.
+        otherwise: the class where no rule applies; by default the most frequent.
+    """
+
+    rules: Sequence[Any] = ()
+    otherwise: Any = None
+
+    tempered = takes_gaps = knows_every_class = True
+
+    @property
+    def preparation(self) -> Preparation:
+        return "raw"
+
+    def _fit(self, data: Dataset) -> None:
+        self.rules_ = [_compiled(rule, f"rule {number}", data) for number, rule in enumerate(self.rules, 1)]
+        common = self.otherwise is None
+        self.otherwise_ = int(data.counts.argmax()) if common else find_name(self.otherwise, data.classes, "otherwise")
+
+    def scores(self, x: Tensor) -> Tensor:
+        decided = torch.full_like(x[:, 0], self.otherwise_, dtype=torch.int64)
+        for label, conditions in reversed(self.rules_):
+            holds = torch.ones_like(decided, dtype=torch.bool)
+            for column, relation, values in conditions:
+                value, given = x[:, column], x.new_tensor(values)
+                if relation in _ORDERS:
+                    holds = holds & _ORDERS[relation](value, given[0])
+                else:
+                    member = (value[:, None] == given).any(1)
+                    holds = holds & (member if relation == "in" else ~member & ~value.isnan())
+            decided = torch.where(holds, label, decided)
+        return torch.nn.functional.one_hot(decided, len(self.seen_)).to(x.dtype)
+
+
+def _compiled(rule: Any, where: str, data: Dataset) -> list[Any]:
+    """Return the rule with its class, columns and symbols as numbers."""
+    listed = [value for key, value in rule.items() if key != "class"] if isinstance(rule, Mapping) else []
+    if len(listed) != 1 or not {"when", "if", "conditions"} & set(rule) or "class" not in rule:
+        raise InputError(f"{where} is not a class with its conditions. {_FORM}")
+    if not isinstance(listed[0], list | tuple):
+        raise InputError(f"the conditions of {where} are not a list. {_FORM}")
+    return [find_name(rule["class"], data.classes, where), [_condition(c, where, data.columns) for c in listed[0]]]
+
+
+def _condition(condition: Any, where: str, columns: Columns) -> list[Any]:
+    if isinstance(condition, Mapping) and set(condition) == {"column", "operator", "value"}:
+        condition = [condition["column"], condition["operator"], condition["value"]]
+    if not isinstance(condition, list | tuple) or len(condition) != 3:
+        raise InputError(f"{where}: {condition!r} is not a column, an operator and a value. {_FORM}")
+    name, relation, value = condition[0], str(condition[1]), condition[2]
+    column = find_column(name, columns.names, where)
+    if relation not in _ORDERS and relation not in _MEMBERSHIP:
+        raise InputError(
+            f"{where} has the unknown operator {relation!r}. {suggest(relation, [*_ORDERS, *_MEMBERSHIP])}"
+        )
+    values = list(value) if isinstance(value, list | tuple) and relation in _MEMBERSHIP else [value]
+    if symbols := columns.symbols[column]:
+        if relation in _ORDERS:
+            raise InputError(f"{where}: {name!r} holds symbols, which have no order. Use ==, !=, in or not in.")
+        return [
+            column,
+            _MEMBERSHIP[relation],
+            [_code(value, symbols, f"{where}, column {name!r},") for value in values],
+        ]
+    if not all(isinstance(value, int | float) and math.isfinite(value) for value in values):
+        raise InputError(f"{where}: {name!r} holds numbers, but {value!r} is not one. Compare it with a number.")
+    return [column, _MEMBERSHIP.get(relation, relation), values]
+
+
+def _code(value: Any, symbols: Sequence[str], where: str) -> int:
+    try:
+        return find_name(value, symbols, where, "symbol")
+    except InputError as error:  # a sound rule may name a symbol that this sample lacks
+        caution(f"{error} No row will match it.")
+        return -1
