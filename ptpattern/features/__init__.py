@@ -1,0 +1,45 @@
+"""The feature steps. A line in `FEATURES` gives one its contract tests and its name in configuration."""
+
+from ptpattern.features.feature import Feature
+from ptpattern.features.gaps import FillGaps
+from ptpattern.features.lifts import Polynomial, RadialBasis
+from ptpattern.features.projections import PCA, FisherProjection, Linear
+from ptpattern.features.scaling import Center, Log, RangeScale, RobustScale, Standardize
+from ptpattern.features.selection import DropConstant, DropIrrelevant, DropRedundant
+from ptpattern.features.signals import DCT, DFT, Filter
+from ptpattern.features.symbols import Fuzzy, OneHot, Ordinal
+
+_STEPS: list[type[Feature]] = [
+    *(OneHot, Ordinal, Fuzzy, FillGaps),
+    *(Center, Standardize, RangeScale, RobustScale, Linear, Log),
+    *(DFT, DCT, Filter),
+    *(PCA, FisherProjection),
+    *(DropConstant, DropIrrelevant, DropRedundant),
+    *(Polynomial, RadialBasis),
+]
+FEATURES = {step.key(): step for step in _STEPS}
+
+__all__ = [
+    "DCT",
+    "DFT",
+    "FEATURES",
+    "PCA",
+    "Center",
+    "DropConstant",
+    "DropIrrelevant",
+    "DropRedundant",
+    "Feature",
+    "FillGaps",
+    "Filter",
+    "FisherProjection",
+    "Fuzzy",
+    "Linear",
+    "Log",
+    "OneHot",
+    "Ordinal",
+    "Polynomial",
+    "RadialBasis",
+    "RangeScale",
+    "RobustScale",
+    "Standardize",
+]

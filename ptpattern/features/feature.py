@@ -1,0 +1,110 @@
+"""The base of all feature steps."""
+
+from collections.abc import Sequence
+from dataclasses import field
+from typing import Any, ClassVar, Literal, Self
+
+import torch
+from torch import Tensor
+
+from ptpattern.columns import Columns, find_column, folded
+from ptpattern.component import Component, as_floats, fitting
+from ptpattern.dataset import Dataset
+from ptpattern.errors import InputError
+from ptpattern.hardware import require_memory
+
+
+def named(wanted: Sequence[Any], columns: Columns, option: str) -> list[int]:
+    """Return the positions of some columns. A column of symbols stands for the columns `name=...` that encode it."""
+    positions: list[int] = []
+    for name in wanted:
+        encoded = [i for i, own in enumerate(columns.names) if folded(own).startswith(f"{folded(name)}=")]
+        positions += encoded if encoded and name not in columns.names else [find_column(name, columns.names, option)]
+    return list(dict.fromkeys(positions))
+
+
+class Feature(Component):
+    """Maps rows (N, D) to rows (N, D').
+
+    A subclass implements `_fit`, `_map` and, unless the names stay, `_outputs`; all three see the chosen columns only.
+    As many outputs as inputs take their places; otherwise the outputs follow the columns that pass by.
+
+    Args:
+        columns: the names or positions of the columns that the step acts on. By default, all that it can take.
+    """
+
+    columns: Sequence[Any] | None = field(default=None, kw_only=True)
+
+    # "mixed" steps combine columns, so gaps are filled and symbols encoded before them.
+    takes: ClassVar[Literal["numbers", "symbols", "any", "mixed"]] = "mixed"
+    affine: ClassVar[bool] = True  # whether a linear model after it is linear in the user's columns
+    changes_units_only: ClassVar[bool] = False  # whether a model that ignores units ignores the step
+
+    def _fit(self, data: Dataset) -> None:
+        """Learn nothing, unless a subclass does."""
+
+    def _map(self, x: Tensor) -> Tensor:
+        raise NotImplementedError
+
+    def _outputs(self, inputs: Columns) -> Columns:
+        return inputs
+
+    def _choose(self, columns: Columns) -> list[int]:
+        able = {"numbers": columns.numbers, "symbols": columns.symbolic}.get(self.takes, list(range(len(columns))))
+        if self.columns is None:
+            return able
+        chosen = named(self.columns, columns, f"{self.key()}: columns")
+        if unable := sorted(set(chosen) - set(able)):
+            remedy = "Put one_hot before it." if self.takes == "numbers" else "Name it in data.symbolic."
+            raise InputError(
+                f"{self.key()} takes {self.takes}, but not the column {columns.names[unable[0]]!r}. {remedy}"
+            )
+        return chosen
+
+    def learn(self, data: Dataset) -> Self:
+        self.forget()
+        chosen = self._choose(data.columns)
+        rest = sorted(set(range(data.width)) - set(chosen))
+        inputs, everything = data.columns.take(chosen), chosen == list(range(data.width))
+        self.inputs_, self.idle_ = data.width, not chosen
+        with fitting():
+            if chosen:
+                self._fit(data if everything else data.through(lambda x: x[:, chosen], inputs))
+            outputs = self._outputs(inputs) if chosen else inputs
+            result = data.columns.take(rest) + outputs
+            if not everything and chosen:
+                order = torch.tensor(rest + chosen if len(outputs) == len(chosen) else range(len(result)), device="cpu")
+                result = result.take(order.argsort().tolist())
+                self.order_ = order.argsort().to(data.run.device)
+                self.chosen_, self.rest_ = self.order_.new_tensor(chosen), self.order_.new_tensor(rest)
+        if not len(result):
+            raise InputError(f"{self.key()} leaves no column. Loosen it, or leave the step out.")
+        self.names_, self.symbols_ = list(result.names), [list(symbols) for symbols in result.symbols]
+        return self.eval()
+
+    @property
+    def columns_(self) -> Columns:
+        """What the step puts out."""
+        return Columns(tuple(self.names_), tuple(map(tuple, self.symbols_)))
+
+    def forward(self, x: Tensor) -> Tensor:
+        x = as_floats(x)
+        if x.ndim != 2 or x.shape[1] != self.inputs_:
+            raise InputError(f"x has the shape {tuple(x.shape)}, but the step takes rows of {self.inputs_} numbers.")
+        if self.idle_:
+            return x
+        if "order_" not in self._buffers:
+            return self._map(x)
+        return torch.cat([x[:, self.rest_], self._map(x[:, self.chosen_])], 1)[:, self.order_]
+
+    def transform(self, x: Any) -> Tensor:
+        """As calling the step, but with no gradient."""
+        with torch.no_grad():
+            return self(x)
+
+    def fit_transform(self, x: Any, y: Any = None) -> Tensor:
+        return self.fit(x, y).transform(x)
+
+    def _require_outputs(self, count: float, data: Dataset, remedy: str) -> None:
+        size = count * (8 * min(len(data), 2000) + 500)  # a block of rows, and each column's name
+        require_memory(size, f"{self.key()}, with {count:,.0f} outputs,", remedy, data.run.device)

@@ -1,0 +1,52 @@
+"""Filling gaps."""
+
+from typing import Literal
+
+import torch
+from torch import Tensor
+
+from ptpattern.columns import Columns
+from ptpattern.dataset import Dataset, Rows
+from ptpattern.features.feature import Feature
+from ptpattern.kernels.moments import ratio
+from ptpattern.kernels.quantiles import quantiles
+
+
+def _sums(rows: Rows) -> tuple[Tensor, Tensor, Tensor]:
+    """Return each column's weighted sum, its weight and its number of gaps."""
+    x, weight = rows.x.double(), rows.weights
+    if (total := weight @ x).isfinite().all():
+        return total, weight.sum().expand_as(total), torch.zeros_like(total)
+    return weight @ x.nan_to_num(), weight @ (~x.isnan()).double(), x.isnan().sum(0)
+
+
+class FillGaps(Feature):
+    """Puts a typical training value in each gap among numbers.
+
+    Args:
+        strategy: the column's mean or median, or zero.
+        indicators: also add a 0/1 column for each column that has gaps in training.
+    """
+
+    strategy: Literal["mean", "median", "zero"] = "mean"
+    indicators: bool = False
+
+    takes, takes_gaps = "numbers", True
+
+    def _fit(self, data: Dataset) -> None:
+        total, weight, gaps = data.total(_sums)
+        self.fill_ = ratio(total, weight) * (self.strategy == "mean")
+        if self.strategy == "median":
+            rows = data.sample(200_000)
+            self.fill_ = quantiles(rows.x, rows.weight, [0.5])[0]
+        self.marked_ = gaps.nonzero()[:, 0].tolist() if self.indicators else []
+
+    def _outputs(self, inputs: Columns) -> Columns:
+        return inputs + Columns.numeric(f"{inputs.names[position]} is missing" for position in self.marked_)
+
+    def _map(self, x: Tensor) -> Tensor:
+        # On a CPU, one sum is a cheaper way to find that there is nothing to do.
+        if not self.marked_ and x.is_cpu and not torch.compiler.is_exporting() and (total := x.sum().item()) == total:
+            return x
+        filled = torch.where(x.isnan(), self.fill_.to(x.dtype), x)
+        return torch.cat([filled, x[:, self.marked_].isnan().to(x.dtype)], 1) if self.marked_ else filled

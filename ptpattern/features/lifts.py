@@ -1,0 +1,78 @@
+"""Steps into more dimensions, where a linear model can draw a curved boundary."""
+
+import itertools
+import math
+from collections import Counter
+
+import torch
+from torch import Tensor, nn
+
+from ptpattern.columns import Columns
+from ptpattern.component import Frame
+from ptpattern.dataset import Dataset
+from ptpattern.features.feature import Feature
+from ptpattern.features.scaling import column_moments
+from ptpattern.kernels.assignment import spread_seeds
+from ptpattern.options import Count, Positive
+
+
+class Polynomial(Feature):
+    """All products of up to `degree` columns, the columns themselves first, and no constant.
+
+    Args:
+        degree: the most factors in a product.
+        interactions_only: leave out products that take a column twice.
+    """
+
+    degree: Count = 2
+    interactions_only: bool = False
+
+    affine = False
+
+    def _fit(self, data: Dataset) -> None:
+        width, degrees = data.width, range(1, min(self.degree, 1000) + 1)
+        count = sum(math.comb(width if self.interactions_only else width + n - 1, n) for n in degrees)
+        self._require_outputs(min(count, 10**18), data, "Lower degree, or put pca before it.")
+        choose = itertools.combinations if self.interactions_only else itertools.combinations_with_replacement
+        terms = [[*term, *[width] * (self.degree - n)] for n in degrees for term in choose(range(width), n)]
+        self.factors_ = torch.tensor(terms, device=data.run.device).T.contiguous()  # (degree, D'); column D is all ones
+
+    def _outputs(self, inputs: Columns) -> Columns:
+        terms = (Counter(i for i in term if i < len(inputs)) for term in self.factors_.T.tolist())
+        return Columns.numeric("*".join(inputs.names[i] + f"^{n}" * (n > 1) for i, n in term.items()) for term in terms)
+
+    def _map(self, x: Tensor) -> Tensor:
+        x = nn.functional.pad(x, (0, 1), value=1)
+        return math.prod((x[:, factor] for factor in self.factors_[1:]), start=x[:, self.factors_[0]])
+
+
+class RadialBasis(Feature):
+    """exp(-|x - centre|^2 / (2 width^2)) for centres spread over the training rows by k-means++.
+
+    Args:
+        centers: how many; at most one for each distinct row.
+        width: in the units of x. By default, the root mean squared distance from a centre to its nearest other.
+    """
+
+    centers: Count = 50
+    width: Positive | None = None
+
+    affine = False
+
+    def _fit(self, data: Dataset) -> None:
+        rows, moments = data.sample(max(10_000, 10 * self.centers)), column_moments(data)
+        count = min(self.centers, len(rows))
+        self._require_outputs(count * max(1, count / 2000), data, "Lower centers.")
+        centers = spread_seeds(rows.x, rows.weights, count, data.run.generator(9)).unique(dim=0)
+        apart = torch.cdist(centers - moments.mean, centers - moments.mean).fill_diagonal_(torch.inf).amin(1)
+        width = apart.new_tensor(self.width) if self.width else apart.nan_to_num(posinf=1).square().mean().sqrt()
+        self.frame_ = Frame().place(moments.mean[0], width.expand(data.width))
+        self.centers_ = nn.Parameter(self.frame_(centers), requires_grad=False)
+
+    def _outputs(self, inputs: Columns) -> Columns:
+        return Columns.numeric(f"rbf{n + 1}" for n in range(len(self.centers_)))
+
+    def _map(self, x: Tensor) -> Tensor:
+        z = self.frame_(x.double())
+        exponent = z @ self.centers_.T - (z.square().sum(1, keepdim=True) + self.centers_.square().sum(1)) / 2
+        return exponent.exp().to(x.dtype)

@@ -1,0 +1,135 @@
+"""Steps that multiply rows by a matrix."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import torch
+from torch import Tensor, nn
+
+from ptpattern.columns import Columns
+from ptpattern.component import Frame, as_tensor
+from ptpattern.dataset import Dataset
+from ptpattern.errors import InputError, note
+from ptpattern.features.feature import Feature
+from ptpattern.features.scaling import column_moments
+from ptpattern.hardware import block_rows, require_memory
+from ptpattern.kernels.directions import fisher_directions, upright
+from ptpattern.kernels.moments import Moments
+from ptpattern.options import Count, Fraction, Number
+
+
+@dataclass(frozen=True)
+class _Stack:
+    """Rows with the singular values and vectors of all rows added so far, and never more of them than columns."""
+
+    rows: Tensor
+
+    def __add__(self, other: Self) -> "_Stack":
+        both = torch.cat([self.rows, other.rows])
+        return _Stack(torch.linalg.qr(both, mode="r").R if len(both) > both.shape[1] else both)
+
+
+def centered_factor(data: Dataset, frame: Frame, what: str) -> Tensor:
+    """Return R, (at most D, D), with R'R the scatter of the framed rows. Forming the scatter would square the error."""
+    require_memory(48 * min(len(data), 2 * data.width) * data.width, what, "Use fewer columns.", data.run.device)
+    size = max(block_rows(data.width, data.run.device), data.width)
+    stack = data.total(lambda rows: _Stack(frame(rows.x.double()) * rows.weights.sqrt()[:, None]), size)
+    return (stack + _Stack(stack.rows[:0])).rows
+
+
+class _Projection(Feature):
+    def _place(self, frame: Frame, matrix: Tensor) -> None:
+        self.frame_, self.matrix_ = frame, nn.Parameter(matrix.contiguous(), requires_grad=False)  # (D, D')
+
+    def _map(self, x: Tensor) -> Tensor:
+        return self.frame_(x) @ self.matrix_.to(x.dtype)
+
+    def _outputs(self, inputs: Columns) -> Columns:
+        return Columns.numeric(f"{self.key().partition('_')[0]}{n + 1}" for n in range(self.matrix_.shape[1]))
+
+
+class PCA(_Projection):
+    """Principal components, by the SVD of the centred rows. `components_` is (D', D), `variances_` is (D',).
+
+    Args:
+        components: how many to keep, or the share of the variance (below 1) that they must explain. By default,
+            all that have any variance.
+        whiten: scale each to unit variance.
+    """
+
+    components: Count | Fraction | None = None
+    whiten: bool = False
+
+    def _fit(self, data: Dataset) -> None:
+        mean = column_moments(data).mean[0]
+        frame = Frame().place(mean, torch.ones_like(mean))
+        _, values, axes = torch.linalg.svd(centered_factor(data, frame, "pca"), full_matrices=False)
+        variances = values.square() / data.counts.sum()
+        real = values > 1e-13 * values[0]
+        if self.components is None:
+            kept = max(1, int(real.sum()))
+        elif self.components < 1:
+            kept = 1 + int((variances.cumsum(0) < self.components * variances.sum()).sum())
+        elif (kept := int(self.components)) > len(values):
+            note(f"pca: the data has only {len(values)} dimensions, so it keeps those and not {kept}.")
+        self.components_, self.variances_ = upright(axes[:kept].T).T.contiguous(), variances[:kept].clone()
+        scale = torch.where(real[:kept], self.variances_.rsqrt(), 0) if self.whiten else 1
+        self._place(frame, (self.components_.T * scale).clone())
+
+
+class FisherProjection(_Projection):
+    """The directions that best separate the class means, each scaled to unit variance within the classes.
+
+    Args:
+        dimensions: how many to keep; there are at most C - 1, which is the default.
+    """
+
+    dimensions: Count | None = None
+
+    def _fit(self, data: Dataset) -> None:
+        if len(data.classes) < 2:
+            raise InputError("fisher_projection needs labels of two or more classes. Without labels, use pca.")
+        require_memory(64 * data.width**2, "fisher_projection", "Put pca before it.", data.run.device)
+        moments = data.total(lambda rows: Moments.of(rows.x, rows.weight, rows.y, len(data.classes), pooled=True))
+        overall = moments.merged()
+        frame = Frame().place(overall.mean[0], overall.variance[0].sqrt())
+        self._place(frame, fisher_directions(frame.of_moments(moments)[moments.weight > 0], self.dimensions))
+
+
+class Linear(_Projection):
+    """y = scale * T (x - shift): a shift of the origin, a rotation or any matrix T, and a scaling.
+
+    Args:
+        shift: one number, or one for each column.
+        rotate: turns the plane of the first two columns anticlockwise by this many degrees.
+        scale: one number, or one for each output.
+        matrix: (D', D), applied after the rotation.
+        learnable: let fine-tuning change the map.
+    """
+
+    shift: Number | Sequence[Number] = 0.0
+    rotate: Number = 0.0
+    scale: Number | Sequence[Number] = 1.0
+    matrix: Sequence[Sequence[Number]] | None = None
+    learnable: bool = True
+
+    def _fit(self, data: Dataset) -> None:
+        require_memory(24 * data.width**2, "linear", "Use fewer columns.", data.run.device)
+        turn = torch.eye(data.width, dtype=torch.float64, device=data.run.device)
+        cos, sin = math.cos(math.radians(self.rotate)), math.sin(math.radians(self.rotate))
+        try:
+            if self.rotate:
+                turn[:2, :2] = turn.new_tensor([[cos, -sin], [sin, cos]])
+            turn = turn if self.matrix is None else as_tensor(self.matrix).to(turn) @ turn
+            shift = as_tensor(self.shift).to(turn).expand(data.width)
+            matrix = turn.T * as_tensor(self.scale).to(turn).expand(len(turn))
+        except (RuntimeError, ValueError):
+            raise InputError(f"linear: shift, rotate, scale or matrix does not fit {data.width} columns.") from None
+        self.frame_ = Frame().place(shift, torch.ones_like(shift))
+        hold = nn.Parameter if self.learnable else torch.clone
+        self.matrix_, self.bias_ = hold(matrix.contiguous()), hold(torch.zeros_like(matrix[0]))  # type: ignore[assignment]
+
+    def _map(self, x: Tensor) -> Tensor:
+        return super()._map(x) + self.bias_.to(x.dtype)

@@ -1,0 +1,139 @@
+"""Steps that drop columns. `dropped_` says which, and why, by name."""
+
+import torch
+from torch import Tensor
+
+from ptpattern.columns import Columns
+from ptpattern.component import Frame
+from ptpattern.dataset import Dataset
+from ptpattern.errors import InputError, listing, note
+from ptpattern.features.feature import Feature
+from ptpattern.features.projections import centered_factor
+from ptpattern.features.scaling import column_moments
+from ptpattern.kernels.histograms import class_histograms, overlaps
+from ptpattern.options import Count, Fraction, NonNegative, Share
+
+
+class Selector(Feature):
+    def _reasons(self, data: Dataset) -> dict[int, str]:
+        raise NotImplementedError
+
+    def _fit(self, data: Dataset) -> None:
+        reasons = self._reasons(data)
+        self.dropped_ = {data.columns.names[column]: why for column, why in sorted(reasons.items())}
+        self.kept_ = [column for column in range(data.width) if column not in reasons]
+        if len(reasons) > 5:
+            note(f"{self.key()} drops {listing(self.dropped_)}.")
+        for name, why in self.dropped_.items() if len(reasons) <= 5 else ():
+            note(f"{self.key()} drops {name!r}: {why}.")
+
+    def _outputs(self, inputs: Columns) -> Columns:
+        return inputs.take(self.kept_)
+
+    def _map(self, x: Tensor) -> Tensor:
+        return x[:, self.kept_]
+
+
+class DropConstant(Selector):
+    """Drops columns that hardly vary.
+
+    Args:
+        threshold: the variance, in the column's own unit, up to which a column of numbers counts as constant.
+    """
+
+    threshold: NonNegative = 0.0
+
+    takes, takes_gaps = "any", True
+
+    def _reasons(self, data: Dataset) -> dict[int, str]:
+        variances = zip(column_moments(data).variance[0].tolist(), data.columns.symbols, strict=True)
+        return {
+            column: f"its variance is {variance:.2g}" if variance else "it is constant"
+            for column, (variance, symbols) in enumerate(variances)
+            if variance <= (0 if symbols else self.threshold)
+        }
+
+
+class DropIrrelevant(Selector):
+    """Drops columns whose histogram is alike in all classes. A column that matters only beside another goes too.
+
+    A column's overlap is the area that a class's histogram shares with that of the other classes, for the class
+    that stands out most. `overlap_` has it for each column.
+
+    Args:
+        threshold: drop columns that overlap at least this much. By default, drop those whose histograms differ by
+            no more than chance, by a chi-squared test.
+        significance: the level of that test.
+        bins: of equal weight, for a column of numbers.
+    """
+
+    threshold: Share | None = None
+    significance: Fraction = 0.001
+    bins: Count = 8
+
+    takes, takes_gaps = "any", True
+
+    def _reasons(self, data: Dataset) -> dict[int, str]:
+        if len(data.classes) < 2:
+            raise InputError("drop_irrelevant needs labels of two or more classes. Without labels, use drop_constant.")
+        rows = data.sample(200_000)
+        bins = min(self.bins, max(2, len(rows) // (10 * len(data.classes))))
+        weight = rows.weights / rows.weights.mean()
+        tables = class_histograms(rows.x, rows.y, weight, [bool(s) for s in data.columns.symbols], bins)
+        self.overlap_, chance = map(torch.stack, zip(*map(overlaps, tables), strict=True))
+        alike = chance > self.significance if self.threshold is None else self.overlap_ >= self.threshold
+        if alike.all():
+            alike[chance.argmin()] = False  # a model needs something to look at
+        columns = alike.nonzero()[:, 0].tolist()
+        return {column: f"its class histograms overlap by {self.overlap_[column]:.0%}" for column in columns}
+
+
+class DropRedundant(Selector):
+    """Drops columns that are linear combinations of the others.
+
+    The SVD of the standardised columns gives their rank r. Then, until r are left, the column goes whose removal
+    leaves the least error when all are projected on the rest; of equals, the last.
+
+    Args:
+        tolerance: singular values below this share of the largest do not count towards the rank.
+        keep: keep this many columns instead of r.
+    """
+
+    tolerance: Fraction = 1e-5
+    keep: Count | None = None
+
+    def _reasons(self, data: Dataset) -> dict[int, str]:
+        moments = column_moments(data)
+        frame = Frame().place(moments.mean[0], moments.variance[0].sqrt())
+        _, values, axes = torch.linalg.svd(centered_factor(data, frame, "drop_redundant"))
+        values = torch.nn.functional.pad(values / values[0].clamp(min=1e-300), (0, data.width - len(values)))
+        wanted = self.keep or max(1, int((values > self.tolerance).sum()))
+        reasons, left = {}, torch.ones_like(values, dtype=torch.bool)
+        # Exact dependencies cost nothing to remove: each takes the last column that it involves.
+        null = axes[values <= 1e-7]
+        while len(null) and left.sum() > wanted:
+            reach = null.norm(dim=0) * left
+            column = int((reach > 1e-3 * reach.max()).nonzero()[-1])
+            pivot = int(null[:, column].abs().argmax())
+            null = null - null[:, column, None] / null[pivot, column] * null[pivot]
+            null = torch.cat([null[:pivot], null[pivot + 1 :]])
+            left[column] = False
+            reasons[column] = "it is a linear combination of the others" if frame.gain_[column] else "it is constant"
+        if left.sum() <= wanted:
+            return reasons
+        # With P the inverse scatter of the kept columns and B their regression weights for all columns,
+        # removing column j raises the projection error by |B_j|^2 / P_jj.
+        scatter, columns = axes.T * values.square() @ axes, left.nonzero()[:, 0]
+        inverse = torch.linalg.inv(scatter[columns][:, columns])
+        weights = inverse @ scatter[columns]
+        while left.sum() > wanted:
+            rise = torch.where(left[columns], weights.square().sum(1) / inverse.diagonal(), torch.inf)
+            j = int((rise <= rise.min() * (1 + 1e-3)).nonzero()[-1])
+            column = int(columns[j])
+            left[column] = False
+            reasons[column] = (
+                f"the others explain {1 - 1 / (inverse[j, j] * scatter[column, column]):.1%} of its variance"
+            )
+            share = inverse[:, j, None] / inverse[j, j]
+            weights, inverse = weights - share * weights[j], inverse - share * inverse[j]
+        return reasons

@@ -1,0 +1,126 @@
+"""Symbols as numbers: the lecture's three encodings."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from ptpattern.columns import Columns, find_column, find_name
+from ptpattern.dataset import Dataset, Rows
+from ptpattern.errors import InputError, listing
+from ptpattern.features.feature import Feature
+from ptpattern.hardware import require_memory
+from ptpattern.options import Number
+
+
+def _symbol_weights(data: Dataset) -> list[Tensor]:
+    """Return, for each column, the weight of each of its symbols."""
+
+    def count(rows: Rows) -> tuple[Tensor, ...]:
+        codes = rows.x.nan_to_num(-1).long().T + 1
+        sizes = map(len, data.columns.symbols)
+        return tuple(torch.bincount(code, rows.weights, size + 1)[1:] for code, size in zip(codes, sizes, strict=True))
+
+    return list(data.total(count))
+
+
+def _by_symbol(given: Mapping[Any, Any], symbols: Sequence[str], what: str) -> list[Any]:
+    """Arrange the user's values in the order of the symbols. It may name more symbols, but not fewer."""
+    found = {}
+    for name, value in given.items():
+        try:
+            found[find_name(name, symbols, what)] = value
+        except InputError:
+            continue
+    if lacking := [symbol for code, symbol in enumerate(symbols) if code not in found]:
+        raise InputError(f"{what} has no entry for {listing(lacking)}. Add one, or limit the step with columns.")
+    return [found[code] for code in range(len(symbols))]
+
+
+class OneHot(Feature):
+    """1-in-N encoding: a 0/1 column for each symbol seen in training. A gap or an unseen symbol is all zeros."""
+
+    takes, takes_gaps = "symbols", True
+
+    def _fit(self, data: Dataset) -> None:
+        seen = [weight.nonzero()[:, 0] for weight in _symbol_weights(data)]
+        self.source_ = torch.cat([torch.full_like(codes, column) for column, codes in enumerate(seen)])
+        self.code_ = torch.cat(seen)
+        require_memory(len(self.code_) * 8 * 2000, "one_hot", "Drop the columns with most symbols.", data.run.device)
+
+    def _outputs(self, inputs: Columns) -> Columns:
+        pairs = zip(self.source_.tolist(), self.code_.tolist(), strict=True)
+        return Columns.numeric(f"{inputs.names[column]}={inputs.symbols[column][code]}" for column, code in pairs)
+
+    def _map(self, x: Tensor) -> Tensor:
+        return (x[:, self.source_] == self.code_).to(x.dtype)
+
+
+class _Lookup(Feature):
+    """Replaces each symbol by a row of a table, and a gap by the mean row."""
+
+    takes, takes_gaps = "symbols", True
+
+    def _rows(self, column: int, columns: Columns, seen: Tensor) -> Sequence[Sequence[float]]:
+        raise NotImplementedError
+
+    def _fit(self, data: Dataset) -> None:
+        tables = []
+        for column, weight in enumerate(_symbol_weights(data)):
+            table = weight.new_tensor(self._rows(column, data.columns, weight > 0))
+            mean = weight @ table.nan_to_num() / weight.sum().clamp(min=1e-300)
+            tables.append(torch.cat([mean[None], torch.where(table.isnan(), mean, table)]))
+        self.table_ = nn.Parameter(torch.cat(tables), requires_grad=False)
+        self.start_ = weight.new_tensor([1, *map(len, tables[:-1])]).cumsum(0).long()
+
+    def _map(self, x: Tensor) -> Tensor:
+        return self.table_[torch.where(x.isnan(), -1, x).long() + self.start_].flatten(1).to(x.dtype)
+
+
+class Ordinal(_Lookup):
+    """Real-number encoding: each symbol becomes its rank 0, 1, 2, ... or a given number.
+
+    Args:
+        order: for each column, by name, its symbols in order or a number for each. By default they are sorted.
+    """
+
+    order: Mapping[Any, Sequence[Any] | Mapping[Any, Number]] | None = None
+
+    def _rows(self, column: int, columns: Columns, seen: Tensor) -> Sequence[Sequence[float]]:
+        orders = {
+            find_column(name, columns.names, "ordinal: order"): given for name, given in (self.order or {}).items()
+        }
+        if (given := orders.get(column)) is None:
+            return torch.where(seen, seen.cumsum(0) - 1, torch.nan)[:, None].tolist()
+        values = given if isinstance(given, Mapping) else {symbol: rank for rank, symbol in enumerate(given)}
+        return [[value] for value in _by_symbol(values, columns.symbols[column], f"ordinal: {columns.names[column]!r}")]
+
+    def _outputs(self, inputs: Columns) -> Columns:
+        return Columns.numeric(inputs.names)
+
+
+class Fuzzy(_Lookup):
+    """Fuzzy encoding: each symbol becomes its memberships of some sets, so that similar symbols lie close.
+
+    Args:
+        memberships: a list of numbers for each symbol, as in {"red": [1, 0.5, 0], "green": [0.5, 1, 0.5]}.
+            By default the step takes the columns that have any of these symbols.
+    """
+
+    memberships: Mapping[Any, Sequence[Number]] | None = None
+
+    def _choose(self, columns: Columns) -> list[int]:
+        if len({len(row) for row in (self.memberships or {}).values()} or {0, 1}) > 1:
+            raise InputError("fuzzy: memberships must give each symbol a list of numbers, all of one length.")
+        names = set(map(str, self.memberships or ()))
+        chosen = [i for i in super()._choose(columns) if self.columns is not None or names & set(columns.symbols[i])]
+        if not chosen:
+            raise InputError(f"fuzzy: no column has the symbols {listing(sorted(names))}. Check their spelling.")
+        return chosen
+
+    def _rows(self, column: int, columns: Columns, seen: Tensor) -> Sequence[Sequence[float]]:
+        return _by_symbol(self.memberships or {}, columns.symbols[column], f"fuzzy: {columns.names[column]!r}")
+
+    def _outputs(self, inputs: Columns) -> Columns:
+        return Columns.numeric(f"{name}=set {n + 1}" for name in inputs.names for n in range(self.table_.shape[1]))
