@@ -1,0 +1,108 @@
+"""Training features and model together by gradient, from their classical fit."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+import torch
+from torch import Tensor, nn
+
+from ptpattern.classifier.pipeline import in_blocks
+from ptpattern.dataset import Dataset, Rows
+from ptpattern.decision import Decision
+from ptpattern.errors import note
+from ptpattern.options import Count, Positive
+from ptpattern.training.batches import Split
+from ptpattern.training.descent import Descent, Plan
+from ptpattern.training.routine import History
+
+
+@dataclass(frozen=True)
+class Finetuning:
+    """
+    Args:
+        loss: the log loss, or the expected cost of the decisions.
+        steps: of AdamW; by default they grow with the rows, from 200 to 1,500.
+        batch_size: rows in each step.
+        learning_rate: the peak of the one cycle, for parameters of size 1.
+    """
+
+    loss: Literal["log_loss", "cost"] = "log_loss"
+    steps: Count | None = None
+    batch_size: Count = 256
+    learning_rate: Positive = 0.01
+
+    def apply(
+        self, module: nn.Sequential, fit: Callable[[Dataset], nn.Sequential], data: Dataset, decision: Decision
+    ) -> History:
+        """Tune `module` in place, for as long as helped in a rehearsal, and return the rehearsal's history.
+
+        The classical fit has seen every row, so no row can judge it fairly. The rehearsal fits and tunes a second
+        module on nine tenths of the rows, and is judged on the rest.
+        """
+        steps = self.steps or min(1500, max(200, len(data) // 16))
+        plan = Plan(steps, min(self.batch_size, len(data)), self.learning_rate)
+        split, decision = Split(data, 0), replace(decision, estimate=False)
+        held = split.held_out()
+        rehearsal = _Tuning(fit(split.kept()), split, plan, self.loss, decision, held) if held else None
+        if rehearsal is None or not rehearsal.tuned:
+            note("there is nothing to fine-tune: the model has no parameters, or too few rows to hold some out.")
+            return []
+        history = [rehearsal.review(-1), *rehearsal.train_now()]
+        start = history[0]
+        # A round counts only if its decisions cost less than the start's by more than chance would give.
+        helped = [
+            n for n, at in enumerate(history) if at["validation_loss"] < start["validation_loss"] and at["gain"] >= 0
+        ]
+        if not helped:
+            note("fine-tuning did not help on held-out rows, so the model stays as it was.")
+            return history
+        tuning = _Tuning(module, Split(data, None), plan, self.loss, decision, None)
+        tuning.rounds = min(helped, key=lambda n: history[n]["validation_loss"])
+        tuning.train_now()
+        module.eval()
+        return history
+
+
+class _Tuning(Descent):
+    def __init__(
+        self, module: nn.Sequential, split: Split, plan: Plan, loss: str, decision: Decision, held: Rows | None
+    ):
+        super().__init__([split], [0], plan)
+        self.module, self.loss, self.decision, self.held = module, loss, decision, held
+        self.model: Any = module[-1]
+        self.tuned = list((module if self.model.loosen() else self.model).parameters())
+        for parameter in self.tuned:
+            parameter.requires_grad_(True)
+        self.first_cost: Tensor | None = None
+
+    def groups(self) -> list[dict[str, Any]]:
+        # Adam's steps ignore a parameter's size, so small parameters get a slower pace.
+        sizes = (float(p.detach().square().mean().sqrt()) if p.numel() else 1 for p in self.tuned)
+        return [{"params": [p], "pace": min(1, max(0.05, 2 * size))} for p, size in zip(self.tuned, sizes, strict=True)]
+
+    def _objective(self, log_posterior: Tensor, y: Tensor) -> Tensor:
+        if self.loss == "log_loss":
+            loss = -log_posterior.gather(1, y[:, None])[:, 0]
+            return loss.clamp(max=8) + (loss - 8).clamp(min=0).log1p()  # one wild row must not steer the step
+        costs = self.decision.cost_matrix(log_posterior)
+        risk = self.decision.posterior(log_posterior, self.model.counts_).double().exp() @ costs
+        return ((-8 * risk / costs.abs().mean()).softmax(1) * costs[y]).sum(1)  # a smooth choice of the least risk
+
+    def losses(self, x: Tensor, y: Tensor, step: int) -> Tensor:
+        return self._objective(self.module.train()(x[0]), y[0])[None]
+
+    def review(self, number: int) -> dict[str, float]:
+        if self.held is None:
+            return {}
+        rows, weight = self.held, self.held.weights / self.held.weights.sum()
+        with torch.no_grad():
+            loss = self._objective(in_blocks(list(self.module.train()), rows.x, self.run.device), rows.y)
+            log_posterior = in_blocks(list(self.module.eval()), rows.x, self.run.device)
+        decided, _, rejected = self.decision.choose(self.decision.posterior(log_posterior, self.model.counts_).cpu())
+        cost = self.decision.charged(rows.y.cpu(), decided, rejected) * weight.cpu()
+        self.first_cost = cost if self.first_cost is None else self.first_cost
+        saved = self.first_cost - cost
+        gain = float(saved.sum()) - math.sqrt(float(saved.square().sum()))
+        return {"validation_loss": float(weight @ loss.double()), "validation_risk": float(cost.sum()), "gain": gain}

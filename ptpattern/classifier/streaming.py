@@ -1,0 +1,86 @@
+"""Training from a file that does not fit in memory.
+
+One pass learns the columns and the classes. A second deals the encoded rows out into parts on disk, like cards, so
+that each part is a stratified sample even of a file that is sorted by class. Fits then read a part at a time.
+"""
+
+import math
+import tempfile
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+
+from ptpattern.classifier.problem import Problem
+from ptpattern.data import Labels, Schema, Table
+from ptpattern.dataset import Rows, checked_weights
+from ptpattern.errors import InputError
+from ptpattern.hardware import CPU
+
+_PART = 2**20  # numbers
+
+
+class _Spool(Sequence[Rows]):
+    """Parts on disk. Each row is its class, weight, group and features, in float64."""
+
+    def __init__(
+        self, folder: tempfile.TemporaryDirectory[str], files: list[Path], width: int, extras: tuple[bool, bool]
+    ):
+        self.folder, self.files, self.width, self.extras = (
+            folder,
+            files,
+            width,
+            extras,
+        )  # the folder goes with the last user
+
+    def __len__(self) -> int:
+        return len(self.files)
+
+    def __getitem__(self, index: Any) -> Any:
+        if isinstance(index, slice):
+            return _Spool(self.folder, self.files[index], self.width, self.extras)
+        cells = torch.from_numpy(np.fromfile(self.files[index]).reshape(-1, 3 + self.width))
+        weighted, grouped = self.extras
+        return Rows(
+            cells[:, 3:], cells[:, 0].long(), cells[:, 1] if weighted else None, cells[:, 2].long() if grouped else None
+        )
+
+
+def streamed_problem(blocks: Callable[[], Iterator[Table]], seed: int, **roles: Any) -> Problem:
+    """Spool the tables that `blocks` yields, each time it is called."""
+    counts: Counter[str] = Counter()
+
+    def frames() -> Iterator[pd.DataFrame]:
+        for table in blocks():
+            counts.update(table.y.value_counts().to_dict() if table.y is not None else {})
+            yield table.X
+
+    schema = Schema.infer_blocks(frames(), **roles)
+    labels = Labels.of(np.repeat(np.array(list(counts), dtype=object), np.minimum(list(counts.values()), 3)))
+    width = len(schema.columns)
+    folder = tempfile.TemporaryDirectory(prefix="ptpattern-")
+    files = [Path(folder.name, str(n)) for n in range(max(5, math.ceil(counts.total() * (3 + width) / _PART)))]
+    dealt, generator = np.zeros(len(labels), dtype=np.int64), np.random.default_rng(seed)
+    for table in blocks():
+        y, weight = labels.encode(table.y).numpy(), np.ones(len(table))
+        if table.weight is not None and (weight := table.weight).any():
+            checked_weights(weight, len(table), CPU)
+        if table.groups is None:
+            group, order = np.zeros(len(y)), generator.permutation(len(y))
+            part = dealt[y] + y + pd.Series(y[order], order).groupby(y[order]).cumcount().sort_index().to_numpy()
+            dealt += np.bincount(y, minlength=len(labels))
+        else:
+            group = part = (pd.util.hash_array(table.groups.astype(str).astype(object)) >> 12).astype(np.int64)
+        cells = np.column_stack([y, weight, group, schema.encode(table.X, warn=False).numpy()])[weight > 0]
+        for number, positions in pd.Series(part[weight > 0]).groupby(part[weight > 0] % len(files)).indices.items():
+            try:
+                with files[number].open("ab") as file:
+                    file.write(cells[positions].tobytes())
+            except OSError as error:
+                raise InputError(f"cannot spool the rows to {folder.name}: {error.strerror}. Set TMPDIR.") from None
+    extras = table.weight is not None, table.groups is not None
+    return Problem(schema, labels, _Spool(folder, [file for file in files if file.exists()], width, extras))
