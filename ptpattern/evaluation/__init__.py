@@ -1,0 +1,1 @@
+"""How good a classifier is, which order it should have, and which classifier to use."""

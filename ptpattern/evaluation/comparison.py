@@ -1,0 +1,194 @@
+"""Which classifier to use: every model, each at its best order, on the same folds."""
+
+import math
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import pandas as pd
+from sklearn.base import clone
+
+from ptpattern.classifier import Classifier
+from ptpattern.errors import InputError, OutOfTime, quiet, suggest
+from ptpattern.evaluation.leaderboard import Entry, cheapest, fit_measured, ranked
+from ptpattern.evaluation.metrics import Evaluation
+from ptpattern.evaluation.selection import Candidate, Trial, candidates, correction, figures
+from ptpattern.evaluation.statistics import bayes_error_bracket
+from ptpattern.evaluation.validation import Bench, make_bench
+from ptpattern.models import MODELS
+from ptpattern.options import NonNegative, check_option
+from ptpattern.progress import progress
+
+BASELINE = "baseline"
+# Rules are not learnt, two names repeat qda, and the arg-max of C discriminants needs no reduction.
+_NOT_BY_DEFAULT = ("rules", "gaussian_map", "gaussian_ml", "one_vs_rest", "one_vs_one")
+_GENERATIVE = ("lda", "qda", "gmm", "naive_bayes")
+_SCALE_MATTERS = ("knn", "kmeans")  # those that measure distances
+_FINETUNED = 2
+
+
+@dataclass
+class Comparison:
+    """`.table` ranks the models, `.best` is the winner fitted to all rows, and `.metrics` are its figures."""
+
+    bench: Bench = field(repr=False)
+    entries: list[Entry] = field(default_factory=list, repr=False)
+    trials: dict[str, list[Trial]] = field(default_factory=dict, repr=False)  # all that each row chose from
+    fitted: dict[str, Classifier] = field(default_factory=dict, repr=False)
+    interrupted: bool = False
+
+    @cached_property
+    def table(self) -> pd.DataFrame:
+        return ranked(self.entries)[0]
+
+    @property
+    def winner(self) -> str:
+        return self.table["model"][0]
+
+    @property
+    def cheapest(self) -> str:
+        """The quickest model that is not measurably worse than the winner."""
+        return self.table["model"][cheapest(self.table)]
+
+    @property
+    def best(self) -> Classifier:
+        return self.fitted[self.winner]
+
+    @property
+    def skipped(self) -> dict[str, str]:
+        return {entry.model: entry.reason for entry in self.entries if entry.reason}
+
+    def choice(self, name: str) -> Trial:
+        return min(self.trials[name], key=lambda trial: trial.merit)
+
+    @cached_property
+    def metrics(self) -> dict[str, Any]:
+        everything = [trial for trials in self.trials.values() for trial in trials]
+        return self.choice(self.winner).evaluation.metrics | correction(everything, self.bench.run.seed)
+
+    @property
+    def corrected_accuracy(self) -> float:
+        return self.metrics["corrected_accuracy"]
+
+    @property
+    def bayes_error(self) -> list[float] | None:
+        """The bracket that the 1-NN error puts on the least possible error. It holds for very many rows only."""
+        nearest = [trial.evaluation for trial in self.trials.get("knn", ()) if trial.params.get("k") == 1]
+        errors = [1 - evaluation.headline["accuracy"] for evaluation in nearest]
+        return bayes_error_bracket(min(errors), len(self.bench.problem.labels)) if errors else None
+
+    def __repr__(self) -> str:
+        return self.table.to_string()
+
+    def add(self, name: str, options: Sequence[Candidate], deadline: float) -> None:
+        """Give a model its row, from the candidates that finish in time."""
+        trials: list[Trial] = []
+
+        def keep(index: int, evaluation: Evaluation) -> None:
+            trials.append(Trial(options[index].params, options[index].classifier, evaluation))
+
+        bench = replace(self.bench, run=replace(self.bench.run, deadline=deadline))
+        try:
+            bench.run.check_time()
+            bench.evaluate_into([option.classifier for option in options], keep)
+        except OutOfTime:
+            if not trials:
+                raise
+        best = min(trials, key=lambda trial: trial.merit)
+        self.fitted[name], resources = fit_measured(best.classifier, bench.problem)
+        self.trials[name] = trials
+        measured = figures(best.evaluation) | resources | {"orders_tried": len(trials), "orders": len(options)}
+        cost = bench.truth.summed(best.evaluation.cost)
+        self.entries.append(Entry(name, best.params, measured, cost, (len(self.entries),)))
+
+
+def _contenders(
+    template: Classifier, names: Sequence[str], done: Comparison, finetune: bool
+) -> Iterator[tuple[str, Any]]:
+    """Yield each row's name and a function that lists its candidates, the cheap ones first."""
+
+    def orders(name: str) -> list[Candidate]:
+        classifier = clone(template).set_params(model=MODELS["rules" if name == BASELINE else name]())
+        if name == "gaussian_ml" and classifier.priors is None:
+            classifier.priors = "uniform"
+        options = candidates(classifier, "auto", done.bench)
+        if name in _SCALE_MATTERS and template.features is None and done.bench.problem.schema.columns.numbers:
+            options += [
+                Candidate({**o.params, "features": "none"}, clone(o.classifier).set_params(features=[]))
+                for o in options
+            ]
+        return options
+
+    def tuned(name: str) -> list[Candidate]:
+        choice = done.choice(name)
+        return [Candidate({**choice.params, "finetune": "true"}, clone(choice.classifier).set_params(finetuning=True))]
+
+    for name in (BASELINE, *names):
+        yield name, lambda name=name: orders(name)
+    generative = sorted((name for name in _GENERATIVE if name in done.trials), key=lambda name: done.choice(name).merit)
+    for name in generative[: _FINETUNED * finetune]:
+        yield f"{name}+finetune", lambda name=name: tuned(name)
+
+
+def compare_on(
+    template: Classifier, bench: Bench, budget: float | None, models: Sequence[str] | None, finetune: bool
+) -> Comparison:
+    check_option("budget", budget, NonNegative | None)
+    check_option("models", models, Sequence[str] | None)
+    if unknown := [name for name in models or () if name not in MODELS]:
+        raise InputError(f"models names {unknown[0]!r}, which is not a model. {suggest(unknown[0], MODELS)}")
+    names = [name for name in MODELS if (name in models if models else name not in _NOT_BY_DEFAULT)]
+    template.decision(bench.problem.labels)  # a mistake here is the user's, not one model's
+    deadline = math.inf if budget is None else time.monotonic() + budget
+    result = Comparison(bench)
+    with quiet(UserWarning), progress("comparing", len(names) + 1 + _FINETUNED * finetune, bench.run.progress) as show:
+        for name, options in _contenders(template, names, result, finetune):
+            show(len(result.entries), name)
+            try:
+                if result.interrupted:
+                    raise KeyboardInterrupt
+                # The baseline and one model always run, so that there is something to compare.
+                result.add(name, options(), deadline if len(result.trials) > 1 else math.inf)
+            except OutOfTime:
+                result.entries.append(Entry(name, {}, reason=f"skipped: the budget of {budget:g} s ran out"))
+            except InputError as error:
+                if name == BASELINE:
+                    raise
+                result.entries.append(Entry(name, {}, reason=str(error)))
+            except KeyboardInterrupt:
+                if not result.entries:
+                    raise
+                result.interrupted = True
+                result.entries.append(Entry(name, {}, reason="skipped: interrupted"))
+    return result
+
+
+def compare(
+    X: Any,
+    y: Any,
+    folds: Any = "auto",
+    *,
+    budget: float | None = 120,
+    models: Sequence[str] | None = None,
+    finetune: bool = True,
+    groups: Any = None,
+    sample_weight: Any = None,
+    repeats: int = 1,
+    test_share: float = 0.2,
+    **options: Any,
+) -> Comparison:
+    """Rank every learnt model, each with its order selected, beside the most frequent class.
+
+    Ctrl-C returns the rows that are finished, with `.interrupted` set.
+
+    Args:
+        budget: seconds, after which the models that are left are skipped. None is no limit.
+        models: names from `MODELS`, instead of all.
+        finetune: also try fine-tuning the two best generative models.
+        options: of `Classifier`, such as `costs`, `features`, `device` and `seed`. The rest are `cross_validate`'s.
+    """
+    template = Classifier(**options)
+    bench = make_bench(template, X, y, folds, groups, sample_weight, repeats=repeats, test_share=test_share)
+    return compare_on(template, bench, budget, models, finetune)

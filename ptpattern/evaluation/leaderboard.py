@@ -1,0 +1,81 @@
+"""One ranked table, for `compare` and for sweeps."""
+
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from sklearn.base import clone
+
+from ptpattern.classifier import Classifier, Problem
+from ptpattern.classifier.pipeline import in_blocks
+from ptpattern.evaluation.statistics import paired_p_value
+
+_LEVEL = 0.05
+
+
+def fit_measured(classifier: Classifier, problem: Problem) -> tuple[Classifier, dict[str, Any]]:
+    """Fit a clone to all rows, and return it with what it costs to fit, to apply and to store."""
+    start = time.perf_counter()
+    fitted = clone(classifier).learn(problem)
+    seconds = time.perf_counter() - start
+    x, device = problem.parts[0].x[:2000], fitted.model_.counts_.device
+    start = time.perf_counter()
+    with torch.inference_mode():
+        in_blocks(list(fitted.module_), x, device).cpu()
+    per_row = (time.perf_counter() - start) / len(x)
+    return fitted, {"fit_seconds": seconds, "predict_seconds_per_row": per_row, "model_bytes": fitted.file_size()}
+
+
+def spelt(params: Mapping[str, Any]) -> str:
+    """Write options as they are typed on the command line."""
+    return " ".join(
+        f"{name}={value:g}" if isinstance(value, float) else f"{name}={value}" for name, value in params.items()
+    )
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A row of the leaderboard. One that failed or was skipped has only its reason."""
+
+    model: str
+    params: Mapping[str, Any]
+    figures: Mapping[str, Any] = field(default_factory=dict)  # the metrics and the resources
+    cost: np.ndarray | None = None  # summed over each independent unit
+    simplicity: tuple[Any, ...] = ()
+    reason: str = ""
+
+
+def ranked(entries: Sequence[Entry]) -> tuple[pd.DataFrame, list[int]]:
+    """Return the table, best first, and the position among `entries` of each of its rows."""
+    scored = [i for i, entry in enumerate(entries) if not entry.reason]
+    order = sorted(scored, key=lambda i: (round(entries[i].figures["risk"], 12), entries[i].simplicity))
+    best = entries[order[0]].cost if order else None
+    order += [i for i, entry in enumerate(entries) if entry.reason]
+    rows = []
+    for rank, entry in enumerate((entries[i] for i in order), 1):
+        paired = best is not None and entry.cost is not None and entry.cost.shape == best.shape
+        p = paired_p_value(entry.cost - best) if paired else None  # type: ignore[operator]
+        rows.append(
+            {
+                "rank": None if entry.reason else rank,
+                "model": entry.model,
+                "params": spelt(entry.params),
+                **entry.figures,
+                "p_value": p,
+                "differs": None if p is None else p < _LEVEL,
+                "error": entry.reason,
+            }
+        )
+    table = pd.DataFrame(rows).astype({"rank": "Int64", "differs": "boolean"})
+    last = ["p_value", "differs", "error"]
+    return table[[*table.columns.drop(last), *last]], order
+
+
+def cheapest(table: pd.DataFrame) -> int:
+    """Return the row that takes least time to fit and to score 10,000 rows, of those not measurably worse."""
+    equals = table[table["differs"].eq(False).fillna(False)]
+    return int((equals["fit_seconds"] + 1e4 * equals["predict_seconds_per_row"]).idxmin())

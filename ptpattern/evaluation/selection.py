@@ -1,0 +1,160 @@
+"""Choosing among candidates: the order of one model, or the jobs of a sweep."""
+
+import itertools
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.base import clone
+
+from ptpattern.classifier import Classifier
+from ptpattern.classifier.pipeline import fit_features
+from ptpattern.errors import InputError, quiet, suggest
+from ptpattern.evaluation.metrics import Evaluation
+from ptpattern.evaluation.statistics import corrected_accuracy
+from ptpattern.evaluation.validation import Bench, as_classifier, make_bench
+
+
+@dataclass(frozen=True)
+class Candidate:
+    params: dict[str, Any]  # what sets it apart from the others
+    classifier: Classifier
+
+
+@dataclass(frozen=True)
+class Trial:
+    params: dict[str, Any]
+    classifier: Classifier  # not fitted
+    evaluation: Evaluation
+
+    @property
+    def merit(self) -> tuple[Any, ...]:
+        """Sorts by risk, and equal risks by simplicity."""
+        return round(self.evaluation.headline["risk"], 12), *self.simplicity
+
+    @property
+    def simplicity(self) -> tuple[Any, ...]:
+        of_steps = [
+            v for name, v in self.params.items() if name.startswith("features__") and isinstance(v, int | float)
+        ]
+        model = self.classifier.chosen_model()
+        return model.key(), model.flexibility(), of_steps
+
+
+def summed(trials: Sequence[Trial]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return each trial's cost and right answers in each independent unit, simplest first, and the units' sizes."""
+    evaluations = [trial.evaluation for trial in sorted(trials, key=lambda trial: trial.simplicity)]
+    truth = evaluations[0].truth
+    cost = np.stack([truth.summed(evaluation.cost) for evaluation in evaluations])
+    return cost, np.stack([truth.summed(evaluation.right) for evaluation in evaluations]), truth.summed(1)
+
+
+def correction(trials: Sequence[Trial], seed: int) -> dict[str, Any]:
+    """Return what the metrics of the winner among these trials must add."""
+    return {"selected_from": len(trials), "corrected_accuracy": corrected_accuracy(*summed(trials), seed)}
+
+
+def figures(evaluation: Evaluation) -> dict[str, Any]:
+    """Return the columns that every ranked table has."""
+    headline = evaluation.headline
+    low, high = headline["interval"]
+    return {
+        "risk": headline["risk"],
+        "accuracy": headline["accuracy"],
+        "interval_low": low,
+        "interval_high": high,
+        "log_loss": headline["log_loss"],
+    }
+
+
+@dataclass
+class Selection:
+    """The orders that were tried: `.table`, `.best_params`, `.best` (fitted to all rows) and `.metrics`."""
+
+    bench: Bench = field(repr=False)
+    trials: list[Trial] = field(repr=False)
+
+    @cached_property
+    def winner(self) -> Trial:
+        return min(self.trials, key=lambda trial: trial.merit)
+
+    @property
+    def best_params(self) -> dict[str, Any]:
+        return self.winner.params
+
+    @cached_property
+    def best(self) -> Classifier:
+        return clone(self.winner.classifier).learn(self.bench.problem)
+
+    @cached_property
+    def table(self) -> pd.DataFrame:
+        """A row for each candidate, in the order of the grid."""
+        rows = [{**t.params, **figures(t.evaluation), "errors": int((~t.evaluation.right).sum())} for t in self.trials]
+        return pd.DataFrame(rows).assign(best=[trial is self.winner for trial in self.trials])
+
+    @cached_property
+    def metrics(self) -> dict[str, Any]:
+        """The winner's, with `selected_from` and `corrected_accuracy` if there was a choice."""
+        chosen = correction(self.trials, self.bench.run.seed) if len(self.trials) > 1 else {}
+        return self.winner.evaluation.metrics | chosen
+
+
+def candidates(classifier: Classifier, grid: Any, bench: Bench) -> list[Candidate]:
+    """Return a clone for each combination. A name is the model's option, or else the classifier's."""
+    classifier = clone(classifier).set_params(model=clone(classifier.chosen_model()))
+    model = classifier.chosen_model()
+    if isinstance(grid, str) and grid == "auto":
+        model.check()
+        with quiet():
+            grid = model.grid(fit_features(classifier.features, model.preparation, bench.problem.dataset(bench.run))[1])
+    if not isinstance(grid, Mapping):
+        raise InputError(f"select={grid!r} is not possible. Give auto, or options with values such as {{k:[1,3,5]}}.")
+    known, keys, values = classifier.get_params(), [], []
+    for name, given in grid.items():
+        path = str(name).replace(".", "__")
+        keys.append(f"model__{path}" if f"model__{path}" in known else path)
+        if keys[-1] not in known:
+            options = [key.removeprefix("model__") for key in known if "__" in key]
+            raise InputError(
+                f"select names {name!r}, which is not an option of {model.key()}. {suggest(name, options)}"
+            )
+        listed = given.tolist() if hasattr(given, "tolist") else given
+        values.append(list(listed) if isinstance(listed, list | tuple | range) else [listed])
+        if not values[-1]:
+            raise InputError(f"select has no value for {name!r}. Give some.")
+    return [
+        Candidate(dict(zip(grid, row, strict=True)), clone(classifier).set_params(**dict(zip(keys, row, strict=True))))
+        for row in itertools.product(*values)
+    ]
+
+
+def select(classifier: Classifier, grid: Any, bench: Bench) -> Selection:
+    options = candidates(classifier, grid, bench)
+    evaluations = bench.evaluate([option.classifier for option in options])
+    return Selection(bench, [Trial(o.params, o.classifier, e) for o, e in zip(options, evaluations, strict=True)])
+
+
+def select_order(
+    classifier: Classifier,
+    X: Any,
+    y: Any,
+    grid: Any = "auto",
+    folds: Any = 5,
+    *,
+    groups: Any = None,
+    sample_weight: Any = None,
+    repeats: int = 1,
+    test_share: float = 0.2,
+) -> Selection:
+    """Choose options by least cross-validated risk, with ties to the simpler order.
+
+    Args:
+        grid: the values to try for each option, as in {"k": range(1, 31)} or {"features__pca__components": [5, 10]};
+            or "auto" for the model's own grid. The other arguments are those of `cross_validate`.
+    """
+    classifier = as_classifier(classifier)
+    bench = make_bench(classifier, X, y, folds, groups, sample_weight, repeats=repeats, test_share=test_share)
+    return select(classifier, grid, bench)

@@ -1,0 +1,144 @@
+"""Dividing rows into those to learn from and those to be judged on."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from numbers import Integral
+from typing import Any, Literal
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ptpattern.classifier import Problem
+from ptpattern.dataset import Rows
+from ptpattern.errors import InputError, listing, note, quiet
+from ptpattern.options import Count, Fraction, check_option
+
+_STREAM_HELD = 4  # parts at most, so that the held-out rows of a stream fit in memory
+
+
+@dataclass(frozen=True)
+class Splits:
+    method: str
+    rows: Rows  # those that the tests index
+    tests: Sequence[Tensor]
+    trains: Sequence[Tensor | slice] | None = None  # by default, all rows but the test's
+
+    def __iter__(self) -> Iterator[tuple[Tensor | slice, Tensor]]:
+        for number, test in enumerate(self.tests):
+            if self.trains is None:
+                kept = torch.ones(len(self.rows), dtype=torch.bool, device="cpu").index_fill_(0, test, False)
+                yield kept.nonzero()[:, 0], test
+            else:
+                yield self.trains[number], test
+
+    @cached_property
+    def order(self) -> Tensor:
+        """Arranges the tests' rows, end to end, by repeat and then by position."""
+        positions, order = torch.cat(list(self.tests)).sort(stable=True)
+        repeat = torch.arange(len(order), device="cpu") - torch.searchsorted(positions, positions)
+        return order[repeat.argsort(stable=True)]
+
+    @cached_property
+    def positions(self) -> Tensor:
+        return torch.cat(list(self.tests))[self.order]
+
+
+def make_splits(problem: Problem, folds: Any, seed: int, repeats: int = 1, test_share: float = 0.2) -> Splits:
+    """Split by a number of folds, "auto", "loo", "holdout", a scikit-learn splitter or (train, test) pairs."""
+    check_option("validation.repeats", repeats, Count)
+    check_option("validation.test_share", test_share, Fraction)
+    if isinstance(folds, str):
+        check_option("validation", folds, Literal["auto", "kfold", "loo", "holdout"])
+    if problem.streamed:
+        return _streamed(problem, folds, test_share)
+    rows = problem.parts[0]
+    y, groups = rows.y.cpu().numpy(), None if rows.group is None else rows.group.cpu().numpy()
+    if not isinstance(folds, str | Integral):
+        return _given(rows, folds, y, groups)
+    if groups is not None and len(np.unique(groups)) < 2:
+        raise InputError("all rows are one group, so none can be held out. Check data.group.")
+    if folds in ("auto", "kfold"):
+        folds = 5 if folds == "kfold" or 100 <= len(y) <= 50_000 else "loo" if len(y) < 100 else "holdout"
+    generator = np.random.default_rng(seed)
+    if folds == "loo":
+        method, numbers = "loo", [np.arange(len(y)) if groups is None else groups]
+    elif folds == "holdout":
+        method, numbers = "holdout", [_held(y, groups, test_share, generator) for _ in range(repeats)]
+    else:
+        method, count = "kfold", _fold_count(int(folds), y, groups, problem.labels.names)
+        numbers = [_dealt(y, groups, count, generator) for _ in range(repeats)]
+    tests = []
+    for fold in map(torch.from_numpy, numbers):  # each row's fold, or -1
+        sizes = torch.bincount(fold + 1).tolist()
+        tests += [test for test in fold.argsort(stable=True).split(sizes)[1:] if len(test)]
+    if not tests or max(map(len, tests)) == len(y):
+        raise InputError(f"{len(y)} rows are too few to hold some out in this way. Pass validation=loo or none.")
+    return Splits(method, rows, tests)
+
+
+def _fold_count(wanted: int, y: np.ndarray, groups: np.ndarray | None, classes: Sequence[str]) -> int:
+    if wanted < 2:
+        raise InputError(f"validation.folds={wanted} is not possible. Give 2 or more, or validation=none.")
+    most, what = (len(y), "rows") if groups is None else (len(np.unique(groups)), "groups")
+    if wanted > most:
+        note(f"there are only {most} {what}, so there are {most} folds and not {wanted}.")
+    count = min(wanted, most)
+    if small := [name for name, size in zip(classes, np.bincount(y), strict=False) if size < count]:
+        note(f"there are fewer rows of {listing(small)} than the {count} folds, so their figures are rough.")
+    return count
+
+
+def _shuffled_by_class(y: np.ndarray, generator: np.random.Generator) -> np.ndarray:
+    """Return each row's place when the classes are shuffled and laid end to end."""
+    return np.lexsort((generator.random(len(y)), y)).argsort()
+
+
+def _dealt(y: np.ndarray, groups: np.ndarray | None, count: int, generator: np.random.Generator) -> np.ndarray:
+    if groups is None:
+        return _shuffled_by_class(y, generator) % count
+    # Each group, the largest first, goes to the fold that has least of its classes so far.
+    table = np.zeros((groups.max() + 1, y.max() + 1))
+    np.add.at(table, (groups, y), 1 / np.bincount(y)[y])
+    held, fold_of = np.zeros((count, table.shape[1])), np.zeros(len(table), dtype=np.int64)
+    for group in np.lexsort((generator.random(len(table)), -np.bincount(groups))):
+        fold_of[group] = np.lexsort((held.sum(1), (held @ table[group]).round(12)))[0]
+        held[fold_of[group]] += table[group]
+    return fold_of[groups]
+
+
+def _held(y: np.ndarray, groups: np.ndarray | None, share: float, generator: np.random.Generator) -> np.ndarray:
+    if groups is None:
+        place = _shuffled_by_class(y, generator)
+        return np.where(np.floor((place + 1) * share + 1e-9) > np.floor(place * share + 1e-9), 0, -1)
+    count = min(20, len(np.unique(groups)))
+    return np.where(
+        np.isin(_dealt(y, groups, count, generator), generator.permutation(count)[: max(1, round(share * count))]),
+        0,
+        -1,
+    )
+
+
+def _given(rows: Rows, folds: Any, y: np.ndarray, groups: np.ndarray | None) -> Splits:
+    try:
+        with quiet(UserWarning):
+            pairs = folds.split(np.zeros((len(y), 1)), y, groups) if hasattr(folds, "split") else folds
+            trains, tests = zip(
+                *((np.arange(len(y))[train], np.arange(len(y))[test]) for train, test in pairs), strict=True
+            )
+    except (TypeError, ValueError, IndexError) as error:
+        raise InputError(f"folds={folds!r} cannot split these rows: {error}") from None
+    if groups is not None and any(np.isin(groups[b], groups[a]).any() for a, b in zip(trains, tests, strict=True)):
+        raise InputError("these folds split a group. Give a number of folds, or a splitter such as GroupKFold.")
+    return Splits("custom", rows, list(map(torch.from_numpy, tests)), list(map(torch.from_numpy, trains)))
+
+
+def _streamed(problem: Problem, folds: Any, share: float) -> Splits:
+    if folds not in ("auto", "holdout") or len(problem.parts) < 2:
+        raise InputError("a stream is validated on one hold-out, of a large file. Pass validation=holdout or none.")
+    count = min(_STREAM_HELD, math.ceil(share * len(problem.parts) - 1e-9) or 1, len(problem.parts) - 1)
+    parts = list(problem.parts[:count])
+    rows = Rows.joined(parts, sum(map(len, parts)))
+    return Splits("holdout", rows, [torch.arange(len(rows), device="cpu")], [slice(count, None)])

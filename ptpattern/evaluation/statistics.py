@@ -1,0 +1,63 @@
+"""How sure a figure is. Rows of one unit, such as a group or the repeats of a row, are not independent."""
+
+import math
+
+import numpy as np
+from scipy.special import stdtrit
+
+_Z = 1.959963984540054  # for 95 %
+
+
+def by_unit(values: np.ndarray, unit: np.ndarray) -> np.ndarray:
+    return np.bincount(unit, values)
+
+
+def accuracy_interval(right: np.ndarray, weight: np.ndarray, unit: np.ndarray, grouped: bool) -> list[float]:
+    """Return Wilson's 95 % interval, with the number of independent rows that would be as informative."""
+    size, total = by_unit(weight, unit), weight.sum()
+    accuracy, rows, z = weight @ right / total, total**2 / (size @ size), _Z
+    if grouped and len(size) > 1:
+        variance = (
+            ((by_unit(weight * right, unit) - accuracy * size) ** 2).sum() / total**2 * len(size) / (len(size) - 1)
+        )
+        if 0 < accuracy < 1:
+            rows = min(accuracy * (1 - accuracy) / max(variance, 1e-300), total**2 / (weight @ weight))
+        z = stdtrit(len(size) - 1, 0.975)
+    middle = (accuracy + z**2 / (2 * rows)) / (1 + z**2 / rows)
+    reach = z * math.sqrt(max(accuracy * (1 - accuracy), 0) / rows + z**2 / (4 * rows**2)) / (1 + z**2 / rows)
+    return [float(np.clip(middle - reach, 0, accuracy)), float(np.clip(middle + reach, accuracy, 1))]
+
+
+def paired_p_value(difference: np.ndarray) -> float:
+    """Return the chance of so large a total if each unit's difference were as likely to have the other sign.
+
+    For errors that cost 1 this is McNemar's test.
+    """
+    difference = difference[np.abs(difference) > 1e-12]
+    if len(difference) > 200:
+        return math.erfc(abs(difference.sum()) / math.sqrt(2 * difference @ difference))
+    signs = np.random.default_rng(0).integers(0, 2, (20_000, len(difference))) * 2.0 - 1
+    return float((np.abs(signs @ difference) >= abs(difference.sum()) * (1 - 1e-9)).mean())
+
+
+def corrected_accuracy(cost: np.ndarray, right: np.ndarray, size: np.ndarray, seed: int) -> float:
+    """Return the accuracy of choosing the least cost, without the luck of the choice (Tsamardinos et al., 2018).
+
+    Each bootstrap sample of the units chooses a candidate, and the units that it left out score that candidate.
+
+    Args:
+        cost, right: (candidates, units), summed over each unit's rows; the preferred of equals comes first.
+        size: (units,).
+    """
+    generator, units = np.random.default_rng(seed), len(size)
+    draws = int(np.clip(1_000_000 // units, 50, 1000))
+    cells = generator.integers(0, units, (draws, units)) + units * np.arange(draws)[:, None]
+    drawn = np.bincount(cells.ravel(), minlength=draws * units).reshape(draws, units).astype(np.float64)
+    chosen, left_out = (drawn @ cost.T).round(9).argmin(1), drawn == 0
+    return float((right[chosen] * left_out).sum() / max((left_out @ size).sum(), 1e-300))
+
+
+def bayes_error_bracket(error: float, classes: int) -> list[float]:
+    """Return the Bayes errors that a 1-NN error allows with very many rows (Cover and Hart, 1967)."""
+    chance = (classes - 1) / classes
+    return [chance * (1 - math.sqrt(max(0, 1 - error / chance))), min(error, chance)]
