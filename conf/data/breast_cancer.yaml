@@ -1,0 +1,3 @@
+defaults: [file, _self_]
+
+name: breast_cancer

@@ -1,0 +1,24 @@
+# docs/data.md explains each option. null leaves it to the reader.
+name: null
+path: null
+test_path: null
+stream: false
+
+target: null
+group: null
+weight: null
+keep: null
+drop: null
+symbolic: null
+
+sheet: null
+encoding: null
+sep: null
+header: null
+skip: null
+decimal: null
+thousands: null
+units: null
+date_format: null
+missing: null
+rename: null

@@ -1,0 +1,7 @@
+defaults:
+  - _self_
+  - decision
+  - hydra_quiet
+
+model_path: null
+output: model.onnx

@@ -1,0 +1,3 @@
+# @package _global_
+# The model's usual preparation.
+features: null

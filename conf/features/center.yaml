@@ -1,0 +1,2 @@
+center:
+  columns: null

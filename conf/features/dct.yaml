@@ -1,0 +1,3 @@
+dct:
+  components: null
+  columns: null

@@ -1,0 +1,4 @@
+dft:
+  output: magnitude  # magnitude, power, complex
+  components: null
+  columns: null

@@ -1,0 +1,3 @@
+drop_constant:
+  threshold: 0.0
+  columns: null

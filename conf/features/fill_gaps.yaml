@@ -1,0 +1,4 @@
+fill_gaps:
+  strategy: mean  # mean, median, zero
+  indicators: false
+  columns: null

@@ -1,0 +1,3 @@
+fisher_projection:
+  dimensions: null
+  columns: null

@@ -1,0 +1,3 @@
+fuzzy:
+  memberships: null
+  columns: null

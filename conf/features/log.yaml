@@ -1,0 +1,3 @@
+log:
+  offset: 1.0
+  columns: null

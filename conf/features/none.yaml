@@ -1,0 +1,2 @@
+# No step but those that gaps and symbols need.
+{}

@@ -1,0 +1,2 @@
+one_hot:
+  columns: null

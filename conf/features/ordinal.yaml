@@ -1,0 +1,3 @@
+ordinal:
+  order: null
+  columns: null

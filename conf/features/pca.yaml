@@ -1,0 +1,4 @@
+pca:
+  components: null
+  whiten: false
+  columns: null

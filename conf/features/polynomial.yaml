@@ -1,0 +1,4 @@
+polynomial:
+  degree: 2
+  interactions_only: false
+  columns: null

@@ -1,0 +1,4 @@
+radial_basis:
+  centers: 50
+  width: null
+  columns: null

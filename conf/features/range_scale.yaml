@@ -1,0 +1,4 @@
+range_scale:
+  low: 0.0
+  high: 1.0
+  columns: null

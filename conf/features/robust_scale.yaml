@@ -1,0 +1,2 @@
+robust_scale:
+  columns: null

@@ -1,0 +1,2 @@
+standardize:
+  columns: null

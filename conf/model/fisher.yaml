@@ -1,0 +1,2 @@
+name: fisher
+dimensions: null

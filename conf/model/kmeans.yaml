@@ -1,0 +1,3 @@
+name: kmeans
+per_class: 4
+restarts: 1

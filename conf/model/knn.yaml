@@ -1,0 +1,6 @@
+name: knn
+k: 5
+weights: uniform  # uniform, distance, kernel
+metric: euclidean  # euclidean, manhattan, cosine
+ties: nearest  # nearest, first
+condense: false

@@ -1,0 +1,2 @@
+name: one_vs_one
+base: null

@@ -1,0 +1,3 @@
+name: perceptron
+epochs: null
+average: true

@@ -1,0 +1,6 @@
+name: qda
+covariance: full  # full, tied, diag, spherical
+shrinkage: 0.0
+pooling: 0.0
+ridge: 1.0e-09
+floor: 0.1

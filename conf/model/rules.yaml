@@ -1,0 +1,3 @@
+name: rules
+rules: []
+otherwise: null

@@ -1,0 +1,23 @@
+defaults:
+  - _self_
+  - decision
+  - hydra_folder
+  - data: digits
+  - features: auto
+  - model: mlp
+  - validation: auto
+  - trainer: default
+  - experiment: null
+
+select: null  # auto, or the values to try, as in {k: [1, 3, 5]}
+finetune: false
+finetuning:
+  loss: null  # log_loss or cost
+  steps: null
+  batch_size: null
+  learning_rate: null
+device: auto
+seed: 0
+output_dir: null  # a new folder in outputs/
+resume: null  # the output_dir of an interrupted run
+report: true

@@ -1,0 +1,3 @@
+from ptpattern.cli import main
+
+main()

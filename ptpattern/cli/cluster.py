@@ -1,0 +1,35 @@
+"""`ptpattern cluster`: group rows that have no labels."""
+
+import pandas as pd
+
+from ptpattern.classifier import Clusterer
+from ptpattern.cli.job import Job
+from ptpattern.cli.outputs import leave, with_context
+from ptpattern.cli.predict import beside_identifiers
+from ptpattern.data import write_table
+from ptpattern.errors import InputError
+from ptpattern.report.findings import Findings, described_data
+
+
+def run(job: Job) -> None:
+    config = job.config
+    for option in ("test_path", "stream"):
+        if config["data"][option]:
+            raise InputError(f"cluster does not take data.{option}. Leave it out; predict applies the model to a file.")
+    options = {name: config[name] for name in ("method", "k", "covariance", "restarts")}
+    clusterer, table = Clusterer(**options, **job.common()), job.table(labelled=False)
+    clusterer.fit(table.X, sample_weight=table.weight)
+    clusterer.source_, model = job.source(table.target), clusterer.model_
+    result = {
+        "format": 1,
+        "model": clusterer.method,
+        "params": options | {"k": clusterer.k_},
+        "data": described_data(clusterer, table),
+        "sizes": clusterer.centers_.iloc[:, 0].tolist(),
+        **({"distortion": model.distortion_} if clusterer.method == "kmeans" else {"bic": model.bic_}),
+        "scores": clusterer.scores_,
+    }
+    assignments = beside_identifiers(clusterer, table, clusterer.decide(table.X, probabilities=True))
+    write_table([pd.concat([assignments, table.y], axis=1)], job.folder / "assignments.csv")
+    write_table([clusterer.centers_.reset_index(allow_duplicates=True)], job.folder / "centers.csv")
+    leave(job, with_context(job, Findings("cluster", result, clusterer, table)))

@@ -1,0 +1,151 @@
+"""One job's options, and the objects that they describe."""
+
+import json
+import re
+import sys
+import warnings
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field, fields, replace
+from pathlib import Path
+from typing import Any, Self
+
+import yaml
+from omegaconf import DictConfig, OmegaConf
+
+from ptpattern.classifier import Classifier, load
+from ptpattern.data import Reading, Table, bundled, load_table
+from ptpattern.errors import Caution, InputError, Note, suggest
+from ptpattern.features import FEATURES, Feature
+from ptpattern.files import replacing
+from ptpattern.models import MODELS, Model
+from ptpattern.options import refuse_unknown
+from ptpattern.report.terminal import printable
+
+
+def _made(kinds: Mapping[str, Any], name: Any, options: Mapping[str, Any], where: str) -> Any:
+    if name not in kinds:
+        raise InputError(f"{where} names {name!r}, which is unknown. {suggest(name, kinds)}")
+    refuse_unknown(options, [option.name for option in fields(kinds[name])], f"{name}: ")
+    made = kinds[name](**options)
+    made.check()
+    return made
+
+
+def build_model(config: Mapping[str, Any] | str, where: str = "model") -> Model:
+    options = {"name": config} if isinstance(config, str) else dict(config)
+    if options.get("base"):
+        options["base"] = build_model(options["base"], "model.base")
+    if isinstance(path := options.get("rules"), str):
+        try:
+            written = yaml.safe_load(Path(path).expanduser().read_bytes())
+        except (OSError, yaml.YAMLError) as error:
+            raise InputError(f"cannot read model.rules from {path}: {' '.join(str(error).split())}") from None
+        options |= written if isinstance(written, dict) else {"rules": written}
+    return _made(MODELS, options.pop("name", None), options, where)
+
+
+def build_features(config: Any) -> list[Feature] | None:
+    """Make the steps of a mapping from each step's name to its options. A second of one kind is `pca_2`."""
+    if config is None:
+        return None
+    if not isinstance(config, Mapping) or not all(isinstance(options, Mapping | None) for options in config.values()):
+        raise InputError("features must map each step to its options, as in features.pca.components=5.")
+    return [_made(FEATURES, re.sub(r"_\d+$", "", name), options or {}, "features") for name, options in config.items()]
+
+
+@dataclass
+class Job:
+    config: dict[str, Any]
+    folder: Path
+    overrides: list[str] = field(default_factory=list)
+    in_sweep: bool = False
+    notes: list[str] = field(default_factory=list)
+    leads: bool = True  # whether this is the one process that writes
+
+    @classmethod
+    def of(cls, config: DictConfig, folder: Path, hydra: Any) -> Self:
+        plain: Any = OmegaConf.to_container(config, resolve=True)
+        return cls(
+            plain,
+            folder.relative_to(Path.cwd()) if folder.is_relative_to(Path.cwd()) else folder,
+            list(hydra.overrides.task),
+        )
+
+    @contextmanager
+    def noting(self) -> Iterator[None]:
+        """Collect notes and warnings, each once. A refusal is then the only line that the user sees."""
+
+        def collect(message: Warning | str, category: type[Warning], *place: Any, **more: Any) -> None:
+            line = f"{'note' if issubclass(category, Note) else 'warning'}: {message}"
+            if line not in self.notes:
+                self.notes.append(line)
+
+        with warnings.catch_warnings():
+            warnings.simplefilter("always", Note)
+            warnings.simplefilter("always", Caution)
+            warnings.showwarning = collect
+            yield
+
+    def tell(self) -> None:
+        for line in self.notes if self.leads else ():
+            print(printable(line), file=sys.stderr)
+
+    def reading(self, saved: Mapping[str, Any] | None = None) -> Reading:
+        given = {key: value for key, value in self.config["data"].items() if value is not None}
+        options = {key: value for key, value in given.items() if key not in ("name", "path", "test_path", "stream")}
+        refuse_unknown(options, [option.name for option in fields(Reading)], "data.")
+        return Reading(**{**(saved or {}), **options})
+
+    def table(self, labelled: bool = True) -> Table:
+        data, reading = self.config["data"], self.reading()
+        if data["path"]:
+            return load_table(data["path"], reading, labelled=labelled)
+        if reading.target not in (None, "class") or reading.group or reading.weight:
+            raise InputError(f"data={data['name']} has its own label and no groups or weights. Give data.path too.")
+        return bundled(data["name"])
+
+    def common(self) -> dict[str, Any]:
+        """Return the options that a `Classifier` and a `Clusterer` both take."""
+        config = self.config
+        trainer = {key: value for key, value in config.get("trainer", {}).items() if key != "devices"}
+        trainer |= {"precision": str(trainer.get("precision", 32)), "progress": self.leads and not self.in_sweep}
+        if "resume" in config:
+            trainer["checkpoints"] = self.checkpoints
+        features = build_features(config["features"])
+        return {
+            "features": features,
+            "device": config["device"],
+            "seed": config["seed"],
+            "trainer": trainer,
+            **self.roles(),
+        }
+
+    def roles(self) -> dict[str, Any]:
+        reading = self.reading()
+        return {"keep": reading.keep, "drop": reading.drop, "symbolic": reading.symbolic}
+
+    @property
+    def checkpoints(self) -> Path:
+        return Path(self.config["resume"] or self.folder).expanduser() / "checkpoints"
+
+    def source(self, target: str | None) -> dict[str, Any]:
+        """Return how later files are to be read."""
+        reading = replace(self.reading().for_new_files(), target=target)
+        return {key: value for key, value in vars(reading).items() if value not in (None, ())}
+
+    def saved_model(self) -> Any:
+        """Load `model_path`, with the decision that the options give."""
+        if not self.config["model_path"]:
+            raise InputError("model_path is missing. Give the model.safetensors that train wrote.")
+        model = load(self.config["model_path"], self.config.get("device", "cpu"))
+        given = {key: value for key, value in self.config["decision"].items() if value is not None}
+        if given and not isinstance(model, Classifier):
+            raise InputError("a cluster model makes no decision by cost. Leave out the decision options.")
+        return model.with_decision(**{k: None if v == "none" else v for k, v in given.items()}) if given else model
+
+    def write(self, name: str, content: str | bytes | Mapping[str, Any]) -> None:
+        if isinstance(content, Mapping):
+            content = json.dumps(content, indent=1, ensure_ascii=False) + "\n"
+        with replacing(self.folder / name) as draft:
+            draft.write_bytes(content.encode(errors="backslashreplace") if isinstance(content, str) else content)

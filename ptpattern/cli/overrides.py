@@ -1,0 +1,112 @@
+"""Between what users type and Hydra's grammar: quoting, and messages for what Hydra refuses."""
+
+import csv
+import re
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from hydra import compose, initialize_config_dir
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.override_parser.types import Quote, QuotedString
+from hydra.errors import HydraException
+from omegaconf import OmegaConf
+
+from ptpattern.errors import InputError, suggest
+
+_PACKAGE = Path(__file__).parents[1]
+CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / "conf"  # installed, or a checkout
+
+_OF_DATA = ("path", "test_path", "target", "group", "weight", "sheet", "sep", "decimal", "thousands", "date_format")
+_TEXTS = {"model_path", "output", "output_dir", "resume", *(f"data.{name}" for name in _OF_DATA)}
+_LISTS = {f"data.{name}" for name in ("keep", "drop", "symbolic", "missing", "units", "skip")}
+_TEXTS_OR_STRUCTURES = {"decision.costs", "model.rules"}
+
+
+def _quoted(text: str) -> str:
+    literal = re.sub(r"(\\*)\$\{", r"\1\1\\${", text)  # or OmegaConf would interpolate it
+    return QuotedString(literal, Quote.single).with_quotes()
+
+
+def _is_quoted(text: str) -> bool:
+    return (
+        len(text) > 1
+        and text[0] == text[-1]
+        and text[0] in "'\""
+        and text[0] not in text[1:-1].replace(f"\\{text[0]}", "")
+    )
+
+
+def protected(argument: str) -> str:
+    """Quote paths and column names, so that any character in them is just text.
+
+    >>> protected("data.path=prices (2).csv"), protected("data.drop=[size [cm], 007]")
+    ("data.path='prices (2).csv'", "data.drop=['size [cm]','007']")
+    """
+    key, equals, value = argument.partition("=")
+    name = key.lstrip("+")
+    if not equals or value == "null" or _is_quoted(value):
+        return argument
+    if name in _TEXTS or (name in _TEXTS_OR_STRUCTURES and not value.startswith(("[", "{"))):
+        return f"{key}={_quoted(value)}"
+    if name in _LISTS:
+        items = [value]
+        if value.startswith("[") and value.endswith("]"):
+            quote = '"' if re.search(r'[\[,]\s*"', value) else "'"
+            items = next(csv.reader([value[1:-1]], quotechar=quote, skipinitialspace=True))
+        return f"{key}=[{','.join(_quoted(item.strip()) for item in items)}]"
+    return argument
+
+
+def value_of(key: str, arguments: list[str]) -> Any:
+    """Return what the last override of `key` gives it, or None."""
+    given = [argument for argument in arguments if argument.lstrip("+").startswith(f"{key}=")]
+    return OverridesParser.create().parse_overrides(given[-1:])[0].value() if given else None
+
+
+def _keys(config: Any, prefix: str = "") -> Iterator[str]:
+    for key, value in config.items() if isinstance(config, Mapping) else ():
+        yield f"{prefix}{key}"
+        yield from _keys(value, f"{prefix}{key}.")
+
+
+def explained(error: Exception, command: str, arguments: list[str]) -> InputError:
+    """Find the argument that Hydra refused, and say what to type instead."""
+    groups = {
+        folder.name: sorted(file.stem for file in folder.glob("*.yaml")) for folder in CONF.iterdir() if folder.is_dir()
+    }
+    chosen, others = [], []
+    for argument in (argument for argument in arguments if not argument.startswith("-")):
+        key, equals, value = argument.lstrip("+").partition("=")
+        if not equals:
+            return InputError(f"{argument!r} is not option=value. For a file, write data.path={argument}.")
+        try:
+            sweep = OverridesParser.create().parse_overrides([argument])[0].is_sweep_override()
+        except HydraException:
+            return InputError(
+                f"cannot read {argument}. Put names in quotes inside a list, as in \"[['>50K','<=50K',5]]\"."
+            )
+        if sweep and not {"-m", "--multirun"} & set(arguments):
+            return InputError(f"{argument} has several values. Add -m to sweep over them, or write a list as [a,b].")
+        if key not in groups:
+            others.append(key)
+            continue
+        names = [name.strip() for name in value.strip("[]").split(",")]
+        if unknown := [name for name in names if name not in groups[key]]:
+            hint = (
+                "For your own file, write data.path=FILE."
+                if key == "data" and "." in value
+                else suggest(unknown[0], groups[key])
+            )
+            return InputError(f"{key}={unknown[0]} is unknown. {hint}")
+        chosen.append(f"{key}={names[-1] if sweep else value}")
+    try:
+        with initialize_config_dir(str(CONF), version_base="1.3"):
+            known = list(_keys(OmegaConf.to_container(compose(command, chosen))))
+    except HydraException:
+        return InputError(f"{command} does not take {' '.join(chosen)}. See ptpattern {command} --help.")
+    for key in (key for key in others if key not in known and not key.startswith("hydra")):
+        endings = [name for name in known if name.endswith(f".{key}")]
+        siblings = [name for name in known if name.startswith(key.partition(".")[0] + ".")]
+        return InputError(f"{key} is not an option here. {suggest(endings[0] if endings else key, siblings or known)}")
+    return InputError(" ".join(str(error).split()))

@@ -1,0 +1,82 @@
+"""Several processes on one job: joining those that torchrun or SLURM started, or starting them here."""
+
+import os
+import subprocess
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from unittest.mock import patch
+
+import torch
+import torch.distributed as dist
+
+from ptpattern.cli.job import Job
+from ptpattern.errors import InputError
+from ptpattern.hardware import choose_device
+from ptpattern.options import Count, check_option
+
+_PATIENCE = 30  # seconds for the other processes to end by themselves
+
+
+def _place(rank: int, local_rank: int, size: int, address: str, port: int) -> dict[str, str]:
+    names = "RANK", "LOCAL_RANK", "WORLD_SIZE", "MASTER_ADDR", "MASTER_PORT"
+    return dict(zip(names, map(str, (rank, local_rank, size, address, port)), strict=True))
+
+
+def _start(job: Job, stack: ExitStack) -> dict[str, str]:
+    """Return the variables that place this process, after starting the others if no launcher has."""
+    from lightning.pytorch.plugins.environments import LightningEnvironment, SLURMEnvironment
+
+    if "RANK" in os.environ:
+        return {}
+    if int(os.environ.get("SLURM_STEP_NUM_TASKS", 1)) > 1:
+        slurm = SLURMEnvironment(auto_requeue=False)
+        return _place(slurm.global_rank(), slurm.local_rank(), slurm.world_size(), slurm.main_address, slurm.main_port)
+    size, port = job.config["trainer"]["devices"], LightningEnvironment().main_port
+    check_option("trainer.devices", size, Count)
+    if choose_device(job.config["device"]).type == "cuda":
+        choose_device(f"cuda:{size - 1}")
+    threads = max(1, torch.get_num_threads() // size)
+    stack.callback(torch.set_num_threads, torch.get_num_threads())
+    torch.set_num_threads(threads)
+    local = {"OMP_NUM_THREADS": str(threads), **({"GLOO_SOCKET_IFNAME": "lo"} if sys.platform == "linux" else {})}
+    for rank in range(1, size):
+        environment = os.environ | local | _place(rank, rank, size, "127.0.0.1", port)
+        stack.push(
+            _Follower(subprocess.Popen([sys.executable, "-m", "ptpattern", "train", *job.overrides], env=environment))
+        )
+    return local | _place(0, 0, size, "127.0.0.1", port)
+
+
+class _Follower:
+    """Ends a started process when this one fails, and otherwise waits for it."""
+
+    def __init__(self, process: subprocess.Popen[bytes]) -> None:
+        self.process = process
+
+    def __call__(self, kind: type[BaseException] | None, *details: object) -> None:
+        if kind:
+            self.process.kill()
+        self.process.wait(_PATIENCE)
+
+
+@contextmanager
+def shared(job: Job) -> Iterator[None]:
+    """Within this, the job is one of a process group if `trainer=ddp` asks for that."""
+    if not job.config["trainer"]["distributed"]:
+        yield
+        return
+    with ExitStack() as stack:
+        stack.enter_context(patch.dict(os.environ, _start(job, stack)))
+        job.leads = os.environ["RANK"] == "0"
+        if cuda := choose_device(job.config["device"]).type == "cuda":
+            job.config["device"] = f"cuda:{os.environ.get('LOCAL_RANK', 0)}"
+            torch.cuda.set_device(choose_device(job.config["device"]))
+        dist.init_process_group("nccl" if cuda else "gloo")
+        stack.callback(dist.destroy_process_group)
+        try:
+            yield
+        except InputError:
+            if job.leads:
+                raise
+            raise SystemExit(2) from None  # all processes meet the same mistake, and one says so

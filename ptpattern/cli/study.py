@@ -1,0 +1,120 @@
+"""What `train`, a sweep and `compare` share: the table, its folds and the test file."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import torch
+
+from ptpattern.classifier import Classifier, Problem
+from ptpattern.classifier.streaming import streamed_problem
+from ptpattern.cli.job import Job
+from ptpattern.cli.outputs import with_context
+from ptpattern.data import Table, load_table, stream_table
+from ptpattern.errors import InputError
+from ptpattern.evaluation.metrics import Evaluation, Truth
+from ptpattern.evaluation.splits import make_splits
+from ptpattern.evaluation.validation import Bench
+from ptpattern.options import Whole, check_option
+from ptpattern.report.findings import Findings, described_data
+
+
+@dataclass
+class Study:
+    job: Job
+    template: Classifier
+    problem: Problem
+    table: Table  # all rows, or a stream's first block
+
+    @classmethod
+    def of(cls, job: Job, **options: Any) -> Self:
+        template = Classifier(**job.common(), **job.config["decision"], **options)
+        data, run = job.config["data"], template.run()
+        if data["stream"] and data["path"]:
+            first: list[Table] = []
+
+            def blocks() -> Iterator[Table]:
+                for block in stream_table(data["path"], job.reading()):
+                    first[:] = first or [block]
+                    yield block
+
+            study = cls(job, template, streamed_problem(blocks, run.seed, **job.roles()), first[0])
+        else:
+            table = job.table()
+            study = cls(job, template, template.problem(table.X, table.y, table.weight, table.groups), table)
+        template.decision(study.problem.labels)  # mistakes show now, and not after the training
+        next(study.test_blocks(), None)
+        return study
+
+    @cached_property
+    def bench(self) -> Bench | None:
+        options, run = self.job.config["validation"], self.template.run()
+        method, folds, repeats = options["method"], options["folds"], options["repeats"]
+        if method == "none":
+            return None
+        check_option("validation.folds", folds, Whole | None)
+        check_option("validation.seed", options["seed"], Whole | None)
+        if folds is not None and method not in ("auto", "kfold"):
+            raise InputError(f"validation={method} has no folds. Leave out validation.folds, or pass validation=kfold.")
+        wanted = folds if folds is not None else "kfold" if method == "auto" and repeats != 1 else method
+        seed = run.seed if options["seed"] is None else options["seed"]
+        return Bench(self.problem, make_splits(self.problem, wanted, seed, repeats, options["test_share"]), run)
+
+    def required_bench(self, what: str) -> Bench:
+        if self.bench is None:
+            raise InputError(f"{what} chooses by validation, so it cannot have validation=none. Leave that out.")
+        return self.bench
+
+    @cached_property
+    def test_table(self) -> Table | None:
+        data = self.job.config["data"]
+        if not data["test_path"] or self.problem.streamed:
+            return None
+        table = load_table(data["test_path"], self._test_reading(), like=self.problem.schema)
+        self.problem.labels.match(table.y, table.name)
+        return table
+
+    def _test_reading(self) -> Any:
+        return replace(self.job.reading(), target=self.table.target)
+
+    def test_blocks(self) -> Iterator[Table]:
+        if self.test_table is not None:
+            yield self.test_table
+        elif path := self.job.config["data"]["test_path"]:
+            yield from stream_table(path, self._test_reading(), like=self.problem.schema)
+
+    def tested(self, fitted: Classifier) -> Evaluation | None:
+        blocks = [
+            (fitted.model_posterior(b.X), b.y.to_numpy(), b.weight) for b in self.test_blocks() if b.y is not None
+        ]
+        if not blocks:
+            return None
+        own, labels, weights = zip(*blocks, strict=True)
+        y = fitted.labels_.match(np.concatenate(labels), self.test_table.name if self.test_table else "the test file")
+        weight = np.ones(len(y)) if weights[0] is None else np.concatenate(weights)
+        posterior = fitted.decision_.posterior(torch.cat(own), fitted.model_.counts_)
+        return Evaluation("test", Truth(fitted.labels_, y, np.arange(len(y)), weight), fitted.decision_, posterior)
+
+    def findings(
+        self, name: str, fitted: Classifier, resources: dict[str, Any], validation: Evaluation | None, metrics: Any
+    ) -> Findings:
+        """Score the test file, and gather all that is known of the chosen classifier."""
+        fitted.source_ = self.job.source(self.table.target)
+        test, problem, model = self.tested(fitted), self.problem, fitted.chosen_model()
+        sizes = sum(torch.bincount(part.y.cpu(), minlength=len(problem.labels)) for part in problem.parts)
+        classes = dict(zip(problem.labels.names, sizes.tolist(), strict=True))  # type: ignore[attr-defined]
+        result = {
+            "format": 1,
+            "model": name,
+            "params": {k: v.key() if hasattr(v, "key") else v for k, v in model.options().items()},
+            "features": [step.key() for step in fitted.features_ if not step.idle_],
+            "finetuned": bool(fitted.finetuning),
+            "data": described_data(fitted, self.table) | {"rows": sum(classes.values()), "classes": classes},
+            "validation": metrics,
+            "test": test and test.metrics,
+            "resources": resources | {"model_bytes": fitted.file_size()},
+        }
+        findings = Findings("train", result, fitted, self.table, validation, test, self.test_table, self.bench)
+        return with_context(self.job, findings)

@@ -1,0 +1,105 @@
+"""Sweeps. Each job leaves its result or its error in files, which are gathered when the launcher is done."""
+
+import io
+import json
+import sys
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+import yaml
+
+from ptpattern.classifier import load
+from ptpattern.cli.job import Job
+from ptpattern.cli.outputs import leave
+from ptpattern.cli.train import study_of, trained
+from ptpattern.data import write_table
+from ptpattern.errors import InputError
+from ptpattern.evaluation.leaderboard import Entry, ranked
+from ptpattern.evaluation.metrics import Evaluation
+from ptpattern.evaluation.selection import figures, summed
+from ptpattern.evaluation.statistics import corrected_accuracy
+from ptpattern.report.terminal import printable
+
+
+def run_job(job: Job, command: str, sweep: str) -> None:
+    if command != "train":
+        raise InputError(f"{command} does not sweep. Leave out -m.")
+    if job.config["trainer"]["distributed"]:
+        raise InputError("trainer=ddp and -m do not go together. Spread a sweep with hydra/launcher=joblib instead.")
+    if job.config["validation"]["method"] == "none":
+        raise InputError("a sweep ranks by validation, so it cannot have validation=none. Leave that out.")
+    job.in_sweep = True
+    record = {"sweep": sweep, "model": job.config["model"]["name"], "overrides": job.overrides, "notes": job.notes}
+    job.write("job.json", record | {"error": "the job did not finish"})
+    try:
+        with job.noting():
+            findings, selection = trained(job)
+        assert selection is not None
+        cost, right, size = summed(selection.trials)
+        winner = selection.winner.evaluation
+        arrays = io.BytesIO()
+        np.savez(
+            arrays, cost=cost, right=right, size=size, own=winner.truth.summed(winner.cost), log_proba=winner.log_proba
+        )
+        job.write("validation.npz", arrays.getvalue())
+        leave(job, findings)
+        outcome = {"figures": figures(winner) | findings.result["resources"], "chosen": findings.chosen}
+        job.write("job.json", record | outcome | {"simplicity": selection.winner.simplicity})
+    except Exception as error:  # whatever it is, the other jobs go on
+        reason = str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
+        job.write("job.json", record | {"error": " ".join(reason.split())})
+
+
+def _entries(records: Sequence[dict[str, Any]], arrays: Sequence[Any]) -> list[Entry]:
+    """A job's params are the overrides in which the jobs differ, and what its own selection chose."""
+    common = set.intersection(*(set(record["overrides"]) for record in records))
+    entries = []
+    for record, stored in zip(records, arrays, strict=True):
+        pairs = (override.lstrip("+").partition("=")[::2] for override in record["overrides"] if override not in common)
+        params = {key.removeprefix("model."): value for key, value in pairs if key != "model"} | record.get(
+            "chosen", {}
+        )
+        if "error" in record:
+            entries.append(Entry(record["model"], params, {"job": record["job"]}, reason=record["error"]))
+        else:
+            measured = record["figures"] | {"job": record["job"]}
+            entries.append(Entry(record["model"], params, measured, stored["own"], tuple(record["simplicity"])))
+    return entries
+
+
+def gather(folder: Path, sweep: str) -> int:
+    """Rank the jobs of this sweep, put the winner at the top of `folder`, and return the exit status."""
+    files = sorted(folder.glob("*/job.json"), key=lambda file: (len(file.parent.name), file))
+    records = [json.loads(file.read_bytes()) | {"job": file.parent.name} for file in files]
+    records = [record for record in records if record["sweep"] == sweep]  # the folder may have been used before
+    if not records:
+        return 0
+    arrays: list[Any] = [None if "error" in r else dict(np.load(folder / r["job"] / "validation.npz")) for r in records]
+    leaderboard, order = ranked(_entries(records, arrays))
+    best, failed = records[order[0]], [record for record in records if "error" in record]
+    if "error" in best:
+        write_table([leaderboard], folder / "leaderboard.csv")
+        raise InputError(f"every job failed. The first: {best['error']}")
+    job = Job(yaml.safe_load((folder / best["job"] / "config.yaml").read_bytes()), folder, notes=best["notes"])
+    result = json.loads((folder / best["job"] / "result.json").read_bytes())
+    with job.noting():
+        study, fitted = study_of(job), load(folder / best["job"], job.config["device"])
+        bench, posterior = study.required_bench("a sweep"), torch.from_numpy(arrays[order[0]]["log_proba"])
+        size = arrays[order[0]]["size"]
+        rivals = [stored for stored in arrays if stored and stored["size"].shape == size.shape]
+        cost, right = (np.concatenate([stored[name] for stored in rivals]) for name in ("cost", "right"))
+        corrected = corrected_accuracy(cost, right, size, bench.run.seed)
+        metrics = result["validation"] | {"selected_from": len(cost), "corrected_accuracy": corrected}
+        validation = Evaluation(bench.splits.method, bench.truth, fitted.decision_, posterior)
+        findings = study.findings(best["model"], fitted, result["resources"], validation, metrics)
+        leave(job, replace(findings, command="sweep", leaderboard=leaderboard))
+    if failed:
+        print(
+            printable(f"error: {len(failed)} of {len(records)} jobs failed. The first: {failed[0]['error']}"),
+            file=sys.stderr,
+        )
+    return int(bool(failed))

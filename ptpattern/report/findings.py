@@ -1,0 +1,49 @@
+"""All that a run has found, as the summary and the report take it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+import pandas as pd
+
+from ptpattern.classifier import Classifier, Clusterer
+from ptpattern.data import Table
+from ptpattern.evaluation.metrics import Evaluation
+from ptpattern.evaluation.validation import Bench
+
+
+@dataclass(frozen=True)
+class Findings:
+    command: Literal["train", "sweep", "compare", "cluster"]
+    result: dict[str, Any]  # as in result.json
+    estimator: Classifier | Clusterer  # fitted to all rows
+    table: Table  # the training rows; of a stream, only the first block
+    validation: Evaluation | None = None  # its positions count in `table`, unless the rows were streamed
+    test: Evaluation | None = None
+    test_table: Table | None = None  # None for a stream
+    bench: Bench | None = None
+    leaderboard: pd.DataFrame | None = None
+    orders: pd.DataFrame | None = None  # the winning model's candidates
+    chosen: Mapping[str, Any] = field(default_factory=dict)  # among those
+    notes: Sequence[str] = ()
+    config: str = ""
+    folder: Path = Path()
+    next_command: str = ""
+
+
+def described_data(estimator: Classifier | Clusterer, table: Table) -> dict[str, Any]:
+    """Say what was decided about each column."""
+    schema = estimator.schema_
+    names = schema.columns.names
+    return {
+        "source": table.name,
+        "target": table.target,
+        "rows": len(table),
+        "unlabelled": table.unlabelled,
+        "numeric": [names[position] for position in schema.columns.numbers],
+        "symbolic": [names[position] for position in schema.columns.symbolic],
+        "dates": schema.dates,
+        "ignored": schema.ignored,
+        "dropped": {name: why for step in estimator.features_ for name, why in getattr(step, "dropped_", {}).items()},
+    }
