@@ -120,8 +120,8 @@ class Splitter:
         try:
             table = pyarrow.csv.read_csv(
                 pa.py_buffer(data := text.encode()),
-                pyarrow.csv.ReadOptions(column_names=names, block_size=len(data) + 1, use_threads=False),
-                pyarrow.csv.ParseOptions(delimiter=self.sep, newlines_in_values=True, ignore_empty_lines=False),
+                pyarrow.csv.ReadOptions(column_names=names, block_size=max(len(data) // 4, 2**19, 50 * width)),
+                pyarrow.csv.ParseOptions(delimiter=self.sep, newlines_in_values='"' in text, ignore_empty_lines=False),
                 pyarrow.csv.ConvertOptions(
                     column_types=dict.fromkeys(names, pa.string()),
                     null_values=[""],
