@@ -1,0 +1,101 @@
+import json
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn import datasets
+
+import ptpattern as pp
+from ptpattern.cli import main
+
+ROOT = Path(__file__).parents[1]
+PUBLIC = ROOT.parent / "shared" / "data"
+
+
+@dataclass
+class Outcome:
+    status: int
+    out: str
+    err: str
+
+    @staticmethod
+    def result(folder="out"):
+        return json.loads(Path(folder, "result.json").read_bytes())
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, capsys):
+    """Run a command in this process, in an empty folder."""
+    monkeypatch.chdir(tmp_path)
+
+    def command(*arguments):
+        with pytest.raises(SystemExit) as stop:
+            main([str(argument) for argument in arguments])
+        return Outcome(stop.value.code, *capsys.readouterr())
+
+    return command
+
+
+@pytest.fixture(scope="session")
+def public():
+    """Read a public data set that lies beside the repository, or skip."""
+
+    def read(name, **options):
+        if not (PUBLIC / f"{name}.csv").exists():
+            pytest.skip(f"{name}.csv is not in ../shared/data")
+        return pp.read_table(PUBLIC / f"{name}.csv", "class", **options)
+
+    return read
+
+
+@pytest.fixture(scope="session")
+def eggs():
+    return ROOT / "examples" / "eggs.csv"
+
+
+@pytest.fixture
+def wine():
+    return datasets.load_wine(return_X_y=True, as_frame=True)
+
+
+@pytest.fixture
+def blobs():
+    """Three overlapping classes in four correlated columns."""
+    generator = np.random.default_rng(0)
+    y = np.repeat([0, 1, 2], [50, 40, 30])
+    return (generator.normal(size=(120, 4)) + 2.2 * np.eye(4)[y]) @ (np.eye(4) + 0.3), y
+
+
+@pytest.fixture
+def mixed(blobs):
+    """The same classes as a table with symbols, gaps and text labels."""
+    x, y = blobs
+    generator = np.random.default_rng(1)
+    X = pd.DataFrame(x, columns=["a", "b", "c", "d"])
+    X["tree"] = np.where(generator.random(120) < 0.5, np.array(["oak", "elm", "ash"])[y], generator.choice(["oak", "elm", "ash"], 120))
+    X.loc[::11, "b"] = np.nan
+    X.loc[::13, "tree"] = None
+    return X, np.array(["low", "mid", "high"])[y]
+
+
+def quick(name):
+    """Return the model of this name with options that keep a test short."""
+    options = {
+        "mlp": {"width": 16, "epochs": 12, "members": 2},
+        "perceptron": {"epochs": 5},
+        "rules": {"rules": [{"class": 1, "when": [[1, ">", 2.2]]}, {"class": 2, "when": [[2, ">", 2.2]]}]},
+    }
+    return pp.MODELS[name](**options.get(name, {}))
+
+
+@pytest.fixture(params=pp.MODELS)
+def model(request):
+    return quick(request.param)
+
+
+@pytest.fixture
+def any_labels(model):
+    """Each model, with no rule that names a class."""
+    return pp.Rules() if isinstance(model, pp.Rules) else model
