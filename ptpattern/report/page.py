@@ -1,10 +1,121 @@
-"""The HTML report."""
+"""The HTML report: one file that needs no network."""
 
-from html import escape
+import platform
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from functools import cache
+from importlib import metadata, resources
+from typing import Any
 
+import jinja2
+
+from ptpattern import __version__
+from ptpattern.classifier import Classifier, Clusterer
+from ptpattern.errors import quiet
+from ptpattern.report import figures, tables, wording
+from ptpattern.report.figures import Picture
 from ptpattern.report.findings import Findings
-from ptpattern.report.terminal import summary
+from ptpattern.report.plot.sample import Sample
+from ptpattern.report.tables import Grid
+
+Parts = Iterable[Picture | Grid]
+Outline = Iterator[tuple[str, str, Callable[[], Parts]]]  # each section's title, opening words and parts
+
+_PACKAGES = ("torch", "lightning", "numpy", "pandas", "scikit-learn", "hydra-core")
+
+
+@dataclass
+class Section:
+    title: str
+    opening: str
+    pictures: list[tuple[Picture, str]] = field(default_factory=list)  # each with its SVG
+    grids: list[Grid] = field(default_factory=list)
+    problems: list[str] = field(default_factory=list)
+
+    def fill(self, parts: Callable[[], Parts]) -> "Section":
+        """Draw the parts. The run is finished and saved by now, so a part that fails is named, and the rest go on."""
+        try:
+            for part in parts():
+                if isinstance(part, Picture):
+                    self._draw(part)
+                elif part.rows:
+                    self.grids.append(part)
+        except Exception as error:
+            self.problems.append(f"Part of this section could not be drawn ({type(error).__name__}: {error}).")
+        return self
+
+    def _draw(self, picture: Picture) -> None:
+        try:
+            self.pictures.append((picture, picture.svg()))
+        except Exception as error:
+            self.problems.append(f"'{picture.title}' could not be drawn ({type(error).__name__}: {error}).")
+
+
+def _choice(findings: Findings) -> Parts:
+    if findings.leaderboard is not None:
+        yield tables.leaderboard(findings.leaderboard)
+        yield tables.failures(findings.leaderboard)
+    yield from figures.of_choice(findings)
+
+
+def _mistakes(findings: Findings) -> Parts:
+    identifiers = findings.estimator.schema_.identifiers
+    if findings.validation and findings.bench and not findings.bench.problem.streamed:
+        yield tables.mistakes(findings.validation, findings.table, identifiers)
+    if findings.test and findings.test_table is not None:
+        yield tables.mistakes(findings.test, findings.test_table, identifiers)
+
+
+def _of_classifier(findings: Findings, classifier: Classifier) -> Outline:
+    table = findings.table
+    sample = cache(lambda: Sample.of(classifier, table.X, table.y))
+    streamed = len(table) < findings.result["data"]["rows"]
+    source = f"The plots show only the first {len(table):,} rows of the stream." * streamed
+    yield "The choice", "", lambda: _choice(findings)
+    if judged := findings.test or findings.validation:
+        rows = "the test file" if findings.test else f"validation, by {wording.method_words(findings)}"
+        opening = f"From {rows}: no row was predicted by a model that had learnt from it."
+        yield (
+            "How good",
+            opening,
+            lambda: [*figures.of_quality(judged), tables.scores(findings), tables.classes(judged)],
+        )
+    yield "Mistakes", "", lambda: _mistakes(findings)
+    yield "The model", source, lambda: figures.of_model(classifier, sample())
+    yield "Columns", source, lambda: [*figures.of_columns(classifier, sample()), tables.columns(findings)]
+
+
+def _of_clusterer(findings: Findings, clusterer: Clusterer) -> Outline:
+    def parts() -> Parts:
+        yield from figures.of_clusters(clusterer, findings.table.X)
+        yield tables.centers(clusterer)
+        if findings.table.y is not None:
+            yield tables.labels_by_cluster(clusterer, findings.table.y)
+
+    yield "Clusters", "assignments.csv has the cluster of each row.", parts
+    yield "Columns", "", lambda: [tables.columns(findings)]
+
+
+def _versions() -> dict[str, Any]:
+    versions = {"ptpattern": __version__, "Python": platform.python_version()}
+    return versions | {name: found.version for name in _PACKAGES for found in metadata.distributions(name=name)}
 
 
 def render(findings: Findings) -> str:
-    return f"<!doctype html><meta charset=utf-8><title>ptpattern</title><pre>{escape(summary(findings))}</pre>"
+    estimator = findings.estimator
+    outline = (
+        _of_classifier(findings, estimator) if isinstance(estimator, Classifier) else _of_clusterer(findings, estimator)
+    )
+    with quiet(Warning):  # such as glyphs that matplotlib lacks, and the browser has
+        sections = [Section(title, opening).fill(parts) for title, opening, parts in outline]
+    environment = jinja2.Environment(autoescape=True, trim_blocks=True, undefined=jinja2.StrictUndefined)
+    template = environment.from_string(resources.files(__package__).joinpath("page.html").read_text(encoding="utf-8"))
+    page = template.render(
+        findings=findings,
+        headline=wording.headline(findings),
+        verdicts=list(wording.verdicts(findings)),
+        advice=list(wording.advice(findings)),
+        sections=[section for section in sections if section.pictures or section.grids or section.problems],
+        versions=_versions(),
+    )
+    return page.encode(errors="backslashreplace").decode()  # a file's name need not be valid Unicode

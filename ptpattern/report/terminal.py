@@ -7,30 +7,31 @@ import pandas as pd
 
 from ptpattern.evaluation.leaderboard import spelt
 from ptpattern.report.findings import Findings
-from ptpattern.report.wording import duration, size, verdicts
+from ptpattern.report.text import cells, printable, shortened
+from ptpattern.report.wording import duration, entry_name, number, size, verdicts
 
 _WIDTH = 80
 _MOST_ROWS = 16
 
 
-def printable(text: str) -> str:
-    """Show the control characters in a user's text, instead of letting the terminal obey them."""
-    return re.sub(r"[\x00-\x1f\x7f-\x9f]", lambda found: repr(found[0])[1:-1], text)
-
-
-def _grid(columns: dict[str, list[str]], left: int = 1) -> list[str]:
-    """Lay out a table whose first `left` columns are text. The last of them gives way if the line is too long."""
-    cells = [[printable(cell) for cell in (name, *values)] for name, values in columns.items()]
-    widths = [max(map(len, column)) for column in cells]
-    widths[left - 1] -= min(max(0, sum(widths) + 2 * (len(widths) - 1) - _WIDTH), max(0, widths[left - 1] - 8))
+def _grid(columns: dict[str, list[str]]) -> list[str]:
+    """Lay out a table of names and figures. The names give way if a line is too long."""
+    table = [[printable(cell) for cell in (name, *values)] for name, values in columns.items()]
+    room, *widths = (max(map(cells, column)) for column in table)
+    room = min(room, max(8, _WIDTH - sum(widths) - 2 * len(widths)))
     lines = []
-    for row in zip(*cells, strict=True):
-        fitted = (
-            cell if len(cell) <= width else cell[: width - 2] + ".." for cell, width in zip(row, widths, strict=True)
-        )
-        padded = (c.ljust(w) if n < left else c.rjust(w) for n, (c, w) in enumerate(zip(fitted, widths, strict=True)))
-        lines.append("  ".join(padded).rstrip())
+    for name, *figures in zip(*table, strict=True):
+        name = shortened(name, room)
+        padded = (" " * (2 + width - cells(figure)) + figure for figure, width in zip(figures, widths, strict=True))
+        lines.append(name + " " * (room - cells(name)) + "".join(padded))
     return lines
+
+
+def _wrapped(text: str, first: str, later: str) -> list[str]:
+    text = re.sub(r"(?<=\d) (?=%|[mu]?s\b|[kMG]B)", "\0", printable(text))  # a number stays with its unit
+    text = "".join(letter + "\1" * (cells(letter) > 1) for letter in text)  # a wide letter counts twice
+    lines = textwrap.wrap(text, _WIDTH, initial_indent=first, subsequent_indent=later, break_on_hyphens=False)
+    return [line.replace("\0", " ").replace("\1", "") for line in lines]
 
 
 def _scores(table: pd.DataFrame) -> dict[str, list[str]]:
@@ -47,7 +48,7 @@ def _leaderboard(table: pd.DataFrame) -> list[str]:
     scored = table[table["error"] == ""]
     shown = scored[:_MOST_ROWS]
     names = [
-        f"{'*' if worse else ' '} {name} {params}"
+        f"{'*' if worse else ' '} {entry_name(name, params)}"
         for name, params, worse in shown[["model", "params", "differs"]].fillna(False).to_numpy()
     ]
     costs = {
@@ -59,8 +60,8 @@ def _leaderboard(table: pd.DataFrame) -> list[str]:
     lines += ["* measurably worse than the winner, by a paired test"] * bool(shown["differs"].any())
     lines += [f"({len(scored) - len(shown)} more rows are in leaderboard.csv)"] * (len(scored) > len(shown))
     for reason, rows in table[table["error"] != ""].groupby("error", sort=False):
-        which = ", ".join(f"{name} {params}".strip() for name, params in rows[["model", "params"]].to_numpy())
-        lines += textwrap.wrap(printable(f"{which}: {reason}"), _WIDTH, subsequent_indent="  ")
+        which = ", ".join(entry_name(name, params) for name, params in rows[["model", "params"]].to_numpy())
+        lines += _wrapped(f"No result for {which}: {reason}", "", "  ")
     return lines
 
 
@@ -71,11 +72,15 @@ def _orders(findings: Findings, table: pd.DataFrame) -> list[str]:
     return _grid({"order": names, **_scores(shown)}) + rest
 
 
+def _center_cell(value: object) -> str:
+    if isinstance(value, float):
+        return number(value) if abs(value) < 1e7 else f"{value:.3g}"
+    return shortened(re.sub(r"(?<=^\d{4}-\d\d-\d\d) [\d:]+$", "", str(value)), 10)  # a date without its time
+
+
 def _centers(table: pd.DataFrame) -> list[str]:
     shown = table.iloc[:6, 1 : _MOST_ROWS + 1]
-    columns = {
-        f"#{k}": [f"{v:.4g}" if isinstance(v, float) else str(v)[:10] for v in row] for k, row in shown.iterrows()
-    }
+    columns = {f"#{k}": [_center_cell(value) for value in row] for k, row in shown.iterrows()}
     rest = ["(the rest is in centers.csv)"] * (shown.shape != table.iloc[:, 1:].shape)
     return _grid({"centre": list(shown.columns), **columns}) + rest
 
@@ -89,9 +94,7 @@ def summary(findings: Findings) -> str:
     elif findings.command == "cluster":
         lines += [*_centers(findings.estimator.centers_), ""]  # type: ignore[union-attr]
     for heading, text in verdicts(findings):
-        text = re.sub(r"(?<=\d) (?=%|[mu]?s\b|[kMG]B)", "\0", printable(text))  # a number stays with its unit
-        wrapped = textwrap.wrap(text, _WIDTH, initial_indent=f"{heading:<13}", subsequent_indent=" " * 13)
-        lines += [line.replace("\0", " ") for line in wrapped]
+        lines += _wrapped(text, f"{heading:<13}", " " * 13)
     page = findings.folder / "report.html"
     lines.append(printable(f"{'Saved in':<13}{findings.folder}" + " (open report.html)" * page.exists()))
     return "\n".join([*lines, "", "To predict with this model:", f"  {printable(findings.next_command)}"])

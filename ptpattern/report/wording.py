@@ -3,8 +3,11 @@
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
+
 from ptpattern.errors import listing
 from ptpattern.evaluation.leaderboard import spelt
+from ptpattern.evaluation.metrics import Evaluation
 from ptpattern.report.findings import Findings
 
 
@@ -19,6 +22,19 @@ def counted(number: float, noun: str, plural: str | None = None) -> str:
 def percent(share: float) -> str:
     """One decimal, or as many as it takes not to round a few errors away."""
     return f"{100 * share:.{1 if share < 0.9995 or share == 1 else 3}f} %"
+
+
+def number(value: float) -> str:
+    """
+    >>> number(3.14159), number(2008.0), number(123456.7), number(1e20)
+    ('3.142', '2008', '123,457', '1e+20')
+    """
+    return f"{value:,.0f}" if 9999 < abs(value) < 1e12 else f"{value:.4g}"
+
+
+def entry_name(model: str, params: str) -> str:
+    """Name a row of the leaderboard, without saying twice that it is fine-tuned."""
+    return f"{model} {params.replace('finetune=true', '') if model.endswith('+finetune') else params}".strip()
 
 
 def duration(seconds: float) -> str:
@@ -72,6 +88,50 @@ def score_line(metrics: dict[str, Any], by_cost: bool) -> str:
     return line + f" {counted(metrics['rejected'], 'row')} rejected." * bool(metrics["rejected"])
 
 
+def _yardstick(validation: Evaluation, result: dict[str, Any], by_cost: bool) -> str:
+    """Say what can be had without looking at a row."""
+    if not by_cost:
+        common = max(result["data"]["classes"].values()) / result["data"]["rows"]
+        return f"always naming the commonest class would get {percent(common)}."
+    truth, decision = validation.truth, validation.decision
+    shares = np.bincount(truth.y.numpy(), truth.weight, len(truth.labels)) / truth.weight.sum()
+    risk = min(shares @ decision.cost_matrix(validation.posterior).numpy())
+    risk = risk if decision.reject_cost is None else min(risk, decision.reject_cost)
+    return f"treating all rows alike would at best have a risk of {risk:.3g}."
+
+
+def _by_cost(findings: Findings) -> bool:
+    decision = findings.estimator.decision_  # type: ignore[union-attr]
+    return decision.costs is not None or decision.reject_cost is not None
+
+
+def headline(findings: Findings) -> str:
+    """The answer in one line, by the figure that choosing has flattered least."""
+    result = findings.result
+    if findings.command == "cluster":
+        return f"{counted(result['data']['rows'], 'row')} in {counted(len(result['sizes']), 'cluster')}"
+    name, metrics = result["model"] + "+finetune" * result["finetuned"], result["test"] or result["validation"]
+    if not metrics:
+        return f"{name} is fitted, but not validated"
+    subject = name if findings.leaderboard is None else f"{name} wins, and"
+    if _by_cost(findings):
+        return f"{subject} has a risk of {metrics['risk']:.3g} a row"
+    if result["test"]:
+        return f"{subject} gets {percent(metrics['accuracy'])} of the test rows right"
+    return f"{subject} should get about {percent(metrics.get('corrected_accuracy', metrics['accuracy']))} right"
+
+
+def advice(findings: Findings) -> Iterator[str]:
+    """Yield what else may be worth running."""
+    if findings.command == "cluster":
+        yield "Run cluster again with another k or method to see whether the groups hold."
+        return
+    if findings.command != "compare":
+        yield "To see whether another model does better, run compare on the same data."
+    if not _by_cost(findings):
+        yield "If some errors cost more than others, add decision.costs; that needs no new training."
+
+
 def verdicts(findings: Findings) -> Iterator[tuple[str, str]]:
     """Yield a heading and a few sentences for each thing that the reader needs to know."""
     result = findings.result
@@ -79,13 +139,14 @@ def verdicts(findings: Findings) -> Iterator[tuple[str, str]]:
     if findings.command == "cluster":
         yield from _cluster_verdicts(result)
         return
-    decision = findings.estimator.decision_  # type: ignore[union-attr]
-    by_cost = decision.costs is not None or decision.reject_cost is not None
+    by_cost = _by_cost(findings)
     yield "Model" if findings.leaderboard is None else "Winner", model_line(findings)
-    if validation := result["validation"]:
-        common = max(result["data"]["classes"].values()) / result["data"]["rows"]
+    if findings.validation is None:
+        yield "Validation", "None was asked for." + " How good the model is remains unknown." * (not result["test"])
+    else:
+        validation = result["validation"]
         line = f"{score_line(validation, by_cost)} That is by {method_words(findings)};"
-        yield "Validation", f"{line} always naming the commonest class would get {percent(common)}."
+        yield "Validation", f"{line} {_yardstick(findings.validation, result, by_cost)}"
         if "corrected_accuracy" in validation:
             luck = f"The best of {validation['selected_from']} candidates may have been lucky"
             yield (
@@ -114,13 +175,15 @@ def verdicts(findings: Findings) -> Iterator[tuple[str, str]]:
 def _cluster_verdicts(result: dict[str, Any]) -> Iterator[tuple[str, str]]:
     kmeans, sizes, tried = result["model"] == "kmeans", result["sizes"], list(result["scores"])
     method = "k-means" if kmeans else "a Gaussian mixture"
-    listed = ", ".join(f"{rows:,}" for rows in sizes[:20]) + ", ..." * (len(sizes) > 20)
+    *first, last = (f"{rows:,}" for rows in sizes)
+    listed = " and ".join(filter(None, [", ".join(first), last]))
+    listed = listed if len(sizes) <= 12 else f"{min(sizes):,} to {max(sizes):,}"
     yield "Clusters", f"{counted(len(sizes), 'cluster')} by {method}, of {listed} rows."
     if tried:
         rule = "the best ratio of between- to within-cluster scatter" if kmeans else "the least BIC"
         yield "Choice", f"Of k = {tried[0]} to {tried[-1]}, this has {rule}."
     yield (
-        ("Distortion", f"{result['distortion']:,.6g}, after the feature steps.")
+        ("Distortion", f"{result['distortion']:,.6g}: the sum of squared distances to the centres, after the features.")
         if kmeans
-        else ("BIC", f"{result['bic']:,.6g}")
+        else ("BIC", f"{result['bic']:,.6g}. Less is better, on the same rows and features.")
     )

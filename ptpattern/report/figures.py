@@ -1,0 +1,132 @@
+"""Which plots a report has, and what it says under each."""
+
+import io
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import matplotlib
+import pandas as pd
+from matplotlib.figure import Figure
+
+from ptpattern.classifier import Classifier, Clusterer
+from ptpattern.evaluation.metrics import Evaluation
+from ptpattern.report import plot
+from ptpattern.report.findings import Findings
+from ptpattern.report.plot import columns, maps
+from ptpattern.report.plot.quality import MOST_CLASSES
+from ptpattern.report.plot.ranking import MOST_MODELS
+from ptpattern.report.plot.sample import Sample
+from ptpattern.report.plot.style import GREY, INK
+from ptpattern.report.wording import percent
+
+_WIDTH = 4.5  # inches; the text is still legible when a phone scales this down
+_SETTINGS = {
+    "svg.fonttype": "none",  # text stays text, and the browser finds a font for any script
+    "svg.hashsalt": "ptpattern",
+    "font.sans-serif": ["DejaVu Sans", "Verdana"],
+    "font.size": 9.5,
+    "savefig.dpi": 150,
+    "axes.edgecolor": GREY,
+    "axes.formatter.useoffset": False,
+    "text.color": INK,
+}
+
+
+@dataclass(frozen=True)
+class Picture:
+    title: str
+    caption: str
+    draw: Callable[..., Any]  # takes `ax`
+    height: float = 3.3
+
+    def svg(self) -> str:
+        """Draw it as an element of the page. The user's matplotlib settings neither count nor change."""
+        defaults = {name: value for name, value in matplotlib.rcParamsDefault.items() if name != "backend"}
+        with matplotlib.rc_context(defaults | _SETTINGS):  # type: ignore[arg-type]
+            figure, stream = Figure((_WIDTH, self.height), layout="constrained"), io.StringIO()
+            self.draw(ax=figure.add_subplot())
+            figure.savefig(stream, format="svg", metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"]))
+        svg = stream.getvalue()
+        svg = re.sub(r' xmlns(:\w+)?="[^"]*"', "", svg[svg.index("<svg") :], count=2)
+        return re.sub(r'\n\s*(?=<)|(?<=<g) id="\w+_\d+"', "", svg)  # each figure numbers its groups alike
+
+
+def _tall(lines: int) -> float:
+    """Return the height for so many named lines."""
+    return max(3.3, 1.1 + 0.135 * min(lines, MOST_CLASSES))
+
+
+def _swept_orders(leaderboard: pd.DataFrame) -> pd.DataFrame | None:
+    """Return a sweep over the options of one model as a table of orders."""
+    scored = leaderboard[leaderboard["error"] == ""]
+    options = pd.DataFrame([dict(re.findall(r"(\S+?)=(.*?)(?= \S+=|$)", params)) for params in scored["params"]])
+    if scored["model"].nunique() > 1 or len(options.drop_duplicates()) < 2:
+        return None
+    return options.join(scored[["risk", "accuracy", "interval_low", "interval_high"]]).assign(best=scored.index == 0)
+
+
+def of_choice(findings: Findings) -> Iterator[Picture]:
+    table, orders = findings.leaderboard, findings.orders
+    if table is not None and (scored := int((table["error"] == "").sum())) > 1:
+        caption = "The order is by risk. Grey models are measurably worse than the winner on the same rows."
+        yield Picture("Accuracy", caption, partial(plot.leaderboard, table), _tall(3 * min(scored, MOST_MODELS) // 2))
+        caption = "Low and to the left is better. The line joins the models that no other beats on both."
+        yield Picture("Error against time", caption, partial(plot.tradeoff, table, "fit_seconds"))
+        yield Picture("Error against size", caption, partial(plot.tradeoff, table, "model_bytes"))
+        orders = _swept_orders(table) if findings.command == "sweep" else orders
+    if orders is not None:
+        caption = "The least risk wins, and a tie goes to the simpler order. A band, if any, is the 95 % interval."
+        yield Picture(f"The order of {findings.result['model']}", caption, partial(plot.orders, orders))
+
+
+def of_quality(evaluation: Evaluation) -> Iterator[Picture]:
+    classes = len(evaluation.truth.labels)
+    caption = "Whatever is off the diagonal is a mistake. The shade is the share of the true class."
+    caption += f" These are the {MOST_CLASSES} most confused of {classes:,} classes." * (classes > MOST_CLASSES)
+    yield Picture("Confusion matrix", caption, partial(plot.confusion, evaluation), _tall(classes))
+    caption = (
+        "Below the dashed line the model is too sure, and above it too modest. Larger dots hold more rows. "
+        f"The mean gap is {percent(evaluation.metrics['calibration_error'])}."
+    )
+    yield Picture("Calibration", caption, partial(plot.calibration, evaluation))
+    caption = "What is gained by passing the most doubtful rows to a person. decision.reject_cost sets how many."
+    yield Picture("Rejecting doubtful rows", caption, partial(plot.rejection, evaluation))
+
+
+def of_model(classifier: Classifier, sample: Sample) -> Iterator[Picture]:
+    caption = (
+        "The shade is the class decided there, and the marks are training rows. "
+        "In a slice, a row may be classified rightly though it lies in another shade."
+    )
+    yield Picture("Decision regions", caption, partial(maps.draw_regions, classifier, sample), 4)
+    if classifier.model_.linear and all(step.affine for step in classifier.features_):
+        caption = "The largest weights, each times its column's standard deviation. weights.csv has all, unscaled."
+        yield Picture("Weights", caption, partial(columns.draw_weights, classifier, sample), 4)
+    if len(getattr(classifier.model_, "history_", ())) > 1:
+        caption = "The loss during the final fit. If it is still falling at the end, longer training may help."
+        yield Picture("Learning curve", caption, partial(plot.learning, classifier))
+
+
+def of_columns(classifier: Classifier, sample: Sample) -> Iterator[Picture]:
+    ranked, height = columns.by_separation(classifier, sample), _tall(len(classifier.classes_))
+    draw = partial(columns.draw_histogram, classifier, sample)
+    caption = "The less the classes overlap, the more a column tells on its own."
+    yield Picture("Most separating column", caption, partial(draw, ranked[0]), height)
+    if len(ranked) > 2:
+        yield Picture("Second most separating column", "", partial(draw, ranked[1]), height)
+    if len(ranked) > 1:
+        caption = "A column that tells little alone may still help together with others."
+        yield Picture("Least separating column", caption, partial(draw, ranked[-1]), height)
+
+
+def of_clusters(clusterer: Clusterer, X: pd.DataFrame) -> Iterator[Picture]:
+    caption = "Each number sits at its cluster's centre. In a slice, a row may lie in another cluster's shade."
+    yield Picture("Centres and boundaries", caption, partial(plot.clusters, clusterer, X), 3.8)
+    if clusterer.scores_:
+        caption = "A flat curve means that the rows have no clear number of clusters."
+        yield Picture("How many clusters", caption, partial(plot.cluster_scores, clusterer))
+    if len(getattr(clusterer.model_, "history_", ())) > 2:
+        yield Picture("Convergence", "The best of the random starts.", partial(plot.learning, clusterer))

@@ -1,0 +1,22 @@
+"""The plots of the report. Each draws on the matplotlib axis `ax`, or on a new one, and returns that axis."""
+
+from ptpattern.report.plot.columns import histogram, weights
+from ptpattern.report.plot.maps import clusters, regions
+from ptpattern.report.plot.quality import calibration, confusion, rejection
+from ptpattern.report.plot.ranking import cluster_scores, leaderboard, orders, tradeoff
+from ptpattern.report.plot.training import learning
+
+__all__ = [
+    "calibration",
+    "cluster_scores",
+    "clusters",
+    "confusion",
+    "histogram",
+    "leaderboard",
+    "learning",
+    "orders",
+    "regions",
+    "rejection",
+    "tradeoff",
+    "weights",
+]

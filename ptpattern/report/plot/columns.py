@@ -1,0 +1,131 @@
+"""Plots of single columns: how they part the classes, and how a linear model weighs them."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.colors import to_rgba
+
+from ptpattern.classifier import Classifier
+from ptpattern.columns import find_column
+from ptpattern.report.plot import style
+from ptpattern.report.plot.quality import MOST_CLASSES
+from ptpattern.report.plot.sample import Sample, centre_and_spread
+
+_BINS = 24
+_MOST_OVERLAID = 5
+_MOST_SYMBOLS = 8
+_MOST_WEIGHTS = 15
+
+
+def by_separation(classifier: Classifier, sample: Sample) -> list[str]:
+    """Return the columns, first the one whose class histograms differ most: by chi-squared, less that of chance."""
+    columns, x = classifier.schema_.columns, sample.x
+    y = np.unique(np.asarray(sample.y), return_inverse=True)[1]
+    sizes, scores = np.bincount(y), []
+    edges = np.sort(x, 0)[np.arange(8) * len(x) // 8]
+    for values, edge, symbols in zip(x.T, edges.T, columns.symbols, strict=True):
+        bins = np.where(np.isnan(values), 0, 1 + (values if symbols else np.searchsorted(edge, values))).astype(int)
+        counts = np.bincount(bins * len(sizes) + y, minlength=(bins.max() + 1) * len(sizes)).reshape(-1, len(sizes))
+        counts = counts[counts.any(1)]
+        expected = counts.sum(1, keepdims=True) * sizes / len(y)
+        chi_squared = ((counts - expected) ** 2 / expected).sum() - (len(counts) - 1) * (len(sizes) - 1)
+        scores.append(chi_squared)
+    return [columns.names[position] for position in np.argsort(np.negative(scores), kind="stable")]
+
+
+def histogram(classifier: Classifier, X: Any, y: Any, column: Any = None, ax: Axes | None = None) -> Axes:
+    """Draw each class's histogram of a column, by default of the one that separates the classes best."""
+    sample = Sample.of(classifier, X, y)
+    return draw_histogram(classifier, sample, by_separation(classifier, sample)[0] if column is None else column, ax)
+
+
+def _number_bins(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the edges, and each value's bin or -1 for a gap. The end bins take the outliers."""
+    known = values[~np.isnan(values)]
+    low, high = np.quantile(known, [0.002, 0.998], method="nearest") if len(known) else (0, 0)
+    if high - low <= 2 * _BINS and (known == known.round()).all():
+        edges = low - 0.5 + np.arange(high - low + 2)
+    else:
+        edges = np.linspace(low - (low == high), high + (low == high), _BINS + 1)
+    return edges, np.where(np.isnan(values), -1, np.searchsorted(edges[1:-1], values, "right"))
+
+
+def _symbol_bins(values: np.ndarray, symbols: tuple[str, ...]) -> tuple[list[str], np.ndarray]:
+    """Return the commonest symbols' names, and each value's bin."""
+    codes, bins, counts = np.unique(np.nan_to_num(values, nan=-1).astype(int), return_inverse=True, return_counts=True)
+    order = np.argsort(-counts, kind="stable")
+    names = [[*symbols, "(gap)"][code] for code in codes[order[:_MOST_SYMBOLS]]]
+    return names + ["(others)"] * (len(codes) > _MOST_SYMBOLS), order.argsort()[bins].clip(max=_MOST_SYMBOLS)
+
+
+def draw_histogram(classifier: Classifier, sample: Sample, column: Any, ax: Axes | None) -> Axes:
+    columns, y = classifier.schema_.columns, np.asarray(sample.y)
+    position = find_column(column, columns.names, "column")
+    ax, values, symbols = style.canvas(ax), sample.x[:, position], columns.symbols[position]
+    if symbols:
+        ticks, bins = _symbol_bins(values, symbols)
+        edges = np.arange(len(ticks) + 1) - 0.5
+    else:
+        edges, bins = _number_bins(values)
+    sizes = np.bincount(y)
+    classes = np.sort(np.argsort(-sizes, kind="stable")[: min(MOST_CLASSES, np.count_nonzero(sizes))])
+    shares = np.array([np.bincount(bins[y == c] + 1, minlength=len(edges))[1:] / sizes[c] for c in classes])
+    names = [classifier.labels_.names[c] for c in classes]
+    if len(classes) > _MOST_OVERLAID:
+        extent = edges[0], edges[-1], len(classes) - 0.5, -0.5
+        peaks = shares.max(1, keepdims=True).clip(min=1e-9)
+        ax.imshow(shares / peaks, cmap="Blues", vmin=0, extent=extent, aspect="auto", interpolation="none")
+        style.name_ticks(ax.yaxis, names)
+        ax.set_ylabel("class (darker: more of its rows)")
+    else:
+        handles: list[Any] = []
+        for number, (c, heights) in enumerate(zip(classes, shares, strict=True)):
+            colour, width = style.colour(c), 0.8 / len(classes)
+            if symbols:
+                handles.append(ax.bar(edges[:-1] + 0.1 + number * width, heights, width, align="edge", color=colour))
+            else:
+                handles.append(ax.stairs(heights, edges, fill=True, fc=to_rgba(colour, 0.3), ec=colour, linewidth=1.3))
+        style.percent_ticks(ax.yaxis)
+        ax.set_ylabel("share of the class")
+        style.legend(ax, handles, names)
+    if symbols:
+        style.name_ticks(ax.xaxis, ticks, 14)
+    elif columns.names[position] in classifier.schema_.dates:
+        style.date_ticks(ax.xaxis)
+    else:
+        ax.locator_params(axis="x", nbins=6)
+    ax.set_xlabel(style.label(columns.names[position], 44))
+    return ax
+
+
+def weights(classifier: Classifier, X: Any, y: Any, ax: Axes | None = None) -> Axes:
+    """Draw a linear model's 15 largest weights, each times its column's standard deviation so that they compare."""
+    return draw_weights(classifier, Sample.of(classifier, X, y), ax)
+
+
+def draw_weights(classifier: Classifier, sample: Sample, ax: Axes | None) -> Axes:
+    table, spreads = classifier.linear_weights().iloc[:, :-1], []
+    of_numbers = centre_and_spread(sample.x)[1]
+    for values, spread, symbols in zip(sample.x.T, of_numbers, classifier.schema_.columns.symbols, strict=True):
+        spreads += [(values == code).std() for code in range(len(symbols))] or [spread]
+    effects = (table - table.mean()).to_numpy() * spreads  # what all classes share decides nothing
+    ax, largest = style.canvas(ax), np.argsort(-np.linalg.norm(effects, axis=0), kind="stable")[:_MOST_WEIGHTS]
+    if len(table) == 2:
+        lead = effects[1, largest] - effects[0, largest]
+        sides = [
+            ax.barh(range(len(lead)), np.where(sign * lead > 0, lead, 0), color=style.colour(number))
+            for number, sign in enumerate((-1, 1))
+        ]
+        ax.axvline(0, color=style.INK, linewidth=0.8)
+        ax.set(ylim=(len(lead) - 0.5, -0.5), xlabel="weight for one std. deviation")
+        style.legend(ax, sides, [f"for {name}" for name in table.index])
+    else:
+        shown = effects[:MOST_CLASSES, largest].T
+        limit = abs(shown).max() or 1
+        image = ax.imshow(shown, cmap="RdBu", vmin=-limit, vmax=limit, aspect="auto", interpolation="none")
+        ax.figure.colorbar(image, ax=ax, aspect=30, pad=0.02)
+        style.name_ticks(ax.xaxis, table.index[:MOST_CLASSES], 14)
+        ax.set_xlabel("class (blue: speaks for it)")
+    style.name_ticks(ax.yaxis, table.columns[largest], 26 if len(table) == 2 else 18)
+    return ax

@@ -1,0 +1,140 @@
+"""Maps of a plane: the region of each class or cluster, with rows on top."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import torch
+from matplotlib.axes import Axes
+from matplotlib.colors import to_rgb, to_rgba_array
+from matplotlib.patches import Patch
+from torch import Tensor, nn
+
+from ptpattern.classifier import Classifier, Clusterer
+from ptpattern.decision import estimated_priors
+from ptpattern.report.plot import style
+from ptpattern.report.plot.plane import Plane, applied, plane_of
+from ptpattern.report.plot.sample import Sample
+
+Extent = tuple[float, float, float, float]
+
+_MOST_POINTS = 1_000
+_MOST_IN_LEGEND = 10
+_MOST_NAMED = 30
+_WORK = 2e9  # stored numbers of the model times points of the grid
+_CELLS = 4e6  # numbers in one array of the grid
+_PIXELS = 480
+_REJECTED = "#d9dbde"
+
+
+def regions(classifier: Classifier, X: Any, y: Any, ax: Axes | None = None) -> Axes:
+    """Draw where each class is decided, with priors, costs and rejection, under a sample of the rows.
+
+    One or two columns of numbers are drawn as they are; more, on the plane of Fisher's directions.
+    """
+    return draw_regions(classifier, Sample.of(classifier, X, y), ax)
+
+
+def draw_regions(classifier: Classifier, sample: Sample, ax: Axes | None) -> Axes:
+    ax, plane, y = style.canvas(ax), plane_of(classifier, sample), np.asarray(sample.y)
+    decision, counts, names = classifier.decision_, classifier.model_.counts_.cpu(), classifier.labels_.names
+    if decision.estimate:  # from the rows, and not from the grid
+        priors = estimated_priors(applied(list(classifier.module_), sample.x, classifier), counts)
+        decision = replace(decision, priors=priors, estimate=False)
+    extent = _extent(plane)
+    scores = _scores(classifier, plane, extent)
+    decided, _, rejected = decision.choose(decision.posterior(scores.flatten(0, 1).log_softmax(1), counts))
+    _paint(ax, torch.where(rejected, -1, decided).view(scores.shape[:2]).numpy(), extent)
+    key = _scatter(ax, plane, y, len(names))
+    if len(names) > _MOST_IN_LEGEND:
+        key = []
+        if len(names) <= _MOST_NAMED:
+            _name_centres(ax, plane, y, names)
+    entries = [(dots, names[index]) for index, dots in key]
+    entries += [(Patch(color=_REJECTED), "rejected")] * bool(rejected.any())
+    if entries:
+        style.legend(ax, *zip(*entries, strict=True))
+    return _frame(ax, plane, extent, classifier.schema_.dates)
+
+
+def clusters(clusterer: Clusterer, X: Any, ax: Axes | None = None) -> Axes:
+    """Draw the clusters with their numbered centres and boundaries; of many columns, on the principal plane."""
+    sample = Sample.of(clusterer, X)
+    ax, plane = style.canvas(ax), plane_of(clusterer, sample)
+    sign = -1 if clusterer.method == "kmeans" else 1  # k-means gives distances
+    members = (sign * applied(list(clusterer.module_), sample.x, clusterer)).argmax(1).numpy()
+    extent = _extent(plane)
+    _paint(ax, (sign * _scores(clusterer, plane, extent)).argmax(2).numpy(), extent)
+    _scatter(ax, plane, members, clusterer.k_)
+    if clusterer.k_ <= _MOST_NAMED:
+        _name_centres(ax, plane, members, range(clusterer.k_))
+    return _frame(ax, plane, extent, clusterer.schema_.dates)
+
+
+def _extent(plane: Plane) -> Extent:
+    """Frame the points, but for a few that are so far out that they would squeeze the rest."""
+    least, low, high, most = np.nanquantile(plane.points, [0, 0.01, 0.99, 1], axis=0)
+    reach = np.where(high > low, high - low, np.inf)
+    low, high = np.maximum(least, low - reach), np.minimum(most, high + reach)
+    margin = np.where(high > low, 0.06 * (high - low), 1)
+    return low[0] - margin[0], high[0] + margin[0], low[1] - margin[1], high[1] + margin[1]
+
+
+def _scores(estimator: Classifier | Clusterer, plane: Plane, extent: Extent) -> Tensor:
+    """Return the model's (height, width, C) outputs: on as fine a grid as its size allows, then interpolated."""
+    modules = [*plane.steps, estimator.model_]
+    stored = sum(value.numel() for module in modules for value in (*module.parameters(), *module.buffers()))
+    probe = plane.rows(np.array([extent[::2]]))
+    outputs = applied(modules, probe, estimator).shape[1]
+    side = int(np.clip(min(_WORK / stored, _CELLS / max(probe.shape[1], 4 * outputs)) ** 0.5, 12, _PIXELS // 3))
+    grid = np.stack(np.meshgrid(np.linspace(*extent[:2], side), np.linspace(*extent[2:], side)), 2).reshape(-1, 2)
+    scores = applied(modules, plane.rows(grid), estimator).float().nan_to_num(0).clamp(-1e30, 1e30)
+    pixels = max(side, min(_PIXELS, int((_CELLS / outputs) ** 0.5)))
+    image = scores.view(1, side, side, -1).permute(0, 3, 1, 2)
+    return nn.functional.interpolate(image, pixels, mode="bilinear", align_corners=True)[0].permute(1, 2, 0)
+
+
+def _paint(ax: Axes, owner: np.ndarray, extent: Extent) -> None:
+    """Tint each pixel for its owner, -1 being nobody, and darken the boundaries."""
+    tints = 1 - 0.2 * (1 - to_rgba_array(style.COLOURS)[:, :3])
+    image = tints[owner % len(tints)]
+    image[owner < 0] = to_rgb(_REJECTED)
+    image[(np.diff(owner, axis=0, prepend=owner[:1]) != 0) | (np.diff(owner, prepend=owner[:, :1]) != 0)] = 0.35
+    ax.imshow((255 * image).astype(np.uint8), extent=extent, origin="lower", aspect="auto")
+
+
+def _scatter(ax: Axes, plane: Plane, owner: np.ndarray, count: int) -> list[tuple[int, Any]]:
+    """Draw the rows, the rarest kind on top, and return each kind with its artist."""
+    kinds = owner % (len(style.COLOURS) * len(style.MARKERS))
+    drawn = np.arange(len(kinds)) < _MOST_POINTS
+    size, key = 4.5 if len(kinds) < 400 and count <= _MOST_IN_LEGEND else 3.2, []
+    for kind in np.unique(kinds):
+        among = kinds == kind
+        points = plane.points[among & (drawn | (among.cumsum() <= 10))]  # a rare class keeps a few rows
+        look: dict[str, Any] = {"color": style.colour(kind), "markersize": size, "mec": "white", "mew": 0.3}
+        key.append((kind, ax.plot(*points.T, style.marker(kind), zorder=3 - among.mean(), **look)[0]))
+    return key
+
+
+def _name_centres(ax: Axes, plane: Plane, owner: np.ndarray, names: Sequence[object]) -> None:
+    known = ~np.isnan(plane.points).any(1)
+    for index in np.unique(owner[known]):
+        x, y = plane.points[known & (owner == index)].mean(0)
+        box = {"boxstyle": "round,pad=0.2", "fc": "white", "ec": style.colour(index), "alpha": 0.9}
+        name = style.label(names[index], 10)
+        ax.text(x, y, name, ha="center", va="center", weight="bold", bbox=box, zorder=4, clip_on=True, in_layout=False)
+
+
+def _frame(ax: Axes, plane: Plane, extent: Extent, dates: Sequence[str]) -> Axes:
+    ax.set(xlim=extent[:2], ylim=extent[2:])
+    ax.locator_params(nbins=6)
+    for axis, name in zip((ax.xaxis, ax.yaxis), plane.names, strict=True):
+        axis.set_label_text(style.label(name, 38))
+        if name in dates:
+            style.date_ticks(axis)
+    if not plane.names[1]:
+        ax.set_yticks([])
+    if plane.caveat:
+        ax.set_xlabel(f"{ax.get_xlabel()}\n({style.label(plane.caveat, 46)})")
+    return ax

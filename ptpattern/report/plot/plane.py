@@ -1,0 +1,113 @@
+"""A plane through a table: where its rows fall on it, and which row each of its points stands for."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from sklearn.utils.extmath import randomized_svd
+from torch import nn
+
+from ptpattern.classifier import Classifier, Clusterer
+from ptpattern.classifier.pipeline import in_blocks
+from ptpattern.columns import Columns
+from ptpattern.kernels.directions import fisher_directions
+from ptpattern.kernels.moments import Moments
+from ptpattern.report.plot.sample import Sample, centre_and_spread
+
+_MOST_COMPONENTS = 64
+_MOST_SYMBOLS = 32
+
+
+@dataclass(frozen=True)
+class Plane:
+    points: np.ndarray  # (N, 2); NaN where a row has a gap
+    names: tuple[str, str]  # of the axes; the second is empty if it only spreads the points out
+    rows: Callable[[np.ndarray], np.ndarray]  # from (M, 2) points to what `steps` take
+    steps: Sequence[nn.Module]  # those that are still to come before the model
+    caveat: str = ""  # how the picture falls short of the whole truth
+
+
+def applied(modules: Sequence[nn.Module], x: np.ndarray, estimator: Classifier | Clusterer) -> torch.Tensor:
+    with torch.inference_mode():
+        return in_blocks(modules, torch.from_numpy(x), next(estimator.module_.buffers()).device)
+
+
+def plane_of(estimator: Classifier | Clusterer, sample: Sample) -> Plane:
+    """Return the columns themselves if there are one or two, else Fisher's plane or, without labels, PCA's."""
+    columns = estimator.schema_.columns
+    shape = len(columns.numbers), len(columns.symbolic)
+    if shape in ((1, 0), (2, 0), (2, 1)) and not np.isnan(sample.x[:, columns.numbers]).any(1).all():
+        return _of_columns(estimator, sample.x)
+    steps = estimator.features_
+    z = applied(steps, sample.x, estimator).double().numpy()
+    return _projected(z, steps[-1].columns_ if steps else columns, sample.y)
+
+
+def _jitter(count: int) -> np.ndarray:
+    return np.random.default_rng(0).uniform(-1, 1, count)
+
+
+def _of_columns(estimator: Classifier | Clusterer, x: np.ndarray) -> Plane:
+    columns = estimator.schema_.columns
+    numbers, typical, caveat = columns.numbers, np.zeros(len(columns)), ""
+    for position in columns.symbolic:
+        typical[position] = code = int(np.bincount(np.nan_to_num(x[:, position]).astype(int)).argmax())
+        caveat = f"regions for {columns.names[position]} = {columns.symbols[position][code]}"
+
+    def rows(points: np.ndarray) -> np.ndarray:
+        result = np.tile(typical, (len(points), 1))
+        result[:, numbers] = points[:, : len(numbers)]
+        return result
+
+    first, second, *_ = *columns.take(numbers).names, ""
+    points = np.column_stack([x[:, numbers], _jitter(len(x))])[:, :2]
+    return Plane(points, (first, second), rows, estimator.features_, caveat)
+
+
+def _projected(z: np.ndarray, columns: Columns, y: np.ndarray | None) -> Plane:
+    """Project the rows as the model sees them. A point stands for the row that least squares expects there."""
+    numbers = columns.numbers
+    mean, spread = centre_and_spread(z[:, numbers])
+    # Distances between clusters are in the model's own units. Classes are parted in any.
+    unit = np.where(spread > 0, spread if y is not None else spread.max(initial=0), 1)
+    codes = {
+        position: np.argsort(-np.bincount(np.nan_to_num(z[:, position]).astype(int)))[:_MOST_SYMBOLS]
+        for position in columns.symbolic
+    }
+    blocks = [np.nan_to_num((z[:, numbers] - mean) / unit), *(z[:, [at]] == kept for at, kept in codes.items())]
+    flat, ends = np.hstack(blocks), np.cumsum([block.shape[1] for block in blocks])
+    origin = flat.mean(0)
+    axes, names = _axes(flat - origin, y)
+    back = np.linalg.pinv(axes) @ (flat - origin)
+
+    def rows(points: np.ndarray) -> np.ndarray:
+        standard, *votes = np.split(origin + points[:, : len(back)] @ back, ends[:-1], axis=1)
+        result = np.empty((len(points), len(columns)))
+        result[:, numbers] = mean + unit * standard
+        for (position, kept), vote in zip(codes.items(), votes, strict=True):
+            result[:, position] = kept[vote.argmax(1)]
+        return result
+
+    first, second, *_ = *names, ""
+    caveat = f"a slice through {len(columns):,} features" if len(columns) > 2 or codes else ""
+    return Plane(np.column_stack([axes, _jitter(len(z))])[:, :2], (first, second), rows, [], caveat)
+
+
+def _axes(centred: np.ndarray, y: np.ndarray | None) -> tuple[np.ndarray, list[str]]:
+    """Return the rows' coordinates on one or two axes, and the axes' names."""
+    # With about as many components as rows, Fisher's directions would part any labels.
+    count = min(*centred.shape, 2 if y is None else min(_MOST_COMPONENTS, max(2, len(centred) // 10)))
+    left, singular, _ = randomized_svd(centred, count, n_iter=3, random_state=0)
+    scores = (left * singular)[:, : max(1, int((singular > 1e-6 * singular[0]).sum()))]
+    if y is None or scores.shape[1] == 1:
+        shares = singular[: scores.shape[1]] ** 2 / max((centred**2).sum(), 1e-300)
+        return scores, [f"principal axis {n} ({100 * share:.0f} % of variance)" for n, share in enumerate(shares, 1)]
+    classes, y = np.unique(y, return_inverse=True)
+    moments = Moments.of(torch.from_numpy(scores), None, torch.from_numpy(y), len(classes), pooled=True)
+    fisher = scores @ fisher_directions(moments, 2).numpy()
+    if fisher.shape[1] == 2:
+        return fisher, ["Fisher direction 1", "Fisher direction 2"]
+    rest = scores - fisher @ np.linalg.pinv(fisher) @ scores
+    widest = rest @ np.linalg.svd(rest, full_matrices=False).Vh[0]
+    return np.column_stack([fisher, widest]), ["Fisher direction", "principal axis of the rest"]

@@ -1,0 +1,80 @@
+"""Plots of held-out predictions, as `cross_validate` returns them."""
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.colors import PowerNorm
+
+from ptpattern.evaluation.metrics import Evaluation
+from ptpattern.report.plot import style
+
+MOST_CLASSES = 30
+_MOST_NUMBERED = 12
+
+
+def confusion(evaluation: Evaluation, ax: Axes | None = None) -> Axes:
+    """Draw true against predicted classes, shaded by the share of the true class.
+
+    Of more than 30 classes, it shows those of the commonest confusions.
+    """
+    ax, counts = style.canvas(ax), np.array(evaluation.metrics["confusion"])
+    shares = counts / counts.sum(1, keepdims=True).clip(min=1e-9)
+    errors = counts * ~np.eye(len(counts), dtype=bool)
+    shown = np.sort(np.argsort(-np.maximum(errors.max(0), errors.max(1)), kind="stable")[:MOST_CLASSES])
+    counts, shares = counts[np.ix_(shown, shown)], shares[np.ix_(shown, shown)]
+    # The square root keeps rare confusions visible.
+    image = ax.imshow(shares, cmap="Blues", norm=PowerNorm(0.5, 0, 1), aspect="auto", interpolation="none")
+    if len(shown) <= _MOST_NUMBERED:
+        size = "small" if len(shown) * len(f"{counts.max():,.0f}") > 24 else "medium"
+        for true, decided in np.argwhere((counts > 0) | (len(shown) <= 4)):
+            text = f"{round(counts[true, decided], 1):,.10g}"
+            ink = "white" if shares[true, decided] > 0.4 else style.INK
+            ax.text(decided, true, text, ha="center", va="center", color=ink, fontsize=size)
+    else:
+        bar = ax.figure.colorbar(image, ax=ax, aspect=30, pad=0.02)
+        bar.set_ticks([0, 0.05, 0.25, 1], labels=["0", "5 %", "25 %", "all"])
+    for axis in (ax.xaxis, ax.yaxis):
+        style.name_ticks(axis, [evaluation.truth.labels.names[index] for index in shown], 16)
+    ax.spines[:].set_visible(False)
+    ax.set(xlabel="predicted class", ylabel="true class")
+    return ax
+
+
+def calibration(evaluation: Evaluation, ax: Axes | None = None) -> Axes:
+    """Draw how often the likeliest class was right against the probability that it was given."""
+    ax = style.canvas(ax)
+    said, right, share = np.array(evaluation.calibration).T
+    low = max(0, min(said.min(), right.min(), 0.6) - 0.08)
+    ideal = ax.plot([low, 1], [low, 1], "--", color=style.GREY, linewidth=1)
+    ax.plot(said, right, color=style.BLUE, linewidth=1)
+    ax.scatter(said, right, 10 + 300 * share, color=style.BLUE, clip_on=False, zorder=3)
+    ax.set(xlim=(low, 1.04), ylim=(low - 0.02, 1.05))
+    ax.set(xlabel="probability given to the likeliest class", ylabel="how often it was right")
+    style.percent_ticks(ax.xaxis)
+    style.percent_ticks(ax.yaxis)
+    style.legend(ax, ideal, ["true probabilities"])
+    return ax
+
+
+def rejection(evaluation: Evaluation, ax: Axes | None = None) -> Axes:
+    """Draw the risk of the rows that are kept against the share that is rejected, the most doubtful first."""
+    ax, decision, truth = style.canvas(ax), evaluation.decision, evaluation.truth
+    decided, expected, rejected = evaluation.choices
+    cost = decision.charged(truth.y, decided, rejected.new_zeros(len(rejected))).numpy()
+    level = np.unique(expected.numpy(), return_inverse=True)[1]  # no threshold can part rows of equal risk
+    kept, paid = (np.bincount(level, weight).cumsum() for weight in (truth.weight, truth.weight * cost))
+    points = np.unique(np.searchsorted(kept, np.linspace(0.05, 1, 200) * kept[-1]))
+    dots = "o-" if len(points) < 30 else "-"
+    ax.plot(1 - kept[points] / kept[-1], paid[points] / kept[points], dots, color=style.BLUE, markersize=4)
+    accepted = truth.weight * ~rejected.numpy()
+    if decision.reject_cost is not None and accepted.any():
+        here = 1 - accepted.sum() / kept[-1], np.average(cost, weights=accepted)
+        ring = ax.plot(*here, "o", markersize=11, color=style.RED, fillstyle="none", mew=1.8)
+        style.legend(ax, ring, [f"reject_cost={decision.reject_cost:g}"])
+    plain = decision.costs is None
+    ax.set(xlabel="rows rejected", ylabel=f"{'error' if plain else 'risk'} on the rest", xlim=(-0.03, 1))
+    ax.update_datalim([(0, 0), (0, 0 if paid.any() else 0.01)])
+    ax.autoscale(axis="y")
+    style.percent_ticks(ax.xaxis)
+    if plain:
+        style.percent_ticks(ax.yaxis)
+    return ax

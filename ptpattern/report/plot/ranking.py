@@ -1,0 +1,152 @@
+"""Plots of a choice: among models, among the orders of one, and among numbers of clusters."""
+
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
+
+from ptpattern.classifier import Clusterer
+from ptpattern.errors import InputError
+from ptpattern.evaluation.comparison import BASELINE, Comparison
+from ptpattern.evaluation.leaderboard import spelt
+from ptpattern.evaluation.selection import Selection
+from ptpattern.report.plot import style
+from ptpattern.report.wording import duration, size
+
+MOST_MODELS = 20
+_MOST_CURVES = 6
+_COSTS = {
+    "fit_seconds": ("time to fit", duration),
+    "predict_seconds_per_row": ("time to predict a row", duration),
+    "model_bytes": ("size of the model file", size),
+}
+
+
+def _contenders(comparison: Comparison | pd.DataFrame) -> pd.DataFrame:
+    """Return the best rows with a `name` and a `colour`. The baseline would squeeze them into a corner."""
+    table = comparison.table if isinstance(comparison, Comparison) else comparison
+    table = table[(table["error"] == "") & ((table["model"] != BASELINE) | (table.index == 0))][:MOST_MODELS]
+    models, params = table["model"], table["params"]
+    names = models if models.is_unique else params if models.nunique() == 1 else models + " " + params
+    colours = np.where(table["differs"].fillna(False), style.GREY, style.BLUE)
+    return table.assign(name=names, colour=[style.RED, *colours[1:]])
+
+
+def _loss(table: pd.DataFrame, ax: Axes) -> bool:
+    """Label the vertical axis, which shows the risk, and return whether that is just the error rate."""
+    plain = bool(np.allclose(table["risk"], 1 - table["accuracy"]))
+    ax.set_ylabel("validation error" if plain else "risk: mean cost of a row")
+    if plain:
+        style.percent_ticks(ax.yaxis)
+    return plain
+
+
+def leaderboard(comparison: Comparison | pd.DataFrame, ax: Axes | None = None) -> Axes:
+    """Draw each model's accuracy and its 95 % interval, from the result of `compare` or its table."""
+    ax, table = style.canvas(ax), _contenders(comparison)
+    places = np.arange(len(table))
+    ax.hlines(places, table["interval_low"], table["interval_high"], colors=list(table["colour"]), linewidth=2)
+    kinds = {style.RED: ("winner", "D"), style.BLUE: ("as good", "o"), style.GREY: ("worse", "X")}
+    dots = {
+        name: ax.plot(table["accuracy"][among], places[among], shape, color=colour)[0]
+        for colour, (name, shape) in kinds.items()
+        if (among := (table["colour"] == colour).to_numpy()).any()
+    }
+    style.name_ticks(ax.yaxis, table["name"], 24)
+    style.percent_ticks(ax.xaxis)
+    ax.locator_params(axis="x", nbins=5)
+    ax.set(xlabel="rows right, with the 95 % interval", ylim=(len(table) - 0.5, -0.5))
+    ax.grid(axis="x", alpha=0.3)
+    style.legend(ax, list(dots.values()), dots)
+    return ax
+
+
+def tradeoff(
+    comparison: Comparison | pd.DataFrame,
+    against: Literal["fit_seconds", "predict_seconds_per_row", "model_bytes"] = "fit_seconds",
+    ax: Axes | None = None,
+) -> Axes:
+    """Draw error against time or size. A line joins, and names, the models that no other beats on both."""
+    if against not in _COSTS:
+        raise InputError(f"against={against!r} is not possible. Give one of {', '.join(_COSTS)}.")
+    ax, table = style.canvas(ax), _contenders(comparison).sort_values([against, "risk"])
+    front = table[table["risk"] < table["risk"].cummin().shift(fill_value=np.inf)]
+    ax.step(front[against], front["risk"], where="post", color=style.GREY, linewidth=0.8, zorder=1)
+    ax.scatter(table[against], table["risk"], c=list(table["colour"]), zorder=2)
+    title, spell = _COSTS[against]
+    low, high = table[against].min() / 2, table[against].max() * 3
+    ax.set(xscale="log", xlabel=title, xlim=(low, high))
+    ax.margins(y=0.15)
+    placed: list[np.ndarray] = []
+    for row in [*front.index[::-1], *table.index.drop(front.index)]:  # the others are named where there is room
+        point = table[against][row], table["risk"][row]
+        spot = np.array([np.log(point[0] / low) / np.log(high / low), point[1] / np.ptp(ax.get_ylim())])
+        if not any((abs(spot - other) < (0.24, 0.06)).all() for other in placed):
+            placed.append(spot)
+            name = style.label(table["name"][row], 20)
+            ax.annotate(name, point, (0, 5), textcoords="offset points", ha="center", fontsize="small")
+    ax.xaxis.set_major_locator(LogLocator(subs=(1,) if high > 300 * low else (1, 3)))
+    ax.xaxis.set_minor_locator(NullLocator())
+    ax.xaxis.set_major_formatter(FuncFormatter(lambda value, _: spell(value).replace(".0 ", " ")))
+    _loss(table, ax)
+    return ax
+
+
+def _ascending(values: list[str]) -> list[str]:
+    try:
+        return sorted(values, key=float)
+    except ValueError:
+        return values
+
+
+def orders(selection: Selection | pd.DataFrame, ax: Axes | None = None) -> Axes:
+    """Draw risk against the option with most values, and mark the choice, from `select_order`'s result or table.
+
+    Each setting of the other options is a curve; the best six are shown.
+    """
+    table = selection.table if isinstance(selection, Selection) else selection
+    options = table.iloc[:, : list(table.columns).index("risk")]
+    if options.empty:
+        raise InputError("no option was varied, so there is no curve to draw. Give select_order a grid.")
+    options = options.astype(object).map(lambda v: "default" if pd.isna(v) is True else spelt({"": v})[1:])
+    along = options.nunique().idxmax()
+    values = _ascending(list(options[along].unique()))
+    others = [spelt({k: v for k, v in row.items() if k != along}) for row in options.to_dict("records")]
+    table = table.assign(place=options[along].map(values.index), curve=others)
+    names = table.sort_values(["best", "risk"], ascending=[False, True])["curve"].unique()[:_MOST_CURVES]
+    ax, lines = style.canvas(ax), []
+    plain = _loss(table, ax)
+    for number, name in enumerate(names):
+        curve = table[table["curve"] == name].sort_values("place")
+        look = {"color": style.colour(number), "marker": style.marker(number)}
+        lines += ax.plot("place", "risk", data=curve, markersize=4, **look)  # type: ignore[arg-type]
+        if plain and not number:
+            band = 1 - curve["interval_high"], 1 - curve["interval_low"]
+            ax.fill_between(curve["place"], *band, color=style.BLUE, alpha=0.12, linewidth=0)
+    best = table[table["best"]]
+    ring = ax.plot(best["place"], best["risk"], "o", markersize=13, color=style.RED, fillstyle="none", mew=1.8)
+    stride = -(-len(values) * (min(10, max(map(len, values))) + 1) // 44)
+    shown = range(best["place"].iloc[0] % stride, len(values), stride)
+    ax.set_xticks(shown, [style.label(values[place], 10) for place in shown])
+    ax.set_xlabel(style.label(along, 40))
+    named = len(names) if names[0] else 0
+    style.legend(ax, [*lines[:named], *ring], [*names[:named], "chosen"])
+    return ax
+
+
+def cluster_scores(clusterer: Clusterer, ax: Axes | None = None) -> Axes:
+    """Draw the score by which `k="auto"` chose the number of clusters."""
+    scores = {int(k): score for k, score in clusterer.scores_.items()}
+    if not scores:
+        raise InputError("only one number of clusters was tried. Fit with k='auto'.")
+    ax = style.canvas(ax)
+    ax.plot(list(scores), list(scores.values()), "o-", markersize=4, color=style.BLUE)
+    ring = ax.plot(clusterer.k_, scores[clusterer.k_], "o", markersize=13, color=style.RED, fillstyle="none", mew=1.8)
+    meaning = "scatter ratio (more is better)" if clusterer.method == "kmeans" else "BIC (less is better)"
+    ax.set(xlabel="number of clusters", ylabel=meaning)
+    ax.margins(0.06)
+    ax.xaxis.set_major_locator(MaxNLocator(integer=True))
+    style.legend(ax, ring, ["chosen"])
+    return ax

@@ -1,0 +1,44 @@
+"""As many rows of a table as a plot needs."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import torch
+
+from ptpattern.classifier import Classifier, Clusterer
+from ptpattern.data.arrays import as_rows
+from ptpattern.errors import InputError
+
+_MOST_ROWS = 5_000
+_MOST_CELLS = 2_000_000
+
+
+@dataclass(frozen=True)
+class Sample:
+    x: np.ndarray  # (N, D), encoded, in random order
+    y: np.ndarray | None  # (N,), class indexes
+
+    @classmethod
+    def of(cls, estimator: Classifier | Clusterer, X: Any, y: Any = None) -> Self:
+        """Draw the same rows each time. Those whose label is none of the classes are left out."""
+        estimator._check_fitted()
+        rows, indexes = as_rows(X), None
+        order = np.random.default_rng(0).permutation(len(rows))
+        if isinstance(estimator, Classifier):
+            indexes = estimator.labels_.encode(y).numpy()
+            if len(indexes) != len(rows) or indexes.max() < 0:
+                raise InputError("y does not give a class of this classifier for each row of X. Check it.")
+            order = order[indexes[order] >= 0]
+        order = order[: min(_MOST_ROWS, max(200, _MOST_CELLS // len(estimator.schema_.columns)))]
+        chosen = rows[torch.from_numpy(order)] if isinstance(rows, torch.Tensor) else rows.take(order)
+        x = estimator.schema_.encode(chosen, warn=False).double().numpy(force=True)
+        return cls(x, None if indexes is None else indexes[order])
+
+
+def centre_and_spread(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return each column's mean and standard deviation, without its gaps; 0 and 0 if it has nothing else."""
+    count = (~np.isnan(x)).sum(0).clip(min=1)
+    mean = np.nansum(x / count, 0)
+    unit = np.nan_to_num(abs(x - mean)).max(0).clip(min=1e-300)  # so that no square overflows
+    return mean, unit * np.sqrt(np.nansum(((x - mean) / unit) ** 2, 0) / count)

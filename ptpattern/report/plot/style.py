@@ -1,0 +1,80 @@
+"""The look that all plots share, and users' text made fit to draw."""
+
+from collections.abc import Iterable, Sequence
+from datetime import datetime, timedelta
+from typing import Any
+
+from matplotlib.axes import Axes
+from matplotlib.axis import Axis
+from matplotlib.ticker import FuncFormatter, MaxNLocator, PercentFormatter
+
+from ptpattern.report.text import cells, shortened
+
+# Okabe and Ito's colours, then three of Tol's. Markers differ too, so colour is never the only sign.
+COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#332288", "#999933", "#882255")
+MARKERS = ("o", "^", "s", "D", "v", "P", "X")
+BLUE, RED, GREY, INK = COLOURS[0], COLOURS[5], "#8a8f98", "#22262b"
+
+
+def colour(index: int) -> str:
+    return COLOURS[index % len(COLOURS)]
+
+
+def marker(index: int) -> str:
+    return MARKERS[index % len(MARKERS)]
+
+
+def canvas(ax: Axes | None) -> Axes:
+    """Return the axis to draw on. Only a new one involves pyplot, so that `plt.show()` shows it."""
+    if ax is None:
+        from matplotlib import pyplot
+
+        ax = pyplot.subplots(layout="constrained")[1]
+    ax.spines[["top", "right"]].set_visible(False)
+    return ax
+
+
+def label(text: object, width: int = 22) -> str:
+    r"""Shorten a name, and keep matplotlib from reading it as mathematics.
+
+    >>> print(label("$5 to $10"))
+    \$5 to \$10
+    """
+    return shortened(str(text), width).replace("$", r"\$")
+
+
+def legend(ax: Axes, handles: Sequence[Any], names: Iterable[object]) -> None:
+    """Put a legend above the axis, where it hides nothing."""
+    texts = [" " + label(name, 28) for name in names]  # matplotlib skips a name that starts with an underscore
+    columns = max(1, 52 // (max(map(cells, texts)) + 4))
+    spacing: dict[str, Any] = {"columnspacing": 1, "handlelength": 1.2, "handletextpad": 0.1, "borderaxespad": 0}
+    ax.legend(handles, texts, loc="lower left", bbox_to_anchor=(0, 1), ncols=columns, frameon=False, **spacing)
+    if title := ax.get_title():
+        ax.set_title(title, pad=12 + 16 * -(-len(texts) // columns))
+
+
+def name_ticks(axis: Axis, names: Iterable[object], width: int = 18) -> None:
+    """Name the positions 0, 1, ..., aslant if the names would collide."""
+    texts = [label(name, width) for name in names]
+    longest = max(map(cells, texts))
+    crowded = axis is axis.axes.xaxis and longest > 1 and longest * len(texts) > 32
+    slant: dict[str, Any] = {"rotation": 50, "ha": "right", "rotation_mode": "anchor"} if crowded else {}
+    axis.set_ticks(range(len(texts)), texts, fontsize="small" if len(texts) > 12 else "medium", **slant)
+    axis.set_tick_params(length=0)
+
+
+def percent_ticks(axis: Axis) -> None:
+    axis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
+    axis.set_major_formatter(PercentFormatter(1, symbol=" %"))
+
+
+def date_ticks(axis: Axis) -> None:
+    """Spell out days since 1970."""
+    low, high = axis.get_view_interval()
+    form = "%Y-%m-%d" if abs(high - low) > 4 else "%m-%d %H:%M"
+
+    def spelt(days: float, _: int) -> str:
+        return (datetime(1970, 1, 1) + timedelta(days)).strftime(form) if -719_162 < days < 2_932_896 else ""
+
+    axis.set_major_locator(MaxNLocator(3))
+    axis.set_major_formatter(FuncFormatter(spelt))

@@ -1,0 +1,36 @@
+"""The course of an iterative fit."""
+
+from typing import Any
+
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator
+
+from ptpattern.errors import InputError
+from ptpattern.models import KMeans
+from ptpattern.report.plot import style
+
+_CURVES = {"loss": "training rows", "validation_loss": "held-out rows"}
+
+
+def learning(fitted: Any, ax: Axes | None = None) -> Axes:
+    """Draw the `history_` of a fitted classifier, clusterer or bare model: loss, distortion or log-likelihood."""
+    model = getattr(fitted, "model_", fitted)
+    if not (history := getattr(model, "history_", None)):
+        raise InputError(f"this {type(model).__name__} has no history. Give a model that was fitted in iterations.")
+    ax, dots = style.canvas(ax), 4 * (len(history) < 40)
+    if isinstance(history[0], dict):
+        table = pd.DataFrame(history)
+        along = table["step"] if "step" in table else table.index + 1
+        curves = {name: table[key] for key, name in _CURVES.items() if key in table}
+        lines = [
+            ax.plot(along, values, color=style.colour(number), marker=style.marker(number), markersize=dots)[0]
+            for number, values in enumerate(curves.values())
+        ]
+        ax.set(xlabel="gradient steps" if "step" in table else "round of training", ylabel="loss")
+        style.legend(ax, lines, curves)
+    else:
+        ax.plot(history, "o-", color=style.BLUE, markersize=dots)
+        ax.set(xlabel="iteration", ylabel="distortion" if isinstance(model, KMeans) else "mean log-likelihood")
+    ax.xaxis.set_major_locator(MaxNLocator(6, integer=True))
+    return ax

@@ -1,0 +1,164 @@
+"""The tables of the report, as plain text in cells."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ptpattern.classifier import Clusterer
+from ptpattern.data import Table
+from ptpattern.errors import listing
+from ptpattern.evaluation.metrics import Evaluation
+from ptpattern.report.findings import Findings
+from ptpattern.report.text import shortened
+from ptpattern.report.wording import counted, duration, entry_name, number, percent, size
+
+_MOST_ROWS = 100
+_MOST_MISTAKES = 10
+_MOST_CLUSTERS = 30
+_FEW_COLUMNS = 4
+_FIGURES = {
+    "accuracy": ("Accuracy", "the share of rows that are right"),
+    "balanced_accuracy": ("Balanced accuracy", "the mean of the classes' recalls"),
+    "macro_f1": ("Macro F1", "the mean of the classes' F1"),
+    "auroc": ("AUROC", "1 ranks perfectly, 0.5 is chance"),
+    "log_loss": ("Log loss", "less is better; it punishes sure mistakes"),
+    "risk": ("Risk", "the mean cost of a row"),
+}
+
+
+@dataclass(frozen=True)
+class Grid:
+    title: str
+    head: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    numbers: range  # the columns to align on the right
+    caption: str = ""
+    leads: bool = False  # whether it comes before its section's pictures
+
+
+def _share(value: float | None) -> str:
+    return "-" if value is None else percent(value)
+
+
+def _cell(value: Any) -> str:
+    return "-" if pd.isna(value) is True else number(value) if isinstance(value, float) else shortened(str(value), 40)
+
+
+def leaderboard(table: pd.DataFrame) -> Grid:
+    scored = table[table["error"] == ""]
+    rows = [
+        [
+            entry_name(row["model"], row["params"]),
+            f"{row['risk']:.3f}",
+            percent(row["accuracy"]),
+            f"{percent(row['interval_low'])[:-2]} to {percent(row['interval_high'])}",
+            duration(row["fit_seconds"]),
+            duration(row["predict_seconds_per_row"]),
+            size(row["model_bytes"]),
+            "winner" if row["rank"] == 1 else {True: "worse", False: "as good"}.get(row["differs"], "not comparable"),
+        ]
+        for row in scored[:_MOST_ROWS].to_dict("records")
+    ]
+    head = ["Model", "Risk", "Right", "95 % interval", "Fit", "Predict a row", "Size", "Verdict"]
+    caption = "Risk is the mean cost of a row. 'As good' means that a paired test could not tell it from the winner."
+    caption += " The baseline ignores the columns." * ("baseline" in set(scored["model"]))
+    caption += " The other rows are in leaderboard.csv." * (len(scored) > _MOST_ROWS)
+    return Grid("Leaderboard", head, rows, range(1, 7), caption, leads=True)
+
+
+def failures(table: pd.DataFrame) -> Grid:
+    failed = table[table["error"] != ""][["model", "params", "error"]].to_numpy()[:_MOST_ROWS]
+    rows = [[entry_name(model, params), why] for model, params, why in failed]
+    return Grid("Without a result", ["Model", "Why"], rows, range(0), leads=True)
+
+
+def scores(findings: Findings) -> Grid:
+    judged = {name.title(): findings.result[name] for name in ("validation", "test") if findings.result[name]}
+
+    def spelt(key: str, value: float | None) -> str:
+        return _share(value) if value is None or "accuracy" in key else f"{value:.3f}"
+
+    rows = [
+        [name, *(spelt(key, m[key]) for m in judged.values()), meaning] for key, (name, meaning) in _FIGURES.items()
+    ]
+    return Grid("Figures", ["Figure", *judged, "Meaning"], rows, range(1, 1 + len(judged)))
+
+
+def classes(evaluation: Evaluation) -> Grid:
+    figures, names = evaluation.metrics["per_class"], evaluation.truth.labels.names
+    errors = np.array(evaluation.metrics["confusion"]) * ~np.eye(len(names), dtype=bool)
+    rows = []
+    for index in np.argsort([2 if each["f1"] is None else each["f1"] for each in figures.values()], kind="stable"):
+        own, rival = figures[names[index]], errors[index].argmax()
+        taken = f"{names[rival]} ({counted(errors[index, rival], 'row')})" if errors[index, rival] else ""
+        shares = (_share(own[key]) for key in ("recall", "precision", "f1"))
+        rows.append([names[index], f"{own['rows']:,.0f}", *shares, taken])
+    caption = "Recall is the share of a class that was found; precision, the share of its predictions that were right."
+    caption += " result.json has all classes." * (len(rows) > _MOST_ROWS)
+    head = ["Class", "Rows", "Recall", "Precision", "F1", "Most often taken for"]
+    return Grid("Each class, the hardest first", head, rows[:_MOST_ROWS], range(1, 5), caption)
+
+
+def mistakes(evaluation: Evaluation, table: Table, identifiers: Sequence[str]) -> Grid:
+    """List the wrong predictions that had most probability, each row once."""
+    assert table.y is not None
+    wrong, decided = np.flatnonzero(~evaluation.right), evaluation.choices[0].numpy()
+    wrong = wrong[np.argsort(-evaluation.log_proba[wrong, decided[wrong]], kind="stable")]
+    wrong = wrong[~pd.Index(evaluation.positions[wrong]).duplicated()][:_MOST_MISTAKES]
+    shown = list(table.X) if table.X.shape[1] <= _FEW_COLUMNS else [name for name in identifiers if name in table.X][:1]
+    rows = [
+        [
+            str(table.lines[row]),
+            percent(round(float(np.exp(evaluation.log_proba[index, decided[index]])), 3)),
+            str(table.y.iloc[row]),
+            evaluation.truth.labels.names[decided[index]],
+            *(_cell(table.X[name].iloc[row]) for name in shown),
+        ]
+        for index, row in zip(wrong, evaluation.positions[wrong], strict=True)
+    ]
+    head = ["Line", "How sure", "Label", "Predicted", *map(_cell, shown)]
+    caption = "Look at these rows first: a sure mistake is often a wrong label."
+    return Grid(f"The most confident mistakes in {table.name}", head, rows, range(2), caption)
+
+
+def columns(findings: Findings) -> Grid:
+    """Say what became of each column, first of those that are not simply used."""
+    data, used = findings.result["data"], findings.estimator.schema_.columns
+    roles = {name: ("left out", why) for name, why in data["ignored"].items()}
+    roles |= {name: ("dropped by a feature step", why) for name, why in data["dropped"].items()}
+    if data["target"] is not None:
+        clustered = findings.command == "cluster"
+        roles[data["target"]] = "label", "not used for clustering" if clustered else listing(data["classes"], 6)
+    fields = {field.name: field for field in findings.estimator.schema_.fields}
+    for name, symbols in zip(used.names, used.symbols, strict=True):
+        low, high = fields[name].low, fields[name].high
+        if symbols:
+            roles.setdefault(name, ("symbols", listing([shortened(symbol, 30) for symbol in symbols], 6)))
+        elif name in data["dates"]:
+            roles.setdefault(name, ("date", "counted in days"))
+        else:
+            known = low is not None and high is not None
+            roles.setdefault(name, ("number", f"from {_cell(low)} to {_cell(high)}" * known))
+    rows = [[name, *role] for name, role in roles.items()]
+    caption = f"These are the first {_MOST_ROWS} of {len(rows):,}; result.json has all." * (len(rows) > _MOST_ROWS)
+    return Grid(
+        "What was decided about each column", ["Column", "Role", "Details"], rows[:_MOST_ROWS], range(0), caption
+    )
+
+
+def centers(clusterer: Clusterer) -> Grid:
+    table = clusterer.centers_.iloc[:_MOST_CLUSTERS, :_MOST_ROWS]
+    rows = [[str(name), *map(_cell, values.tolist())] for name, values in table.items()]
+    caption = "The mean of each number and the commonest of each symbol, in the units of the file."
+    caption += " The rest is in centers.csv." * (table.shape != clusterer.centers_.shape)
+    return Grid("Centres", ["Cluster", *map(str, table.index)], rows, range(1, len(table) + 1), caption)
+
+
+def labels_by_cluster(clusterer: Clusterer, y: pd.Series) -> Grid:
+    counts = pd.crosstab(y.astype(str).to_numpy(), clusterer.labels_).iloc[:_MOST_ROWS, :_MOST_CLUSTERS]
+    rows = [[str(name), *(f"{count:,}" for count in row)] for name, row in counts.iterrows()]
+    caption = "The rows of each label in each cluster. The clustering did not see the labels."
+    return Grid("Labels", ["Cluster", *map(str, counts)], rows, range(1, counts.shape[1] + 1), caption)
