@@ -74,7 +74,9 @@ def mixed(blobs):
     x, y = blobs
     generator = np.random.default_rng(1)
     X = pd.DataFrame(x, columns=["a", "b", "c", "d"])
-    X["tree"] = np.where(generator.random(120) < 0.5, np.array(["oak", "elm", "ash"])[y], generator.choice(["oak", "elm", "ash"], 120))
+    X["tree"] = np.where(
+        generator.random(120) < 0.5, np.array(["oak", "elm", "ash"])[y], generator.choice(["oak", "elm", "ash"], 120)
+    )
     X.loc[::11, "b"] = np.nan
     X.loc[::13, "tree"] = None
     return X, np.array(["low", "mid", "high"])[y]

@@ -3,4 +3,4 @@ covariance: full  # full, tied, diag, spherical
 shrinkage: 0.0
 pooling: 0.0
 ridge: 1.0e-09
-floor: 0.1
+fallback: 0.1

@@ -6,6 +6,6 @@ model:
   shrinkage: 0.0
   pooling: 0.0
   ridge: 1.0e-09
-  floor: 0.1
+  fallback: 0.1
 decision:
   priors: uniform

@@ -1,4 +1,4 @@
 name: naive_bayes
 smoothing: 1.0
 ridge: 1.0e-09
-floor: 0.1
+fallback: 0.1

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from ptpattern.kernels.directions import inverse_root
 
-FLOOR = 0.1  # the default share of `unexplored` that a class is given
+FALLBACK = 0.1  # the default pooling of a class that has no spread of its own
 _NO_SPREAD = 1e-10
 LOG_TAU = math.log(2 * math.pi)
 _MOST_GAIN = 200  # whitening that magnifies rounding more than this is done in float64
@@ -45,14 +45,15 @@ def floored(covariance: Tensor, floor: Tensor) -> Tensor:
     return (vectors * values.clamp(min=1)[:, None]) @ vectors.mT * unit
 
 
-def unexplored(covariance: Tensor, pooled: Tensor) -> Tensor:
-    """Return, for each covariance, the part of `pooled` that lies in the directions where it has no spread."""
-    if covariance.ndim == 2:
-        return torch.where(covariance > _NO_SPREAD * pooled, 0, pooled)
+def lacks_spread(covariance: Tensor, pooled: Tensor) -> bool:
+    """Say whether one of the (K, D, D) covariances has no spread in a direction where `pooled` has some."""
     root = inverse_root(pooled)
-    values, vectors = torch.linalg.eigh(root.T @ covariance @ root)
-    directions = pooled @ root @ (vectors * (values <= _NO_SPREAD)[:, None])
-    return directions @ directions.mT
+    return bool((torch.linalg.eigvalsh(root.T @ covariance @ root) <= _NO_SPREAD).any())
+
+
+def with_spread(variance: Tensor, pooled: Tensor, share: float) -> Tensor:
+    """Replace each of the (K, D) variances that is zero by a share of its column's `pooled` variance."""
+    return torch.where(variance > _NO_SPREAD * pooled, variance, variance + share * pooled)
 
 
 def expectation(

@@ -6,10 +6,10 @@ import torch
 from torch import Tensor
 
 from ptpattern.dataset import Dataset
-from ptpattern.errors import InputError
+from ptpattern.errors import InputError, note
 from ptpattern.hardware import block_rows
 from ptpattern.kernels.directions import RIDGE
-from ptpattern.kernels.gaussian import FLOOR, add_diagonal, diagonal, unexplored
+from ptpattern.kernels.gaussian import FALLBACK, add_diagonal, diagonal, lacks_spread, with_spread
 from ptpattern.kernels.leave_one_out import gaussian_scores
 from ptpattern.kernels.moments import Marginals, Moments
 from ptpattern.models.model import Grid, MomentModel, Preparation
@@ -27,15 +27,15 @@ class Gaussian(MomentModel):
         pooling: moves each class's scatter and weight towards those of all classes. The two together are
             Friedman's regularised discriminant.
         ridge: the share of each column's total variance that is added to the diagonal.
-        floor: where a class has no spread in some direction, and no shrinkage or larger ridge gives it any, it gets
-            this share of the pooled variance there. A tiny ridge alone would let that direction decide everything.
+        fallback: the pooling to use if a class has no spread in some direction, and no other option gives it any;
+            a tiny ridge alone would let that direction decide. With diag, only that class and column borrow.
     """
 
     covariance: Covariance = "full"
     shrinkage: Share = 0.0
     pooling: Share = 0.0
     ridge: NonNegative = RIDGE
-    floor: NonNegative = FLOOR
+    fallback: Share = FALLBACK
 
     @property
     def preparation(self) -> Preparation:
@@ -80,20 +80,25 @@ class Gaussian(MomentModel):
             self.normals_ = Normals().place(frame, log_prior, frame(statistics.mean), covariance, self.covariance)
         except torch.linalg.LinAlgError:
             raise InputError(f"a covariance is singular with ridge={self.ridge}. Raise ridge or shrinkage.") from None
+        if self._pooling != self.pooling:
+            note(f"a class's covariance is singular, so pooling={self._pooling} is used. select=auto tunes it.")
         self.breadth_ *= 1 if self.linear else len(weight)
 
     def _regularized(self, scatter: Tensor, weight: Tensor, variance: Tensor) -> Tensor:
-        pooling = 1 if self.covariance == "tied" else self.pooling
+        pooling, pooled = self.pooling, scatter.sum(0) / weight.sum()
+        plain = not (self.pooling or self.shrinkage or self.ridge > RIDGE)
+        # With fewer rows than columns the pooled covariance is starved too, and has nothing to lend.
+        if plain and self.covariance == "full" and not weight.sum() < len(weight) + len(variance):
+            pooling = self.fallback * lacks_spread(scatter / weight[:, None, None], pooled)
+        self._pooling = pooling
         weight = weight.sum(0, keepdim=True) if self.covariance == "tied" else weight
         weight = weight.lerp(weight.sum(), pooling).view(-1, *[1] * (scatter.ndim - 1))
         covariance = scatter.lerp(scatter.sum(0), pooling) / weight
         sphere = diagonal(covariance).mean(1, keepdim=True).expand(-1, len(variance))
         if self.covariance == "spherical":
             return sphere + self.ridge * variance.mean()
-        self._floored = False
-        if not (pooling or self.shrinkage or self.ridge > RIDGE):
-            lacking = self.floor * unexplored(covariance, scatter.sum(0) / weight.sum())
-            covariance, self._floored = covariance + lacking, bool(lacking.any())
+        if plain and self.covariance == "diag":
+            covariance = with_spread(covariance, pooled, self.fallback)
         return add_diagonal((1 - self.shrinkage) * covariance, self.shrinkage * sphere + self.ridge * variance)
 
     def scores(self, x: Tensor) -> Tensor:
@@ -113,7 +118,9 @@ class Gaussian(MomentModel):
         if rows.weight is not None:
             return None
         normals = self.learn(data).normals_
-        if self._floored:
+        if self._pooling or (
+            self.covariance == "diag" and not self._statistics.variance[:, normals.frame_.gain_ > 0].all()
+        ):
             return None
         x, whiten = normals.frame_(rows.x.double()), normals.whiten
         scores = gaussian_scores(x, rows.y, normals.mean_, whiten, self.ridge, int((normals.frame_.gain_ > 0).sum()))

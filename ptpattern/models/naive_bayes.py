@@ -9,10 +9,10 @@ from torch import Tensor, nn
 from ptpattern.component import Frame
 from ptpattern.dataset import Dataset, Rows
 from ptpattern.kernels.directions import RIDGE
-from ptpattern.kernels.gaussian import FLOOR, unexplored
+from ptpattern.kernels.gaussian import FALLBACK, with_spread
 from ptpattern.kernels.moments import Marginals, ratio
 from ptpattern.models.model import Grid, MomentModel, Preparation
-from ptpattern.options import NonNegative, Positive
+from ptpattern.options import NonNegative, Positive, Share
 
 
 @dataclass(frozen=True)
@@ -40,12 +40,12 @@ class NaiveBayes(MomentModel):
     Args:
         smoothing: imagined rows of each symbol in each class.
         ridge: the share of each column's total variance that is added to its variance in each class.
-        floor: as in `Gaussian`, for a column that is constant within a class.
+        fallback: the share of the pooled variance that a class gets where it has none, unless the ridge is raised.
     """
 
     smoothing: NonNegative = 1.0
     ridge: Positive = RIDGE
-    floor: NonNegative = FLOOR
+    fallback: Share = FALLBACK
 
     takes_gaps = True
 
@@ -78,7 +78,7 @@ class NaiveBayes(MomentModel):
         # A class with no value in a column is given that of all classes.
         known = (moments.weight > 0) & (self.frame_.gain_ > 0)
         pooled = ratio(moments.scatter.sum(0), moments.weight.sum(0))
-        variance = moments.variance + self.floor * (self.ridge <= RIDGE) * unexplored(moments.variance, pooled)
+        variance = with_spread(moments.variance, pooled, self.fallback * (self.ridge <= RIDGE))
         variance = variance * self.frame_.gain_.square() + self.ridge
         self.mean_ = nn.Parameter(torch.where(known, self.frame_(moments.mean), 0))
         self.log_gain_ = nn.Parameter(torch.where(known, -variance.log() / 2, 0))
