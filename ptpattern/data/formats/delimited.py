@@ -1,6 +1,7 @@
 """Text whose cells are separated by commas, semicolons, tabs, bars or spaces."""
 
 import csv
+import io
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -9,16 +10,19 @@ from typing import IO
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.csv
 
-from ptpattern.data.cells import BLANKS, Cells, Values, filled, text_of
-from ptpattern.data.formats.layout import COMMENT, Layout, Row, find_layout
+from ptpattern.data.cells import BLANKS, Cells, Values, text_of
+from ptpattern.data.formats.layout import COMMENT, Row, find_layout
 from ptpattern.data.formats.request import Request
 from ptpattern.errors import InputError
+from ptpattern.hardware import require_memory
 
 QUOTED = re.compile(r'(?<![^\s,;|])"(?:[^"]|"")*+"')
 PIECE = 2**21  # characters that are parsed at once
 PIECE_PER_COLUMN = 4000  # more for a wide table, as each column of a piece has a fixed cost
+BYTES_PER_CELL = 20  # beside its text: where that starts, its number, and the copy in the table
 
 
 def read_delimited(head: list[str], file: IO[str], request: Request) -> Iterator[Cells]:
@@ -33,12 +37,16 @@ def read_delimited(head: list[str], file: IO[str], request: Request) -> Iterator
     layout = find_layout(splitter.sample(head), request, request.name, "line")
     start = next((row.line for row in splitter.sample(head) if row.line >= layout.start), len(head) + 1)
     size = max(PIECE, PIECE_PER_COLUMN * len(layout.names))
-    lines = head[start - 1 :] + file.readlines(size)
-    while lines:
-        columns, numbers = splitter.split(lines, start, file, layout)
+    text, ahead, cells = "".join(head[start - 1 :]), request.path.stat().st_size, 0
+    while text := "".join([text, file.read(size), file.readline()]):
+        columns, numbers, start = splitter.split(text, start, file, len(layout.names))
+        if request.whole:  # checked at each piece, as a compressed file does not tell its size
+            ahead, held = max(ahead - len(text), 0), len(numbers) * len(columns)
+            cells += held
+            need = ahead + BYTES_PER_CELL * (cells + held * ahead / len(text))
+            require_memory(need, request.name, "Pass data.stream=true to read it in blocks.")
         yield _without_blank_rows(Cells(request.name, layout.names, columns, numbers, named=layout.named, sep=sep))
-        start += len(lines)
-        lines = file.readlines(size)
+        text = ""
 
 
 def _separator(head: list[str]) -> str:
@@ -77,14 +85,14 @@ class Splitter:
         lines = (line.replace('"', "") if COMMENT.match(line) and line.count('"') % 2 else line for line in head)
         return (row for row, _ in islice(self._rows(lines, 1), len(head)))
 
-    def split(self, lines: list[str], start: int, rest: IO[str], layout: Layout) -> tuple[list[Values], np.ndarray]:
-        """Return the columns of some lines and each row's line. A row that goes on in `rest` is added to `lines`."""
-        width = len(layout.names)
-        for line in self.request.skipped:
-            if start <= line < start + len(lines):
-                lines[line - start] = "\n"
-        if (columns := self._split_regular(lines, width)) is not None:
-            return columns, np.arange(start, start + len(lines))
+    def split(self, text: str, start: int, rest: IO[str], width: int) -> tuple[list[Values], np.ndarray, int]:
+        """Return the columns of some lines, each row's line, and the next line. The last row may go on in `rest`."""
+        if self.request.skipped:
+            numbered = enumerate(io.StringIO(text), start)
+            text = "".join("\n" if number in self.request.skipped else line for number, line in numbered)
+        if (columns := self._split_regular(text, width)) is not None:
+            return columns, np.arange(start, start + len(columns[0])), start + len(columns[0])
+        lines = io.StringIO(text).readlines()
         rows, count = [], len(lines)
         for row, end in self._rows(chain(lines[:], _recorded(rest, lines)), start):
             if end > row.line or end == start + len(lines) - 1:
@@ -95,7 +103,7 @@ class Splitter:
                 break
         cells = zip(*(row.cells[:width] for row in rows), strict=True) if rows else [()] * width
         columns = [pa.array([cell or None for cell in column], pa.string()) for column in cells]
-        return columns, np.array([row.line for row in rows], dtype=np.int64)
+        return columns, np.array([row.line for row in rows], dtype=np.int64), start + len(lines)
 
     def _spaced(self, line: str) -> str:
         """Return a line of a space-separated file with single spaces only."""
@@ -112,16 +120,19 @@ class Splitter:
         except csv.Error as error:
             raise self._open_quote(line) from error
 
-    def _split_regular(self, lines: list[str], width: int) -> list[Values] | None:
-        text = "".join(map(self._spaced, lines) if self.sep == " " else lines)
-        if '"' in text and (lines[-1].count('"') % 2 or (self.sep != " " and f'{self.sep} "' in text) or '  "' in text):
+    def _split_regular(self, text: str, width: int) -> list[Values] | None:
+        text = "".join(map(self._spaced, io.StringIO(text))) if self.sep == " " else text
+        first, last = text[: text.find("\n") + 1] or text, text[text.rfind("\n", 0, -1) + 1 :]
+        if (quotes := '"' in text) and (last.count('"') % 2 or (self.sep != " " and f'{self.sep} "' in text)):
             return None
-        names = [str(position) for position in range(max(width, len(next(self._rows(lines[:1], 1))[0].cells)))]
+        if quotes and '  "' in text:
+            return None
+        names = [str(position) for position in range(max(width, len(next(self._rows([first], 1))[0].cells)))]
         try:
             table = pyarrow.csv.read_csv(
                 pa.py_buffer(data := text.encode()),
                 pyarrow.csv.ReadOptions(column_names=names, block_size=max(len(data) // 4, 2**19, 50 * width)),
-                pyarrow.csv.ParseOptions(delimiter=self.sep, newlines_in_values='"' in text, ignore_empty_lines=False),
+                pyarrow.csv.ParseOptions(delimiter=self.sep, newlines_in_values=quotes, ignore_empty_lines=False),
                 pyarrow.csv.ConvertOptions(
                     column_types=dict.fromkeys(names, pa.string()),
                     null_values=[""],
@@ -131,9 +142,10 @@ class Splitter:
             )
         except pa.ArrowInvalid:
             return None
+        if quotes and len(table) != text.count("\n", 0, -1) + 1:  # a row spans lines
+            return None
         columns = table.columns
-        regular = len(table) == len(lines) and all(text_of(spare).null_count == len(table) for spare in columns[width:])
-        return columns[:width] if regular else None
+        return columns[:width] if all(text_of(spare).null_count == len(table) for spare in columns[width:]) else None
 
     def _fits(self, row: Row, width: int) -> bool:
         """Return whether a row of another length is data with spare separators, or blank. Refuse a ragged one."""
@@ -178,7 +190,8 @@ def _recorded(file: IO[str], lines: list[str]) -> Iterator[str]:
 def _without_blank_rows(cells: Cells) -> Cells:
     blank = np.arange(len(cells))
     for values in cells.columns:
-        blank = blank[~filled(text_of(values if len(blank) == len(cells) else values.take(blank)))]
+        trimmed = pc.utf8_trim(values if len(blank) == len(cells) else values.take(blank), BLANKS)
+        blank = blank[np.asarray(pc.binary_length(trimmed).fill_null(0)) == 0]
         if not len(blank):
             return cells
     return cells[np.delete(np.arange(len(cells)), blank)]
