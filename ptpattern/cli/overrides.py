@@ -1,6 +1,5 @@
 """Between what users type and Hydra's grammar: quoting, and messages for what Hydra refuses."""
 
-import csv
 import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -21,6 +20,8 @@ _OF_DATA = ("path", "test_path", "target", "group", "weight", "sheet", "sep", "d
 _TEXTS = {"model_path", "output", "output_dir", "resume", *(f"data.{name}" for name in _OF_DATA)}
 _LISTS = {f"data.{name}" for name in ("keep", "drop", "symbolic", "missing", "units", "skip")}
 _TEXTS_OR_STRUCTURES = {"decision.costs", "model.rules"}
+# An item is in quotes, or else runs to the next comma.
+_ITEM = re.compile(r"""\s*(?:'(.*?)'|"(.*?)"|([^,]*?))\s*(?:,|$)""")
 
 
 def _quoted(text: str) -> str:
@@ -37,8 +38,16 @@ def _is_quoted(text: str) -> bool:
     )
 
 
+def _items(text: str) -> list[str]:
+    return [item for found in _ITEM.findall(text) if (item := "".join(found))]
+
+
+def _list(items: list[str]) -> str:
+    return f"[{','.join(map(_quoted, items))}]"
+
+
 def protected(argument: str) -> str:
-    """Quote paths and column names, so that any character in them is just text.
+    """Quote paths, column names and labels, so that any character in them is just text.
 
     >>> protected("data.path=prices (2).csv"), protected("data.drop=[size [cm], 007]")
     ("data.path='prices (2).csv'", "data.drop=['size [cm]','007']")
@@ -50,11 +59,11 @@ def protected(argument: str) -> str:
     if name in _TEXTS or (name in _TEXTS_OR_STRUCTURES and not value.startswith(("[", "{"))):
         return f"{key}={_quoted(value)}"
     if name in _LISTS:
-        items = [value]
-        if value.startswith("[") and value.endswith("]"):
-            quote = '"' if re.search(r'[\[,]\s*"', value) else "'"
-            items = next(csv.reader([value[1:-1]], quotechar=quote, skipinitialspace=True))
-        return f"{key}=[{','.join(_quoted(item.strip()) for item in items)}]"
+        bracketed = value.startswith("[") and value.endswith("]")
+        return f"{key}={_list(_items(value[1:-1]) if bracketed else [value.strip()])}"
+    if name == "data.rename" and (pairs := re.fullmatch(r"\[\s*\[(.*)\]\s*\]", value)):
+        lists = (_list(_items(pair)) for pair in re.split(r"\]\s*,\s*\[", pairs[1]))
+        return f"{key}=[{','.join(lists)}]"
     return argument
 
 

@@ -9,9 +9,9 @@ import torch
 
 from ptpattern.classifier import Classifier
 from ptpattern.cli.job import Job
-from ptpattern.data import Table, stream_table, write_table
+from ptpattern.data import Table, stream_table, summed_surprises, write_table
 from ptpattern.decision import estimated_priors
-from ptpattern.errors import InputError, note
+from ptpattern.errors import Caution, InputError, note, quiet
 
 
 def beside_identifiers(model: Any, table: Table, answers: pd.DataFrame) -> pd.DataFrame:
@@ -26,14 +26,16 @@ def run(job: Job) -> None:
     model, path, output = job.saved_model(), job.config["data"]["path"], job.config["output"]
     if not path:
         raise InputError("data.path is missing. Give the file with the rows to predict.")
-    if output and Path(output).resolve() in (Path(path).resolve(), Path(job.config["model_path"]).resolve()):
+    inputs = [Path(each).expanduser().resolve() for each in (path, job.config["model_path"])]
+    if output and Path(output).expanduser().resolve() in inputs:
         raise InputError(f"output={output} would replace an input. Choose another name.")
 
     def blocks() -> Iterator[Table]:
         return stream_table(path, job.reading(model.source_), labelled=False, like=model.schema_)
 
     if isinstance(model, Classifier) and model.decision_.estimate:  # from all rows, and not from each block
-        own = torch.cat([model.model_posterior(block.X).float() for block in blocks()])
+        with quiet(Caution):  # the second pass gives them
+            own = torch.cat([model.model_posterior(block.X).float() for block in blocks()])
         priors = dict(zip(model.labels_.names, estimated_priors(own, model.model_.counts_).tolist(), strict=True))
         note("the estimated priors are " + ", ".join(f"{name}: {share:.3f}" for name, share in priors.items()) + ".")
         model = model.with_decision(priors=priors)
@@ -43,5 +45,6 @@ def run(job: Job) -> None:
         first = [name for name in table if name in ("prediction", "rejected", "cluster") or name.startswith("p_")]
         return beside_identifiers(model, block, table[[*first, *table.columns.drop(first)]])
 
-    write_table(map(answers, blocks()), output)
+    with summed_surprises():
+        write_table(map(answers, blocks()), output)
     job.tell()

@@ -4,6 +4,7 @@ from ptpattern.data.labels import Labels
 from ptpattern.data.loading import load_table, read_table, stream_table
 from ptpattern.data.reading import Reading
 from ptpattern.data.schema import Schema
+from ptpattern.data.surprises import summed_surprises
 from ptpattern.data.table import BUNDLED, Table, bundled
 from ptpattern.data.writing import write_table
 
@@ -17,5 +18,6 @@ __all__ = [
     "load_table",
     "read_table",
     "stream_table",
+    "summed_surprises",
     "write_table",
 ]

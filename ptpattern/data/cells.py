@@ -12,6 +12,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ptpattern.data.remedies import listed
 from ptpattern.errors import InputError
 
 MOST_COLUMNS = 100_000
@@ -36,10 +37,15 @@ class Column:
         """The values as float64, if each is a gap or a number as a program writes it."""
         return plain_numbers(self.values)
 
+    @cached_property
+    def coded(self) -> pa.DictionaryArray:
+        """The distinct values and each cell's position among them, which both the role and the symbols come from."""
+        return _coded(self.values)
+
     def other_role(self) -> str:
         """Return the end of a remedy that offers to take the column for something else."""
-        name = quoted(self.name)
-        return "" if self.settled else f", or data.symbolic=[{name}] if it holds symbols, or data.drop=[{name}]"
+        symbolic, drop = listed("data.symbolic", [self.name]), listed("data.drop", [self.name])
+        return "" if self.settled else f", or {symbolic} if it holds symbols, or {drop}"
 
     def refusal(self, position: int, cause: str, option: str = "") -> InputError:
         """Return the error for one cell. `option` completes the sentence "Correct it, or pass ..."."""
@@ -140,10 +146,14 @@ def symbols_of(values: Values, gaps: Sequence[str] = ()) -> pd.Categorical:
 
 def factorized(values: Values) -> tuple[pa.Array, np.ndarray]:
     """Return the distinct values, with null last, and each cell's position among them."""
-    coded = values if pa.types.is_dictionary(values.type) else pc.dictionary_encode(values)
-    coded = coded.combine_chunks() if isinstance(coded, pa.ChunkedArray) else coded
+    coded = _coded(values)
     distinct = pa.concat_arrays([coded.dictionary, pa.nulls(1, coded.dictionary.type)])
     return distinct, np.asarray(coded.indices.cast(pa.int32()).fill_null(len(distinct) - 1))
+
+
+def _coded(values: Values) -> pa.DictionaryArray:
+    coded = values if pa.types.is_dictionary(values.type) else pc.dictionary_encode(values)
+    return coded.combine_chunks() if isinstance(coded, pa.ChunkedArray) else coded
 
 
 def _symbol(text: str) -> str:
@@ -157,8 +167,3 @@ def matches(text: Values, pattern: str) -> np.ndarray:
 
 def filled(values: Values) -> np.ndarray:
     return np.asarray(values.is_valid())
-
-
-def quoted(text: str) -> str:
-    """Return a name or a value as it is typed inside an option's brackets."""
-    return text if text.isascii() and text.isidentifier() else repr(text)

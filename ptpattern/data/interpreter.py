@@ -151,7 +151,7 @@ class Interpreter:
         if field.role == "number":
             return to_numbers(column, self.reading)
         if field.role == "symbol":
-            return symbols_of(column.values, self.reading.missing)
+            return symbols_of(column.coded, self.reading.missing)
         if field.role == "date":
             dates, form = to_dates(column, self.reading, field.format)
             self.fields[name] = replace(field, format=form)

@@ -1,8 +1,8 @@
 """The classes of a problem, and the index of each label among them."""
 
 import re
+import unicodedata
 import warnings
-from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
@@ -13,6 +13,7 @@ import torch
 from torch import Tensor
 
 from ptpattern.columns import folded
+from ptpattern.data.remedies import renaming
 from ptpattern.errors import InputError, caution, listing
 
 MOST_CLASSES = 5_000
@@ -113,13 +114,9 @@ class Labels:
 
 
 def likeness(label: str) -> str:
-    """Return what is left of a label without its case, a final dot, or the zeros and sign of +1.0."""
-    return re.sub(r"^\+?(-?\d+)(\.0*)?$", r"\1", " ".join(folded(label).split()).removesuffix(".") or label)
-
-
-def renaming(pairs: Iterable[tuple[str, str]]) -> str:
-    """Return the option that renames labels, quoted for a shell."""
-    return '"data.rename=[' + ",".join(f"[{written!r},{meant!r}]" for written, meant in pairs) + ']"'
+    """Return what is left of a label without its case and width, a final dot, or the zeros and sign of +1.0."""
+    plain = " ".join(folded(unicodedata.normalize("NFKC", label)).split())
+    return re.sub(r"^\+?(-?\d+)(\.0*)?$", r"\1", plain.removesuffix(".") or label)
 
 
 def _as_vector(y: Any, warn: bool = False) -> np.ndarray | pd.Series:

@@ -7,14 +7,16 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ptpattern.data.cells import Column, Values, filled, is_number, is_text, matches, plain_numbers, quoted, text_of
+from ptpattern.data.cells import Column, Values, filled, is_number, is_text, matches, plain_numbers, text_of
 from ptpattern.data.reading import Reading
+from ptpattern.data.remedies import listed
 from ptpattern.errors import InputError
 
 GAPS = ("?", "NA", "N/A", "n/a", "na", "#N/A", "<NA>", "NaN", "nan", "NAN", "-nan", "NULL", "null", "None", "\\N")
 NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?|(?i:[-+]?inf(?:inity)?)"
 NUMBER_LIKE = r"[-+\x{2212}]?(?:\d+(?:[.,'\x{2019} \x{a0}\x{202f}]\d{2,3})*[.,]?\d*|[.,]\d+)(?:[eE][-+]?\d+)?"
 WITH_UNIT = rf"[-+]?\p{{Sc}} ?(?:{NUMBER_LIKE})|(?:{NUMBER_LIKE})\pZ?(?:\p{{Sc}}|%|°?\pL[\pL/²³]{{0,4}})"
+ACCOUNTING = r"\(\p{Sc}?[\d.,]*\d\)|\p{Sc}?[\d.,]*\d-"
 THOUSANDS = {",": "comma", ".": "point", " ": "space", "'": '"\'"'}
 
 
@@ -100,8 +102,8 @@ def to_numbers(column: Column, reading: Reading) -> np.ndarray:
 
 
 def treating_as_gaps(cells: list[str], reading: Reading) -> str:
-    gaps = ",".join(map(repr, [*reading.missing, *cells[:6]]))
-    return f"data.missing=[{gaps}] to treat {'it as a gap' if len(cells) == 1 else 'such cells as gaps'}"
+    gaps = listed("data.missing", [*reading.missing, *cells[:6]], bare=False)
+    return f"{gaps} to treat {'it as a gap' if len(cells) == 1 else 'such cells as gaps'}"
 
 
 def _not_a_number(column: Column, positions: np.ndarray, reading: Reading) -> InputError:
@@ -112,11 +114,14 @@ def _not_a_number(column: Column, positions: np.ndarray, reading: Reading) -> In
         if matches(bare, grouped(mark))[0]:
             option = f"data.thousands={name}" + ", or data.decimal=comma if it is a decimal comma" * int(decimal_comma)
             return column.refusal(position, f"{shown!r} seems to have a thousands mark", option)
+    if matches(bare, ACCOUNTING)[0]:  # calling these gaps would take out every negative number
+        cause = f"{shown!r} seems to be a negative number, which needs its minus sign in front"
+        return column.refusal(position, cause, column.other_role().removeprefix(", or "))
     if decimal_comma:
         cause, option = "seems to have a decimal comma", "data.decimal=comma"
     elif matches(bare, WITH_UNIT)[0]:
         units = [*reading.units, re.sub(r"^[-+\d.,'\s]+|[-+\d.,'\s]+$", "", bare[0].as_py())]
-        cause, option = "is a number with a unit", f"data.units=[{','.join(map(quoted, units))}] to take it off"
+        cause, option = "is a number with a unit", f"{listed('data.units', units)} to take it off"
     else:
         cause, option = "is not a number", treating_as_gaps(pc.unique(cells).to_pylist(), reading)
     return column.refusal(position, f"{shown!r} {cause}", option + column.other_role())

@@ -8,9 +8,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ptpattern.data.cells import Column, Values, filled, is_number, is_text, matches, text_of
+from ptpattern.data.cells import Column, Values, factorized, filled, is_number, is_text, matches, text_of
 from ptpattern.data.dates import are_dates, is_date
-from ptpattern.data.numerals import GAPS, NUMBER, NUMBER_LIKE, WITH_UNIT, numerals, try_numbers
+from ptpattern.data.numerals import ACCOUNTING, GAPS, NUMBER, NUMBER_LIKE, WITH_UNIT, numerals, try_numbers
 from ptpattern.data.reading import Reading
 
 USUAL_SYMBOLS = 1_000  # a column with more is left out, unless it is asked for
@@ -65,7 +65,7 @@ def choose_role(column: Column, reading: Reading, keep: bool = False) -> Field |
             return None
         why = "" if keep else _why_not_measured(column, seen)
         return Field(name, "identifier" if why else "number", why)
-    distinct, counts = _counted(values, reading)
+    distinct, counts = _counted(column.coded, reading)
     if are_dates(distinct, counts, reading):
         return Field(name, "date")
     named = not keep and IDENTIFIER_NAME.fullmatch(name) and len(distinct) * 2 > counts.sum()
@@ -76,9 +76,9 @@ def choose_role(column: Column, reading: Reading, keep: bool = False) -> Field |
 
 def _counted(values: Values, reading: Reading) -> tuple[Values, np.ndarray]:
     """Return the distinct texts that are not gaps, and how often each occurs."""
-    tally = pc.value_counts(values)
-    distinct = text_of(tally.field("values"), [*GAPS, *reading.missing])
-    return distinct.drop_null(), np.asarray(tally.field("counts"))[filled(distinct)]
+    distinct, positions = factorized(values)
+    text = text_of(distinct, [*GAPS, *reading.missing])
+    return text.drop_null(), np.bincount(positions, minlength=len(text))[filled(text)]
 
 
 def _why_not_measured(column: Column, numbers: np.ndarray) -> str:
@@ -103,6 +103,9 @@ def _meant_as_numbers(distinct: Values, counts: np.ndarray, reading: Reading) ->
     """Tell numbers with stray words or marks from symbols and codes, some of which are spelt in digits."""
     text = numerals(distinct, reading)
     number = matches(text, NUMBER) | matches(distinct, NUMBER_LIKE)
+    negative = matches(distinct, ACCOUNTING)
+    if (number | negative).sum() > FEW or matches(distinct, r".*\d[.,]\d.*")[negative].any():  # not the grades 1, 1-, 2
+        number |= negative
     with_unit = matches(distinct, WITH_UNIT) & ~number
     if with_unit.any():
         units = pc.unique(pc.replace_substring_regex(distinct.filter(pa.array(with_unit)), r"[-+\d.,'\pZ]", ""))

@@ -1,5 +1,6 @@
 """The columns of a training table, and how any later table becomes the same matrix."""
 
+import warnings
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -17,8 +18,9 @@ from ptpattern.data.dates import days_of, to_dates
 from ptpattern.data.numerals import to_numbers
 from ptpattern.data.reading import texts_of
 from ptpattern.data.roles import Field
+from ptpattern.data.surprises import Far, Unseen
 from ptpattern.data.survey import PLAIN, Survey
-from ptpattern.errors import InputError, caution, listing
+from ptpattern.errors import InputError, listing
 
 FAR = 5  # times the width of the training range, beyond either of its ends
 FEW_ROWS = 64
@@ -109,9 +111,13 @@ class Schema:
         alike = {folded(name): position for name, position in exact.items() if name not in own}
         places = {field.name: exact.get(field.name, alike.get(folded(field.name), -1)) for field in self.fields}
         if absent := [field.name for field in self._used if places[field.name] < 0]:
-            found = set(places.values())
-            others = [name for name, position in exact.items() if position not in found]
-            remedy = f"Add it, or rename one of {listing(others, 5)}" if others else "Add it, if only with empty cells"
+            found, known = set(places.values()), set(map(folded, self.order))
+            others = [name for name, position in exact.items() if position not in found and folded(name) not in known]
+            remedy = (
+                f"Add it, or rename {'one of ' * (len(others) > 1)}{listing(others, 5)}"
+                if others
+                else "Add it, if only with empty cells"
+            )
             columns = f"column{'s' * (len(absent) > 1)} {listing(absent)}"
             raise InputError(f"{source} is missing the {columns}, which training used. {remedy}.")
         return {name: position for name, position in places.items() if position >= 0}
@@ -181,8 +187,8 @@ class Schema:
             else:
                 encoded[i] = to_numbers(column, PLAIN)
         if warn and (count := sum(map(len, unseen.values()))):
-            examples = [f"{listing(cells.unique(), 3)} in {name!r}" for name, cells in unseen.items() if len(cells)]
-            caution(f"{_cells(count)} a symbol unseen in training, taken as a gap: {'; '.join(examples[:5])}.")
+            examples = {name: list(cells.unique()) for name, cells in unseen.items() if len(cells)}
+            warnings.warn(Unseen(count, examples), stacklevel=3)
         x = torch.from_numpy(encoded).T.contiguous()
         return x.to(rows.device) if isinstance(rows, Tensor) else x
 
@@ -193,12 +199,7 @@ class Schema:
     def _caution_far(self, values: np.ndarray) -> None:
         floor, ceiling = self._bounds
         far = ((values < floor) | (values > ceiling)).sum(0)
-        names = listing([self.columns.names[i] for i in np.flatnonzero(far)], 5)
-        caution(f"{_cells(far.sum())} a value far outside the training range, in {names}. Check the units.")
-
-
-def _cells(count: int) -> str:
-    return "1 cell has" if count == 1 else f"{count:,} cells have"
+        warnings.warn(Far(int(far.sum()), {self.columns.names[i]: [] for i in np.flatnonzero(far)}), stacklevel=3)
 
 
 def _codes(column: Column, symbols: tuple[str, ...]) -> tuple[np.ndarray, pd.Series]:

@@ -11,13 +11,15 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from ptpattern.columns import find_column, folded
+from ptpattern.columns import find_column
 from ptpattern.data.arrays import column_of, extremes, names_of, refuse_infinity
-from ptpattern.data.cells import quoted, symbols_of
+from ptpattern.data.cells import symbols_of
 from ptpattern.data.dates import days_of, to_dates
+from ptpattern.data.labels import likeness
 from ptpattern.data.numerals import NUMBER, to_numbers
 from ptpattern.data.origin import Origin
 from ptpattern.data.reading import Reading
+from ptpattern.data.remedies import listed
 from ptpattern.data.roles import IDENTIFIER_NAME, MOST_SYMBOLS, Field, choose_role
 from ptpattern.errors import InputError, caution, listing, note
 
@@ -93,7 +95,7 @@ class Survey:
             symbols = {*field.symbols, *symbols_of(column.values).categories.tolist()}
             if len(symbols) > MOST_SYMBOLS:
                 raise InputError(
-                    f"column {name!r} has over {MOST_SYMBOLS:,} symbols, the limit. Pass data.drop=[{name!r}]."
+                    f"column {name!r} has over {MOST_SYMBOLS:,} symbols, the limit. Pass {listed('data.drop', [name])}."
                 )
             if symbols:
                 self.fields[name] = replace(field, symbols=tuple(sorted(symbols)))
@@ -130,7 +132,7 @@ class Survey:
             if field.symbols:
                 _remark_on_symbols(field)
             elif not field.used and not field.why.startswith("data.drop"):
-                remedy = f" Pass data.keep=[{quoted(field.name)}] to use it." * (field.name in self.fields)
+                remedy = f" Pass {listed('data.keep', [field.name])} to use it." * (field.name in self.fields)
                 note(f"column {field.name!r} is left out: {field.why}.{remedy}")
         return fields
 
@@ -141,8 +143,8 @@ class Survey:
 def _remark_on_symbols(field: Field) -> None:
     spellings: dict[str, list[str]] = {}
     for symbol in field.symbols:
-        spellings.setdefault(folded(symbol), []).append(symbol)
-    if alike := next((each for each in spellings.values() if len(each) > 1 and len(each[0]) > 1), None):
+        spellings.setdefault(likeness(symbol), []).append(symbol)
+    if alike := next((each for each in spellings.values() if len(each) > 1 and max(map(len, each)) > 1), None):
         remedy = "Spell them alike if they are one"
         caution(f"column {field.name!r} has {listing(alike)}, which count as different symbols. {remedy}.")
     words = [symbol for symbol in field.symbols if not re.fullmatch(NUMBER, symbol)]

@@ -11,7 +11,8 @@ import pyarrow as pa
 from ptpattern.columns import folded
 from ptpattern.data.cells import Column, factorized, text_of
 from ptpattern.data.formats.request import LABEL_NAMES, Request
-from ptpattern.data.labels import MOST_CLASSES, likeness, renaming
+from ptpattern.data.labels import MOST_CLASSES, likeness
+from ptpattern.data.remedies import renaming
 
 
 def default_target(names: Sequence[str], taken: Sequence[int | None]) -> int:

@@ -118,3 +118,16 @@ def test_bad_input_is_named(text, options, message, saved):
 def test_a_missing_file_offers_its_neighbour(saved):
     with pytest.raises(InputError, match=r"Did you mean 'credit.csv'"):
         read_table(saved("", "credit.csv").with_name("credt.csv"))
+
+
+@pytest.mark.parametrize("form", ["({})", "{}-"])
+@pytest.mark.parametrize("numbers", [[f"{i}.5" for i in range(8)], range(3, 60)], ids=["fractions", "whole"])
+def test_an_accountants_negative_is_not_taken_for_text_or_offered_as_a_gap(saved, form, numbers):
+    path = saved(column(*(form.format(number) if i % 2 else number for i, number in enumerate(numbers))))
+
+    with pytest.raises(InputError, match=r"line 3, column 'x'.*negative number.*or pass data.symbolic"):
+        load_table(path)
+
+
+def test_grades_with_a_minus_are_symbols(saved):
+    assert list(load_table(saved(column(*["1", "1-", "2", "2-"] * 3))).X["x"].cat.categories) == ["1", "1-", "2", "2-"]

@@ -123,3 +123,9 @@ def test_bad_rows_are_refused_in_training_and_after(X, message):
 def test_another_width_is_refused_in_the_words_of_scikit_learn():
     with pytest.raises(InputError, match="X has 1 features, but Classifier is expecting 4 features as input"):
         Schema.infer(np.eye(4)).encode(np.ones((2, 1)))
+
+
+@pytest.mark.parametrize("spelling", ["OAK", "oak.", "\uff4f\uff41\uff4b"])
+def test_symbols_that_are_nearly_alike_get_a_warning(spelling):
+    with pytest.warns(Caution, match="count as different symbols"):
+        Schema.infer(pd.DataFrame({"tree": ["oak", "elm", "oak", spelling]}))

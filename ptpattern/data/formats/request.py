@@ -6,6 +6,7 @@ from pathlib import Path
 
 from ptpattern.columns import folded
 from ptpattern.data.reading import Reading
+from ptpattern.data.remedies import listed
 from ptpattern.data.schema import Schema
 
 LABEL_NAMES = ("class", "label", "target", "labels", "classes", "outcome")
@@ -47,4 +48,4 @@ class Request:
     def skipping(self, line: int) -> str:
         """Return the option that leaves out one more line."""
         entries = [*map(str, self.reading.skip), f"{self.name}:{line}" if self._is_test_file else str(line)]
-        return f"data.skip=[{','.join(entry if entry.isdecimal() else repr(entry) for entry in entries)}]"
+        return listed("data.skip", entries)
