@@ -3,11 +3,11 @@
 import csv
 import io
 import re
-from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 from typing import IO
 
+import clevercsv
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -52,26 +52,9 @@ def read_delimited(head: list[str], file: IO[str], request: Request) -> Iterator
 def _separator(head: list[str]) -> str:
     lines = [line for line in head if line.strip(BLANKS + ",;|")]
     lines = [line for line in lines if not COMMENT.match(line)] or lines
-    bare = QUOTED.sub("q", "".join(lines)).splitlines()[-30:]
-    # The separator occurs equally often in most lines. Spaces and commas may do so inside cells too, so they yield.
-    shares = {mark: _steadiness(mark, bare) for mark in "\t;|, "}
-    marks = [mark for mark in "\t;|," if shares[mark] > 0.5]
-    if shares[" "] > 0.5 and all(shares[mark] < min(0.8, shares[" "]) for mark in marks):
-        return " "
-    marks = [mark for mark in marks if mark != "," and shares[mark] >= max(0.9, shares[","])] or marks
-    marks = marks or sorted("\t;|,", key=shares.__getitem__)[-1:]
-    if len(marks) == 1:
-        return marks[0]
-    import clevercsv
-
-    dialect = clevercsv.Sniffer().sniff("\n".join(line[:1000] for line in bare), delimiters=marks)
-    return (dialect and dialect.delimiter) or marks[0]
-
-
-def _steadiness(mark: str, lines: list[str]) -> float:
-    """Return the share of lines that have the mark as often as most do, and at least once."""
-    counts = Counter(len(line.split()) - 1 if mark == " " else line.count(mark) for line in lines)
-    return max((lines_with for count, lines_with in counts.items() if count > 0), default=0) / max(len(lines), 1)
+    rows = QUOTED.sub("q", "".join(lines)).splitlines()[-30:]  # of the table, and without the marks inside cells
+    dialect = clevercsv.Sniffer().sniff("\n".join(row[:1000] for row in rows), delimiters=",;\t| ")
+    return (dialect and dialect.delimiter) or ","  # one column has no separator
 
 
 class Splitter:
