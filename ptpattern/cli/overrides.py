@@ -16,8 +16,8 @@ from ptpattern.errors import InputError, suggest
 _PACKAGE = Path(__file__).parents[1]
 CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / "conf"  # installed, or a checkout
 
-_OF_DATA = ("path", "test_path", "target", "group", "weight", "sheet", "sep", "decimal", "thousands", "date_format")
-_TEXTS = {"model_path", "output", "output_dir", "resume", *(f"data.{name}" for name in _OF_DATA)}
+_OF_DATA = "path test_path target group weight sheet encoding sep decimal thousands date_format"
+_TEXTS = {"model_path", "output", "output_dir", "resume", *(f"data.{name}" for name in _OF_DATA.split())}
 _LISTS = {f"data.{name}" for name in ("keep", "drop", "symbolic", "missing", "units", "skip")}
 _TEXTS_OR_STRUCTURES = {"decision.costs", "model.rules"}
 # An item is in quotes, or else runs to the next comma.
@@ -56,6 +56,8 @@ def protected(argument: str) -> str:
     name = key.lstrip("+")
     if not equals or value == "null" or _is_quoted(value):
         return argument
+    if name in ("data.path", "data.test_path") and not value:  # as from a shell variable that is not set
+        raise InputError(f"{name} is empty. Give the name of a file.")
     if name in _TEXTS or (name in _TEXTS_OR_STRUCTURES and not value.startswith(("[", "{"))):
         return f"{key}={_quoted(value)}"
     if name in _LISTS:

@@ -26,8 +26,7 @@ def run(job: Job) -> None:
     model, path, output = job.saved_model(), job.config["data"]["path"], job.config["output"]
     if not path:
         raise InputError("data.path is missing. Give the file with the rows to predict.")
-    inputs = [Path(each).expanduser().resolve() for each in (path, job.config["model_path"])]
-    if output and Path(output).expanduser().resolve() in inputs:
+    if output and Path(output).expanduser().resolve() == Path(path).expanduser().resolve():
         raise InputError(f"output={output} would replace an input. Choose another name.")
 
     def blocks() -> Iterator[Table]:

@@ -95,7 +95,8 @@ def _mark(option: str, given: str | None) -> str | None:
 
 
 def _pairs(given: Any) -> tuple[tuple[str, ...], ...]:
-    pairs = tuple(map(texts_of, given.items() if isinstance(given, Mapping) else given or ()))
+    entries = given.items() if isinstance(given, Mapping) else given or ()
+    pairs = tuple(map(texts_of, entries if isinstance(entries, Iterable) else [entries]))
     if any(len(pair) != 2 for pair in pairs):
         raise InputError("data.rename takes pairs of labels, as in data.rename=[[Yes,yes],[No,no]].")
     return pairs

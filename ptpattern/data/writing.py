@@ -24,7 +24,7 @@ def write_table(frames: Iterable[pd.DataFrame], path: str | os.PathLike[str] | N
         _write_csv(frames, sys.stdout)
         return
     suffix = Path(path).suffix.lower()
-    if suffix in (".xlsx", ".xls", ".ods", ".json", ".arff", ".npz", ".mat", ".zip"):
+    if suffix in (".xlsx", ".xls", ".ods", ".json", ".arff", ".npz", ".mat", ".zip", ".safetensors"):
         raise InputError(
             f"cannot write {path}: tables are written as CSV or Parquet. End the name in .csv or .parquet."
         )

@@ -165,6 +165,13 @@ def test_labels_to_rename_need_no_quoting(train):
     assert classes == {">50K": 12, "01": 12}
 
 
+@pytest.mark.parametrize(
+    "option", ["data.path=", "data.test_path=", "data.rename=5", "data.encoding=99", "data.sep=ab"]
+)
+def test_an_option_with_a_useless_value_is_named(train, option):
+    assert option.partition("=")[0] in refusal(train(CLEAN, option))
+
+
 def test_rows_without_a_label_are_counted_and_na_is_a_class(train):
     outcome = train(with_row("1.5,oak,\n2.5,elm,?\nNA,ash,NA\n?,oak,NA"))
 
