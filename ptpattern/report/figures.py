@@ -99,11 +99,12 @@ def of_quality(evaluation: Evaluation) -> Iterator[Picture]:
 def of_model(classifier: Classifier, sample: Sample) -> Iterator[Picture]:
     caption = (
         "The shade is the class decided there, and the marks are training rows. "
-        "In a slice, a row may be classified rightly though it lies in another shade."
+        "If the map is only a slice, a row may be classified rightly though it lies in another shade."
     )
     yield Picture("Decision regions", caption, partial(maps.draw_regions, classifier, sample), 4)
     if classifier.model_.linear and all(step.affine for step in classifier.features_):
         caption = "The largest weights, each times its column's standard deviation. weights.csv has all, unscaled."
+        caption += f" These are the first {MOST_CLASSES} classes." * (len(classifier.classes_) > MOST_CLASSES)
         yield Picture("Weights", caption, partial(columns.draw_weights, classifier, sample), 4)
     if len(getattr(classifier.model_, "history_", ())) > 1:
         caption = "The loss during the final fit. If it is still falling at the end, longer training may help."
@@ -114,6 +115,7 @@ def of_columns(classifier: Classifier, sample: Sample) -> Iterator[Picture]:
     ranked, height = columns.by_separation(classifier, sample), _tall(len(classifier.classes_))
     draw = partial(columns.draw_histogram, classifier, sample)
     caption = "The less the classes overlap, the more a column tells on its own."
+    caption += f" These are the {MOST_CLASSES} largest classes." * (len(classifier.classes_) > MOST_CLASSES)
     yield Picture("Most separating column", caption, partial(draw, ranked[0]), height)
     if len(ranked) > 2:
         yield Picture("Second most separating column", "", partial(draw, ranked[1]), height)
@@ -123,7 +125,9 @@ def of_columns(classifier: Classifier, sample: Sample) -> Iterator[Picture]:
 
 
 def of_clusters(clusterer: Clusterer, X: pd.DataFrame) -> Iterator[Picture]:
-    caption = "Each number sits at its cluster's centre. In a slice, a row may lie in another cluster's shade."
+    caption = (
+        "Each number marks its cluster's centre. If the map is only a slice, a row may lie in another cluster's shade."
+    )
     yield Picture("Centres and boundaries", caption, partial(plot.clusters, clusterer, X), 3.8)
     if clusterer.scores_:
         caption = "A flat curve means that the rows have no clear number of clusters."

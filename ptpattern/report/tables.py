@@ -9,6 +9,7 @@ import pandas as pd
 
 from ptpattern.classifier import Clusterer
 from ptpattern.data import Table
+from ptpattern.data.table import BUNDLED
 from ptpattern.errors import listing
 from ptpattern.evaluation.metrics import Evaluation
 from ptpattern.report.findings import Findings
@@ -44,7 +45,9 @@ def _share(value: float | None) -> str:
 
 
 def _cell(value: Any) -> str:
-    return "-" if pd.isna(value) is True else number(value) if isinstance(value, float) else shortened(str(value), 40)
+    if pd.isna(value) is True:
+        return "-"
+    return number(value) if isinstance(value, float) else shortened(str(value).removesuffix(" 00:00:00"), 40)
 
 
 def leaderboard(table: pd.DataFrame) -> Grid:
@@ -119,7 +122,7 @@ def mistakes(evaluation: Evaluation, table: Table, identifiers: Sequence[str]) -
         ]
         for index, row in zip(wrong, evaluation.positions[wrong], strict=True)
     ]
-    head = ["Line", "How sure", "Label", "Predicted", *map(_cell, shown)]
+    head = ["Row" if table.name in BUNDLED else "Line", "How sure", "Label", "Predicted", *map(_cell, shown)]
     caption = "Look at these rows first: a sure mistake is often a wrong label."
     return Grid(f"The most confident mistakes in {table.name}", head, rows, range(2), caption)
 
@@ -140,8 +143,8 @@ def columns(findings: Findings) -> Grid:
         elif name in data["dates"]:
             roles.setdefault(name, ("date", "counted in days"))
         else:
-            known = low is not None and high is not None
-            roles.setdefault(name, ("number", f"from {_cell(low)} to {_cell(high)}" * known))
+            values = f"always {_cell(low)}" if low == high else f"from {_cell(low)} to {_cell(high)}"
+            roles.setdefault(name, ("number", values * (low is not None and high is not None)))
     rows = [[name, *role] for name, role in roles.items()]
     caption = f"These are the first {_MOST_ROWS} of {len(rows):,}; result.json has all." * (len(rows) > _MOST_ROWS)
     return Grid(

@@ -15,15 +15,16 @@ _MOST_ROWS = 16
 
 
 def _grid(columns: dict[str, list[str]]) -> list[str]:
-    """Lay out a table of names and figures. The names give way if a line is too long."""
+    """Lay out a table of names and figures. A name that is too long goes on below, or is shortened."""
     table = [[printable(cell) for cell in (name, *values)] for name, values in columns.items()]
     room, *widths = (max(map(cells, column)) for column in table)
     room = min(room, max(8, _WIDTH - sum(widths) - 2 * len(widths)))
     lines = []
     for name, *figures in zip(*table, strict=True):
-        name = shortened(name, room)
+        pieces = textwrap.wrap(name, room, subsequent_indent="    ", break_long_words=False, break_on_hyphens=False)
+        name, *rest = (shortened(piece, room) for piece in pieces or [""])
         padded = (" " * (2 + width - cells(figure)) + figure for figure, width in zip(figures, widths, strict=True))
-        lines.append(name + " " * (room - cells(name)) + "".join(padded))
+        lines += [name + " " * (room - cells(name)) + "".join(padded), *rest]
     return lines
 
 
@@ -57,7 +58,7 @@ def _leaderboard(table: pd.DataFrame) -> list[str]:
         "size": [size(count) for count in shown["model_bytes"]],
     }
     lines = _grid({"  model": names, **_scores(shown), **costs})
-    lines += ["* measurably worse than the winner, by a paired test"] * bool(shown["differs"].any())
+    lines += ["(* is measurably worse than the winner, by a paired test)"] * bool(shown["differs"].any())
     lines += [f"({len(scored) - len(shown)} more rows are in leaderboard.csv)"] * (len(scored) > len(shown))
     for reason, rows in table[table["error"] != ""].groupby("error", sort=False):
         which = ", ".join(entry_name(name, params) for name, params in rows[["model", "params"]].to_numpy())
@@ -92,7 +93,7 @@ def summary(findings: Findings) -> str:
     elif findings.orders is not None:
         lines += [*_orders(findings, findings.orders), ""]
     elif findings.command == "cluster":
-        lines += [*_centers(findings.estimator.centers_), ""]  # type: ignore[union-attr]
+        lines += [*_centers(findings.estimator.centers_), ""]
     for heading, text in verdicts(findings):
         lines += _wrapped(text, f"{heading:<13}", " " * 13)
     page = findings.folder / "report.html"

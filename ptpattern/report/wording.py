@@ -5,6 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from ptpattern.classifier import Classifier
+from ptpattern.decision import Decision
 from ptpattern.errors import listing
 from ptpattern.evaluation.leaderboard import spelt
 from ptpattern.evaluation.metrics import Evaluation
@@ -66,6 +68,29 @@ def model_line(findings: Findings) -> str:
     return line + ", fine-tuned" * (result["finetuned"] and "finetune" not in chosen) + "."
 
 
+def decision_line(classifier: Classifier) -> str:
+    """Say which priors and costs are in force; nothing, if they are the usual ones."""
+    decision, names, sentences = classifier.decision_, classifier.labels_.names, []
+    if decision.estimate:
+        sentences.append("The priors are estimated from the rows being decided.")
+    elif decision.priors is not None:
+        shares = [f"{name!r} {percent(share)}" for name, share in zip(names, decision.priors.tolist(), strict=True)]
+        equal = bool((decision.priors == decision.priors[0]).all())
+        sentences.append(f"The priors are {'equal' if equal else _first_few(shares)}.")
+    if decision.costs is not None:
+        costs = decision.costs.numpy(force=True)
+        unusual = sorted(np.argwhere(costs != 1 - np.eye(len(costs))), key=lambda at: -costs[tuple(at)])
+        prices = [f"taking {names[true]!r} for {names[said]!r} costs {costs[true, said]:g}" for true, said in unusual]
+        sentences.append(f"An error costs 1, but {_first_few(prices)}." if prices else "An error costs 1.")
+    if decision.reject_cost is not None:
+        sentences.append(f"Rejecting a row costs {decision.reject_cost:g}.")
+    return " ".join(sentences + ["Risk is the mean cost."] * _by_cost(decision))
+
+
+def _first_few(phrases: list[str]) -> str:
+    return ", ".join(phrases[:4]) + f" and {len(phrases) - 4:,} more" * (len(phrases) > 4)
+
+
 def method_words(findings: Findings) -> str:
     assert findings.bench is not None
     splits = findings.bench.splits
@@ -100,21 +125,23 @@ def _yardstick(validation: Evaluation, result: dict[str, Any], by_cost: bool) ->
     return f"treating all rows alike would at best have a risk of {risk:.3g}."
 
 
-def _by_cost(findings: Findings) -> bool:
-    decision = findings.estimator.decision_  # type: ignore[union-attr]
+def _by_cost(decision: Decision) -> bool:
     return decision.costs is not None or decision.reject_cost is not None
 
 
 def headline(findings: Findings) -> str:
     """The answer in one line, by the figure that choosing has flattered least."""
     result = findings.result
-    if findings.command == "cluster":
+    if not isinstance(findings.estimator, Classifier):
         return f"{counted(result['data']['rows'], 'row')} in {counted(len(result['sizes']), 'cluster')}"
     name, metrics = result["model"] + "+finetune" * result["finetuned"], result["test"] or result["validation"]
     if not metrics:
         return f"{name} is fitted, but not validated"
-    subject = name if findings.leaderboard is None else f"{name} wins, and"
-    if _by_cost(findings):
+    table = findings.leaderboard
+    if table is not None and table["model"].nunique() == 1:
+        name = entry_name(table["model"][0], table["params"][0])
+    subject = name if table is None else f"{name} wins, and"
+    if _by_cost(findings.estimator.decision_):
         return f"{subject} has a risk of {metrics['risk']:.3g} a row"
     if result["test"]:
         return f"{subject} gets {percent(metrics['accuracy'])} of the test rows right"
@@ -123,12 +150,12 @@ def headline(findings: Findings) -> str:
 
 def advice(findings: Findings) -> Iterator[str]:
     """Yield what else may be worth running."""
-    if findings.command == "cluster":
+    if not isinstance(findings.estimator, Classifier):
         yield "Run cluster again with another k or method to see whether the groups hold."
         return
     if findings.command != "compare":
         yield "To see whether another model does better, run compare on the same data."
-    if not _by_cost(findings):
+    if not _by_cost(findings.estimator.decision_):
         yield "If some errors cost more than others, add decision.costs; that needs no new training."
 
 
@@ -136,22 +163,24 @@ def verdicts(findings: Findings) -> Iterator[tuple[str, str]]:
     """Yield a heading and a few sentences for each thing that the reader needs to know."""
     result = findings.result
     yield "Data", data_line(findings)
-    if findings.command == "cluster":
+    if not isinstance(findings.estimator, Classifier):
         yield from _cluster_verdicts(result)
         return
-    by_cost = _by_cost(findings)
+    by_cost = _by_cost(findings.estimator.decision_)
     yield "Model" if findings.leaderboard is None else "Winner", model_line(findings)
+    if line := decision_line(findings.estimator):
+        yield "Decision", line
     if findings.validation is None:
         yield "Validation", "None was asked for." + " How good the model is remains unknown." * (not result["test"])
     else:
         validation = result["validation"]
         line = f"{score_line(validation, by_cost)} That is by {method_words(findings)};"
         yield "Validation", f"{line} {_yardstick(findings.validation, result, by_cost)}"
-        if "corrected_accuracy" in validation:
+        if validation.get("selected_from", 1) > 1:
             luck = f"The best of {validation['selected_from']} candidates may have been lucky"
             yield (
                 "Expect",
-                f"{percent(validation['corrected_accuracy'])} on new rows. {luck}, and this allows for that.",
+                f"{percent(validation['corrected_accuracy'])} right on new rows. {luck}, and this allows for that.",
             )
     if result["test"]:
         yield "Test", score_line(result["test"], by_cost)

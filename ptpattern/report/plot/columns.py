@@ -45,6 +45,7 @@ def _number_bins(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     known = values[~np.isnan(values)]
     low, high = np.quantile(known, [0.002, 0.998], method="nearest") if len(known) else (0, 0)
     if high - low <= 2 * _BINS and (known == known.round()).all():
+        low, high = (low - 2, high + 2) if low == high else (low, high)  # one bin would fill the whole picture
         edges = low - 0.5 + np.arange(high - low + 2)
     else:
         edges = np.linspace(low - (low == high), high + (low == high), _BINS + 1)
@@ -91,11 +92,13 @@ def draw_histogram(classifier: Classifier, sample: Sample, column: Any, ax: Axes
         style.legend(ax, handles, names)
     if symbols:
         style.name_ticks(ax.xaxis, ticks, 14)
+        if len(ticks) == 1:
+            ax.set_xlim(-1.5, 1.5)
     elif columns.names[position] in classifier.schema_.dates:
         style.date_ticks(ax.xaxis)
     else:
-        ax.locator_params(axis="x", nbins=6)
-    ax.set_xlabel(style.label(columns.names[position], 44))
+        ax.locator_params(axis="x", nbins=6, integer=bool((np.diff(edges) == 1).all()))
+    ax.set_xlabel(style.column_label(columns.names[position], 44))
     return ax
 
 

@@ -16,11 +16,12 @@ from ptpattern.decision import estimated_priors
 from ptpattern.report.plot import style
 from ptpattern.report.plot.plane import Plane, applied, plane_of
 from ptpattern.report.plot.sample import Sample
+from ptpattern.report.text import cells
 
 Extent = tuple[float, float, float, float]
 
 _MOST_POINTS = 1_000
-_MOST_IN_LEGEND = 10
+_MOST_IN_LEGEND = 7
 _MOST_NAMED = 30
 _WORK = 2e9  # stored numbers of the model times points of the grid
 _CELLS = 4e6  # numbers in one array of the grid
@@ -50,11 +51,12 @@ def draw_regions(classifier: Classifier, sample: Sample, ax: Axes | None) -> Axe
     if len(names) > _MOST_IN_LEGEND:
         key = []
         if len(names) <= _MOST_NAMED:
-            _name_centres(ax, plane, y, names)
+            _name_centres(ax, plane, y, names, extent)
     entries = [(dots, names[index]) for index, dots in key]
     entries += [(Patch(color=_REJECTED), "rejected")] * bool(rejected.any())
     if entries:
-        style.legend(ax, *zip(*entries, strict=True))
+        handles, texts = zip(*entries, strict=True)
+        style.legend(ax, handles, texts, zoom=1.8)
     return _frame(ax, plane, extent, classifier.schema_.dates)
 
 
@@ -68,7 +70,7 @@ def clusters(clusterer: Clusterer, X: Any, ax: Axes | None = None) -> Axes:
     _paint(ax, (sign * _scores(clusterer, plane, extent)).argmax(2).numpy(), extent)
     _scatter(ax, plane, members, clusterer.k_)
     if clusterer.k_ <= _MOST_NAMED:
-        _name_centres(ax, plane, members, range(clusterer.k_))
+        _name_centres(ax, plane, members, range(clusterer.k_), extent)
     return _frame(ax, plane, extent, clusterer.schema_.dates)
 
 
@@ -117,20 +119,31 @@ def _scatter(ax: Axes, plane: Plane, owner: np.ndarray, count: int) -> list[tupl
     return key
 
 
-def _name_centres(ax: Axes, plane: Plane, owner: np.ndarray, names: Sequence[object]) -> None:
-    known = ~np.isnan(plane.points).any(1)
+def _name_centres(ax: Axes, plane: Plane, owner: np.ndarray, names: Sequence[object], extent: Extent) -> None:
+    """Write each name at the mean of its rows or, if another is there, at the nearest free spot, with a line."""
+    known, corner = ~np.isnan(plane.points).any(1), np.array(extent[::2])
+    span = np.array(extent[1::2]) - corner
+    grid = np.mgrid[0:1:41j, 0:1:41j].reshape(2, -1).T  # spots and sizes are shares of the axis
+    taken: list[tuple[np.ndarray, np.ndarray]] = []
     for index in np.unique(owner[known]):
-        x, y = plane.points[known & (owner == index)].mean(0)
+        centre, name = plane.points[known & (owner == index)].mean(0), style.label(names[index], 10)
+        half, own = np.array([0.013 * (cells(name) + 1), 0.034]), (centre - corner) / span
+        spots = np.vstack([own, grid])
+        clashes = sum((abs(spots - spot) < half + size).all(1) for spot, size in taken)
+        outside = (abs(spots - 0.5) > 0.5 - half).any(1)
+        spot = spots[np.lexsort((np.linalg.norm(spots - own, axis=1), clashes + outside))[0]]
+        taken.append((spot, half))
         box = {"boxstyle": "round,pad=0.2", "fc": "white", "ec": style.colour(index), "alpha": 0.9}
-        name = style.label(names[index], 10)
-        ax.text(x, y, name, ha="center", va="center", weight="bold", bbox=box, zorder=4, clip_on=True, in_layout=False)
+        line = {"arrowstyle": "-", "color": style.colour(index), "linewidth": 0.7, "shrinkA": 0, "shrinkB": 0}
+        look: dict[str, Any] = {"ha": "center", "va": "center", "weight": "bold", "zorder": 4, "in_layout": False}
+        ax.annotate(name, centre, spot, textcoords="axes fraction", bbox=box, arrowprops=line, **look)
 
 
 def _frame(ax: Axes, plane: Plane, extent: Extent, dates: Sequence[str]) -> Axes:
     ax.set(xlim=extent[:2], ylim=extent[2:])
     ax.locator_params(nbins=6)
     for axis, name in zip((ax.xaxis, ax.yaxis), plane.names, strict=True):
-        axis.set_label_text(style.label(name, 38))
+        axis.set_label_text(style.column_label(name, 38))
         if name in dates:
             style.date_ticks(axis)
     if not plane.names[1]:

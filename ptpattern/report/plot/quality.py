@@ -51,7 +51,7 @@ def calibration(evaluation: Evaluation, ax: Axes | None = None) -> Axes:
     ax.set(xlabel="probability given to the likeliest class", ylabel="how often it was right")
     style.percent_ticks(ax.xaxis)
     style.percent_ticks(ax.yaxis)
-    style.legend(ax, ideal, ["true probabilities"])
+    style.legend(ax, ideal, ["perfect calibration"])
     return ax
 
 

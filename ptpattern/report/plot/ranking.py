@@ -68,19 +68,22 @@ def tradeoff(
     against: Literal["fit_seconds", "predict_seconds_per_row", "model_bytes"] = "fit_seconds",
     ax: Axes | None = None,
 ) -> Axes:
-    """Draw error against time or size. A line joins, and names, the models that no other beats on both."""
+    """Draw error against time or size. A line joins the models that no other beats on both."""
     if against not in _COSTS:
         raise InputError(f"against={against!r} is not possible. Give one of {', '.join(_COSTS)}.")
     ax, table = style.canvas(ax), _contenders(comparison).sort_values([against, "risk"])
     front = table[table["risk"] < table["risk"].cummin().shift(fill_value=np.inf)]
     ax.step(front[against], front["risk"], where="post", color=style.GREY, linewidth=0.8, zorder=1)
-    ax.scatter(table[against], table["risk"], c=list(table["colour"]), zorder=2)
+    winner, *others = table.index.sort_values()
+    ax.scatter(table[against][others], table["risk"][others], c=list(table["colour"][others]), zorder=2)
+    diamond = ax.plot(table[against][winner], table["risk"][winner], "D", color=style.RED, zorder=3)
+    style.legend(ax, diamond, ["winner"])
     title, spell = _COSTS[against]
-    low, high = table[against].min() / 2, table[against].max() * 3
+    low, high = table[against].min() / 3.2, table[against].max() * 3.2  # at least a decade, so two ticks
     ax.set(xscale="log", xlabel=title, xlim=(low, high))
     ax.margins(y=0.15)
     placed: list[np.ndarray] = []
-    for row in [*front.index[::-1], *table.index.drop(front.index)]:  # the others are named where there is room
+    for row in [winner, *front.index[::-1], *others]:  # each is named if there is still room
         point = table[against][row], table["risk"][row]
         spot = np.array([np.log(point[0] / low) / np.log(high / low), point[1] / np.ptp(ax.get_ylim())])
         if not any((abs(spot - other) < (0.24, 0.06)).all() for other in placed):

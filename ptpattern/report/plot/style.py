@@ -6,7 +6,7 @@ from typing import Any
 
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
-from matplotlib.ticker import FuncFormatter, MaxNLocator, PercentFormatter
+from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from ptpattern.report.text import cells, shortened
 
@@ -43,12 +43,21 @@ def label(text: object, width: int = 22) -> str:
     return shortened(str(text), width).replace("$", r"\$")
 
 
-def legend(ax: Axes, handles: Sequence[Any], names: Iterable[object]) -> None:
+def column_label(name: str, width: int) -> str:
+    """The columns of an array are only numbered, and a bare number would look like a tick."""
+    return label(f"column {name}" if name.isdecimal() else name, width)
+
+
+def legend(ax: Axes, handles: Sequence[Any], names: Iterable[object], zoom: float = 1) -> None:
     """Put a legend above the axis, where it hides nothing."""
-    texts = [" " + label(name, 28) for name in names]  # matplotlib skips a name that starts with an underscore
+    texts = [
+        "\N{NO-BREAK SPACE}" + label(name, 28) for name in names
+    ]  # matplotlib skips a name that starts with an underscore
     columns = max(1, 52 // (max(map(cells, texts)) + 4))
-    spacing: dict[str, Any] = {"columnspacing": 1, "handlelength": 1.2, "handletextpad": 0.1, "borderaxespad": 0}
-    ax.legend(handles, texts, loc="lower left", bbox_to_anchor=(0, 1), ncols=columns, frameon=False, **spacing)
+    spacing: dict[str, Any] = {"columnspacing": 1, "handlelength": 1.2, "handletextpad": 0.2, "borderaxespad": 0}
+    place: dict[str, Any] = {"loc": "lower left", "bbox_to_anchor": (0, 1), "ncols": columns}
+    ax.legend(handles, texts, frameon=False, markerscale=zoom, **place, **spacing)
+    ax.yaxis.get_offset_text().set_horizontalalignment("right")  # "1e6" would lie under the legend
     if title := ax.get_title():
         ax.set_title(title, pad=12 + 16 * -(-len(texts) // columns))
 
@@ -58,14 +67,15 @@ def name_ticks(axis: Axis, names: Iterable[object], width: int = 18) -> None:
     texts = [label(name, width) for name in names]
     longest = max(map(cells, texts))
     crowded = axis is axis.axes.xaxis and longest > 1 and longest * len(texts) > 32
-    slant: dict[str, Any] = {"rotation": 50, "ha": "right", "rotation_mode": "anchor"} if crowded else {}
+    slant: dict[str, Any] = {"rotation": 50, "ha": "right", "rotation_mode": "anchor"}
+    slant = {} if not crowded else slant if len(texts) <= 12 else {"rotation": 90}
     axis.set_ticks(range(len(texts)), texts, fontsize="small" if len(texts) > 12 else "medium", **slant)
     axis.set_tick_params(length=0)
 
 
 def percent_ticks(axis: Axis) -> None:
     axis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
-    axis.set_major_formatter(PercentFormatter(1, symbol=" %"))
+    axis.set_major_formatter(FuncFormatter(lambda share, _: f"{round(100 * share, 6) + 0:g} %"))
 
 
 def date_ticks(axis: Axis) -> None:
