@@ -4,7 +4,7 @@ import dataclasses
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any, ClassVar, Self, TypeVar, dataclass_transform
+from typing import Any, ClassVar, Self, TypeVar, cast, dataclass_transform
 
 import numpy as np
 import torch
@@ -19,7 +19,7 @@ from ptpattern.options import check_options
 from ptpattern.run import Run
 
 T = TypeVar("T")
-M = TypeVar("M", Moments, Marginals)
+M = TypeVar("M", bound=Moments | Marginals)
 
 KINDS: dict[str, type["Component"]] = {}  # all that a model file may name
 
@@ -92,14 +92,14 @@ class Component(nn.Module, BaseEstimator):
     def __getstate__(self) -> dict[str, Any]:
         return {**self.__dict__, "_derived": {}}
 
-    def __repr__(self) -> str:  # type: ignore[override]
-        defaults = {field.name: repr(field.default) for field in dataclasses.fields(self)}  # type: ignore[arg-type]
+    def __repr__(self) -> str:
+        defaults = {field.name: repr(field.default) for field in dataclasses.fields(self)}
         given = {name: repr(value) for name, value in self.options().items()}
         changed = ", ".join(f"{name}={text}" for name, text in given.items() if text != defaults[name])
         return f"{type(self).__name__}({changed})"
 
     def options(self) -> dict[str, Any]:
-        return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}  # type: ignore[arg-type]
+        return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
 
     def learnt(self) -> dict[str, Any]:
         everything = {**self.__dict__, **self._buffers, **self._parameters, **self._modules}
@@ -175,7 +175,7 @@ class Frame(Component):
 
     def of_moments(self, moments: M) -> M:
         """Return the moments of the framed rows."""
-        return moments.rescaled(self.gain_, -self.gain_ * self.origin_)
+        return cast(M, moments.rescaled(self.gain_, -self.gain_ * self.origin_))
 
     def inverse(self, x: Tensor) -> Tensor:
         return self.origin_ + x * self.unit

@@ -87,7 +87,7 @@ def quick(name):
     options = {
         "mlp": {"width": 16, "epochs": 12, "members": 2},
         "perceptron": {"epochs": 5},
-        "rules": {"rules": [{"class": 1, "when": [[1, ">", 2.2]]}, {"class": 2, "when": [[2, ">", 2.2]]}]},
+        "rules": {"rules": [{"class": 2, "when": [[2, ">", 2]]}, {"class": 1, "when": [[1, ">", 1.8], [0, "<", 2.2]]}]},
     }
     return pp.MODELS[name](**options.get(name, {}))
 

@@ -45,7 +45,7 @@ class TableEstimator(BaseEstimator):
     def _adopt(self, schema: Schema, module: nn.Sequential) -> None:
         self.schema_, self.module_, self.source_ = schema, module.eval(), {}
         self.n_features_in_ = schema.width
-        vars(self).pop("feature_names_in_", None)
+        self.__dict__.pop("feature_names_in_", None)
         if schema.names_in:
             self.feature_names_in_ = np.array(schema.names_in, dtype=object)
 

@@ -178,7 +178,7 @@ class Classifier(ClassifierMixin, TableEstimator):
         return self._posterior(X).numpy()
 
     def predict_proba(self, X: Any) -> np.ndarray:
-        return self._posterior(X).exp().numpy()
+        return self._posterior(X).double().exp().numpy()  # float32 would round 1 - 1e-8 to certainty
 
     def predict(self, X: Any) -> np.ndarray:
         """Return each row's class of least risk. It never abstains."""

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 import torch
 from torch import Tensor, nn
@@ -12,15 +12,19 @@ from ptpattern.classifier.pipeline import in_blocks
 from ptpattern.dataset import Dataset, Rows
 from ptpattern.decision import Decision
 from ptpattern.errors import note
+from ptpattern.models import Model
 from ptpattern.options import Count, Positive
 from ptpattern.training.batches import Split
 from ptpattern.training.descent import Descent, Plan
 from ptpattern.training.routine import History
 
+_SOFT = 0.3  # the sharpness that a generative model is tuned at
+
 
 @dataclass(frozen=True)
 class Finetuning:
-    """
+    """How to fine-tune.
+
     Args:
         loss: the log loss, or the expected cost of the decisions.
         steps: of AdamW; by default they grow with the rows, from 200 to 1,500.
@@ -41,7 +45,7 @@ class Finetuning:
         The classical fit has seen every row, so no row can judge it fairly. The rehearsal fits and tunes a second
         module on nine tenths of the rows, and is judged on the rest.
         """
-        steps = self.steps or min(1500, max(200, len(data) // 16))
+        steps = self.steps or min(1500, max(200, len(data) // 32))
         plan = Plan(steps, min(self.batch_size, len(data)), self.learning_rate)
         split, decision = Split(data, 0), replace(decision, estimate=False)
         held = split.held_out()
@@ -50,16 +54,15 @@ class Finetuning:
             note("there is nothing to fine-tune: the model has no parameters, or too few rows to hold some out.")
             return []
         history = [rehearsal.review(-1), *rehearsal.train_now()]
-        start = history[0]
-        # A round counts only if its decisions cost less than the start's by more than chance would give.
-        helped = [
-            n for n, at in enumerate(history) if at["validation_loss"] < start["validation_loss"] and at["gain"] >= 0
-        ]
+        fall = [history[0]["validation_loss"] - at["validation_loss"] for at in history]
+        # A round counts only if its decisions, too, are better than the start's, by one standard error.
+        helped = [n for n, at in enumerate(history) if fall[n] > 0 and at["gain"] >= 0]
         if not helped:
             note("fine-tuning did not help on held-out rows, so the model stays as it was.")
             return history
         tuning = _Tuning(module, Split(data, None), plan, self.loss, decision, None)
-        tuning.rounds = min(helped, key=lambda n: history[n]["validation_loss"])
+        # The steps settle as the cycle ends, so a late round is preferred unless it gives half of the fall back.
+        tuning.rounds = max(n for n in helped if 2 * fall[n] >= max(fall[n] for n in helped))
         tuning.train_now()
         module.eval()
         return history
@@ -71,11 +74,17 @@ class _Tuning(Descent):
     ):
         super().__init__([split], [0], plan)
         self.module, self.loss, self.decision, self.held = module, loss, decision, held
-        self.model: Any = module[-1]
+        self.model = cast(Model, module[-1])
         self.tuned = list((module if self.model.loosen() else self.model).parameters())
         for parameter in self.tuned:
             parameter.requires_grad_(True)
         self.first_cost: Tensor | None = None
+
+    def train_now(self) -> History:
+        if self.model.generative:
+            # Densities are so sure that only a few rows would have a gradient, and the model would learn them by heart.
+            self.model.sharpness_ = self.model.counts_.new_tensor(_SOFT)
+        return super().train_now()
 
     def groups(self) -> list[dict[str, Any]]:
         # Adam's steps ignore a parameter's size, so small parameters get a slower pace.

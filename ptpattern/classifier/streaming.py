@@ -8,6 +8,7 @@ import math
 import tempfile
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -24,25 +25,21 @@ from ptpattern.hardware import CPU
 _PART = 2**20  # numbers
 
 
+@dataclass
 class _Spool(Sequence[Rows]):
     """Parts on disk. Each row is its class, weight, group and features, in float64."""
 
-    def __init__(
-        self, folder: tempfile.TemporaryDirectory[str], files: list[Path], width: int, extras: tuple[bool, bool]
-    ):
-        self.folder, self.files, self.width, self.extras = (
-            folder,
-            files,
-            width,
-            extras,
-        )  # the folder goes with the last user
+    folder: tempfile.TemporaryDirectory[str]  # which is deleted with the last spool that holds it
+    files: list[Path]
+    width: int
+    extras: tuple[bool, bool]  # whether the rows have weights, and groups
 
     def __len__(self) -> int:
         return len(self.files)
 
     def __getitem__(self, index: Any) -> Any:
         if isinstance(index, slice):
-            return _Spool(self.folder, self.files[index], self.width, self.extras)
+            return replace(self, files=self.files[index])
         cells = torch.from_numpy(np.fromfile(self.files[index]).reshape(-1, 3 + self.width))
         weighted, grouped = self.extras
         return Rows(

@@ -103,8 +103,8 @@ class Study:
         """Score the test file, and gather all that is known of the chosen classifier."""
         fitted.source_ = self.job.source(self.table.target)
         test, problem, model = self.tested(fitted), self.problem, fitted.chosen_model()
-        sizes = sum(torch.bincount(part.y.cpu(), minlength=len(problem.labels)) for part in problem.parts)
-        classes = dict(zip(problem.labels.names, sizes.tolist(), strict=True))  # type: ignore[attr-defined]
+        sizes = np.sum([np.bincount(part.y.cpu(), minlength=len(problem.labels)) for part in problem.parts], 0)
+        classes = dict(zip(problem.labels.names, sizes.tolist(), strict=True))
         result = {
             "format": 1,
             "model": name,

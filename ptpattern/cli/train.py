@@ -29,7 +29,7 @@ def study_of(job: Job) -> Study:
 def trained(job: Job) -> tuple[Findings, Selection | None]:
     study, grid = study_of(job), job.config["select"]
     bench = study.required_bench("select") if grid else study.bench
-    selection = bench and select(study.template, grid or {}, bench)
+    selection = select(study.template, grid or {}, bench) if bench else None
     fitted, resources = fit_measured(selection.winner.classifier if selection else study.template, study.problem)
     judged = (selection.winner.evaluation, selection.metrics) if selection else (None, None)
     findings = study.findings(job.config["model"]["name"], fitted, resources, *judged)

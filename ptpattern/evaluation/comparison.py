@@ -24,7 +24,6 @@ from ptpattern.progress import progress
 BASELINE = "baseline"
 # Rules are not learnt, two names repeat qda, and the arg-max of C discriminants needs no reduction.
 _NOT_BY_DEFAULT = ("rules", "gaussian_map", "gaussian_ml", "one_vs_rest", "one_vs_one")
-_GENERATIVE = ("lda", "qda", "gmm", "naive_bayes")
 _SCALE_MATTERS = ("knn", "kmeans")  # those that measure distances
 _FINETUNED = 2
 
@@ -127,8 +126,8 @@ def _contenders(
 
     for name in (BASELINE, *names):
         yield name, lambda name=name: orders(name)
-    generative = sorted((name for name in _GENERATIVE if name in done.trials), key=lambda name: done.choice(name).merit)
-    for name in generative[: _FINETUNED * finetune]:
+    generative = [name for name in names if MODELS[name].generative and name in done.trials]
+    for name in sorted(generative, key=lambda name: done.choice(name).merit)[: _FINETUNED * finetune]:
         yield f"{name}+finetune", lambda name=name: tuned(name)
 
 

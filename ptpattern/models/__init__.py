@@ -38,10 +38,6 @@ MODELS: dict[str, type[Model]] = {
 }
 
 
-def name_of(model: Model) -> str:
-    return next((name for name, kind in MODELS.items() if kind is model.__class__), model.key())
-
-
 __all__ = [
     "KNN",
     "LDA",

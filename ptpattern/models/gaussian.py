@@ -37,6 +37,8 @@ class Gaussian(MomentModel):
     ridge: NonNegative = RIDGE
     fallback: Share = FALLBACK
 
+    generative = True
+
     @property
     def preparation(self) -> Preparation:
         # Only the mean variance compares one column's unit with another's.

@@ -31,6 +31,8 @@ class MixtureClassifier(Model):
     max_iter: Count = 100
     tol: NonNegative = 1e-3
 
+    generative = True
+
     @property
     def preparation(self) -> Preparation:
         return "standardized" if self.covariance == "spherical" else "numbers"

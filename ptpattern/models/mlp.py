@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Self
+from typing import Any, Self
 
 import torch
 from sklearn.base import clone
@@ -119,14 +119,9 @@ class MLP(Model):
             starts = [Network.initial(widths, run.generator(7, task)) for task in range(size)] * len(models)
             stacked = {name: torch.stack([start[name] for start in starts]).to(run.device) for name in starts[0]}
             network = Network(self.activation).place(stacked)
-            groups = [
-                {
-                    "params": [p for n, p in network.named_parameters() if "weight" in n],
-                    "weight_decay": self.weight_decay,
-                },
-                {"params": [p for n, p in network.named_parameters() if "bias" in n]},
-                {"params": [network.gain_]},
-            ]
+            decayed = [p for name, p in network.named_parameters() if "weight" in name]
+            others = [p for name, p in network.named_parameters() if "weight" not in name]
+            groups: list[dict[str, Any]] = [{"params": decayed, "weight_decay": self.weight_decay}, {"params": others}]
             dropout = Dropout(self.dropout, (size, plan.batch_size, self.width), run.generator(8), run.device)
             stack = _Noisy(network, dropout if self.dropout else None, run.share)
             committee = Committee(stack, groups, datasets, self.members, self.restarts, plan, self.early_stopping)
@@ -138,7 +133,9 @@ class MLP(Model):
         return [model.eval() for model in models]
 
     def scores(self, x: Tensor) -> Tensor:
-        return self.network_(self.embedding_(x)[None]).mean(0)
+        x = self.embedding_(x)
+        # onnxruntime lacks some activations in float64.
+        return self.network_((x.float() if torch.compiler.is_exporting() else x)[None]).mean(0)
 
     def grid(self, data: Dataset) -> Grid:
         return {"bins": [0, 16]}

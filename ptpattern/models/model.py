@@ -29,6 +29,7 @@ class Model(Component):
     """
 
     linear: ClassVar[bool] = False  # whether `scores` is affine in x
+    generative: ClassVar[bool] = False  # whether `scores` are the log-densities of the classes, with their priors
     tempered: ClassVar[bool] = False  # whether `scores` needs a fitted temperature to be log-posteriors
     knows_every_class: ClassVar[bool] = False  # whether it scores classes with no rows too
 

@@ -47,7 +47,7 @@ class NaiveBayes(MomentModel):
     ridge: Positive = RIDGE
     fallback: Share = FALLBACK
 
-    takes_gaps = True
+    generative = takes_gaps = True
 
     @property
     def preparation(self) -> Preparation:
@@ -96,7 +96,7 @@ class NaiveBayes(MomentModel):
 
     def scores(self, x: Tensor) -> Tensor:
         gain, shift, table = self.derived(self._terms, torch.float64)
-        scores = self.log_prior_
+        scores: Tensor = self.log_prior_
         if self.numbers_:
             numbers = (x[:, self.numbers_] if self.symbolic_ else x).double()
             present = (numbers.isnan().logical_not()).double()

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -20,7 +21,7 @@ def class_orders(wanted: PerClass, option: str, names: Sequence[str], data: Data
     if isinstance(wanted, Mapping):
         given = {find_name(name, names, option): order for name, order in wanted.items()}
         wanted = [given.get(index, 1) for index in range(len(names))]
-    orders = [int(order) for order in wanted] if hasattr(wanted, "__len__") else [int(wanted)] * len(names)  # type: ignore[arg-type,union-attr]
+    orders = [int(wanted)] * len(names) if isinstance(wanted, int | np.integer) else list(map(int, wanted))
     if len(orders) != len(names):
         raise InputError(f"{option} has {len(orders)} numbers for {len(names)} classes. Give one, or one for each.")
     result = []

@@ -77,7 +77,7 @@ class Descent(Routine):
 
     def step(self, batch: Any, optimizer: Any, backward: Callable[[Tensor], None]) -> Tensor:
         share = self.run.share
-        total = 0
+        total = batch[-1].new_zeros(())
         for step, x, y, weight in zip(*batch, strict=False):
             for group in optimizer.param_groups:
                 group["lr"] = self.plan.rate(step) * group.get("pace", 1)
@@ -88,4 +88,4 @@ class Descent(Routine):
             optimizer.step()
             torch.clear_autocast_cache()  # it would keep the weights of the last step
             total = total + loss.detach()
-        return torch.as_tensor(total / (len(batch[0]) * len(self.draws)))
+        return total / (len(batch[0]) * len(self.draws))

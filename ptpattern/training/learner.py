@@ -24,7 +24,7 @@ class Learner(LightningModule):
         self.after_round: Callable[[], None] = lambda: None
         self.loss = MeanMetric(nan_strategy="disable", sync_on_compute=routine.run.distributed and routine.minibatch)
 
-    def configure_optimizers(self) -> Optimizer | None:  # type: ignore[override]
+    def configure_optimizers(self) -> Optimizer | None:
         return self.method
 
     def train_dataloader(self) -> "_Rounds":

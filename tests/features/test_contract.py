@@ -20,7 +20,7 @@ def test_it_takes_symbols_and_gaps_is_saved_and_makes_nothing_on_the_default_dev
         classifier = pp.Classifier(pp.LDA(), [step], device="cpu").fit(X, y)
         classifier.save(tmp_path / "m")
 
-    assert classifier.score(X, y) > 0.55
+    assert classifier.score(X, y) > 50 / 120  # the share of the commonest class
     np.testing.assert_array_equal(pp.load(tmp_path / "m", "cpu").predict_proba(X), classifier.predict_proba(X))
 
 

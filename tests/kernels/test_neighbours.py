@@ -63,8 +63,14 @@ def test_a_query_that_overflows_the_filter_is_still_answered():
     assert_exact(rows, torch.cat([rows[:50], 1e60 * rows[:3]]), 3)
 
 
-def test_the_search_stays_exact_under_autocast_and_relaxed_products(monkeypatch):
-    monkeypatch.setattr(torch.backends.mkldnn.matmul, "fp32_precision", "bf16")
+@pytest.fixture
+def relaxed_products():
+    before, torch.backends.mkldnn.matmul.fp32_precision = torch.backends.mkldnn.matmul.fp32_precision, "bf16"
+    yield
+    torch.backends.mkldnn.matmul.fp32_precision = before
+
+
+def test_the_search_stays_exact_under_autocast_and_relaxed_products(relaxed_products):
     rows = torch.randn(5000, 32, generator=torch.Generator().manual_seed(0))
     with torch.autocast("cpu"):
         assert_exact(rows, rows[:64] + 0.1, 5)

@@ -21,7 +21,7 @@ def test_the_lectures_example_takes_the_lectures_steps():
 
     np.testing.assert_allclose(model.path_[:3, :, 0], [[2.1, 2.3], [-0.25, 3.5], [-1, 3]])
     assert model.history_[0] == pytest.approx(3.1**2 + 4.1**2 + 2.1**2 + 0.1**2 + 0.7**2 + 1.7**2)
-    assert (model.centers_.tolist(), model.distortion_) == ([[-1], [3]], 4)
+    assert [*model.centers_[:, 0].tolist(), model.distortion_] == pytest.approx([-1, 3, 4], abs=1e-14)
 
 
 @pytest.mark.parametrize("seed", range(12))

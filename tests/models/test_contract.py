@@ -1,6 +1,7 @@
 """What every model in `MODELS` promises. A new model joins by being in that list."""
 
 import copy
+import json
 import logging
 import os
 import pickle
@@ -132,7 +133,7 @@ def test_saving_pickling_and_copying_keep_the_scores(any_labels, mixed, tmp_path
         copy.deepcopy(classifier),
     ):
         assert other.decide(X, probabilities=True).equals(expected)
-        assert repr(other.model) == repr(classifier.model)
+        assert json.dumps(other.model.options()) == json.dumps(classifier.model.options())
 
 
 def global_state():

@@ -127,7 +127,8 @@ def test_one_vs_rest_marks_the_rows_that_no_class_or_several_claim(blobs):
 
 def test_one_vs_one_marks_the_rows_where_the_duels_go_round_in_a_circle(blobs):
     X, y = blobs
-    grid = np.random.default_rng(0).normal(X.mean(0), 1, (4000, 4))
+    X = X * np.array([[1, 1, 1, 1], [3, 0.5, 1, 1], [1, 2, 0.5, 2]])[y]  # with one covariance, the duels would agree
+    grid = np.random.default_rng(0).normal(X.mean(0), 2, (4000, 4))
     winners = np.stack([pp.Classifier(pp.LDA()).fit(X[y != c], y[y != c]).predict(grid) for c in range(3)])
     found = pp.Classifier(pp.OneVsOne(pp.LDA())).fit(X, y).decide(grid)
     circle = (np.sort(winners, 0).T == [0, 1, 2]).all(1)

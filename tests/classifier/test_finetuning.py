@@ -1,0 +1,63 @@
+import numpy as np
+import pytest
+import torch
+from sklearn.base import clone
+
+import ptpattern as pp
+
+
+@pytest.fixture(scope="module")
+def skewed():
+    """Classes that are far from Gaussian, beside columns of noise."""
+    generator = np.random.default_rng(0)
+    x = np.column_stack([generator.exponential(size=(4000, 2)) ** 2, generator.normal(size=(4000, 6))])
+    y = (x[:, 0] > x[:, 1] / 2 + 0.2).astype(int)
+    return x[:2000], y[:2000], x[2000:], y[2000:]
+
+
+@pytest.mark.parametrize(
+    "model", [pp.LDA(), pp.QDA(), pp.NaiveBayes(), pp.MixtureClassifier(), pp.Prototypes(), pp.KNN(k=3)], ids=repr
+)
+def test_it_mends_a_model_whose_assumptions_fail_and_the_result_is_saved(model, skewed, tmp_path):
+    X, y, new, truth = skewed
+    classifier = pp.Classifier(model).fit(X, y)
+    before = classifier.score(new, truth)
+    classifier.finetune(X, y, steps=150, learning_rate=0.03).save(tmp_path / "m")
+
+    assert classifier.score(new, truth) > before + 0.02
+    np.testing.assert_array_equal(pp.load(tmp_path / "m").predict_proba(new), classifier.predict_proba(new))
+
+
+def test_covariances_stay_valid_and_features_move(skewed):
+    X, y = skewed[:2]
+    classifier = pp.Classifier(pp.QDA(), [pp.Standardize(), pp.Linear()]).fit(X, y)
+    before = [p.detach().clone() for p in classifier.features_[-1].parameters()]
+    classifier.finetune(X, y, steps=100)
+
+    assert torch.linalg.eigvalsh(classifier.model_.covariances_).min() > 0
+    assert not all(map(torch.equal, before, classifier.features_[-1].parameters()))
+
+
+def test_a_model_that_is_right_already_stays_as_it_is(blobs):
+    classifier = pp.Classifier(pp.LDA()).fit(*blobs)
+    before = classifier.predict_proba(blobs[0])
+    classifier.finetune(*blobs, steps=60, learning_rate=0.5)
+
+    np.testing.assert_array_equal(classifier.predict_proba(blobs[0]), before)
+
+
+def test_the_expected_cost_can_be_the_loss_and_cross_validation_tunes_each_fold(skewed):
+    X, y = skewed[:2]
+    plain = pp.Classifier(pp.QDA(), costs={1: {0: 4}})
+    tuned = clone(plain).finetune(X, y, loss="cost", steps=100)
+
+    assert pp.cross_validate(tuned, X, y, 2).metrics["risk"] < 0.8 * pp.cross_validate(plain, X, y, 2).metrics["risk"]
+
+
+@pytest.mark.parametrize("model", [pp.QDA(), pp.MixtureClassifier(4), pp.KNN(k=3)], ids=repr)
+def test_it_cuts_a_quarter_of_the_errors_on_letter(model, public):
+    (X, y), (new, truth) = public("letter_train"), public("letter_test")
+    classifier = pp.Classifier(model).fit(X, y)
+    before = (classifier.predict(new) != truth).sum()
+
+    assert (classifier.finetune(X, y).predict(new) != truth).sum() <= 0.75 * before

@@ -1,0 +1,108 @@
+import os
+import signal
+
+import numpy as np
+import pytest
+import torch
+from sklearn.datasets import make_moons
+
+import ptpattern as pp
+from ptpattern.training.learner import Learner
+
+
+@pytest.fixture(scope="module")
+def moons():
+    return make_moons(600, noise=0.15, random_state=0)
+
+
+@pytest.fixture
+def rounds(monkeypatch):
+    """Count the rounds that are trained, and send this process the signal of each round in `signals`."""
+    finish = Learner.on_train_epoch_end
+
+    def counted(learner):
+        finish(learner)
+        counted.count += 1
+        if counted.count in counted.signals:
+            os.kill(os.getpid(), counted.signals[counted.count])
+
+    counted.count, counted.signals = 0, {}
+    monkeypatch.setattr(Learner, "on_train_epoch_end", counted)
+    return counted
+
+
+@pytest.mark.parametrize("precision", ["32", "bf16"])
+def test_a_network_learns_a_curved_boundary(precision, moons):
+    classifier = pp.Classifier(pp.MLP(width=32), trainer={"precision": precision}).fit(*moons)
+
+    assert classifier.score(*make_moons(1000, noise=0.15, random_state=1)) > 0.97
+
+
+def test_early_stopping_keeps_a_network_from_learning_noise():
+    generator = np.random.default_rng(0)
+    X, y = generator.normal(size=(800, 20)), generator.integers(0, 2, 800)
+    stopped, spent = (
+        pp.Classifier(pp.MLP(width=64, early_stopping=stop)).fit(X[:400], y[:400]) for stop in (True, False)
+    )
+
+    def log_loss(classifier):
+        return -classifier.predict_log_proba(X[400:])[np.arange(400), y[400:]].mean()
+
+    assert log_loss(stopped) < 0.72 < 1 < log_loss(spent)
+    assert len(stopped.model_.history_) < len(spent.model_.history_)
+
+
+def test_of_several_restarts_the_best_on_held_out_rows_is_kept(moons):
+    def accuracy(restarts, seed):  # so few units that many starts get stuck
+        model = pp.MLP(width=3, depth=2, members=1, restarts=restarts, dropout=0, epochs=15, learning_rate=0.1)
+        return pp.Classifier(model, seed=seed).fit(*moons).score(*moons)
+
+    assert np.mean([accuracy(12, seed) - accuracy(1, seed) for seed in range(4)]) > 0.03
+
+
+def test_a_diverged_loss_is_an_error(moons):
+    with pytest.raises(pp.InputError, match=r"diverged.*learning_rate"):
+        pp.Classifier(pp.MLP(width=16, learning_rate=1e6)).fit(*moons)
+
+
+@pytest.mark.parametrize(
+    "model", [pp.LeastSquares(), pp.Fisher(), pp.Perceptron(), pp.Logistic(), pp.MLP(epochs=1)], ids=repr
+)
+def test_discriminative_models_go_through_the_one_lightning_module(model, blobs, rounds):
+    pp.Classifier(model).fit(*blobs)
+
+    assert rounds.count
+
+
+@pytest.mark.parametrize(("number", "stop"), [(signal.SIGINT, KeyboardInterrupt), (signal.SIGTERM, SystemExit)])
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"model": pp.MLP(width=16, early_stopping=False)},
+        {"model": pp.MLP(width=16)},
+        {"model": pp.Perceptron(epochs=400)},
+        {"model": pp.LDA(), "finetuning": {"steps": 60}},
+    ],
+    ids=["mlp", "stopping mlp", "perceptron", "finetuning"],
+)
+def test_interrupted_training_resumes_to_the_same_model(options, number, stop, moons, rounds, tmp_path):
+    expected = pp.Classifier(**options).fit(*moons).predict_log_proba(moons[0])
+    whole, classifier = rounds.count, pp.Classifier(**options, trainer={"checkpoints": tmp_path})
+    rounds.count, rounds.signals = 0, {6: number}
+    with pytest.raises(stop) as raised:
+        classifier.fit(*moons)
+    rounds.count, rounds.signals = 0, {}
+
+    assert stop is KeyboardInterrupt or raised.value.code == 143
+    np.testing.assert_array_equal(classifier.fit(*moons).predict_log_proba(moons[0]), expected)
+    assert rounds.count <= whole - 4
+
+
+def test_a_checkpoint_of_other_rows_is_not_resumed(moons, tmp_path):
+    X, y = moons
+    model, trainer = pp.MLP(width=8, epochs=3), {"checkpoints": tmp_path, "checkpoint_seconds": 0}
+    pp.Classifier(model, trainer=trainer).fit(X, y)
+    again, fresh = (pp.Classifier(model, trainer=given).fit(X, 1 - y) for given in (trainer, None))
+
+    assert len(list(tmp_path.iterdir())) == 2
+    assert all(map(torch.equal, again.module_.parameters(), fresh.module_.parameters()))
