@@ -1,11 +1,10 @@
 """The cells of a table as a file holds them, before anything is known of their meaning."""
 
 import unicodedata
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import Self, TypeAlias
+from dataclasses import dataclass, field, replace
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -31,16 +30,23 @@ class Column:
     lines: np.ndarray | None = None
     unit: str = "row"
     settled: bool = False  # training has given it its role, so no option can change that
+    _converted: dict[object, Any] = field(default_factory=dict, init=False, repr=False, compare=False)
 
-    @cached_property
+    @property
     def floats(self) -> np.ndarray | None:
         """The values as float64, if each is a gap or a number as a program writes it."""
-        return plain_numbers(self.values)
+        return self._once(plain_numbers)
 
-    @cached_property
+    @property
     def coded(self) -> pa.DictionaryArray:
         """The distinct values and each cell's position among them, which both the role and the symbols come from."""
-        return _coded(self.values)
+        return self._once(_coded)
+
+    def _once(self, convert: Callable[[Values], Any]) -> Any:
+        # Not cached_property, whose one lock for all instances in Python 3.11 makes threads take turns.
+        if convert not in self._converted:
+            self._converted[convert] = convert(self.values)
+        return self._converted[convert]
 
     def other_role(self) -> str:
         """Return the end of a remedy that offers to take the column for something else."""

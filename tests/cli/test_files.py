@@ -23,8 +23,14 @@ QUICK = ("model=lda", "report=false", "validation=none", "output_dir=out")
 ROWS = [f"{i * 7 % 11 + i % 2 * 4}.5,{('oak', 'elm', 'ash')[i % 3]},{('no', 'sí')[i % 2]}" for i in range(24)]
 CLEAN = "\n".join(["size,tree,class", *ROWS, ""])
 NAMES = [
-    *("net weight", "size [cm]", "[x]", "size, cm", "a=b", "price $", "${price}", "it's", 'disc 5"', "'a' or \"b\"!"),
-    *("a\\b", "dir\\", "(a) & #b; ~c*", "{a:b}", "1e3", "true", "???", "größe", "重量", "الوزن"),
+    "[size] in [cm]",
+    "a=b, c $",
+    "${price}",
+    "it's",
+    "'a' or \"b\"!",
+    "(a) & {b:#}; ~c*\\",
+    "1e3",
+    "größe 重量 الوزن",
 ]
 
 

@@ -12,6 +12,7 @@ import pytest
 
 from ptpattern.data import Reading, load_table, loading, read_table, stream_table
 from ptpattern.data.formats import delimited
+from ptpattern.data.formats import text as plain_text
 from ptpattern.errors import InputError, Note
 
 CLEAN = "size,city,n,class\n1.5,Zürich,3,a\n-2.25,São Paulo,4,b\n30,Zürich,,a\n4.75,São Paulo,6,b\n"
@@ -63,6 +64,12 @@ def test_gzip_is_unpacked(saved):
 def test_windows_letters_far_down_a_file_are_read(saved):
     _, y = read_table(saved(("x,class\n" + "1.5,plain\n" * 20_000 + "2.5,café\n").encode("cp1252")))
     assert y.iloc[-1] == "café"
+
+
+def test_windows_letters_beyond_the_search_ask_for_the_encoding(saved, monkeypatch):
+    monkeypatch.setattr(plain_text, "SEARCHED", 1)
+    with pytest.raises(InputError, match=r"data\.encoding"):
+        read_table(saved(("x,class\n" + "1.5,plain\n" * 20_000 + "2.5,café\n").encode("cp1252")))
 
 
 def test_another_encoding_is_named(saved):

@@ -15,6 +15,7 @@ from ptpattern.errors import InputError, note
 
 OPENERS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+SEARCHED = 2**27  # bytes: a huge file is not read to its end before its first row
 
 
 @contextmanager
@@ -32,7 +33,7 @@ def open_text(request: Request) -> Iterator[IO[str]]:
 
 
 def _encoding(file: IO[bytes], name: str) -> str:
-    stretches = iter(lambda: file.read(2**16) + file.readline(2**24), b"")
+    stretches = iter(lambda: file.read(2**16) + file.readline(2**24) if file.tell() < SEARCHED else b"", b"")
     sample = next((stretch for stretch in stretches if not stretch.isascii()), b"")  # the first that can tell
     sample += b" " * (len(sample) % 2)  # a line of UTF-16 may have been cut inside its last character
     found = charset_normalizer.from_bytes(sample, cp_isolation=ENCODINGS, threshold=10, preemptive_behaviour=False)
