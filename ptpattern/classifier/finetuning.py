@@ -75,9 +75,9 @@ class _Tuning(Descent):
         super().__init__([split], [0], plan)
         self.module, self.loss, self.decision, self.held = module, loss, decision, held
         self.model = cast(Model, module[-1])
-        self.tuned = list((module if self.model.loosen() else self.model).parameters())
-        for parameter in self.tuned:
-            parameter.requires_grad_(True)
+        movable = module if self.model.loosen() else self.model
+        module.requires_grad_(False)  # DDP waits for the gradient of every parameter that wants one
+        self.tuned = [parameter.requires_grad_() for parameter in movable.parameters() if parameter.numel()]
         self.first_cost: Tensor | None = None
 
     def train_now(self) -> History:
@@ -88,7 +88,7 @@ class _Tuning(Descent):
 
     def groups(self) -> list[dict[str, Any]]:
         # Adam's steps ignore a parameter's size, so small parameters get a slower pace.
-        sizes = (float(p.detach().square().mean().sqrt()) if p.numel() else 1 for p in self.tuned)
+        sizes = (float(p.detach().square().mean().sqrt()) for p in self.tuned)
         return [{"params": [p], "pace": min(1, max(0.05, 2 * size))} for p, size in zip(self.tuned, sizes, strict=True)]
 
     def _objective(self, log_posterior: Tensor, y: Tensor) -> Tensor:

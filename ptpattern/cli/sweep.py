@@ -93,7 +93,8 @@ def gather(folder: Path, sweep: str) -> int:
         rivals = [stored for stored in arrays if stored and stored["size"].shape == size.shape]
         cost, right = (np.concatenate([stored[name] for stored in rivals]) for name in ("cost", "right"))
         corrected = corrected_accuracy(cost, right, size, bench.run.seed)
-        metrics = result["validation"] | {"selected_from": len(cost), "corrected_accuracy": corrected}
+        metrics = result["validation"] | {"selected_from": len(cost)}
+        metrics["corrected_accuracy"] = corrected if len(cost) > 1 else metrics["accuracy"]
         validation = Evaluation(bench.splits.method, bench.truth, fitted.decision_, posterior)
         findings = study.findings(best["model"], fitted, result["resources"], validation, metrics)
         leave(job, replace(findings, command="sweep", leaderboard=leaderboard))

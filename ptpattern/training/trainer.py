@@ -69,7 +69,7 @@ def _placement(routine: Routine) -> dict[str, Any]:
     device = routine.run.device
     if routine.run.distributed and routine.minibatch:
         # Lightning sees one node for each process: they are launched, joined and placed already.
-        strategy = DDPStrategy(parallel_devices=[device], cluster_environment=_Joined(), find_unused_parameters=True)
+        strategy = DDPStrategy(parallel_devices=[device], cluster_environment=_Joined())
         return {"strategy": strategy, "devices": 1, "num_nodes": torch.distributed.get_world_size()}
     # Without a plain environment, a Trainer under SLURM expects to be one of many.
     devices = [device.index] if device.type == "cuda" else 1
