@@ -99,6 +99,7 @@ def _contained() -> Iterator[None]:
     with ExitStack() as stack:
         stack.enter_context(warnings.catch_warnings())
         warnings.filterwarnings("ignore", module=r"(lightning|torch\.distributed|torch\.nn\.parallel)")
+        warnings.filterwarnings("ignore", "Grad strides")  # DDP compares those of axes of length 1 too
         undo: Callable[..., Any] = stack.callback
         for logger in map(logging.getLogger, ("lightning.pytorch", "lightning.fabric")):
             undo(logger.setLevel, logger.level)

@@ -52,7 +52,9 @@ def test_gaussian_ml_leaves_the_priors_out(run):
 @pytest.mark.parametrize("name", group("experiment"))
 def test_every_experiment_ends_with_a_leaderboard(name, run):
     short = ["model.epochs=3"] if name.startswith("mlp") else []
-    outcome = run("train", f"experiment={name}", "data=iris", "validation=holdout", *short, "output_dir=out", "report=false")
+    outcome = run(
+        "train", f"experiment={name}", "data=iris", "validation=holdout", *short, "output_dir=out", "report=false"
+    )
 
     assert outcome.status == 0
     assert pd.read_csv("out/leaderboard.csv")["params"].nunique() >= 4

@@ -99,7 +99,15 @@ def test_two_processes_give_the_result_of_one_and_only_one_speaks(options, toler
 
 
 def test_torchrun_starts_the_processes_and_they_share_one_folder(rows):
-    launcher = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
+    launcher = [
+        sys.executable,
+        "-m",
+        "torch.distributed.run",
+        "--nproc-per-node=2",
+        "--rdzv-backend=c10d",
+        "--rdzv-endpoint=127.0.0.1:0",
+        "--local-addr=127.0.0.1",
+    ]
     job = ["-m", "ptpattern", "train", *QUIET, "model=lda", "trainer=ddp", "device=cpu"]
     subprocess.run([*launcher, *job], check=True, capture_output=True, env=os.environ | {"GLOO_SOCKET_IFNAME": "lo"})
     (folder,) = Path("outputs").iterdir()

@@ -11,7 +11,10 @@ import pytest
 import ptpattern as pp
 
 QUIET = ["output_dir=out", "report=false"]
-FIGURES = {"method", "rows", "errors", "accuracy", "interval", "balanced_accuracy", "macro_f1", "log_loss", "risk", "rejected", "confusion"}  # fmt: skip
+FIGURES = {
+    *("method", "rows", "errors", "accuracy", "interval", "balanced_accuracy", "macro_f1"),
+    *("log_loss", "risk", "rejected", "confusion"),
+}
 
 
 def test_the_main_job_reaches_its_accuracy_and_ends_with_a_command_that_works(run):
@@ -31,7 +34,9 @@ def test_a_test_file_is_scored_by_the_model_of_all_training_rows(run, eggs):
     table = pd.read_csv(eggs)
     table[:150].to_csv("train.csv", index=False)
     table[150:].to_csv("test.csv", index=False)
-    result = run("train", "model=knn", "select={k:[1,9]}", "data.path=train.csv", "data.test_path=test.csv", *QUIET).result()
+    result = run(
+        "train", "model=knn", "select={k:[1,9]}", "data.path=train.csv", "data.test_path=test.csv", *QUIET
+    ).result()
     saved = pp.load("out/model.safetensors")
 
     assert saved.model_.counts_.sum() == 150
@@ -71,7 +76,10 @@ def test_the_egg_rules_are_judged_like_any_model(run, eggs):
     small, large = table.eval("weight < 10 and length < 3"), table.eval("weight > 20 and length > 5")
     result = run("train", "model=egg_rules", f"data.path={eggs}", *QUIET).result()
 
-    assert result["validation"]["errors"] == (np.select([small, large], ["medium", "jumbo"], "large") != table["grade"]).sum()
+    assert (
+        result["validation"]["errors"]
+        == (np.select([small, large], ["medium", "jumbo"], "large") != table["grade"]).sum()
+    )
 
 
 @pytest.mark.parametrize(
@@ -116,12 +124,17 @@ def test_a_mistake_is_one_line_with_status_2_and_saves_nothing(arguments, words,
 
 @pytest.mark.parametrize(
     ("arguments", "unwanted"),
-    [(["--help"], ["torch", "hydra"]), (["predict", "model_path=out", "data.path=out/sample.csv"], ["lightning", "torchmetrics", "matplotlib"])],
+    [
+        (["--help"], ["torch", "hydra"]),
+        (["predict", "model_path=out", "data.path=out/sample.csv"], ["lightning", "torchmetrics", "matplotlib"]),
+    ],
     ids=["help", "predict"],
 )
 def test_quick_commands_import_nothing_slow(arguments, unwanted, run):
     run("train", "data=iris", "model.epochs=1", "validation=none", *QUIET)
-    done = subprocess.run([sys.executable, "-X", "importtime", "-m", "ptpattern", *arguments], capture_output=True, text=True, check=True)
+    done = subprocess.run(
+        [sys.executable, "-X", "importtime", "-m", "ptpattern", *arguments], capture_output=True, text=True, check=True
+    )
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
 
     assert "ptpattern.cli" in imported
@@ -144,7 +157,9 @@ def test_cluster_writes_assignments_centres_and_a_model_that_predict_applies(run
     assigned, table = pd.read_csv("out/assignments.csv"), pd.read_csv(eggs)
 
     assert assigned["cluster"].equals(pd.read_csv("again.csv")["cluster"])
-    np.testing.assert_allclose(pd.read_csv("out/centers.csv")["weight"], table.groupby(assigned["cluster"])["weight"].mean())
+    np.testing.assert_allclose(
+        pd.read_csv("out/centers.csv")["weight"], table.groupby(assigned["cluster"])["weight"].mean()
+    )
 
 
 def test_export_takes_another_decision(run):
