@@ -41,11 +41,11 @@ def _commands(setting: Setting) -> Iterator[Row]:
     frame = pd.DataFrame(x).add_prefix("x")
     commands = {
         "`ptpattern --help`": ["-m", "ptpattern", "--help"],
-        "`ptpattern predict`, 100 rows": ["-m", "ptpattern", "predict", "model=lda.safetensors", "data.path=rows.csv"],
+        "`ptpattern predict`, 100 rows": ["-m", "ptpattern", "predict", "model_path=.", "data.path=rows.csv"],
         "`import torch, sklearn`": ["-c", "import torch, sklearn"],
     }
     with tempfile.TemporaryDirectory() as folder:
-        pp.Classifier().fit(frame, y).save(Path(folder, "lda.safetensors"))
+        pp.Classifier().fit(frame, y).save(Path(folder, "model.safetensors"))
         frame.to_csv(Path(folder, "rows.csv"), index=False)
         for name, words in commands.items():
             job = partial(subprocess.run, [sys.executable, *words], cwd=folder, check=True, capture_output=True)
