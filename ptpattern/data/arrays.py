@@ -136,9 +136,13 @@ def _as_text(name: str, series: pd.Series) -> pa.Array:
 def extremes(x: Tensor) -> tuple[np.ndarray, np.ndarray]:
     """Return the least and the greatest value of each column of (N, D), without its gaps. NaN if it has no other."""
     x = x.detach()
+    width = x.shape[1]
+    run = max(1, 512 // width)  # rows that are read as one, as a reduction is slow across few columns
+    whole, rest = x.tensor_split([len(x) // run * run])
     # Two reductions of a block in the cache cost one pass, and aminmax(dim=0) is ten times slower than either.
-    ends = [(block.amin(0), block.amax(0)) for block in x.split(max(256, 2**17 // x.shape[1]) if x.is_cpu else len(x))]
-    low, high = torch.stack([low for low, _ in ends]).amin(0), torch.stack([high for _, high in ends]).amax(0)
+    blocks = filter(len, whole.reshape(-1, run * width).split(512 if x.is_cpu else len(x)))
+    ends = torch.cat([rest, *(end.view(run, width) for block in blocks for end in (block.amin(0), block.amax(0)))])
+    low, high = ends.amin(0), ends.amax(0)
     if not low.isnan().any():
         return low.cpu().numpy(), high.cpu().numpy()
     if x.is_cpu:

@@ -8,6 +8,7 @@ from torch import Tensor
 from ptpattern.columns import Columns
 from ptpattern.dataset import Dataset, Rows
 from ptpattern.features.feature import Feature
+from ptpattern.hardware import block_rows
 from ptpattern.kernels.moments import ratio
 from ptpattern.kernels.quantiles import quantiles
 
@@ -34,7 +35,7 @@ class FillGaps(Feature):
     takes, takes_gaps = "numbers", True
 
     def _fit(self, data: Dataset) -> None:
-        total, weight, gaps = data.total(_sums)
+        total, weight, gaps = data.total(_sums, block_rows(4 * data.width, data.run.device))
         self.fill_ = ratio(total, weight) * (self.strategy == "mean")
         if self.strategy == "median":
             rows = data.sample(200_000)

@@ -8,41 +8,58 @@ import torch
 from torch import Tensor
 
 from ptpattern.hardware import block_rows
-from ptpattern.kernels.moments import class_sums, class_weights, ratio
+from ptpattern.kernels.moments import ratio
 from ptpattern.kernels.neighbours import Index
 from ptpattern.kernels.rounding import product_error
+
+_MOSTLY = 0.8  # when more of the rows are due, picking them out costs more than looking at all
 
 
 @dataclass(frozen=True)
 class Tally:
-    """Each cluster's rows, summed about its present centre."""
+    """Each cluster's rows, summed about its present centre. The sums share a matrix, so one call adds to all."""
 
-    weight: Tensor  # (K,)
-    size: Tensor  # (K,), rows: unlike the weight, exactly 0 when all have left
-    pull: Tensor  # (K, D), the sum of x - centre
-    distortion: Tensor  # (K,), the sum of |x - centre|^2
+    sums: Tensor  # (K, D + 3): the sum of x - centre, then the three properties
+
+    @property
+    def distortion(self) -> Tensor:
+        return self.sums[:, -3]
+
+    @property
+    def weight(self) -> Tensor:
+        return self.sums[:, -2]
+
+    @property
+    def size(self) -> Tensor:
+        """Rows: unlike the weight, exactly 0 when all have left."""
+        return self.sums[:, -1]
 
     @classmethod
-    def of(cls, x: Tensor, weight: Tensor | None, label: Tensor, centers: Tensor) -> Self:
-        k, residual = len(centers), centers.index_select(0, label).neg_().add_(x)
-        squares = torch.linalg.vector_norm(residual, dim=1).square_()
-        distortion = class_weights(label, k, squares if weight is None else squares * weight)
-        return cls(
-            class_weights(label, k, weight), class_weights(label, k), class_sums(residual, label, k, weight), distortion
-        )
+    def of(cls, x: Tensor, weight: Tensor | None, rows: Tensor, label: Tensor, centers: Tensor) -> Self:
+        """Sum the `rows` of x. Labels from K upwards take their rows out of the cluster label - K."""
+        k, width = centers.shape
+        start = torch.nn.functional.pad(-centers, (0, 3), value=1).repeat(2, 1)
+        sums = torch.zeros_like(start)
+        size = block_rows(4 * width, x.device)
+        for part, target in zip(rows.split(size), label.split(size), strict=True):
+            terms = start.index_select(0, target)
+            terms[:, width] = torch.linalg.vector_norm(terms[:, :width].add_(x.index_select(0, part)), dim=1).square_()
+            if weight is not None:
+                terms[:, :-1] *= weight[part, None]
+            sums.index_add_(0, target, terms)
+        return cls(sums[:k] - sums[k:])
 
     def __add__(self, other: Self) -> "Tally":
-        return Tally(*(a + b for a, b in zip(vars(self).values(), vars(other).values(), strict=True)))
-
-    def __neg__(self) -> "Tally":
-        return Tally(*(-part for part in vars(self).values()))
+        return Tally(self.sums + other.sums)
 
     def recentered(self) -> tuple[Tensor, "Tally"]:
         """Return the step from each centre to its cluster's mean, and the tally about the means."""
-        used = self.size > 0
-        step = ratio(self.pull, (self.weight * used)[:, None])
-        distortion = (self.distortion - (step * self.pull).sum(1)).clamp(min=0)
-        return step, Tally(self.weight * used, self.size, torch.zeros_like(step), distortion * used)
+        kept = Tally(self.sums * self.size.sign()[:, None])
+        pull = kept.sums[:, :-3]
+        step = ratio(pull, kept.weight[:, None])
+        kept.distortion.sub_(torch.linalg.vecdot(step, pull)).clamp_(min=0)
+        pull.zero_()
+        return step, kept
 
 
 class Assignment:
@@ -55,99 +72,105 @@ class Assignment:
 
     def __init__(self, x: Tensor, keep: bool) -> None:
         self.origin = x[:: max(1, len(x) // 255)].median(0).values.double()
-        reach = (x.amax(0) - self.origin).maximum(self.origin - x.amin(0)).max()
+        low, high = x.aminmax()
+        reach = (high - self.origin).maximum(self.origin - low).max()
         self.gain = 2.0 ** -math.frexp(float(reach))[1]  # into float32's range, whatever the unit
+        # A squared distance d^2 is off by at most 3e(|x|^2 + |c|^2), and |c|^2 <= 2|x|^2 + 2d^2.
+        self.margin = 10 * product_error(x.shape[1] + 2, torch.float32, x.device)  # of |x|^2 + d^2
         self.kept = self._placed(x) if keep else None
         self.label = x.new_zeros(len(x), dtype=torch.int64)
-        self.slack = x.new_full((len(x),), -1, dtype=torch.float32)
-        self.centers: Tensor | None = None
+        self.slack = x.new_zeros(len(x), dtype=torch.float32)
+        self.centers = self.origin.new_empty(0, x.shape[1])
 
-    def _placed(self, x: Tensor) -> tuple[Tensor, Tensor]:
-        placed = x.new_ones(len(x), x.shape[1] + 1, dtype=torch.float32)
+    def _placed(self, x: Tensor) -> Tensor:
+        """Return the rows [x, 1, |x|^2], whose product with [-2c, |c|^2, 1] is the squared distance less its margin."""
+        placed = x.new_empty(len(x), x.shape[1] + 2, dtype=torch.float32)
         size = block_rows(x.shape[1], x.device)
         for rows, target in zip(x.split(size), placed.split(size), strict=True):
-            torch.mul(rows - self.origin.to(x.dtype), self.gain, out=target[:, :-1])
-        return placed, torch.linalg.vector_norm(placed[:, :-1], dim=1).square_()
+            torch.mul(rows - self.origin.to(x.dtype), self.gain, out=target[:, :-2])
+            target[:, -2] = 1
+            target[:, -1] = torch.linalg.vector_norm(target[:, :-2], dim=1).square_().mul_(1 - self.margin)
+        return placed
+
+    def assign(self, x: Tensor, centers: Tensor) -> Tensor:
+        """Return each row's nearest of the (K, D) float64 `centers`."""
+        self.centers = centers
+        self._settle(x, self._look(*self._factors(x), None, guess=True))
+        return self.label
 
     def update(self, x: Tensor, weight: Tensor | None, centers: Tensor) -> Tally:
-        """Assign the rows to the (K, D) float64 `centers`, and return what that adds to the tally."""
-        before, self.centers = self.centers, centers
-        if before is not None:
-            drift = ((centers - before).norm(dim=1) * (self.gain * (1 + 1e-4))).float()
-            self.slack -= (drift + drift.max()).index_select(0, self.label)
-        due = (self.slack > 0).logical_not_().nonzero()[:, 0]
-        label = self._look(x, due, centers, fresh=before is None)
-        moved = due if before is None else (label != self.label.index_select(0, due)).nonzero()[:, 0]
-        rows, label = due[moved], label[moved]
-        change = _tally(x, weight, rows, label, centers)
-        if before is not None:
-            change += -_tally(x, weight, rows, self.label[rows], centers)
-        self.label[rows] = label
-        return change
+        """Assign the rows to the moved `centers`, and return what that adds to the tally."""
+        if not len(self.centers):
+            self.assign(x, centers)
+            return self.tally(x, weight)
+        drift = torch.linalg.vector_norm(centers - self.centers, dim=1).mul_(self.gain * (1 + 1e-4)).float()
+        self.centers = centers
+        due = self.slack.sub_((drift + drift.max()).index_select(0, self.label)) <= 0
+        factors = self._factors(x)
+        # Few rows change their centre, so the arg-min is worth taking only where the old one is not confirmed.
+        rows = self._look(*factors, None if due.count_nonzero() > _MOSTLY * len(x) else due.nonzero()[:, 0])
+        before = self.label.index_select(0, rows)
+        self._settle(x, self._look(*factors, rows, guess=True))
+        after = self.label.index_select(0, rows)
+        rows, label = torch.stack([rows, rows, after, before + len(centers)])[:, after != before].view(2, -1)
+        return Tally.of(x, weight, rows, label, centers)
 
     def tally(self, x: Tensor, weight: Tensor | None) -> Tally:
         """Return the whole tally of the last assignment."""
-        assert self.centers is not None
-        return _tally(x, weight, torch.arange(len(x), device=x.device), self.label, self.centers)
+        return Tally.of(x, weight, torch.arange(len(x), device=x.device), self.label, self.centers)
 
-    def nearest(self, x: Tensor, centers: Tensor) -> Tensor:
-        return self._look(x, torch.arange(len(x), device=x.device), centers, fresh=True)
+    def _factors(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        probes = (self.centers - self.origin).mul_(self.gain).float()
+        length = probes.square().sum(1, keepdim=True)
+        probes = torch.cat([-2 * probes, length, torch.ones_like(length)], 1)
+        return self._placed(x) if self.kept is None else self.kept, probes
 
-    def _look(self, x: Tensor, due: Tensor, centers: Tensor, fresh: bool) -> Tensor:
-        """Return the nearest centre of the rows at `due`, and renew their slack."""
-        placed, length = self.kept or self._placed(x)
-        error = product_error(x.shape[1], torch.float32, x.device)
-        probes = ((centers - self.origin) * self.gain).float()
-        probes = torch.cat([-2 * probes, probes.square().sum(1, keepdim=True)], 1)
-        label = self.label.index_select(0, due)
-        own, rival = placed.new_empty(2, len(due))
-        size = block_rows(max(len(centers), x.shape[1]), x.device)
-        buffer = placed.new_empty(len(centers) * min(size, len(due)))
-        for start in range(0, len(due), size):
+    def _look(self, placed: Tensor, probes: Tensor, rows: Tensor | None, guess: bool = False) -> Tensor:
+        """Renew the slack of the `rows` (None is all), with their labels or new guesses. Return those with none."""
+        label = self.label if rows is None else self.label.index_select(0, rows)
+        (own, rival), margin = placed.new_empty(2, len(label)), self.margin
+        size = 2 * block_rows(max(probes.shape), placed.device) // 32 * 32 - 16  # a power of two crowds the cache
+        buffer = placed.new_empty(len(probes) * min(size, len(label)))
+        for start in range(0, len(label), size):
             span = slice(start, start + size)
-            rows = placed[span] if len(due) == len(x) else placed.index_select(0, due[span])
-            scores = torch.mm(probes, rows.T, out=buffer[: len(centers) * len(rows)].view(-1, len(rows)))
-            if fresh:
-                label[span] = _argmin(scores)
-            _contest(scores, label[span], own[span], rival[span])
-        if not fresh:  # few rows change their centre, so the arg-min is worth taking for those alone
-            for lost in (rival < own).nonzero()[:, 0].split(size):
-                scores = probes @ placed.index_select(0, due[lost]).T
-                label[lost] = winner = _argmin(scores)
-                own[lost], rival[lost] = _contest(scores, winner, *placed.new_empty(2, len(lost)))
-        # A squared distance d^2 is off by at most 2e(|x|^2 + |c|^2), and |c|^2 <= 2|x|^2 + 2d^2.
-        length = length.index_select(0, due)
-        upper = own.add_(length, alpha=1 + 8 * error).add_(1e-30).mul_(1 + 8 * error).sqrt_()
-        lower = rival.add_(length, alpha=1 - 8 * error).mul_(max(0, 1 - 8 * error)).clamp_(min=0).sqrt_()
-        slack = lower.sub_(upper)
-        self.slack.index_copy_(0, due, slack)
-        doubtful = (slack > 0).logical_not_().nonzero()[:, 0]
-        if len(doubtful):
-            label[doubtful] = Index(centers).nearest(x.index_select(0, due[doubtful]), 1)[1][:, 0]
-        return label
+            block = placed[span] if rows is None else placed.index_select(0, rows[span])
+            scores = torch.mm(probes, block.T, out=buffer[: len(probes) * len(block)].view(-1, len(block)))
+            # Floats from 0 up sort as their bits do, and integers compare faster. Any float below 0 counts as 0.
+            bits, place = scores.view(torch.int32), label[None, span]
+            if guess:
+                place[0] = _argmin(bits)
+            torch.add(scores.gather(0, place)[0], block[:, -1], alpha=2 * margin * (1 + 2 * margin), out=own[span])
+            scores.scatter_(0, place, torch.inf)
+            torch.amin(bits, 0, out=rival[span].view(torch.int32))
+        slack = rival.clamp_(0, 1e30).sqrt_().mul_(max(0, 1 - 2 * margin)).sub_(own.add_(1e-30).sqrt_())
+        unconfirmed = (slack > 0).logical_not_().nonzero()[:, 0]
+        if rows is None:
+            self.slack = slack
+            return unconfirmed
+        self.slack.index_copy_(0, rows, slack)
+        if guess:
+            self.label.index_copy_(0, rows, label)
+        return rows.index_select(0, unconfirmed)
+
+    def _settle(self, x: Tensor, doubtful: Tensor) -> None:
+        """A float64 product settles all but true ties, which are measured by direct differences."""
+        for rows in filter(len, doubtful.split(block_rows(max(self.centers.shape), x.device))):
+            placed, probes = ((part - self.origin).mul_(self.gain) for part in (x.index_select(0, rows), self.centers))
+            scores = torch.addmm(probes.square().sum(1), placed, probes.T, alpha=-2)
+            least, label = scores.min(1)
+            margin = 32 * product_error(x.shape[1], torch.float64, x.device)
+            limit = least + margin * (least + 2 * placed.square_().sum(1)) + 1e-300
+            tied = (scores.scatter_(1, label[:, None], torch.inf).amin(1) > limit).logical_not_().nonzero()[:, 0]
+            if len(tied):
+                label[tied] = Index(self.centers).nearest(x[rows[tied]], 1)[1][:, 0]
+            self.label[rows], self.slack[rows] = label, 0
 
 
-def _tally(x: Tensor, weight: Tensor | None, rows: Tensor, label: Tensor, centers: Tensor) -> Tally:
-    size = block_rows(4 * x.shape[1], x.device)
-    tallies = [
-        Tally.of(x.index_select(0, part).double(), None if weight is None else weight[part], target, centers)
-        for part, target in zip(rows.split(size), label.split(size), strict=True)
-    ]
-    return sum(tallies[1:], tallies[0])
-
-
-def _contest(scores: Tensor, label: Tensor, own: Tensor, rival: Tensor) -> tuple[Tensor, Tensor]:
-    """Fill in each row's score for its own centre and its least for any other. Spoils the (K, N) `scores`."""
-    torch.gather(scores, 0, label[None], out=own[None])
-    return own, torch.amin(scores.scatter_(0, label[None], torch.inf), 0, out=rival)
-
-
-def _argmin(scores: Tensor) -> Tensor:
+def _argmin(bits: Tensor) -> Tensor:
     """Guess the arg-min over the leading axis, many times faster than `argmin`; near ties may go either way."""
-    mask = (1 << (len(scores) - 1).bit_length()) - 1
-    position = torch.arange(len(scores), dtype=torch.int32, device=scores.device)[:, None]
-    tagged = (scores.view(torch.int32) & ~mask).bitwise_or_(position)  # the position rides in the low mantissa bits
-    return (tagged.view(torch.float32).amin(0).view(torch.int32) & mask).clamp_(max=len(scores) - 1).long()
+    mask = (1 << (len(bits) - 1).bit_length()) - 1
+    position = torch.arange(len(bits), dtype=torch.int32, device=bits.device)[:, None]
+    return (bits & ~mask).bitwise_or_(position).amin(0).bitwise_and_(mask)  # the position rides in the low bits
 
 
 def spread_seeds(x: Tensor, weight: Tensor, k: int, generator: torch.Generator) -> Tensor:

@@ -5,6 +5,7 @@ and keeps every row that its own rounding error cannot exclude. Those few are me
 float64. Ties need no special path: tied rows all pass the filter.
 """
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -13,7 +14,6 @@ from torch import Tensor
 
 from ptpattern.kernels.rounding import product_error
 
-_GROUP = 16  # rows that one minimum stands for
 _TILE = {"cpu": (4096, 512), "cuda": (32768, 4096)}  # rows by queries: a CPU's cache, or enough to occupy a GPU
 _QUERY_BLOCKS = 16  # that share the work of preparing a tile
 _DIRECT = 2**17  # differences that cost less than setting up the filter
@@ -99,26 +99,32 @@ class Index:
             height *= 32  # for a few queries, calls cost more than arithmetic
         # The k-th least of the minima of disjoint lanes of rows bounds the k-th least score.
         lanes = max(16, 1 << (3 * k - 1).bit_length())
-        height = max(min(height, len(self.rows) + -len(self.rows) % (lanes * _GROUP)), lanes * _GROUP)
+        # Rows that one minimum stands for: more leave fewer minima to sift, and more rows to sift under each.
+        group = 2 ** min(5, max(3, round(math.log2(len(self.rows) / k / 9) / 2)))
+        height = max(min(height, len(self.rows) + -len(self.rows) % (lanes * group)), lanes * group)
         probes, length = self._probes(queries)
         blocks = [part.T.contiguous() for part in probes.split(width)]
-        least = [probes.new_full((block.shape[1], lanes), torch.inf) for block in blocks]
-        limit = probes.new_empty(len(queries))
+        least = probes.new_full((lanes, len(queries)), torch.inf)
+        limit = probes.new_full((len(queries),), torch.inf)
         buffer = probes.new_empty(height * blocks[0].shape[1])
         pending: list[_Pairs] = []
         settled: list[_Pairs] = []
-        for start, tile in self._tiles(height, lanes * _GROUP):
+        held, passed = 0, [0] * len(blocks)
+        for start, tile in self._tiles(height, lanes * group):
             for number, block in enumerate(blocks):
-                span = slice(number * width, (number + 1) * width)
-                scores = self._scores(tile, block, buffer).view(_GROUP, -1, block.shape[1])
+                span, size = slice(number * width, (number + 1) * width), block.shape[1]
+                scores = self._scores(tile, block, buffer).view(group, -1, size)
                 minima = scores.amin(0)  # (groups, Q): a minimum over the leading axis is nearly free
-                least[number] = least[number].minimum(minima.view(-1, lanes, block.shape[1]).amin(0).T)
-                kth = least[number].topk(k, largest=False, sorted=False).values.amax(1)
-                limit[span] = self._limit(kth, length[span])
-                pending.append(self._passing(scores, minima, limit[span], k, span.start, start))
-                if sum(len(part.row) for part in pending) > 2**22:
-                    settled, pending = [self._settle(queries, pending, settled, limit, k)], []
-        return self._settle(queries, pending, settled, limit, k)
+                least[:, span].clamp_(max=minima.view(-1, lanes, size).amin(0))
+                beyond = minima > limit[span]
+                passed[number] += beyond.numel() - int(beyond.count_nonzero())
+                if passed[number] > k * size:  # only now does a tighter limit repay its cost
+                    limit[span], passed[number] = self._limit(least[:, span], length[span], k), 0
+                    beyond = minima > limit[span]
+                pending.append(self._passing(scores, beyond, limit[span], k, span.start, start))
+                if (held := held + len(pending[-1].row)) > 2**22:
+                    settled, pending, held = [self._settle(queries, pending, settled, limit, k)], [], 0
+        return self._settle(queries, pending, settled, self._limit(least, length, k) if start else limit, k)
 
     def _placed(self, x: Tensor) -> Tensor:
         return ((x - self.origin) * self.gain).to(self.dtype)
@@ -159,7 +165,7 @@ class Index:
             return torch.cdist(tile, block.T, p=1)
         return torch.mm(tile, block, out=buffer[: len(tile) * block.shape[1]].view(len(tile), -1))
 
-    def _limit(self, kth: Tensor, length: Tensor) -> Tensor:
+    def _limit(self, least: Tensor, length: Tensor, k: int) -> Tensor:
         """Return the score above which a row is certainly not among the k nearest.
 
         With e the product's error, L = score + (1 - 3e)|q|^2 obeys L <= d^2 <= L + 6e(|q|^2 + |x|^2), and
@@ -168,17 +174,18 @@ class Index:
         error = self.error
         if error > 1 / 24:
             raise _Crowded
+        kth = least.T.contiguous().topk(k, largest=False, sorted=False).values.amax(1)
         farthest = (kth + length * (1 + 15 * error)).clamp_(min=0) / (1 - 12 * error)
         return farthest - length * (1 - 3 * error) + torch.finfo(self.dtype).tiny * 2**24
 
-    def _passing(self, scores: Tensor, minima: Tensor, limit: Tensor, k: int, first_query: int, start: int) -> _Pairs:
+    def _passing(self, scores: Tensor, beyond: Tensor, limit: Tensor, k: int, first_query: int, start: int) -> _Pairs:
         # "Not above" rather than "at most": a score that overflowed to NaN excludes nothing.
-        group, query = (minima > limit).logical_not_().nonzero(as_tuple=True)
+        group, query = beyond.logical_not_().nonzero(as_tuple=True)
         if len(group) > len(limit) * (4 * k + 64) and not self.last_resort:
             raise _Crowded
-        values = scores.flatten(1).index_select(1, group * len(limit) + query)  # (_GROUP, candidates)
+        values = scores.flatten(1).index_select(1, group * len(limit) + query)  # (members, candidates)
         member, pair = (values > limit[query]).logical_not_().nonzero(as_tuple=True)
-        return _Pairs(first_query + query[pair], start + member * len(minima) + group[pair], values[member, pair])
+        return _Pairs(first_query + query[pair], start + member * len(beyond) + group[pair], values[member, pair])
 
     def _settle(self, queries: Tensor, pending: list[_Pairs], settled: list[_Pairs], limit: Tensor, k: int) -> _Pairs:
         """Measure the candidates that still pass, and merge them with those measured before."""

@@ -37,7 +37,7 @@ def given_centers(init: Any, count: int, data: Dataset) -> Tensor | None:
 
 
 def nearest_center(x: Tensor, centers: Tensor) -> Tensor:
-    return Assignment(x, keep=True).nearest(x, centers)
+    return Assignment(x, keep=True).assign(x, centers)
 
 
 @dataclass(frozen=True)
@@ -112,11 +112,11 @@ class KMeans(Component):
             if not tally.size.all():
                 centers = self._refilled(data, centers, tally.size == 0)
             path.append(centers)
-        # The running tally carries the rounding of every move, so the final figure is measured afresh.
-        mine = [s.tally(rows.x, rows.weight) for s, rows in zip(states, self._blocks(data), strict=True)]
-        final = reduce(add, [part for theirs in data.run.gathered(tuple(mine)) for part in theirs])
-        history[-1] = float(final.distortion.sum())
-        return _Result(path, history, history[-1], final.weight)
+        if history[0] > 4 * history[-1]:  # the running tally carries the rounding of its largest figure
+            mine = [s.tally(rows.x, rows.weight) for s, rows in zip(states, self._blocks(data), strict=True)]
+            tally = reduce(add, [part for theirs in data.run.gathered(tuple(mine)) for part in theirs])
+            history[-1] = float(tally.distortion.sum())
+        return _Result(path, history, history[-1], tally.weight * tally.size.sign())
 
     @staticmethod
     def _refilled(data: Dataset, centers: Tensor, empty: Tensor) -> Tensor:
