@@ -6,8 +6,10 @@ from ptpattern.classifier import Clusterer
 from ptpattern.cli.job import Job
 from ptpattern.cli.outputs import leave, with_context
 from ptpattern.cli.predict import beside_identifiers
+from ptpattern.columns import folded
 from ptpattern.data import write_table
-from ptpattern.errors import InputError
+from ptpattern.data.formats.request import LABEL_NAMES
+from ptpattern.errors import InputError, note
 from ptpattern.report.findings import Findings, described_data
 
 
@@ -19,6 +21,9 @@ def run(job: Job) -> None:
     options = {name: config[name] for name in ("method", "k", "covariance", "restarts")}
     clusterer, table = Clusterer(**options, **job.common()), job.table(labelled=False)
     clusterer.fit(table.X, sample_weight=table.weight)
+    labels = [name for name in clusterer.schema_.columns.names if folded(name) in LABEL_NAMES]
+    if labels and table.target is None:
+        note(f"column {labels[0]!r} is clustered like any other. Pass data.target={labels[0]} to set it aside.")
     clusterer.source_, model = job.source(table.target), clusterer.model_
     result = {
         "format": 1,

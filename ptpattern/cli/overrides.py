@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -19,9 +20,13 @@ CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / 
 _OF_DATA = "path test_path target group weight sheet encoding sep decimal thousands date_format"
 _TEXTS = {"model_path", "output", "output_dir", "resume", *(f"data.{name}" for name in _OF_DATA.split())}
 _LISTS = {f"data.{name}" for name in ("keep", "drop", "symbolic", "missing", "units", "skip")}
+_LAUNCHERS = {"joblib": "joblib", "submitit_local": "submitit", "submitit_slurm": "submitit"}
 _TEXTS_OR_STRUCTURES = {"decision.costs", "model.rules"}
 # An item is in quotes, or else runs to the next comma.
 _ITEM = re.compile(r"""\s*(?:'(.*?)'|"(.*?)"|([^,]*?))\s*(?:,|$)""")
+_HYDRA_FLAG = re.compile(
+    r"--(cfg|resolve|package|info|run|multirun|version|hydra-help|shell-completion|experimental-rerun|config-\w+)"
+)
 
 
 def _quoted(text: str) -> str:
@@ -54,6 +59,9 @@ def protected(argument: str) -> str:
     """
     key, equals, value = argument.partition("=")
     name = key.lstrip("+")
+    if key.startswith("--") and not _HYDRA_FLAG.fullmatch(key):
+        meant = f"{key[2:].replace('-', '_')}={value or 'VALUE'}"
+        raise InputError(f"options are written without dashes, so {key} would be {meant}. --help lists them.")
     if not equals or value == "null" or _is_quoted(value):
         return argument
     if name in ("data.path", "data.test_path") and not value:  # as from a shell variable that is not set
@@ -81,6 +89,10 @@ def _keys(config: Any, prefix: str = "") -> Iterator[str]:
         yield from _keys(value, f"{prefix}{key}.")
 
 
+def _installed(launcher: str) -> bool:
+    return bool(find_spec("hydra_plugins") and find_spec(f"hydra_plugins.hydra_{launcher}_launcher"))
+
+
 def explained(error: Exception, command: str, arguments: list[str]) -> InputError:
     """Find the argument that Hydra refused, and say what to type instead."""
     groups = {
@@ -99,6 +111,10 @@ def explained(error: Exception, command: str, arguments: list[str]) -> InputErro
             )
         if sweep and not {"-m", "--multirun"} & set(arguments):
             return InputError(f"{argument} has several values. Add -m to sweep over them, or write a list as [a,b].")
+        if key == "hydra/launcher" and value in _LAUNCHERS and not _installed(_LAUNCHERS[value]):
+            return InputError(
+                f"{argument} needs the launchers extra. Install it: pip install '.[launchers]' in the ptpattern folder."
+            )
         if key not in groups:
             others.append(key)
             continue

@@ -1,0 +1,35 @@
+"""What a newcomer types first."""
+
+import pandas as pd
+import pytest
+
+from ptpattern.cli import overrides
+
+
+@pytest.mark.parametrize(
+    ("typed", "meant"),
+    [("--model=knn", "model=knn"), ("--data.path t.csv", "data.path=VALUE"), ("--output-dir=x", "output_dir=x")],
+)
+def test_an_option_with_dashes_is_shown_without_them(typed, meant, run):
+    outcome = run("train", *typed.split())
+
+    assert (outcome.status, outcome.err.count("\n")) == (2, 1)
+    assert f"would be {meant}." in outcome.err
+
+
+def test_hydras_own_flags_keep_their_dashes(run):
+    assert "k: 5" in run("train", "model=knn", "--cfg=job", "--resolve", "--package", "model").out
+
+
+def test_a_launcher_that_is_not_installed_names_the_extra(monkeypatch):
+    monkeypatch.setattr(overrides, "find_spec", lambda name: None)
+
+    assert "launchers extra" in str(overrides.explained(Exception(), "train", ["-m", "hydra/launcher=joblib"]))
+
+
+def test_cluster_says_when_it_clusters_the_label_too(run, eggs):
+    pd.read_csv(eggs).rename(columns={"grade": "Class"}).to_csv("t.csv", index=False)
+    command = ["cluster", "data.path=t.csv", "k=2", "report=false"]
+
+    assert "Pass data.target=Class" in run(*command).err
+    assert "data.target" not in run(*command, "data.target=Class").err
