@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
+import numpy as np
 import torch
 from sklearn.neural_network import MLPClassifier
 from skorch import NeuralNetClassifier
@@ -57,7 +58,7 @@ def _to_accuracy(setting: Setting, name: str, split: Split) -> Row:
 
 
 def _steps(setting: Setting, epochs: int = 16) -> Row:
-    x, y = blobs(125 * _BATCH, 16, 26)
+    (x, x_test), (y, y_test) = (np.split(part, [125 * _BATCH]) for part in blobs(150 * _BATCH, 16, 26, apart=5))
     rows, labels = torch.from_numpy(x).to(setting.device), torch.from_numpy(y).to(setting.device)
 
     def bare() -> nn.Module:
@@ -70,11 +71,15 @@ def _steps(setting: Setting, epochs: int = 16) -> Row:
                 optimizer.step()
         return network
 
+    def agree(ours: pp.Classifier, network: nn.Module) -> bool:
+        decided = network.cpu()(torch.from_numpy(x_test)).argmax(1).numpy()
+        return abs(ours.score(x_test, y_test) - (decided == y_test).mean()) < 0.02
+
     return setting.race(
         f"MLP, {125 * epochs:,} steps of 2 x 256 units, batch {_BATCH}",
         partial(_ours(setting, epochs=epochs).fit, x, y),
         {"a bare torch loop": bare},
-        lambda a, b: abs(a.score(x, y) - (b(rows).argmax(1) == labels).float().mean()) < 0.05,
+        agree,
         setting.products(_BATCH, 256, 16 + 256 + 26, 3 * 125 * epochs),
     )
 

@@ -15,13 +15,14 @@ def by_unit(values: np.ndarray, unit: np.ndarray) -> np.ndarray:
 def accuracy_interval(right: np.ndarray, weight: np.ndarray, unit: np.ndarray, grouped: bool) -> list[float]:
     """Return Wilson's 95 % interval, with the number of independent rows that would be as informative."""
     size, total = by_unit(weight, unit), weight.sum()
-    accuracy, rows, z = weight @ right / total, total**2 / (size @ size), _Z
+    # Sums, not dot products, which would wake numpy's threads to compete with torch's.
+    accuracy, rows, z = (weight * right).sum() / total, total**2 / np.square(size).sum(), _Z
     if grouped and len(size) > 1:
         variance = (
             ((by_unit(weight * right, unit) - accuracy * size) ** 2).sum() / total**2 * len(size) / (len(size) - 1)
         )
         if 0 < accuracy < 1:
-            rows = min(accuracy * (1 - accuracy) / max(variance, 1e-300), total**2 / (weight @ weight))
+            rows = min(accuracy * (1 - accuracy) / max(variance, 1e-300), total**2 / np.square(weight).sum())
         z = stdtrit(len(size) - 1, 0.975)
     middle = (accuracy + z**2 / (2 * rows)) / (1 + z**2 / rows)
     reach = z * math.sqrt(max(accuracy * (1 - accuracy), 0) / rows + z**2 / (4 * rows**2)) / (1 + z**2 / rows)

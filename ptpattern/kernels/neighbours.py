@@ -14,7 +14,7 @@ from torch import Tensor
 
 from ptpattern.kernels.rounding import product_error
 
-_TILE = {"cpu": (4096, 512), "cuda": (32768, 4096)}  # rows by queries: a CPU's cache, or enough to occupy a GPU
+_TILE = {"cpu": (8192, 512), "cuda": (32768, 4096)}  # rows by queries: a CPU's cache, or enough to occupy a GPU
 _QUERY_BLOCKS = 16  # that share the work of preparing a tile
 _DIRECT = 2**17  # differences that cost less than setting up the filter
 _MEASURED = 2**19  # differences held at once
@@ -96,7 +96,7 @@ class Index:
     def _search(self, queries: Tensor, k: int) -> _Pairs:
         height, width = _TILE[queries.device.type]
         if len(queries) * 8 <= width and self.rows.numel() * 4 <= _KEPT_BYTES:
-            height *= 32  # for a few queries, calls cost more than arithmetic
+            height *= 16  # for a few queries, calls cost more than arithmetic
         # The k-th least of the minima of disjoint lanes of rows bounds the k-th least score.
         lanes = max(16, 1 << (3 * k - 1).bit_length())
         # Rows that one minimum stands for: more leave fewer minima to sift, and more rows to sift under each.
