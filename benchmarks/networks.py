@@ -23,7 +23,8 @@ def _network(inputs: int, classes: int) -> nn.Module:
 
 
 def _ours(setting: Setting, **options: Any) -> pp.Classifier:
-    model = pp.MLP(width=256, depth=2, batch_size=_BATCH, members=1, bins=0, dropout=0, early_stopping=False, **options)
+    plain: dict[str, Any] = {"members": 1, "bins": 0, "input_dropout": 0, "sparsity": 0, "early_stopping": False}
+    model = pp.MLP(width=256, depth=2, batch_size=_BATCH, **plain, **options)
     return pp.Classifier(model, device=str(setting.device))
 
 

@@ -1,13 +1,15 @@
 name: mlp
-width: 256
+width: 128
 depth: 2
 activation: relu  # relu, gelu, silu, tanh, sigmoid
-dropout: 0.1
+dropout: 0.0
 epochs: null
 batch_size: null
 learning_rate: 0.01
 weight_decay: 0.1
 restarts: 1
 members: 4
-bins: 0
+bins: null
 early_stopping: true
+input_dropout: null
+sparsity: 0.2

@@ -17,7 +17,7 @@ def run(job: Job) -> None:
     bench = study.required_bench("compare")
     comparison = compare_on(study.template, bench, config["budget"], config["models"], config["finetune"])
     name, choice = comparison.winner, comparison.choice(comparison.winner)
-    entry = next(entry for entry in comparison.entries if entry.model == name)
+    entry = comparison.entries[name]
     resources = {key: entry.figures[key] for key in _RESOURCES}
     findings = study.findings(
         name.removesuffix("+finetune"), comparison.best, resources, choice.evaluation, comparison.metrics

@@ -2,16 +2,16 @@
 
 import math
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cache, cached_property, partial
 from typing import Any
 
 import pandas as pd
 from sklearn.base import clone
 
 from ptpattern.classifier import Classifier
-from ptpattern.errors import InputError, OutOfTime, quiet, suggest
+from ptpattern.errors import InputError, OutOfTime, note, quiet, suggest
 from ptpattern.evaluation.leaderboard import Entry, cheapest, fit_measured, ranked
 from ptpattern.evaluation.metrics import Evaluation
 from ptpattern.evaluation.selection import Candidate, Trial, candidates, correction, figures
@@ -26,6 +26,7 @@ BASELINE = "baseline"
 _NOT_BY_DEFAULT = ("rules", "gaussian_map", "gaussian_ml", "one_vs_rest", "one_vs_one")
 _SCALE_MATTERS = ("knn", "kmeans")  # those that measure distances
 _FINETUNED = 2
+_FIRST_SHARE = 0.04  # of the budget, after which a model's other orders wait until every model has had a turn
 
 
 @dataclass
@@ -33,14 +34,14 @@ class Comparison:
     """`.table` ranks the models, `.best` is the winner fitted to all rows, and `.metrics` are its figures."""
 
     bench: Bench = field(repr=False)
-    entries: list[Entry] = field(default_factory=list, repr=False)
+    entries: dict[str, Entry] = field(default_factory=dict, repr=False)
     trials: dict[str, list[Trial]] = field(default_factory=dict, repr=False)  # all that each row chose from
     fitted: dict[str, Classifier] = field(default_factory=dict, repr=False)
     interrupted: bool = False
 
     @cached_property
     def table(self) -> pd.DataFrame:
-        return ranked(self.entries)[0]
+        return ranked(list(self.entries.values()))[0]
 
     @property
     def winner(self) -> str:
@@ -57,7 +58,13 @@ class Comparison:
 
     @property
     def skipped(self) -> dict[str, str]:
-        return {entry.model: entry.reason for entry in self.entries if entry.reason}
+        return {name: entry.reason for name, entry in self.entries.items() if entry.reason}
+
+    @property
+    def cut_short(self) -> dict[str, tuple[int, int]]:
+        """The models that tried only some of their orders, with how many of how many."""
+        counts = {name: (len(trials), self.entries[name].figures["orders"]) for name, trials in self.trials.items()}
+        return {name: (tried, orders) for name, (tried, orders) in counts.items() if tried < orders}
 
     def choice(self, name: str) -> Trial:
         return min(self.trials[name], key=lambda trial: trial.merit)
@@ -81,33 +88,45 @@ class Comparison:
     def __repr__(self) -> str:
         return self.table.to_string()
 
-    def add(self, name: str, options: Sequence[Candidate], deadline: float) -> None:
-        """Give a model its row, from the candidates that finish in time."""
-        trials: list[Trial] = []
-
-        def keep(index: int, evaluation: Evaluation) -> None:
-            trials.append(Trial(options[index].params, options[index].classifier, evaluation))
-
+    def add(self, name: str, options: Sequence[Candidate], deadline: float, seconds: float) -> None:
+        """Try the options that a model has not yet tried, start none after `seconds`, and give it its row."""
+        before, pause = self.trials.get(name, []), time.monotonic() + seconds
+        trials, left = list(before), options[len(before) :]
         bench = replace(self.bench, run=replace(self.bench.run, deadline=deadline))
         try:
-            bench.run.check_time()
-            bench.evaluate_into([option.classifier for option in options], keep)
+            for batch in [left] if left[0].classifier.chosen_model().shares_work() else [[o] for o in left]:
+                bench.run.check_time()
+                bench.evaluate_into([option.classifier for option in batch], partial(_keep, trials, batch))
+                if any(bench.run.gathered(time.monotonic() > pause)):
+                    break
         except OutOfTime:
             if not trials:
                 raise
         best = min(trials, key=lambda trial: trial.merit)
-        self.fitted[name], resources = fit_measured(best.classifier, bench.problem)
+        if before and best is self.choice(name):
+            measured = self.entries[name].figures
+        else:
+            self.fitted[name], resources = fit_measured(best.classifier, bench.problem)
+            measured = figures(best.evaluation) | resources
         self.trials[name] = trials
-        measured = figures(best.evaluation) | resources | {"orders_tried": len(trials), "orders": len(options)}
-        cost = bench.truth.summed(best.evaluation.cost)
-        self.entries.append(Entry(name, best.params, measured, cost, (len(self.entries),)))
+        measured = {**measured, "orders_tried": len(trials), "orders": len(options)}
+        cost, place = bench.truth.summed(best.evaluation.cost), list(self.trials).index(name)
+        self.entries[name] = Entry(name, best.params, measured, cost, (place,))
 
 
-def _contenders(
+def _keep(trials: list[Trial], options: Sequence[Candidate], index: int, evaluation: Evaluation) -> None:
+    trials.append(Trial(options[index].params, options[index].classifier, evaluation))
+
+
+def _turns(
     template: Classifier, names: Sequence[str], done: Comparison, finetune: bool
-) -> Iterator[tuple[str, Any]]:
-    """Yield each row's name and a function that lists its candidates, the cheap ones first."""
+) -> Iterator[tuple[str, Callable[[], list[Candidate]]]]:
+    """Yield a row's name and a function that lists its candidates.
 
+    The cheap models come first. Then those that were cut short go on, the most promising first.
+    """
+
+    @cache
     def orders(name: str) -> list[Candidate]:
         classifier = clone(template).set_params(model=MODELS["rules" if name == BASELINE else name]())
         if name == "gaussian_ml" and classifier.priors is None:
@@ -124,11 +143,16 @@ def _contenders(
         choice = done.choice(name)
         return [Candidate({**choice.params, "finetune": "true"}, clone(choice.classifier).set_params(finetuning=True))]
 
+    def best_first(some: Iterable[str]) -> list[str]:
+        return sorted(some, key=lambda name: done.choice(name).merit)
+
     for name in (BASELINE, *names):
-        yield name, lambda name=name: orders(name)
+        yield name, partial(orders, name)
+    for name in best_first(done.cut_short):
+        yield name, partial(orders, name)
     generative = [name for name in names if MODELS[name].generative and name in done.trials]
-    for name in sorted(generative, key=lambda name: done.choice(name).merit)[: _FINETUNED * finetune]:
-        yield f"{name}+finetune", lambda name=name: tuned(name)
+    for name in best_first(generative)[: _FINETUNED * finetune]:
+        yield f"{name}+finetune", partial(tuned, name)
 
 
 def compare_on(
@@ -140,27 +164,32 @@ def compare_on(
         raise InputError(f"models names {unknown[0]!r}, which is not a model. {suggest(unknown[0], MODELS)}")
     names = [name for name in MODELS if (name in models if models else name not in _NOT_BY_DEFAULT)]
     template.decision(bench.problem.labels)  # a mistake here is the user's, not one model's
-    deadline = math.inf if budget is None else time.monotonic() + budget
-    result = Comparison(bench)
+    seconds = math.inf if budget is None else budget
+    deadline, result = time.monotonic() + seconds, Comparison(bench)
     with quiet(UserWarning), progress("comparing", len(names) + 1 + _FINETUNED * finetune, bench.run.progress) as show:
-        for name, options in _contenders(template, names, result, finetune):
+        for name, options in _turns(template, names, result, finetune):
             show(len(result.entries), name)
             try:
                 if result.interrupted:
                     raise KeyboardInterrupt
                 # The baseline and one model always run, so that there is something to compare.
-                result.add(name, options(), deadline if len(result.trials) > 1 else math.inf)
+                needed = len(result.trials) < 2
+                share = math.inf if needed or name in result.trials else _FIRST_SHARE * seconds
+                result.add(name, options(), math.inf if needed else deadline, share)
+                continue
             except OutOfTime:
-                result.entries.append(Entry(name, {}, reason=f"skipped: the budget of {budget:g} s ran out"))
+                reason = f"skipped: the budget of {budget:g} s ran out"
             except InputError as error:
                 if name == BASELINE:
                     raise
-                result.entries.append(Entry(name, {}, reason=str(error)))
+                reason = str(error)
             except KeyboardInterrupt:
                 if not result.entries:
                     raise
-                result.interrupted = True
-                result.entries.append(Entry(name, {}, reason="skipped: interrupted"))
+                result.interrupted, reason = True, "skipped: interrupted"
+            result.entries.setdefault(name, Entry(name, {}, reason=reason))
+    if short := [f"{name} ({tried} of {orders})" for name, (tried, orders) in result.cut_short.items()]:
+        note(f"there was no time for all orders of {', '.join(short)}. Raise budget to try the rest.")
     return result
 
 
@@ -183,7 +212,7 @@ def compare(
     Ctrl-C returns the rows that are finished, with `.interrupted` set.
 
     Args:
-        budget: seconds, after which the models that are left are skipped. None is no limit.
+        budget: seconds, after which the models and orders that are left are skipped. None is no limit.
         models: names from `MODELS`, instead of all.
         finetune: also try fine-tuning the two best generative models.
         options: of `Classifier`, such as `costs`, `features`, `device` and `seed`. The rest are `cross_validate`'s.

@@ -3,6 +3,7 @@
 import itertools
 import math
 from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 from typing import Any, Self
 
 import torch
@@ -20,6 +21,8 @@ from ptpattern.training.committee import Committee
 from ptpattern.training.descent import Plan
 
 _STACKED = {"cpu": 2**20, "cuda": 2**28}  # activations of one layer; on a CPU, more than its cache gain nothing
+_RAMPS = 512  # of all columns, by default
+_GAIN_PACE = 6  # the inputs' gains learn this much faster than the weights
 
 
 class MLP(Model):
@@ -36,22 +39,26 @@ class MLP(Model):
         weight_decay: AdamW's, on the weights alone.
         restarts: trainings of each member from other starts; the best on its held-out rows is kept.
         members: networks whose scores are averaged. Each holds out another tenth of the rows.
-        bins: ramps that each many-valued number is also given as.
+        bins: ramps that each many-valued number is also given as; by default 8, or fewer for a wide table.
         early_stopping: keep the weights and the temperature that are best on the held-out rows.
+        input_dropout: the share of inputs that each step leaves out; by default 0.1, or less if they are few.
+        sparsity: the mean loss gains sparsity / sqrt(rows) times the sum of the inputs' |gains|, to mute useless ones.
     """
 
-    width: Count = 256
+    width: Count = 128
     depth: Whole = 2
     activation: Activation = "relu"
-    dropout: Fraction = 0.1
+    dropout: Fraction = 0.0
     epochs: Count | None = None
     batch_size: Count | None = None
     learning_rate: Positive = 0.01
     weight_decay: NonNegative = 0.1
     restarts: Count = 1
     members: Count = 4
-    bins: Whole = 0
+    bins: Whole | None = None
     early_stopping: bool = True
+    input_dropout: Fraction | None = None
+    sparsity: NonNegative = 0.2
 
     @property
     def preparation(self) -> Preparation:
@@ -68,9 +75,15 @@ class MLP(Model):
         steps = (
             math.ceil(self.epochs * rows / batch)
             if self.epochs
-            else round(max(12 * math.sqrt(size), 250, 3 * size / batch))
+            else round(max(18 * math.sqrt(size), 375, 3 * size / batch))
         )
         return Plan(steps, batch, self.learning_rate)
+
+    def _bins(self, data: Dataset) -> int:
+        if self.bins is not None:
+            return self.bins
+        room = min(8, _RAMPS // max(1, len(data.columns.numbers)))
+        return room if room > 2 else 0
 
     def learn(self, data: Dataset) -> Self:
         self._train([self], [self._embed(data)])
@@ -102,7 +115,7 @@ class MLP(Model):
 
     def _embed(self, data: Dataset) -> Dataset:
         data = self._begin(data).cached()
-        self.embedding_ = embedding = Embedding(self.bins).learn(data)
+        self.embedding_ = embedding = Embedding(self._bins(data)).learn(data)
         self.breadth_ = self.members * (embedding.outputs + self.width + len(data.classes))
         with fitting():
             return data.through(lambda x: embedding(x).float(), Columns.numeric(range(embedding.outputs))).cached()
@@ -119,11 +132,16 @@ class MLP(Model):
             starts = [Network.initial(widths, run.generator(7, task)) for task in range(size)] * len(models)
             stacked = {name: torch.stack([start[name] for start in starts]).to(run.device) for name in starts[0]}
             network = Network(self.activation).place(stacked)
-            decayed = [p for name, p in network.named_parameters() if "weight" in name]
-            others = [p for name, p in network.named_parameters() if "weight" not in name]
-            groups: list[dict[str, Any]] = [{"params": decayed, "weight_decay": self.weight_decay}, {"params": others}]
-            dropout = Dropout(self.dropout, (size, plan.batch_size, self.width), run.generator(8), run.device)
-            stack = _Noisy(network, dropout if self.dropout else None, run.share)
+            weights, biases = ([p for n, p in network.named_parameters() if kind in n] for kind in ("weight", "bias"))
+            groups: list[dict[str, Any]] = [
+                {"params": weights, "weight_decay": self.weight_decay},
+                {"params": biases},
+                {"params": [network.gain_], "pace": _GAIN_PACE},
+            ]
+            first = min(0.1, data.width / 320) if self.input_dropout is None else self.input_dropout
+            dropout = Dropout([first, *[self.dropout] * self.depth], widths, size, plan.batch_size, run)
+            pull = [self.sparsity / math.sqrt(len(rows)) for rows in datasets for _ in range(size)]
+            stack = _Regularized(network, dropout, network.gain_.new_tensor(pull)[:, None])
             committee = Committee(stack, groups, datasets, self.members, self.restarts, plan, self.early_stopping)
             history = committee.train_now()
             for number, model in enumerate(models):
@@ -138,18 +156,21 @@ class MLP(Model):
         return self.network_((x.float() if torch.compiler.is_exporting() else x)[None]).mean(0)
 
     def grid(self, data: Dataset) -> Grid:
-        return {"bins": [0, 16]}
+        return {"bins": sorted({self._bins(data), 0}, reverse=True)}
 
     def flexibility(self) -> tuple[float, ...]:
-        return self.depth, self.width, self.bins, -self.weight_decay, -self.dropout
+        return self.depth, self.width, 8 if self.bins is None else self.bins, -self.weight_decay, -self.dropout
 
 
-class _Noisy(nn.Module):
-    """The network as it trains: with the dropout of a given step."""
+class _Regularized(nn.Module):
+    """The network as it trains: with the dropout of a given step, and a penalty on the gains."""
 
-    def __init__(self, network: Network, dropout: Dropout | None, share: slice) -> None:
+    def __init__(self, network: Network, dropout: Dropout, pull: Tensor) -> None:
         super().__init__()
-        self.network, self.dropout, self.share = network, dropout, share
+        self.network, self.dropout, self.pull = network, dropout, pull
 
     def forward(self, x: Tensor, step: int | None) -> Tensor:
-        return self.network(x, self.dropout.at(step, self.share) if self.dropout and step is not None else None)
+        return self.network(x, None if step is None else partial(self.dropout, step))
+
+    def penalty(self) -> Tensor:
+        return self.pull * self.network.gain_.abs().sum(2)

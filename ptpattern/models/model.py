@@ -97,6 +97,11 @@ class Model(Component):
             yield clone(model).learn(data)(x)
 
     @classmethod
+    def shares_work(cls) -> bool:
+        """Whether several orders cost less together than one by one."""
+        return any("across_orders" in vars(base) for base in cls.mro() if base is not Model)
+
+    @classmethod
     def across_folds(cls, models: Sequence[Self], folds: Iterable[Fold]) -> Iterator[tuple[int, int, Tensor]]:
         """Yield a fold's number, a model's, and `across_orders`' answer. Override to share work between folds."""
         for number, (data, x) in enumerate(folds):

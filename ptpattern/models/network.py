@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from ptpattern.component import Component, Frame
 from ptpattern.dataset import Dataset
 from ptpattern.kernels.moments import Marginals
+from ptpattern.run import Run
 
 Activation = Literal["relu", "gelu", "silu", "tanh", "sigmoid"]
 
@@ -85,10 +86,8 @@ class Network(Component):
     def forward(self, x: Tensor, drop: Callable[[Tensor, int], Tensor] | None = None) -> Tensor:
         x = x.expand(self.gain_.shape[0], -1, -1)
         for layer, (weight, bias) in enumerate(self.derived(self._terms, x.dtype)):
-            if layer:
-                x = getattr(nn.functional, self.activation)(x)
-                x = drop(x, layer) if drop else x
-            x = torch.baddbmm(bias, x, weight)
+            x = getattr(nn.functional, self.activation)(x) if layer else x
+            x = torch.baddbmm(bias, drop(x, layer) if drop else x, weight)
         return x
 
 
@@ -97,16 +96,19 @@ class Dropout:
 
     _SLACK = 2**16 + 1
 
-    def __init__(
-        self, rate: float, shape: tuple[int, int, int], generator: torch.Generator, device: torch.device
-    ) -> None:
-        kept = torch.rand(math.prod(shape) + self._SLACK, generator=generator, device="cpu") >= rate
-        self.stock, self.shape = (kept / (1 - rate)).to(device), shape
+    def __init__(self, rates: Sequence[float], widths: Sequence[int], networks: int, batch: int, run: Run) -> None:
+        """`rates` and `widths` are those of each layer's input."""
+        self.share, self.shapes = run.share, [(networks, batch, width) for width in widths]
+        self.stocks: dict[int, Tensor] = {}
+        for layer, rate in enumerate(rates):
+            if rate:
+                size = math.prod(self.shapes[layer]) + self._SLACK
+                kept = torch.rand(size, generator=run.generator(8, layer), device="cpu") >= rate
+                self.stocks[layer] = (kept / (1 - rate)).to(run.device)
 
-    def at(self, step: int, share: slice) -> Callable[[Tensor, int], Tensor]:
-        def drop(x: Tensor, layer: int) -> Tensor:
-            start = (step * 40_503 + layer * 12_347) % self._SLACK
-            mask = self.stock[start : start + math.prod(self.shape)].view(self.shape)[:, share]
-            return (x.unflatten(0, (-1, len(mask))) * mask.to(x.dtype)).flatten(0, 1)  # the same for every fold
-
-        return drop
+    def __call__(self, step: int, x: Tensor, layer: int) -> Tensor:
+        if layer not in self.stocks:
+            return x
+        start, shape = step * 40_503 % self._SLACK, self.shapes[layer]
+        mask = self.stocks[layer][start : start + math.prod(shape)].view(shape)[:, self.share]
+        return (x.unflatten(0, (-1, len(mask))) * mask.to(x.dtype)).flatten(0, 1)  # the same for every fold

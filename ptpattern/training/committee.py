@@ -22,7 +22,8 @@ class Committee(Descent):
     together, judged by their pooled held-out log loss at its best temperature: that is steadier than any one
     slice, and does not mistake overconfidence, which the temperature mends, for overfitting.
 
-    `network(x, step)` maps (T, B, D) to (T, B, C), and each of its parameters leads with T = F x members x restarts.
+    `network(x, step)` maps (T, B, D) to (T, B, C), and `network.penalty()` is (T, 1). Each of its parameters leads
+    with T = F x members x restarts.
     """
 
     best: Tensor
@@ -33,7 +34,7 @@ class Committee(Descent):
 
     def __init__(
         self,
-        network: nn.Module,
+        network: Any,
         groups: list[dict[str, Any]],
         datasets: Sequence[Dataset],
         members: int,
@@ -67,7 +68,9 @@ class Committee(Descent):
         return self._groups
 
     def losses(self, x: Tensor, y: Tensor, step: int) -> Tensor:
-        return nn.functional.cross_entropy(self.network(x.float(), step).mT, y, reduction="none")
+        loss = nn.functional.cross_entropy(self.network(x.float(), step).mT, y, reduction="none")
+        penalty = self.network.penalty()
+        return loss + (penalty - penalty.detach())  # its gradient alone, so that the history shows the log loss
 
     def _flat(self) -> Tensor:
         return torch.cat([p.detach().flatten(1) for p in self.network.parameters()], 1).unflatten(

@@ -69,7 +69,7 @@ positions of Log: [offset]
 keywords of Log: [columns]
 positions of Logistic: [l2, max_iter, tol]
 positions of MLP: [width, depth, activation, dropout, epochs, batch_size, learning_rate, weight_decay, restarts,
-  members, bins, early_stopping]
+  members, bins, early_stopping, input_dropout, sparsity]
 values of MLP.activation: [relu, gelu, silu, tanh, sigmoid]
 positions of MixtureClassifier: [components, covariance, restarts, floor, max_iter, tol]
 values of MixtureClassifier.covariance: [full, tied, diag, spherical]

@@ -1,8 +1,11 @@
+import time
+
 import numpy as np
 import pytest
 from sklearn.datasets import make_circles
 
 import ptpattern as pp
+from ptpattern.evaluation.validation import Bench
 
 
 @pytest.fixture(scope="module")
@@ -45,6 +48,22 @@ def test_a_spent_budget_skips_the_dearer_models_and_says_so(rings):
 
     assert comparison.winner == "qda"
     assert comparison.skipped == dict.fromkeys(["mlp", "qda+finetune"], "skipped: the budget of 0 s ran out")
+
+
+@pytest.mark.parametrize(("budget", "tried"), [(10_000, []), (90, [1, 9])])
+def test_every_model_has_a_turn_before_any_tries_all_its_orders(rings, monkeypatch, budget, tried):
+    clock, evaluate = [0.0], Bench.evaluate_into
+
+    def slowly(bench, candidates, keep):
+        evaluate(bench, candidates, keep)
+        clock[0] += 9.5 * isinstance(candidates[0].model, pp.Prototypes | pp.MixtureClassifier)
+
+    monkeypatch.setattr(time, "monotonic", lambda: clock[0])
+    monkeypatch.setattr(Bench, "evaluate_into", slowly)
+    comparison = pp.compare(*rings, models=["lda", "kmeans", "gmm"], budget=budget, finetune=False)
+
+    assert not comparison.skipped
+    assert sorted(count for count, _ in comparison.cut_short.values()) == tried
 
 
 def test_an_interruption_keeps_the_finished_rows(rings, monkeypatch):

@@ -65,6 +65,16 @@ def test_a_diverged_loss_is_an_error(moons):
         pp.Classifier(pp.MLP(width=16, learning_rate=1e6)).fit(*moons)
 
 
+def test_sparsity_mutes_the_columns_that_do_not_matter():
+    X = np.random.default_rng(0).normal(size=(1200, 30))
+    y = X[:, 0] * X[:, 1] > 0
+    classifier = pp.Classifier(pp.MLP(width=32, bins=0, members=2)).fit(X[:800], y[:800])
+    gain = classifier.model_.network_.gain_.detach().abs().mean(0)[0]
+
+    assert gain[:2].min() > 5 * gain[2:].mean()
+    assert classifier.score(X[800:], y[800:]) > 0.93
+
+
 @pytest.mark.parametrize(
     "model", [pp.LeastSquares(), pp.Fisher(), pp.Perceptron(), pp.Logistic(), pp.MLP(epochs=1)], ids=repr
 )
