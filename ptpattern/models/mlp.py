@@ -15,13 +15,13 @@ from ptpattern.component import fitting
 from ptpattern.dataset import Dataset
 from ptpattern.hardware import require_memory
 from ptpattern.models.model import Fold, Grid, Model, Preparation
-from ptpattern.models.network import Activation, Dropout, Embedding, Network
+from ptpattern.models.network import Activation, Dropout, Embedding, Network, sorted_sample
 from ptpattern.options import Count, Fraction, NonNegative, Positive, Whole
 from ptpattern.training.committee import Committee
 from ptpattern.training.descent import Plan
 
 _STACKED = {"cpu": 2**20, "cuda": 2**28}  # activations of one layer; on a CPU, more than its cache gain nothing
-_RAMPS = 512  # of all columns, by default
+_BINS, _RAMPS = 8, 512  # by default, of one column and of all
 _GAIN_PACE = 6  # the inputs' gains learn this much faster than the weights
 
 
@@ -82,7 +82,8 @@ class MLP(Model):
     def _bins(self, data: Dataset) -> int:
         if self.bins is not None:
             return self.bins
-        room = min(8, _RAMPS // max(1, len(data.columns.numbers)))
+        many_valued = int((sorted_sample(data)[1] > _BINS).sum())
+        room = min(_BINS, _RAMPS // many_valued) if many_valued else 0
         return room if room > 2 else 0
 
     def learn(self, data: Dataset) -> Self:
@@ -159,7 +160,7 @@ class MLP(Model):
         return {"bins": sorted({self._bins(data), 0}, reverse=True)}
 
     def flexibility(self) -> tuple[float, ...]:
-        return self.depth, self.width, 8 if self.bins is None else self.bins, -self.weight_decay, -self.dropout
+        return self.depth, self.width, _BINS if self.bins is None else self.bins, -self.weight_decay, -self.dropout
 
 
 class _Regularized(nn.Module):

@@ -16,6 +16,12 @@ from ptpattern.run import Run
 Activation = Literal["relu", "gelu", "silu", "tanh", "sigmoid"]
 
 
+def sorted_sample(data: Dataset) -> tuple[Tensor, Tensor]:
+    """Return a sample with each column sorted, and each column's count of distinct values."""
+    ordered = data.sample(20_000).x.double().sort(0).values
+    return ordered, 1 + (ordered.diff(dim=0) > 0).sum(0)
+
+
 class Embedding(Component):
     """What the network sees of a row.
 
@@ -29,8 +35,8 @@ class Embedding(Component):
     def _fit(self, data: Dataset) -> None:
         moments = data.total(lambda rows: Marginals.of(rows.x, rows.weight))
         spread = moments.variance[0].sqrt()
-        ordered = data.sample(20_000).x.double().sort(0).values
-        step, values = ordered[-1] - ordered[0], 1 + (ordered.diff(dim=0) > 0).sum(0)
+        ordered, values = sorted_sample(data)
+        step = ordered[-1] - ordered[0]
         self.frame_ = Frame().place(moments.mean[0], torch.where(values == 2, step / 2, spread))
         self.bent_ = (values > max(2, self.bins)).nonzero()[:, 0][: data.width * bool(self.bins)]
         edges = ordered.new_zeros(len(self.bent_), self.bins + 1)

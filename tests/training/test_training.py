@@ -75,6 +75,15 @@ def test_sparsity_mutes_the_columns_that_do_not_matter():
     assert classifier.score(X[800:], y[800:]) > 0.93
 
 
+@pytest.mark.parametrize(("many_valued", "two_valued", "bins"), [(6, 200, 8), (128, 0, 4), (200, 0, 0), (0, 6, 0)])
+def test_the_default_bins_are_shared_among_the_many_valued_columns_alone(many_valued, two_valued, bins):
+    random = np.random.default_rng(0)
+    X = np.hstack([random.normal(size=(60, many_valued)), random.integers(2, size=(60, two_valued))])
+    classifier = pp.Classifier(pp.MLP(width=4, epochs=1)).fit(X, np.arange(60) % 2)
+
+    assert classifier.model_.embedding_.bins == bins
+
+
 @pytest.mark.parametrize(
     "model", [pp.LeastSquares(), pp.Fisher(), pp.Perceptron(), pp.Logistic(), pp.MLP(epochs=1)], ids=repr
 )
