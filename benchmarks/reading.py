@@ -31,5 +31,5 @@ def rows(setting: Setting) -> Iterator[Row]:
                 f"reading {path.stat().st_size / 1e6:.0f} MB of CSV, {name}",
                 partial(pp.read_table, path, target="label"),
                 {"pandas": partial(pd.read_csv, path)},
-                lambda a, b: np.allclose(a.X.select_dtypes("number"), b.drop(columns="label").select_dtypes("number")),
+                lambda a, b: np.allclose(a[0].select_dtypes("number"), b.drop(columns="label").select_dtypes("number")),
             )
