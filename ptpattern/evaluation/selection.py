@@ -37,9 +37,8 @@ class Trial:
 
     @property
     def simplicity(self) -> tuple[Any, ...]:
-        of_steps = [
-            v for name, v in self.params.items() if name.startswith("features__") and isinstance(v, int | float)
-        ]
+        settings = [value for name, value in self.params.items() if name.startswith("features__")]
+        of_steps = [value for value in settings if isinstance(value, int | float)]
         model = self.classifier.chosen_model()
         return model.key(), model.flexibility(), of_steps
 

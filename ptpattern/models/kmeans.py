@@ -99,9 +99,8 @@ class KMeans(Component):
         states = [Assignment(rows.x, keep=data.resident) for rows in self._blocks(data)]
         path, history, carried = [centers], list[float](), list[Tally]()
         while True:
-            changes = [
-                s.update(rows.x, rows.weight, centers) for s, rows in zip(states, self._blocks(data), strict=True)
-            ]
+            blocks = zip(states, self._blocks(data), strict=True)
+            changes = [state.update(rows.x, rows.weight, centers) for state, rows in blocks]
             tally = reduce(add, [*carried, *(change for mine in data.run.gathered(tuple(changes)) for change in mine)])
             history.append(float(tally.distortion.sum()))
             settled = len(history) > 1 and self.tol and history[-2] - history[-1] <= self.tol * history[-2]
@@ -124,9 +123,8 @@ class KMeans(Component):
         index, count = Index(centers[~empty]), int(empty.sum())
         distance, rows = centers.new_zeros(count), centers[empty]
         for block in data.blocks():
-            distance, order = torch.cat([distance, index.nearest(block.x, 1)[0][:, 0]]).sort(
-                descending=True, stable=True
-            )
+            to_nearest = index.nearest(block.x, 1)[0][:, 0]
+            distance, order = torch.cat([distance, to_nearest]).sort(descending=True, stable=True)
             distance, rows = distance[:count], torch.cat([rows, block.x])[order[:count]]
         return centers.index_put((empty,), rows)
 

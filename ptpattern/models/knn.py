@@ -88,9 +88,8 @@ class KNN(Model):
             with torch.no_grad():
                 measure, position = self.derived(self._index, torch.float64).nearest(x.detach(), k)
         if exporting or x.requires_grad:
-            measure = self._measured(
-                x.double()[:, None] - self._embedded(self.rows_[position.flatten()]).unflatten(0, (-1, k))
-            )
+            neighbours = self._embedded(self.rows_[position.flatten()]).unflatten(0, (-1, k))
+            measure = self._measured(x.double()[:, None] - neighbours)
         if self.metric == "euclidean":
             return torch.where(measure > 0, measure.clamp(min=1e-300).sqrt(), 0), position
         return measure / 2 if self.metric == "cosine" else measure, position

@@ -44,10 +44,9 @@ class Logistic(LinearModel):
             start = torch.cat([data.counts.new_zeros(data.width, classes), data.counts.log()[None]])
         l2 = 2 * self.l2 if classes == 2 else self.l2  # each of two vectors is half of their difference
         both, routine, self.history_ = problem.minimize(_log_loss, 0.25 / classes, l2, start, self.max_iter, self.tol)
-        self._place(problem.frame, both[:-1], both[-1] - both[-1].mean())
-        if not self.l2 and not data.total(
-            lambda rows: ((rows.x.double() @ both[:-1] + both[-1]).argmax(1) != rows.y).sum()
-        ):
+        weight, bias = both[:-1], both[-1]
+        self._place(problem.frame, weight, bias - bias.mean())
+        if not self.l2 and not data.total(lambda rows: ((rows.x.double() @ weight + bias).argmax(1) != rows.y).sum()):
             caution("the classes are separable, so with l2=0 the weights have no optimum. Give l2 a value above 0.")
         elif not routine.done:
             caution(f"logistic regression did not converge in {self.max_iter} iterations. Raise max_iter or l2.")

@@ -67,16 +67,12 @@ class MLP(Model):
     def _plan(self, rows: int) -> Plan:
         # The size is rounded so that the folds of a table mostly share a plan, and can be stacked.
         size = 2 ** (round(2 * math.log2(rows)) / 2)
-        batch = (
-            min(self.batch_size, max(rows, 2))
-            if self.batch_size
-            else min(256, 2 ** math.ceil(math.log2(8 + size / 16)))
-        )
-        steps = (
-            math.ceil(self.epochs * rows / batch)
-            if self.epochs
-            else round(max(18 * math.sqrt(size), 375, 3 * size / batch))
-        )
+        batch = min(256, 2 ** math.ceil(math.log2(8 + size / 16)))
+        if self.batch_size:
+            batch = min(self.batch_size, max(rows, 2))
+        steps = round(max(18 * math.sqrt(size), 375, 3 * size / batch))
+        if self.epochs:
+            steps = math.ceil(self.epochs * rows / batch)
         return Plan(steps, batch, self.learning_rate)
 
     def _bins(self, data: Dataset) -> int:
@@ -126,9 +122,8 @@ class MLP(Model):
         run, plan = data.run, self._plan(len(data))
         widths = [data.width, *[self.width] * self.depth, len(data.classes)]
         numbers = sum(a * b for a, b in itertools.pairwise(widths)) + plan.batch_size * sum(widths)
-        require_memory(
-            32 * len(models) * size * numbers, "training this mlp", "Lower width, depth or members.", run.device
-        )
+        needed = 32 * len(models) * size * numbers
+        require_memory(needed, "training this mlp", "Lower width, depth or members.", run.device)
         with fitting():
             starts = [Network.initial(widths, run.generator(7, task)) for task in range(size)] * len(models)
             stacked = {name: torch.stack([start[name] for start in starts]).to(run.device) for name in starts[0]}

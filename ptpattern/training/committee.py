@@ -73,9 +73,8 @@ class Committee(Descent):
         return loss + (penalty - penalty.detach())  # its gradient alone, so that the history shows the log loss
 
     def _flat(self) -> Tensor:
-        return torch.cat([p.detach().flatten(1) for p in self.network.parameters()], 1).unflatten(
-            0, (self.shape[0], -1)
-        )
+        by_member = torch.cat([p.detach().flatten(1) for p in self.network.parameters()], 1)
+        return by_member.unflatten(0, (self.shape[0], -1))
 
     def review(self, number: int) -> dict[str, float]:
         figures = {"step": float(min(self.plan.steps, (number + 1) * self.plan.round_steps))}
