@@ -9,6 +9,8 @@ from typing import Any
 
 import torch
 
+from ptpattern.kernels.products import dots
+
 Job = Callable[[], Any]
 Row = dict[str, str]
 
@@ -61,12 +63,12 @@ class Setting:
         across = math.ceil(columns / width)
         down = math.ceil(rows / (height * width // math.ceil(columns / across)))
         left = torch.rand(math.ceil(rows / down), inner, device=self.device)
-        right = torch.rand(inner, math.ceil(columns / across), device=self.device)
-        out = left @ right
+        right = torch.rand(math.ceil(columns / across), inner, device=self.device)
+        buffer = left.new_empty(len(left) * len(right))
 
         def multiply() -> None:
             for _ in range(times * down * across):
-                torch.mm(left, right, out=out)
+                dots(left, right, buffer)
 
         return multiply
 

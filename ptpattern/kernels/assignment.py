@@ -10,7 +10,7 @@ from torch import Tensor
 from ptpattern.hardware import block_rows
 from ptpattern.kernels.moments import ratio
 from ptpattern.kernels.neighbours import Index
-from ptpattern.kernels.rounding import product_error
+from ptpattern.kernels.products import dots, product_error
 
 _MOSTLY = 0.8  # when more of the rows are due, picking them out costs more than looking at all
 
@@ -130,11 +130,11 @@ class Assignment:
         label = self.label if rows is None else self.label.index_select(0, rows)
         (own, rival), margin = placed.new_empty(2, len(label)), self.margin
         size = 2 * block_rows(max(probes.shape), placed.device) // 32 * 32 - 16  # a power of two crowds the cache
-        buffer = placed.new_empty(len(probes) * min(size, len(label)))
+        buffer = placed.new_empty(len(probes) * size)
         for start in range(0, len(label), size):
             span = slice(start, start + size)
             block = placed[span] if rows is None else placed.index_select(0, rows[span])
-            scores = torch.mm(probes, block.T, out=buffer[: len(probes) * len(block)].view(-1, len(block)))
+            scores = dots(probes, block, buffer)
             # Floats from 0 up sort as their bits do, and integers compare faster. Any float below 0 counts as 0.
             bits, place = scores.view(torch.int32), label[None, span]
             if guess:

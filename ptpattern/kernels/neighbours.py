@@ -12,9 +12,9 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from ptpattern.kernels.rounding import product_error
+from ptpattern.kernels.products import dots, product_error
 
-_TILE = {"cpu": (8192, 512), "cuda": (32768, 4096)}  # rows by queries: a CPU's cache, or enough to occupy a GPU
+_TILE = {"cpu": (4096, 512), "cuda": (32768, 4096)}  # rows by queries: a CPU's cache, or enough to occupy a GPU
 _QUERY_BLOCKS = 16  # that share the work of preparing a tile
 _DIRECT = 2**17  # differences that cost less than setting up the filter
 _MEASURED = 2**19  # differences held at once
@@ -163,7 +163,7 @@ class Index:
     def _scores(self, tile: Tensor, block: Tensor, buffer: Tensor) -> Tensor:
         if self.manhattan:
             return torch.cdist(tile, block.T, p=1)
-        return torch.mm(tile, block, out=buffer[: len(tile) * block.shape[1]].view(len(tile), -1))
+        return dots(tile, block.T, buffer)
 
     def _limit(self, least: Tensor, length: Tensor, k: int) -> Tensor:
         """Return the score above which a row is certainly not among the k nearest.
