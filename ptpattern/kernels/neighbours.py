@@ -14,8 +14,8 @@ from torch import Tensor
 
 from ptpattern.kernels.products import dots, product_error
 
-_TILE = {"cpu": (4096, 512), "cuda": (32768, 4096)}  # rows by queries: a CPU's cache, or enough to occupy a GPU
-_QUERY_BLOCKS = 16  # that share the work of preparing a tile
+_TILE = {"cpu": (8192, 256), "cuda": (32768, 4096)}  # rows by queries: a CPU's cache, or enough to occupy a GPU
+_QUERY_BLOCKS = 32  # that share the work of preparing a tile
 _DIRECT = 2**17  # differences that cost less than setting up the filter
 _MEASURED = 2**19  # differences held at once
 _KEPT_BYTES = 2**27  # prepared rows up to this size stay for the next search
