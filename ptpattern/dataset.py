@@ -39,6 +39,10 @@ class Rows:
     def __getitem__(self, index: Tensor | slice) -> "Rows":
         return self._each(lambda part: part[index])
 
+    def take(self, positions: Tensor) -> "Rows":
+        """As `rows[positions]`, but it copies whole rows, which is quicker."""
+        return self._each(lambda part: part.index_select(0, positions.to(part.device)))
+
     def to(self, device: torch.device, pinned: bool = False) -> "Rows":
         if self.x.device == device:
             return self

@@ -9,6 +9,7 @@ from torch import Tensor
 from ptpattern.dataset import Dataset, Rows
 
 _MOST_HELD = 4096  # rows; more would slow each review and tell little more
+_AHEAD = 8  # draws that are shuffled at once, so that few have to be joined from two shuffles
 
 
 @dataclass(frozen=True)
@@ -37,7 +38,7 @@ class Split:
         return held & ~torch.isin(place, place[needed])
 
     def _read(self, part: Rows, positions: Tensor) -> list[Rows]:
-        return list(self.data.read(part[positions.to(part.x.device)], size=max(1, len(positions))))
+        return list(self.data.read(part.take(positions), size=max(1, len(positions))))
 
     def held_out(self) -> Rows | None:
         blocks = []
@@ -58,7 +59,7 @@ class Split:
             for number in torch.randperm(len(self.data.parts), generator=generator, device="cpu").tolist():
                 part = self.data.parts[number]
                 kept = (~self._is_held(part, number)).nonzero()[:, 0]
-                epochs = -(-size // len(kept)) if len(self.data.parts) == 1 else 1
+                epochs = -(-_AHEAD * size // len(kept)) if len(self.data.parts) == 1 else 1
                 shuffles = [torch.randperm(len(kept), generator=generator, device="cpu") for _ in range(epochs)]
                 order = kept[torch.cat(shuffles)]
                 while len(order):
