@@ -107,7 +107,7 @@ class Classifier(ClassifierMixin, TableEstimator):
         module = self._classical(data)
         if tuning:
             with fitting():
-                tuning.apply(module, self._classical, data, decision)
+                module = tuning.apply(module, self._classical, data, decision)
         return module.eval()
 
     def _classical(self, data: Dataset) -> nn.Sequential:
@@ -131,9 +131,7 @@ class Classifier(ClassifierMixin, TableEstimator):
             return self.fit(X, y, sample_weight, groups)
         data = Problem.of(X, y, sample_weight, groups, self.schema_, self.labels_).dataset(self.run())
         with fitting():
-            module = copy.deepcopy(self.module_)  # `with_decision` may have shared it
-            tuning.apply(module, self._classical, data, self.decision_)
-        self.module_ = module.eval()
+            self.module_ = tuning.apply(self.module_, self._classical, data, self.decision_).eval()
         return self
 
     @available_if(lambda self: can_add_rows(self.chosen_model(), self.features) and not self.finetuning)

@@ -1,5 +1,6 @@
 """Training features and model together by gradient, from their classical fit."""
 
+import copy
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -19,6 +20,7 @@ from ptpattern.training.descent import Descent, Plan
 from ptpattern.training.routine import History
 
 _SOFT = 0.3  # the sharpness that a generative model is tuned at
+_CHECKED = 4096  # training rows on which the tuned model must not be measurably worse
 
 
 @dataclass(frozen=True)
@@ -27,7 +29,7 @@ class Finetuning:
 
     Args:
         loss: the log loss, or the expected cost of the decisions.
-        steps: of AdamW; by default they grow with the rows, from 200 to 1,500.
+        steps: of AdamW; by default they grow with the rows, from 50 to 1,500.
         batch_size: rows in each step.
         learning_rate: the peak of the one cycle, for parameters of size 1.
     """
@@ -39,33 +41,42 @@ class Finetuning:
 
     def apply(
         self, module: nn.Sequential, fit: Callable[[Dataset], nn.Sequential], data: Dataset, decision: Decision
-    ) -> History:
-        """Tune `module` in place, for as long as helped in a rehearsal, and return the rehearsal's history.
+    ) -> nn.Sequential:
+        """Return a copy of `module` that is tuned for as long as helped in a rehearsal, or `module` if nothing helped.
 
         The classical fit has seen every row, so no row can judge it fairly. The rehearsal fits and tunes a second
         module on nine tenths of the rows, and is judged on the rest.
         """
-        steps = self.steps or min(1500, max(200, len(data) // 32))
+        steps = self.steps or min(1500, max(50, min(200, len(data) // 2), len(data) // 32))
         plan = Plan(steps, min(self.batch_size, len(data)), self.learning_rate)
         split, decision = Split(data, 0), replace(decision, estimate=False)
         held = split.held_out()
         rehearsal = _Tuning(fit(split.kept()), split, plan, self.loss, decision, held) if held else None
         if rehearsal is None or not rehearsal.tuned:
             note("there is nothing to fine-tune: the model has no parameters, or too few rows to hold some out.")
-            return []
+            return module
         history = [rehearsal.review(-1), *rehearsal.train_now()]
         fall = [history[0]["validation_loss"] - at["validation_loss"] for at in history]
         # A round counts only if its decisions, too, are better than the start's, by one standard error.
         helped = [n for n, at in enumerate(history) if fall[n] > 0 and at["gain"] >= 0]
-        if not helped:
-            note("fine-tuning did not help on held-out rows, so the model stays as it was.")
-            return history
-        tuning = _Tuning(module, Split(data, None), plan, self.loss, decision, None)
-        # The steps settle as the cycle ends, so a late round is preferred unless it gives half of the fall back.
-        tuning.rounds = max(n for n in helped if 2 * fall[n] >= max(fall[n] for n in helped))
-        tuning.train_now()
-        module.eval()
-        return history
+        if helped:
+            tuning = _Tuning(copy.deepcopy(module), Split(data, None), plan, self.loss, decision, None)
+            # The steps settle as the cycle ends, so a late round is preferred unless it gives half of the fall back.
+            tuning.rounds = max(n for n in helped if 2 * fall[n] >= max(fall[n] for n in helped))
+            seen = data.sample(_CHECKED)
+            before = tuning.costs(seen)
+            tuning.train_now()
+            # Where a class hardly varies in some direction, the steps are wild, and a rehearsal can pass by luck.
+            if _gain(tuning.costs(seen), before) <= 0:
+                return tuning.module
+        note("fine-tuning did not help, so the model stays as it was.")
+        return module
+
+
+def _gain(before: Tensor, after: Tensor) -> float:
+    """Return the fall in the sum of the rows' costs, less one standard error."""
+    saved = before - after
+    return float(saved.sum()) - math.sqrt(float(saved.square().sum()))
 
 
 class _Tuning(Descent):
@@ -84,6 +95,7 @@ class _Tuning(Descent):
         if self.model.generative:
             # Densities are so sure that only a few rows would have a gradient, and the model would learn them by heart.
             self.model.sharpness_ = self.model.counts_.new_tensor(_SOFT)
+        self.module.train()
         return super().train_now()
 
     def groups(self) -> list[dict[str, Any]]:
@@ -100,18 +112,21 @@ class _Tuning(Descent):
         return ((-8 * risk / costs.abs().mean()).softmax(1) * costs[y]).sum(1)  # a smooth choice of the least risk
 
     def losses(self, x: Tensor, y: Tensor, step: int) -> Tensor:
-        return self._objective(self.module.train()(x[0]), y[0])[None]
+        return self._objective(self.module(x[0]), y[0])[None]
+
+    def costs(self, rows: Rows) -> Tensor:
+        """Return each row's part of the mean cost of the decisions."""
+        with torch.no_grad():
+            log_posterior = in_blocks(list(self.module.eval()), rows.x, self.run.device)
+        decided, _, rejected = self.decision.choose(self.decision.posterior(log_posterior, self.model.counts_).cpu())
+        return self.decision.charged(rows.y.cpu(), decided, rejected) * (rows.weights / rows.weights.sum()).cpu()
 
     def review(self, number: int) -> dict[str, float]:
         if self.held is None:
             return {}
-        rows, weight = self.held, self.held.weights / self.held.weights.sum()
+        rows, cost = self.held, self.costs(self.held)
+        self.first_cost = cost if self.first_cost is None else self.first_cost
         with torch.no_grad():
             loss = self._objective(in_blocks(list(self.module.train()), rows.x, self.run.device), rows.y)
-            log_posterior = in_blocks(list(self.module.eval()), rows.x, self.run.device)
-        decided, _, rejected = self.decision.choose(self.decision.posterior(log_posterior, self.model.counts_).cpu())
-        cost = self.decision.charged(rows.y.cpu(), decided, rejected) * weight.cpu()
-        self.first_cost = cost if self.first_cost is None else self.first_cost
-        saved = self.first_cost - cost
-        gain = float(saved.sum()) - math.sqrt(float(saved.square().sum()))
-        return {"validation_loss": float(weight @ loss.double()), "validation_risk": float(cost.sum()), "gain": gain}
+        mean = float(rows.weights @ loss.double() / rows.weights.sum())
+        return {"validation_loss": mean, "gain": _gain(self.first_cost, cost)}

@@ -61,3 +61,15 @@ def test_it_cuts_a_quarter_of_the_errors_on_letter(model, public):
     before = (classifier.predict(new) != truth).sum()
 
     assert (classifier.finetune(X, y).predict(new) != truth).sum() <= 0.75 * before
+
+
+@pytest.mark.parametrize("seed", [10, 15, 22])  # whose rehearsals pass by luck
+def test_wild_steps_on_a_singular_covariance_do_not_spoil_the_model(seed):
+    generator = np.random.default_rng(seed)
+    y = np.arange(2240) % 3
+    island = np.where(y == 0, generator.integers(3, size=len(y)), y)  # two classes keep to one island each
+    X = np.column_stack([generator.normal(size=(len(y), 3)) + 2.5 * np.eye(3)[y], np.eye(3)[island]])
+    classifier = pp.Classifier(pp.QDA()).fit(X[:240], y[:240])
+    before = classifier.score(X[240:], y[240:])
+
+    assert classifier.finetune(X[:240], y[:240]).score(X[240:], y[240:]) > before - 0.02
