@@ -2,7 +2,7 @@
 
 import difflib
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
 
@@ -47,7 +47,11 @@ def listing(items: Iterable[object], most: int = 8) -> str:
     names = [repr(str(item)) for item in items]
     if len(names) > most:
         names[most:] = [f"{len(names) - most:,} more"]
-    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
+    return enumeration(names)
+
+
+def enumeration(phrases: Sequence[str]) -> str:
+    return " and ".join(filter(None, [", ".join(phrases[:-1]), *phrases[-1:]]))
 
 
 def suggest(name: object, known: Iterable[object]) -> str:

@@ -7,7 +7,7 @@ import numpy as np
 
 from ptpattern.classifier import Classifier
 from ptpattern.decision import Decision
-from ptpattern.errors import listing
+from ptpattern.errors import enumeration, listing
 from ptpattern.evaluation.leaderboard import spelt
 from ptpattern.evaluation.metrics import Evaluation
 from ptpattern.report.findings import Findings
@@ -53,7 +53,7 @@ def data_line(findings: Findings) -> str:
     data = findings.result["data"]
     dates, ignored = len(data["dates"]), data["ignored"]
     kinds = {"numbers": len(data["numeric"]) - dates, "symbols": len(data["symbolic"]), "dates": dates}
-    roles = " and ".join(f"{counted(count, 'column')} of {kind}" for kind, count in kinds.items() if count)
+    roles = enumeration([f"{counted(count, 'column')} of {kind}" for kind, count in kinds.items() if count])
     line = f"{data['source']}: {counted(data['rows'], 'row')}, {roles}."
     if "classes" in data:
         line += f" The label is {data['target']!r}, with {counted(len(data['classes']), 'class', 'classes')}."
