@@ -63,15 +63,17 @@ class Descent(Routine):
     def optimizer(self) -> Optimizer:
         return torch.optim.AdamW(self.groups(), betas=(0.9, 0.95), weight_decay=0, fused=True)
 
-    def batches(self, number: int) -> Iterator[tuple[range, Tensor, Tensor, Tensor]]:
+    def batches(self, number: int) -> Iterator[tuple[range, Iterator[Tensor], Tensor, Tensor]]:
         plan = self.plan
         while self.drawn < min(plan.steps, (number + 1) * plan.round_steps):
             round_end = (self.drawn // plan.round_steps + 1) * plan.round_steps
             steps = range(self.drawn, min(self.drawn + self.chunk, round_end, plan.steps))
             drawn, self.drawn = [next(draws) for draws in self.draws], steps.stop
             if steps.start >= number * plan.round_steps:  # a resumed training passes over the earlier batches
-                parts = zip(*((rows.x, rows.y, rows.weights) for rows in drawn), strict=True)
-                x, y, weight = (torch.stack([t.unflatten(0, (self.chunk, -1)) for t in part], 1) for part in parts)
+                # The rows are stacked a step at a time, so that the step finds them in the cache.
+                x = map(torch.stack, zip(*(rows.x.split(plan.batch_size) for rows in drawn), strict=True))
+                parts = zip(*((rows.y, rows.weights) for rows in drawn), strict=True)
+                y, weight = (torch.stack([t.unflatten(0, (self.chunk, -1)) for t in part], 1) for part in parts)
                 weight = (weight / (self.mean_weight[:, None] * plan.batch_size)).float()
                 yield steps, x, y, weight
 
