@@ -204,9 +204,7 @@ def verdicts(findings: Findings) -> Iterator[tuple[str, str]]:
 def _cluster_verdicts(result: dict[str, Any]) -> Iterator[tuple[str, str]]:
     kmeans, sizes, tried = result["model"] == "kmeans", result["sizes"], list(result["scores"])
     method = "k-means" if kmeans else "a Gaussian mixture"
-    *first, last = (f"{rows:,}" for rows in sizes)
-    listed = " and ".join(filter(None, [", ".join(first), last]))
-    listed = listed if len(sizes) <= 12 else f"{min(sizes):,} to {max(sizes):,}"
+    listed = enumeration([f"{rows:,}" for rows in sizes]) if len(sizes) <= 12 else f"{min(sizes):,} to {max(sizes):,}"
     yield "Clusters", f"{counted(len(sizes), 'cluster')} by {method}, of {listed} rows."
     if tried:
         rule = "the best ratio of between- to within-cluster scatter" if kmeans else "the least BIC"
