@@ -57,7 +57,7 @@ class Finetuning:
             return module
         history = [rehearsal.review(-1), *rehearsal.train_now()]
         fall = [history[0]["validation_loss"] - at["validation_loss"] for at in history]
-        # A round counts only if its decisions, too, are better than the start's, by one standard error.
+        # A round counts only if its decisions, too, cost the same as the start's or less by one standard error.
         helped = [n for n, at in enumerate(history) if fall[n] > 0 and at["gain"] >= 0]
         if helped:
             tuning = _Tuning(copy.deepcopy(module), Split(data, None), plan, self.loss, decision, None)
