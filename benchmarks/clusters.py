@@ -1,6 +1,7 @@
 """k-means and EM, from the same start for the same number of iterations."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import faiss
 import numpy as np
@@ -10,6 +11,7 @@ from sklearn.metrics import pairwise_distances_argmin_min
 from sklearn.mixture import GaussianMixture
 
 import ptpattern as pp
+from benchmarks.libraries import builds
 from benchmarks.race import Row, Setting, shape
 from benchmarks.tables import blobs, public_arrays
 
@@ -17,10 +19,10 @@ from benchmarks.tables import blobs, public_arrays
 def _kmeans(setting: Setting, name: str, x: np.ndarray, k: int, iterations: int) -> Row:
     start = np.random.default_rng(0).permutation(np.unique(x, axis=0))[:k]
 
-    def scikit(algorithm: str) -> KMeans:
-        return KMeans(k, init=start, n_init=1, max_iter=iterations, tol=0, algorithm=algorithm).fit(x)
+    def scikit(kind: Any, algorithm: str) -> KMeans:
+        return kind(k, init=start, n_init=1, max_iter=iterations, tol=0, algorithm=algorithm).fit(x)
 
-    iterations = scikit("lloyd").n_iter_  # it stops when no row moves, so all stop there
+    iterations = scikit(KMeans, "lloyd").n_iter_  # it stops when no row moves, so all stop there
 
     def ours() -> np.ndarray:
         model = pp.KMeans(k, init=start, max_iter=iterations, tol=0).fit(torch.from_numpy(x).to(setting.device))
@@ -34,11 +36,9 @@ def _kmeans(setting: Setting, name: str, x: np.ndarray, k: int, iterations: int)
     def distortion(centers: np.ndarray) -> float:
         return np.square(pairwise_distances_argmin_min(x.astype(float), centers.astype(float))[1]).sum()
 
-    peers = {
-        "scikit-learn": lambda: scikit("lloyd").cluster_centers_,
-        "scikit-learn elkan": lambda: scikit("elkan").cluster_centers_,
-        "faiss": flat,
-    }
+    peers = {"scikit-learn elkan": lambda: scikit(KMeans, "elkan").cluster_centers_, "faiss": flat}
+    for library, kind in builds("cluster", "KMeans").items():
+        peers[library] = lambda kind=kind: scikit(kind, "lloyd").cluster_centers_
     return setting.race(
         f"k-means, {name}{shape(*x.shape)}, k={k}, {iterations} iterations",
         ours,

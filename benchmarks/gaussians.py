@@ -5,14 +5,24 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from sklearn.base import BaseEstimator
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis, QuadraticDiscriminantAnalysis
 
 import ptpattern as pp
 from benchmarks.race import Row, Setting, shape
 from benchmarks.tables import blobs, public_arrays
 
+_RIDGE = 1e-3  # for the tables with singular classes, which scikit-learn's QDA otherwise refuses
 
-def _races(setting: Setting, name: str, x: np.ndarray, y: np.ndarray, quadratic: bool) -> Iterator[Row]:
+
+class _Ridged(BaseEstimator):
+    """The covariance plus the ridge, as the eigen solver has no option for one."""
+
+    def fit(self, x: np.ndarray) -> None:
+        self.covariance_ = np.cov(x.T, bias=True) + _RIDGE * np.eye(x.shape[1])
+
+
+def _races(setting: Setting, name: str, x: np.ndarray, y: np.ndarray, singular: bool) -> Iterator[Row]:
     size, width, classes = *x.shape, int(y.max()) + 1
 
     def decided(estimator: Any) -> np.ndarray:
@@ -27,15 +37,18 @@ def _races(setting: Setting, name: str, x: np.ndarray, y: np.ndarray, quadratic:
             setting.products(size, width, width + columns),
         )
 
-    if quadratic:
-        peers = {solver: QuadraticDiscriminantAnalysis(solver=solver) for solver in ("svd", "eigen")}
-        yield race(pp.QDA(), peers, classes * width)
-    solvers = ["svd", "lsqr", "eigen"] if quadratic else ["svd", "lsqr"]
+    peers = {
+        "svd": QuadraticDiscriminantAnalysis(solver="svd", reg_param=_RIDGE * singular),
+        "eigen": QuadraticDiscriminantAnalysis(solver="eigen", covariance_estimator=_Ridged() if singular else None),
+    }
+    if np.bincount(y).min() <= width:
+        del peers["svd"]  # it refuses so small a class whatever the ridge
+    yield race(pp.QDA(ridge=_RIDGE) if singular else pp.QDA(), peers, classes * width)
+    solvers = ["svd", "lsqr"] if x.std(0).min() == 0 else ["svd", "lsqr", "eigen"]
     yield race(pp.LDA(), {solver: LinearDiscriminantAnalysis(solver) for solver in solvers}, classes)
 
 
 def rows(setting: Setting) -> Iterator[Row]:
-    yield from _races(setting, "", *blobs(200_000, 64, 10), quadratic=True)
+    yield from _races(setting, "", *blobs(200_000, 64, 10), singular=False)
     for name, split in public_arrays(setting.data):
-        # The peer refuses the singular covariances of the other two.
-        yield from _races(setting, f"{name}, ", split.x, split.y, quadratic=name == "letter")
+        yield from _races(setting, f"{name}, ", split.x, split.y, singular=name not in ("letter", "satimage"))

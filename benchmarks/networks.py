@@ -86,6 +86,6 @@ def _steps(setting: Setting, epochs: int = 16) -> Row:
 
 
 def rows(setting: Setting) -> Iterator[Row]:
-    for name, split in public_arrays(setting.data, ["letter"], standardized=True):
+    for name, split in public_arrays(setting.data, ["letter"]):
         yield _to_accuracy(setting, name, split)
     yield _steps(setting)

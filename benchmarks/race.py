@@ -9,8 +9,6 @@ from typing import Any
 
 import torch
 
-from ptpattern.kernels.products import dots
-
 Job = Callable[[], Any]
 Row = dict[str, str]
 
@@ -64,11 +62,11 @@ class Setting:
         down = math.ceil(rows / (height * width // math.ceil(columns / across)))
         left = torch.rand(math.ceil(rows / down), inner, device=self.device)
         right = torch.rand(math.ceil(columns / across), inner, device=self.device)
-        buffer = left.new_empty(len(left) * len(right))
+        buffer = left.new_empty(len(left), len(right))
 
         def multiply() -> None:
             for _ in range(times * down * across):
-                dots(left, right, buffer)
+                torch.mm(left, right.T, out=buffer)
 
         return multiply
 

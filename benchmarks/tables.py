@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-REAL = ("letter", "optdigits", "shuttle")  # integers, with ties and duplicates
+REAL = ("letter", "optdigits", "shuttle", "spambase", "satimage")  # with ties, duplicates and outliers
 
 
 class Split(NamedTuple):
@@ -41,10 +41,10 @@ def public(folder: Path, names: Sequence[str]) -> Iterator[tuple[str, Split]]:
         yield name, Split(x, y, x_test, y_test)
 
 
-def public_arrays(folder: Path, names: Sequence[str] = REAL, standardized: bool = False) -> Iterator[tuple[str, Split]]:
-    """Yield tables of numbers as float32 arrays and class indexes."""
+def public_arrays(folder: Path, names: Sequence[str] = REAL) -> Iterator[tuple[str, Split]]:
+    """Yield tables of numbers as standardised float32 arrays and class indexes."""
     for name, split in public(folder, names):
-        mean, spread = (split.x.mean(), split.x.std().replace(0, 1)) if standardized else (0, 1)
+        mean, spread = split.x.mean(), split.x.std().replace(0, 1)
         x, x_test = (np.ascontiguousarray((part - mean) / spread, np.float32) for part in (split.x, split.x_test))
         classes, y = np.unique(split.y, return_inverse=True)
         yield name, Split(x, y, x_test, np.searchsorted(classes, split.y_test))

@@ -6,6 +6,7 @@ import torch
 from ptpattern.errors import InputError
 
 CPU = torch.device("cpu")
+_BLOCK = {"cpu": 2**20, "cuda": 2**26}  # numbers: a CPU's cache full, or enough to occupy a GPU
 
 
 def choose_device(name: str | torch.device) -> torch.device:
@@ -35,5 +36,5 @@ def require_memory(size: float, what: str, remedy: str, device: torch.device = C
 
 
 def block_rows(width: int, device: torch.device) -> int:
-    """Return how many rows of `width` numbers to work on at once: a CPU's cache full, or enough to occupy a GPU."""
-    return max(256, (2**20 if device.type == "cpu" else 2**26) // max(width, 1))
+    """Return how many rows of `width` numbers to work on at once."""
+    return max(256, _BLOCK.get(device.type, _BLOCK["cuda"]) // max(width, 1))

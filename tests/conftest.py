@@ -43,6 +43,27 @@ def run(tmp_path, monkeypatch, capsys):
     return command
 
 
+@pytest.fixture(params=["torch", "compiled"])
+def form(request, monkeypatch):
+    """Run a test on each form of the kernels."""
+    monkeypatch.setenv("PTPATTERN_KERNELS", request.param)
+    return request.param
+
+
+@pytest.fixture
+def in_both_forms(monkeypatch):
+    """Return what a function gives on the kernels' tensor forms, and on their compiled forms."""
+
+    def both(function):
+        results = []
+        for name in "torch", "compiled":
+            monkeypatch.setenv("PTPATTERN_KERNELS", name)
+            results.append(function())
+        return results
+
+    return both
+
+
 @pytest.fixture(scope="session")
 def public():
     """Read a public data set that lies beside the repository, or skip."""

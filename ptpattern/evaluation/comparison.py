@@ -24,7 +24,6 @@ from ptpattern.progress import progress
 BASELINE = "baseline"
 # Rules are not learnt, two names repeat qda, and the arg-max of C discriminants needs no reduction.
 _NOT_BY_DEFAULT = ("rules", "gaussian_map", "gaussian_ml", "one_vs_rest", "one_vs_one")
-_SCALE_MATTERS = ("knn", "kmeans")  # those that measure distances
 _FINETUNED = 2
 _FIRST_SHARE = 0.04  # of the budget, after which a model's other orders wait until every model has had a turn
 
@@ -132,7 +131,8 @@ def _turns(
         if name == "gaussian_ml" and classifier.priors is None:
             classifier.priors = "uniform"
         options = candidates(classifier, "auto", done.bench)
-        if name in _SCALE_MATTERS and template.features is None and done.bench.problem.schema.columns.numbers:
+        scale_matters = classifier.chosen_model().measures_distances
+        if scale_matters and template.features is None and done.bench.problem.schema.columns.numbers:
             options += [
                 Candidate({**o.params, "features": "none"}, clone(o.classifier).set_params(features=[]))
                 for o in options

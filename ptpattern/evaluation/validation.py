@@ -108,6 +108,8 @@ class Bench:
             return
         if not all(step.changes_units_only for step in features or ()):
             return
+        if family[0].chosen_model().measures_distances and (features is None or features):
+            return
         data = self.problem.dataset(run)
         counts = data.counts.cpu() - torch.nn.functional.one_hot(rows.y.cpu(), len(data.classes))
         for member, candidate in enumerate(family):

@@ -12,7 +12,7 @@ from ptpattern.component import Frame
 from ptpattern.dataset import Dataset
 from ptpattern.features.feature import Feature
 from ptpattern.features.scaling import column_moments
-from ptpattern.kernels.assignment import spread_seeds
+from ptpattern.kernels.seeding import spread_seeds
 from ptpattern.options import Count, Positive
 
 

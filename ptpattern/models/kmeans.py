@@ -1,8 +1,10 @@
 """k-means clustering."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import reduce
+from itertools import chain
 from operator import add
 from typing import Any
 
@@ -14,9 +16,12 @@ from ptpattern.component import Component, as_floats
 from ptpattern.dataset import Dataset, Rows
 from ptpattern.errors import InputError, caution
 from ptpattern.hardware import block_rows
-from ptpattern.kernels.assignment import Assignment, Tally, spread_seeds
+from ptpattern.kernels.assignment import nearest_center, start_assignment
 from ptpattern.kernels.neighbours import Index
+from ptpattern.kernels.seeding import spread_seeds
 from ptpattern.options import Count, NonNegative
+
+_USUAL_ITERATIONS = 20
 
 
 def given_centers(init: Any, count: int, data: Dataset) -> Tensor | None:
@@ -34,10 +39,6 @@ def given_centers(init: Any, count: int, data: Dataset) -> Tensor | None:
             f"init has the shape {tuple(centers.shape)}. Give {count} centres of {data.width} finite numbers."
         )
     return centers
-
-
-def nearest_center(x: Tensor, centers: Tensor) -> Tensor:
-    return Assignment(x, keep=True).assign(x, centers)
 
 
 @dataclass(frozen=True)
@@ -96,26 +97,23 @@ class KMeans(Component):
         return filter(len, (rows[data.run.share] for rows in data.blocks(size)))
 
     def _lloyd(self, data: Dataset, centers: Tensor) -> _Result:
-        states = [Assignment(rows.x, keep=data.resident) for rows in self._blocks(data)]
-        path, history, carried = [centers], list[float](), list[Tally]()
+        held = list(self._blocks(data)) if data.resident and not data.steps else None
+        passes = min(self.max_iter, _USUAL_ITERATIONS)
+        assignments = [start_assignment(rows.x, self.k, passes, data.resident) for rows in held or self._blocks(data)]
+        path, history = [centers], list[float]()
         while True:
-            blocks = zip(states, self._blocks(data), strict=True)
-            changes = [state.update(rows.x, rows.weight, centers) for state, rows in blocks]
-            tally = reduce(add, [*carried, *(change for mine in data.run.gathered(tuple(changes)) for change in mine)])
-            history.append(float(tally.distortion.sum()))
+            blocks = zip(assignments, held or self._blocks(data), strict=True)
+            mine = tuple(assignment.tally(rows.x, rows.weight, centers) for assignment, rows in blocks)
+            tally = reduce(add, chain.from_iterable(data.run.gathered(mine)))
+            distortions, weights = tally.sums[:, -2:].T.tolist()  # one wait for the device, not two
+            history.append(math.fsum(distortions))
             settled = len(history) > 1 and self.tol and history[-2] - history[-1] <= self.tol * history[-2]
-            if len(history) > self.max_iter or (settled and (tally.size.all() or torch.equal(*path[-2:]))):
-                break
-            step, recentered = tally.recentered()
-            centers, carried = centers + step, [recentered]
-            if not tally.size.all():
-                centers = self._refilled(data, centers, tally.size == 0)
+            if len(history) > self.max_iter or (settled and (all(weights) or torch.equal(*path[-2:]))):
+                return _Result(path, history, history[-1], tally.weight)
+            moved = torch.addcdiv(centers, tally.pull, tally.weight[:, None])
+            empty = None if all(weights) else tally.weight == 0
+            centers = moved if empty is None else self._refilled(data, moved.where(~empty[:, None], centers), empty)
             path.append(centers)
-        if history[0] > 4 * history[-1]:  # the running tally carries the rounding of its largest figure
-            mine = [s.tally(rows.x, rows.weight) for s, rows in zip(states, self._blocks(data), strict=True)]
-            tally = reduce(add, [part for theirs in data.run.gathered(tuple(mine)) for part in theirs])
-            history[-1] = float(tally.distortion.sum())
-        return _Result(path, history, history[-1], tally.weight * tally.size.sign())
 
     @staticmethod
     def _refilled(data: Dataset, centers: Tensor, empty: Tensor) -> Tensor:

@@ -11,11 +11,10 @@ from ptpattern.dataset import Dataset, Rows
 from ptpattern.errors import note
 from ptpattern.hardware import block_rows
 from ptpattern.kernels.neighbours import Index
+from ptpattern.kernels.votes import log_shares, shares, votes_by_distance
 from ptpattern.models.model import Grid, Model
 from ptpattern.options import Count
 
-_FLOOR = 1e-9  # the share of a class with no vote, which keeps its log finite
-_NUDGE = 8e-7  # settles a tied vote, and still shows in float32
 _SOFT_NEIGHBOURS = 32
 
 
@@ -36,6 +35,7 @@ class KNN(Model):
     ties: Literal["nearest", "first"] = "nearest"
     condense: bool = False
 
+    measures_distances = True
     block_factor = 8  # each search reads all stored rows, so it wants many queries
 
     def _fit(self, data: Dataset) -> None:
@@ -85,13 +85,12 @@ class KNN(Model):
             stored = self._embedded(self.rows_).double()
             position = self._measured(x.double()[:, None] - stored).topk(k, largest=False).indices
         else:
-            with torch.no_grad():
-                measure, position = self.derived(self._index, torch.float64).nearest(x.detach(), k)
+            measure, position = self.derived(self._index, torch.float64).nearest(x, k)
         if exporting or x.requires_grad:
             neighbours = self._embedded(self.rows_[position.flatten()]).unflatten(0, (-1, k))
             measure = self._measured(x.double()[:, None] - neighbours)
         if self.metric == "euclidean":
-            return torch.where(measure > 0, measure.clamp(min=1e-300).sqrt(), 0), position
+            return torch.where(measure == 0, 0, measure.clamp(min=1e-300).sqrt()), position
         return measure / 2 if self.metric == "cosine" else measure, position
 
     def _measured(self, difference: Tensor) -> Tensor:
@@ -100,29 +99,21 @@ class KNN(Model):
     def scores(self, x: Tensor) -> Tensor:
         if self.training and "projection_" in self._parameters:
             return self._soft_vote(x)
-        return self._vote(*self.neighbours(x))
+        distance, position = self.neighbours(x)
+        return self._vote(distance, *self._voters(position), torch.float64)
 
-    def _tally(self, votes: Tensor, position: Tensor) -> tuple[Tensor, Tensor]:
-        """Return the (N, C) shares of the (N, k) votes, and the voters' classes."""
-        label = self.labels_[position].long()
-        if "weight_" in self._buffers:
-            votes = votes * self.weight_[position]
-        votes = votes / votes.sum(1, keepdim=True)
-        return votes.new_zeros(votes.shape[0], len(self.seen_)).scatter_add(1, label, votes), label
+    def _voters(self, position: Tensor) -> tuple[Tensor, Tensor | None]:
+        """Return the classes and the weights of the stored rows at these positions."""
+        return self.labels_[position].long(), self.weight_[position] if "weight_" in self._buffers else None
 
-    def _vote(self, distance: Tensor, position: Tensor) -> Tensor:
-        if self.weights == "distance":  # rows at distance zero share the whole vote
-            votes = torch.where(distance > 0, distance[:, :1] / torch.where(distance > 0, distance, 1), 1)
-        elif self.weights == "kernel":
-            votes = (-2 * (distance / torch.where(distance[:, -1:] > 0, distance[:, -1:], 1)).square()).exp()
-        else:
-            votes = torch.ones_like(distance)
-        share, label = self._tally(votes, position)
-        if self.ties == "nearest":
-            tied = (share >= share.amax(1, keepdim=True) - 1e-12).int()
-            winner = label.gather(1, tied.gather(1, label).argmax(1, keepdim=True))
-            share = share.scatter_add(1, winner, (tied.sum(1, keepdim=True) > 1).double() * _NUDGE)
-        return (share + _FLOOR).log()
+    def _vote(self, distance: Tensor, label: Tensor, weight: Tensor | None, dtype: torch.dtype) -> Tensor:
+        """Return the log-posteriors of the seen classes."""
+        votes = votes_by_distance(distance, self.weights)
+        if weight is not None:
+            votes = weight if votes is None else votes * weight
+        log_posterior = log_shares(label, votes, len(self.seen_), self.ties == "nearest", dtype)
+        # Rows that are infinitely far, or NaN, are no neighbours: such a query gets NaN.
+        return log_posterior + (0 * distance[:, -1:].detach()).to(dtype)
 
     def _soft_vote(self, x: Tensor) -> Tensor:
         """The vote by exp(-d^2) that fine-tuning learns from. A stored row does not vote for itself."""
@@ -130,7 +121,8 @@ class KNN(Model):
         logit = -distance.square() if self.metric == "euclidean" else -distance
         itself = (self.rows_[position[:, 0]] == x).all(1)
         logit = torch.cat([logit[:, :1] - 1e4 * itself[:, None], logit[:, 1:]], 1)
-        return (self._tally((logit * self.softness_).softmax(1), position)[0] + 1e-4).log()
+        votes, (label, weight) = (logit * self.softness_).softmax(1), self._voters(position)
+        return (shares(votes if weight is None else votes * weight, label, len(self.seen_)) + 1e-4).log()
 
     def loosen(self) -> bool:
         if "projection_" not in self._parameters:
@@ -159,6 +151,21 @@ class KNN(Model):
         widest = clone(max(models, key=lambda model: model.k)).learn(data)
         found = [widest.neighbours(block) for block in x.split(block_rows(widest.breadth_, x.device))]
         distance, position = map(torch.cat, zip(*found, strict=True))
+        label, weight = widest._voters(position)
         for model in models:
-            widest.weights, widest.ties = model.weights, model.ties
-            yield widest.normalized(widest._vote(distance[:, : model.k], position[:, : model.k]), x.dtype)
+            widest.weights, widest.ties, k = model.weights, model.ties, model.k
+            voters = distance[:, :k], label[:, :k], None if weight is None else weight[:, :k]
+            yield widest.of_all_classes(widest._vote(*voters, x.dtype))
+
+    def leave_one_out(self, data: Dataset) -> Tensor | None:
+        """One search for k + 1 neighbours, among which each row finds itself, or else k + 1 earlier copies."""
+        if self.condense or min(data.sizes) < 2 or self.k >= len(data):
+            return None
+        rows, answers = self.learn(data).rows_, []
+        for own in torch.arange(len(rows), device=rows.device).split(block_rows(self.breadth_, rows.device)):
+            distance, position = self.neighbours(rows[own], self.k + 1)
+            others = (position == own[:, None]).byte().argsort(stable=True)[:, :-1]
+            answers.append(
+                self._vote(distance.gather(1, others), *self._voters(position.gather(1, others)), rows.dtype)
+            )
+        return torch.cat(answers)

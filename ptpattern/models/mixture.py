@@ -11,10 +11,11 @@ from ptpattern.component import Component, Frame, as_floats
 from ptpattern.dataset import Dataset, Rows
 from ptpattern.errors import note
 from ptpattern.hardware import block_rows
-from ptpattern.kernels.assignment import spread_seeds
+from ptpattern.kernels.assignment import nearest_center
 from ptpattern.kernels.gaussian import diagonal, expectation, floored, needs_float64, whitening
 from ptpattern.kernels.moments import Marginals, Moments, class_sums, class_weights, ratio
-from ptpattern.models.kmeans import given_centers, nearest_center
+from ptpattern.kernels.seeding import spread_seeds
+from ptpattern.models.kmeans import given_centers
 from ptpattern.models.normals import Covariance, Normals, frame_for, require_covariances
 from ptpattern.options import Count, NonNegative, Positive
 

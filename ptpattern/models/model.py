@@ -31,6 +31,7 @@ class Model(Component):
     linear: ClassVar[bool] = False  # whether `scores` is affine in x
     generative: ClassVar[bool] = False  # whether `scores` are the log-densities of the classes, with their priors
     tempered: ClassVar[bool] = False  # whether `scores` needs a fitted temperature to be log-posteriors
+    measures_distances: ClassVar[bool] = False  # whether the units of the columns change its answers
     knows_every_class: ClassVar[bool] = False  # whether it scores classes with no rows too
 
     @property
@@ -75,12 +76,15 @@ class Model(Component):
         """Turn the scores of the seen classes into log-posteriors of all."""
         if "sharpness_" in self._buffers:
             scores = scores * self.sharpness_
-        result = scores.clamp(-LARGEST, LARGEST).log_softmax(1).to(dtype)
+        return self.of_all_classes(scores.clamp(-LARGEST, LARGEST).log_softmax(1).to(dtype))
+
+    def of_all_classes(self, log_posterior: Tensor) -> Tensor:
+        """Add the columns of the classes that had no rows."""
         classes = self.counts_.shape[0]
-        if len(self.seen_) < classes:
-            seen = torch.tensor(self.seen_, device=result.device)
-            return result.new_full((result.shape[0], classes), _UNSEEN).index_copy(1, seen, result)
-        return result
+        if len(self.seen_) == classes:
+            return log_posterior
+        seen = torch.tensor(self.seen_, device=log_posterior.device)
+        return log_posterior.new_full((log_posterior.shape[0], classes), _UNSEEN).index_copy(1, seen, log_posterior)
 
     def grid(self, data: Dataset) -> Grid:
         """Return the options that `select=auto` tries on this data."""

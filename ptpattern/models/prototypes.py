@@ -23,7 +23,7 @@ class Prototypes(Model):
     per_class: PerClass = 4
     restarts: Count = 1
 
-    tempered = True
+    tempered = measures_distances = True
 
     def _fit(self, data: Dataset) -> None:
         data = data.cached()

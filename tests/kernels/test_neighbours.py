@@ -4,7 +4,10 @@ import numpy as np
 import pytest
 import torch
 
+from ptpattern import hardware
 from ptpattern.kernels import neighbours
+from ptpattern.kernels.compiled import neighbours as compiled
+from ptpattern.kernels.compiled import scan
 from ptpattern.kernels.neighbours import Index
 
 SHAPES = {
@@ -30,16 +33,24 @@ def assert_exact(rows, queries, k, manhattan=False):
     torch.testing.assert_close(distance, expected.values[:, :k], rtol=1e-14, atol=0)
 
 
+@pytest.fixture(params=["torch", "scan", "tree"])
+def method(request, monkeypatch):
+    monkeypatch.setenv("PTPATTERN_KERNELS", "torch" if request.param == "torch" else "compiled")
+    monkeypatch.setattr(compiled, "_tree_prunes", lambda *shape: request.param == "tree")
+
+
 @pytest.fixture
-def small_tiles(monkeypatch):
-    monkeypatch.setitem(neighbours._TILE, "cpu", (512, 16))
+def small_tiles(method, monkeypatch):
+    monkeypatch.setitem(hardware._BLOCK, "cpu", 4096)
+    monkeypatch.setitem(neighbours._QUERIES, "cpu", 16)
     monkeypatch.setattr(neighbours, "_DIRECT", 0)
+    monkeypatch.setattr(scan, "_CACHED_PAIRS", 504)
 
 
 @pytest.mark.parametrize("shape", SHAPES)
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
 @pytest.mark.parametrize("seed", range(4))
-def test_the_search_equals_float64_direct_differences(shape, dtype, seed, monkeypatch):
+def test_the_search_equals_float64_direct_differences(shape, dtype, seed, method, monkeypatch):
     generator = np.random.default_rng(seed)
     monkeypatch.setattr(neighbours, "_KEPT_BYTES", 2**27 * (seed % 2))
     size, width, k = generator.integers(300, 9000), generator.integers(1, 20), generator.integers(1, 40)
@@ -57,10 +68,40 @@ def test_no_row_is_lost_at_the_edge_of_a_tile(size, count, small_tiles):
     assert_exact(rows, rows.flip(0).repeat(2, 1)[:count] + 0.5, 4)
 
 
-def test_a_query_that_overflows_the_filter_is_still_answered():
+def test_a_query_that_overflows_the_filter_is_still_answered(method):
     rows = torch.randn(3000, 4, dtype=torch.float64, generator=torch.Generator().manual_seed(0))
 
     assert_exact(rows, torch.cat([rows[:50], 1e60 * rows[:3]]), 3)
+
+
+@pytest.mark.parametrize("k", [1, 150, 399, 400])
+@pytest.mark.parametrize("manhattan", [False, True])
+def test_any_number_of_neighbours_can_be_asked_for(k, manhattan, method):
+    rows = torch.randn(400, 6, generator=torch.Generator().manual_seed(0)).round()
+
+    assert_exact(rows, rows[:40].double() + 0.25, k, manhattan)
+
+
+@pytest.mark.parametrize("width", [3, 4, 15, 16, 57, 256, 300, 784])
+def test_rows_that_are_equally_far_but_for_rounding_come_in_one_order(width, in_both_forms):
+    generator = torch.Generator().manual_seed(width)
+    steps = torch.rand(width, generator=generator, dtype=torch.float64)
+    rows = torch.stack([steps[torch.randperm(width, generator=generator)] for _ in range(300)])
+    tensor, compiled = in_both_forms(lambda: Index(rows).nearest(rows.new_zeros(1, width), 20))
+
+    assert all(map(torch.equal, tensor, compiled))
+
+
+@pytest.mark.parametrize("bad", [torch.nan, torch.inf, 1e200])
+def test_a_query_that_is_no_finite_distance_away_spoils_no_other(bad, method):
+    rows = torch.randn(3000, 4, dtype=torch.float64, generator=torch.Generator().manual_seed(0))
+    queries = rows[:20].clone()
+    queries[7, 1] = bad
+    distance, position = Index(rows).nearest(queries, 3)
+
+    assert not distance[7].isfinite().any()
+    assert position.max() < 3000
+    assert position[torch.arange(20) != 7, 0].tolist() == [n for n in range(20) if n != 7]
 
 
 @pytest.fixture
@@ -70,16 +111,15 @@ def relaxed_products():
     torch.backends.mkldnn.matmul.fp32_precision = before
 
 
-def test_the_search_stays_exact_under_autocast_and_relaxed_products(relaxed_products):
+def test_the_search_stays_exact_under_autocast_and_relaxed_products(relaxed_products, method):
     rows = torch.randn(5000, 32, generator=torch.Generator().manual_seed(0))
     with torch.autocast("cpu"):
         assert_exact(rows, rows[:64] + 0.1, 5)
 
 
 @pytest.mark.parametrize("name", ["letter", "optdigits", "shuttle"])
-def test_real_ties_and_outliers_stay_on_the_fast_path(public, name, monkeypatch):
-    monkeypatch.delattr(Index, "_uncrowded")
-    rows, queries = (torch.tensor(public(f"{name}_{part}")[0].to_numpy()) for part in ("train", "test"))
+def test_real_ties_and_outliers_are_found_exactly(public, name, method):
+    rows, queries = (torch.tensor(public(f"{name}_{part}")[0].to_numpy(float)) for part in ("train", "test"))
+    spread = rows.std(0).clamp(min=1e-9)
 
-    assert Index(rows).nearest(queries, 5)[1].shape == (len(queries), 5)
-    assert_exact(rows, queries[:30], 5)
+    assert_exact(rows / spread, queries[:60] / spread, 5)

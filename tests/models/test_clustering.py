@@ -5,7 +5,9 @@ from sklearn import mixture
 
 import ptpattern as pp
 
-FORMS = ["full", "tied", "diag", "spherical"]
+pytestmark = pytest.mark.usefixtures("form")
+
+COVARIANCES = ["full", "tied", "diag", "spherical"]
 
 
 def awkward(seed):
@@ -69,26 +71,26 @@ def test_restarts_are_never_worse_and_sometimes_better(kind):
     assert min(gains) > -1e-9 < 1e-4 < max(gains)
 
 
-@pytest.mark.parametrize("form", FORMS)
+@pytest.mark.parametrize("covariance", COVARIANCES)
 @pytest.mark.parametrize("seed", range(8))
-def test_ems_likelihood_never_falls_even_where_components_collapse(form, seed):
+def test_ems_likelihood_never_falls_even_where_components_collapse(covariance, seed):
     x = awkward(seed)
-    model = pp.GaussianMixture(6, form, tol=0, max_iter=25).fit(x, seed=seed)
+    model = pp.GaussianMixture(6, covariance, tol=0, max_iter=25).fit(x, seed=seed)
 
     assert np.diff(model.history_).min() > (-1e-5 if x.dtype == torch.float32 else -1e-8)
     assert float(model.log_prob(x).mean()) == pytest.approx(model.history_[-1], abs=1e-3)
 
 
-@pytest.mark.parametrize("form", FORMS)
-def test_em_ends_where_scikit_learns_does(form):
+@pytest.mark.parametrize("covariance", COVARIANCES)
+def test_em_ends_where_scikit_learns_does(covariance):
     generator = np.random.default_rng(0)
     X = (generator.normal(size=(900, 3)) + 4 * np.eye(3).repeat(300, 0)) @ (np.diag([1, 1.5, 0.8]) + 0.1)
     start = X.reshape(3, 300, 3).mean(1)
     peer = mixture.GaussianMixture(
-        3, covariance_type=form, means_init=start, tol=1e-12, reg_covar=0, max_iter=999, random_state=0
+        3, covariance_type=covariance, means_init=start, tol=1e-12, reg_covar=0, max_iter=999, random_state=0
     )
     peer.fit(X)
-    model = pp.GaussianMixture(3, form, init=start, tol=1e-12, max_iter=999).fit(X)
+    model = pp.GaussianMixture(3, covariance, init=start, tol=1e-12, max_iter=999).fit(X)
 
     for name in ("weights_", "means_", "covariances_"):
         np.testing.assert_allclose(getattr(model, name), getattr(peer, name), atol=1e-4)

@@ -1,8 +1,12 @@
 import numpy as np
 import pytest
+import torch
+from sklearn.model_selection import LeaveOneOut
 from sklearn.neighbors import KNeighborsClassifier
 
 import ptpattern as pp
+
+pytestmark = pytest.mark.usefixtures("form")
 
 
 def kernel(distance):
@@ -45,3 +49,29 @@ def test_the_condensed_rows_are_few_and_still_classify_every_training_row(blobs)
 
     assert len(classifier.model_.rows_) < 60
     assert classifier.score(*blobs) == 1
+
+
+@pytest.mark.parametrize("weights", ["uniform", "distance"])
+@pytest.mark.parametrize("k", [1, 4])
+def test_leave_one_out_takes_one_fit_and_equals_refitting(k, weights, blobs, monkeypatch):
+    X, y = np.round(blobs[0][::2, :2] / 2), blobs[1][::2]  # so that rows have more than k copies
+    classifier = pp.Classifier(pp.KNN(k, weights), features=[])
+    expected = pp.cross_validate(classifier, X, y, LeaveOneOut()).log_proba
+    monkeypatch.delattr(pp.KNN, "across_orders")
+    monkeypatch.setattr(pp.KNN, "across_folds", None)
+
+    np.testing.assert_allclose(pp.cross_validate(classifier, X, y, "loo").log_proba, expected, atol=1e-12)
+
+
+def test_leave_one_out_standardises_without_the_row_that_is_left_out(blobs):
+    X, y = blobs[0][::4], blobs[1][::4]
+    found, expected = (pp.cross_validate(pp.KNN(3, "distance"), X, y, how).log_proba for how in ("loo", LeaveOneOut()))
+
+    np.testing.assert_allclose(found, expected, atol=1e-9)
+
+
+@pytest.mark.parametrize("bad", [torch.nan, 1e200])
+def test_a_row_that_is_no_finite_distance_from_any_gets_no_vote(bad, blobs):
+    scores = pp.KNN().fit(*blobs)(torch.tensor([[0, 0, 0, 0], [0, bad, 0, 0]], dtype=torch.float64))
+
+    assert scores.isnan().any(1).tolist() == [False, True]

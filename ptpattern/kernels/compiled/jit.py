@@ -1,0 +1,97 @@
+"""Compiling with Numba: once for each machine, and safely when several jobs start together."""
+
+import hashlib
+import os
+import sys
+import tempfile
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numba
+import numpy as np
+from filelock import FileLock
+from numba.core import event
+from torch import Tensor
+
+# Without Numba's runtime a loop cannot allocate, but nor does it count references each time it takes a row.
+_OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
+
+
+def _cache_folder() -> Path | None:
+    """Return a folder that can be written to, and that belongs to this source and this Numba.
+
+    Numba would miss a change in another file than the kernel's own, such as a new release of an inlined function.
+    """
+    source = b"".join(file.read_bytes() for file in sorted(Path(__file__).parent.glob("*.py")))
+    name = hashlib.sha256(source + numba.__version__.encode()).hexdigest()[:16]
+    try:
+        caches = os.environ.get("NUMBA_CACHE_DIR") or os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
+        folder = Path(caches, "ptpattern", name)
+        folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except (OSError, RuntimeError):
+        return None
+    return folder
+
+
+_FOLDER = _cache_folder()
+
+
+@cache
+def _announce() -> None:
+    kept = "This is done once." if _FOLDER else "To keep them, set NUMBA_CACHE_DIR to a folder that can be written to."
+    print(f"note: compiling kernels for this processor, which takes some seconds. {kept}", file=sys.stderr)
+
+
+class _Announcer(event.Listener):
+    def on_start(self, compilation: event.Event) -> None:
+        _announce()
+
+    def on_end(self, compilation: event.Event) -> None:
+        pass
+
+
+def inlined(function: Callable[..., Any]) -> Any:
+    """Compile a function into the loops that call it."""
+    return numba.njit(function, forceinline=True, fastmath=False, no_cpython_wrapper=True, **_OPTIONS)
+
+
+class Loop:
+    """A compiled function that Python calls, and that runs without the GIL. It fills arrays that the caller made."""
+
+    def __init__(self, function: Callable[..., Any], **options: Any) -> None:
+        usual, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(_FOLDER)
+        try:
+            self.compiled = numba.njit(function, nogil=True, cache=bool(_FOLDER), **_OPTIONS, **options)
+        finally:
+            numba.config.CACHE_DIR = usual
+        self.ready: set[tuple[Any, ...]] = set()
+
+    @classmethod
+    def reordering(cls, function: Callable[..., Any]) -> "Loop":
+        """Compile a loop whose sums may be taken in any order, so that LLVM vectorises them."""
+        return cls(function, fastmath={"reassoc", "contract"})
+
+    def __call__(self, *arguments: Any) -> Any:
+        if (dtypes := _dtypes(arguments)) not in self.ready:
+            with _turn(), event.install_listener("numba:compile", _Announcer()):
+                self.compiled.compile(tuple(map(numba.typeof, arguments)))
+            self.ready.add(dtypes)
+        return self.compiled(*arguments)
+
+
+def _dtypes(arguments: tuple[Any, ...]) -> tuple[Any, ...]:
+    return tuple([getattr(argument, "dtype", None) for argument in arguments])
+
+
+def _turn() -> AbstractContextManager[Any]:
+    """Two jobs that cached a function for different dtypes at once would give both the same file."""
+    return FileLock(_FOLDER / "lock") if _FOLDER else nullcontext()
+
+
+def as_array(tensor: Tensor) -> np.ndarray:
+    """Return a tensor as the loops take it: in row-major order, and sharing its memory if it is so already."""
+    return tensor.detach().contiguous().numpy()

@@ -1,0 +1,189 @@
+"""Neighbours from a k-d tree, whose leaves are searched a vector of rows at a time.
+
+It works on direct differences, so no offset or scale troubles it, and it takes either metric.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy import ndarray
+
+from ptpattern.kernels.compiled.distances import measure, offer, sort_heap
+from ptpattern.kernels.compiled.jit import Loop, inlined
+from ptpattern.kernels.compiled.threads import in_threads
+from ptpattern.kernels.compiled.vectors import (
+    as_float64,
+    bits,
+    broadcast,
+    lane_count,
+    load,
+    lowest_bit,
+    maximum,
+    multiply_add,
+    splat,
+    total,
+)
+
+_LANES = lane_count(8)
+_LEAF = 64  # rows, unless they are all equal
+_SAMPLE = 16  # rows that choose a node's split
+_QUERIES = 512  # that a thread takes at once
+_START, _STOP, _CHILD, _DEPTH = range(4)
+
+
+class Nodes(NamedTuple):
+    order: ndarray  # (N,): the rows' positions, leaf after leaf, and rising within a leaf
+    links: ndarray  # (M, 4): a node's span of `order`; its first child, or 0, which the second follows; its depth
+    boxes: ndarray  # (M, 2, D): the least and the greatest values in each node, padded to fours with 0
+    blocks: ndarray  # (N / _LANES, D, _LANES): the rows in that order
+
+
+class Tree:
+    def __init__(self, rows: ndarray, manhattan: bool) -> None:
+        count, width = rows.shape
+        order, links = np.arange(count), np.zeros((2 * count, 4), np.int64)
+        links[0, _STOP] = count
+        links = links[: _grow(rows, order, links, np.empty_like(order))].copy()
+        boxes = np.zeros((len(links), 2, width + -width % 4))
+        boxes[:, :, :width] = [[np.inf], [-np.inf]]
+        blocks = np.zeros((-(-count // _LANES), width, _LANES), rows.dtype)
+        self.rows, self.manhattan, self.nodes = rows, manhattan, Nodes(order, links, boxes, blocks)
+        _fill(rows, self.nodes)
+
+    def search(self, queries: ndarray, distances: ndarray, positions: ndarray) -> None:
+        """Fill the queries' heaps and sort them."""
+        depth, width = self.nodes.links[-1, _DEPTH], self.nodes.boxes.shape[2]
+
+        def descend(start: int, stop: int) -> None:
+            room = np.zeros((1, width)), np.empty(depth + 1, np.int64), np.empty(depth + 1)
+            found = distances[start:stop], positions[start:stop]
+            _descend(self.rows, self.nodes, self.manhattan, queries[start:stop], *room, *found)
+
+        in_threads(descend, len(queries), _QUERIES)
+
+
+@inlined
+def _widest_column(rows: ndarray, members: ndarray, step: int) -> tuple[int, float]:
+    """Return the column in which every `step`-th member spreads most, or -1, and a value that parts them there."""
+    widest, spread, cut = -1, 0.0, 0.0
+    for column in range(rows.shape[1]):
+        low, high, added, count = np.inf, -np.inf, 0.0, 0
+        for member in range(0, len(members), step):
+            value = rows[members[member], column]
+            low, high, added, count = min(low, value), max(high, value), added + value, count + 1
+        if high - low > spread:
+            widest, spread, cut = column, high - low, added / count if low <= added / count < high else low
+    return widest, cut
+
+
+@Loop
+def _grow(rows: ndarray, order: ndarray, links: ndarray, spare: ndarray) -> int:
+    """Split nodes until all are leaves, and return their number. Equal rows stay together, and in order."""
+    node, count = 0, 1
+    while node < count:
+        start, stop, depth = links[node, _START], links[node, _STOP], links[node, _DEPTH]
+        members, column, cut, step = order[start:stop], -1, 0.0, (stop - start) // _SAMPLE
+        while len(members) > _LEAF and column < 0 and step:
+            column, cut = _widest_column(rows, members, step)
+            step //= 4 if step > 3 else 2
+        if column >= 0:
+            left = right = 0
+            for member in members:
+                members[left] = spare[right] = member  # both, as a branch here could not be predicted
+                below = rows[member, column] <= cut
+                left, right = left + below, right + (not below)
+            for moved in range(right):
+                members[left + moved] = spare[moved]
+            links[node, _CHILD] = count
+            for first, last in (start, start + left), (start + left, stop):
+                links[count, _START], links[count, _STOP], links[count, _DEPTH] = first, last, depth + 1
+                count += 1
+        node += 1
+    return count
+
+
+@Loop
+def _fill(rows: ndarray, nodes: Nodes) -> None:
+    """Copy the rows into their blocks, and find the boxes from the leaves up."""
+    for node in range(len(nodes.links) - 1, -1, -1):
+        low, high, child = nodes.boxes[node, 0], nodes.boxes[node, 1], nodes.links[node, _CHILD]
+        if child:
+            for column in range(rows.shape[1]):
+                low[column] = min(nodes.boxes[child, 0, column], nodes.boxes[child + 1, 0, column])
+                high[column] = max(nodes.boxes[child, 1, column], nodes.boxes[child + 1, 1, column])
+            continue
+        for place in range(nodes.links[node, _START], nodes.links[node, _STOP]):
+            row, block = rows[nodes.order[place]], nodes.blocks[place // _LANES]
+            for column in range(len(row)):
+                block[column, place % _LANES] = row[column]
+                low[column], high[column] = min(low[column], row[column]), max(high[column], row[column])
+
+
+@inlined
+def _added(sums: Any, difference: Any, manhattan: bool) -> Any:
+    return sums + abs(difference) if manhattan else multiply_add(difference, difference, sums)
+
+
+@inlined
+def _to_box(query: ndarray, boxes: ndarray, node: int, manhattan: bool) -> float:
+    sums = zero = splat(0.0, 4)
+    for column in range(0, query.shape[1], 4):
+        value = load(query, (0, column), 4)
+        outside = maximum(load(boxes, (node, 0, column), 4) - value, value - load(boxes, (node, 1, column), 4))
+        sums = _added(sums, maximum(outside, zero), manhattan)
+    return total(sums)
+
+
+@inlined
+def _to_block(query: ndarray, blocks: ndarray, block: int, manhattan: bool) -> Any:
+    sums = splat(0.0, _LANES)
+    for column in range(blocks.shape[1]):
+        values = as_float64(load(blocks, (block, column, 0), _LANES))
+        sums = _added(sums, values - broadcast(query, (0, column), _LANES), manhattan)
+    return sums
+
+
+@Loop
+def _descend(
+    rows: ndarray,
+    nodes: Nodes,
+    manhattan: bool,
+    queries: ndarray,
+    query: ndarray,
+    waiting: ndarray,
+    bounds: ndarray,
+    distances: ndarray,
+    positions: ndarray,
+) -> None:
+    """Search depth first, the nearer child before the other. `waiting` and `bounds` are the stack."""
+    for n in range(len(queries)):
+        for column in range(queries.shape[1]):
+            query[0, column] = queries[n, column]
+        limit, top, waiting[0], bounds[0] = np.inf, 1, 0, 0.0
+        while top:
+            top -= 1
+            node = waiting[top]
+            if bounds[top] > limit:
+                continue
+            child = nodes.links[node, _CHILD]
+            if child:
+                first = _to_box(query, nodes.boxes, child, manhattan)
+                second = _to_box(query, nodes.boxes, child + 1, manhattan)
+                nearer = second < first
+                waiting[top], bounds[top] = child + 1 - nearer, max(first, second)
+                waiting[top + 1], bounds[top + 1] = child + nearer, min(first, second)
+                top += 2
+                continue
+            start, stop = nodes.links[node, _START], nodes.links[node, _STOP]
+            if stop - start > _LEAF:  # equal rows, of which the first k are enough
+                stop = min(stop, start + distances.shape[1])
+            for block in range(start // _LANES, (stop - 1) // _LANES + 1):
+                beyond = bits(splat(limit, _LANES) < _to_block(query, nodes.blocks, block, manhattan))
+                low, high = max(0, start - block * _LANES), min(_LANES, stop - block * _LANES)
+                passed = ~beyond & ((1 << high) - (1 << low))
+                while passed:
+                    row = nodes.order[block * _LANES + lowest_bit(passed)]
+                    passed &= passed - 1
+                    offer(distances[n], positions[n], measure(queries, n, rows, row, manhattan), row)
+                    limit = distances[n, 0] * (1 + 1e-10) + 1e-300  # the bounds add up in another order
+        sort_heap(distances[n], positions[n])

@@ -1,0 +1,243 @@
+"""Short vectors of numbers that stay in registers, with which a loop states its own vectorisation.
+
+A vector has +, -, *, <, <= and abs(). LLVM splits one that is wider than a register. No index is checked.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+
+from ptpattern.kernels.compiled.jit import inlined
+from ptpattern.kernels.compiled.processor import PAIR_PRODUCTS, REGISTER_BYTES
+
+_INT16, _INT32, _INT64 = ir.IntType(16), ir.IntType(32), ir.IntType(64)
+
+
+class Vector(types.Type):
+    def __init__(self, dtype: Any, count: int) -> None:
+        self.dtype, self.count = dtype, count
+        super().__init__(f"Vector({dtype}, {count})")
+
+
+@register_model(Vector)
+class _VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, vector: Vector) -> None:
+        super().__init__(manager, vector, ir.VectorType(manager.lookup(vector.dtype).get_value_type(), vector.count))
+
+
+def lane_count(itemsize: int) -> int:
+    """Return how many numbers fill two registers, which is the width that most loops work at."""
+    return 2 * REGISTER_BYTES // itemsize
+
+
+@intrinsic
+def lanes(typing: Any, array: Any) -> Any:
+    """`lane_count` of an array's numbers, as the constant that `load` and `splat` need."""
+    count = lane_count(array.dtype.bitwidth // 8)
+    return types.literal(count)(array), lambda context, builder, signature, values: _INT64(count)
+
+
+def _address(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    """Return a pointer to array[index], where those are the first two arguments and the index is a tuple."""
+    (array_type, index_type), (array, index) = signature.args[:2], values[:2]
+    parts = zip(cgutils.unpack_tuple(builder, index), index_type, strict=True)
+    index = [context.cast(builder, part, kind, types.intp) for part, kind in parts]
+    return cgutils.get_item_pointer(
+        context, builder, array_type, context.make_array(array_type)(context, builder, array), index
+    )
+
+
+def _shuffled(builder: Any, vector: Any, order: Any) -> Any:
+    order = list(order)
+    return builder.shuffle_vector(vector, vector, ir.VectorType(_INT32, len(order))(order))
+
+
+def _repeated(builder: Any, value: Any, count: int) -> Any:
+    single = builder.insert_element(ir.VectorType(value.type, 1)(ir.Undefined), value, _INT32(0))
+    return _shuffled(builder, single, [0] * count)
+
+
+def _call(builder: Any, name: str, result: Any, *values: Any) -> Any:
+    signature = ir.FunctionType(result, [value.type for value in values])
+    return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), values)
+
+
+def _float_call(builder: Any, name: str, *values: Any) -> Any:
+    vector = values[0].type
+    return _call(builder, f"llvm.{name}.v{vector.count}{vector.element.intrinsic_name}", vector, *values)
+
+
+@intrinsic(prefer_literal=True)
+def load(typing: Any, array: Any, index: Any, count: Any) -> Any:
+    """The `count` numbers of a row from array[index] on."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        vector = context.get_value_type(signature.return_type)
+        address = builder.bitcast(_address(context, builder, signature, values), vector.as_pointer())
+        return builder.load(address, align=1, typ=vector)
+
+    return Vector(array.dtype, count.literal_value)(array, index, count), emit
+
+
+@intrinsic
+def store(typing: Any, array: Any, index: Any, vector: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        address = builder.bitcast(_address(context, builder, signature, values), values[2].type.as_pointer())
+        builder.store(values[2], address, align=1)
+
+    return (types.void(array, index, vector), emit) if array.dtype == vector.dtype else None
+
+
+@intrinsic(prefer_literal=True)
+def splat(typing: Any, value: Any, count: Any) -> Any:
+    """`count` copies of a number."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return _repeated(builder, values[0], count.literal_value)
+
+    return Vector(value, count.literal_value)(value, count), emit
+
+
+@intrinsic(prefer_literal=True)
+def broadcast(typing: Any, array: Any, index: Any, count: Any) -> Any:
+    """`splat(array[index], count)`, without the test for a negative index."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return _repeated(builder, builder.load(_address(context, builder, signature, values)), count.literal_value)
+
+    return Vector(array.dtype, count.literal_value)(array, index, count), emit
+
+
+@intrinsic
+def as_float64(typing: Any, vector: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        wide = context.get_value_type(signature.return_type)
+        return values[0] if vector.dtype == types.float64 else builder.fpext(values[0], wide)
+
+    return Vector(types.float64, vector.count)(vector), emit
+
+
+@intrinsic
+def where(typing: Any, mask: Any, yes: Any, no: Any) -> Any:
+    return yes(mask, yes, no), lambda context, builder, signature, values: builder.select(*values)
+
+
+@intrinsic
+def bits(typing: Any, mask: Any) -> Any:
+    """A comparison's lanes as the bits of an integer, which is 0 if it holds in none."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.zext(builder.bitcast(values[0], ir.IntType(mask.count)), _INT64)
+
+    return types.int64(mask), emit
+
+
+@intrinsic
+def lowest_bit(typing: Any, number: Any) -> Any:
+    return types.int64(number), lambda context, builder, signature, values: builder.cttz(values[0], cgutils.true_bit)
+
+
+@intrinsic
+def multiply_add(typing: Any, a: Any, b: Any, total: Any) -> Any:
+    """total + a * b, with one rounding where the processor can."""
+    return total(a, b, total), lambda context, builder, signature, values: _float_call(builder, "fmuladd", *values)
+
+
+@intrinsic
+def pair_products(typing: Any, a: Any, b: Any) -> Any:
+    """The products of the two 16-bit integers that each lane holds. They add up, and `pair_sums` finishes the sum."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        halves = [builder.bitcast(value, ir.VectorType(_INT16, 2 * a.count)) for value in values]
+        if not PAIR_PRODUCTS:  # with the adding left to the end, this is one widening multiply-add on NEON
+            return builder.mul(*(builder.sext(half, ir.VectorType(_INT32, 2 * a.count)) for half in halves))
+        register = ir.VectorType(_INT32, a.count // 2)
+        low, high = (
+            _call(builder, PAIR_PRODUCTS, register, *(_shuffled(builder, half, span) for half in halves))
+            for span in (range(a.count), range(a.count, 2 * a.count))
+        )
+        return builder.shuffle_vector(low, high, ir.VectorType(_INT32, a.count)(list(range(a.count))))
+
+    return Vector(types.int32, a.count if PAIR_PRODUCTS else 2 * a.count)(a, b), emit
+
+
+@intrinsic
+def pair_sums(typing: Any, products: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        if PAIR_PRODUCTS:
+            return values[0]
+        return builder.add(*(_shuffled(builder, values[0], range(first, products.count, 2)) for first in (0, 1)))
+
+    return Vector(types.int32, lane_count(4))(products), emit
+
+
+def _define(operation: Any, on_floats: Callable[..., Any], on_integers: Callable[..., Any], dtype: Any = None) -> None:
+    """Give two vectors of one type an operator, whose lanes have the `dtype` or else theirs."""
+
+    @type_callable(operation)
+    def result(context: Any) -> Any:
+        return lambda a, b: Vector(dtype or a.dtype, a.count) if isinstance(a, Vector) and a == b else None
+
+    @lower_builtin(operation, Vector, Vector)
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return (on_floats if isinstance(signature.args[0].dtype, types.Float) else on_integers)(builder, *values)
+
+
+def _define_comparison(operation: Any, sign: str) -> None:
+    _define(
+        operation,
+        lambda builder, a, b: builder.fcmp_ordered(sign, a, b),
+        lambda builder, a, b: builder.icmp_signed(sign, a, b),
+        types.boolean,
+    )
+
+
+for _operation in operator.add, operator.iadd:
+    _define(_operation, ir.IRBuilder.fadd, ir.IRBuilder.add)
+_define(operator.sub, ir.IRBuilder.fsub, ir.IRBuilder.sub)
+_define(operator.mul, ir.IRBuilder.fmul, ir.IRBuilder.mul)
+_define_comparison(operator.lt, "<")
+_define_comparison(operator.le, "<=")
+
+
+@type_callable(abs)
+def _type_abs(context: Any) -> Any:
+    return lambda vector: vector if isinstance(vector, Vector) else None
+
+
+@lower_builtin(abs, Vector)
+def _emit_abs(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    return _float_call(builder, "fabs", *values)
+
+
+@intrinsic
+def lane(typing: Any, vector: Any, position: Any) -> Any:
+    return vector.dtype(vector, position), lambda context, builder, signature, values: builder.extract_element(*values)
+
+
+@inlined
+def minimum(a: Any, b: Any) -> Any:
+    return where(a < b, a, b)
+
+
+@inlined
+def maximum(a: Any, b: Any) -> Any:
+    return where(b < a, a, b)
+
+
+@intrinsic
+def total(typing: Any, vector: Any) -> Any:
+    """The sum of the lanes of floats, taken by halves."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        sums = values[0]
+        while half := sums.type.count // 2:
+            sums = builder.fadd(_shuffled(builder, sums, range(half)), _shuffled(builder, sums, range(half, 2 * half)))
+        return builder.extract_element(sums, _INT32(0))
+
+    return vector.dtype(vector), emit

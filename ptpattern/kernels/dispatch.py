@@ -1,0 +1,71 @@
+"""The one choice between a kernel's tensor form and its compiled form.
+
+The compiled form of `kernels.MODULE.NAME` is `kernels.compiled.MODULE.NAME`. It takes the same arguments and gives the
+same answer, but for rounding. The choice depends on the call alone, never on what ran before, so a seed still gives
+one model.
+"""
+
+import importlib
+import os
+from collections.abc import Callable
+from functools import cache, wraps
+from importlib.util import find_spec
+from typing import Any, TypeVar, cast
+
+import torch
+from torch import Tensor
+from torch.autograd.forward_ad import unpack_dual
+
+from ptpattern.errors import InputError
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+_VARIABLE = "PTPATTERN_KERNELS"
+_LEAST_WORK = 2e8  # multiply-adds of the tensor form. Less is a small job, which must not wait for Numba to load.
+
+
+def has_compiled_form(work: Callable[..., float]) -> Callable[[F], F]:
+    """Mark the tensor form of a kernel. `work` takes its arguments, and prices the call in multiply-adds."""
+
+    def decorate(tensor_form: F) -> F:
+        @wraps(tensor_form)
+        def kernel(*args: Any, **kwargs: Any) -> Any:
+            compiled = _wants_compiled(work(*args, **kwargs)) and _can_compile([*args, *kwargs.values()])
+            return (_compiled_form(tensor_form) if compiled else tensor_form)(*args, **kwargs)
+
+        return cast(F, kernel)
+
+    return decorate
+
+
+def _wants_compiled(work: float) -> bool:
+    forced = os.environ.get(_VARIABLE) or "auto"
+    if forced not in ("auto", "torch", "compiled"):
+        raise InputError(f"{_VARIABLE}={forced} is not possible. Choose from auto, torch and compiled.")
+    if forced == "compiled" and not _has_numba():
+        raise InputError(f"{_VARIABLE}=compiled needs Numba. Install it: pip install numba.")
+    if forced == "torch" or torch.compiler.is_compiling() or torch.compiler.is_exporting() or torch.jit.is_tracing():
+        return False
+    return forced == "compiled" or (work >= _LEAST_WORK and _has_numba())
+
+
+def _can_compile(arguments: list[Any]) -> bool:
+    """Compiled code reads a CPU's memory as it is, unseen by autograd."""
+    for tensor in arguments:
+        if isinstance(tensor, Tensor):
+            if not tensor.is_cpu or (tensor.requires_grad and torch.is_grad_enabled()):
+                return False
+            if torch.func.debug_unwrap(tensor) is not tensor or unpack_dual(tensor).tangent is not None:
+                return False
+    return True
+
+
+@cache
+def _has_numba() -> bool:
+    return find_spec("numba") is not None
+
+
+@cache
+def _compiled_form(tensor_form: Callable[..., Any]) -> Callable[..., Any]:
+    package, _, module = tensor_form.__module__.rpartition(".")
+    return getattr(importlib.import_module(f"{package}.compiled.{module}"), tensor_form.__name__)
