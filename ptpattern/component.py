@@ -1,6 +1,7 @@
 """The base of models and features: an `nn.Module` that is also a scikit-learn estimator."""
 
 import dataclasses
+import inspect
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -14,6 +15,7 @@ from torch import Tensor, nn
 from ptpattern.columns import Columns
 from ptpattern.dataset import Dataset, Rows, checked_weights, group_codes
 from ptpattern.errors import InputError
+from ptpattern.hardware import for_many_passes
 from ptpattern.kernels.moments import Marginals, Moments
 from ptpattern.options import check_options
 from ptpattern.run import Run
@@ -54,6 +56,7 @@ class Component(nn.Module, BaseEstimator):
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
         dataclasses.dataclass(cls, eq=False, repr=False)
+        cls.__init__.__signature__ = inspect.signature(cls.__init__)  # type: ignore[attr-defined]  # each clone asks twice
         KINDS[cls.kind()] = cls
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Self:
@@ -172,6 +175,10 @@ class Frame(Component):
     def forward(self, x: Tensor) -> Tensor:
         origin, gain, rest = self.derived(self._terms, x.dtype)
         return torch.addcmul(rest, x - origin, gain)
+
+    def for_training(self, x: Tensor) -> Tensor:
+        """As `forward`, in the precision that many passes over centred rows should have on their device."""
+        return for_many_passes(self.forward(x))
 
     def of_moments(self, moments: M) -> M:
         """Return the moments of the framed rows."""

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from ptpattern.columns import Columns
 from ptpattern.errors import InputError
-from ptpattern.hardware import block_rows, free_bytes, require_memory
+from ptpattern.hardware import block_rows, free_bytes, new_rows, require_memory
 from ptpattern.kernels.moments import class_weights
 from ptpattern.run import Run
 
@@ -58,7 +58,7 @@ class Rows:
         start = 0
         for number, block in enumerate(blocks):
             if not number:
-                whole = block._each(lambda part: part.new_empty(size, *part.shape[1:]))
+                whole = block._each(lambda part: new_rows(part, size))
             for name, part in vars(block).items():
                 if part is not None:
                     getattr(whole, name)[start : start + len(block)] = part

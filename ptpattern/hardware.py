@@ -1,11 +1,13 @@
 """The device that does the work, and the room on it."""
 
+import numpy as np
 import psutil
 import torch
 
 from ptpattern.errors import InputError
 
 CPU = torch.device("cpu")
+_QUICK_AT_FLOAT64 = {"cpu"}
 _BLOCK = {"cpu": 2**20, "cuda": 2**26}  # numbers: a CPU's cache full, or enough to occupy a GPU
 
 
@@ -38,3 +40,15 @@ def require_memory(size: float, what: str, remedy: str, device: torch.device = C
 def block_rows(width: int, device: torch.device) -> int:
     """Return how many rows of `width` numbers to work on at once."""
     return max(256, _BLOCK.get(device.type, _BLOCK["cuda"]) // max(width, 1))
+
+
+def for_many_passes(centred: torch.Tensor) -> torch.Tensor:
+    """Return centred rows as float32 on a GPU. A file's are float64, at which most GPUs are many times slower."""
+    return centred if centred.device.type in _QUICK_AT_FLOAT64 else centred.float()
+
+
+def new_rows(like: torch.Tensor, count: int) -> torch.Tensor:
+    """Return room for `count` rows. NumPy, unlike torch, asks for huge pages, which are filled several times faster."""
+    if not like.is_cpu:
+        return like.new_empty(count, *like.shape[1:])
+    return torch.from_numpy(np.empty((count, *like.shape[1:]), like.detach().numpy().dtype))

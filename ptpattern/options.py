@@ -59,15 +59,16 @@ def check_option(name: str, value: Any, hint: Any) -> None:
 
 
 @cache
-def _hints(kind: type) -> dict[str, Any]:
+def _hints(kind: type) -> list[tuple[str, Any, Any]]:
     hints = typing.get_type_hints(kind, include_extras=True)
-    return {field.name: hints[field.name] for field in fields(kind)}
+    return [(field.name, hints[field.name], field.default) for field in fields(kind)]
 
 
 def check_options(holder: Any, prefix: str) -> None:
-    """Refuse the first field of a dataclass that does not fit its annotation."""
-    for name, hint in _hints(holder.__class__).items():
-        check_option(prefix + name, getattr(holder, name), hint)
+    """Refuse the first field of a dataclass that the user has set, and that does not fit its annotation."""
+    for name, hint, default in _hints(holder.__class__):
+        if (value := getattr(holder, name)) is not default:
+            check_option(prefix + name, value, hint)
 
 
 def refuse_unknown(given: Iterable[str], known: Sequence[str], prefix: str) -> None:

@@ -136,17 +136,14 @@ def _as_text(name: str, series: pd.Series) -> pa.Array:
 def extremes(x: Tensor) -> tuple[np.ndarray, np.ndarray]:
     """Return the least and the greatest value of each column of (N, D), without its gaps. NaN if it has no other."""
     x = x.detach()
-    width = x.shape[1]
-    run = max(1, 512 // width)  # rows that are read as one, as a reduction is slow across few columns
-    whole, rest = x.tensor_split([len(x) // run * run])
-    # Two reductions of a block in the cache cost one pass, and aminmax(dim=0) is ten times slower than either.
-    blocks = filter(len, whole.reshape(-1, run * width).split(512 if x.is_cpu else len(x)))
-    ends = torch.cat([rest, *(end.view(run, width) for block in blocks for end in (block.amin(0), block.amax(0)))])
-    low, high = ends.amin(0), ends.amax(0)
-    if not low.isnan().any():
-        return low.cpu().numpy(), high.cpu().numpy()
     if x.is_cpu:
-        return np.fmin.reduce(x.numpy()), np.fmax.reduce(x.numpy())
+        width = x.shape[1]
+        run = max(1, 512 // width)  # rows that are read as one, as a reduction is slow across few columns
+        whole = len(x) // run * run
+        runs, rest = x.numpy()[:whole].reshape(-1, run * width), x.numpy()[whole:]
+        blocks = [runs[start : start + 256] for start in range(0, len(runs), 256)]  # both ends find one in the cache
+        ends = [end.reduce(block).reshape(run, width) for block in blocks for end in (np.fmin, np.fmax)]
+        return np.fmin.reduce(candidates := np.concatenate([rest, *ends])), np.fmax.reduce(candidates)
     gaps = x.isnan()
     low, high = x.masked_fill(gaps, torch.inf).amin(0), x.masked_fill(gaps, -torch.inf).amax(0)
     return low.masked_fill(gaps.all(0), torch.nan).cpu().numpy(), high.masked_fill(gaps.all(0), torch.nan).cpu().numpy()

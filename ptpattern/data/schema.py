@@ -98,7 +98,8 @@ class Schema:
             rows = self._encode_columns(rows, warn)
         elif type(X) is np.ndarray and len(X) <= FEW_ROWS and not self._beyond(X, X):
             return rows  # the path of a single query, where each call of torch would count
-        if self._beyond(*extremes(rows)):
+        # One sum shows that all is finite, far more cheaply than the extremes do.
+        if (warn or not rows.detach().sum().isfinite()) and self._beyond(*extremes(rows)):
             refuse_infinity(rows, self.columns.names)
             if warn:
                 self._caution_far(rows.numpy(force=True))

@@ -79,8 +79,10 @@ class Survey:
         if np.isinf(low).any() or np.isinf(high).any():
             refuse_infinity(x, names)
         for name, least, greatest in zip(names, low.tolist(), high.tolist(), strict=True):
-            if name not in self.drop:
-                self._widen(self.fields.get(name, Field(name, "number")), least, greatest)
+            if name not in self.fields and least <= greatest:
+                self.fields[name] = Field(name, "number", low=least, high=greatest)
+            elif name in self.fields and name not in self.drop:
+                self._widen(self.fields[name], least, greatest)
 
     def _add_column(self, name: str, series: pd.Series) -> None:
         column = column_of(name, series)

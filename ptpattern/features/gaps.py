@@ -1,5 +1,6 @@
 """Filling gaps."""
 
+import math
 from typing import Literal
 
 import torch
@@ -15,9 +16,10 @@ from ptpattern.kernels.quantiles import quantiles
 
 def _sums(rows: Rows) -> tuple[Tensor, Tensor, Tensor]:
     """Return each column's weighted sum, its weight and its number of gaps."""
+    # Without weights or gaps, a sum in the rows' own precision is as good as the value that will be filled in.
+    if rows.weight is None and rows.x.is_cpu and math.isfinite((total := rows.x.sum(0).double()).sum()):
+        return total, torch.full_like(total, len(rows)), torch.zeros_like(total)
     x, weight = rows.x.double(), rows.weights
-    if (total := weight @ x).isfinite().all():
-        return total, weight.sum().expand_as(total), torch.zeros_like(total)
     return weight @ x.nan_to_num(), weight @ (~x.isnan()).double(), x.isnan().sum(0)
 
 

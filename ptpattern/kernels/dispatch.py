@@ -29,13 +29,18 @@ def has_compiled_form(work: Callable[..., float]) -> Callable[[F], F]:
 
     def decorate(tensor_form: F) -> F:
         @wraps(tensor_form)
-        def kernel(*args: Any, **kwargs: Any) -> Any:
-            compiled = _wants_compiled(work(*args, **kwargs)) and _can_compile([*args, *kwargs.values()])
-            return (_compiled_form(tensor_form) if compiled else tensor_form)(*args, **kwargs)
+        def kernel(*arguments: Any) -> Any:
+            compiled = not _is_traced() and _wants_compiled(work(*arguments)) and _can_compile(arguments)
+            return (_compiled_form(tensor_form) if compiled else tensor_form)(*arguments)
 
         return cast(F, kernel)
 
     return decorate
+
+
+def table_work(x: Tensor, *arguments: Any) -> float:
+    """Price a kernel that passes over rows x several times, so that a table of 2**17 cells is no small job."""
+    return _LEAST_WORK * x.numel() / 2**17
 
 
 def _wants_compiled(work: float) -> bool:
@@ -44,12 +49,14 @@ def _wants_compiled(work: float) -> bool:
         raise InputError(f"{_VARIABLE}={forced} is not possible. Choose from auto, torch and compiled.")
     if forced == "compiled" and not _has_numba():
         raise InputError(f"{_VARIABLE}=compiled needs Numba. Install it: pip install numba.")
-    if forced == "torch" or torch.compiler.is_compiling() or torch.compiler.is_exporting() or torch.jit.is_tracing():
-        return False
-    return forced == "compiled" or (work >= _LEAST_WORK and _has_numba())
+    return forced == "compiled" or (forced == "auto" and work >= _LEAST_WORK and _has_numba())
 
 
-def _can_compile(arguments: list[Any]) -> bool:
+def _is_traced() -> bool:
+    return torch.compiler.is_compiling() or torch.compiler.is_exporting() or torch.jit.is_tracing()
+
+
+def _can_compile(arguments: tuple[Any, ...]) -> bool:
     """Compiled code reads a CPU's memory as it is, unseen by autograd."""
     for tensor in arguments:
         if isinstance(tensor, Tensor):

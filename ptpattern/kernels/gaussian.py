@@ -5,7 +5,9 @@ import math
 import torch
 from torch import Tensor
 
+from ptpattern.hardware import block_rows
 from ptpattern.kernels.directions import inverse_root
+from ptpattern.kernels.dispatch import has_compiled_form, table_work
 
 FALLBACK = 0.1  # the default pooling of a class that has no spread of its own
 _NO_SPREAD = 1e-10
@@ -54,6 +56,21 @@ def lacks_spread(covariance: Tensor, pooled: Tensor) -> bool:
 def with_spread(variance: Tensor, pooled: Tensor, share: float) -> Tensor:
     """Replace each of the (K, D) variances that is zero by a share of its column's `pooled` variance."""
     return torch.where(variance > _NO_SPREAD * pooled, variance, variance + share * pooled)
+
+
+@has_compiled_form(lambda x, whiten, *rest: max(table_work(x), len(x) * whiten.numel()))
+def quadratic_scores(x: Tensor, whiten: Tensor, shift: Tensor, constant: Tensor) -> Tensor:
+    """Return the (N, K) values of constant - |whiten x + shift|^2 / 2, for (K, D, D) lower triangles and (K, D)."""
+    size = block_rows(shift.numel(), x.device)
+    if not torch.compiler.is_exporting() and x.shape[0] > size:
+        return torch.cat([quadratic_scores(block, whiten, shift, constant) for block in x.split(size)])
+    z = torch.addmm(shift.flatten(), x, whiten.flatten(0, 1).T)  # all matrices, stacked, in one product
+    return scores_of_whitened(z.unflatten(1, shift.shape), constant)
+
+
+def scores_of_whitened(z: Tensor, constant: Tensor) -> Tensor:
+    length = torch.linalg.vector_norm(z, dim=2)
+    return torch.addcmul(constant, length, length, value=-0.5)
 
 
 def expectation(

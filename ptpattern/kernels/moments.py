@@ -6,6 +6,8 @@ from typing import Self
 import torch
 from torch import Tensor
 
+from ptpattern.kernels.dispatch import has_compiled_form, table_work
+
 _ROUNDING = 4 * torch.finfo(torch.float64).eps
 
 
@@ -40,23 +42,10 @@ class Marginals:
     mean: Tensor  # (C, D)
     scatter: Tensor  # (C, D), about the mean
 
-    @classmethod
-    def of(cls, x: Tensor, weight: Tensor | None = None, y: Tensor | None = None, classes: int = 1) -> Self:
+    @staticmethod
+    def of(x: Tensor, weight: Tensor | None = None, y: Tensor | None = None, classes: int = 1) -> "Marginals":
         """Without `y`, all rows are one class."""
-        y = x.new_zeros(len(x), dtype=torch.int64) if y is None else y
-        present = None if x.sum().isfinite() else ~x.isnan()
-        if present is None:
-            origin, total = x[:1].sum(0).double(), class_weights(y, classes, weight)[:, None].expand(-1, x.shape[1])
-            residual = _shifted(x, origin)
-        else:
-            origin = x.gather(0, present.byte().argmax(0, keepdim=True))[0].double().nan_to_num()
-            total = class_sums(present.double(), y, classes, weight)
-            residual = _shifted(x, origin).nan_to_num_()
-        mean = ratio(class_sums(residual, y, classes, weight), total)
-        residual.sub_(mean if classes == 1 else mean.index_select(0, y)).square_()
-        return cls(
-            total, origin + mean, class_sums(residual if present is None else residual * present, y, classes, weight)
-        )
+        return marginals(x, weight, y, classes)
 
     def __add__(self, other: Self) -> "Marginals":
         weight = self.weight + other.weight
@@ -93,24 +82,12 @@ class Moments:
     mean: Tensor  # (C, D)
     scatter: Tensor  # (C, D, D) about each class's mean, or their sum (1, D, D) when pooled
 
-    @classmethod
+    @staticmethod
     def of(
-        cls, x: Tensor, weight: Tensor | None = None, y: Tensor | None = None, classes: int = 1, pooled: bool = False
-    ) -> Self:
+        x: Tensor, weight: Tensor | None = None, y: Tensor | None = None, classes: int = 1, pooled: bool = False
+    ) -> "Moments":
         """Without `y`, all rows are one class."""
-        y = x.new_zeros(len(x), dtype=torch.int64) if y is None else y
-        apart = classes > 1 and not pooled
-        if apart:
-            y, order = y.sort(stable=True)
-            x, weight = x.index_select(0, order), None if weight is None else weight[order]
-        origin, total = x[:1].sum(0).double(), class_weights(y, classes, weight)
-        residual = _shifted(x, origin)
-        mean = ratio(class_sums(residual, y, classes, weight), total[:, None])
-        residual.sub_(mean if classes == 1 else mean.index_select(0, y))
-        if weight is not None:
-            residual.mul_(weight.sqrt()[:, None])
-        parts = residual.split(torch.bincount(y, minlength=classes).tolist()) if apart else (residual,)
-        return cls(total, origin + mean, torch.stack([part.T @ part for part in parts]))
+        return moments(x, weight, y, classes, pooled)
 
     def __add__(self, other: Self) -> "Moments":
         # Merging centred scatters avoids the cancellation of E[xx'] - E[x]E[x]'.
@@ -156,3 +133,38 @@ class Moments:
     @property
     def total(self) -> Tensor:
         return self.within + self.between
+
+
+@has_compiled_form(table_work)
+def marginals(x: Tensor, weight: Tensor | None, y: Tensor | None, classes: int) -> Marginals:
+    y = x.new_zeros(len(x), dtype=torch.int64) if y is None else y
+    present = None if x.is_cpu and x.sum().isfinite() else ~x.isnan()
+    if present is None:
+        origin, total = x[:1].sum(0).double(), class_weights(y, classes, weight)[:, None].expand(-1, x.shape[1])
+        residual = _shifted(x, origin)
+    else:
+        origin = x.gather(0, present.byte().argmax(0, keepdim=True))[0].double().nan_to_num()
+        total = class_sums(present.double(), y, classes, weight)
+        residual = _shifted(x, origin).nan_to_num_()
+    mean = ratio(class_sums(residual, y, classes, weight), total)
+    residual.sub_(mean if classes == 1 else mean.index_select(0, y)).square_()
+    return Marginals(
+        total, origin + mean, class_sums(residual if present is None else residual * present, y, classes, weight)
+    )
+
+
+@has_compiled_form(table_work)
+def moments(x: Tensor, weight: Tensor | None, y: Tensor | None, classes: int, pooled: bool) -> Moments:
+    y = x.new_zeros(len(x), dtype=torch.int64) if y is None else y
+    apart = classes > 1 and not pooled
+    if apart:
+        y, order = y.sort(stable=True)
+        x, weight = x.index_select(0, order), None if weight is None else weight[order]
+    origin, total = x[:1].sum(0).double(), class_weights(y, classes, weight)
+    residual = _shifted(x, origin)
+    mean = ratio(class_sums(residual, y, classes, weight), total[:, None])
+    residual.sub_(mean if classes == 1 else mean.index_select(0, y))
+    if weight is not None:
+        residual.mul_(weight.sqrt()[:, None])
+    parts = residual.split(torch.bincount(y, minlength=classes).tolist()) if apart else (residual,)
+    return Moments(total, origin + mean, torch.stack([part.T @ part for part in parts]))

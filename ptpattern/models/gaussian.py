@@ -84,7 +84,7 @@ class Gaussian(MomentModel):
             raise InputError(f"a covariance is singular with ridge={self.ridge}. Raise ridge or shrinkage.") from None
         if self._pooling != self.pooling:
             note(f"a class's covariance is singular, so pooling={self._pooling} is used. select=auto tunes it.")
-        self.breadth_ *= 1 if self.linear else len(weight)
+        self.breadth_ += 0 if self.linear else self.normals_.breadth
 
     def _regularized(self, scatter: Tensor, weight: Tensor, variance: Tensor) -> Tensor:
         pooling, pooled = self.pooling, scatter.sum(0) / weight.sum()

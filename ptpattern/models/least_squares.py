@@ -10,14 +10,20 @@ from ptpattern.errors import InputError
 from ptpattern.kernels.directions import inverse_root
 from ptpattern.kernels.leave_one_out import least_squares_scores
 from ptpattern.kernels.moments import Moments
-from ptpattern.models.linear import LinearModel, Whitened, pooled_moments, standard_frame
+from ptpattern.kernels.softmax import linear_gradient, linear_scores, weighted_products
+from ptpattern.models.linear import LinearFit, LinearModel, pooled_moments, standard_frame
 from ptpattern.models.model import Grid, MomentModel, Preparation
 from ptpattern.options import NonNegative
 
 
-def _squared_error(scores: Tensor, rows: Rows) -> tuple[Tensor, Tensor]:
+def _squared_error(rows: Rows, coefficients: Tensor) -> tuple[Tensor, Tensor]:
+    scores = linear_scores(rows.x, coefficients)
     residual = scores.scatter_add_(0, rows.y[None], torch.full_like(scores[:1], -1))
-    return residual.square().sum(0) / 2, residual
+    return linear_gradient(rows.x, rows.weight, residual.square().sum(0) / 2, residual)
+
+
+def _curvature(rows: Rows, coefficients: Tensor, pooled: bool) -> Tensor:
+    return weighted_products(rows.x, rows.weights[None].to(rows.x.dtype))
 
 
 def _sharpness(mean_squared_error: Tensor, classes: int) -> Tensor:
@@ -53,9 +59,9 @@ class LeastSquares(LinearModel, MomentModel):
         else:
             if not torch.equal(data.counts, count):
                 raise InputError("solver=gradient needs all rows, so it cannot add a batch. Use solver=exact.")
-            start = count.new_zeros(data.width + 1, len(count))
-            both, _, self.history_ = Whitened(data).minimize(_squared_error, 1, self.l2, start, 1000, 1e-8)
-            weight, bias = both[:-1], both[-1]
+            start = torch.nn.functional.pad(prior[:, None], (data.width, 0))
+            both, _, self.history_ = LinearFit(data, _squared_error, _curvature).minimize(self.l2, start, 1000, 1e-8)
+            weight, bias = both[:, :-1].T, both[:, -1]
         self._place(frame, weight, bias)
         error = count @ (1 - prior) + (weight * (scatter @ weight - 2 * cross)).sum()
         self.sharpness_ = _sharpness(error / count.sum(), len(count))

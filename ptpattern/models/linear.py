@@ -1,20 +1,25 @@
 """What the linear discriminants have in common."""
 
 from collections.abc import Callable
+from functools import cached_property, partial
 
 import torch
 from torch import Tensor, nn
 
 from ptpattern.component import Frame
 from ptpattern.dataset import Dataset, Rows
+from ptpattern.errors import InputError
 from ptpattern.hardware import block_rows
-from ptpattern.kernels.directions import inverse_root
+from ptpattern.kernels.gaussian import add_diagonal, diagonal, whitening
 from ptpattern.kernels.moments import Marginals, Moments
 from ptpattern.models.model import Model
 from ptpattern.models.normals import require_covariances
-from ptpattern.training.routine import Accumulation, QuasiNewton
+from ptpattern.training.quasi_newton import Objective, QuasiNewton
+from ptpattern.training.routine import Accumulation, History
 
-_WIDEST_WHITENED = 2000  # beyond this, factorising the scatter costs more than the iterations it saves
+# Beyond these columns, a Hessian's block for each class, or even one for all, costs more than the iterations it saves.
+_WIDEST_BY_CLASS, _WIDEST_WHITENED = 200, 2000
+_DAMPING = 0.05
 
 
 def standard_frame(moments: Moments | Marginals) -> Frame:
@@ -55,62 +60,64 @@ class LinearModel(Model):
         return torch.addmm(bias, self.frame_(x), weight)
 
 
-class Whitened:
-    """Minimises a summed loss of linear scores + l2/2 |w|^2 by L-BFGS, in coordinates that make the bowl round.
+Loss = Callable[[Rows, Tensor], tuple[Tensor, Tensor]]
+Curvature = Callable[[Rows, Tensor, bool], Tensor]
 
-    The rows stay as they are. The weights are what is transformed, which costs nothing for each row.
+
+class LinearFit:
+    """Minimises a summed loss of linear scores + l2/2 |w|^2, on standardised rows.
+
+    Args:
+        loss: takes rows and (C, D + 1) coefficients, offsets last, and gives the summed loss and its gradient.
+        curvature: takes those and `pooled`, and gives the Hessian's blocks as `log_loss_curvature` does.
     """
 
-    def __init__(self, data: Dataset) -> None:
-        kind = Moments if data.width <= _WIDEST_WHITENED else Marginals
-        moments = data.total(lambda rows: kind.of(rows.x, rows.weight))
-        self.frame = standard_frame(moments)
-        self.scatter = self.frame.of_moments(moments).scatter[0]
-        self.data, self.total = data.through(self.frame).cached(), data.counts.sum()
+    def __init__(self, data: Dataset, loss: Loss, curvature: Curvature) -> None:
+        self.loss, self.curvature, self.total = loss, curvature, float(data.counts.sum())
+        self.frame = standard_frame(data.total(lambda rows: Marginals.of(rows.x, rows.weight)))
+        self.data = data.through(self.frame.for_training).cached()
+        self.eps = torch.finfo(next(self.data.blocks(1)).x.dtype).eps
+        classes = len(data.classes)
+        self.pooled = classes == 2 or data.width > _WIDEST_BY_CLASS or classes * data.width**2 > 2**23
+        self.block = 2 * block_rows(data.width // 4 + 2 * classes, data.run.device)
 
-    def minimize(
-        self,
-        loss: Callable[[Tensor, Rows], tuple[Tensor, Tensor]],
-        curvature: float,
-        l2: float,
-        start: Tensor,
-        iterations: int,
-        tol: float,
-    ) -> tuple[Tensor, QuasiNewton, list[dict[str, float]]]:
-        """Return the (D + 1, C) weights and offsets, the finished routine and its history.
-
-        Args:
-            loss: takes (C, N) scores, which it may overwrite, and gives the (N,) losses and their (C, N) slopes.
-            curvature: a typical second derivative of the loss.
-            start: (D + 1, C).
-        """
-        penalty = l2 * self.frame.gain_.square()[:, None] / self.total
-        bowl = curvature * self.scatter / self.total
-        if bowl.ndim == 1:
-            root = torch.where(self.frame.gain_ > 0, (bowl + penalty[:, 0]).rsqrt(), 0)[:, None]
-        else:
-            root = inverse_root(bowl + torch.diag(penalty[:, 0]))
-        wide, size = bowl.ndim == 1, block_rows(len(start) // 4 + 2 * start.shape[1], start.device)
-
-        def weights(point: Tensor) -> Tensor:
-            return start + torch.cat([root * point[:-1] if wide else root @ point[:-1], point[-1:] / curvature**0.5])
-
-        def objective(point: Tensor) -> tuple[Tensor, Tensor]:
-            both = weights(point)
-
-            def block(rows: Rows) -> tuple[Tensor, Tensor, Tensor]:
-                cast = both.T.to(rows.x.dtype)
-                losses, slope = loss(torch.addmm(cast[:, -1:], cast[:, :-1], rows.x.T), rows)
-                if rows.weight is not None:
-                    losses, slope = losses * rows.weight, slope.mul_(rows.weight.to(slope.dtype))
-                return losses.sum(dtype=torch.float64), (slope @ rows.x).double(), slope.sum(1).double()
-
-            value, by_weight, by_bias = (part / self.total for part in self.data.total(block, size))
-            by_weight = by_weight.T + penalty * both[:-1]
-            gradient = torch.cat([root * by_weight if wide else root.T @ by_weight, by_bias[None] / curvature**0.5])
-            return value + (penalty * both[:-1].square()).sum() / 2, gradient
-
-        origin = start.new_zeros(len(start) if wide else root.shape[1] + 1, start.shape[1])
-        routine = QuasiNewton(self.data.run, objective, origin, iterations, tol)
+    def minimize(self, l2: float, start: Tensor, iterations: int, tol: float) -> tuple[Tensor, bool, History]:
+        """Return the coefficients, whether they have converged, and the history."""
+        penalty = nn.functional.pad(l2 * self.frame.gain_.square(), (0, 1))
+        # Blocks cost some passes over the rows: in proportion to the columns, and less if the classes share one.
+        interval = max(6, self.data.width // (4 * len(start) if self.pooled else 16))
+        objective = Objective(partial(self._evaluate, penalty), partial(self._whitening, penalty), interval, self.eps)
+        routine = QuasiNewton(self.data.run, objective, start, iterations, tol)
         history = routine.train_now()
-        return weights(routine.point.detach()), routine, history
+        return routine.point, bool(routine.done), history
+
+    def _evaluate(self, penalty: Tensor, coefficients: Tensor) -> tuple[Tensor, Tensor]:
+        value, gradient = self.data.total(lambda rows: self.loss(rows, coefficients), self.block)
+        pull = penalty * coefficients
+        return (value + (pull * coefficients).sum() / 2) / self.total, (gradient + pull) / self.total
+
+    def _blocks(self, coefficients: Tensor, pooled: bool) -> Tensor:
+        return self.data.total(lambda rows: self.curvature(rows, coefficients, pooled), self.block)
+
+    @cached_property
+    def _bowl(self) -> Tensor:
+        """The curvature where all scores are 0."""
+        return self._blocks(self.data.counts.new_zeros(len(self.data.classes), self.data.width + 1), pooled=True)
+
+    def _whitening(self, penalty: Tensor, coefficients: Tensor, gradient: Tensor) -> Tensor:
+        if self.data.width > _WIDEST_WHITENED:
+            return (0.25 / len(coefficients) + penalty / self.total).rsqrt()[None]
+        blocks = self._bowl
+        if coefficients[:, :-1].any():
+            # Far from the optimum, a flat direction would allow wild steps (Levenberg and Marquardt).
+            damping = _DAMPING * len(coefficients) * gradient.norm().clamp(max=1)
+            blocks = self._blocks(coefficients, self.pooled) + damping * self._bowl
+        # Dependent columns, and classes that lie wholly apart, leave directions that are flat but for rounding.
+        ridge = 16 * self.eps * diagonal(blocks).amax(1, keepdim=True) + 1e-30 * self.total
+        while True:
+            try:
+                return whitening(add_diagonal(blocks, penalty + ridge) / self.total)
+            except torch.linalg.LinAlgError:
+                if not blocks.isfinite().all():
+                    raise InputError("the rows hold values too large to fit. Check the data.") from None
+                ridge = 100 * ridge

@@ -9,16 +9,20 @@ from torch import Tensor
 
 from ptpattern.dataset import Dataset, Rows
 from ptpattern.errors import caution
-from ptpattern.models.linear import LinearModel, Whitened
+from ptpattern.kernels.softmax import linear_scores, log_loss, log_loss_curvature
+from ptpattern.models.linear import LinearFit, LinearModel
 from ptpattern.models.model import Grid
 from ptpattern.options import Count, NonNegative, Positive
 
 
-def _log_loss(scores: Tensor, rows: Rows) -> tuple[Tensor, Tensor]:
-    y = rows.y[None]
-    own = scores.sub_(scores.amax(0)).gather(0, y)
-    total = scores.clamp_(min=-50).exp_().sum(0)  # denormal probabilities would slow the next product
-    return total.log() - own[0], scores.div_(total).scatter_add_(0, y, torch.full_like(own, -1))
+def _loss(rows: Rows, coefficients: Tensor) -> tuple[Tensor, Tensor]:
+    return log_loss(rows.x, rows.y, rows.weight, coefficients)
+
+
+def _curvature(rows: Rows, coefficients: Tensor, pooled: bool) -> Tensor:
+    # Steps add up to 0 over the classes, and along such a step the blocks off the diagonal bend the loss too.
+    classes = len(coefficients)
+    return log_loss_curvature(rows.x, rows.weight, coefficients, pooled) * (classes / max(1, classes - 1))
 
 
 class Logistic(LinearModel):
@@ -26,8 +30,8 @@ class Logistic(LinearModel):
 
     Args:
         l2: the penalty, which is 1 / C of scikit-learn. With two classes it is on the one vector w_1 - w_0.
-        max_iter: the most L-BFGS iterations.
-        tol: stop when the gradient of the mean loss, in whitened coordinates, is this small.
+        max_iter: the most steps, each a Newton step for every class that L-BFGS corrects.
+        tol: stop when the gradient of the mean loss, whitened by its curvature, or that loss itself is this small.
     """
 
     l2: NonNegative = 1.0
@@ -35,20 +39,19 @@ class Logistic(LinearModel):
     tol: Positive = 1e-6
 
     def _fit(self, data: Dataset) -> None:
-        self._descend(Whitened(data), None)
+        self._descend(LinearFit(data, _loss, _curvature), None)
 
-    def _descend(self, problem: Whitened, start: Tensor | None) -> Tensor:
+    def _descend(self, problem: LinearFit, start: Tensor | None) -> Tensor:
         data = problem.data
         classes = len(data.classes)
         if start is None:
-            start = torch.cat([data.counts.new_zeros(data.width, classes), data.counts.log()[None]])
+            start = torch.nn.functional.pad(data.counts.log()[:, None], (data.width, 0))
         l2 = 2 * self.l2 if classes == 2 else self.l2  # each of two vectors is half of their difference
-        both, routine, self.history_ = problem.minimize(_log_loss, 0.25 / classes, l2, start, self.max_iter, self.tol)
-        weight, bias = both[:-1], both[-1]
-        self._place(problem.frame, weight, bias - bias.mean())
-        if not self.l2 and not data.total(lambda rows: ((rows.x.double() @ weight + bias).argmax(1) != rows.y).sum()):
+        both, converged, self.history_ = problem.minimize(l2, start, self.max_iter, self.tol)
+        self._place(problem.frame, both[:, :-1].T, both[:, -1] - both[:, -1].mean())
+        if not self.l2 and not data.total(lambda rows: (linear_scores(rows.x, both).argmax(0) != rows.y).sum()):
             caution("the classes are separable, so with l2=0 the weights have no optimum. Give l2 a value above 0.")
-        elif not routine.done:
+        elif not converged:
             caution(f"logistic regression did not converge in {self.max_iter} iterations. Raise max_iter or l2.")
         return both
 
@@ -64,7 +67,7 @@ class Logistic(LinearModel):
         fitted = [clone(model) for model in models]
         for model in fitted:
             present = model._begin(data)
-        problem = Whitened(present)
+        problem = LinearFit(present, _loss, _curvature)
         start = None
         for model in sorted(fitted, key=lambda model: -model.l2):
             start = model._descend(problem, start if model.l2 else None)

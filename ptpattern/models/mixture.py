@@ -10,7 +10,7 @@ from torch import Tensor
 from ptpattern.component import Component, Frame, as_floats
 from ptpattern.dataset import Dataset, Rows
 from ptpattern.errors import note
-from ptpattern.hardware import block_rows
+from ptpattern.hardware import block_rows, for_many_passes
 from ptpattern.kernels.assignment import nearest_center
 from ptpattern.kernels.gaussian import diagonal, expectation, floored, needs_float64, whitening
 from ptpattern.kernels.moments import Marginals, Moments, class_sums, class_weights, ratio
@@ -93,7 +93,8 @@ class EM:
         precise = needs_float64(whiten)
 
         def block(rows: Rows) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-            return expectation(rows.x.double() if precise else rows.x, rows.weight, estimate.log_share, mean, whiten)
+            x = rows.x.double() if precise else for_many_passes(rows.x)
+            return expectation(x, rows.weight, estimate.log_share, mean, whiten)
 
         return data.total(block, block_rows(mean.numel(), mean.device))
 
@@ -164,7 +165,7 @@ class GaussianMixture(Component):
 
     def _joint(self, x: Any) -> Tensor:
         x = as_floats(x)
-        return torch.cat([self.normals_(block) for block in x.split(block_rows(self.normals_.mean_.numel(), x.device))])
+        return torch.cat([self.normals_(block) for block in x.split(block_rows(self.normals_.breadth, x.device))])
 
     def log_prob(self, x: Any) -> Tensor:
         """Return log p(x), (N,)."""

@@ -58,7 +58,7 @@ class MixtureClassifier(Model):
             frame, torch.cat(log_share), torch.cat(mean), torch.cat(covariance), self.covariance
         )
         self.slots_ = class_slots(orders, data.run.device)
-        self.breadth_ += sum(orders) * data.width
+        self.breadth_ += self.normals_.breadth + 2 * self.slots_.numel()
 
     def scores(self, x: Tensor) -> Tensor:
         return by_class(self.normals_(x), self.slots_).logsumexp(2)

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from ptpattern.component import Component, Frame
 from ptpattern.hardware import require_memory
-from ptpattern.kernels.gaussian import LOG_TAU, diagonal, needs_float64, whitening
+from ptpattern.kernels.gaussian import LOG_TAU, diagonal, needs_float64, quadratic_scores, scores_of_whitened, whitening
 
 Covariance = Literal["full", "tied", "diag", "spherical"]
 
@@ -67,7 +67,7 @@ class Normals(Component):
         if whiten.ndim == 2:
             return whiten.to(dtype), (-whiten * self.mean_).to(dtype), constant.to(dtype)
         shift = -(whiten @ self.mean_[:, :, None])[:, :, 0]
-        return whiten.flatten(0, 1).T.to(dtype).contiguous(), shift.to(dtype), constant.to(dtype)
+        return whiten.to(dtype), shift.to(dtype), constant.to(dtype)
 
     def _linear_terms(self, dtype: torch.dtype) -> tuple[Tensor, Tensor]:
         whiten = self.whiten[0]
@@ -79,15 +79,18 @@ class Normals(Component):
 
     def forward(self, x: Tensor) -> Tensor:
         x = self._standard(x)
-        matrix, shift, constant = self.derived(self._terms, x.dtype)
-        if "shear_" not in self._parameters:
-            z = torch.addcmul(shift, x[:, None], matrix)
-        elif self.shear_.shape[0] == 1:
-            z = (x @ matrix)[:, None] + shift
-        else:  # all whitening matrices, stacked, in one product
-            z = torch.addmm(shift.flatten(), x, matrix).unflatten(1, shift.shape)
-        length = torch.linalg.vector_norm(z, dim=2)
-        return torch.addcmul(constant, length, length, value=-0.5)
+        whiten, shift, constant = self.derived(self._terms, x.dtype)
+        if whiten.ndim == 2:
+            return scores_of_whitened(torch.addcmul(shift, x[:, None], whiten), constant)
+        if len(whiten) < len(shift):
+            return scores_of_whitened((x @ whiten[0].T)[:, None] + shift, constant)
+        return quadratic_scores(x, whiten, shift, constant)
+
+    @property
+    def breadth(self) -> int:
+        """The numbers that `forward` holds at once for a row. The kernel of full covariances bounds its own."""
+        count, width = self.mean_.shape
+        return count + width if "shear_" in self._parameters and len(self.shear_) == count else count * width
 
     def linear(self, x: Tensor) -> Tensor:
         """As `forward` for a shared covariance, without the quadratic term that all densities have in common."""

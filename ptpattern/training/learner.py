@@ -6,7 +6,6 @@ from typing import Any
 
 import torch
 from lightning.pytorch import LightningModule
-from torch import Tensor
 from torch.optim import Optimizer
 from torchmetrics import MeanMetric
 
@@ -22,7 +21,13 @@ class Learner(LightningModule):
         self.method = routine.optimizer()
         self.history: History = []
         self.after_round: Callable[[], None] = lambda: None
-        self.loss = MeanMetric(nan_strategy="disable", sync_on_compute=routine.run.distributed and routine.minibatch)
+        # Any other routine's round is one batch, whose loss all processes know.
+        distributed = routine.run.distributed
+        self.mean = MeanMetric(nan_strategy="disable", sync_on_compute=distributed) if routine.minibatch else None
+
+    def release(self) -> None:
+        """Let go of the routine and its rows. The Trainer holds on to this module until its next fit."""
+        del self.routine, self.method, self.after_round
 
     def configure_optimizers(self) -> Optimizer | None:
         return self.method
@@ -34,12 +39,15 @@ class Learner(LightningModule):
         return batch  # made on the device
 
     def training_step(self, batch: tuple[Any], batch_idx: int) -> None:
-        loss: Tensor = self.routine.step(batch[0], self.method, self.manual_backward)
-        self.loss.update(loss.detach())
+        self.loss = self.routine.step(batch[0], self.method, self.manual_backward).detach()
+        if self.mean is not None:
+            self.mean.update(self.loss)
 
     def on_train_epoch_end(self) -> None:
-        loss = float(self.loss.compute())
-        self.loss.reset()
+        if self.mean is not None:
+            self.loss = self.mean.compute()
+            self.mean.reset()
+        loss = float(self.loss)
         with torch.no_grad():
             figures = {"loss": loss, **self.routine.review(len(self.history))}
         if not all(map(math.isfinite, figures.values())) or loss > self.routine.ceiling:

@@ -1,4 +1,4 @@
-"""What a model hands to the Lightning module, and the two routines that read all rows for each step."""
+"""What a model hands to the Lightning module, and the simplest such routine."""
 
 import math
 from collections.abc import Callable, Iterable
@@ -66,38 +66,3 @@ class Accumulation(Routine, Generic[T]):
     def result(self) -> T:
         self.train_now()
         return self.total
-
-
-class QuasiNewton(Routine):
-    """L-BFGS on an objective that returns its own value and gradient."""
-
-    _ROUND = 50  # iterations
-
-    def __init__(
-        self, run: Run, objective: Callable[[Tensor], tuple[Tensor, Tensor]], start: Tensor, iterations: int, tol: float
-    ) -> None:
-        super().__init__(run, rounds=math.ceil(iterations / self._ROUND))
-        self.objective, self.iterations, self.tol = objective, iterations, tol
-        self.point = nn.Parameter(start.clone(memory_format=torch.contiguous_format))
-
-    def optimizer(self) -> Optimizer:
-        return torch.optim.LBFGS(
-            [self.point],
-            max_eval=100 * self._ROUND,
-            tolerance_grad=self.tol,
-            tolerance_change=self.tol**2,
-            history_size=20,
-            line_search_fn="strong_wolfe",
-        )
-
-    def step(self, batch: int, optimizer: Any, backward: Callable[[Tensor], None]) -> Tensor:
-        def closure() -> Tensor:
-            with torch.no_grad():
-                self.loss, self.point.grad = self.objective(self.point)
-            return self.loss
-
-        taken = batch * self._ROUND
-        optimizer.param_groups[0]["max_iter"] = allowed = min(self._ROUND, self.iterations - taken)
-        optimizer.step(closure)
-        self.done.fill_(optimizer.state[self.point]["n_iter"] < taken + allowed)
-        return self.loss

@@ -20,6 +20,8 @@ from ptpattern.training.checkpoints import Checkpoints
 from ptpattern.training.learner import Learner
 from ptpattern.training.routine import History, Routine
 
+_IDLE: dict[tuple[torch.device, str], Trainer] = {}
+
 
 def train(routine: Routine) -> History:
     run = routine.run
@@ -35,27 +37,46 @@ def train(routine: Routine) -> History:
             show(len(learner.history), f"loss {learner.history[-1]['loss']:.4f}")
 
         learner.after_round = after_round
-        watch = _Interruption()
-        trainer = Trainer(
-            **_placement(routine),
-            precision="bf16-mixed" if run.precision == "bf16" and routine.minibatch else "32-true",
-            max_epochs=routine.rounds,
-            callbacks=[watch, saver] if saver else [watch],
-            logger=False,
-            enable_checkpointing=False,
-            enable_progress_bar=False,
-            enable_model_summary=False,
-        )
-        try:
-            trainer.fit(learner)
-        except SystemExit:  # Lightning turns Ctrl-C into an exit, and SIGTERM into a successful one
-            if isinstance(watch.cause, SIGTERMException):
-                raise SystemExit(128 + signal.SIGTERM) from None
-            raise watch.cause or KeyboardInterrupt from None
-        if trainer.received_sigterm:
-            raise SystemExit(128 + signal.SIGTERM)
-    routine.to(run.device).zero_grad()  # Lightning hands modules back on the CPU
+        with _trainer_for(routine) as trainer:
+            _fit(trainer, learner, [saver] if saver else [])
+    learner.release()
+    if run.device.type != "cpu":
+        routine.to(run.device)  # Lightning hands modules back on the CPU
+    routine.zero_grad()
     return learner.history
+
+
+def _fit(trainer: Trainer, learner: Learner, callbacks: list[Callback]) -> None:
+    watch = _Interruption()
+    trainer.callbacks = [watch, *callbacks]
+    try:
+        trainer.fit(learner)
+    except SystemExit:  # Lightning turns Ctrl-C into an exit, and SIGTERM into a successful one
+        if isinstance(watch.cause, SIGTERMException):
+            raise SystemExit(128 + signal.SIGTERM) from None
+        raise watch.cause or KeyboardInterrupt from None
+    if trainer.received_sigterm:
+        raise SystemExit(128 + signal.SIGTERM)
+
+
+@contextmanager
+def _trainer_for(routine: Routine) -> Iterator[Trainer]:
+    """Lend a Trainer. Making one takes longer than a small fit, so one that has ended well serves the next fit too."""
+    run = routine.run
+    precision: Any = "bf16-mixed" if run.precision == "bf16" and routine.minibatch else "32-true"
+    idle = {} if run.distributed else _IDLE  # a process group may not outlive the fit
+    trainer = idle.pop((run.device, precision), None) or Trainer(
+        **_placement(routine),
+        precision=precision,
+        max_epochs=-1,  # the learner says when to stop
+        logger=False,
+        enable_checkpointing=False,
+        enable_progress_bar=False,
+        enable_model_summary=False,
+    )
+    yield trainer
+    trainer.callbacks, trainer.optimizers = [], []
+    idle[run.device, precision] = trainer
 
 
 class _Interruption(Callback):

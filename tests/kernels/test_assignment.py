@@ -17,7 +17,7 @@ def test_every_row_has_its_nearest_centre_as_the_centres_move(dtype, offset, sca
     x[::2] += apart
     x = (offset + scale * x).to(dtype)
     weight = torch.rand(9000, generator=generator, dtype=torch.float64) if whole else None
-    centers, assignment = x[:300].double(), start_assignment(x, 300, 5, keep=bool(apart))
+    centers, assignment = x[:300].double(), start_assignment(x, 300, 5, bool(apart))
 
     for size in 1, 0.1, 0.001, 0, 1:
         tally = assignment.tally(x, weight, centers)
@@ -28,14 +28,14 @@ def test_every_row_has_its_nearest_centre_as_the_centres_move(dtype, offset, sca
         torch.testing.assert_close(tally.weight, torch.bincount(nearest, mass, 300), rtol=1e-10, atol=0)
         torch.testing.assert_close(tally.pull, pull, rtol=1e-9, atol=1e-9 * scale)
         assert float(tally.distortion.sum()) == pytest.approx(float(mass @ square), rel=1e-11, abs=0)
-        assert torch.equal(start_assignment(x, 300, 1, keep=False).labels(x, centers), nearest)
+        assert torch.equal(start_assignment(x, 300, 1, False).labels(x, centers), nearest)
         step = size * torch.randn(centers.shape, generator=generator, dtype=torch.float64)
         centers = centers + scale * (step.round() if whole else step)
 
 
 def test_a_centre_that_returns_from_beyond_float32_takes_its_rows(form):
     x = torch.tensor([[0.0], [1.0], [9.0]])
-    assignment = start_assignment(x, 2, 2, keep=True)
+    assignment = start_assignment(x, 2, 2, True)
     labels = [assignment.labels(x, torch.tensor([[0], [far]], dtype=torch.float64)).tolist() for far in (1e25, 9)]
 
     assert labels == [[0, 0, 0], [0, 0, 1]]
@@ -47,13 +47,13 @@ def test_outliers_go_to_the_nearest_of_centres_that_are_outliers_too(form):
     centers = x[:1200:20] + 0.5
 
     assert torch.equal(
-        start_assignment(x, 60, 1, keep=True).labels(x, centers), (x[:, None] - centers).square().sum(2).argmin(1)
+        start_assignment(x, 60, 1, True).labels(x, centers), (x[:, None] - centers).square().sum(2).argmin(1)
     )
 
 
 def test_a_heavy_row_that_leaves_a_cluster_leaves_no_rounding_behind(form):
     x, weight = torch.tensor([[0.1], [0.3], [4.0], [9.0]]), torch.tensor([0.1, 0.7, 1e17, 1], dtype=torch.float64)
-    assignment = start_assignment(x, 2, 2, keep=True)
+    assignment = start_assignment(x, 2, 2, True)
     for right in 9, 7:
         tally = assignment.tally(x, weight, torch.tensor([[0], [right]], dtype=torch.float64))
 

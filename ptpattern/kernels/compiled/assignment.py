@@ -12,14 +12,13 @@ from numpy import ndarray
 from torch import Tensor
 
 from ptpattern.kernels.assignment import Assignment, Tally
+from ptpattern.kernels.compiled.arrays import aligned, as_array, as_weights, weight_of
 from ptpattern.kernels.compiled.distances import measure
-from ptpattern.kernels.compiled.jit import Loop, as_array, inlined
+from ptpattern.kernels.compiled.jit import Loop, inlined
 from ptpattern.kernels.compiled.lattice import FARTHEST, LANES, Lattice, Points, distance_of, score_within, tile_scores
-from ptpattern.kernels.compiled.threads import in_threads
+from ptpattern.kernels.compiled.threads import in_threads, span_for
 from ptpattern.kernels.compiled.vectors import load, maximum, minimum, splat, store, where
 
-_SPAN_WORK = 2**24  # multiply-adds that a thread takes at once, at least
-_MOST_SPANS = 32
 _BEST, _SECOND, _LABEL = range(3)
 
 
@@ -58,15 +57,14 @@ class _Bounded:
         self.centers: ndarray | None = None
         self.sums = np.zeros((k, x.shape[1] + 2))  # as a `Tally`'s
         self.peaks = np.zeros(k + 1)  # since the last count: of each cluster's weight, and of the whole distortion
-        spans = min(_MOST_SPANS, len(x) // (8 * k), len(x) * (k + 32) * (x.shape[1] + 16) // _SPAN_WORK)
-        self.span = -(-len(x) // max(1, spans))
+        self.span = span_for(len(x), (k + 32) * (x.shape[1] + 16) // 4, self.sums.size)
 
     def labels(self, x: Tensor, centers: Tensor) -> Tensor:
         self.tally(x, None, centers)
         return torch.from_numpy(self.label.copy())
 
     def tally(self, x: Tensor, weight: Tensor | None, centers: Tensor) -> Tally:
-        values, weights = as_array(x), np.empty(0) if weight is None else as_array(weight)
+        values, weights = as_array(x), as_weights(weight)
         rows = _Rows(self.points or self.lattice.points(values), weights, self.label, self.slack)
         moved = self._move_to(as_array(centers).copy())
 
@@ -90,13 +88,13 @@ class _Bounded:
         drift = np.zeros(len(centers))
         if self.centers is not None:
             _recenter(self.centers, centers, self.sums, self.peaks, drift)
-        self.centers, points = centers, self.lattice.points(centers)
+        self.centers, points = centers, self.lattice.points(centers, negated=True)
         return _Centers(centers, points, points.rounding.max(), (drift + drift.max()) * (self.lattice.gain * 1.000001))
 
 
 def _room(centers: Points) -> _Room:
     count, pairs = centers.pairs.shape
-    return _Room(np.empty(LANES, np.int64), *(np.zeros((size, LANES), np.int32) for size in (pairs, count, 3)))
+    return _Room(np.empty(LANES, np.int64), *(aligned((size, LANES), np.int32, 0) for size in (pairs, count, 3)))
 
 
 @Loop
@@ -137,7 +135,7 @@ def _add_row(x: ndarray, n: int, weight: float, centers: ndarray, k: int, sums: 
 @Loop
 def _count(x: ndarray, rows: _Rows, centers: ndarray, start: int, stop: int, sums: ndarray) -> None:
     for n in range(start, stop):
-        _add_row(x, n, rows.weight[n] if len(rows.weight) else 1.0, centers, rows.label[n], sums)
+        _add_row(x, n, weight_of(rows.weight, n), centers, rows.label[n], sums)
 
 
 @inlined
@@ -206,7 +204,7 @@ def _look(
             before = rows.label[n]
             rows.label[n], rows.slack[n] = _settle(x, rows, centers, gain, room, lane)
             if rows.label[n] != before:
-                weight = rows.weight[n] if len(rows.weight) else 1.0
+                weight = weight_of(rows.weight, n)
                 _add_row(x, n, weight, centers.values, rows.label[n], change)
                 if before >= 0:
                     _add_row(x, n, -weight, centers.values, before, change)

@@ -11,10 +11,8 @@ from pathlib import Path
 from typing import Any
 
 import numba
-import numpy as np
 from filelock import FileLock
 from numba.core import event
-from torch import Tensor
 
 # Without Numba's runtime a loop cannot allocate, but nor does it count references each time it takes a row.
 _OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
@@ -84,14 +82,10 @@ class Loop:
 
 
 def _dtypes(arguments: tuple[Any, ...]) -> tuple[Any, ...]:
-    return tuple([getattr(argument, "dtype", None) for argument in arguments])
+    """Return what varies among the calls of a loop: the dtypes of its arrays, or of the first in a named tuple."""
+    return tuple([getattr(each[0] if isinstance(each, tuple) else each, "dtype", None) for each in arguments])
 
 
 def _turn() -> AbstractContextManager[Any]:
     """Two jobs that cached a function for different dtypes at once would give both the same file."""
     return FileLock(_FOLDER / "lock") if _FOLDER else nullcontext()
-
-
-def as_array(tensor: Tensor) -> np.ndarray:
-    """Return a tensor as the loops take it: in row-major order, and sharing its memory if it is so already."""
-    return tensor.detach().contiguous().numpy()

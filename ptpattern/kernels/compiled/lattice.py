@@ -13,7 +13,7 @@ from numpy import ndarray
 from ptpattern.kernels.compiled.distances import measure
 from ptpattern.kernels.compiled.jit import Loop, inlined
 from ptpattern.kernels.compiled.threads import in_threads
-from ptpattern.kernels.compiled.vectors import broadcast, lane_count, load, pair_products, pair_sums, splat
+from ptpattern.kernels.compiled.vectors import broadcast, lane_count, load, pair_products, pair_sums, start_pair_sums
 
 LANES = lane_count(4)  # points that a tile holds side by side
 FARTHEST = 2**31 - 1  # a score that no point has
@@ -42,12 +42,12 @@ class Lattice:
         radius = headroom * min(farthest, _OUTLYING * float(usual) or farthest)
         self.gain = _RADIUS / radius if 1e-100 < radius < 1e100 else 1.0
 
-    def points(self, x: ndarray) -> Points:
-        count = len(x) + -len(x) % LANES
+    def points(self, x: ndarray, negated: bool = False) -> Points:
+        count, sign = len(x) + -len(x) % LANES, -1.0 if negated else 1.0
         coordinates = np.zeros((count, x.shape[1] + x.shape[1] % 2), np.int16)
         points = Points(coordinates.view(np.int32), np.empty(count, np.int32), np.zeros(count), np.zeros(count, bool))
         points.half_square[len(x) :] = FARTHEST
-        in_threads(lambda *span: _round(x, *span, self.origin, self.gain, coordinates, points), len(x), _span(x))
+        in_threads(lambda *span: _round(x, *span, self.origin, sign * self.gain, coordinates, points), len(x), _span(x))
         return points
 
 
@@ -67,11 +67,11 @@ def _farthest(x: ndarray, origin: ndarray) -> float:
 def _round(x: ndarray, start: int, stop: int, origin: ndarray, gain: float, out: ndarray, points: Points) -> None:
     for n in range(start, stop):
         length = np.sqrt(measure(x, n, origin, 0, False))
-        points.pulled[n] = not length * gain <= _RADIUS
+        points.pulled[n] = not length * abs(gain) <= _RADIUS
         if not length < np.inf:
             points.half_square[n] = 0
             continue
-        scale = _RADIUS / length if points.pulled[n] else gain
+        scale = np.copysign(_RADIUS / length, gain) if points.pulled[n] else gain
         row, point, square, moved = x[n], out[n], 0.0, 0.0
         for column in range(len(row)):
             exact = (row[column] - origin[0, column]) * scale
@@ -84,21 +84,18 @@ def _round(x: ndarray, start: int, stop: int, origin: ndarray, gain: float, out:
 
 @inlined
 def tile_scores(block: ndarray, points: Points, first: int) -> tuple[Any, Any, Any, Any]:
-    """Return |p|^2 / 2 - p.q for four points p from `first` on, and each q of a (D / 2, LANES) block of pairs."""
-    nothing = splat(np.int32(0), LANES)
-    a = b = c = d = pair_products(nothing, nothing)
+    """Return |p|^2 / 2 - p.q for four `negated` points p from `first` on, and each q of a (D / 2, LANES) block."""
+    a = start_pair_sums(broadcast(points.half_square, (first,), LANES))
+    b = start_pair_sums(broadcast(points.half_square, (first + 1,), LANES))
+    c = start_pair_sums(broadcast(points.half_square, (first + 2,), LANES))
+    d = start_pair_sums(broadcast(points.half_square, (first + 3,), LANES))
     for pair in range(len(block)):
         q = load(block, (pair, 0), LANES)
         a += pair_products(q, broadcast(points.pairs, (first, pair), LANES))
         b += pair_products(q, broadcast(points.pairs, (first + 1, pair), LANES))
         c += pair_products(q, broadcast(points.pairs, (first + 2, pair), LANES))
         d += pair_products(q, broadcast(points.pairs, (first + 3, pair), LANES))
-    return (
-        broadcast(points.half_square, (first,), LANES) - pair_sums(a),
-        broadcast(points.half_square, (first + 1,), LANES) - pair_sums(b),
-        broadcast(points.half_square, (first + 2,), LANES) - pair_sums(c),
-        broadcast(points.half_square, (first + 3,), LANES) - pair_sums(d),
-    )
+    return pair_sums(a), pair_sums(b), pair_sums(c), pair_sums(d)
 
 
 @inlined

@@ -4,8 +4,8 @@ import torch
 from numpy import ndarray
 from torch import Tensor
 
+from ptpattern.kernels.compiled.arrays import as_array
 from ptpattern.kernels.compiled.distances import empty_heaps
-from ptpattern.kernels.compiled.jit import as_array
 from ptpattern.kernels.compiled.scan import Scan
 from ptpattern.kernels.compiled.tree import Tree
 from ptpattern.kernels.neighbours import Index

@@ -2,10 +2,21 @@
 
 from typing import Any
 
+import torch
 from numpy import ndarray
+from torch import Tensor
 
 from ptpattern.kernels.compiled.jit import inlined
-from ptpattern.kernels.compiled.vectors import broadcast, lanes, load, multiply_add, splat
+from ptpattern.kernels.compiled.vectors import (
+    as_float64,
+    broadcast,
+    lane_count,
+    lanes,
+    load,
+    multiply_add,
+    splat,
+    store,
+)
 
 
 @inlined
@@ -19,3 +30,26 @@ def tile_product(left: ndarray, row: int, right: ndarray, column: int, depth: in
         c = multiply_add(values, broadcast(left, (row + 2, inner), lanes(right)), c)
         d = multiply_add(values, broadcast(left, (row + 3, inner), lanes(right)), d)
     return a, b, c, d
+
+
+@inlined
+def add_product(left: ndarray, right: ndarray, depth: int, out: ndarray, lower: bool) -> None:
+    """Add left[:, :depth] @ right[:depth] to the float64 `out`, whose shape is whole tiles.
+
+    With `lower`, tiles that lie above the diagonal are left out.
+    """
+    for row in range(0, len(out), 4):
+        for column in range(0, row + 4 if lower else out.shape[1], lanes(right)):
+            for offset, part in enumerate(tile_product(left, row, right, column, depth)):
+                store(out, (row + offset, column), load(out, (row + offset, column), lanes(right)) + as_float64(part))
+
+
+def tiled(rows: int, columns: int, itemsize: int) -> tuple[int, int]:
+    """Round the shape of a product up to whole tiles."""
+    return rows + -rows % 4, columns + -columns % lane_count(itemsize)
+
+
+def symmetric(lower: ndarray, size: int) -> Tensor:
+    """Return the (K, size, size) matrices of which `add_product` has summed the lower triangles."""
+    triangles = torch.from_numpy(lower)[:, :size, :size]
+    return triangles.tril() + triangles.tril(-1).mT

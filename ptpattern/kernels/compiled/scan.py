@@ -1,91 +1,161 @@
 """Euclidean neighbours by a scan of all rows, for when a tree would prune little.
 
-A tile of scores on the lattice never leaves the registers. It is compared there with each query's limit, and only
-the rare row that passes is measured exactly.
+A tile of scores on the lattice is compared, in the registers, with each query's limit. The rare tile that passes goes
+into a log, and tightens the limits. Rows are measured exactly only at the end, when few of the log still pass.
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 from numpy import ndarray
 
+from ptpattern.kernels.compiled.arrays import aligned, side_by_side
 from ptpattern.kernels.compiled.distances import measure, offer, sort_heap
-from ptpattern.kernels.compiled.jit import Loop
-from ptpattern.kernels.compiled.lattice import FARTHEST, LANES, Lattice, Points, score_within, tile_scores
+from ptpattern.kernels.compiled.jit import Loop, inlined
+from ptpattern.kernels.compiled.lattice import FARTHEST, LANES, Lattice, Points, distance_of, score_within, tile_scores
 from ptpattern.kernels.compiled.threads import in_threads
-from ptpattern.kernels.compiled.vectors import bits, load, lowest_bit, minimum
+from ptpattern.kernels.compiled.vectors import bits, load, lowest_bit, maximum, minimum, store
 
 _QUERIES = 128  # that a thread takes at once
 _CACHED_PAIRS = 2**15  # of the rows, which stay in the cache while those queries pass
+_BATCH = 8  # tiles that are logged before the limits follow
+_LONGEST_LOG = 2048  # tiles
+_MOST_RANKED = 128  # for more neighbours than this, ranking scores costs more than measuring rows
+
+
+class _Rows(NamedTuple):
+    values: ndarray
+    points: Points
+    rounding: float  # the most of any
+    gain: float
+
+
+class _Queries(NamedTuple):
+    values: ndarray
+    points: Points
+    blocks: ndarray  # (Q / LANES, D / 2, LANES): their pairs, side by side
+    limits: ndarray  # (Q,): a row with a greater score is not among the k nearest
+    distances: ndarray  # (Q, k)
+    positions: ndarray  # (Q, k)
+
+
+class _Logs(NamedTuple):
+    """The tiles that passed, for each of a thread's B blocks of queries."""
+
+    sizes: ndarray  # (B,)
+    rows: ndarray  # (B, length): each tile's first
+    scores: ndarray  # (B, length, 4, LANES)
+    least: ndarray  # (B, k or 0, LANES): the least of the tiles' minima, in order
 
 
 class Scan:
     def __init__(self, rows: ndarray) -> None:
-        self.rows, self.lattice = rows, Lattice(rows, headroom=2)
-        self.points = self.lattice.points(rows)
-        self.rounding = self.points.rounding.max()
+        self.lattice = Lattice(rows, headroom=2)
+        points = self.lattice.points(rows, negated=True)
+        self.rows = _Rows(rows, points, points.rounding.max(), self.lattice.gain)
 
     def search(self, queries: ndarray, distances: ndarray, positions: ndarray) -> ndarray:
         """Fill the queries' heaps and sort them. Return which queries it gave up on, as too many rows passed.
 
         That happens among copies of one row, and within groups that are too far apart for the lattice.
         """
-        points, k = self.lattice.points(queries), distances.shape[1]
-        blocks = points.pairs.reshape(-1, LANES, points.pairs.shape[1]).transpose(0, 2, 1).copy()
-        limits = np.where(np.arange(len(points.pairs)) < len(queries), FARTHEST - 1, -FARTHEST).astype(np.int32)
-        # In a random order, so many rows are among the nearest when they are met.
-        expected = k * (1 + math.log(len(self.rows) / k))
-        crowded = np.zeros(len(queries), bool)
+        points, count, k = self.lattice.points(queries), len(self.rows.values), distances.shape[1]
+        blocks, limits = side_by_side(points.pairs, LANES), aligned((len(points.pairs),), np.int32, -FARTHEST)
+        limits[: len(queries)] = FARTHEST - 1
+        asked, crowded = _Queries(queries, points, blocks, limits, distances, positions), np.zeros(len(queries), bool)
+        expected = k * (1 + math.log(count / k))  # in a random order, so many rows are among the nearest when met
 
         def scan(start: int, stop: int) -> None:
-            allowance = (stop - start) * (3 * expected + len(self.rows) / 16)
-            stored, asked = (self.rows, self.points, self.rounding), (queries, points, blocks, limits)
-            crowded[start:stop] = not _scan(
-                *stored, *asked, start, stop, self.lattice.gain, allowance, distances, positions
-            )
+            allowance = (stop - start) * (3 * expected + count / 16)
+            crowded[start:stop] = not _scan(self.rows, asked, start, stop, _empty_logs(k), allowance)
 
         in_threads(scan, len(queries), _QUERIES)
         return crowded
 
 
+def _empty_logs(k: int) -> _Logs:
+    blocks, length = _QUERIES // LANES, min(_LONGEST_LOG, _BATCH * LANES * (1 + k))
+    least = aligned((blocks, k if k <= _MOST_RANKED else 0, LANES), np.int32, FARTHEST - 1)
+    scores = aligned((blocks, length, 4, LANES), np.int32)
+    return _Logs(np.zeros(blocks, np.int64), np.empty((blocks, length), np.int64), scores, least)
+
+
+@inlined
+def _log_tiles(rows: _Rows, queries: _Queries, first: int, logs: _Logs, log: int, row: int, end: int) -> int:
+    """Score tiles from `row` on until the log has a whole batch more, and return the row that is next."""
+    block, limit, scores = queries.blocks[first // LANES], load(queries.limits, (first,), LANES), logs.scores[log]
+    size = logs.sizes[log]
+    full = (size // _BATCH + 1) * _BATCH
+    while row < end and size < full:
+        a, b, c, d = tile_scores(block, rows.points, row)
+        if bits(minimum(minimum(a, b), minimum(c, d)) <= limit):
+            store(scores, (size, 0, 0), a)
+            store(scores, (size, 1, 0), b)
+            store(scores, (size, 2, 0), c)
+            store(scores, (size, 3, 0), d)
+            logs.rows[log, size] = row
+            size += 1
+        row += 4
+    logs.sizes[log] = size
+    return row
+
+
+@inlined
+def _tighten(rows: _Rows, queries: _Queries, first: int, logs: _Logs, log: int, start: int) -> None:
+    """Rank the tiles of a log from `start` on. The minima of k tiles are k rows, so they bound the k-th distance."""
+    least, scores, pulled = logs.least[log], logs.scores[log], rows.points.pulled
+    for tile in range(start, logs.sizes[log]):
+        row = logs.rows[log, tile]
+        if not (pulled[row] | pulled[row + 1] | pulled[row + 2] | pulled[row + 3]):
+            score = load(scores, (tile, 0, 0), LANES)
+            for offset in range(1, 4):
+                score = minimum(score, load(scores, (tile, offset, 0), LANES))
+            for rank in range(len(least)):
+                held = load(least, (rank, 0), LANES)
+                store(least, (rank, 0), minimum(held, score))
+                score = maximum(held, score)
+    for lane in range(LANES if len(least) else 0):
+        half_square, rounding = queries.points.half_square[first + lane], queries.points.rounding[first + lane]
+        reach = distance_of(least[-1, lane] + 1, half_square) + 2 * (rows.rounding + rounding)
+        if not queries.points.pulled[first + lane]:
+            queries.limits[first + lane] = min(queries.limits[first + lane], score_within(reach, half_square))
+
+
+@inlined
+def _measure_log(rows: _Rows, queries: _Queries, first: int, logs: _Logs, log: int) -> int:
+    """Offer the rows of a log that still pass to their queries, empty it, and return how many those were."""
+    scores, limit, measured = logs.scores[log], load(queries.limits, (first,), LANES), 0
+    for entry in range(4 * logs.sizes[log]):
+        passed = bits(load(scores, (entry >> 2, entry & 3, 0), LANES) <= limit)
+        while passed:
+            query, row = first + lowest_bit(passed), logs.rows[log, entry >> 2] + (entry & 3)
+            passed, measured = passed & (passed - 1), measured + 1
+            distance = measure(queries.values, query, rows.values, row, False)
+            offer(queries.distances[query], queries.positions[query], distance, row)
+    for query in range(first, min(first + LANES, len(queries.values))):
+        reach = np.sqrt(queries.distances[query, 0]) * rows.gain + rows.rounding + queries.points.rounding[query]
+        queries.limits[query] = min(queries.limits[query], score_within(reach, queries.points.half_square[query]))
+    logs.sizes[log] = 0
+    return measured
+
+
 @Loop
-def _scan(
-    rows: ndarray,
-    points: Points,
-    rounding: float,
-    queries: ndarray,
-    query_points: Points,
-    blocks: ndarray,
-    limits: ndarray,
-    start: int,
-    stop: int,
-    gain: float,
-    allowance: float,
-    distances: ndarray,
-    positions: ndarray,
-) -> bool:
-    height = 4 * (1 + _CACHED_PAIRS // 4 // points.pairs.shape[1])
-    for top in range(0, len(rows), height):
+def _scan(rows: _Rows, queries: _Queries, start: int, stop: int, logs: _Logs, allowance: float) -> bool:
+    """Search for a span of the queries, unless that takes more than `allowance` exact distances."""
+    count, height = len(rows.values), 4 * (1 + _CACHED_PAIRS // 4 // queries.blocks.shape[1])
+    for top in range(0, count, height):
         for first in range(start, stop, LANES):
-            block = blocks[first // LANES]
-            for row in range(top, min(top + height, len(rows)), 4):
-                a, b, c, d = tile_scores(block, points, row)
-                limit = load(limits, (first,), LANES)
-                if not bits(minimum(minimum(a, b), minimum(c, d)) <= limit):
-                    continue
-                for offset, passed in enumerate(
-                    (bits(a <= limit), bits(b <= limit), bits(c <= limit), bits(d <= limit))
-                ):
-                    while passed:
-                        query = first + lowest_bit(passed)
-                        passed &= passed - 1
-                        allowance -= 1
-                        distance = measure(queries, query, rows, row + offset, False)
-                        offer(distances[query], positions[query], distance, row + offset)
-                        reach = np.sqrt(distances[query, 0]) * gain + rounding + query_points.rounding[query]
-                        limits[query] = score_within(reach, query_points.half_square[query])
-            if allowance < 0:
-                return False
+            log, row, end = (first - start) // LANES, top, min(top + height, count)
+            while row < end:
+                size = logs.sizes[log]
+                row = _log_tiles(rows, queries, first, logs, log, row, end)
+                if logs.sizes[log] > size:
+                    _tighten(rows, queries, first, logs, log, size)
+                if logs.sizes[log] == logs.rows.shape[1] or row >= count:
+                    allowance -= _measure_log(rows, queries, first, logs, log)
+                if allowance < 0:
+                    return False
     for query in range(start, stop):
-        sort_heap(distances[query], positions[query])
+        sort_heap(queries.distances[query], queries.positions[query])
     return True

@@ -5,7 +5,8 @@ import torch
 from numpy import ndarray
 from torch import Tensor
 
-from ptpattern.kernels.compiled.jit import Loop, as_array
+from ptpattern.kernels.compiled.arrays import aligned, as_array, side_by_side
+from ptpattern.kernels.compiled.jit import Loop
 from ptpattern.kernels.compiled.products import tile_product
 from ptpattern.kernels.compiled.threads import in_threads
 from ptpattern.kernels.compiled.vectors import lane_count, load, maximum, minimum, multiply_add, splat, store, total
@@ -20,9 +21,9 @@ def draw_seeds(x: Tensor, weight: Tensor, draws: Tensor) -> Tensor:
     rows, weights = np.zeros((padded, width + 2)), np.zeros(padded)
     rows[:count, :width] = as_array(x.double() - x[:: max(1, count // 255)].median(0).values)
     rows[:, -2], rows[:, -1], weights[:count] = np.einsum("nd,nd->n", rows, rows), 1, as_array(weight)
-    blocks = rows.reshape(-1, _LANES, width + 2).transpose(0, 2, 1).copy()
+    blocks = side_by_side(rows, _LANES)
     probes = np.ones((trials + -trials % 4, width + 2))
-    nearest, tried = np.full(padded, np.inf), np.empty((len(probes), padded))
+    nearest, tried = aligned((padded,), float, np.inf), aligned((len(probes), padded), float)
 
     def distortions(start: int, stop: int) -> ndarray:
         sums = np.empty(len(probes))

@@ -1,21 +1,24 @@
-"""Sharing rows among as many threads as torch uses. Numba's parallel loops would bring a third pool of their own."""
+"""Sharing rows among torch's own threads.
 
-import itertools
+After each of its operations, torch's OpenMP threads spin for some milliseconds. Threads from another pool, such as
+Numba's, would compete with them for the cores, and a short kernel would take twice as long.
+"""
+
+import ctypes
 import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache
 from typing import Any, TypeVar
 
 import torch
 
 T = TypeVar("T")
 
-
-@cache
-def _pool(process: int, workers: int) -> ThreadPoolExecutor:
-    """A forked process has none of its parent's threads, so each process has its own pool."""
-    return ThreadPoolExecutor(workers, "ptpattern")
+_LEAST_WORK = 2**21  # multiply-adds that repay handing them to a thread
+_MOST_SPANS = 64
+_TEAM_WORK = ctypes.CFUNCTYPE(None, ctypes.c_void_p)
+# The entry to a parallel region, which the OpenMP runtimes of GCC, LLVM and Intel all export.
+_PARALLEL = getattr(ctypes.CDLL(None), "GOMP_parallel", None) if os.name == "posix" else None
 
 
 def in_threads(task: Callable[[int, int], T], count: int, size: int) -> list[T]:
@@ -23,20 +26,30 @@ def in_threads(task: Callable[[int, int], T], count: int, size: int) -> list[T]:
 
     The spans do not depend on the threads, and so neither does the result. Each goes to the first thread that is free.
     """
-    starts = range(0, count, size)
-    results: list[Any] = [None] * len(starts)
-    waiting = iter(starts)
+    starts, threads = range(0, count, size), torch.get_num_threads()
+    if min(threads, len(starts)) <= 1:
+        return [task(start, min(start + size, count)) for start in starts]
+    waiting, results, errors = iter(starts), dict[int, T](), list[BaseException]()
 
-    def work() -> None:
-        for start in waiting:
-            results[start // size] = task(start, min(start + size, count))
+    def work(_: Any) -> None:
+        try:
+            while not errors and (start := next(waiting, None)) is not None:
+                results[start] = task(start, min(start + size, count))
+        except BaseException as error:  # Ctrl-C too, which could not pass through the runtime
+            errors.append(error)
 
-    workers = torch.get_num_threads() - 1
-    helpers = [_pool(os.getpid(), workers).submit(work) for _ in range(min(workers, len(starts) - 1))]
-    try:
-        work()
-    finally:
-        list(waiting)  # after Ctrl-C or an error, no thread starts another span
-    for helper in itertools.filterfalse(lambda helper: helper.cancel(), helpers):
-        helper.result()
-    return results
+    if _PARALLEL:
+        _PARALLEL(_TEAM_WORK(work), None, threads, 0)
+    else:
+        with ThreadPoolExecutor(threads - 1) as pool:
+            pool.map(work, range(threads - 1))
+            work(None)
+    if errors:
+        raise errors[0]
+    return [results[start] for start in starts]
+
+
+def span_for(count: int, work: int, result: int = 0) -> int:
+    """Return a span of `count` items, of `work` multiply-adds each, when each span returns `result` numbers."""
+    spans = min(_MOST_SPANS, count * work // max(_LEAST_WORK, 512 * result))
+    return max(1, -(-count // max(1, spans - spans % 2)))

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy import ndarray
 
+from ptpattern.kernels.compiled.arrays import aligned
 from ptpattern.kernels.compiled.distances import measure, offer, sort_heap
 from ptpattern.kernels.compiled.jit import Loop, inlined
 from ptpattern.kernels.compiled.threads import in_threads
@@ -44,9 +45,9 @@ class Tree:
         order, links = np.arange(count), np.zeros((2 * count, 4), np.int64)
         links[0, _STOP] = count
         links = links[: _grow(rows, order, links, np.empty_like(order))].copy()
-        boxes = np.zeros((len(links), 2, width + -width % 4))
+        boxes = aligned((len(links), 2, width + -width % 4), float, 0)
         boxes[:, :, :width] = [[np.inf], [-np.inf]]
-        blocks = np.zeros((-(-count // _LANES), width, _LANES), rows.dtype)
+        blocks = aligned((-(-count // _LANES), width, _LANES), rows.dtype, 0)
         self.rows, self.manhattan, self.nodes = rows, manhattan, Nodes(order, links, boxes, blocks)
         _fill(rows, self.nodes)
 

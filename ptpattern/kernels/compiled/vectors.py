@@ -47,9 +47,8 @@ def _address(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     (array_type, index_type), (array, index) = signature.args[:2], values[:2]
     parts = zip(cgutils.unpack_tuple(builder, index), index_type, strict=True)
     index = [context.cast(builder, part, kind, types.intp) for part, kind in parts]
-    return cgutils.get_item_pointer(
-        context, builder, array_type, context.make_array(array_type)(context, builder, array), index
-    )
+    array = context.make_array(array_type)(context, builder, array)
+    return cgutils.get_item_pointer(context, builder, array_type, array, index)
 
 
 def _shuffled(builder: Any, vector: Any, order: Any) -> Any:
@@ -164,6 +163,19 @@ def pair_products(typing: Any, a: Any, b: Any) -> Any:
         return builder.shuffle_vector(low, high, ir.VectorType(_INT32, a.count)(list(range(a.count))))
 
     return Vector(types.int32, a.count if PAIR_PRODUCTS else 2 * a.count)(a, b), emit
+
+
+@intrinsic
+def start_pair_sums(typing: Any, vector: Any) -> Any:
+    """A vector in the form that `pair_products` can be added to."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        if PAIR_PRODUCTS:
+            return values[0]
+        order = [position for own in range(vector.count) for position in (own, vector.count)]
+        return builder.shuffle_vector(values[0], values[0].type(None), ir.VectorType(_INT32, len(order))(order))
+
+    return Vector(types.int32, vector.count if PAIR_PRODUCTS else 2 * vector.count)(vector), emit
 
 
 @intrinsic

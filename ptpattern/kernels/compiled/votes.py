@@ -5,7 +5,8 @@ import torch
 from numpy import ndarray
 from torch import Tensor
 
-from ptpattern.kernels.compiled.jit import Loop, as_array
+from ptpattern.kernels.compiled.arrays import as_array
+from ptpattern.kernels.compiled.jit import Loop
 from ptpattern.kernels.compiled.threads import in_threads
 from ptpattern.kernels.votes import FLOOR, NUDGE, TIED
 
