@@ -31,7 +31,7 @@ class Rows:
     group: Tensor | None = None  # (N,), rows with the same number are never split
 
     def __len__(self) -> int:
-        return len(self.x)
+        return self.x.shape[0]
 
     def _each(self, change: Callable[[Tensor], Tensor]) -> "Rows":
         return Rows(**{name: change(part) for name, part in vars(self).items() if part is not None})
@@ -46,6 +46,7 @@ class Rows:
     def to(self, device: torch.device, pinned: bool = False) -> "Rows":
         if self.x.device == device:
             return self
+        pinned = pinned and device.type == "cuda"
         return self._each(lambda part: (part.pin_memory() if pinned else part).to(device, non_blocking=pinned))
 
     @property
@@ -95,10 +96,12 @@ class Dataset:
         return isinstance(self.parts, list) and self.parts[0].x.device == self.run.device
 
     def read(self, part: Rows, size: int | None = None) -> Iterator[Rows]:
-        widest = max([self.width, *(step.inputs for step in self.steps if isinstance(step, _Through))])
-        size = size or block_rows(widest, self.run.device)
-        for start in range(0, len(part), size):
-            rows = part[start : start + size].to(self.run.device, pinned=self.run.device.type == "cuda")
+        count, device = len(part), self.run.device
+        if size is None:
+            inputs = [step.inputs for step in self.steps if isinstance(step, _Through)]
+            size = block_rows(max([self.width, *inputs]), device)
+        for start in range(0, count, size):
+            rows = (part if count <= size else part[start : start + size]).to(device, pinned=True)
             for step in self.steps:
                 rows = step(rows)
             if len(rows):

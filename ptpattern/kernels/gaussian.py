@@ -49,6 +49,8 @@ def floored(covariance: Tensor, floor: Tensor) -> Tensor:
 
 def lacks_spread(covariance: Tensor, pooled: Tensor) -> bool:
     """Say whether one of the (K, D, D) covariances has no spread in a direction where `pooled` has some."""
+    if not torch.linalg.cholesky_ex(covariance - torch.diag(len(pooled) * _NO_SPREAD * pooled.diagonal())).info.any():
+        return False  # as is usual, and far cheaper to show
     root = inverse_root(pooled)
     return bool((torch.linalg.eigvalsh(root.T @ covariance @ root) <= _NO_SPREAD).any())
 

@@ -49,12 +49,11 @@ def measure(difference: Tensor, manhattan: bool) -> Tensor:
     return (difference.abs_() if manhattan else difference.square_()).sum(-1)
 
 
-def _work(index: Index, queries: Tensor, k: int) -> float:
-    count, width = index.rows.shape
-    return len(queries) * count * (width + 40) if len(queries) > _FEW_QUERIES else 0
+def search_work(queries: int, rows: int, width: int) -> float:
+    return queries * rows * (width + 40) if queries > _FEW_QUERIES else 0
 
 
-@has_compiled_form(_work)
+@has_compiled_form(lambda index, queries, k: search_work(len(queries), *index.rows.shape))
 def search(index: Index, queries: Tensor, k: int) -> tuple[Tensor, Tensor]:
     if len(queries) * index.rows.numel() <= _DIRECT:
         return _directly(index.rows, queries, k, index.manhattan)
@@ -90,7 +89,7 @@ class _Shortlist:
         return distance, position
 
     def _retry(self, queries: Tensor, k: int, length: int) -> tuple[Tensor, Tensor]:
-        """Lists overflow with ties, with copies of a row, of which k suffice, or in groups too far apart for float32."""
+        """Lists overflow with ties, with copies, of which k suffice, or in groups too far apart for float32."""
         if self.expansion.dtype == torch.float64 or len(queries) <= 4:
             return self.nearest(queries, k, 8 * length)
         kept = _first_copies(self.rows, k)

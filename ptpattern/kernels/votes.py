@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 
 from ptpattern.kernels.dispatch import has_compiled_form
+from ptpattern.kernels.neighbours import search_work
 
 FLOOR = 1e-9  # the share of a class with no vote, which keeps its log finite
 NUDGE = 8e-7  # settles a tied vote, and still shows in float32
@@ -24,14 +25,15 @@ def shares(votes: Tensor, label: Tensor, classes: int) -> Tensor:
     return votes.new_zeros(votes.shape[0], classes).scatter_add(1, label, votes) / votes.sum(1, keepdim=True)
 
 
-@has_compiled_form(
-    lambda label, votes, classes, nearest_wins, dtype: 1000 * label.shape[0] * (classes + label.shape[1])
-)
-def log_shares(label: Tensor, votes: Tensor | None, classes: int, nearest_wins: bool, dtype: torch.dtype) -> Tensor:
-    """Return the (N, C) log-posteriors of a vote among the (N, k) neighbours of the classes `label`, nearest first.
+@has_compiled_form(lambda labels, position, *rest: search_work(len(position), len(labels), 0))
+def log_shares(
+    labels: Tensor, position: Tensor, votes: Tensor | None, classes: int, nearest_wins: bool, dtype: torch.dtype
+) -> Tensor:
+    """Return the (Q, C) log-posteriors of a vote among the stored rows at (Q, k) positions, the nearest first.
 
     With `nearest_wins`, a tie is nudged towards the class of the nearest neighbour that has a part in it.
     """
+    label = labels[position].long()
     share = shares(torch.ones_like(label, dtype=torch.float64) if votes is None else votes, label, classes)
     if nearest_wins:
         tied = (share >= share.amax(1, keepdim=True) - TIED).int()

@@ -1,7 +1,7 @@
 """k nearest neighbours."""
 
 from collections.abc import Iterator, Sequence
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 import torch
 from sklearn.base import clone
@@ -99,19 +99,17 @@ class KNN(Model):
     def scores(self, x: Tensor) -> Tensor:
         if self.training and "projection_" in self._parameters:
             return self._soft_vote(x)
-        distance, position = self.neighbours(x)
-        return self._vote(distance, *self._voters(position), torch.float64)
+        return self._vote(*self.neighbours(x), torch.float64)
 
-    def _voters(self, position: Tensor) -> tuple[Tensor, Tensor | None]:
-        """Return the classes and the weights of the stored rows at these positions."""
-        return self.labels_[position].long(), self.weight_[position] if "weight_" in self._buffers else None
+    def _weighted(self, votes: Any, position: Tensor) -> Any:
+        if "weight_" not in self._buffers:
+            return votes
+        return self.weight_[position] if votes is None else votes * self.weight_[position]
 
-    def _vote(self, distance: Tensor, label: Tensor, weight: Tensor | None, dtype: torch.dtype) -> Tensor:
+    def _vote(self, distance: Tensor, position: Tensor, dtype: torch.dtype) -> Tensor:
         """Return the log-posteriors of the seen classes."""
-        votes = votes_by_distance(distance, self.weights)
-        if weight is not None:
-            votes = weight if votes is None else votes * weight
-        log_posterior = log_shares(label, votes, len(self.seen_), self.ties == "nearest", dtype)
+        votes = self._weighted(votes_by_distance(distance, self.weights), position)
+        log_posterior = log_shares(self.labels_, position, votes, len(self.seen_), self.ties == "nearest", dtype)
         # Rows that are infinitely far, or NaN, are no neighbours: such a query gets NaN.
         return log_posterior + (0 * distance[:, -1:].detach()).to(dtype)
 
@@ -121,8 +119,8 @@ class KNN(Model):
         logit = -distance.square() if self.metric == "euclidean" else -distance
         itself = (self.rows_[position[:, 0]] == x).all(1)
         logit = torch.cat([logit[:, :1] - 1e4 * itself[:, None], logit[:, 1:]], 1)
-        votes, (label, weight) = (logit * self.softness_).softmax(1), self._voters(position)
-        return (shares(votes if weight is None else votes * weight, label, len(self.seen_)) + 1e-4).log()
+        votes = self._weighted((logit * self.softness_).softmax(1), position)
+        return (shares(votes, self.labels_[position].long(), len(self.seen_)) + 1e-4).log()
 
     def loosen(self) -> bool:
         if "projection_" not in self._parameters:
@@ -151,11 +149,9 @@ class KNN(Model):
         widest = clone(max(models, key=lambda model: model.k)).learn(data)
         found = [widest.neighbours(block) for block in x.split(block_rows(widest.breadth_, x.device))]
         distance, position = map(torch.cat, zip(*found, strict=True))
-        label, weight = widest._voters(position)
         for model in models:
             widest.weights, widest.ties, k = model.weights, model.ties, model.k
-            voters = distance[:, :k], label[:, :k], None if weight is None else weight[:, :k]
-            yield widest.of_all_classes(widest._vote(*voters, x.dtype))
+            yield widest.of_all_classes(widest._vote(distance[:, :k], position[:, :k], x.dtype))
 
     def leave_one_out(self, data: Dataset) -> Tensor | None:
         """One search for k + 1 neighbours, among which each row finds itself, or else k + 1 earlier copies."""
@@ -165,7 +161,5 @@ class KNN(Model):
         for own in torch.arange(len(rows), device=rows.device).split(block_rows(self.breadth_, rows.device)):
             distance, position = self.neighbours(rows[own], self.k + 1)
             others = (position == own[:, None]).byte().argsort(stable=True)[:, :-1]
-            answers.append(
-                self._vote(distance.gather(1, others), *self._voters(position.gather(1, others)), rows.dtype)
-            )
+            answers.append(self._vote(distance.gather(1, others), position.gather(1, others), rows.dtype))
         return torch.cat(answers)

@@ -79,13 +79,13 @@ class LinearFit:
         self.eps = torch.finfo(next(self.data.blocks(1)).x.dtype).eps
         classes = len(data.classes)
         self.pooled = classes == 2 or data.width > _WIDEST_BY_CLASS or classes * data.width**2 > 2**23
-        self.block = 2 * block_rows(data.width // 4 + 2 * classes, data.run.device)
+        self.block = 8 * block_rows(data.width // 4 + 2 * classes, data.run.device)
 
     def minimize(self, l2: float, start: Tensor, iterations: int, tol: float) -> tuple[Tensor, bool, History]:
         """Return the coefficients, whether they have converged, and the history."""
         penalty = nn.functional.pad(l2 * self.frame.gain_.square(), (0, 1))
         # Blocks cost some passes over the rows: in proportion to the columns, and less if the classes share one.
-        interval = max(6, self.data.width // (4 * len(start) if self.pooled else 16))
+        interval = max(min(6, len(start)), self.data.width // (16 * len(start) if self.pooled else 16))
         objective = Objective(partial(self._evaluate, penalty), partial(self._whitening, penalty), interval, self.eps)
         routine = QuasiNewton(self.data.run, objective, start, iterations, tol)
         history = routine.train_now()
@@ -94,7 +94,7 @@ class LinearFit:
     def _evaluate(self, penalty: Tensor, coefficients: Tensor) -> tuple[Tensor, Tensor]:
         value, gradient = self.data.total(lambda rows: self.loss(rows, coefficients), self.block)
         pull = penalty * coefficients
-        return (value + (pull * coefficients).sum() / 2) / self.total, (gradient + pull) / self.total
+        return value.add((pull * coefficients).sum(), alpha=0.5) / self.total, (gradient + pull) / self.total
 
     def _blocks(self, coefficients: Tensor, pooled: bool) -> Tensor:
         return self.data.total(lambda rows: self.curvature(rows, coefficients, pooled), self.block)

@@ -137,7 +137,7 @@ class MLP(Model):
             first = min(0.1, data.width / 320) if self.input_dropout is None else self.input_dropout
             dropout = Dropout([first, *[self.dropout] * self.depth], widths, size, plan.batch_size, run)
             pull = [self.sparsity / math.sqrt(len(rows)) for rows in datasets for _ in range(size)]
-            stack = _Regularized(network, dropout, network.gain_.new_tensor(pull)[:, None])
+            stack = _Regularized(network, dropout, network.gain_.new_tensor(pull)[:, None, None])
             committee = Committee(stack, groups, datasets, self.members, self.restarts, plan, self.early_stopping)
             history = committee.train_now()
             for number, model in enumerate(models):
@@ -166,7 +166,8 @@ class _Regularized(nn.Module):
         self.network, self.dropout, self.pull = network, dropout, pull
 
     def forward(self, x: Tensor, step: int | None) -> Tensor:
-        return self.network(x, None if step is None else partial(self.dropout, step))
+        return self.network(x, None if step is None or not self.dropout.stocks else partial(self.dropout, step))
 
-    def penalty(self) -> Tensor:
-        return self.pull * self.network.gain_.abs().sum(2)
+    def penalize(self) -> None:
+        gain = self.network.gain_
+        gain.grad.addcmul_(gain.detach().sign(), self.pull)

@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections.abc import Callable, Sequence
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 import torch
 from torch import Tensor, nn
@@ -18,7 +18,7 @@ Activation = Literal["relu", "gelu", "silu", "tanh", "sigmoid"]
 
 def sorted_sample(data: Dataset) -> tuple[Tensor, Tensor]:
     """Return a sample with each column sorted, and each column's count of distinct values."""
-    ordered = data.sample(20_000).x.double().sort(0).values
+    ordered = data.sample(20_000).x.T.contiguous().sort().values.T.double()
     return ordered, 1 + (ordered.diff(dim=0) > 0).sum(0)
 
 
@@ -85,14 +85,18 @@ class Network(Component):
         return parameters
 
     def _terms(self, dtype: torch.dtype) -> list[tuple[Tensor, Tensor]]:
-        weights = [getattr(self, f"weight{layer}_").to(dtype) for layer in range(self.layers_)]
-        weights[0] = weights[0] * self.gain_.mT  # a learnt gain for each input lets the network choose among them
-        return [(weight, getattr(self, f"bias{layer}_").to(dtype)) for layer, weight in enumerate(weights)]
+        own: dict[str, Any] = {
+            name: p if p.dtype == dtype else p.to(dtype) for name, p in self._parameters.items() if p is not None
+        }
+        own["weight0_"] = own["weight0_"] * own["gain_"].mT  # a learnt gain for each input lets the network choose
+        return [(own[f"weight{layer}_"], own[f"bias{layer}_"]) for layer in range(self.layers_)]
 
     def forward(self, x: Tensor, drop: Callable[[Tensor, int], Tensor] | None = None) -> Tensor:
-        x = x.expand(self.gain_.shape[0], -1, -1)
-        for layer, (weight, bias) in enumerate(self.derived(self._terms, x.dtype)):
-            x = getattr(nn.functional, self.activation)(x) if layer else x
+        layers = self.derived(self._terms, x.dtype)
+        activate = torch.relu_ if self.activation == "relu" else getattr(nn.functional, self.activation)
+        x = x.expand(layers[0][0].shape[0], -1, -1)
+        for layer, (weight, bias) in enumerate(layers):
+            x = activate(x) if layer else x
             x = torch.baddbmm(bias, drop(x, layer) if drop else x, weight)
         return x
 

@@ -71,7 +71,7 @@ class _Corrections(Routine):
         for name in ("seen", "epoch", "mistakes", "last_mistakes"):
             self.register_buffer(name, data.counts.new_zeros(()))
 
-    def step(self, batch: Any, optimizer: Any, backward: Callable[[Tensor], None]) -> Tensor:
+    def step(self, batch: Any, optimizer: Any, backward: Callable[..., None]) -> Tensor:
         data = self.data
         for _ in range(self.round_epochs):
             generator = data.run.generator(4, int(self.epoch))

@@ -22,8 +22,8 @@ class Committee(Descent):
     together, judged by their pooled held-out log loss at its best temperature: that is steadier than any one
     slice, and does not mistake overconfidence, which the temperature mends, for overfitting.
 
-    `network(x, step)` maps (T, B, D) to (T, B, C), and `network.penalty()` is (T, 1). Each of its parameters leads
-    with T = F x members x restarts.
+    `network(x, step)` maps (T, B, D) to (T, B, C), and `network.penalize()` adds to its gradients. Each of its
+    parameters leads with T = F x members x restarts.
     """
 
     best: Tensor
@@ -68,9 +68,11 @@ class Committee(Descent):
         return self._groups
 
     def losses(self, x: Tensor, y: Tensor, step: int) -> Tensor:
-        loss = nn.functional.cross_entropy(self.network(x.float(), step).mT, y, reduction="none")
-        penalty = self.network.penalty()
-        return loss + (penalty - penalty.detach())  # its gradient alone, so that the history shows the log loss
+        scores = self.network(x.float(), step)
+        return nn.functional.cross_entropy(scores.flatten(0, 1), y.flatten(), reduction="none").view_as(y)
+
+    def penalize(self) -> None:
+        self.network.penalize()
 
     def _flat(self) -> Tensor:
         by_member = torch.cat([p.detach().flatten(1) for p in self.network.parameters()], 1)

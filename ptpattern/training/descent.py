@@ -60,6 +60,9 @@ class Descent(Routine):
         """Return the (T, B) losses of the (T, B, D) rows."""
         raise NotImplementedError
 
+    def penalize(self) -> None:
+        """Add the gradient of any penalty to that of the losses."""
+
     def optimizer(self) -> Optimizer:
         return torch.optim.AdamW(self.groups(), betas=(0.9, 0.95), weight_decay=0, fused=True)
 
@@ -77,17 +80,22 @@ class Descent(Routine):
                 weight = (weight / (self.mean_weight[:, None] * plan.batch_size)).float()
                 yield steps, x, y, weight
 
-    def step(self, batch: Any, optimizer: Any, backward: Callable[[Tensor], None]) -> Tensor:
-        share = self.run.share
-        total = batch[-1].new_zeros(())
-        for step, x, y, weight in zip(*batch, strict=False):
+    def step(self, batch: Any, optimizer: Any, backward: Callable[..., None]) -> Tensor:
+        share, losses = self.run.share, []
+        steps, rows, labels, weights = batch
+        # DDP averages over the processes, each of which has a share of the sum.
+        labels, weights = labels[: len(steps), :, share], weights[: len(steps), :, share] * (share.step or 1)
+        parameters = [parameter for group in optimizer.param_groups for parameter in group["params"]]
+        for step, x, y, weight in zip(steps, rows, labels, weights, strict=False):
+            rate = self.plan.rate(step)
             for group in optimizer.param_groups:
-                group["lr"] = self.plan.rate(step) * group.get("pace", 1)
-            # DDP averages over the processes, each of which has a share of the sum.
-            loss = (self.losses(x[:, share], y[:, share], step) * weight[:, share]).sum() * (share.step or 1)
-            optimizer.zero_grad()
-            backward(loss)
+                group["lr"] = rate * group.get("pace", 1)
+            for parameter in parameters:
+                parameter.grad = None
+            loss = self.losses(x[:, share] if self.run.distributed else x, y, step)
+            backward(loss, weight.to(loss.dtype))
+            self.penalize()
             optimizer.step()
             torch.clear_autocast_cache()  # it would keep the weights of the last step
-            total = total + loss.detach()
-        return total / (len(batch[0]) * len(self.draws))
+            losses.append(loss.detach())
+        return (torch.stack(losses) * weights).sum() / (len(steps) * len(self.draws))

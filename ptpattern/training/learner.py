@@ -39,7 +39,9 @@ class Learner(LightningModule):
         return batch  # made on the device
 
     def training_step(self, batch: tuple[Any], batch_idx: int) -> None:
-        self.loss = self.routine.step(batch[0], self.method, self.manual_backward).detach()
+        # Lightning's hooks round a backward pass take a tenth of a small network's step, and only DDP needs them.
+        backward = self.manual_backward if self.routine.run.distributed else torch.Tensor.backward
+        self.loss = self.routine.step(batch[0], self.method, backward).detach()
         if self.mean is not None:
             self.mean.update(self.loss)
 

@@ -12,7 +12,7 @@ from ptpattern.run import Run
 from ptpattern.training.routine import Routine
 
 _ROUND = 100  # iterations
-_MEMORY = 8  # steps that correct the curvature
+_MEMORY = 16  # steps that correct the curvature
 _PATIENCE = 5  # iterations without progress, after which rounding has the last word
 _TRIALS = 30  # of a line search
 
@@ -45,82 +45,84 @@ class QuasiNewton(Routine):
         self.objective, self.iterations, self.tol = objective, iterations, tol
         self.register_buffer("point", start.clone())
 
-    def step(self, batch: int, optimizer: Any, backward: Callable[[Tensor], None]) -> Tensor:
+    def step(self, batch: int, optimizer: Any, backward: Callable[..., None]) -> Tensor:
         with torch.no_grad():
             search = _Search(self.objective, self.point)
             self.done.fill_(search.run(min(_ROUND, self.iterations - batch * _ROUND), self.tol))
-            self.point.copy_(search.point)
+            self.point.copy_(search.point.view_as(self.point))
         return self.point.new_tensor(search.value)
 
 
 class _Search:
+    """Points and gradients are flat here. The host waits for the device once for each evaluation."""
+
     def __init__(self, objective: Objective, point: Tensor) -> None:
-        value, self.gradient = objective.evaluate(point)
-        self.objective, self.point, self.value = objective, point, float(value)
-        self.whiten = objective.whitening(point, self.gradient)
-        self.steps: list[tuple[Tensor, Tensor, Tensor]] = []  # each with its change of the gradient, and their product
+        value, gradient = objective.evaluate(point)
+        self.objective, self.shape, self.whiten = objective, point.shape, objective.whitening(point, gradient)
+        self.point, self.gradient = point.flatten(), gradient.flatten()
+        self.value, self.size = torch.stack([value, self._whitened(gradient).abs().max()]).tolist()
+        self.steps = self.changes = point.new_empty(0, point.numel())  # the latest, and those of the gradient
 
     def run(self, iterations: int, tol: float) -> bool:
         """Return whether the whitened gradient or the value has fallen to `tol`, or as far as rounding lets it."""
-        least, idle = math.inf, 0
-        for iteration in range(iterations + 1):
-            size, before = float(self._whitened(self.gradient).abs().max()), self.value
-            if size <= tol or self.value <= tol or idle == _PATIENCE:
+        least, idle = self.size, 0
+        for iteration in range(iterations):
+            if min(self.size, self.value) <= tol or idle == _PATIENCE:
                 return True
-            if iteration == iterations:
-                break
             if iteration and iteration % self.objective.interval == 0:
-                self.whiten = self.objective.whitening(self.point, self.gradient)
+                self.whiten = self.objective.whitening(self.point.view(self.shape), self.gradient.view(self.shape))
+            before = self.value
             self._advance(self._direction())
-            progress = size < 0.9 * least or self.value < before - self.objective.rounding * abs(before)
-            least, idle = min(least, size), 0 if progress else idle + 1
-        return False
+            progress = self.size < 0.9 * least or self.value < before - self.objective.rounding * before
+            least, idle = min(least, self.size), 0 if progress else idle + 1
+        return min(self.size, self.value) <= tol
 
     def _whitened(self, gradient: Tensor) -> Tensor:
-        return _times(self.whiten, gradient)
+        return _times(self.whiten, gradient.view(self.shape))
+
+    def _newton_step(self, gradient: Tensor) -> Tensor:
+        step = _times(self.whiten.mT if self.whiten.ndim == 3 else self.whiten, self._whitened(gradient))
+        return (step.mean(0) - step).flatten()
 
     def _direction(self) -> Tensor:
-        """L-BFGS's two loops, round the inverse of the blocks."""
-        rest, shares = -self.gradient, []
-        for step, change, product in reversed(self.steps):
-            shares.append(_dot(step, rest) / product)
-            rest = torch.addcmul(rest, shares[-1], change, value=-1)
-        direction = _times(self.whiten.mT if self.whiten.ndim == 3 else self.whiten, self._whitened(rest))
-        direction = direction - direction.mean(0)
-        if self.steps:
-            _, change, product = self.steps[-1]
-            direction = direction * (product / self._whitened(change).square().sum())
-        for (step, change, product), share in zip(self.steps, reversed(shares), strict=True):
-            direction = torch.addcmul(direction, share - _dot(change, direction) / product, step)
-        return direction
+        """L-BFGS round the blocks' Newton step. Each of its two loops is one triangular system."""
+        steps, changes = self.steps, self.changes
+        if not steps.shape[0]:
+            return self._newton_step(self.gradient)
+        products = steps @ changes.T
+        shares = torch.linalg.solve_triangular(products, (steps @ self.gradient)[:, None], upper=True)[:, 0]
+        scale = products[-1, -1] / self._whitened(changes[-1]).square().sum()
+        direction = scale * self._newton_step(torch.addmv(self.gradient, changes.T, shares, alpha=-1))
+        excess = torch.addmv(products.diagonal() * shares, changes, direction)
+        corrections = torch.linalg.solve_triangular(products.T, excess[:, None], upper=False)[:, 0]
+        return torch.addmv(direction, steps.T, corrections, alpha=-1)
 
-    def _advance(self, direction: Tensor) -> None:
+    def _advance(self, step: Tensor) -> None:
         """Take the whole step, or else a part of it that lowers the value."""
-        slope, length = float(_dot(self.gradient, direction)), 1.0
-        for _ in range(_TRIALS if slope < 0 else 0):
-            step = length * direction
-            found, gradient = self.objective.evaluate(self.point + step)
-            value, new_slope = torch.stack([found, _dot(gradient, direction)]).tolist()
+        for _ in range(_TRIALS):
+            point = self.point + step
+            found, gradient = self.objective.evaluate(point.view(self.shape))
+            gradient = gradient.flatten()
+            figures = found, self._whitened(gradient).abs().max(), self.gradient.dot(step), gradient.dot(step)
+            value, size, slope, new_slope = torch.stack(figures).tolist()
+            if not slope < 0:
+                break
             rise = value - self.value
             # Near the optimum the values are all noise, but the slopes still tell.
-            level = rise <= self.objective.rounding * abs(self.value) and new_slope <= -slope / 2
-            if rise <= 1e-4 * length * slope or level:
+            level = rise <= self.objective.rounding * self.value and new_slope <= -slope / 2
+            if rise <= 1e-4 * slope or level:
                 if new_slope > slope:
-                    change = gradient - self.gradient
-                    self.steps = [*self.steps[1 - _MEMORY :], (step, change, _dot(step, change))]
-                self.point, self.value, self.gradient = self.point + step, value, gradient
+                    self.steps = torch.cat([self.steps[1 - _MEMORY :], step[None]])
+                    self.changes = torch.cat([self.changes[1 - _MEMORY :], (gradient - self.gradient)[None]])
+                self.point, self.gradient, self.value, self.size = point, gradient, value, size
                 return
-            vertex = -slope * length / (2 * (rise - slope * length))  # of the parabola through what is known
-            length *= min(0.5, vertex) if vertex > 0.1 else 0.1
-        self.steps = []
-
-
-def _dot(a: Tensor, b: Tensor) -> Tensor:
-    return torch.dot(a.flatten(), b.flatten())
+            vertex = slope / (2 * (slope - rise))  # of the parabola through what is known
+            step = step * (min(0.5, vertex) if vertex > 0.1 else 0.1)
+        self.steps, self.changes = self.steps[:0], self.changes[:0]
 
 
 def _times(blocks: Tensor, rows: Tensor) -> Tensor:
     """Multiply each of the (C, P) rows by its block."""
     if blocks.ndim == 2:
         return blocks * rows
-    return rows @ blocks[0].T if len(blocks) == 1 else (blocks @ rows[:, :, None])[:, :, 0]
+    return rows @ blocks[0].T if blocks.shape[0] == 1 else torch.bmm(rows[:, None], blocks.mT)[:, 0]

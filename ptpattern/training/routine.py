@@ -37,7 +37,7 @@ class Routine(nn.Module):
     def batches(self, number: int) -> Iterable[Any]:
         return [number]
 
-    def step(self, batch: Any, optimizer: Any, backward: Callable[[Tensor], None]) -> Tensor:
+    def step(self, batch: Any, optimizer: Any, backward: Callable[..., None]) -> Tensor:
         """Learn from one batch and return its loss."""
         raise NotImplementedError
 
@@ -58,7 +58,7 @@ class Accumulation(Routine, Generic[T]):
         super().__init__(data.run.unsaved(), rounds=1)
         self.data, self.statistic = data, statistic
 
-    def step(self, batch: Any, optimizer: Any, backward: Callable[[Tensor], None]) -> Tensor:
+    def step(self, batch: Any, optimizer: Any, backward: Callable[..., None]) -> Tensor:
         with torch.no_grad():
             self.total = self.data.total(self.statistic)
         return self.done.double()

@@ -76,6 +76,7 @@ def _trainer_for(routine: Routine) -> Iterator[Trainer]:
     )
     yield trainer
     trainer.callbacks, trainer.optimizers = [], []
+    trainer.fit_loop.epoch_progress.reset()  # or the next fit would go on from this one, and skip its first batch
     idle[run.device, precision] = trainer
 
 

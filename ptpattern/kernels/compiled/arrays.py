@@ -14,7 +14,7 @@ _CACHE_LINE = 64
 
 def as_array(tensor: Tensor) -> np.ndarray:
     """Return a tensor as the loops take it: in row-major order, and sharing its memory if it is so already."""
-    return tensor.detach().contiguous().numpy()
+    return np.ascontiguousarray(tensor.numpy(force=True))
 
 
 def aligned(shape: tuple[int, ...], dtype: DTypeLike, fill: Any = None) -> np.ndarray:

@@ -15,11 +15,22 @@ from ptpattern.kernels.assignment import Assignment, Tally
 from ptpattern.kernels.compiled.arrays import aligned, as_array, as_weights, weight_of
 from ptpattern.kernels.compiled.distances import measure
 from ptpattern.kernels.compiled.jit import Loop, inlined
-from ptpattern.kernels.compiled.lattice import FARTHEST, LANES, Lattice, Points, distance_of, score_within, tile_scores
-from ptpattern.kernels.compiled.threads import in_threads, span_for
+from ptpattern.kernels.compiled.lattice import (
+    FARTHEST,
+    LANES,
+    Lattice,
+    Points,
+    distances_of,
+    empty_points,
+    round_row,
+    score_within,
+    tile_scores,
+)
+from ptpattern.kernels.compiled.threads import SharedLoop, Span, Spans
 from ptpattern.kernels.compiled.vectors import load, maximum, minimum, splat, store, where
 
-_BEST, _SECOND, _LABEL = range(3)
+_CHUNK = 1024  # rows among which those that are due are listed at once
+_LABEL, _HALF_SQUARE = _BEST, _SECOND = range(2)
 
 
 def start_assignment(x: Tensor, k: int, passes: int, keep: bool) -> Assignment:
@@ -27,184 +38,192 @@ def start_assignment(x: Tensor, k: int, passes: int, keep: bool) -> Assignment:
 
 
 class _Rows(NamedTuple):
+    values: ndarray
     points: Points
-    weight: ndarray  # (N,), or empty
-    label: ndarray  # (N,), at first -1
+    weights: ndarray
+    label: ndarray  # (N,)
     slack: ndarray  # (N,), on the lattice
 
 
 class _Centers(NamedTuple):
     values: ndarray  # (K, D)
     points: Points
-    rounding: float  # the most of any
     loss: ndarray  # (K,): how much slack the last move can have cost each cluster's rows
+    sums: ndarray  # (K, D + 2), as a `Tally`'s
+    peaks: ndarray  # (K + 1,): since the last count, of each cluster's weight and last of the whole distortion
 
 
 class _Room(NamedTuple):
-    """A thread's own memory, for a tile's width of rows."""
+    """Each thread's own memory."""
 
-    due: ndarray  # (LANES,), their positions
-    block: ndarray  # (D / 2, LANES), their pairs
+    due: ndarray  # (_CHUNK,): the positions of rows that need a look
+    block: ndarray  # (D / 2, LANES): the pairs of some of them
     scores: ndarray  # (K, LANES)
-    ranks: ndarray  # (3, LANES): the best score, the second, and the best's centre
+    ranks: ndarray  # (2, LANES): the centre with the best score, and the row's half square
+    bounds: ndarray  # (2, LANES): on the lattice, the distances to that centre and to the second best
 
 
 class _Bounded:
     def __init__(self, x: ndarray, k: int, keep: bool) -> None:
-        self.lattice = Lattice(x)
+        count, width = x.shape
+        self.lattice, self.spans = Lattice(x), Spans(count, (k + 32) * (width + 16) // 2, k * (width + 2))
         self.points = self.lattice.points(x) if keep else None
-        self.label, self.slack = np.full(len(x), -1), np.zeros(len(x))
-        self.centers: ndarray | None = None
-        self.sums = np.zeros((k, x.shape[1] + 2))  # as a `Tally`'s
-        self.peaks = np.zeros(k + 1)  # since the last count: of each cluster's weight, and of the whole distortion
-        self.span = span_for(len(x), (k + 32) * (x.shape[1] + 16) // 4, self.sums.size)
+        self.label, self.slack = np.zeros(count, np.uint32), np.zeros(count)
+        points, sums = empty_points(k, width), np.zeros((k, width + 2))
+        self.centers = _Centers(np.zeros((k, width)), points, np.zeros(k), sums, np.zeros(k + 1))
+        self.changes = np.zeros((self.spans.number, k + 1, width + 2))  # a spare row keeps the spans apart
+        self.counted = False  # whether the sums follow the labels
+        threads, (height, pairs) = self.spans.threads, points.pairs.shape
+        tiles = (aligned((threads, size, LANES), np.int32, 0) for size in (pairs, height, 2))
+        self.room = _Room(np.empty((threads, _CHUNK), np.uint64), *tiles, aligned((threads, 2, LANES), float))
 
     def labels(self, x: Tensor, centers: Tensor) -> Tensor:
-        self.tally(x, None, centers)
-        return torch.from_numpy(self.label.copy())
+        self.counted = False
+        self._assign(x, None, centers)
+        return torch.from_numpy(self.label.astype(np.int64))
 
     def tally(self, x: Tensor, weight: Tensor | None, centers: Tensor) -> Tally:
-        values, weights = as_array(x), as_weights(weight)
-        rows = _Rows(self.points or self.lattice.points(values), weights, self.label, self.slack)
-        moved = self._move_to(as_array(centers).copy())
+        rows = self._assign(x, weight, centers)
+        if not (self.counted and _add_changes(self.changes, self.centers)):
+            self.centers.sums[:], self.centers.peaks[:], self.counted = 0, 0, True
+            _count(self.spans, rows, self.centers.values, self.changes)
+            _add_changes(self.changes, self.centers)
+        return Tally(torch.from_numpy(self.centers.sums.copy()))
 
-        def look(start: int, stop: int) -> ndarray:
-            change = np.zeros_like(self.sums)
-            _look(values, rows, moved, start, stop, self.lattice.gain, _room(moved.points), change)
-            return change
-
-        def count(start: int, stop: int) -> ndarray:
-            sums = np.zeros_like(self.sums)
-            _count(values, rows, moved.values, start, stop, sums)
-            return sums
-
-        self.sums = sum(in_threads(look, len(values), self.span), self.sums)
-        if _has_cancelled(self.sums, self.peaks):
-            self.sums, self.peaks[:] = sum(in_threads(count, len(values), self.span), np.zeros_like(self.sums)), 0
-            _has_cancelled(self.sums, self.peaks)
-        return Tally(torch.from_numpy(self.sums.copy()))
-
-    def _move_to(self, centers: ndarray) -> _Centers:
-        drift = np.zeros(len(centers))
-        if self.centers is not None:
-            _recenter(self.centers, centers, self.sums, self.peaks, drift)
-        self.centers, points = centers, self.lattice.points(centers, negated=True)
-        return _Centers(centers, points, points.rounding.max(), (drift + drift.max()) * (self.lattice.gain * 1.000001))
-
-
-def _room(centers: Points) -> _Room:
-    count, pairs = centers.pairs.shape
-    return _Room(np.empty(LANES, np.int64), *(aligned((size, LANES), np.int32, 0) for size in (pairs, count, 3)))
+    def _assign(self, x: Tensor, weight: Tensor | None, centers: Tensor) -> _Rows:
+        values, lattice = as_array(x), self.lattice
+        rows = _Rows(values, self.points or lattice.points(values), as_weights(weight), self.label, self.slack)
+        rounding = _move(as_array(centers), self.centers, lattice.origin, lattice.gain)
+        _look(self.spans, rows, self.centers, rounding, lattice.gain, self.room, self.counted, self.changes)
+        return rows
 
 
 @Loop
-def _recenter(old: ndarray, new: ndarray, sums: ndarray, peaks: ndarray, drift: ndarray) -> None:
-    """Take the sums about the new centres, and give how far each has moved."""
+def _move(new: ndarray, centers: _Centers, origin: ndarray, gain: float) -> float:
+    """Move the centres, and take the sums about them. Return the most that rounding moves one."""
+    sums, longest, rounding = centers.sums, 0.0, 0.0
     for k in range(len(new)):
-        square = along = 0.0
-        for column in range(new.shape[1]):
-            step = new[k, column] - old[k, column]
-            square, along = square + step * step, along + step * sums[k, column]
-            sums[k, column] -= sums[k, -1] * step
+        square, along, pull, old = measure(new, k, centers.values, k, False), 0.0, sums[k], centers.values[k]
+        for column in range(len(old)):
+            step = new[k, column] - old[column]
+            along += step * pull[column]
+            pull[column] -= pull[-1] * step
+            old[column] = new[k, column]
         sums[k, -2] += sums[k, -1] * square - 2 * along
-        drift[k] = np.sqrt(square)
-        peaks[-1] = max(peaks[-1], sums[k, -2])
+        round_row(new, k, origin, -gain, centers.points)
+        centers.loss[k] = np.sqrt(square) * gain * (1 + 1e-9)
+        centers.peaks[-1] = max(centers.peaks[-1], sums[k, -2])
+        longest, rounding = max(longest, centers.loss[k]), max(rounding, centers.points.rounding[k])
+    for k in range(len(new)):
+        centers.loss[k] += longest
+    return rounding
 
 
 @Loop
-def _has_cancelled(sums: ndarray, peaks: ndarray) -> bool:
-    """A running sum carries the rounding of its largest value. Raise the peaks, and say if one is now far above."""
-    distortion, cancelled = 0.0, False
+def _add_changes(changes: ndarray, centers: _Centers) -> bool:
+    """Move the changes into the sums. Say if those are sound: they carry the rounding of their largest values."""
+    sums, peaks, distortion, sound = centers.sums, centers.peaks, 0.0, True
     for k in range(len(sums)):
-        peaks[k] = max(peaks[k], sums[k, -1])
-        distortion += sums[k, -2]
-        cancelled |= peaks[k] > 1e4 * sums[k, -1] or sums[k, -1] < 0
+        total = sums[k]
+        for span in range(len(changes)):
+            change = changes[span, k]
+            for column in range(len(total)):
+                total[column], change[column] = total[column] + change[column], 0
+        peaks[k], distortion = max(peaks[k], total[-1]), distortion + total[-2]
+        sound &= peaks[k] <= 1e4 * total[-1]
     peaks[-1] = max(peaks[-1], distortion)
-    return cancelled or not peaks[-1] <= 4 * distortion
+    return sound and peaks[-1] <= 4 * distortion
 
 
 @inlined
-def _add_row(x: ndarray, n: int, weight: float, centers: ndarray, k: int, sums: ndarray) -> None:
-    row, center, total = x[n], centers[k], sums[k]
+def _add_row(rows: _Rows, n: int, sign: float, centers: ndarray, sums: ndarray) -> None:
+    k, weight = rows.label[n], sign * weight_of(rows.weights, n)
+    row, center, total = rows.values[n], centers[k], sums[k]
     for column in range(len(row)):
         total[column] += weight * (row[column] - center[column])
-    total[-2] += weight * measure(x, n, centers, k, False)
+    total[-2] += weight * measure(rows.values, n, centers, k, False)
     total[-1] += weight
 
 
-@Loop
-def _count(x: ndarray, rows: _Rows, centers: ndarray, start: int, stop: int, sums: ndarray) -> None:
-    for n in range(start, stop):
-        _add_row(x, n, weight_of(rows.weight, n), centers, rows.label[n], sums)
+@SharedLoop
+def _count(span: Span, rows: _Rows, centers: ndarray, sums: ndarray) -> None:
+    for n in range(span.start, span.stop):
+        _add_row(rows, n, 1.0, centers, sums[span.number])
 
 
 @inlined
-def _ranked(score: Any, k: int, best: Any, second: Any, label: Any) -> tuple[Any, Any, Any]:
-    label = where(score < best, splat(np.int32(k), LANES), label)
-    return minimum(score, best), minimum(maximum(score, best), second), label
+def _list_due(rows: _Rows, start: int, stop: int, loss: ndarray, due: ndarray) -> int:
+    """Take the loss from the slack of some rows. List those that have none left, and return how many they are."""
+    label, slack, count = rows.label[start:stop], rows.slack[start:stop], np.uint64(0)
+    for n in range(len(slack)):
+        left = slack[n] - loss[label[n]]
+        slack[n], due[count] = left, start + n
+        count += np.uint64(not left > 0)
+    return np.int64(count)
 
 
 @inlined
-def _rank(centers: _Centers, room: _Room) -> None:
-    best = second = splat(np.int32(FARTHEST), LANES)
-    label = splat(np.int32(0), LANES)
+def _rank(points: Points, due: ndarray, centers: _Centers, room: _Room) -> None:
+    """Fill a thread's room for up to LANES rows."""
+    for lane in range(len(due)):
+        pairs, room.ranks[_HALF_SQUARE, lane] = points.pairs[due[lane]], points.half_square[due[lane]]
+        for pair in range(len(pairs)):
+            room.block[pair, lane] = pairs[pair]
     for k in range(0, len(centers.values), 4):
         a, b, c, d = tile_scores(room.block, centers.points, k)
         store(room.scores, (k, 0), a)
         store(room.scores, (k + 1, 0), b)
         store(room.scores, (k + 2, 0), c)
         store(room.scores, (k + 3, 0), d)
+    best = second = splat(np.int32(FARTHEST), LANES)
+    label = splat(np.int32(0), LANES)
     for k in range(len(centers.values)):
-        best, second, label = _ranked(load(room.scores, (k, 0), LANES), k, best, second, label)
-    store(room.ranks, (_BEST, 0), best)
-    store(room.ranks, (_SECOND, 0), second)
+        score = load(room.scores, (k, 0), LANES)
+        label = where(score < best, splat(np.int32(k), LANES), label)
+        best, second = minimum(score, best), minimum(maximum(score, best), second)
     store(room.ranks, (_LABEL, 0), label)
+    half_square = load(room.ranks, (_HALF_SQUARE, 0), LANES)
+    store(room.bounds, (_BEST, 0), distances_of(best + splat(np.int32(1), LANES), half_square))
+    store(room.bounds, (_SECOND, 0), distances_of(second, half_square))
 
 
 @inlined
-def _settle(x: ndarray, rows: _Rows, centers: _Centers, gain: float, room: _Room, lane: int) -> tuple[int, float]:
-    """Return the centre and the slack of a lane's row, measuring the centres that the lattice cannot tell apart."""
-    n, label = room.due[lane], np.int64(room.ranks[_LABEL, lane])
-    half_square, rounding = rows.points.half_square[n], rows.points.rounding[n] + centers.rounding
-    rival = distance_of(room.ranks[_SECOND, lane], half_square) - rounding
-    own = distance_of(room.ranks[_BEST, lane] + 1, half_square) + rounding
-    if own < rival and not (rows.points.pulled[n] or centers.points.pulled[label]):
+def _settle(rows: _Rows, n: int, centers: _Centers, rounding: float, gain: float, room: _Room, lane: int) -> Any:
+    """Return the centre and the slack of a ranked row, measuring the centres that the lattice cannot tell apart."""
+    label, rounding = np.uint32(room.ranks[_LABEL, lane]), rounding + rows.points.rounding[n]
+    own, rival = room.bounds[_BEST, lane] + rounding, room.bounds[_SECOND, lane] - rounding
+    if (own < rival) & ~(rows.points.pulled[n] | centers.points.pulled[label]):
         return label, rival - own
-    least = measure(x, n, centers.values, label, False)
+    least = measure(rows.values, n, centers.values, label, False)
     own = np.sqrt(least) * gain
     if own < rival:
         return label, rival - own
-    limit = score_within(own + rounding, half_square)
+    limit = score_within(own + rounding, rows.points.half_square[n])
     for k in range(len(centers.values)):
         if room.scores[k, lane] <= limit:
-            distance = measure(x, n, centers.values, k, False)
+            distance = measure(rows.values, n, centers.values, k, False)
             if distance < least or (distance == least and k < label):
-                least, label = distance, k
+                least, label = distance, np.uint32(k)
     return label, 0.0
 
 
-@Loop
+@SharedLoop
 def _look(
-    x: ndarray, rows: _Rows, centers: _Centers, start: int, stop: int, gain: float, room: _Room, change: ndarray
+    span: Span, rows: _Rows, centers: _Centers, rounding: float, gain: float, rooms: _Room, counted: bool, sums: ndarray
 ) -> None:
-    """Assign the rows of a span anew, and add to `change` what that does to the sums."""
-    while start < stop:
-        count = 0
-        while count < LANES and start < stop:
-            rows.slack[start] -= centers.loss[rows.label[start]]
-            room.due[count] = start
-            count, start = count + (not rows.slack[start] > 0), start + 1
-        for lane in range(count):
-            pairs = rows.points.pairs[room.due[lane]]
-            for pair in range(len(pairs)):
-                room.block[pair, lane] = pairs[pair]
-        _rank(centers, room)
-        for lane in range(count):
-            n = room.due[lane]
-            before = rows.label[n]
-            rows.label[n], rows.slack[n] = _settle(x, rows, centers, gain, room, lane)
-            if rows.label[n] != before:
-                weight = weight_of(rows.weight, n)
-                _add_row(x, n, weight, centers.values, rows.label[n], change)
-                if before >= 0:
-                    _add_row(x, n, -weight, centers.values, before, change)
+    """Assign the rows anew. If they have been counted, add what that changes to the span's sums."""
+    own = span.thread
+    room = _Room(rooms.due[own], rooms.block[own], rooms.scores[own], rooms.ranks[own], rooms.bounds[own])
+    for start in range(span.start, span.stop, _CHUNK):
+        count = _list_due(rows, start, min(start + _CHUNK, span.stop), centers.loss, room.due)
+        for first in range(0, count, LANES):
+            due = room.due[first : min(first + LANES, count)]
+            _rank(rows.points, due, centers, room)
+            for lane in range(len(due)):
+                n = due[lane]
+                label, rows.slack[n] = _settle(rows, n, centers, rounding, gain, room, lane)
+                if counted and label != rows.label[n]:
+                    _add_row(rows, n, -1.0, centers.values, sums[span.number])
+                    rows.label[n] = label
+                    _add_row(rows, n, 1.0, centers.values, sums[span.number])
+                rows.label[n] = label

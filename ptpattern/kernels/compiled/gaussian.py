@@ -4,9 +4,8 @@ from numpy import ndarray
 from torch import Tensor
 
 from ptpattern.kernels.compiled.arrays import aligned, as_array
-from ptpattern.kernels.compiled.jit import Loop
 from ptpattern.kernels.compiled.products import tile_product, tiled
-from ptpattern.kernels.compiled.threads import in_threads, span_for
+from ptpattern.kernels.compiled.threads import SharedLoop, Span, Spans
 from ptpattern.kernels.compiled.vectors import lane, lane_count, lanes, multiply_add, splat
 
 
@@ -15,20 +14,17 @@ def quadratic_scores(x: Tensor, whiten: Tensor, shift: Tensor, constant: Tensor)
     height = tiled(width, 0, rows.itemsize)[0]
     affine = aligned((len(whiten), height, 1 + width), rows.dtype, 0)  # [shift, whiten], which multiplies [1, x]
     affine[:, :width, 0], affine[:, :width, 1:] = as_array(shift), as_array(whiten)
-    constants, out = as_array(constant), scores.numpy()
-
-    def span(start: int, stop: int) -> None:
-        columns = aligned((1 + width, lane_count(rows.itemsize)), rows.dtype, 1)
-        _score(rows[start:stop], affine, constants, columns, out[start:stop])
-
-    in_threads(span, count, span_for(count, affine.size))
+    spans = Spans(count, affine.size + 64 * len(affine))
+    columns = aligned((spans.threads, 1 + width, lane_count(rows.itemsize)), rows.dtype, 1)
+    _score(spans, rows, affine, as_array(constant), columns, scores.numpy())
     return scores
 
 
-@Loop
-def _score(x: ndarray, affine: ndarray, constants: ndarray, columns: ndarray, out: ndarray) -> None:
-    for start in range(0, len(x), lanes(x)):
-        count = min(lanes(x), len(x) - start)
+@SharedLoop
+def _score(span: Span, x: ndarray, affine: ndarray, constants: ndarray, room: ndarray, out: ndarray) -> None:
+    columns = room[span.thread]
+    for start in range(span.start, span.stop, lanes(x)):
+        count = min(lanes(x), span.stop - start)
         for n in range(count):
             for column, value in enumerate(x[start + n]):
                 columns[1 + column, n] = value

@@ -52,26 +52,21 @@ class _Announcer(event.Listener):
         pass
 
 
-def inlined(function: Callable[..., Any]) -> Any:
+def inlined(function: Callable[..., Any], fastmath: Any = False) -> Any:
     """Compile a function into the loops that call it."""
-    return numba.njit(function, forceinline=True, fastmath=False, no_cpython_wrapper=True, **_OPTIONS)
+    return numba.njit(function, forceinline=True, fastmath=fastmath, no_cpython_wrapper=True, **_OPTIONS)
 
 
 class Loop:
     """A compiled function that Python calls, and that runs without the GIL. It fills arrays that the caller made."""
 
-    def __init__(self, function: Callable[..., Any], **options: Any) -> None:
+    def __init__(self, function: Callable[..., Any]) -> None:
         usual, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(_FOLDER)
         try:
-            self.compiled = numba.njit(function, nogil=True, cache=bool(_FOLDER), **_OPTIONS, **options)
+            self.compiled = numba.njit(function, nogil=True, cache=bool(_FOLDER), **_OPTIONS)
         finally:
             numba.config.CACHE_DIR = usual
         self.ready: set[tuple[Any, ...]] = set()
-
-    @classmethod
-    def reordering(cls, function: Callable[..., Any]) -> "Loop":
-        """Compile a loop whose sums may be taken in any order, so that LLVM vectorises them."""
-        return cls(function, fastmath={"reassoc", "contract"})
 
     def __call__(self, *arguments: Any) -> Any:
         if (dtypes := _dtypes(arguments)) not in self.ready:
@@ -81,9 +76,11 @@ class Loop:
         return self.compiled(*arguments)
 
 
-def _dtypes(arguments: tuple[Any, ...]) -> tuple[Any, ...]:
-    """Return what varies among the calls of a loop: the dtypes of its arrays, or of the first in a named tuple."""
-    return tuple([getattr(each[0] if isinstance(each, tuple) else each, "dtype", None) for each in arguments])
+def _dtypes(argument: Any) -> Any:
+    """Return what varies among the calls of a loop: the dtypes of its arrays, but only the first in a named tuple."""
+    if type(argument) is tuple:
+        return tuple(map(_dtypes, argument))
+    return getattr(argument[0] if isinstance(argument, tuple) else argument, "dtype", None)
 
 
 def _turn() -> AbstractContextManager[Any]:

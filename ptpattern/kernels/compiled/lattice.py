@@ -5,27 +5,40 @@ true one. A row beyond the lattice's radius is first pulled back to it. That bri
 lower bound still holds.
 """
 
+import math
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy import ndarray
 
 from ptpattern.kernels.compiled.distances import measure
-from ptpattern.kernels.compiled.jit import Loop, inlined
-from ptpattern.kernels.compiled.threads import in_threads
-from ptpattern.kernels.compiled.vectors import broadcast, lane_count, load, pair_products, pair_sums, start_pair_sums
+from ptpattern.kernels.compiled.jit import inlined
+from ptpattern.kernels.compiled.threads import SharedLoop, Span, Spans
+from ptpattern.kernels.compiled.vectors import (
+    as_float64,
+    broadcast,
+    lane_count,
+    load,
+    maximum,
+    pair_products,
+    pair_sums,
+    splat,
+    square_root,
+    start_pair_sums,
+)
 
 LANES = lane_count(4)  # points that a tile holds side by side
 FARTHEST = 2**31 - 1  # a score that no point has
 _RADIUS = 32_000  # with this, no coordinate overflows 16 bits and no score 32
 _OUTLYING = 32  # times as far out as nine tenths of the rows
-_SPAN = 2**18  # numbers that a thread takes at once
 
 
 class Points(NamedTuple):
     """Rows on a lattice. They are padded to whole tiles with points whose score is `FARTHEST`."""
 
-    pairs: ndarray  # (N, D / 2) int32, each of which holds two coordinates
+    coordinates: ndarray  # (N, D) int16
+    pairs: ndarray  # (N, D / 2): the same memory as int32
     half_square: ndarray  # (N,) int32: |point|^2 / 2, rounded down
     rounding: ndarray  # (N,): how far rounding moved each point, at most
     pulled: ndarray  # (N,): whether it was beyond the radius, and so has no upper bounds
@@ -37,49 +50,53 @@ class Lattice:
     def __init__(self, x: ndarray, headroom: float = 1) -> None:
         sample = x[:: 1 + len(x) // 64]
         self.origin = np.sort(sample, 0)[None, len(sample) // 2].astype(np.float64)
-        farthest = max(in_threads(lambda start, stop: _farthest(x[start:stop], self.origin), len(x), _span(x)))
+        spans = Spans(len(x), 16 * x.shape[1])
+        _farthest(spans, x, self.origin, squares := np.zeros(spans.number))
+        farthest = math.sqrt(squares.max())
         usual = np.sort(np.hypot.reduce(sample - self.origin, 1, initial=0))[len(sample) * 9 // 10]
         radius = headroom * min(farthest, _OUTLYING * float(usual) or farthest)
         self.gain = _RADIUS / radius if 1e-100 < radius < 1e100 else 1.0
 
     def points(self, x: ndarray, negated: bool = False) -> Points:
-        count, sign = len(x) + -len(x) % LANES, -1.0 if negated else 1.0
-        coordinates = np.zeros((count, x.shape[1] + x.shape[1] % 2), np.int16)
-        points = Points(coordinates.view(np.int32), np.empty(count, np.int32), np.zeros(count), np.zeros(count, bool))
-        points.half_square[len(x) :] = FARTHEST
-        in_threads(lambda *span: _round(x, *span, self.origin, sign * self.gain, coordinates, points), len(x), _span(x))
+        points = empty_points(*x.shape)
+        _round(Spans(len(x), 32 * x.shape[1]), x, self.origin, -self.gain if negated else self.gain, points)
         return points
 
 
-def _span(x: ndarray) -> int:
-    return 1 + _SPAN // x.shape[1]
+def empty_points(count: int, width: int) -> Points:
+    count += -count % LANES
+    coordinates, half_square = np.zeros((count, width + width % 2), np.int16), np.full(count, FARTHEST, np.int32)
+    return Points(coordinates, coordinates.view(np.int32), half_square, np.zeros(count), np.zeros(count, bool))
 
 
-@Loop
-def _farthest(x: ndarray, origin: ndarray) -> float:
+@SharedLoop
+def _farthest(span: Span, x: ndarray, origin: ndarray, squares: ndarray) -> None:
     farthest = 0.0
-    for n in range(len(x)):
+    for n in range(span.start, span.stop):
         farthest = max(farthest, measure(x, n, origin, 0, False))
-    return np.sqrt(farthest)
+    squares[span.number] = farthest
 
 
-@Loop.reordering
-def _round(x: ndarray, start: int, stop: int, origin: ndarray, gain: float, out: ndarray, points: Points) -> None:
-    for n in range(start, stop):
-        length = np.sqrt(measure(x, n, origin, 0, False))
-        points.pulled[n] = not length * abs(gain) <= _RADIUS
-        if not length < np.inf:
-            points.half_square[n] = 0
-            continue
-        scale = np.copysign(_RADIUS / length, gain) if points.pulled[n] else gain
-        row, point, square, moved = x[n], out[n], 0.0, 0.0
-        for column in range(len(row)):
-            exact = (row[column] - origin[0, column]) * scale
-            rounded = np.rint(exact)
-            point[column] = np.int32(rounded)
-            square += rounded * rounded
-            moved += (rounded - exact) * (rounded - exact)
-        points.half_square[n], points.rounding[n] = square / 2, np.sqrt(moved) + 1e-6
+@SharedLoop
+def _round(span: Span, x: ndarray, origin: ndarray, gain: float, points: Points) -> None:
+    for n in range(span.start, span.stop):
+        round_row(x, n, origin, gain, points)
+
+
+@partial(inlined, fastmath={"reassoc", "contract"})  # so that LLVM may vectorise the sums
+def round_row(x: ndarray, n: int, origin: ndarray, gain: float, points: Points) -> None:
+    """Make x[n] the n-th of the points. A negative gain negates it."""
+    length = np.sqrt(measure(x, n, origin, 0, False))
+    points.pulled[n] = not length * abs(gain) <= _RADIUS
+    scale = np.copysign(_RADIUS / length, gain) if points.pulled[n] else gain
+    row, point, square, moved = x[n], points.coordinates[n], 0.0, 0.0
+    for column in range(len(row)):
+        exact = (row[column] - origin[0, column]) * scale if scale else 0.0  # a row at no finite distance has none
+        rounded = np.rint(exact)
+        point[column] = np.int32(rounded)
+        square += rounded * rounded
+        moved += (rounded - exact) * (rounded - exact)
+    points.half_square[n], points.rounding[n] = square / 2, np.sqrt(moved) + 1e-6
 
 
 @inlined
@@ -99,12 +116,14 @@ def tile_scores(block: ndarray, points: Points, first: int) -> tuple[Any, Any, A
 
 
 @inlined
-def distance_of(score: int, half_square: int) -> float:
-    """Return the least distance on the lattice that a score allows, from a q of this `half_square`."""
-    return np.sqrt(2.0 * max(0, np.int64(score) + half_square))
+def distances_of(scores: Any, half_squares: Any) -> Any:
+    """Return the least distances on the lattice that a vector of scores allows. With scores + 1, they are the most."""
+    half = as_float64(scores) + as_float64(half_squares)
+    return square_root(maximum(half + half, splat(0.0, LANES)))
 
 
 @inlined
 def score_within(distance: float, half_square: int) -> int:
     """Return the greatest score of a point that is no further than `distance` from such a q."""
-    return np.int32(min(distance * distance / 2 - half_square + 1, FARTHEST - 1.0))
+    score = distance * distance / 2 - half_square + 1
+    return np.int32(score if score < FARTHEST - 1 else FARTHEST - 1)

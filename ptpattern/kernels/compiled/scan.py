@@ -12,10 +12,10 @@ from numpy import ndarray
 
 from ptpattern.kernels.compiled.arrays import aligned, side_by_side
 from ptpattern.kernels.compiled.distances import measure, offer, sort_heap
-from ptpattern.kernels.compiled.jit import Loop, inlined
-from ptpattern.kernels.compiled.lattice import FARTHEST, LANES, Lattice, Points, distance_of, score_within, tile_scores
-from ptpattern.kernels.compiled.threads import in_threads
-from ptpattern.kernels.compiled.vectors import bits, load, lowest_bit, maximum, minimum, store
+from ptpattern.kernels.compiled.jit import inlined
+from ptpattern.kernels.compiled.lattice import FARTHEST, LANES, Lattice, Points, distances_of, score_within, tile_scores
+from ptpattern.kernels.compiled.threads import SharedLoop, Span, Spans
+from ptpattern.kernels.compiled.vectors import bits, lane, load, lowest_bit, maximum, minimum, splat, store
 
 _QUERIES = 128  # that a thread takes at once
 _CACHED_PAIRS = 2**15  # of the rows, which stay in the cache while those queries pass
@@ -41,7 +41,7 @@ class _Queries(NamedTuple):
 
 
 class _Logs(NamedTuple):
-    """The tiles that passed, for each of a thread's B blocks of queries."""
+    """The tiles that passed, for each of the B blocks of queries that the threads are at."""
 
     sizes: ndarray  # (B,)
     rows: ndarray  # (B, length): each tile's first
@@ -63,22 +63,19 @@ class Scan:
         points, count, k = self.lattice.points(queries), len(self.rows.values), distances.shape[1]
         blocks, limits = side_by_side(points.pairs, LANES), aligned((len(points.pairs),), np.int32, -FARTHEST)
         limits[: len(queries)] = FARTHEST - 1
-        asked, crowded = _Queries(queries, points, blocks, limits, distances, positions), np.zeros(len(queries), bool)
+        asked = _Queries(queries, points, blocks, limits, distances, positions)
+        spans = Spans(len(queries), self.rows.values.size, size=_QUERIES)
         expected = k * (1 + math.log(count / k))  # in a random order, so many rows are among the nearest when met
-
-        def scan(start: int, stop: int) -> None:
-            allowance = (stop - start) * (3 * expected + count / 16)
-            crowded[start:stop] = not _scan(self.rows, asked, start, stop, _empty_logs(k), allowance)
-
-        in_threads(scan, len(queries), _QUERIES)
-        return crowded
+        finished = np.zeros(spans.number, bool)
+        _scan(spans, self.rows, asked, _empty_logs(spans.threads, k), 3 * expected + count / 16, finished)
+        return np.repeat(~finished, _QUERIES)[: len(queries)]
 
 
-def _empty_logs(k: int) -> _Logs:
-    blocks, length = _QUERIES // LANES, min(_LONGEST_LOG, _BATCH * LANES * (1 + k))
-    least = aligned((blocks, k if k <= _MOST_RANKED else 0, LANES), np.int32, FARTHEST - 1)
+def _empty_logs(threads: int, k: int) -> _Logs:
+    blocks, length = threads * _QUERIES // LANES, min(_LONGEST_LOG, _BATCH * LANES * (1 + k))
+    least = aligned((blocks, k if k <= _MOST_RANKED else 0, LANES), np.int32)
     scores = aligned((blocks, length, 4, LANES), np.int32)
-    return _Logs(np.zeros(blocks, np.int64), np.empty((blocks, length), np.int64), scores, least)
+    return _Logs(np.empty(blocks, np.int64), np.empty((blocks, length), np.int64), scores, least)
 
 
 @inlined
@@ -115,11 +112,15 @@ def _tighten(rows: _Rows, queries: _Queries, first: int, logs: _Logs, log: int, 
                 held = load(least, (rank, 0), LANES)
                 store(least, (rank, 0), minimum(held, score))
                 score = maximum(held, score)
-    for lane in range(LANES if len(least) else 0):
-        half_square, rounding = queries.points.half_square[first + lane], queries.points.rounding[first + lane]
-        reach = distance_of(least[-1, lane] + 1, half_square) + 2 * (rows.rounding + rounding)
-        if not queries.points.pulled[first + lane]:
-            queries.limits[first + lane] = min(queries.limits[first + lane], score_within(reach, half_square))
+    if not len(least):
+        return
+    kth, points = load(least, (len(least) - 1, 0), LANES), queries.points
+    reaches = distances_of(kth + splat(np.int32(1), LANES), load(points.half_square, (first,), LANES))
+    for offset in range(LANES):
+        query = np.uint64(first + offset)
+        reach = lane(reaches, offset) + 2 * (rows.rounding + points.rounding[query])
+        limit = FARTHEST if points.pulled[query] else score_within(reach, points.half_square[query])
+        queries.limits[query] = min(queries.limits[query], limit)
 
 
 @inlined
@@ -140,13 +141,19 @@ def _measure_log(rows: _Rows, queries: _Queries, first: int, logs: _Logs, log: i
     return measured
 
 
-@Loop
-def _scan(rows: _Rows, queries: _Queries, start: int, stop: int, logs: _Logs, allowance: float) -> bool:
-    """Search for a span of the queries, unless that takes more than `allowance` exact distances."""
+@SharedLoop
+def _scan(span: Span, rows: _Rows, queries: _Queries, logs: _Logs, allowance: float, finished: ndarray) -> None:
+    """Search for a span of the queries, unless that takes more than `allowance` exact distances for each."""
+    start, stop, first_log = span.start, span.stop, span.thread * _QUERIES // LANES
+    for log in range(first_log, first_log + _QUERIES // LANES):
+        logs.sizes[log] = 0
+        for rank in range(logs.least.shape[1]):
+            store(logs.least, (log, rank, 0), splat(np.int32(FARTHEST - 1), LANES))
     count, height = len(rows.values), 4 * (1 + _CACHED_PAIRS // 4 // queries.blocks.shape[1])
+    allowance *= stop - start
     for top in range(0, count, height):
         for first in range(start, stop, LANES):
-            log, row, end = (first - start) // LANES, top, min(top + height, count)
+            log, row, end = first_log + (first - start) // LANES, top, min(top + height, count)
             while row < end:
                 size = logs.sizes[log]
                 row = _log_tiles(rows, queries, first, logs, log, row, end)
@@ -155,7 +162,7 @@ def _scan(rows: _Rows, queries: _Queries, start: int, stop: int, logs: _Logs, al
                 if logs.sizes[log] == logs.rows.shape[1] or row >= count:
                     allowance -= _measure_log(rows, queries, first, logs, log)
                 if allowance < 0:
-                    return False
+                    return
     for query in range(start, stop):
         sort_heap(queries.distances[query], queries.positions[query])
-    return True
+    finished[span.number] = True

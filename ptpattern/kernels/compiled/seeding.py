@@ -8,7 +8,7 @@ from torch import Tensor
 from ptpattern.kernels.compiled.arrays import aligned, as_array, side_by_side
 from ptpattern.kernels.compiled.jit import Loop
 from ptpattern.kernels.compiled.products import tile_product
-from ptpattern.kernels.compiled.threads import in_threads
+from ptpattern.kernels.compiled.threads import SharedLoop, Span, Spans
 from ptpattern.kernels.compiled.vectors import lane_count, load, maximum, minimum, multiply_add, splat, store, total
 
 _LANES = lane_count(8)
@@ -24,17 +24,14 @@ def draw_seeds(x: Tensor, weight: Tensor, draws: Tensor) -> Tensor:
     blocks = side_by_side(rows, _LANES)
     probes = np.ones((trials + -trials % 4, width + 2))
     nearest, tried = aligned((padded,), float, np.inf), aligned((len(probes), padded), float)
-
-    def distortions(start: int, stop: int) -> ndarray:
-        sums = np.empty(len(probes))
-        _try(blocks, start, stop, probes, weights, nearest, tried, sums)
-        return sums
-
+    spans = Spans(len(blocks), 2 * probes.size * _LANES)
+    distortions = np.empty((spans.number, len(probes)))
     chosen, picked = np.empty(k, np.int64), np.empty(trials, np.int64)
     for step, draw in enumerate(as_array(draws)):
         used = trials if step else 1
         _draw(weights[:count], nearest, step == 0, draw[:used], rows, tried[0], picked, probes)
-        best = np.sum(in_threads(distortions, len(blocks), 1 + 2**21 // (probes.size * _LANES)), 0)[:used].argmin()
+        _try(spans, blocks, probes, weights, nearest, tried, distortions)
+        best = distortions.sum(0)[:used].argmin()
         chosen[step], nearest[:] = picked[best], tried[best]
     return torch.from_numpy(chosen)
 
@@ -65,28 +62,19 @@ def _draw(
             probes[trial, column] = -2 * rows[low, column]
 
 
-@Loop
+@SharedLoop
 def _try(
-    blocks: ndarray,
-    start: int,
-    stop: int,
-    probes: ndarray,
-    weights: ndarray,
-    nearest: ndarray,
-    tried: ndarray,
-    sums: ndarray,
+    span: Span, blocks: ndarray, probes: ndarray, weights: ndarray, nearest: ndarray, tried: ndarray, sums: ndarray
 ) -> None:
     """Give each row's distance to its nearest seed if a probe became one, and the weighted sum of those."""
     zero = splat(0.0, _LANES)
-    for trial in range(len(sums)):
-        sums[trial] = 0
-    for block in range(start, stop):
+    for block in range(span.start, span.stop):
         first = block * _LANES
         for top in range(0, len(probes), 4):
             for offset, square in enumerate(tile_product(probes, top, blocks[block], 0, probes.shape[1])):
                 store(tried, (top + offset, first), minimum(maximum(square, zero), load(nearest, (first,), _LANES)))
-    for trial in range(len(sums)):
+    for trial in range(len(probes)):
         distortion = zero
-        for first in range(start * _LANES, stop * _LANES, _LANES):
+        for first in range(span.start * _LANES, span.stop * _LANES, _LANES):
             distortion = multiply_add(load(tried, (trial, first), _LANES), load(weights, (first,), _LANES), distortion)
-        sums[trial] = total(distortion)
+        sums[span.number, trial] = total(distortion)

@@ -1,6 +1,7 @@
 """The log loss of linear scores, taken a few rows at a time while they are in the cache."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -8,53 +9,47 @@ from numpy import ndarray
 from torch import Tensor
 
 from ptpattern.kernels.compiled.arrays import aligned, as_array, as_weights, weight_of
-from ptpattern.kernels.compiled.jit import Loop, inlined
+from ptpattern.kernels.compiled.jit import inlined
 from ptpattern.kernels.compiled.products import add_product, symmetric, tile_product, tiled
-from ptpattern.kernels.compiled.threads import in_threads, span_for
+from ptpattern.kernels.compiled.threads import SharedLoop, Span, Spans
 from ptpattern.kernels.compiled.vectors import lanes, store
 
 _BLOCK = 64  # rows
 
 
+class _Linear(NamedTuple):
+    x: ndarray
+    weights: ndarray
+    matrix: ndarray  # the coefficients, transposed and padded to whole tiles
+    classes: int
+    blocks: ndarray  # each thread's rows [x, 1]
+    scores: ndarray  # and their scores
+
+
+def _linear(x: Tensor, weight: Tensor | None, coefficients: Tensor, threads: int) -> _Linear:
+    rows, (classes, size) = as_array(x), coefficients.shape
+    matrix = aligned(tiled(size, classes, rows.itemsize), rows.dtype, 0)
+    matrix[:size, :classes] = coefficients.numpy(force=True).T
+    blocks, scores = (aligned((threads, _BLOCK, width), rows.dtype, 0) for width in matrix.shape)
+    return _Linear(rows, as_weights(weight), matrix, classes, blocks, scores)
+
+
 def log_loss(x: Tensor, y: Tensor, weight: Tensor | None, coefficients: Tensor) -> tuple[Tensor, Tensor]:
-    rows, labels, weights, (classes, size) = as_array(x), as_array(y), as_weights(weight), coefficients.shape
-    matrix = _transposed(coefficients, rows.dtype)
-
-    def span(start: int, stop: int) -> tuple[float, ndarray]:
-        gradient = aligned(matrix.shape, float, 0)
-        part = rows[start:stop], labels[start:stop], weights[start:stop]
-        return _loss(*part, matrix, classes, *_room(matrix), gradient), gradient
-
-    losses, gradients = zip(
-        *in_threads(span, len(rows), span_for(len(rows), 2 * matrix.size + 200 * classes)), strict=True
-    )
-    return torch.from_numpy(np.array(sum(losses))), torch.from_numpy(sum(gradients)[:size, :classes].T.copy())
+    classes, size = coefficients.shape
+    spans = Spans(x.shape[0], (2 * size + 200) * (classes + 8), size * (classes + 8))
+    linear = _linear(x, weight, coefficients, spans.threads)
+    losses, gradients = np.empty(spans.number), aligned((spans.number, *linear.matrix.shape), float, 0)
+    _loss(spans, linear, as_array(y), losses, gradients)
+    return torch.from_numpy(np.array(losses.sum())), torch.from_numpy(gradients.sum(0)[:size, :classes].T.copy())
 
 
 def log_loss_curvature(x: Tensor, weight: Tensor | None, coefficients: Tensor, pooled: bool) -> Tensor:
-    rows, weights, (classes, size) = as_array(x), as_weights(weight), coefficients.shape
-    matrix = _transposed(coefficients, rows.dtype)
-    shape = (1 if pooled else classes, *tiled(size, size, rows.itemsize))
-
-    def span(start: int, stop: int) -> ndarray:
-        lower, bent = aligned(shape, float, 0), aligned((_BLOCK, shape[2]), rows.dtype, 0)
-        _curvature(rows[start:stop], weights[start:stop], matrix, classes, *_room(matrix), bent, lower)
-        return lower
-
-    span_rows = span_for(len(rows), shape[0] * size**2 // 2 + 200 * classes, math.prod(shape))
-    return symmetric(sum(in_threads(span, len(rows), span_rows)), size)
-
-
-def _transposed(coefficients: Tensor, dtype: np.dtype) -> ndarray:
     classes, size = coefficients.shape
-    matrix = aligned(tiled(size, classes, dtype.itemsize), dtype, 0)
-    matrix[:size, :classes] = coefficients.detach().numpy().T
-    return matrix
-
-
-def _room(matrix: ndarray) -> tuple[ndarray, ndarray]:
-    """Return a block for rows [x, 1], and one for their posteriors."""
-    return np.zeros((_BLOCK, len(matrix)), matrix.dtype), aligned((_BLOCK, matrix.shape[1]), matrix.dtype)
+    shape = (1 if pooled else classes, *tiled(size, size, x.itemsize))
+    spans = Spans(x.shape[0], math.prod(shape) + 200 * classes, math.prod(shape))
+    linear, lower = _linear(x, weight, coefficients, spans.threads), aligned((spans.number, *shape), float, 0)
+    _curvature(spans, linear, aligned((spans.threads, _BLOCK, shape[2]), linear.x.dtype, 0), lower)
+    return symmetric(lower.sum(0), size)
 
 
 @inlined
@@ -82,23 +77,14 @@ def _exponentiate(scores: ndarray) -> tuple[float, float]:
     return peak, total
 
 
-@Loop
-def _loss(
-    x: ndarray,
-    y: ndarray,
-    weights: ndarray,
-    matrix: ndarray,
-    classes: int,
-    block: ndarray,
-    slopes: ndarray,
-    gradient: ndarray,
-) -> float:
-    loss = 0.0
-    for start in range(0, len(x), _BLOCK):
-        count = min(_BLOCK, len(x) - start)
-        _score(x[start : start + count], matrix, block, slopes)
+@SharedLoop
+def _loss(span: Span, linear: _Linear, y: ndarray, losses: ndarray, gradients: ndarray) -> None:
+    block, slopes, classes, loss = linear.blocks[span.thread], linear.scores[span.thread], linear.classes, 0.0
+    for start in range(span.start, span.stop, _BLOCK):
+        count = min(_BLOCK, span.stop - start)
+        _score(linear.x[start : start + count], linear.matrix, block, slopes)
         for n in range(count):
-            slope, label, weight = slopes[n, :classes], y[start + n], weight_of(weights, start + n)
+            slope, label, weight = slopes[n, :classes], y[start + n], weight_of(linear.weights, start + n)
             own = np.float64(slope[label])
             peak, total = _exponentiate(slope)
             loss += weight * (np.log(total) + (peak - own))
@@ -106,27 +92,20 @@ def _loss(
             for c in range(classes):
                 slope[c] *= weight / total
             slope[label] = own_slope
-        add_product(block.T, slopes, count, gradient, False)
-    return loss
+        add_product(block.T, slopes, count, gradients[span.number], False)
+    losses[span.number] = loss
 
 
-@Loop
-def _curvature(
-    x: ndarray,
-    weights: ndarray,
-    matrix: ndarray,
-    classes: int,
-    block: ndarray,
-    bends: ndarray,
-    bent: ndarray,
-    lower: ndarray,
-) -> None:
+@SharedLoop
+def _curvature(span: Span, linear: _Linear, room: ndarray, sums: ndarray) -> None:
+    block, bends, bent = linear.blocks[span.thread], linear.scores[span.thread], room[span.thread]
+    lower, classes = sums[span.number], linear.classes
     pooled = len(lower) < classes
-    for start in range(0, len(x), _BLOCK):
-        count = min(_BLOCK, len(x) - start)
-        _score(x[start : start + count], matrix, block, bends)
+    for start in range(span.start, span.stop, _BLOCK):
+        count = min(_BLOCK, span.stop - start)
+        _score(linear.x[start : start + count], linear.matrix, block, bends)
         for n in range(count):
-            bend, weight, mean = bends[n, :classes], weight_of(weights, start + n), 0.0
+            bend, weight, mean = bends[n, :classes], weight_of(linear.weights, start + n), 0.0
             total = _exponentiate(bend)[1]
             for c in range(classes):
                 bend[c] = weight * bend[c] * (total - bend[c]) / total**2

@@ -1,55 +1,126 @@
-"""Sharing rows among torch's own threads.
+"""Sharing a compiled loop among torch's own threads.
 
-After each of its operations, torch's OpenMP threads spin for some milliseconds. Threads from another pool, such as
-Numba's, would compete with them for the cores, and a short kernel would take twice as long.
+After each of its operations, torch's OpenMP threads spin for some milliseconds, so threads of another pool, such as
+Numba's, would compete with them for the cores. And Python threads would hand the GIL to and fro for longer than a
+small table's work takes. So the loop enters an OpenMP region itself.
 """
 
 import ctypes
 import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, TypeVar
+from types import FunctionType
+from typing import Any, NamedTuple
 
+import numpy as np
 import torch
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
 
-T = TypeVar("T")
+from ptpattern.kernels.compiled.jit import Loop, inlined
 
-_LEAST_WORK = 2**21  # multiply-adds that repay handing them to a thread
-_MOST_SPANS = 64
-_TEAM_WORK = ctypes.CFUNCTYPE(None, ctypes.c_void_p)
-# The entry to a parallel region, which the OpenMP runtimes of GCC, LLVM and Intel all export.
-_PARALLEL = getattr(ctypes.CDLL(None), "GOMP_parallel", None) if os.name == "posix" else None
+_LEAST_WORK = 2**20  # multiply-adds that repay handing them to a thread
+_MOST_SPANS = 64  # that each have a result
+_UNINTERRUPTED = 2**34  # multiply-adds of each thread, after which Python gets its chance to see Ctrl-C
+_ENTRY, _THREADS, _JOINED, _TAKEN, _LAST, _SIZE, _COUNT = range(7)  # the places in a team's array
 
 
-def in_threads(task: Callable[[int, int], T], count: int, size: int) -> list[T]:
-    """Return `task(start, stop)` for each span of `size` among `count` items.
+def _openmp_entry() -> int:
+    """Return the address of the function that starts a parallel region, or 0. GCC, LLVM and Intel all export it."""
+    entry = getattr(ctypes.CDLL(None), "GOMP_parallel", None) if os.name == "posix" else None
+    return (ctypes.cast(entry, ctypes.c_void_p).value or 0) if entry else 0
 
-    The spans do not depend on the threads, and so neither does the result. Each goes to the first thread that is free.
+
+_OPENMP = _openmp_entry()
+
+
+class Span(NamedTuple):
+    number: int  # indexes what each span sums up
+    thread: int  # indexes each thread's own memory
+    start: int
+    stop: int
+
+
+class Spans:
+    """A division of `count` items that does not depend on the threads, so that no result does.
+
+    Args:
+        work: the multiply-adds of an item.
+        result: the numbers that each span sums up, which have to be added afterwards.
+        size: the items of a span, if they are not to follow from those two.
     """
-    starts, threads = range(0, count, size), torch.get_num_threads()
-    if min(threads, len(starts)) <= 1:
-        return [task(start, min(start + size, count)) for start in starts]
-    waiting, results, errors = iter(starts), dict[int, T](), list[BaseException]()
 
-    def work(_: Any) -> None:
-        try:
-            while not errors and (start := next(waiting, None)) is not None:
-                results[start] = task(start, min(start + size, count))
-        except BaseException as error:  # Ctrl-C too, which could not pass through the runtime
-            errors.append(error)
-
-    if _PARALLEL:
-        _PARALLEL(_TEAM_WORK(work), None, threads, 0)
-    else:
-        with ThreadPoolExecutor(threads - 1) as pool:
-            pool.map(work, range(threads - 1))
-            work(None)
-    if errors:
-        raise errors[0]
-    return [results[start] for start in starts]
+    def __init__(self, count: int, work: int, result: int = 0, size: int | None = None) -> None:
+        wanted = min(_MOST_SPANS, count * work // max(_LEAST_WORK, 256 * result))
+        self.count, self.size = count, size or max(1, -(-count // max(1, wanted - wanted % 2)))
+        self.number = -(-count // self.size)
+        self.threads = torch.get_num_threads() if self.number > 1 else 1
+        self.at_once = self.threads * (1 + _UNINTERRUPTED // (self.size * max(1, work)))
 
 
-def span_for(count: int, work: int, result: int = 0) -> int:
-    """Return a span of `count` items, of `work` multiply-adds each, when each span returns `result` numbers."""
-    spans = min(_MOST_SPANS, count * work // max(_LEAST_WORK, 512 * result))
-    return max(1, -(-count // max(1, spans - spans % 2)))
+class SharedLoop:
+    """A compiled function of a `Span` and further arguments. It is called with `Spans`, which idle threads take."""
+
+    def __init__(self, function: Callable[..., None]) -> None:
+        # Numba cannot cache a closure over a compiled function, so each copy of `_work` has a global of its own.
+        work = FunctionType(_work.__code__, {**globals(), "_body": inlined(function)})
+        work.__qualname__ = f"{function.__module__}.{function.__qualname__}"
+        self.loop = Loop(work)
+
+    def __call__(self, spans: Spans, *arguments: Any) -> None:
+        for first in range(0, spans.number, spans.at_once):
+            entry, last = _OPENMP * (spans.threads > 1), min(first + spans.at_once, spans.number)
+            team = np.array([entry, spans.threads, 0, first, last, spans.size, spans.count], np.int64)
+            if entry or spans.threads == 1:
+                self.loop(team, arguments)
+                continue
+            with ThreadPoolExecutor(spans.threads) as pool:
+                for thread in [pool.submit(self.loop, team, arguments) for _ in range(spans.threads)]:
+                    thread.result()
+
+
+_body: Any
+
+
+def _work(team: np.ndarray, arguments: tuple[Any, ...]) -> None:
+    if team[_ENTRY]:
+        entry, team[_ENTRY] = team[_ENTRY], 0
+        _call_again_in_threads(entry, team[_THREADS])
+        return
+    thread, number = _take(team, _JOINED), _take(team, _TAKEN)
+    while number < team[_LAST]:
+        start = number * team[_SIZE]
+        _body(Span(number, thread, start, min(start + team[_SIZE], team[_COUNT])), *arguments)  # noqa: F821
+        number = _take(team, _TAKEN)
+
+
+@intrinsic
+def _take(typing: Any, counters: Any, place: Any) -> Any:
+    """Return counters[place] and raise it by one, as one step for all threads."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        address = builder.gep(context.make_array(counters)(context, builder, values[0]).data, [values[1]])
+        return builder.atomic_rmw("add", address, ir.IntType(64)(1), "monotonic")
+
+    return types.int64(counters, types.intp), emit
+
+
+@intrinsic
+def _call_again_in_threads(typing: Any, entry: Any, threads: Any) -> Any:
+    """Have each thread of an OpenMP region call the calling function, with the arguments that it was given."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        caller, unsigned = builder.function, ir.IntType(32)
+        packed = cgutils.alloca_once_value(builder, cgutils.make_anonymous_struct(builder, caller.args))
+        again = ir.Function(builder.module, ir.FunctionType(ir.VoidType(), [packed.type]), f"{caller.name}.again")
+        again.linkage = "internal"
+        inside = ir.IRBuilder(again.append_basic_block())
+        inside.call(caller, cgutils.unpack_tuple(inside, inside.load(again.args[0]), len(caller.args)))
+        inside.ret_void()
+        parallel = ir.FunctionType(ir.VoidType(), [again.type, packed.type, unsigned, unsigned])
+        arguments = [again, packed, builder.trunc(values[1], unsigned), unsigned(0)]
+        builder.call(builder.inttoptr(values[0], parallel.as_pointer()), arguments)
+
+    return types.void(types.int64, types.int64), emit

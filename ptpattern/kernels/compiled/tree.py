@@ -11,7 +11,7 @@ from numpy import ndarray
 from ptpattern.kernels.compiled.arrays import aligned
 from ptpattern.kernels.compiled.distances import measure, offer, sort_heap
 from ptpattern.kernels.compiled.jit import Loop, inlined
-from ptpattern.kernels.compiled.threads import in_threads
+from ptpattern.kernels.compiled.threads import SharedLoop, Span, Spans
 from ptpattern.kernels.compiled.vectors import (
     as_float64,
     bits,
@@ -28,7 +28,7 @@ from ptpattern.kernels.compiled.vectors import (
 _LANES = lane_count(8)
 _LEAF = 64  # rows, unless they are all equal
 _SAMPLE = 16  # rows that choose a node's split
-_QUERIES = 512  # that a thread takes at once
+_QUERIES = 128  # that a thread takes at once
 _START, _STOP, _CHILD, _DEPTH = range(4)
 
 
@@ -37,6 +37,14 @@ class Nodes(NamedTuple):
     links: ndarray  # (M, 4): a node's span of `order`; its first child, or 0, which the second follows; its depth
     boxes: ndarray  # (M, 2, D): the least and the greatest values in each node, padded to fours with 0
     blocks: ndarray  # (N / _LANES, D, _LANES): the rows in that order
+
+
+class _Room(NamedTuple):
+    """Each thread's own memory."""
+
+    query: ndarray  # padded like the boxes
+    waiting: ndarray  # a stack of nodes
+    bounds: ndarray  # and of their distances
 
 
 class Tree:
@@ -54,13 +62,11 @@ class Tree:
     def search(self, queries: ndarray, distances: ndarray, positions: ndarray) -> None:
         """Fill the queries' heaps and sort them."""
         depth, width = self.nodes.links[-1, _DEPTH], self.nodes.boxes.shape[2]
-
-        def descend(start: int, stop: int) -> None:
-            room = np.zeros((1, width)), np.empty(depth + 1, np.int64), np.empty(depth + 1)
-            found = distances[start:stop], positions[start:stop]
-            _descend(self.rows, self.nodes, self.manhattan, queries[start:stop], *room, *found)
-
-        in_threads(descend, len(queries), _QUERIES)
+        spans = Spans(len(queries), self.rows.size, size=_QUERIES)
+        apart = 16  # numbers between the threads' rows, which must not share a cache line
+        padded, stack = np.zeros((spans.threads, width + apart)), (spans.threads, depth + apart)
+        room = _Room(padded, np.empty(stack, np.int64), np.empty(stack))
+        _descend(spans, self.rows, self.nodes, self.manhattan, queries, room, distances, positions)
 
 
 @inlined
@@ -128,8 +134,8 @@ def _added(sums: Any, difference: Any, manhattan: bool) -> Any:
 @inlined
 def _to_box(query: ndarray, boxes: ndarray, node: int, manhattan: bool) -> float:
     sums = zero = splat(0.0, 4)
-    for column in range(0, query.shape[1], 4):
-        value = load(query, (0, column), 4)
+    for column in range(0, boxes.shape[2], 4):
+        value = load(query, (column,), 4)
         outside = maximum(load(boxes, (node, 0, column), 4) - value, value - load(boxes, (node, 1, column), 4))
         sums = _added(sums, maximum(outside, zero), manhattan)
     return total(sums)
@@ -140,26 +146,26 @@ def _to_block(query: ndarray, blocks: ndarray, block: int, manhattan: bool) -> A
     sums = splat(0.0, _LANES)
     for column in range(blocks.shape[1]):
         values = as_float64(load(blocks, (block, column, 0), _LANES))
-        sums = _added(sums, values - broadcast(query, (0, column), _LANES), manhattan)
+        sums = _added(sums, values - broadcast(query, (column,), _LANES), manhattan)
     return sums
 
 
-@Loop
+@SharedLoop
 def _descend(
+    span: Span,
     rows: ndarray,
     nodes: Nodes,
     manhattan: bool,
     queries: ndarray,
-    query: ndarray,
-    waiting: ndarray,
-    bounds: ndarray,
+    room: _Room,
     distances: ndarray,
     positions: ndarray,
 ) -> None:
-    """Search depth first, the nearer child before the other. `waiting` and `bounds` are the stack."""
-    for n in range(len(queries)):
+    """Search depth first, the nearer child before the other."""
+    query, waiting, bounds = room.query[span.thread], room.waiting[span.thread], room.bounds[span.thread]
+    for n in range(span.start, span.stop):
         for column in range(queries.shape[1]):
-            query[0, column] = queries[n, column]
+            query[column] = queries[n, column]
         limit, top, waiting[0], bounds[0] = np.inf, 1, 0, 0.0
         while top:
             top -= 1

@@ -116,7 +116,8 @@ def broadcast(typing: Any, array: Any, index: Any, count: Any) -> Any:
 def as_float64(typing: Any, vector: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         wide = context.get_value_type(signature.return_type)
-        return values[0] if vector.dtype == types.float64 else builder.fpext(values[0], wide)
+        widen = builder.fpext if isinstance(vector.dtype, types.Float) else builder.sitofp
+        return values[0] if vector.dtype == types.float64 else widen(values[0], wide)
 
     return Vector(types.float64, vector.count)(vector), emit
 
@@ -145,6 +146,11 @@ def lowest_bit(typing: Any, number: Any) -> Any:
 def multiply_add(typing: Any, a: Any, b: Any, total: Any) -> Any:
     """total + a * b, with one rounding where the processor can."""
     return total(a, b, total), lambda context, builder, signature, values: _float_call(builder, "fmuladd", *values)
+
+
+@intrinsic
+def square_root(typing: Any, vector: Any) -> Any:
+    return vector(vector), lambda context, builder, signature, values: _float_call(builder, "sqrt", *values)
 
 
 @intrinsic

@@ -6,29 +6,29 @@ from numpy import ndarray
 from torch import Tensor
 
 from ptpattern.kernels.compiled.arrays import as_array
-from ptpattern.kernels.compiled.jit import Loop
-from ptpattern.kernels.compiled.threads import in_threads
+from ptpattern.kernels.compiled.threads import SharedLoop, Span, Spans
 from ptpattern.kernels.votes import FLOOR, NUDGE, TIED
 
 
-def log_shares(label: Tensor, votes: Tensor | None, classes: int, nearest_wins: bool, dtype: torch.dtype) -> Tensor:
+def log_shares(
+    labels: Tensor, position: Tensor, votes: Tensor | None, classes: int, nearest_wins: bool, dtype: torch.dtype
+) -> Tensor:
+    label = as_array(labels).take(position.numpy())
     result = torch.empty(len(label), classes, dtype=dtype, device="cpu")
-    labels, out = as_array(label), result.numpy()
+    spans = Spans(len(label), 64 * (classes + label.shape[1]))
     weights = np.empty((0, 0)) if votes is None else as_array(votes)
-
-    def count(start: int, stop: int) -> None:
-        _count(labels[start:stop], weights[start:stop], nearest_wins, np.zeros(classes), out[start:stop])
-
-    in_threads(count, len(labels), 4096)
+    shares = np.zeros((spans.threads, classes + 16))  # so that no two threads write to one cache line
+    _count(spans, label, weights, nearest_wins, shares, result.numpy())
     return result
 
 
-@Loop
-def _count(labels: ndarray, weights: ndarray, nearest_wins: bool, share: ndarray, out: ndarray) -> None:
-    """`weights` is empty for one vote each. `share` is all zeros before and after each row."""
+@SharedLoop
+def _count(span: Span, labels: ndarray, weights: ndarray, nearest_wins: bool, shares: ndarray, out: ndarray) -> None:
+    """`weights` is empty for one vote each. A thread's `shares` are all zeros before and after each row."""
+    share = shares[span.thread, : out.shape[1]]
     plain_total = 1 + len(share) * FLOOR
     plain_floor, nudged_floor = np.log(FLOOR / plain_total), np.log(FLOOR / (plain_total + NUDGE))
-    for n in range(len(labels)):
+    for n in range(span.start, span.stop):
         voters, total, most = labels[n], 0.0, 0.0
         for place in range(len(voters)):
             vote = weights[n, place] if len(weights) else 1.0
