@@ -49,7 +49,7 @@ class Decision:
 
     def best(self, log_posterior: Tensor) -> Tensor:
         """Return the (N,) classes of least risk."""
-        return log_posterior.argmax(1) if self.costs is None else self.choose(log_posterior)[0]
+        return log_posterior.max(1).indices if self.costs is None else self.choose(log_posterior)[0]
 
     def choose(self, log_posterior: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """Return the class of least risk R(j | x) = sum_i costs[i, j] P(i | x), that risk, and whether to reject."""

@@ -7,7 +7,9 @@ one model.
 
 import importlib
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import cache, wraps
 from importlib.util import find_spec
 from typing import Any, TypeVar, cast
@@ -22,10 +24,14 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 _VARIABLE = "PTPATTERN_KERNELS"
 _LEAST_WORK = 2e8  # multiply-adds of the tensor form. Less is a small job, which must not wait for Numba to load.
+_small_job = ContextVar("small_job", default=False)
 
 
-def has_compiled_form(work: Callable[..., float]) -> Callable[[F], F]:
-    """Mark the tensor form of a kernel. `work` takes its arguments, and prices the call in multiply-adds."""
+def has_compiled_form(work: Callable[..., float | None]) -> Callable[[F], F]:
+    """Mark the tensor form of a kernel.
+
+    `work` takes its arguments, and prices the call in multiply-adds, or as None if the compiled form does not cover it.
+    """
 
     def decorate(tensor_form: F) -> F:
         @wraps(tensor_form)
@@ -43,13 +49,25 @@ def table_work(x: Tensor, *arguments: Any) -> float:
     return _LEAST_WORK * x.numel() / 2**17
 
 
-def _wants_compiled(work: float) -> bool:
+@contextmanager
+def small_job() -> Iterator[None]:
+    """Price all calls as nothing, for work that is done once and is over before Numba would have loaded."""
+    token = _small_job.set(True)
+    try:
+        yield
+    finally:
+        _small_job.reset(token)
+
+
+def _wants_compiled(work: float | None) -> bool:
     forced = os.environ.get(_VARIABLE) or "auto"
     if forced not in ("auto", "torch", "compiled"):
         raise InputError(f"{_VARIABLE}={forced} is not possible. Choose from auto, torch and compiled.")
     if forced == "compiled" and not _has_numba():
         raise InputError(f"{_VARIABLE}=compiled needs Numba. Install it: pip install numba.")
-    return forced == "compiled" or (forced == "auto" and work >= _LEAST_WORK and _has_numba())
+    if work is None:
+        return False
+    return forced == "compiled" or (forced == "auto" and work >= _LEAST_WORK and not _small_job.get() and _has_numba())
 
 
 def _is_traced() -> bool:

@@ -1,6 +1,7 @@
 """Gaussian densities. A covariance is (K, D, D), or (K, D) when diagonal; K is 1 when all components share it."""
 
 import math
+from functools import reduce
 
 import torch
 from torch import Tensor
@@ -75,9 +76,15 @@ def scores_of_whitened(z: Tensor, constant: Tensor) -> Tensor:
     return torch.addcmul(constant, length, length, value=-0.5)
 
 
+def log_peaks(log_share: Tensor, whiten: Tensor) -> Tensor:
+    """Return the log of each component's share times its density at its mean."""
+    return log_share.flatten() + diagonal(whiten).log().sum(1) - whiten.shape[1] * LOG_TAU / 2
+
+
+@has_compiled_form(lambda x, weight, log_share, mean, whiten: table_work(x) if whiten.ndim == 3 else None)
 def expectation(
     x: Tensor, weight: Tensor | None, log_share: Tensor, mean: Tensor, whiten: Tensor
-) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+) -> tuple[Tensor, ...]:
     """Take the E-step of R mixtures at once, and sum what the M-step needs.
 
     Args:
@@ -90,7 +97,12 @@ def expectation(
     Returns, in float64, the log-likelihood (R,), and the responsibility (R K,) with the first (R K, D) and second
     moments (shaped like `whiten`) about the present means, where they do not cancel.
     """
-    offset = log_share.flatten() + diagonal(whiten).log().sum(1) - x.shape[1] * LOG_TAU / 2
+    size = block_rows(mean.numel(), x.device)
+    if len(x) > size:
+        weights = [None] * len(x.split(size)) if weight is None else weight.split(size)
+        parts = (expectation(*block, log_share, mean, whiten) for block in zip(x.split(size), weights, strict=True))
+        return reduce(lambda sums, more: tuple(map(torch.add, sums, more)), parts)
+    offset = log_peaks(log_share, whiten)
     full, whiten = whiten.ndim == 3, whiten.to(x.dtype)
     residual = x.T.contiguous() - mean.to(x.dtype)[:, :, None]  # (R K, D, N): components lead, so softmax is cheap
     work = whiten @ residual if full else whiten[:, :, None] * residual

@@ -1,9 +1,16 @@
-"""The log loss of linear scores, summed over a block of rows. Coefficients are (C, D + 1), with the offsets last."""
+"""The softmax, and the log loss of linear scores. Coefficients are (C, D + 1), with the offsets last."""
 
 import torch
 from torch import Tensor
 
 from ptpattern.kernels.dispatch import has_compiled_form, table_work
+
+
+def log_softmax(scores: Tensor) -> Tensor:
+    """As `scores.log_softmax(1)`, which on a CPU takes five times as long for fewer classes than fill a register."""
+    if torch.compiler.is_exporting() or not scores.is_cpu or scores.shape[1] >= 16 or scores.shape[0] < 1000:
+        return scores.log_softmax(1)
+    return scores.T[None].log_softmax(1).mT.contiguous()[0]  # with a third axis, both copies use all threads
 
 
 def linear_scores(x: Tensor, coefficients: Tensor) -> Tensor:

@@ -88,15 +88,15 @@ class EM:
         return Estimate(*(part[best] for part in vars(estimate).values())), torch.stack(history)[:, best].tolist()
 
     @staticmethod
-    def _expected(data: Dataset, estimate: Estimate) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    def _expected(data: Dataset, estimate: Estimate) -> tuple[Tensor, ...]:
         mean, whiten = estimate.mean.flatten(0, 1), whitening(estimate.covariance.flatten(0, 1))
         precise = needs_float64(whiten)
 
-        def block(rows: Rows) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+        def block(rows: Rows) -> tuple[Tensor, ...]:
             x = rows.x.double() if precise else for_many_passes(rows.x)
             return expectation(x, rows.weight, estimate.log_share, mean, whiten)
 
-        return data.total(block, block_rows(mean.numel(), mean.device))
+        return data.total(block)
 
 
 def covariance_floor(share: float, within: Tensor, frame: Frame, form: Covariance) -> Tensor:

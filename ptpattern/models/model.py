@@ -12,6 +12,7 @@ from ptpattern.dataset import Dataset
 from ptpattern.errors import InputError
 from ptpattern.hardware import block_rows
 from ptpattern.kernels.moments import Marginals, Moments
+from ptpattern.kernels.softmax import log_softmax
 from ptpattern.kernels.temperature import fit_sharpness
 
 Preparation = Literal["raw", "numbers", "standardized"]
@@ -76,7 +77,7 @@ class Model(Component):
         """Turn the scores of the seen classes into log-posteriors of all."""
         if "sharpness_" in self._buffers:
             scores = scores * self.sharpness_
-        return self.of_all_classes(scores.clamp(-LARGEST, LARGEST).log_softmax(1).to(dtype))
+        return self.of_all_classes(log_softmax(scores.clamp(-LARGEST, LARGEST)).to(dtype))
 
     def of_all_classes(self, log_posterior: Tensor) -> Tensor:
         """Add the columns of the classes that had no rows."""

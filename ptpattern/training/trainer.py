@@ -48,7 +48,7 @@ def train(routine: Routine) -> History:
 
 def _fit(trainer: Trainer, learner: Learner, callbacks: list[Callback]) -> None:
     watch = _Interruption()
-    trainer.callbacks = [watch, *callbacks]
+    trainer.callbacks = [watch, *callbacks]  # type: ignore[attr-defined]
     try:
         trainer.fit(learner)
     except SystemExit:  # Lightning turns Ctrl-C into an exit, and SIGTERM into a successful one
@@ -75,7 +75,7 @@ def _trainer_for(routine: Routine) -> Iterator[Trainer]:
         enable_model_summary=False,
     )
     yield trainer
-    trainer.callbacks, trainer.optimizers = [], []
+    trainer.callbacks, trainer.optimizers = [], []  # type: ignore[attr-defined]
     trainer.fit_loop.epoch_progress.reset()  # or the next fit would go on from this one, and skip its first batch
     idle[run.device, precision] = trainer
 

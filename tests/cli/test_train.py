@@ -126,7 +126,10 @@ def test_a_mistake_is_one_line_with_status_2_and_saves_nothing(arguments, words,
     ("arguments", "unwanted"),
     [
         (["--help"], ["torch", "hydra"]),
-        (["predict", "model_path=out", "data.path=out/sample.csv"], ["lightning", "torchmetrics", "matplotlib"]),
+        (
+            ["predict", "model_path=out", "data.path=out/sample.csv"],
+            ["lightning", "torchmetrics", "matplotlib", "numba"],
+        ),
     ],
     ids=["help", "predict"],
 )

@@ -10,7 +10,7 @@ from ptpattern.kernels.quantiles import quantiles
 
 
 @pytest.mark.parametrize("seed", range(5))
-def test_blocks_in_any_order_add_up_to_the_textbook_moments(seed):
+def test_blocks_in_any_order_add_up_to_the_textbook_moments(seed, form):
     generator = np.random.default_rng(seed)
     x, y, weight = generator.normal(size=(90, 3)) + 1e7, np.sort(generator.integers(0, 3, 90)), generator.random(90)
     blocks = [np.split(np.arange(90), [1, 30, 31, 70])[n] for n in generator.permutation(5)]
@@ -30,7 +30,7 @@ def test_blocks_in_any_order_add_up_to_the_textbook_moments(seed):
     )
 
 
-def test_gaps_are_left_out_and_a_constant_column_has_no_variance_at_all():
+def test_gaps_are_left_out_and_a_constant_column_has_no_variance_at_all(form):
     x = np.column_stack([[np.nan, 1, 2, 6, np.nan], [np.nan, 0.7, 0.7, 0.7, 0.7], [np.nan] * 5])
     moments = Marginals.of(torch.tensor(x[:1])) + Marginals.of(torch.tensor(x[1:]))
 

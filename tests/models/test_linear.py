@@ -9,7 +9,7 @@ from ptpattern.models import linear
 @pytest.mark.parametrize("classes", [2, 3])
 @pytest.mark.parametrize("l2", [0.1, 1, 30])
 @pytest.mark.parametrize("whitened", [True, False])
-def test_logistic_reaches_the_optimum_of_scikit_learns_objective(blobs, classes, l2, whitened, monkeypatch):
+def test_logistic_reaches_the_optimum_of_scikit_learns_objective(blobs, classes, l2, whitened, form, monkeypatch):
     monkeypatch.setattr(linear, "_WIDEST_WHITENED", 100 * whitened)
     X, y = blobs[0] * [1, 30, 0.1, 1] + 100, blobs[1] % classes
     peer = LogisticRegression(C=1 / l2, solver="newton-cholesky", tol=1e-12).fit(X, y)

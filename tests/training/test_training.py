@@ -1,5 +1,7 @@
+import gc
 import os
 import signal
+import weakref
 
 import numpy as np
 import pytest
@@ -7,6 +9,8 @@ import torch
 from sklearn.datasets import make_moons
 
 import ptpattern as pp
+from ptpattern import hardware
+from ptpattern.training import trainer
 from ptpattern.training.learner import Learner
 
 
@@ -91,6 +95,33 @@ def test_discriminative_models_go_through_the_one_lightning_module(model, blobs,
     pp.Classifier(model).fit(*blobs)
 
     assert rounds.count
+
+
+def test_fits_share_one_trainer_which_keeps_none_of_their_rows(blobs, monkeypatch):
+    made, make = [], trainer.Trainer
+    monkeypatch.setattr(trainer, "_IDLE", {})
+    monkeypatch.setattr(trainer, "Trainer", lambda **options: made.append(options) or make(**options))
+    first = pp.MLP(width=8, epochs=3).fit(*blobs)
+    pp.cross_validate(pp.Logistic(), *blobs)
+    again = pp.MLP(width=8, epochs=3).fit(*blobs)
+    x = blobs[0].copy()
+    rows = weakref.ref(x)
+    pp.Classifier(pp.Fisher()).fit(x, blobs[1])
+    del x
+    gc.collect()
+
+    assert len(made) == 1
+    assert all(map(torch.equal, first.parameters(), again.parameters()))
+    assert rows() is None
+
+
+@pytest.mark.parametrize("model", [pp.Logistic(), pp.MODELS["gmm"]()], ids=repr)
+def test_the_float32_passes_of_a_gpu_lose_nothing_to_an_offset(model, blobs, monkeypatch):
+    X, y = blobs[0] + 1e7, blobs[1]
+    precise = pp.Classifier(model, []).fit(X, y).predict_proba(X)
+    monkeypatch.setattr(hardware, "_QUICK_AT_FLOAT64", set())
+
+    assert 0 < np.abs(pp.Classifier(model, []).fit(X, y).predict_proba(X) - precise).max() < 1e-4
 
 
 @pytest.mark.parametrize(("number", "stop"), [(signal.SIGINT, KeyboardInterrupt), (signal.SIGTERM, SystemExit)])

@@ -74,8 +74,9 @@ class _Bounded:
         self.changes = np.zeros((self.spans.number, k + 1, width + 2))  # a spare row keeps the spans apart
         self.counted = False  # whether the sums follow the labels
         threads, (height, pairs) = self.spans.threads, points.pairs.shape
-        tiles = (aligned((threads, size, LANES), np.int32, 0) for size in (pairs, height, 2))
-        self.room = _Room(np.empty((threads, _CHUNK), np.uint64), *tiles, aligned((threads, 2, LANES), float))
+        block, scores, ranks = (aligned((threads, size, LANES), np.int32, 0) for size in (pairs, height, 2))
+        due, bounds = np.empty((threads, _CHUNK), np.uint64), aligned((threads, 2, LANES), float)
+        self.room = _Room(due, block, scores, ranks, bounds)
 
     def labels(self, x: Tensor, centers: Tensor) -> Tensor:
         self.counted = False
@@ -152,7 +153,7 @@ def _count(span: Span, rows: _Rows, centers: ndarray, sums: ndarray) -> None:
 
 
 @inlined
-def _list_due(rows: _Rows, start: int, stop: int, loss: ndarray, due: ndarray) -> int:
+def _list_due(rows: _Rows, start: int, stop: int, loss: ndarray, due: ndarray) -> np.int64:
     """Take the loss from the slack of some rows. List those that have none left, and return how many they are."""
     label, slack, count = rows.label[start:stop], rows.slack[start:stop], np.uint64(0)
     for n in range(len(slack)):

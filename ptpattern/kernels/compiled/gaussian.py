@@ -1,21 +1,45 @@
 """Gaussian log-densities. The whitened rows never leave the registers, and the zeros of each triangle cost nothing."""
 
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
 from numpy import ndarray
 from torch import Tensor
 
-from ptpattern.kernels.compiled.arrays import aligned, as_array
-from ptpattern.kernels.compiled.products import tile_product, tiled
+from ptpattern.kernels.compiled.arrays import aligned, as_array, as_weights, weight_of
+from ptpattern.kernels.compiled.blocks import BLOCK, exponentiate, turn
+from ptpattern.kernels.compiled.jit import inlined
+from ptpattern.kernels.compiled.products import add_product, symmetric, tile_product, tiled
 from ptpattern.kernels.compiled.threads import SharedLoop, Span, Spans
-from ptpattern.kernels.compiled.vectors import lane, lane_count, lanes, multiply_add, splat
+from ptpattern.kernels.compiled.vectors import broadcast, lane, lanes, load, multiply_add, splat, store
+from ptpattern.kernels.gaussian import log_peaks
+
+
+def _affine(whiten: Tensor, shift: Any, dtype: np.dtype) -> ndarray:
+    """Return [shift, whiten], which multiplies [1, x], with its rows padded to whole tiles."""
+    count, width = whiten.shape[:2]
+    affine = aligned((count, tiled(width, 0, dtype.itemsize)[0], 1 + width), dtype, 0)
+    affine[:, :width, 0], affine[:, :width, 1:] = shift, whiten.numpy(force=True)
+    return affine
+
+
+@inlined
+def _log_density(affine: ndarray, constants: ndarray, k: int, columns: ndarray, first: int) -> Any:
+    square = splat(affine.dtype.type(0), lanes(affine))
+    for row in range(0, affine.shape[1], 4):
+        a, b, c, d = tile_product(affine[k], row, columns, first, min(row + 5, len(columns)))
+        square += multiply_add(a, a, b * b) + multiply_add(c, c, d * d)
+    return multiply_add(
+        square, splat(affine.dtype.type(-0.5), lanes(affine)), broadcast(constants, (k,), lanes(affine))
+    )
 
 
 def quadratic_scores(x: Tensor, whiten: Tensor, shift: Tensor, constant: Tensor) -> Tensor:
     rows, (count, width), scores = as_array(x), x.shape, x.new_empty(len(x), len(whiten))
-    height = tiled(width, 0, rows.itemsize)[0]
-    affine = aligned((len(whiten), height, 1 + width), rows.dtype, 0)  # [shift, whiten], which multiplies [1, x]
-    affine[:, :width, 0], affine[:, :width, 1:] = as_array(shift), as_array(whiten)
+    affine = _affine(whiten, as_array(shift), rows.dtype)
     spans = Spans(count, affine.size + 64 * len(affine))
-    columns = aligned((spans.threads, 1 + width, lane_count(rows.itemsize)), rows.dtype, 1)
+    columns = aligned((spans.threads, 1 + width, BLOCK), rows.dtype, 1)
     _score(spans, rows, affine, as_array(constant), columns, scores.numpy())
     return scores
 
@@ -25,13 +49,111 @@ def _score(span: Span, x: ndarray, affine: ndarray, constants: ndarray, room: nd
     columns = room[span.thread]
     for start in range(span.start, span.stop, lanes(x)):
         count = min(lanes(x), span.stop - start)
-        for n in range(count):
-            for column, value in enumerate(x[start + n]):
-                columns[1 + column, n] = value
+        turn(x[start : start + count], columns)
         for k in range(len(affine)):
-            square = splat(x.dtype.type(0), lanes(x))
-            for row in range(0, affine.shape[1], 4):
-                a, b, c, d = tile_product(affine[k], row, columns, 0, min(row + 5, len(columns)))
-                square += multiply_add(a, a, b * b) + multiply_add(c, c, d * d)
+            scores = _log_density(affine, constants, k, columns, 0)
             for n in range(count):
-                out[start + n, k] = constants[k] - lane(square, n) / 2
+                out[start + n, k] = lane(scores, n)
+
+
+class _Mixtures(NamedTuple):
+    means: ndarray  # (R K, D)
+    affine: ndarray  # which whitens [1, x - mean]
+    log_peaks: ndarray  # (R K,)
+    components: int
+
+
+class _Room(NamedTuple):
+    """Each thread's own memory."""
+
+    columns: ndarray  # (1 + D, BLOCK)
+    centred: ndarray  # the same, about one mean
+    beliefs: ndarray  # (R K, BLOCK)
+    residuals: ndarray  # (BLOCK, D): the rows that a component has a share in, about its mean
+    weighted: ndarray  # (BLOCK, D + 1): [those, 1] times their responsibilities
+
+
+def expectation(
+    x: Tensor, weight: Tensor | None, log_share: Tensor, mean: Tensor, whiten: Tensor
+) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    rows, (count, width) = as_array(x), mean.shape
+    means, peaks = (as_array(part).astype(rows.dtype) for part in (mean, log_peaks(log_share, whiten)))
+    mixtures = _Mixtures(means, _affine(whiten, 0, rows.dtype), peaks, log_share.shape[1])
+    height, padded = tiled(width + 1, width, rows.itemsize)
+    spans = Spans(len(rows), 2 * count * height * padded, 2 * count * height * padded)
+    shapes = (1 + width, BLOCK), (1 + width, BLOCK), (count, BLOCK), (BLOCK, padded), (BLOCK, height)
+    room = _Room(*(aligned((spans.threads, *shape), rows.dtype, 0) for shape in shapes))
+    likelihoods, weights = np.zeros((spans.number, len(log_share))), np.zeros((spans.number, count))
+    sums = aligned((spans.number, count, height, padded), float, 0)
+    _expect(spans, rows, as_weights(weight), mixtures, room, likelihoods, weights, sums)
+    moments = sums.sum(0)
+    first, second = torch.from_numpy(moments[:, width, :width]), symmetric(moments, width)
+    return torch.from_numpy(likelihoods.sum(0)), torch.from_numpy(weights.sum(0)), first, second
+
+
+@inlined
+def _joint(mixtures: _Mixtures, room: _Room, first: int) -> None:
+    """Put the log-densities of a vector of rows in `beliefs`."""
+    columns, means = room.columns, mixtures.means
+    for k in range(len(means)):
+        for column in range(means.shape[1]):
+            residual = load(columns, (1 + column, first), lanes(means)) - broadcast(means, (k, column), lanes(means))
+            store(room.centred, (1 + column, first), residual)
+        store(room.beliefs, (k, first), _log_density(mixtures.affine, mixtures.log_peaks, k, room.centred, first))
+
+
+@inlined
+def _add_moments(x: ndarray, mean: ndarray, beliefs: ndarray, room: _Room, sums: ndarray) -> float:
+    """Add the rows' moments about a mean to its sums, and return their total responsibility."""
+    count, total = 0, 0.0
+    for n in range(len(x)):
+        belief = beliefs[n]
+        if belief != 0:
+            row, residual, weighted = x[n], room.residuals[count], room.weighted[count]
+            for column in range(0, len(row) - 3, 4):
+                difference = load(row, (column,), 4) - load(mean, (column,), 4)
+                store(residual, (column,), difference)
+                store(weighted, (column,), difference * splat(belief, 4))
+            for column in range(len(row) - len(row) % 4, len(row)):
+                residual[column] = row[column] - mean[column]
+                weighted[column] = residual[column] * belief
+            weighted[len(row)] = belief
+            total += belief
+            count += 1
+    if count:
+        add_product(room.weighted.T, room.residuals, count, sums, True)
+    return total
+
+
+@SharedLoop
+def _expect(
+    span: Span,
+    x: ndarray,
+    weights: ndarray,
+    mixtures: _Mixtures,
+    rooms: _Room,
+    likelihoods: ndarray,
+    totals: ndarray,
+    sums: ndarray,
+) -> None:
+    own, components = span.thread, mixtures.components
+    room = _Room(rooms.columns[own], rooms.centred[own], rooms.beliefs[own], rooms.residuals[own], rooms.weighted[own])
+    for start in range(span.start, span.stop, BLOCK):
+        block = x[start : min(start + BLOCK, span.stop)]
+        turn(block, room.columns)
+        for first in range(0, len(block), lanes(x)):
+            _joint(mixtures, room, first)
+            for mixture in range(likelihoods.shape[1]):
+                beliefs, likelihood = room.beliefs[mixture * components : (mixture + 1) * components], 0.0
+                peak, evidence = exponentiate(beliefs, first)
+                for n in range(min(lanes(x), len(block) - first)):
+                    weight = weight_of(weights, start + first + n)
+                    likelihood += weight * (np.float64(lane(peak, n)) + np.log(lane(evidence, n)))
+                    share = weight / lane(evidence, n)
+                    for k in range(components):
+                        beliefs[k, first + n] *= share
+                likelihoods[span.number, mixture] += likelihood
+        for k in range(len(mixtures.means)):
+            totals[span.number, k] += _add_moments(
+                block, mixtures.means[k], room.beliefs[k], room, sums[span.number, k]
+            )

@@ -123,7 +123,7 @@ def distances_of(scores: Any, half_squares: Any) -> Any:
 
 
 @inlined
-def score_within(distance: float, half_square: int) -> int:
+def score_within(distance: float, half_square: int) -> np.int32:
     """Return the greatest score of a point that is no further than `distance` from such a q."""
     score = distance * distance / 2 - half_square + 1
     return np.int32(score if score < FARTHEST - 1 else FARTHEST - 1)

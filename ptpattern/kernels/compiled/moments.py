@@ -38,7 +38,8 @@ def moments(x: Tensor, weight: Tensor | None, y: Tensor | None, classes: int, po
     _scatter(spans, rows, order, matrix, aligned((spans.threads, _BLOCK, shape[1]), float, 0), firsts, lower)
     for first, part in zip(matrix[order[:: spans.size]], firsts, strict=True):
         lower[first] += part
-    return Moments(*map(torch.from_numpy, (total[:, 0].copy(), rows.origin + rows.means)), symmetric(lower, width))
+    weights, means = torch.from_numpy(total[:, 0].copy()), torch.from_numpy(rows.origin + rows.means)
+    return Moments(weights, means, symmetric(lower, width))
 
 
 def _centred(x: Tensor, weight: Tensor | None, y: Tensor | None, classes: int) -> tuple[_Rows, ndarray]:

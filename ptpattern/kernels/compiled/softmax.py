@@ -1,4 +1,4 @@
-"""The log loss of linear scores, taken a few rows at a time while they are in the cache."""
+"""The log loss of linear scores, taken a block of rows at a time while they are in the cache."""
 
 import math
 from typing import NamedTuple
@@ -9,111 +9,139 @@ from numpy import ndarray
 from torch import Tensor
 
 from ptpattern.kernels.compiled.arrays import aligned, as_array, as_weights, weight_of
+from ptpattern.kernels.compiled.blocks import BLOCK, exponentiate, turn
 from ptpattern.kernels.compiled.jit import inlined
 from ptpattern.kernels.compiled.products import add_product, symmetric, tile_product, tiled
 from ptpattern.kernels.compiled.threads import SharedLoop, Span, Spans
-from ptpattern.kernels.compiled.vectors import lanes, store
-
-_BLOCK = 64  # rows
+from ptpattern.kernels.compiled.vectors import lanes, load, splat, store
 
 
 class _Linear(NamedTuple):
     x: ndarray
     weights: ndarray
-    matrix: ndarray  # the coefficients, transposed and padded to whole tiles
+    matrix: ndarray  # (C, 1 + D): the offsets, then the weights. C is padded to whole tiles.
     classes: int
-    blocks: ndarray  # each thread's rows [x, 1]
-    scores: ndarray  # and their scores
 
 
-def _linear(x: Tensor, weight: Tensor | None, coefficients: Tensor, threads: int) -> _Linear:
-    rows, (classes, size) = as_array(x), coefficients.shape
-    matrix = aligned(tiled(size, classes, rows.itemsize), rows.dtype, 0)
-    matrix[:size, :classes] = coefficients.numpy(force=True).T
-    blocks, scores = (aligned((threads, _BLOCK, width), rows.dtype, 0) for width in matrix.shape)
-    return _Linear(rows, as_weights(weight), matrix, classes, blocks, scores)
+class _Room(NamedTuple):
+    """Each thread's own memory."""
+
+    rows: ndarray  # (BLOCK, D + 1): [x, 1], padded to whole tiles
+    columns: ndarray  # (1 + D, BLOCK)
+    scores: ndarray  # (C, BLOCK)
+    figures: ndarray  # (3, BLOCK), as named below
+
+
+_OWN, _PEAK, _TOTAL = range(3)
+
+
+def _prepared(x: Tensor, weight: Tensor | None, coefficients: Tensor, threads: int) -> tuple[_Linear, _Room]:
+    values, given, (classes, size) = as_array(x), coefficients.numpy(force=True), coefficients.shape
+    height, width = tiled(classes, size, values.itemsize)
+    matrix = np.zeros((height, size), values.dtype)
+    matrix[:classes, 0], matrix[:classes, 1:] = given[:, -1], given[:, :-1]
+    shapes = (BLOCK, width), (size, BLOCK), (height, BLOCK), (3, BLOCK)
+    room = _Room(*(aligned((threads, *shape), values.dtype, 1) for shape in shapes))
+    return _Linear(values, as_weights(weight), matrix, classes), room
 
 
 def log_loss(x: Tensor, y: Tensor, weight: Tensor | None, coefficients: Tensor) -> tuple[Tensor, Tensor]:
     classes, size = coefficients.shape
-    spans = Spans(x.shape[0], (2 * size + 200) * (classes + 8), size * (classes + 8))
-    linear = _linear(x, weight, coefficients, spans.threads)
-    losses, gradients = np.empty(spans.number), aligned((spans.number, *linear.matrix.shape), float, 0)
-    _loss(spans, linear, as_array(y), losses, gradients)
-    return torch.from_numpy(np.array(losses.sum())), torch.from_numpy(gradients.sum(0)[:size, :classes].T.copy())
+    spans = Spans(x.shape[0], (2 * size + 32) * (classes + 16), size * classes)
+    linear, room = _prepared(x, weight, coefficients, spans.threads)
+    losses, gradients = np.empty(spans.number), aligned((spans.number, *tiled(classes, size, x.itemsize)), float, 0)
+    _loss(spans, linear, as_array(y), room, losses, gradients)
+    return torch.from_numpy(np.array(losses.sum())), torch.from_numpy(gradients[:, :classes, :size].sum(0))
 
 
 def log_loss_curvature(x: Tensor, weight: Tensor | None, coefficients: Tensor, pooled: bool) -> Tensor:
     classes, size = coefficients.shape
     shape = (1 if pooled else classes, *tiled(size, size, x.itemsize))
-    spans = Spans(x.shape[0], math.prod(shape) + 200 * classes, math.prod(shape))
-    linear, lower = _linear(x, weight, coefficients, spans.threads), aligned((spans.number, *shape), float, 0)
-    _curvature(spans, linear, aligned((spans.threads, _BLOCK, shape[2]), linear.x.dtype, 0), lower)
+    spans = Spans(x.shape[0], math.prod(shape) + 32 * classes, 4 * math.prod(shape))
+    linear, room = _prepared(x, weight, coefficients, spans.threads)
+    bent, lower = (
+        aligned((spans.threads, shape[1], BLOCK), linear.x.dtype, 0),
+        aligned((spans.number, *shape), float, 0),
+    )
+    _curvature(spans, linear, room, bent, lower)
     return symmetric(lower.sum(0), size)
 
 
 @inlined
-def _score(x: ndarray, matrix: ndarray, block: ndarray, scores: ndarray) -> None:
+def _score(x: ndarray, matrix: ndarray, room: _Room) -> None:
+    turn(x, room.columns)
     for n in range(len(x)):
-        row, copy = x[n], block[n]
+        row, copy = x[n], room.rows[n]
         for column in range(len(row)):
             copy[column] = row[column]
-        copy[len(row)] = 1
-    for n in range(0, len(x), 4):
-        for first in range(0, matrix.shape[1], lanes(matrix)):
-            for offset, part in enumerate(tile_product(block, n, matrix, first, x.shape[1] + 1)):
-                store(scores, (n + offset, first), part)
+    for first in range(0, len(x), lanes(x)):
+        for top in range(0, len(matrix), 4):
+            for offset, part in enumerate(tile_product(matrix, top, room.columns, first, len(room.columns))):
+                store(room.scores, (top + offset, first), part)
 
 
 @inlined
-def _exponentiate(scores: ndarray) -> tuple[float, float]:
-    """Replace scores by exp(score - peak), and return the peak and their sum."""
-    peak, total = scores[0], 0.0
-    for score in scores:
-        peak = max(peak, score)
+def _posteriors(room: _Room, classes: int, count: int) -> None:
+    """Turn the scores of so many rows into probabilities, and note each row's peak and total."""
+    scores = room.scores[:classes]
+    for first in range(0, count, lanes(scores)):
+        peak, total = exponentiate(scores, first)
+        store(room.figures, (_PEAK, first), peak)
+        store(room.figures, (_TOTAL, first), total)
+        share = splat(scores.dtype.type(1), lanes(scores)) / total
+        for c in range(classes):
+            store(scores, (c, first), load(scores, (c, first), lanes(scores)) * share)
+
+
+@inlined
+def _weigh(scores: ndarray, weights: ndarray) -> None:
     for c in range(len(scores)):
-        scores[c] = np.exp(scores[c] - peak) if scores[c] > peak - 50 else 0  # denormals would slow the next product
-        total += scores[c]
-    return peak, total
+        for n in range(len(weights)):
+            scores[c, n] *= weights[n]
+
+
+@inlined
+def _own(rooms: _Room, thread: int) -> _Room:
+    return _Room(rooms.rows[thread], rooms.columns[thread], rooms.scores[thread], rooms.figures[thread])
 
 
 @SharedLoop
-def _loss(span: Span, linear: _Linear, y: ndarray, losses: ndarray, gradients: ndarray) -> None:
-    block, slopes, classes, loss = linear.blocks[span.thread], linear.scores[span.thread], linear.classes, 0.0
-    for start in range(span.start, span.stop, _BLOCK):
-        count = min(_BLOCK, span.stop - start)
-        _score(linear.x[start : start + count], linear.matrix, block, slopes)
+def _loss(span: Span, linear: _Linear, y: ndarray, rooms: _Room, losses: ndarray, gradients: ndarray) -> None:
+    room, loss = _own(rooms, span.thread), 0.0
+    slopes, figures = room.scores, room.figures
+    for start in range(span.start, span.stop, BLOCK):
+        count = min(BLOCK, span.stop - start)
+        _score(linear.x[start : start + count], linear.matrix, room)
         for n in range(count):
-            slope, label, weight = slopes[n, :classes], y[start + n], weight_of(linear.weights, start + n)
-            own = np.float64(slope[label])
-            peak, total = _exponentiate(slope)
-            loss += weight * (np.log(total) + (peak - own))
-            own_slope = (slope[label] - total) * (weight / total)
-            for c in range(classes):
-                slope[c] *= weight / total
-            slope[label] = own_slope
-        add_product(block.T, slopes, count, gradients[span.number], False)
+            figures[_OWN, n] = room.scores[y[start + n], n]
+        _posteriors(room, linear.classes, count)
+        for n in range(count):
+            shortfall = np.float64(figures[_PEAK, n]) - figures[_OWN, n]
+            loss += weight_of(linear.weights, start + n) * (np.log(figures[_TOTAL, n]) + shortfall)
+            slopes[y[start + n], n] -= 1
+        _weigh(slopes, linear.weights[start : start + count])
+        add_product(slopes, room.rows, count, gradients[span.number], False)
     losses[span.number] = loss
 
 
 @SharedLoop
-def _curvature(span: Span, linear: _Linear, room: ndarray, sums: ndarray) -> None:
-    block, bends, bent = linear.blocks[span.thread], linear.scores[span.thread], room[span.thread]
-    lower, classes = sums[span.number], linear.classes
-    pooled = len(lower) < classes
-    for start in range(span.start, span.stop, _BLOCK):
-        count = min(_BLOCK, span.stop - start)
-        _score(linear.x[start : start + count], linear.matrix, block, bends)
-        for n in range(count):
-            bend, weight, mean = bends[n, :classes], weight_of(linear.weights, start + n), 0.0
-            total = _exponentiate(bend)[1]
-            for c in range(classes):
-                bend[c] = weight * bend[c] * (total - bend[c]) / total**2
-                mean += bend[c] / classes
-            bend[0] = mean if pooled else bend[0]
-        for c in range(len(lower)):
+def _curvature(span: Span, linear: _Linear, rooms: _Room, bents: ndarray, sums: ndarray) -> None:
+    room, bent, lower, classes = _own(rooms, span.thread), bents[span.thread], sums[span.number], linear.classes
+    bends, size = room.scores, len(room.columns)
+    for start in range(span.start, span.stop, BLOCK):
+        count = min(BLOCK, span.stop - start)
+        _score(linear.x[start : start + count], linear.matrix, room)
+        _posteriors(room, classes, count)
+        for c in range(classes):
             for n in range(count):
-                row, scaled, scale = block[n], bent[n], bends[n, c]
-                for column in range(len(row)):
-                    scaled[column] = scale * row[column]
-            add_product(block.T, bent, count, lower[c], True)
+                bends[c, n] *= 1 - bends[c, n]
+        if len(lower) < classes:
+            for n in range(count):
+                bends[0, n] = bends[:classes, n].mean()
+        _weigh(bends[: len(lower)], linear.weights[start : start + count])
+        for c in range(len(lower)):
+            for column in range(size):  # of [x, 1], where `columns` has [1, x]
+                for first in range(0, count, lanes(bent)):
+                    values = load(room.columns, ((column + 1) % size, first), lanes(bent))
+                    store(bent, (column, first), values * load(bends, (c, first), lanes(bent)))
+            add_product(bent, room.rows, count, lower[c], True)

@@ -1,8 +1,9 @@
 """Short vectors of numbers that stay in registers, with which a loop states its own vectorisation.
 
-A vector has +, -, *, <, <= and abs(). LLVM splits one that is wider than a register. No index is checked.
+A vector has +, -, *, /, <, <= and abs(). LLVM splits one that is wider than a register. No index is checked.
 """
 
+import math
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -16,6 +17,8 @@ from ptpattern.kernels.compiled.jit import inlined
 from ptpattern.kernels.compiled.processor import PAIR_PRODUCTS, REGISTER_BYTES
 
 _INT16, _INT32, _INT64 = ir.IntType(16), ir.IntType(32), ir.IntType(64)
+_LOG_TWO = 355 / 512, -2.1219444005469058277e-4  # in two parts, of which the first multiplies exactly
+_NEGLIGIBLE = -46.0
 
 
 class Vector(types.Type):
@@ -154,6 +157,33 @@ def square_root(typing: Any, vector: Any) -> Any:
 
 
 @intrinsic
+def exponential(typing: Any, vector: Any) -> Any:
+    """exp(x) for x up to 0, to within two roundings. Below `_NEGLIGIBLE` it is 0: denormals would slow what follows."""
+    mantissa, bias, degree = (23, 127, 7) if vector.dtype == types.float32 else (52, 1023, 13)
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        x, integers = values[0], ir.VectorType(ir.IntType(vector.dtype.bitwidth), vector.count)
+
+        def constant(value: float, kind: Any = x.type) -> Any:
+            return kind([value] * vector.count)
+
+        # x = n log 2 + rest. Adding the shifter rounds n, and leaves it in the lowest bits.
+        shifter = constant(1.5 * 2**mantissa)
+        shifted = _float_call(builder, "fmuladd", x, constant(1 / math.log(2)), shifter)
+        n, rest, series = builder.fsub(shifted, shifter), x, constant(1 / math.factorial(degree))
+        for part in _LOG_TWO:
+            rest = _float_call(builder, "fmuladd", n, constant(-part), rest)
+        for power in reversed(range(degree)):
+            series = _float_call(builder, "fmuladd", series, rest, constant(1 / math.factorial(power)))
+        exponent = builder.add(builder.bitcast(shifted, integers), constant(bias, integers))
+        two_to_n = builder.bitcast(builder.shl(exponent, constant(mantissa, integers)), x.type)
+        negligible = builder.fcmp_ordered("<", x, constant(_NEGLIGIBLE))
+        return builder.select(negligible, constant(0), builder.fmul(series, two_to_n))
+
+    return vector(vector), emit
+
+
+@intrinsic
 def pair_products(typing: Any, a: Any, b: Any) -> Any:
     """The products of the two 16-bit integers that each lane holds. They add up, and `pair_sums` finishes the sum."""
 
@@ -219,6 +249,7 @@ for _operation in operator.add, operator.iadd:
     _define(_operation, ir.IRBuilder.fadd, ir.IRBuilder.add)
 _define(operator.sub, ir.IRBuilder.fsub, ir.IRBuilder.sub)
 _define(operator.mul, ir.IRBuilder.fmul, ir.IRBuilder.mul)
+_define(operator.truediv, ir.IRBuilder.fdiv, ir.IRBuilder.sdiv)
 _define_comparison(operator.lt, "<")
 _define_comparison(operator.le, "<=")
 

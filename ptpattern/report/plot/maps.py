@@ -13,6 +13,7 @@ from torch import Tensor, nn
 
 from ptpattern.classifier import Classifier, Clusterer
 from ptpattern.decision import estimated_priors
+from ptpattern.kernels.dispatch import small_job
 from ptpattern.report.plot import style
 from ptpattern.report.plot.plane import Plane, applied, plane_of
 from ptpattern.report.plot.sample import Sample
@@ -91,7 +92,8 @@ def _scores(estimator: Classifier | Clusterer, plane: Plane, extent: Extent) -> 
     outputs = applied(modules, probe, estimator).shape[1]
     side = int(np.clip(min(_WORK / stored, _CELLS / max(probe.shape[1], 4 * outputs)) ** 0.5, 12, _PIXELS // 3))
     grid = np.stack(np.meshgrid(np.linspace(*extent[:2], side), np.linspace(*extent[2:], side)), 2).reshape(-1, 2)
-    scores = applied(modules, plane.rows(grid), estimator).float().nan_to_num(0).clamp(-1e30, 1e30)
+    with small_job():
+        scores = applied(modules, plane.rows(grid), estimator).float().nan_to_num(0).clamp(-1e30, 1e30)
     pixels = max(side, min(_PIXELS, int((_CELLS / outputs) ** 0.5)))
     image = scores.view(1, side, side, -1).permute(0, 3, 1, 2)
     return nn.functional.interpolate(image, pixels, mode="bilinear", align_corners=True)[0].permute(1, 2, 0)
