@@ -1,11 +1,13 @@
 """How time and memory grow with the rows. Each figure comes from a process of its own."""
 
 import multiprocessing
+import os
 import resource
 import sys
 import warnings
 from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
+from unittest import mock
 
 import psutil
 import torch
@@ -20,7 +22,9 @@ def _measure(setting: Setting, name: str, size: int, width: int, queries: int) -
     """Return the seconds of a fit, and its peak MB with the rows."""
     warnings.simplefilter("ignore")
     classifier = pp.Classifier(MODELS[name](), device=str(setting.device))
-    classifier.fit(*blobs(200, width, 4))  # imports happen here
+    with mock.patch.dict(os.environ, PTPATTERN_KERNELS="compiled"):
+        small, labels = blobs(200, width, 4)
+        classifier.fit(small, labels).predict(small)  # imports happen here, and the kernels are loaded
     before = psutil.Process().memory_info().rss
     x, y = blobs(size, width, 4)
     seconds, _ = setting.timed(lambda: classifier.fit(x, y) and queries and classifier.predict(x[:queries] + 0.1))

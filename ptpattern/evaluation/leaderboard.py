@@ -22,9 +22,10 @@ def fit_measured(classifier: Classifier, problem: Problem) -> tuple[Classifier, 
     start = time.perf_counter()
     fitted = clone(classifier).learn(problem)
     seconds = time.perf_counter() - start
-    x, device = problem.parts[0].x[:2000], fitted.model_.counts_.device
-    start = time.perf_counter()
+    x, device = problem.parts[0].x[:1000], fitted.model_.counts_.device
     with torch.inference_mode():
+        in_blocks(list(fitted.module_), x, device).cpu()  # the first call may load kernels and build an index
+        start = time.perf_counter()
         in_blocks(list(fitted.module_), x, device).cpu()
     per_row = (time.perf_counter() - start) / len(x)
     return fitted, {"fit_seconds": seconds, "predict_seconds_per_row": per_row, "model_bytes": fitted.file_size()}
