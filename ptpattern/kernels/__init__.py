@@ -1,1 +1,4 @@
-"""Pure tensor functions. Shapes: N rows, Q queries, D features, C classes, K components or neighbours."""
+"""The numerical work, on tensors. `dispatch` sends large jobs on a CPU to the compiled forms in `compiled/`.
+
+Shapes: N rows, Q queries, D features, C classes, K components or neighbours.
+"""
