@@ -36,7 +36,7 @@ def _measure(setting: Setting, name: str, size: int, width: int, queries: int) -
 
 def rows(setting: Setting) -> Iterator[Row]:
     context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload([__name__, "ptpattern.classifier", "ptpattern.training.trainer"])
+    context.set_forkserver_preload([__name__, "ptpattern.estimators", "ptpattern.training.trainer"])
     with ProcessPoolExecutor(1, context, max_tasks_per_child=1) as pool:
         for name in [name for name in MODELS if name not in ("rules", "gaussian_ml", "gaussian_map")]:
             (short, small), (long, large) = (

@@ -2,8 +2,9 @@
 
 import difflib
 import warnings
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from typing import Any
 
 
 class InputError(ValueError):
@@ -36,6 +37,31 @@ def quiet(category: type[Warning] = Note) -> Iterator[None]:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", category)
         yield
+
+
+def _as_argument(name: str, value: Any) -> str:
+    return name if value is ... else f"{name}={value!r}"
+
+
+_spellers: list[Callable[[str, Any], str]] = [_as_argument]  # not a ContextVar, as worker threads write messages too
+
+
+def option(name: str, value: Any = ...) -> str:
+    """Write an option, with any value, as the user gives it: in Python, unless `spelling_options` says otherwise.
+
+    >>> print(option("target"), option("drop", ["zip"]))
+    target drop=['zip']
+    """
+    return _spellers[-1](name, value)
+
+
+@contextmanager
+def spelling_options(speller: Callable[[str, Any], str]) -> Iterator[None]:
+    _spellers.append(speller)
+    try:
+        yield
+    finally:
+        _spellers.pop()
 
 
 def listing(items: Iterable[object], most: int = 8) -> str:

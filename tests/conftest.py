@@ -108,22 +108,35 @@ def mixed(blobs):
     return X, np.array(["low", "mid", "high"])[y]
 
 
+RULES = [{"class": 2, "when": [[2, ">", 2]]}, {"class": 1, "when": [[1, ">", 1.8], [0, "<", 2.2]]}]
+
+
 def quick(name):
     """Return the model of this name with options that keep a test short."""
-    options = {
-        "mlp": {"width": 16, "epochs": 12, "members": 2},
-        "perceptron": {"epochs": 5},
-        "rules": {"rules": [{"class": 2, "when": [[2, ">", 2]]}, {"class": 1, "when": [[1, ">", 1.8], [0, "<", 2.2]]}]},
-    }
+    options = {"mlp": {"width": 16, "epochs": 12, "members": 2}, "perceptron": {"epochs": 5}, "rules": {"rules": RULES}}
     return pp.MODELS[name](**options.get(name, {}))
+
+
+def in_other_units(model, X):
+    """Return `blobs` with wild units and offsets, and the model, whose thresholds move with them if it has any."""
+    scale, shift = [1e-9, 1, 1e7, 3], [0, 1.7e9, 0, -40]
+    if isinstance(model, pp.Rules):
+        moved = [[[at, sign, value * scale[at] + shift[at]] for at, sign, value in rule["when"]] for rule in RULES]
+        model = pp.Rules([rule | {"when": when} for rule, when in zip(RULES, moved, strict=True)])
+    return model, X * scale + shift
 
 
 @pytest.fixture(params=pp.MODELS)
 def model(request):
+    """Each model, for `blobs`."""
     return quick(request.param)
 
 
 @pytest.fixture
-def any_labels(model):
-    """Each model, with no rule that names a class."""
-    return pp.Rules() if isinstance(model, pp.Rules) else model
+def mixed_model(model):
+    """Each model, for `mixed`."""
+    rules = [
+        {"class": "high", "when": [["c", ">", 2]]},
+        {"class": "mid", "when": [["tree", "!=", "oak"], ["b", ">", 1]]},
+    ]
+    return pp.Rules(rules) if isinstance(model, pp.Rules) else model

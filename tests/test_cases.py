@@ -11,9 +11,9 @@ import torch
 from sklearn.model_selection import PredefinedSplit
 
 import ptpattern as pp
-from ptpattern.data import Labels
-from ptpattern.decision import Decision
-from ptpattern.evaluation.metrics import Evaluation, Truth
+from ptpattern.decisions import Decision
+from ptpattern.evaluation.metrics import Evaluation, GroundTruth
+from ptpattern.schema import Labels
 
 CASES = json.loads(Path(__file__).with_name("cases.json").read_bytes())
 
@@ -32,8 +32,8 @@ def classify(case, X, folder):
 def metric(case, X, folder):
     y, column = torch.tensor(case["y"]), torch.tensor(X[:, 0])
     odds = torch.stack([0 * column, column], 1) if "auroc" in case["expect"] else 9.0 * torch.eye(4)[column.long()]
-    truth = Truth(Labels(np.arange(odds.shape[1])), y, np.arange(len(y)), np.ones(len(y)))
-    return Evaluation("test", truth, Decision(), odds.log_softmax(1)).metrics
+    truth = GroundTruth(Labels(np.arange(odds.shape[1])), y, np.arange(len(y)), np.ones(len(y)))
+    return Evaluation("test", truth, Decision().fit(truth.labels.names), odds.log_softmax(1)).metrics
 
 
 def validate(case, X, folder):

@@ -41,9 +41,9 @@ def test_each_form_of_costs_decides_by_least_risk(costs, fitted, mixed, tmp_path
     np.testing.assert_array_equal(careful.predict_proba(X), fitted.predict_proba(X))
 
 
-def test_priors_follow_bayes_rule_after_any_model(any_labels, mixed):
+def test_priors_follow_bayes_rule_after_any_model(mixed_model, mixed):
     X, y = mixed
-    classifier = pp.Classifier(any_labels).fit(X, y)
+    classifier = pp.Classifier(mixed_model).fit(X, y)
     expected = classifier.predict_proba(X) * [0.7 / 30, 0.2 / 50, 0.1 / 40]
     found = classifier.with_decision(priors={"high": 0.7, "low": 0.2, "mid": 0.1}).predict_proba(X)
 

@@ -1,11 +1,10 @@
 import json
 
 import numpy as np
+import onnxruntime
 import pytest
 
 import ptpattern as pp
-
-onnxruntime = pytest.importorskip("onnxruntime")
 
 
 def assert_exported_alike(classifier, X, folder):

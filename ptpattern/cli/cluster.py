@@ -2,14 +2,14 @@
 
 import pandas as pd
 
-from ptpattern.classifier import Clusterer
 from ptpattern.cli.job import Job
-from ptpattern.cli.outputs import leave, with_context
+from ptpattern.cli.outputs import with_context, write_run
 from ptpattern.cli.predict import beside_identifiers
-from ptpattern.columns import folded
-from ptpattern.data import write_table
-from ptpattern.data.formats.request import LABEL_NAMES
+from ptpattern.core import normalized_name
 from ptpattern.errors import InputError, note
+from ptpattern.estimators import Clusterer
+from ptpattern.io import infer_schema, write_table
+from ptpattern.io.formats.request import LABEL_NAMES
 from ptpattern.report.findings import Findings, described_data
 
 
@@ -20,8 +20,9 @@ def run(job: Job) -> None:
             raise InputError(f"cluster does not take data.{option}. Leave it out; predict applies the model to a file.")
     options = {name: config[name] for name in ("method", "k", "covariance", "restarts")}
     clusterer, table = Clusterer(**options, **job.common()), job.table(labelled=False)
-    clusterer.fit(table.X, sample_weight=table.weight)
-    labels = [name for name in clusterer.schema_.columns.names if folded(name) in LABEL_NAMES]
+    clusterer.set_params(**table.roles(job.read_options()))
+    clusterer.learn(infer_schema([table], job.read_options()), table.X, table.weight)
+    labels = [name for name in clusterer.schema_.columns.names if normalized_name(name) in LABEL_NAMES]
     if labels and table.target is None:
         note(f"column {labels[0]!r} is clustered like any other. Pass data.target={labels[0]} to set it aside.")
     clusterer.source_, model = job.source(table.target), clusterer.model_
@@ -37,4 +38,4 @@ def run(job: Job) -> None:
     assignments = beside_identifiers(clusterer, table, clusterer.decide(table.X, probabilities=True))
     write_table([pd.concat([assignments, table.y], axis=1)], job.folder / "assignments.csv")
     write_table([clusterer.centers_.reset_index(allow_duplicates=True)], job.folder / "centers.csv")
-    leave(job, with_context(job, Findings("cluster", result, clusterer, table)))
+    write_run(job, with_context(job, Findings("cluster", result, clusterer, table)))

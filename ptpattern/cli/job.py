@@ -13,14 +13,16 @@ from typing import Any, Self
 import yaml
 from omegaconf import DictConfig, OmegaConf
 
-from ptpattern.classifier import Classifier, load
-from ptpattern.data import Reading, Table, bundled, load_table
-from ptpattern.errors import Caution, InputError, Note, suggest
+from ptpattern.cli.spelling import as_override
+from ptpattern.core import replacing
+from ptpattern.core.options import refuse_unknown
+from ptpattern.errors import Caution, InputError, Note, spelling_options, suggest
+from ptpattern.estimators import Classifier, load
 from ptpattern.features import FEATURES, Feature
-from ptpattern.files import replacing
+from ptpattern.io import Table, bundled, load_table
 from ptpattern.models import MODELS, Model
-from ptpattern.options import refuse_unknown
 from ptpattern.report.terminal import printable
+from ptpattern.schema import ReadOptions
 
 
 def _made(kinds: Mapping[str, Any], name: Any, options: Mapping[str, Any], where: str) -> Any:
@@ -66,11 +68,8 @@ class Job:
     @classmethod
     def of(cls, config: DictConfig, folder: Path, hydra: Any) -> Self:
         plain: Any = OmegaConf.to_container(config, resolve=True)
-        return cls(
-            plain,
-            folder.relative_to(Path.cwd()) if folder.is_relative_to(Path.cwd()) else folder,
-            list(hydra.overrides.task),
-        )
+        nearby = folder.relative_to(Path.cwd()) if folder.is_relative_to(Path.cwd()) else folder
+        return cls(plain, nearby, list(hydra.overrides.task))
 
     @contextmanager
     def noting(self) -> Iterator[None]:
@@ -81,7 +80,7 @@ class Job:
             if line not in self.notes:
                 self.notes.append(line)
 
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), spelling_options(as_override):
             warnings.simplefilter("always", Note)
             warnings.simplefilter("always", Caution)
             warnings.showwarning = collect
@@ -91,17 +90,17 @@ class Job:
         for line in self.notes if self.leads else ():
             print(printable(line), file=sys.stderr)
 
-    def reading(self, saved: Mapping[str, Any] | None = None) -> Reading:
+    def read_options(self, saved: Mapping[str, Any] | None = None) -> ReadOptions:
         given = {key: value for key, value in self.config["data"].items() if value is not None}
         options = {key: value for key, value in given.items() if key not in ("name", "path", "test_path", "stream")}
-        refuse_unknown(options, [option.name for option in fields(Reading)], "data.")
-        return Reading(**{**(saved or {}), **options})
+        refuse_unknown(options, [option.name for option in fields(ReadOptions)], "data.")
+        return ReadOptions(**{**(saved or {}), **options})
 
     def table(self, labelled: bool = True) -> Table:
-        data, reading = self.config["data"], self.reading()
+        data, options = self.config["data"], self.read_options()
         if data["path"]:
-            return load_table(data["path"], reading, labelled=labelled)
-        if reading.target not in (None, "class") or reading.group or reading.weight:
+            return load_table(data["path"], options, labelled=labelled)
+        if options.target not in (None, "class") or options.group or options.weight:
             raise InputError(f"data={data['name']} has its own label and no groups or weights. Give data.path too.")
         return bundled(data["name"])
 
@@ -113,17 +112,7 @@ class Job:
         if "resume" in config:
             trainer["checkpoints"] = self.checkpoints
         features = build_features(config["features"])
-        return {
-            "features": features,
-            "device": config["device"],
-            "seed": config["seed"],
-            "trainer": trainer,
-            **self.roles(),
-        }
-
-    def roles(self) -> dict[str, Any]:
-        reading = self.reading()
-        return {"keep": reading.keep, "drop": reading.drop, "symbolic": reading.symbolic}
+        return {"features": features, "device": config["device"], "seed": config["seed"], "trainer": trainer}
 
     @property
     def checkpoints(self) -> Path:
@@ -131,8 +120,8 @@ class Job:
 
     def source(self, target: str | None) -> dict[str, Any]:
         """Return how later files are to be read."""
-        reading = replace(self.reading().for_new_files(), target=target)
-        return {key: value for key, value in vars(reading).items() if value not in (None, ())}
+        options = replace(self.read_options().for_new_files(), target=target)
+        return {key: value for key, value in vars(options).items() if value not in (None, ())}
 
     def saved_model(self) -> Any:
         """Load `model_path`, with the decision that the options give."""

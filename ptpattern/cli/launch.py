@@ -2,12 +2,10 @@
 
 import contextlib
 import importlib
-import os
 import sys
 import time
 import uuid
 from pathlib import Path
-from unittest.mock import patch
 
 import hydra
 from hydra.core.hydra_config import HydraConfig
@@ -16,6 +14,7 @@ from hydra.types import RunMode
 from omegaconf import DictConfig
 from omegaconf.errors import OmegaConfBaseException
 
+from ptpattern.cli.environment import environment
 from ptpattern.cli.overrides import CONF, explained, protected, value_of
 from ptpattern.errors import InputError
 
@@ -54,6 +53,7 @@ def _new_folder() -> Path:
 
 def launch(command: str, typed: list[str]) -> int:
     arguments, folder, token = [protected(argument) for argument in typed], None, uuid.uuid4().hex
+    argv = sys.argv
     try:
         flags = [a for a in arguments if a in ("-m", "--multirun")]
         arguments = [a for a in arguments if a not in flags]  # Hydra wants the overrides in one unbroken row
@@ -65,16 +65,12 @@ def launch(command: str, typed: list[str]) -> int:
                 raise InputError(f"resume={resume} is not a folder. Give the output_dir of the interrupted run.")
             added += [protected(f"output_dir={folder}")]
             arguments = [a for a in arguments if not a.startswith("output_dir=")]
-        if (
-            flags
-            and not isinstance(value_of("seed", arguments), int | None)
-            and not value_of("validation.seed", arguments)
-        ):
+        over_seeds = flags and not isinstance(value_of("seed", arguments), int | None)
+        if over_seeds and not value_of("validation.seed", arguments):
             added += ["validation.seed=0"]  # the jobs of a sweep over seeds share their folds too
         at = next((i for i, a in enumerate(arguments) if "=" in a and not a.startswith("-")), len(arguments))
-        argv = [sys.argv[0], *flags, *arguments[:at], *added, *arguments[at:]]
-        # Hydra would print its own report of an exception, and exit with 1.
-        with patch.object(sys, "argv", argv), patch.dict(os.environ, HYDRA_FULL_ERROR="1"):
+        sys.argv = [argv[0], *flags, *arguments[:at], *added, *arguments[at:]]  # which is where Hydra reads them
+        with environment(HYDRA_FULL_ERROR="1"):  # or Hydra would print its own report of an exception, and exit with 1
             hydra.main(str(CONF), command, version_base="1.3")(job)()
     except _Unreported as carrier:
         raise carrier.args[0] from None
@@ -83,6 +79,7 @@ def launch(command: str, typed: list[str]) -> int:
     except (FileExistsError, NotADirectoryError, PermissionError) as error:
         raise InputError(f"cannot use {error.filename}: {error.strerror}. Choose another output_dir.") from None
     finally:
+        sys.argv = argv
         if folder:
             with contextlib.suppress(OSError):
                 folder.rmdir()  # only if nothing was written

@@ -9,10 +9,10 @@ from pathlib import Path
 
 import yaml
 
-from ptpattern.classifier import Classifier
 from ptpattern.cli.job import Job
-from ptpattern.data import write_table
 from ptpattern.errors import InputError
+from ptpattern.estimators import Classifier
+from ptpattern.io import write_table
 from ptpattern.report import terminal
 from ptpattern.report.findings import Findings
 
@@ -23,9 +23,8 @@ def as_typed(*words: object) -> str:
     script = Path(sys.argv[0]).with_name(f"{command}.py")
     python = Path(sys.executable)
     python = python.relative_to(Path.cwd()) if python.is_relative_to(Path.cwd()) else python
-    start = (
-        [str(python), str(script)] if script.parent.name == "scripts" and script.exists() else ["ptpattern", command]
-    )
+    by_script = script.parent.name == "scripts" and script.exists()
+    start = [str(python), str(script)] if by_script else ["ptpattern", command]
     return shlex.join([*start, *options])
 
 
@@ -40,7 +39,7 @@ def with_context(job: Job, findings: Findings) -> Findings:
     )
 
 
-def leave(job: Job, findings: Findings) -> None:
+def write_run(job: Job, findings: Findings) -> None:
     """Write a run's files and, unless it is one job of a sweep, its report and its summary."""
     if not job.leads:
         return
@@ -55,9 +54,8 @@ def leave(job: Job, findings: Findings) -> None:
     tables = {"leaderboard.csv": findings.leaderboard, "orders.csv": findings.orders}
     if isinstance(findings.estimator, Classifier):
         with contextlib.suppress(InputError):  # not linear
-            tables["weights.csv"] = findings.estimator.linear_weights().reset_index(
-                names="class", allow_duplicates=True
-            )
+            weights = findings.estimator.linear_weights()
+            tables["weights.csv"] = weights.reset_index(names="class", allow_duplicates=True)
     for name, table in tables.items():
         if table is not None:
             write_table([table], job.folder / name)

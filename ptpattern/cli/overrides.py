@@ -35,12 +35,8 @@ def _quoted(text: str) -> str:
 
 
 def _is_quoted(text: str) -> bool:
-    return (
-        len(text) > 1
-        and text[0] == text[-1]
-        and text[0] in "'\""
-        and text[0] not in text[1:-1].replace(f"\\{text[0]}", "")
-    )
+    mark, inside = text[:1], text[1:-1]
+    return len(text) > 1 and mark in "'\"" and text.endswith(mark) and mark not in inside.replace(f"\\{mark}", "")
 
 
 def _items(text: str) -> list[str]:
@@ -95,9 +91,8 @@ def _installed(launcher: str) -> bool:
 
 def explained(error: Exception, command: str, arguments: list[str]) -> InputError:
     """Find the argument that Hydra refused, and say what to type instead."""
-    groups = {
-        folder.name: sorted(file.stem for file in folder.glob("*.yaml")) for folder in CONF.iterdir() if folder.is_dir()
-    }
+    folders = filter(Path.is_dir, CONF.iterdir())
+    groups = {folder.name: sorted(file.stem for file in folder.glob("*.yaml")) for folder in folders}
     chosen, others = [], []
     for argument in (argument for argument in arguments if not argument.startswith("-")):
         key, equals, value = argument.lstrip("+").partition("=")
@@ -106,25 +101,19 @@ def explained(error: Exception, command: str, arguments: list[str]) -> InputErro
         try:
             sweep = OverridesParser.create().parse_overrides([argument])[0].is_sweep_override()
         except HydraException:
-            return InputError(
-                f"cannot read {argument}. Put names in quotes inside a list, as in \"[['>50K','<=50K',5]]\"."
-            )
+            return InputError(f"cannot read {argument}. Quote the names in a list, as in \"[['>50K','<=50K',5]]\".")
         if sweep and not {"-m", "--multirun"} & set(arguments):
             return InputError(f"{argument} has several values. Add -m to sweep over them, or write a list as [a,b].")
         if key == "hydra/launcher" and value in _LAUNCHERS and not _installed(_LAUNCHERS[value]):
-            return InputError(
-                f"{argument} needs the launchers extra. Install it: pip install '.[launchers]' in the ptpattern folder."
-            )
+            remedy = "Install it: pip install '.[launchers]' in the ptpattern folder."
+            return InputError(f"{argument} needs the launchers extra. {remedy}")
         if key not in groups:
             others.append(key)
             continue
         names = [name.strip() for name in value.strip("[]").split(",")]
         if unknown := [name for name in names if name not in groups[key]]:
-            hint = (
-                "For your own file, write data.path=FILE."
-                if key == "data" and "." in value
-                else suggest(unknown[0], groups[key])
-            )
+            is_file = key == "data" and "." in value
+            hint = "For your own file, write data.path=FILE." if is_file else suggest(unknown[0], groups[key])
             return InputError(f"{key}={unknown[0]} is unknown. {hint}")
         chosen.append(f"{key}={names[-1] if sweep else value}")
     try:

@@ -7,19 +7,19 @@ from typing import Any
 import pandas as pd
 import torch
 
-from ptpattern.classifier import Classifier
 from ptpattern.cli.job import Job
-from ptpattern.data import Table, stream_table, summed_surprises, write_table
-from ptpattern.decision import estimated_priors
+from ptpattern.decisions import estimated_priors
 from ptpattern.errors import Caution, InputError, note, quiet
+from ptpattern.estimators import Classifier
+from ptpattern.io import Table, stream_table, write_table
+from ptpattern.schema import summed_over_blocks
 
 
 def beside_identifiers(model: Any, table: Table, answers: pd.DataFrame) -> pd.DataFrame:
     """Put the columns that tell the rows apart before the answers, under names that the answers do not have."""
     identifiers = table.X[[name for name in model.schema_.identifiers if name in table.X]]
-    return pd.concat(
-        [identifiers.rename(columns=lambda name: f"{name} (input)" if name in answers else name), answers], axis=1
-    )
+    identifiers = identifiers.rename(columns=lambda name: f"{name} (input)" if name in answers else name)
+    return pd.concat([identifiers, answers], axis=1)
 
 
 def run(job: Job) -> None:
@@ -30,9 +30,9 @@ def run(job: Job) -> None:
         raise InputError(f"output={output} would replace an input. Choose another name.")
 
     def blocks() -> Iterator[Table]:
-        return stream_table(path, job.reading(model.source_), labelled=False, like=model.schema_)
+        return stream_table(path, job.read_options(model.source_), labelled=False, like=model.schema_)
 
-    if isinstance(model, Classifier) and model.decision_.estimate:  # from all rows, and not from each block
+    if isinstance(model, Classifier) and model.decision_.estimates_priors:  # from all rows, and not from each block
         with quiet(Caution):  # the second pass gives them
             own = torch.cat([model.model_posterior(block.X).float() for block in blocks()])
         priors = dict(zip(model.labels_.names, estimated_priors(own, model.model_.counts_).tolist(), strict=True))
@@ -44,6 +44,6 @@ def run(job: Job) -> None:
         first = [name for name in table if name in ("prediction", "rejected", "cluster") or name.startswith("p_")]
         return beside_identifiers(model, block, table[[*first, *table.columns.drop(first)]])
 
-    with summed_surprises():
+    with summed_over_blocks():
         write_table(map(answers, blocks()), output)
     job.tell()

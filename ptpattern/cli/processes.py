@@ -5,15 +5,15 @@ import subprocess
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from unittest.mock import patch
+from functools import partial
 
 import torch
 import torch.distributed as dist
 
+from ptpattern.cli.environment import environment
 from ptpattern.cli.job import Job
+from ptpattern.core import Count, check_option, choose_device
 from ptpattern.errors import InputError
-from ptpattern.hardware import choose_device
-from ptpattern.options import Count, check_option
 
 _PATIENCE = 30  # seconds for the other processes to end by themselves
 
@@ -41,23 +41,17 @@ def _start(job: Job, stack: ExitStack) -> dict[str, str]:
     torch.set_num_threads(threads)
     local = {"OMP_NUM_THREADS": str(threads), **({"GLOO_SOCKET_IFNAME": "lo"} if sys.platform == "linux" else {})}
     for rank in range(1, size):
-        environment = os.environ | local | _place(rank, rank, size, "127.0.0.1", port)
-        stack.push(
-            _Follower(subprocess.Popen([sys.executable, "-m", "ptpattern", "train", *job.overrides], env=environment))
-        )
+        variables = os.environ | local | _place(rank, rank, size, "127.0.0.1", port)
+        process = subprocess.Popen([sys.executable, "-m", "ptpattern", "train", *job.overrides], env=variables)
+        stack.push(partial(_end, process))
     return local | _place(0, 0, size, "127.0.0.1", port)
 
 
-class _Follower:
-    """Ends a started process when this one fails, and otherwise waits for it."""
-
-    def __init__(self, process: subprocess.Popen[bytes]) -> None:
-        self.process = process
-
-    def __call__(self, kind: type[BaseException] | None, *details: object) -> None:
-        if kind:
-            self.process.kill()
-        self.process.wait(_PATIENCE)
+def _end(process: subprocess.Popen[bytes], failure: type[BaseException] | None, *details: object) -> None:
+    """End a started process if this one has failed, and otherwise wait for it."""
+    if failure:
+        process.kill()
+    process.wait(_PATIENCE)
 
 
 @contextmanager
@@ -67,7 +61,7 @@ def shared(job: Job) -> Iterator[None]:
         yield
         return
     with ExitStack() as stack:
-        stack.enter_context(patch.dict(os.environ, _start(job, stack)))
+        stack.enter_context(environment(**_start(job, stack)))
         job.leads = os.environ["RANK"] == "0"
         if cuda := choose_device(job.config["device"]).type == "cuda":
             job.config["device"] = f"cuda:{os.environ.get('LOCAL_RANK', 0)}"

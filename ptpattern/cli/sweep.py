@@ -12,16 +12,16 @@ import numpy as np
 import torch
 import yaml
 
-from ptpattern.classifier import load
 from ptpattern.cli.job import Job
-from ptpattern.cli.outputs import leave
-from ptpattern.cli.train import study_of, trained
-from ptpattern.data import write_table
+from ptpattern.cli.outputs import write_run
+from ptpattern.cli.train import experiment_of, trained
 from ptpattern.errors import InputError
+from ptpattern.estimators import load
 from ptpattern.evaluation.leaderboard import Entry, ranked
 from ptpattern.evaluation.metrics import Evaluation
 from ptpattern.evaluation.selection import figures, summed
 from ptpattern.evaluation.statistics import corrected_accuracy
+from ptpattern.io import write_table
 from ptpattern.report.terminal import printable
 
 
@@ -42,11 +42,10 @@ def run_job(job: Job, command: str, sweep: str) -> None:
         cost, right, size = summed(selection.trials)
         winner = selection.winner.evaluation
         arrays = io.BytesIO()
-        np.savez(
-            arrays, cost=cost, right=right, size=size, own=winner.truth.summed(winner.cost), log_proba=winner.log_proba
-        )
+        own = winner.truth.summed(winner.cost)
+        np.savez(arrays, cost=cost, right=right, size=size, own=own, log_proba=winner.log_proba)
         job.write("validation.npz", arrays.getvalue())
-        leave(job, findings)
+        write_run(job, findings)
         outcome = {"figures": figures(winner) | findings.result["resources"], "chosen": findings.chosen}
         job.write("job.json", record | outcome | {"simplicity": selection.winner.simplicity})
     except Exception as error:  # whatever it is, the other jobs go on
@@ -60,9 +59,8 @@ def _entries(records: Sequence[dict[str, Any]], arrays: Sequence[Any]) -> list[E
     entries = []
     for record, stored in zip(records, arrays, strict=True):
         pairs = (override.lstrip("+").partition("=")[::2] for override in record["overrides"] if override not in common)
-        params = {key.removeprefix("model."): value for key, value in pairs if key != "model"} | record.get(
-            "chosen", {}
-        )
+        params = {key.removeprefix("model."): value for key, value in pairs if key != "model"}
+        params |= record.get("chosen", {})
         if "error" in record:
             entries.append(Entry(record["model"], params, {"job": record["job"]}, reason=record["error"]))
         else:
@@ -87,20 +85,18 @@ def gather(folder: Path, sweep: str) -> int:
     job = Job(yaml.safe_load((folder / best["job"] / "config.yaml").read_bytes()), folder, notes=best["notes"])
     result = json.loads((folder / best["job"] / "result.json").read_bytes())
     with job.noting():
-        study, fitted = study_of(job), load(folder / best["job"], job.config["device"])
-        bench, posterior = study.required_bench("a sweep"), torch.from_numpy(arrays[order[0]]["log_proba"])
+        experiment, fitted = experiment_of(job), load(folder / best["job"], job.config["device"])
+        validator, posterior = experiment.required_validator("a sweep"), torch.from_numpy(arrays[order[0]]["log_proba"])
         size = arrays[order[0]]["size"]
         rivals = [stored for stored in arrays if stored and stored["size"].shape == size.shape]
         cost, right = (np.concatenate([stored[name] for stored in rivals]) for name in ("cost", "right"))
-        corrected = corrected_accuracy(cost, right, size, bench.run.seed)
+        corrected = corrected_accuracy(cost, right, size, validator.run.seed)
         metrics = result["validation"] | {"selected_from": len(cost)}
         metrics["corrected_accuracy"] = corrected if len(cost) > 1 else metrics["accuracy"]
-        validation = Evaluation(bench.splits.method, bench.truth, fitted.decision_, posterior)
-        findings = study.findings(best["model"], fitted, result["resources"], validation, metrics)
-        leave(job, replace(findings, command="sweep", leaderboard=leaderboard))
+        validation = Evaluation(validator.splits.method, validator.truth, fitted.decision_, posterior)
+        findings = experiment.findings(best["model"], fitted, result["resources"], validation, metrics)
+        write_run(job, replace(findings, command="sweep", leaderboard=leaderboard))
     if failed:
-        print(
-            printable(f"error: {len(failed)} of {len(records)} jobs failed. The first: {failed[0]['error']}"),
-            file=sys.stderr,
-        )
+        message = f"error: {len(failed)} of {len(records)} jobs failed. The first: {failed[0]['error']}"
+        print(printable(message), file=sys.stderr)
     return int(bool(failed))

@@ -10,16 +10,15 @@ from typing import Any
 import pandas as pd
 from sklearn.base import clone
 
-from ptpattern.classifier import Classifier
+from ptpattern.core import NonNegative, check_option, progress_bar
 from ptpattern.errors import InputError, OutOfTime, note, quiet, suggest
+from ptpattern.estimators import Classifier
 from ptpattern.evaluation.leaderboard import Entry, cheapest, fit_measured, ranked
 from ptpattern.evaluation.metrics import Evaluation
 from ptpattern.evaluation.selection import Candidate, Trial, candidates, correction, figures
 from ptpattern.evaluation.statistics import bayes_error_bracket
-from ptpattern.evaluation.validation import Bench, make_bench
+from ptpattern.evaluation.validation import Validator, make_validator
 from ptpattern.models import MODELS
-from ptpattern.options import NonNegative, check_option
-from ptpattern.progress import progress
 
 BASELINE = "baseline"
 # Rules are not learnt, two names repeat qda, and the arg-max of C discriminants needs no reduction.
@@ -32,10 +31,10 @@ _FIRST_SHARE = 0.04  # of the budget, after which a model's other orders wait un
 class Comparison:
     """`.table` ranks the models, `.best` is the winner fitted to all rows, and `.metrics` are its figures."""
 
-    bench: Bench = field(repr=False)
-    entries: dict[str, Entry] = field(default_factory=dict, repr=False)
-    trials: dict[str, list[Trial]] = field(default_factory=dict, repr=False)  # all that each row chose from
-    fitted: dict[str, Classifier] = field(default_factory=dict, repr=False)
+    validator: Validator
+    entries: dict[str, Entry] = field(default_factory=dict)
+    trials: dict[str, list[Trial]] = field(default_factory=dict)  # all that each row chose from
+    fitted: dict[str, Classifier] = field(default_factory=dict)
     interrupted: bool = False
 
     @cached_property
@@ -66,12 +65,12 @@ class Comparison:
         return {name: (tried, orders) for name, (tried, orders) in counts.items() if tried < orders}
 
     def choice(self, name: str) -> Trial:
-        return min(self.trials[name], key=lambda trial: trial.merit)
+        return min(self.trials[name], key=lambda trial: trial.sort_key)
 
     @cached_property
     def metrics(self) -> dict[str, Any]:
         everything = [trial for trials in self.trials.values() for trial in trials]
-        return self.choice(self.winner).evaluation.metrics | correction(everything, self.bench.run.seed)
+        return self.choice(self.winner).evaluation.metrics | correction(everything, self.validator.run.seed)
 
     @property
     def corrected_accuracy(self) -> float:
@@ -82,34 +81,35 @@ class Comparison:
         """The bracket that the 1-NN error puts on the least possible error. It holds for very many rows only."""
         nearest = [trial.evaluation for trial in self.trials.get("knn", ()) if trial.params.get("k") == 1]
         errors = [1 - evaluation.headline["accuracy"] for evaluation in nearest]
-        return bayes_error_bracket(min(errors), len(self.bench.problem.labels)) if errors else None
+        return bayes_error_bracket(min(errors), len(self.validator.encoded.labels)) if errors else None
 
     def __repr__(self) -> str:
-        return self.table.to_string()
+        shown = self.table.reindex(columns=["model", "params", "risk", "accuracy"])
+        return shown.to_string(index=False, float_format="{:.4f}".format, na_rep="", max_colwidth=40)
 
     def add(self, name: str, options: Sequence[Candidate], deadline: float, seconds: float) -> None:
         """Try the options that a model has not yet tried, start none after `seconds`, and give it its row."""
         before, pause = self.trials.get(name, []), time.monotonic() + seconds
         trials, left = list(before), options[len(before) :]
-        bench = replace(self.bench, run=replace(self.bench.run, deadline=deadline))
+        validator = replace(self.validator, run=replace(self.validator.run, deadline=deadline))
         try:
             for batch in [left] if left[0].classifier.chosen_model().shares_work() else [[o] for o in left]:
-                bench.run.check_time()
-                bench.evaluate_into([option.classifier for option in batch], partial(_keep, trials, batch))
-                if any(bench.run.gathered(time.monotonic() > pause)):
+                validator.run.check_time()
+                validator.evaluate_into([option.classifier for option in batch], partial(_keep, trials, batch))
+                if any(validator.run.gathered(time.monotonic() > pause)):
                     break
         except OutOfTime:
             if not trials:
                 raise
-        best = min(trials, key=lambda trial: trial.merit)
+        best = min(trials, key=lambda trial: trial.sort_key)
         if before and best is self.choice(name):
             measured = self.entries[name].figures
         else:
-            self.fitted[name], resources = fit_measured(best.classifier, bench.problem)
+            self.fitted[name], resources = fit_measured(best.classifier, validator.encoded)
             measured = figures(best.evaluation) | resources
         self.trials[name] = trials
         measured = {**measured, "orders_tried": len(trials), "orders": len(options)}
-        cost, place = bench.truth.summed(best.evaluation.cost), list(self.trials).index(name)
+        cost, place = validator.truth.summed(best.evaluation.cost), list(self.trials).index(name)
         self.entries[name] = Entry(name, best.params, measured, cost, (place,))
 
 
@@ -130,9 +130,9 @@ def _turns(
         classifier = clone(template).set_params(model=MODELS["rules" if name == BASELINE else name]())
         if name == "gaussian_ml" and classifier.priors is None:
             classifier.priors = "uniform"
-        options = candidates(classifier, "auto", done.bench)
+        options = candidates(classifier, "auto", done.validator)
         scale_matters = classifier.chosen_model().measures_distances
-        if scale_matters and template.features is None and done.bench.problem.schema.columns.numbers:
+        if scale_matters and template.features is None and done.validator.encoded.schema.columns.numbers:
             options += [
                 Candidate({**o.params, "features": "none"}, clone(o.classifier).set_params(features=[]))
                 for o in options
@@ -144,7 +144,7 @@ def _turns(
         return [Candidate({**choice.params, "finetune": "true"}, clone(choice.classifier).set_params(finetuning=True))]
 
     def best_first(some: Iterable[str]) -> list[str]:
-        return sorted(some, key=lambda name: done.choice(name).merit)
+        return sorted(some, key=lambda name: done.choice(name).sort_key)
 
     for name in (BASELINE, *names):
         yield name, partial(orders, name)
@@ -156,17 +156,20 @@ def _turns(
 
 
 def compare_on(
-    template: Classifier, bench: Bench, budget: float | None, models: Sequence[str] | None, finetune: bool
+    template: Classifier, validator: Validator, budget: float | None, models: Sequence[str] | None, finetune: bool
 ) -> Comparison:
     check_option("budget", budget, NonNegative | None)
     check_option("models", models, Sequence[str] | None)
     if unknown := [name for name in models or () if name not in MODELS]:
         raise InputError(f"models names {unknown[0]!r}, which is not a model. {suggest(unknown[0], MODELS)}")
     names = [name for name in MODELS if (name in models if models else name not in _NOT_BY_DEFAULT)]
-    template.decision(bench.problem.labels)  # a mistake here is the user's, not one model's
+    template.decision(validator.encoded.labels)  # a mistake here is the user's, not one model's
     seconds = math.inf if budget is None else budget
-    deadline, result = time.monotonic() + seconds, Comparison(bench)
-    with quiet(UserWarning), progress("comparing", len(names) + 1 + _FINETUNED * finetune, bench.run.progress) as show:
+    deadline, result = time.monotonic() + seconds, Comparison(validator)
+    with (
+        quiet(UserWarning),
+        progress_bar("comparing", len(names) + 1 + _FINETUNED * finetune, validator.run.progress) as show,
+    ):
         for name, options in _turns(template, names, result, finetune):
             show(len(result.entries), name)
             try:
@@ -218,5 +221,5 @@ def compare(
         options: of `Classifier`, such as `costs`, `features`, `device` and `seed`. The rest are `cross_validate`'s.
     """
     template = Classifier(**options)
-    bench = make_bench(template, X, y, folds, groups, sample_weight, repeats=repeats, test_share=test_share)
-    return compare_on(template, bench, budget, models, finetune)
+    validator = make_validator(template, X, y, folds, groups, sample_weight, repeats=repeats, test_share=test_share)
+    return compare_on(template, validator, budget, models, finetune)

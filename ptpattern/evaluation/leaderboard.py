@@ -10,32 +10,30 @@ import pandas as pd
 import torch
 from sklearn.base import clone
 
-from ptpattern.classifier import Classifier, Problem
-from ptpattern.classifier.pipeline import in_blocks
+from ptpattern.estimators import Classifier, EncodedTable
 from ptpattern.evaluation.statistics import paired_p_value
 
 _LEVEL = 0.05
 
 
-def fit_measured(classifier: Classifier, problem: Problem) -> tuple[Classifier, dict[str, Any]]:
+def fit_measured(classifier: Classifier, encoded: EncodedTable) -> tuple[Classifier, dict[str, Any]]:
     """Fit a clone to all rows, and return it with what it costs to fit, to apply and to store."""
     start = time.perf_counter()
-    fitted = clone(classifier).learn(problem)
+    fitted = clone(classifier).learn(encoded)
     seconds = time.perf_counter() - start
-    x, device = problem.parts[0].x[:1000], fitted.model_.counts_.device
+    x = encoded.parts[0].x[:1000]
     with torch.inference_mode():
-        in_blocks(list(fitted.module_), x, device).cpu()  # the first call may load kernels and build an index
+        fitted.pipeline(x).cpu()  # the first call may load kernels and build an index
         start = time.perf_counter()
-        in_blocks(list(fitted.module_), x, device).cpu()
+        fitted.pipeline(x).cpu()
     per_row = (time.perf_counter() - start) / len(x)
     return fitted, {"fit_seconds": seconds, "predict_seconds_per_row": per_row, "model_bytes": fitted.file_size()}
 
 
-def spelt(params: Mapping[str, Any]) -> str:
+def format_params(params: Mapping[str, Any]) -> str:
     """Write options as they are typed on the command line."""
-    return " ".join(
-        f"{name}={value:g}" if isinstance(value, float) else f"{name}={value}" for name, value in params.items()
-    )
+    values = (f"{value:g}" if isinstance(value, float) else value for value in params.values())
+    return " ".join(f"{name}={value}" for name, value in zip(params, values, strict=True))
 
 
 @dataclass(frozen=True)
@@ -60,17 +58,9 @@ def ranked(entries: Sequence[Entry]) -> tuple[pd.DataFrame, list[int]]:
     for rank, entry in enumerate((entries[i] for i in order), 1):
         paired = best is not None and entry.cost is not None and entry.cost.shape == best.shape
         p = paired_p_value(entry.cost - best) if paired else None  # type: ignore[operator]
-        rows.append(
-            {
-                "rank": None if entry.reason else rank,
-                "model": entry.model,
-                "params": spelt(entry.params),
-                **entry.figures,
-                "p_value": p,
-                "differs": None if p is None else p < _LEVEL,
-                "error": entry.reason,
-            }
-        )
+        named = {"rank": None if entry.reason else rank, "model": entry.model, "params": format_params(entry.params)}
+        tested = {"p_value": p, "differs": None if p is None else p < _LEVEL, "error": entry.reason}
+        rows.append({**named, **entry.figures, **tested})
     table = pd.DataFrame(rows).astype({"rank": "Int64", "differs": "boolean"})
     last = ["p_value", "differs", "error"]
     return table[[*table.columns.drop(last), *last]], order

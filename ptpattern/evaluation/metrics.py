@@ -8,16 +8,16 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ptpattern.data import Labels
-from ptpattern.decision import Decision
-from ptpattern.evaluation.statistics import accuracy_interval, by_unit
+from ptpattern.decisions import Decision
+from ptpattern.evaluation.statistics import accuracy_interval
+from ptpattern.schema import Labels
 
 _LEAST_LOG = -36.04  # the log of float64's epsilon: one certain mistake must not swamp the mean
 _CALIBRATION_BINS = 10
 
 
 @dataclass(frozen=True)
-class Truth:
+class GroundTruth:
     """What predictions are judged against, a line for each prediction."""
 
     labels: Labels
@@ -32,7 +32,7 @@ class Truth:
         return np.unique(self.positions if self.groups is None else self.groups, return_inverse=True)[1]
 
     def summed(self, values: np.ndarray | float) -> np.ndarray:
-        return by_unit(self.weight * values, self.unit)
+        return np.bincount(self.unit, self.weight * values)
 
 
 @dataclass(frozen=True)
@@ -40,9 +40,13 @@ class Evaluation:
     """Predictions for rows that their model did not learn from: `.log_proba`, `.predictions` and `.metrics`."""
 
     method: str
-    truth: Truth
+    truth: GroundTruth
     decision: Decision
     posterior: Tensor  # (N, C), logarithms
+
+    def __repr__(self) -> str:
+        figures = ", ".join(f"{name}={self.headline[name]:.4f}" for name in ("accuracy", "risk", "log_loss"))
+        return f"Evaluation({self.method}, {len(self.posterior):,} predictions, {figures})"
 
     @property
     def log_proba(self) -> np.ndarray:
@@ -88,20 +92,17 @@ class Evaluation:
     @cached_property
     def metrics(self) -> dict[str, Any]:
         """Rates are weighted. Counts are not, and with repeats they are means over the repeats."""
-        truth, decided = self.truth, self.choices[0].numpy()
-        y, size, rows = truth.y.numpy(), len(truth.labels), len(np.unique(truth.positions))
+        from torchmetrics.functional.classification import multiclass_confusion_matrix  # which takes seconds to import
+
+        truth, (decided, _, rejected) = self.truth, self.choices
+        size, rows = len(truth.labels), len(np.unique(truth.positions))
 
         def count(number: Any) -> Any:
-            return (number if rows == len(y) else number * rows / len(y)).tolist()
+            return (number if rows == len(decided) else number * rows / len(decided)).tolist()
 
-        cell = (y + 1) * size + decided
-        confusion, weighted = (np.bincount(cell, w, (size + 1) * size).reshape(-1, size) for w in (None, truth.weight))
-        hits, actual, called = weighted[1:].diagonal(), weighted[1:].sum(1), weighted.sum(0)
-        recall, precision, f1 = (
-            np.divide(top, bottom, out=np.full(size, np.nan), where=bottom > 0)
-            for top, bottom in ((hits, actual), (hits, called), (2 * hits, actual + called))
-        )
-        figures = zip(truth.labels.names, count(confusion[1:].sum(1)), precision, recall, f1, strict=True)
+        confusion = multiclass_confusion_matrix(decided, truth.y, size, ignore_index=-1, validate_args=False).numpy()
+        recall, precision, f1 = self._class_rates()
+        per_class = zip(truth.labels.names, count(confusion.sum(1)), precision, recall, f1, strict=True)
         return {
             "method": self.method,
             "rows": rows,
@@ -111,13 +112,21 @@ class Evaluation:
             "macro_f1": float(np.nanmean(f1)),
             "auroc": self._auroc(),
             "calibration_error": float(sum(share * abs(said - was) for said, was, share in self.calibration)),
-            "rejected": count(self.choices[2].numpy().sum()),
-            "confusion": count(confusion[1:]),
+            "rejected": count(rejected.numpy().sum()),
+            "confusion": count(confusion),
             "per_class": {
                 name: {"rows": n, "precision": _plain(p), "recall": _plain(r), "f1": _plain(f)}
-                for name, n, p, r, f in figures
+                for name, n, p, r, f in per_class
             },
         }
+
+    def _class_rates(self) -> tuple[np.ndarray, ...]:
+        """Return each class's recall, precision and F1, or NaN for 0 / 0. torchmetrics cannot weigh rows."""
+        truth, decided, size = self.truth, self.choices[0].numpy(), len(self.truth.labels)
+        actual = np.bincount(truth.y.numpy() + 1, truth.weight, size + 1)[1:]
+        called, hits = np.bincount(decided, truth.weight, size), np.bincount(decided, truth.weight * self.right, size)
+        with np.errstate(invalid="ignore"):
+            return hits / actual, hits / called, 2 * hits / (actual + called)
 
     @cached_property
     def calibration(self) -> list[tuple[float, float, float]]:
@@ -140,7 +149,10 @@ class Evaluation:
 
 
 def auroc(score: np.ndarray, positive: np.ndarray, weight: np.ndarray) -> float:
-    """Return the chance that a positive row outranks a negative one, a tie counting half."""
+    """Return the chance that a positive row outranks a negative one, a tie counting half.
+
+    torchmetrics' has no weights, sums in float32, and takes scores for logits, whose sigmoid ties the surest rows.
+    """
     rank = np.unique(score, return_inverse=True)[1]
     ups, downs = np.bincount(rank, weight * positive), np.bincount(rank, weight * ~positive)
     pairs = ups.sum() * downs.sum()

@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -10,12 +10,11 @@ import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
-from ptpattern.classifier import Classifier
-from ptpattern.classifier.pipeline import fit_features
-from ptpattern.errors import InputError, quiet, suggest
+from ptpattern.errors import InputError, option, quiet, suggest
+from ptpattern.estimators import Classifier, Pipeline
 from ptpattern.evaluation.metrics import Evaluation
 from ptpattern.evaluation.statistics import corrected_accuracy
-from ptpattern.evaluation.validation import Bench, as_classifier, make_bench
+from ptpattern.evaluation.validation import Validator, as_classifier, make_validator
 
 
 @dataclass(frozen=True)
@@ -31,7 +30,7 @@ class Trial:
     evaluation: Evaluation
 
     @property
-    def merit(self) -> tuple[Any, ...]:
+    def sort_key(self) -> tuple[Any, ...]:
         """Sorts by risk, and equal risks by simplicity."""
         return round(self.evaluation.headline["risk"], 12), *self.simplicity
 
@@ -60,25 +59,23 @@ def figures(evaluation: Evaluation) -> dict[str, Any]:
     """Return the columns that every ranked table has."""
     headline = evaluation.headline
     low, high = headline["interval"]
-    return {
-        "risk": headline["risk"],
-        "accuracy": headline["accuracy"],
-        "interval_low": low,
-        "interval_high": high,
-        "log_loss": headline["log_loss"],
-    }
+    interval = {"interval_low": low, "interval_high": high}
+    return {"risk": headline["risk"], "accuracy": headline["accuracy"], **interval, "log_loss": headline["log_loss"]}
 
 
 @dataclass
 class Selection:
     """The orders that were tried: `.table`, `.best_params`, `.best` (fitted to all rows) and `.metrics`."""
 
-    bench: Bench = field(repr=False)
-    trials: list[Trial] = field(repr=False)
+    validator: Validator
+    trials: list[Trial]
+
+    def __repr__(self) -> str:
+        return f"Selection(best_params={self.best_params} of {len(self.trials)}, {self.winner.evaluation})"
 
     @cached_property
     def winner(self) -> Trial:
-        return min(self.trials, key=lambda trial: trial.merit)
+        return min(self.trials, key=lambda trial: trial.sort_key)
 
     @property
     def best_params(self) -> dict[str, Any]:
@@ -86,7 +83,7 @@ class Selection:
 
     @cached_property
     def best(self) -> Classifier:
-        return clone(self.winner.classifier).learn(self.bench.problem)
+        return clone(self.winner.classifier).learn(self.validator.encoded)
 
     @cached_property
     def table(self) -> pd.DataFrame:
@@ -97,43 +94,42 @@ class Selection:
     @cached_property
     def metrics(self) -> dict[str, Any]:
         """The winner's, with `selected_from` and `corrected_accuracy` if there was a choice."""
-        chosen = correction(self.trials, self.bench.run.seed) if len(self.trials) > 1 else {}
+        chosen = correction(self.trials, self.validator.run.seed) if len(self.trials) > 1 else {}
         return self.winner.evaluation.metrics | chosen
 
 
-def candidates(classifier: Classifier, grid: Any, bench: Bench) -> list[Candidate]:
+def candidates(classifier: Classifier, grid: Any, validator: Validator) -> list[Candidate]:
     """Return a clone for each combination. A name is the model's option, or else the classifier's."""
     classifier = clone(classifier).set_params(model=clone(classifier.chosen_model()))
     model = classifier.chosen_model()
     if isinstance(grid, str) and grid == "auto":
-        model.check()
+        schema, data = validator.encoded.schema, validator.encoded.dataset(validator.run)
         with quiet():
-            grid = model.grid(fit_features(classifier.features, model.preparation, bench.problem.dataset(bench.run))[1])
+            grid = model.grid(Pipeline.prepare(schema, classifier.features, model, data)[1])
     if not isinstance(grid, Mapping):
-        raise InputError(f"select={grid!r} is not possible. Give auto, or options with values such as {{k:[1,3,5]}}.")
+        raise InputError(f"{option('grid', grid)} is not possible. Give auto, or a list of values for each option.")
     known, keys, values = classifier.get_params(), [], []
     for name, given in grid.items():
         path = str(name).replace(".", "__")
         keys.append(f"model__{path}" if f"model__{path}" in known else path)
         if keys[-1] not in known:
             options = [key.removeprefix("model__") for key in known if "__" in key]
-            raise InputError(
-                f"select names {name!r}, which is not an option of {model.key()}. {suggest(name, options)}"
-            )
+            unknown = f"{option('grid')} names {name!r}, which is not an option of {model.key()}"
+            raise InputError(f"{unknown}. {suggest(name, options)}")
         listed = given.tolist() if hasattr(given, "tolist") else given
         values.append(list(listed) if isinstance(listed, list | tuple | range) else [listed])
         if not values[-1]:
-            raise InputError(f"select has no value for {name!r}. Give some.")
+            raise InputError(f"{option('grid')} has no value for {name!r}. Give some.")
     return [
         Candidate(dict(zip(grid, row, strict=True)), clone(classifier).set_params(**dict(zip(keys, row, strict=True))))
         for row in itertools.product(*values)
     ]
 
 
-def select(classifier: Classifier, grid: Any, bench: Bench) -> Selection:
-    options = candidates(classifier, grid, bench)
-    evaluations = bench.evaluate([option.classifier for option in options])
-    return Selection(bench, [Trial(o.params, o.classifier, e) for o, e in zip(options, evaluations, strict=True)])
+def select(classifier: Classifier, grid: Any, validator: Validator) -> Selection:
+    options = candidates(classifier, grid, validator)
+    evaluations = validator.evaluate([each.classifier for each in options])
+    return Selection(validator, [Trial(o.params, o.classifier, e) for o, e in zip(options, evaluations, strict=True)])
 
 
 def select_order(
@@ -155,5 +151,5 @@ def select_order(
             or "auto" for the model's own grid. The other arguments are those of `cross_validate`.
     """
     classifier = as_classifier(classifier)
-    bench = make_bench(classifier, X, y, folds, groups, sample_weight, repeats=repeats, test_share=test_share)
-    return select(classifier, grid, bench)
+    validator = make_validator(classifier, X, y, folds, groups, sample_weight, repeats=repeats, test_share=test_share)
+    return select(classifier, grid, validator)

@@ -11,10 +11,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ptpattern.classifier import Problem
-from ptpattern.dataset import Rows
-from ptpattern.errors import InputError, listing, note, quiet
-from ptpattern.options import Count, Fraction, check_option
+from ptpattern.core import Count, Fraction, Rows, check_option
+from ptpattern.errors import InputError, listing, note, option, quiet
+from ptpattern.estimators import EncodedTable
 
 _STREAM_HELD = 4  # parts at most, so that the held-out rows of a stream fit in memory
 
@@ -46,42 +45,43 @@ class Splits:
         return torch.cat(list(self.tests))[self.order]
 
 
-def make_splits(problem: Problem, folds: Any, seed: int, repeats: int = 1, test_share: float = 0.2) -> Splits:
+def make_splits(encoded: EncodedTable, folds: Any, seed: int, repeats: int = 1, test_share: float = 0.2) -> Splits:
     """Split by a number of folds, "auto", "loo", "holdout", a scikit-learn splitter or (train, test) pairs."""
-    check_option("validation.repeats", repeats, Count)
-    check_option("validation.test_share", test_share, Fraction)
+    check_option(option("repeats"), repeats, Count)
+    check_option(option("test_share"), test_share, Fraction)
     if isinstance(folds, str):
-        check_option("validation", folds, Literal["auto", "kfold", "loo", "holdout"])
-    if problem.streamed:
-        return _streamed(problem, folds, test_share)
-    rows = problem.parts[0]
+        check_option(option("folds"), folds, Literal["auto", "kfold", "loo", "holdout"])
+    if encoded.streamed:
+        return _streamed(encoded, folds, test_share)
+    rows = encoded.parts[0]
     y, groups = rows.y.cpu().numpy(), None if rows.group is None else rows.group.cpu().numpy()
     if not isinstance(folds, str | Integral):
         return _given(rows, folds, y, groups)
     if groups is not None and len(np.unique(groups)) < 2:
-        raise InputError("all rows are one group, so none can be held out. Check data.group.")
+        raise InputError(f"all rows are one group, so none can be held out. Check {option('groups')}.")
     if folds in ("auto", "kfold"):
-        folds = 5 if folds == "kfold" or 100 <= len(y) <= 50_000 else "loo" if len(y) < 100 else "holdout"
+        unusual = "loo" if len(y) < 100 else "holdout"
+        folds = 5 if folds == "kfold" or 100 <= len(y) <= 50_000 else unusual
     generator = np.random.default_rng(seed)
     if folds == "loo":
         method, numbers = "loo", [np.arange(len(y)) if groups is None else groups]
     elif folds == "holdout":
         method, numbers = "holdout", [_held(y, groups, test_share, generator) for _ in range(repeats)]
     else:
-        method, count = "kfold", _fold_count(int(folds), y, groups, problem.labels.names)
+        method, count = "kfold", _fold_count(int(folds), y, groups, encoded.labels.names)
         numbers = [_dealt(y, groups, count, generator) for _ in range(repeats)]
     tests = []
     for fold in map(torch.from_numpy, numbers):  # each row's fold, or -1
         sizes = torch.bincount(fold + 1).tolist()
         tests += [test for test in fold.argsort(stable=True).split(sizes)[1:] if len(test)]
     if not tests or max(map(len, tests)) == len(y):
-        raise InputError(f"{len(y)} rows are too few to hold some out in this way. Pass validation=loo or none.")
+        raise InputError(f"{len(y)} rows are too few to hold some out in this way. Pass {option('folds', 'loo')}.")
     return Splits(method, rows, tests)
 
 
 def _fold_count(wanted: int, y: np.ndarray, groups: np.ndarray | None, classes: Sequence[str]) -> int:
     if wanted < 2:
-        raise InputError(f"validation.folds={wanted} is not possible. Give 2 or more, or validation=none.")
+        raise InputError(f"{option('folds', wanted)} is not possible. Give 2 or more.")
     most, what = (len(y), "rows") if groups is None else (len(np.unique(groups)), "groups")
     if wanted > most:
         note(f"there are only {most} {what}, so there are {most} folds and not {wanted}.")
@@ -114,20 +114,17 @@ def _held(y: np.ndarray, groups: np.ndarray | None, share: float, generator: np.
         place = _shuffled_by_class(y, generator)
         return np.where(np.floor((place + 1) * share + 1e-9) > np.floor(place * share + 1e-9), 0, -1)
     count = min(20, len(np.unique(groups)))
-    return np.where(
-        np.isin(_dealt(y, groups, count, generator), generator.permutation(count)[: max(1, round(share * count))]),
-        0,
-        -1,
-    )
+    folds = _dealt(y, groups, count, generator)
+    held = generator.permutation(count)[: max(1, round(share * count))]
+    return np.where(np.isin(folds, held), 0, -1)
 
 
 def _given(rows: Rows, folds: Any, y: np.ndarray, groups: np.ndarray | None) -> Splits:
     try:
         with quiet(UserWarning):
             pairs = folds.split(np.zeros((len(y), 1)), y, groups) if hasattr(folds, "split") else folds
-            trains, tests = zip(
-                *((np.arange(len(y))[train], np.arange(len(y))[test]) for train, test in pairs), strict=True
-            )
+            positions = np.arange(len(y))
+            trains, tests = zip(*((positions[train], positions[test]) for train, test in pairs), strict=True)
     except (TypeError, ValueError, IndexError) as error:
         raise InputError(f"folds={folds!r} cannot split these rows: {error}") from None
     if groups is not None and any(np.isin(groups[b], groups[a]).any() for a, b in zip(trains, tests, strict=True)):
@@ -135,10 +132,10 @@ def _given(rows: Rows, folds: Any, y: np.ndarray, groups: np.ndarray | None) -> 
     return Splits("custom", rows, list(map(torch.from_numpy, tests)), list(map(torch.from_numpy, trains)))
 
 
-def _streamed(problem: Problem, folds: Any, share: float) -> Splits:
-    if folds not in ("auto", "holdout") or len(problem.parts) < 2:
+def _streamed(encoded: EncodedTable, folds: Any, share: float) -> Splits:
+    if folds not in ("auto", "holdout") or len(encoded.parts) < 2:
         raise InputError("a stream is validated on one hold-out, of a large file. Pass validation=holdout or none.")
-    count = min(_STREAM_HELD, math.ceil(share * len(problem.parts) - 1e-9) or 1, len(problem.parts) - 1)
-    parts = list(problem.parts[:count])
+    count = min(_STREAM_HELD, math.ceil(share * len(encoded.parts) - 1e-9) or 1, len(encoded.parts) - 1)
+    parts = list(encoded.parts[:count])
     rows = Rows.joined(parts, sum(map(len, parts)))
     return Splits("holdout", rows, [torch.arange(len(rows), device="cpu")], [slice(count, None)])

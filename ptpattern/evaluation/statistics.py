@@ -8,19 +8,14 @@ from scipy.special import stdtrit
 _Z = 1.959963984540054  # for 95 %
 
 
-def by_unit(values: np.ndarray, unit: np.ndarray) -> np.ndarray:
-    return np.bincount(unit, values)
-
-
 def accuracy_interval(right: np.ndarray, weight: np.ndarray, unit: np.ndarray, grouped: bool) -> list[float]:
     """Return Wilson's 95 % interval, with the number of independent rows that would be as informative."""
-    size, total = by_unit(weight, unit), weight.sum()
+    size, total = np.bincount(unit, weight), weight.sum()
     # Sums, not dot products, which would wake numpy's threads to compete with torch's.
     accuracy, rows, z = (weight * right).sum() / total, total**2 / np.square(size).sum(), _Z
     if grouped and len(size) > 1:
-        variance = (
-            ((by_unit(weight * right, unit) - accuracy * size) ** 2).sum() / total**2 * len(size) / (len(size) - 1)
-        )
+        residuals = np.bincount(unit, weight * right) - accuracy * size
+        variance = np.square(residuals).sum() / total**2 * len(size) / (len(size) - 1)
         if 0 < accuracy < 1:
             rows = min(accuracy * (1 - accuracy) / max(variance, 1e-300), total**2 / np.square(weight).sum())
         z = stdtrit(len(size) - 1, 0.975)

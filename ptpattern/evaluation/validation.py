@@ -10,33 +10,29 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ptpattern.classifier import Classifier, Problem
-from ptpattern.classifier.pipeline import fit_features, in_blocks
-from ptpattern.component import fitting
+from ptpattern.core import Run, fitting, progress_bar, require_memory
 from ptpattern.errors import InputError, quiet
-from ptpattern.evaluation.metrics import Evaluation, Truth
+from ptpattern.estimators import Classifier, EncodedTable, Pipeline
+from ptpattern.evaluation.metrics import Evaluation, GroundTruth
 from ptpattern.evaluation.splits import Splits, make_splits
-from ptpattern.hardware import require_memory
 from ptpattern.models.model import Fold
-from ptpattern.progress import progress
-from ptpattern.run import Run
 
 Answer = tuple[int, int, Tensor, Tensor]  # a fold, a candidate, its own log-posteriors, and the class weights it saw
 
 
 @dataclass(frozen=True)
-class Bench:
+class Validator:
     """One table and one set of folds, on which any number of candidates are tried."""
 
-    problem: Problem
+    encoded: EncodedTable
     splits: Splits
     run: Run
 
     @cached_property
-    def truth(self) -> Truth:
+    def truth(self) -> GroundTruth:
         rows, at = self.splits.rows, self.splits.positions
         groups = None if rows.group is None else rows.group.cpu()[at].numpy()
-        return Truth(self.problem.labels, rows.y.cpu()[at], at.numpy(), rows.weights.cpu()[at].numpy(), groups)
+        return GroundTruth(self.encoded.labels, rows.y.cpu()[at], at.numpy(), rows.weights.cpu()[at].numpy(), groups)
 
     def evaluate(self, candidates: Sequence[Classifier]) -> list[Evaluation]:
         done: dict[int, Evaluation] = {}
@@ -45,7 +41,7 @@ class Bench:
 
     def evaluate_into(self, candidates: Sequence[Classifier], keep: Callable[[int, Evaluation], None]) -> None:
         """Hand over each candidate's position and evaluation as soon as its last fold is done."""
-        splits, labels = self.splits, self.problem.labels
+        splits, labels = self.splits, self.encoded.labels
         size = 8 * len(candidates) * len(splits.order) * len(labels)
         require_memory(size, f"judging {len(candidates):,} candidates", "Try fewer at once.")
         decisions = [candidate.decision(labels) for candidate in candidates]
@@ -55,7 +51,7 @@ class Bench:
             candidate.chosen_model().check()
             families[_family(candidate, index)].append(index)
         total, done = len(candidates) * len(splits.tests), 0
-        with fitting(), quiet(), progress("validating", total, self.run.progress) as show:
+        with fitting(), quiet(), progress_bar("validating", total, self.run.progress) as show:
             for members in families.values():
                 for fold, member, own, counts in self._answers([candidates[index] for index in members]):
                     index = members[member]
@@ -70,20 +66,19 @@ class Bench:
         own, counts = zip(*(answers[fold] for fold in sorted(answers)), strict=True)
         posterior = torch.cat(own)
         if posterior.sum().isnan():
-            raise InputError(
-                "a held-out row has a value too large to score, or outside a step's domain. Check the data."
-            )
-        if decision.priors is not None or decision.estimate:
+            raise InputError("a held-out row has a value too large to score, or outside a step's domain. Check it.")
+        if decision.priors is not None:
             posterior = decision.posterior(posterior, torch.cat(counts))
         return Evaluation(self.splits.method, self.truth, decision, posterior.index_select(0, self.splits.order))
 
     def _answers(self, family: Sequence[Classifier]) -> Iterator[Answer]:
         first, run = family[0], replace(self.run, seed=family[0].seed)
-        models = [candidate.chosen_model() for candidate in family]
+        models, schema = [candidate.chosen_model() for candidate in family], self.encoded.schema
         if first.finetuning:
+            decision = first.decision(self.encoded.labels)
             for fold, (train, test) in enumerate(self.splits):
-                module = first.fitted_module(self.problem.dataset(run, train), first.decision(self.problem.labels))
-                yield fold, 0, in_blocks(list(module), self.splits.rows.x[test], run.device), module[-1].counts_  # type: ignore[misc]
+                pipeline = first.fitted_pipeline(schema, self.encoded.dataset(run, train), decision)
+                yield fold, 0, pipeline(self.splits.rows.x[test]), pipeline.model.counts_
             return
         closed = dict(self._closed_forms(family, run))
         for member, (own, counts) in closed.items():
@@ -92,9 +87,9 @@ class Bench:
 
         def folds() -> Iterator[Fold]:
             for train, test in self.splits:
-                steps, data = fit_features(first.features, models[0].preparation, self.problem.dataset(run, train))
+                pipeline, data = Pipeline.prepare(schema, first.features, models[0], self.encoded.dataset(run, train))
                 seen.append(data.counts)
-                yield data, in_blocks(steps, self.splits.rows.x[test], run.device).to(run.device)
+                yield data, pipeline.transform(self.splits.rows.x[test].to(run.device))
 
         for fold, member, own in models[0].across_folds([models[member] for member in rest], folds()) if rest else ():
             yield fold, rest[member], own, seen[fold]
@@ -104,13 +99,13 @@ class Bench:
         rows, features = self.splits.rows, family[0].features
         if self.splits.method != "loo" or rows.group is not None or rows.weight is not None:
             return
-        if self.problem.schema.columns.symbolic or rows.x.isnan().any():
+        if self.encoded.schema.columns.symbolic or rows.x.isnan().any():
             return
         if not all(step.changes_units_only for step in features or ()):
             return
         if family[0].chosen_model().measures_distances and (features is None or features):
             return
-        data = self.problem.dataset(run)
+        data = self.encoded.dataset(run)
         counts = data.counts.cpu() - torch.nn.functional.one_hot(rows.y.cpu(), len(data.classes))
         for member, candidate in enumerate(family):
             model = candidate.chosen_model()
@@ -127,12 +122,12 @@ def _family(candidate: Classifier, index: int) -> str:
         return repr((type(model), model.preparation, steps, candidate.seed, index if candidate.finetuning else None))
 
 
-def make_bench(
+def make_validator(
     classifier: Classifier, X: Any, y: Any, folds: Any, groups: Any, sample_weight: Any, **splitting: Any
-) -> Bench:
-    problem = classifier.problem(X, y, sample_weight, groups)
+) -> Validator:
+    encoded = classifier.encode(X, y, sample_weight, groups)
     run = classifier.run()
-    return Bench(problem, make_splits(problem, folds, run.seed, **splitting), run)
+    return Validator(encoded, make_splits(encoded, folds, run.seed, **splitting), run)
 
 
 def as_classifier(given: Any) -> Classifier:
@@ -159,5 +154,5 @@ def cross_validate(
         test_share: of a hold-out.
     """
     classifier = as_classifier(classifier)
-    bench = make_bench(classifier, X, y, folds, groups, sample_weight, repeats=repeats, test_share=test_share)
-    return bench.evaluate([classifier])[0]
+    validator = make_validator(classifier, X, y, folds, groups, sample_weight, repeats=repeats, test_share=test_share)
+    return validator.evaluate([classifier])[0]

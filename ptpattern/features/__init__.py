@@ -18,28 +18,3 @@ _STEPS: list[type[Feature]] = [
     *(Polynomial, RadialBasis),
 ]
 FEATURES = {step.key(): step for step in _STEPS}
-
-__all__ = [
-    "DCT",
-    "DFT",
-    "FEATURES",
-    "PCA",
-    "Center",
-    "DropConstant",
-    "DropIrrelevant",
-    "DropRedundant",
-    "Feature",
-    "FillGaps",
-    "Filter",
-    "FisherProjection",
-    "Fuzzy",
-    "Linear",
-    "Log",
-    "OneHot",
-    "Ordinal",
-    "Polynomial",
-    "RadialBasis",
-    "RangeScale",
-    "RobustScale",
-    "Standardize",
-]

@@ -7,18 +7,16 @@ from typing import Any, ClassVar, Literal, Self
 import torch
 from torch import Tensor
 
-from ptpattern.columns import Columns, find_column, folded
-from ptpattern.component import Component, as_floats, fitting
-from ptpattern.dataset import Dataset
-from ptpattern.errors import InputError
-from ptpattern.hardware import require_memory
+from ptpattern.core import Columns, Component, Dataset, as_floats, find_column, fitting, normalized_name, require_memory
+from ptpattern.errors import InputError, option
 
 
 def named(wanted: Sequence[Any], columns: Columns, option: str) -> list[int]:
     """Return the positions of some columns. A column of symbols stands for the columns `name=...` that encode it."""
     positions: list[int] = []
     for name in wanted:
-        encoded = [i for i, own in enumerate(columns.names) if folded(own).startswith(f"{folded(name)}=")]
+        prefix = f"{normalized_name(name)}="
+        encoded = [i for i, own in enumerate(columns.names) if normalized_name(own).startswith(prefix)]
         positions += encoded if encoded and name not in columns.names else [find_column(name, columns.names, option)]
     return list(dict.fromkeys(positions))
 
@@ -55,10 +53,9 @@ class Feature(Component):
             return able
         chosen = named(self.columns, columns, f"{self.key()}: columns")
         if unable := sorted(set(chosen) - set(able)):
-            remedy = "Put one_hot before it." if self.takes == "numbers" else "Name it in data.symbolic."
-            raise InputError(
-                f"{self.key()} takes {self.takes}, but not the column {columns.names[unable[0]]!r}. {remedy}"
-            )
+            remedy = "Put one_hot before it." if self.takes == "numbers" else f"Name it in {option('symbolic')}."
+            name = columns.names[unable[0]]
+            raise InputError(f"{self.key()} takes {self.takes}, but not the column {name!r}. {remedy}")
         return chosen
 
     def learn(self, data: Dataset) -> Self:
@@ -78,7 +75,7 @@ class Feature(Component):
                 self.order_ = order.argsort().to(data.run.device)
                 self.chosen_, self.rest_ = self.order_.new_tensor(chosen), self.order_.new_tensor(rest)
         if not len(result):
-            raise InputError(f"{self.key()} leaves no column. Loosen it, or leave the step out.")
+            raise InputError(f"{self.key()} leaves no column. Relax its options, or leave the step out.")
         self.names_, self.symbols_ = list(result.names), [list(symbols) for symbols in result.symbols]
         return self.eval()
 
@@ -93,7 +90,7 @@ class Feature(Component):
             raise InputError(f"x has the shape {tuple(x.shape)}, but the step takes rows of {self.inputs_} numbers.")
         if self.idle_:
             return x
-        if "order_" not in self._buffers:
+        if not self.has("order_"):
             return self._map(x)
         return torch.cat([x[:, self.rest_], self._map(x[:, self.chosen_])], 1)[:, self.order_]
 

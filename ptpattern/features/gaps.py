@@ -6,10 +6,8 @@ from typing import Literal
 import torch
 from torch import Tensor
 
-from ptpattern.columns import Columns
-from ptpattern.dataset import Dataset, Rows
+from ptpattern.core import Columns, Dataset, Rows, block_rows
 from ptpattern.features.feature import Feature
-from ptpattern.hardware import block_rows
 from ptpattern.kernels.moments import ratio
 from ptpattern.kernels.quantiles import quantiles
 
@@ -23,7 +21,7 @@ def _sums(rows: Rows) -> tuple[Tensor, Tensor, Tensor]:
     return weight @ x.nan_to_num(), weight @ (~x.isnan()).double(), x.isnan().sum(0)
 
 
-class FillGaps(Feature):
+class FillGaps(Feature, name="fill_gaps"):
     """Puts a typical training value in each gap among numbers.
 
     Args:

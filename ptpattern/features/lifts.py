@@ -7,16 +7,13 @@ from collections import Counter
 import torch
 from torch import Tensor, nn
 
-from ptpattern.columns import Columns
-from ptpattern.component import Frame
-from ptpattern.dataset import Dataset
+from ptpattern.core import Columns, Count, Dataset, Positive, Scaler
 from ptpattern.features.feature import Feature
 from ptpattern.features.scaling import column_moments
 from ptpattern.kernels.seeding import spread_seeds
-from ptpattern.options import Count, Positive
 
 
-class Polynomial(Feature):
+class Polynomial(Feature, name="polynomial"):
     """All products of up to `degree` columns, the columns themselves first, and no constant.
 
     Args:
@@ -46,7 +43,7 @@ class Polynomial(Feature):
         return math.prod((x[:, factor] for factor in self.factors_[1:]), start=x[:, self.factors_[0]])
 
 
-class RadialBasis(Feature):
+class RadialBasis(Feature, name="radial_basis"):
     """exp(-|x - centre|^2 / (2 width^2)) for centres spread over the training rows by k-means++.
 
     Args:
@@ -66,13 +63,13 @@ class RadialBasis(Feature):
         centers = spread_seeds(rows.x, rows.weights, count, data.run.generator(9)).unique(dim=0)
         apart = torch.cdist(centers - moments.mean, centers - moments.mean).fill_diagonal_(torch.inf).amin(1)
         width = apart.new_tensor(self.width) if self.width else apart.nan_to_num(posinf=1).square().mean().sqrt()
-        self.frame_ = Frame().place(moments.mean[0], width.expand(data.width))
-        self.centers_ = nn.Parameter(self.frame_(centers), requires_grad=False)
+        self.scaler_ = Scaler().place(moments.mean[0], width.expand(data.width))
+        self.centers_ = nn.Parameter(self.scaler_(centers), requires_grad=False)
 
     def _outputs(self, inputs: Columns) -> Columns:
         return Columns.numeric(f"rbf{n + 1}" for n in range(len(self.centers_)))
 
     def _map(self, x: Tensor) -> Tensor:
-        z = self.frame_(x.double())
-        exponent = z @ self.centers_.T - (z.square().sum(1, keepdim=True) + self.centers_.square().sum(1)) / 2
+        z, centers = self.scaler_(x.double()), self.centers_.double()
+        exponent = z @ centers.T - (z.square().sum(1, keepdim=True) + centers.square().sum(1)) / 2
         return exponent.exp().to(x.dtype)

@@ -8,16 +8,12 @@ from typing import Self
 import torch
 from torch import Tensor, nn
 
-from ptpattern.columns import Columns
-from ptpattern.component import Frame, as_tensor
-from ptpattern.dataset import Dataset
+from ptpattern.core import Columns, Count, Dataset, Fraction, Number, Scaler, as_tensor, block_rows, require_memory
 from ptpattern.errors import InputError, note
 from ptpattern.features.feature import Feature
 from ptpattern.features.scaling import column_moments
-from ptpattern.hardware import block_rows, require_memory
 from ptpattern.kernels.directions import fisher_directions, upright
 from ptpattern.kernels.moments import Moments
-from ptpattern.options import Count, Fraction, Number
 
 
 @dataclass(frozen=True)
@@ -31,26 +27,26 @@ class _Stack:
         return _Stack(torch.linalg.qr(both, mode="r").R if len(both) > both.shape[1] else both)
 
 
-def centered_factor(data: Dataset, frame: Frame, what: str) -> Tensor:
-    """Return R, (at most D, D), with R'R the scatter of the framed rows. Forming the scatter would square the error."""
+def centered_factor(data: Dataset, scaler: Scaler, what: str) -> Tensor:
+    """Return R, (at most D, D), with R'R the scatter of the scaled rows. Forming the scatter would square the error."""
     require_memory(48 * min(len(data), 2 * data.width) * data.width, what, "Use fewer columns.", data.run.device)
     size = max(block_rows(data.width, data.run.device), data.width)
-    stack = data.total(lambda rows: _Stack(frame(rows.x.double()) * rows.weights.sqrt()[:, None]), size)
+    stack = data.total(lambda rows: _Stack(scaler(rows.x.double()) * rows.weights.sqrt()[:, None]), size)
     return (stack + _Stack(stack.rows[:0])).rows
 
 
 class _Projection(Feature):
-    def _place(self, frame: Frame, matrix: Tensor) -> None:
-        self.frame_, self.matrix_ = frame, nn.Parameter(matrix.contiguous(), requires_grad=False)  # (D, D')
+    def _place(self, scaler: Scaler, matrix: Tensor) -> None:
+        self.scaler_, self.matrix_ = scaler, nn.Parameter(matrix.contiguous(), requires_grad=False)  # (D, D')
 
     def _map(self, x: Tensor) -> Tensor:
-        return self.frame_(x) @ self.matrix_.to(x.dtype)
+        return self.scaler_(x) @ self.matrix_.to(x.dtype)
 
     def _outputs(self, inputs: Columns) -> Columns:
         return Columns.numeric(f"{self.key().partition('_')[0]}{n + 1}" for n in range(self.matrix_.shape[1]))
 
 
-class PCA(_Projection):
+class PCA(_Projection, name="pca"):
     """Principal components, by the SVD of the centred rows. `components_` is (D', D), `variances_` is (D',).
 
     Args:
@@ -64,8 +60,8 @@ class PCA(_Projection):
 
     def _fit(self, data: Dataset) -> None:
         mean = column_moments(data).mean[0]
-        frame = Frame().place(mean, torch.ones_like(mean))
-        _, values, axes = torch.linalg.svd(centered_factor(data, frame, "pca"), full_matrices=False)
+        scaler = Scaler().place(mean, torch.ones_like(mean))
+        _, values, axes = torch.linalg.svd(centered_factor(data, scaler, "pca"), full_matrices=False)
         variances = values.square() / data.counts.sum()
         real = values > 1e-13 * values[0]
         if self.components is None:
@@ -76,10 +72,10 @@ class PCA(_Projection):
             note(f"pca: the data has only {len(values)} dimensions, so it keeps those and not {kept}.")
         self.components_, self.variances_ = upright(axes[:kept].T).T.contiguous(), variances[:kept].clone()
         scale = torch.where(real[:kept], self.variances_.rsqrt(), 0) if self.whiten else 1
-        self._place(frame, (self.components_.T * scale).clone())
+        self._place(scaler, (self.components_.T * scale).clone())
 
 
-class FisherProjection(_Projection):
+class FisherProjection(_Projection, name="fisher_projection"):
     """The directions that best separate the class means, each scaled to unit variance within the classes.
 
     Args:
@@ -94,11 +90,11 @@ class FisherProjection(_Projection):
         require_memory(64 * data.width**2, "fisher_projection", "Put pca before it.", data.run.device)
         moments = data.total(lambda rows: Moments.of(rows.x, rows.weight, rows.y, len(data.classes), pooled=True))
         overall = moments.merged()
-        frame = Frame().place(overall.mean[0], overall.variance[0].sqrt())
-        self._place(frame, fisher_directions(frame.of_moments(moments)[moments.weight > 0], self.dimensions))
+        scaler = Scaler().place(overall.mean[0], overall.variance[0].sqrt())
+        self._place(scaler, fisher_directions(moments.rescaled(*scaler.affine)[moments.weight > 0], self.dimensions))
 
 
-class Linear(_Projection):
+class Linear(_Projection, name="linear"):
     """y = scale * T (x - shift): a shift of the origin, a rotation or any matrix T, and a scaling.
 
     Args:
@@ -127,7 +123,7 @@ class Linear(_Projection):
             matrix = turn.T * as_tensor(self.scale).to(turn).expand(len(turn))
         except (RuntimeError, ValueError):
             raise InputError(f"linear: shift, rotate, scale or matrix does not fit {data.width} columns.") from None
-        self.frame_ = Frame().place(shift, torch.ones_like(shift))
+        self.scaler_ = Scaler().place(shift, torch.ones_like(shift))
         hold = nn.Parameter if self.learnable else torch.clone
         self.matrix_, self.bias_ = hold(matrix.contiguous()), hold(torch.zeros_like(matrix[0]))  # type: ignore[assignment]
 

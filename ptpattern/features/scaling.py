@@ -6,13 +6,11 @@ from typing import Self
 import torch
 from torch import Tensor
 
-from ptpattern.component import Frame
-from ptpattern.dataset import Dataset
+from ptpattern.core import Dataset, Number, Scaler
 from ptpattern.errors import InputError
 from ptpattern.features.feature import Feature
 from ptpattern.kernels.moments import Marginals
 from ptpattern.kernels.quantiles import quantiles
-from ptpattern.options import Number
 
 
 @dataclass(frozen=True)
@@ -35,17 +33,17 @@ def column_moments(data: Dataset) -> Marginals:
     return data.total(lambda rows: Marginals.of(rows.x, rows.weight))
 
 
-class _Scaler(Feature):
+class _Scaling(Feature):
     takes, takes_gaps, changes_units_only = "numbers", True, True
 
     def _place(self, origin: Tensor, spread: Tensor) -> None:
-        self.frame_ = Frame().place(origin, spread, flat=1)
+        self.scaler_ = Scaler().place(origin, spread, flat=1)
 
     def _map(self, x: Tensor) -> Tensor:
-        return self.frame_.forward(x)
+        return self.scaler_.forward(x)
 
 
-class Center(_Scaler):
+class Center(_Scaling, name="center"):
     """x - mean."""
 
     def _fit(self, data: Dataset) -> None:
@@ -53,7 +51,7 @@ class Center(_Scaler):
         self._place(mean, torch.ones_like(mean))
 
 
-class Standardize(_Scaler):
+class Standardize(_Scaling, name="standardize"):
     """(x - mean) / deviation. A constant column becomes 0."""
 
     def _fit(self, data: Dataset) -> None:
@@ -62,13 +60,13 @@ class Standardize(_Scaler):
 
     def learn_more(self, data: Dataset) -> tuple[Tensor, Tensor]:
         """Add rows, and return the gain and shift that turn the outputs given so far into the new ones."""
-        numbers, before = data.columns.numbers, self.frame_
+        numbers, before = data.columns.numbers, self.scaler_
         self._moments += column_moments(data.through(lambda x: x[:, numbers]))
         self._place(self._moments.mean[0], self._moments.variance[0].sqrt())
-        return self.frame_.gain_ / before.gain_, (before.origin_ - self.frame_.origin_) * self.frame_.gain_
+        return self.scaler_.gain_ / before.gain_, (before.origin_ - self.scaler_.origin_) * self.scaler_.gain_
 
 
-class RangeScale(_Scaler):
+class RangeScale(_Scaling, name="range_scale"):
     """Maps each column's training range to [low, high]."""
 
     low: Number = 0.0
@@ -84,7 +82,7 @@ class RangeScale(_Scaler):
         return super()._map(x) + self.low
 
 
-class RobustScale(_Scaler):
+class RobustScale(_Scaling, name="robust_scale"):
     """(x - median) / interquartile range, or / deviation where that range is 0. Outliers hardly move either."""
 
     def _fit(self, data: Dataset) -> None:
@@ -93,7 +91,7 @@ class RobustScale(_Scaler):
         self._place(median, torch.where(high > low, high - low, column_moments(data).variance[0].sqrt()))
 
 
-class Log(Feature):
+class Log(Feature, name="log"):
     """log(offset + x), for columns that span orders of magnitude.
 
     Args:

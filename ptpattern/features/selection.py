@@ -3,15 +3,12 @@
 import torch
 from torch import Tensor
 
-from ptpattern.columns import Columns
-from ptpattern.component import Frame
-from ptpattern.dataset import Dataset
+from ptpattern.core import Columns, Count, Dataset, Fraction, NonNegative, Scaler, Share
 from ptpattern.errors import InputError, listing, note
 from ptpattern.features.feature import Feature
 from ptpattern.features.projections import centered_factor
 from ptpattern.features.scaling import column_moments
 from ptpattern.kernels.histograms import class_histograms, overlaps
-from ptpattern.options import Count, Fraction, NonNegative, Share
 
 
 class Selector(Feature):
@@ -34,7 +31,7 @@ class Selector(Feature):
         return x[:, self.kept_]
 
 
-class DropConstant(Selector):
+class DropConstant(Selector, name="drop_constant"):
     """Drops columns that hardly vary.
 
     Args:
@@ -54,7 +51,7 @@ class DropConstant(Selector):
         }
 
 
-class DropIrrelevant(Selector):
+class DropIrrelevant(Selector, name="drop_irrelevant"):
     """Drops columns whose histogram is alike in all classes. A column that matters only beside another goes too.
 
     A column's overlap is the area that a class's histogram shares with that of the other classes, for the class
@@ -88,7 +85,7 @@ class DropIrrelevant(Selector):
         return {column: f"its class histograms overlap by {self.overlap_[column]:.0%}" for column in columns}
 
 
-class DropRedundant(Selector):
+class DropRedundant(Selector, name="drop_redundant"):
     """Drops columns that are linear combinations of the others.
 
     The SVD of the standardised columns gives their rank r. Then, until r are left, the column goes whose removal
@@ -104,8 +101,8 @@ class DropRedundant(Selector):
 
     def _reasons(self, data: Dataset) -> dict[int, str]:
         moments = column_moments(data)
-        frame = Frame().place(moments.mean[0], moments.variance[0].sqrt())
-        _, values, axes = torch.linalg.svd(centered_factor(data, frame, "drop_redundant"))
+        scaler = Scaler().place(moments.mean[0], moments.variance[0].sqrt())
+        _, values, axes = torch.linalg.svd(centered_factor(data, scaler, "drop_redundant"))
         values = torch.nn.functional.pad(values / values[0].clamp(min=1e-300), (0, data.width - len(values)))
         wanted = self.keep or max(1, int((values > self.tolerance).sum()))
         reasons, left = {}, torch.ones_like(values, dtype=torch.bool)
@@ -118,7 +115,7 @@ class DropRedundant(Selector):
             null = null - null[:, column, None] / null[pivot, column] * null[pivot]
             null = torch.cat([null[:pivot], null[pivot + 1 :]])
             left[column] = False
-            reasons[column] = "it is a linear combination of the others" if frame.gain_[column] else "it is constant"
+            reasons[column] = "it is a linear combination of the others" if scaler.gain_[column] else "it is constant"
         if left.sum() <= wanted:
             return reasons
         # With P the inverse scatter of the kept columns and B their regression weights for all columns,
@@ -131,9 +128,8 @@ class DropRedundant(Selector):
             j = int((rise <= rise.min() * (1 + 1e-3)).nonzero()[-1])
             column = int(columns[j])
             left[column] = False
-            reasons[column] = (
-                f"the others explain {1 - 1 / (inverse[j, j] * scatter[column, column]):.1%} of its variance"
-            )
+            explained = 1 - 1 / (inverse[j, j] * scatter[column, column])
+            reasons[column] = f"the others explain {explained:.1%} of its variance"
             share = inverse[:, j, None] / inverse[j, j]
             weights, inverse = weights - share * weights[j], inverse - share * inverse[j]
         return reasons

@@ -8,11 +8,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ptpattern.columns import Columns
-from ptpattern.dataset import Dataset
+from ptpattern.core import Columns, Count, Dataset, Fraction, Number
 from ptpattern.errors import InputError
 from ptpattern.features.feature import Feature
-from ptpattern.options import Count, Fraction, Number
 
 
 class Signal(Feature):
@@ -28,10 +26,10 @@ class Signal(Feature):
         self.matrix_ = self._by_fft(torch.eye(self.samples_, dtype=torch.float64, device="cpu"))
 
     def _map(self, x: Tensor) -> Tensor:
-        return x @ self.matrix_ if "matrix_" in self._buffers else self._by_fft(x)
+        return x @ self.matrix_ if self.has("matrix_") else self._by_fft(x)
 
 
-class DFT(Signal):
+class DFT(Signal, name="dft"):
     """The discrete Fourier transform, at the frequencies 0 to D / 2; the others mirror them.
 
     Args:
@@ -58,12 +56,11 @@ class DFT(Signal):
 
     def _outputs(self, inputs: Columns) -> Columns:
         frequencies = range(len(inputs) // 2 + 1)[: self.components]
-        return Columns.numeric(
-            f"{part}{k}" for part in (("re", "im") if self.output == "complex" else ("dft",)) for k in frequencies
-        )
+        parts = ("re", "im") if self.output == "complex" else ("dft",)
+        return Columns.numeric(f"{part}{k}" for part in parts for k in frequencies)
 
 
-class DCT(Signal):
+class DCT(Signal, name="dct"):
     """The orthonormal discrete cosine transform of type II.
 
     Args:
@@ -82,7 +79,7 @@ class DCT(Signal):
         return Columns.numeric(f"dct{k}" for k in range(len(inputs))[: self.components])
 
 
-class Filter(Signal):
+class Filter(Signal, name="filter"):
     """A causal FIR or IIR filter that starts at rest: sum_j a_j y[n - j] = sum_j b_j x[n - j].
 
     Args:
@@ -120,6 +117,5 @@ class Filter(Signal):
     def _by_fft(self, x: Tensor) -> Tensor:
         # Within one row, even an infinite response acts only through its first D samples.
         size = 2 * x.shape[1]
-        return torch.fft.irfft(torch.fft.rfft(x, size) * torch.fft.rfft(self.response_.to(x.dtype), size), size)[
-            :, : size // 2
-        ]
+        spectrum = torch.fft.rfft(x, size) * torch.fft.rfft(self.response_.to(x.dtype), size)
+        return torch.fft.irfft(spectrum, size)[:, : size // 2]

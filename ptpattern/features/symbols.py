@@ -6,12 +6,9 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from ptpattern.columns import Columns, find_column, find_name
-from ptpattern.dataset import Dataset, Rows
+from ptpattern.core import Columns, Dataset, Number, Rows, find_column, find_name, require_memory
 from ptpattern.errors import InputError, listing
 from ptpattern.features.feature import Feature
-from ptpattern.hardware import require_memory
-from ptpattern.options import Number
 
 
 def _symbol_weights(data: Dataset) -> list[Tensor]:
@@ -38,7 +35,7 @@ def _by_symbol(given: Mapping[Any, Any], symbols: Sequence[str], what: str) -> l
     return [found[code] for code in range(len(symbols))]
 
 
-class OneHot(Feature):
+class OneHot(Feature, name="one_hot"):
     """1-in-N encoding: a 0/1 column for each symbol seen in training. A gap or an unseen symbol is all zeros."""
 
     takes, takes_gaps = "symbols", True
@@ -78,7 +75,7 @@ class _Lookup(Feature):
         return self.table_[torch.where(x.isnan(), -1, x).long() + self.start_].flatten(1).to(x.dtype)
 
 
-class Ordinal(_Lookup):
+class Ordinal(_Lookup, name="ordinal"):
     """Real-number encoding: each symbol becomes its rank 0, 1, 2, ... or a given number.
 
     Args:
@@ -88,9 +85,8 @@ class Ordinal(_Lookup):
     order: Mapping[Any, Sequence[Any] | Mapping[Any, Number]] | None = None
 
     def _rows(self, column: int, columns: Columns, seen: Tensor) -> Sequence[Sequence[float]]:
-        orders = {
-            find_column(name, columns.names, "ordinal: order"): given for name, given in (self.order or {}).items()
-        }
+        by_name = self.order or {}
+        orders = {find_column(name, columns.names, "ordinal: order"): given for name, given in by_name.items()}
         if (given := orders.get(column)) is None:
             return torch.where(seen, seen.cumsum(0) - 1, torch.nan)[:, None].tolist()
         values = given if isinstance(given, Mapping) else {symbol: rank for rank, symbol in enumerate(given)}
@@ -100,7 +96,7 @@ class Ordinal(_Lookup):
         return Columns.numeric(inputs.names)
 
 
-class Fuzzy(_Lookup):
+class Fuzzy(_Lookup, name="fuzzy"):
     """Fuzzy encoding: each symbol becomes its memberships of some sets, so that similar symbols lie close.
 
     Args:

@@ -6,7 +6,7 @@ from functools import reduce
 import torch
 from torch import Tensor
 
-from ptpattern.hardware import block_rows
+from ptpattern.core import block_rows
 from ptpattern.kernels.directions import inverse_root
 from ptpattern.kernels.dispatch import has_compiled_form, table_work
 

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from ptpattern.hardware import block_rows
+from ptpattern.core import block_rows
 from ptpattern.kernels.gaussian import diagonal
 
 _NEGLIGIBLE = 1e-5  # the ridge, as a share of the least variance that is left

@@ -20,9 +20,8 @@ def class_sums(values: Tensor, y: Tensor, classes: int, weight: Tensor | None = 
     """Return the (C, D) weighted sums of the (N, D) values in each class."""
     if classes == 1:
         return values.sum(0, keepdim=True) if weight is None else weight[None] @ values
-    return values.new_zeros(classes, values.shape[1]).index_add_(
-        0, y, values if weight is None else values * weight[:, None]
-    )
+    weighted = values if weight is None else values * weight[:, None]
+    return values.new_zeros(classes, values.shape[1]).index_add_(0, y, weighted)
 
 
 def class_weights(y: Tensor, classes: int, weight: Tensor | None = None) -> Tensor:
@@ -112,6 +111,9 @@ class Moments:
         """Return the moments of gain * x + shift."""
         return Moments(self.weight, gain * self.mean + shift, gain[:, None] * self.scatter * gain)
 
+    def __repr__(self) -> str:
+        return f"Moments({len(self.mean)} classes, {self.mean.shape[1]} columns: within, between, total, per_class)"
+
     @property
     def offsets(self) -> Tensor:
         """(C, D), from the mean of all rows to the mean of each class."""
@@ -148,9 +150,8 @@ def marginals(x: Tensor, weight: Tensor | None, y: Tensor | None, classes: int) 
         residual = _shifted(x, origin).nan_to_num_()
     mean = ratio(class_sums(residual, y, classes, weight), total)
     residual.sub_(mean if classes == 1 else mean.index_select(0, y)).square_()
-    return Marginals(
-        total, origin + mean, class_sums(residual if present is None else residual * present, y, classes, weight)
-    )
+    scatter = class_sums(residual if present is None else residual * present, y, classes, weight)
+    return Marginals(total, origin + mean, scatter)
 
 
 @has_compiled_form(table_work)

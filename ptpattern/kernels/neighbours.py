@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 import torch
 from torch import Tensor
 
-from ptpattern.hardware import block_rows
+from ptpattern.core import block_rows
 from ptpattern.kernels.dispatch import has_compiled_form
 from ptpattern.kernels.expansion import Expansion
 

@@ -36,27 +36,3 @@ MODELS: dict[str, type[Model]] = {
     "one_vs_rest": OneVsRest,
     "one_vs_one": OneVsOne,
 }
-
-
-__all__ = [
-    "KNN",
-    "LDA",
-    "MLP",
-    "MODELS",
-    "QDA",
-    "Fisher",
-    "Gaussian",
-    "GaussianMixture",
-    "KMeans",
-    "LeastSquares",
-    "Logistic",
-    "MixtureClassifier",
-    "Model",
-    "NaiveBayes",
-    "OneVsOne",
-    "OneVsRest",
-    "Perceptron",
-    "Prototypes",
-    "Rules",
-    "scatter_matrices",
-]

@@ -1,14 +1,13 @@
 """Fisher's linear discriminant."""
 
-from ptpattern.dataset import Dataset
+from ptpattern.core import Count, Dataset, Preparation
 from ptpattern.kernels.directions import fisher_directions
 from ptpattern.kernels.moments import Moments
-from ptpattern.models.linear import LinearModel, pooled_moments, standard_frame
-from ptpattern.models.model import Grid, MomentModel, Preparation
-from ptpattern.options import Count
+from ptpattern.models.linear import LinearModel, pooled_moments, standard_scaler
+from ptpattern.models.model import Grid, MomentModel
 
 
-class Fisher(LinearModel, MomentModel):
+class Fisher(LinearModel, MomentModel, name="fisher"):
     """Projects on the directions w that maximise w'S_B w / w'S_W w, and there takes the nearest class mean.
 
     The priors shift the boundaries, so that with all dimensions it decides as `LDA` does. `directions_` is (D, d).
@@ -27,13 +26,13 @@ class Fisher(LinearModel, MomentModel):
         return pooled_moments(data)
 
     def solve(self, statistics: Moments, data: Dataset) -> None:
-        frame = standard_frame(statistics)
-        moments = frame.of_moments(statistics)
+        scaler = standard_scaler(statistics)
+        moments = statistics.rescaled(*scaler.affine)
         directions = fisher_directions(moments, self.dimensions)
         means = moments.mean @ directions
         log_prior = (moments.weight / moments.weight.sum()).log()
-        self._place(frame, directions @ means.T, log_prior - means.square().sum(1) / 2)
-        self.directions_ = frame.gain_[:, None] * directions
+        self._place(scaler, directions @ means.T, log_prior - means.square().sum(1) / 2)
+        self.directions_ = scaler.gain_[:, None] * directions
 
     def grid(self, data: Dataset) -> Grid:
         most = min(len(data.classes) - 1, data.width)

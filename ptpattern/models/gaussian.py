@@ -5,19 +5,17 @@ from dataclasses import field
 import torch
 from torch import Tensor
 
-from ptpattern.dataset import Dataset
+from ptpattern.core import Dataset, NonNegative, Preparation, Share, block_rows
 from ptpattern.errors import InputError, note
-from ptpattern.hardware import block_rows
 from ptpattern.kernels.directions import RIDGE
 from ptpattern.kernels.gaussian import FALLBACK, add_diagonal, diagonal, lacks_spread, with_spread
 from ptpattern.kernels.leave_one_out import gaussian_scores
 from ptpattern.kernels.moments import Marginals, Moments
-from ptpattern.models.model import Grid, MomentModel, Preparation
-from ptpattern.models.normals import Covariance, Normals, frame_for, require_covariances
-from ptpattern.options import NonNegative, Share
+from ptpattern.models.model import Grid, MomentModel
+from ptpattern.models.normals import Covariance, Normals, require_covariances, scaler_for
 
 
-class Gaussian(MomentModel):
+class Gaussian(MomentModel, name="gaussian"):
     """The Bayes classifier for Gaussian classes: P(c | x) is proportional to P(c) N(x; mean_c, covariance_c).
 
     Args:
@@ -73,17 +71,17 @@ class Gaussian(MomentModel):
         mean, variance = overall.mean[0], overall.variance[0]
         covariance = self._regularized(statistics.scatter, weight, variance)
         spread = variance.maximum(diagonal(covariance).mean(0) * bool(self.shrinkage))
-        frame = frame_for(mean, spread, self.covariance)
-        gain = frame.gain_
+        scaler = scaler_for(mean, spread, self.covariance)
+        gain = scaler.gain_
         covariance = covariance * (gain.square() if covariance.ndim == 2 else gain[:, None] * gain)
         covariance = add_diagonal(covariance, (gain == 0).double())  # a constant column is the same to all classes
         log_prior = (weight / weight.sum()).log()
         try:
-            self.normals_ = Normals().place(frame, log_prior, frame(statistics.mean), covariance, self.covariance)
+            self.normals_ = Normals().place(scaler, log_prior, scaler(statistics.mean), covariance, self.covariance)
         except torch.linalg.LinAlgError:
             raise InputError(f"a covariance is singular with ridge={self.ridge}. Raise ridge or shrinkage.") from None
         if self._pooling != self.pooling:
-            note(f"a class's covariance is singular, so pooling={self._pooling} is used. select=auto tunes it.")
+            note(f"a class's covariance is singular, so pooling={self._pooling} is used. Order selection tunes it.")
         self.breadth_ += 0 if self.linear else self.normals_.breadth
 
     def _regularized(self, scatter: Tensor, weight: Tensor, variance: Tensor) -> Tensor:
@@ -120,22 +118,21 @@ class Gaussian(MomentModel):
         if rows.weight is not None:
             return None
         normals = self.learn(data).normals_
-        if self._pooling or (
-            self.covariance == "diag" and not self._statistics.variance[:, normals.frame_.gain_ > 0].all()
-        ):
+        varying = normals.scaler_.gain_ > 0
+        if self._pooling or (self.covariance == "diag" and not self._statistics.variance[:, varying].all()):
             return None
-        x, whiten = normals.frame_(rows.x.double()), normals.whiten
-        scores = gaussian_scores(x, rows.y, normals.mean_, whiten, self.ridge, int((normals.frame_.gain_ > 0).sum()))
+        x, whiten = normals.scaler_(rows.x.double()), normals.whiten
+        scores = gaussian_scores(x, rows.y, normals.mean_, whiten, self.ridge, int(varying.sum()))
         return None if scores is None else self.normalized(scores, rows.x.dtype)
 
 
-class LDA(Gaussian):
+class LDA(Gaussian, name="lda"):
     """Linear discriminant analysis: `Gaussian` with one covariance for all classes."""
 
     covariance: Covariance = field(default="tied", kw_only=True)
 
 
-class QDA(Gaussian):
+class QDA(Gaussian, name="qda"):
     """Quadratic discriminant analysis: `Gaussian` with a full covariance for each class."""
 
     covariance: Covariance = field(default="full", kw_only=True)

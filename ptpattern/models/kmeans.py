@@ -12,14 +12,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ptpattern.component import Component, as_floats
-from ptpattern.dataset import Dataset, Rows
+from ptpattern.core import Component, Count, Dataset, NonNegative, Rows, as_floats, block_rows
 from ptpattern.errors import InputError, caution
-from ptpattern.hardware import block_rows
 from ptpattern.kernels.assignment import nearest_center, start_assignment
 from ptpattern.kernels.neighbours import Index
 from ptpattern.kernels.seeding import spread_seeds
-from ptpattern.options import Count, NonNegative
 
 _USUAL_ITERATIONS = 20
 
@@ -35,9 +32,8 @@ def given_centers(init: Any, count: int, data: Dataset) -> Tensor | None:
         raise InputError(f"init={init!r} is not possible: it must be k-means++ or an array of centres.") from None
     centers = centers[:, None] if centers.ndim == 1 and data.width == 1 else centers
     if centers.shape != (count, data.width) or not centers.isfinite().all():
-        raise InputError(
-            f"init has the shape {tuple(centers.shape)}. Give {count} centres of {data.width} finite numbers."
-        )
+        remedy = f"Give {count} centres of {data.width} finite numbers."
+        raise InputError(f"init has the shape {tuple(centers.shape)}. {remedy}")
     return centers
 
 
@@ -49,7 +45,7 @@ class _Result:
     weight: Tensor
 
 
-class KMeans(Component):
+class KMeans(Component, name="kmeans"):
     """Lloyd's algorithm: give each row to its nearest centre, move each centre to the mean of its rows, repeat.
 
     After `fit`: `centers_` (K, D); `distortion_`, the sum of squared distances to the nearest centre; `history_`,

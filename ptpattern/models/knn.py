@@ -7,18 +7,16 @@ import torch
 from sklearn.base import clone
 from torch import Tensor, nn
 
-from ptpattern.dataset import Dataset, Rows
+from ptpattern.core import Count, Dataset, Rows, block_rows
 from ptpattern.errors import note
-from ptpattern.hardware import block_rows
 from ptpattern.kernels.neighbours import Index
 from ptpattern.kernels.votes import log_shares, shares, votes_by_distance
 from ptpattern.models.model import Grid, Model
-from ptpattern.options import Count
 
 _SOFT_NEIGHBOURS = 32
 
 
-class KNN(Model):
+class KNN(Model, name="knn"):
     """P(c | x) is the share of class c in the vote of the k nearest training rows.
 
     Args:
@@ -69,13 +67,13 @@ class KNN(Model):
 
     def _embedded(self, x: Tensor) -> Tensor:
         """Return rows in the space where the search is Euclidean or Manhattan."""
-        if "projection_" in self._parameters:
-            x = (x - self.origin_) @ self.projection_
+        if self.has("projection_"):
+            x = (x - self.origin_) @ self.projection_.double()
         return nn.functional.normalize(x.double(), eps=1e-150) if self.metric == "cosine" else x
 
-    def _index(self, dtype: torch.dtype) -> Index:
+    def _index(self, dtype: torch.dtype, rows: Tensor, *embedding: Tensor) -> Index:
         with torch.no_grad():
-            return Index(self._embedded(self.rows_), manhattan=self.metric == "manhattan")
+            return Index(self._embedded(rows), manhattan=self.metric == "manhattan")
 
     def neighbours(self, x: Tensor, k: int | None = None) -> tuple[Tensor, Tensor]:
         """Return the distances (N, k) and the positions (N, k) of each row's nearest stored rows, nearest first."""
@@ -85,7 +83,8 @@ class KNN(Model):
             stored = self._embedded(self.rows_).double()
             position = self._measured(x.double()[:, None] - stored).topk(k, largest=False).indices
         else:
-            measure, position = self.derived(self._index, torch.float64).nearest(x, k)
+            embedding = (self.origin_, self.projection_) if self.has("projection_") else ()
+            measure, position = self.cached(self._index, torch.float64, self.rows_, *embedding).nearest(x, k)
         if exporting or x.requires_grad:
             neighbours = self._embedded(self.rows_[position.flatten()]).unflatten(0, (-1, k))
             measure = self._measured(x.double()[:, None] - neighbours)
@@ -97,12 +96,12 @@ class KNN(Model):
         return (difference.abs() if self.metric == "manhattan" else difference.square()).sum(2)
 
     def scores(self, x: Tensor) -> Tensor:
-        if self.training and "projection_" in self._parameters:
+        if self.training and self.has("projection_"):
             return self._soft_vote(x)
         return self._vote(*self.neighbours(x), torch.float64)
 
     def _weighted(self, votes: Any, position: Tensor) -> Any:
-        if "weight_" not in self._buffers:
+        if not self.has("weight_"):
             return votes
         return self.weight_[position] if votes is None else votes * self.weight_[position]
 
@@ -122,8 +121,8 @@ class KNN(Model):
         votes = self._weighted((logit * self.softness_).softmax(1), position)
         return (shares(votes, self.labels_[position].long(), len(self.seen_)) + 1e-4).log()
 
-    def loosen(self) -> bool:
-        if "projection_" not in self._parameters:
+    def make_trainable(self) -> bool:
+        if not self.has("projection_"):
             distance = self.neighbours(self.rows_[:: max(1, len(self.rows_) // 1000)], self.k + 1)[0][:, -1]
             typical = (distance.square() if self.metric == "euclidean" else distance).mean()
             self.softness_ = torch.where(typical > 0, 2 / typical, 1)

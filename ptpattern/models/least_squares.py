@@ -5,15 +5,14 @@ from typing import Literal
 import torch
 from torch import Tensor
 
-from ptpattern.dataset import Dataset, Rows
+from ptpattern.core import Dataset, NonNegative, Preparation, Rows
 from ptpattern.errors import InputError
 from ptpattern.kernels.directions import inverse_root
 from ptpattern.kernels.leave_one_out import least_squares_scores
 from ptpattern.kernels.moments import Moments
 from ptpattern.kernels.softmax import linear_gradient, linear_scores, weighted_products
-from ptpattern.models.linear import LinearFit, LinearModel, pooled_moments, standard_frame
-from ptpattern.models.model import Grid, MomentModel, Preparation
-from ptpattern.options import NonNegative
+from ptpattern.models.linear import LinearFit, LinearModel, pooled_moments, standard_scaler
+from ptpattern.models.model import Grid, MomentModel
 
 
 def _squared_error(rows: Rows, coefficients: Tensor) -> tuple[Tensor, Tensor]:
@@ -31,7 +30,7 @@ def _sharpness(mean_squared_error: Tensor, classes: int) -> Tensor:
     return max(classes - 1, 1) / mean_squared_error.clamp(min=1e-3)
 
 
-class LeastSquares(LinearModel, MomentModel):
+class LeastSquares(LinearModel, MomentModel, name="least_squares"):
     """Fits W'x + b to the one-hot class indicators T, minimising |XW + b - T|^2 + l2 |W|^2.
 
     Args:
@@ -50,11 +49,11 @@ class LeastSquares(LinearModel, MomentModel):
         return pooled_moments(data)
 
     def solve(self, statistics: Moments, data: Dataset) -> None:
-        frame, count = standard_frame(statistics), statistics.weight
-        moments = frame.of_moments(statistics)
+        scaler, count = standard_scaler(statistics), statistics.weight
+        moments = statistics.rescaled(*scaler.affine)
         scatter, cross, prior = moments.total, count * moments.offsets.T, count / count.sum()  # X'X, X'T
         if self.solver == "exact":
-            root = inverse_root(scatter + torch.diag(self.l2 * frame.gain_.square()))
+            root = inverse_root(scatter + torch.diag(self.l2 * scaler.gain_.square()))
             weight, bias = root @ (root.T @ cross), prior
         else:
             if not torch.equal(data.counts, count):
@@ -62,7 +61,7 @@ class LeastSquares(LinearModel, MomentModel):
             start = torch.nn.functional.pad(prior[:, None], (data.width, 0))
             both, _, self.history_ = LinearFit(data, _squared_error, _curvature).minimize(self.l2, start, 1000, 1e-8)
             weight, bias = both[:, :-1].T, both[:, -1]
-        self._place(frame, weight, bias)
+        self._place(scaler, weight, bias)
         error = count @ (1 - prior) + (weight * (scatter @ weight - 2 * cross)).sum()
         self.sharpness_ = _sharpness(error / count.sum(), len(count))
 
@@ -76,7 +75,7 @@ class LeastSquares(LinearModel, MomentModel):
         rows = data.whole("leave-one-out")
         if self.l2 or rows.weight is not None or min(data.sizes) < 2:
             return None
-        x = self.learn(data).frame_(rows.x.double())
+        x = self.learn(data).scaler_(rows.x.double())
         found = least_squares_scores(x @ inverse_root(x.T @ x), rows.y)
         if found is None:
             return None

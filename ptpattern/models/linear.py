@@ -6,32 +6,33 @@ from functools import cached_property, partial
 import torch
 from torch import Tensor, nn
 
-from ptpattern.component import Frame
-from ptpattern.dataset import Dataset, Rows
+from ptpattern.core import Dataset, Rows, Scaler, block_rows, for_many_passes
 from ptpattern.errors import InputError
-from ptpattern.hardware import block_rows
 from ptpattern.kernels.gaussian import add_diagonal, diagonal, whitening
 from ptpattern.kernels.moments import Marginals, Moments
 from ptpattern.models.model import Model
 from ptpattern.models.normals import require_covariances
+from ptpattern.training import train
 from ptpattern.training.quasi_newton import Objective, QuasiNewton
-from ptpattern.training.routine import Accumulation, History
+from ptpattern.training.task import Accumulation, History
 
 # Beyond these columns, a Hessian's block for each class, or even one for all, costs more than the iterations it saves.
 _WIDEST_BY_CLASS, _WIDEST_WHITENED = 200, 2000
 _DAMPING = 0.05
 
 
-def standard_frame(moments: Moments | Marginals) -> Frame:
+def standard_scaler(moments: Moments | Marginals) -> Scaler:
     overall = moments.merged()
-    return Frame().place(overall.mean[0], overall.variance[0].sqrt())
+    return Scaler().place(overall.mean[0], overall.variance[0].sqrt())
 
 
 def pooled_moments(data: Dataset) -> Moments:
     """Accumulate the class means and the within-class scatter in one epoch of the Lightning module."""
     require_covariances(1, data.width, data.run.device)
     classes = len(data.classes)
-    return Accumulation(data, lambda rows: Moments.of(rows.x, rows.weight, rows.y, classes, pooled=True)).result()
+    task = Accumulation(data, lambda rows: Moments.of(rows.x, rows.weight, rows.y, classes, pooled=True))
+    train(task)
+    return task.total
 
 
 class LinearModel(Model):
@@ -39,25 +40,21 @@ class LinearModel(Model):
 
     linear = True
 
-    def _place(self, frame: Frame, weight: Tensor, bias: Tensor) -> None:
-        self.frame_ = frame
+    def _place(self, scaler: Scaler, weight: Tensor, bias: Tensor) -> None:
+        self.scaler_ = scaler
         self.weight_, self.bias_ = nn.Parameter(weight.contiguous().clone()), nn.Parameter(bias.clone())  # (D, C), (C,)
 
     @property
     def coef_(self) -> Tensor:
         """(C, D), in the units of x."""
-        return self.weight_.detach().T * self.frame_.gain_
+        return self.weight_.detach().T * self.scaler_.gain_
 
     @property
     def intercept_(self) -> Tensor:
-        return self.bias_.detach() - self.coef_ @ self.frame_.origin_
-
-    def _terms(self, dtype: torch.dtype) -> tuple[Tensor, Tensor]:
-        return self.weight_.to(dtype), self.bias_.to(dtype)
+        return self.bias_.detach() - self.coef_ @ self.scaler_.origin_
 
     def scores(self, x: Tensor) -> Tensor:
-        weight, bias = self.derived(self._terms, x.dtype)
-        return torch.addmm(bias, self.frame_(x), weight)
+        return torch.addmm(self.bias_.to(x.dtype), self.scaler_(x), self.weight_.to(x.dtype))
 
 
 Loss = Callable[[Rows, Tensor], tuple[Tensor, Tensor]]
@@ -74,8 +71,8 @@ class LinearFit:
 
     def __init__(self, data: Dataset, loss: Loss, curvature: Curvature) -> None:
         self.loss, self.curvature, self.total = loss, curvature, float(data.counts.sum())
-        self.frame = standard_frame(data.total(lambda rows: Marginals.of(rows.x, rows.weight)))
-        self.data = data.through(self.frame.for_training).cached()
+        self.scaler = standard_scaler(data.total(lambda rows: Marginals.of(rows.x, rows.weight)))
+        self.data = data.through(lambda x: for_many_passes(self.scaler(x))).cached()
         self.eps = torch.finfo(next(self.data.blocks(1)).x.dtype).eps
         classes = len(data.classes)
         self.pooled = classes == 2 or data.width > _WIDEST_BY_CLASS or classes * data.width**2 > 2**23
@@ -83,13 +80,13 @@ class LinearFit:
 
     def minimize(self, l2: float, start: Tensor, iterations: int, tol: float) -> tuple[Tensor, bool, History]:
         """Return the coefficients, whether they have converged, and the history."""
-        penalty = nn.functional.pad(l2 * self.frame.gain_.square(), (0, 1))
+        penalty = nn.functional.pad(l2 * self.scaler.gain_.square(), (0, 1))
         # Blocks cost some passes over the rows: in proportion to the columns, and less if the classes share one.
         interval = max(min(6, len(start)), self.data.width // (16 * len(start) if self.pooled else 16))
         objective = Objective(partial(self._evaluate, penalty), partial(self._whitening, penalty), interval, self.eps)
-        routine = QuasiNewton(self.data.run, objective, start, iterations, tol)
-        history = routine.train_now()
-        return routine.point, bool(routine.done), history
+        task = QuasiNewton(self.data.run, objective, start, iterations, tol)
+        history = train(task)
+        return task.point, bool(task.done), history
 
     def _evaluate(self, penalty: Tensor, coefficients: Tensor) -> tuple[Tensor, Tensor]:
         value, gradient = self.data.total(lambda rows: self.loss(rows, coefficients), self.block)

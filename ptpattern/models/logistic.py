@@ -7,12 +7,11 @@ import torch
 from sklearn.base import clone
 from torch import Tensor
 
-from ptpattern.dataset import Dataset, Rows
+from ptpattern.core import Count, Dataset, NonNegative, Positive, Rows
 from ptpattern.errors import caution
 from ptpattern.kernels.softmax import linear_scores, log_loss, log_loss_curvature
 from ptpattern.models.linear import LinearFit, LinearModel
 from ptpattern.models.model import Grid
-from ptpattern.options import Count, NonNegative, Positive
 
 
 def _loss(rows: Rows, coefficients: Tensor) -> tuple[Tensor, Tensor]:
@@ -25,7 +24,7 @@ def _curvature(rows: Rows, coefficients: Tensor, pooled: bool) -> Tensor:
     return log_loss_curvature(rows.x, rows.weight, coefficients, pooled) * (classes / max(1, classes - 1))
 
 
-class Logistic(LinearModel):
+class Logistic(LinearModel, name="logistic"):
     """P(c | x) = softmax(W'x + b), minimising the summed log loss + l2/2 |W|^2.
 
     Args:
@@ -41,14 +40,14 @@ class Logistic(LinearModel):
     def _fit(self, data: Dataset) -> None:
         self._descend(LinearFit(data, _loss, _curvature), None)
 
-    def _descend(self, problem: LinearFit, start: Tensor | None) -> Tensor:
-        data = problem.data
+    def _descend(self, objective: LinearFit, start: Tensor | None) -> Tensor:
+        data = objective.data
         classes = len(data.classes)
         if start is None:
             start = torch.nn.functional.pad(data.counts.log()[:, None], (data.width, 0))
         l2 = 2 * self.l2 if classes == 2 else self.l2  # each of two vectors is half of their difference
-        both, converged, self.history_ = problem.minimize(l2, start, self.max_iter, self.tol)
-        self._place(problem.frame, both[:, :-1].T, both[:, -1] - both[:, -1].mean())
+        both, converged, self.history_ = objective.minimize(l2, start, self.max_iter, self.tol)
+        self._place(objective.scaler, both[:, :-1].T, both[:, -1] - both[:, -1].mean())
         if not self.l2 and not data.total(lambda rows: (linear_scores(rows.x, both).argmax(0) != rows.y).sum()):
             caution("the classes are separable, so with l2=0 the weights have no optimum. Give l2 a value above 0.")
         elif not converged:
@@ -67,9 +66,9 @@ class Logistic(LinearModel):
         fitted = [clone(model) for model in models]
         for model in fitted:
             present = model._begin(data)
-        problem = LinearFit(present, _loss, _curvature)
+        objective = LinearFit(present, _loss, _curvature)
         start = None
         for model in sorted(fitted, key=lambda model: -model.l2):
-            start = model._descend(problem, start if model.l2 else None)
+            start = model._descend(objective, start if model.l2 else None)
         for model in fitted:
             yield model(x)

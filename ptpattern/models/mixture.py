@@ -7,17 +7,15 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ptpattern.component import Component, Frame, as_floats
-from ptpattern.dataset import Dataset, Rows
+from ptpattern.core import Component, Dataset, Rows, Scaler, as_floats, block_rows, for_many_passes
+from ptpattern.core.options import Count, NonNegative, Positive
 from ptpattern.errors import note
-from ptpattern.hardware import block_rows, for_many_passes
 from ptpattern.kernels.assignment import nearest_center
 from ptpattern.kernels.gaussian import diagonal, expectation, floored, needs_float64, whitening
 from ptpattern.kernels.moments import Marginals, Moments, class_sums, class_weights, ratio
 from ptpattern.kernels.seeding import spread_seeds
 from ptpattern.models.kmeans import given_centers
-from ptpattern.models.normals import Covariance, Normals, frame_for, require_covariances
-from ptpattern.options import Count, NonNegative, Positive
+from ptpattern.models.normals import Covariance, Normals, require_covariances, scaler_for
 
 
 @dataclass(frozen=True)
@@ -99,13 +97,13 @@ class EM:
         return data.total(block)
 
 
-def covariance_floor(share: float, within: Tensor, frame: Frame, form: Covariance) -> Tensor:
+def covariance_floor(share: float, within: Tensor, scaler: Scaler, form: Covariance) -> Tensor:
     """Return a share of each column's variance `within` groups, in standard units; 1 for a column that drops out."""
     within = within.mean().expand_as(within) if form == "spherical" else within
-    return torch.where(frame.gain_ > 0, share * torch.where(within > 1e-12, within, 1), 1).clamp(min=1e-12)
+    return torch.where(scaler.gain_ > 0, share * torch.where(within > 1e-12, within, 1), 1).clamp(min=1e-12)
 
 
-class GaussianMixture(Component):
+class GaussianMixture(Component, name="gaussian_mixture"):
     """The density p(x) = sum_k weight_k N(x; mean_k, covariance_k).
 
     After `fit`: `weights_` (K,), `means_` (K, D), `covariances_`, `bic_`, and `history_`, the mean log-likelihood at
@@ -131,18 +129,18 @@ class GaussianMixture(Component):
 
     def _fit(self, data: Dataset) -> None:
         overall = data.total(lambda rows: Marginals.of(rows.x, rows.weight))
-        frame = frame_for(overall.mean[0], overall.variance[0], self.covariance)
+        scaler = scaler_for(overall.mean[0], overall.variance[0], self.covariance)
         given = given_centers(self.init, self.components, data)
-        data = data.through(frame).cached()
+        data = data.through(scaler).cached()
         em = EM(self.components, self.covariance, self.restarts, self.max_iter, self.tol)
-        weight, _, scatter = start = em.start(data, None if given is None else frame(given))
-        floor = covariance_floor(self.floor, diagonal(scatter[0]).sum(0) / weight[0].sum(), frame, self.covariance)
+        weight, _, scatter = start = em.start(data, None if given is None else scaler(given))
+        floor = covariance_floor(self.floor, diagonal(scatter[0]).sum(0) / weight[0].sum(), scaler, self.covariance)
         best, history = em.run(data, start, floor)
         covariance = best.covariance[:1] if self.covariance == "tied" else best.covariance
-        self.normals_ = Normals().place(frame, best.log_share, best.mean, covariance, self.covariance)
+        self.normals_ = Normals().place(scaler, best.log_share, best.mean, covariance, self.covariance)
         self.normals_.requires_grad_(False)
-        varying = frame.gain_ > 0
-        units = float(frame.gain_[varying].log().sum() + (~varying).sum() * math.log(2 * math.pi) / 2)
+        varying = scaler.gain_ > 0
+        units = float(scaler.gain_[varying].log().sum() + (~varying).sum() * math.log(2 * math.pi) / 2)
         self.history_ = [value + units for value in history]
         self.bic_ = self._bic(self.history_[-1], float(data.counts.sum()))
         if dead := int((self.weights_ * len(data) < 1e-3).sum()):
@@ -160,7 +158,7 @@ class GaussianMixture(Component):
     def covariances_(self) -> Tensor:
         if self.covariance in ("full", "tied"):
             return self.normals_.covariances[0] if self.covariance == "tied" else self.normals_.covariances
-        variance = (self.normals_.frame_.unit / self.normals_.whiten.detach()).square()
+        variance = (self.normals_.scaler_.unit / self.normals_.whiten.detach()).square()
         return variance if self.covariance == "diag" else variance[:, 0]
 
     def _joint(self, x: Any) -> Tensor:
@@ -184,6 +182,6 @@ class GaussianMixture(Component):
         return self._bic(float(self.log_prob(x).double().mean()), len(x))
 
     def _bic(self, mean_log_likelihood: float, rows: float) -> float:
-        k, d = self.components, int((self.normals_.frame_.gain_ > 0).sum())
+        k, d = self.components, int((self.normals_.scaler_.gain_ > 0).sum())
         spread = {"full": k * d * (d + 1) / 2, "tied": d * (d + 1) / 2, "diag": k * d, "spherical": k}[self.covariance]
         return -2 * rows * mean_log_likelihood + (k - 1 + k * d + spread) * math.log(rows)

@@ -3,16 +3,15 @@
 import torch
 from torch import Tensor
 
-from ptpattern.dataset import Dataset
+from ptpattern.core import Count, Dataset, NonNegative, Positive, Preparation
 from ptpattern.kernels.moments import Marginals
 from ptpattern.models.mixture import EM, covariance_floor
-from ptpattern.models.model import Grid, Model, Preparation
-from ptpattern.models.normals import Covariance, Normals, frame_for, require_covariances
+from ptpattern.models.model import Grid, Model
+from ptpattern.models.normals import Covariance, Normals, require_covariances, scaler_for
 from ptpattern.models.per_class import PerClass, by_class, class_orders, class_slots, largest_order
-from ptpattern.options import Count, NonNegative, Positive
 
 
-class MixtureClassifier(Model):
+class MixtureClassifier(Model, name="mixture_classifier"):
     """P(c | x) is proportional to P(c) sum_k weight_ck N(x; mean_ck, covariance_ck), fitted by EM in each class.
 
     Args:
@@ -40,23 +39,20 @@ class MixtureClassifier(Model):
     def _fit(self, data: Dataset) -> None:
         moments = data.total(lambda rows: Marginals.of(rows.x, rows.weight, rows.y, len(data.classes)))
         overall = moments.merged()
-        frame = frame_for(overall.mean[0], overall.variance[0], self.covariance)
-        within = moments.scatter.sum(0) / data.counts.sum() * frame.gain_.square()
-        floor = covariance_floor(self.floor, within, frame, self.covariance)
-        classes = class_orders(self.components, "components", self._names, data.through(frame).cached())
+        scaler = scaler_for(overall.mean[0], overall.variance[0], self.covariance)
+        within = moments.scatter.sum(0) / data.counts.sum() * scaler.gain_.square()
+        floor = covariance_floor(self.floor, within, scaler, self.covariance)
+        classes = class_orders(self.components, "components", self._names, data.through(scaler).cached())
         orders = [order for order, _ in classes]
         if self.covariance in ("full", "tied"):
             require_covariances(sum(orders), data.width, data.run.device)
-        log_share, mean, covariance = [], [], []
+        fits = []
         for (order, rows), prior in zip(classes, data.counts / data.counts.sum(), strict=True):
             em = EM(order, self.covariance, self.restarts, self.max_iter, self.tol)
             best, _ = em.run(rows, em.start(rows), floor)
-            log_share.append(best.log_share + prior.log())
-            mean.append(best.mean)
-            covariance.append(best.covariance)
-        self.normals_ = Normals().place(
-            frame, torch.cat(log_share), torch.cat(mean), torch.cat(covariance), self.covariance
-        )
+            fits.append((best.log_share + prior.log(), best.mean, best.covariance))
+        log_share, mean, covariance = map(torch.cat, zip(*fits, strict=True))
+        self.normals_ = Normals().place(scaler, log_share, mean, covariance, self.covariance)
         self.slots_ = class_slots(orders, data.run.device)
         self.breadth_ += self.normals_.breadth + 2 * self.slots_.numel()
 

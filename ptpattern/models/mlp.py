@@ -10,22 +10,20 @@ import torch
 from sklearn.base import clone
 from torch import Tensor, nn
 
-from ptpattern.columns import Columns
-from ptpattern.component import fitting
-from ptpattern.dataset import Dataset
-from ptpattern.hardware import require_memory
-from ptpattern.models.model import Fold, Grid, Model, Preparation
-from ptpattern.models.network import Activation, Dropout, Embedding, Network, sorted_sample
-from ptpattern.options import Count, Fraction, NonNegative, Positive, Whole
-from ptpattern.training.committee import Committee
-from ptpattern.training.descent import Plan
+from ptpattern.core import Columns, Dataset, Preparation, fitting, require_memory
+from ptpattern.core.options import Count, Fraction, NonNegative, Positive, Whole
+from ptpattern.models.layers import Activation, Dropout, InputEmbedding, StackedLayers, sorted_sample
+from ptpattern.models.model import Fold, Grid, Model
+from ptpattern.training import train
+from ptpattern.training.minibatch import Schedule
+from ptpattern.training.stacked import StackedTraining
 
 _STACKED = {"cpu": 2**20, "cuda": 2**28}  # activations of one layer; on a CPU, more than its cache gain nothing
 _BINS, _RAMPS = 8, 512  # by default, of one column and of all
 _GAIN_PACE = 6  # the inputs' gains learn this much faster than the weights
 
 
-class MLP(Model):
+class MLP(Model, name="mlp"):
     """A feed-forward network with softmax outputs, trained by AdamW on the log loss.
 
     Args:
@@ -64,8 +62,8 @@ class MLP(Model):
     def preparation(self) -> Preparation:
         return "numbers"  # the embedding standardises
 
-    def _plan(self, rows: int) -> Plan:
-        # The size is rounded so that the folds of a table mostly share a plan, and can be stacked.
+    def _schedule(self, rows: int) -> Schedule:
+        # The size is rounded so that the folds of a table mostly share a schedule, and can be stacked.
         size = 2 ** (round(2 * math.log2(rows)) / 2)
         batch = min(256, 2 ** math.ceil(math.log2(8 + size / 16)))
         if self.batch_size:
@@ -73,7 +71,7 @@ class MLP(Model):
         steps = round(max(18 * math.sqrt(size), 375, 3 * size / batch))
         if self.epochs:
             steps = math.ceil(self.epochs * rows / batch)
-        return Plan(steps, batch, self.learning_rate)
+        return Schedule(steps, batch, self.learning_rate)
 
     def _bins(self, data: Dataset) -> int:
         if self.bins is not None:
@@ -94,15 +92,15 @@ class MLP(Model):
                 yield number, index, fitted(queries[number])
 
     def _stacked(self, datasets: Sequence[Dataset]) -> Iterator[Self]:
-        """Neighbouring folds of one shape and plan train as one stack of networks."""
+        """Neighbouring folds of one shape and schedule train as one stack of networks."""
         models: list[Self] = []
         embedded: list[Dataset] = []
         for data in datasets:
             model = clone(self)
             data = model._embed(data)
-            plan, first = self._plan(len(data)), embedded[0] if embedded else data
-            room = _STACKED[data.run.device.type] // (self.members * self.restarts * self.width * plan.batch_size)
-            alike = (plan, data.width, data.classes) == (self._plan(len(first)), first.width, first.classes)
+            schedule, first = self._schedule(len(data)), embedded[0] if embedded else data
+            room = _STACKED[data.run.device.type] // (self.members * self.restarts * self.width * schedule.batch_size)
+            alike = (schedule, data.width, data.classes) == (self._schedule(len(first)), first.width, first.classes)
             if models and not (alike and len(models) < room):
                 yield from self._train(models, embedded)
                 models, embedded = [], []
@@ -112,22 +110,22 @@ class MLP(Model):
 
     def _embed(self, data: Dataset) -> Dataset:
         data = self._begin(data).cached()
-        self.embedding_ = embedding = Embedding(self._bins(data)).learn(data)
+        self.embedding_ = embedding = InputEmbedding(self._bins(data)).learn(data)
         self.breadth_ = self.members * (embedding.outputs + self.width + len(data.classes))
         with fitting():
             return data.through(lambda x: embedding(x).float(), Columns.numeric(range(embedding.outputs))).cached()
 
     def _train(self, models: list[Self], datasets: list[Dataset]) -> list[Self]:
         data, size = datasets[0], self.members * self.restarts
-        run, plan = data.run, self._plan(len(data))
+        run, schedule = data.run, self._schedule(len(data))
         widths = [data.width, *[self.width] * self.depth, len(data.classes)]
-        numbers = sum(a * b for a, b in itertools.pairwise(widths)) + plan.batch_size * sum(widths)
+        numbers = sum(a * b for a, b in itertools.pairwise(widths)) + schedule.batch_size * sum(widths)
         needed = 32 * len(models) * size * numbers
         require_memory(needed, "training this mlp", "Lower width, depth or members.", run.device)
         with fitting():
-            starts = [Network.initial(widths, run.generator(7, task)) for task in range(size)] * len(models)
+            starts = [StackedLayers.initial(widths, run.generator(7, index)) for index in range(size)] * len(models)
             stacked = {name: torch.stack([start[name] for start in starts]).to(run.device) for name in starts[0]}
-            network = Network(self.activation).place(stacked)
+            network = StackedLayers(self.activation).place(stacked)
             weights, biases = ([p for n, p in network.named_parameters() if kind in n] for kind in ("weight", "bias"))
             groups: list[dict[str, Any]] = [
                 {"params": weights, "weight_decay": self.weight_decay},
@@ -135,15 +133,15 @@ class MLP(Model):
                 {"params": [network.gain_], "pace": _GAIN_PACE},
             ]
             first = min(0.1, data.width / 320) if self.input_dropout is None else self.input_dropout
-            dropout = Dropout([first, *[self.dropout] * self.depth], widths, size, plan.batch_size, run)
+            dropout = Dropout([first, *[self.dropout] * self.depth], widths, size, schedule.batch_size, run)
             pull = [self.sparsity / math.sqrt(len(rows)) for rows in datasets for _ in range(size)]
             stack = _Regularized(network, dropout, network.gain_.new_tensor(pull)[:, None, None])
-            committee = Committee(stack, groups, datasets, self.members, self.restarts, plan, self.early_stopping)
-            history = committee.train_now()
+            task = StackedTraining(stack, groups, datasets, self.members, self.restarts, schedule, self.early_stopping)
+            history = train(task)
             for number, model in enumerate(models):
-                chosen = {name.removeprefix("network."): value for name, value in committee.chosen(number).items()}
-                model.network_ = Network(self.activation).place(chosen)
-                model.sharpness_, model.history_ = committee.sharpness[number].clone(), history
+                chosen = {name.removeprefix("network."): value for name, value in task.chosen(number).items()}
+                model.network_ = StackedLayers(self.activation).place(chosen)
+                model.sharpness_, model.history_ = task.sharpness[number].clone(), history
         return [model.eval() for model in models]
 
     def scores(self, x: Tensor) -> Tensor:
@@ -161,7 +159,7 @@ class MLP(Model):
 class _Regularized(nn.Module):
     """The network as it trains: with the dropout of a given step, and a penalty on the gains."""
 
-    def __init__(self, network: Network, dropout: Dropout, pull: Tensor) -> None:
+    def __init__(self, network: StackedLayers, dropout: Dropout, pull: Tensor) -> None:
         super().__init__()
         self.network, self.dropout, self.pull = network, dropout, pull
 

@@ -1,21 +1,18 @@
 """The base of all classification models."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any, ClassVar, Literal, Self
+from typing import Any, ClassVar, Self
 
 import torch
 from sklearn.base import clone
-from torch import Tensor
+from torch import Tensor, nn
 
-from ptpattern.component import Component, as_floats, fitting
-from ptpattern.dataset import Dataset
+from ptpattern.core import Component, Dataset, as_floats, block_rows, fitting
 from ptpattern.errors import InputError
-from ptpattern.hardware import block_rows
 from ptpattern.kernels.moments import Marginals, Moments
 from ptpattern.kernels.softmax import log_softmax
 from ptpattern.kernels.temperature import fit_sharpness
 
-Preparation = Literal["raw", "numbers", "standardized"]
 Fold = tuple[Dataset, Tensor]  # rows to learn from, and rows to score
 Grid = Mapping[str, Sequence[Any]]
 
@@ -35,10 +32,11 @@ class Model(Component):
     measures_distances: ClassVar[bool] = False  # whether the units of the columns change its answers
     knows_every_class: ClassVar[bool] = False  # whether it scores classes with no rows too
 
-    @property
-    def preparation(self) -> Preparation:
-        """What the model wants by default: columns as they are, numbers with no gaps, or standardised numbers."""
-        return "standardized"
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        for base in cls.mro():  # `loosen` is the earlier name of `make_trainable`, to override and to call
+            if hook := vars(base).get("make_trainable", vars(base).get("loosen")):
+                base.loosen = base.make_trainable = hook  # type: ignore[attr-defined]
 
     def scores(self, x: Tensor) -> Tensor:
         """Return the (N, C) discriminants: log-posteriors, but for a constant of each row and a temperature."""
@@ -75,7 +73,7 @@ class Model(Component):
 
     def normalized(self, scores: Tensor, dtype: torch.dtype) -> Tensor:
         """Turn the scores of the seen classes into log-posteriors of all."""
-        if "sharpness_" in self._buffers:
+        if self.has("sharpness_"):
             scores = scores * self.sharpness_
         return self.of_all_classes(log_softmax(scores.clamp(-LARGEST, LARGEST)).to(dtype))
 
@@ -117,7 +115,7 @@ class Model(Component):
         """Return each row's log-posteriors from all other rows, where a closed form gives what refitting would."""
         return None
 
-    def loosen(self) -> bool:
+    def make_trainable(self) -> bool:
         """Make ready for fine-tuning, and return whether the features before the model may move too."""
         return True
 
@@ -147,8 +145,8 @@ class MomentModel(Model):
         self.solve(statistics[torch.tensor(self.seen_, device=counts.device)], data)
         return self.eval()
 
-    def learn_more(self, data: Dataset, gain: Tensor | None = None, shift: Tensor | None = None) -> Self:
-        """Add rows to those learnt before, which `gain` and `shift` bring to the units of the new ones."""
+    def learn_more(self, data: Dataset, rescaling: tuple[Tensor, Tensor] | None = None) -> Self:
+        """Add rows to those learnt before. A gain and a shift bring the first columns of those to the new units."""
         if not self.learnt():
             return self.learn(data)
         before: Moments | Marginals | None = self.__dict__.get("_statistics")
@@ -157,18 +155,24 @@ class MomentModel(Model):
         if (data.width, len(data.classes)) != (self.inputs_, len(self.counts_)):
             raise InputError("these rows have other columns or more classes than the first. Name all in classes=.")
         with fitting():
-            if gain is not None and shift is not None:
-                before = before.rescaled(gain, shift)
+            if rescaling:  # the one-hot columns follow the numbers, and do not change
+                gain, shift = rescaling
+                rest = 0, data.width - len(gain)
+                before = before.rescaled(nn.functional.pad(gain, rest, value=1), nn.functional.pad(shift, rest))
             return self._solved(before + self.statistics(data), self.counts_ + data.counts, data)
 
     def partial_fit(self, x: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
         """Add rows. The first call names the `classes`, as their number or their indexes, if its rows lack some."""
-        known = len(self.counts_) if self.learnt() else 1 if classes is None else classes
-        return self.learn_more(
-            self._dataset(x, y, sample_weight, classes=known if isinstance(known, int) else len(known))
-        )
+        known = self.counts_ if self.learnt() else 1 if classes is None else classes
+        data = self._dataset(x, y, sample_weight, classes=known if isinstance(known, int) else len(known))
+        with self.keeping_parameters():
+            return self.learn_more(data)
 
-    def loosen(self) -> bool:
+    def forget(self) -> None:
+        super().forget()
+        self.__dict__.pop("_statistics", None)
+
+    def make_trainable(self) -> bool:
         self.__dict__.pop("_statistics", None)
         return True
 

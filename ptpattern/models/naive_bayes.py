@@ -6,13 +6,11 @@ from typing import Self
 import torch
 from torch import Tensor, nn
 
-from ptpattern.component import Frame
-from ptpattern.dataset import Dataset, Rows
+from ptpattern.core import Dataset, NonNegative, Positive, Preparation, Rows, Scaler, Share
 from ptpattern.kernels.directions import RIDGE
 from ptpattern.kernels.gaussian import FALLBACK, with_spread
 from ptpattern.kernels.moments import Marginals, ratio
-from ptpattern.models.model import Grid, MomentModel, Preparation
-from ptpattern.options import NonNegative, Positive, Share
+from ptpattern.models.model import Grid, MomentModel
 
 
 @dataclass(frozen=True)
@@ -32,7 +30,13 @@ def _slots(codes: Tensor, starts: Tensor) -> Tensor:
     return torch.where(codes.isnan(), starts[-1], codes.nan_to_num().long() + starts[:-1])
 
 
-class NaiveBayes(MomentModel):
+def _terms(dtype: torch.dtype, log_gain: Tensor, mean: Tensor) -> tuple[Tensor, ...]:
+    log_gain = log_gain.to(dtype)
+    gain = log_gain.exp()
+    return gain, -gain * mean, log_gain.T
+
+
+class NaiveBayes(MomentModel, name="naive_bayes"):
     """Columns are independent within a class: P(c | x) is proportional to P(c) times the product of P(x_d | c).
 
     A number is Gaussian and a symbol categorical. A gap or an unseen symbol is left out of the product.
@@ -74,13 +78,13 @@ class NaiveBayes(MomentModel):
         weight, moments, overall = self.counts_[self.seen_], statistics.numbers, statistics.numbers.merged()
         self.log_prior_ = nn.Parameter((weight / weight.sum()).log())
         self.numbers_, self.symbolic_, self.starts_ = data.columns.numbers, data.columns.symbolic, self._starts(data)
-        self.frame_ = Frame().place(overall.mean[0], overall.variance[0].sqrt())
+        self.scaler_ = Scaler().place(overall.mean[0], overall.variance[0].sqrt())
         # A class with no value in a column is given that of all classes.
-        known = (moments.weight > 0) & (self.frame_.gain_ > 0)
+        known = (moments.weight > 0) & (self.scaler_.gain_ > 0)
         pooled = ratio(moments.scatter.sum(0), moments.weight.sum(0))
         variance = with_spread(moments.variance, pooled, self.fallback * (self.ridge <= RIDGE))
-        variance = variance * self.frame_.gain_.square() + self.ridge
-        self.mean_ = nn.Parameter(torch.where(known, self.frame_(moments.mean), 0))
+        variance = variance * self.scaler_.gain_.square() + self.ridge
+        self.mean_ = nn.Parameter(torch.where(known, self.scaler_(moments.mean), 0))
         self.log_gain_ = nn.Parameter(torch.where(known, -variance.log() / 2, 0))
         tables = [weight.new_zeros(len(weight), 0)]
         for counts in statistics.symbols[:, :-1].split(self.starts_.diff().tolist(), 1) if self.symbolic_ else ():
@@ -90,19 +94,16 @@ class NaiveBayes(MomentModel):
         self.log_frequency_ = nn.Parameter(torch.cat(tables, 1).T.contiguous())  # (S, C)
         self.breadth_ *= len(weight)
 
-    def _terms(self, dtype: torch.dtype) -> tuple[Tensor, ...]:
-        gain = self.log_gain_.exp()
-        return gain, -gain * self.mean_, nn.functional.pad(self.log_frequency_, (0, 0, 0, 1))
-
     def scores(self, x: Tensor) -> Tensor:
-        gain, shift, table = self.derived(self._terms, torch.float64)
         scores: Tensor = self.log_prior_
         if self.numbers_:
+            gain, shift, log_gain = self.cached(_terms, torch.float64, self.log_gain_, self.mean_)
             numbers = (x[:, self.numbers_] if self.symbolic_ else x).double()
             present = (numbers.isnan().logical_not()).double()
-            z = torch.addcmul(shift, self.frame_(numbers).nan_to_num()[:, None], gain)  # (N, C, D)
-            scores = scores + present @ self.log_gain_.T - (z * present[:, None]).square().sum(2) / 2
+            z = torch.addcmul(shift, self.scaler_(numbers).nan_to_num()[:, None], gain)  # (N, C, D)
+            scores = scores + present @ log_gain - (z * present[:, None]).square().sum(2) / 2
         if self.symbolic_:
+            table = nn.functional.pad(self.log_frequency_, (0, 0, 0, 1))
             scores = scores + table[_slots(x[:, self.symbolic_], self.starts_)].sum(1)
         return scores
 

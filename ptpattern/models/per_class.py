@@ -7,11 +7,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ptpattern.columns import find_name
-from ptpattern.dataset import Dataset
+from ptpattern.core import Count, Dataset, find_name
 from ptpattern.errors import InputError, note
 from ptpattern.models.model import LARGEST
-from ptpattern.options import Count
 
 PerClass = Count | Sequence[Count] | Mapping[Any, Count]
 

@@ -8,20 +8,19 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ptpattern.dataset import Dataset, Rows
+from ptpattern.core import Count, Dataset, Rows
 from ptpattern.errors import note
 from ptpattern.kernels.moments import Marginals
-from ptpattern.models.linear import LinearModel, standard_frame
+from ptpattern.models.linear import LinearModel, standard_scaler
 from ptpattern.models.model import Grid
-from ptpattern.options import Count
-from ptpattern.training.routine import Routine
+from ptpattern.training import TrainingTask, train
 
 _ROUND = 20_000  # rows, so that small tables take many epochs in one Lightning step
 _CORRECTIONS = 50_000  # after which the default gives up on separating
 _LOOK_AHEAD = 32  # rows scored at once in search of the next mistake
 
 
-class Perceptron(LinearModel):
+class Perceptron(LinearModel, name="perceptron"):
     """Rosenblatt's rule: on a mistake, add the row to its own class's weights and take it from the winner's.
 
     It ends with the first epoch that has no mistake, and `converged_` says whether there was one.
@@ -37,14 +36,14 @@ class Perceptron(LinearModel):
     tempered = True
 
     def _fit(self, data: Dataset) -> None:
-        frame = standard_frame(data.total(lambda rows: Marginals.of(rows.x, rows.weight)))
-        rule = _Corrections(data.through(frame).cached(), self.epochs)
-        self.history_ = rule.train_now()
+        scaler = standard_scaler(data.total(lambda rows: Marginals.of(rows.x, rows.weight)))
+        rule = _Corrections(data.through(scaler).cached(), self.epochs)
+        self.history_ = train(rule)
         self.converged_, self.epochs_ = bool(rule.last_mistakes == 0), int(rule.epoch)
         if not self.converged_:
             note("the perceptron found no boundary without mistakes; the classes may not be linearly separable.")
         both = rule.weights - rule.lag / rule.seen if self.average and not self.converged_ else rule.weights
-        self._place(frame, both[:, :-1].T, both[:, -1])
+        self._place(scaler, both[:, :-1].T, both[:, -1])
 
     def grid(self, data: Dataset) -> Grid:
         return {"epochs": [3, 10] if len(data) > 2000 else [3, 10, 30]}
@@ -53,7 +52,7 @@ class Perceptron(LinearModel):
         return (self.epochs or math.inf,)
 
 
-class _Corrections(Routine):
+class _Corrections(TrainingTask):
     """Each correction depends on the one before, so the loop runs in NumPy, whose calls cost least."""
 
     weights: Tensor

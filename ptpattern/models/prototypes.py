@@ -3,16 +3,14 @@
 import torch
 from torch import Tensor, nn
 
-from ptpattern.component import Frame
-from ptpattern.dataset import Dataset
+from ptpattern.core import Count, Dataset, Scaler
 from ptpattern.kernels.moments import Marginals
 from ptpattern.models.kmeans import KMeans
 from ptpattern.models.model import Grid, Model
 from ptpattern.models.per_class import PerClass, by_class, class_orders, class_slots, largest_order
-from ptpattern.options import Count
 
 
-class Prototypes(Model):
+class Prototypes(Model, name="prototypes"):
     """Each class is a few k-means centres, and a row goes to the class of the nearest: y_c = -min |x - centre|^2.
 
     Args:
@@ -28,22 +26,22 @@ class Prototypes(Model):
     def _fit(self, data: Dataset) -> None:
         data = data.cached()
         overall = data.total(lambda rows: Marginals.of(rows.x, rows.weight))
-        self.frame_ = Frame().place(overall.mean[0], overall.variance.mean().sqrt().expand(data.width))
+        self.scaler_ = Scaler().place(overall.mean[0], overall.variance.mean().sqrt().expand(data.width))
         classes = class_orders(self.per_class, "per_class", self._names, data)
         centers = [KMeans(k, tol=1e-3, restarts=self.restarts).learn(rows).centers_ for k, rows in classes]
-        self.prototypes_ = nn.Parameter(self.frame_(torch.cat(centers)))
+        self.prototypes_ = nn.Parameter(self.scaler_(torch.cat(centers)))
         self.slots_ = class_slots([k for k, _ in classes], data.run.device)
         self.breadth_ += 2 * self.slots_.numel()
 
     @property
     def centers_(self) -> Tensor:
         """(K, D), in the units of x, class after class."""
-        return self.frame_.inverse(self.prototypes_.detach())
+        return self.scaler_.inverse(self.prototypes_.detach())
 
     def scores(self, x: Tensor) -> Tensor:
         # |x|^2 is the same for all prototypes, and float64 leaves room for what the rest cancels.
-        centers = self.prototypes_
-        nearness = torch.addmm(-centers.square().sum(1), self.frame_(x.double()), centers.T, alpha=2)
+        centers = self.prototypes_.double()
+        nearness = torch.addmm(-centers.square().sum(1), self.scaler_(x.double()), centers.T, alpha=2)
         return by_class(nearness, self.slots_).amax(2)
 
     def grid(self, data: Dataset) -> Grid:

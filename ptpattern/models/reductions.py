@@ -6,10 +6,10 @@ import torch
 from sklearn.base import clone
 from torch import Tensor, nn
 
-from ptpattern.dataset import Dataset
+from ptpattern.core import Dataset, Preparation
 from ptpattern.errors import InputError
 from ptpattern.models.logistic import Logistic
-from ptpattern.models.model import Model, Preparation
+from ptpattern.models.model import Model
 
 
 class _Reduction(Model):
@@ -44,7 +44,7 @@ class _Reduction(Model):
         return self._claims(self.margins(x)).sum(1) != 1
 
 
-class OneVsRest(_Reduction):
+class OneVsRest(_Reduction, name="one_vs_rest"):
     """One model for each class against all others. An ambiguous row goes to the class with the largest margin.
 
     Args:
@@ -62,7 +62,7 @@ class OneVsRest(_Reduction):
         return nn.functional.logsigmoid(self.margins(x))
 
 
-class OneVsOne(_Reduction):
+class OneVsOne(_Reduction, name="one_vs_one"):
     """One model for each pair of classes. A row is ambiguous unless a class wins all of its duels.
 
     The class with most wins is chosen, and the margins settle equal counts.

@@ -8,10 +8,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ptpattern.columns import Columns, find_column, find_name
-from ptpattern.dataset import Dataset
+from ptpattern.core import Columns, Dataset, Preparation, find_column, find_name
 from ptpattern.errors import InputError, caution, suggest
-from ptpattern.models.model import Model, Preparation
+from ptpattern.models.model import Model
 
 _ORDERS: dict[str, Callable[[Tensor, Any], Tensor]] = {
     "<": operator.lt,
@@ -23,7 +22,7 @@ _MEMBERSHIP = {"==": "in", "=": "in", "in": "in", "!=": "not in", "not in": "not
 _FORM = "Write a rule as {class: jumbo, when: [[weight, '>', 20], [length, '>', 5]]}."
 
 
-class Rules(Model):
+class Rules(Model, name="rules"):
     """An ordered list of rules on raw columns: the first whose conditions all hold names the class.
 
     A gap meets no condition. Training only measures how often the rules are right, which sets the probabilities.
@@ -81,18 +80,14 @@ def _condition(condition: Any, where: str, columns: Columns) -> list[Any]:
     name, relation, value = condition[0], str(condition[1]), condition[2]
     column = find_column(name, columns.names, where)
     if relation not in _ORDERS and relation not in _MEMBERSHIP:
-        raise InputError(
-            f"{where} has the unknown operator {relation!r}. {suggest(relation, [*_ORDERS, *_MEMBERSHIP])}"
-        )
+        hint = suggest(relation, [*_ORDERS, *_MEMBERSHIP])
+        raise InputError(f"{where} has the unknown operator {relation!r}. {hint}")
     values = list(value) if isinstance(value, list | tuple) and relation in _MEMBERSHIP else [value]
     if symbols := columns.symbols[column]:
         if relation in _ORDERS:
             raise InputError(f"{where}: {name!r} holds symbols, which have no order. Use ==, !=, in or not in.")
-        return [
-            column,
-            _MEMBERSHIP[relation],
-            [_code(value, symbols, f"{where}, column {name!r},") for value in values],
-        ]
+        codes = [_code(value, symbols, f"{where}, column {name!r},") for value in values]
+        return [column, _MEMBERSHIP[relation], codes]
     if not all(isinstance(value, int | float) and math.isfinite(value) for value in values):
         raise InputError(f"{where}: {name!r} holds numbers, but {value!r} is not one. Compare it with a number.")
     return [column, _MEMBERSHIP.get(relation, relation), values]

@@ -4,8 +4,7 @@ from typing import Any
 
 import torch
 
-from ptpattern.component import as_floats
-from ptpattern.dataset import checked_weights, group_codes
+from ptpattern.core import as_floats, checked_weights, group_codes
 from ptpattern.errors import InputError
 from ptpattern.kernels.moments import Moments
 

@@ -11,7 +11,7 @@ import matplotlib
 import pandas as pd
 from matplotlib.figure import Figure
 
-from ptpattern.classifier import Classifier, Clusterer
+from ptpattern.estimators import Classifier, Clusterer
 from ptpattern.evaluation.metrics import Evaluation
 from ptpattern.report import plot
 from ptpattern.report.findings import Findings
@@ -125,9 +125,7 @@ def of_columns(classifier: Classifier, sample: Sample) -> Iterator[Picture]:
 
 
 def of_clusters(clusterer: Clusterer, X: pd.DataFrame) -> Iterator[Picture]:
-    caption = (
-        "Each number marks its cluster's centre. If the map is only a slice, a row may lie in another cluster's shade."
-    )
+    caption = "Each number marks its cluster's centre. If the map is only a slice, a row may lie in another's shade."
     yield Picture("Centres and boundaries", caption, partial(plot.clusters, clusterer, X), 3.8)
     if clusterer.scores_:
         caption = "A flat curve means that the rows have no clear number of clusters."

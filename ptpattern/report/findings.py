@@ -7,10 +7,10 @@ from typing import Any, Literal
 
 import pandas as pd
 
-from ptpattern.classifier import Classifier, Clusterer
-from ptpattern.data import Table
+from ptpattern.estimators import Classifier, Clusterer
 from ptpattern.evaluation.metrics import Evaluation
-from ptpattern.evaluation.validation import Bench
+from ptpattern.evaluation.validation import Validator
+from ptpattern.io import Table
 
 
 @dataclass(frozen=True)
@@ -22,7 +22,7 @@ class Findings:
     validation: Evaluation | None = None  # its positions count in `table`, unless the rows were streamed
     test: Evaluation | None = None
     test_table: Table | None = None  # None for a stream
-    bench: Bench | None = None
+    validator: Validator | None = None
     leaderboard: pd.DataFrame | None = None
     orders: pd.DataFrame | None = None  # the winning model's candidates
     chosen: Mapping[str, Any] = field(default_factory=dict)  # among those

@@ -10,8 +10,8 @@ from typing import Any
 import jinja2
 
 from ptpattern import __version__
-from ptpattern.classifier import Classifier, Clusterer
 from ptpattern.errors import quiet
+from ptpattern.estimators import Classifier, Clusterer
 from ptpattern.report import figures, tables, wording
 from ptpattern.report.figures import Picture
 from ptpattern.report.findings import Findings
@@ -60,7 +60,7 @@ def _choice(findings: Findings) -> Parts:
 
 def _mistakes(findings: Findings) -> Parts:
     identifiers = findings.estimator.schema_.identifiers
-    if findings.validation and findings.bench and not findings.bench.problem.streamed:
+    if findings.validation and findings.validator and not findings.validator.encoded.streamed:
         yield tables.mistakes(findings.validation, findings.table, identifiers)
     if findings.test and findings.test_table is not None:
         yield tables.mistakes(findings.test, findings.test_table, identifiers)
@@ -74,12 +74,8 @@ def _of_classifier(findings: Findings, classifier: Classifier) -> Outline:
     yield "The choice", "", lambda: _choice(findings)
     if judged := findings.test or findings.validation:
         rows = "the test file" if findings.test else f"validation, by {wording.method_words(findings)}"
-        opening = f"From {rows}: no row was predicted by a model that had learnt from it."
-        yield (
-            "How good",
-            opening,
-            lambda: [*figures.of_quality(judged), tables.scores(findings), tables.classes(judged)],
-        )
+        text = f"From {rows}: no row was predicted by a model that had learnt from it."
+        yield "How good", text, lambda: [*figures.of_quality(judged), tables.scores(findings), tables.classes(judged)]
     yield "Mistakes", "", lambda: _mistakes(findings)
     yield "The model", source, lambda: figures.of_model(classifier, sample())
     yield "Columns", source, lambda: [*figures.of_columns(classifier, sample()), tables.columns(findings)]
@@ -103,11 +99,9 @@ def _versions() -> dict[str, Any]:
 
 def render(findings: Findings) -> str:
     estimator = findings.estimator
-    outline = (
-        _of_classifier(findings, estimator) if isinstance(estimator, Classifier) else _of_clusterer(findings, estimator)
-    )
+    outline_of: Any = _of_classifier if isinstance(estimator, Classifier) else _of_clusterer
     with quiet(Warning):  # such as glyphs that matplotlib lacks, and the browser has
-        sections = [Section(title, opening).fill(parts) for title, opening, parts in outline]
+        sections = [Section(title, opening).fill(parts) for title, opening, parts in outline_of(findings, estimator)]
     environment = jinja2.Environment(autoescape=True, trim_blocks=True, undefined=jinja2.StrictUndefined)
     template = environment.from_string(resources.files(__package__).joinpath("page.html").read_text(encoding="utf-8"))
     page = template.render(

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ptpattern.classifier import Clusterer
-from ptpattern.data import Table
-from ptpattern.data.table import BUNDLED
 from ptpattern.errors import listing
+from ptpattern.estimators import Clusterer
 from ptpattern.evaluation.metrics import Evaluation
+from ptpattern.io import Table
+from ptpattern.io.table import BUNDLED
 from ptpattern.report.findings import Findings
 from ptpattern.report.text import shortened
 from ptpattern.report.wording import counted, duration, entry_name, number, percent, size
@@ -52,19 +52,14 @@ def _cell(value: Any) -> str:
 
 def leaderboard(table: pd.DataFrame) -> Grid:
     scored = table[table["error"] == ""]
-    rows = [
-        [
-            entry_name(row["model"], row["params"]),
-            f"{row['risk']:.3f}",
-            percent(row["accuracy"]),
-            f"{percent(row['interval_low'])[:-2]} to {percent(row['interval_high'])}",
-            duration(row["fit_seconds"]),
-            duration(row["predict_seconds_per_row"]),
-            size(row["model_bytes"]),
-            "winner" if row["rank"] == 1 else {True: "worse", False: "as good"}.get(row["differs"], "not comparable"),
-        ]
-        for row in scored[:_MOST_ROWS].to_dict("records")
-    ]
+    rows = []
+    for row in scored[:_MOST_ROWS].to_dict("records"):
+        interval = f"{percent(row['interval_low'])[:-2]} to {percent(row['interval_high'])}"
+        quality = f"{row['risk']:.3f}", percent(row["accuracy"]), interval
+        price = duration(row["fit_seconds"]), duration(row["predict_seconds_per_row"]), size(row["model_bytes"])
+        verdict = {True: "worse", False: "as good"}.get(row["differs"], "not comparable")
+        name = entry_name(row["model"], row["params"])
+        rows.append([name, *quality, *price, "winner" if row["rank"] == 1 else verdict])
     head = ["Model", "Risk", "Right", "95 % interval", "Fit", "Predict a row", "Size", "Verdict"]
     caption = "Risk is the mean cost of a row. 'As good' means that a paired test could not tell it from the winner."
     caption += " The baseline ignores the columns." * ("baseline" in set(scored["model"]))
@@ -81,12 +76,11 @@ def failures(table: pd.DataFrame) -> Grid:
 def scores(findings: Findings) -> Grid:
     judged = {name.title(): findings.result[name] for name in ("validation", "test") if findings.result[name]}
 
-    def spelt(key: str, value: float | None) -> str:
-        return _share(value) if value is None or "accuracy" in key else f"{value:.3f}"
+    def cells_of(key: str) -> list[str]:
+        values = (metrics[key] for metrics in judged.values())
+        return [_share(value) if value is None or "accuracy" in key else f"{value:.3f}" for value in values]
 
-    rows = [
-        [name, *(spelt(key, m[key]) for m in judged.values()), meaning] for key, (name, meaning) in _FIGURES.items()
-    ]
+    rows = [[name, *cells_of(key), meaning] for key, (name, meaning) in _FIGURES.items()]
     return Grid("Figures", ["Figure", *judged, "Meaning"], rows, range(1, 1 + len(judged)))
 
 
@@ -112,16 +106,12 @@ def mistakes(evaluation: Evaluation, table: Table, identifiers: Sequence[str]) -
     wrong = wrong[np.argsort(-evaluation.log_proba[wrong, decided[wrong]], kind="stable")]
     wrong = wrong[~pd.Index(evaluation.positions[wrong]).duplicated()][:_MOST_MISTAKES]
     shown = list(table.X) if table.X.shape[1] <= _FEW_COLUMNS else [name for name in identifiers if name in table.X][:1]
-    rows = [
-        [
-            str(table.lines[row]),
-            percent(round(float(np.exp(evaluation.log_proba[index, decided[index]])), 3)),
-            str(table.y.iloc[row]),
-            evaluation.truth.labels.names[decided[index]],
-            *(_cell(table.X[name].iloc[row]) for name in shown),
-        ]
-        for index, row in zip(wrong, evaluation.positions[wrong], strict=True)
-    ]
+    rows = []
+    for index, row in zip(wrong, evaluation.positions[wrong], strict=True):
+        sure = percent(round(float(np.exp(evaluation.log_proba[index, decided[index]])), 3))
+        label, predicted = str(table.y.iloc[row]), evaluation.truth.labels.names[decided[index]]
+        values = (_cell(table.X[name].iloc[row]) for name in shown)
+        rows.append([str(table.lines[row]), sure, label, predicted, *values])
     head = ["Row" if table.name in BUNDLED else "Line", "How sure", "Label", "Predicted", *map(_cell, shown)]
     caption = "Look at these rows first: a sure mistake is often a wrong label."
     return Grid(f"The most confident mistakes in {table.name}", head, rows, range(2), caption)
@@ -147,9 +137,8 @@ def columns(findings: Findings) -> Grid:
             roles.setdefault(name, ("number", values * (low is not None and high is not None)))
     rows = [[name, *role] for name, role in roles.items()]
     caption = f"These are the first {_MOST_ROWS} of {len(rows):,}; result.json has all." * (len(rows) > _MOST_ROWS)
-    return Grid(
-        "What was decided about each column", ["Column", "Role", "Details"], rows[:_MOST_ROWS], range(0), caption
-    )
+    head = ["Column", "Role", "Details"]
+    return Grid("What was decided about each column", head, rows[:_MOST_ROWS], range(0), caption)
 
 
 def centers(clusterer: Clusterer) -> Grid:

@@ -4,10 +4,11 @@ import re
 import textwrap
 
 import pandas as pd
+from rich.cells import cell_len
 
-from ptpattern.evaluation.leaderboard import spelt
+from ptpattern.evaluation.leaderboard import format_params
 from ptpattern.report.findings import Findings
-from ptpattern.report.text import cells, printable, shortened
+from ptpattern.report.text import printable, shortened
 from ptpattern.report.wording import duration, entry_name, number, size, verdicts
 
 _WIDTH = 80
@@ -17,31 +18,30 @@ _MOST_ROWS = 16
 def _grid(columns: dict[str, list[str]]) -> list[str]:
     """Lay out a table of names and figures. A name that is too long goes on below, or is shortened."""
     table = [[printable(cell) for cell in (name, *values)] for name, values in columns.items()]
-    room, *widths = (max(map(cells, column)) for column in table)
+    room, *widths = (max(map(cell_len, column)) for column in table)
     room = min(room, max(8, _WIDTH - sum(widths) - 2 * len(widths)))
     lines = []
     for name, *figures in zip(*table, strict=True):
         pieces = textwrap.wrap(name, room, subsequent_indent="    ", break_long_words=False, break_on_hyphens=False)
         name, *rest = (shortened(piece, room) for piece in pieces or [""])
-        padded = (" " * (2 + width - cells(figure)) + figure for figure, width in zip(figures, widths, strict=True))
-        lines += [name + " " * (room - cells(name)) + "".join(padded), *rest]
+        padded = (" " * (2 + width - cell_len(figure)) + figure for figure, width in zip(figures, widths, strict=True))
+        lines += [name + " " * (room - cell_len(name)) + "".join(padded), *rest]
     return lines
 
 
 def _wrapped(text: str, first: str, later: str) -> list[str]:
     text = re.sub(r"(?<=\d) (?=%|[mu]?s\b|[kMG]B)", "\0", printable(text))  # a number stays with its unit
-    text = "".join(letter + "\1" * (cells(letter) > 1) for letter in text)  # a wide letter counts twice
+    text = "".join(letter + "\1" * (cell_len(letter) > 1) for letter in text)  # a wide letter counts twice
     lines = textwrap.wrap(text, _WIDTH, initial_indent=first, subsequent_indent=later, break_on_hyphens=False)
     return [line.replace("\0", " ").replace("\1", "") for line in lines]
 
 
 def _scores(table: pd.DataFrame) -> dict[str, list[str]]:
+    intervals = zip(100 * table["interval_low"], 100 * table["interval_high"], strict=True)
     return {
         "risk": [f"{risk:.3f}" for risk in table["risk"]],
         "right %": [f"{100 * accuracy:.1f}" for accuracy in table["accuracy"]],
-        "interval": [
-            f"{100 * a:.1f}-{100 * b:.1f}" for a, b in zip(table["interval_low"], table["interval_high"], strict=True)
-        ],
+        "interval": [f"{low:.1f}-{high:.1f}" for low, high in intervals],
     }
 
 
@@ -68,7 +68,7 @@ def _leaderboard(table: pd.DataFrame) -> list[str]:
 
 def _orders(findings: Findings, table: pd.DataFrame) -> list[str]:
     shown = table.sort_values(["risk", "best"], ascending=[True, False], kind="stable")[: _MOST_ROWS // 2]
-    names = [spelt(row) for row in shown[list(findings.chosen)].to_dict("records")]
+    names = [format_params(row) for row in shown[list(findings.chosen)].to_dict("records")]
     rest = [f"({len(table) - len(shown)} more rows are in orders.csv)"] * (len(table) > len(shown))
     return _grid({"order": names, **_scores(shown)}) + rest
 

@@ -5,11 +5,6 @@ import re
 from rich.cells import cell_len
 
 
-def cells(text: str) -> int:
-    """Return the width of a text. A Chinese character takes two cells, and an accent none."""
-    return cell_len(text)
-
-
 def printable(text: str) -> str:
     """Show the control characters in a user's text, instead of letting the terminal obey them."""
     return re.sub(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]", lambda found: repr(found[0])[1:-1], text)
@@ -22,11 +17,11 @@ def shortened(text: str, width: int) -> str:
     'concav..rror'
     """
     text = printable(text)
-    if cells(text) <= width:
+    if cell_len(text) <= width:
         return text
     head, tail = text[:width], text[-(width // 3) :]
-    while cells(tail) > width // 3:
+    while cell_len(tail) > width // 3:
         tail = tail[1:]
-    while cells(head + tail) > width - 2:
+    while cell_len(head + tail) > width - 2:
         head = head[:-1]
     return f"{head}..{tail}"

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from ptpattern.classifier import Classifier
-from ptpattern.decision import Decision
+from ptpattern.decisions import Decision
 from ptpattern.errors import enumeration, listing
-from ptpattern.evaluation.leaderboard import spelt
+from ptpattern.estimators import Classifier
+from ptpattern.evaluation.leaderboard import format_params
 from ptpattern.evaluation.metrics import Evaluation
 from ptpattern.report.findings import Findings
 
@@ -62,7 +62,7 @@ def data_line(findings: Findings) -> str:
 
 def model_line(findings: Findings) -> str:
     result = findings.result
-    chosen = findings.leaderboard["params"][0] if findings.leaderboard is not None else spelt(findings.chosen)
+    chosen = findings.leaderboard["params"][0] if findings.leaderboard is not None else format_params(findings.chosen)
     steps = [step for step in result["features"] if step != "fill_gaps"]
     line = result["model"] + f" ({chosen})" * bool(chosen) + f" after {', '.join(steps)}" * bool(steps)
     return line + ", fine-tuned" * (result["finetuned"] and "finetune" not in chosen) + "."
@@ -71,14 +71,14 @@ def model_line(findings: Findings) -> str:
 def decision_line(classifier: Classifier) -> str:
     """Say which priors and costs are in force; nothing, if they are the usual ones."""
     decision, names, sentences = classifier.decision_, classifier.labels_.names, []
-    if decision.estimate:
+    if decision.estimates_priors:
         sentences.append("The priors are estimated from the rows being decided.")
-    elif decision.priors is not None:
-        shares = [f"{name!r} {percent(share)}" for name, share in zip(names, decision.priors.tolist(), strict=True)]
-        equal = bool((decision.priors == decision.priors[0]).all())
+    elif decision.priors_ is not None:
+        shares = [f"{name!r} {percent(share)}" for name, share in zip(names, decision.priors_.tolist(), strict=True)]
+        equal = bool((decision.priors_ == decision.priors_[0]).all())
         sentences.append(f"The priors are {'equal' if equal else _first_few(shares)}.")
-    if decision.costs is not None:
-        costs = decision.costs.numpy(force=True)
+    if decision.costs_ is not None:
+        costs = decision.costs_.numpy(force=True)
         unusual = sorted(np.argwhere(costs != 1 - np.eye(len(costs))), key=lambda at: -costs[tuple(at)])
         prices = [f"taking {names[true]!r} for {names[said]!r} costs {costs[true, said]:g}" for true, said in unusual]
         sentences.append(f"An error costs 1, but {_first_few(prices)}." if prices else "An error costs 1.")
@@ -92,8 +92,8 @@ def _first_few(phrases: list[str]) -> str:
 
 
 def method_words(findings: Findings) -> str:
-    assert findings.bench is not None
-    splits = findings.bench.splits
+    assert findings.validator is not None
+    splits = findings.validator.splits
     repeats = len(splits.positions) // len(splits.positions.unique())
     grouped = splits.rows.group is not None
     if splits.method == "loo":
@@ -104,10 +104,8 @@ def method_words(findings: Findings) -> str:
 
 def score_line(metrics: dict[str, Any], by_cost: bool) -> str:
     low, high = metrics["interval"]
-    line = (
-        f"{percent(metrics['accuracy'])} right (95 % interval: {percent(low)[:-2]} to {percent(high)}), "
-        f"{counted(metrics['errors'], 'error')} in {counted(metrics['rows'], 'row')}."
-    )
+    line = f"{percent(metrics['accuracy'])} right (95 % interval: {percent(low)[:-2]} to {percent(high)}), "
+    line += f"{counted(metrics['errors'], 'error')} in {counted(metrics['rows'], 'row')}."
     if by_cost:
         line += f" The risk is {metrics['risk']:.3g} a row."
     return line + f" {counted(metrics['rejected'], 'row')} rejected." * bool(metrics["rejected"])
@@ -126,7 +124,7 @@ def _yardstick(validation: Evaluation, result: dict[str, Any], by_cost: bool) ->
 
 
 def _by_cost(decision: Decision) -> bool:
-    return decision.costs is not None or decision.reject_cost is not None
+    return decision.costs_ is not None or decision.reject_cost is not None
 
 
 def headline(findings: Findings) -> str:
@@ -178,10 +176,8 @@ def verdicts(findings: Findings) -> Iterator[tuple[str, str]]:
         yield "Validation", f"{line} {_yardstick(findings.validation, result, by_cost)}"
         if validation.get("selected_from", 1) > 1:
             luck = f"The best of {validation['selected_from']} candidates may have been lucky"
-            yield (
-                "Expect",
-                f"{percent(validation['corrected_accuracy'])} right on new rows. {luck}, and this allows for that.",
-            )
+            expected = percent(validation["corrected_accuracy"])
+            yield "Expect", f"{expected} right on new rows. {luck}, and this allows for that."
     if result["test"]:
         yield "Test", score_line(result["test"], by_cost)
     if "ambiguous_training_rows" in result:
@@ -192,10 +188,8 @@ def verdicts(findings: Findings) -> Iterator[tuple[str, str]]:
         yield "Cheapest", f"{quickest} is the quickest model that is not measurably worse than the best."
         if bracket := comparison["bayes_error"]:
             between = f"between {percent(bracket[0])[:-2]} and {percent(bracket[1])}"
-            yield (
-                "Bayes error",
-                f"1-NN puts the least possible error {between}: a large-sample estimate, often too high.",
-            )
+            caveat = "a large-sample estimate, often too high"
+            yield "Bayes error", f"1-NN puts the least possible error {between}: {caveat}."
     used = result["resources"]
     cost = f"{duration(used['fit_seconds'])} to fit, {duration(used['predict_seconds_per_row'])} to predict a row"
     yield "Cost", f"{cost}, {size(used['model_bytes'])} to store."
@@ -209,8 +203,8 @@ def _cluster_verdicts(result: dict[str, Any]) -> Iterator[tuple[str, str]]:
     if tried:
         rule = "the best ratio of between- to within-cluster scatter" if kmeans else "the least BIC"
         yield "Choice", f"Of k = {tried[0]} to {tried[-1]}, this has {rule}."
-    yield (
-        ("Distortion", f"{result['distortion']:,.6g}: the sum of squared distances to the centres, after the features.")
-        if kmeans
-        else ("BIC", f"{result['bic']:,.6g}. Less is better, on the same rows and features.")
-    )
+    if kmeans:
+        meaning = "the sum of squared distances to the centres, after the features"
+        yield "Distortion", f"{result['distortion']:,.6g}: {meaning}."
+    else:
+        yield "BIC", f"{result['bic']:,.6g}. Less is better, on the same rows and features."

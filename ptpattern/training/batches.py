@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from ptpattern.dataset import Dataset, Rows
+from ptpattern.core import Dataset, Rows
 
-_MOST_HELD = 4096  # rows; more would slow each review and tell little more
+_MOST_HELD = 4096  # rows; more would slow each validation and tell little more
 _AHEAD = 8  # draws that are shuffled at once, so that few have to be joined from two shuffles
 
 

@@ -11,9 +11,9 @@ from typing import Any
 import torch
 from lightning.pytorch import Callback, LightningModule, Trainer
 
+from ptpattern.core import replacing
 from ptpattern.errors import InputError, note
-from ptpattern.files import replacing
-from ptpattern.training.learner import Learner
+from ptpattern.training.lightning_module import TrainingModule
 
 
 class Checkpoints(Callback):
@@ -24,8 +24,8 @@ class Checkpoints(Callback):
     jumps ahead.
     """
 
-    def __init__(self, learner: Learner, folder: Path, seconds: float) -> None:
-        self.learner, self.folder, self.seconds = learner, folder, seconds
+    def __init__(self, module: TrainingModule, folder: Path, seconds: float) -> None:
+        self.module, self.folder, self.seconds = module, folder, seconds
         self.started = self.saved = time.monotonic()
         self.path: Path | None = None
         self.latest: dict[str, Any] | None = None
@@ -34,9 +34,9 @@ class Checkpoints(Callback):
         if self.path is None:
             self.path = self.folder / f"{self._fingerprint()}.ckpt"
             if self.path.exists():
-                self.learner.resume(self._read(self.path))
+                self.module.resume(self._read(self.path))
                 note(f"training resumed from a checkpoint in {self.folder}.")
-        self.latest = copy.deepcopy(self.learner.progress_state())
+        self.latest = copy.deepcopy(self.module.progress_state())
         if time.monotonic() - self.saved >= self.seconds:
             self._write()
 
@@ -49,20 +49,20 @@ class Checkpoints(Callback):
             self._write()
 
     def _fingerprint(self) -> str:
-        routine = self.learner.routine
-        digest = hashlib.sha256(repr((type(routine).__name__, routine.rounds, self.learner.history)).encode())
-        for tensor in routine.state_dict().values():
+        task = self.module.task
+        digest = hashlib.sha256(repr((type(task).__name__, task.rounds, self.module.history)).encode())
+        for tensor in task.state_dict().values():
             digest.update(tensor.cpu().numpy().tobytes())
         return digest.hexdigest()[:16]
 
     def _read(self, path: Path) -> dict[str, Any]:
         try:
-            return torch.load(path, map_location=self.learner.routine.run.device, weights_only=True)
+            return torch.load(path, map_location=self.module.task.run.device, weights_only=True)
         except (RuntimeError, EOFError, OSError, pickle.UnpicklingError) as error:
             raise InputError(f"the checkpoint {path} is damaged. Delete it to repeat that training.") from error
 
     def _write(self) -> None:
-        if self.path and self.latest and self.learner.routine.run.leads:
+        if self.path and self.latest and self.module.task.run.leads:
             content = io.BytesIO()
             torch.save(self.latest, content)
             with replacing(self.path) as draft:

@@ -8,8 +8,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ptpattern.run import Run
-from ptpattern.training.routine import Routine
+from ptpattern.core import Run
+from ptpattern.training.task import TrainingTask
 
 _ROUND = 100  # iterations
 _MEMORY = 16  # steps that correct the curvature
@@ -35,7 +35,7 @@ class Objective:
     rounding: float
 
 
-class QuasiNewton(Routine):
+class QuasiNewton(TrainingTask):
     """Newton steps for each class, with L-BFGS for what couples the classes and for what changes in between."""
 
     point: Tensor

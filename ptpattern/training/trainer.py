@@ -15,42 +15,42 @@ from lightning.pytorch.plugins.environments import LightningEnvironment
 from lightning.pytorch.strategies import DDPStrategy
 from lightning.pytorch.utilities.exceptions import SIGTERMException
 
-from ptpattern.progress import progress
+from ptpattern.core import progress_bar
 from ptpattern.training.checkpoints import Checkpoints
-from ptpattern.training.learner import Learner
-from ptpattern.training.routine import History, Routine
+from ptpattern.training.lightning_module import TrainingModule
+from ptpattern.training.task import History, TrainingTask
 
 _IDLE: dict[tuple[torch.device, str], Trainer] = {}
 
 
-def train(routine: Routine) -> History:
-    run = routine.run
-    with _contained(), torch.enable_grad(), progress("training", routine.rounds, run.progress) as show:
+def run_task(task: TrainingTask) -> History:
+    run = task.run
+    with _contained(), torch.enable_grad(), progress_bar("training", task.rounds, run.progress) as show:
         with torch.device(run.device):
-            learner = Learner(routine)
-        saver = Checkpoints(learner, Path(run.checkpoints), run.checkpoint_seconds) if run.checkpoints else None
+            module = TrainingModule(task)
+        saver = Checkpoints(module, Path(run.checkpoints), run.checkpoint_seconds) if run.checkpoints else None
 
         def after_round() -> None:
             if saver:
                 saver.after_round()
             run.check_time()
-            show(len(learner.history), f"loss {learner.history[-1]['loss']:.4f}")
+            show(len(module.history), f"loss {module.history[-1]['loss']:.4f}")
 
-        learner.after_round = after_round
-        with _trainer_for(routine) as trainer:
-            _fit(trainer, learner, [saver] if saver else [])
-    learner.release()
+        module.after_round = after_round
+        with _trainer_for(task) as trainer:
+            _fit(trainer, module, [saver] if saver else [])
+    module.release()
     if run.device.type != "cpu":
-        routine.to(run.device)  # Lightning hands modules back on the CPU
-    routine.zero_grad()
-    return learner.history
+        task.to(run.device)  # Lightning hands modules back on the CPU
+    task.zero_grad()
+    return module.history
 
 
-def _fit(trainer: Trainer, learner: Learner, callbacks: list[Callback]) -> None:
+def _fit(trainer: Trainer, module: TrainingModule, callbacks: list[Callback]) -> None:
     watch = _Interruption()
     trainer.callbacks = [watch, *callbacks]  # type: ignore[attr-defined]
     try:
-        trainer.fit(learner)
+        trainer.fit(module)
     except SystemExit:  # Lightning turns Ctrl-C into an exit, and SIGTERM into a successful one
         if isinstance(watch.cause, SIGTERMException):
             raise SystemExit(128 + signal.SIGTERM) from None
@@ -60,15 +60,15 @@ def _fit(trainer: Trainer, learner: Learner, callbacks: list[Callback]) -> None:
 
 
 @contextmanager
-def _trainer_for(routine: Routine) -> Iterator[Trainer]:
+def _trainer_for(task: TrainingTask) -> Iterator[Trainer]:
     """Lend a Trainer. Making one takes longer than a small fit, so one that has ended well serves the next fit too."""
-    run = routine.run
-    precision: Any = "bf16-mixed" if run.precision == "bf16" and routine.minibatch else "32-true"
+    run = task.run
+    precision: Any = "bf16-mixed" if run.precision == "bf16" and task.minibatch else "32-true"
     idle = {} if run.distributed else _IDLE  # a process group may not outlive the fit
     trainer = idle.pop((run.device, precision), None) or Trainer(
-        **_placement(routine),
+        **_placement(task),
         precision=precision,
-        max_epochs=-1,  # the learner says when to stop
+        max_epochs=-1,  # the module says when to stop
         logger=False,
         enable_checkpointing=False,
         enable_progress_bar=False,
@@ -87,9 +87,9 @@ class _Interruption(Callback):
         self.cause = exception
 
 
-def _placement(routine: Routine) -> dict[str, Any]:
-    device = routine.run.device
-    if routine.run.distributed and routine.minibatch:
+def _placement(task: TrainingTask) -> dict[str, Any]:
+    device = task.run.device
+    if task.run.distributed and task.minibatch:
         # Lightning sees one node for each process: they are launched, joined and placed already.
         strategy = DDPStrategy(parallel_devices=[device], cluster_environment=_Joined())
         return {"strategy": strategy, "devices": 1, "num_nodes": torch.distributed.get_world_size()}

@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from ptpattern import hardware
+from ptpattern.core import devices
 
 PUBLISHED = Path(__file__).parents[3] / "shared" / "data" / "as_published"
 EXPECTED = json.loads((PUBLISHED / "expected.json").read_bytes()) if PUBLISHED.exists() else []
@@ -208,7 +208,7 @@ def test_a_file_beyond_a_limit_is_refused(train, content, limit):
 @pytest.mark.parametrize("name", ["t.csv", "t.csv.gz"])
 def test_text_too_big_for_the_memory_is_refused_with_the_offer_to_stream(train, monkeypatch, name):
     content = (("1," * 99 + "a\n" + "2," * 99 + "b\n") * 30_000).encode()
-    monkeypatch.setattr(hardware, "free_bytes", lambda device: 10**8)
+    monkeypatch.setattr(devices, "free_bytes", lambda device: 10**8)
 
     message = refusal(train(gzip.compress(content) if name.endswith("gz") else content, name=name))
 

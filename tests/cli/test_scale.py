@@ -12,7 +12,7 @@ import pandas as pd
 import pytest
 
 import ptpattern as pp
-from ptpattern.classifier import streaming
+from ptpattern.estimators import streaming
 
 QUIET = ["data.path=rows.csv", "report=false"]
 

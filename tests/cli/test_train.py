@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import onnxruntime
 import pandas as pd
 import pytest
 
@@ -166,7 +167,6 @@ def test_cluster_writes_assignments_centres_and_a_model_that_predict_applies(run
 
 
 def test_export_takes_another_decision(run):
-    onnxruntime = pytest.importorskip("onnxruntime")
     run("train", "data=iris", "model=lda", *QUIET)
     run("export", "model_path=out", "output=m.onnx", "decision.reject_cost=0")
     session = onnxruntime.InferenceSession("m.onnx")

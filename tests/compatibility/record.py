@@ -18,6 +18,7 @@ import yaml
 import ptpattern as pp
 from ptpattern.cli import COMMANDS, main
 from ptpattern.cli.overrides import CONF
+from ptpattern.io.migrations import FORMAT
 
 HERE = Path(__file__).parent
 TABLE = [f"data.path={HERE / 'train.csv'}", "data.missing=[-999]"]
@@ -71,14 +72,15 @@ def command(*arguments):
 
 
 def recipes():
-    """Return the command that makes each saved model."""
+    """Return the command that makes each saved model of today's format. Those of format 1 lie in no subfolder."""
     options = {name: f"model={name} {NEEDS.get(name, '')}" for name in pp.MODELS} | VARIANTS
     options |= {f"step_{name}": f"model=lda features={name} {NEEDS.get(name, '')}" for name in pp.FEATURES}
-    return {
+    commands = {
         **{name: ["train", *THREE_CLASSES, "validation=none", *words.split()] for name, words in options.items()},
         **{f"cluster_{name}": ["cluster", *THREE_CLASSES, f"method={name}", "k=3"] for name in ("kmeans", "mixture")},
         "decision": ["train", *TWO_CLASSES, "validation=none", *DECISION.split()],
     }
+    return {f"format{FORMAT}/{name}": arguments for name, arguments in commands.items()}
 
 
 def predicted(name):
@@ -158,6 +160,7 @@ def record(folder):
     for name, arguments in recipes().items():
         if not (file := HERE / "models" / f"{name}.safetensors").exists():
             command(*arguments, f"output_dir={folder / name}", "report=false")
+            file.parent.mkdir(exist_ok=True)
             shutil.copy(folder / name / "model.safetensors", file)
             scores[name] = predicted(name).round(6).to_dict("list")
     for key, names in (python_surface() | command_surface(folder)).items():

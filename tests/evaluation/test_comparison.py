@@ -5,7 +5,7 @@ import pytest
 from sklearn.datasets import make_circles
 
 import ptpattern as pp
-from ptpattern.evaluation.validation import Bench
+from ptpattern.evaluation.validation import Validator
 
 
 @pytest.fixture(scope="module")
@@ -52,14 +52,14 @@ def test_a_spent_budget_skips_the_dearer_models_and_says_so(rings):
 
 @pytest.mark.parametrize(("budget", "tried"), [(10_000, []), (90, [1, 9])])
 def test_every_model_has_a_turn_before_any_tries_all_its_orders(rings, monkeypatch, budget, tried):
-    clock, evaluate = [0.0], Bench.evaluate_into
+    clock, evaluate = [0.0], Validator.evaluate_into
 
-    def slowly(bench, candidates, keep):
-        evaluate(bench, candidates, keep)
+    def slowly(validator, candidates, keep):
+        evaluate(validator, candidates, keep)
         clock[0] += 9.5 * isinstance(candidates[0].model, pp.Prototypes | pp.MixtureClassifier)
 
     monkeypatch.setattr(time, "monotonic", lambda: clock[0])
-    monkeypatch.setattr(Bench, "evaluate_into", slowly)
+    monkeypatch.setattr(Validator, "evaluate_into", slowly)
     comparison = pp.compare(*rings, models=["lda", "kmeans", "gmm"], budget=budget, finetune=False)
 
     assert not comparison.skipped

@@ -7,14 +7,14 @@ from ptpattern.evaluation.splits import make_splits
 from ptpattern.training.batches import Split
 
 
-def problem(y, groups=None):
-    return pp.Classifier().problem(np.random.default_rng(0).normal(size=(len(y), 2)), y, groups=groups)
+def encoded(y, groups=None):
+    return pp.Classifier().encode(np.random.default_rng(0).normal(size=(len(y), 2)), y, groups=groups)
 
 
 @pytest.mark.parametrize("seed", range(5))
 def test_folds_hold_each_row_once_and_each_class_evenly(seed):
     y = np.random.default_rng(seed).choice(4, 203, p=[0.6, 0.3, 0.07, 0.03])
-    splits = make_splits(problem(y), 5, seed)
+    splits = make_splits(encoded(y), 5, seed)
     counts = np.array([np.bincount(y[test], minlength=4) for _, test in splits])
 
     assert sorted(np.concatenate(splits.tests)) == list(range(203))
@@ -27,7 +27,7 @@ def test_folds_hold_each_row_once_and_each_class_evenly(seed):
 def test_no_group_is_ever_split(folds, seed):
     generator = np.random.default_rng(seed)
     y, groups = generator.integers(0, 3, 300), generator.zipf(1.5, 300).clip(max=25)
-    table = problem(y, groups)
+    table = encoded(y, groups)
     for train, test in make_splits(table, folds, seed, repeats=2):
         assert not set(groups[train.numpy()]) & set(groups[test.numpy()])
     stopping = Split(table.dataset(pp.Classifier(seed=seed).run()), held=seed)
@@ -37,12 +37,12 @@ def test_no_group_is_ever_split(folds, seed):
 
 def test_a_splitter_that_splits_a_group_is_refused():
     with pytest.raises(pp.InputError, match="split a group"):
-        make_splits(problem(np.arange(40) % 2, np.arange(40) % 7), KFold(4), 0)
+        make_splits(encoded(np.arange(40) % 2, np.arange(40) % 7), KFold(4), 0)
 
 
 @pytest.mark.parametrize(("rows", "method", "tests"), [(99, "loo", 99), (100, "kfold", 5), (50_001, "holdout", 1)])
 def test_auto_follows_the_number_of_rows(rows, method, tests):
-    splits = make_splits(problem(np.arange(rows) % 2), "auto", 0)
+    splits = make_splits(encoded(np.arange(rows) % 2), "auto", 0)
 
     assert (splits.method, len(splits.tests)) == (method, tests)
 

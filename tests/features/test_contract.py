@@ -24,15 +24,16 @@ def test_it_takes_symbols_and_gaps_is_saved_and_makes_nothing_on_the_default_dev
     np.testing.assert_array_equal(pp.load(tmp_path / "m", "cpu").predict_proba(X), classifier.predict_proba(X))
 
 
-def test_it_names_its_outputs_keeps_the_dtype_and_passes_gradients(step, blobs):
-    if step.takes == "symbols":
-        pytest.skip("a symbol has no gradient")
-    x, y = map(torch.tensor, blobs)
-    step.fit(x, y)
+def test_it_names_its_outputs_keeps_the_dtype_and_passes_gradients(step, mixed):
+    X, y = mixed
+    X = X.dropna() if step.takes == "symbols" else X.drop(columns="tree").dropna()
+    classifier = pp.Classifier(pp.NaiveBayes(), [step]).fit(X, y[X.index])
+    step, x = classifier.features_[-1], classifier.schema_.encode(X)
+    numbers, symbols = x[:3].tensor_split([4], 1)
 
-    assert step(x).shape == (120, len(set(step.columns_.names)))
+    assert step(x).shape == (len(x), len(set(step.columns_.names)))
     torch.testing.assert_close(step(x.float()), step(x).float(), atol=1e-4, rtol=1e-4)
-    assert torch.autograd.gradcheck(step, x[:3].clone().requires_grad_())
+    assert torch.autograd.gradcheck(lambda x: step(torch.cat([x, symbols], 1)), numbers.clone().requires_grad_())
 
 
 def test_limited_to_some_columns_it_leaves_the_others_alone(step, mixed):

@@ -4,7 +4,7 @@ import torch
 from scipy.special import logsumexp, softmax
 from scipy.stats import multivariate_normal
 
-from ptpattern import hardware
+from ptpattern.core import devices
 from ptpattern.kernels.gaussian import expectation, log_peaks, quadratic_scores, whitening
 
 SHAPES = pytest.mark.parametrize(("rows", "width"), [(1, 1), (65, 4), (700, 35)])
@@ -37,7 +37,7 @@ def test_scores_are_scipys_log_densities(rows, width, precision, error, form):
 @PRECISIONS
 @pytest.mark.parametrize("weighted", [False, True])
 def test_the_expectation_step_is_the_textbooks(rows, width, precision, error, weighted, form, monkeypatch):
-    monkeypatch.setitem(hardware._BLOCK, "cpu", 4096)
+    monkeypatch.setitem(devices._BLOCK, "cpu", 4096)
     x, log_share, mean, whiten, joint = mixtures(rows, width, precision)
     weight = 1 + weighted * np.sin(np.arange(rows))
     belief, residual = softmax(joint, 2).reshape(rows, 6) * weight[:, None], (x[:, None] - mean).numpy()

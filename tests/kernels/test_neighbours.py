@@ -4,10 +4,9 @@ import numpy as np
 import pytest
 import torch
 
-from ptpattern import hardware
+from ptpattern.core import devices
 from ptpattern.kernels import neighbours
-from ptpattern.kernels.compiled import neighbours as compiled
-from ptpattern.kernels.compiled import scan
+from ptpattern.kernels.compiled import neighbours as compiled, scan
 from ptpattern.kernels.neighbours import Index
 
 SHAPES = {
@@ -41,7 +40,7 @@ def method(request, monkeypatch):
 
 @pytest.fixture
 def small_tiles(method, monkeypatch):
-    monkeypatch.setitem(hardware._BLOCK, "cpu", 4096)
+    monkeypatch.setitem(devices._BLOCK, "cpu", 4096)
     monkeypatch.setitem(neighbours._QUERIES, "cpu", 16)
     monkeypatch.setattr(neighbours, "_DIRECT", 0)
     monkeypatch.setattr(scan, "_CACHED_PAIRS", 504)

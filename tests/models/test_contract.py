@@ -16,6 +16,7 @@ from sklearn.base import clone
 
 import ptpattern as pp
 from ptpattern.models.model import MomentModel
+from tests.conftest import in_other_units
 
 cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
 
@@ -26,9 +27,11 @@ def fitted(model, X, y, **options):
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
 @pytest.mark.parametrize("classes", [2, 3])
-def test_a_bare_model_gives_finite_normalised_log_posteriors_in_the_rows_dtype(any_labels, blobs, dtype, classes):
+def test_a_bare_model_gives_finite_normalised_log_posteriors_in_the_rows_dtype(model, blobs, dtype, classes):
     x, y = torch.tensor(blobs[0], dtype=dtype), torch.tensor(blobs[1]) % classes
-    scores = any_labels.fit(x, y)(torch.cat([x, 1e6 * x]))
+    if isinstance(model, pp.Rules):
+        model.rules = [rule for rule in model.rules if rule["class"] < classes]
+    scores = model.fit(x, y)(torch.cat([x, 1e6 * x]))
 
     assert (scores.shape, scores.dtype) == ((240, classes), dtype)
     assert scores.isfinite().all()
@@ -47,9 +50,9 @@ def test_integers_count_as_the_same_floats(model, blobs):
     )
 
 
-def test_symbols_gaps_and_text_labels_go_in_as_they_are(any_labels, mixed):
+def test_symbols_gaps_and_text_labels_go_in_as_they_are(mixed_model, mixed):
     X, y = mixed
-    classifier = fitted(any_labels, X, y)
+    classifier = fitted(mixed_model, X, y)
     with pytest.warns(pp.Caution, match="unseen"):
         scores = classifier.predict_log_proba(X.assign(a=np.nan, tree="fir"))
 
@@ -65,13 +68,13 @@ def test_constant_and_repeated_columns_and_a_class_of_one_row_are_ordinary(model
     assert classifier.score(X, y) > 0.6
 
 
-def test_a_class_with_no_rows_keeps_its_column(any_labels, blobs):
-    x, y = torch.tensor(blobs[0]), torch.tensor([0, 1, 3])[blobs[1]]
-    scores = any_labels.fit(x, y)(x)
+def test_a_class_with_no_rows_keeps_its_column(model, blobs):
+    x, y = torch.tensor(blobs[0]), torch.tensor([3, 1, 2])[blobs[1]]
+    scores = model.fit(x, y)(x)
 
     assert scores.shape == (120, 4)
     assert scores.isfinite().all()
-    assert not (scores.argmax(1) == 2).any()
+    assert not (scores.argmax(1) == 0).any()
 
 
 @pytest.mark.parametrize("name", [n for n, kind in pp.MODELS.items() if issubclass(kind, MomentModel | pp.Logistic)])
@@ -112,18 +115,17 @@ def test_a_prediction_does_not_depend_on_the_other_rows(model, blobs):
     )
 
 
-def test_units_and_offsets_do_not_change_the_answer(any_labels, blobs):
+def test_units_and_offsets_do_not_change_the_answer(model, blobs):
     X, y = blobs
-    moved = X * [1e-9, 1, 1e7, 3] + [0, 1.7e9, 0, -40]
+    expected = fitted(model, X, y).predict_proba(X)
+    model, moved = in_other_units(model, X)
 
-    np.testing.assert_allclose(
-        fitted(any_labels, moved, y).predict_proba(moved), fitted(any_labels, X, y).predict_proba(X), atol=2e-3
-    )
+    np.testing.assert_allclose(fitted(model, moved, y).predict_proba(moved), expected, atol=2e-3)
 
 
-def test_saving_pickling_and_copying_keep_the_scores(any_labels, mixed, tmp_path):
+def test_saving_pickling_and_copying_keep_the_scores(mixed_model, mixed, tmp_path):
     X, y = mixed
-    classifier = fitted(any_labels, X, y, costs={"low": {"mid": 3}}, priors="uniform", reject_cost=0.4)
+    classifier = fitted(mixed_model, X, y, costs={"low": {"mid": 3}}, priors="uniform", reject_cost=0.4)
     expected = classifier.decide(X, probabilities=True)
     classifier.save(tmp_path / "m.safetensors")
 
@@ -173,30 +175,28 @@ def test_fit_works_in_inference_mode(model, blobs):
     np.testing.assert_array_equal(inside.predict_proba(blobs[0]), fitted(model, *blobs).predict_proba(blobs[0]))
 
 
-def test_no_tensor_is_made_on_the_default_device(any_labels, mixed, tmp_path):
+def test_no_tensor_is_made_on_the_default_device(mixed_model, mixed, tmp_path):
     X, y = mixed
-    expected = fitted(any_labels, X, y, priors="uniform").decide(X)
+    expected = fitted(mixed_model, X, y, priors="uniform").decide(X)
     with torch.device("meta"):
-        fitted(any_labels, X, y, priors="uniform").save(tmp_path / "m")
+        fitted(mixed_model, X, y, priors="uniform").save(tmp_path / "m")
         found = pp.load(tmp_path / "m", "cpu").decide(X)
 
     assert found.equals(expected)
 
 
 @cuda
-def test_cuda_agrees_with_the_cpu_and_its_file_loads_there(any_labels, mixed, tmp_path):
+def test_cuda_agrees_with_the_cpu_and_its_file_loads_there(mixed_model, mixed, tmp_path):
     X, y = mixed
-    on_gpu = pp.Classifier(any_labels, device="cuda").fit(X, y)
+    on_gpu = pp.Classifier(mixed_model, device="cuda").fit(X, y)
     on_gpu.save(tmp_path / "m")
 
-    np.testing.assert_allclose(on_gpu.predict_proba(X), fitted(any_labels, X, y).predict_proba(X), atol=0.02)
+    np.testing.assert_allclose(on_gpu.predict_proba(X), fitted(mixed_model, X, y).predict_proba(X), atol=0.02)
     np.testing.assert_allclose(pp.load(tmp_path / "m", "cpu").predict_proba(X), on_gpu.predict_proba(X), atol=1e-6)
 
 
 def test_gradients_for_inputs_and_parameters_are_right(model, blobs):
     x, y = torch.tensor(blobs[0]), torch.tensor(blobs[1])
-    if isinstance(model, pp.Rules):
-        pytest.skip("rules have no gradient")
     model = clone(model).set_params(**{"weights": "distance"} if isinstance(model, pp.KNN) else {}).fit(x, y).double()
     names, values = zip(("", x[::40] + 0.013), *model.named_parameters(), strict=True)
 
@@ -206,16 +206,6 @@ def test_gradients_for_inputs_and_parameters_are_right(model, blobs):
     assert torch.autograd.gradcheck(
         scores, [value.detach().clone().requires_grad_() for value in values], fast_mode=True
     )
-
-
-def test_a_change_of_its_parameters_shows_in_the_next_prediction(blobs):
-    classifier = fitted(pp.QDA(), *blobs)
-    before = classifier.predict_proba(blobs[0])
-    with torch.no_grad():
-        classifier.model_.normals_.log_share_[0] += 5
-
-    assert (classifier.predict_proba(blobs[0])[:, 0] >= before[:, 0]).all()
-    assert classifier.predict_proba(blobs[0])[:, 0].mean() > before[:, 0].mean() + 0.1
 
 
 def test_its_own_grid_holds_its_own_options(model, blobs):

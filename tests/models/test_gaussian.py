@@ -73,7 +73,7 @@ def test_a_singular_covariance_with_no_ridge_names_the_remedy(blobs):
 
 
 def test_a_covariance_beyond_memory_is_refused_before_it_is_made():
-    with pytest.raises(pp.InputError, match=r"GB.*covariance=diag"):
+    with pytest.raises(pp.InputError, match=r"GB.*covariance='diag'"):
         pp.QDA().fit(torch.rand(4, 300_000), [0, 0, 1, 1])
 
 

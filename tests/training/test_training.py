@@ -9,9 +9,9 @@ import torch
 from sklearn.datasets import make_moons
 
 import ptpattern as pp
-from ptpattern import hardware
+from ptpattern.core import devices
 from ptpattern.training import trainer
-from ptpattern.training.learner import Learner
+from ptpattern.training.lightning_module import TrainingModule
 
 
 @pytest.fixture(scope="module")
@@ -22,16 +22,16 @@ def moons():
 @pytest.fixture
 def rounds(monkeypatch):
     """Count the rounds that are trained, and send this process the signal of each round in `signals`."""
-    finish = Learner.on_train_epoch_end
+    finish = TrainingModule.on_train_epoch_end
 
-    def counted(learner):
-        finish(learner)
+    def counted(module):
+        finish(module)
         counted.count += 1
         if counted.count in counted.signals:
             os.kill(os.getpid(), counted.signals[counted.count])
 
     counted.count, counted.signals = 0, {}
-    monkeypatch.setattr(Learner, "on_train_epoch_end", counted)
+    monkeypatch.setattr(TrainingModule, "on_train_epoch_end", counted)
     return counted
 
 
@@ -119,7 +119,7 @@ def test_fits_share_one_trainer_which_keeps_none_of_their_rows(blobs, monkeypatc
 def test_the_float32_passes_of_a_gpu_lose_nothing_to_an_offset(model, blobs, monkeypatch):
     X, y = blobs[0] + 1e7, blobs[1]
     precise = pp.Classifier(model, []).fit(X, y).predict_proba(X)
-    monkeypatch.setattr(hardware, "_QUICK_AT_FLOAT64", set())
+    monkeypatch.setattr(devices, "_QUICK_AT_FLOAT64", set())
 
     assert 0 < np.abs(pp.Classifier(model, []).fit(X, y).predict_proba(X) - precise).max() < 1e-4
 

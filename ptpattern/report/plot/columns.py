@@ -6,8 +6,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import to_rgba
 
-from ptpattern.classifier import Classifier
-from ptpattern.columns import find_column
+from ptpattern.core import find_column
+from ptpattern.estimators import Classifier
 from ptpattern.report.plot import style
 from ptpattern.report.plot.quality import MOST_CLASSES
 from ptpattern.report.plot.sample import Sample, centre_and_spread
@@ -56,7 +56,7 @@ def _symbol_bins(values: np.ndarray, symbols: tuple[str, ...]) -> tuple[list[str
     """Return the commonest symbols' names, and each value's bin."""
     codes, bins, counts = np.unique(np.nan_to_num(values, nan=-1).astype(int), return_inverse=True, return_counts=True)
     order = np.argsort(-counts, kind="stable")
-    names = [[*symbols, "(gap)"][code] for code in codes[order[:_MOST_SYMBOLS]]]
+    names = [[*symbols, "(missing)"][code] for code in codes[order[:_MOST_SYMBOLS]]]
     return names + ["(others)"] * (len(codes) > _MOST_SYMBOLS), order.argsort()[bins].clip(max=_MOST_SYMBOLS)
 
 

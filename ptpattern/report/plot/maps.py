@@ -1,7 +1,6 @@
 """Maps of a plane: the region of each class or cluster, with rows on top."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,15 +8,15 @@ import torch
 from matplotlib.axes import Axes
 from matplotlib.colors import to_rgb, to_rgba_array
 from matplotlib.patches import Patch
+from rich.cells import cell_len
 from torch import Tensor, nn
 
-from ptpattern.classifier import Classifier, Clusterer
-from ptpattern.decision import estimated_priors
+from ptpattern.decisions import estimated_priors
+from ptpattern.estimators import Classifier, Clusterer
 from ptpattern.kernels.dispatch import small_job
 from ptpattern.report.plot import style
 from ptpattern.report.plot.plane import Plane, applied, plane_of
 from ptpattern.report.plot.sample import Sample
-from ptpattern.report.text import cells
 
 Extent = tuple[float, float, float, float]
 
@@ -41,11 +40,10 @@ def regions(classifier: Classifier, X: Any, y: Any, ax: Axes | None = None) -> A
 def draw_regions(classifier: Classifier, sample: Sample, ax: Axes | None) -> Axes:
     ax, plane, y = style.canvas(ax), plane_of(classifier, sample), np.asarray(sample.y)
     decision, counts, names = classifier.decision_, classifier.model_.counts_.cpu(), classifier.labels_.names
-    if decision.estimate:  # from the rows, and not from the grid
-        priors = estimated_priors(applied(list(classifier.module_), sample.x, classifier), counts)
-        decision = replace(decision, priors=priors, estimate=False)
+    if decision.estimates_priors:  # from the rows, and not from the grid
+        decision = decision.with_priors(estimated_priors(applied(classifier.pipeline, sample.x), counts))
     extent = _extent(plane)
-    scores = _scores(classifier, plane, extent)
+    scores = _scores(plane, extent)
     decided, _, rejected = decision.choose(decision.posterior(scores.flatten(0, 1).log_softmax(1), counts))
     _paint(ax, torch.where(rejected, -1, decided).view(scores.shape[:2]).numpy(), extent)
     key = _scatter(ax, plane, y, len(names))
@@ -66,9 +64,9 @@ def clusters(clusterer: Clusterer, X: Any, ax: Axes | None = None) -> Axes:
     sample = Sample.of(clusterer, X)
     ax, plane = style.canvas(ax), plane_of(clusterer, sample)
     sign = -1 if clusterer.method == "kmeans" else 1  # k-means gives distances
-    members = (sign * applied(list(clusterer.module_), sample.x, clusterer)).argmax(1).numpy()
+    members = (sign * applied(clusterer.pipeline, sample.x)).argmax(1).numpy()
     extent = _extent(plane)
-    _paint(ax, (sign * _scores(clusterer, plane, extent)).argmax(2).numpy(), extent)
+    _paint(ax, (sign * _scores(plane, extent)).argmax(2).numpy(), extent)
     _scatter(ax, plane, members, clusterer.k_)
     if clusterer.k_ <= _MOST_NAMED:
         _name_centres(ax, plane, members, range(clusterer.k_), extent)
@@ -84,16 +82,16 @@ def _extent(plane: Plane) -> Extent:
     return low[0] - margin[0], high[0] + margin[0], low[1] - margin[1], high[1] + margin[1]
 
 
-def _scores(estimator: Classifier | Clusterer, plane: Plane, extent: Extent) -> Tensor:
+def _scores(plane: Plane, extent: Extent) -> Tensor:
     """Return the model's (height, width, C) outputs: on as fine a grid as its size allows, then interpolated."""
-    modules = [*plane.steps, estimator.model_]
-    stored = sum(value.numel() for module in modules for value in (*module.parameters(), *module.buffers()))
+    module = plane.pipeline.module
+    stored = sum(value.numel() for value in (*module.parameters(), *module.buffers()))
     probe = plane.rows(np.array([extent[::2]]))
-    outputs = applied(modules, probe, estimator).shape[1]
+    outputs = applied(plane.pipeline, probe).shape[1]
     side = int(np.clip(min(_WORK / stored, _CELLS / max(probe.shape[1], 4 * outputs)) ** 0.5, 12, _PIXELS // 3))
     grid = np.stack(np.meshgrid(np.linspace(*extent[:2], side), np.linspace(*extent[2:], side)), 2).reshape(-1, 2)
     with small_job():
-        scores = applied(modules, plane.rows(grid), estimator).float().nan_to_num(0).clamp(-1e30, 1e30)
+        scores = applied(plane.pipeline, plane.rows(grid)).float().nan_to_num(0).clamp(-1e30, 1e30)
     pixels = max(side, min(_PIXELS, int((_CELLS / outputs) ** 0.5)))
     image = scores.view(1, side, side, -1).permute(0, 3, 1, 2)
     return nn.functional.interpolate(image, pixels, mode="bilinear", align_corners=True)[0].permute(1, 2, 0)
@@ -129,7 +127,7 @@ def _name_centres(ax: Axes, plane: Plane, owner: np.ndarray, names: Sequence[obj
     taken: list[tuple[np.ndarray, np.ndarray]] = []
     for index in np.unique(owner[known]):
         centre, name = plane.points[known & (owner == index)].mean(0), style.label(names[index], 10)
-        half, own = np.array([0.013 * (cells(name) + 1), 0.034]), (centre - corner) / span
+        half, own = np.array([0.013 * (cell_len(name) + 1), 0.034]), (centre - corner) / span
         spots = np.vstack([own, grid])
         clashes = sum((abs(spots - spot) < half + size).all(1) for spot, size in taken)
         outside = (abs(spots - 0.5) > 0.5 - half).any(1)

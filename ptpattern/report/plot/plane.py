@@ -1,16 +1,14 @@
 """A plane through a table: where its rows fall on it, and which row each of its points stands for."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
 from sklearn.utils.extmath import randomized_svd
-from torch import nn
 
-from ptpattern.classifier import Classifier, Clusterer
-from ptpattern.classifier.pipeline import in_blocks
-from ptpattern.columns import Columns
+from ptpattern.core import Columns
+from ptpattern.estimators import Classifier, Clusterer, Pipeline
 from ptpattern.kernels.directions import fisher_directions
 from ptpattern.kernels.moments import Moments
 from ptpattern.report.plot.sample import Sample, centre_and_spread
@@ -23,14 +21,14 @@ _MOST_SYMBOLS = 32
 class Plane:
     points: np.ndarray  # (N, 2); NaN where a row has a gap
     names: tuple[str, str]  # of the axes; the second is empty if it only spreads the points out
-    rows: Callable[[np.ndarray], np.ndarray]  # from (M, 2) points to what `steps` take
-    steps: Sequence[nn.Module]  # those that are still to come before the model
+    rows: Callable[[np.ndarray], np.ndarray]  # from (M, 2) points to what `pipeline` takes
+    pipeline: Pipeline  # the model, after the steps that are still to come
     caveat: str = ""  # how the picture falls short of the whole truth
 
 
-def applied(modules: Sequence[nn.Module], x: np.ndarray, estimator: Classifier | Clusterer) -> torch.Tensor:
+def applied(function: Callable[[torch.Tensor], torch.Tensor], x: np.ndarray) -> torch.Tensor:
     with torch.inference_mode():
-        return in_blocks(modules, torch.from_numpy(x), next(estimator.module_.buffers()).device)
+        return function(torch.from_numpy(x))
 
 
 def plane_of(estimator: Classifier | Clusterer, sample: Sample) -> Plane:
@@ -39,9 +37,10 @@ def plane_of(estimator: Classifier | Clusterer, sample: Sample) -> Plane:
     shape = len(columns.numbers), len(columns.symbolic)
     if shape in ((1, 0), (2, 0), (2, 1)) and not np.isnan(sample.x[:, columns.numbers]).any(1).all():
         return _of_columns(estimator, sample.x)
-    steps = estimator.features_
-    z = applied(steps, sample.x, estimator).double().numpy()
-    return _projected(z, steps[-1].columns_ if steps else columns, sample.y)
+    pipeline, steps = estimator.pipeline, estimator.features_
+    z = applied(pipeline.transform, sample.x).double().numpy()
+    model_alone = replace(pipeline, module=torch.nn.Sequential(pipeline.model))
+    return _projected(z, steps[-1].columns_ if steps else columns, sample.y, model_alone)
 
 
 def _jitter(count: int) -> np.ndarray:
@@ -62,10 +61,10 @@ def _of_columns(estimator: Classifier | Clusterer, x: np.ndarray) -> Plane:
 
     first, second, *_ = *columns.take(numbers).names, ""
     points = np.column_stack([x[:, numbers], _jitter(len(x))])[:, :2]
-    return Plane(points, (first, second), rows, estimator.features_, caveat)
+    return Plane(points, (first, second), rows, estimator.pipeline, caveat)
 
 
-def _projected(z: np.ndarray, columns: Columns, y: np.ndarray | None) -> Plane:
+def _projected(z: np.ndarray, columns: Columns, y: np.ndarray | None, model: Pipeline) -> Plane:
     """Project the rows as the model sees them. A point stands for the row that least squares expects there."""
     numbers = columns.numbers
     mean, spread = centre_and_spread(z[:, numbers])
@@ -91,7 +90,7 @@ def _projected(z: np.ndarray, columns: Columns, y: np.ndarray | None) -> Plane:
 
     first, second, *_ = *names, ""
     caveat = f"a slice through {len(columns):,} features" if len(columns) > 2 or codes else ""
-    return Plane(np.column_stack([axes, _jitter(len(z))])[:, :2], (first, second), rows, [], caveat)
+    return Plane(np.column_stack([axes, _jitter(len(z))])[:, :2], (first, second), rows, model, caveat)
 
 
 def _axes(centred: np.ndarray, y: np.ndarray | None) -> tuple[np.ndarray, list[str]]:

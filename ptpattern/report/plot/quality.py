@@ -70,7 +70,7 @@ def rejection(evaluation: Evaluation, ax: Axes | None = None) -> Axes:
         here = 1 - accepted.sum() / kept[-1], np.average(cost, weights=accepted)
         ring = ax.plot(*here, "o", markersize=11, color=style.RED, fillstyle="none", mew=1.8)
         style.legend(ax, ring, [f"reject_cost={decision.reject_cost:g}"])
-    plain = decision.costs is None
+    plain = decision.costs_ is None
     ax.set(xlabel="rows rejected", ylabel=f"{'error' if plain else 'risk'} on the rest", xlim=(-0.03, 1))
     ax.update_datalim([(0, 0), (0, 0 if paid.any() else 0.01)])
     ax.autoscale(axis="y")

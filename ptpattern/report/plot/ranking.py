@@ -7,10 +7,10 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
 
-from ptpattern.classifier import Clusterer
 from ptpattern.errors import InputError
+from ptpattern.estimators import Clusterer
 from ptpattern.evaluation.comparison import BASELINE, Comparison
-from ptpattern.evaluation.leaderboard import spelt
+from ptpattern.evaluation.leaderboard import format_params
 from ptpattern.evaluation.selection import Selection
 from ptpattern.report.plot import style
 from ptpattern.report.wording import duration, size
@@ -113,10 +113,10 @@ def orders(selection: Selection | pd.DataFrame, ax: Axes | None = None) -> Axes:
     options = table.iloc[:, : list(table.columns).index("risk")]
     if options.empty:
         raise InputError("no option was varied, so there is no curve to draw. Give select_order a grid.")
-    options = options.astype(object).map(lambda v: "default" if pd.isna(v) is True else spelt({"": v})[1:])
+    options = options.astype(object).map(lambda v: "default" if pd.isna(v) is True else format_params({"": v})[1:])
     along = options.nunique().idxmax()
     values = _ascending(list(options[along].unique()))
-    others = [spelt({k: v for k, v in row.items() if k != along}) for row in options.to_dict("records")]
+    others = [format_params({k: v for k, v in row.items() if k != along}) for row in options.to_dict("records")]
     table = table.assign(place=options[along].map(values.index), curve=others)
     names = table.sort_values(["best", "risk"], ascending=[False, True])["curve"].unique()[:_MOST_CURVES]
     ax, lines = style.canvas(ax), []

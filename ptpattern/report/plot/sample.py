@@ -6,9 +6,9 @@ from typing import Any, Self
 import numpy as np
 import torch
 
-from ptpattern.classifier import Classifier, Clusterer
-from ptpattern.data.arrays import as_rows
 from ptpattern.errors import InputError
+from ptpattern.estimators import Classifier, Clusterer
+from ptpattern.schema.arrays import as_rows
 
 _MOST_ROWS = 5_000
 _MOST_CELLS = 2_000_000
@@ -22,17 +22,16 @@ class Sample:
     @classmethod
     def of(cls, estimator: Classifier | Clusterer, X: Any, y: Any = None) -> Self:
         """Draw the same rows each time. Those whose label is none of the classes are left out."""
-        estimator._check_fitted()
-        rows, indexes = as_rows(X), None
+        schema, rows, indexes = estimator.schema_, as_rows(X), None
         order = np.random.default_rng(0).permutation(len(rows))
         if isinstance(estimator, Classifier):
             indexes = estimator.labels_.encode(y).numpy()
             if len(indexes) != len(rows) or indexes.max() < 0:
                 raise InputError("y does not give a class of this classifier for each row of X. Check it.")
             order = order[indexes[order] >= 0]
-        order = order[: min(_MOST_ROWS, max(200, _MOST_CELLS // len(estimator.schema_.columns)))]
+        order = order[: min(_MOST_ROWS, max(200, _MOST_CELLS // len(schema.columns)))]
         chosen = rows[torch.from_numpy(order)] if isinstance(rows, torch.Tensor) else rows.take(order)
-        x = estimator.schema_.encode(chosen, warn=False).double().numpy(force=True)
+        x = schema.encode(chosen, warn=False).double().numpy(force=True)
         return cls(x, None if indexes is None else indexes[order])
 
 

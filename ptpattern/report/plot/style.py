@@ -7,8 +7,9 @@ from typing import Any
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.ticker import FuncFormatter, MaxNLocator
+from rich.cells import cell_len
 
-from ptpattern.report.text import cells, shortened
+from ptpattern.report.text import shortened
 
 # Okabe and Ito's colours, then three of Tol's. Markers differ too, so colour is never the only sign.
 COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#332288", "#999933", "#882255")
@@ -50,10 +51,8 @@ def column_label(name: str, width: int) -> str:
 
 def legend(ax: Axes, handles: Sequence[Any], names: Iterable[object], zoom: float = 1) -> None:
     """Put a legend above the axis, where it hides nothing."""
-    texts = [
-        "\N{NO-BREAK SPACE}" + label(name, 28) for name in names
-    ]  # matplotlib skips a name that starts with an underscore
-    columns = max(1, 52 // (max(map(cells, texts)) + 4))
+    texts = ["\N{NO-BREAK SPACE}" + label(name, 28) for name in names]  # matplotlib skips those that start with _
+    columns = max(1, 52 // (max(map(cell_len, texts)) + 4))
     spacing: dict[str, Any] = {"columnspacing": 1, "handlelength": 1.2, "handletextpad": 0.2, "borderaxespad": 0}
     place: dict[str, Any] = {"loc": "lower left", "bbox_to_anchor": (0, 1), "ncols": columns}
     ax.legend(handles, texts, frameon=False, markerscale=zoom, **place, **spacing)
@@ -65,7 +64,7 @@ def legend(ax: Axes, handles: Sequence[Any], names: Iterable[object], zoom: floa
 def name_ticks(axis: Axis, names: Iterable[object], width: int = 18) -> None:
     """Name the positions 0, 1, ..., aslant if the names would collide."""
     texts = [label(name, width) for name in names]
-    longest = max(map(cells, texts))
+    longest = max(map(cell_len, texts))
     crowded = axis is axis.axes.xaxis and longest > 1 and longest * len(texts) > 32
     slant: dict[str, Any] = {"rotation": 50, "ha": "right", "rotation_mode": "anchor"}
     slant = {} if not crowded else slant if len(texts) <= 12 else {"rotation": 90}

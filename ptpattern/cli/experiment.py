@@ -1,0 +1,120 @@
+"""What `train`, a sweep and `compare` share: the table, its folds and the test file."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import torch
+
+from ptpattern.cli.job import Job
+from ptpattern.cli.outputs import with_context
+from ptpattern.core import Whole, check_option
+from ptpattern.errors import InputError
+from ptpattern.estimators import Classifier, EncodedTable
+from ptpattern.estimators.streaming import streamed_table
+from ptpattern.evaluation.metrics import Evaluation, GroundTruth
+from ptpattern.evaluation.splits import make_splits
+from ptpattern.evaluation.validation import Validator
+from ptpattern.io import Table, infer_schema, load_table, stream_table
+from ptpattern.report.findings import Findings, described_data
+
+
+@dataclass
+class Experiment:
+    job: Job
+    template: Classifier
+    encoded: EncodedTable
+    table: Table  # all rows, or a stream's first block
+
+    @classmethod
+    def of(cls, job: Job, **arguments: Any) -> Self:
+        template = Classifier(**job.common(), **job.config["decision"], **arguments)
+        data, run, options = job.config["data"], template.run(), job.read_options()
+        if data["stream"] and data["path"]:
+            first: list[Table] = []
+
+            def blocks() -> Iterator[Table]:
+                for block in stream_table(data["path"], options):
+                    first[:] = first or [block]
+                    yield block
+
+            encoded, table = streamed_table(blocks, run.seed, options), first[0]
+        else:
+            table = job.table()
+            encoded = EncodedTable.of(table.X, table.y, table.weight, table.groups, infer_schema([table], options))
+        experiment = cls(job, template.set_params(**table.roles(options)), encoded, table)
+        template.decision(encoded.labels)  # mistakes show now, and not after the training
+        next(experiment.test_blocks(), None)
+        return experiment
+
+    @cached_property
+    def validator(self) -> Validator | None:
+        options, run = self.job.config["validation"], self.template.run()
+        method, folds, repeats = options["method"], options["folds"], options["repeats"]
+        if method == "none":
+            return None
+        check_option("validation.folds", folds, Whole | None)
+        check_option("validation.seed", options["seed"], Whole | None)
+        if folds is not None and method not in ("auto", "kfold"):
+            raise InputError(f"validation={method} has no folds. Leave out validation.folds, or pass validation=kfold.")
+        wanted = folds if folds is not None else "kfold" if method == "auto" and repeats != 1 else method
+        seed = run.seed if options["seed"] is None else options["seed"]
+        return Validator(self.encoded, make_splits(self.encoded, wanted, seed, repeats, options["test_share"]), run)
+
+    def required_validator(self, what: str) -> Validator:
+        if self.validator is None:
+            raise InputError(f"{what} chooses by validation, so it cannot have validation=none. Leave that out.")
+        return self.validator
+
+    @cached_property
+    def test_table(self) -> Table | None:
+        data = self.job.config["data"]
+        if not data["test_path"] or self.encoded.streamed:
+            return None
+        table = load_table(data["test_path"], self._test_options(), like=self.encoded.schema)
+        self.encoded.labels.match(table.y, table.name)
+        return table
+
+    def _test_options(self) -> Any:
+        return replace(self.job.read_options(), target=self.table.target)
+
+    def test_blocks(self) -> Iterator[Table]:
+        if self.test_table is not None:
+            yield self.test_table
+        elif path := self.job.config["data"]["test_path"]:
+            yield from stream_table(path, self._test_options(), like=self.encoded.schema)
+
+    def tested(self, fitted: Classifier) -> Evaluation | None:
+        blocks = [(fitted.model_posterior(block.X), np.asarray(block.y), block.weight) for block in self.test_blocks()]
+        if not blocks:
+            return None
+        own, labels, weights = zip(*blocks, strict=True)
+        y = fitted.labels_.match(np.concatenate(labels), self.test_table.name if self.test_table else "the test file")
+        weight = np.ones(len(y)) if weights[0] is None else np.concatenate(weights)
+        posterior = fitted.decision_.posterior(torch.cat(own), fitted.model_.counts_)
+        truth = GroundTruth(fitted.labels_, y, np.arange(len(y)), weight)
+        return Evaluation("test", truth, fitted.decision_, posterior)
+
+    def findings(
+        self, name: str, fitted: Classifier, resources: dict[str, Any], validation: Evaluation | None, metrics: Any
+    ) -> Findings:
+        """Score the test file, and gather all that is known of the chosen classifier."""
+        fitted.source_ = self.job.source(self.table.target)
+        test, encoded, model = self.tested(fitted), self.encoded, fitted.chosen_model()
+        sizes = np.sum([np.bincount(part.y.cpu(), minlength=len(encoded.labels)) for part in encoded.parts], 0)
+        classes = dict(zip(encoded.labels.names, sizes.tolist(), strict=True))
+        result = {
+            "format": 1,
+            "model": name,
+            "params": {k: v.key() if hasattr(v, "key") else v for k, v in model.options().items()},
+            "features": [step.key() for step in fitted.features_ if not step.idle_],
+            "finetuned": bool(fitted.finetuning),
+            "data": described_data(fitted, self.table) | {"rows": sum(classes.values()), "classes": classes},
+            "validation": metrics,
+            "test": test and test.metrics,
+            "resources": resources | {"model_bytes": fitted.file_size()},
+        }
+        findings = Findings("train", result, fitted, self.table, validation, test, self.test_table, self.validator)
+        return with_context(self.job, findings)

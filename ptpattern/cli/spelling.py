@@ -1,0 +1,44 @@
+"""Options as the commands' messages offer them: under their keys, and ready to be pasted into a shell."""
+
+import re
+import shlex
+from dataclasses import fields
+from typing import Any
+
+from ptpattern.schema import ReadOptions
+
+_KEYS = {
+    **{field.name: f"data.{field.name}" for field in fields(ReadOptions)},
+    **{name: f"decision.{name}" for name in ("priors", "costs", "reject_cost")},
+    **{name: f"validation.{name}" for name in ("folds", "repeats", "test_share")},
+    **{"stream": "data.stream", "groups": "data.group", "grid": "select"},
+}
+
+
+def as_override(name: str, value: Any) -> str:
+    """Write one of Python's arguments, with its value unless that is `...`, as the command line takes it.
+
+    >>> print(as_override("drop", ["zip", "3", "price $"]), as_override("drop", ["size, cm"]))
+    data.drop=[zip,3,'price $'] "data.drop=['size, cm']"
+    """
+    key = "validation" if name == "folds" and isinstance(value, str) else _KEYS.get(name, name)
+    if value is ...:
+        return key
+    if not isinstance(value, list):
+        return f"{key}={str(value).lower() if isinstance(value, bool) else shlex.quote(str(value))}"
+    if name == "rename":
+        pairs = (f"[{_quoted(old)},{_quoted(new)}]" for old, new in value)
+        return _one_word(f"{key}=[{','.join(pairs)}]")
+    texts = list(map(str, value))
+    items = (text if name != "missing" and re.fullmatch(r"\w+", text) else _quoted(text) for text in texts)
+    override = f"{key}=[{','.join(items)}]"
+    # A shell takes the inner quotes off, which only matters where they keep an item together.
+    return _one_word(override) if re.search(r"""[,'"]""", "".join(texts)) else override
+
+
+def _quoted(item: str) -> str:
+    return f'"{item}"' if "'" in item else f"'{item}'"
+
+
+def _one_word(text: str) -> str:
+    return shlex.quote(text) if re.search(r'["$`!\\]', text) else f'"{text}"'

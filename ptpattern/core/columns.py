@@ -1,0 +1,84 @@
+"""What the columns of an encoded table are."""
+
+import unicodedata
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Self
+
+from ptpattern.errors import InputError, listing, suggest
+
+
+def normalized_name(name: object) -> str:
+    """Return the form in which names are compared: letter case, accents' encoding and outer spaces do not count."""
+    return unicodedata.normalize("NFC", str(name)).strip().casefold()
+
+
+def find_column(wanted: object, names: Sequence[str], option: str) -> int:
+    """Return the position of a column that `option` gives by name or by 0-based position."""
+    text = str(wanted)
+    if text in names:
+        return names.index(text)
+    alike = [position for position, name in enumerate(names) if normalized_name(name) == normalized_name(text)]
+    if len(alike) == 1:
+        return alike[0]
+    if text.removeprefix("-").isdecimal() and -len(names) <= int(text) < len(names):
+        return int(text) % len(names)
+    raise InputError(f"{option} names the column {text!r}, but there is no such column. {suggest(text, names)}")
+
+
+def find_name(wanted: object, names: Sequence[str], option: str, what: str = "class") -> int:
+    """Return the position of a class or symbol that `option` names.
+
+    YAML and Hydra read `yes` as True and `+1` as 1, so such a value matches the one name that they would read so.
+    """
+    text = unicodedata.normalize("NFC", str(wanted))
+    if text in names:
+        return names.index(text)
+    if isinstance(wanted, bool):
+        spellings = ("yes", "true", "on") if wanted else ("no", "false", "off")
+        alike = [name for name in names if name.lower() in spellings]
+    else:
+        alike = [name for name in names if _number(name) == _number(text)]
+    if len(alike) == 1:
+        return names.index(alike[0])
+    quote = "" if isinstance(wanted, str) else " Put the name in quotes to keep its spelling."
+    raise InputError(f"{option} names the {what} {text!r}, but the data has {listing(names, 16)}.{quote}")
+
+
+def _number(text: str) -> float:
+    try:
+        return float(text)
+    except ValueError:
+        return float("nan")
+
+
+@dataclass(frozen=True)
+class Columns:
+    """The name of each column and its symbols, in the order of their codes. A column of numbers has no symbols."""
+
+    names: tuple[str, ...]
+    symbols: tuple[tuple[str, ...], ...]
+
+    @classmethod
+    def numeric(cls, names: Iterable[object]) -> Self:
+        texts = tuple(map(str, names))
+        return cls(texts, ((),) * len(texts))
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    def __add__(self, other: "Columns") -> "Columns":
+        return Columns(self.names + other.names, self.symbols + other.symbols)
+
+    def take(self, positions: Sequence[int]) -> "Columns":
+        return Columns(tuple(self.names[i] for i in positions), tuple(self.symbols[i] for i in positions))
+
+    @property
+    def numbers(self) -> list[int]:
+        """The positions of the columns of numbers."""
+        return [position for position, symbols in enumerate(self.symbols) if not symbols]
+
+    @property
+    def symbolic(self) -> list[int]:
+        """The positions of the columns of symbols."""
+        return [position for position, symbols in enumerate(self.symbols) if symbols]

@@ -1,0 +1,74 @@
+"""The base of models and features."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, ClassVar, Literal, Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ptpattern.core.columns import Columns
+from ptpattern.core.dataset import Dataset, Rows, checked_weights, group_codes
+from ptpattern.core.part import Part
+from ptpattern.core.run import Run
+from ptpattern.errors import InputError
+
+Preparation = Literal["raw", "numbers", "standardized"]
+
+
+@contextmanager
+def fitting() -> Iterator[None]:
+    """Make ordinary tensors with no graph, whatever mode the caller is in."""
+    with torch.inference_mode(False), torch.no_grad():
+        yield
+
+
+def as_tensor(values: Any) -> Tensor:
+    return values if isinstance(values, Tensor) else torch.from_numpy(np.array(values))
+
+
+def as_floats(values: Any) -> Tensor:
+    x = as_tensor(values)
+    if x.dtype in (torch.float32, torch.float64):
+        return x
+    return x.float() if x.is_floating_point() else x.double()
+
+
+class Component(Part):
+    """A part that is fitted to rows. A subclass implements `_fit` and `forward`."""
+
+    takes_gaps: ClassVar[bool] = False
+
+    @property
+    def preparation(self) -> Preparation:
+        """What it wants by default: columns as they are, numbers with none missing, or standardised numbers."""
+        return "standardized"
+
+    def fit(self, x: Any, y: Any = None, sample_weight: Any = None, *, groups: Any = None, seed: int = 0) -> Self:
+        """Fit to numbers `x` (N, D) and class indexes `y` (N,), on the device of `x`."""
+        with self.keeping_parameters():
+            return self.learn(self._dataset(x, y, sample_weight, groups, seed))
+
+    def learn(self, data: Dataset) -> Self:
+        """Fit to a dataset."""
+        self.forget()
+        with fitting():
+            self._fit(data)
+        return self
+
+    def _fit(self, data: Dataset) -> None:
+        raise NotImplementedError
+
+    def _dataset(self, x: Any, y: Any, weight: Any, groups: Any = None, seed: int = 0, classes: int = 1) -> Dataset:
+        x = as_floats(x).detach()
+        if x.ndim != 2 or not x.numel():
+            raise InputError(f"x has the shape {tuple(x.shape)}. Give one or more rows of numbers, (N, D).")
+        if not x.sum().isfinite() and (x.isinf().any() or (not self.takes_gaps and x.isnan().any())):
+            raise InputError("x holds NaN or infinity. Remove the infinities; pp.Classifier imputes missing values.")
+        y = x.new_zeros(len(x), dtype=torch.int64) if y is None else as_tensor(y).to(x.device)
+        if y.shape != x.shape[:1] or (y != y.long()).any() or y.min() < 0:
+            raise InputError("y must hold a class index from 0 for each row. pp.Classifier takes any labels.")
+        rows = Rows(x, y.long(), checked_weights(weight, len(x), x.device), group_codes(groups, len(x), x.device))
+        names = tuple(map(str, range(max(classes, int(y.max()) + 1))))
+        return Dataset.of(rows, Columns.numeric(range(x.shape[1])), names, Run(x.device, seed))

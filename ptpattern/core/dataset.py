@@ -1,0 +1,224 @@
+"""Rows as models see them: blocks that may come from memory or disk, and that processes may share."""
+
+import operator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property, reduce
+from typing import Any, Self, TypeVar
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ptpattern.core.columns import Columns
+from ptpattern.core.devices import block_rows, free_bytes, new_rows, require_memory
+from ptpattern.core.run import Run
+from ptpattern.errors import InputError, option
+
+T = TypeVar("T")
+
+
+def _added(a: Any, b: Any) -> Any:
+    return tuple(map(operator.add, a, b)) if isinstance(a, tuple) else a + b
+
+
+@dataclass(frozen=True)
+class Rows:
+    x: Tensor  # (N, D)
+    y: Tensor  # (N,), class indexes; all 0 without labels
+    weight: Tensor | None = None  # (N,), float64
+    group: Tensor | None = None  # (N,), rows with the same number are never split
+
+    def __len__(self) -> int:
+        return self.x.shape[0]
+
+    def _each(self, change: Callable[[Tensor], Tensor]) -> "Rows":
+        return Rows(**{name: change(part) for name, part in vars(self).items() if part is not None})
+
+    def __getitem__(self, index: Tensor | slice) -> "Rows":
+        return self._each(lambda part: part[index])
+
+    def take(self, positions: Tensor) -> "Rows":
+        """As `rows[positions]`, but it copies whole rows, which is quicker."""
+        return self._each(lambda part: part.index_select(0, positions.to(part.device)))
+
+    def to(self, device: torch.device, pinned: bool = False) -> "Rows":
+        if self.x.device == device:
+            return self
+        pinned = pinned and device.type == "cuda"
+        return self._each(lambda part: (part.pin_memory() if pinned else part).to(device, non_blocking=pinned))
+
+    @property
+    def weights(self) -> Tensor:
+        return torch.ones_like(self.y, dtype=torch.float64) if self.weight is None else self.weight
+
+    @staticmethod
+    def joined(blocks: Iterable["Rows"], size: int) -> "Rows":
+        """Copy `size` rows into one block, holding no more than one of the blocks besides."""
+        start = 0
+        for number, block in enumerate(blocks):
+            if not number:
+                whole = block._each(lambda part: new_rows(part, size))
+            for name, part in vars(block).items():
+                if part is not None:
+                    getattr(whole, name)[start : start + len(block)] = part
+            start += len(block)
+        return whole
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """Training rows, with the steps that are applied to each block as it is read."""
+
+    parts: Sequence[Rows]  # one part in memory, or a stream's shuffled parts, read from disk on demand
+    columns: Columns
+    classes: tuple[str, ...] = ("",)
+    run: Run = field(default_factory=Run)
+    steps: tuple[Callable[[Rows], Rows], ...] = ()
+
+    @classmethod
+    def of(cls, rows: Rows, columns: Columns, classes: tuple[str, ...], run: Run) -> Self:
+        """Hold rows without those of zero weight, on the run's device if they fit there with room to work."""
+        if rows.weight is not None and not rows.weight.all():
+            rows = rows[rows.weight > 0]
+        if rows.x.device != run.device and (rows.x.is_cuda or 4 * rows.x.nbytes < free_bytes(run.device)):
+            rows = rows.to(run.device)
+        return cls([rows], columns, classes, run)
+
+    @property
+    def width(self) -> int:
+        return len(self.columns)
+
+    @property
+    def resident(self) -> bool:
+        """Whether all rows are on the device, and not streamed to it."""
+        return isinstance(self.parts, list) and self.parts[0].x.device == self.run.device
+
+    def read(self, part: Rows, size: int | None = None) -> Iterator[Rows]:
+        count, device = len(part), self.run.device
+        if size is None:
+            inputs = [step.inputs for step in self.steps if isinstance(step, _Through)]
+            size = block_rows(max([self.width, *inputs]), device)
+        for start in range(0, count, size):
+            rows = (part if count <= size else part[start : start + size]).to(device, pinned=True)
+            for step in self.steps:
+                rows = step(rows)
+            if len(rows):
+                yield rows
+
+    def blocks(self, size: int | None = None) -> Iterator[Rows]:
+        for part in self.parts:
+            yield from self.read(part, size)
+
+    def total(self, statistic: Callable[[Rows], T], size: int | None = None) -> T:
+        """Add up a statistic, or a tuple of them, over all blocks. Processes share the rows, each counted once."""
+        blocks: Iterable[Rows] = self.blocks(size)
+        if self.run.distributed:
+            blocks = filter(len, (rows[self.run.share] for rows in blocks))
+        mine = None
+        for rows in blocks:
+            mine = statistic(rows) if mine is None else _added(mine, statistic(rows))
+        return reduce(_added, [part for part in self.run.gathered(mine) if part is not None])
+
+    @cached_property
+    def _census(self) -> tuple[Tensor, Tensor]:
+        relabelled = replace(self, steps=tuple(step for step in self.steps if not isinstance(step, _Through)))
+
+        def count(rows: Rows) -> tuple[Tensor, Tensor]:
+            sizes = torch.bincount(rows.y, minlength=len(self.classes))
+            return sizes, sizes.double() if rows.weight is None else torch.bincount(rows.y, rows.weight, len(sizes))
+
+        return relabelled.total(count, 2**20)
+
+    @property
+    def sizes(self) -> list[int]:
+        """The number of rows in each class."""
+        return self._census[0].tolist()
+
+    @property
+    def counts(self) -> Tensor:
+        """(C,), the weight of each class."""
+        return self._census[1]
+
+    def __len__(self) -> int:
+        return sum(self.sizes)
+
+    def through(self, transform: Callable[[Tensor], Tensor], columns: Columns | None = None) -> "Dataset":
+        step = _Through(transform, self.width)
+        return replace(self, steps=(*self.steps, step), columns=columns or self.columns)
+
+    def relabelled(self, label: Tensor, classes: Sequence[str]) -> "Dataset":
+        """Give class c the index label[c], and leave it out where that is negative."""
+
+        def step(rows: Rows) -> Rows:
+            rows = replace(rows, y=label[rows.y])
+            return rows[(rows.y >= 0).nonzero()[:, 0]]
+
+        return replace(self, steps=(*self.steps, step), classes=tuple(classes))
+
+    def only(self, classes: Sequence[int]) -> "Dataset":
+        label = [classes.index(index) if index in classes else -1 for index in range(len(self.classes))]
+        return self.relabelled(torch.tensor(label, device=self.run.device), [self.classes[index] for index in classes])
+
+    def whole(self, what: str) -> Rows:
+        """Return a copy of all rows, which `what` needs at once."""
+        if not isinstance(self.parts, list):
+            raise InputError(f"{what} needs all rows in memory. Pass {option('stream', False)}.")
+        size = len(self) * self.width * self.parts[0].x.itemsize
+        require_memory(size, f"{what}, holding {len(self):,} x {self.width:,} numbers,", "Use fewer.", self.run.device)
+        return Rows.joined(self.blocks(), len(self))
+
+    def cached(self) -> "Dataset":
+        """Apply the steps once and for all if the result fits on the device, for fits that read it many times."""
+        size = len(self) * self.width * 8
+        if not self.steps or not self.resident or (size > 1e8 and 2 * size > free_bytes(self.run.device)):
+            return self
+        return replace(self, parts=[self.whole("training")], steps=())
+
+    def sample(self, size: int) -> Rows:
+        """Return all rows or, if there are more than `size`, about that many at random, with some of each class."""
+        if len(self) <= size:
+            return Rows.joined(self.blocks(), len(self))
+        generator = self.run.generator(0)
+        chance = (64 / self._census[0].double()).clamp(size / len(self), 1)
+        drawn = []
+        for rows in self.blocks():
+            draw = torch.rand(len(rows), generator=generator, device="cpu").to(self.run.device)
+            drawn.append(replace(rows, weight=rows.weights / chance[rows.y])[draw < chance[rows.y]])
+        return Rows.joined(drawn, sum(map(len, drawn)))
+
+
+@dataclass(frozen=True)
+class _Through:
+    """A step that changes x alone."""
+
+    transform: Callable[[Tensor], Tensor]
+    inputs: int
+
+    def __call__(self, rows: Rows) -> Rows:
+        return replace(rows, x=self.transform(rows.x))
+
+
+def checked_weights(weight: Any, size: int, device: torch.device) -> Tensor | None:
+    """Return the user's sample weights as float64."""
+    if weight is None:
+        return None
+    weight = weight.detach() if isinstance(weight, Tensor) else torch.from_numpy(np.array(weight, dtype=np.float64))
+    if weight.shape != (size,):
+        raise InputError(f"sample_weight has the shape {tuple(weight.shape)}. Give one weight to each of {size} rows.")
+    if not (weight.isfinite() & (weight >= 0)).all():
+        raise InputError("sample_weight holds a negative, infinite or missing weight. Weights are numbers from 0.")
+    if not weight.any():
+        raise InputError("every sample weight is zero. Give some rows a weight above zero.")
+    return weight.to(device, torch.float64)
+
+
+def group_codes(groups: Any, size: int, device: torch.device) -> Tensor | None:
+    """Number the user's groups from 0."""
+    if groups is None:
+        return None
+    values = np.asarray(groups.cpu() if isinstance(groups, Tensor) else groups)
+    if values.shape != (size,):
+        raise InputError(f"groups has the shape {values.shape}. Give one group to each of {size} rows.")
+    codes = np.unique(values.astype(str) if values.dtype == object else values, return_inverse=True)[1]
+    return torch.from_numpy(codes).to(device)

@@ -1,0 +1,140 @@
+"""The base of all that is fitted and saved: an `nn.Module` with the options of a scikit-learn estimator."""
+
+import dataclasses
+import inspect
+import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, ClassVar, Self, TypeVar, dataclass_transform
+
+import torch
+from sklearn.base import BaseEstimator
+from torch import Tensor, nn
+from xxhash import xxh3_64_intdigest
+
+from ptpattern.core import serialization
+from ptpattern.core.options import check_options
+
+T = TypeVar("T")
+
+
+@dataclass_transform(eq_default=False, field_specifiers=(dataclasses.field,))
+class Part(nn.Module, BaseEstimator):
+    """A subclass declares its options as annotated fields, and puts what it learns in attributes that end in `_`.
+
+    `class Mine(Part, name="mine")` gives it a name in model files that outlasts any renaming of the class.
+    """
+
+    stable_name: ClassVar[str] = ""
+    _learnt: ClassVar[tuple[str, ...]] = ()  # an instance has its own, once it has learnt something
+
+    def __init_subclass__(cls, name: str = "", **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        dataclasses.dataclass(cls, eq=False, repr=False)
+        cls.__init__.__signature__ = inspect.signature(cls.__init__)  # type: ignore[attr-defined]  # each clone asks twice
+        cls.stable_name = name
+        serialization.register(cls)
+
+    def __new__(cls, *args: Any, **kwargs: Any) -> Self:
+        part = super().__new__(cls)
+        nn.Module.__init__(part)  # the generated __init__ only stores options
+        part.register_load_state_dict_pre_hook(serialization.load_structure)
+        return part
+
+    @classmethod
+    def key(cls) -> str:
+        """The name of the class in configuration and in messages: `naive_bayes` for `NaiveBayes`."""
+        return cls.stable_name or re.sub(r"(?<=[a-z])(?=[A-Z])", "_", cls.__name__).lower()
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        own = self.__dict__
+        own["_cache"] = {}
+        if name in getattr(type(self), "__dataclass_fields__", ()):
+            own[name] = value  # an option is never a submodule
+            return
+        if is_learnt := serialization.is_learnt(name):
+            own["_learnt"] = self._learnt if name in self._learnt else (*self._learnt, name)
+        if is_learnt and type(value) is Tensor:
+            self.register_buffer(name, value)
+        else:
+            super().__setattr__(name, value)
+
+    def __delattr__(self, name: str) -> None:
+        super().__delattr__(name)
+        self.__dict__["_learnt"] = tuple(other for other in self._learnt if other != name)
+
+    def __getattr__(self, name: str) -> Any:
+        try:
+            return nn.Module.__getattr__(self, name)
+        except AttributeError:
+            if serialization.is_learnt(name) and not self._learnt:
+                raise AttributeError(f"{type(self).__name__} is not fitted. Call fit first.") from None
+            raise
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**self.__dict__, "_cache": {}}
+
+    def __repr__(self) -> str:
+        defaults = {field.name: repr(field.default) for field in dataclasses.fields(self)}
+        given = {name: repr(value) for name, value in self.options().items()}
+        changed = ", ".join(f"{name}={text}" for name, text in given.items() if text != defaults[name])
+        return f"{type(self).__name__}({changed})"
+
+    def options(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
+
+    def learnt(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in self._learnt}
+
+    def has(self, name: str) -> bool:
+        """Say whether the part has learnt this attribute."""
+        return name in self._learnt
+
+    def check(self) -> None:
+        """Refuse impossible options."""
+        check_options(self, f"{self.key()}: ")
+
+    def forget(self) -> None:
+        self.check()
+        for name in self._learnt:
+            delattr(self, name)
+
+    @contextmanager
+    def keeping_parameters(self) -> Iterator[None]:
+        """Put what is learnt meanwhile into the parameters that exist now, which an optimiser may hold."""
+        before = dict(self.named_parameters(remove_duplicate=False))
+        yield
+        for path, new in list(self.named_parameters(remove_duplicate=False)):
+            if (old := before.get(path, new)) is not new:
+                old.data, old.grad = new.data, None
+                owner, _, name = path.rpartition(".")
+                setattr(self.get_submodule(owner), name, old)
+
+    def state_dict(self, *args: Any, **kwargs: Any) -> Any:
+        """As for any module, with one more entry, from which an unfitted part makes room for the others."""
+        state = super().state_dict(*args, **kwargs)
+        serialization.add_structure(self, state, kwargs.get("prefix", ""))
+        return state
+
+    def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
+        """Let casts, such as `float()`, change parameters alone. Buffers are in the user's units, and need each digit.
+
+        This is the one method through which a cast of an enclosing module arrives.
+        """
+        exact = dict(self.named_buffers(recurse=False))
+        super()._apply(fn, recurse)
+        for name, before in exact.items():
+            if (after := getattr(self, name)).dtype != before.dtype:
+                setattr(self, name, before.to(after.device))
+        return self
+
+    def cached(self, make: Callable[..., T], dtype: torch.dtype, *tensors: Tensor) -> T:
+        """Return `make(dtype, *tensors)`. In inference mode on a CPU, it is kept while the tensors' content stands."""
+        reusable = torch.is_inference_mode_enabled() and not torch.compiler.is_compiling()
+        if not (reusable and tensors[0].is_cpu and tensors[0].dtype != torch.bfloat16):
+            return make(dtype, *tensors)
+        content = [(tensor.data_ptr(), xxh3_64_intdigest(tensor.numpy().ravel().data)) for tensor in tensors]
+        kept = self._cache.get((make.__name__, dtype))
+        if kept is None or kept[0] != content:
+            kept = self._cache[make.__name__, dtype] = content, make(dtype, *tensors)
+        return kept[1]

@@ -1,0 +1,68 @@
+"""Where and how a fit runs, as opposed to what it fits."""
+
+import math
+import time
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Literal, TypeVar
+
+import numpy as np
+import torch
+import torch.distributed as dist
+from torch import Tensor
+
+from ptpattern.core.devices import CPU
+from ptpattern.core.options import NonNegative, Whole
+from ptpattern.errors import OutOfTime
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Run:
+    device: torch.device = CPU
+    seed: Whole = 0
+    precision: Literal["32", "bf16"] = "32"
+    progress: bool = False
+    distributed: bool = False  # the processes of torch.distributed hold the same rows and share the work
+    checkpoints: Path | str | None = None  # a folder that training writes to and resumes from
+    checkpoint_seconds: NonNegative = 30
+    deadline: float = math.inf  # of time.monotonic(); long work then raises OutOfTime
+
+    def check_time(self) -> None:
+        if self.deadline < math.inf and any(self.gathered(time.monotonic() > self.deadline)):
+            raise OutOfTime
+
+    def generator(self, *purpose: int) -> torch.Generator:
+        """Return a private CPU generator, the same for the same seed and purpose on every device."""
+        state = np.random.SeedSequence([self.seed, len(purpose), *purpose]).generate_state(1)[0]
+        return torch.Generator("cpu").manual_seed(int(state))
+
+    def unsaved(self) -> "Run":
+        return replace(self, checkpoints=None)
+
+    @property
+    def leads(self) -> bool:
+        """Whether this is the one process that writes."""
+        return not self.distributed or dist.get_rank() == 0
+
+    @property
+    def share(self) -> slice:
+        """The rows of each block that fall to this process."""
+        return slice(dist.get_rank(), None, dist.get_world_size()) if self.distributed else slice(None)
+
+    def gathered(self, mine: T) -> list[T]:
+        """Return what each process holds, in the order of their ranks."""
+        if not self.distributed:
+            return [mine]
+        theirs: list[Any] = [None] * dist.get_world_size()
+        dist.all_gather_object(theirs, mine)
+        return [_moved(item, self.device) for item in theirs]
+
+
+def _moved(item: Any, device: torch.device) -> Any:
+    if isinstance(item, tuple):
+        return tuple(_moved(part, device) for part in item)
+    if hasattr(item, "__dataclass_fields__"):
+        return type(item)(*_moved(tuple(vars(item).values()), device))
+    return item.to(device) if isinstance(item, Tensor) else item

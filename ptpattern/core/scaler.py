@@ -1,0 +1,40 @@
+"""A change of origin and unit for each column."""
+
+from typing import Self
+
+import torch
+from torch import Tensor
+
+from ptpattern.core.part import Part
+
+
+def _terms(dtype: torch.dtype, origin: Tensor, gain: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """Return the origin and the gain in `dtype`, and what makes up for the rounding of that origin."""
+    rounded = origin.to(dtype)
+    return rounded, gain.to(dtype), ((rounded - origin) * gain).to(dtype)
+
+
+class Scaler(Part, name="scaler"):
+    """(x - origin) * gain, with no loss in float32."""
+
+    def place(self, origin: Tensor, spread: Tensor, flat: float = 0) -> Self:
+        """Set the (D,) origin and unit. Columns with no spread get the gain `flat`: by default they drop out."""
+        self.origin_ = origin.clone()
+        self.gain_ = torch.where(spread > 0, 1 / spread, flat)
+        return self
+
+    def forward(self, x: Tensor) -> Tensor:
+        origin, gain, rest = self.cached(_terms, x.dtype, self.origin_, self.gain_)
+        return torch.addcmul(rest, x - origin, gain)
+
+    def inverse(self, x: Tensor) -> Tensor:
+        return self.origin_ + x * self.unit
+
+    @property
+    def unit(self) -> Tensor:
+        return torch.where(self.gain_ > 0, 1 / self.gain_, 0)
+
+    @property
+    def affine(self) -> tuple[Tensor, Tensor]:
+        """The same map as gain * x + shift."""
+        return self.gain_, -self.gain_ * self.origin_

@@ -1,0 +1,159 @@
+"""Modules as JSON and tensors, for model files and state dicts. Restoring them imports nothing by name."""
+
+import json
+from collections import ChainMap
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from ptpattern.errors import InputError
+
+_PARTS: dict[str, type] = {}
+_STRUCTURE = "structure"  # the entry that a part adds to a state dict
+_COLLECTIONS: dict[str, Any] = {"$tuple": tuple, "$set": set, "$modules": nn.ModuleList}
+
+
+def is_learnt(name: str) -> bool:
+    return name.endswith("_") and not name.startswith("_")
+
+
+def _import_path(kind: type) -> str:
+    module = "torch.nn" if vars(nn).get(kind.__name__) is kind else kind.__module__
+    return f"{module}.{kind.__qualname__}"
+
+
+def register(kind: Any) -> None:
+    """Let files name a class of parts by its stable name, or by its import path."""
+    if (other := _PARTS.get(kind.stable_name)) and other.__qualname__ != kind.__qualname__:
+        raise InputError(f"name={kind.stable_name!r} belongs to {other.__name__}. Choose another.")
+    _PARTS.update(dict.fromkeys(filter(None, [kind.stable_name, _import_path(kind)]), kind))
+
+
+class Encoder:
+    """Describes values as JSON, in which a key that starts with $ marks whatever JSON lacks, and gathers tensors."""
+
+    def __init__(self, tensors: Mapping[str, Tensor] | None = None) -> None:
+        self.tensors = dict(tensors or {})
+        self.names = {id(tensor): name for name, tensor in self.tensors.items()}
+
+    def encode(self, value: Any, path: str = "") -> Any:
+        if isinstance(value, Tensor):
+            name = self.names.setdefault(id(value), path)
+            self.tensors[name] = value
+            return {"$tensor": name, **({"learns": value.requires_grad} if isinstance(value, nn.Parameter) else {})}
+        for mark, kind in _COLLECTIONS.items():
+            if type(value) is kind or (kind is tuple and isinstance(value, tuple)):
+                return {mark: self.encode(list(value), path)}
+        if isinstance(value, nn.Module):
+            return self._module(value, path)
+        if isinstance(value, Mapping):
+            if all(isinstance(key, str) and not key.startswith("$") for key in value):
+                return {key: self.encode(item, f"{path}.{key}".lstrip(".")) for key, item in value.items()}
+            return {"$pairs": self.encode([[key, item] for key, item in value.items()], path)}
+        if isinstance(value, list | range):
+            return [self.encode(item, f"{path}.{position}") for position, item in enumerate(value)]
+        if isinstance(value, np.ndarray | np.generic):
+            return value.tolist()
+        if isinstance(value, str | int | float | None):
+            return value
+        raise InputError(f"cannot save {path}, a {type(value).__name__}. Use modules, tensors, lists, numbers or text.")
+
+    def _module(self, module: Any, path: str) -> dict[str, Any]:
+        kind = type(module)
+        if not hasattr(kind, "stable_name"):  # any other module, as it differs from an empty one
+            blank, state = vars(nn.Module()), module.__getstate__()
+            own = {name: value for name, value in state.items() if name not in blank or value != blank[name]}
+            return {"$module": _import_path(kind), "state": self.encode(own, path)}
+        registered = [*module.named_buffers(recurse=False), *module.named_parameters(recurse=False)]
+        learnt = dict([*registered, *module.named_children()]) | module.learnt()
+        return {
+            "$kind": kind.stable_name or _import_path(kind),
+            "options": self.encode(module.options(), path),
+            "learnt": self.encode(learnt, path),
+        }
+
+
+class Decoder:
+    """Undoes `Encoder`. It makes instances only of module classes that the program has imported."""
+
+    def __init__(self, tensors: Mapping[str, Tensor]) -> None:
+        self.source = tensors
+        self.tensors: dict[str, Tensor] = {}
+
+    def decode(self, value: Any) -> Any:
+        if isinstance(value, list):
+            return [self.decode(item) for item in value]
+        if not isinstance(value, dict):
+            return value
+        if "$tensor" in value:
+            tensor = self.source[value["$tensor"]].detach().clone()
+            made = nn.Parameter(tensor, value["learns"]) if "learns" in value else tensor
+            return self.tensors.setdefault(value["$tensor"], made)  # so that tied weights stay tied
+        if "$kind" in value:
+            return self.fill(_class_named(value["$kind"], _PARTS)(**self.decode(value["options"])), value).eval()
+        if "$module" in value:
+            kind = _class_named(value["$module"], {_import_path(each): each for each in _subclasses(nn.Module)})
+            module = kind.__new__(kind)
+            module.__setstate__(vars(nn.Module()) | self.decode(value["state"]))
+            return module
+        if "$pairs" in value:
+            return dict(self.decode(value["$pairs"]))
+        if mark := next((mark for mark in _COLLECTIONS if mark in value), None):
+            return _COLLECTIONS[mark](self.decode(value[mark]))
+        return {key: self.decode(item) for key, item in value.items()}
+
+    def fill(self, part: Any, description: dict[str, Any]) -> Any:
+        for name, value in self.decode(description["learnt"]).items():
+            if is_learnt(name) or isinstance(value, nn.Module | nn.Parameter):
+                setattr(part, name, value)
+            else:
+                part.register_buffer(name, value)  # which refuses anything but a tensor under a free name
+        return part
+
+
+def _subclasses(kind: Any) -> Iterator[type]:
+    for subclass in kind.__subclasses__():
+        yield subclass
+        yield from _subclasses(subclass)
+
+
+def _class_named(name: str, known: Mapping[str, type]) -> Any:
+    if name not in known:
+        raise InputError(f"the saved model needs the class {name!r}. Upgrade ptpattern, or import it first.")
+    return known[name]
+
+
+def add_structure(part: nn.Module, state: dict[str, Any], prefix: str) -> None:
+    """Add a part's description to its state dict, as bytes, in place of those of the parts inside it."""
+    held = [*part.named_parameters(remove_duplicate=False), *part.named_buffers(remove_duplicate=False)]
+    encoder = Encoder(dict(held))
+    with suppress(InputError):  # with an attribute that cannot be described, the state suits a fitted part only
+        text = json.dumps(encoder.encode(part))
+        for path, _ in part.named_modules():
+            state.pop(f"{prefix}{path}.{_STRUCTURE}", None)
+        for name, tensor in encoder.tensors.items():
+            state.setdefault(prefix + name, tensor.detach())
+        state[prefix + _STRUCTURE] = torch.frombuffer(bytearray(text.encode()), dtype=torch.uint8)
+
+
+def load_structure(part: Any, state: dict[str, Any], prefix: str, *details: Any) -> None:
+    """Give a part the options and the attributes that a state dict describes, before torch copies the values."""
+    if (structure := state.pop(prefix + _STRUCTURE, None)) is None:
+        return
+    description = json.loads(bytes(structure.tolist()))
+    if (kind := _class_named(description["$kind"], _PARTS)).key() != part.key():
+        raise InputError(f"this state dict is a {kind.__name__}'s, and does not suit a {type(part).__name__}.")
+    given = {key.removeprefix(prefix): tensor for key, tensor in state.items() if key.startswith(prefix)}
+    decoder, home = Decoder(ChainMap(given, part.state_dict())), next(part.buffers(), None)
+    training = part.training and bool(part.learnt())  # a fit ends in evaluation mode
+    with torch.inference_mode(False), part.keeping_parameters():
+        part.forget()
+        decoder.fill(part.set_params(**decoder.decode(description["options"])), description)
+        part.to(None if home is None else home.device).train(training)
+    held = dict([*part.named_parameters(remove_duplicate=False), *part.named_buffers(remove_duplicate=False)])
+    for name in decoder.tensors.keys() - held.keys():  # those in lists, which torch does not expect
+        state.pop(prefix + name, None)

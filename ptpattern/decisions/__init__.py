@@ -1,0 +1,4 @@
+"""From posteriors to decisions, after any model."""
+
+from ptpattern.decisions.decision import Decision
+from ptpattern.decisions.priors import estimated_priors

@@ -1,0 +1,16 @@
+"""The front door: a pipeline and a decision as one scikit-learn estimator."""
+
+import os
+from typing import Any
+
+from ptpattern.estimators.classifier import Classifier
+from ptpattern.estimators.clusterer import Clusterer
+from ptpattern.estimators.encoded_table import EncodedTable
+from ptpattern.estimators.pipeline import Pipeline
+from ptpattern.io import model_file
+
+
+def load(path: str | os.PathLike[str], device: str = "auto") -> Any:
+    """Open a saved `Classifier` or `Clusterer`, on any device."""
+    kinds: dict[str, Any] = {"classifier": Classifier, "clusterer": Clusterer}
+    return model_file.read(path, lambda content: kinds[content["holds"]].restore(content, device))

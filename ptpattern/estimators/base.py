@@ -1,0 +1,136 @@
+"""What `Classifier` and `Clusterer` share: a pipeline, a device and a model file."""
+
+import os
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import torch
+from sklearn.base import BaseEstimator, clone
+from sklearn.exceptions import NotFittedError
+from torch import nn
+
+from ptpattern.core import Run, choose_device, replacing
+from ptpattern.core.options import settings
+from ptpattern.errors import InputError, suggest
+from ptpattern.estimators.pipeline import Pipeline
+from ptpattern.features import Feature
+from ptpattern.io import model_file
+from ptpattern.schema import Schema
+
+
+class TableEstimator(BaseEstimator):
+    """A scikit-learn estimator that holds a `Pipeline` once it is fitted."""
+
+    holds: ClassVar[str]
+    unsaved: ClassVar[tuple[str, ...]] = ("device", "trainer")  # among the options of a model file
+    features: Sequence[Feature] | None
+    device: str
+    seed: int
+    trainer: Mapping[str, Any] | None
+    keep: Sequence[Any]
+    drop: Sequence[Any]
+    symbolic: Sequence[Any]
+    source_: dict[str, Any]  # how the training file was read, for reading later ones alike
+
+    def run(self) -> Run:
+        """Return where and how this estimator fits."""
+        return settings(Run, self.trainer or {}, "trainer: ", device=choose_device(self.device), seed=self.seed)
+
+    def infer_schema(self, X: Any) -> Schema:
+        return Schema.infer(X, keep=self.keep, drop=self.drop, symbolic=self.symbolic)
+
+    def _adopt(self, pipeline: Pipeline) -> None:
+        self.pipeline_, self.source_ = pipeline, {}
+        self.n_features_in_ = pipeline.schema.width
+        self.__dict__.pop("feature_names_in_", None)
+        if names := pipeline.schema.names_in:
+            self.feature_names_in_ = np.array(names, dtype=object)
+
+    @property
+    def pipeline(self) -> Pipeline:
+        """`pipeline_`, with a clear refusal before the fit."""
+        if "pipeline_" not in self.__dict__:
+            raise NotFittedError(f"this {type(self).__name__} is not fitted yet. Call fit first.")
+        return self.pipeline_
+
+    @property
+    def schema_(self) -> Schema:
+        return self.pipeline.schema
+
+    @property
+    def module_(self) -> nn.Sequential:
+        """The steps and the model, from encoded rows to the model's answer."""
+        return self.pipeline.module
+
+    @module_.setter
+    def module_(self, module: nn.Sequential) -> None:
+        self.pipeline_ = replace(self.pipeline, module=module)
+
+    @property
+    def model_(self) -> Any:
+        """The fitted model alone."""
+        return self.pipeline.model
+
+    @property
+    def features_(self) -> list[Any]:
+        """The fitted steps, with those that were inserted."""
+        return self.pipeline.steps
+
+    def to(self, device: str | torch.device) -> Self:
+        """Move the fitted estimator to a device."""
+        self.module_.to(choose_device(device))
+        self.device = str(device)
+        return self
+
+    def _named_steps(self) -> dict[str, Feature]:
+        """Name each step by its key; a second of one kind is `pca_2`."""
+        steps = self.features if isinstance(self.features, list | tuple) else ()
+        count: Counter[str] = Counter()
+        named = {}
+        for step in (step for step in steps if isinstance(step, Feature)):
+            count[key := step.key()] += 1
+            named[key if count[key] == 1 else f"{key}_{count[key]}"] = step
+        return named
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        params = super().get_params(deep)
+        for name, step in self._named_steps().items() if deep else ():
+            params |= {f"features__{name}__{option}": value for option, value in step.options().items()}
+        return params
+
+    def set_params(self, **params: Any) -> Self:
+        of_steps = {key: params.pop(key) for key in list(params) if key.startswith("features__")}
+        super().set_params(**params)
+        if of_steps:
+            self.features = [clone(step) for step in self.features or ()]  # the caller's own steps stay as they are
+        for key, value in of_steps.items():
+            if key not in (known := self.get_params()):
+                raise InputError(f"{key} is not an option. {suggest(key, known)}")
+            _, name, option = key.split("__", 2)
+            self._named_steps()[name].set_params(**{option: value})
+        return self
+
+    def _content(self) -> dict[str, Any]:
+        pipeline, options = self.pipeline.content(), self.get_params(deep=False)
+        saved = {name: clone(value, safe=False) for name, value in options.items() if name not in self.unsaved}
+        return {"holds": self.holds, "options": saved, "source": self.source_, "pipeline": pipeline}
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write one portable file, which `pp.load` opens."""
+        file = model_file.serialize(self._content())
+        with replacing(path) as draft:
+            draft.write_bytes(file)
+
+    def file_size(self) -> int:
+        """Return the bytes that `save` would write."""
+        return len(model_file.serialize(self._content()))
+
+    @classmethod
+    def restore(cls, content: dict[str, Any], device: str) -> Self:
+        estimator = cls(**content["options"])
+        estimator._adopt(Pipeline.restore(content["pipeline"]))
+        estimator.source_ = content["source"]
+        return estimator.to(device)

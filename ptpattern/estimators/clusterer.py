@@ -1,0 +1,152 @@
+"""Clustering a table: columns, feature steps, and k-means or a mixture."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal, Self
+
+import numpy as np
+import pandas as pd
+import torch
+from sklearn.base import ClusterMixin
+from torch import Tensor
+
+from ptpattern.core import Count, Dataset, Rows, check_option, checked_weights, fitting
+from ptpattern.errors import InputError, note, quiet
+from ptpattern.estimators.base import TableEstimator
+from ptpattern.estimators.pipeline import Pipeline
+from ptpattern.features import Feature
+from ptpattern.features.scaling import column_moments
+from ptpattern.kernels.moments import Marginals
+from ptpattern.models import GaussianMixture, KMeans
+from ptpattern.schema import Schema
+
+_MOST_AUTO = 12
+
+
+class Clusterer(ClusterMixin, TableEstimator):
+    """Groups the rows of a table. Clusters are numbered from 0.
+
+    After `fit`: `labels_`, `k_`, `centers_` (a DataFrame in the user's units) and, with `k="auto"`, `scores_`.
+
+    Args:
+        method: kmeans or mixture.
+        k: the number of clusters. auto tries up to 12: by the ratio of between- to within-cluster scatter per
+            degree of freedom (Calinski and Harabasz) for k-means, and by BIC for a mixture.
+        features: the steps before it; by default `Standardize`.
+        covariance: of a mixture.
+        restarts: random starts; the best is kept.
+    """
+
+    holds = "clusterer"
+
+    def __init__(
+        self,
+        method: str = "kmeans",
+        k: int | str = "auto",
+        features: Sequence[Feature] | None = None,
+        *,
+        covariance: Any = "full",
+        restarts: int = 5,
+        keep: Sequence[Any] = (),
+        drop: Sequence[Any] = (),
+        symbolic: Sequence[Any] = (),
+        device: str = "auto",
+        seed: int = 0,
+        trainer: Mapping[str, Any] | None = None,
+    ) -> None:
+        self.method, self.k, self.features, self.covariance, self.restarts = method, k, features, covariance, restarts
+        self.keep, self.drop, self.symbolic = keep, drop, symbolic
+        self.device, self.seed, self.trainer = device, seed, trainer
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        return self.learn(self.infer_schema(X), X, sample_weight)
+
+    def learn(self, schema: Schema, X: Any, sample_weight: Any) -> Self:
+        """Fit to a table whose schema is known already."""
+        check_option("method", self.method, Literal["kmeans", "mixture"])
+        check_option("k", self.k, Count | Literal["auto"])
+        x = schema.encode(X, warn=False).detach()
+        if self.k != "auto" and int(self.k) > len(x):
+            raise InputError(f"k={self.k} is more than the {len(x):,} rows. Lower k.")
+        weight = checked_weights(sample_weight, len(x), x.device)
+        rows = Rows(x, x.new_zeros(len(x), dtype=torch.int64), weight)
+        with fitting():
+            data = Dataset.of(rows, schema.columns, ("",), self.run())
+            pipeline, data = Pipeline.prepare(schema, self.features, self._model(1), data)
+            data = data.cached()
+            self.scores_ = self._scores(data) if self.k == "auto" else {}
+            best = max if self.method == "kmeans" else min
+            self.k_ = best(self.scores_, key=self.scores_.__getitem__, default=1) if self.k == "auto" else int(self.k)
+            pipeline.module[-1] = self._model(self.k_).learn(data)
+        pipeline.module.eval()
+        self._adopt(pipeline)
+        if self.k == "auto" and self.k_ == _MOST_AUTO:
+            note(f"k=auto chose {_MOST_AUTO}, the most that it tries. Give a larger k to see more.")
+        label = self._assign(x)
+        self.labels_, self.centers_ = label.cpu().numpy(), self._centers(Rows(x, label, weight))
+        return self
+
+    def _model(self, k: int) -> KMeans | GaussianMixture:
+        if self.method == "kmeans":
+            return KMeans(k, restarts=self.restarts)
+        return GaussianMixture(k, self.covariance, restarts=self.restarts, floor=1e-2)
+
+    def _scores(self, data: Dataset) -> dict[int, float]:
+        data = Dataset([data.sample(20_000)], data.columns, run=data.run)
+        rows, total = len(data), float(column_moments(data).scatter.sum())
+        least, most = 2 if self.method == "kmeans" else 1, min(_MOST_AUTO, max(2, rows // 3), rows - 1)
+        scores = {}
+        for k in range(least, most + 1):
+            with quiet(UserWarning):
+                model = self._model(k).learn(data)
+            if isinstance(model, GaussianMixture):
+                scores[k] = model.bic_
+            elif total and model.weights_.all():
+                between, within = total - model.distortion_, max(model.distortion_, 1e-12 * total)
+                scores[k] = between / (k - 1) / (within / (rows - k))
+        return scores
+
+    def _assign(self, x: Tensor) -> Tensor:
+        device = next(self.model_.buffers()).device
+        with torch.inference_mode():
+            label = self.model_.predict(self.pipeline.transform(x).to(device))
+        return label.to(x.device).clone()
+
+    def _centers(self, rows: Rows) -> pd.DataFrame:
+        """Return each cluster's size, the mean of each number and date, and the commonest of each symbol."""
+        moments, columns = Marginals.of(rows.x, rows.weight, rows.y, self.k_), self.schema_.columns
+        means = torch.where(moments.weight > 0, moments.mean, torch.nan)
+        table = pd.DataFrame(means.cpu().numpy(), columns=columns.names)
+        for position in columns.symbolic:
+            symbols = np.array([None, *columns.symbols[position]])
+            cell = rows.y * len(symbols) + rows.x[:, position].nan_to_num(-1).long() + 1
+            counts = torch.bincount(cell, rows.weights, self.k_ * len(symbols)).view(self.k_, -1)
+            counts[:, 0] = 1e-300  # a gap is the commonest only where there is nothing else
+            table[columns.names[position]] = symbols[counts.argmax(1).cpu().numpy()]
+        for name in self.schema_.dates:
+            table[name] = pd.to_datetime(table[name], unit="D").dt.round("s").astype(str)
+        table.insert(0, "rows", torch.bincount(rows.y, minlength=self.k_).cpu().numpy(), allow_duplicates=True)
+        return table.rename_axis("cluster")
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Return each row's cluster."""
+        return self._assign(self.schema_.encode(X)).cpu().numpy()
+
+    def decide(self, X: Any, probabilities: bool = False) -> pd.DataFrame:
+        """Return each row's `cluster`. For a mixture, `probabilities` adds the responsibilities `p_<cluster>`."""
+        x = self.schema_.encode(X)
+        table = {"cluster": self._assign(x).cpu().numpy()}
+        if probabilities and self.method == "mixture":
+            with torch.inference_mode():
+                belief = self.pipeline(x).exp().cpu().numpy()
+            table |= {f"p_{k}": column for k, column in enumerate(belief.T)}
+        return pd.DataFrame(table, index=X.index if isinstance(X, pd.DataFrame) else None)
+
+    def _content(self) -> dict[str, Any]:
+        return super()._content() | {"centers": self.centers_.to_dict("split"), "scores": self.scores_}
+
+    @classmethod
+    def restore(cls, content: dict[str, Any], device: str) -> Self:
+        clusterer = super().restore(content, device)
+        clusterer.centers_ = pd.DataFrame(**content["centers"]).rename_axis("cluster")
+        clusterer.k_, clusterer.scores_ = len(clusterer.centers_), content["scores"]
+        return clusterer

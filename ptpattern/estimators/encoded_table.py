@@ -1,0 +1,46 @@
+"""A labelled table, encoded once for any number of fits."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+from torch import Tensor
+
+from ptpattern.core import Dataset, Rows, Run, checked_weights, group_codes
+from ptpattern.errors import InputError
+from ptpattern.schema import Labels, Schema
+
+
+@dataclass(frozen=True)
+class EncodedTable:
+    """Roles and codes do not depend on labels, and steps learn only the symbols that their own rows have.
+
+    So a fold that is cut from the encoded rows is fitted as if it had been encoded alone.
+    """
+
+    schema: Schema
+    labels: Labels
+    parts: Sequence[Rows]  # a list of one, or the parts of a stream
+
+    @classmethod
+    def of(cls, X: Any, y: Any, weight: Any, groups: Any, schema: Schema, labels: Labels | None = None) -> Self:
+        x = schema.encode(X, warn=labels is not None).detach()
+        labels = labels or Labels.of(y)
+        indexes = labels.encode(y).to(x.device)
+        if len(indexes) != len(x):
+            raise InputError(f"X has {len(x):,} rows but y has {len(indexes):,}: inconsistent numbers of samples.")
+        if indexes.min() < 0:
+            raise InputError("y has a label that is not one of the classes. Name them all in the first call.")
+        rows = Rows(x, indexes, checked_weights(weight, len(x), x.device), group_codes(groups, len(x), x.device))
+        return cls(schema, labels, [rows])
+
+    @property
+    def streamed(self) -> bool:
+        return not isinstance(self.parts, list)
+
+    def dataset(self, run: Run, chosen: Tensor | slice | None = None) -> Dataset:
+        """Return all rows, or the chosen ones: positions of rows in memory, or a slice of a stream's parts."""
+        if self.streamed:
+            return Dataset(self.parts[chosen or slice(None)], self.schema.columns, self.labels.names, run)  # type: ignore[index]
+        rows = self.parts[0] if chosen is None else self.parts[0][chosen]
+        return Dataset.of(rows, self.schema.columns, self.labels.names, run)

@@ -1,0 +1,133 @@
+"""The way from a table's columns to a model's answer."""
+
+import copy
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import torch
+from sklearn.base import clone
+from torch import Tensor, nn
+
+from ptpattern.core import Component, Dataset, block_rows, fitting
+from ptpattern.errors import InputError, caution
+from ptpattern.features import Feature, FillGaps, OneHot, Standardize
+from ptpattern.features.feature import named
+from ptpattern.models.model import MomentModel
+from ptpattern.schema import Schema
+
+
+@dataclass(frozen=True)
+class Pipeline:
+    """A schema, fitted feature steps and a model. Estimators may share one, so a change makes a new one."""
+
+    schema: Schema
+    module: nn.Sequential  # the steps, and last the model
+
+    @classmethod
+    def prepare(
+        cls, schema: Schema, steps: Sequence[Feature] | None, model: Component, data: Dataset
+    ) -> tuple[Self, Dataset]:
+        """Fit clones of the steps, or of the model's usual ones, with those that the data needs inserted.
+
+        Return the pipeline, whose model is still to be fitted, and the data as that model will see it.
+        """
+        model.check()
+        if steps is None:
+            steps = [Standardize()] if model.preparation == "standardized" else []
+        if not isinstance(steps, list | tuple) or not all(isinstance(step, Feature) for step in steps):
+            raise InputError(f"features={steps!r} is not a list of steps. Write, for example, [pp.Standardize()].")
+        fitted: list[Feature] = []
+
+        def add(step: Feature) -> None:
+            nonlocal data
+            fitted.append(step.learn(data))
+            data = data.through(step, step.columns_)
+
+        def make_numeric(wanted: Sequence[object] | None) -> None:
+            # Values may first be missing at prediction, so that is provided for even if training has all.
+            if data.columns.numbers and not any(isinstance(step, FillGaps) and step.columns is None for step in fitted):
+                add(FillGaps())
+            chosen = range(data.width) if wanted is None else named(wanted, data.columns, "columns")
+            if symbolic := [data.columns.names[i] for i in chosen if data.columns.symbols[i]]:
+                add(OneHot(columns=None if wanted is None else symbolic))
+
+        for step in steps:
+            step.check()
+            if step.takes == "mixed":
+                make_numeric(step.columns)
+            add(clone(step))
+        if model.preparation != "raw":
+            make_numeric(None)
+        return cls(schema, nn.Sequential(*fitted, model)), data
+
+    @classmethod
+    def fit(cls, schema: Schema, steps: Sequence[Feature] | None, model: Component, data: Dataset) -> Self:
+        """Fit clones of the steps and of the model."""
+        pipeline, data = cls.prepare(schema, steps, clone(model), data)
+        pipeline.model.learn(data)
+        pipeline.module.eval()
+        return pipeline
+
+    @staticmethod
+    def can_partial_fit(steps: Sequence[Feature] | None, model: Component) -> bool:
+        """Say whether the model's moments can follow its steps, which is so for one `Standardize` or none."""
+        if not isinstance(model, MomentModel) or getattr(model, "solver", "exact") != "exact":
+            return False
+        if not steps:
+            return True
+        alone = len(steps) == 1 and isinstance(steps[0], Standardize) and steps[0].columns is None
+        return alone and model.preparation != "raw"
+
+    def partial_fit(self, data: Dataset) -> Self:
+        """Return the pipeline that one fit to the earlier rows and these would give."""
+        with fitting():
+            pipeline, rescaling = self.copy(), None
+            for step in pipeline.steps:
+                if isinstance(step, Standardize) and not step.idle_ and "_moments" in vars(step):
+                    rescaling = step.learn_more(data)
+                numbers = (rows.x[:, data.columns.numbers] for rows in data.blocks())
+                if isinstance(step, FillGaps) and any(x.isnan().any() for x in numbers):
+                    caution("partial_fit imputes with the means of the first batch, unlike one fit to all rows.")
+                data = data.through(step, step.columns_)
+            pipeline.model.learn_more(data, rescaling)
+        return pipeline
+
+    def copy(self) -> Self:
+        return replace(self, module=copy.deepcopy(self.module))
+
+    @property
+    def steps(self) -> list[Any]:
+        return list(self.module)[:-1]
+
+    @property
+    def model(self) -> Any:
+        return list(self.module)[-1]
+
+    def __repr__(self) -> str:
+        return f"Pipeline({' -> '.join(map(repr, [self.schema, *self.module]))})"
+
+    def __call__(self, x: Tensor) -> Tensor:
+        """Return the model's answer for encoded rows, on their device."""
+        return self._in_blocks(self.module, x)
+
+    def transform(self, x: Tensor) -> Tensor:
+        """Return encoded rows as the model sees them, on their device."""
+        return self._in_blocks(nn.Sequential(*self.steps), x)
+
+    def _in_blocks(self, module: nn.Module, x: Tensor) -> Tensor:
+        device = next(self.module.buffers(), x).device
+        if x.shape[0] > 256:
+            widest = max([x.shape[1], *(len(step.names_) for step in self.steps if isinstance(step, Feature))])
+            size = block_rows(widest // getattr(self.model, "block_factor", 1), device)
+            if x.shape[0] > size:
+                return torch.cat([self._in_blocks(module, block) for block in x.split(size)])
+        return module(x) if x.device == device else module(x.to(device)).to(x.device)
+
+    def content(self) -> dict[str, Any]:
+        """Return what a model file holds of it."""
+        return {"schema": self.schema.to_json(), "steps": self.steps, "model": self.model}
+
+    @classmethod
+    def restore(cls, content: dict[str, Any]) -> Self:
+        return cls(Schema.from_json(content["schema"]), nn.Sequential(*content["steps"], content["model"]).eval())

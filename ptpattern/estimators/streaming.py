@@ -1,0 +1,83 @@
+"""Training from a file that does not fit in memory.
+
+One pass learns the columns and the classes. A second deals the encoded rows out into parts on disk, like cards, so
+that each part is a stratified sample even of a file that is sorted by class. Fits then read a part at a time.
+"""
+
+import math
+import tempfile
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+
+from ptpattern.core import CPU, Rows, checked_weights
+from ptpattern.errors import InputError
+from ptpattern.estimators.encoded_table import EncodedTable
+from ptpattern.io import Table, infer_schema
+from ptpattern.schema import Labels, ReadOptions
+
+_PART = 2**20  # numbers
+
+
+@dataclass
+class _Spool(Sequence[Rows]):
+    """Parts on disk. Each row is its class, weight, group and features, in float64."""
+
+    folder: tempfile.TemporaryDirectory[str]  # which is deleted with the last spool that holds it
+    files: list[Path]
+    width: int
+    extras: tuple[bool, bool]  # whether the rows have weights, and groups
+
+    def __len__(self) -> int:
+        return len(self.files)
+
+    def __getitem__(self, index: Any) -> Any:
+        if isinstance(index, slice):
+            return replace(self, files=self.files[index])
+        cells = torch.from_numpy(np.fromfile(self.files[index]).reshape(-1, 3 + self.width))
+        weighted, grouped = self.extras
+        y, weight, group = cells[:, :3].T
+        return Rows(cells[:, 3:], y.long(), weight if weighted else None, group.long() if grouped else None)
+
+
+def streamed_table(blocks: Callable[[], Iterator[Table]], seed: int, options: ReadOptions) -> EncodedTable:
+    """Spool the tables that `blocks` yields, each time it is called."""
+    counts: Counter[str] = Counter()
+
+    def counted() -> Iterator[Table]:
+        for table in blocks():
+            counts.update(table.y.value_counts().to_dict() if table.y is not None else {})
+            yield table
+
+    schema = infer_schema(counted(), options)
+    labels = Labels.of(np.repeat(np.array(list(counts), dtype=object), np.minimum(list(counts.values()), 3)))
+    width = len(schema.columns)
+    folder = tempfile.TemporaryDirectory(prefix="ptpattern-")
+    files = [Path(folder.name, str(n)) for n in range(max(5, math.ceil(counts.total() * (3 + width) / _PART)))]
+    dealt, generator = np.zeros(len(labels), dtype=np.int64), np.random.default_rng(seed)
+    for table in blocks():
+        y, weight = labels.encode(table.y).numpy(), np.ones(len(table))
+        if table.weight is not None and (weight := table.weight).any():
+            checked_weights(weight, len(table), CPU)
+        if table.groups is None:
+            group, order = np.zeros(len(y)), generator.permutation(len(y))
+            place_in_class = pd.Series(y[order], order).groupby(y[order]).cumcount().sort_index().to_numpy()
+            part = dealt[y] + y + place_in_class
+            dealt += np.bincount(y, minlength=len(labels))
+        else:
+            group = part = (pd.util.hash_array(table.groups.astype(str).astype(object)) >> 12).astype(np.int64)
+        cells = np.column_stack([y, weight, group, schema.encode(table.X, warn=False).numpy()])[weight > 0]
+        for number, positions in pd.Series(part[weight > 0]).groupby(part[weight > 0] % len(files)).indices.items():
+            try:
+                with files[number].open("ab") as file:
+                    file.write(cells[positions].tobytes())
+            except OSError as error:
+                raise InputError(f"cannot spool the rows to {folder.name}: {error.strerror}. Set TMPDIR.") from None
+    extras = table.weight is not None, table.groups is not None
+    return EncodedTable(schema, labels, _Spool(folder, [file for file in files if file.exists()], width, extras))

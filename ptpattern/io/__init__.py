@@ -1,0 +1,5 @@
+"""Files: tables in and out, and the model file."""
+
+from ptpattern.io.loading import load_table, read_table, stream_table
+from ptpattern.io.table import Table, bundled, infer_schema
+from ptpattern.io.writing import write_table

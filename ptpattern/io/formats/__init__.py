@@ -1,0 +1,68 @@
+"""The readers of each file format. All yield `Cells`, and none decides what a column means."""
+
+import re
+from collections.abc import Iterator
+from itertools import islice
+
+from ptpattern.errors import InputError, suggest
+from ptpattern.io.formats.arff import read_arff
+from ptpattern.io.formats.delimited import read_delimited
+from ptpattern.io.formats.layout import HEAD_ROWS
+from ptpattern.io.formats.libsvm import is_libsvm, read_libsvm
+from ptpattern.io.formats.matrices import read_mat, read_npz
+from ptpattern.io.formats.parquet import read_parquet
+from ptpattern.io.formats.request import ReadRequest
+from ptpattern.io.formats.text import open_text
+from ptpattern.io.formats.workbook import read_workbook
+from ptpattern.schema.cells import Cells
+
+BINARY = {
+    **dict.fromkeys([".xlsx", ".xlsm", ".xls", ".ods"], read_workbook),
+    **dict.fromkeys([".parquet", ".pq"], read_parquet),
+    **dict.fromkeys([".npz", ".npy"], read_npz),
+    ".mat": read_mat,
+}
+FOREIGN = ".xlsb .numbers .zip .json .jsonl .xml .html .pdf .docx .pkl .pt .h5 .feather .sav .dta .rds"
+
+
+def read_cells(request: ReadRequest) -> Iterator[Cells]:
+    """Yield the rows of a file, in pieces of any size."""
+    _require_file(request)
+    suffix = request.path.suffix.lower()
+    if suffix in FOREIGN.split():
+        remedy = "Unpack it." if suffix == ".zip" else "Save it as CSV, xlsx or Parquet."
+        raise InputError(f"{request.name}: {suffix} files are not read. {remedy}")
+    try:
+        yield from BINARY.get(suffix, _read_text)(request)
+    except (InputError, Warning):
+        raise
+    except PermissionError as error:
+        raise InputError(f"cannot read {request.path}: {error.strerror}. Check who may read it.") from error
+    except Exception as error:  # each library has its own dozen ways to say that a file is damaged
+        reason = " ".join(str(error).split())[:160].rstrip(".") or type(error).__name__
+        remedy = "Check that it is whole, and that its name ends as its format's do."
+        raise InputError(f"cannot read {request.name}: {reason}. {remedy}") from error
+
+
+def _require_file(request: ReadRequest) -> None:
+    path = request.path
+    if not path.exists():
+        siblings = [each.name for each in islice(path.parent.glob("*.*"), 1000)]
+        hint = suggest(path.name, siblings)
+        raise InputError(f"there is no file {path}. {hint if hint.startswith('Did') else 'Check the path.'}")
+    if not path.is_file():
+        raise InputError(f"{path} is {'a folder' if path.is_dir() else 'not a plain file'}. Give the name of a file.")
+    if not path.stat().st_size:
+        raise InputError(f"{request.name} is empty. Check that it was saved whole.")
+
+
+def _read_text(request: ReadRequest) -> Iterator[Cells]:
+    header = request.options.header or 0
+    with open_text(request) as file:
+        head = [line.removeprefix("\ufeff") for line in islice(file, header + HEAD_ROWS)]
+        if ".arff" in request.name.lower() or re.match(r"(?i)(?:\s|%.*\n)*+@relation\s", "".join(head)):
+            yield read_arff(head + file.readlines(), request)
+        elif is_libsvm(head) and not request.options.sep:
+            yield read_libsvm(head + file.readlines(), request)
+        else:
+            yield from read_delimited(head, file, request)

@@ -1,0 +1,169 @@
+"""Text whose cells are separated by commas, semicolons, tabs, bars or spaces."""
+
+import csv
+import io
+import re
+from collections.abc import Iterable, Iterator
+from itertools import chain, islice
+from typing import IO
+
+import clevercsv
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
+from ptpattern.core import require_memory
+from ptpattern.errors import InputError, option
+from ptpattern.io.formats.layout import COMMENT, Row, find_layout
+from ptpattern.io.formats.request import STREAM_IT, ReadRequest
+from ptpattern.schema.cells import BLANKS, Cells, Values, text_of
+
+QUOTED = re.compile(r'(?<![^\s,;|])"(?:[^"]|"")*+"')
+PIECE = 2**21  # characters that are parsed at once
+PIECE_PER_COLUMN = 4000  # more for a wide table, as each column of a piece has a fixed cost
+BYTES_PER_CELL = 20  # beside its text: where that starts, its number, and the copy in the table
+_OPEN_QUOTE = "a quote opens and does not close"
+
+
+def read_delimited(head: list[str], file: IO[str], request: ReadRequest) -> Iterator[Cells]:
+    """Yield the rows of a file whose first lines have been read already."""
+    if "".join(head[:5]).count("\0") * 5 > len("".join(head[:5])):
+        raise InputError(f"{request.name} is not plain text. If it is UTF-16, pass {option('encoding', 'utf-16-le')}.")
+    if head and (stated := re.fullmatch(r'"?sep=(.)"?\n', head[0])):  # Excel's way to name the separator
+        head, sep = ["\n", *head[1:]], request.options.sep or stated[1]
+    else:
+        sep = request.options.sep or _separator(head)
+    splitter = Splitter(request, sep)
+    layout = find_layout(splitter.sample(head), request, request.name, "line")
+    start = next((row.line for row in splitter.sample(head) if row.line >= layout.start), len(head) + 1)
+    size = max(PIECE, PIECE_PER_COLUMN * len(layout.names))
+    text, ahead, cells = "".join(head[start - 1 :]), request.path.stat().st_size, 0
+    while text := "".join([text, file.read(size), file.readline()]):
+        columns, numbers, start = splitter.split(text, start, file, len(layout.names))
+        if request.whole:  # checked at each piece, as a compressed file does not tell its size
+            ahead, held = max(ahead - len(text), 0), len(numbers) * len(columns)
+            cells += held
+            need = ahead + BYTES_PER_CELL * (cells + held * ahead / len(text))
+            require_memory(need, request.name, STREAM_IT)
+        yield _without_blank_rows(Cells(request.name, layout.names, columns, numbers, named=layout.named, sep=sep))
+        text = ""
+
+
+def _separator(head: list[str]) -> str:
+    lines = [line for line in head if line.strip(BLANKS + ",;|")]
+    lines = [line for line in lines if not COMMENT.match(line)] or lines
+    rows = QUOTED.sub("q", "".join(lines)).splitlines()[-30:]  # of the table, and without the marks inside cells
+    dialect = clevercsv.Sniffer().sniff("\n".join(row[:1000] for row in rows), delimiters=",;\t| ")
+    return (dialect and dialect.delimiter) or ","  # one column has no separator
+
+
+class Splitter:
+    """Splits lines into cells: by Arrow where each line is a regular row, and otherwise by Python's csv module."""
+
+    def __init__(self, request: ReadRequest, sep: str) -> None:
+        self.request, self.sep = request, sep
+
+    def sample(self, head: list[str]) -> Iterator[Row]:
+        """Yield the first rows. A quote that is left open in a title or a comment does not reach the next line."""
+        lines = (line.replace('"', "") if COMMENT.match(line) and line.count('"') % 2 else line for line in head)
+        return (row for row, _ in islice(self._rows(lines, 1), len(head)))
+
+    def split(self, text: str, start: int, rest: IO[str], width: int) -> tuple[list[Values], np.ndarray, int]:
+        """Return the columns of some lines, each row's line, and the next line. The last row may go on in `rest`."""
+        if self.request.skipped:
+            numbered = enumerate(io.StringIO(text), start)
+            text = "".join("\n" if number in self.request.skipped else line for number, line in numbered)
+        if (columns := self._split_regular(text, width)) is not None:
+            return columns, np.arange(start, start + len(columns[0])), start + len(columns[0])
+        lines = io.StringIO(text).readlines()
+        rows, count = [], len(lines)
+        for row, end in self._rows(chain(lines[:], _recorded(rest, lines)), start):
+            if end > row.line or end == start + len(lines) - 1:
+                self._require_closed_quotes("".join(lines[row.line - start : end - start + 1]), row.line)
+            if len(row.cells) == width or self._fits(row, width):
+                rows.append(row)
+            if end - start + 1 >= count:
+                break
+        cells = zip(*(row.cells[:width] for row in rows), strict=True) if rows else [()] * width
+        columns = [pa.array([cell or None for cell in column], pa.string()) for column in cells]
+        return columns, np.array([row.line for row in rows], dtype=np.int64), start + len(lines)
+
+    def _spaced(self, line: str) -> str:
+        """Return a line of a space-separated file with single spaces only."""
+        return " ".join(line.split()) + "\n"
+
+    def _rows(self, lines: Iterable[str], start: int) -> Iterator[tuple[Row, int]]:
+        """Yield each row with the number of its last line."""
+        lines = map(self._spaced, lines) if self.sep == " " else lines
+        reader, line = csv.reader(lines, delimiter=self.sep, skipinitialspace=True), start
+        try:
+            for cells in reader:
+                yield Row(line, cells), start + reader.line_num - 1
+                line = start + reader.line_num
+        except csv.Error as error:
+            raise self.request.bad_line(line, _OPEN_QUOTE) from error
+
+    def _split_regular(self, text: str, width: int) -> list[Values] | None:
+        text = "".join(map(self._spaced, io.StringIO(text))) if self.sep == " " else text
+        first, last = text[: text.find("\n") + 1] or text, text[text.rfind("\n", 0, -1) + 1 :]
+        if (quotes := '"' in text) and (last.count('"') % 2 or (self.sep != " " and f'{self.sep} "' in text)):
+            return None
+        if quotes and '  "' in text:
+            return None
+        names = [str(position) for position in range(max(width, len(next(self._rows([first], 1))[0].cells)))]
+        try:
+            table = pyarrow.csv.read_csv(
+                pa.py_buffer(data := text.encode()),
+                pyarrow.csv.ReadOptions(column_names=names, block_size=max(len(data) // 4, 2**19, 50 * width)),
+                pyarrow.csv.ParseOptions(delimiter=self.sep, newlines_in_values=quotes, ignore_empty_lines=False),
+                pyarrow.csv.ConvertOptions(
+                    column_types=dict.fromkeys(names, pa.string()),
+                    null_values=[""],
+                    strings_can_be_null=True,
+                    check_utf8=False,
+                ),
+            )
+        except pa.ArrowInvalid:
+            return None
+        if quotes and len(table) != text.count("\n", 0, -1) + 1:  # a row spans lines
+            return None
+        columns = table.columns
+        return columns[:width] if all(text_of(spare).null_count == len(table) for spare in columns[width:]) else None
+
+    def _fits(self, row: Row, width: int) -> bool:
+        """Return whether a row of another length is data with spare separators, or blank. Refuse a ragged one."""
+        reach = Row(row.line, [cell.strip(BLANKS) for cell in row.cells]).reach
+        if reach and not reach <= width < len(row.cells):
+            cause = f"a cell with {self.sep!r} in it needs quotes" if reach > width else "a gap needs its separator too"
+            raise InputError(
+                f"{self.request.name}, line {row.line}: the row has {len(row.cells)} cell{'s' * (len(row.cells) > 1)}, "
+                f"but the table has {width} columns. Correct it ({cause}), or pass {self.request.skipping(row.line)} "
+                f"to leave it out, or {option('sep')} if the separator is not {self.sep!r}."
+            )
+        return reach > 0
+
+    def _require_closed_quotes(self, record: str, line: int) -> None:
+        """Refuse a row that spans lines only because a stray quote has swallowed the rows below it."""
+        tidy = record if self.sep == " " else re.sub(r'" +', '"', record)
+        try:
+            list(csv.reader([tidy], delimiter=self.sep, skipinitialspace=True, strict=True))
+        except csv.Error as error:
+            if "\n" in record.rstrip("\n") or record.count('"') % 2:
+                raise self.request.bad_line(line, _OPEN_QUOTE) from error
+
+
+def _recorded(file: IO[str], lines: list[str]) -> Iterator[str]:
+    for line in iter(file.readline, ""):
+        lines.append(line)
+        yield line
+
+
+def _without_blank_rows(cells: Cells) -> Cells:
+    blank = np.arange(len(cells))
+    for values in cells.columns:
+        trimmed = pc.utf8_trim(values if len(blank) == len(cells) else values.take(blank), BLANKS)
+        blank = blank[np.asarray(pc.binary_length(trimmed).fill_null(0)) == 0]
+        if not len(blank):
+            return cells
+    return cells[np.delete(np.arange(len(cells)), blank)]

@@ -1,0 +1,212 @@
+"""Where the table starts in a file of text or a sheet, and what its columns are called."""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from itertools import pairwise, takewhile
+from typing import NamedTuple
+
+from ptpattern.core import normalized_name
+from ptpattern.errors import InputError, listing, note, option
+from ptpattern.io.formats.request import LABEL_NAMES, ReadRequest
+from ptpattern.schema.cells import BLANKS, require_width
+from ptpattern.schema.dates import DATE_LIKE
+from ptpattern.schema.numerals import GAPS
+from ptpattern.schema.schema import Schema
+
+HEAD_ROWS = 200
+SAMPLED_COLUMNS = 40  # from each end of a wide table
+COMMENT = re.compile(r"#|%|//|;;;|```")
+FIGURE = re.compile(rf"[-+(\u2212]?[$€£]?[.,]?\d[\d.,'\s]*([eE][-+]?\d+)?[%€)-]?|[-+]?[iI]nf|{DATE_LIKE}")
+
+
+class Row(NamedTuple):
+    line: int
+    cells: list[str]
+
+    @property
+    def filled(self) -> int:
+        return len(self.cells) - self.cells.count("")
+
+    @property
+    def reach(self) -> int:
+        """The number of cells, without the empty ones at the end."""
+        return next((i for i in range(len(self.cells), 0, -1) if self.cells[i - 1]), 0)
+
+
+@dataclass(frozen=True)
+class Layout:
+    names: list[str]
+    named: bool
+    start: int  # the line from which rows are data
+
+
+class Body:
+    """What the rows of data look like, as far as the first of them show."""
+
+    def __init__(self, rows: Sequence[Row], missing: Sequence[str]) -> None:
+        self.rows = rows[min(len(rows) // 4, 20) or 1 :] or rows  # below what may be a title or a header
+        self.gaps = {"", *GAPS, *missing}
+        self.width = Counter(len(row.cells) for row in self.rows).most_common(1)[0][0]
+        self.filled = sorted(row.filled for row in self.rows)[len(self.rows) // 2]
+        self.figures: list[int] = []  # the columns of numbers or dates
+        sampled = {*range(self.width)[:SAMPLED_COLUMNS], *range(self.width)[-SAMPLED_COLUMNS:]}
+        for i in sampled:
+            cells = [row.cells[i] for row in self.rows if i < len(row.cells) and row.cells[i] not in self.gaps]
+            if sum(bool(FIGURE.fullmatch(cell)) for cell in cells) * 2 > len(cells):
+                self.figures.append(i)
+        # A header that is repeated further down must not pass for a row of common symbols.
+        counted = {tuple(row.cells) for row in rows} if self.figures else [tuple(row.cells) for row in rows]
+        self.words = {i: Counter(cells[i] for cells in counted if i < len(cells)) for i in sampled}
+
+    def spans(self, row: Row) -> bool:
+        """Return whether a row is wide enough to be the header or data, rather than a title."""
+        return len(row.cells) >= self.width - 1 and row.filled * 2 > self.filled and row.filled >= min(self.filled, 2)
+
+    def tally(self, row: Row) -> tuple[int, int]:
+        """Count a row's figures, and its words that no other row has, in the columns of figures."""
+        cells = [(i, row.cells[i]) for i in self.figures if i < len(row.cells) and row.cells[i] not in self.gaps]
+        words = [self.words[i][cell] for i, cell in cells if not FIGURE.fullmatch(cell)]
+        return len(cells) - len(words), sum(count <= 1 or len(words) == len(cells) > 1 for count in words)
+
+    def is_data(self, row: Row) -> bool:
+        figures, words = self.tally(row)
+        return figures > 0 and not words
+
+    def is_short_data(self, row: Row) -> bool:
+        """A short row of data is no title: it has gaps, or it is ragged and will be refused."""
+        return self.is_data(row) or (len(row.cells) == self.width > 1 and row.filled > 1)
+
+    def is_header(self, row: Row, expected: set[str]) -> bool:
+        figures, words = self.tally(row)
+        text = {i: cell for i, cell in enumerate(row.cells) if cell and i in self.words and i not in self.figures}
+        repeated = sum(self.words[i][cell] > 1 for i, cell in text.items())
+        names = {normalized_name(cell) for cell in row.cells}
+        if (words and not figures) or (names & {*expected, *LABEL_NAMES} and not repeated) or len(names & expected) > 1:
+            return True
+        if not figures:
+            return repeated * 2 < max(len(text), 1)
+        # Names may be numbers too: positions, years or wavelengths.
+        return not repeated and (words > 0 or self._counts_columns(row, bool(text)))
+
+    def _counts_columns(self, row: Row, has_text: bool) -> bool:
+        numbers = [float(cell) for cell in row.cells if re.fullmatch(r"\d+(\.\d+)?", cell)]
+        if not row.cells[0] and numbers == list(range(len(row.cells) - 1)):
+            return True
+        if [cell for cell in row.cells if cell.isdecimal()] == [str(i) for i in range(len(row.cells) - has_text)]:
+            return len(numbers) > 3 or any("." in cell for cell in self.rows[-1].cells)
+        below = [float(cell) for cell in self.rows[-1].cells if re.fullmatch(r"-?\d+(\.\d+)?", cell)]
+        return has_text and len(numbers) > 4 and _rises(numbers) and not _rises(below)
+
+
+def _rises(numbers: list[float]) -> bool:
+    return all(before < after for before, after in pairwise(numbers))
+
+
+def find_layout(head: Iterable[Row], request: ReadRequest, source: str, unit: str) -> Layout:
+    """Find the header, if there is one, below any title and comments among the first rows of a file."""
+    tidy = (Row(line, [cell.strip(BLANKS) for cell in cells]) for line, cells in head if line not in request.skipped)
+    rows = [row for row in tidy if row.filled]
+    if not rows:
+        raise InputError(f"{source} is empty. Check that it was saved whole.")
+    given = request.options.header
+    if isinstance(given, bool | None):
+        plain = [row for row in rows if not COMMENT.match(row.cells[0])]
+        body = Body(plain if len(plain) > 1 else rows, request.options.missing)
+        first, named = _first_row(rows, body, request)
+    else:
+        if (found := next((row for row in rows if row.line == given), None)) is None:
+            raise InputError(f"{source} has no column names on {unit} {given}. Correct {option('header')}.")
+        first, named, rows = found, True, rows[rows.index(found) :]
+        body = Body(rows, request.options.missing)
+    require_width(body.width, source)
+    if above := rows[: rows.index(first)]:
+        lines = f"{unit} {above[0].line} is" if len(above) == 1 else f"{unit}s {above[0].line} to {above[-1].line} are"
+        remedy = f"If the column names are there, give their {unit} as {option('header')}."
+        note(f"{source}: {lines} taken as a title. {remedy}")
+    data = rows[rows.index(first) + named :]
+    reach = max((row.reach for row in data if len(row.cells) == body.width), default=0)
+    if not named:
+        width = _width_like(request.like, body.width, reach, source) if request.like else reach
+        return Layout([str(position) for position in range(width)], False, first.line)
+    if given is None and body.tally(first)[0]:
+        note(f"{source}: {unit} {first.line} is taken as column names. Pass {option('header', False)} if it is data.")
+    if len(data) > 2:
+        _refuse_units(data[0], first, body, request, unit)
+    return Layout(_names(first, data, reach, source), True, first.line + 1)
+
+
+def _first_row(rows: list[Row], body: Body, request: ReadRequest) -> tuple[Row, bool]:
+    """Return the first row of the table, and whether it is a header."""
+    wide = [row for row in rows if body.spans(row) and not _is_comment(row, body)] or rows
+    first = wide[0]
+    # Of several rows of words above the figures, the names are the fullest.
+    for row in takewhile(lambda row: not body.is_data(row), wide[:30] if body.figures else ()):
+        doubtful = body.tally(first)[0] or (COMMENT.match(first.cells[0]) and body.tally(row)[1])
+        if not body.tally(row)[0] and (doubtful or row.filled > first.filled + (not first.cells[0])):
+            first = row
+    header = request.options.header
+    if body.is_header(first, request.expected_names) if header is None else header:
+        return first, True
+    above = rows[: rows.index(wide[0])]
+    if header is None and above and (names := _commented_names(above[-1], body)):
+        above[-1].cells[:] = names
+        return above[-1], True
+    short = takewhile(body.is_short_data, above[::-1])
+    return [wide[0], *(row for row in short if not _is_comment(row, body))][-1], False
+
+
+def _is_comment(row: Row, body: Body) -> bool:
+    """Return whether a row starts with a comment's mark, and is not just one whose first cell is # or #12."""
+    start = row.cells[0]
+    return bool(COMMENT.match(start)) and (len(row.cells) != body.width or start[1:2] in (" ", "#"))
+
+
+def _commented_names(row: Row, body: Body) -> list[str]:
+    """Return the names in a header that is written as a comment, as numpy does."""
+    names = [row.cells[0].lstrip("#% "), *row.cells[1:]]
+    names = names if names[0] else names[1:]
+    return names if COMMENT.match(row.cells[0]) and len(names) == body.width else []
+
+
+def _width_like(like: Schema, cells: int, reach: int, source: str) -> int:
+    """Return the width of a headerless file. Empty cells at the end of every row count if training had as many."""
+    widths = {like.width, len(like.order) or like.width + 1, len(like.order) - 1}
+    if reach < cells and {reach, cells} <= widths and like.order and like.order[-1] in like.columns.names:
+        raise InputError(f"{source}: each row ends in a separator, which may be spare or a gap. Give it a header.")
+    return cells if cells in widths else next((width for width in range(reach, cells) if width in widths), reach)
+
+
+def _refuse_units(row: Row, header: Row, body: Body, request: ReadRequest, unit: str) -> None:
+    figures, words = body.tally(row)
+    if words and not figures and (words > 1 or row.filled < header.filled):
+        cause = f"{listing(filter(None, row.cells), 3)} look like units or a second header, not data"
+        raise request.bad_line(row.line, cause, unit, f"Give {option('header', row.line)} if these are the names")
+
+
+def _names(header: Row, data: list[Row], reach: int, source: str) -> list[str]:
+    cells = header.cells[: max(header.reach, reach)]
+    starts = [row.cells[0] for row in data]
+    row_names = len(set(starts)) == len(starts) or not any(map(FIGURE.fullmatch, starts))  # not half of 1,5
+    longer = sum(row.reach > len(header.cells) for row in data) * 2 > len(data)
+    if len(header.cells) == reach - 1 and row_names and longer and len(data[0].cells) >= reach:
+        note(f"{source}: the header has one name fewer than the rows have cells, so the first column is 'Unnamed: 0'.")
+        cells = ["", *cells]
+    return distinct_names(cells, source)
+
+
+def distinct_names(cells: Iterable[str], source: str) -> list[str]:
+    """Return tidy column names. One that is empty is called by its position, and one that repeats is numbered."""
+    names: dict[str, None] = {}
+    repeats: Counter[str] = Counter()
+    for position, cell in enumerate(cells):
+        name = written = " ".join(unicodedata.normalize("NFC", cell).strip(BLANKS).split()) or f"Unnamed: {position}"
+        while name in names:
+            repeats[written] += 1
+            name = f"{written}.{repeats[written]}"
+        names[name] = None
+    if repeats:
+        note(f"{source}: several columns are called {listing(repeats)}, so the later ones end in .1, .2 and so on.")
+    return list(names)

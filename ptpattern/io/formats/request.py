@@ -1,0 +1,53 @@
+"""A file to read, and what is expected of it."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from ptpattern.core import normalized_name
+from ptpattern.errors import InputError, option
+from ptpattern.schema.read_options import ReadOptions
+from ptpattern.schema.schema import Schema
+
+LABEL_NAMES = ("class", "label", "target", "labels", "classes", "outcome")
+STREAM_IT = "The train command reads it in blocks with data.stream=true."
+
+
+@dataclass(frozen=True)
+class ReadRequest:
+    path: Path
+    options: ReadOptions
+    labelled: bool = True
+    like: Schema | None = None
+    whole: bool = True  # otherwise the rows need not fit in memory together
+
+    @property
+    def name(self) -> str:
+        return self.path.name
+
+    @cached_property
+    def expected_names(self) -> set[str]:
+        """The column names that the options and the training table lead one to expect. Positions are not names."""
+        given = [self.options.target, self.options.weight, self.options.group]
+        names = [str(name) for name in given if name is not None] + list((self.like and self.like.names_in) or ())
+        return {normalized_name(name) for name in names if not name.removeprefix("-").isdecimal()}
+
+    @property
+    def _is_test_file(self) -> bool:
+        return self.labelled and self.like is not None
+
+    @cached_property
+    def skipped(self) -> set[int]:
+        """The lines to leave out. A test file shares its options with the training file, so it has to be named."""
+        entries = [str(entry).rpartition(":") for entry in self.options.skip]
+        return {int(line) for name, _, line in entries if name == self.name or not (name or self._is_test_file)}
+
+    def bad_line(self, line: int, cause: str, unit: str = "line", mend: str = "Correct it") -> InputError:
+        return InputError(
+            f"{self.name}, {unit} {line}: {cause}. {mend}, or pass {self.skipping(line)} to leave it out."
+        )
+
+    def skipping(self, line: int) -> str:
+        """Return the option that leaves out one more line."""
+        entries = [*map(str, self.options.skip), f"{self.name}:{line}" if self._is_test_file else str(line)]
+        return option("skip", [int(entry) if entry.isdecimal() else entry for entry in entries])

@@ -1,0 +1,42 @@
+"""Opening a file of text, compressed or not."""
+
+import bz2
+import gzip
+import io
+import lzma
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import IO, Any
+
+import charset_normalizer
+
+from ptpattern.errors import InputError, note, option
+from ptpattern.io.formats.request import ReadRequest
+
+OPENERS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
+ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+SEARCHED = 2**27  # bytes: a huge file is not read to its end before its first row
+
+
+@contextmanager
+def open_text(request: ReadRequest) -> Iterator[IO[str]]:
+    """Yield the file's text, with every kind of line end as a newline."""
+    with OPENERS.get(request.path.suffix.lower(), open)(request.path, "rb") as file:
+        encoding = request.options.encoding or _encoding(file, request.name)
+        file.seek(0)
+        try:
+            yield io.TextIOWrapper(file, encoding)
+        except UnicodeError as error:
+            remedy = f"Save it as UTF-8, or pass its {option('encoding')}."
+            raise InputError(f"{request.name} is not all {encoding} text. {remedy}") from error
+
+
+def _encoding(file: IO[bytes], name: str) -> str:
+    stretches = iter(lambda: file.read(2**16) + file.readline(2**24) if file.tell() < SEARCHED else b"", b"")
+    sample = next((stretch for stretch in stretches if not stretch.isascii()), b"")  # the first that can tell
+    sample += b" " * (len(sample) % 2)  # a line of UTF-16 may have been cut inside its last character
+    found = charset_normalizer.from_bytes(sample, cp_isolation=ENCODINGS, threshold=10, preemptive_behaviour=False)
+    encoding = min((match.encoding for match in found), key=ENCODINGS.index, default="utf_8")
+    if encoding == "cp1252":
+        note(f"{name} is read as Windows-1252. If its letters come out wrong, pass {option('encoding')}.")
+    return encoding

@@ -1,0 +1,115 @@
+"""Reading a file as a table, whole or in blocks."""
+
+import os
+import sys
+from collections.abc import Iterator
+from dataclasses import fields, replace
+from itertools import chain, pairwise
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from ptpattern.errors import InputError, note, option, suggest
+from ptpattern.io.formats import read_cells
+from ptpattern.io.formats.request import ReadRequest
+from ptpattern.io.non_data_rows import refuse_repeated_header, refuse_totals
+from ptpattern.io.parser import TableParser
+from ptpattern.io.table import Table
+from ptpattern.schema.cells import in_blocks
+from ptpattern.schema.read_options import ReadOptions
+from ptpattern.schema.roles import IDENTIFIER_NAME, Dropped, Field, Identifier, LeftOut
+from ptpattern.schema.schema import Schema
+
+DEFAULTS = ReadOptions()
+ENOUGH_ROWS = 10_000  # to choose roles from, however small the blocks that are asked for
+
+
+def read_table(
+    path: str | os.PathLike[str], target: str | int | None = None, **options: Any
+) -> tuple[pd.DataFrame, pd.Series]:
+    """Read a file as features and labels.
+
+    Args:
+        path: delimited text, a workbook, Parquet, ARFF, libsvm, .npz or .mat.
+        target: the label column's name or 0-based position.
+        options: the other fields of `ReadOptions`, such as `sep`, `missing` or `drop`.
+    """
+    known = [field.name for field in fields(ReadOptions)]
+    if unknown := [option for option in options if option not in known]:
+        raise InputError(f"read_table has no option {unknown[0]!r}. {suggest(unknown[0], known)}")
+    table = load_table(path, read := ReadOptions(target, **options))
+    X, kept = table.X, table.roles(read)["keep"]
+    for name in X:  # what was decided about a column stays with its values, for `Schema.infer` to see
+        field = table.fields.get(name, Field(name, "number"))
+        if not field.used:
+            cell = Dropped if field == Field.dropped(name) else Identifier if field.role == "identifier" else LeftOut
+            X[name] = pd.Series([cell(text) if isinstance(text, str) else text for text in X[name]], dtype=object)
+        elif field.role == "number" and name in kept and IDENTIFIER_NAME.fullmatch(name):
+            X[name] = X[name].astype("Float64")
+    return X, table.y
+
+
+def load_table(
+    path: str | os.PathLike[str], options: ReadOptions = DEFAULTS, *, labelled: bool = True, like: Schema | None = None
+) -> Table:
+    """Read a whole file.
+
+    Args:
+        labelled: whether the file must have a label column. Rows without a label are then left out.
+        like: the training schema, whose columns the file must have, and whose roles they get.
+    """
+    (table,) = stream_table(path, options, labelled=labelled, like=like, rows=sys.maxsize)
+    return table
+
+
+def stream_table(
+    path: str | os.PathLike[str],
+    options: ReadOptions = DEFAULTS,
+    *,
+    labelled: bool = True,
+    like: Schema | None = None,
+    rows: int = 50_000,
+) -> Iterator[Table]:
+    """Read a file as `load_table` does, in blocks of at most `rows` rows. Roles are chosen from the first rows."""
+    if rows < 1:
+        raise InputError(f"a block of {rows} rows is empty. Ask for 1 row or more.")
+    request = ReadRequest(Path(path).expanduser(), options, labelled, like, whole=rows == sys.maxsize)
+    unlabelled = 0
+    for table in _tables(request, max(rows, ENOUGH_ROWS)):
+        unlabelled += table.unlabelled
+        yield from _split(table, rows)
+    if unlabelled:
+        count = "1 row has no label and is" if unlabelled == 1 else f"{unlabelled:,} rows have no label and are"
+        note(f"{request.name}: {count} left out.")
+
+
+def _tables(request: ReadRequest, rows: int) -> Iterator[Table]:
+    """Yield a table for each block. One that has no labelled row is only counted, by its neighbour."""
+    blocks = in_blocks(read_cells(request), rows)
+    if (first := next(blocks, None)) is None:
+        raise InputError(f"{request.name} has no rows of data. Check that it was saved whole.")
+    parser, held = TableParser(first, request), None
+    for cells, following in pairwise(chain([first], blocks, [None])):
+        assert cells is not None
+        refuse_repeated_header(cells, request)
+        if following is None:
+            refuse_totals(cells, request)
+        table = parser.table(cells)
+        if held is not None and len(held) and len(table):
+            yield held
+        elif held is not None:
+            table = replace(held if len(held) else table, unlabelled=held.unlabelled + table.unlabelled)
+        held = table
+    if held is None or not len(held):
+        remedy = f"Choose another with {option('target')}."
+        raise InputError(f"{request.name}: the label column {table.target!r} is empty. {remedy}")
+    yield held
+
+
+def _split(table: Table, rows: int) -> Iterator[Table]:
+    if len(table) <= rows:
+        yield table
+        return
+    for start in range(0, len(table), rows):
+        yield replace(table.take(slice(start, start + rows)), unlabelled=0 if start else table.unlabelled)

@@ -1,0 +1,59 @@
+"""From each format of the model file to the next. A step changes the JSON alone, and never changes once released.
+
+Renaming an option or a learnt attribute, or changing what one means, needs a new step.
+"""
+
+import re
+from collections.abc import Callable
+from typing import Any
+
+Description = dict[str, Any]
+
+
+def _with_stable_names(value: Any) -> Any:
+    """Format 1 named built-in parts by their classes. A user's own has a dot in its name, and keeps that."""
+    if isinstance(value, list):
+        return [_with_stable_names(item) for item in value]
+    if not isinstance(value, dict):
+        return value
+    value = {key: _with_stable_names(item) for key, item in value.items()}
+    if "$kind" not in value:
+        return value
+    if "." not in (kind := value["$kind"]):
+        renamed = {"Frame": "scaler", "Network": "stacked_layers", "Embedding": "input_embedding"}
+        value["$kind"] = renamed.get(kind, re.sub(r"(?<=[a-z])(?=[A-Z])", "_", kind).lower())
+    frame = value["learnt"].get("frame_")
+    if isinstance(frame, dict) and frame.get("$kind") == "scaler":
+        value["learnt"]["scaler_"] = value["learnt"].pop("frame_")
+    return value
+
+
+def _by_name(column: Any, order: list[str]) -> Any:
+    """Format 1 counted a column's position in the training file, and format 2 counts it in X."""
+    text = str(column)
+    is_position = text not in order and text.removeprefix("-").isdecimal() and -len(order) <= int(text) < len(order)
+    return order[int(text)] if is_position else column
+
+
+def _to_format_2(old: Description) -> Description:
+    new = _with_stable_names(old)
+    *steps, model = new.pop("module")
+    schema, options = new.pop("schema"), new["options"]
+    new["pipeline"] = {"schema": schema, "steps": steps, "model": model}
+    for role in ("keep", "drop", "symbolic"):
+        if isinstance(options[role], list):
+            options[role] = [_by_name(column, schema["order"]) for column in options[role]]
+    if new["holds"] == "classifier":
+        decision = {name: options.pop(name) for name in ("priors", "costs", "reject_cost")}
+        new["decision"] = {"$kind": "decision", "options": decision, "learnt": {}}
+    return new
+
+
+_STEPS: dict[int, Callable[[Description], Description]] = {1: _to_format_2}  # by the format that each starts from
+FORMAT = len(_STEPS) + 1
+
+
+def migrated(description: Description) -> Description:
+    for version in range(description["format"], FORMAT):
+        description = _STEPS[version](description) | {"format": version + 1}
+    return description

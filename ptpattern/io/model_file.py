@@ -1,0 +1,62 @@
+"""Model files: tensors in safetensors, with the description as JSON in its metadata. Opening one runs no code."""
+
+import hashlib
+import json
+import os
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any, TypeVar
+
+import safetensors.torch
+import torch
+from torch import Tensor
+
+from ptpattern.core.serialization import Decoder, Encoder
+from ptpattern.errors import InputError
+from ptpattern.io.migrations import FORMAT, migrated
+
+T = TypeVar("T")
+
+_KEY = "ptpattern"
+
+
+def serialize(content: Mapping[str, Any]) -> bytes:
+    """Return a model file that holds plain values, tensors and modules, nested in any way."""
+    encoder = Encoder()
+    description = json.dumps({"format": FORMAT, **encoder.encode(content)}, separators=(",", ":"))
+    tensors = {
+        name: tensor.detach().to("cpu", copy=True, memory_format=torch.contiguous_format)
+        for name, tensor in encoder.tensors.items()
+    }
+    return safetensors.torch.save(tensors, {_KEY: description, "sha256": _digest(description, tensors)})
+
+
+def read(path: str | os.PathLike[str], build: Callable[[dict[str, Any]], T]) -> T:
+    """Return what `build` makes of the content of a model file, of this format or an earlier one."""
+    file = Path(path).expanduser()
+    file = file / "model.safetensors" if file.is_dir() else file
+    if not file.is_file():
+        raise InputError(f"there is no model file {file}. Give the path of a model.safetensors that train wrote.")
+    try:
+        with torch.device("cpu"), torch.inference_mode(False), safetensors.safe_open(file, "pt") as opened:
+            metadata = opened.metadata()
+            description = json.loads(metadata[_KEY])
+            if (version := description["format"]) > FORMAT:
+                raise InputError(f"{file} has format {version}, which is newer than this ptpattern. Upgrade it.")
+            tensors = {name: opened.get_tensor(name) for name in opened.keys()}  # noqa: SIM118
+            if metadata["sha256"] != _digest(metadata[_KEY], tensors):
+                raise ValueError("its checksum does not match")
+            return build(Decoder(tensors).decode(migrated(description)))
+    except InputError:
+        raise
+    except (safetensors.SafetensorError, OSError, KeyError, TypeError, ValueError) as error:
+        remedy = "Copy it again, or train again."
+        raise InputError(f"{file} is damaged or not a ptpattern model ({error}). {remedy}") from None
+
+
+def _digest(description: str, tensors: Mapping[str, Tensor]) -> str:
+    digest = hashlib.sha256(description.encode())
+    for name, tensor in sorted(tensors.items()):
+        digest.update(f"{name}{tensor.dtype}{tuple(tensor.shape)}".encode())
+        digest.update(tensor.reshape(-1).view(torch.uint8).numpy().data)
+    return digest.hexdigest()

@@ -1,0 +1,167 @@
+"""Giving the cells of a file their meaning: label, weight, group, and a type for each feature."""
+
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from ptpattern.core import find_column, normalized_name
+from ptpattern.errors import InputError, note, option
+from ptpattern.io.formats.request import ReadRequest
+from ptpattern.io.table import Table
+from ptpattern.io.targets import LabelReader, default_target
+from ptpattern.schema.cells import Cells, Column, is_text, symbols_of, text_of
+from ptpattern.schema.dates import to_dates
+from ptpattern.schema.numerals import decimal_mark, to_numbers
+from ptpattern.schema.roles import Field, choose_role
+from ptpattern.schema.schema import Schema
+
+
+class TableParser:
+    """Turns the blocks of one file into tables. What one block decides holds for the later ones."""
+
+    def __init__(self, first: Cells, request: ReadRequest) -> None:
+        self.request, self.options, like = request, request.options, request.like
+        self.labels = LabelReader(request)
+        self.names = list(first.names)
+        self.fields: dict[str, Field] = {}
+        self.keep: set[str] = set()
+        self.features: dict[str, int] = {}
+        if like:
+            if not (first.named and like.named):
+                self.names = self._names_by_position(first, like)
+            self.features = like.locate(self.names, request.name)
+            self.fields = {field.name: field for field in like.fields}
+            for name, position in self.features.items():
+                self.names[position] = name
+        self.weight, self.group = self._part("weight"), self._part("group")
+        self.target = self._target()
+        if not like:
+            apart = (self.target, self.weight, self.group)
+            self.features = {name: position for position, name in enumerate(self.names) if position not in apart}
+            self._apply_options()
+
+    def _names_by_position(self, first: Cells, like: Schema) -> list[str]:
+        """Name columns after training's: all of that file's, or only its features, with or without the label."""
+        features = [field.name for field in like.fields]
+        target = str(self.options.target)
+        layouts = [like.order, features, [name for name in like.order if name != target], like.columns.names]
+        if not like.order and len(first.names) > like.width:  # trained in memory, so the label's place is not known
+            if like.named and set(features) <= set(first.names):  # on a file without a header, which names by position
+                return list(first.names)
+            spare = first.names.index(target) if target in first.names else like.width
+            if like.named and target not in first.names:
+                note(f"{first.source}: the last column is taken as the label. If not, pass {option('target')}.")
+            layouts.append([*features[:spare], target if first.named else "label", *features[spare:]])
+        if names := next((layout for layout in layouts if len(layout) == len(first.names)), None):
+            return list(names)
+        raise InputError(
+            f"{first.source} has {len(first.names)} columns to match by position, but training had {like.width} "
+            "besides the label. Give it the same columns, or a header with their names."
+        )
+
+    def _part(self, name: str) -> int | None:
+        """Return the position of the label, weight or group column. A file to predict need not have them."""
+        wanted, like = getattr(self.options, name), self.request.like
+        if wanted is None:
+            return None
+        if not like:
+            return find_column(wanted, self.names, f"{self.request.name}: {option(name)}")
+        spare = {normalized_name(own): i for i, own in enumerate(self.names) if own not in self.features}
+        if normalized_name(wanted) in spare:
+            return spare[normalized_name(wanted)]
+        if str(wanted).removeprefix("-").isdecimal():  # a position, which counts in the training file
+            order = like.order or self.names
+            if -len(order) <= int(wanted) < len(order):
+                return spare.get(normalized_name(order[int(wanted)]))
+        return None
+
+    def _target(self) -> int | None:
+        request, target = self.request, self._part("target")
+        if target is not None and target in (self.weight, self.group):
+            raise InputError(f"{self.names[target]!r} is the label, so it cannot be the weight or the group too.")
+        if target is not None or not request.labelled:
+            return target
+        taken = [self.weight, self.group, *self.features.values()]
+        if request.like:
+            known = [normalized_name(name) for name in request.like.order]
+            taken += [i for i, name in enumerate(self.names) if known and normalized_name(name) not in known]
+            if len({*taken} - {None}) == len(self.names) or (self.options.target is not None and known):
+                wanted = "" if self.options.target is None else f" {str(self.options.target)!r}"
+                raise InputError(f"{request.name} has no label column{wanted}. Add it, or use predict for this file.")
+            return default_target(self.names, taken)
+        taken += [find_column(each, self.names, option("drop")) for each in self.options.drop]
+        target = default_target(self.names, taken)
+        remedy = f"Pass {option('target')} to choose another."
+        note(f"{request.name}: column {self.names[target]!r} is taken as the label. {remedy}")
+        return target
+
+    def _apply_options(self) -> None:
+        def found(role: str) -> list[str]:
+            where = f"{self.request.name}: {option(role)}"
+            return [self.names[find_column(each, self.names, where)] for each in getattr(self.options, role)]
+
+        if not self.features:
+            remedy = f"If its columns ran together, pass {option('sep')}."
+            raise InputError(f"{self.request.name} has no column besides the label. {remedy}")
+        self.keep = set(found("keep") if len(self.features) > 1 else self.features)
+        self.fields |= {name: Field(name, "symbol") for name in found("symbolic")}
+        self.fields |= {name: Field.dropped(name) for name in found("drop")}
+
+    def table(self, cells: Cells) -> Table:
+        cells, rows = replace(cells, names=self.names), len(cells)
+        y = None if self.target is None else self.labels.read(cells.column(self.target))
+        if y is not None and self.request.labelled and y.hasnans:
+            cells, y = cells[np.flatnonzero(y.notna())], y.dropna().reset_index(drop=True)
+        if not self.options.decimal:
+            self._find_decimal_mark(cells)
+        columns = (cells.column(position, settled=bool(self.request.like)) for position in self.features.values())
+        # Arrow lets go of the interpreter's lock, so long columns are typed side by side.
+        with ThreadPoolExecutor(min(pa.cpu_count(), 8) if len(cells) >= 10_000 else 1) as pool:
+            X = pd.DataFrame(dict(zip(self.features, pool.map(self._typed, columns), strict=True)))
+        learning = self.request.labelled or not self.request.like
+        weight = self._weights(cells.column(self.weight)) if learning and self.weight is not None else None
+        groups = self._groups(cells.column(self.group)) if not self.request.like and self.group is not None else None
+        target = None if self.target is None else self.names[self.target]
+        unlabelled, order = rows - len(cells), tuple(self.names)
+        return Table(X, y, weight, groups, cells.lines, self.request.name, target, unlabelled, order, dict(self.fields))
+
+    def _find_decimal_mark(self, cells: Cells) -> None:
+        others = {name for name, field in self.fields.items() if field.role != "number"}
+        numeric = [position for name, position in self.features.items() if name not in others]
+        columns = [cells.columns[position] for position in (*numeric[:200], self.weight) if position is not None]
+        self.options = replace(self.options, decimal=decimal_mark(filter(is_text, columns), cells.sep, self.options))
+        if self.options.decimal == "," and cells.sep != ";" and not self.options.thousands:
+            remedy = f"Pass {option('decimal', 'point')} if that is wrong."
+            note(f"{cells.source}: numbers are read with decimal commas. {remedy}")
+
+    def _typed(self, column: Column) -> Any:
+        name = column.name
+        field = self.fields.get(name) or choose_role(column, self.options, name in self.keep)
+        if field is None:
+            return np.full(len(column.values), np.nan)
+        self.fields[name] = field
+        if field.role == "number":
+            return to_numbers(column, self.options)
+        if field.role == "symbol":
+            return symbols_of(column.coded, self.options.missing)
+        if field.role == "date":
+            dates, form = to_dates(column, self.options, field.format)
+            self.fields[name] = replace(field, format=form)
+            return dates
+        return text_of(column.values).to_pandas()
+
+    def _weights(self, column: Column) -> np.ndarray:
+        weights = to_numbers(column, replace(self.options, missing=()))
+        if not (weights >= 0).all():
+            raise column.refusal(int((weights >= 0).argmin()), "a weight must be a number, 0 or more")
+        return weights.copy()
+
+    def _groups(self, column: Column) -> np.ndarray:
+        groups = symbols_of(column.values)
+        if (groups.codes < 0).any():
+            raise column.refusal(int(groups.codes.argmin()), "the row has no group")
+        return np.asarray(groups, dtype=object)

@@ -1,0 +1,72 @@
+"""A table that has been read, and those that come with the package."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from ptpattern.core import find_column
+from ptpattern.errors import InputError, option, suggest
+from ptpattern.schema import ReadOptions, Schema
+from ptpattern.schema.profile import TableProfile
+from ptpattern.schema.roles import Field
+
+BUNDLED = ("digits", "iris", "wine", "breast_cancer")
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """The rows of a file, with their labels, weights and groups set apart."""
+
+    X: pd.DataFrame  # with identifier columns, as text
+    y: pd.Series | None
+    weight: np.ndarray | None
+    groups: np.ndarray | None
+    lines: np.ndarray  # where each row is in the file, counted from 1
+    name: str
+    target: str | None  # the name of the label column
+    unlabelled: int = 0  # rows left out for want of a label
+    order: tuple[str, ...] = ()  # every column of the file, the label too
+    fields: Mapping[str, Field] = field(default_factory=dict)  # the roles that reading has settled
+
+    def __len__(self) -> int:
+        return len(self.X)
+
+    def take(self, positions: Any) -> Self:
+        """Return the rows at some positions, numbered from 0 again."""
+        rows = np.arange(len(self))[positions if isinstance(positions, slice) else np.asarray(positions)]
+        X, y = (None if part is None else part.take(rows).reset_index(drop=True) for part in (self.X, self.y))
+        weight, groups = (None if part is None else part[rows] for part in (self.weight, self.groups))
+        return replace(self, X=X, y=y, weight=weight, groups=groups, lines=self.lines[rows])
+
+    def roles(self, options: ReadOptions) -> dict[str, list[str]]:
+        """Return the features to keep, drop and take as symbols by name, since their positions count in the file."""
+        names = self.order or list(self.X)
+        roles = {}
+        for role in ("keep", "drop", "symbolic"):
+            found = (names[find_column(each, names, option(role))] for each in getattr(options, role))
+            roles[role] = [name for name in found if name in self.X]
+        return roles
+
+
+def infer_schema(blocks: Iterable[Table], options: ReadOptions) -> Schema:
+    """Learn the schema of a file from its blocks, in one pass."""
+    for number, table in enumerate(blocks):
+        if not number:
+            profile = TableProfile(table.X, **table.roles(options))
+        profile.add(table.X, table.fields)
+    return Schema(profile.finish(), order=table.order)
+
+
+def bundled(name: str) -> Table:
+    """Return one of scikit-learn's small data sets, with the names of its classes as labels."""
+    if name not in BUNDLED:
+        raise InputError(f"data={name} is not a bundled data set. {suggest(name, BUNDLED)}")
+    from sklearn import datasets
+
+    data = getattr(datasets, f"load_{name}")()
+    X = pd.DataFrame(data.data, columns=[str(column) for column in data.feature_names])
+    y = pd.Series(data.target_names.astype(str)[data.target], name="class")
+    return Table(X, y, None, None, np.arange(1, len(X) + 1), name, "class")

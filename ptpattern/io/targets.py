@@ -1,0 +1,59 @@
+"""The label column: which it is, and what its cells say."""
+
+import re
+import unicodedata
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from ptpattern.core import normalized_name
+from ptpattern.errors import option
+from ptpattern.io.formats.request import LABEL_NAMES, ReadRequest
+from ptpattern.schema.cells import Column, factorized, text_of
+from ptpattern.schema.labels import MOST_CLASSES, canonical_form
+
+
+def default_target(names: Sequence[str], taken: Sequence[int | None]) -> int:
+    """Return the position of a column that is named like a label, or else of the last that has no other part."""
+    free = {normalized_name(name): position for position, name in enumerate(names) if position not in taken}
+    return next((free[name] for name in LABEL_NAMES if name in free), max(free.values(), default=0))
+
+
+class LabelReader:
+    """Reads the labels of one file, block by block, and refuses two spellings of one class."""
+
+    def __init__(self, request: ReadRequest) -> None:
+        self.request = request
+        self.rename = {unicodedata.normalize("NFC", pair[0]): pair[1] for pair in request.options.rename}
+        self.spellings: dict[str, str] = {}
+
+    def read(self, column: Column) -> pd.Series:
+        """Return the labels as text. Only an empty cell or ? is a gap."""
+        distinct, codes = factorized(column.values)
+        labels = [text and self._meant(text) for text in text_of(distinct, ["?"]).to_pylist()]
+        if self.request.labelled and len(labels) + len(self.spellings) <= 2 * MOST_CLASSES:
+            self._check(labels, codes, column)
+        return pa.array(labels, pa.string()).take(codes).to_pandas().rename(column.name)
+
+    def _meant(self, text: str) -> str:
+        if re.fullmatch(r"[-+]?\d\.\d{6,}[eE][-+]\d\d\d?", text) and float(text).is_integer():
+            text = str(int(float(text)))  # a matrix saved as text has its labels in this form too
+        text = text.replace("\N{NO-BREAK SPACE}", " ")
+        return self.rename.get(text, text)
+
+    def _check(self, labels: list[str | None], codes: np.ndarray, column: Column) -> None:
+        pairs = []
+        for label in filter(None, labels):
+            first = self.spellings.setdefault(canonical_form(label), label)
+            if first != label and not (label in self.rename or first in self.rename):
+                pairs.append((label, first))
+        alphabet = len(pairs) >= 10 and all(len(label) == 1 for label, _ in pairs)  # capitals and small letters
+        if pairs and not alphabet:
+            label, first = pairs[0]
+            merged = option("rename", [*self.rename.items(), *pairs])
+            apart = option("rename", [*self.rename.items(), *((label, label) for label, _ in pairs)])
+            offer = f"{merged} to merge them, or {apart} to keep them apart"
+            position = int((codes == labels.index(label)).argmax())
+            raise column.refusal(position, f"the label {label!r} is nearly the label {first!r}", offer)

@@ -1,0 +1,67 @@
+"""Writing a table, block by block, so that a spreadsheet can open it safely."""
+
+import gzip
+import os
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TextIO
+
+import pandas as pd
+import pyarrow as pa
+
+from ptpattern.core import replacing
+from ptpattern.errors import InputError
+
+# A sign starts a formula too, unless all that follows is a number or more signs.
+FORMULA = r"\s*[=@+-]|[\t\r]"
+HARMLESS = r"[+-]+|[+-](\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?"
+
+
+def write_table(frames: Iterable[pd.DataFrame], path: str | os.PathLike[str] | None) -> None:
+    """Write blocks of rows as Parquet or CSV, by the extension of `path`, or as CSV to standard output."""
+    if path is None:
+        _write_csv(frames, sys.stdout)
+        return
+    suffix = Path(path).suffix.lower()
+    if suffix in (".xlsx", ".xls", ".ods", ".json", ".arff", ".npz", ".mat", ".zip", ".safetensors"):
+        raise InputError(f"cannot write {path}: tables are written as CSV or Parquet. End it in .csv or .parquet.")
+    with replacing(path) as draft:
+        if suffix in (".parquet", ".pq"):
+            _write_parquet(frames, draft)
+        else:
+            with (gzip.open if suffix == ".gz" else open)(draft, "wt", encoding="utf-8", newline="") as file:
+                _write_csv(frames, file, "\t" if suffix == ".tsv" else ",")
+
+
+def _write_csv(frames: Iterable[pd.DataFrame], file: TextIO, sep: str = ",") -> None:
+    for number, frame in enumerate(frames):
+        safe = pd.DataFrame({i: _inert(series) for i, (_, series) in enumerate(frame.items())})
+        header = _inert(pd.Series(frame.columns, dtype=object)).tolist() if number == 0 else False
+        safe.to_csv(file, sep=sep, header=header, index=False, lineterminator="\n")
+
+
+def _inert(series: pd.Series) -> pd.Series:
+    """Put an apostrophe before each text that a spreadsheet would run."""
+    if series.dtype.kind not in "OU":
+        return series
+    text = series.astype("string")
+    would_run = text.str.match(f"(?:{FORMULA})") & ~text.str.fullmatch(f"(?:{HARMLESS})")
+    text = text.mask(would_run.fillna(False), "'" + text)
+    return text.str.replace(r"\r\n?", "\n", regex=True)  # a lone carriage return is not quoted, and would end the row
+
+
+def _write_parquet(frames: Iterable[pd.DataFrame], path: Path) -> None:
+    import pyarrow.parquet as pq
+
+    def arrow(frame: pd.DataFrame) -> pa.Table:
+        # Text gets one type, whatever a block's symbols are and even if they are all gaps.
+        typed = frame.astype({name: "string" for name, dtype in frame.dtypes.items() if dtype.kind == "O"})
+        return pa.Table.from_pandas(typed, preserve_index=False).replace_schema_metadata()
+
+    blocks = map(arrow, frames)
+    first = next(blocks, pa.table({}))
+    with pq.ParquetWriter(path, first.schema) as writer:
+        writer.write_table(first)
+        for block in blocks:
+            writer.write_table(block.cast(first.schema))

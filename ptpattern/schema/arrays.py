@@ -1,0 +1,150 @@
+"""Whatever a caller passes as X, as either a matrix of floats or a DataFrame."""
+
+import datetime
+import numbers
+from decimal import Decimal
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import torch
+from torch import Tensor
+
+from ptpattern.errors import InputError, caution
+from ptpattern.schema.cells import Column, require_width
+
+CELL_TYPES = (str, bytes, numbers.Real, Decimal, np.bool_, datetime.date, datetime.time)
+
+
+def as_rows(X: Any) -> Tensor | pd.DataFrame:
+    """Return numbers as a row-major float tensor, which shares their memory where it can, and the rest as a frame."""
+    if type(X) is np.ndarray:
+        return _from_array(X)
+    if isinstance(X, Tensor):
+        return _from_tensor(X)
+    if isinstance(X, pd.DataFrame):
+        _require_shape(X.shape)
+        return X
+    return as_rows(_converted(X))
+
+
+def _from_array(X: np.ndarray) -> Tensor | pd.DataFrame:
+    kind = X.dtype.kind
+    if kind == "c":
+        raise _complex()
+    if kind == "V":
+        return as_rows(pd.DataFrame(X))
+    _require_shape(X.shape)
+    if kind not in "fiub":
+        return pd.DataFrame(X, dtype=object if kind in "OSU" else None)
+    array = np.ascontiguousarray(X, np.float32 if kind == "f" and X.itemsize <= 4 else np.float64)
+    if min(array.strides) < 0:  # numpy calls an axis of length 1 contiguous whatever its stride
+        array = array.copy()
+    return torch.from_numpy(array) if array.flags.writeable else torch.from_dlpack(array)  # which does not warn
+
+
+def _converted(X: Any) -> np.ndarray | pd.DataFrame:
+    if hasattr(X, "toarray"):
+        raise InputError("X is a sparse matrix, and sparse input is not supported. Pass X.toarray().")
+    if isinstance(X, np.ma.MaskedArray):
+        return np.where(np.ma.getmaskarray(X), np.nan, X.data if X.dtype.kind in "fiub" else X.data.astype(object))
+    if hasattr(X, "to_pandas"):
+        return X.to_pandas()
+    if isinstance(X, dict) or (isinstance(X, list) and X and isinstance(X[0], dict)):
+        return pd.DataFrame(X)
+    try:
+        array = np.asarray(X)
+    except ValueError as error:
+        raise InputError("the rows of X differ in length. Fill the short ones with None.") from error
+    return np.array(X, dtype=object) if array.dtype.kind in "SU" and isinstance(X, list | tuple) else array
+
+
+def _from_tensor(X: Tensor) -> Tensor:
+    if X.layout != torch.strided:
+        raise InputError("X is a sparse tensor, and sparse input is not supported. Pass X.to_dense().")
+    if X.is_complex():
+        raise _complex()
+    _require_shape(tuple(X.shape))
+    if X.dtype not in (torch.float32, torch.float64):
+        X = X.float() if X.is_floating_point() else X.double()
+    return X.contiguous()
+
+
+def _complex() -> InputError:
+    return InputError("Complex data not supported. Pass the real and imaginary parts as columns of their own.")
+
+
+def _require_shape(shape: tuple[int, ...]) -> None:
+    if len(shape) != 2:
+        of_vector = "X.reshape(-1, 1) for one column, X.reshape(1, -1) for one row"
+        remedy = f"Reshape your data: {'X.reshape(len(X), -1)' if len(shape) > 2 else of_vector}."
+        raise InputError(f"X must be a table of rows and columns, but its shape is {shape}. {remedy}")
+    if 0 in shape:
+        what = "feature(s)" if shape[0] else "sample(s)"
+        raise InputError(f"X has 0 {what} (shape={shape}) while a minimum of 1 is required. Pass a table with data.")
+    require_width(shape[1], "X")
+
+
+def names_of(rows: Tensor | pd.DataFrame) -> list[str] | None:
+    """Return the names of the columns, or None if they are only numbered."""
+    if isinstance(rows, Tensor) or pd.api.types.is_integer_dtype(rows.columns):
+        return None
+    if rows.columns.has_duplicates:
+        raise InputError(f"X has two columns named {rows.columns[rows.columns.duplicated()][0]!r}. Rename one.")
+    return [str(name) for name in rows.columns.tolist()]
+
+
+def column_of(name: str, series: pd.Series) -> Column:
+    """Return a frame's column in the form that a file's has. Cells of mixed types become text."""
+    if series.dtype.kind == "c":
+        raise _complex()
+    if series.dtype.kind == "m":
+        series = series.dt.total_seconds()
+    if isinstance(series.dtype, pd.SparseDtype):
+        series = series.sparse.to_dense()
+    if isinstance(series.dtype, pd.CategoricalDtype):
+        symbols = column_of(name, pd.Series(series.cat.categories.tolist(), dtype=object)).values.cast(pa.string())
+        codes = series.cat.codes.to_numpy()
+        return Column(name, pa.DictionaryArray.from_arrays(pa.array(codes, mask=codes < 0), symbols))
+    try:
+        values = pa.array(series, from_pandas=True)
+        if not (pa.types.is_nested(values.type) or pa.types.is_decimal(values.type)):
+            return Column(name, values)
+    except (pa.ArrowException, OverflowError):
+        pass
+    return Column(name, _as_text(name, series))
+
+
+def _as_text(name: str, series: pd.Series) -> pa.Array:
+    cells = series.astype(object).where(series.notna(), None).tolist()
+    if any(isinstance(cell, complex) for cell in cells):
+        raise _complex()
+    if isinstance(series.dtype, pd.PeriodDtype | pd.IntervalDtype):
+        cells = [cell and str(cell) for cell in cells]
+    if odd := [cell for cell in cells if cell is not None and not isinstance(cell, CELL_TYPES)]:
+        kind = type(odd[0]).__name__
+        caution(f"column {name!r} has {len(odd):,} cells that are no number, text or date, but {kind}: taken as missing.")
+    return pa.array([str(cell) if isinstance(cell, CELL_TYPES) else None for cell in cells], pa.string())
+
+
+def extremes(x: Tensor) -> tuple[np.ndarray, np.ndarray]:
+    """Return the least and the greatest value of each column of (N, D), without its gaps. NaN if it has no other."""
+    x = x.detach()
+    if x.is_cpu:
+        width = x.shape[1]
+        run = max(1, 512 // width)  # rows that are read as one, as a reduction is slow across few columns
+        whole = len(x) // run * run
+        runs, rest = x.numpy()[:whole].reshape(-1, run * width), x.numpy()[whole:]
+        blocks = [runs[start : start + 256] for start in range(0, len(runs), 256)]  # both ends find one in the cache
+        ends = [end.reduce(block).reshape(run, width) for block in blocks for end in (np.fmin, np.fmax)]
+        return np.fmin.reduce(candidates := np.concatenate([rest, *ends])), np.fmax.reduce(candidates)
+    gaps = x.isnan()
+    low, high = x.masked_fill(gaps, torch.inf).amin(0), x.masked_fill(gaps, -torch.inf).amax(0)
+    return low.masked_fill(gaps.all(0), torch.nan).cpu().numpy(), high.masked_fill(gaps.all(0), torch.nan).cpu().numpy()
+
+
+def refuse_infinity(x: Tensor, names: tuple[str, ...] | list[str]) -> None:
+    if len(places := x.isinf().nonzero()):
+        row, column = places[0].tolist()
+        raise InputError(f"X, row {row}, column {names[column]!r}: infinity cannot be used. Make it a number or NaN.")

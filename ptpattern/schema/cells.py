@@ -1,0 +1,174 @@
+"""The cells of a table as a file holds them, before anything is known of their meaning."""
+
+import unicodedata
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from typing import Any, Self, TypeAlias
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ptpattern.errors import InputError, option
+
+MOST_COLUMNS = 100_000
+BLANKS = " \t\r\n\0\xa0\u2009\u202f\u3000\u200b\ufeff"
+
+Values: TypeAlias = pa.Array | pa.ChunkedArray
+
+
+@dataclass(frozen=True)
+class Column:
+    """The values of one column, and enough of their origin to point at one of them."""
+
+    name: str
+    values: Values
+    source: str = ""  # empty for a table in memory
+    lines: np.ndarray | None = None
+    unit: str = "row"
+    settled: bool = False  # training has given it its role, so no option can change that
+    _converted: dict[object, Any] = field(default_factory=dict, init=False, repr=False, compare=False)
+
+    @property
+    def floats(self) -> np.ndarray | None:
+        """The values as float64, if each is a gap or a number as a program writes it."""
+        return self._once(plain_numbers)
+
+    @property
+    def coded(self) -> pa.DictionaryArray:
+        """The distinct values and each cell's position among them, which both the role and the symbols come from."""
+        return self._once(_coded)
+
+    def _once(self, convert: Callable[[Values], Any]) -> Any:
+        # Not cached_property, whose one lock for all instances in Python 3.11 makes threads take turns.
+        if convert not in self._converted:
+            self._converted[convert] = convert(self.values)
+        return self._converted[convert]
+
+    def other_role(self) -> str:
+        """Return the end of a remedy that offers to take the column for something else."""
+        symbolic, drop = option("symbolic", [self.name]), option("drop", [self.name])
+        return "" if self.settled else f", or {symbolic} if it holds symbols, or {drop}"
+
+    def refusal(self, position: int, cause: str, offer: str = "") -> InputError:
+        """Return the error for one cell. `offer` completes the sentence "Correct it, or pass ..."."""
+        if self.lines is None:
+            remedy = "Correct it, or give the column the dtype that is meant (float, category or datetime)."
+            return InputError(f"X, row {position}, column {self.name!r}: {cause}. {remedy}")
+        place = f"{self.source}, {self.unit} {self.lines[position]}, column {self.name!r}"
+        return InputError(f"{place}: {cause}. Correct it{f', or pass {offer}' if offer else ''}.")
+
+
+@dataclass(frozen=True)
+class Cells:
+    """Some rows of a file. A column is text unless the format gives it a type."""
+
+    source: str
+    names: Sequence[str]
+    columns: Sequence[Values]
+    lines: np.ndarray  # (N,), where each row starts, counted from 1
+    unit: str = "line"
+    named: bool = True  # otherwise the names are positions
+    sep: str = ""
+
+    def __len__(self) -> int:
+        return len(self.lines)
+
+    def __getitem__(self, rows: slice | np.ndarray) -> Self:
+        columns = [values[rows] if isinstance(rows, slice) else values.take(rows) for values in self.columns]
+        return replace(self, columns=columns, lines=self.lines[rows])
+
+    def column(self, position: int, settled: bool = False) -> Column:
+        return Column(self.names[position], self.columns[position], self.source, self.lines, self.unit, settled)
+
+
+def in_blocks(pieces: Iterable[Cells], rows: int) -> Iterator[Cells]:
+    """Regroup pieces of any size into blocks of `rows` rows, and a last one of the rest."""
+    held: list[Cells] = []
+    for piece in pieces:
+        held.append(piece)
+        while sum(map(len, held)) >= rows:
+            whole = _joined(held)
+            yield whole[:rows]
+            held = [whole[rows:]]
+    if sum(map(len, held)):
+        yield _joined(held)
+
+
+def _joined(pieces: list[Cells]) -> Cells:
+    if len(pieces) == 1:
+        return pieces[0]
+    columns = [
+        pa.chunked_array([chunk for part in parts for chunk in getattr(part, "chunks", [part])], parts[0].type)
+        for parts in zip(*(piece.columns for piece in pieces), strict=True)
+    ]
+    return replace(pieces[0], columns=columns, lines=np.concatenate([piece.lines for piece in pieces]))
+
+
+def require_width(width: int, source: str) -> None:
+    if width > MOST_COLUMNS:
+        raise InputError(f"{source} has {width:,} columns, and the limit is {MOST_COLUMNS:,}. Select columns first.")
+
+
+def is_text(values: Values) -> bool:
+    return pa.types.is_string(values.type) or pa.types.is_large_string(values.type)
+
+
+def is_number(values: Values) -> bool:
+    return pa.types.is_integer(values.type) or pa.types.is_floating(values.type)
+
+
+def plain_numbers(values: Values) -> np.ndarray | None:
+    with suppress(pa.ArrowInvalid):
+        values[:16].cast(pa.float64(), safe=False)  # each cell that fails is slow, so try a few first
+        return np.asarray(values.cast(pa.float64(), safe=False))
+    return None
+
+
+def text_of(values: Values, gaps: Sequence[str] = ()) -> Values:
+    """Return values as text without outer spaces, with composed accents, and with null for "" and for `gaps`."""
+    if pa.types.is_floating(values.type):
+        values = pc.if_else(pc.is_nan(values), None, values)
+    text = pc.utf8_trim(values if is_text(values) else values.cast(pa.string()), BLANKS)
+    if not pc.all(pc.string_is_ascii(text), min_count=0).as_py():
+        distinct = pc.unique(text).drop_null()
+        composed = pa.array([unicodedata.normalize("NFC", cell) for cell in distinct.to_pylist()], text.type)
+        text = composed.take(pc.index_in(text, distinct))
+    absent = pc.is_in(text, pa.array(["", *(unicodedata.normalize("NFC", gap.strip()) for gap in gaps)], text.type))
+    return pc.if_else(absent, None, text) if pc.any(absent).as_py() else text
+
+
+def symbols_of(values: Values, gaps: Sequence[str] = ()) -> pd.Categorical:
+    """Return values as symbols, in sorted order. Kinds of space do not count, nor the case of true and false."""
+    distinct, positions = factorized(values)
+    spelt = [text and _symbol(text) for text in text_of(distinct, ["?", *gaps]).to_pylist()]
+    symbols = pd.Index(sorted(set(filter(None, spelt))), dtype=str)
+    codes = symbols.get_indexer(pd.Index(spelt, dtype=object)).astype(np.int32)[positions]
+    return pd.Categorical.from_codes(codes, symbols, validate=False)
+
+
+def factorized(values: Values) -> tuple[pa.Array, np.ndarray]:
+    """Return the distinct values, with null last, and each cell's position among them."""
+    coded = _coded(values)
+    distinct = pa.concat_arrays([coded.dictionary, pa.nulls(1, coded.dictionary.type)])
+    return distinct, np.asarray(coded.indices.cast(pa.int32()).fill_null(len(distinct) - 1))
+
+
+def _coded(values: Values) -> pa.DictionaryArray:
+    coded = values if pa.types.is_dictionary(values.type) else pc.dictionary_encode(values)
+    return coded.combine_chunks() if isinstance(coded, pa.ChunkedArray) else coded
+
+
+def _symbol(text: str) -> str:
+    return text.lower() if text.lower() in ("true", "false") else " ".join(text.split())
+
+
+def matches(text: Values, pattern: str) -> np.ndarray:
+    """Return which cells match the whole of a regular expression. A gap does not."""
+    return np.asarray(pc.match_substring_regex(text, f"^(?:{pattern})$").fill_null(False))
+
+
+def filled(values: Values) -> np.ndarray:
+    return np.asarray(values.is_valid())

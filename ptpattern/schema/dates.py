@@ -1,0 +1,105 @@
+"""Dates in the common spellings, with no guess between day and month."""
+
+import re
+from contextlib import suppress
+from datetime import datetime
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ptpattern.errors import InputError, option
+from ptpattern.schema.cells import Column, Values, matches, text_of
+from ptpattern.schema.numerals import GAPS, treating_as_gaps
+from ptpattern.schema.read_options import ReadOptions
+
+ISO = "ISO8601"
+FORMATS = [
+    *(
+        f"{first}{mark}{second}{mark}{year}"
+        for first, second in [("%d", "%m"), ("%m", "%d")]
+        for mark in "/-"
+        for year in ("%Y", "%y")
+    ),
+    *("%d.%m.%Y", "%d.%m.%y", "%Y/%m/%d", "%Y.%m.%d", "%d-%b-%Y", "%d-%b-%y"),
+    *(form.format(month) for form in ("%d {} %Y", "{} %d, %Y", "{} %d %Y") for month in ("%b", "%B")),
+]
+TIMES = ("", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p")
+DATE_LIKE = (
+    r"(?:\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/]\d\d?[-/](?:\d\d){1,2}|\d\d?\.\d\d?\.\d{4}|\d\d\.\d\d\.\d\d"
+    r"|\d\d?[ -][A-Za-z]{3,9}[ -](?:\d\d){1,2}|[A-Za-z]{3,9} \d\d?,? \d{4})(?:[ T]\d\d?:\d\d.*)?"
+)
+
+
+def is_date(values: Values) -> bool:
+    return pa.types.is_timestamp(values.type) or pa.types.is_date(values.type)
+
+
+def are_dates(distinct: Values, counts: np.ndarray, options: ReadOptions) -> bool:
+    """Return whether most cells of a column, given as its distinct texts and their counts, are dates."""
+    distinct, counts = distinct[:200], counts[:200]
+    shaped = matches(distinct, DATE_LIKE)
+    if not options.date_format and counts[shaped].sum() * 2 <= counts.sum():
+        return False
+    return any(counts[~np.isnat(dates)].sum() * 2 > counts.sum() for dates in _readings(distinct, options).values())
+
+
+def to_dates(column: Column, options: ReadOptions, usual: str = "") -> tuple[np.ndarray, str]:
+    """Return a column as datetime64 in UTC, and its format. `usual` is the format that earlier rows had."""
+    if is_date(column.values):
+        return np.asarray(column.values).astype("datetime64[us]"), usual or ISO
+    text = text_of(column.values, [*GAPS, *options.missing])
+    distinct = pc.unique(text).drop_null()
+    codes = np.asarray(pc.index_in(text, distinct).fill_null(-1))
+    readings = _readings(distinct, options, usual)
+    failures = {form: np.isnat(dates).sum() for form, dates in readings.items()}
+    best, *rivals = [form for form in readings if failures[form] == min(failures.values())]
+    dates = readings[best]
+
+    def refusal(among: np.ndarray, cause: str, offer: str) -> InputError:
+        cell = distinct[int(among.argmax())].as_py()
+        return column.refusal(int((codes == among.argmax()).argmax()), f"{cell!r} {cause}", offer)
+
+    if failures[best]:
+        odd = distinct.filter(pa.array(np.isnat(dates))).to_pylist()
+        offer = f"{option('date_format')}, or {treating_as_gaps(odd, options)}{column.other_role()}"
+        raise refusal(np.isnat(dates), "is not a date like the others", offer)
+    for rival in rivals:
+        if best not in (usual, options.date_format) and (differ := readings[rival] != dates).any():
+            offer = f"{option('date_format', best)} or {option('date_format', rival)}"
+            raise refusal(differ, "could have the day or the month first", offer)
+    return np.append(dates, np.datetime64("NaT", "us"))[codes], best
+
+
+def days_of(dates: np.ndarray) -> np.ndarray:
+    """Return the days since 1970 as float64, with NaN for gaps."""
+    return (dates - np.datetime64(0, "us")) / np.timedelta64(1, "D")
+
+
+def _readings(distinct: Values, options: ReadOptions, usual: str = "") -> dict[str, np.ndarray]:
+    """Return the dates that each plausible format gives, the preferred first. Any format admits ISO dates too."""
+    cells = pd.Series(distinct.to_pylist(), dtype=object)
+    iso = _parsed(cells.where(matches(distinct, r"\d{4}-\d\d?-\d.*")), ISO)
+    preferred = [form for form in (options.date_format, usual) if form and form != ISO]
+    samples = cells[np.isnat(iso)].head(20).tolist()
+    readings = {}
+    for form in dict.fromkeys([*preferred, *FORMATS]):
+        spellings = [form] if "%H" in form or "%I" in form else [form + time for time in TIMES]
+        if any(_fits(sample, spelling) for sample in samples for spelling in spellings):
+            dates = iso.copy()
+            for spelling in spellings:
+                dates[np.isnat(dates)] = _parsed(cells[np.isnat(dates)], spelling)
+            readings[form] = dates
+    return readings or {usual or ISO: iso}
+
+
+def _fits(cell: str, spelling: str) -> bool:
+    with suppress(ValueError, re.error):
+        return bool(datetime.strptime(cell, spelling))
+    return False
+
+
+def _parsed(cells: pd.Series, spelling: str) -> np.ndarray:
+    dates = pd.to_datetime(cells, format=spelling, errors="coerce", utc=True)
+    return dates.dt.tz_localize(None).to_numpy().astype("datetime64[us]")

@@ -1,0 +1,179 @@
+"""The classes of a problem, and the index of each label among them."""
+
+import re
+import unicodedata
+import warnings
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor
+
+from ptpattern.core import normalized_name
+from ptpattern.errors import InputError, caution, listing, option
+
+MOST_CLASSES = 5_000
+DECIMAL = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
+
+
+@dataclass(frozen=True, eq=False)
+class Labels:
+    """The sorted classes, in the type that the user gave them.
+
+    >>> labels = Labels.of(["10", "9", "10"])
+    >>> labels.names, labels.encode(["10", "9", "8"])
+    (('9', '10'), tensor([ 1,  0, -1]))
+    """
+
+    classes: np.ndarray  # (C,)
+
+    @classmethod
+    def of(cls, y: Any) -> Self:
+        """Find the classes of a list, array, Series or tensor of labels."""
+        vector = _as_vector(y, warn=True)
+        codes, distinct = _factorized(vector)
+        what = f"the label {name!r}" if (name := getattr(y, "name", None)) else "y"
+        if (codes < 0).any():
+            raise InputError(f"{what} is missing (NaN) in row {codes.argmin()}. Label that row or leave it out.")
+        classes = _typed(distinct, what)
+        numbers = _as_numbers(classes)
+        other = f"or choose another column with {option('target')}."
+        if numbers is not None and _are_measurements(numbers, len(codes)):
+            found = f"a measurement with {len(classes):,} values in {len(codes):,} rows"
+            raise InputError(f"Unknown label type: {what} is continuous, {found}. Cut it into classes, {other}")
+        if len(classes) < 2:
+            found = f"only 1 class, {str(classes[0])!r}" if len(classes) else "no class"
+            raise InputError(f"{what} has {found}. Add rows of another class, {other}")
+        if len(classes) > MOST_CLASSES:
+            found = f"{len(classes):,} classes, and the limit is {MOST_CLASSES:,}"
+            raise InputError(f"{what} has {found}. Merge classes, {other}")
+        order = np.argsort(classes)
+        return cls(classes[order if numbers is None else order[np.argsort(numbers[order], kind="stable")]])
+
+    def __repr__(self) -> str:
+        return f"Labels({listing(self.names)})"
+
+    def __len__(self) -> int:
+        return len(self.classes)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Labels) and self.to_json() == other.to_json()
+
+    @cached_property
+    def names(self) -> tuple[str, ...]:
+        return tuple(map(str, self.classes))
+
+    def encode(self, y: Any) -> Tensor:
+        """Return (N,): the index of each label's class, or -1. A label is found by its value, or else by its text."""
+        codes, distinct = _factorized(_as_vector(y))
+        return torch.from_numpy(np.array([*self._indexes(distinct), -1], dtype=np.int64)[codes])
+
+    def match(self, y: Any, source: str) -> Tensor:
+        """Encode the labels of a test file, unless they seem to be the classes spelt in another way."""
+        codes, distinct = _factorized(_as_vector(y))
+        indexes = self._indexes(distinct)
+        new = [str(label) for label, index in zip(distinct, indexes, strict=True) if index < 0]
+        known = {canonical_form(name): name for name in self.names}
+        if pairs := [(label, known[canonical_form(label)]) for label in new if canonical_form(label) in known]:
+            raise InputError(
+                f"{source} has the label {pairs[0][0]!r} where training has {pairs[0][1]!r}. "
+                f"Correct it, or pass {option('rename', pairs)}."
+            )
+        if len(new) == len(distinct):
+            raise InputError(
+                f"{source} has the labels {listing(new)}, which match none of the classes {listing(self.names)}. "
+                f"Check {option('target')}, or pair each label with its class in {option('rename')}."
+            )
+        encoded = np.array([*indexes, -1], dtype=np.int64)[codes]
+        if new:
+            rows = int((encoded < 0).sum())
+            caution(f"{source} has {rows:,} row{'s' * (rows > 1)} of a class that training never saw: {listing(new)}.")
+        return torch.from_numpy(encoded)
+
+    def _indexes(self, labels: np.ndarray) -> list[int]:
+        known = {key: index for keys in (self.names, self.classes.tolist()) for index, key in enumerate(keys)}
+        if self.classes.dtype.kind == "b":  # a file may spell them in any case
+            known |= {spell(name): index for index, name in enumerate(self.names) for spell in (str.lower, str.upper)}
+        values_and_texts = zip(labels.tolist(), map(str, labels), strict=True)
+        return [known.get(value, known.get(text, -1)) for value, text in values_and_texts]
+
+    def to_json(self) -> dict[str, Any]:
+        classes = list(self.names) if self.classes.dtype.kind in "MS" else self.classes.tolist()
+        return {"classes": classes, "dtype": self.classes.dtype.str}
+
+    @classmethod
+    def from_json(cls, saved: dict[str, Any]) -> Self:
+        return cls(np.array(saved["classes"], dtype=saved["dtype"]))
+
+
+def canonical_form(label: str) -> str:
+    """Return what is left of a label without its case and width, a final dot, or the zeros and sign of +1.0."""
+    plain = " ".join(normalized_name(unicodedata.normalize("NFKC", label)).split())
+    return re.sub(r"^\+?(-?\d+)(\.0*)?$", r"\1", plain.removesuffix(".") or label)
+
+
+def _as_vector(y: Any, warn: bool = False) -> np.ndarray | pd.Series:
+    if y is None:
+        raise InputError("fit requires y to be passed, but the target y is None. Pass a label for each row.")
+    if isinstance(y, pd.Series):
+        return y
+    vector = y.numpy(force=True) if isinstance(y, Tensor) else np.asarray(y)
+    if vector.dtype.kind == "U" and isinstance(y, list | tuple) and any(label != label for label in y):
+        vector = np.array(y, dtype=object)  # numpy has spelt NaN as text
+    if vector.ndim == 2 and vector.shape[1] == 1:
+        if warn:
+            from sklearn.exceptions import DataConversionWarning
+
+            message = "A column-vector y was passed when a 1d array was expected. Pass y.ravel()."
+            warnings.warn(message, DataConversionWarning, stacklevel=3)
+        return vector[:, 0]
+    if vector.ndim != 1:
+        raise InputError(f"y should be a 1d array, but its shape is {vector.shape}. Pass one label for each row.")
+    return vector
+
+
+def _factorized(vector: np.ndarray | pd.Series) -> tuple[np.ndarray, np.ndarray]:
+    """Return the distinct labels, and each row's position among them: -1 for a gap."""
+    if vector.dtype.kind == "c":
+        raise InputError("Complex data not supported. Pass whole numbers or text as labels.")
+    try:
+        codes, distinct = pd.factorize(vector)
+    except TypeError as error:
+        raise InputError(f"Unknown label type in y ({error}). Pass one number or text for each row.") from error
+    return codes, np.asarray(distinct, dtype=vector.dtype if isinstance(vector, np.ndarray) else None)
+
+
+def _typed(distinct: np.ndarray, what: str) -> np.ndarray:
+    """Return labels as text or in a dtype of their own, which can be sorted and saved."""
+    if distinct.dtype.kind == "S":
+        return distinct.astype(str)
+    if distinct.dtype.kind != "O" or all(isinstance(label, str) for label in distinct):
+        return distinct
+    if all(isinstance(label, int | float | np.number | np.bool_) for label in distinct):
+        return np.array(distinct.tolist())
+    kinds = sorted({type(label).__name__ for label in distinct})
+    if len(kinds) > 1:
+        raise InputError(f"Unknown label type: {what} mixes {listing(kinds)}. Make all labels text or all numbers.")
+    return np.array([str(label) for label in distinct], dtype=object)
+
+
+def _as_numbers(classes: np.ndarray) -> np.ndarray | None:
+    if classes.dtype.kind == "f":
+        return classes
+    if classes.dtype.kind in "iu":
+        return classes.astype(float)
+    if classes.dtype.kind in "OU" and all(DECIMAL.fullmatch(str(label)) for label in classes):
+        return np.array([float(str(label).replace(",", ".")) for label in classes])
+    return None
+
+
+def _are_measurements(numbers: np.ndarray, rows: int) -> bool:
+    kinds = len(numbers)
+    if np.isinf(numbers).any():
+        return True
+    if (numbers != numbers.round()).any():
+        return kinds > 30 or kinds * 2 > rows
+    return kinds > 20 and kinds * 2 > rows and np.ptp(numbers) >= kinds  # unless they count the classes off

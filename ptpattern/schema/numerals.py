@@ -1,0 +1,126 @@
+"""Numbers as people write them: with decimal commas, thousands marks, units and words for a gap."""
+
+import re
+from collections.abc import Iterable
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ptpattern.errors import InputError, option
+from ptpattern.schema.cells import Column, Values, filled, is_number, is_text, matches, plain_numbers, text_of
+from ptpattern.schema.read_options import ReadOptions
+
+GAPS = ("?", "NA", "N/A", "n/a", "na", "#N/A", "<NA>", "NaN", "nan", "NAN", "-nan", "NULL", "null", "None", "\\N")
+NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?|(?i:[-+]?inf(?:inity)?)"
+NUMBER_LIKE = r"[-+\x{2212}]?(?:\d+(?:[.,'\x{2019} \x{a0}\x{202f}]\d{2,3})*[.,]?\d*|[.,]\d+)(?:[eE][-+]?\d+)?"
+WITH_UNIT = rf"[-+]?\p{{Sc}} ?(?:{NUMBER_LIKE})|(?:{NUMBER_LIKE})\pZ?(?:\p{{Sc}}|%|°?\pL[\pL/²³]{{0,4}})"
+ACCOUNTING = r"\(\p{Sc}?[\d.,]*\d\)|\p{Sc}?[\d.,]*\d-"
+THOUSANDS = {",": "comma", ".": "point", " ": "space", "'": "'"}
+
+
+def grouped(mark: str) -> str:
+    """Return the pattern of a number whose thousands are set apart by `mark`."""
+    fraction = {",": r"\.", ".": ","}.get(mark, "[.,]")
+    return rf"[-+]?[1-9]\d{{0,2}}(?:{_spellings(mark)}\d{{2,3}})*{_spellings(mark)}\d{{3}}(?:{fraction}\d*)?"
+
+
+def _spellings(mark: str) -> str:
+    return {" ": r"\pZ", "'": r"['\x{2019}]"}.get(mark, re.escape(mark))
+
+
+def decimal_mark(columns: Iterable[Values], sep: str, options: ReadOptions) -> str | None:
+    """Return the decimal mark that columns of text use, or None if they do not show it."""
+    if options.decimal or options.thousands in (".", ","):
+        return options.decimal or {".": ",", ",": "."}[str(options.thousands)]
+    samples = [values.cast(pa.string()) for values in (values[:1000] for values in columns)]
+    cells = pa.chunked_array([chunk for part in samples for chunk in getattr(part, "chunks", [part])], pa.string())
+    text = _without_units(text_of(pc.unique(cells)), options)
+    points = matches(text, r"[-+]?[\d, ']*\.\d+(?:[eE][-+]?\d+)?") & ~matches(text, grouped("."))
+    commas = matches(text, r"[-+]?[\d.\pZ']*,\d+(?:[eE][-+]?\d+)?")
+    # 1,234 alone could be either, but a file separated by semicolons is so because its decimal mark is the comma.
+    sure = commas if sep == ";" else commas & ~matches(text, grouped(","))
+    if points.sum() >= max(sure.sum(), 1):
+        return "."
+    return "," if sure.any() else None
+
+
+def numerals(values: Values, options: ReadOptions) -> Values:
+    """Return text without its gaps, and with the numbers that `options` explains written as a program would."""
+    text = _without_units(text_of(values, [*GAPS, *options.missing]), options)
+    if not pc.all(pc.string_is_ascii(text), min_count=0).as_py():
+        text = pc.replace_substring(text, "\N{MINUS SIGN}", "-")
+    if mark := options.thousands:
+        text = pc.if_else(matches(text, grouped(mark)), pc.replace_substring_regex(text, _spellings(mark), ""), text)
+    return pc.replace_substring(text, ",", ".") if options.decimal == "," else text
+
+
+def _without_units(text: Values, options: ReadOptions) -> Values:
+    if not options.units:
+        return text
+    unit = "|".join(map(re.escape, sorted(options.units, key=len, reverse=True)))
+    return pc.replace_substring_regex(text, rf"^([-+]?)(?:{unit})?\pZ*(.*?\d)\pZ*(?:{unit})?$", r"\1\2")
+
+
+def try_numbers(column: Column, options: ReadOptions) -> np.ndarray | None:
+    """Return a column as float64 with NaN for gaps, or None if some cell is not a number."""
+    plain = is_number(column.values) or (is_text(column.values) and options.thousands != ".")
+    numbers = column.floats if plain else None
+    if numbers is None and plain_numbers(numerals(column.values[:16], options)) is not None:
+        numbers = plain_numbers(numerals(column.values, options))
+    if numbers is None:
+        return None
+    if codes := [float(code) for code in options.missing if re.fullmatch(NUMBER, code)]:
+        numbers = np.where(np.isin(numbers, codes), np.nan, numbers)
+    return numbers
+
+
+def _refuse_thousands_points(column: Column) -> None:
+    text = column.values.cast(pa.string())
+    pointed = np.flatnonzero(np.asarray(pc.match_substring(text, ".").fill_null(False)))
+    if len(pointed) and matches(text_of(text.take(pointed)), grouped(".")).all():
+        cause = f"{text[pointed[0]].as_py().strip()!r} seems to have a thousands mark, as this file has decimal commas"
+        raise column.refusal(pointed[0], cause, option("thousands", "point"))
+
+
+def to_numbers(column: Column, options: ReadOptions) -> np.ndarray:
+    """Return a column as float64 with NaN for gaps, or refuse the first cell that is not a finite number."""
+    numbers = try_numbers(column, options)
+    if numbers is None:
+        text = numerals(column.values, options)
+        raise _not_a_number(column, np.flatnonzero(filled(text) & ~matches(text, NUMBER)), options)
+    if options.decimal == "," and options.thousands != "." and is_text(column.values):
+        _refuse_thousands_points(column)
+    if (infinite := np.isinf(numbers)).any():
+        position = int(infinite.argmax())
+        offer = treating_as_gaps(np.unique(numbers[infinite]).astype(str).tolist(), options)
+        cause = f"{column.values[position].as_py()!r} is infinity, which no model can use"
+        raise column.refusal(position, cause, offer)
+    return numbers
+
+
+def treating_as_gaps(cells: list[str], options: ReadOptions) -> str:
+    gaps = option("missing", [*options.missing, *cells[:6]])
+    return f"{gaps} to treat {'it' if len(cells) == 1 else 'such cells'} as missing"
+
+
+def _not_a_number(column: Column, positions: np.ndarray, options: ReadOptions) -> InputError:
+    cells = text_of(column.values.take(positions))
+    position, shown, bare = positions[0], cells[0].as_py(), _without_units(cells[:1], options)
+    decimal_comma = matches(bare, r"[-+]?\d*,\d+")[0]
+    for mark, name in THOUSANDS.items():
+        if matches(bare, grouped(mark))[0]:
+            offer = option("thousands", name)
+            offer += f", or {option('decimal', 'comma')} if it is a decimal comma" if decimal_comma else ""
+            return column.refusal(position, f"{shown!r} seems to have a thousands mark", offer)
+    if matches(bare, ACCOUNTING)[0]:  # calling these gaps would take out every negative number
+        cause = f"{shown!r} seems to be a negative number, which needs its minus sign in front"
+        return column.refusal(position, cause, column.other_role().removeprefix(", or "))
+    if decimal_comma:
+        cause, offer = "seems to have a decimal comma", option("decimal", "comma")
+    elif matches(bare, WITH_UNIT)[0]:
+        units = [*options.units, re.sub(r"^[-+\d.,'\s]+|[-+\d.,'\s]+$", "", bare[0].as_py())]
+        cause, offer = "is a number with a unit", f"{option('units', units)} to take it off"
+    else:
+        cause, offer = "is not a number", treating_as_gaps(pc.unique(cells).to_pylist(), options)
+    return column.refusal(position, f"{shown!r} {cause}", offer + column.other_role())

@@ -1,0 +1,144 @@
+"""One pass over the blocks of a training table, to learn each column's role, symbols and range."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import replace
+from itertools import compress
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor
+
+from ptpattern.core import find_column
+from ptpattern.errors import InputError, caution, listing, note, option
+from ptpattern.schema.arrays import column_of, extremes, names_of, refuse_infinity
+from ptpattern.schema.cells import symbols_of
+from ptpattern.schema.dates import days_of, to_dates
+from ptpattern.schema.labels import canonical_form
+from ptpattern.schema.numerals import NUMBER, to_numbers
+from ptpattern.schema.read_options import ReadOptions, texts_of
+from ptpattern.schema.roles import IDENTIFIER_NAME, MOST_SYMBOLS, Field, LeftOut, choose_role
+
+PLAIN = ReadOptions()
+
+
+class TableProfile:
+    """The fields of a table so far. A column's role is chosen in the first block in which it has values."""
+
+    def __init__(self, first: Tensor | pd.DataFrame, keep: Any = (), drop: Any = (), symbolic: Any = ()) -> None:
+        names = names_of(first)
+        self.named = names is not None
+        self.names = names or [str(position) for position in range(first.shape[1])]
+        self.drop, self.symbolic = self._found(drop, "drop"), self._found(symbolic, "symbolic")
+        self.keep = self._found(keep, "keep") | self.symbolic
+        if not self.named or len(self.names) == 1:
+            self.keep = set(self.names)
+        self.fields = {name: Field.dropped(name) for name in self.drop}
+
+    def _found(self, wanted: Any, name: str) -> set[str]:
+        return {self.names[find_column(each, self.names, option(name))] for each in texts_of(wanted)}
+
+    def add(self, rows: Tensor | pd.DataFrame, read: Mapping[str, Field] | None = None) -> None:
+        """Take in a block. `read` has the roles that the reader of a file has settled."""
+        self.read = read or {}
+        if isinstance(rows, Tensor) and not self.symbolic:
+            self._add_numbers(self.names, rows)
+            return
+        frame = pd.DataFrame(rows.numpy(force=True)) if isinstance(rows, Tensor) else rows
+        plain = np.array([self._is_measured(*each) for each in zip(self.names, frame.dtypes.tolist(), strict=True)])
+        if plain.any():
+            numbers = frame.loc[:, plain].to_numpy(float, copy=True)
+            self._add_numbers(list(compress(self.names, plain)), torch.from_numpy(numbers))
+        for position in np.flatnonzero(~plain):
+            name = self.names[position]
+            if name not in self.fields or self.fields[name].used:
+                self._add_column(name, frame.iloc[:, position])
+
+    def _is_measured(self, name: str, dtype: Any) -> bool:
+        """Return whether a column is sure to be numbers, so that it can be profiled together with the others."""
+        if not (isinstance(dtype, np.dtype) and dtype.kind == "f") or name in self.symbolic:
+            return False
+        if name in self.fields:
+            return self.fields[name].role == "number"
+        return name in self.read or not IDENTIFIER_NAME.fullmatch(name)
+
+    def _add_numbers(self, names: list[str], x: Tensor) -> None:
+        low, high = extremes(x)
+        if np.isinf(low).any() or np.isinf(high).any():
+            refuse_infinity(x, names)
+        for name, least, greatest in zip(names, low.tolist(), high.tolist(), strict=True):
+            if name not in self.fields and least <= greatest:
+                self.fields[name] = Field(name, "number", low=least, high=greatest)
+            elif name in self.fields and name not in self.drop:
+                self._widen(self.fields[name], least, greatest)
+
+    def _add_column(self, name: str, series: pd.Series) -> None:
+        column = column_of(name, series)
+        if column.values.null_count == len(series) and name not in self.read:
+            return
+        kept = name in self.keep or series.dtype == "Float64"  # as `read_table` hands over numbers that it was to keep
+        field = self.fields.get(name) or self._given_role(name, series) or choose_role(column, PLAIN, kept)
+        if field is None:
+            return
+        if not field.used:
+            self.fields[name] = field
+        elif field.role == "symbol":
+            symbols = {*field.symbols, *symbols_of(column.values).categories.tolist()}
+            if len(symbols) > MOST_SYMBOLS:
+                remedy = option("drop", [name])
+                raise InputError(f"column {name!r} has over {MOST_SYMBOLS:,} symbols, the limit. Pass {remedy}.")
+            if symbols:
+                self.fields[name] = replace(field, symbols=tuple(sorted(symbols)))
+        else:
+            if field.role == "date":
+                dates, form = to_dates(column, PLAIN, field.format)
+                field, numbers = replace(field, format=form), days_of(dates)
+            else:
+                numbers = to_numbers(column, PLAIN)
+            self._widen(field, float(np.fmin.reduce(numbers)), float(np.fmax.reduce(numbers)))
+
+    def _given_role(self, name: str, series: pd.Series) -> Field | None:
+        """Return the role that an option or the file's reader has settled already."""
+        if name in self.symbolic:
+            return Field(name, "symbol")
+        if name in self.read or name in self.keep or series.dtype != object:
+            return self.read.get(name)
+        first = series.iloc[series.notna().argmax()]
+        return first.field(name) if isinstance(first, LeftOut) else None
+
+    def _widen(self, field: Field, low: float, high: float) -> None:
+        if low <= high:  # not NaN
+            if field.low is not None and field.high is not None:
+                low, high = min(low, field.low), max(high, field.high)
+            self.fields[field.name] = Field(field.name, field.role, format=field.format, low=low, high=high)
+
+    def finish(self) -> tuple[Field, ...]:
+        """Return the fields, and tell the user of those that are left out or look untidy."""
+        fields = tuple(self.fields.get(name) or self._empty(name) for name in self.names)
+        if not any(field.used for field in fields):
+            reasons = "; ".join(f"{field.name!r}: {field.why}" for field in fields[:4])
+            raise InputError(f"no column is left to learn from ({reasons}). Name some in {option('keep')}.")
+        for field in fields:
+            if field.symbols:
+                _remark_on_symbols(field)
+            elif not field.used and field != Field.dropped(field.name):
+                remedy = f" Pass {option('keep', [field.name])} to use it." if field.name in self.fields else ""
+                note(f"column {field.name!r} is left out: {field.why}.{remedy}")
+        return fields
+
+    def _empty(self, name: str) -> Field:
+        return Field(name, "number") if name in self.keep else Field(name, "ignored", "it is empty")
+
+
+def _remark_on_symbols(field: Field) -> None:
+    spellings: dict[str, list[str]] = {}
+    for symbol in field.symbols:
+        spellings.setdefault(canonical_form(symbol), []).append(symbol)
+    if alike := next((each for each in spellings.values() if len(each) > 1 and max(map(len, each)) > 1), None):
+        remedy = "Spell them alike if they are one"
+        caution(f"column {field.name!r} has {listing(alike)}, which count as different symbols. {remedy}.")
+    words = [symbol for symbol in field.symbols if not re.fullmatch(NUMBER, symbol)]
+    if words and len(words) * 2 < len(field.symbols):
+        note(f"column {field.name!r} is taken as symbols, as it has {listing(words, 3)} among its numbers.")

@@ -1,0 +1,156 @@
+"""What a column is: numbers, symbols, dates, or something that no model should learn from."""
+
+import re
+from dataclasses import dataclass
+from typing import Literal, Self
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ptpattern.errors import option
+from ptpattern.schema.cells import Column, Values, factorized, filled, is_number, is_text, matches, text_of
+from ptpattern.schema.dates import are_dates, is_date
+from ptpattern.schema.numerals import ACCOUNTING, GAPS, NUMBER, NUMBER_LIKE, WITH_UNIT, numerals, try_numbers
+from ptpattern.schema.read_options import ReadOptions
+
+USUAL_SYMBOLS = 1_000  # a column with more is left out, unless it is asked for
+MOST_SYMBOLS = 100_000
+FEW = 12  # so many distinct values are a scale or a list of choices, not a measurement
+
+IDENTIFIER_NAME = re.compile(
+    r"(?i:(.*[\W_])?(id|uuid|guid)|id[\W_].*|unnamed: 0|__index_level_\d+__|row[\W_]?(names?|num(ber)?|no)|#)"
+    r"|.*[a-z](Id|ID)"
+)
+COUNTER_NAME = re.compile(r"(?i)(.*[\W_])?(index|idx|row|no|nr|num|number|key|case|sample|record|code)\.?")
+
+NO_VALUE = r"[-.*_\x{2013}\x{2014}]+|#[A-Z/0]+[!?]|(?i:n\.?[ad]\.?|missing|unknown)"
+
+Role = Literal["number", "symbol", "date", "identifier", "ignored"]
+
+
+@dataclass(frozen=True)
+class Field:
+    """A column's role, and what training saw in it."""
+
+    name: str
+    role: Role
+    why: str = ""  # it is left out
+    format: str = ""  # of its dates
+    symbols: tuple[str, ...] = ()
+    low: float | None = None
+    high: float | None = None
+
+    @property
+    def used(self) -> bool:
+        return self.role not in ("identifier", "ignored")
+
+    @classmethod
+    def dropped(cls, name: str) -> Self:
+        return cls(name, "ignored", f"{option('drop')} names it")
+
+
+class LeftOut(str):
+    """A cell of a column that `read_table` left out. Its type says so, in whatever part of the table it ends up."""
+
+    def field(self, name: str) -> Field:
+        return Field(name, "ignored", "it is free text, or has too many different texts")
+
+
+class Identifier(LeftOut):
+    def field(self, name: str) -> Field:
+        return Field(name, "identifier", "it identifies the rows")
+
+
+class Dropped(LeftOut):
+    def field(self, name: str) -> Field:
+        return Field.dropped(name)
+
+
+def choose_role(column: Column, options: ReadOptions, keep: bool = False) -> Field | None:
+    """Return the role that a column's name and values give it, or None while it is empty.
+
+    A column that is meant to hold numbers is given that role even if some cells are not, so that they are refused.
+    """
+    name, values = column.name, column.values
+    if values.null_count == len(values):
+        return None
+    if is_date(values):
+        return Field(name, "date")
+    if not (is_number(values) or is_text(values)):
+        return Field(name, "symbol")
+    if options.date_format and are_dates(*_counted(values[:200], options), options):
+        return Field(name, "date")
+    if (numbers := try_numbers(column, options)) is not None:
+        seen = numbers[~gaps] if (gaps := np.isnan(numbers)).any() else numbers
+        if not len(seen):
+            return None
+        why = "" if keep else _why_not_measured(column, seen)
+        return Field(name, "identifier" if why else "number", why)
+    distinct, counts = _counted(column.coded, options)
+    if are_dates(distinct, counts, options):
+        return Field(name, "date")
+    named = not keep and IDENTIFIER_NAME.fullmatch(name) and len(distinct) * 2 > counts.sum()
+    if not named and _meant_as_numbers(distinct, counts, options):
+        return Field(name, "number")
+    return Field(name, "symbol") if keep else _role_of_words(name, distinct, counts, bool(named))
+
+
+def _counted(values: Values, options: ReadOptions) -> tuple[Values, np.ndarray]:
+    """Return the distinct texts that are not gaps, and how often each occurs."""
+    distinct, positions = factorized(values)
+    text = text_of(distinct, [*GAPS, *options.missing])
+    return text.drop_null(), np.bincount(positions, minlength=len(text))[filled(text)]
+
+
+def _why_not_measured(column: Column, numbers: np.ndarray) -> str:
+    """Return why whole numbers only tell the rows apart, or "" if they may be measurements."""
+    rows, first = len(numbers), numbers[:1000]
+    named = IDENTIFIER_NAME.fullmatch(column.name)
+    if not np.isfinite(first).all() or (first != first.round()).any() or len(np.unique(first)) * 2 <= len(first):
+        return ""
+    if (np.diff(numbers) == 1).all():
+        from_the_start = numbers[0] in (0, 1) and rows >= 10
+        if named or from_the_start or rows >= 500 or (rows >= 3 and COUNTER_NAME.fullmatch(column.name)):
+            return "it numbers the rows"
+    if named:
+        return "it identifies the rows"
+    if rows >= 20 and numbers.min() in (0, 1) and np.ptp(numbers) == rows - 1 == len(np.unique(numbers)) - 1:
+        return "it numbers the rows"
+    padded = is_text(column.values) and matches(text_of(column.values[:1000]), r"0\d+").any()
+    return "it identifies the rows" if padded and rows >= 10 and len(np.unique(numbers)) == rows else ""
+
+
+def _meant_as_numbers(distinct: Values, counts: np.ndarray, options: ReadOptions) -> bool:
+    """Tell numbers with stray words or marks from symbols and codes, some of which are spelt in digits."""
+    text = numerals(distinct, options)
+    number = matches(text, NUMBER) | matches(distinct, NUMBER_LIKE)
+    negative = matches(distinct, ACCOUNTING)
+    if (number | negative).sum() > FEW or matches(distinct, r".*\d[.,]\d.*")[negative].any():  # not the grades 1, 1-, 2
+        number |= negative
+    with_unit = matches(distinct, WITH_UNIT) & ~number
+    if with_unit.any():
+        units = pc.unique(pc.replace_substring_regex(distinct.filter(pa.array(with_unit)), r"[-+\d.,'\pZ]", ""))
+        measured = with_unit.sum() > FEW or matches(distinct, r".*(\p{Sc}|%|\d[.,]\d).*")[with_unit].all()
+        if measured and len(units) <= 2:
+            number |= with_unit
+    numbers, words = counts[number].sum(), counts[~number].sum()
+    few_words = words <= numbers / 20 or (words == 1 and numbers > 2)
+    if few_words or (numbers and matches(distinct, NO_VALUE)[~number].all()):
+        return True
+    if matches(text, r"[-+]?\d+")[number].all():  # as in "2, 4, more", or ticket numbers of which some have letters
+        return number.sum() > FEW and (~number).sum() < max(5, number.sum() / 10)
+    return number.sum() > (~number).sum() or (number.sum() > FEW and numbers > words)
+
+
+def _role_of_words(name: str, distinct: Values, counts: np.ndarray, named: bool) -> Field:
+    kinds, cells = len(distinct), int(counts.sum())
+    if named:
+        return Field(name, "identifier", "it identifies the rows")
+    if (kinds == cells >= 10) or (kinds > 30 and kinds * 2 > cells):
+        if pc.mean(pc.utf8_length(distinct)).as_py() > 60:
+            return Field(name, "ignored", "it is free text")
+        return Field(name, "identifier", f"it has {kinds:,} different texts in {cells:,} cells")
+    if kinds > USUAL_SYMBOLS:
+        return Field(name, "ignored", f"it has more than {USUAL_SYMBOLS:,} different texts")
+    return Field(name, "symbol")

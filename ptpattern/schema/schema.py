@@ -1,0 +1,194 @@
+"""The columns of a training table, and how any later table becomes the same matrix."""
+
+import warnings
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor
+
+from ptpattern.core import Columns, normalized_name
+from ptpattern.errors import InputError, listing
+from ptpattern.schema.arrays import as_rows, column_of, extremes, names_of, refuse_infinity
+from ptpattern.schema.cells import Column, symbols_of
+from ptpattern.schema.dates import days_of, to_dates
+from ptpattern.schema.numerals import to_numbers
+from ptpattern.schema.profile import PLAIN, TableProfile
+from ptpattern.schema.roles import Field
+from ptpattern.schema.unseen_values import OutOfRange, UnseenSymbols
+
+FAR = 5  # times the width of the training range, beyond either of its ends
+FEW_ROWS = 64
+LARGEST = float(np.finfo(np.float64).max)
+
+
+@dataclass(frozen=True)
+class Schema:
+    """The role of each column. Roles are decided without the labels.
+
+    >>> schema = Schema.infer([[1.5, "oak"], [2.5, "elm"]])
+    >>> schema.encode([[None, "oak"]])
+    tensor([[nan, 1.]], dtype=torch.float64)
+    """
+
+    fields: tuple[Field, ...]
+    named: bool = True
+    order: tuple[str, ...] = ()  # the columns of the training file, label included, for files without a header
+
+    @classmethod
+    def infer(cls, X: Any, *, keep: Sequence = (), drop: Sequence = (), symbolic: Sequence = ()) -> Self:
+        """Learn the schema of a DataFrame, an array, a tensor or a list of rows."""
+        profile = TableProfile(rows := as_rows(X), keep, drop, symbolic)
+        profile.add(rows)
+        return cls(profile.finish(), profile.named)
+
+    def __repr__(self) -> str:
+        roles = Counter(field.role for field in self.fields)
+        return f"Schema({', '.join(f'{role}: {count}' for role, count in roles.items())})"
+
+    @cached_property
+    def columns(self) -> Columns:
+        """The columns that `encode` gives."""
+        return Columns(tuple(field.name for field in self._used), tuple(field.symbols for field in self._used))
+
+    @property
+    def ignored(self) -> dict[str, str]:
+        """The columns that are left out, and why."""
+        return {field.name: field.why for field in self.fields if not field.used}
+
+    @property
+    def identifiers(self) -> list[str]:
+        """The columns that tell the rows apart, and so belong beside the predictions."""
+        return [field.name for field in self.fields if field.role == "identifier"]
+
+    @property
+    def dates(self) -> list[str]:
+        """The columns that are encoded as days since 1970."""
+        return [field.name for field in self.fields if field.role == "date"]
+
+    @property
+    def width(self) -> int:
+        """The number of columns that training was given, used or not."""
+        return len(self.fields)
+
+    @property
+    def names_in(self) -> tuple[str, ...] | None:
+        """Their names, or None if they had none."""
+        return tuple(field.name for field in self.fields) if self.named else None
+
+    def encode(self, X: Any, *, warn: bool = True) -> Tensor:
+        """Return (N, D): numbers, days and the codes of symbols, with NaN for gaps and unseen symbols.
+
+        A float array or tensor keeps its memory, dtype and device. Everything else becomes float64.
+        """
+        rows = as_rows(X)
+        if not (self._all_numbers and isinstance(rows, Tensor) and rows.shape[1] == len(self.fields)):
+            rows = self._encode_columns(rows, warn)
+        elif type(X) is np.ndarray and len(X) <= FEW_ROWS and not self._beyond(X, X):
+            return rows  # the path of a single query, where each call of torch would count
+        # One sum shows that all is finite, far more cheaply than the extremes do.
+        if (warn or not rows.detach().sum().isfinite()) and self._beyond(*extremes(rows)):
+            refuse_infinity(rows, self.columns.names)
+            if warn:
+                self._caution_far(rows.numpy(force=True))
+        return rows
+
+    def locate(self, names: Sequence[str], source: str) -> dict[str, int]:
+        """Return where each field is among `names`, in any order or case. Only one that is left out may be absent."""
+        own = {field.name for field in self.fields}
+        exact = {name: position for position, name in enumerate(names) if name in own}
+        others = {normalized_name(name): position for position, name in enumerate(names) if name not in own}
+        places = {field.name: exact.get(field.name, others.get(normalized_name(field.name))) for field in self.fields}
+        if absent := [field.name for field in self._used if places[field.name] is None]:
+            known = set(map(normalized_name, [*own, *self.order]))
+            spare = [names[position] for name, position in others.items() if name not in known]
+            rename = f"or rename {'one of ' * (len(spare) > 1)}{listing(spare, 5)}"
+            remedy = f"Add it, {rename if spare else 'if only with empty cells'}"
+            columns = f"column{'s' * (len(absent) > 1)} {listing(absent)}"
+            raise InputError(f"{source} is missing the {columns}, which training used. {remedy}.")
+        return {name: position for name, position in places.items() if position is not None}
+
+    def to_json(self) -> dict[str, Any]:
+        def stated(field: Field) -> dict[str, Any]:
+            given = {key: value for key, value in vars(field).items() if key == "name" or value not in ("", (), None)}
+            return given | ({"symbols": list(field.symbols)} if field.symbols else {})
+
+        return {"columns": list(map(stated, self.fields)), "named": self.named, "order": list(self.order)}
+
+    @classmethod
+    def from_json(cls, saved: dict[str, Any]) -> Self:
+        fields = (Field(**column | {"symbols": tuple(column.get("symbols", ()))}) for column in saved["columns"])
+        return cls(tuple(fields), saved["named"], tuple(saved["order"]))
+
+    @cached_property
+    def _used(self) -> list[Field]:
+        return [field for field in self.fields if field.used]
+
+    @cached_property
+    def _all_numbers(self) -> bool:
+        return all(field.role == "number" for field in self.fields)
+
+    @cached_property
+    def _bounds(self) -> tuple[np.ndarray, np.ndarray]:
+        """The values between which each column is unremarkable. They are finite, so that infinity never is."""
+        low, high = np.array([(field.low, field.high) for field in self._used], dtype=float).T
+        with np.errstate(over="ignore"):
+            margin = np.where(high > low, FAR * (high - low), np.nan)
+            return np.fmax(low - margin, -LARGEST), np.fmin(high + margin, LARGEST)
+
+    def _positions(self, rows: Tensor | pd.DataFrame) -> list[int]:
+        if self.named and (names := names_of(rows)):
+            places = self.locate(names, "X")
+            return [places[field.name] for field in self._used]
+        if rows.shape[1] != self.width:
+            found = f"X has {rows.shape[1]} features, but Classifier is expecting {self.width} features as input"
+            raise InputError(f"{found}. Pass the columns that training had.")
+        return [position for position, field in enumerate(self.fields) if field.used]
+
+    def _encode_columns(self, rows: Tensor | pd.DataFrame, warn: bool) -> Tensor:
+        positions = self._positions(rows)
+        frame = pd.DataFrame(rows.numpy(force=True)) if isinstance(rows, Tensor) else rows
+        plain = [isinstance(dtype, np.dtype) and dtype.kind in "fiu" for dtype in frame.dtypes.tolist()]
+        encoded = np.empty((len(positions), len(frame)))
+        unseen: dict[str, pd.Series] = {}
+        ready = [i for i, field in enumerate(self._used) if field.role == "number" and plain[positions[i]]]
+        encoded[ready] = frame.take([positions[i] for i in ready], axis=1).to_numpy(np.float64).T
+        for i in sorted(set(range(len(positions))) - set(ready)):
+            field = self._used[i]
+            column = column_of(field.name, frame.iloc[:, positions[i]])
+            if field.role == "symbol":
+                encoded[i], unseen[field.name] = _codes(column, field.symbols)
+            elif field.role == "date":
+                encoded[i] = days_of(to_dates(column, PLAIN, field.format)[0])
+            else:
+                encoded[i] = to_numbers(column, PLAIN)
+        if warn and (count := sum(map(len, unseen.values()))):
+            examples = {name: list(cells.unique()) for name, cells in unseen.items() if len(cells)}
+            warnings.warn(UnseenSymbols(count, examples), stacklevel=3)
+        x = torch.from_numpy(encoded).T.contiguous()
+        return x.to(rows.device) if isinstance(rows, Tensor) else x
+
+    def _beyond(self, low: np.ndarray, high: np.ndarray) -> bool:
+        floor, ceiling = self._bounds
+        return bool(np.count_nonzero(low < floor) or np.count_nonzero(high > ceiling))
+
+    def _caution_far(self, values: np.ndarray) -> None:
+        floor, ceiling = self._bounds
+        far = ((values < floor) | (values > ceiling)).sum(0)
+        names = [self.columns.names[position] for position in np.flatnonzero(far)]
+        warnings.warn(OutOfRange(int(far.sum()), {name: [] for name in names}), stacklevel=3)
+
+
+def _codes(column: Column, symbols: tuple[str, ...]) -> tuple[np.ndarray, pd.Series]:
+    """Return each cell's code, and the cells that have none although they are not gaps. 1.0 is the symbol 1."""
+    cells = symbols_of(column.values)
+    known = {symbol.removesuffix(".0"): code for code, symbol in enumerate(symbols)}
+    known |= {symbol: code for code, symbol in enumerate(symbols)}
+    lookup = [known.get(text, known.get(text.removesuffix(".0"), np.nan)) for text in cells.categories.tolist()]
+    codes = np.array([*lookup, np.nan])[cells.codes]
+    return codes, pd.Series(cells[np.isnan(codes) & (cells.codes >= 0)])

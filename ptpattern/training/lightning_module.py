@@ -1,0 +1,80 @@
+"""The one Lightning module. It knows training tasks, and no model."""
+
+import math
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import torch
+from lightning.pytorch import LightningModule
+from torch.optim import Optimizer
+from torchmetrics import MeanMetric
+
+from ptpattern.errors import InputError
+from ptpattern.training.task import History, TrainingTask
+
+
+class TrainingModule(LightningModule):
+    def __init__(self, task: TrainingTask) -> None:
+        super().__init__()
+        self.automatic_optimization = False  # a Lightning step costs as much as a small network's, so one holds many
+        self.task = task
+        self.method = task.optimizer()
+        self.history: History = []
+        self.after_round: Callable[[], None] = lambda: None
+        # Any other task's round is one batch, whose loss all processes know.
+        distributed = task.run.distributed
+        self.mean = MeanMetric(nan_strategy="disable", sync_on_compute=distributed) if task.minibatch else None
+
+    def release(self) -> None:
+        """Let go of the task and its rows. The Trainer holds on to this module until its next fit."""
+        del self.task, self.method, self.after_round
+
+    def configure_optimizers(self) -> Optimizer | None:
+        return self.method
+
+    def train_dataloader(self) -> "_Rounds":
+        return _Rounds(self)
+
+    def transfer_batch_to_device(self, batch: Any, device: torch.device, dataloader_idx: int) -> Any:
+        return batch  # made on the device
+
+    def training_step(self, batch: tuple[Any], batch_idx: int) -> None:
+        # Lightning's hooks round a backward pass take a tenth of a small network's step, and only DDP needs them.
+        backward = self.manual_backward if self.task.run.distributed else torch.Tensor.backward
+        self.loss = self.task.step(batch[0], self.method, backward).detach()
+        if self.mean is not None:
+            self.mean.update(self.loss)
+
+    def on_train_epoch_end(self) -> None:
+        if self.mean is not None:
+            self.loss = self.mean.compute()
+            self.mean.reset()
+        loss = float(self.loss)
+        with torch.no_grad():
+            figures = {"loss": loss, **self.task.validate(len(self.history))}
+        if not all(map(math.isfinite, figures.values())) or loss > self.task.ceiling:
+            raise InputError(f"training diverged: its loss became {loss:.3g}. Lower the learning_rate.")
+        self.history.append(figures)
+        self.after_round()
+        self.trainer.should_stop = bool(self.task.done) or len(self.history) >= self.task.rounds
+
+    def progress_state(self) -> dict[str, Any]:
+        optimizer = self.method.state_dict() if self.method else None
+        return {"task": self.task.state_dict(), "optimizer": optimizer, "history": self.history}
+
+    def resume(self, state: dict[str, Any]) -> None:
+        self.task.load_state_dict(state["task"])
+        self.history = state["history"]
+        if self.method:
+            self.method.load_state_dict(state["optimizer"])
+
+
+class _Rounds:
+    """The batches of the module's next round, each time it is iterated."""
+
+    def __init__(self, module: TrainingModule) -> None:
+        self.module = module
+
+    def __iter__(self) -> Iterator[tuple[Any]]:
+        for batch in self.module.task.batches(len(self.module.history)):
+            yield (batch,)

@@ -1,0 +1,101 @@
+"""Minibatch AdamW on one cycle of the learning rate, for several independent networks at once."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.optim import Optimizer
+
+from ptpattern.training.batches import Split
+from ptpattern.training.task import TrainingTask
+
+_WARM_UP = 0.15  # of the steps
+_HELD_AT_ONCE = 2**20  # numbers of one network's batches
+
+
+@dataclass(frozen=True)
+class Schedule:
+    steps: int
+    batch_size: int
+    learning_rate: float
+
+    @property
+    def round_steps(self) -> int:
+        """Steps between two validations."""
+        return min(math.ceil(self.steps / 20), 500)
+
+    @property
+    def rounds(self) -> int:
+        return math.ceil(self.steps / self.round_steps)
+
+    def rate(self, step: int) -> float:
+        time = (step + 0.5) / self.steps
+        falling = (1 + math.cos(math.pi * (time - _WARM_UP) / (1 - _WARM_UP))) / 2
+        return self.learning_rate * (time / _WARM_UP if time < _WARM_UP else falling)
+
+
+class MinibatchTraining(TrainingTask):
+    """A subclass gives `groups` and `losses`. Network t draws its batches from `splits[t]`, seeded by `seeds[t]`."""
+
+    minibatch = True
+
+    def __init__(self, splits: Sequence[Split], seeds: Sequence[int], schedule: Schedule) -> None:
+        data = splits[0].data
+        super().__init__(data.run, schedule.rounds)
+        self.schedule = schedule
+        self.chunk = min(schedule.round_steps, max(1, _HELD_AT_ONCE // (schedule.batch_size * data.width)))
+        size, generators = self.chunk * schedule.batch_size, [data.run.generator(2, seed) for seed in seeds]
+        self.draws = [split.draws(size, generator) for split, generator in zip(splits, generators, strict=True)]
+        self.mean_weight = torch.stack([split.data.counts.sum() / len(split.data) for split in splits])
+        self.drawn = 0  # steps
+
+    def groups(self) -> list[dict[str, Any]]:
+        """Return AdamW's parameter groups. `pace` multiplies a group's learning rate."""
+        raise NotImplementedError
+
+    def losses(self, x: Tensor, y: Tensor, step: int) -> Tensor:
+        """Return the (T, B) losses of the (T, B, D) rows."""
+        raise NotImplementedError
+
+    def penalize(self) -> None:
+        """Add the gradient of any penalty to that of the losses."""
+
+    def optimizer(self) -> Optimizer:
+        return torch.optim.AdamW(self.groups(), betas=(0.9, 0.95), weight_decay=0, fused=True)
+
+    def batches(self, number: int) -> Iterator[tuple[range, Iterator[Tensor], Tensor, Tensor]]:
+        schedule = self.schedule
+        while self.drawn < min(schedule.steps, (number + 1) * schedule.round_steps):
+            round_end = (self.drawn // schedule.round_steps + 1) * schedule.round_steps
+            steps = range(self.drawn, min(self.drawn + self.chunk, round_end, schedule.steps))
+            drawn, self.drawn = [next(draws) for draws in self.draws], steps.stop
+            if steps.start >= number * schedule.round_steps:  # a resumed training passes over the earlier batches
+                # The rows are stacked a step at a time, so that the step finds them in the cache.
+                x = map(torch.stack, zip(*(rows.x.split(schedule.batch_size) for rows in drawn), strict=True))
+                parts = zip(*((rows.y, rows.weights) for rows in drawn), strict=True)
+                y, weight = (torch.stack([t.unflatten(0, (self.chunk, -1)) for t in part], 1) for part in parts)
+                weight = (weight / (self.mean_weight[:, None] * schedule.batch_size)).float()
+                yield steps, x, y, weight
+
+    def step(self, batch: Any, optimizer: Any, backward: Callable[..., None]) -> Tensor:
+        share, losses = self.run.share, []
+        steps, rows, labels, weights = batch
+        # DDP averages over the processes, each of which has a share of the sum.
+        labels, weights = labels[: len(steps), :, share], weights[: len(steps), :, share] * (share.step or 1)
+        parameters = [parameter for group in optimizer.param_groups for parameter in group["params"]]
+        for step, x, y, weight in zip(steps, rows, labels, weights, strict=False):
+            rate = self.schedule.rate(step)
+            for group in optimizer.param_groups:
+                group["lr"] = rate * group.get("pace", 1)
+            for parameter in parameters:
+                parameter.grad = None
+            loss = self.losses(x[:, share] if self.run.distributed else x, y, step)
+            backward(loss, weight.to(loss.dtype))
+            self.penalize()
+            optimizer.step()
+            torch.clear_autocast_cache()  # it would keep the weights of the last step
+            losses.append(loss.detach())
+        return (torch.stack(losses) * weights).sum() / (len(steps) * len(self.draws))

@@ -1,0 +1,58 @@
+"""What a model hands to the Lightning module, and the simplest such task."""
+
+import math
+from collections.abc import Callable, Iterable
+from typing import Any, Generic, TypeVar
+
+import torch
+from torch import Tensor, nn
+from torch.optim import Optimizer
+
+from ptpattern.core import Dataset, Rows, Run
+
+T = TypeVar("T")
+History = list[dict[str, float]]
+
+
+class TrainingTask(nn.Module):
+    """A way to train: rounds of batches, a step for each batch and a validation after each round.
+
+    A round is a Lightning epoch. Everything that changes lives in parameters, buffers and the optimiser, so that
+    a checkpoint between two rounds resumes to the same result.
+    """
+
+    done: Tensor
+    ceiling = math.inf  # a round's loss above this has diverged
+    minibatch = False  # whether steps back-propagate through a share of each batch, for DDP to average
+
+    def __init__(self, run: Run, rounds: int) -> None:
+        super().__init__()
+        self.run, self.rounds = run, rounds
+        self.register_buffer("done", torch.zeros((), dtype=torch.bool, device=run.device))
+
+    def optimizer(self) -> Optimizer | None:
+        return None
+
+    def batches(self, number: int) -> Iterable[Any]:
+        return [number]
+
+    def step(self, batch: Any, optimizer: Any, backward: Callable[..., None]) -> Tensor:
+        """Learn from one batch and return its loss."""
+        raise NotImplementedError
+
+    def validate(self, number: int) -> dict[str, float]:
+        """Return figures for the history, and set `done` to stop."""
+        return {}
+
+
+class Accumulation(TrainingTask, Generic[T]):
+    """One epoch that adds up a statistic in `total`, for a model that then solves for its weights."""
+
+    def __init__(self, data: Dataset, statistic: Callable[[Rows], T]) -> None:
+        super().__init__(data.run.unsaved(), rounds=1)
+        self.data, self.statistic = data, statistic
+
+    def step(self, batch: Any, optimizer: Any, backward: Callable[..., None]) -> Tensor:
+        with torch.no_grad():
+            self.total = self.data.total(self.statistic)
+        return self.done.double()

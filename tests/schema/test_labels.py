@@ -1,0 +1,66 @@
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from sklearn.exceptions import DataConversionWarning
+
+from ptpattern.errors import Caution, InputError
+from ptpattern.schema import Labels
+
+
+@pytest.mark.parametrize(
+    ("y", "classes", "kind"),
+    [
+        ([5, -1, 5], [-1, 5], "i"),
+        (np.array([5, 1, 5], np.uint8), [1, 5], "u"),
+        (np.array([5, 1, 5], object), [1, 5], "i"),
+        (torch.tensor([2.0, 1.0, 2.0], device="cpu"), [1.0, 2.0], "f"),
+        ([True, False, True], [False, True], "b"),
+        (["10", "9", "10"], ["9", "10"], "U"),
+        (pd.Series(["b", "NA", "b"]), ["NA", "b"], "O"),
+        (pd.Series(pd.Categorical(["b", "a", "b"], ["z", "b", "a"])), ["a", "b"], "O"),
+        (pd.Series([5, 1, 5], dtype="Int64"), [1, 5], "i"),
+    ],
+)
+def test_classes_are_sorted_and_keep_their_type_through_saving(y, classes, kind):
+    first = Labels.of(y)
+    labels = Labels.from_json(json.loads(json.dumps(first.to_json())))
+
+    assert (labels.classes.tolist(), labels.classes.dtype.kind) == (classes, kind)
+    assert labels.classes.dtype == first.classes.dtype
+    assert labels.encode(y).tolist() == [1, 0, 1]
+
+
+def test_a_column_vector_warns():
+    with pytest.warns(DataConversionWarning, match="A column-vector y was passed"):
+        assert Labels.of(np.array([[1], [2]])).names == ("1", "2")
+
+
+@pytest.mark.parametrize(
+    ("y", "message"),
+    [
+        (None, "requires y to be passed"),
+        (["a", None, "b"], "gap.*row 1"),
+        (["a", float("nan"), "b"], "gap"),
+        ([1, 1], "1 class"),
+        (np.linspace(0, 1, 50), "Unknown label type.*continuous"),
+        ([str(1000 + 37 * i) for i in range(50)], "continuous"),
+        ([f"c{i}" for i in range(5001)], "limit is 5,000"),
+        (np.eye(3), "1d array"),
+    ],
+)
+def test_what_is_no_set_of_classes_is_refused(y, message):
+    with pytest.raises(InputError, match=message):
+        Labels.of(y)
+
+
+def test_a_test_file_may_bring_a_new_class_but_not_a_new_spelling():
+    labels = Labels.of([1, 2])
+    with pytest.warns(Caution, match="2 rows of a class that training never saw: '3'"):
+        assert labels.match(["2", "3", "3"], "t.csv").tolist() == [1, -1, -1]
+    with pytest.raises(InputError, match=r"'1.0' where training has '1'"):
+        labels.match(["2", "1.0"], "t.csv")
+    with pytest.raises(InputError, match="match none"):
+        labels.match(["a"], "t.csv")

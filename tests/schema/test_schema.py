@@ -1,0 +1,134 @@
+import json
+import warnings
+
+import numpy as np
+import pandas as pd
+import pytest
+import scipy.sparse
+import torch
+
+from ptpattern.errors import Caution, InputError, Note
+from ptpattern.io import Table, infer_schema
+from ptpattern.schema import ReadOptions, Schema
+
+FRAME = pd.DataFrame(
+    {
+        "id": [11, 12, 13],
+        "x": [1.5, None, 3.0],
+        "same": 7,
+        "tree": ["oak", "elm", None],
+        "code": pd.Categorical([10, 2, 10]),
+        "day": pd.to_datetime(["1970-01-02", "1970-01-03", None]),
+        "text": ["1", "2.5", "?"],
+    }
+)
+ENCODED = [[1.5, 7, 1, 0, 1, 1], [-9, 7, 0, 1, 2, 2.5], [3, 7, -9, 0, -9, -9]]
+
+
+def test_a_frame_becomes_numbers_codes_and_gaps():
+    before = FRAME.copy()
+    with pytest.warns(Note, match="'id' is left out"), torch.device("meta"):
+        schema = Schema.infer(FRAME)
+        x = schema.encode(FRAME)
+
+    assert (x.nan_to_num(-9).tolist(), x.dtype, x.is_contiguous()) == (ENCODED, torch.float64, True)
+    assert (schema.identifiers, schema.dates, schema.width) == (["id"], ["day"], 7)
+    pd.testing.assert_frame_equal(FRAME, before)
+
+
+def test_columns_are_found_in_any_order_and_case_or_by_position():
+    schema = Schema.infer(FRAME)
+    for X in [FRAME.iloc[:, :0:-1].rename(columns=str.upper).assign(extra=1), FRAME.to_numpy()]:
+        assert schema.encode(X).nan_to_num(-9).tolist() == ENCODED
+
+
+def test_the_saved_form_is_plain_and_stays_readable():
+    saved = {
+        "columns": [
+            {"name": "id", "role": "identifier", "why": "it identifies the rows"},
+            {"name": "x", "role": "number", "low": 0.0, "high": 3.0},
+            {"name": "tree", "role": "symbol", "symbols": ["elm", "oak"]},
+        ],
+        "named": True,
+        "order": [],
+    }
+    schema = Schema.infer(pd.DataFrame({"id": ["p", "q"], "x": [0, 3], "tree": ["oak", "elm"]}))
+
+    assert json.loads(json.dumps(schema.to_json())) == saved
+    assert Schema.from_json(saved) == schema
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("writeable", [True, False])
+def test_a_float_array_is_not_copied(dtype, writeable):
+    X = np.arange(6, dtype=dtype).reshape(3, 2)
+    X.flags.writeable = writeable
+    with warnings.catch_warnings(action="error"), torch.device("meta"):
+        x = Schema.infer(X).encode(X)
+    assert (x.data_ptr(), x.numpy().dtype) == (X.ctypes.data, dtype)
+
+
+def test_a_tensor_passes_with_its_gradient():
+    x = torch.ones(3, 2, requires_grad=True, device="cpu")
+    assert Schema.infer(x).encode(x) is x
+
+
+def test_an_array_keeps_every_column():
+    X = [[i, None, f"name {i}"] for i in range(40)]
+    assert Schema.infer(X).columns.names == ("0", "1", "2")
+    assert Schema.infer(pd.DataFrame({"id": range(40)})).columns.names == ("id",)
+
+
+def test_unseen_symbols_and_far_values_are_counted_once_each():
+    schema = Schema.infer([["oak", 1], ["elm", 2]])
+    with pytest.warns(Caution) as caught:
+        x = schema.encode([["ash", 1000], ["ash", 2], [None, 1]])
+
+    assert [str(each.message)[:22] for each in caught] == ["2 cells have a symbol ", "1 cell has a value far"]
+    assert x[:, 0].isnan().all()
+    with warnings.catch_warnings(action="error"):
+        schema.encode([["ash", 1000]], warn=False)
+
+
+def test_later_blocks_bring_symbols_and_widen_ranges():
+    frame = pd.DataFrame({"x": [1.0, 2, 9, -4], "tree": ["oak", "oak", "elm", "ash"], "late": [None, None, "u", "v"]})
+    table = Table(frame, None, None, None, np.arange(4), "t.csv", None)
+
+    assert infer_schema([table.take([0, 1]), table.take([2, 3])], ReadOptions()) == Schema.infer(frame)
+
+
+def test_an_object_that_is_no_value_is_a_gap_with_a_caution():
+    X = np.array([[{"a": 1}, 1.0], [2.5, 2.0]], dtype=object)
+    with pytest.warns(Caution, match="dict"):
+        assert Schema.infer(X).encode(X).nan_to_num(-9).tolist() == [[-9, 1], [2.5, 2]]
+
+
+@pytest.mark.parametrize(
+    ("X", "message"),
+    [
+        (scipy.sparse.eye(2).tocsr(), "sparse"),
+        (np.eye(2) * 1j, "Complex data not supported"),
+        (np.ones(2), "Reshape your data"),
+        (np.ones((0, 2)), "0 sample"),
+        (np.ones((2, 0)), r"0 feature\(s\) \(shape=\(2, 0\)\) while a minimum of 1 is required."),
+        (np.array([[np.nan, 1], [2, -np.inf]]), "row 1, column '1': infinity"),
+        (pd.DataFrame([[1, 2], [np.inf, 3]]), "row 1, column '0'.*infinity"),
+        ([[1, 2], [3]], "differ in length"),
+        ([[1.5, 1], [2.5, 1], [3.5, 1], ["tall", 1]], "row 3, column '0': 'tall' is not a number"),
+    ],
+)
+def test_bad_rows_are_refused_in_training_and_after(X, message):
+    for use in [Schema.infer, Schema.infer(np.eye(2)).encode]:
+        with pytest.raises(InputError, match=message):
+            use(X)
+
+
+def test_another_width_is_refused_in_the_words_of_scikit_learn():
+    with pytest.raises(InputError, match="X has 1 features, but Classifier is expecting 4 features as input"):
+        Schema.infer(np.eye(4)).encode(np.ones((2, 1)))
+
+
+@pytest.mark.parametrize("spelling", ["OAK", "oak.", "\uff4f\uff41\uff4b"])
+def test_symbols_that_are_nearly_alike_get_a_warning(spelling):
+    with pytest.warns(Caution, match="count as different symbols"):
+        Schema.infer(pd.DataFrame({"tree": ["oak", "elm", "oak", spelling]}))
