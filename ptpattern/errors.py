@@ -39,11 +39,7 @@ def quiet(category: type[Warning] = Note) -> Iterator[None]:
         yield
 
 
-def _as_argument(name: str, value: Any) -> str:
-    return name if value is ... else f"{name}={value!r}"
-
-
-_spellers: list[Callable[[str, Any], str]] = [_as_argument]  # not a ContextVar, as worker threads write messages too
+_spellers: list[Callable[[str, Any], str]] = []  # not a ContextVar, as worker threads write messages too
 
 
 def option(name: str, value: Any = ...) -> str:
@@ -52,7 +48,8 @@ def option(name: str, value: Any = ...) -> str:
     >>> print(option("target"), option("drop", ["zip"]))
     target drop=['zip']
     """
-    return _spellers[-1](name, value)
+    as_argument = name if value is ... else f"{name}={value!r}"
+    return _spellers[-1](name, value) if _spellers else as_argument
 
 
 @contextmanager

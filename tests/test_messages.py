@@ -31,7 +31,7 @@ def test_an_error_names_the_argument_and_not_the_key_of_the_command_line(argumen
 
 def test_a_command_names_its_keys_and_leaves_python_its_own(run, eggs):
     assert "data.drop names the column" in run("train", f"data.path={eggs}", "data.drop=[nothing]").err
-    with pytest.raises(pp.InputError, match="^drop names the column"):
+    with pytest.raises(pp.InputError, match=r"^drop names the column"):
         pp.read_table(eggs, drop=["nothing"])
 
 

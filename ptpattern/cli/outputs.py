@@ -30,13 +30,9 @@ def as_typed(*words: object) -> str:
 
 def with_context(job: Job, findings: Findings) -> Findings:
     rows = job.config["data"]["test_path"] or job.config["data"]["path"] or job.folder / "sample.csv"
-    return replace(
-        findings,
-        notes=job.notes,
-        config=yaml.safe_dump(job.config, sort_keys=False, allow_unicode=True),
-        folder=job.folder,
-        next_command=as_typed("predict", f"model_path={job.folder / 'model.safetensors'}", f"data.path={rows}"),
-    )
+    config = yaml.safe_dump(job.config, sort_keys=False, allow_unicode=True)
+    command = as_typed("predict", f"model_path={job.folder / 'model.safetensors'}", f"data.path={rows}")
+    return replace(findings, notes=job.notes, config=config, folder=job.folder, next_command=command)
 
 
 def write_run(job: Job, findings: Findings) -> None:

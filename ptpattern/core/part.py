@@ -18,6 +18,10 @@ from ptpattern.core.options import check_options
 T = TypeVar("T")
 
 
+def cast(dtype: torch.dtype, *tensors: Tensor) -> list[Tensor]:
+    return [tensor if tensor.dtype == dtype else tensor.to(dtype) for tensor in tensors]
+
+
 @dataclass_transform(eq_default=False, field_specifiers=(dataclasses.field,))
 class Part(nn.Module, BaseEstimator):
     """A subclass declares its options as annotated fields, and puts what it learns in attributes that end in `_`.
@@ -133,8 +137,10 @@ class Part(nn.Module, BaseEstimator):
         reusable = torch.is_inference_mode_enabled() and not torch.compiler.is_compiling()
         if not (reusable and tensors[0].is_cpu and tensors[0].dtype != torch.bfloat16):
             return make(dtype, *tensors)
-        content = [(tensor.data_ptr(), xxh3_64_intdigest(tensor.numpy().ravel().data)) for tensor in tensors]
-        kept = self._cache.get((make.__name__, dtype))
-        if kept is None or kept[0] != content:
-            kept = self._cache[make.__name__, dtype] = content, make(dtype, *tensors)
-        return kept[1]
+        key, addresses = (make.__name__, dtype), [tensor.data_ptr() for tensor in tensors]
+        kept = self._cache.get(key)
+        arrays = kept[1] if kept and kept[0] == addresses else [tensor.numpy() for tensor in tensors]
+        digests = [xxh3_64_intdigest(array.ravel()) for array in arrays]
+        if not kept or kept[1] is not arrays or kept[2] != digests:
+            kept = self._cache[key] = addresses, arrays, digests, make(dtype, *tensors)
+        return kept[3]

@@ -2,7 +2,7 @@
 
 import math
 import time
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
@@ -37,9 +37,6 @@ class Run:
         """Return a private CPU generator, the same for the same seed and purpose on every device."""
         state = np.random.SeedSequence([self.seed, len(purpose), *purpose]).generate_state(1)[0]
         return torch.Generator("cpu").manual_seed(int(state))
-
-    def unsaved(self) -> "Run":
-        return replace(self, checkpoints=None)
 
     @property
     def leads(self) -> bool:

@@ -1,4 +1,3 @@
 """From posteriors to decisions, after any model."""
 
-from ptpattern.decisions.decision import Decision
-from ptpattern.decisions.priors import estimated_priors
+from ptpattern.decisions.decision import Decision, estimated_priors

@@ -5,12 +5,12 @@ import os
 from collections.abc import Sequence
 from typing import Any, Self
 
+import numpy as np
 import pandas as pd
 import torch
 from torch import Tensor
 
 from ptpattern.core import NonNegative, Part, check_option
-from ptpattern.decisions.priors import class_shares, estimated_priors
 from ptpattern.decisions.reading import read_costs, read_priors
 from ptpattern.errors import option
 
@@ -69,13 +69,15 @@ class Decision(Part, name="decision"):
         if priors is None:
             return log_posterior
         counts = counts.to(log_posterior.device)
-        shift = torch.where(priors.to(counts) > 0, (priors.to(counts) / class_shares(counts)).log(), -1e32)
+        shift = torch.where(priors.to(counts) > 0, (priors.to(counts) / _shares(counts)).log(), -1e32)
         adjusted = (log_posterior + torch.where(counts > 0, shift, 0)).log_softmax(1)
         return adjusted.to(log_posterior.dtype)
 
-    def best(self, log_posterior: Tensor) -> Tensor:
-        """Return the (N,) classes of least risk."""
-        return log_posterior.max(1).indices if self.costs_ is None else self.choose(log_posterior)[0]
+    def best(self, log_posterior: Tensor) -> np.ndarray:
+        """Return the (N,) classes of least risk. NumPy is the quicker for few rows, and torch for many."""
+        if self.costs_ is not None:
+            return self.choose(log_posterior)[0].numpy()
+        return log_posterior.numpy().argmax(1) if log_posterior.shape[0] < 1000 else log_posterior.max(1)[1].numpy()
 
     def choose(self, log_posterior: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """Return the class of least risk R(j | x) = sum_i costs[i, j] P(i | x), that risk, and whether to reject."""
@@ -105,3 +107,21 @@ class Decision(Part, name="decision"):
         regret = torch.stack([costs[0, 1] - costs[0, 0], costs[1, 0] - costs[1, 1]]).clamp(min=0).to(counts)
         ratio = log_posterior.double().diff()[:, 0] - float(counts.log().diff())
         return ratio, -float((priors * regret).log().diff())
+
+
+def _shares(counts: Tensor) -> Tensor:
+    return counts / counts.sum(-1, keepdim=True)
+
+
+def estimated_priors(log_posterior: Tensor, counts: Tensor) -> Tensor:
+    """Return the class shares that make the rows likeliest, by EM (Saerens, Latinne and Decaestecker, 2002)."""
+    trained = _shares(counts.to(log_posterior.device))
+    likelihood = torch.where(trained > 0, log_posterior.double().exp() / trained, 0)
+    priors = trained.reshape(-1, trained.shape[-1]).mean(0)
+    for _ in range(50):
+        for _ in range(20):
+            before, evidence = priors, likelihood @ priors
+            priors = priors * (likelihood.T @ evidence.reciprocal()) / len(likelihood)
+        if (priors - before).abs().max() < 1e-8:
+            break
+    return priors.clamp(min=1e-12)

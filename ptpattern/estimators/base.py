@@ -3,8 +3,8 @@
 import os
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
-from typing import Any, ClassVar, Self
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Self, cast
 
 import numpy as np
 import torch
@@ -21,19 +21,20 @@ from ptpattern.io import model_file
 from ptpattern.schema import Schema
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class TableEstimator(BaseEstimator):
     """A scikit-learn estimator that holds a `Pipeline` once it is fitted."""
 
+    features = cast(Sequence[Feature] | None, None)  # a subclass gives it its place among the arguments
     holds: ClassVar[str]
     unsaved: ClassVar[tuple[str, ...]] = ("device", "trainer")  # among the options of a model file
-    features: Sequence[Feature] | None
-    device: str
-    seed: int
-    trainer: Mapping[str, Any] | None
-    keep: Sequence[Any]
-    drop: Sequence[Any]
-    symbolic: Sequence[Any]
-    source_: dict[str, Any]  # how the training file was read, for reading later ones alike
+
+    keep: Sequence[Any] = ()
+    drop: Sequence[Any] = ()
+    symbolic: Sequence[Any] = ()
+    device: str = "auto"
+    seed: int = 0
+    trainer: Mapping[str, Any] | None = None
 
     def run(self) -> Run:
         """Return where and how this estimator fits."""
@@ -43,7 +44,8 @@ class TableEstimator(BaseEstimator):
         return Schema.infer(X, keep=self.keep, drop=self.drop, symbolic=self.symbolic)
 
     def _adopt(self, pipeline: Pipeline) -> None:
-        self.pipeline_, self.source_ = pipeline, {}
+        self.pipeline_ = pipeline
+        self.source_: dict[str, Any] = {}  # how the training file was read, for reading later ones alike
         self.n_features_in_ = pipeline.schema.width
         self.__dict__.pop("feature_names_in_", None)
         if names := pipeline.schema.names_in:

@@ -1,7 +1,9 @@
 """The classifier that users hold."""
 
 import copy
+import math
 from collections.abc import Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass
 from functools import partial
 from typing import Any, Self
 
@@ -29,6 +31,7 @@ from ptpattern.schema import Labels, Schema
 _DECISION = ("priors", "costs", "reject_cost")
 
 
+@dataclass(eq=False, repr=False)
 class Classifier(ClassifierMixin, TableEstimator):
     """Columns, feature steps, a model and a decision, as one scikit-learn estimator.
 
@@ -52,26 +55,13 @@ class Classifier(ClassifierMixin, TableEstimator):
     holds = "classifier"
     unsaved = (*TableEstimator.unsaved, *_DECISION)
 
-    def __init__(
-        self,
-        model: Model | None = None,
-        features: Sequence[Feature] | None = None,
-        *,
-        priors: Any = None,
-        costs: Any = None,
-        reject_cost: float | None = None,
-        finetuning: bool | Mapping[str, Any] = False,
-        keep: Sequence[Any] = (),
-        drop: Sequence[Any] = (),
-        symbolic: Sequence[Any] = (),
-        device: str = "auto",
-        seed: int = 0,
-        trainer: Mapping[str, Any] | None = None,
-    ) -> None:
-        self.model, self.features, self.finetuning = model, features, finetuning
-        self.priors, self.costs, self.reject_cost = priors, costs, reject_cost
-        self.keep, self.drop, self.symbolic = keep, drop, symbolic
-        self.device, self.seed, self.trainer = device, seed, trainer
+    model: Model | None = None
+    features: Sequence[Feature] | None = None
+    _: KW_ONLY
+    priors: Any = None
+    costs: Any = None
+    reject_cost: float | None = None
+    finetuning: bool | Mapping[str, Any] = False
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -147,7 +137,7 @@ class Classifier(ClassifierMixin, TableEstimator):
         x = self.schema_.encode(X)
         with torch.inference_mode():
             result = self.pipeline_(x).cpu()
-        if np.isnan(result.numpy().sum()):
+        if math.isnan(np.add.reduce(result.numpy(), None)):
             row = int(result.isnan().any(1).int().argmax())
             raise InputError(f"row {row} has a value too large to score, or outside a step's domain. Check it.")
         return result
@@ -166,7 +156,7 @@ class Classifier(ClassifierMixin, TableEstimator):
     def predict(self, X: Any) -> np.ndarray:
         """Return each row's class of least risk. It never abstains."""
         posterior = self._posterior(X)
-        return self.classes_[self.decision_.best(posterior).numpy()]
+        return self.classes_[self.decision_.best(posterior)]
 
     def decide(self, X: Any, probabilities: bool = False) -> pd.DataFrame:
         """Return each row's `prediction`, whether it is `rejected`, and the prediction's `risk`.

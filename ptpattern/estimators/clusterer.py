@@ -1,6 +1,7 @@
 """Clustering a table: columns, feature steps, and k-means or a mixture."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -22,6 +23,7 @@ from ptpattern.schema import Schema
 _MOST_AUTO = 12
 
 
+@dataclass(eq=False, repr=False)
 class Clusterer(ClusterMixin, TableEstimator):
     """Groups the rows of a table. Clusters are numbered from 0.
 
@@ -38,24 +40,12 @@ class Clusterer(ClusterMixin, TableEstimator):
 
     holds = "clusterer"
 
-    def __init__(
-        self,
-        method: str = "kmeans",
-        k: int | str = "auto",
-        features: Sequence[Feature] | None = None,
-        *,
-        covariance: Any = "full",
-        restarts: int = 5,
-        keep: Sequence[Any] = (),
-        drop: Sequence[Any] = (),
-        symbolic: Sequence[Any] = (),
-        device: str = "auto",
-        seed: int = 0,
-        trainer: Mapping[str, Any] | None = None,
-    ) -> None:
-        self.method, self.k, self.features, self.covariance, self.restarts = method, k, features, covariance, restarts
-        self.keep, self.drop, self.symbolic = keep, drop, symbolic
-        self.device, self.seed, self.trainer = device, seed, trainer
+    method: str = "kmeans"
+    k: int | str = "auto"
+    features: Sequence[Feature] | None = None
+    _: KW_ONLY
+    covariance: Any = "full"
+    restarts: int = 5
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         return self.learn(self.infer_schema(X), X, sample_weight)

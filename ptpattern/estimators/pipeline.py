@@ -116,10 +116,11 @@ class Pipeline:
         return self._in_blocks(nn.Sequential(*self.steps), x)
 
     def _in_blocks(self, module: nn.Module, x: Tensor) -> Tensor:
-        device = next(self.module.buffers(), x).device
+        model = self.model
+        device = (model.counts_ if model.has("counts_") else next(self.module.buffers(), x)).device
         if x.shape[0] > 256:
             widest = max([x.shape[1], *(len(step.names_) for step in self.steps if isinstance(step, Feature))])
-            size = block_rows(widest // getattr(self.model, "block_factor", 1), device)
+            size = block_rows(widest // getattr(model, "block_factor", 1), device)
             if x.shape[0] > size:
                 return torch.cat([self._in_blocks(module, block) for block in x.split(size)])
         return module(x) if x.device == device else module(x.to(device)).to(x.device)

@@ -74,19 +74,16 @@ class Evaluation:
     def cost(self) -> np.ndarray:
         return self.decision.charged(self.truth.y, self.choices[0], self.choices[2]).numpy()
 
-    def _mean(self, values: np.ndarray) -> float:
-        return float((self.truth.weight * values).sum() / self.truth.weight.sum())
-
     @cached_property
     def headline(self) -> dict[str, Any]:
         """The few figures that a ranking needs."""
         truth = self.truth
         own = torch.where(truth.y < 0, _LEAST_LOG, self.posterior.gather(1, truth.y.clamp(min=0)[:, None])[:, 0])
         return {
-            "accuracy": self._mean(self.right),
+            "accuracy": float(np.average(self.right, weights=truth.weight)),
             "interval": accuracy_interval(self.right, truth.weight, truth.unit, truth.groups is not None),
-            "risk": self._mean(self.cost),
-            "log_loss": self._mean(-own.clamp(min=_LEAST_LOG).numpy()),
+            "risk": float(np.average(self.cost, weights=truth.weight)),
+            "log_loss": float(np.average(-own.clamp(min=_LEAST_LOG).numpy(), weights=truth.weight)),
         }
 
     @cached_property

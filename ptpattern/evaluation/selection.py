@@ -20,13 +20,11 @@ from ptpattern.evaluation.validation import Validator, as_classifier, make_valid
 @dataclass(frozen=True)
 class Candidate:
     params: dict[str, Any]  # what sets it apart from the others
-    classifier: Classifier
+    classifier: Classifier  # not fitted
 
 
 @dataclass(frozen=True)
-class Trial:
-    params: dict[str, Any]
-    classifier: Classifier  # not fitted
+class Trial(Candidate):
     evaluation: Evaluation
 
     @property

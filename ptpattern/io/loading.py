@@ -10,7 +10,8 @@ from typing import Any
 
 import pandas as pd
 
-from ptpattern.errors import InputError, note, option, suggest
+from ptpattern.core.options import refuse_unknown
+from ptpattern.errors import InputError, note, option
 from ptpattern.io.formats import read_cells
 from ptpattern.io.formats.request import ReadRequest
 from ptpattern.io.non_data_rows import refuse_repeated_header, refuse_totals
@@ -35,9 +36,7 @@ def read_table(
         target: the label column's name or 0-based position.
         options: the other fields of `ReadOptions`, such as `sep`, `missing` or `drop`.
     """
-    known = [field.name for field in fields(ReadOptions)]
-    if unknown := [option for option in options if option not in known]:
-        raise InputError(f"read_table has no option {unknown[0]!r}. {suggest(unknown[0], known)}")
+    refuse_unknown(options, [field.name for field in fields(ReadOptions)], "read_table: ")
     table = load_table(path, read := ReadOptions(target, **options))
     X, kept = table.X, table.roles(read)["keep"]
     for name in X:  # what was decided about a column stays with its values, for `Schema.infer` to see

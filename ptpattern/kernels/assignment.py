@@ -16,16 +16,12 @@ from ptpattern.kernels.neighbours import Index
 class Tally:
     """Each cluster's rows, summed about its centre. The sums share a matrix, so one call adds to all."""
 
-    sums: Tensor  # (K, D + 2)
+    sums: Tensor  # (K, D + 2): the pull, the distortion and the weight
 
     @property
     def pull(self) -> Tensor:
         """(K, D), the weighted sum of x - centre."""
         return self.sums[:, :-2]
-
-    @property
-    def distortion(self) -> Tensor:
-        return self.sums[:, -2]
 
     @property
     def weight(self) -> Tensor:

@@ -30,8 +30,9 @@ class Expansion:
     def lower_bounds(self, queries: Tensor, rows: Tensor) -> Tensor:
         """Return (Q, N) for placed queries and rows. Each is lowered by its own error, so an outlier costs no other."""
         shrunk = 1 - self.error
-        factors = torch.cat([-2 * queries[:, :-1], torch.full_like(queries[:, -1:], shrunk)], 1)
-        return torch.addmm(shrunk * queries[:, -1:] - 1e-30, factors, rows.T)
+        factors = queries.mul(-2.0)
+        factors[:, -1] = shrunk
+        return torch.addmm(queries[:, -1:].mul(shrunk).sub_(1e-30), factors, rows.T)
 
     def upper_bounds(self, lower: Tensor, queries: Tensor, rows: Tensor) -> Tensor:
         """Return (N,) for the lower bounds of N pairs. There is none for a row that was clamped."""

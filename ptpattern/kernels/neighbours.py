@@ -5,7 +5,8 @@ in float64. The product's rounding error is bounded, which shows whether a row o
 queries of which that is true are searched again, with a longer list.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from typing import Any, TypeVar
 
 import torch
@@ -53,13 +54,23 @@ def search_work(queries: int, rows: int, width: int) -> float:
     return queries * rows * (width + 40) if queries > _FEW_QUERIES else 0
 
 
-@has_compiled_form(lambda index, queries, k: search_work(len(queries), *index.rows.shape))
+@has_compiled_form(lambda index, queries, k: search_work(queries.shape[0], *index.rows.shape))
 def search(index: Index, queries: Tensor, k: int) -> tuple[Tensor, Tensor]:
-    if len(queries) * index.rows.numel() <= _DIRECT:
+    if queries.shape[0] * index.rows.numel() <= _DIRECT:
         return _directly(index.rows, queries, k, index.manhattan)
-    with torch.autocast(queries.device.type, enabled=False):
+    kind = queries.device.type
+    with torch.autocast(kind, enabled=False) if torch.is_autocast_enabled(kind) else nullcontext():
         shortlist = index.prepared(_Shortlist, index.rows, index.manhattan, torch.float32)
         return shortlist.nearest(queries, k, k + 8 + k // 4)
+
+
+def _split(x: Tensor, size: int) -> tuple[Tensor, ...]:
+    """Each call of torch counts in the search for one row, so neither this nor `_joined` makes one for one part."""
+    return (x,) if x.shape[0] <= size else x.split(max(1, size))
+
+
+def _joined(parts: Sequence[Tensor]) -> Tensor:
+    return parts[0] if len(parts) == 1 else torch.cat(list(parts))
 
 
 def _directly(rows: Tensor, queries: Tensor, k: int, manhattan: bool) -> tuple[Tensor, Tensor]:
@@ -80,20 +91,20 @@ class _Shortlist:
         self.kept = self.expansion.placed(rows) if small and not manhattan else None
 
     def nearest(self, queries: Tensor, k: int, length: int) -> tuple[Tensor, Tensor]:
-        if 2 * length > len(self.rows):
+        if 2 * length > self.rows.shape[0]:
             return _directly(self.rows, queries, k, self.manhattan)
-        parts = queries.split(max(1, 4 * block_rows(1, queries.device) // max(length, queries.shape[1])))
-        distance, position, sure = map(torch.cat, zip(*(self._attempt(part, k, length) for part in parts), strict=True))
+        parts = _split(queries, 4 * block_rows(1, queries.device) // max(length, queries.shape[1]))
+        distance, position, sure = map(_joined, zip(*(self._attempt(part, k, length) for part in parts), strict=True))
         if len(unsure := sure.logical_not_().nonzero()[:, 0]):
             distance[unsure], position[unsure] = self._retry(queries[unsure], k, length)
         return distance, position
 
     def _retry(self, queries: Tensor, k: int, length: int) -> tuple[Tensor, Tensor]:
         """Lists overflow with ties, with copies, of which k suffice, or in groups too far apart for float32."""
-        if self.expansion.dtype == torch.float64 or len(queries) <= 4:
+        if self.expansion.dtype == torch.float64 or queries.shape[0] <= 4:
             return self.nearest(queries, k, 8 * length)
         kept = _first_copies(self.rows, k)
-        rows = self.rows if len(kept) == len(self.rows) else self.rows[kept]
+        rows = self.rows if len(kept) == self.rows.shape[0] else self.rows[kept]
         distance, position = _Shortlist(rows, self.manhattan, torch.float64).nearest(queries, k, 4 * length)
         return distance, kept[position]
 
@@ -101,27 +112,27 @@ class _Shortlist:
         """Return the distances and positions of the k nearest rows on each list, and whether they are so of all."""
         beyond, listed = self._listed(queries, length)
         listed = listed.sort().values
-        size = max(1, block_rows(1, queries.device) // (length * queries.shape[1]))
+        size = block_rows(1, queries.device) // (length * queries.shape[1])
         measured = [
-            measure(part.double()[:, None] - self.rows[positions], self.manhattan)
-            for part, positions in zip(queries.split(size), listed.split(size), strict=True)
+            measure(part.double().unsqueeze(1) - self.rows[positions], self.manhattan)
+            for part, positions in zip(_split(queries, size), _split(listed, size), strict=True)
         ]
-        distance, order = torch.cat(measured).sort(stable=True)
+        distance, order = _joined(measured).sort(stable=True)
         return distance[:, :k], listed.gather(1, order[:, :k]), beyond > distance[:, k - 1] * (1 + 1e-10)
 
     def _listed(self, queries: Tensor, length: int) -> tuple[Tensor, Tensor]:
         """Return a distance (Q,) that no unlisted row is within, and the (Q, length) positions of the listed."""
-        parts = queries.split(_QUERIES[queries.device.type])
-        height = max(length, 2 * block_rows(1, queries.device) // max(len(parts[0]), queries.shape[1]))
+        parts = _split(queries, _QUERIES[queries.device.type])
+        height = max(length, 2 * block_rows(1, queries.device) // max(parts[0].shape[0], queries.shape[1]))
         height += -height % _GROUP
         probes = [part.double() if self.manhattan else self.expansion.placed(part) for part in parts]
         lists: list[Any] = [None] * len(parts)
-        for start in range(0, len(self.rows), height):
+        for start in range(0, self.rows.shape[0], height):
             tile = self._tile(slice(start, start + height))
             for number, probe in enumerate(probes):
                 bounds = torch.cdist(probe, tile, p=1) if self.manhattan else self.expansion.lower_bounds(probe, tile)
                 lists[number] = _merged(lists[number], *_least(bounds, length), start, length)
-        bounds, listed = map(torch.cat, zip(*lists, strict=True))
+        bounds, listed = map(_joined, zip(*lists, strict=True))
         beyond = bounds.amax(1)
         return beyond if self.manhattan else self.expansion.in_units(beyond), listed
 
@@ -134,14 +145,14 @@ class _Shortlist:
 def _least(scores: Tensor, count: int) -> tuple[Tensor, Tensor]:
     """Return the `count` least scores of each row, in no order, and their columns."""
     groups = scores.shape[1] // _GROUP
-    if groups < 2 * count or len(scores) < 8:
+    if groups < 2 * count or scores.shape[0] < 8:
         return scores.topk(min(count, scores.shape[1]), largest=False, sorted=False)
     # They lie in the groups with the least minima or in the remainder, and a minimum costs far less than a top-k.
     minima = scores[:, : groups * _GROUP].unflatten(1, (_GROUP, groups)).amin(1)
     chosen = minima.topk(count, largest=False, sorted=False).indices
     every = torch.arange(scores.shape[1], device=scores.device)
     members = (chosen[:, None] + every[: groups * _GROUP : groups, None]).flatten(1)
-    columns = torch.cat([members, every[groups * _GROUP :].expand(len(scores), -1)], 1)
+    columns = torch.cat([members, every[groups * _GROUP :].expand(scores.shape[0], -1)], 1)
     least, place = scores.gather(1, columns).topk(count, largest=False, sorted=False)
     return least, columns.gather(1, place)
 

@@ -25,7 +25,7 @@ def shares(votes: Tensor, label: Tensor, classes: int) -> Tensor:
     return votes.new_zeros(votes.shape[0], classes).scatter_add(1, label, votes) / votes.sum(1, keepdim=True)
 
 
-@has_compiled_form(lambda labels, position, *rest: search_work(len(position), len(labels), 0))
+@has_compiled_form(lambda labels, position, *rest: search_work(position.shape[0], labels.shape[0], 0))
 def log_shares(
     labels: Tensor, position: Tensor, votes: Tensor | None, classes: int, nearest_wins: bool, dtype: torch.dtype
 ) -> Tensor:

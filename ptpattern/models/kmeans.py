@@ -2,11 +2,10 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import reduce
 from itertools import chain
 from operator import add
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -37,11 +36,9 @@ def given_centers(init: Any, count: int, data: Dataset) -> Tensor | None:
     return centers
 
 
-@dataclass(frozen=True)
-class _Result:
+class _Result(NamedTuple):
     path: list[Tensor]
     history: list[float]
-    distortion: float
     weight: Tensor
 
 
@@ -69,9 +66,9 @@ class KMeans(Component, name="kmeans"):
         data = data.cached()
         given = given_centers(self.init, self.k, data)
         starts = [given] if given is not None else self._seeds(data)
-        best = min((self._lloyd(data, start) for start in starts), key=lambda result: result.distortion)
+        best = min((self._lloyd(data, start) for start in starts), key=lambda result: result.history[-1])
         self.centers_, self._path = best.path[-1], best.path
-        self.history_, self.distortion_ = best.history, best.distortion
+        self.history_, self.distortion_ = best.history, best.history[-1]
         self.weights_ = best.weight / best.weight.sum()
         if empty := int((best.weight == 0).sum()):
             caution(f"{empty} of {self.k} clusters are empty: there are too few distinct rows. Lower k.")
@@ -105,7 +102,7 @@ class KMeans(Component, name="kmeans"):
             history.append(math.fsum(distortions))
             settled = len(history) > 1 and self.tol and history[-2] - history[-1] <= self.tol * history[-2]
             if len(history) > self.max_iter or (settled and (all(weights) or torch.equal(*path[-2:]))):
-                return _Result(path, history, history[-1], tally.weight)
+                return _Result(path, history, tally.weight)
             moved = torch.addcdiv(centers, tally.pull, tally.weight[:, None])
             empty = None if all(weights) else tally.weight == 0
             centers = moved if empty is None else self._refilled(data, moved.where(~empty[:, None], centers), empty)

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from ptpattern.core import Component, Dataset, Part, Run, Scaler
+from ptpattern.core.part import cast
 from ptpattern.kernels.moments import Marginals
 
 Activation = Literal["relu", "gelu", "silu", "tanh", "sigmoid"]
@@ -54,16 +55,17 @@ class InputEmbedding(Component, name="input_embedding"):
 
     def forward(self, x: Tensor) -> Tensor:
         x = self.scaler_(x).clamp(-1e6, 1e6)
-        squashed = x * (1 + x.square() / 9).rsqrt()
-        if not self.middle_.numel():
+        squashed = x * x.square().div_(9.0).add_(1.0).rsqrt_()
+        if not self.bent_.numel():
             return squashed
-        ramps = ((x[:, self.bent_, None] - self.middle_.to(x.dtype)) * self.slope_.to(x.dtype)).clamp(-0.5, 0.5)
+        middle, slope = self.cached(cast, x.dtype, self.middle_, self.slope_)
+        ramps = ((x.index_select(1, self.bent_).unsqueeze(2) - middle) * slope).clamp(-0.5, 0.5)
         return torch.cat([squashed, ramps.flatten(1)], 1)
 
 
 def _layers(dtype: torch.dtype, *parameters: Tensor) -> list[tuple[Tensor, Tensor]]:
     """Return each layer's weight and bias. The first takes in the inputs' gains, by which the network chooses."""
-    gain, first, *rest = (parameter if parameter.dtype == dtype else parameter.to(dtype) for parameter in parameters)
+    gain, first, *rest = cast(dtype, *parameters)
     return list(zip([first * gain.mT, *rest[1::2]], rest[::2], strict=True))
 
 
@@ -91,7 +93,7 @@ class StackedLayers(Part, name="stacked_layers"):
         own = [getattr(self, f"{kind}{layer}_") for layer in range(self.layers_) for kind in ("weight", "bias")]
         layers = self.cached(_layers, x.dtype, self.gain_, *own)
         activate = torch.relu_ if self.activation == "relu" else getattr(nn.functional, self.activation)
-        x = x.expand(layers[0][0].shape[0], -1, -1)
+        x = x.expand(own[0].shape[0], -1, -1)
         for layer, (weight, bias) in enumerate(layers):
             x = activate(x) if layer else x
             x = torch.baddbmm(bias, drop(x, layer) if drop else x, weight)

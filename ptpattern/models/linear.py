@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from ptpattern.core import Dataset, Rows, Scaler, block_rows, for_many_passes
+from ptpattern.core.part import cast
 from ptpattern.errors import InputError
 from ptpattern.kernels.gaussian import add_diagonal, diagonal, whitening
 from ptpattern.kernels.moments import Marginals, Moments
@@ -54,7 +55,8 @@ class LinearModel(Model):
         return self.bias_.detach() - self.coef_ @ self.scaler_.origin_
 
     def scores(self, x: Tensor) -> Tensor:
-        return torch.addmm(self.bias_.to(x.dtype), self.scaler_(x), self.weight_.to(x.dtype))
+        weight, bias = self.cached(cast, x.dtype, self.weight_, self.bias_)
+        return torch.addmm(bias, self.scaler_(x), weight)
 
 
 Loss = Callable[[Rows, Tensor], tuple[Tensor, Tensor]]

@@ -126,17 +126,11 @@ class MLP(Model, name="mlp"):
             starts = [StackedLayers.initial(widths, run.generator(7, index)) for index in range(size)] * len(models)
             stacked = {name: torch.stack([start[name] for start in starts]).to(run.device) for name in starts[0]}
             network = StackedLayers(self.activation).place(stacked)
-            weights, biases = ([p for n, p in network.named_parameters() if kind in n] for kind in ("weight", "bias"))
-            groups: list[dict[str, Any]] = [
-                {"params": weights, "weight_decay": self.weight_decay},
-                {"params": biases},
-                {"params": [network.gain_], "pace": _GAIN_PACE},
-            ]
             first = min(0.1, data.width / 320) if self.input_dropout is None else self.input_dropout
             dropout = Dropout([first, *[self.dropout] * self.depth], widths, size, schedule.batch_size, run)
             pull = [self.sparsity / math.sqrt(len(rows)) for rows in datasets for _ in range(size)]
-            stack = _Regularized(network, dropout, network.gain_.new_tensor(pull)[:, None, None])
-            task = StackedTraining(stack, groups, datasets, self.members, self.restarts, schedule, self.early_stopping)
+            stack = _Regularized(network, dropout, network.gain_.new_tensor(pull)[:, None, None], self.weight_decay)
+            task = StackedTraining(stack, datasets, self.members, self.restarts, schedule, self.early_stopping)
             history = train(task)
             for number, model in enumerate(models):
                 chosen = {name.removeprefix("network."): value for name, value in task.chosen(number).items()}
@@ -159,9 +153,14 @@ class MLP(Model, name="mlp"):
 class _Regularized(nn.Module):
     """The network as it trains: with the dropout of a given step, and a penalty on the gains."""
 
-    def __init__(self, network: StackedLayers, dropout: Dropout, pull: Tensor) -> None:
+    def __init__(self, network: StackedLayers, dropout: Dropout, pull: Tensor, decay: float) -> None:
         super().__init__()
-        self.network, self.dropout, self.pull = network, dropout, pull
+        self.network, self.dropout, self.pull, self.decay = network, dropout, pull, decay
+
+    def groups(self) -> list[dict[str, Any]]:
+        weights, biases = ([p for name, p in self.named_parameters() if kind in name] for kind in ("weight", "bias"))
+        gains = {"params": [self.network.gain_], "pace": _GAIN_PACE}
+        return [{"params": weights, "weight_decay": self.decay}, {"params": biases}, gains]
 
     def forward(self, x: Tensor, step: int | None) -> Tensor:
         return self.network(x, None if step is None or not self.dropout.stocks else partial(self.dropout, step))

@@ -66,16 +66,17 @@ class Model(Component):
         x = as_floats(x)
         if x.ndim != 2 or x.shape[1] != self.inputs_:
             raise InputError(f"x has the shape {tuple(x.shape)}, but the model takes rows of {self.inputs_} numbers.")
-        size = block_rows(self.breadth_, x.device)
-        if torch.compiler.is_exporting() or x.shape[0] <= size:
+        if torch.compiler.is_exporting() or x.shape[0] == 1 or x.shape[0] <= block_rows(self.breadth_, x.device):
             return self.normalized(self.scores(x), x.dtype)
-        return torch.cat([self.normalized(self.scores(block), x.dtype) for block in x.split(size)])
+        blocks = x.split(block_rows(self.breadth_, x.device))
+        return torch.cat([self.normalized(self.scores(block), x.dtype) for block in blocks])
 
     def normalized(self, scores: Tensor, dtype: torch.dtype) -> Tensor:
         """Turn the scores of the seen classes into log-posteriors of all."""
         if self.has("sharpness_"):
             scores = scores * self.sharpness_
-        return self.of_all_classes(log_softmax(scores.clamp(-LARGEST, LARGEST)).to(dtype))
+        log_posterior = log_softmax(scores.clamp(-LARGEST, LARGEST))
+        return self.of_all_classes(log_posterior if log_posterior.dtype == dtype else log_posterior.to(dtype))
 
     def of_all_classes(self, log_posterior: Tensor) -> Tensor:
         """Add the columns of the classes that had no rows."""

@@ -15,15 +15,11 @@ from ptpattern.schema.numerals import GAPS, treating_as_gaps
 from ptpattern.schema.read_options import ReadOptions
 
 ISO = "ISO8601"
+_EITHER_ORDER = ("%d/%m/", "%d-%m-", "%m/%d/", "%m-%d-")
 FORMATS = [
-    *(
-        f"{first}{mark}{second}{mark}{year}"
-        for first, second in [("%d", "%m"), ("%m", "%d")]
-        for mark in "/-"
-        for year in ("%Y", "%y")
-    ),
+    *(start + year for start in _EITHER_ORDER for year in ("%Y", "%y")),
     *("%d.%m.%Y", "%d.%m.%y", "%Y/%m/%d", "%Y.%m.%d", "%d-%b-%Y", "%d-%b-%y"),
-    *(form.format(month) for form in ("%d {} %Y", "{} %d, %Y", "{} %d %Y") for month in ("%b", "%B")),
+    *("%d %b %Y", "%d %B %Y", "%b %d, %Y", "%B %d, %Y", "%b %d %Y", "%B %d %Y"),
 ]
 TIMES = ("", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p")
 DATE_LIKE = (

@@ -22,8 +22,8 @@ class StackedTraining(MinibatchTraining):
     together, judged by their pooled held-out log loss at its best temperature: that is steadier than any one
     slice, and does not mistake overconfidence, which the temperature mends, for overfitting.
 
-    `network(x, step)` maps (T, B, D) to (T, B, C), and `network.penalize()` adds to its gradients. Each of its
-    parameters leads with T = F x members x restarts.
+    `network(x, step)` maps (T, B, D) to (T, B, C), and it has this class's `groups` and `penalize`. Each of its
+    parameters leads with T = F x members x restarts. Unless it `stops` early, training takes the whole schedule.
     """
 
     best: Tensor
@@ -33,20 +33,13 @@ class StackedTraining(MinibatchTraining):
     sharpness: Tensor
 
     def __init__(
-        self,
-        network: Any,
-        groups: list[dict[str, Any]],
-        datasets: Sequence[Dataset],
-        members: int,
-        restarts: int,
-        schedule: Schedule,
-        stop_early: bool,
+        self, network: Any, datasets: Sequence[Dataset], members: int, restarts: int, schedule: Schedule, stops: bool
     ) -> None:
         size, device = members * restarts, datasets[0].run.device
-        held = [index // restarts if stop_early or restarts > 1 else None for index in range(size)]
+        held = [index // restarts if stops or restarts > 1 else None for index in range(size)]
         splits = [Split(data, number) for data in datasets for number in held]
         super().__init__(splits, list(range(size)) * len(datasets), schedule)
-        self.network, self._groups, self.stop_early = network, groups, stop_early
+        self.network, self.stops_early = network, stops
         self.shape = len(datasets), members, restarts
         self.ceiling = 1000 * math.log(len(datasets[0].classes) + 1)
         slices = [split.held_out() for split in splits]
@@ -65,7 +58,7 @@ class StackedTraining(MinibatchTraining):
         self.register_buffer("own_loss", torch.zeros(len(datasets), size, device=device))
 
     def groups(self) -> list[dict[str, Any]]:
-        return self._groups
+        return self.network.groups()
 
     def losses(self, x: Tensor, y: Tensor, step: int) -> Tensor:
         scores = self.network(x.float(), step)
@@ -90,7 +83,7 @@ class StackedTraining(MinibatchTraining):
         weight = self.weight.view(self.shape[0], -1).sum(1)
         pooled, choice = (own.sum(1) / weight.clamp(min=1e-9)[:, None]).min(1)
         patient = number - self.best_round <= _PATIENCE
-        better = (pooled <= self.best_loss) & patient if self.stop_early else torch.ones_like(patient)
+        better = (pooled <= self.best_loss) & patient if self.stops_early else torch.ones_like(patient)
         self.best = torch.where(better[:, None, None], self._flat(), self.best)
         self.own_loss = torch.where(better[:, None], own.amin(2), self.own_loss)
         self.best_loss = torch.where(better, pooled, self.best_loss)

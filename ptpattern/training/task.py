@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from typing import Any, Generic, TypeVar
 
 import torch
@@ -49,7 +50,7 @@ class Accumulation(TrainingTask, Generic[T]):
     """One epoch that adds up a statistic in `total`, for a model that then solves for its weights."""
 
     def __init__(self, data: Dataset, statistic: Callable[[Rows], T]) -> None:
-        super().__init__(data.run.unsaved(), rounds=1)
+        super().__init__(replace(data.run, checkpoints=None), rounds=1)
         self.data, self.statistic = data, statistic
 
     def step(self, batch: Any, optimizer: Any, backward: Callable[..., None]) -> Tensor:

@@ -81,7 +81,9 @@ def test_each_kind_of_workbook_gives_the_same_table(suffix, tmp_path):
             )
         content.save(path)
     else:
-        pd.DataFrame(rows).to_excel(path, header=False, index=False, startrow=2, startcol=1, engine={"ods": "odf"}.get(suffix))
+        pd.DataFrame(rows).to_excel(
+            path, header=False, index=False, startrow=2, startcol=1, engine={"ods": "odf"}.get(suffix)
+        )
 
     assert encoded(path) == ([[1.234, 2, 1], [-9, -9, 0]], ["1", "20"])
 

@@ -95,7 +95,7 @@ def test_a_headerless_file_follows_a_headerless_one_with_or_without_its_label(sa
     [
         ("age,doors,kind\n21,4,a\n", "missing the column 'tree'"),
         ("age,tree,doors\n21,oak,4\n", "no label column 'kind'"),
-        ("age,tree,doors,kind\nold,oak,4,a\n", r"line 2, column 'age': 'old' is not a number.*gap\.$"),
+        ("age,tree,doors,kind\nold,oak,4,a\n", r"line 2, column 'age': 'old' is not a number.*missing\.$"),
     ],
 )
 def test_a_test_file_that_does_not_fit_is_refused(text, message, table, saved):

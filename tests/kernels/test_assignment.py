@@ -27,7 +27,7 @@ def test_every_row_has_its_nearest_centre_as_the_centres_move(dtype, offset, sca
         pull = torch.zeros_like(centers).index_add_(0, nearest, mass[:, None] * (x - centers[nearest]))
         torch.testing.assert_close(tally.weight, torch.bincount(nearest, mass, 300), rtol=1e-10, atol=0)
         torch.testing.assert_close(tally.pull, pull, rtol=1e-9, atol=1e-9 * scale)
-        assert float(tally.distortion.sum()) == pytest.approx(float(mass @ square), rel=1e-11, abs=0)
+        assert float(tally.sums[:, -2].sum()) == pytest.approx(float(mass @ square), rel=1e-11, abs=0)
         assert torch.equal(start_assignment(x, 300, 1, False).labels(x, centers), nearest)
         step = size * torch.randn(centers.shape, generator=generator, dtype=torch.float64)
         centers = centers + scale * (step.round() if whole else step)

@@ -60,6 +60,14 @@ def test_narrower_registers_give_the_same_answers(processor):
     assert job.returncode == 0, output
 
 
+def test_no_loop_reads_or_writes_outside_its_arrays():
+    script = str(Path(__file__).with_name("every_shape.py"))
+    job = start(script, "float32", NUMBA_BOUNDSCHECK="1", OMP_NUM_THREADS="1")  # other threads could not raise
+    _, error = job.communicate()
+
+    assert job.returncode == 0, error
+
+
 @pytest.mark.parametrize("model", [pp.KNN(), pp.QDA(), pp.Logistic(), pp.MODELS["kmeans"]()], ids=repr)
 def test_no_answer_depends_on_the_threads_or_on_openmp(model, monkeypatch):
     monkeypatch.setenv("PTPATTERN_KERNELS", "compiled")

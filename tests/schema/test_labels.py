@@ -42,8 +42,8 @@ def test_a_column_vector_warns():
     ("y", "message"),
     [
         (None, "requires y to be passed"),
-        (["a", None, "b"], "gap.*row 1"),
-        (["a", float("nan"), "b"], "gap"),
+        (["a", None, "b"], "missing.*row 1"),
+        (["a", float("nan"), "b"], "missing"),
         ([1, 1], "1 class"),
         (np.linspace(0, 1, 50), "Unknown label type.*continuous"),
         ([str(1000 + 37 * i) for i in range(50)], "continuous"),

@@ -5,13 +5,13 @@ import io
 import re
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice
-from typing import IO
+from typing import IO, Any
 
 import clevercsv
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.csv
+import pyarrow.csv as arrow_csv
 
 from ptpattern.core import require_memory
 from ptpattern.errors import InputError, option
@@ -112,18 +112,13 @@ class Splitter:
         if quotes and '  "' in text:
             return None
         names = [str(position) for position in range(max(width, len(next(self._rows([first], 1))[0].cells)))]
+        data, as_text = text.encode(), dict.fromkeys(names, pa.string())
+        read = arrow_csv.ReadOptions(column_names=names, block_size=max(len(data) // 4, 2**19, 50 * width))
+        parse = arrow_csv.ParseOptions(delimiter=self.sep, newlines_in_values=quotes, ignore_empty_lines=False)
+        nulls: dict[str, Any] = {"null_values": [""], "strings_can_be_null": True}
+        convert = arrow_csv.ConvertOptions(column_types=as_text, check_utf8=False, **nulls)
         try:
-            table = pyarrow.csv.read_csv(
-                pa.py_buffer(data := text.encode()),
-                pyarrow.csv.ReadOptions(column_names=names, block_size=max(len(data) // 4, 2**19, 50 * width)),
-                pyarrow.csv.ParseOptions(delimiter=self.sep, newlines_in_values=quotes, ignore_empty_lines=False),
-                pyarrow.csv.ConvertOptions(
-                    column_types=dict.fromkeys(names, pa.string()),
-                    null_values=[""],
-                    strings_can_be_null=True,
-                    check_utf8=False,
-                ),
-            )
+            table = arrow_csv.read_csv(pa.py_buffer(data), read, parse, convert)
         except pa.ArrowInvalid:
             return None
         if quotes and len(table) != text.count("\n", 0, -1) + 1:  # a row spans lines

@@ -24,7 +24,7 @@ def _cache_folder() -> Path | None:
     Numba would miss a change in another file than the kernel's own, such as a new release of an inlined function.
     """
     source = b"".join(file.read_bytes() for file in sorted(Path(__file__).parent.glob("*.py")))
-    name = hashlib.sha256(source + numba.__version__.encode()).hexdigest()[:16]
+    name = hashlib.sha256(source + f"{numba.__version__} {numba.config.BOUNDSCHECK}".encode()).hexdigest()[:16]
     try:
         caches = os.environ.get("NUMBA_CACHE_DIR") or os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
         folder = Path(caches, "ptpattern", name)

@@ -16,12 +16,12 @@ from ptpattern.kernels.compiled.distances import measure
 from ptpattern.kernels.compiled.jit import inlined
 from ptpattern.kernels.compiled.threads import SharedLoop, Span, Spans
 from ptpattern.kernels.compiled.vectors import (
+    add_pair_products,
     as_float64,
     broadcast,
     lane_count,
     load,
     maximum,
-    pair_products,
     pair_sums,
     splat,
     square_root,
@@ -108,10 +108,10 @@ def tile_scores(block: ndarray, points: Points, first: int) -> tuple[Any, Any, A
     d = start_pair_sums(broadcast(points.half_square, (first + 3,), LANES))
     for pair in range(len(block)):
         q = load(block, (pair, 0), LANES)
-        a += pair_products(q, broadcast(points.pairs, (first, pair), LANES))
-        b += pair_products(q, broadcast(points.pairs, (first + 1, pair), LANES))
-        c += pair_products(q, broadcast(points.pairs, (first + 2, pair), LANES))
-        d += pair_products(q, broadcast(points.pairs, (first + 3, pair), LANES))
+        a = add_pair_products(a, q, broadcast(points.pairs, (first, pair), LANES))
+        b = add_pair_products(b, q, broadcast(points.pairs, (first + 1, pair), LANES))
+        c = add_pair_products(c, q, broadcast(points.pairs, (first + 2, pair), LANES))
+        d = add_pair_products(d, q, broadcast(points.pairs, (first + 3, pair), LANES))
     return pair_sums(a), pair_sums(b), pair_sums(c), pair_sums(d)
 
 

@@ -40,7 +40,7 @@ def add_product(left: ndarray, right: ndarray, depth: int, out: ndarray, lower: 
     With `lower`, tiles that lie above the diagonal are left out.
     """
     for row in range(0, len(out), 4):
-        for column in range(0, row + 4 if lower else out.shape[1], lanes(right)):
+        for column in range(0, min(row + 4, out.shape[1]) if lower else out.shape[1], lanes(right)):
             for offset, part in enumerate(tile_product(left, row, right, column, depth)):
                 store(out, (row + offset, column), load(out, (row + offset, column), lanes(right)) + as_float64(part))
 

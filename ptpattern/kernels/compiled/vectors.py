@@ -1,6 +1,7 @@
 """Short vectors of numbers that stay in registers, with which a loop states its own vectorisation.
 
-A vector has +, -, *, /, <, <= and abs(). LLVM splits one that is wider than a register. No index is checked.
+A vector has +, -, *, /, <, <= and abs(). LLVM splits one that is wider than a register. Indexes are tuples,
+and are checked only under NUMBA_BOUNDSCHECK=1.
 """
 
 import math
@@ -14,7 +15,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 from ptpattern.kernels.compiled.jit import inlined
-from ptpattern.kernels.compiled.processor import PAIR_PRODUCTS, REGISTER_BYTES
+from ptpattern.kernels.compiled.processor import PAIR_PRODUCTS, PAIR_SUMS, REGISTER_BYTES
 
 _INT16, _INT32, _INT64 = ir.IntType(16), ir.IntType(32), ir.IntType(64)
 _LOG_TWO = 355 / 512, -2.1219444005469058277e-4  # in two parts, of which the first multiplies exactly
@@ -45,12 +46,15 @@ def lanes(typing: Any, array: Any) -> Any:
     return types.literal(count)(array), lambda context, builder, signature, values: _INT64(count)
 
 
-def _address(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-    """Return a pointer to array[index], where those are the first two arguments and the index is a tuple."""
+def _address(context: Any, builder: Any, signature: Any, values: Any, count: int) -> Any:
+    """Return a pointer to `count` numbers from array[index] on, where those are the first two arguments."""
     (array_type, index_type), (array, index) = signature.args[:2], values[:2]
     parts = zip(cgutils.unpack_tuple(builder, index), index_type, strict=True)
     index = [context.cast(builder, part, kind, types.intp) for part, kind in parts]
     array = context.make_array(array_type)(context, builder, array)
+    if context.enable_boundscheck:
+        for ends in index, [*index[:-1], builder.add(index[-1], index[-1].type(count - 1))]:
+            cgutils.get_item_pointer(context, builder, array_type, array, ends, boundscheck=True)
     return cgutils.get_item_pointer(context, builder, array_type, array, index)
 
 
@@ -80,7 +84,7 @@ def load(typing: Any, array: Any, index: Any, count: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         vector = context.get_value_type(signature.return_type)
-        address = builder.bitcast(_address(context, builder, signature, values), vector.as_pointer())
+        address = builder.bitcast(_address(context, builder, signature, values, vector.count), vector.as_pointer())
         return builder.load(address, align=1, typ=vector)
 
     return Vector(array.dtype, count.literal_value)(array, index, count), emit
@@ -89,8 +93,8 @@ def load(typing: Any, array: Any, index: Any, count: Any) -> Any:
 @intrinsic
 def store(typing: Any, array: Any, index: Any, vector: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        address = builder.bitcast(_address(context, builder, signature, values), values[2].type.as_pointer())
-        builder.store(values[2], address, align=1)
+        address = _address(context, builder, signature, values, vector.count)
+        builder.store(values[2], builder.bitcast(address, values[2].type.as_pointer()), align=1)
 
     return (types.void(array, index, vector), emit) if array.dtype == vector.dtype else None
 
@@ -110,7 +114,7 @@ def broadcast(typing: Any, array: Any, index: Any, count: Any) -> Any:
     """`splat(array[index], count)`, without the test for a negative index."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return _repeated(builder, builder.load(_address(context, builder, signature, values)), count.literal_value)
+        return _repeated(builder, builder.load(_address(context, builder, signature, values, 1)), count.literal_value)
 
     return Vector(array.dtype, count.literal_value)(array, index, count), emit
 
@@ -184,26 +188,30 @@ def exponential(typing: Any, vector: Any) -> Any:
 
 
 @intrinsic
-def pair_products(typing: Any, a: Any, b: Any) -> Any:
-    """The products of the two 16-bit integers that each lane holds. They add up, and `pair_sums` finishes the sum."""
+def add_pair_products(typing: Any, sums: Any, a: Any, b: Any) -> Any:
+    """Add the products of the two 16-bit integers that each lane holds. `pair_sums` finishes the sum."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        halves = [builder.bitcast(value, ir.VectorType(_INT16, 2 * a.count)) for value in values]
+        def shorts(vector: Any) -> Any:
+            return builder.bitcast(vector, ir.VectorType(_INT16, 2 * vector.type.count))
+
+        def in_register(span: range) -> Any:
+            total, x, y = (_shuffled(builder, value, span) for value in values)
+            if PAIR_SUMS:
+                return _call(builder, PAIR_SUMS, total.type, total, x, y)
+            return builder.add(total, _call(builder, str(PAIR_PRODUCTS), total.type, shorts(x), shorts(y)))
+
         if not PAIR_PRODUCTS:  # with the adding left to the end, this is one widening multiply-add on NEON
-            return builder.mul(*(builder.sext(half, ir.VectorType(_INT32, 2 * a.count)) for half in halves))
-        register = ir.VectorType(_INT32, a.count // 2)
-        low, high = (
-            _call(builder, PAIR_PRODUCTS, register, *(_shuffled(builder, half, span) for half in halves))
-            for span in (range(a.count), range(a.count, 2 * a.count))
-        )
+            return builder.add(values[0], builder.mul(*(builder.sext(shorts(x), values[0].type) for x in values[1:])))
+        low, high = in_register(range(a.count // 2)), in_register(range(a.count // 2, a.count))
         return builder.shuffle_vector(low, high, ir.VectorType(_INT32, a.count)(list(range(a.count))))
 
-    return Vector(types.int32, a.count if PAIR_PRODUCTS else 2 * a.count)(a, b), emit
+    return sums(sums, a, b), emit
 
 
 @intrinsic
 def start_pair_sums(typing: Any, vector: Any) -> Any:
-    """A vector in the form that `pair_products` can be added to."""
+    """A vector in the form that `add_pair_products` takes."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         if PAIR_PRODUCTS:
