@@ -21,12 +21,8 @@ def run(job: Job) -> None:
     resources = {key: entry.figures[key] for key in _RESOURCES}
     model = name.removesuffix("+finetune")
     findings = experiment.findings(model, comparison.best, resources, choice.evaluation, comparison.metrics)
-    findings.result["comparison"] = {
-        "winner": name,
-        "cheapest": comparison.cheapest,
-        "bayes_error": comparison.bayes_error,
-        "skipped": comparison.skipped,
-    }
+    verdicts = "winner", "cheapest", "bayes_error", "skipped"
+    findings.result["comparison"] = {key: getattr(comparison, key) for key in verdicts}
     orders = Selection(validator, comparison.trials[name]).table if len(comparison.trials[name]) > 1 else None
     findings = replace(findings, command="compare", leaderboard=comparison.table, orders=orders, chosen=choice.params)
     write_run(job, findings)

@@ -140,7 +140,7 @@ class Part(nn.Module, BaseEstimator):
         key, addresses = (make.__name__, dtype), [tensor.data_ptr() for tensor in tensors]
         kept = self._cache.get(key)
         arrays = kept[1] if kept and kept[0] == addresses else [tensor.numpy() for tensor in tensors]
-        digests = [xxh3_64_intdigest(array.ravel()) for array in arrays]
+        digests = [xxh3_64_intdigest(array.ravel().data) for array in arrays]
         if not kept or kept[1] is not arrays or kept[2] != digests:
             kept = self._cache[key] = addresses, arrays, digests, make(dtype, *tensors)
         return kept[3]

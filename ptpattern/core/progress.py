@@ -22,12 +22,8 @@ def progress_bar(title: str, total: float, shown: bool) -> Iterator[Callable[[fl
         return
     from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
-    columns = (
-        TextColumn(f"{title:<11}"),
-        BarColumn(28),
-        TimeElapsedColumn(),
-        TextColumn("{task.description}", markup=False),
-    )
+    remarks = TextColumn("{task.description}", markup=False)
+    columns = TextColumn(f"{title:<11}"), BarColumn(28), TimeElapsedColumn(), remarks
     with Progress(*columns, console=_console(), transient=True) as bar:
         task = bar.add_task("", total=total)
         yield lambda done, remark: bar.update(task, completed=done, description=remark)

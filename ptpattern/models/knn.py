@@ -1,6 +1,7 @@
 """k nearest neighbours."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import Any, Literal, Self
 
 import torch
@@ -14,6 +15,7 @@ from ptpattern.kernels.votes import log_shares, shares, votes_by_distance
 from ptpattern.models.model import Grid, Model
 
 _SOFT_NEIGHBOURS = 32
+_FRESH_INDEX = 2000  # queries, beside which building an index costs too little to check a kept one
 
 
 class KNN(Model, name="knn"):
@@ -84,7 +86,8 @@ class KNN(Model, name="knn"):
             position = self._measured(x.double()[:, None] - stored).topk(k, largest=False).indices
         else:
             embedding = (self.origin_, self.projection_) if self.has("projection_") else ()
-            measure, position = self.cached(self._index, torch.float64, self.rows_, *embedding).nearest(x, k)
+            make = self._index if x.shape[0] >= _FRESH_INDEX else partial(self.cached, self._index)
+            measure, position = make(torch.float64, self.rows_, *embedding).nearest(x, k)
         if exporting or x.requires_grad:
             neighbours = self._embedded(self.rows_[position.flatten()]).unflatten(0, (-1, k))
             measure = self._measured(x.double()[:, None] - neighbours)

@@ -2,7 +2,7 @@
 
 import math
 import operator
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
@@ -12,12 +12,7 @@ from ptpattern.core import Columns, Dataset, Preparation, find_column, find_name
 from ptpattern.errors import InputError, caution, suggest
 from ptpattern.models.model import Model
 
-_ORDERS: dict[str, Callable[[Tensor, Any], Tensor]] = {
-    "<": operator.lt,
-    "<=": operator.le,
-    ">": operator.gt,
-    ">=": operator.ge,
-}
+_ORDERS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 _MEMBERSHIP = {"==": "in", "=": "in", "in": "in", "!=": "not in", "not in": "not in"}
 _FORM = "Write a rule as {class: jumbo, when: [[weight, '>', 20], [length, '>', 5]]}."
 

@@ -124,9 +124,7 @@ def _as_text(name: str, series: pd.Series) -> pa.Array:
         cells = [cell and str(cell) for cell in cells]
     if odd := [cell for cell in cells if cell is not None and not isinstance(cell, CELL_TYPES)]:
         kind = type(odd[0]).__name__
-        caution(
-            f"column {name!r} has {len(odd):,} cells that are no number, text or date, but {kind}: taken as missing."
-        )
+        caution(f"column {name!r} has {len(odd):,} cells of no number, text or date, but {kind}: now missing.")
     return pa.array([str(cell) if isinstance(cell, CELL_TYPES) else None for cell in cells], pa.string())
 
 

@@ -122,3 +122,11 @@ def test_real_ties_and_outliers_are_found_exactly(public, name, method):
     spread = rows.std(0).clamp(min=1e-9)
 
     assert_exact(rows / spread, queries[:60] / spread, 5)
+
+
+def test_a_search_whose_rows_outgrow_the_cache_is_as_exact(in_both_forms):
+    generator = torch.Generator().manual_seed(0)
+    rows, queries = torch.randn(25_000, 64, generator=generator), torch.randn(1601, 64, generator=generator)
+    plain, compiled = in_both_forms(lambda: Index(rows).nearest(queries, 3))
+
+    torch.testing.assert_close(compiled, plain)

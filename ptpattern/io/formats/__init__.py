@@ -16,12 +16,8 @@ from ptpattern.io.formats.text import open_text
 from ptpattern.io.formats.workbook import read_workbook
 from ptpattern.schema.cells import Cells
 
-BINARY = {
-    **dict.fromkeys([".xlsx", ".xlsm", ".xls", ".ods"], read_workbook),
-    **dict.fromkeys([".parquet", ".pq"], read_parquet),
-    **dict.fromkeys([".npz", ".npy"], read_npz),
-    ".mat": read_mat,
-}
+BINARY = dict.fromkeys([".xlsx", ".xlsm", ".xls", ".ods"], read_workbook)
+BINARY |= {".parquet": read_parquet, ".pq": read_parquet, ".npz": read_npz, ".npy": read_npz, ".mat": read_mat}
 FOREIGN = ".xlsb .numbers .zip .json .jsonl .xml .html .pdf .docx .pkl .pt .h5 .feather .sav .dta .rds"
 
 

@@ -57,7 +57,5 @@ def _check_entries(cells: list[str], line: int, request: ReadRequest) -> None:
     if len(dict(entries)) < len(entries):
         raise request.bad_line(line, "an index occurs twice")
     if entries and (index := max(entries)[0]) > MOST_COLUMNS:
-        raise request.bad_line(
-            line, f"the index {index:,} is above the limit of {MOST_COLUMNS:,}", mend="Select columns"
-        )
+        raise request.bad_line(line, f"the index {index:,} is above the limit of {MOST_COLUMNS:,}")
     cells[:] = [cell for _, cell in sorted(entries)]

@@ -43,9 +43,8 @@ class ReadRequest:
         return {int(line) for name, _, line in entries if name == self.name or not (name or self._is_test_file)}
 
     def bad_line(self, line: int, cause: str, unit: str = "line", mend: str = "Correct it") -> InputError:
-        return InputError(
-            f"{self.name}, {unit} {line}: {cause}. {mend}, or pass {self.skipping(line)} to leave it out."
-        )
+        remedy = f"{mend}, or pass {self.skipping(line)} to leave it out."
+        return InputError(f"{self.name}, {unit} {line}: {cause}. {remedy}")
 
     def skipping(self, line: int) -> str:
         """Return the option that leaves out one more line."""

@@ -12,20 +12,11 @@ from numpy import ndarray
 from torch import Tensor
 
 from ptpattern.kernels.assignment import Assignment, Tally
+from ptpattern.kernels.compiled import lattice
 from ptpattern.kernels.compiled.arrays import aligned, as_array, as_weights, weight_of
 from ptpattern.kernels.compiled.distances import measure
 from ptpattern.kernels.compiled.jit import Loop, inlined
-from ptpattern.kernels.compiled.lattice import (
-    FARTHEST,
-    LANES,
-    Lattice,
-    Points,
-    distances_of,
-    empty_points,
-    round_row,
-    score_within,
-    tile_scores,
-)
+from ptpattern.kernels.compiled.lattice import FARTHEST, LANES, Lattice, Points, distances_of
 from ptpattern.kernels.compiled.threads import SharedLoop, Span, Spans
 from ptpattern.kernels.compiled.vectors import load, maximum, minimum, splat, store, where
 
@@ -69,7 +60,7 @@ class _Bounded:
         self.lattice, self.spans = Lattice(x), Spans(count, (k + 32) * (width + 16) // 2, k * (width + 2))
         self.points = self.lattice.points(x) if keep else None
         self.label, self.slack = np.zeros(count, np.uint32), np.zeros(count)
-        points, sums = empty_points(k, width), np.zeros((k, width + 2))
+        points, sums = lattice.empty_points(k, width), np.zeros((k, width + 2))
         self.centers = _Centers(np.zeros((k, width)), points, np.zeros(k), sums, np.zeros(k + 1))
         self.changes = np.zeros((self.spans.number, k + 1, width + 2))  # a spare row keeps the spans apart
         self.counted = False  # whether the sums follow the labels
@@ -111,7 +102,7 @@ def _move(new: ndarray, centers: _Centers, origin: ndarray, gain: float) -> floa
             pull[column] -= pull[-1] * step
             old[column] = new[k, column]
         sums[k, -2] += sums[k, -1] * square - 2 * along
-        round_row(new, k, origin, -gain, centers.points)
+        lattice.round_row(new, k, origin, -gain, centers.points)
         centers.loss[k] = np.sqrt(square) * gain * (1 + 1e-9)
         centers.peaks[-1] = max(centers.peaks[-1], sums[k, -2])
         longest, rounding = max(longest, centers.loss[k]), max(rounding, centers.points.rounding[k])
@@ -171,7 +162,7 @@ def _rank(points: Points, due: ndarray, centers: _Centers, room: _Room) -> None:
         for pair in range(len(pairs)):
             room.block[pair, lane] = pairs[pair]
     for k in range(0, len(centers.values), 4):
-        a, b, c, d = tile_scores(room.block, centers.points, k)
+        a, b, c, d = lattice.tile_scores(room.block, centers.points, k)
         store(room.scores, (k, 0), a)
         store(room.scores, (k + 1, 0), b)
         store(room.scores, (k + 2, 0), c)
@@ -199,7 +190,7 @@ def _settle(rows: _Rows, n: int, centers: _Centers, rounding: float, gain: float
     own = np.sqrt(least) * gain
     if own < rival:
         return label, rival - own
-    limit = score_within(own + rounding, rows.points.half_square[n])
+    limit = lattice.score_within(own + rounding, rows.points.half_square[n])
     for k in range(len(centers.values)):
         if room.scores[k, lane] <= limit:
             distance = measure(rows.values, n, centers.values, k, False)

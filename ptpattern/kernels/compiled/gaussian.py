@@ -154,6 +154,5 @@ def _expect(
                         beliefs[k, first + n] *= share
                 likelihoods[span.number, mixture] += likelihood
         for k in range(len(mixtures.means)):
-            totals[span.number, k] += _add_moments(
-                block, mixtures.means[k], room.beliefs[k], room, sums[span.number, k]
-            )
+            mean, shares = mixtures.means[k], room.beliefs[k]
+            totals[span.number, k] += _add_moments(block, mean, shares, room, sums[span.number, k])

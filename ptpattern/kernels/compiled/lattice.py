@@ -12,23 +12,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy import ndarray
 
+from ptpattern.kernels.compiled import vectors
 from ptpattern.kernels.compiled.distances import measure
 from ptpattern.kernels.compiled.jit import inlined
 from ptpattern.kernels.compiled.threads import SharedLoop, Span, Spans
-from ptpattern.kernels.compiled.vectors import (
-    add_pair_products,
-    as_float64,
-    broadcast,
-    lane_count,
-    load,
-    maximum,
-    pair_sums,
-    splat,
-    square_root,
-    start_pair_sums,
-)
+from ptpattern.kernels.compiled.vectors import add_pair_products, broadcast, load, pair_sums, start_pair_sums
 
-LANES = lane_count(4)  # points that a tile holds side by side
+LANES = vectors.lane_count(4)  # points that a tile holds side by side
 FARTHEST = 2**31 - 1  # a score that no point has
 _RADIUS = 32_000  # with this, no coordinate overflows 16 bits and no score 32
 _OUTLYING = 32  # times as far out as nine tenths of the rows
@@ -118,8 +108,8 @@ def tile_scores(block: ndarray, points: Points, first: int) -> tuple[Any, Any, A
 @inlined
 def distances_of(scores: Any, half_squares: Any) -> Any:
     """Return the least distances on the lattice that a vector of scores allows. With scores + 1, they are the most."""
-    half = as_float64(scores) + as_float64(half_squares)
-    return square_root(maximum(half + half, splat(0.0, LANES)))
+    half = vectors.as_float64(scores) + vectors.as_float64(half_squares)
+    return vectors.square_root(vectors.maximum(half + half, vectors.splat(0.0, LANES)))
 
 
 @inlined

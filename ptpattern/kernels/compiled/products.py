@@ -7,23 +7,15 @@ import torch
 from numpy import ndarray
 from torch import Tensor
 
+from ptpattern.kernels.compiled import vectors
 from ptpattern.kernels.compiled.jit import inlined
-from ptpattern.kernels.compiled.vectors import (
-    as_float64,
-    broadcast,
-    lane_count,
-    lanes,
-    load,
-    multiply_add,
-    splat,
-    store,
-)
+from ptpattern.kernels.compiled.vectors import broadcast, lanes, load, multiply_add, store
 
 
 @inlined
 def tile_product(left: ndarray, row: int, right: ndarray, column: int, depth: int) -> tuple[Any, Any, Any, Any]:
     """Return the rows of left[row : row + 4, :depth] @ right[:depth, column : column + lanes(right)]."""
-    a = b = c = d = splat(right.dtype.type(0), lanes(right))
+    a = b = c = d = vectors.splat(right.dtype.type(0), lanes(right))
     for inner in range(depth):
         values = load(right, (inner, column), lanes(right))
         a = multiply_add(values, broadcast(left, (row, inner), lanes(right)), a)
@@ -42,12 +34,16 @@ def add_product(left: ndarray, right: ndarray, depth: int, out: ndarray, lower: 
     for row in range(0, len(out), 4):
         for column in range(0, min(row + 4, out.shape[1]) if lower else out.shape[1], lanes(right)):
             for offset, part in enumerate(tile_product(left, row, right, column, depth)):
-                store(out, (row + offset, column), load(out, (row + offset, column), lanes(right)) + as_float64(part))
+                store(
+                    out,
+                    (row + offset, column),
+                    load(out, (row + offset, column), lanes(right)) + vectors.as_float64(part),
+                )
 
 
 def tiled(rows: int, columns: int, itemsize: int) -> tuple[int, int]:
     """Round the shape of a product up to whole tiles."""
-    return rows + -rows % 4, columns + -columns % lane_count(itemsize)
+    return rows + -rows % 4, columns + -columns % vectors.lane_count(itemsize)
 
 
 def symmetric(lower: ndarray, size: int) -> Tensor:

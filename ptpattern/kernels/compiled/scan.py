@@ -8,6 +8,7 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+import torch
 from numpy import ndarray
 
 from ptpattern.kernels.compiled.arrays import aligned, side_by_side
@@ -17,7 +18,7 @@ from ptpattern.kernels.compiled.lattice import FARTHEST, LANES, Lattice, Points,
 from ptpattern.kernels.compiled.threads import SharedLoop, Span, Spans
 from ptpattern.kernels.compiled.vectors import bits, lane, load, lowest_bit, maximum, minimum, splat, store
 
-_QUERIES = 128  # that a thread takes at once
+_QUERIES = 128  # that a thread takes at once; up to four times as many if the rows must come from memory for each span
 _CACHED_PAIRS = 2**15  # of the rows, which stay in the cache while those queries pass
 _BATCH = 8  # tiles that are logged before the limits follow
 _LONGEST_LOG = 2048  # tiles
@@ -47,6 +48,7 @@ class _Logs(NamedTuple):
     rows: ndarray  # (B, length): each tile's first
     scores: ndarray  # (B, length, 4, LANES)
     least: ndarray  # (B, k or 0, LANES): the least of the tiles' minima, in order
+    per_thread: int
 
 
 class Scan:
@@ -64,18 +66,19 @@ class Scan:
         blocks, limits = side_by_side(points.pairs, LANES), aligned((len(points.pairs),), np.int32, -FARTHEST)
         limits[: len(queries)] = FARTHEST - 1
         asked = _Queries(queries, points, blocks, limits, distances, positions)
-        spans = Spans(len(queries), self.rows.values.size, size=_QUERIES)
+        affordable = min(4, len(queries) // (2 * _QUERIES * torch.get_num_threads()), self.rows.values.size >> 19)
+        spans = Spans(len(queries), self.rows.values.size, size=_QUERIES * max(1, affordable))
         expected = k * (1 + math.log(count / k))  # in a random order, so many rows are among the nearest when met
         finished = np.zeros(spans.number, bool)
-        _scan(spans, self.rows, asked, _empty_logs(spans.threads, k), 3 * expected + count / 16, finished)
-        return np.repeat(~finished, _QUERIES)[: len(queries)]
+        _scan(spans, self.rows, asked, _empty_logs(spans, k), 3 * expected + count / 16, finished)
+        return np.repeat(~finished, spans.size)[: len(queries)]
 
 
-def _empty_logs(threads: int, k: int) -> _Logs:
-    blocks, length = threads * _QUERIES // LANES, min(_LONGEST_LOG, _BATCH * LANES * (1 + k))
+def _empty_logs(spans: Spans, k: int) -> _Logs:
+    blocks, length = spans.threads * spans.size // LANES, min(_LONGEST_LOG, _BATCH * LANES * (1 + k))
     least = aligned((blocks, k if k <= _MOST_RANKED else 0, LANES), np.int32)
     scores = aligned((blocks, length, 4, LANES), np.int32)
-    return _Logs(np.empty(blocks, np.int64), np.empty((blocks, length), np.int64), scores, least)
+    return _Logs(np.empty(blocks, np.int64), np.empty((blocks, length), np.int64), scores, least, spans.size // LANES)
 
 
 @inlined
@@ -144,8 +147,8 @@ def _measure_log(rows: _Rows, queries: _Queries, first: int, logs: _Logs, log: i
 @SharedLoop
 def _scan(span: Span, rows: _Rows, queries: _Queries, logs: _Logs, allowance: float, finished: ndarray) -> None:
     """Search for a span of the queries, unless that takes more than `allowance` exact distances for each."""
-    start, stop, first_log = span.start, span.stop, span.thread * _QUERIES // LANES
-    for log in range(first_log, first_log + _QUERIES // LANES):
+    start, stop, first_log = span.start, span.stop, span.thread * logs.per_thread
+    for log in range(first_log, first_log + logs.per_thread):
         logs.sizes[log] = 0
         for rank in range(logs.least.shape[1]):
             store(logs.least, (log, rank, 0), splat(np.int32(FARTHEST - 1), LANES))

@@ -8,24 +8,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy import ndarray
 
+from ptpattern.kernels.compiled import vectors
 from ptpattern.kernels.compiled.arrays import aligned
 from ptpattern.kernels.compiled.distances import measure, offer, sort_heap
 from ptpattern.kernels.compiled.jit import Loop, inlined
 from ptpattern.kernels.compiled.threads import SharedLoop, Span, Spans
-from ptpattern.kernels.compiled.vectors import (
-    as_float64,
-    bits,
-    broadcast,
-    lane_count,
-    load,
-    lowest_bit,
-    maximum,
-    multiply_add,
-    splat,
-    total,
-)
+from ptpattern.kernels.compiled.vectors import load, lowest_bit, maximum, multiply_add, splat, total
 
-_LANES = lane_count(8)
+_LANES = vectors.lane_count(8)
 _LEAF = 64  # rows, unless they are all equal
 _SAMPLE = 16  # rows that choose a node's split
 _QUERIES = 128  # that a thread takes at once
@@ -145,8 +135,8 @@ def _to_box(query: ndarray, boxes: ndarray, node: int, manhattan: bool) -> float
 def _to_block(query: ndarray, blocks: ndarray, block: int, manhattan: bool) -> Any:
     sums = splat(0.0, _LANES)
     for column in range(blocks.shape[1]):
-        values = as_float64(load(blocks, (block, column, 0), _LANES))
-        sums = _added(sums, values - broadcast(query, (column,), _LANES), manhattan)
+        values = vectors.as_float64(load(blocks, (block, column, 0), _LANES))
+        sums = _added(sums, values - vectors.broadcast(query, (column,), _LANES), manhattan)
     return sums
 
 
@@ -185,7 +175,7 @@ def _descend(
             if stop - start > _LEAF:  # equal rows, of which the first k are enough
                 stop = min(stop, start + distances.shape[1])
             for block in range(start // _LANES, (stop - 1) // _LANES + 1):
-                beyond = bits(splat(limit, _LANES) < _to_block(query, nodes.blocks, block, manhattan))
+                beyond = vectors.bits(splat(limit, _LANES) < _to_block(query, nodes.blocks, block, manhattan))
                 low, high = max(0, start - block * _LANES), min(_LANES, stop - block * _LANES)
                 passed = ~beyond & ((1 << high) - (1 << low))
                 while passed:
