@@ -48,7 +48,7 @@ def _verdict(value: Any, hint: Any) -> tuple[bool, str]:
         return isinstance(value, Mapping) and all(_verdict(item, parts[1])[0] for item in value.values()), "a mapping"
     if hint is Any:
         return True, "anything"
-    names = {bool: "true or false", types.NoneType: "unset", str: "text"}
+    names = {bool: "true or false", types.NoneType: "null (None)", str: "text"}
     return isinstance(value, hint), names.get(hint, f"a {hint.__name__}")
 
 

@@ -110,7 +110,7 @@ class Part(nn.Module, BaseEstimator):
         yield
         for path, new in list(self.named_parameters(remove_duplicate=False)):
             if (old := before.get(path, new)) is not new:
-                old.data, old.grad = new.data, None
+                old.data, old.grad = new.data.to(old.dtype), None
                 owner, _, name = path.rpartition(".")
                 setattr(self.get_submodule(owner), name, old)
 
@@ -135,7 +135,7 @@ class Part(nn.Module, BaseEstimator):
     def cached(self, make: Callable[..., T], dtype: torch.dtype, *tensors: Tensor) -> T:
         """Return `make(dtype, *tensors)`. In inference mode on a CPU, it is kept while the tensors' content stands."""
         reusable = torch.is_inference_mode_enabled() and not torch.compiler.is_compiling()
-        if not (reusable and tensors[0].is_cpu and tensors[0].dtype != torch.bfloat16):
+        if not (reusable and tensors[0].is_cpu and torch.bfloat16 not in [tensor.dtype for tensor in tensors]):
             return make(dtype, *tensors)
         key, addresses = (make.__name__, dtype), [tensor.data_ptr() for tensor in tensors]
         kept = self._cache.get(key)

@@ -4,6 +4,7 @@ import json
 from collections import ChainMap
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from inspect import isroutine
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from ptpattern.errors import InputError
 
 _PARTS: dict[str, type] = {}
 _STRUCTURE = "structure"  # the entry that a part adds to a state dict
+_FUNCTIONS = {name: value for name, value in vars(nn.functional).items() if isroutine(value) and name[0] != "_"}
 _COLLECTIONS: dict[str, Any] = {"$tuple": tuple, "$set": set, "$modules": nn.ModuleList}
 
 
@@ -56,6 +58,8 @@ class Encoder:
             return {"$pairs": self.encode([[key, item] for key, item in value.items()], path)}
         if isinstance(value, list | range):
             return [self.encode(item, f"{path}.{position}") for position, item in enumerate(value)]
+        if isroutine(value) and _FUNCTIONS.get(value.__name__) is value:
+            return {"$function": value.__name__}
         if isinstance(value, np.ndarray | np.generic):
             return value.tolist()
         if isinstance(value, str | int | float | None):
@@ -65,6 +69,8 @@ class Encoder:
     def _module(self, module: Any, path: str) -> dict[str, Any]:
         kind = type(module)
         if not hasattr(kind, "stable_name"):  # any other module, as it differs from an empty one
+            if nn.utils.parametrize.is_parametrized(module):
+                raise InputError(f"cannot save {path}, which is parametrized. Remove its parametrizations first.")
             blank, state = vars(nn.Module()), module.__getstate__()
             own = {name: value for name, value in state.items() if name not in blank or value != blank[name]}
             return {"$module": _import_path(kind), "state": self.encode(own, path)}
@@ -100,6 +106,8 @@ class Decoder:
             module = kind.__new__(kind)
             module.__setstate__(vars(nn.Module()) | self.decode(value["state"]))
             return module
+        if "$function" in value:
+            return _FUNCTIONS[value["$function"]]
         if "$pairs" in value:
             return dict(self.decode(value["$pairs"]))
         if mark := next((mark for mark in _COLLECTIONS if mark in value), None):
@@ -128,7 +136,7 @@ def _class_named(name: str, known: Mapping[str, type]) -> Any:
 
 
 def add_structure(part: nn.Module, state: dict[str, Any], prefix: str) -> None:
-    """Add a part's description to its state dict, as bytes, in place of those of the parts inside it."""
+    """Add a part's description to its state dict, a byte to an integer, in place of those of the parts inside it."""
     held = [*part.named_parameters(remove_duplicate=False), *part.named_buffers(remove_duplicate=False)]
     encoder = Encoder(dict(held))
     with suppress(InputError):  # with an attribute that cannot be described, the state suits a fitted part only
@@ -137,14 +145,16 @@ def add_structure(part: nn.Module, state: dict[str, Any], prefix: str) -> None:
             state.pop(f"{prefix}{path}.{_STRUCTURE}", None)
         for name, tensor in encoder.tensors.items():
             state.setdefault(prefix + name, tensor.detach())
-        state[prefix + _STRUCTURE] = torch.frombuffer(bytearray(text.encode()), dtype=torch.uint8)
+        state[prefix + _STRUCTURE] = torch.tensor(list(text.encode()), dtype=torch.int32, device="cpu")
 
 
 def load_structure(part: Any, state: dict[str, Any], prefix: str, *details: Any) -> None:
     """Give a part the options and the attributes that a state dict describes, before torch copies the values."""
-    if (structure := state.pop(prefix + _STRUCTURE, None)) is None:
+    if (structure := state.pop(prefix + _STRUCTURE, None)) is None:  # as from the first release, with its names
+        for key in [key for key in state if key.startswith(f"{prefix}frame_.") and part.has("scaler_")]:
+            state[key.replace(f"{prefix}frame_.", f"{prefix}scaler_.", 1)] = state.pop(key)
         return
-    description = json.loads(bytes(structure.tolist()))
+    description = json.loads(bytes(map(round, structure.tolist())))
     if (kind := _class_named(description["$kind"], _PARTS)).key() != part.key():
         raise InputError(f"this state dict is a {kind.__name__}'s, and does not suit a {type(part).__name__}.")
     given = {key.removeprefix(prefix): tensor for key, tensor in state.items() if key.startswith(prefix)}

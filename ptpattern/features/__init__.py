@@ -9,12 +9,7 @@ from ptpattern.features.selection import DropConstant, DropIrrelevant, DropRedun
 from ptpattern.features.signals import DCT, DFT, Filter
 from ptpattern.features.symbols import Fuzzy, OneHot, Ordinal
 
-_STEPS: list[type[Feature]] = [
-    *(OneHot, Ordinal, Fuzzy, FillGaps),
-    *(Center, Standardize, RangeScale, RobustScale, Linear, Log),
-    *(DFT, DCT, Filter),
-    *(PCA, FisherProjection),
-    *(DropConstant, DropIrrelevant, DropRedundant),
-    *(Polynomial, RadialBasis),
-]
+_STEPS: list[type[Feature]] = [OneHot, Ordinal, Fuzzy, FillGaps, Center, Standardize, RangeScale, RobustScale]
+_STEPS += [Linear, Log, DFT, DCT, Filter, PCA, FisherProjection]
+_STEPS += [DropConstant, DropIrrelevant, DropRedundant, Polynomial, RadialBasis]
 FEATURES = {step.key(): step for step in _STEPS}

@@ -19,7 +19,7 @@ from ptpattern.io.parser import TableParser
 from ptpattern.io.table import Table
 from ptpattern.schema.cells import in_blocks
 from ptpattern.schema.read_options import ReadOptions
-from ptpattern.schema.roles import IDENTIFIER_NAME, Dropped, Field, Identifier, LeftOut
+from ptpattern.schema.roles import IDENTIFIER_NAME, Dropped, Field, Identifier, Kept, LeftOut
 from ptpattern.schema.schema import Schema
 
 DEFAULTS = ReadOptions()
@@ -45,7 +45,7 @@ def read_table(
             cell = Dropped if field == Field.dropped(name) else Identifier if field.role == "identifier" else LeftOut
             X[name] = pd.Series([cell(text) if isinstance(text, str) else text for text in X[name]], dtype=object)
         elif field.role == "number" and name in kept and IDENTIFIER_NAME.fullmatch(name):
-            X[name] = X[name].astype("Float64")
+            X[name] = pd.Series(list(map(Kept, X[name])), dtype=object)
     return X, table.y
 
 

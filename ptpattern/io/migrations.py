@@ -40,11 +40,13 @@ def _to_format_2(old: Description) -> Description:
     *steps, model = new.pop("module")
     schema, options = new.pop("schema"), new["options"]
     new["pipeline"] = {"schema": schema, "steps": steps, "model": model}
+    not_in_x = set(schema["order"]) - {column["name"] for column in schema["columns"]}  # such as the label
     for role in ("keep", "drop", "symbolic"):
-        if isinstance(options[role], list):
-            options[role] = [_by_name(column, schema["order"]) for column in options[role]]
+        if (given := options.get(role)) is not None:
+            names = (_by_name(column, schema["order"]) for column in (given if isinstance(given, list) else [given]))
+            options[role] = [name for name in names if name not in not_in_x]
     if new["holds"] == "classifier":
-        decision = {name: options.pop(name) for name in ("priors", "costs", "reject_cost")}
+        decision = {name: options.pop(name, None) for name in ("priors", "costs", "reject_cost")}
         new["decision"] = {"$kind": "decision", "options": decision, "learnt": {}}
     return new
 

@@ -19,7 +19,7 @@ from ptpattern.schema.dates import days_of, to_dates
 from ptpattern.schema.labels import canonical_form
 from ptpattern.schema.numerals import NUMBER, to_numbers
 from ptpattern.schema.read_options import ReadOptions, texts_of
-from ptpattern.schema.roles import IDENTIFIER_NAME, MOST_SYMBOLS, Field, LeftOut, choose_role
+from ptpattern.schema.roles import IDENTIFIER_NAME, MOST_SYMBOLS, Field, Kept, LeftOut, choose_role
 
 PLAIN = ReadOptions()
 
@@ -38,7 +38,10 @@ class TableProfile:
         self.fields = {name: Field.dropped(name) for name in self.drop}
 
     def _found(self, wanted: Any, name: str) -> set[str]:
-        return {self.names[find_column(each, self.names, option(name))] for each in texts_of(wanted)}
+        found = {each: self.names[find_column(each, self.names, option(name))] for each in texts_of(wanted)}
+        if placed := [column for each, column in found.items() if each != column and each.lstrip("-").isdecimal()]:
+            note(f"the positions in {option(name)} count in X, and not in a file, so they are {listing(placed)}.")
+        return set(found.values())
 
     def add(self, rows: Tensor | pd.DataFrame, read: Mapping[str, Field] | None = None) -> None:
         """Take in a block. `read` has the roles that the reader of a file has settled."""
@@ -78,8 +81,7 @@ class TableProfile:
         column = column_of(name, series)
         if column.values.null_count == len(series) and name not in self.read:
             return
-        kept = name in self.keep or series.dtype == "Float64"  # as `read_table` hands over numbers that it was to keep
-        field = self.fields.get(name) or self._given_role(name, series) or choose_role(column, PLAIN, kept)
+        field = self.fields.get(name) or self._given_role(name, series) or choose_role(column, PLAIN, name in self.keep)
         if field is None:
             return
         if not field.used:
@@ -106,7 +108,7 @@ class TableProfile:
         if name in self.read or name in self.keep or series.dtype != object:
             return self.read.get(name)
         first = series.iloc[series.notna().argmax()]
-        return first.field(name) if isinstance(first, LeftOut) else None
+        return first.field(name) if isinstance(first, LeftOut | Kept) else None
 
     def _widen(self, field: Field, low: float, high: float) -> None:
         if low <= high:  # not NaN

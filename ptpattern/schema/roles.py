@@ -2,7 +2,8 @@
 
 import re
 from dataclasses import dataclass
-from typing import Literal, Self
+from functools import partial
+from typing import Any, Literal, Self
 
 import numpy as np
 import pyarrow as pa
@@ -53,18 +54,21 @@ class Field:
 class LeftOut(str):
     """A cell of a column that `read_table` left out. Its type says so, in whatever part of the table it ends up."""
 
-    def field(self, name: str) -> Field:
-        return Field(name, "ignored", "it is free text, or has too many different texts")
+    field: Any = staticmethod(partial(Field, role="ignored", why="it is free text, or has too many different texts"))
 
 
 class Identifier(LeftOut):
-    def field(self, name: str) -> Field:
-        return Field(name, "identifier", "it identifies the rows")
+    field = staticmethod(partial(Field, role="identifier", why="it identifies the rows"))
 
 
 class Dropped(LeftOut):
-    def field(self, name: str) -> Field:
-        return Field.dropped(name)
+    field = staticmethod(Field.dropped)
+
+
+class Kept(float):
+    """Likewise, a number that `read_table` was told to keep, though it may look like an identifier."""
+
+    field = staticmethod(partial(Field, role="number"))
 
 
 def choose_role(column: Column, options: ReadOptions, keep: bool = False) -> Field | None:

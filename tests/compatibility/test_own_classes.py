@@ -36,10 +36,12 @@ def test_a_file_of_format_1_answers_as_it_did_also_when_saved_again(name, tmp_pa
         pd.testing.assert_frame_equal(estimator.decide(X[:20], True), expected, check_dtype=False, atol=1e-6)
 
 
-def test_a_position_in_the_training_file_becomes_a_name():
-    last = pd.read_csv(record.HERE / "train.csv").columns[-1]
+@pytest.mark.parametrize(("given", "names"), [([1, "c"], ["a", "c"]), ("2", ["b"]), ([0], []), (None, None)])
+def test_a_position_in_the_training_file_becomes_a_name(given, names):
+    old = description(FOLDER / "model.safetensors")
+    old["schema"]["order"], old["options"] = ["label", "a", "b", "c"], {} if given is None else {"drop": given}
 
-    assert pp.load(FOLDER / "model.safetensors").drop == [last]
+    assert migrated(old)["options"].get("drop") == names
 
 
 @pytest.mark.parametrize("name", [name for name in record.recorded("scores") if "/" not in name])

@@ -60,6 +60,13 @@ def test_error_cells_and_the_digits_of_codes_are_read_as_a_spreadsheet_shows_the
     assert encoded(tmp_path / "t.xlsx", missing=["#DIV/0!"]) == ([[1.5], [-9]], ["007", "70"])
 
 
+def test_dates_before_1900_stay_dates(tmp_path):
+    days = [datetime.datetime(1850, 1, 2), datetime.datetime(1899, 3, 4, 12), datetime.datetime(1950, 5, 6)]
+    X, _ = read_table(book(tmp_path / "t.xlsx", data=[["day", "class"], *zip(days, "aba", strict=True)]))
+
+    assert X["day"].tolist() == days
+
+
 def test_a_stray_cell_in_the_far_corner_is_refused_before_the_sheet_is_filled(tmp_path):
     content = openpyxl.load_workbook(book(tmp_path / "t.xlsx", data=[["x", "class"], [1, "a"]]))
     content["data"]["XFD1048576"] = "stray"

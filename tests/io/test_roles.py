@@ -5,7 +5,7 @@ import pickle
 import pytest
 import torch
 
-from ptpattern.errors import InputError
+from ptpattern.errors import InputError, Note
 from ptpattern.io import bundled, infer_schema, load_table, read_table
 from ptpattern.schema import ReadOptions, Schema
 
@@ -53,7 +53,8 @@ def test_options_overrule_by_name_or_by_position_in_the_file(saved):
 def test_a_position_given_with_a_frame_counts_in_that_frame(saved):
     X, _ = read_table(saved("class,a,b,c\nx,1.5,2.5,3.5\ny,2.5,0.5,1.5\n"))
 
-    assert Schema.infer(X[["c", "a", "b"]], drop=[0]).columns.names == ("a", "b")
+    with pytest.warns(Note, match="count in X, and not in a file, so they are 'c'"):
+        assert Schema.infer(X[["c", "a", "b"]], drop=[0]).columns.names == ("a", "b")
 
 
 def test_a_column_that_reading_left_out_can_still_be_kept(saved):

@@ -183,3 +183,45 @@ def test_the_hook_of_fine_tuning_works_under_both_names(hook, blobs):
 
     calls.clear()
     assert (model.loosen(), model.make_trainable(), calls) == (True, True, [model, model])
+
+
+def test_an_optimiser_goes_on_after_a_cast_and_a_refit(tensors):
+    x, y = tensors
+    model = pp.LDA().fit(x, y).float()
+    optimizer = torch.optim.Adam(model.parameters())
+    for _ in range(2):
+        nn.functional.nll_loss(model.fit(x, y)(x), y).backward()
+        optimizer.step()
+
+    assert {parameter.dtype for parameter in model.parameters()} == {torch.float32}
+
+
+def test_bfloat16_parameters_still_predict(model, blobs):
+    classifier = pp.Classifier(model).fit(*blobs)
+    expected = classifier.predict(blobs[0])
+    classifier.module_.bfloat16()
+
+    assert (classifier.predict(blobs[0]) == expected).mean() > 0.95
+
+
+def test_averaged_state_dicts_and_those_of_the_first_release_load(tensors):
+    x, y = tensors
+    model, other = pp.QDA().fit(x, y), pp.QDA().fit(x[::2], y[::2])
+    state, fresh = model.state_dict(), pp.QDA()
+    fresh.load_state_dict({name: (value + value + value) / 3 for name, value in state.items()})
+    other.load_state_dict({name.replace("scaler_", "frame_"): state[name] for name in state.keys() - {"structure"}})
+
+    torch.testing.assert_close(fresh(x), model(x))
+    assert torch.equal(other(x), model(x))
+
+
+def test_torchs_own_functions_are_saved_and_a_parametrization_is_refused(blobs, tmp_path):
+    classifier = pp.Classifier(pp.LDA()).fit(*blobs)
+    classifier.model_.extra_ = nn.TransformerEncoderLayer(4, 2, 8, activation="gelu")
+    classifier.save(tmp_path / "m")
+    assert pp.load(tmp_path / "m").model_.extra_.activation is nn.functional.gelu
+
+    classifier.model_.extra_ = nn.utils.parametrizations.weight_norm(nn.Linear(2, 2))
+    assert "extra_.bias" in classifier.model_.state_dict()
+    with pytest.raises(pp.InputError, match="extra_, which is parametrized"):
+        classifier.save(tmp_path / "m")

@@ -1,11 +1,13 @@
-"""What calamine passes over in an xlsx sheet: errors, formulas with no result, and the digits of codes."""
+"""What calamine passes over in an xlsx sheet: errors, formulas with no result, the digits of codes, and early dates."""
 
 import re
 import zipfile
+from datetime import datetime, timedelta
 from functools import cache, reduce
 from xml.etree import ElementTree
 
 from ptpattern.core import require_memory
+from ptpattern.errors import option
 from ptpattern.io.formats.request import ReadRequest
 
 NO_RESULT = "\0="  # and then the cell's place; no text of a sheet starts so
@@ -15,22 +17,26 @@ def shown_otherwise(request: ReadRequest, title: str) -> dict[tuple[int, int], s
     """Return the text of such cells, by line and column. Refuse a sheet whose far corner calamine has no room for."""
     texts, line, height, width = {}, 0, 0, 0
     with zipfile.ZipFile(request.path) as archive, archive.open(_member(archive, title)) as sheet:
-        padding = _padding(archive)
+        formats, on_a_mac = _formats(archive), re.search(rb'date1904="[1t]', archive.read("xl/workbook.xml"))
+        epoch = datetime(1904, 1, 1) if on_a_mac else datetime(1899, 12, 30)
         for _, row in ElementTree.iterparse(sheet):
             if not row.tag.endswith("}row"):
                 continue
             space, line, column = row.tag.removesuffix("row"), int(row.get("r", line + 1)), -1
             for cell in row:
                 column = _column(place.rstrip("0123456789")) if (place := cell.get("r")) else column + 1
-                value, kind, digits = cell.findtext(f"{space}v"), cell.get("t", "n"), padding.get(cell.get("s"), 0)
+                value, kind, form = cell.findtext(f"{space}v", ""), cell.get("t", "n"), formats.get(cell.get("s"), "")
                 if len(cell):
                     height, width = line, max(width, column + 1)
                 if not value and kind == "n" and cell.find(f"{space}f") is not None:
                     texts[line, column] = f"{NO_RESULT}{place or line}"
-                elif value and (kind == "e" or (kind == "n" and (digits or len(value) > 15) and value.isdecimal())):
-                    texts[line, column] = value.zfill(digits * (kind == "n"))
+                elif kind == "e" or (kind == "n" and value.isdecimal() and (set(form) == {"0"} or len(value) > 15)):
+                    texts[line, column] = value.zfill(len(form)) if kind == "n" and set(form) == {"0"} else value
+                elif kind == "n" and "yy" in form and value.startswith("-"):
+                    texts[line, column] = str(epoch + timedelta(seconds=round(86_400 * float(value))))
             row.clear()
-    require_memory(64 * height * width, f"{request.name}, sheet {title!r},", "Delete the cells far from the table.")
+    remedy = f"Delete the cells far from the table, or choose another with {option('sheet')}."
+    require_memory(64 * height * width, f"{request.name}, sheet {title!r},", remedy)
     return texts
 
 
@@ -48,9 +54,9 @@ def _member(archive: zipfile.ZipFile, title: str) -> str:
     return target.removeprefix("/") if target.startswith("/") else f"xl/{target}"
 
 
-def _padding(archive: zipfile.ZipFile) -> dict[str | None, int]:
-    """Return the digits that each style pads whole numbers to, as 7 is shown as 007."""
+def _formats(archive: zipfile.ZipFile) -> dict[str | None, str]:
+    """Return each style's number format. Of the built-in ones, only those of dates matter."""
     styles = ElementTree.fromstring(archive.read("xl/styles.xml") if "xl/styles.xml" in archive.namelist() else "<a/>")
-    codes = {each.get("numFmtId"): each.get("formatCode", "") for each in styles.iterfind("{*}numFmts/*")}
-    used = (codes.get(style.get("numFmtId"), "") for style in styles.iterfind("{*}cellXfs/*"))
-    return {str(number): len(code) for number, code in enumerate(used) if re.fullmatch("0+", code)}
+    codes: dict[str | None, str] = dict.fromkeys(["14", "15", "17", "22"], "yy")
+    codes |= {each.get("numFmtId"): each.get("formatCode", "").lower() for each in styles.iterfind("{*}numFmts/*")}
+    return {str(n): codes.get(style.get("numFmtId"), "") for n, style in enumerate(styles.iterfind("{*}cellXfs/*"))}

@@ -6,17 +6,4 @@ from ptpattern.report.plot.quality import calibration, confusion, rejection
 from ptpattern.report.plot.ranking import cluster_scores, leaderboard, orders, tradeoff
 from ptpattern.report.plot.training import learning
 
-__all__ = [
-    "calibration",
-    "cluster_scores",
-    "clusters",
-    "confusion",
-    "histogram",
-    "leaderboard",
-    "learning",
-    "orders",
-    "regions",
-    "rejection",
-    "tradeoff",
-    "weights",
-]
+__all__ = [name for name, plot in list(globals().items()) if callable(plot)]
