@@ -88,7 +88,7 @@ def test_unseen_symbols_and_far_values_are_counted_over_all_blocks(predict):
 
     assert len(pd.read_parquet("p.parquet")) == 50_005
     assert outcome.err.splitlines() == [
-        "warning: 3 cells have a symbol unseen in training, taken as a gap: 'fir' and 'yew' in 'tree'.",
+        "warning: 3 cells have a symbol unseen in training, taken as missing: 'fir' and 'yew' in 'tree'.",
         "warning: 2 cells have a value far outside the training range, in 'size'. Check the units.",
     ]
 

@@ -104,7 +104,7 @@ def test_a_skipped_line_of_the_training_file_is_not_skipped_in_the_test_file(sav
         ("x,class\n1,\n2,\n", {}, "label column 'class' is empty"),
         ("x\n1\n2\n", {}, "no column besides the label"),
         (column(1, 2), {"target": "clas"}, "Did you mean 'class'"),
-        (column(1, 2), {"seperator": ","}, "no option 'seperator'"),
+        (column(1, 2), {"seperator": ","}, "seperator is not an option"),
         (column(1, 2), {"encoding": "klingon"}, "^encoding='klingon'"),
         (column(1, 2), {"header": 0}, "a line from 1"),
         ("x,w,class\n1,-1,a\n2,1,b\n", {"weight": "w"}, "line 2, column 'w': a weight"),
