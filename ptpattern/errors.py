@@ -39,6 +39,15 @@ def quiet(category: type[Warning] = Note) -> Iterator[None]:
         yield
 
 
+@contextmanager
+def held_back() -> Iterator[list[warnings.WarningMessage]]:
+    """Collect the notes and cautions of a fit that the user may yet end up with."""
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", Note)
+        warnings.simplefilter("always", Caution)
+        yield caught
+
+
 _spellers: list[Callable[[str, Any], str]] = []  # not a ContextVar, as worker threads write messages too
 
 
@@ -59,6 +68,11 @@ def spelling_options(speller: Callable[[str, Any], str]) -> Iterator[None]:
         yield
     finally:
         _spellers.pop()
+
+
+def described(error: Exception) -> str:
+    """Say in one line why some work failed, for a table in which the rest goes on."""
+    return " ".join((str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}").split())
 
 
 def listing(items: Iterable[object], most: int = 8) -> str:

@@ -20,5 +20,6 @@ decimal: null
 thousands: null
 units: null
 date_format: null
+first_year: null
 missing: null
 rename: null

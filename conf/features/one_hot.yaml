@@ -1,2 +1,3 @@
 one_hot:
+  most: null  # symbols of each column; null is all
   columns: null

@@ -15,23 +15,35 @@ COMMANDS = ("train", "predict", "compare", "cluster", "export")
 def main(argv: Sequence[str] | None = None) -> NoReturn:
     """Run a command and exit: with 2 for a user's mistake, 1 for a failed job, and 128 + n after signal n."""
     command, *arguments = list(sys.argv[1:] if argv is None else argv) or ["--help"]
-    for stream in (sys.stdout, sys.stderr):
+    # Standard output may be a table, which must not depend on the locale.
+    for stream, encoding in ((sys.stdout, "utf-8"), (sys.stderr, None)):
         if hasattr(stream, "reconfigure"):
-            stream.reconfigure(errors="backslashreplace")
+            stream.reconfigure(encoding=encoding, errors="backslashreplace")
     previous = signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
     try:
-        sys.exit(_dispatch(command, arguments))
+        status = _dispatch(command, arguments)
+        sys.stdout.flush()
+        sys.exit(status)
     except InputError as error:
-        print("error:", " ".join(str(error).splitlines()), file=sys.stderr)
-        sys.exit(2)
+        _refuse(str(error))
     except KeyboardInterrupt:
         print("interrupted", file=sys.stderr)
         sys.exit(128 + signal.SIGINT)
-    except BrokenPipeError:
-        sys.stdout = None  # the reader has gone, as `head` does, so there is nowhere to flush to
-        sys.exit(128 + 13)
+    except MemoryError:
+        _refuse("the memory has run out. Use fewer rows or columns, or data.stream=true.")
+    except OSError as error:
+        sys.stdout = None  # or Python would try to flush it again as it exits
+        if isinstance(error, BrokenPipeError):  # the reader has gone, as `head` does
+            sys.exit(128 + 13)
+        place = error.filename or "standard output"  # reading and writing a file report their own errors
+        _refuse(f"cannot use {place}: {error.strerror or error}. Make room, or choose another place.")
     finally:
         signal.signal(signal.SIGTERM, previous)
+
+
+def _refuse(message: str) -> NoReturn:
+    print("error:", " ".join(message.splitlines()), file=sys.stderr)
+    sys.exit(2)
 
 
 def _dispatch(command: str, arguments: list[str]) -> int:

@@ -3,12 +3,12 @@
 import pandas as pd
 
 from ptpattern.cli.job import Job
-from ptpattern.cli.outputs import with_context, write_run
+from ptpattern.cli.outputs import require_room, with_context, write_run
 from ptpattern.cli.predict import beside_identifiers
 from ptpattern.core import normalized_name
 from ptpattern.errors import InputError, note
 from ptpattern.estimators import Clusterer
-from ptpattern.io import infer_schema, write_table
+from ptpattern.io import infer_schema
 from ptpattern.io.formats.request import LABEL_NAMES
 from ptpattern.report.findings import Findings, described_data
 
@@ -18,6 +18,7 @@ def run(job: Job) -> None:
     for option in ("test_path", "stream"):
         if config["data"][option]:
             raise InputError(f"cluster does not take data.{option}. Leave it out; predict applies the model to a file.")
+    require_room(job, "assignments.csv", "centers.csv")
     options = {name: config[name] for name in ("method", "k", "covariance", "restarts")}
     clusterer, table = Clusterer(**options, **job.common()), job.table(labelled=False)
     clusterer.set_params(**table.roles(job.read_options()))
@@ -36,6 +37,8 @@ def run(job: Job) -> None:
         "scores": clusterer.scores_,
     }
     assignments = beside_identifiers(clusterer, table, clusterer.decide(table.X, probabilities=True))
-    write_table([pd.concat([assignments, table.y], axis=1)], job.folder / "assignments.csv")
-    write_table([clusterer.centers_.reset_index(allow_duplicates=True)], job.folder / "centers.csv")
-    write_run(job, with_context(job, Findings("cluster", result, clusterer, table)))
+    tables = {
+        "assignments.csv": pd.concat([assignments, table.y], axis=1),
+        "centers.csv": clusterer.centers_.reset_index(allow_duplicates=True),
+    }
+    write_run(job, with_context(job, Findings("cluster", result, clusterer, table, tables=tables)))

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from ptpattern.cli.experiment import Experiment
 from ptpattern.cli.job import Job
-from ptpattern.cli.outputs import write_run
+from ptpattern.cli.outputs import OF_LINEAR_MODELS, require_room, write_run
 from ptpattern.evaluation.comparison import compare_on
 from ptpattern.evaluation.selection import Selection
 
@@ -13,6 +13,7 @@ _RESOURCES = ("fit_seconds", "predict_seconds_per_row", "model_bytes")
 
 
 def run(job: Job) -> None:
+    require_room(job, "leaderboard.csv", "orders.csv", *OF_LINEAR_MODELS)
     experiment, config = Experiment.of(job), job.config
     validator = experiment.required_validator("compare")
     comparison = compare_on(experiment.template, validator, config["budget"], config["models"], config["finetune"])

@@ -10,15 +10,17 @@ import torch
 
 from ptpattern.cli.job import Job
 from ptpattern.cli.outputs import with_context
-from ptpattern.core import Whole, check_option
+from ptpattern.core import Rows, Whole, check_option
 from ptpattern.errors import InputError
 from ptpattern.estimators import Classifier, EncodedTable
 from ptpattern.estimators.streaming import streamed_table
+from ptpattern.evaluation.leakage import warn_of_leaks, warn_of_overlap
 from ptpattern.evaluation.metrics import Evaluation, GroundTruth
-from ptpattern.evaluation.splits import make_splits
+from ptpattern.evaluation.splits import TEST_SHARE, make_splits
 from ptpattern.evaluation.validation import Validator
 from ptpattern.io import Table, infer_schema, load_table, stream_table
 from ptpattern.report.findings import Findings, described_data
+from ptpattern.schema import summed_over_blocks
 
 
 @dataclass
@@ -36,7 +38,7 @@ class Experiment:
             first: list[Table] = []
 
             def blocks() -> Iterator[Table]:
-                for block in stream_table(data["path"], options):
+                for block in stream_table(data["path"], job.file_options(data["path"])):
                     first[:] = first or [block]
                     yield block
 
@@ -46,7 +48,10 @@ class Experiment:
             encoded = EncodedTable.of(table.X, table.y, table.weight, table.groups, infer_schema([table], options))
         experiment = cls(job, template.set_params(**table.roles(options)), encoded, table)
         template.decision(encoded.labels)  # mistakes show now, and not after the training
-        next(experiment.test_blocks(), None)
+        warn_of_leaks(encoded)
+        if (test := next(experiment.test_blocks(), None)) is not None:
+            rows = Rows(encoded.schema.encode(test.X, warn=False), encoded.labels.encode(test.y))
+            warn_of_overlap(encoded, rows, test.name)
         return experiment
 
     @cached_property
@@ -54,12 +59,14 @@ class Experiment:
         options, run = self.job.config["validation"], self.template.run()
         method, folds, repeats = options["method"], options["folds"], options["repeats"]
         if method == "none":
+            if folds is not None or repeats != 1 or options["seed"] is not None or options["test_share"] != TEST_SHARE:
+                raise InputError("validation=none takes no other validation option. Leave out one or the other.")
             return None
         check_option("validation.folds", folds, Whole | None)
         check_option("validation.seed", options["seed"], Whole | None)
         if folds is not None and method not in ("auto", "kfold"):
             raise InputError(f"validation={method} has no folds. Leave out validation.folds, or pass validation=kfold.")
-        wanted = folds if folds is not None else "kfold" if method == "auto" and repeats != 1 else method
+        wanted = method if folds is None else folds
         seed = run.seed if options["seed"] is None else options["seed"]
         return Validator(self.encoded, make_splits(self.encoded, wanted, seed, repeats, options["test_share"]), run)
 
@@ -78,7 +85,7 @@ class Experiment:
         return table
 
     def _test_options(self) -> Any:
-        return replace(self.job.read_options(), target=self.table.target)
+        return replace(self.job.file_options(self.job.config["data"]["test_path"]), target=self.table.target)
 
     def test_blocks(self) -> Iterator[Table]:
         if self.test_table is not None:
@@ -87,7 +94,8 @@ class Experiment:
             yield from stream_table(path, self._test_options(), like=self.encoded.schema)
 
     def tested(self, fitted: Classifier) -> Evaluation | None:
-        blocks = [(fitted.model_posterior(block.X), np.asarray(block.y), block.weight) for block in self.test_blocks()]
+        with summed_over_blocks():
+            blocks = [(fitted.model_posterior(each.X), np.asarray(each.y), each.weight) for each in self.test_blocks()]
         if not blocks:
             return None
         own, labels, weights = zip(*blocks, strict=True)

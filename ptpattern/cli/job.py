@@ -1,6 +1,5 @@
 """One job's options, and the objects that they describe."""
 
-import json
 import re
 import sys
 import warnings
@@ -13,13 +12,15 @@ from typing import Any, Self
 import yaml
 from omegaconf import DictConfig, OmegaConf
 
+from ptpattern.cli.folder import RunFolder, is_among
 from ptpattern.cli.spelling import as_override
-from ptpattern.core import replacing
+from ptpattern.core import accessing
 from ptpattern.core.options import refuse_unknown
-from ptpattern.errors import Caution, InputError, Note, spelling_options, suggest
+from ptpattern.errors import Caution, InputError, Note, note, spelling_options, suggest
 from ptpattern.estimators import Classifier, load
 from ptpattern.features import FEATURES, Feature
-from ptpattern.io import Table, bundled, load_table
+from ptpattern.io import Table, bundled, load_table, model_file
+from ptpattern.io.formats import layout_options
 from ptpattern.models import MODELS, Model
 from ptpattern.report.terminal import printable
 from ptpattern.schema import ReadOptions
@@ -64,12 +65,42 @@ class Job:
     in_sweep: bool = False
     notes: list[str] = field(default_factory=list)
     leads: bool = True  # whether this is the one process that writes
+    config_files: list[Path] = field(default_factory=list)
 
     @classmethod
     def of(cls, config: DictConfig, folder: Path, hydra: Any) -> Self:
         plain: Any = OmegaConf.to_container(config, resolve=True)
         nearby = folder.relative_to(Path.cwd()) if folder.is_relative_to(Path.cwd()) else folder
-        return cls(plain, nearby, list(hydra.overrides.task))
+        sources = (source.path for source in hydra.runtime.config_sources if source.schema == "file")
+        files = [Path(source, hydra.job.config_name).with_suffix(".yaml") for source in sources]
+        return cls(plain, nearby, list(hydra.overrides.task), config_files=files)
+
+    @property
+    def inputs(self) -> list[Path]:
+        """The files that the job reads."""
+        data, decision, model = (self.config.get(group) or {} for group in ("data", "decision", "model"))
+        named = [data.get("path"), data.get("test_path"), decision.get("costs"), model.get("rules")]
+        files = [Path(name).expanduser() for name in named if isinstance(name, str)]
+        saved = [model_file.located(path)] if (path := self.config.get("model_path")) else []
+        return [*files, *saved, *self.config_files]
+
+    @property
+    def run_folder(self) -> RunFolder:
+        return RunFolder(Path(self.config["output_dir"]) if self.in_sweep else self.folder, self.inputs)
+
+    def output(self) -> str | None:
+        """Return the file that `output` names, which is none of the inputs."""
+        if output := self.config["output"]:
+            with accessing(output, "write"):
+                if is_among(Path(output).expanduser(), self.inputs):
+                    raise InputError(f"output={output} would replace an input. Choose another name.")
+        return output
+
+    def refuse_idle(self, message: str) -> None:
+        """Refuse an option that has no effect. In a sweep it may be meant for other jobs, so there it gets a note."""
+        if not self.in_sweep:
+            raise InputError(message)
+        note(message)
 
     @contextmanager
     def noting(self) -> Iterator[None]:
@@ -96,12 +127,23 @@ class Job:
         refuse_unknown(options, [option.name for option in fields(ReadOptions)], "data.")
         return ReadOptions(**{**(saved or {}), **options})
 
+    def file_options(self, path: str) -> ReadOptions:
+        """Return the options for the training or the test file, without those that only the other's format takes."""
+        options, data = self.read_options(), self.config["data"]
+        files = [Path(file) for file in (data["path"], data["test_path"]) if file]
+        of_other = set().union(*map(layout_options, files)) - layout_options(Path(path))
+        return replace(options, **{name: getattr(ReadOptions, name) for name in of_other})
+
     def table(self, labelled: bool = True) -> Table:
         data, options = self.config["data"], self.read_options()
         if data["path"]:
-            return load_table(data["path"], options, labelled=labelled)
-        if options.target not in (None, "class") or options.group or options.weight:
-            raise InputError(f"data={data['name']} has its own label and no groups or weights. Give data.path too.")
+            if data["name"] not in (None, "digits"):  # the default
+                note(f"data.path takes the place of data={data['name']}.")
+            return load_table(data["path"], self.file_options(data["path"]), labelled=labelled)
+        idle = {"weight", "group"} if data["test_path"] else set(vars(options)) - {"target", "keep", "drop", "symbolic"}
+        given = [name for name in (*idle, "stream") if data.get(name) not in (None, False, [])]
+        if given := given + ["target"] * (options.target not in (None, "class")):
+            raise InputError(f"data.{min(given)} is for a file, and {data['name']} is bundled. Give data.path.")
         return bundled(data["name"])
 
     def common(self) -> dict[str, Any]:
@@ -116,7 +158,7 @@ class Job:
 
     @property
     def checkpoints(self) -> Path:
-        return Path(self.config["resume"] or self.folder).expanduser() / "checkpoints"
+        return Path(self.config.get("resume") or self.run_folder.path).expanduser() / "checkpoints"
 
     def source(self, target: str | None) -> dict[str, Any]:
         """Return how later files are to be read."""
@@ -132,9 +174,3 @@ class Job:
         if given and not isinstance(model, Classifier):
             raise InputError("a cluster model makes no decision by cost. Leave out the decision options.")
         return model.with_decision(**{k: None if v == "none" else v for k, v in given.items()}) if given else model
-
-    def write(self, name: str, content: str | bytes | Mapping[str, Any]) -> None:
-        if isinstance(content, Mapping):
-            content = json.dumps(content, indent=1, ensure_ascii=False) + "\n"
-        with replacing(self.folder / name) as draft:
-            draft.write_bytes(content.encode(errors="backslashreplace") if isinstance(content, str) else content)

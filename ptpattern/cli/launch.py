@@ -2,6 +2,7 @@
 
 import contextlib
 import importlib
+import shutil
 import sys
 import time
 import uuid
@@ -9,16 +10,19 @@ from pathlib import Path
 
 import hydra
 from hydra.core.hydra_config import HydraConfig
+from hydra.core.utils import setup_globals
 from hydra.errors import HydraException
 from hydra.types import RunMode
-from omegaconf import DictConfig
-from omegaconf.errors import OmegaConfBaseException
+from omegaconf import DictConfig, OmegaConf
+from omegaconf.errors import InterpolationKeyError, OmegaConfBaseException
 
 from ptpattern.cli.environment import environment
-from ptpattern.cli.overrides import CONF, explained, protected, value_of
+from ptpattern.cli.overrides import CONF, explained, protected, quoted, refuse_idle_keys, value_of
 from ptpattern.errors import InputError
 
 _LEAVE_A_FOLDER = ("train", "compare", "cluster")
+_FOLDER_KEYS = ("hydra.sweep.dir", "hydra.run.dir", "output_dir")
+_NO_FILES_OF_HYDRA = ("hydra.output_subdir=null", "hydra.job_logging.handlers.file.delay=true")
 
 
 class _Unreported(BaseException):
@@ -30,15 +34,15 @@ def job(config: DictConfig) -> None:
     from ptpattern.cli.job import Job
 
     about = HydraConfig.get()
-    command, _, sweep = about.job.name.partition("-")
-    work = Job.of(config, Path(about.runtime.output_dir), about)
+    command, work = about.job.name, Job.of(config, Path(about.runtime.output_dir), about)
     try:
+        refuse_idle_keys(command, work.config, work.overrides)
         if about.mode == RunMode.MULTIRUN:
-            importlib.import_module("ptpattern.cli.sweep").run_job(work, command, sweep)
+            importlib.import_module("ptpattern.cli.sweep").run_job(work, command)
         else:
             with work.noting():
                 importlib.import_module(f"ptpattern.cli.{command}").run(work)
-    except (InputError, BrokenPipeError) as error:
+    except (InputError, OSError, MemoryError) as error:
         raise _Unreported(error) from None
 
 
@@ -51,38 +55,70 @@ def _new_folder() -> Path:
     return folder
 
 
+def _given_folder(arguments: list[str]) -> Path | None:
+    if (resume := value_of("resume", arguments)) and not Path(resume).expanduser().is_dir():
+        raise InputError(f"resume={resume} is not a folder. Give the output_dir of the interrupted run.")
+    setup_globals()  # for ${now:...}
+    given = {key: value for key in _FOLDER_KEYS if (value := value_of(key, arguments))}
+    if "output_dir" in given and len(set(given.values())) > 1:
+        raise InputError(f"{' and '.join(given)} name different folders. Give output_dir alone.")
+    text = next(iter(given.values()), resume)
+    with contextlib.suppress(InterpolationKeyError):  # only a job can resolve its own options
+        text = text and OmegaConf.create([str(text)])[0]
+    return Path(text).expanduser() if text else None
+
+
+def _with_overrides(arguments: list[str], added: list[str]) -> list[str]:
+    """Hydra wants the overrides in one unbroken row, after the flags and their values."""
+    at = next((i for i, word in enumerate(arguments) if "=" in word and not word.startswith("-")), len(arguments))
+    return [*arguments[:at], *added, *arguments[at:]]
+
+
 def launch(command: str, typed: list[str]) -> int:
-    arguments, folder, token = [protected(argument) for argument in typed], None, uuid.uuid4().hex
-    argv = sys.argv
-    try:
-        flags = [a for a in arguments if a in ("-m", "--multirun")]
-        arguments = [a for a in arguments if a not in flags]  # Hydra wants the overrides in one unbroken row
-        added = [f"hydra.job.name={command}-{token}"]
-        if command in _LEAVE_A_FOLDER:
-            given = (value_of(key, arguments) for key in ("hydra.sweep.dir", "hydra.run.dir", "output_dir", "resume"))
-            folder = Path(str(next(filter(None, given), None) or _new_folder()).replace("\\${", "${")).expanduser()
-            if (resume := value_of("resume", arguments)) and not Path(resume).expanduser().is_dir():
-                raise InputError(f"resume={resume} is not a folder. Give the output_dir of the interrupted run.")
-            added += [protected(f"output_dir={folder}")]
-            arguments = [a for a in arguments if not a.startswith("output_dir=")]
-        over_seeds = flags and not isinstance(value_of("seed", arguments), int | None)
-        if over_seeds and not value_of("validation.seed", arguments):
-            added += ["validation.seed=0"]  # the jobs of a sweep over seeds share their folds too
-        at = next((i for i, a in enumerate(arguments) if "=" in a and not a.startswith("-")), len(arguments))
-        sys.argv = [argv[0], *flags, *arguments[:at], *added, *arguments[at:]]  # which is where Hydra reads them
-        with environment(HYDRA_FULL_ERROR="1"):  # or Hydra would print its own report of an exception, and exit with 1
-            hydra.main(str(CONF), command, version_base="1.3")(job)()
-    except _Unreported as carrier:
-        raise carrier.args[0] from None
-    except (HydraException, OmegaConfBaseException) as error:
-        raise explained(error, command, [*flags, *arguments]) from None
-    except (FileExistsError, NotADirectoryError, PermissionError) as error:
-        raise InputError(f"cannot use {error.filename}: {error.strerror}. Choose another output_dir.") from None
-    finally:
-        sys.argv = argv
-        if folder:
-            with contextlib.suppress(OSError):
-                folder.rmdir()  # only if nothing was written
-    if folder and (folder / "multirun.yaml").exists():
-        return importlib.import_module("ptpattern.cli.sweep").gather(folder, token)
-    return 0
+    flags = [word for word in typed if word in ("-m", "--multirun")]
+    arguments = [protected(word) for word in typed if word not in flags]
+    # These are given here, and not in conf/, so that they hold for a saved config.yaml too.
+    added, draft = [f"hydra.job.name={command}"], None
+    added += [f"++{setting}" for setting in _NO_FILES_OF_HYDRA]
+    with contextlib.ExitStack() as ending:
+        ending.callback(setattr, sys, "argv", sys.argv)
+        try:
+            if command in _LEAVE_A_FOLDER:
+                given = _given_folder(arguments)
+                folder = given or _new_folder()
+                if not (given and given.exists()):
+                    ending.callback(_remove_if_empty, folder)
+                draft = folder / f"unfinished-sweep-{uuid.uuid4().hex[:8]}"
+                ending.callback(_remove_if_fruitless, draft)
+                arguments = [word for word in arguments if not word.startswith(("output_dir=", "hydra.sweep.dir="))]
+                added += [protected(f"output_dir={folder}"), "hydra.run.dir=${output_dir}"]  # unless the user's follows
+                added += [f"hydra.sweep.dir={quoted(str(draft))}"]
+            elif flags:
+                raise InputError(f"{command} does not sweep. Leave out -m.")
+            else:
+                added += ["hydra.run.dir=."]
+            over_seeds = flags and not isinstance(value_of("seed", arguments), int | None)
+            if over_seeds and not value_of("validation.seed", arguments):
+                added += ["validation.seed=0"]  # the jobs of a sweep over seeds share their folds too
+            sys.argv = [sys.argv[0], *flags, *_with_overrides(arguments, added)]  # which is where Hydra reads them
+            with environment(HYDRA_FULL_ERROR="1"):  # or Hydra would print its own report of an exception
+                hydra.main(str(CONF), command, version_base="1.3")(job)()
+        except _Unreported as carrier:
+            raise carrier.args[0] from None
+        except (HydraException, OmegaConfBaseException) as error:
+            raise explained(error, command, [*flags, *arguments]) from None
+        except OSError as error:
+            raise InputError(f"cannot use {error.filename}: {error.strerror}. Choose another output_dir.") from None
+        return importlib.import_module("ptpattern.cli.sweep").gather(draft) if draft and draft.exists() else 0
+
+
+def _remove_if_empty(folder: Path) -> None:
+    with contextlib.suppress(OSError):
+        folder.rmdir()
+
+
+def _remove_if_fruitless(draft: Path) -> None:
+    """The finished jobs of a sweep that was stopped are kept."""
+    with contextlib.suppress(OSError):
+        if not any(draft.rglob("model.safetensors")):
+            shutil.rmtree(draft)

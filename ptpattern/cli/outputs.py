@@ -2,19 +2,23 @@
 
 import contextlib
 import shlex
-import shutil
 import sys
 from dataclasses import replace
 from pathlib import Path
 
+import pandas as pd
 import yaml
 
+from ptpattern.cli.folder import RESULT, write_file
 from ptpattern.cli.job import Job
+from ptpattern.core.run import CHECKPOINT_NAME
 from ptpattern.errors import InputError
 from ptpattern.estimators import Classifier
 from ptpattern.io import write_table
 from ptpattern.report import terminal
 from ptpattern.report.findings import Findings
+
+OF_LINEAR_MODELS = ("weights.csv", "odds.csv")
 
 
 def as_typed(*words: object) -> str:
@@ -35,29 +39,52 @@ def with_context(job: Job, findings: Findings) -> Findings:
     return replace(findings, notes=job.notes, config=config, folder=job.folder, next_command=command)
 
 
-def write_run(job: Job, findings: Findings) -> None:
-    """Write a run's files and, unless it is one job of a sweep, its report and its summary."""
+def require_room(job: Job, *tables: str) -> None:
+    """Refuse, before the work starts, a run whose usual files or `tables` would replace one of the user's."""
+    names = ["model.safetensors", RESULT, "config.yaml", *tables]
+    names += ["report.html"] if job.config["report"] else []
+    names += [] if job.config["data"]["path"] else ["sample.csv"]
+    job.run_folder.require_room(names)
+
+
+def write_model(findings: Findings, folder: Path) -> None:
+    findings.estimator.save(folder / "model.safetensors")
+    write_file(folder / "config.yaml", findings.config)
+
+
+def _tables(job: Job, findings: Findings) -> dict[str, pd.DataFrame | None]:
+    tables = {"leaderboard.csv": findings.leaderboard, "orders.csv": findings.orders, **findings.tables}
+    if not job.config["data"]["path"]:  # bundled data has no file to try `predict` on
+        tables["sample.csv"] = findings.table.X[:: max(1, len(findings.table) // 10)]
+    if isinstance(classifier := findings.estimator, Classifier):
+        with contextlib.suppress(InputError):  # it is not linear, or has more than two classes
+            tables["weights.csv"] = classifier.linear_weights().reset_index(names="class", allow_duplicates=True)
+            tables["odds.csv"] = classifier.log_odds()
+    return tables
+
+
+def write_run(job: Job, findings: Findings, draft: Path | None = None) -> None:
+    """Write a run's files, beside any that its `draft` holds already, and print its summary."""
     if not job.leads:
         return
-    findings.estimator.save(job.folder / "model.safetensors")
-    job.write("result.json", findings.result)
-    job.write("config.yaml", findings.config)
-    shutil.rmtree(job.folder / "checkpoints", ignore_errors=True)
-    if job.in_sweep:
-        return
-    if not job.config["data"]["path"]:  # bundled data has no file to try `predict` on
-        write_table([findings.table.X[:: max(1, len(findings.table) // 10)]], job.folder / "sample.csv")
-    tables = {"leaderboard.csv": findings.leaderboard, "orders.csv": findings.orders}
-    if isinstance(findings.estimator, Classifier):
-        with contextlib.suppress(InputError):  # not linear
-            weights = findings.estimator.linear_weights()
-            tables["weights.csv"] = weights.reset_index(names="class", allow_duplicates=True)
-    for name, table in tables.items():
-        if table is not None:
-            write_table([table], job.folder / name)
-    if job.config["report"]:
-        from ptpattern.report.page import render
+    with contextlib.nullcontext(draft) if draft else job.run_folder.draft() as folder:
+        write_model(findings, folder)
+        for name, table in _tables(job, findings).items():
+            if table is not None:
+                write_table([table], folder / name)
+        if job.config["report"]:
+            from ptpattern.report.page import render
 
-        job.write("report.html", render(findings))
+            write_file(folder / "report.html", render(findings))
+        job.run_folder.publish(folder, findings.result)
+    _delete_checkpoints(job.checkpoints)
     job.tell()
-    print(terminal.summary(findings))
+    print(terminal.summary(findings, with_report=job.config["report"]))
+
+
+def _delete_checkpoints(folder: Path) -> None:
+    if files := list(folder.glob(CHECKPOINT_NAME.format("*"))):
+        with contextlib.suppress(OSError):
+            for file in files:
+                file.unlink()
+            folder.rmdir()  # unless the user has files there too

@@ -6,6 +6,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
+import yaml
 from hydra import compose, initialize_config_dir
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Quote, QuotedString
@@ -29,7 +30,7 @@ _HYDRA_FLAG = re.compile(
 )
 
 
-def _quoted(text: str) -> str:
+def quoted(text: str) -> str:
     literal = re.sub(r"(\\*)\$\{", r"\1\1\\${", text)  # or OmegaConf would interpolate it
     return QuotedString(literal, Quote.single).with_quotes()
 
@@ -44,7 +45,7 @@ def _items(text: str) -> list[str]:
 
 
 def _list(items: list[str]) -> str:
-    return f"[{','.join(map(_quoted, items))}]"
+    return f"[{','.join(map(quoted, items))}]"
 
 
 def protected(argument: str) -> str:
@@ -63,7 +64,7 @@ def protected(argument: str) -> str:
     if name in ("data.path", "data.test_path") and not value:  # as from a shell variable that is not set
         raise InputError(f"{name} is empty. Give the name of a file.")
     if name in _TEXTS or (name in _TEXTS_OR_STRUCTURES and not value.startswith(("[", "{"))):
-        return f"{key}={_quoted(value)}"
+        return f"{key}={quoted(value)}"
     if name in _LISTS:
         bracketed = value.startswith("[") and value.endswith("]")
         return f"{key}={_list(_items(value[1:-1]) if bracketed else [value.strip()])}"
@@ -83,6 +84,20 @@ def _keys(config: Any, prefix: str = "") -> Iterator[str]:
     for key, value in config.items() if isinstance(config, Mapping) else ():
         yield f"{prefix}{key}"
         yield from _keys(value, f"{prefix}{key}.")
+
+
+def refuse_idle_keys(command: str, config: Mapping[str, Any], overrides: list[str]) -> None:
+    """Refuse keys that nothing reads. A + before an option, or a file of options, can add any."""
+    own = yaml.safe_load((CONF / f"{command}.yaml").read_bytes())
+    groups = [entry if isinstance(entry, str) else next(iter(entry)) for entry in own.pop("defaults")]
+    known = [*own, *groups]
+    for key in config:
+        is_variable = any(f"${{{key}" in override for override in overrides)
+        if key not in known and not is_variable:
+            raise InputError(f"{key} is not an option of {command}. {suggest(key, own)}")
+    validation = yaml.safe_load((CONF / "validation" / "auto.yaml").read_bytes())
+    for key in config.get("validation", {}).keys() - validation.keys():
+        raise InputError(f"validation.{key} is not an option. {suggest(key, validation)}")
 
 
 def _installed(launcher: str) -> bool:

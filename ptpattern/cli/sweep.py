@@ -12,20 +12,20 @@ import numpy as np
 import torch
 import yaml
 
+from ptpattern.cli.folder import RESULT, write_file
 from ptpattern.cli.job import Job
-from ptpattern.cli.outputs import write_run
+from ptpattern.cli.outputs import OF_LINEAR_MODELS, require_room, write_model, write_run
 from ptpattern.cli.train import experiment_of, trained
-from ptpattern.errors import InputError
+from ptpattern.errors import InputError, described
 from ptpattern.estimators import load
 from ptpattern.evaluation.leaderboard import Entry, ranked
 from ptpattern.evaluation.metrics import Evaluation
 from ptpattern.evaluation.selection import figures, summed
 from ptpattern.evaluation.statistics import corrected_accuracy
-from ptpattern.io import write_table
 from ptpattern.report.terminal import printable
 
 
-def run_job(job: Job, command: str, sweep: str) -> None:
+def run_job(job: Job, command: str) -> None:
     if command != "train":
         raise InputError(f"{command} does not sweep. Leave out -m.")
     if job.config["trainer"]["distributed"]:
@@ -33,8 +33,10 @@ def run_job(job: Job, command: str, sweep: str) -> None:
     if job.config["validation"]["method"] == "none":
         raise InputError("a sweep ranks by validation, so it cannot have validation=none. Leave that out.")
     job.in_sweep = True
-    record = {"sweep": sweep, "model": job.config["model"]["name"], "overrides": job.overrides, "notes": job.notes}
-    job.write("job.json", record | {"error": "the job did not finish"})
+    require_room(job, "leaderboard.csv", "multirun.yaml", *OF_LINEAR_MODELS)
+    record = {"model": job.config["model"]["name"], "overrides": job.overrides, "notes": job.notes}
+    record_file = job.folder / "job.json"
+    write_file(record_file, record | {"error": "the job did not finish"})
     try:
         with job.noting():
             findings, selection = trained(job)
@@ -44,13 +46,13 @@ def run_job(job: Job, command: str, sweep: str) -> None:
         arrays = io.BytesIO()
         own = winner.truth.summed(winner.cost)
         np.savez(arrays, cost=cost, right=right, size=size, own=own, log_proba=winner.log_proba)
-        job.write("validation.npz", arrays.getvalue())
-        write_run(job, findings)
+        write_file(job.folder / "validation.npz", arrays.getvalue())
+        write_model(findings, job.folder)
+        write_file(job.folder / RESULT, findings.result)
         outcome = {"figures": figures(winner) | findings.result["resources"], "chosen": findings.chosen}
-        job.write("job.json", record | outcome | {"simplicity": selection.winner.simplicity})
+        write_file(record_file, record | outcome | {"simplicity": selection.winner.simplicity})
     except Exception as error:  # whatever it is, the other jobs go on
-        reason = str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
-        job.write("job.json", record | {"error": " ".join(reason.split())})
+        write_file(record_file, record | {"error": described(error)})
 
 
 def _entries(records: Sequence[dict[str, Any]], arrays: Sequence[Any]) -> list[Entry]:
@@ -69,33 +71,32 @@ def _entries(records: Sequence[dict[str, Any]], arrays: Sequence[Any]) -> list[E
     return entries
 
 
-def gather(folder: Path, sweep: str) -> int:
-    """Rank the jobs of this sweep, put the winner at the top of `folder`, and return the exit status."""
+def gather(folder: Path) -> int:
+    """Rank the jobs in a sweep's draft, publish them below the winner, and return the exit status."""
     files = sorted(folder.glob("*/job.json"), key=lambda file: (len(file.parent.name), file))
     records = [json.loads(file.read_bytes()) | {"job": file.parent.name} for file in files]
-    records = [record for record in records if record["sweep"] == sweep]  # the folder may have been used before
     if not records:
         return 0
     arrays: list[Any] = [None if "error" in r else dict(np.load(folder / r["job"] / "validation.npz")) for r in records]
     leaderboard, order = ranked(_entries(records, arrays))
     best, failed = records[order[0]], [record for record in records if "error" in record]
     if "error" in best:
-        write_table([leaderboard], folder / "leaderboard.csv")
         raise InputError(f"every job failed. The first: {best['error']}")
-    job = Job(yaml.safe_load((folder / best["job"] / "config.yaml").read_bytes()), folder, notes=best["notes"])
-    result = json.loads((folder / best["job"] / "result.json").read_bytes())
+    job = Job(yaml.safe_load((folder / best["job"] / "config.yaml").read_bytes()), folder.parent)
+    job.in_sweep, job.notes = True, best["notes"]
+    result = json.loads((folder / best["job"] / RESULT).read_bytes())
     with job.noting():
         experiment, fitted = experiment_of(job), load(folder / best["job"], job.config["device"])
         validator, posterior = experiment.required_validator("a sweep"), torch.from_numpy(arrays[order[0]]["log_proba"])
         size = arrays[order[0]]["size"]
         rivals = [stored for stored in arrays if stored and stored["size"].shape == size.shape]
         cost, right = (np.concatenate([stored[name] for stored in rivals]) for name in ("cost", "right"))
-        corrected = corrected_accuracy(cost, right, size, validator.run.seed)
         metrics = result["validation"] | {"selected_from": len(cost)}
+        corrected = corrected_accuracy(metrics["accuracy"], cost, right, size, validator.run.seed)
         metrics["corrected_accuracy"] = corrected if len(cost) > 1 else metrics["accuracy"]
         validation = Evaluation(validator.splits.method, validator.truth, fitted.decision_, posterior)
         findings = experiment.findings(best["model"], fitted, result["resources"], validation, metrics)
-        write_run(job, replace(findings, command="sweep", leaderboard=leaderboard))
+        write_run(job, replace(findings, command="sweep", leaderboard=leaderboard), folder)
     if failed:
         message = f"error: {len(failed)} of {len(records)} jobs failed. The first: {failed[0]['error']}"
         print(printable(message), file=sys.stderr)

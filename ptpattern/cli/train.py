@@ -7,7 +7,7 @@ import torch
 
 from ptpattern.cli.experiment import Experiment
 from ptpattern.cli.job import Job, build_model
-from ptpattern.cli.outputs import write_run
+from ptpattern.cli.outputs import OF_LINEAR_MODELS, require_room, write_run
 from ptpattern.cli.processes import shared
 from ptpattern.core.options import settings
 from ptpattern.estimators.finetuning import Finetuning
@@ -20,6 +20,8 @@ def experiment_of(job: Job) -> Experiment:
     config = job.config
     options: dict[str, Any] = {key: value for key, value in config["finetuning"].items() if value is not None}
     settings(Finetuning, options, "finetuning.")
+    if options and not config["finetune"]:
+        job.refuse_idle(f"finetuning.{next(iter(options))} has no effect without finetune=true. Add that.")
     finetuning = (options or True) if config["finetune"] else False
     return Experiment.of(job, model=build_model(config["model"]), finetuning=finetuning)
 
@@ -44,4 +46,6 @@ def trained(job: Job) -> tuple[Findings, Selection | None]:
 
 def run(job: Job) -> None:
     with shared(job):
+        is_linear = build_model(job.config["model"]).linear
+        require_room(job, *(OF_LINEAR_MODELS if is_linear else ()), *(["orders.csv"] if job.config["select"] else []))
         write_run(job, trained(job)[0])

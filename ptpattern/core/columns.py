@@ -1,11 +1,14 @@
 """What the columns of an encoded table are."""
 
+import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Self
 
-from ptpattern.errors import InputError, listing, suggest
+from ptpattern.errors import InputError, listing, note, suggest
+
+DECIMAL = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
 
 
 def normalized_name(name: object) -> str:
@@ -43,6 +46,25 @@ def find_name(wanted: object, names: Sequence[str], option: str, what: str = "cl
         return names.index(alike[0])
     quote = "" if isinstance(wanted, str) else " Put the name in quotes to keep its spelling."
     raise InputError(f"{option} names the {what} {text!r}, but the data has {listing(names, 16)}.{quote}")
+
+
+def by_value(classes: Sequence[str]) -> list[int]:
+    """Return the positions of some classes, from the least to the greatest. Numerals count by their value.
+
+    >>> by_value(["1", "10", "2"]), by_value(["high", "low"])
+    ([0, 2, 1], [0, 1])
+    """
+    if not all(map(DECIMAL.fullmatch, classes)):
+        return list(range(len(classes)))
+    return sorted(range(len(classes)), key=lambda position: float(classes[position].replace(",", ".")))
+
+
+def positional_classes(classes: Sequence[str], option: str) -> list[str]:
+    """Return the classes that the entries of a plain list stand for."""
+    ordered = [classes[position] for position in by_value(classes)]
+    if ordered != list(classes):
+        note(f"a list in {option} takes the classes by value: {listing(ordered, 4)}. Name them to be sure.")
+    return ordered
 
 
 def _number(text: str) -> float:

@@ -9,7 +9,8 @@ import torch
 from torch import Tensor
 
 from ptpattern.core.columns import Columns
-from ptpattern.core.dataset import Dataset, Rows, checked_weights, group_codes
+from ptpattern.core.dataset import Dataset, Rows, checked_weights, group_codes, warn_of_weightless_classes
+from ptpattern.core.magnitudes import extremes, require_moderate
 from ptpattern.core.part import Part
 from ptpattern.core.run import Run
 from ptpattern.errors import InputError
@@ -64,11 +65,16 @@ class Component(Part):
         x = as_floats(x).detach()
         if x.ndim != 2 or not x.numel():
             raise InputError(f"x has the shape {tuple(x.shape)}. Give one or more rows of numbers, (N, D).")
-        if not x.sum().isfinite() and (x.isinf().any() or (not self.takes_gaps and x.isnan().any())):
+        low, high, gaps = extremes(x)
+        if np.isinf([low, high]).any() or (gaps.any() and not self.takes_gaps):
             raise InputError("x holds NaN or infinity. Remove the infinities; pp.Classifier imputes missing values.")
+        require_moderate(low, high, range(x.shape[1]), x.dtype == torch.float32)
         y = x.new_zeros(len(x), dtype=torch.int64) if y is None else as_tensor(y).to(x.device)
         if y.shape != x.shape[:1] or (y != y.long()).any() or y.min() < 0:
             raise InputError("y must hold a class index from 0 for each row. pp.Classifier takes any labels.")
         rows = Rows(x, y.long(), checked_weights(weight, len(x), x.device), group_codes(groups, len(x), x.device))
         names = tuple(map(str, range(max(classes, int(y.max()) + 1))))
+        if rows.weight is not None and classes == 1:  # and so these are all the rows
+            present = rows.y.unique()
+            warn_of_weightless_classes(rows.y.bincount(rows.weight)[present].tolist(), list(map(str, present.tolist())))
         return Dataset.of(rows, Columns.numeric(range(x.shape[1])), names, Run(x.device, seed))

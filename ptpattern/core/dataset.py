@@ -12,10 +12,13 @@ from torch import Tensor
 
 from ptpattern.core.columns import Columns
 from ptpattern.core.devices import block_rows, free_bytes, new_rows, require_memory
+from ptpattern.core.magnitudes import LARGEST_WEIGHT
 from ptpattern.core.run import Run
-from ptpattern.errors import InputError, option
+from ptpattern.errors import InputError, caution, listing, option
 
 T = TypeVar("T")
+
+_MOST_CACHED = 2**30  # bytes, of rows that the steps have made far wider than they were
 
 
 def _added(a: Any, b: Any) -> Any:
@@ -171,7 +174,10 @@ class Dataset:
     def cached(self) -> "Dataset":
         """Apply the steps once and for all if the result fits on the device, for fits that read it many times."""
         size = len(self) * self.width * 8
-        if not self.steps or not self.resident or (size > 1e8 and 2 * size > free_bytes(self.run.device)):
+        if not self.steps or not self.resident:
+            return self
+        is_swollen = size > max(_MOST_CACHED, 4 * self.parts[0].x.nbytes)
+        if is_swollen or (size > 1e8 and 3 * size > free_bytes(self.run.device)):
             return self
         return replace(self, parts=[self.whole("training")], steps=())
 
@@ -210,7 +216,17 @@ def checked_weights(weight: Any, size: int, device: torch.device) -> Tensor | No
         raise InputError("sample_weight holds a negative, infinite or missing weight. Weights are numbers from 0.")
     if not weight.any():
         raise InputError("every sample weight is zero. Give some rows a weight above zero.")
+    if not 1 / LARGEST_WEIGHT <= (largest := float(weight.max())) <= LARGEST_WEIGHT:
+        limits = f"{1 / LARGEST_WEIGHT:g} to {LARGEST_WEIGHT:g}"
+        raise InputError(f"the largest sample weight is {largest:.3g}, outside {limits}. Scale the weights to about 1.")
     return weight.to(device, torch.float64)
+
+
+def warn_of_weightless_classes(weights: Sequence[float], classes: Sequence[str]) -> None:
+    if lost := [name for name, weight in zip(classes, weights, strict=True) if not weight]:
+        caution(
+            f"every row of {listing(lost)} has the weight 0, so no row will be given that class. Check the weights."
+        )
 
 
 def group_codes(groups: Any, size: int, device: torch.device) -> Tensor | None:

@@ -1,9 +1,9 @@
 """The device that does the work, and the room on it."""
 
 import numpy as np
-import psutil
 import torch
 
+from ptpattern.core.memory import free_host_bytes
 from ptpattern.errors import InputError
 
 CPU = torch.device("cpu")
@@ -28,7 +28,7 @@ def free_bytes(device: torch.device = CPU) -> int:
     if device.type == "cuda":
         cached = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
         return torch.cuda.mem_get_info(device)[0] + cached
-    return psutil.virtual_memory().available
+    return free_host_bytes()
 
 
 def require_memory(size: float, what: str, remedy: str, device: torch.device = CPU) -> None:

@@ -1,29 +1,51 @@
 """Writing a file so that a crash or a full disk never destroys the one it replaces."""
 
 import os
+import shutil
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from ptpattern.errors import InputError
 
 
 @contextmanager
+def accessing(path: str | os.PathLike[str], verb: str) -> Iterator[None]:
+    """Turn what the system refuses, such as a name that is too long or a full disk, into a message."""
+    try:
+        yield
+    except OSError as error:
+        remedy = "Make room or write elsewhere." if verb == "write" else "Check the path, and who may read it."
+        raise InputError(f"cannot {verb} {path}: {error.strerror or error}. {remedy}") from error
+
+
+@contextmanager
 def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
     """Yield a temporary path to write to, which takes the place of `path` once it is whole and on the disk."""
-    target = Path(path).expanduser().resolve()
-    draft = target.with_name(f".{uuid.uuid4().hex[:12]}{target.suffix}")
-    try:
+    with accessing(path, "write"):
+        target = Path(os.path.realpath(Path(path).expanduser()))
         if target.exists() and not target.is_file():
             raise InputError(f"cannot write {path}: it is not a plain file. Give the name of a file.")
         target.parent.mkdir(parents=True, exist_ok=True)
+        draft = target.with_name(f".{uuid.uuid4().hex[:12]}{target.suffix}")
         try:
+            draft.touch(0o600 if target.exists() else 0o666)  # what replaces a private file is never public
             yield draft
             with draft.open("rb+") as written:
                 os.fsync(written.fileno())
+            inherit_permissions(target, draft)
             draft.replace(target)
         finally:
             draft.unlink(missing_ok=True)
-    except OSError as error:
-        raise InputError(f"cannot write {path}: {error.strerror or error}. Make room or write elsewhere.") from error
+
+
+def inherit_permissions(old: Path, new: Path) -> None:
+    """Give a file the mode of any that it is to replace, and its group and owner as far as this user may."""
+    if not old.exists():
+        return
+    status = old.stat()
+    with suppress(PermissionError, AttributeError):  # Windows has no chown
+        os.chown(new, -1, status.st_gid)
+        os.chown(new, status.st_uid, -1)
+    shutil.copymode(old, new)

@@ -17,6 +17,8 @@ from ptpattern.errors import OutOfTime
 
 T = TypeVar("T")
 
+CHECKPOINT_NAME = "ptpattern-{}.ckpt"
+
 
 @dataclass(frozen=True)
 class Run:

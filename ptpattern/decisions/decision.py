@@ -3,6 +3,7 @@
 import math
 import os
 from collections.abc import Sequence
+from itertools import compress
 from typing import Any, Self
 
 import numpy as np
@@ -10,9 +11,11 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from ptpattern.core import NonNegative, Part, check_option
+from ptpattern.core import NonNegative, Part, by_value, check_option
 from ptpattern.decisions.reading import read_costs, read_priors
-from ptpattern.errors import option
+from ptpattern.errors import caution, listing, option
+
+_VANISHED = 0.02  # of a class's share in training
 
 
 class Decision(Part, name="decision"):
@@ -28,6 +31,7 @@ class Decision(Part, name="decision"):
 
     def fit(self, classes: Sequence[str]) -> Self:
         self.forget()
+        self.classes_ = list(classes)
         self.priors_ = None if self.estimates_priors else read_priors(self.priors, classes)
         self.costs_ = None if self.costs is None else read_costs(self.costs, classes)
         return self
@@ -43,7 +47,7 @@ class Decision(Part, name="decision"):
     def with_priors(self, priors: Tensor | None) -> "Decision":
         """Return a copy with these (C,) priors, or with those of the training rows."""
         other = Decision(priors, self.costs, self.reject_cost)
-        other.priors_, other.costs_ = priors, self.costs_
+        other.classes_, other.priors_, other.costs_ = self.classes_, priors, self.costs_
         return other
 
     def portable(self, classes: Sequence[str]) -> "Decision":
@@ -55,7 +59,18 @@ class Decision(Part, name="decision"):
         return other
 
     def _priors_for(self, log_posterior: Tensor, counts: Tensor) -> Tensor | None:
-        return estimated_priors(log_posterior, counts) if self.estimates_priors else self.priors_
+        return self.estimated_priors(log_posterior, counts) if self.estimates_priors else self.priors_
+
+    def estimated_priors(self, log_posterior: Tensor, counts: Tensor) -> Tensor:
+        """Return the (C,) shares that make the rows likeliest, with a caution if they all but rule a class out."""
+        priors = estimated_priors(log_posterior, counts)
+        trained = _shares(counts.to(priors)).reshape(-1, len(priors)).mean(0)
+        if vanished := list(compress(self.classes_, (priors < _VANISHED * trained).tolist())):
+            caution(
+                f"{option('priors', 'estimate')} finds next to no rows of {listing(vanished)}, which will hardly ever "
+                "be predicted. Too few rows, or poor probabilities, have that effect too. Give the priors if you can."
+            )
+        return priors
 
     def cost_matrix(self, like: Tensor) -> Tensor:
         """Return the (C, C) costs in float64, for (N, C) scores."""
@@ -99,14 +114,15 @@ class Decision(Part, name="decision"):
     def likelihood_ratio(self, log_posterior: Tensor, counts: Tensor) -> tuple[Tensor, float]:
         """Return log p(x | second class) / p(x | first) from the model's own posteriors, and the threshold.
 
-        The second class is decided where the ratio exceeds the threshold.
+        The second class, which of numerals is the greater, is decided where the ratio exceeds the threshold.
         """
         priors = self._priors_for(log_posterior, counts)
         priors = counts if priors is None else priors.to(counts)
         costs = self.cost_matrix(log_posterior)
         regret = torch.stack([costs[0, 1] - costs[0, 0], costs[1, 0] - costs[1, 1]]).clamp(min=0).to(counts)
         ratio = log_posterior.double().diff()[:, 0] - float(counts.log().diff())
-        return ratio, -float((priors * regret).log().diff())
+        sign = 1 if by_value(self.classes_) == [0, 1] else -1
+        return sign * ratio, -sign * float((priors * regret).log().diff())
 
 
 def _shares(counts: Tensor) -> Tensor:

@@ -10,7 +10,7 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from ptpattern.core import find_name
+from ptpattern.core import find_name, positional_classes
 from ptpattern.errors import InputError, listing, note, option
 
 
@@ -34,14 +34,14 @@ def read_priors(given: Any, classes: Sequence[str]) -> Tensor | None:
     if given is None or (isinstance(given, str) and given == "counts"):
         return None
     if isinstance(given, str) and given == "uniform":
-        given = [1 / len(classes)] * len(classes)
+        given = dict.fromkeys(classes, 1 / len(classes))
     items = list(given.items()) if isinstance(given, Mapping | pd.Series) else _listed(given)
     if items is None:
         raise InputError(f"{option('priors', given)} is not possible. Give counts, uniform, estimate or each class's.")
     if not all(len(_listed(item) or ()) == 2 for item in items):
         if len(items) != len(classes):
             raise InputError(f"{option('priors')} has {len(items)} numbers. Give one for each of {listing(classes)}.")
-        items = list(zip(classes, items, strict=True))
+        items = list(zip(positional_classes(classes, option("priors")), items, strict=True))
     shares = {find_name(name, classes, option("priors")): _number(p, f"the prior of {name!r}") for name, p in items}
     if lacking := [name for index, name in enumerate(classes) if index not in shares]:
         raise InputError(f"{option('priors')} has no prior for {listing(lacking)}. Give one for each class.")
@@ -77,6 +77,7 @@ def _cost_entries(given: Any, classes: Sequence[str]) -> list[Sequence[Any]]:
     if square and triples and any(rows[i][i] for i in range(size)):
         raise InputError(f"{option('costs')} could be a matrix or [true, decided, cost] entries. Quote the classes.")
     if square:
+        classes = positional_classes(classes, option("costs"))
         return [(classes[i], classes[j], rows[i][j]) for i in range(size) for j in range(size)]
     if widths <= {3}:
         return list(rows)

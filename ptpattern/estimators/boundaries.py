@@ -5,10 +5,13 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import torch
 from torch import Tensor
 
+from ptpattern.core import block_rows, by_value
+from ptpattern.decisions import Decision
 from ptpattern.errors import InputError
 from ptpattern.estimators.pipeline import Pipeline
 
@@ -17,7 +20,9 @@ def discriminants(pipeline: Pipeline, x: Tensor) -> Tensor:
     model = pipeline.model
     if not model.linear or not all(step.affine for step in pipeline.steps):
         raise InputError("the boundaries are not linear in the columns. Use a linear model after linear steps.")
-    return model.scores(pipeline.transform(x.double().to(model.counts_.device))).cpu()
+    device = model.counts_.device
+    blocks = x.double().split(block_rows(model.inputs_, device))
+    return torch.cat([model.scores(pipeline.transform(block.to(device))).cpu() for block in blocks])
 
 
 def linear_weights(pipeline: Pipeline, classes: Sequence[Any]) -> pd.DataFrame:
@@ -39,12 +44,38 @@ def linear_weights(pipeline: Pipeline, classes: Sequence[Any]) -> pd.DataFrame:
     return pd.DataFrame(torch.cat([*weights, offset]).T.numpy(), seen, [*names, "offset"])
 
 
+def log_odds(pipeline: Pipeline, decision: Decision, weights: pd.DataFrame) -> pd.DataFrame:
+    """Return the terms of log P(b | x) / P(a | x), with each column of symbols coded against its first symbol."""
+    if len(decision.classes_) != 2 or len(weights) != 2:
+        raise InputError("odds compare two classes. With more, linear_weights has the weights of each.")
+    (a, b), model, columns = by_value(decision.classes_), pipeline.model, pipeline.schema.columns
+    sharpness = float(model.sharpness_) if model.has("sharpness_") else 1
+    leads = iter(sharpness * (weights.iloc[b] - weights.iloc[a]))
+    terms: list[tuple[str, str | None, str | None, float]] = []
+    for name, symbols in zip(columns.names, columns.symbols, strict=True):
+        first = next(leads)
+        terms += [(name, symbol, symbols[0], next(leads) - first) for symbol in symbols[1:]]
+        terms += [] if symbols else [(name, None, None, first)]
+    origin = torch.zeros(1, len(columns), dtype=torch.float64, device="cpu")
+    with torch.no_grad():
+        posterior = pipeline(origin)
+    if not decision.estimates_priors:
+        posterior = decision.posterior(posterior, model.counts_)
+    terms.append(("(intercept)", None, None, float(posterior[0, b] - posterior[0, a])))
+    table = pd.DataFrame(terms, columns=["column", "symbol", "reference", "log_odds"])
+    with np.errstate(over="ignore"):
+        table["odds_ratio"] = np.exp(table["log_odds"])
+    return table.assign(of=decision.classes_[b], against=decision.classes_[a])
+
+
 def boundary_distances(pipeline: Pipeline, weights: pd.DataFrame, x: Tensor) -> pd.DataFrame:
     """Return (y_b(x) - y_a(x)) / |w_b - w_a| for each pair of classes, in a column named "b vs a"."""
     with torch.no_grad():
         scores = discriminants(pipeline, x).numpy()
+    if (model := pipeline.model).has("offset_"):
+        scores = scores + (model.offset_ / model.sharpness_).cpu().numpy()
     slopes, names = weights.to_numpy()[:, :-1], weights.index
     distances = {}
-    for a, b in itertools.combinations(range(len(names)), 2):
+    for a, b in itertools.combinations(by_value(list(map(str, names))), 2):
         distances[f"{names[b]} vs {names[a]}"] = (scores[:, b] - scores[:, a]) / math.dist(slopes[b], slopes[a])
     return pd.DataFrame(distances)

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 import torch
 from sklearn.base import ClassifierMixin
+from sklearn.metrics import accuracy_score
 from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 from torch import Tensor
@@ -18,7 +19,7 @@ from torch import Tensor
 from ptpattern.core import Dataset
 from ptpattern.core.options import refuse_unknown
 from ptpattern.decisions import Decision
-from ptpattern.errors import InputError
+from ptpattern.errors import InputError, note
 from ptpattern.estimators import boundaries
 from ptpattern.estimators.base import TableEstimator
 from ptpattern.estimators.encoded_table import EncodedTable
@@ -146,17 +147,32 @@ class Classifier(ClassifierMixin, TableEstimator):
         own = self.model_posterior(X)
         return own if self.decision_.priors is None else self.decision_.posterior(own, self.model_.counts_)
 
+    def _columns_by_class(self, X: Any) -> Tensor:
+        posterior = self._posterior(X)
+        if not self.labels_.is_sorted:
+            note(
+                "these columns follow classes_, which is not in the order that scikit-learn's scorers assume. Refit it."
+            )
+        return posterior
+
     def predict_log_proba(self, X: Any) -> np.ndarray:
         """Return the (N, C) log-posteriors. They include the priors, never the costs."""
-        return self._posterior(X).numpy()
+        return self._columns_by_class(X).numpy()
 
     def predict_proba(self, X: Any) -> np.ndarray:
-        return self._posterior(X).double().exp().numpy()  # float32 would round 1 - 1e-8 to certainty
+        return self._columns_by_class(X).double().exp().numpy()  # float32 would round 1 - 1e-8 to certainty
 
     def predict(self, X: Any) -> np.ndarray:
         """Return each row's class of least risk. It never abstains."""
         posterior = self._posterior(X)
         return self.classes_[self.decision_.best(posterior)]
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return the share of the rows that `predict` gets right."""
+        predicted = self.predict(X)
+        if isinstance(predicted[0], bytes):  # which scikit-learn refuses
+            y, predicted = self.labels_.encode(y).numpy(), self.labels_.encode(predicted).numpy()
+        return float(accuracy_score(y, predicted, sample_weight=sample_weight))
 
     def decide(self, X: Any, probabilities: bool = False) -> pd.DataFrame:
         """Return each row's `prediction`, whether it is `rejected`, and the prediction's `risk`.
@@ -187,6 +203,14 @@ class Classifier(ClassifierMixin, TableEstimator):
         """Return a linear model's discriminants in the user's units: a row for each class, ending with the offset."""
         return boundaries.linear_weights(self.pipeline, self.classes_.tolist())
 
+    def log_odds(self) -> pd.DataFrame:
+        """Return what each column adds to the log-odds of the second of two classes, and the odds ratio that makes.
+
+        A number's row is for one more unit, and a symbol's is against its column's `reference` symbol. The last row
+        has the log-odds themselves where all numbers are 0 and all symbols are the references.
+        """
+        return boundaries.log_odds(self.pipeline, self.decision_, self.linear_weights())
+
     def boundary_distances(self, X: Any) -> pd.DataFrame:
         """Return each row's signed distance to each boundary of a linear model. "b vs a" is positive on b's side."""
         return boundaries.boundary_distances(self.pipeline, self.linear_weights(), self.schema_.encode(X))
@@ -199,7 +223,7 @@ class Classifier(ClassifierMixin, TableEstimator):
 
     @property
     def coef_(self) -> np.ndarray:
-        """(C, D), from `linear_weights`."""
+        """(C, D), from `linear_weights`: a row for each class, also of two. `log_odds` has scikit-learn's one row."""
         return self._linear_terms()[:, :-1]
 
     @property
@@ -216,4 +240,5 @@ class Classifier(ClassifierMixin, TableEstimator):
         classifier = super().restore(content, device).set_params(**decision.options())
         classifier.labels_, classifier.classes_ = labels, labels.classes
         classifier.decision_ = decision if decision.learnt() else decision.fit(labels.names)
+        classifier.decision_.classes_ = list(labels.names)
         return classifier

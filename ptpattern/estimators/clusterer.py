@@ -11,8 +11,9 @@ from sklearn.base import ClusterMixin
 from torch import Tensor
 
 from ptpattern.core import Count, Dataset, Rows, check_option, checked_weights, fitting
-from ptpattern.errors import InputError, note, quiet
+from ptpattern.errors import InputError, caution, note, option, quiet
 from ptpattern.estimators.base import TableEstimator
+from ptpattern.estimators.cluster_evidence import has_clusters
 from ptpattern.estimators.pipeline import Pipeline
 from ptpattern.features import Feature
 from ptpattern.features.scaling import column_moments
@@ -54,6 +55,8 @@ class Clusterer(ClusterMixin, TableEstimator):
         """Fit to a table whose schema is known already."""
         check_option("method", self.method, Literal["kmeans", "mixture"])
         check_option("k", self.k, Count | Literal["auto"])
+        if self.method == "kmeans" and self.covariance != "full":
+            raise InputError(f"k-means has no covariance. Leave that out, or pass {option('method', 'mixture')}.")
         x = schema.encode(X, warn=False).detach()
         if self.k != "auto" and int(self.k) > len(x):
             raise InputError(f"k={self.k} is more than the {len(x):,} rows. Lower k.")
@@ -66,6 +69,11 @@ class Clusterer(ClusterMixin, TableEstimator):
             self.scores_ = self._scores(data) if self.k == "auto" else {}
             best = max if self.method == "kmeans" else min
             self.k_ = best(self.scores_, key=self.scores_.__getitem__, default=1) if self.k == "auto" else int(self.k)
+            if self.method == "kmeans" and self.scores_ and not has_clusters(data, {2, self.k_, max(self.scores_)}):
+                caution(
+                    f"the rows show no clear clusters: k-means would split one cloud as well, so k={self.k_} is "
+                    "arbitrary. The method mixture can choose a single cluster."
+                )
             pipeline.module[-1] = self._model(self.k_).learn(data)
         pipeline.module.eval()
         self._adopt(pipeline)

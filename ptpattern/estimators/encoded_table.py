@@ -6,7 +6,7 @@ from typing import Any, Self
 
 from torch import Tensor
 
-from ptpattern.core import Dataset, Rows, Run, checked_weights, group_codes
+from ptpattern.core import Dataset, Rows, Run, checked_weights, group_codes, warn_of_weightless_classes
 from ptpattern.errors import InputError
 from ptpattern.schema import Labels, Schema
 
@@ -25,13 +25,15 @@ class EncodedTable:
     @classmethod
     def of(cls, X: Any, y: Any, weight: Any, groups: Any, schema: Schema, labels: Labels | None = None) -> Self:
         x = schema.encode(X, warn=labels is not None).detach()
-        labels = labels or Labels.of(y)
+        is_whole, labels = labels is None, labels or Labels.of(y)
         indexes = labels.encode(y).to(x.device)
         if len(indexes) != len(x):
             raise InputError(f"X has {len(x):,} rows but y has {len(indexes):,}: inconsistent numbers of samples.")
         if indexes.min() < 0:
             raise InputError("y has a label that is not one of the classes. Name them all in the first call.")
         rows = Rows(x, indexes, checked_weights(weight, len(x), x.device), group_codes(groups, len(x), x.device))
+        if is_whole and rows.weight is not None:
+            warn_of_weightless_classes(indexes.bincount(rows.weight, len(labels)).tolist(), labels.names)
         return cls(schema, labels, [rows])
 
     @property

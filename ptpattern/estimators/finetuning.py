@@ -7,6 +7,7 @@ from typing import Any, Literal, Self
 
 import torch
 from torch import Tensor
+from torch.optim import Optimizer
 
 from ptpattern.core import Count, Dataset, Positive, Rows, fitting
 from ptpattern.core.options import settings
@@ -19,6 +20,7 @@ from ptpattern.training.minibatch import MinibatchTraining, Schedule
 from ptpattern.training.task import History
 
 _SOFT = 0.3  # the sharpness that a generative model is tuned at
+_TAME = 10.0  # standard deviations that a row may move for a unit of a parameter
 _CHECKED = 4096  # training rows on which the tuned model must not be measurably worse
 
 
@@ -70,7 +72,7 @@ class Finetuning:
             seen = data.sample(_CHECKED)
             before = tuning.costs(seen)
             tuning.tune()
-            # Where a class hardly varies in some direction, the steps are wild, and a rehearsal can pass by luck.
+            # A rehearsal can pass by luck.
             if _gain(tuning.costs(seen), before) <= 0:
                 return tuning.pipeline
         note("fine-tuning did not help, so the model stays as it was.")
@@ -81,6 +83,20 @@ def _gain(before: Tensor, after: Tensor) -> float:
     """Return the fall in the sum of the rows' costs, less one standard error."""
     saved = before - after
     return float(saved.sum()) - math.sqrt(float(saved.square().sum()))
+
+
+def _brakes(pipeline: Pipeline, tuned: list[Tensor]) -> list[tuple[Tensor, Tensor]]:
+    """Return the parameters to which the scores are too sensitive, each with the share of a step that it may take.
+
+    Adam's steps have one size. Where a class hardly varies, that size is thousands of standard deviations.
+    """
+    parts = [part for part in pipeline.model.modules() if hasattr(part, "sensitivities")]
+    gains = {parameter: gain for part in parts for parameter, gain in part.sensitivities()}
+    if gains:  # the steps before the model move all of its inputs
+        largest = max(gain.max() for gain in gains.values())
+        gains |= {parameter: largest for step in pipeline.steps for parameter in step.parameters()}
+    wild = [parameter for parameter in tuned if parameter in gains and gains[parameter].max() > _TAME]
+    return [(parameter, (_TAME / gains[parameter]).clamp(max=1)) for parameter in wild]
 
 
 class _Tuning(MinibatchTraining):
@@ -97,6 +113,13 @@ class _Tuning(MinibatchTraining):
         self.module.requires_grad_(False)  # DDP waits for the gradient of every parameter that wants one
         self.tuned = [parameter.requires_grad_() for parameter in movable.parameters() if parameter.numel()]
         self.first_cost: Tensor | None = None
+        self.brakes = _brakes(pipeline, self.tuned)
+
+    def update(self, optimizer: Optimizer) -> None:
+        before = [parameter.detach().clone() for parameter, _ in self.brakes]
+        optimizer.step()
+        for (parameter, share), start in zip(self.brakes, before, strict=True):
+            parameter.data.lerp_(start, (1 - share).to(parameter))
 
     def tune(self) -> History:
         if self.model.generative:

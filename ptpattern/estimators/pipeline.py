@@ -15,6 +15,7 @@ from ptpattern.features import Feature, FillGaps, OneHot, Standardize
 from ptpattern.features.feature import named
 from ptpattern.models.model import MomentModel
 from ptpattern.schema import Schema
+from ptpattern.schema.roles import USUAL_SYMBOLS
 
 
 @dataclass(frozen=True)
@@ -50,7 +51,8 @@ class Pipeline:
                 add(FillGaps())
             chosen = range(data.width) if wanted is None else named(wanted, data.columns, "columns")
             if symbolic := [data.columns.names[i] for i in chosen if data.columns.symbols[i]]:
-                add(OneHot(columns=None if wanted is None else symbolic))
+                is_wide = max(len(data.columns.symbols[i]) for i in chosen) > USUAL_SYMBOLS
+                add(OneHot(USUAL_SYMBOLS if is_wide else None, columns=None if wanted is None else symbolic))
 
         for step in steps:
             step.check()

@@ -16,7 +16,7 @@ import numpy as np
 import pandas as pd
 import torch
 
-from ptpattern.core import CPU, Rows, checked_weights
+from ptpattern.core import CPU, Rows, checked_weights, warn_of_weightless_classes
 from ptpattern.errors import InputError
 from ptpattern.estimators.encoded_table import EncodedTable
 from ptpattern.io import Table, infer_schema
@@ -61,10 +61,12 @@ def streamed_table(blocks: Callable[[], Iterator[Table]], seed: int, options: Re
     folder = tempfile.TemporaryDirectory(prefix="ptpattern-")
     files = [Path(folder.name, str(n)) for n in range(max(5, math.ceil(counts.total() * (3 + width) / _PART)))]
     dealt, generator = np.zeros(len(labels), dtype=np.int64), np.random.default_rng(seed)
+    class_weights = np.zeros(len(labels))
     for table in blocks():
         y, weight = labels.encode(table.y).numpy(), np.ones(len(table))
         if table.weight is not None and (weight := table.weight).any():
             checked_weights(weight, len(table), CPU)
+        class_weights += np.bincount(y, weight, len(labels))
         if table.groups is None:
             group, order = np.zeros(len(y)), generator.permutation(len(y))
             place_in_class = pd.Series(y[order], order).groupby(y[order]).cumcount().sort_index().to_numpy()
@@ -79,5 +81,7 @@ def streamed_table(blocks: Callable[[], Iterator[Table]], seed: int, options: Re
                     file.write(cells[positions].tobytes())
             except OSError as error:
                 raise InputError(f"cannot spool the rows to {folder.name}: {error.strerror}. Set TMPDIR.") from None
+    checked_weights(class_weights.clip(max=1), len(labels), CPU)  # which refuses weights that are all 0
+    warn_of_weightless_classes(class_weights.tolist(), labels.names)
     extras = table.weight is not None, table.groups is not None
     return EncodedTable(schema, labels, _Spool(folder, [file for file in files if file.exists()], width, extras))

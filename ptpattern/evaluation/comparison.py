@@ -2,6 +2,7 @@
 
 import math
 import time
+import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property, partial
@@ -11,7 +12,7 @@ import pandas as pd
 from sklearn.base import clone
 
 from ptpattern.core import NonNegative, check_option, progress_bar
-from ptpattern.errors import InputError, OutOfTime, note, quiet, suggest
+from ptpattern.errors import InputError, OutOfTime, caution, described, held_back, listing, note, quiet, suggest
 from ptpattern.estimators import Classifier
 from ptpattern.evaluation.leaderboard import Entry, cheapest, fit_measured, ranked
 from ptpattern.evaluation.metrics import Evaluation
@@ -36,6 +37,7 @@ class Comparison:
     trials: dict[str, list[Trial]] = field(default_factory=dict)  # all that each row chose from
     fitted: dict[str, Classifier] = field(default_factory=dict)
     interrupted: bool = False
+    remarks: dict[str, list[Any]] = field(default_factory=dict)  # the notes and cautions of each row's final fit
 
     @cached_property
     def table(self) -> pd.DataFrame:
@@ -70,7 +72,8 @@ class Comparison:
     @cached_property
     def metrics(self) -> dict[str, Any]:
         everything = [trial for trials in self.trials.values() for trial in trials]
-        return self.choice(self.winner).evaluation.metrics | correction(everything, self.validator.run.seed)
+        winner = self.choice(self.winner)
+        return winner.evaluation.metrics | correction(winner, everything, self.validator.run.seed)
 
     @property
     def corrected_accuracy(self) -> float:
@@ -105,7 +108,9 @@ class Comparison:
         if before and best is self.choice(name):
             measured = self.entries[name].figures
         else:
-            self.fitted[name], resources = fit_measured(best.classifier, validator.encoded)
+            with held_back() as caught:
+                self.fitted[name], resources = fit_measured(best.classifier, validator.encoded)
+            self.remarks[name] = [each.message for each in caught]
             measured = figures(best.evaluation) | resources
         self.trials[name] = trials
         measured = {**measured, "orders_tried": len(trials), "orders": len(options)}
@@ -166,6 +171,7 @@ def compare_on(
     template.decision(validator.encoded.labels)  # a mistake here is the user's, not one model's
     seconds = math.inf if budget is None else budget
     deadline, result = time.monotonic() + seconds, Comparison(validator)
+    failed: list[str] = []
     with (
         quiet(UserWarning),
         progress_bar("comparing", len(names) + 1 + _FINETUNED * finetune, validator.run.progress) as show,
@@ -182,15 +188,20 @@ def compare_on(
                 continue
             except OutOfTime:
                 reason = f"skipped: the budget of {budget:g} s ran out"
-            except InputError as error:
+            except Exception as error:  # whatever it is, the other models go on
                 if name == BASELINE:
                     raise
-                reason = str(error)
+                reason = described(error)
+                failed.append(name)
             except KeyboardInterrupt:
                 if not result.entries:
                     raise
                 result.interrupted, reason = True, "skipped: interrupted"
             result.entries.setdefault(name, Entry(name, {}, reason=reason))
+    for remark in result.remarks[result.winner]:
+        warnings.warn(remark, stacklevel=3)
+    if failed := [name for name in failed if name not in result.trials]:
+        caution(f"there is no result for {listing(failed)}. {result.entries[failed[0]].reason}")
     if short := [f"{name} ({tried} of {orders})" for name, (tried, orders) in result.cut_short.items()]:
         note(f"there was no time for all orders of {', '.join(short)}. Raise budget to try the rest.")
     return result
@@ -220,6 +231,8 @@ def compare(
         finetune: also try fine-tuning the two best generative models.
         options: of `Classifier`, such as `costs`, `features`, `device` and `seed`. The rest are `cross_validate`'s.
     """
+    if "model" in options:
+        raise InputError("compare tries several models, so it takes no model. Name those to try in models.")
     template = Classifier(**options)
     validator = make_validator(template, X, y, folds, groups, sample_weight, repeats=repeats, test_share=test_share)
     return compare_on(template, validator, budget, models, finetune)

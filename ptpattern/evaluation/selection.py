@@ -16,6 +16,8 @@ from ptpattern.evaluation.metrics import Evaluation
 from ptpattern.evaluation.statistics import corrected_accuracy
 from ptpattern.evaluation.validation import Validator, as_classifier, make_validator
 
+_SETTLED_BEFORE = ("keep", "drop", "symbolic", "device", "trainer")  # the table is encoded and placed once
+
 
 @dataclass(frozen=True)
 class Candidate:
@@ -48,9 +50,10 @@ def summed(trials: Sequence[Trial]) -> tuple[np.ndarray, np.ndarray, np.ndarray]
     return cost, np.stack([truth.summed(evaluation.right) for evaluation in evaluations]), truth.summed(1)
 
 
-def correction(trials: Sequence[Trial], seed: int) -> dict[str, Any]:
+def correction(winner: Trial, trials: Sequence[Trial], seed: int) -> dict[str, Any]:
     """Return what the metrics of the winner among these trials must add."""
-    return {"selected_from": len(trials), "corrected_accuracy": corrected_accuracy(*summed(trials), seed)}
+    validated = winner.evaluation.headline["accuracy"]
+    return {"selected_from": len(trials), "corrected_accuracy": corrected_accuracy(validated, *summed(trials), seed)}
 
 
 def figures(evaluation: Evaluation) -> dict[str, Any]:
@@ -92,7 +95,7 @@ class Selection:
     @cached_property
     def metrics(self) -> dict[str, Any]:
         """The winner's, with `selected_from` and `corrected_accuracy` if there was a choice."""
-        chosen = correction(self.trials, self.validator.run.seed) if len(self.trials) > 1 else {}
+        chosen = correction(self.winner, self.trials, self.validator.run.seed) if len(self.trials) > 1 else {}
         return self.winner.evaluation.metrics | chosen
 
 
@@ -114,6 +117,9 @@ def candidates(classifier: Classifier, grid: Any, validator: Validator) -> list[
             options = [key.removeprefix("model__") for key in known if "__" in key]
             unknown = f"{option('grid')} names {name!r}, which is not an option of {model.key()}"
             raise InputError(f"{unknown}. {suggest(name, options)}")
+        if keys[-1] in _SETTLED_BEFORE:
+            reason = f"{option('grid')} cannot vary {name!r}, which all candidates share"
+            raise InputError(f"{reason}. Validate each value on its own, as a sweep (-m) or GridSearchCV does.")
         listed = given.tolist() if hasattr(given, "tolist") else given
         values.append(list(listed) if isinstance(listed, list | tuple | range) else [listed])
         if not values[-1]:

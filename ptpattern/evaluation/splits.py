@@ -15,6 +15,7 @@ from ptpattern.core import Count, Fraction, Rows, check_option
 from ptpattern.errors import InputError, listing, note, option, quiet
 from ptpattern.estimators import EncodedTable
 
+TEST_SHARE = 0.2
 _STREAM_HELD = 4  # parts at most, so that the held-out rows of a stream fit in memory
 
 
@@ -45,12 +46,19 @@ class Splits:
         return torch.cat(list(self.tests))[self.order]
 
 
-def make_splits(encoded: EncodedTable, folds: Any, seed: int, repeats: int = 1, test_share: float = 0.2) -> Splits:
+def make_splits(
+    encoded: EncodedTable, folds: Any, seed: int, repeats: int = 1, test_share: float = TEST_SHARE
+) -> Splits:
     """Split by a number of folds, "auto", "loo", "holdout", a scikit-learn splitter or (train, test) pairs."""
     check_option(option("repeats"), repeats, Count)
     check_option(option("test_share"), test_share, Fraction)
+    if isinstance(folds, np.ndarray):
+        folds = list(folds)
     if isinstance(folds, str):
         check_option(option("folds"), folds, Literal["auto", "kfold", "loo", "holdout"])
+    if folds == "auto" and test_share != TEST_SHARE:
+        folds = "holdout"
+    _refuse_idle_options(folds, repeats, test_share, encoded.streamed)
     if encoded.streamed:
         return _streamed(encoded, folds, test_share)
     rows = encoded.parts[0]
@@ -61,7 +69,7 @@ def make_splits(encoded: EncodedTable, folds: Any, seed: int, repeats: int = 1, 
         raise InputError(f"all rows are one group, so none can be held out. Check {option('groups')}.")
     if folds in ("auto", "kfold"):
         unusual = "loo" if len(y) < 100 else "holdout"
-        folds = 5 if folds == "kfold" or 100 <= len(y) <= 50_000 else unusual
+        folds = 5 if folds == "kfold" or repeats > 1 or 100 <= len(y) <= 50_000 else unusual
     generator = np.random.default_rng(seed)
     if folds == "loo":
         method, numbers = "loo", [np.arange(len(y)) if groups is None else groups]
@@ -77,6 +85,13 @@ def make_splits(encoded: EncodedTable, folds: Any, seed: int, repeats: int = 1, 
     if not tests or max(map(len, tests)) == len(y):
         raise InputError(f"{len(y)} rows are too few to hold some out in this way. Pass {option('folds', 'loo')}.")
     return Splits(method, rows, tests)
+
+
+def _refuse_idle_options(folds: Any, repeats: int, test_share: float, streamed: bool) -> None:
+    if test_share != TEST_SHARE and folds != "holdout":
+        raise InputError(f"{option('test_share')} is the share of a hold-out. Pass {option('folds', 'holdout')} too.")
+    if repeats > 1 and (streamed or folds == "loo" or not isinstance(folds, str | Integral)):
+        raise InputError(f"{option('repeats')} has no effect, as these folds are always the same. Leave it out.")
 
 
 def _fold_count(wanted: int, y: np.ndarray, groups: np.ndarray | None, classes: Sequence[str]) -> int:

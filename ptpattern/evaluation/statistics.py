@@ -36,12 +36,13 @@ def paired_p_value(difference: np.ndarray) -> float:
     return float((np.abs(signs @ difference) >= abs(difference.sum()) * (1 - 1e-9)).mean())
 
 
-def corrected_accuracy(cost: np.ndarray, right: np.ndarray, size: np.ndarray, seed: int) -> float:
+def corrected_accuracy(validated: float, cost: np.ndarray, right: np.ndarray, size: np.ndarray, seed: int) -> float:
     """Return the accuracy of choosing the least cost, without the luck of the choice (Tsamardinos et al., 2018).
 
     Each bootstrap sample of the units chooses a candidate, and the units that it left out score that candidate.
 
     Args:
+        validated: the winner's own accuracy. Choosing only flatters it, so an estimate above it is noise.
         cost, right: (candidates, units), summed over each unit's rows; the preferred of equals comes first.
         size: (units,).
     """
@@ -50,7 +51,7 @@ def corrected_accuracy(cost: np.ndarray, right: np.ndarray, size: np.ndarray, se
     cells = generator.integers(0, units, (draws, units)) + units * np.arange(draws)[:, None]
     drawn = np.bincount(cells.ravel(), minlength=draws * units).reshape(draws, units).astype(np.float64)
     chosen, left_out = (drawn @ cost.T).round(9).argmin(1), drawn == 0
-    return float((right[chosen] * left_out).sum() / max((left_out @ size).sum(), 1e-300))
+    return min(validated, float((right[chosen] * left_out).sum() / max((left_out @ size).sum(), 1e-300)))
 
 
 def bayes_error_bracket(error: float, classes: int) -> list[float]:

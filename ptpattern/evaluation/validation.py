@@ -13,6 +13,7 @@ from torch import Tensor
 from ptpattern.core import Run, fitting, progress_bar, require_memory
 from ptpattern.errors import InputError, quiet
 from ptpattern.estimators import Classifier, EncodedTable, Pipeline
+from ptpattern.evaluation.leakage import warn_of_leaks
 from ptpattern.evaluation.metrics import Evaluation, GroundTruth
 from ptpattern.evaluation.splits import Splits, make_splits
 from ptpattern.models.model import Fold
@@ -127,6 +128,7 @@ def make_validator(
 ) -> Validator:
     encoded = classifier.encode(X, y, sample_weight, groups)
     run = classifier.run()
+    warn_of_leaks(encoded)
     return Validator(encoded, make_splits(encoded, folds, run.seed, **splitting), run)
 
 

@@ -4,13 +4,15 @@ import copy
 import json
 import logging
 import os
+import re
 from importlib.util import find_spec
+from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from ptpattern.core import replacing
+from ptpattern.core import accessing, replacing
 from ptpattern.errors import InputError, option, quiet
 from ptpattern.estimators import Classifier
 from ptpattern.features.signals import Signal
@@ -53,6 +55,12 @@ def _culprit(steps: nn.Sequential) -> str:
         except torch.onnx.OnnxExporterError:
             return f"the step {type(step).__name__}"
     return "the decision"
+
+
+def is_exported(path: str | os.PathLike[str]) -> bool:
+    """Say whether `export_onnx` wrote a file: its metadata then comes last, and ends with the classes."""
+    with accessing(path, "read"):
+        return bool(re.search(rb'\x07classes\x12.{1,4}\[".*"\]\Z', Path(path).read_bytes()[-(2**20) :], re.DOTALL))
 
 
 def export_onnx(classifier: Classifier, path: str | os.PathLike[str]) -> None:

@@ -6,8 +6,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from ptpattern.core import Columns, Dataset, Number, Rows, find_column, find_name, require_memory
-from ptpattern.errors import InputError, listing
+from ptpattern.core import Columns, Count, Dataset, Number, Rows, find_column, find_name
+from ptpattern.errors import InputError, listing, note
 from ptpattern.features.feature import Feature
 
 
@@ -36,15 +36,26 @@ def _by_symbol(given: Mapping[Any, Any], symbols: Sequence[str], what: str) -> l
 
 
 class OneHot(Feature, name="one_hot"):
-    """1-in-N encoding: a 0/1 column for each symbol seen in training. A gap or an unseen symbol is all zeros."""
+    """1-in-N encoding: a 0/1 column for each symbol seen in training. A gap or an unseen symbol is all zeros.
+
+    Args:
+        most: symbols of each column, the commonest. The others are all zeros too.
+    """
+
+    most: Count | None = None
 
     takes, takes_gaps = "symbols", True
 
     def _fit(self, data: Dataset) -> None:
-        seen = [weight.nonzero()[:, 0] for weight in _symbol_weights(data)]
+        weights = _symbol_weights(data)
+        commonest = (weight.argsort(descending=True, stable=True)[: self.most].sort().values for weight in weights)
+        seen = [codes[weight[codes] > 0] for codes, weight in zip(commonest, weights, strict=True)]
+        columns = zip(data.columns.names, weights, seen, strict=True)
+        if cut := [name for name, weight, codes in columns if weight.count_nonzero() > len(codes)]:
+            note(f"one_hot keeps the {self.most:,} commonest symbols of {listing(cut)}. The rest count as missing.")
         self.source_ = torch.cat([torch.full_like(codes, column) for column, codes in enumerate(seen)])
         self.code_ = torch.cat(seen)
-        require_memory(len(self.code_) * 8 * 2000, "one_hot", "Drop the columns with most symbols.", data.run.device)
+        self._require_outputs(len(self.code_), data, "Lower its option most, or drop the columns with most symbols.")
 
     def _outputs(self, inputs: Columns) -> Columns:
         pairs = zip(self.source_.tolist(), self.code_.tolist(), strict=True)

@@ -18,8 +18,9 @@ from ptpattern.io.non_data_rows import refuse_repeated_header, refuse_totals
 from ptpattern.io.parser import TableParser
 from ptpattern.io.table import Table
 from ptpattern.schema.cells import in_blocks
+from ptpattern.schema.field import Field
 from ptpattern.schema.read_options import ReadOptions
-from ptpattern.schema.roles import IDENTIFIER_NAME, Dropped, Field, Identifier, Kept, LeftOut
+from ptpattern.schema.roles import IDENTIFIER_NAME, Dropped, Identifier, Kept, LeftOut
 from ptpattern.schema.schema import Schema
 
 DEFAULTS = ReadOptions()
@@ -38,6 +39,8 @@ def read_table(
     """
     refuse_unknown(options, [field.name for field in fields(ReadOptions)], "read_table: ")
     table = load_table(path, read := ReadOptions(target, **options))
+    if table.weight is not None and read.weight is None:
+        note(f"{table.name} gives its rows weights, which the commands use, but read_table does not return.")
     X, kept = table.X, table.roles(read)["keep"]
     for name in X:  # what was decided about a column stays with its values, for `Schema.infer` to see
         field = table.fields.get(name, Field(name, "number"))

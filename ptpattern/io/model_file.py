@@ -11,6 +11,7 @@ import safetensors.torch
 import torch
 from torch import Tensor
 
+from ptpattern.core import accessing
 from ptpattern.core.serialization import Decoder, Encoder
 from ptpattern.errors import InputError
 from ptpattern.io.migrations import FORMAT, migrated
@@ -18,6 +19,8 @@ from ptpattern.io.migrations import FORMAT, migrated
 T = TypeVar("T")
 
 _KEY = "ptpattern"
+_LONGEST_METADATA = 20_000_000  # characters; safetensors takes 100 MB, after escaping them and with the tensors' names
+_OVERFLOW = "$description"  # the tensor that holds a longer description
 
 
 def serialize(content: Mapping[str, Any]) -> bytes:
@@ -28,14 +31,21 @@ def serialize(content: Mapping[str, Any]) -> bytes:
         name: tensor.detach().to("cpu", copy=True, memory_format=torch.contiguous_format)
         for name, tensor in encoder.tensors.items()
     }
+    if len(description) > _LONGEST_METADATA:
+        tensors[_OVERFLOW] = torch.frombuffer(bytearray(description.encode()), dtype=torch.uint8)
+        description = json.dumps({"format": FORMAT})
     return safetensors.torch.save(tensors, {_KEY: description, "sha256": _digest(description, tensors)})
+
+
+def located(path: str | os.PathLike[str]) -> Path:
+    """Return the model file that a path stands for: itself, or the one in a run's folder."""
+    with accessing(path, "read"):
+        return given / "model.safetensors" if (given := Path(path).expanduser()).is_dir() else given
 
 
 def read(path: str | os.PathLike[str], build: Callable[[dict[str, Any]], T]) -> T:
     """Return what `build` makes of the content of a model file, of this format or an earlier one."""
-    file = Path(path).expanduser()
-    file = file / "model.safetensors" if file.is_dir() else file
-    if not file.is_file():
+    if not (file := located(path)).is_file():
         raise InputError(f"there is no model file {file}. Give the path of a model.safetensors that train wrote.")
     try:
         with torch.device("cpu"), torch.inference_mode(False), safetensors.safe_open(file, "pt") as opened:
@@ -46,6 +56,8 @@ def read(path: str | os.PathLike[str], build: Callable[[dict[str, Any]], T]) -> 
             tensors = {name: opened.get_tensor(name) for name in opened.keys()}  # noqa: SIM118
             if metadata["sha256"] != _digest(metadata[_KEY], tensors):
                 raise ValueError("its checksum does not match")
+            if _OVERFLOW in tensors:
+                description = json.loads(tensors[_OVERFLOW].numpy().tobytes())
             return build(Decoder(tensors).decode(migrated(description)))
     except InputError:
         raise

@@ -15,9 +15,16 @@ from ptpattern.io.table import Table
 from ptpattern.io.targets import LabelReader, default_target
 from ptpattern.schema.cells import Cells, Column, is_text, symbols_of, text_of
 from ptpattern.schema.dates import to_dates
-from ptpattern.schema.numerals import decimal_mark, to_numbers
-from ptpattern.schema.roles import Field, choose_role
+from ptpattern.schema.error_cells import without_errors
+from ptpattern.schema.field import Field
+from ptpattern.schema.numerals import decimal_mark, thousands_mark, to_numbers
+from ptpattern.schema.roles import choose_role
 from ptpattern.schema.schema import Schema
+
+
+def _converted(column: Column) -> Any:
+    """Do the slow part of reading a column of text, which it keeps."""
+    return column.coded if is_text(column.values) and column.floats is None else None
 
 
 class TableParser:
@@ -38,7 +45,10 @@ class TableParser:
             for name, position in self.features.items():
                 self.names[position] = name
         self.weight, self.group = self._part("weight"), self._part("group")
-        self.target = self._target()
+        if self.weight is None and first.weight:
+            self.weight = first.names.index(first.weight)
+        self.date_formats = {self.names[first.names.index(name)]: form for name, form in first.date_formats.items()}
+        self.target = self._target([first.names.index(name) for name in first.index])
         if not like:
             apart = (self.target, self.weight, self.group)
             self.features = {name: position for position, name in enumerate(self.names) if position not in apart}
@@ -79,7 +89,7 @@ class TableParser:
                 return spare.get(normalized_name(order[int(wanted)]))
         return None
 
-    def _target(self) -> int | None:
+    def _target(self, index: list[int]) -> int | None:
         request, target = self.request, self._part("target")
         if target is not None and target in (self.weight, self.group):
             raise InputError(f"{self.names[target]!r} is the label, so it cannot be the weight or the group too.")
@@ -92,9 +102,9 @@ class TableParser:
             if len({*taken} - {None}) == len(self.names) or (self.options.target is not None and known):
                 wanted = "" if self.options.target is None else f" {str(self.options.target)!r}"
                 raise InputError(f"{request.name} has no label column{wanted}. Add it, or use predict for this file.")
-            return default_target(self.names, taken)
+            return default_target(self.names, taken, index)
         taken += [find_column(each, self.names, option("drop")) for each in self.options.drop]
-        target = default_target(self.names, taken)
+        target = default_target(self.names, taken, index)
         remedy = f"Pass {option('target')} to choose another."
         note(f"{request.name}: column {self.names[target]!r} is taken as the label. {remedy}")
         return target
@@ -107,7 +117,10 @@ class TableParser:
         if not self.features:
             remedy = f"If its columns ran together, pass {option('sep')}."
             raise InputError(f"{self.request.name} has no column besides the label. {remedy}")
+        if apart := [name for name in found("keep") if name not in self.features]:
+            raise InputError(f"{option('keep')} names {apart[0]!r}, which is the label, the weight or the group.")
         self.keep = set(found("keep") if len(self.features) > 1 else self.features)
+        self.fields |= {name: Field(name, "date") for name in self.date_formats}
         self.fields |= {name: Field(name, "symbol") for name in found("symbolic")}
         self.fields |= {name: Field.dropped(name) for name in found("drop")}
 
@@ -118,9 +131,11 @@ class TableParser:
             cells, y = cells[np.flatnonzero(y.notna())], y.dropna().reset_index(drop=True)
         if not self.options.decimal:
             self._find_decimal_mark(cells)
-        columns = (cells.column(position, settled=bool(self.request.like)) for position in self.features.values())
+        columns = [cells.column(position, settled=bool(self.request.like)) for position in self.features.values()]
         # Arrow lets go of the interpreter's lock, so long columns are typed side by side.
         with ThreadPoolExecutor(min(pa.cpu_count(), 8) if len(cells) >= 10_000 else 1) as pool:
+            list(pool.map(_converted, columns))
+            columns = without_errors(columns, self.fields)
             X = pd.DataFrame(dict(zip(self.features, pool.map(self._typed, columns), strict=True)))
         learning = self.request.labelled or not self.request.like
         weight = self._weights(cells.column(self.weight)) if learning and self.weight is not None else None
@@ -145,12 +160,14 @@ class TableParser:
             return np.full(len(column.values), np.nan)
         self.fields[name] = field
         if field.role == "number":
-            return to_numbers(column, self.options)
+            if not field.format and (mark := thousands_mark(column, self.options)):
+                self.fields[name] = replace(field, format=mark)
+            return to_numbers(column, self.options, field.format)
         if field.role == "symbol":
             return symbols_of(column.coded, self.options.missing)
         if field.role == "date":
-            dates, form = to_dates(column, self.options, field.format)
-            self.fields[name] = replace(field, format=form)
+            form = self.date_formats.get(name, self.options.date_format)
+            dates, self.fields[name] = to_dates(column, replace(self.options, date_format=form), field)
             return dates
         return text_of(column.values).to_pandas()
 

@@ -10,8 +10,8 @@ import pandas as pd
 from ptpattern.core import find_column
 from ptpattern.errors import InputError, option, suggest
 from ptpattern.schema import ReadOptions, Schema
+from ptpattern.schema.field import Field
 from ptpattern.schema.profile import TableProfile
-from ptpattern.schema.roles import Field
 
 BUNDLED = ("digits", "iris", "wine", "breast_cancer")
 

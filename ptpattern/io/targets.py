@@ -12,13 +12,15 @@ from ptpattern.core import normalized_name
 from ptpattern.errors import option
 from ptpattern.io.formats.request import LABEL_NAMES, ReadRequest
 from ptpattern.schema.cells import Column, factorized, text_of
+from ptpattern.schema.error_cells import without_errors
 from ptpattern.schema.labels import MOST_CLASSES, canonical_form
 
 
-def default_target(names: Sequence[str], taken: Sequence[int | None]) -> int:
+def default_target(names: Sequence[str], taken: Sequence[int | None], index: Sequence[int]) -> int:
     """Return the position of a column that is named like a label, or else of the last that has no other part."""
     free = {normalized_name(name): position for position, name in enumerate(names) if position not in taken}
-    return next((free[name] for name in LABEL_NAMES if name in free), max(free.values(), default=0))
+    last = max(set(free.values()) - set(index), default=0)
+    return next((free[name] for name in LABEL_NAMES if name in free), last)
 
 
 class LabelReader:
@@ -30,8 +32,8 @@ class LabelReader:
         self.spellings: dict[str, str] = {}
 
     def read(self, column: Column) -> pd.Series:
-        """Return the labels as text. Only an empty cell or ? is a gap."""
-        distinct, codes = factorized(column.values)
+        """Return the labels as text. Only an empty cell, ? or a spreadsheet's error is a gap."""
+        distinct, codes = factorized(without_errors([column], {})[0].values)
         labels = [text and self._meant(text) for text in text_of(distinct, ["?"]).to_pylist()]
         if self.request.labelled and len(labels) + len(self.spellings) <= 2 * MOST_CLASSES:
             self._check(labels, codes, column)

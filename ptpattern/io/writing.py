@@ -1,6 +1,5 @@
 """Writing a table, block by block, so that a spreadsheet can open it safely."""
 
-import gzip
 import os
 import sys
 from collections.abc import Iterable
@@ -12,26 +11,46 @@ import pyarrow as pa
 
 from ptpattern.core import replacing
 from ptpattern.errors import InputError
+from ptpattern.io.formats import BINARY, FOREIGN
+from ptpattern.io.formats.text import OPENERS
+
+_PARQUET = (".parquet", ".pq")
+_SEPARATORS = {".tsv": "\t", ".tab": "\t", ".psv": "|"}
+_OTHER_FORMATS = (
+    ".arff .arrow .avro .orc .ndjson .yaml .yml .htm .md .pickle .hdf5 .db .sqlite .svm .libsvm .onnx .safetensors "
+    ".zst .zstd .lz4 .lzma .br .z .7z .rar .tar .tgz"
+)
 
 # A sign starts a formula too, unless all that follows is a number or more signs.
 FORMULA = r"\s*[=@+-]|[\t\r]"
 HARMLESS = r"[+-]+|[+-](\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?"
 
 
+def output_format(path: str | os.PathLike[str]) -> tuple[str, str]:
+    """Return a table's extension, and that of its compression if it has one. Refuse a format that is not written."""
+    name = Path(Path(path).name.lower())
+    compression = name.suffix if name.suffix in OPENERS else ""
+    suffix = Path(name.stem).suffix if compression else name.suffix
+    if suffix in _PARQUET and not compression:
+        return suffix, ""
+    if suffix in (*BINARY, *FOREIGN.split(), *_OTHER_FORMATS.split(), *OPENERS):
+        remedy = "End it in .csv or .parquet; or in .tsv, .csv.gz, .csv.bz2 or .csv.xz."
+        raise InputError(f"cannot write {path}: tables are written as CSV or Parquet. {remedy}")
+    return suffix, compression
+
+
 def write_table(frames: Iterable[pd.DataFrame], path: str | os.PathLike[str] | None) -> None:
-    """Write blocks of rows as Parquet or CSV, by the extension of `path`, or as CSV to standard output."""
+    """Write blocks of rows in the format that `path` names, or as CSV to standard output."""
     if path is None:
         _write_csv(frames, sys.stdout)
         return
-    suffix = Path(path).suffix.lower()
-    if suffix in (".xlsx", ".xls", ".ods", ".json", ".arff", ".npz", ".mat", ".zip", ".safetensors"):
-        raise InputError(f"cannot write {path}: tables are written as CSV or Parquet. End it in .csv or .parquet.")
+    suffix, compression = output_format(path)
     with replacing(path) as draft:
-        if suffix in (".parquet", ".pq"):
+        if suffix in _PARQUET:
             _write_parquet(frames, draft)
         else:
-            with (gzip.open if suffix == ".gz" else open)(draft, "wt", encoding="utf-8", newline="") as file:
-                _write_csv(frames, file, "\t" if suffix == ".tsv" else ",")
+            with OPENERS.get(compression, open)(draft, "wt", encoding="utf-8", newline="") as file:
+                _write_csv(frames, file, _SEPARATORS.get(suffix, ","))
 
 
 def _write_csv(frames: Iterable[pd.DataFrame], file: TextIO, sep: str = ",") -> None:

@@ -1,5 +1,6 @@
-"""Turning mere scores into probabilities with one number, which keeps their arg-max."""
+"""Turning mere scores into probabilities, with a temperature and an offset for each class."""
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -20,3 +21,42 @@ def fit_sharpness(scores: Tensor, y: Tensor, weight: Tensor) -> Tensor:
         too_sharp = weight @ ((scores * middle.exp() / spread).softmax(1) * scores).sum(1) >= target
         low, high = torch.where(too_sharp, low, middle), torch.where(too_sharp, middle, high)
     return (high.exp() / spread).clamp(max=1e30)
+
+
+def share_error(log_posterior: Tensor, y: Tensor, weight: Tensor) -> float:
+    """Return how far any class's mean probability is from its share. 1 is a tenth of it, and two standard errors."""
+    actual = torch.bincount(y, weight, log_posterior.shape[1])
+    tolerance = torch.maximum(actual / 10, 2 * (actual * weight.mean()).sqrt())
+    errors = (weight @ log_posterior.double().exp() - actual).abs() / tolerance
+    return float(errors[actual > 0].max())
+
+
+def fit_offsets(scores: Tensor, y: Tensor, weight: Tensor, sharpness: Tensor) -> tuple[Tensor, Tensor]:
+    """Return the s > 0 and the (C,) b for which softmax(s * scores + b) has least log loss, starting from `sharpness`.
+
+    Each class's mean probability is then its share. Imagined rows keep s finite, as in `fit_sharpness`.
+    """
+    from scipy.optimize import minimize
+
+    scores = scores.double() - scores.double().mean(1, keepdim=True)
+    total, classes = weight.sum(), scores.shape[1]
+    weight, imagined = weight / total, classes / (total + classes)
+    shares = torch.bincount(y, weight, classes).clamp(min=1e-12)
+    spread = (weight @ scores.square().mean(1)).sqrt().clamp(min=1e-150)
+    scores = scores / spread
+    target = torch.lerp(weight @ scores.gather(1, y[:, None])[:, 0], weight @ scores @ shares, imagined)
+    unit = shares.clamp(min=1e-6).rsqrt()  # of each offset, in which the loss bends alike for all
+
+    def loss_and_gradient(point: np.ndarray) -> tuple[float, np.ndarray]:
+        s, b = float(point[0]), unit * unit.new_tensor(point[1:])
+        logits = s * scores + b
+        p = logits.softmax(1)
+        loss = weight @ logits.logsumexp(1) - s * target - shares @ b
+        gradient = torch.cat([(weight @ (p * scores).sum(1) - target)[None], unit * (weight @ p - shares)])
+        return float(loss), gradient.cpu().numpy()
+
+    start, bounds = [min(float(sharpness * spread), 10), *[0] * classes], [(1e-3, None), *[(None, None)] * classes]
+    options = {"maxiter": 200, "ftol": 1e-14, "gtol": 1e-8}
+    best = minimize(loss_and_gradient, start, jac=True, method="L-BFGS-B", bounds=bounds, options=options).x
+    offset = unit * unit.new_tensor(best[1:])
+    return (best[0] / spread).clamp(max=1e30), offset - offset.max()

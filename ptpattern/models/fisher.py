@@ -4,7 +4,7 @@ from ptpattern.core import Count, Dataset, Preparation
 from ptpattern.kernels.directions import fisher_directions
 from ptpattern.kernels.moments import Moments
 from ptpattern.models.linear import LinearModel, pooled_moments, standard_scaler
-from ptpattern.models.model import Grid, MomentModel
+from ptpattern.models.model import Grid, MomentModel, sharing_statistics
 
 
 class Fisher(LinearModel, MomentModel, name="fisher"):
@@ -17,6 +17,8 @@ class Fisher(LinearModel, MomentModel, name="fisher"):
     """
 
     dimensions: Count | None = None
+
+    across_orders = staticmethod(sharing_statistics)
 
     @property
     def preparation(self) -> Preparation:

@@ -11,7 +11,7 @@ from ptpattern.kernels.directions import RIDGE
 from ptpattern.kernels.gaussian import FALLBACK, add_diagonal, diagonal, lacks_spread, with_spread
 from ptpattern.kernels.leave_one_out import gaussian_scores
 from ptpattern.kernels.moments import Marginals, Moments
-from ptpattern.models.model import Grid, MomentModel
+from ptpattern.models.model import Grid, MomentModel, sharing_statistics
 from ptpattern.models.normals import Covariance, Normals, require_covariances, scaler_for
 
 
@@ -36,6 +36,7 @@ class Gaussian(MomentModel, name="gaussian"):
     fallback: Share = FALLBACK
 
     generative = True
+    across_orders = staticmethod(sharing_statistics)
 
     @property
     def preparation(self) -> Preparation:

@@ -12,7 +12,7 @@ from ptpattern.kernels.leave_one_out import least_squares_scores
 from ptpattern.kernels.moments import Moments
 from ptpattern.kernels.softmax import linear_gradient, linear_scores, weighted_products
 from ptpattern.models.linear import LinearFit, LinearModel, pooled_moments, standard_scaler
-from ptpattern.models.model import Grid, MomentModel
+from ptpattern.models.model import UNEQUAL, Grid, MomentModel, sharing_statistics
 
 
 def _squared_error(rows: Rows, coefficients: Tensor) -> tuple[Tensor, Tensor]:
@@ -30,6 +30,12 @@ def _sharpness(mean_squared_error: Tensor, classes: int) -> Tensor:
     return max(classes - 1, 1) / mean_squared_error.clamp(min=1e-3)
 
 
+def _offsets(prior: Tensor) -> Tensor:
+    """The scores hold each prior itself, where a log-posterior has its logarithm. With two classes this gives LDA's."""
+    classes, impurity = prior.shape[-1], 1 - prior.square().sum(-1, keepdim=True)
+    return prior.log() - (classes - 1) * prior / impurity.clamp(min=1e-12)
+
+
 class LeastSquares(LinearModel, MomentModel, name="least_squares"):
     """Fits W'x + b to the one-hot class indicators T, minimising |XW + b - T|^2 + l2 |W|^2.
 
@@ -40,6 +46,8 @@ class LeastSquares(LinearModel, MomentModel, name="least_squares"):
 
     l2: NonNegative = 0.0
     solver: Literal["exact", "gradient"] = "exact"
+
+    across_orders = staticmethod(sharing_statistics)
 
     @property
     def preparation(self) -> Preparation:
@@ -64,6 +72,12 @@ class LeastSquares(LinearModel, MomentModel, name="least_squares"):
         self._place(scaler, weight, bias)
         error = count @ (1 - prior) + (weight * (scatter @ weight - 2 * cross)).sum()
         self.sharpness_ = _sharpness(error / count.sum(), len(count))
+        if self._has_unequal_classes():
+            self.offset_ = _offsets(prior)
+            # Among several classes, one can mask another. Only the rows show that, and partial_fit has kept none.
+            has_all_rows = torch.equal(data.counts, count)
+            if len(count) > 2 and has_all_rows and self._share_error(*(scored := self._sampled_scores(data))) > 1:
+                self._fit_offsets(*scored)
 
     def grid(self, data: Dataset) -> Grid:
         return {"l2": [0.0, 1.0, 10.0, 100.0, 1000.0]}
@@ -79,4 +93,13 @@ class LeastSquares(LinearModel, MomentModel, name="least_squares"):
         found = least_squares_scores(x @ inverse_root(x.T @ x), rows.y)
         if found is None:
             return None
-        return (found[0] * _sharpness(found[1], len(data.classes))[:, None]).log_softmax(1).to(rows.x.dtype)
+        counts = data.counts - torch.nn.functional.one_hot(rows.y)
+        are_unequal = (counts.amax(1) >= UNEQUAL * counts.amin(1))[:, None]
+        offsets = torch.where(are_unequal, _offsets(counts / (len(rows) - 1)), 0)
+        if len(data.classes) > 2 and are_unequal.any():
+            self.offset_ = _offsets(data.counts / len(rows))
+            self.sharpness_ = _sharpness(found[1].mean(), len(data.classes))
+            if self._share_error(*self._sampled_scores(data)) > 0.7:  # some fits would take offsets from their rows
+                return None
+        logits = found[0] * _sharpness(found[1], len(data.classes))[:, None] + offsets
+        return logits.log_softmax(1).to(rows.x.dtype)

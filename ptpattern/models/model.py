@@ -1,6 +1,7 @@
 """The base of all classification models."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from inspect import getattr_static, isfunction
 from typing import Any, ClassVar, Self
 
 import torch
@@ -11,13 +12,16 @@ from ptpattern.core import Component, Dataset, as_floats, block_rows, fitting
 from ptpattern.errors import InputError
 from ptpattern.kernels.moments import Marginals, Moments
 from ptpattern.kernels.softmax import log_softmax
-from ptpattern.kernels.temperature import fit_sharpness
+from ptpattern.kernels.temperature import fit_offsets, fit_sharpness, share_error
 
 Fold = tuple[Dataset, Tensor]  # rows to learn from, and rows to score
 Grid = Mapping[str, Sequence[Any]]
 
 LARGEST = 1e30  # scores stay within this, so that log-posteriors are finite
 _UNSEEN = -30.0  # the log-posterior of a class with no training rows
+UNEQUAL = 1.5  # the largest class's weight over the smallest's
+_SHORTCUTS = ("across_orders", "across_folds", "leave_one_out")
+_NO_PART_IN_ANSWERS = ("grid", "flexibility", "make_trainable", "loosen", "statistics_key", *_SHORTCUTS)
 
 
 class Model(Component):
@@ -28,7 +32,9 @@ class Model(Component):
 
     linear: ClassVar[bool] = False  # whether `scores` is affine in x
     generative: ClassVar[bool] = False  # whether `scores` are the log-densities of the classes, with their priors
-    tempered: ClassVar[bool] = False  # whether `scores` needs a fitted temperature to be log-posteriors
+    tempered: ClassVar[bool] = (
+        False  # whether `scores` needs a fitted temperature, and perhaps offsets, to be log-posteriors
+    )
     measures_distances: ClassVar[bool] = False  # whether the units of the columns change its answers
     knows_every_class: ClassVar[bool] = False  # whether it scores classes with no rows too
 
@@ -37,6 +43,9 @@ class Model(Component):
         for base in cls.mro():  # `loosen` is the earlier name of `make_trainable`, to override and to call
             if hook := vars(base).get("make_trainable", vars(base).get("loosen")):
                 base.loosen = base.make_trainable = hook  # type: ignore[attr-defined]
+        for name in _SHORTCUTS:
+            if _bypasses_overrides(cls, name):
+                setattr(cls, name, vars(Model)[name])
 
     def scores(self, x: Tensor) -> Tensor:
         """Return the (N, C) discriminants: log-posteriors, but for a constant of each row and a temperature."""
@@ -47,10 +56,32 @@ class Model(Component):
         with fitting():
             self._fit(data)
             if self.tempered:
-                rows = data.sample(20_000)
-                scores = torch.cat([self.scores(x) for x in rows.x.split(block_rows(self.breadth_, rows.x.device))])
-                self.sharpness_ = fit_sharpness(scores, rows.y, rows.weights)
+                self._temper(data)
         return self.eval()
+
+    def _sampled_scores(self, data: Dataset) -> tuple[Tensor, Tensor, Tensor]:
+        """Return the scores, classes and weights of some training rows. Weights that add up to 1 are no fewer rows."""
+        rows = data.sample(min(20_000, 2**26 // self.breadth_))
+        scores = torch.cat([self.scores(x) for x in rows.x.split(block_rows(self.breadth_, rows.x.device))])
+        return scores, rows.y, rows.weights / rows.weights.mean().clamp(max=1)
+
+    def _temper(self, data: Dataset) -> None:
+        scored = self._sampled_scores(data)
+        self.sharpness_ = fit_sharpness(*scored)
+        if self._has_unequal_classes() and self._share_error(*scored) > 1:
+            self._fit_offsets(*scored)
+
+    def _has_unequal_classes(self) -> bool:
+        """Offsets move the textbook's boundaries, so they are spent only on what the scores ignore: the priors."""
+        counts = self.counts_[self.counts_ > 0]
+        return bool(counts.max() >= UNEQUAL * counts.min())
+
+    def _share_error(self, scores: Tensor, y: Tensor, weight: Tensor) -> float:
+        is_faultless = bool((scores.argmax(1) == y).all())
+        return 0 if is_faultless else share_error(log_softmax(self._logits(scores)), y, weight)
+
+    def _fit_offsets(self, scores: Tensor, y: Tensor, weight: Tensor) -> None:
+        self.sharpness_, self.offset_ = fit_offsets(scores, y, weight, self.sharpness_)
 
     def _begin(self, data: Dataset, counts: Tensor | None = None) -> Dataset:
         """Start afresh, and return the data without its empty classes."""
@@ -71,11 +102,16 @@ class Model(Component):
         blocks = x.split(block_rows(self.breadth_, x.device))
         return torch.cat([self.normalized(self.scores(block), x.dtype) for block in blocks])
 
-    def normalized(self, scores: Tensor, dtype: torch.dtype) -> Tensor:
-        """Turn the scores of the seen classes into log-posteriors of all."""
+    def _logits(self, scores: Tensor) -> Tensor:
         if self.has("sharpness_"):
             scores = scores * self.sharpness_
-        log_posterior = log_softmax(scores.clamp(-LARGEST, LARGEST))
+        if self.has("offset_"):
+            scores = scores + self.offset_
+        return scores.clamp(-LARGEST, LARGEST)
+
+    def normalized(self, scores: Tensor, dtype: torch.dtype) -> Tensor:
+        """Turn the scores of the seen classes into log-posteriors of all."""
+        log_posterior = log_softmax(self._logits(scores))
         return self.of_all_classes(log_posterior if log_posterior.dtype == dtype else log_posterior.to(dtype))
 
     def of_all_classes(self, log_posterior: Tensor) -> Tensor:
@@ -103,7 +139,7 @@ class Model(Component):
     @classmethod
     def shares_work(cls) -> bool:
         """Whether several orders cost less together than one by one."""
-        return any("across_orders" in vars(base) for base in cls.mro() if base is not Model)
+        return getattr_static(cls, "across_orders") is not vars(Model)["across_orders"]
 
     @classmethod
     def across_folds(cls, models: Sequence[Self], folds: Iterable[Fold]) -> Iterator[tuple[int, int, Tensor]]:
@@ -119,6 +155,18 @@ class Model(Component):
     def make_trainable(self) -> bool:
         """Make ready for fine-tuning, and return whether the features before the model may move too."""
         return True
+
+
+def _bypasses_overrides(kind: type, shortcut: str) -> bool:
+    """Say whether a class inherits a shortcut from a base whose way to fit or to score it has since changed."""
+    lineage = kind.mro()
+    author = next(base for base in lineage if shortcut in vars(base))
+    return any(
+        hasattr(author, name) and name not in _NO_PART_IN_ANSWERS and (name == "__call__" or not name.startswith("__"))
+        for base in lineage[: lineage.index(author)]
+        for name, value in vars(base).items()
+        if isfunction(value) or isinstance(value, property | classmethod | staticmethod) or name == "tempered"
+    )
 
 
 class MomentModel(Model):
@@ -144,6 +192,8 @@ class MomentModel(Model):
         data = self._begin(data, counts)
         self._statistics = statistics
         self.solve(statistics[torch.tensor(self.seen_, device=counts.device)], data)
+        if self.tempered:
+            self._temper(data)
         return self.eval()
 
     def learn_more(self, data: Dataset, rescaling: tuple[Tensor, Tensor] | None = None) -> Self:
@@ -177,11 +227,12 @@ class MomentModel(Model):
         self.__dict__.pop("_statistics", None)
         return True
 
-    @classmethod
-    def across_orders(cls, models: Sequence[Self], data: Dataset, x: Tensor) -> Iterator[Tensor]:
-        shared: dict[object, Any] = {}
-        for model in models:
-            model.check()
-            if (key := model.statistics_key()) not in shared:
-                shared[key] = model.statistics(data)
-            yield clone(model)._solved(shared[key], data.counts, data)(x)
+
+def sharing_statistics(models: Sequence[Any], data: Dataset, x: Tensor) -> Iterator[Tensor]:
+    """`across_orders` for a `MomentModel`: those with one `statistics_key` share a pass over the rows."""
+    shared: dict[object, Any] = {}
+    for model in models:
+        model.check()
+        if (key := model.statistics_key()) not in shared:
+            shared[key] = model.statistics(data)
+        yield clone(model)._solved(shared[key], data.counts, data)(x)

@@ -10,7 +10,7 @@ from ptpattern.core import Dataset, NonNegative, Positive, Preparation, Rows, Sc
 from ptpattern.kernels.directions import RIDGE
 from ptpattern.kernels.gaussian import FALLBACK, with_spread
 from ptpattern.kernels.moments import Marginals, ratio
-from ptpattern.models.model import Grid, MomentModel
+from ptpattern.models.model import Grid, MomentModel, sharing_statistics
 
 
 @dataclass(frozen=True)
@@ -52,6 +52,7 @@ class NaiveBayes(MomentModel, name="naive_bayes"):
     fallback: Share = FALLBACK
 
     generative = takes_gaps = True
+    across_orders = staticmethod(sharing_statistics)
 
     @property
     def preparation(self) -> Preparation:
@@ -106,6 +107,10 @@ class NaiveBayes(MomentModel, name="naive_bayes"):
             table = nn.functional.pad(self.log_frequency_, (0, 0, 0, 1))
             scores = scores + table[_slots(x[:, self.symbolic_], self.starts_)].sum(1)
         return scores
+
+    def sensitivities(self) -> list[tuple[nn.Parameter, Tensor]]:
+        """As for `Normals`."""
+        return [(self.mean_, self.log_gain_.detach().exp())] if self.numbers_ else []
 
     def grid(self, data: Dataset) -> Grid:
         ridge = {"ridge": [RIDGE, 1e-3, 1e-2, 0.1, 1.0]} if data.columns.numbers else {}

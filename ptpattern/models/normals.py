@@ -81,6 +81,13 @@ class Normals(Part, name="normals"):
         factor = self.scaler_.unit[:, None] * torch.linalg.inv(whiten if whiten.ndim == 3 else torch.diag_embed(whiten))
         return (factor @ factor.mT).expand(len(self.mean_), -1, -1)
 
+    def sensitivities(self) -> list[tuple[nn.Parameter, Tensor]]:
+        """Return parameters with how many standard deviations a row moves for a unit of each of their entries."""
+        whiten = self.whiten.detach()
+        if whiten.ndim == 2:
+            return [(self.mean_, whiten)]
+        return [(self.mean_, whiten.norm(dim=1)), (self.shear_, diagonal(whiten)[:, :, None])]
+
     def _standard(self, x: Tensor) -> Tensor:
         return self.scaler_(x.double() if self.precise_ else x)
 

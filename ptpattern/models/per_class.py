@@ -7,8 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ptpattern.core import Count, Dataset, find_name
-from ptpattern.errors import InputError, note
+from ptpattern.core import Count, Dataset, find_name, positional_classes
+from ptpattern.errors import InputError, listing, note
 from ptpattern.models.model import LARGEST
 
 PerClass = Count | Sequence[Count] | Mapping[Any, Count]
@@ -16,21 +16,29 @@ PerClass = Count | Sequence[Count] | Mapping[Any, Count]
 
 def class_orders(wanted: PerClass, option: str, names: Sequence[str], data: Dataset) -> list[tuple[int, Dataset]]:
     """Return the order and the rows of each class of `data`. `names` also has the classes with no rows."""
-    if isinstance(wanted, Mapping):
-        given = {find_name(name, names, option): order for name, order in wanted.items()}
-        wanted = [given.get(index, 1) for index in range(len(names))]
-    orders = [int(wanted)] * len(names) if isinstance(wanted, int | np.integer) else list(map(int, wanted))
-    if len(orders) != len(names):
-        raise InputError(f"{option} has {len(orders)} numbers for {len(names)} classes. Give one, or one for each.")
-    result = []
+    orders = _by_name(wanted, option, names)
+    result, short = [], []
     for index, name in enumerate(data.classes):
-        order, rows = orders[names.index(name)], data.only([index]).cached()
+        order, rows = orders.get(name, 1), data.only([index]).cached()
         x = rows.sample(1000).x
         if len(x[: 4 * order].unique(dim=0)) < order and (distinct := len(x.unique(dim=0))) < order:
-            note(f"class {name!r} has too few distinct rows for {option}={order}, so it gets fewer.")
+            short.append(name)
             order = distinct
         result.append((order, rows))
+    if short:
+        subject = f"class {short[0]!r} has" if len(short) == 1 else f"the classes {listing(short, 5)} have"
+        note(f"{subject} too few distinct rows for {option}, so fewer are used there.")
     return result
+
+
+def _by_name(wanted: PerClass, option: str, names: Sequence[str]) -> dict[str, int]:
+    if isinstance(wanted, Mapping):
+        return {names[find_name(name, names, option)]: int(order) for name, order in wanted.items()}
+    if isinstance(wanted, int | np.integer):
+        return dict.fromkeys(names, int(wanted))
+    if len(wanted) != len(names):
+        raise InputError(f"{option} has {len(wanted)} numbers for {len(names)} classes. Give one, or one for each.")
+    return dict(zip(positional_classes(names, option), map(int, wanted), strict=True))
 
 
 def class_slots(orders: Sequence[int], device: torch.device) -> Tensor:

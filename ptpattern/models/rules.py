@@ -42,6 +42,12 @@ class Rules(Model, name="rules"):
         common = self.otherwise is None
         self.otherwise_ = int(data.counts.argmax()) if common else find_name(self.otherwise, data.classes, "otherwise")
 
+    def _fit_offsets(self, scores: Tensor, y: Tensor, weight: Tensor) -> None:
+        """A rule names its class even if it is mostly wrong, so no offset may outweigh it."""
+        super()._fit_offsets(scores, y, weight)
+        named = [self.otherwise_, *(label for label, _ in self.rules_)]
+        self.offset_[named] = self.offset_[named].maximum(-0.99 * self.sharpness_)
+
     def scores(self, x: Tensor) -> Tensor:
         decided = torch.full_like(x[:, 0], self.otherwise_, dtype=torch.int64)
         for label, conditions in reversed(self.rules_):

@@ -26,6 +26,7 @@ class Findings:
     leaderboard: pd.DataFrame | None = None
     orders: pd.DataFrame | None = None  # the winning model's candidates
     chosen: Mapping[str, Any] = field(default_factory=dict)  # among those
+    tables: Mapping[str, pd.DataFrame] = field(default_factory=dict)  # further files of the run, by name
     notes: Sequence[str] = ()
     config: str = ""
     folder: Path = Path()

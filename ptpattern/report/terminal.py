@@ -86,7 +86,7 @@ def _centers(table: pd.DataFrame) -> list[str]:
     return _grid({"centre": list(shown.columns), **columns}) + rest
 
 
-def summary(findings: Findings) -> str:
+def summary(findings: Findings, with_report: bool = False) -> str:
     lines = []
     if findings.leaderboard is not None:
         lines += [*_leaderboard(findings.leaderboard), ""]
@@ -96,6 +96,5 @@ def summary(findings: Findings) -> str:
         lines += [*_centers(findings.estimator.centers_), ""]
     for heading, text in verdicts(findings):
         lines += _wrapped(text, f"{heading:<13}", " " * 13)
-    page = findings.folder / "report.html"
-    lines.append(printable(f"{'Saved in':<13}{findings.folder}" + " (open report.html)" * page.exists()))
+    lines.append(printable(f"{'Saved in':<13}{findings.folder}" + " (open report.html)" * with_report))
     return "\n".join([*lines, "", "To predict with this model:", f"  {printable(findings.next_command)}"])

@@ -14,7 +14,11 @@ from torch import Tensor
 from ptpattern.errors import InputError, caution
 from ptpattern.schema.cells import Column, require_width
 
-CELL_TYPES = (str, bytes, numbers.Real, Decimal, np.bool_, datetime.date, datetime.time)
+CELL_TYPES = (str, numbers.Real, Decimal, np.bool_, datetime.date, datetime.time, pd.Period, pd.Interval)
+_READ_CELL_BY_CELL = (
+    *(pa.types.is_nested, pa.types.is_decimal, pa.types.is_binary, pa.types.is_time),
+    lambda kind: isinstance(kind, pa.BaseExtensionType),
+)
 
 
 def as_rows(X: Any) -> Tensor | pd.DataFrame:
@@ -101,6 +105,8 @@ def column_of(name: str, series: pd.Series) -> Column:
         raise _complex()
     if series.dtype.kind == "m":
         series = series.dt.total_seconds()
+    if isinstance(series.dtype, pd.PeriodDtype):
+        series = series.dt.start_time
     if isinstance(series.dtype, pd.SparseDtype):
         series = series.sparse.to_dense()
     if isinstance(series.dtype, pd.CategoricalDtype):
@@ -109,7 +115,9 @@ def column_of(name: str, series: pd.Series) -> Column:
         return Column(name, pa.DictionaryArray.from_arrays(pa.array(codes, mask=codes < 0), symbols))
     try:
         values = pa.array(series, from_pandas=True)
-        if not (pa.types.is_nested(values.type) or pa.types.is_decimal(values.type)):
+        if pa.types.is_duration(values.type):
+            return column_of(name, pd.to_timedelta(series))
+        if not any(is_kind(values.type) for is_kind in _READ_CELL_BY_CELL):
             return Column(name, values)
     except (pa.ArrowException, OverflowError):
         pass
@@ -120,28 +128,11 @@ def _as_text(name: str, series: pd.Series) -> pa.Array:
     cells = series.astype(object).where(series.notna(), None).tolist()
     if any(isinstance(cell, complex) for cell in cells):
         raise _complex()
-    if isinstance(series.dtype, pd.PeriodDtype | pd.IntervalDtype):
-        cells = [cell and str(cell) for cell in cells]
+    cells = [cell.decode(errors="backslashreplace") if isinstance(cell, bytes) else cell for cell in cells]
     if odd := [cell for cell in cells if cell is not None and not isinstance(cell, CELL_TYPES)]:
         kind = type(odd[0]).__name__
         caution(f"column {name!r} has {len(odd):,} cells of no number, text or date, but {kind}: now missing.")
     return pa.array([str(cell) if isinstance(cell, CELL_TYPES) else None for cell in cells], pa.string())
-
-
-def extremes(x: Tensor) -> tuple[np.ndarray, np.ndarray]:
-    """Return the least and the greatest value of each column of (N, D), without its gaps. NaN if it has no other."""
-    x = x.detach()
-    if x.is_cpu:
-        width = x.shape[1]
-        run = max(1, 512 // width)  # rows that are read as one, as a reduction is slow across few columns
-        whole = len(x) // run * run
-        runs, rest = x.numpy()[:whole].reshape(-1, run * width), x.numpy()[whole:]
-        blocks = [runs[start : start + 256] for start in range(0, len(runs), 256)]  # both ends find one in the cache
-        ends = [end.reduce(block).reshape(run, width) for block in blocks for end in (np.fmin, np.fmax)]
-        return np.fmin.reduce(candidates := np.concatenate([rest, *ends])), np.fmax.reduce(candidates)
-    gaps = x.isnan()
-    low, high = x.masked_fill(gaps, torch.inf).amin(0), x.masked_fill(gaps, -torch.inf).amax(0)
-    return low.masked_fill(gaps.all(0), torch.nan).cpu().numpy(), high.masked_fill(gaps.all(0), torch.nan).cpu().numpy()
 
 
 def refuse_infinity(x: Tensor, names: tuple[str, ...] | list[str]) -> None:

@@ -1,7 +1,7 @@
 """The cells of a table as a file holds them, before anything is known of their meaning."""
 
 import unicodedata
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any, Self, TypeAlias
@@ -72,6 +72,10 @@ class Cells:
     unit: str = "line"
     named: bool = True  # otherwise the names are positions
     sep: str = ""
+    # What a format may declare:
+    index: Sequence[str] = ()  # the columns that name the rows
+    weight: str | None = None  # the column of row weights
+    date_formats: Mapping[str, str] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.lines)

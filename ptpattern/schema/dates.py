@@ -2,6 +2,7 @@
 
 import re
 from contextlib import suppress
+from dataclasses import replace
 from datetime import datetime
 
 import numpy as np
@@ -9,12 +10,15 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ptpattern.errors import InputError, option
+from ptpattern.errors import InputError, note, option
 from ptpattern.schema.cells import Column, Values, matches, text_of
+from ptpattern.schema.field import Field
 from ptpattern.schema.numerals import GAPS, treating_as_gaps
 from ptpattern.schema.read_options import ReadOptions
 
 ISO = "ISO8601"
+_ISO_LIKE = r"\d{4}-\d\d?-\d.*"
+_FIRST_YEARS = range(1906, 1970)  # with which the hundred years that two digits stand for may start
 _EITHER_ORDER = ("%d/%m/", "%d-%m-", "%m/%d/", "%m-%d-")
 FORMATS = [
     *(start + year for start in _EITHER_ORDER for year in ("%Y", "%y")),
@@ -41,11 +45,20 @@ def are_dates(distinct: Values, counts: np.ndarray, options: ReadOptions) -> boo
     return any(counts[~np.isnat(dates)].sum() * 2 > counts.sum() for dates in _readings(distinct, options).values())
 
 
-def to_dates(column: Column, options: ReadOptions, usual: str = "") -> tuple[np.ndarray, str]:
-    """Return a column as datetime64 in UTC, and its format. `usual` is the format that earlier rows had."""
+def to_dates(column: Column, options: ReadOptions, field: Field) -> tuple[np.ndarray, Field]:
+    """Return a column as datetime64 in UTC, and its field with their format and range, beside those of earlier rows."""
     if is_date(column.values):
-        return np.asarray(column.values).astype("datetime64[us]"), usual or ISO
-    text = text_of(column.values, [*GAPS, *options.missing])
+        dates, form = np.asarray(column.values).astype("datetime64[us]"), field.format or ISO
+    else:
+        dates, form = _from_text(column, options, field)
+    days = np.append(days_of(dates), np.array([field.low, field.high], dtype=float))
+    if column.settled or np.isnan(days).all():
+        return dates, replace(field, format=form)
+    return dates, replace(field, format=form, low=float(np.nanmin(days)), high=float(np.nanmax(days)))
+
+
+def _from_text(column: Column, options: ReadOptions, field: Field) -> tuple[np.ndarray, str]:
+    text, usual = text_of(column.values, [*GAPS, *options.missing]), field.format
     distinct = pc.unique(text).drop_null()
     codes = np.asarray(pc.index_in(text, distinct).fill_null(-1))
     readings = _readings(distinct, options, usual)
@@ -65,7 +78,34 @@ def to_dates(column: Column, options: ReadOptions, usual: str = "") -> tuple[np.
         if best not in (usual, options.date_format) and (differ := readings[rival] != dates).any():
             offer = f"{option('date_format', best)} or {option('date_format', rival)}"
             raise refusal(differ, "could have the day or the month first", offer)
+    if "%y" in best and (is_short := ~matches(distinct, _ISO_LIKE)).any():
+        dates[is_short] = _in_century(dates[is_short], column, options, field)
     return np.append(dates, np.datetime64("NaT", "us"))[codes], best
+
+
+def _in_century(dates: np.ndarray, column: Column, options: ReadOptions, field: Field) -> np.ndarray:
+    """Move dates whose years have two digits into the hundred years that are given, or that lie round earlier rows."""
+    years = pd.DatetimeIndex(dates).year.to_numpy()
+    first = options.first_year or _first_year(years, field)
+    meant = first + (years - first) % 100
+    if not options.first_year and field.low is None:
+        span = " to ".join(dict.fromkeys(map(str, (meant.min(), meant.max()))))
+        remedy = "parse the dates yourself" if column.lines is None else f"pass the earliest as {option('first_year')}"
+        note(f"column {column.name!r} has years of two digits, read as {span}. If that is wrong, {remedy}.")
+    months = dates.astype("datetime64[M]")
+    return months + (12 * (meant - years)).astype("timedelta64[M]") + (dates - months)
+
+
+def _first_year(years: np.ndarray, field: Field) -> int:
+    """Start the hundred years where they part no neighbours: amid the longest stretch of years that have no date."""
+    if field.low is not None and field.high is not None:
+        first, last = (pd.Timestamp(int(day), unit="D").year for day in (field.low, field.high))
+        return (first + last + 1) // 2 - 50
+    taken = np.unique([_FIRST_YEARS[0] - 1, *(1900 + years % 100), _FIRST_YEARS[-1]])
+    taken = taken[(taken >= _FIRST_YEARS[0] - 1) & (taken <= _FIRST_YEARS[-1])]
+    if (stretches := np.diff(taken)).max() == 1:
+        return _FIRST_YEARS[len(_FIRST_YEARS) // 2]
+    return int(taken[stretches.argmax()] + (stretches.max() + 1) // 2)
 
 
 def days_of(dates: np.ndarray) -> np.ndarray:
@@ -76,14 +116,14 @@ def days_of(dates: np.ndarray) -> np.ndarray:
 def _readings(distinct: Values, options: ReadOptions, usual: str = "") -> dict[str, np.ndarray]:
     """Return the dates that each plausible format gives, the preferred first. Any format admits ISO dates too."""
     cells = pd.Series(distinct.to_pylist(), dtype=object)
-    iso = _parsed(cells.where(matches(distinct, r"\d{4}-\d\d?-\d.*")), ISO)
+    iso = _parsed(cells.where(matches(distinct, _ISO_LIKE)), ISO)
     preferred = [form for form in (options.date_format, usual) if form and form != ISO]
-    samples = cells[np.isnat(iso)].head(20).tolist()
     readings = {}
     for form in dict.fromkeys([*preferred, *FORMATS]):
         spellings = [form] if "%H" in form or "%I" in form else [form + time for time in TIMES]
+        dates = np.full_like(iso, "NaT") if form.startswith("%Y-%d") else iso.copy()  # which only looks like ISO
+        samples = cells[np.isnat(dates)].head(20).tolist()
         if any(_fits(sample, spelling) for sample in samples for spelling in spellings):
-            dates = iso.copy()
             for spelling in spellings:
                 dates[np.isnat(dates)] = _parsed(cells[np.isnat(dates)], spelling)
             readings[form] = dates

@@ -12,20 +12,20 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from ptpattern.core import normalized_name
+from ptpattern.core.columns import DECIMAL, normalized_name
 from ptpattern.errors import InputError, caution, listing, option
+from ptpattern.schema.spellings import Spellings
 
 MOST_CLASSES = 5_000
-DECIMAL = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
 
 
 @dataclass(frozen=True, eq=False)
 class Labels:
-    """The sorted classes, in the type that the user gave them.
+    """The classes in the order of `np.unique`, which scikit-learn relies on, and in the type that the user gave them.
 
     >>> labels = Labels.of(["10", "9", "10"])
     >>> labels.names, labels.encode(["10", "9", "8"])
-    (('9', '10'), tensor([ 1,  0, -1]))
+    (('10', '9'), tensor([ 0,  1, -1]))
     """
 
     classes: np.ndarray  # (C,)
@@ -50,8 +50,7 @@ class Labels:
         if len(classes) > MOST_CLASSES:
             found = f"{len(classes):,} classes, and the limit is {MOST_CLASSES:,}"
             raise InputError(f"{what} has {found}. Merge classes, {other}")
-        order = np.argsort(classes)
-        return cls(classes[order if numbers is None else order[np.argsort(numbers[order], kind="stable")]])
+        return cls(np.sort(classes))
 
     def __repr__(self) -> str:
         return f"Labels({listing(self.names)})"
@@ -64,7 +63,12 @@ class Labels:
 
     @cached_property
     def names(self) -> tuple[str, ...]:
-        return tuple(map(str, self.classes))
+        return tuple(map(_text, self.classes))
+
+    @cached_property
+    def is_sorted(self) -> bool:
+        """The first release sorted numerals by value, and its saved models keep that order."""
+        return bool((np.sort(self.classes) == self.classes).all())
 
     def encode(self, y: Any) -> Tensor:
         """Return (N,): the index of each label's class, or -1. A label is found by its value, or else by its text."""
@@ -75,13 +79,16 @@ class Labels:
         """Encode the labels of a test file, unless they seem to be the classes spelt in another way."""
         codes, distinct = _factorized(_as_vector(y))
         indexes = self._indexes(distinct)
-        new = [str(label) for label, index in zip(distinct, indexes, strict=True) if index < 0]
+        new = [_text(label) for label, index in zip(distinct, indexes, strict=True) if index < 0]
         known = {canonical_form(name): name for name in self.names}
         if pairs := [(label, known[canonical_form(label)]) for label in new if canonical_form(label) in known]:
             raise InputError(
                 f"{source} has the label {pairs[0][0]!r} where training has {pairs[0][1]!r}. "
                 f"Correct it, or pass {option('rename', pairs)}."
             )
+        resaved = dict(zip(new, map(Spellings(self.names).find, new), strict=True))
+        indexes = [resaved.get(_text(label), index) for label, index in zip(distinct, indexes, strict=True)]
+        new = [label for label in new if resaved[label] < 0]
         if len(new) == len(distinct):
             raise InputError(
                 f"{source} has the labels {listing(new)}, which match none of the classes {listing(self.names)}. "
@@ -97,22 +104,30 @@ class Labels:
         known = {key: index for keys in (self.names, self.classes.tolist()) for index, key in enumerate(keys)}
         if self.classes.dtype.kind == "b":  # a file may spell them in any case
             known |= {spell(name): index for index, name in enumerate(self.names) for spell in (str.lower, str.upper)}
-        values_and_texts = zip(labels.tolist(), map(str, labels), strict=True)
+        values_and_texts = zip(labels.tolist(), map(_text, labels), strict=True)
         return [known.get(value, known.get(text, -1)) for value, text in values_and_texts]
 
     def to_json(self) -> dict[str, Any]:
-        classes = list(self.names) if self.classes.dtype.kind in "MS" else self.classes.tolist()
+        if isinstance(self.classes[0], bytes):  # Latin-1 has a letter for each byte
+            texts = [label.decode("latin-1") for label in self.classes]
+            return {"classes": texts, "dtype": self.classes.dtype.str, "bytes": True}
+        classes = list(self.names) if self.classes.dtype.kind == "M" else self.classes.tolist()
         return {"classes": classes, "dtype": self.classes.dtype.str}
 
     @classmethod
     def from_json(cls, saved: dict[str, Any]) -> Self:
-        return cls(np.array(saved["classes"], dtype=saved["dtype"]))
+        classes = [text.encode("latin-1") for text in saved["classes"]] if saved.get("bytes") else saved["classes"]
+        return cls(np.array(classes, dtype=saved["dtype"]))
 
 
 def canonical_form(label: str) -> str:
     """Return what is left of a label without its case and width, a final dot, or the zeros and sign of +1.0."""
     plain = " ".join(normalized_name(unicodedata.normalize("NFKC", label)).split())
     return re.sub(r"^\+?(-?\d+)(\.0*)?$", r"\1", plain.removesuffix(".") or label)
+
+
+def _text(label: Any) -> str:
+    return label.decode(errors="backslashreplace") if isinstance(label, bytes) else str(label)
 
 
 def _as_vector(y: Any, warn: bool = False) -> np.ndarray | pd.Series:
@@ -148,9 +163,7 @@ def _factorized(vector: np.ndarray | pd.Series) -> tuple[np.ndarray, np.ndarray]
 
 def _typed(distinct: np.ndarray, what: str) -> np.ndarray:
     """Return labels as text or in a dtype of their own, which can be sorted and saved."""
-    if distinct.dtype.kind == "S":
-        return distinct.astype(str)
-    if distinct.dtype.kind != "O" or all(isinstance(label, str) for label in distinct):
+    if distinct.dtype.kind != "O" or any(all(isinstance(label, kind) for label in distinct) for kind in (str, bytes)):
         return distinct
     if all(isinstance(label, int | float | np.number | np.bool_) for label in distinct):
         return np.array(distinct.tolist())

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
@@ -16,6 +17,7 @@ NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?|(?i:[-+]?inf(?:inity)?)"
 NUMBER_LIKE = r"[-+\x{2212}]?(?:\d+(?:[.,'\x{2019} \x{a0}\x{202f}]\d{2,3})*[.,]?\d*|[.,]\d+)(?:[eE][-+]?\d+)?"
 WITH_UNIT = rf"[-+]?\p{{Sc}} ?(?:{NUMBER_LIKE})|(?:{NUMBER_LIKE})\pZ?(?:\p{{Sc}}|%|°?\pL[\pL/²³]{{0,4}})"
 ACCOUNTING = r"\(\p{Sc}?[\d.,]*\d\)|\p{Sc}?[\d.,]*\d-"
+ELAPSED = r"(?P<sign>-?)(?P<hours>\d+):(?P<minutes>[0-5]\d):(?P<seconds>[0-5]\d(?:\.\d+)?)"
 THOUSANDS = {",": "comma", ".": "point", " ": "space", "'": "'"}
 
 
@@ -39,7 +41,8 @@ def decimal_mark(columns: Iterable[Values], sep: str, options: ReadOptions) -> s
     points = matches(text, r"[-+]?[\d, ']*\.\d+(?:[eE][-+]?\d+)?") & ~matches(text, grouped("."))
     commas = matches(text, r"[-+]?[\d.\pZ']*,\d+(?:[eE][-+]?\d+)?")
     # 1,234 alone could be either, but a file separated by semicolons is so because its decimal mark is the comma.
-    sure = commas if sep == ";" else commas & ~matches(text, grouped(","))
+    has_millions = (matches(text, grouped(",")) & matches(text, ".*,.*,.*")).any()
+    sure = commas if sep == ";" and not has_millions else commas & ~matches(text, grouped(","))
     if points.sum() >= max(sure.sum(), 1):
         return "."
     return "," if sure.any() else None
@@ -52,7 +55,37 @@ def numerals(values: Values, options: ReadOptions) -> Values:
         text = pc.replace_substring(text, "\N{MINUS SIGN}", "-")
     if mark := options.thousands:
         text = pc.if_else(matches(text, grouped(mark)), pc.replace_substring_regex(text, _spellings(mark), ""), text)
-    return pc.replace_substring(text, ",", ".") if options.decimal == "," else text
+    return _as_seconds(pc.replace_substring(text, ",", ".") if options.decimal == "," else text)
+
+
+def _as_seconds(text: Values) -> Values:
+    """Write times such as 27:05:00, elapsed or of the day, as their seconds."""
+    if not pc.any(pc.match_substring(text, ":")).as_py():
+        return text
+    parts = pc.extract_regex(text, f"^{ELAPSED}$")
+    hours, minutes, seconds = (plain_numbers(pc.struct_field(parts, [at])) for at in (1, 2, 3))
+    total = np.dot([3600, 60, 1], np.array([hours, minutes, seconds]))
+    total = np.where(matches(text, "-.*"), -total, total)
+    return pc.if_else(parts.is_valid(), pa.array(total).cast(text.type), text)
+
+
+def thousands_mark(column: Column, options: ReadOptions, usual: str = "") -> str:
+    """Return the mark that a column can only have between thousands, as in 1,234.5 but not in 1,234 alone, or "".
+
+    `usual` is the mark that its earlier rows had.
+    """
+    if options.thousands or not is_text(column.values) or (column.floats is not None and usual != "."):
+        return ""
+    text = _without_units(text_of(column.coded.dictionary), options)
+    for mark in THOUSANDS:
+        if mark == options.decimal or not (is_grouped := matches(text, grouped(mark))).any():
+            continue
+        may_be_decimal = matches(text, r"[-+]?\d*[.,]\d*")
+        is_disproved = (may_be_decimal & ~is_grouped & matches(text, f".*{_spellings(mark)}.*")).any()
+        is_known = mark == usual and (mark != "." or options.decimal == ",")
+        if not is_disproved and (is_known or (is_grouped & ~may_be_decimal).any()):
+            return mark
+    return ""
 
 
 def _without_units(text: Values, options: ReadOptions) -> Values:
@@ -60,6 +93,12 @@ def _without_units(text: Values, options: ReadOptions) -> Values:
         return text
     unit = "|".join(map(re.escape, sorted(options.units, key=len, reverse=True)))
     return pc.replace_substring_regex(text, rf"^([-+]?)(?:{unit})?\pZ*(.*?\d)\pZ*(?:{unit})?$", r"\1\2")
+
+
+def _with_marks(column: Column, options: ReadOptions, usual: str = "") -> ReadOptions:
+    if not (mark := thousands_mark(column, options, usual)):
+        return options
+    return replace(options, thousands=mark, decimal=decimal_mark([column.values], "", replace(options, thousands=mark)))
 
 
 def try_numbers(column: Column, options: ReadOptions) -> np.ndarray | None:
@@ -83,8 +122,9 @@ def _refuse_thousands_points(column: Column) -> None:
         raise column.refusal(pointed[0], cause, option("thousands", "point"))
 
 
-def to_numbers(column: Column, options: ReadOptions) -> np.ndarray:
+def to_numbers(column: Column, options: ReadOptions, usual_mark: str = "") -> np.ndarray:
     """Return a column as float64 with NaN for gaps, or refuse the first cell that is not a finite number."""
+    options = _with_marks(column, options, usual_mark)
     numbers = try_numbers(column, options)
     if numbers is None:
         text = numerals(column.values, options)

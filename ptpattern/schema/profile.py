@@ -1,6 +1,7 @@
 """One pass over the blocks of a training table, to learn each column's role, symbols and range."""
 
 import re
+from collections import Counter, defaultdict
 from collections.abc import Mapping
 from dataclasses import replace
 from itertools import compress
@@ -12,16 +13,20 @@ import torch
 from torch import Tensor
 
 from ptpattern.core import find_column
+from ptpattern.core.magnitudes import extremes, require_moderate
 from ptpattern.errors import InputError, caution, listing, note, option
-from ptpattern.schema.arrays import column_of, extremes, names_of, refuse_infinity
-from ptpattern.schema.cells import symbols_of
-from ptpattern.schema.dates import days_of, to_dates
+from ptpattern.schema.arrays import column_of, names_of, refuse_infinity
+from ptpattern.schema.cells import Column, symbols_of
+from ptpattern.schema.dates import to_dates
+from ptpattern.schema.error_cells import without_errors
+from ptpattern.schema.field import Field
 from ptpattern.schema.labels import canonical_form
-from ptpattern.schema.numerals import NUMBER, to_numbers
+from ptpattern.schema.numerals import NUMBER, thousands_mark, to_numbers
 from ptpattern.schema.read_options import ReadOptions, texts_of
-from ptpattern.schema.roles import IDENTIFIER_NAME, MOST_SYMBOLS, Field, Kept, LeftOut, choose_role
+from ptpattern.schema.roles import IDENTIFIER_NAME, MOST_SYMBOLS, Kept, LeftOut, choose_role
 
 PLAIN = ReadOptions()
+_FEW_NOTES = 5  # of one kind, beyond which the columns share a note
 
 
 class TableProfile:
@@ -32,10 +37,14 @@ class TableProfile:
         self.named = names is not None
         self.names = names or [str(position) for position in range(first.shape[1])]
         self.drop, self.symbolic = self._found(drop, "drop"), self._found(symbolic, "symbolic")
-        self.keep = self._found(keep, "keep") | self.symbolic
+        self.keep = self._found(keep, "keep")
+        if both := sorted(self.keep & self.drop):
+            raise InputError(f"{option('keep')} and {option('drop')} both name {listing(both)}. Choose one.")
+        self.keep |= self.symbolic
         if not self.named or len(self.names) == 1:
             self.keep = set(self.names)
         self.fields = {name: Field.dropped(name) for name in self.drop}
+        self.rows, self.filled, self.is_float32 = 0, Counter[str](), False
 
     def _found(self, wanted: Any, name: str) -> set[str]:
         found = {each: self.names[find_column(each, self.names, option(name))] for each in texts_of(wanted)}
@@ -45,8 +54,9 @@ class TableProfile:
 
     def add(self, rows: Tensor | pd.DataFrame, read: Mapping[str, Field] | None = None) -> None:
         """Take in a block. `read` has the roles that the reader of a file has settled."""
-        self.read = read or {}
+        self.read, self.rows = read or {}, self.rows + len(rows)
         if isinstance(rows, Tensor) and not self.symbolic:
+            self.is_float32 = rows.dtype == torch.float32
             self._add_numbers(self.names, rows)
             return
         frame = pd.DataFrame(rows.numpy(force=True)) if isinstance(rows, Tensor) else rows
@@ -54,10 +64,12 @@ class TableProfile:
         if plain.any():
             numbers = frame.loc[:, plain].to_numpy(float, copy=True)
             self._add_numbers(list(compress(self.names, plain)), torch.from_numpy(numbers))
-        for position in np.flatnonzero(~plain):
-            name = self.names[position]
-            if name not in self.fields or self.fields[name].used:
-                self._add_column(name, frame.iloc[:, position])
+        others = {self.names[position]: frame.iloc[:, position] for position in np.flatnonzero(~plain)}
+        columns = [
+            column_of(*each) for each in others.items() if each[0] not in self.fields or self.fields[each[0]].used
+        ]
+        for column in without_errors(columns, self.read):
+            self._add_column(column, others[column.name])
 
     def _is_measured(self, name: str, dtype: Any) -> bool:
         """Return whether a column is sure to be numbers, so that it can be profiled together with the others."""
@@ -68,7 +80,8 @@ class TableProfile:
         return name in self.read or not IDENTIFIER_NAME.fullmatch(name)
 
     def _add_numbers(self, names: list[str], x: Tensor) -> None:
-        low, high = extremes(x)
+        low, high, gaps = extremes(x)
+        self.filled.update(dict(zip(names, (len(x) - gaps).tolist(), strict=True)))
         if np.isinf(low).any() or np.isinf(high).any():
             refuse_infinity(x, names)
         for name, least, greatest in zip(names, low.tolist(), high.tolist(), strict=True):
@@ -77,8 +90,8 @@ class TableProfile:
             elif name in self.fields and name not in self.drop:
                 self._widen(self.fields[name], least, greatest)
 
-    def _add_column(self, name: str, series: pd.Series) -> None:
-        column = column_of(name, series)
+    def _add_column(self, column: Column, series: pd.Series) -> None:
+        name = column.name
         if column.values.null_count == len(series) and name not in self.read:
             return
         field = self.fields.get(name) or self._given_role(name, series) or choose_role(column, PLAIN, name in self.keep)
@@ -87,18 +100,23 @@ class TableProfile:
         if not field.used:
             self.fields[name] = field
         elif field.role == "symbol":
-            symbols = {*field.symbols, *symbols_of(column.values).categories.tolist()}
+            cells = symbols_of(column.values)
+            symbols = {*field.symbols, *cells.categories.tolist()}
+            self.filled[name] += int((cells.codes >= 0).sum())
             if len(symbols) > MOST_SYMBOLS:
                 remedy = option("drop", [name])
                 raise InputError(f"column {name!r} has over {MOST_SYMBOLS:,} symbols, the limit. Pass {remedy}.")
             if symbols:
                 self.fields[name] = replace(field, symbols=tuple(sorted(symbols)))
+        elif field.role == "date":
+            dates, field = to_dates(column, PLAIN, field)
+            self.filled[name] += int((~np.isnat(dates)).sum())
+            if field.low is not None:
+                self.fields[name] = field
         else:
-            if field.role == "date":
-                dates, form = to_dates(column, PLAIN, field.format)
-                field, numbers = replace(field, format=form), days_of(dates)
-            else:
-                numbers = to_numbers(column, PLAIN)
+            numbers = to_numbers(column, PLAIN, field.format)
+            self.filled[name] += int((~np.isnan(numbers)).sum())
+            field = replace(field, format=field.format or thousands_mark(column, PLAIN))
             self._widen(field, float(np.fmin.reduce(numbers)), float(np.fmax.reduce(numbers)))
 
     def _given_role(self, name: str, series: pd.Series) -> Field | None:
@@ -114,7 +132,7 @@ class TableProfile:
         if low <= high:  # not NaN
             if field.low is not None and field.high is not None:
                 low, high = min(low, field.low), max(high, field.high)
-            self.fields[field.name] = Field(field.name, field.role, format=field.format, low=low, high=high)
+            self.fields[field.name] = replace(field, low=low, high=high)
 
     def finish(self) -> tuple[Field, ...]:
         """Return the fields, and tell the user of those that are left out or look untidy."""
@@ -122,25 +140,43 @@ class TableProfile:
         if not any(field.used for field in fields):
             reasons = "; ".join(f"{field.name!r}: {field.why}" for field in fields[:4])
             raise InputError(f"no column is left to learn from ({reasons}). Name some in {option('keep')}.")
-        for field in fields:
-            if field.symbols:
-                _remark_on_symbols(field)
-            elif not field.used and field != Field.dropped(field.name):
-                remedy = f" Pass {option('keep', [field.name])} to use it." if field.name in self.fields else ""
-                note(f"column {field.name!r} is left out: {field.why}.{remedy}")
-        return fields
+        ranges = np.array([(field.low, field.high) for field in fields], dtype=float).T
+        require_moderate(ranges[0], ranges[1], self.names, self.is_float32)
+        self._remark_on_left_out([field for field in fields if not field.used and field != Field.dropped(field.name)])
+        _remark_on_symbols([field for field in fields if field.symbols])
+        return tuple(self._completed(field) if field.used else field for field in fields)
+
+    def _completed(self, field: Field) -> Field:
+        form = field.format or self.read.get(field.name, field).format
+        gaps = round(1 - self.filled[field.name] / self.rows, 4)
+        return Field(field.name, field.role, "", form, field.symbols, field.low, field.high, gaps)
 
     def _empty(self, name: str) -> Field:
         return Field(name, "number") if name in self.keep else Field(name, "ignored", "it is empty")
 
+    def _remark_on_left_out(self, fields: list[Field]) -> None:
+        if len(fields) > _FEW_NOTES:
+            names, first = listing(field.name for field in fields), fields[0]
+            note(f"the columns {names} are left out; {first.name!r}, as {first.why}. {option('keep')} brings any back.")
+            return
+        for field in fields:
+            remedy = f" Pass {option('keep', [field.name])} to use it." if field.name in self.fields else ""
+            note(f"column {field.name!r} is left out: {field.why}.{remedy}")
 
-def _remark_on_symbols(field: Field) -> None:
-    spellings: dict[str, list[str]] = {}
-    for symbol in field.symbols:
-        spellings.setdefault(canonical_form(symbol), []).append(symbol)
-    if alike := next((each for each in spellings.values() if len(each) > 1 and max(map(len, each)) > 1), None):
-        remedy = "Spell them alike if they are one"
-        caution(f"column {field.name!r} has {listing(alike)}, which count as different symbols. {remedy}.")
-    words = [symbol for symbol in field.symbols if not re.fullmatch(NUMBER, symbol)]
-    if words and len(words) * 2 < len(field.symbols):
-        note(f"column {field.name!r} is taken as symbols, as it has {listing(words, 3)} among its numbers.")
+
+def _remark_on_symbols(fields: list[Field]) -> None:
+    untidy, mixed = {}, {}
+    for field in fields:
+        spellings = defaultdict(list)
+        for symbol in field.symbols:
+            spellings[canonical_form(symbol)].append(symbol)
+        if alike := next((each for each in spellings.values() if len(each) > 1 and max(map(len, each)) > 1), None):
+            remedy = "Spell them alike if they are one"
+            untidy[field.name] = f"has {listing(alike)}, which count as different symbols. {remedy}."
+        words = [symbol for symbol in field.symbols if not re.fullmatch(NUMBER, symbol)]
+        if words and len(words) * 2 < len(field.symbols):
+            mixed[field.name] = f"is taken as symbols, as it has {listing(words, 3)} among its numbers."
+    for tell, remarks in ((caution, untidy), (note, mixed)):
+        names = list(remarks)
+        for name in names if len(names) <= _FEW_NOTES else names[:1]:
+            tell(f"column {name!r} {remarks[name]}" + f" Likewise {listing(names[1:])}." * (len(names) > _FEW_NOTES))

@@ -35,6 +35,7 @@ class ReadOptions:
         date_format: how dates are written, in the codes of `strptime`.
         skip: lines to leave out. Those of a test file are given as "name.csv:7".
         rename: pairs of a label as it is written and as it is meant, or a mapping.
+        first_year: the earliest year that a date with two digits for its year may have.
     """
 
     target: str | int | None = None
@@ -54,6 +55,7 @@ class ReadOptions:
     date_format: str | None = None
     skip: Sequence[str | int] = ()
     rename: Sequence[Sequence[str]] = ()
+    first_year: int | None = None
 
     def __post_init__(self) -> None:
         settle = partial(object.__setattr__, self)
@@ -68,6 +70,8 @@ class ReadOptions:
             raise InputError(f"{option('decimal')} and {option('thousands')} are the same mark. Change one of them.")
         if not isinstance(self.header, bool | None) and not (isinstance(self.header, int) and self.header > 0):
             raise InputError(f"{option('header', self.header)} is not a line. Give true, false or a line from 1.")
+        if self.first_year is not None and self.first_year not in range(1000, 9900):
+            raise InputError(f"{option('first_year', self.first_year)} is not a year. Give one such as 1930.")
         if odd := [line for line in self.skip if not str(line).rpartition(":")[2].isdecimal()]:
             raise InputError(f"{odd[0]!r} is not a line. Give lines as in {option('skip', [2, 31])}.")
         try:

@@ -1,17 +1,16 @@
 """What a column is: numbers, symbols, dates, or something that no model should learn from."""
 
 import re
-from dataclasses import dataclass
 from functools import partial
-from typing import Any, Literal, Self
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ptpattern.errors import option
 from ptpattern.schema.cells import Column, Values, factorized, filled, is_number, is_text, matches, text_of
 from ptpattern.schema.dates import are_dates, is_date
+from ptpattern.schema.field import Field
 from ptpattern.schema.numerals import ACCOUNTING, GAPS, NUMBER, NUMBER_LIKE, WITH_UNIT, numerals, try_numbers
 from ptpattern.schema.read_options import ReadOptions
 
@@ -26,29 +25,6 @@ IDENTIFIER_NAME = re.compile(
 COUNTER_NAME = re.compile(r"(?i)(.*[\W_])?(index|idx|row|no|nr|num|number|key|case|sample|record|code)\.?")
 
 NO_VALUE = r"[-.*_\x{2013}\x{2014}]+|#[A-Z/0]+[!?]|(?i:n\.?[ad]\.?|missing|unknown)"
-
-Role = Literal["number", "symbol", "date", "identifier", "ignored"]
-
-
-@dataclass(frozen=True)
-class Field:
-    """A column's role, and what training saw in it."""
-
-    name: str
-    role: Role
-    why: str = ""  # it is left out
-    format: str = ""  # of its dates
-    symbols: tuple[str, ...] = ()
-    low: float | None = None
-    high: float | None = None
-
-    @property
-    def used(self) -> bool:
-        return self.role not in ("identifier", "ignored")
-
-    @classmethod
-    def dropped(cls, name: str) -> Self:
-        return cls(name, "ignored", f"{option('drop')} names it")
 
 
 class LeftOut(str):

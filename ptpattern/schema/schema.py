@@ -1,6 +1,5 @@
 """The columns of a training table, and how any later table becomes the same matrix."""
 
-import warnings
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -13,14 +12,17 @@ import torch
 from torch import Tensor
 
 from ptpattern.core import Columns, normalized_name
+from ptpattern.core.magnitudes import extremes
 from ptpattern.errors import InputError, listing
-from ptpattern.schema.arrays import as_rows, column_of, extremes, names_of, refuse_infinity
+from ptpattern.schema.arrays import as_rows, column_of, names_of, refuse_infinity
 from ptpattern.schema.cells import Column, symbols_of
 from ptpattern.schema.dates import days_of, to_dates
+from ptpattern.schema.error_cells import without_errors
+from ptpattern.schema.field import Field
 from ptpattern.schema.numerals import to_numbers
 from ptpattern.schema.profile import PLAIN, TableProfile
-from ptpattern.schema.roles import Field
-from ptpattern.schema.unseen_values import OutOfRange, UnseenSymbols
+from ptpattern.schema.spellings import Spellings
+from ptpattern.schema.unseen_values import MoreGaps, OutOfRange, UnseenSymbols
 
 FAR = 5  # times the width of the training range, beyond either of its ends
 FEW_ROWS = 64
@@ -86,16 +88,20 @@ class Schema:
 
         A float array or tensor keeps its memory, dtype and device. Everything else becomes float64.
         """
-        rows = as_rows(X)
+        rows, unseen = as_rows(X), 0
         if not (self._all_numbers and isinstance(rows, Tensor) and rows.shape[1] == len(self.fields)):
-            rows = self._encode_columns(rows, warn)
-        elif type(X) is np.ndarray and len(X) <= FEW_ROWS and not self._beyond(X, X):
+            rows, unseen = self._encode_columns(rows, warn)
+        elif type(X) is np.ndarray and len(X) <= FEW_ROWS and self._are_plain(X):
             return rows  # the path of a single query, where each call of torch would count
-        # One sum shows that all is finite, far more cheaply than the extremes do.
-        if (warn or not rows.detach().sum().isfinite()) and self._beyond(*extremes(rows)):
+        if not warn and rows.detach().sum().isfinite():  # which is far cheaper than the extremes
+            return rows
+        low, high, gaps = extremes(rows)
+        if self._beyond(low, high):
             refuse_infinity(rows, self.columns.names)
             if warn:
                 self._caution_far(rows.numpy(force=True))
+        if warn:
+            MoreGaps(self.columns.names, self._usual_gaps, gaps - unseen, len(rows)).tell()
         return rows
 
     def locate(self, names: Sequence[str], source: str) -> dict[str, int]:
@@ -141,6 +147,14 @@ class Schema:
             margin = np.where(high > low, FAR * (high - low), np.nan)
             return np.fmax(low - margin, -LARGEST), np.fmin(high + margin, LARGEST)
 
+    @cached_property
+    def _usual_gaps(self) -> np.ndarray:
+        return np.array([field.gaps for field in self._used], dtype=float)
+
+    @cached_property
+    def _spellings(self) -> dict[str, Spellings]:
+        return {field.name: Spellings(field.symbols) for field in self._used if field.role == "symbol"}
+
     def _positions(self, rows: Tensor | pd.DataFrame) -> list[int]:
         if self.named and (names := names_of(rows)):
             places = self.locate(names, "X")
@@ -150,28 +164,35 @@ class Schema:
             raise InputError(f"{found}. Pass the columns that training had.")
         return [position for position, field in enumerate(self.fields) if field.used]
 
-    def _encode_columns(self, rows: Tensor | pd.DataFrame, warn: bool) -> Tensor:
+    def _encode_columns(self, rows: Tensor | pd.DataFrame, warn: bool) -> tuple[Tensor, Any]:
+        """Return the encoded rows, and each column's number of unseen symbols."""
         positions = self._positions(rows)
         frame = pd.DataFrame(rows.numpy(force=True)) if isinstance(rows, Tensor) else rows
         plain = [isinstance(dtype, np.dtype) and dtype.kind in "fiu" for dtype in frame.dtypes.tolist()]
         encoded = np.empty((len(positions), len(frame)))
-        unseen: dict[str, pd.Series] = {}
         ready = [i for i, field in enumerate(self._used) if field.role == "number" and plain[positions[i]]]
         encoded[ready] = frame.take([positions[i] for i in ready], axis=1).to_numpy(np.float64).T
-        for i in sorted(set(range(len(positions))) - set(ready)):
-            field = self._used[i]
-            column = column_of(field.name, frame.iloc[:, positions[i]])
+        others = {i: self._used[i] for i in sorted(set(range(len(positions))) - set(ready))}
+        columns = [column_of(field.name, frame.iloc[:, positions[i]]) for i, field in others.items()]
+        columns = without_errors(columns, {field.name: field for field in others.values()})
+        unseen, examples = np.zeros(len(positions), dtype=np.int64), {}
+        for (i, field), column in zip(others.items(), columns, strict=True):
             if field.role == "symbol":
-                encoded[i], unseen[field.name] = _codes(column, field.symbols)
+                encoded[i], cells = _codes(column, self._spellings[field.name])
+                unseen[i], examples[field.name] = len(cells), list(cells.unique())
             elif field.role == "date":
-                encoded[i] = days_of(to_dates(column, PLAIN, field.format)[0])
+                encoded[i] = days_of(to_dates(column, PLAIN, field)[0])
             else:
-                encoded[i] = to_numbers(column, PLAIN)
-        if warn and (count := sum(map(len, unseen.values()))):
-            examples = {name: list(cells.unique()) for name, cells in unseen.items() if len(cells)}
-            warnings.warn(UnseenSymbols(count, examples), stacklevel=3)
+                encoded[i] = to_numbers(column, PLAIN, field.format)
+        if warn and unseen.any():
+            UnseenSymbols(int(unseen.sum()), {name: cells for name, cells in examples.items() if cells}).tell()
         x = torch.from_numpy(encoded).T.contiguous()
-        return x.to(rows.device) if isinstance(rows, Tensor) else x
+        return x.to(rows.device) if isinstance(rows, Tensor) else x, unseen
+
+    def _are_plain(self, values: np.ndarray) -> bool:
+        """Say whether all values are within the bounds, and so none is a gap."""
+        floor, ceiling = self._bounds
+        return np.count_nonzero((values >= floor) & (values <= ceiling)) == values.size
 
     def _beyond(self, low: np.ndarray, high: np.ndarray) -> bool:
         floor, ceiling = self._bounds
@@ -181,14 +202,11 @@ class Schema:
         floor, ceiling = self._bounds
         far = ((values < floor) | (values > ceiling)).sum(0)
         names = [self.columns.names[position] for position in np.flatnonzero(far)]
-        warnings.warn(OutOfRange(int(far.sum()), {name: [] for name in names}), stacklevel=3)
+        OutOfRange(int(far.sum()), {name: [] for name in names}).tell()
 
 
-def _codes(column: Column, symbols: tuple[str, ...]) -> tuple[np.ndarray, pd.Series]:
-    """Return each cell's code, and the cells that have none although they are not gaps. 1.0 is the symbol 1."""
+def _codes(column: Column, symbols: Spellings) -> tuple[np.ndarray, pd.Series]:
+    """Return each cell's code, and the cells that have none although they are not gaps."""
     cells = symbols_of(column.values)
-    known = {symbol.removesuffix(".0"): code for code, symbol in enumerate(symbols)}
-    known |= {symbol: code for code, symbol in enumerate(symbols)}
-    lookup = [known.get(text, known.get(text.removesuffix(".0"), np.nan)) for text in cells.categories.tolist()]
-    codes = np.array([*lookup, np.nan])[cells.codes]
-    return codes, pd.Series(cells[np.isnan(codes) & (cells.codes >= 0)])
+    found = np.array([*map(symbols.find, cells.categories.tolist()), -1])[cells.codes]
+    return np.where(found < 0, np.nan, found), pd.Series(cells[(found < 0) & (cells.codes >= 0)])

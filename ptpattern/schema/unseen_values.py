@@ -1,13 +1,37 @@
-"""Warnings of cells that are unlike anything in training. Those of several blocks add up."""
+"""Warnings of cells that are unlike those of training. The blocks of one file are judged together."""
 
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any, Self
 
-from ptpattern.errors import Caution, listing
+import numpy as np
+from scipy.special import rel_entr
+
+from ptpattern.errors import Caution, enumeration, listing
+
+_totals: ContextVar[dict[type, Any] | None] = ContextVar("totals", default=None)
 
 
-class UnseenValues(Caution):
+class Tally(Caution):
+    """What some rows have shown, to which that of further rows can be added."""
+
+    def add(self, other: Self) -> None:
+        raise NotImplementedError
+
+    def is_remarkable(self) -> bool:
+        return True
+
+    def tell(self) -> None:
+        if (totals := _totals.get()) is None:
+            if self.is_remarkable():
+                warnings.warn(self, stacklevel=4)
+        elif totals.setdefault(type(self), self) is not self:
+            totals[type(self)].add(self)
+
+
+class UnseenValues(Tally):
     """A number of cells, and for each of their columns some examples."""
 
     def __init__(self, count: int, examples: dict[str, list[str]]) -> None:
@@ -34,17 +58,42 @@ class OutOfRange(UnseenValues):
         return f"{self.cells} a value far outside the training range, in {listing(self.examples, 5)}. Check the units."
 
 
+class MoreGaps(Tally):
+    """Each column's gaps in some rows, beside its share of gaps in training: NaN if the model file does not say."""
+
+    def __init__(self, names: tuple[str, ...], usual: np.ndarray, gaps: np.ndarray, rows: int) -> None:
+        self.names, self.usual, self.gaps, self.rows = names, usual, gaps, rows
+
+    def add(self, other: "MoreGaps") -> None:
+        self.gaps, self.rows = self.gaps + other.gaps, self.rows + other.rows
+
+    def _columns(self) -> np.ndarray:
+        """Return those with thrice the odds of a gap, where chance would do that less than once in 10,000 times."""
+        now, usual = self.gaps / self.rows, np.nan_to_num(self.usual, nan=0.75).clip(0.03, 1)
+        far_more = now * (1 - usual) > 3 * usual * (1 - now)
+        surprise = self.rows * (rel_entr(now, usual) + rel_entr(1 - now, 1 - usual))  # Chernoff's bound
+        return np.flatnonzero(far_more & (surprise > np.log(1e4)))
+
+    def is_remarkable(self) -> bool:
+        return bool(self.gaps.any() and len(self._columns()))
+
+    def __str__(self) -> str:
+        columns, phrases = self._columns(), []
+        for at in columns[:5]:
+            before = "" if np.isnan(self.usual[at]) else f", against {self.usual[at]:.0%} in training"
+            phrases.append(f"{self.names[at]!r} ({self.gaps[at] / self.rows:.0%} of the rows{before})")
+        phrases += [f"{len(columns) - 5:,} more"] * (len(columns) > 5)
+        return f"far more values than usual are missing in {enumeration(phrases)}. The predictions may be far worse."
+
+
 @contextmanager
 def summed_over_blocks() -> Iterator[None]:
-    """Hold warnings back until the end, so that each kind is told once, with its count over all blocks."""
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always", UnseenValues)
+    """Hold these warnings back until the end, so that each kind is told once, with its count over all blocks."""
+    totals: dict[type, Tally] = {}
+    token = _totals.set(totals)
+    try:
         yield
-    totals: dict[type, UnseenValues] = {}
-    for each in caught:
-        if not isinstance(each.message, UnseenValues):
-            warnings.warn(each.message, stacklevel=3)
-        elif (total := totals.setdefault(each.category, each.message)) is not each.message:
-            total.add(each.message)
+    finally:
+        _totals.reset(token)
     for total in totals.values():
-        warnings.warn(total, stacklevel=3)
+        total.tell()

@@ -1,7 +1,8 @@
 """Held-out rows and shuffled batches, made on the device with no DataLoader."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -48,8 +49,8 @@ class Split:
 
     def kept(self) -> Dataset:
         """The rows that are not held out."""
-        parts = [part[~self._is_held(part, number).to(part.x.device)] for number, part in enumerate(self.data.parts)]
-        return Dataset(parts, self.data.columns, self.data.classes, self.data.run, self.data.steps)
+        parts = _KeptParts(self)
+        return replace(self.data, parts=list(parts) if isinstance(self.data.parts, list) else parts)
 
     def draws(self, size: int, generator: torch.Generator) -> Iterator[Rows]:
         """Yield `size` training rows at a time, for ever, in a new order in each epoch."""
@@ -69,3 +70,17 @@ class Split:
                     if not wanted:
                         yield blocks[0] if len(blocks) == 1 else Rows.joined(blocks, size)
                         blocks, wanted = [], size
+
+
+@dataclass(frozen=True)
+class _KeptParts(Sequence[Rows]):
+    """Each part without its held-out rows, cut as it is read, so that a stream stays on the disk."""
+
+    split: Split
+
+    def __len__(self) -> int:
+        return len(self.split.data.parts)
+
+    def __getitem__(self, number: Any) -> Any:
+        part = self.split.data.parts[number]
+        return part[~self.split._is_held(part, number).to(part.x.device)]

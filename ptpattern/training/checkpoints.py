@@ -12,6 +12,7 @@ import torch
 from lightning.pytorch import Callback, LightningModule, Trainer
 
 from ptpattern.core import replacing
+from ptpattern.core.run import CHECKPOINT_NAME
 from ptpattern.errors import InputError, note
 from ptpattern.training.lightning_module import TrainingModule
 
@@ -32,7 +33,7 @@ class Checkpoints(Callback):
 
     def after_round(self) -> None:
         if self.path is None:
-            self.path = self.folder / f"{self._fingerprint()}.ckpt"
+            self.path = self.folder / CHECKPOINT_NAME.format(self._fingerprint())
             if self.path.exists():
                 self.module.resume(self._read(self.path))
                 note(f"training resumed from a checkpoint in {self.folder}.")

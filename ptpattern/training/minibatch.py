@@ -63,6 +63,9 @@ class MinibatchTraining(TrainingTask):
     def penalize(self) -> None:
         """Add the gradient of any penalty to that of the losses."""
 
+    def update(self, optimizer: Optimizer) -> None:
+        optimizer.step()
+
     def optimizer(self) -> Optimizer:
         return torch.optim.AdamW(self.groups(), betas=(0.9, 0.95), weight_decay=0, fused=True)
 
@@ -95,7 +98,7 @@ class MinibatchTraining(TrainingTask):
             loss = self.losses(x[:, share] if self.run.distributed else x, y, step)
             backward(loss, weight.to(loss.dtype))
             self.penalize()
-            optimizer.step()
+            self.update(optimizer)
             torch.clear_autocast_cache()  # it would keep the weights of the last step
             losses.append(loss.detach())
         return (torch.stack(losses) * weights).sum() / (len(steps) * len(self.draws))

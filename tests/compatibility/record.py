@@ -45,7 +45,7 @@ RUNS = {"train": ["model=lda", "select=auto"], "compare": ["models=[lda]", "fine
 
 ATTRIBUTES = {
     "Classifier": "fit partial_fit finetune predict predict_proba predict_log_proba decide score with_decision save to "
-    "linear_weights boundary_distances classes_ model_ features_ module_ schema_ coef_ intercept_ n_features_in_ "
+    "linear_weights log_odds boundary_distances classes_ model_ features_ module_ schema_ coef_ intercept_ n_features_in_ "
     "feature_names_in_",
     "Clusterer": "fit predict decide save to labels_ k_ centers_ scores_",
     "Gaussian": "fit partial_fit means_ covariances_",
@@ -91,7 +91,14 @@ def predicted(name):
 def keys(tree, prefix=""):
     for key, value in tree.items() if isinstance(tree, dict) else ():
         yield f"{prefix}{key}"
-        if key not in ("params", "classes", "ignored", "per_class", "scores"):  # those are keyed by the user's names
+        if key not in (
+            "params",
+            "classes",
+            "ignored",
+            "per_class",
+            "scores",
+            "files",
+        ):  # those are keyed by the user's names
             yield from keys(value, f"{prefix}{key}.")
 
 

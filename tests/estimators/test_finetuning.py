@@ -1,9 +1,13 @@
+from collections.abc import Sequence
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
 from sklearn.base import clone
 
 import ptpattern as pp
+from ptpattern.training.batches import Split
 
 
 @pytest.fixture(scope="module")
@@ -73,3 +77,36 @@ def test_wild_steps_on_a_singular_covariance_do_not_spoil_the_model(seed):
     before = classifier.score(X[240:], y[240:])
 
     assert classifier.finetune(X[:240], y[:240]).score(X[240:], y[240:]) > before - 0.02
+
+
+@pytest.mark.parametrize("model", [pp.LDA(), pp.QDA(fallback=0), pp.NaiveBayes(fallback=0)], ids=repr)
+def test_it_helps_although_a_covariance_is_singular(model, skewed):
+    X, y, new, truth = skewed
+
+    def with_dependent_columns(x, labels):
+        switch = x[:, 2] > 0
+        return np.column_stack([x, switch, ~switch, x[:, 0] + x[:, 3], (x[:, 4] > 2) & (labels == 1)])
+
+    X, new = with_dependent_columns(X, y), with_dependent_columns(new, truth)
+    classifier = pp.Classifier(model).fit(X, y)
+    before = classifier.score(new, truth)
+
+    assert classifier.finetune(X, y, steps=150, learning_rate=0.03).score(new, truth) > before + 0.02
+
+
+def test_the_rehearsal_reads_a_stream_a_part_at_a_time(blobs):
+    encoded = pp.Classifier().encode(*blobs)
+    rows, reads = encoded.parts[0], []
+
+    class Parts(Sequence):
+        def __len__(self):
+            return 3
+
+        def __getitem__(self, number):
+            reads.append(range(3)[number])
+            return rows[number::3]
+
+    kept = Split(replace(encoded.dataset(pp.Classifier().run()), parts=Parts()), 0).kept()
+
+    assert reads == []
+    assert (len(kept), kept.resident) == (108, False)

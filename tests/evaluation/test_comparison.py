@@ -5,6 +5,7 @@ import pytest
 from sklearn.datasets import make_circles
 
 import ptpattern as pp
+from ptpattern.errors import caution
 from ptpattern.evaluation.validation import Validator
 
 
@@ -74,3 +75,27 @@ def test_an_interruption_keeps_the_finished_rows(rings, monkeypatch):
     comparison = pp.compare(*rings, models=["qda", "knn", "mlp"], finetune=False)
 
     assert (comparison.interrupted, comparison.winner, list(comparison.skipped)) == (True, "qda", ["knn", "mlp"])
+
+
+def test_a_model_that_crashes_is_a_row_and_the_others_go_on(blobs, monkeypatch):
+    monkeypatch.setattr(pp.Prototypes, "_fit", lambda self, data: 1 / 0)
+
+    with pytest.warns(pp.Caution, match="no result for 'kmeans'. ZeroDivisionError"):
+        comparison = pp.compare(*blobs, models=["kmeans", "gmm"], finetune=False)
+
+    assert (comparison.winner, list(comparison.skipped)) == ("gmm", ["kmeans"])
+
+
+def test_the_winners_cautions_are_told_and_no_others(blobs, monkeypatch):
+    for kind in pp.Rules, pp.Prototypes:
+
+        def fit(self, data, usual=kind._fit):
+            caution(f"{self.key()} has doubts")
+            usual(self, data)
+
+        monkeypatch.setattr(kind, "_fit", fit)
+
+    with pytest.warns(pp.Caution) as caught:
+        pp.compare(*blobs, models=["kmeans"])
+
+    assert [str(each.message) for each in caught] == ["prototypes has doubts"]

@@ -72,7 +72,7 @@ def test_the_paired_test_is_mcnemars(worse, better):
 
 def test_the_luck_of_200_candidates_on_random_labels_is_corrected():
     draws = [np.random.default_rng(seed).random((200, 150)) < 0.5 for seed in range(20)]
-    corrected = [corrected_accuracy(1.0 - right, right, np.ones(150), seed=0) for right in draws]
+    corrected = [corrected_accuracy(1, 1.0 - right, right, np.ones(150), seed=0) for right in draws]
 
     assert np.mean([right.mean(1).max() for right in draws]) > 0.6
     assert np.mean(corrected) == pytest.approx(0.5, abs=0.02)

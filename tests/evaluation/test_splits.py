@@ -28,7 +28,7 @@ def test_no_group_is_ever_split(folds, seed):
     generator = np.random.default_rng(seed)
     y, groups = generator.integers(0, 3, 300), generator.zipf(1.5, 300).clip(max=25)
     table = encoded(y, groups)
-    for train, test in make_splits(table, folds, seed, repeats=2):
+    for train, test in make_splits(table, folds, seed, repeats=1 if folds == "loo" else 2):
         assert not set(groups[train.numpy()]) & set(groups[test.numpy()])
     stopping = Split(table.dataset(pp.Classifier(seed=seed).run()), held=seed)
 

@@ -55,9 +55,7 @@ def test_error_cells_and_the_digits_of_codes_are_read_as_a_spreadsheet_shows_the
     content["data"]["B2"].number_format = "000"
     content.save(tmp_path / "t.xlsx")
 
-    with pytest.raises(InputError, match="row 3, column 'x': '#DIV/0!' is not a number"):
-        read_table(tmp_path / "t.xlsx")
-    assert encoded(tmp_path / "t.xlsx", missing=["#DIV/0!"]) == ([[1.5], [-9]], ["007", "70"])
+    assert encoded(tmp_path / "t.xlsx") == ([[1.5], [-9]], ["007", "70"])
 
 
 def test_dates_before_1900_stay_dates(tmp_path):

@@ -41,3 +41,18 @@ def test_a_failure_leaves_the_earlier_file(saved):
     with pytest.raises(RuntimeError):
         write_table(failing(), path)
     assert path.read_text() == "earlier"
+
+
+@pytest.mark.parametrize("name", ["p.csv.gz", "p.CSV.BZ2", "p.tsv.gz", "p.tsv.xz", "p.tsv", "p.txt"])
+def test_a_file_is_what_its_name_says(tmp_path, name):
+    write_table([pd.DataFrame({"é": ["a,b"], "p": [0.5]})], tmp_path / name)
+
+    assert pd.read_csv(tmp_path / name, sep="\t" if "tsv" in name else ",").to_dict("list") == {
+        "é": ["a,b"],
+        "p": [0.5],
+    }
+
+
+@pytest.mark.parametrize("name", ["p.csv.zst", "p.csv.zip", "p.parquet.gz", "p.json.gz", "p.feather", "p.html"])
+def test_predict_refuses_a_format_that_is_not_written_before_it_reads_anything(run, name):
+    assert "tables are written as" in run("predict", "model_path=absent", "data.path=absent", f"output={name}").err

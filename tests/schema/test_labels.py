@@ -18,7 +18,7 @@ from ptpattern.schema import Labels
         (np.array([5, 1, 5], object), [1, 5], "i"),
         (torch.tensor([2.0, 1.0, 2.0], device="cpu"), [1.0, 2.0], "f"),
         ([True, False, True], [False, True], "b"),
-        (["10", "9", "10"], ["9", "10"], "U"),
+        (["9", "10", "9"], ["10", "9"], "U"),
         (pd.Series(["b", "NA", "b"]), ["NA", "b"], "O"),
         (pd.Series(pd.Categorical(["b", "a", "b"], ["z", "b", "a"])), ["a", "b"], "O"),
         (pd.Series([5, 1, 5], dtype="Int64"), [1, 5], "i"),

@@ -46,8 +46,8 @@ def test_the_saved_form_is_plain_and_stays_readable():
     saved = {
         "columns": [
             {"name": "id", "role": "identifier", "why": "it identifies the rows"},
-            {"name": "x", "role": "number", "low": 0.0, "high": 3.0},
-            {"name": "tree", "role": "symbol", "symbols": ["elm", "oak"]},
+            {"name": "x", "role": "number", "low": 0.0, "high": 3.0, "gaps": 0.0},
+            {"name": "tree", "role": "symbol", "symbols": ["elm", "oak"], "gaps": 0.0},
         ],
         "named": True,
         "order": [],

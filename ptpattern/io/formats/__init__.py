@@ -3,8 +3,10 @@
 import re
 from collections.abc import Iterator
 from itertools import islice
+from pathlib import Path
 
-from ptpattern.errors import InputError, suggest
+from ptpattern.core import accessing
+from ptpattern.errors import InputError, option, suggest
 from ptpattern.io.formats.arff import read_arff
 from ptpattern.io.formats.delimited import read_delimited
 from ptpattern.io.formats.layout import HEAD_ROWS
@@ -19,15 +21,28 @@ from ptpattern.schema.cells import Cells
 BINARY = dict.fromkeys([".xlsx", ".xlsm", ".xls", ".ods"], read_workbook)
 BINARY |= {".parquet": read_parquet, ".pq": read_parquet, ".npz": read_npz, ".npy": read_npz, ".mat": read_mat}
 FOREIGN = ".xlsb .numbers .zip .json .jsonl .xml .html .pdf .docx .pkl .pt .h5 .feather .sav .dta .rds"
+_LAYOUT = {"sheet", "encoding", "sep", "header", "skip"}
+
+
+def layout_options(path: Path) -> set[str]:
+    """Return those of the options on a file's layout that its format takes."""
+    if ".arff" in path.name.lower():
+        return {"encoding", "skip"}
+    taken = {read_workbook: {"sheet", "header", "skip"}, read_parquet: set(), read_npz: {"sheet"}, read_mat: {"sheet"}}
+    return taken[reader] if (reader := BINARY.get(path.suffix.lower())) else _LAYOUT - {"sheet"}
 
 
 def read_cells(request: ReadRequest) -> Iterator[Cells]:
     """Yield the rows of a file, in pieces of any size."""
-    _require_file(request)
+    with accessing(request.path, "read"):
+        _require_file(request)
     suffix = request.path.suffix.lower()
     if suffix in FOREIGN.split():
         remedy = "Unpack it." if suffix == ".zip" else "Save it as CSV, xlsx or Parquet."
         raise InputError(f"{request.name}: {suffix} files are not read. {remedy}")
+    for name in _LAYOUT - layout_options(request.path):
+        if getattr(request.options, name) not in (None, ()):
+            raise InputError(f"{option(name)} has no effect on a file such as {request.name}. Leave it out.")
     try:
         yield from BINARY.get(suffix, _read_text)(request)
     except (InputError, Warning):

@@ -1,4 +1,4 @@
-"""Weka's ARFF, dense or sparse."""
+"""Weka's ARFF, dense or sparse. Each line is respelt for liac-arff, which knows only part of the format."""
 
 import re
 
@@ -10,37 +10,87 @@ from ptpattern.errors import InputError
 from ptpattern.io.formats.layout import distinct_names
 from ptpattern.io.formats.request import ReadRequest
 from ptpattern.schema.cells import Cells, require_width
+from ptpattern.schema.numerals import NUMBER
 
+QUOTED = r"""(?<![^\s,{])(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")"""
 ATTRIBUTE = r"""(?i)^\s*@attribute\s+('[^']*'|"[^"]*"|[^\s{]+)\s*"""
+COMMENT = re.compile(rf"({QUOTED})|(?<!\S)%.*|%(?![^\s,]*[,}}]|\s*$).*")  # but not the sign in 50%
+BLANKS = re.compile(rf"({QUOTED})|\s*,\s*|\s+")
+WEIGHT = re.compile(rf"(?<=[^\s,])[\s,]*\{{\s*({NUMBER})\s*\}}$")
+WEIGHT_COLUMN = "{weight}"
+# Java's SimpleDateFormat, as strptime has it.
+DATE_CODES = {"yy": "%y", "MMM": "%b", "MMMM": "%B", "EEEE": "%A"}
+DATE_LETTERS = dict(zip("yMdDHhmsSaEZXz", "YmdjHIMSfpazzZ", strict=True))
 
 
 def read_arff(lines: list[str], request: ReadRequest) -> Cells:
     import arff
 
-    lines = ["\n" if number in request.skipped else line for number, line in enumerate(lines, 1)]
-    start = next((number for number, line in enumerate(lines, 1) if line.strip().lower().startswith("@data")), 0)
+    lines = ["" if number in request.skipped else _uncommented(line) for number, line in enumerate(lines, 1)]
+    start = next((number for number, line in enumerate(lines, 1) if line.lower().startswith("@data")), 0)
     if not start:
         raise InputError(f"{request.name} has no @data line. Check that it is a whole ARFF file.")
-    numbers = [number for number, line in enumerate(lines, 1) if number > start and line.strip()[:1] not in ("", "%")]
-    lines[:start] = map(_declaration, lines[:start])
-    width = sum(line.startswith("@attribute") for line in lines[:start])
-    require_width(width, request.name)
-    require_memory(32 * width * len(numbers), request.name, "Split the file, or save it as Parquet.")
+    attributes = {number: line for number, line in enumerate(lines[:start], 1) if re.match(ATTRIBUTE, line)}
+    numbers = [number for number, line in enumerate(lines, 1) if number > start and line]
+    require_width(len(attributes), request.name)
+    require_memory(32 * len(attributes) * len(numbers), request.name, "Split the file, or save it as Parquet.")
+    weights = [WEIGHT.search(lines[number - 1]) if lines[number - 1][-1] == "}" else None for number in numbers]
+    for number, weight in zip(numbers, weights, strict=True):
+        lines[number - 1] = _row(lines[number - 1][: weight.start() if weight else None])
     try:
-        content = arff.load(line.strip() + "\n" for line in lines)
+        content = arff.load(line + "\n" for line in [*map(_declaration, lines[:start]), *lines[start:]])
     except arff.ArffException as error:
         cause = re.sub(r",? at line -?\d+|\.$", "", str(error)[:160].strip())
         raise request.bad_line(error.line, cause) from error
-    names, kinds = zip(*content["attributes"], strict=True)
+    written, kinds = zip(*content["attributes"], strict=True)
+    names = distinct_names(written, request.name)
     columns = [_typed([row[i] for row in content["data"]], kind) for i, kind in enumerate(kinds)]
-    return Cells(request.name, distinct_names(names, request.name), columns, np.array(numbers, dtype=np.int64))
+    formats = zip(names, (_date_format(line, number, request) for number, line in attributes.items()), strict=True)
+    dates = {name: form for name, form in formats if form}
+    if any(weights):
+        names.append(WEIGHT_COLUMN)
+        columns.append(pa.array([float(weight[1]) if weight else 1.0 for weight in weights]))
+    weight_column = WEIGHT_COLUMN if any(weights) else None
+    return Cells(request.name, names, columns, np.array(numbers, np.int64), weight=weight_column, date_formats=dates)
+
+
+def _uncommented(line: str) -> str:
+    return (COMMENT.sub(r"\1", line) if "%" in line else line).strip()
+
+
+def _with_commas(values: str) -> str:
+    """Blanks part values as commas do."""
+    return BLANKS.sub(lambda found: found[1] or ",", values.strip())
+
+
+def _row(line: str) -> str:
+    if line.startswith("{"):
+        return re.sub(rf"({QUOTED})|\t", lambda found: found[1] or " ", line)
+    return _with_commas(line) if "\t" in line or " " in line else line
 
 
 def _declaration(line: str) -> str:
-    """Respell a line of the header for liac-arff, which knows no dates or tabs, and cuts an integer's fraction off."""
-    line = re.sub(ATTRIBUTE, r"@attribute \1 ", re.sub(r"(?i)^\s*@relation\s+", "@relation ", line))
+    """Take dates as strings, and integers as any numbers, or liac-arff would cut their fractions off."""
+    line = re.sub(ATTRIBUTE, r"@attribute \1 ", re.sub(r"(?i)^@relation\s+", "@relation ", line))
     line = re.sub(ATTRIBUTE + r"(?<= )date\b.*", r"@attribute \1 string", line)
+    if nominal := re.fullmatch(ATTRIBUTE + r"\{(.*)\}", line):
+        return f"@attribute {nominal[1]} {{{_with_commas(nominal[2])}}}"
     return re.sub(ATTRIBUTE + r"(?<= )(integer|real|numeric)\b.*", r"@attribute \1 numeric", line)
+
+
+def _date_format(declaration: str, number: int, request: ReadRequest) -> str | None:
+    if not (date := re.fullmatch(ATTRIBUTE + r"""(?<=\s)date\b\s*(['"]?)(.*)\2""", declaration)):
+        return None
+
+    def code(found: re.Match[str]) -> str:
+        if not found[2]:
+            return found[1]
+        if found[2] not in DATE_LETTERS:
+            raise request.bad_line(number, f"{found[0]!r} in the date format is not known")
+        return DATE_CODES.get(found[0], f"%{DATE_LETTERS[found[2]]}")
+
+    pattern = date[3].replace("\\'", "'") or "yyyy-MM-dd'T'HH:mm:ss"
+    return re.sub(r"'([^']*)'|([A-Za-z])\2*", code, pattern)
 
 
 def _typed(cells: list, kind: str | list[str]) -> pa.Array:

@@ -13,13 +13,14 @@ from ptpattern.errors import InputError, listing, note, option
 from ptpattern.io.formats.request import LABEL_NAMES, ReadRequest
 from ptpattern.schema.cells import BLANKS, require_width
 from ptpattern.schema.dates import DATE_LIKE
-from ptpattern.schema.numerals import GAPS
+from ptpattern.schema.error_cells import ERROR
+from ptpattern.schema.numerals import ELAPSED, GAPS
 from ptpattern.schema.schema import Schema
 
 HEAD_ROWS = 200
 SAMPLED_COLUMNS = 40  # from each end of a wide table
-COMMENT = re.compile(r"#|%|//|;;;|```")
-FIGURE = re.compile(rf"[-+(\u2212]?[$€£]?[.,]?\d[\d.,'\s]*([eE][-+]?\d+)?[%€)-]?|[-+]?[iI]nf|{DATE_LIKE}")
+COMMENT = re.compile(rf"(?!{ERROR})#|%|//|;;;|```")
+FIGURE = re.compile(rf"[-+(\u2212]?[$€£]?[.,]?\d[\d.,'\s]*([eE][-+]?\d+)?[%€)-]?|[-+]?[iI]nf|{DATE_LIKE}|{ELAPSED}")
 
 
 class Row(NamedTuple):
@@ -48,7 +49,8 @@ class Body:
 
     def __init__(self, rows: Sequence[Row], missing: Sequence[str]) -> None:
         self.rows = rows[min(len(rows) // 4, 20) or 1 :] or rows  # below what may be a title or a header
-        self.gaps = {"", *GAPS, *missing}
+        errors = {cell for row in rows for cell in row.cells if cell[:1] in ("#", "E") and re.fullmatch(ERROR, cell)}
+        self.gaps = {"", *GAPS, *missing, *errors}
         self.width = Counter(len(row.cells) for row in self.rows).most_common(1)[0][0]
         self.filled = sorted(row.filled for row in self.rows)[len(self.rows) // 2]
         self.figures: list[int] = []  # the columns of numbers or dates

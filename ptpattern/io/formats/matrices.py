@@ -3,13 +3,14 @@
 import math
 import zipfile
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from ptpattern.core import normalized_name, require_memory
-from ptpattern.errors import InputError, listing, note, option, suggest
+from ptpattern.errors import InputError, listing, note, option, quiet, suggest
 from ptpattern.io.formats.request import LABEL_NAMES, ReadRequest
 from ptpattern.schema.cells import Cells, require_width
 
@@ -40,14 +41,24 @@ def read_mat(request: ReadRequest) -> Iterator[Cells]:
     with request.path.open("rb") as file:
         if scipy.io.matlab.matfile_version(file)[0] == 2:
             raise InputError(f"{request.name} is in MATLAB's format 7.3, which is not read. Save it with -v7.")
-        require_memory(24 * sum(math.prod(shape) for _, shape, _ in scipy.io.whosmat(file)), request.name, SMALLER)
-        variables = scipy.io.loadmat(file)
-    yield _table({name: _from_matlab(value) for name, value in variables.items() if name[:2] != "__"}, request)
+        with suppress(TypeError):  # whosmat fails on an object, which has no shape
+            sizes = [math.prod(shape) for _, shape, _ in scipy.io.whosmat(file)]
+            require_memory(24 * sum(sizes), request.name, SMALLER)
+        with quiet(scipy.io.matlab.MatReadWarning):  # it gives all objects one name
+            variables = scipy.io.loadmat(file)
+    named = {_matlab_name(name, value): value for name, value in variables.items() if name[:2] != "__"}
+    yield _table({name: _from_matlab(value) for name, value in named.items()}, request)
+
+
+def _matlab_name(name: str, value: Any) -> str:
+    """An object, such as a string, a table or a categorical, has its name inside."""
+    return value["s0"][0].decode() if name == "None" and "s0" in (value.dtype.names or ()) else name
 
 
 def _from_matlab(value: Any) -> np.ndarray:
     if hasattr(value, "toarray"):
         return value.toarray()
+    value = np.asarray(value)
     if value.dtype == object and all(np.size(cell) <= 1 for cell in value.flat):  # a cell array of labels
         return np.array([str(np.ravel(cell)[0]) if np.size(cell) else "" for cell in value.flat]).reshape(value.shape)
     return value
@@ -83,7 +94,7 @@ def _table(arrays: dict[str, np.ndarray], request: ReadRequest) -> Cells:
     unread = [name for name in arrays if name != matrix and name not in columns]
     labels = [name for name in unread if _is_label(name, request)]
     if labels and not any(_is_label(name, request) for name in columns):
-        raise InputError(f"{request.name}: {labels[0]!r} is not one label for each row. Save it as a vector.")
+        raise InputError(f"{request.name}: {labels[0]!r} is not one label for each row. Save it as a plain vector.")
     if unread:
         note(f"{request.name}: {listing(unread)} {'is' if len(unread) == 1 else 'are'} not read.")
     values = [pa.array(column.astype(_plain_dtype(column.dtype))) for column in columns.values()]

@@ -22,16 +22,17 @@ def read_parquet(request: ReadRequest) -> Iterator[Cells]:
             size = 16 * file.metadata.num_rows * len(schema)
             require_memory(size, request.name, STREAM_IT)
         flat = [i for i, field in enumerate(schema) if not pa.types.is_nested(field.type)]
-        # pandas saves its index after the columns, where the label is looked for.
+        # pandas saves its index after the columns. One with no name goes first, as it would in a CSV file.
         index = (schema.pandas_metadata or {}).get("index_columns", [])
         flat.sort(key=lambda i: not (schema.names[i] in index and schema.names[i].startswith("__index")))
         for i in sorted(set(range(len(schema))) - set(flat)):
             note(f"{request.name}: column {schema.names[i]!r} is left out: it holds lists. Give each value a column.")
         names = distinct_names([schema.names[i] for i in flat], request.name)
+        index = [name for name, i in zip(names, flat, strict=True) if schema.names[i] in index]
         start = 1
         for batch in file.iter_batches(10_000, use_threads=False):
             columns = [_plain(batch.column(i)) for i in flat]
-            yield Cells(request.name, names, columns, np.arange(start, start + len(batch)), unit="row")
+            yield Cells(request.name, names, columns, np.arange(start, start + len(batch)), unit="row", index=index)
             start += len(batch)
 
 

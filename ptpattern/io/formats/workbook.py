@@ -3,20 +3,26 @@
 import re
 import zipfile
 from collections.abc import Iterator
+from datetime import timedelta
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 from python_calamine import CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
 from ptpattern.core import normalized_name, require_memory
 from ptpattern.errors import InputError, note, option, suggest
 from ptpattern.io.formats.layout import HEAD_ROWS, Row, find_layout
+from ptpattern.io.formats.merged_cells import Merge, fill_across, fill_down, merges_in_ods, with_joined_header
 from ptpattern.io.formats.request import ReadRequest
 from ptpattern.io.formats.xlsx import NO_RESULT, shown_otherwise
 from ptpattern.schema.cells import BLANKS, Cells
 
 MOST_UNPACKED = 10**9  # bytes
+ODS_DURATION = r"-?PT\d+H\d+M[\d.]+S"  # as calamine leaves one of a day or more
+
+Sheet = tuple[list[Row], list[Merge]]
 
 
 def read_workbook(request: ReadRequest) -> Iterator[Cells]:
@@ -29,19 +35,29 @@ def read_workbook(request: ReadRequest) -> Iterator[Cells]:
         raise InputError(f"{request.name} {found}. Save it as CSV.")
     require_memory(4 * size, request.name, "Save it as CSV.")
     with CalamineWorkbook.from_path(request.path) as book:
-        rows = [row for row in _chosen_sheet(book, request) if row.line not in request.skipped]
+        rows, merges = _chosen_sheet(book, request)
     for line, cells in rows:
+        if line in request.skipped:
+            continue
         if place := next((cell.removeprefix(NO_RESULT) for cell in cells if cell.startswith(NO_RESULT)), None):
             raise InputError(
                 f"{request.name}, cell {place}: the formula has no saved result. Open the workbook in a spreadsheet "
                 f"and save it again, or pass {request.skipping(line)} to leave the row out."
             )
     # A sheet has no ragged rows, and its table may start in any column.
-    left = min((next(i for i, cell in enumerate(row.cells) if cell) for row in rows), default=0)
     right = max((len(row.cells) for row in rows), default=0)
-    rows = [Row(line, cells[left:] + [""] * (right - len(cells))) for line, cells in rows]
-    layout = find_layout(rows[: HEAD_ROWS + (request.options.header or 0)], request, request.name, "row")
+    rows = [Row(line, cells + [""] * (right - len(cells))) for line, cells in rows]
+    fill_down(rows, merges)
+    rows = [row for row in rows if row.line not in request.skipped]
+    if isinstance(request.options.header, bool | None) and request.options.header is not False:
+        rows = with_joined_header(rows, merges, request.expected_names)
+    left = min((next(i for i, cell in enumerate(row.cells) if cell) for row in rows), default=0)
+    right = max((row.reach for row in rows), default=0)
+    head = [Row(line, cells[left:right]) for line, cells in rows[: HEAD_ROWS + (request.options.header or 0)]]
+    layout = find_layout(head, request, request.name, "row")
     data = [row for row in rows if row.line >= layout.start]
+    fill_across(data, merges)
+    data = [Row(line, cells[left:right]) for line, cells in data]
     width = len(layout.names)
     if stray := next((row for row in data if row.reach > width), None):
         cause = f"{stray.cells[stray.reach - 1]!r} is to the right of the table"
@@ -51,8 +67,8 @@ def read_workbook(request: ReadRequest) -> Iterator[Cells]:
     yield Cells(request.name, layout.names, columns, lines, unit="row", named=layout.named)
 
 
-def _rows(book: CalamineWorkbook, request: ReadRequest, title: str) -> list[Row]:
-    """Return the rows of a sheet that are not blank."""
+def _rows(book: CalamineWorkbook, request: ReadRequest, title: str) -> Sheet:
+    """Return the rows of a sheet that are not blank, and its merged cells."""
     corrections = shown_otherwise(request, title) if request.path.suffix.lower() in (".xlsx", ".xlsm") else {}
     sheet = book.get_sheet_by_name(title)
     top, left = sheet.start or (0, 0)
@@ -62,7 +78,10 @@ def _rows(book: CalamineWorkbook, request: ReadRequest, title: str) -> list[Row]
         cells += [""] * (column + 1 - len(cells))
         cells[column] = text
     reaches = ((line, cells, Row(line, cells).reach) for line, cells in sorted(rows.items()))
-    return [Row(line, cells[:reach]) for line, cells, reach in reaches if reach]
+    corners = sheet.merged_cell_ranges or ()
+    merges = [Merge(range(first + 1, last + 2), range(start, end + 1)) for (first, start), (last, end) in corners]
+    merges += merges_in_ods(request.path, title) if request.path.suffix.lower() == ".ods" else ()
+    return [Row(line, cells[:reach]) for line, cells, reach in reaches if reach], merges
 
 
 def _text(value: Any) -> str:
@@ -72,10 +91,14 @@ def _text(value: Any) -> str:
         if value == int(value) and abs(value) < 1e16:
             return str(int(value))
         return re.sub(r"^-?[1-9]\d{0,2}\.\d{3}$", r"\g<0>0", repr(value))  # 1.234 could be taken for thousands
-    return value.strip(BLANKS) if isinstance(value, str) else str(value).removesuffix(" 00:00:00")
+    if isinstance(value, timedelta) or (isinstance(value, str) and re.fullmatch(ODS_DURATION, value)):
+        return _text(pd.Timedelta(value).total_seconds())
+    if isinstance(value, str):
+        return re.sub(r"\r\n?", "\n", value.strip(BLANKS))  # as a file of text has its line ends
+    return str(value).removesuffix(" 00:00:00")
 
 
-def _chosen_sheet(book: CalamineWorkbook, request: ReadRequest) -> list[Row]:
+def _chosen_sheet(book: CalamineWorkbook, request: ReadRequest) -> Sheet:
     sheets = [sheet for sheet in book.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
     titles = [sheet.name for sheet in sheets]
     if (wanted := request.options.sheet) is not None:
@@ -85,12 +108,12 @@ def _chosen_sheet(book: CalamineWorkbook, request: ReadRequest) -> list[Row]:
             raise InputError(f"{request.name} has no sheet {wanted!r} for {option('sheet')}. {suggest(wanted, titles)}")
         return _rows(book, request, known[normalized_name(wanted)])
     titles = [sheet.name for sheet in sheets if sheet.visible == SheetVisibleEnum.Visible] or titles
-    rows = {title: _rows(book, request, title) for title in titles}
+    read = {title: _rows(book, request, title) for title in titles}
     # Notes and legends are small beside the data, and lack the expected columns.
-    heads = {title: [text for row in rows[title][:50] for text in row.cells if text] for title in titles}
+    heads = {title: [text for row in read[title][0][:50] for text in row.cells if text] for title in titles}
     found = {title: len(request.expected_names & set(map(normalized_name, head))) for title, head in heads.items()}
     sizes = {title: len(heads[title]) for title in titles if found[title] == max(found.values())}
     chosen = next(title for title, size in sizes.items() if size * 3 >= max(sizes.values()))
     if sum(map(bool, heads.values())) > 1:
         note(f"{request.name}: the sheet {chosen!r} is read. Pass {option('sheet')} to choose another.")
-    return rows[chosen]
+    return read[chosen]

@@ -1,0 +1,144 @@
+"""A run's folder. It holds one run, whole, and whatever else is in it stays as it is.
+
+A run is written as a draft, which then takes the earlier run's place. result.json lists the files with their
+checksums, so one that the user has added or changed is known to be theirs.
+"""
+
+import hashlib
+import json
+import re
+import shutil
+import tempfile
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from ptpattern.core.files import accessing, inherit_permissions, replacing
+from ptpattern.errors import InputError, listing
+
+RESULT = "result.json"
+
+# The first release listed no files, so those of its runs are known by how they begin.
+_OPENINGS = {
+    "model.safetensors": rb'(?s).{8}\{"__metadata__":\{"(ptpattern|sha256)"',
+    "config.yaml": rb"(?s).*\noutput_dir: .*\nreport: ",
+    "report.html": rb'(?s).*<p class="caption">ptpattern ',
+    "sample.csv": rb"pixel_0_0,|sepal length \(cm\),|alcohol,malic_acid,|mean radius,",
+    "weights.csv": rb"class,.*,offset\n",
+    "orders.csv": rb".*,errors,best\n",
+    "leaderboard.csv": rb"rank,model,params,",
+    "assignments.csv": rb"(.*,)?cluster[,\n]",
+    "centers.csv": rb"cluster,rows,",
+    "multirun.yaml": rb"hydra:\n",
+    "job.json": rb'\{\s*"sweep":',
+    "validation.npz": rb"(?s)PK.{28}cost\.npy",
+}
+
+
+def is_among(path: Path, files: Iterable[Path]) -> bool:
+    """Say whether a path leads to one of some files, by any link or spelling."""
+    return path.exists() and any(file.exists() and path.samefile(file) for file in files)
+
+
+def write_file(path: Path, content: str | bytes | Mapping[str, Any]) -> None:
+    if isinstance(content, Mapping):
+        content = json.dumps(content, indent=1, ensure_ascii=False) + "\n"
+    with replacing(path) as draft:
+        draft.write_bytes(content.encode(errors="backslashreplace") if isinstance(content, str) else content)
+
+
+@dataclass(frozen=True)
+class RunFolder:
+    path: Path
+    inputs: Sequence[Path] = ()
+
+    def require_room(self, names: Iterable[str]) -> None:
+        """Refuse a run that would write these files over an input, or over a file that is no earlier run's."""
+        with accessing(self.path, "write"):
+            taken = [self.path / name for name in names if _is_taken(self.path / name)]
+            if used := [file for file in taken if is_among(file, self.inputs)]:
+                raise InputError(f"this run would replace its input {used[0]}. Choose another output_dir.")
+            earlier = self._earlier_run() if taken else set()
+        if foreign := [file for file in taken if file not in earlier]:
+            whose = "which no run wrote, or which has changed since"
+            raise InputError(f"this run would replace {listing(foreign)}, {whose}. Choose another output_dir.")
+
+    @contextmanager
+    def draft(self) -> Iterator[Path]:
+        """Yield a folder to write to. Whatever is not published from it is deleted."""
+        with accessing(self.path, "write"):
+            self.path.mkdir(parents=True, exist_ok=True)
+            with tempfile.TemporaryDirectory(prefix=".draft-", dir=self.path) as folder:
+                yield Path(folder)
+
+    def publish(self, draft: Path, result: Mapping[str, Any]) -> None:
+        """Put all files of a draft, and their result, in the place of the earlier run's. If that fails, none moves."""
+        with accessing(self.path, "write"):
+            files = sorted(file for file in draft.rglob("*") if file.is_file())
+            checksums = {file.relative_to(draft).as_posix(): _checksum(file) for file in files}
+            write_file(draft / RESULT, {**result, "files": checksums})
+            names = [RESULT, *checksums]
+            self.require_room(names)
+            outdated = [file for file in self._earlier_run() if not is_among(file, self.inputs)]
+            for name in names:
+                inherit_permissions(self.path / name, draft / name)
+            moves = [(file, draft / f".outdated-{number}") for number, file in enumerate(outdated)]
+            _move_all_or_none(moves + [(draft / name, self.path / name) for name in names])
+            shutil.rmtree(draft)
+        for folder in sorted({folder for file in outdated for folder in file.parents}, reverse=True):
+            if self.path in folder.parents:
+                with suppress(OSError):  # it is not empty
+                    folder.rmdir()
+
+    def _earlier_run(self) -> set[Path]:
+        """Return the files that the earlier run wrote, and that are still as it left them."""
+        if (result := _result_in(self.path)) is None:
+            return set()
+        if "files" not in result:
+            folders = [self.path, *(record.parent for record in self.path.glob("[0-9]*/job.json"))]
+            return {file for folder in folders for file in _unlisted_files(folder)}
+        inside = {name: checksum for name, checksum in result["files"].items() if _stays_inside(Path(name))}
+        listed = {self.path / name: checksum for name, checksum in inside.items()}
+        return {self.path / RESULT, *(file for file in listed if file.is_file() and _checksum(file) == listed[file])}
+
+
+def _is_taken(path: Path) -> bool:
+    return path.exists() or path.is_symlink()
+
+
+def _stays_inside(name: Path) -> bool:
+    return not name.anchor and ".." not in name.parts
+
+
+def _checksum(file: Path) -> str:
+    with file.open("rb") as content:
+        return hashlib.file_digest(content, "sha256").hexdigest()
+
+
+def _result_in(folder: Path) -> dict[str, Any] | None:
+    with suppress(OSError, ValueError):
+        result = json.loads((folder / RESULT).read_bytes())
+        if isinstance(result, dict) and {"format", "model", "params", "data"} <= set(result):
+            return result
+    return None
+
+
+def _unlisted_files(folder: Path) -> Iterator[Path]:
+    if _result_in(folder):
+        yield folder / RESULT
+    for name, opening in _OPENINGS.items():
+        if (file := folder / name).is_file():
+            with file.open("rb") as content:
+                if re.match(opening, content.read(2**24)):
+                    yield file
+
+
+def _move_all_or_none(moves: Iterable[tuple[Path, Path]]) -> None:
+    with ExitStack() as undoing:
+        for source, target in moves:
+            target.parent.mkdir(parents=True, exist_ok=True)
+            source.rename(target)
+            undoing.callback(target.rename, source)
+        undoing.pop_all()

@@ -1,0 +1,51 @@
+"""The range of each column, and the magnitudes whose squares can still be summed."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from torch import Tensor
+
+from ptpattern.errors import InputError
+
+LARGEST_NUMBER = 1e120
+LARGEST_WEIGHT = 1e30
+
+
+def extremes(x: Tensor) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return the least and the greatest value of each column of (N, D), NaN if it has none, and its number of gaps."""
+    x = x.detach()
+    if not x.is_cpu:
+        gaps = x.isnan()
+        ends = x.masked_fill(gaps, np.inf).amin(0), x.masked_fill(gaps, -np.inf).amax(0)
+        low, high = (end.masked_fill(gaps.all(0), np.nan).cpu().numpy() for end in ends)
+        return low, high, gaps.sum(0).cpu().numpy()
+    values = x.numpy()
+    low, high = _reduced(values, np.minimum, np.maximum)
+    if not np.isnan(low).any():
+        return low, high, np.zeros(len(low), dtype=np.int64)
+    return *_reduced(values, np.fmin, np.fmax), np.isnan(values).sum(0)
+
+
+def _reduced(values: np.ndarray, least: Any, greatest: Any) -> tuple[np.ndarray, np.ndarray]:
+    width = values.shape[1]
+    run = max(1, 512 // width)  # rows that are read as one, as a reduction is slow across few columns
+    whole = len(values) // run * run
+    runs, rest = values[:whole].reshape(-1, run * width), values[whole:]
+    blocks = [runs[start : start + 256] for start in range(0, len(runs), 256)]  # both ends find one in the cache
+    ends = [end.reduce(block).reshape(run, width) for block in blocks for end in (least, greatest)]
+    return least.reduce(candidates := np.concatenate([rest, *ends])), greatest.reduce(candidates)
+
+
+def require_moderate(low: np.ndarray, high: np.ndarray, names: Sequence[object], is_float32: bool = False) -> None:
+    """Refuse a column whose variance, or one over it, would overflow."""
+    limit, remedy = (1e30, "Rescale it, or pass float64") if is_float32 else (LARGEST_NUMBER, "Rescale it")
+    low, high = low.astype(float), high.astype(float)
+    if (huge := np.fmax(-low, high) > limit).any():
+        at = int(huge.argmax())
+        found = f"column {str(names[at])!r} holds {max(low[at], high[at], key=abs):.3g}, and the limit is ±{limit:g}"
+        raise InputError(f"{found}. {remedy}. If that number stands for a missing value, make it one.")
+    if (tiny := (low < high) & (high - low < 1 / limit)).any():
+        at = int(tiny.argmax())
+        found = f"column {str(names[at])!r} varies by only {high[at] - low[at]:.3g}, and the limit is {1 / limit:g}"
+        raise InputError(f"{found}. {remedy}, or leave it out.")

@@ -1,0 +1,78 @@
+"""Merged cells. A workbook keeps their value in the first, and a reader sees it in all."""
+
+import zipfile
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+from pathlib import Path
+from typing import NamedTuple
+from xml.etree import ElementTree
+
+from ptpattern.core import normalized_name
+from ptpattern.io.formats.layout import FIGURE, Row
+
+_ODS = "{urn:oasis:names:tc:opendocument:xmlns:table:1.0}"
+
+
+class Merge(NamedTuple):
+    lines: range
+    columns: range
+
+
+def merges_in_ods(path: Path, title: str) -> Iterator[Merge]:
+    """Calamine reports those of Excel's formats only."""
+    with zipfile.ZipFile(path) as archive:
+        content = archive.read("content.xml")
+    tables = ElementTree.fromstring(content).iter(f"{_ODS}table") if b"-spanned=" in content else ()
+    for table in (table for table in tables if table.get(f"{_ODS}name") == title):
+        line = 1
+        for row in table.iter(f"{_ODS}table-row"):
+            column = 0
+            for cell in row:
+                height, width = (int(cell.get(f"{_ODS}number-{side}-spanned", 1)) for side in ("rows", "columns"))
+                if height * width > 1:
+                    yield Merge(range(line, line + height), range(column, column + width))
+                column += int(cell.get(f"{_ODS}number-columns-repeated", 1))
+            line += int(row.get(f"{_ODS}number-rows-repeated", 1))
+
+
+def fill_down(rows: Sequence[Row], merges: Sequence[Merge]) -> None:
+    """Repeat each merged value in the rows below it. A row with nothing else is blank, and is not among `rows`."""
+    cells = dict(rows)
+    for lines, columns in merges:
+        if lines[0] in cells and (value := "".join(cells[lines[0]][columns.start : columns.start + 1])):
+            for below in filter(None, map(cells.get, lines[1:])):
+                below[columns.start] = value
+
+
+def fill_across(rows: Sequence[Row], merges: Sequence[Merge]) -> None:
+    """Repeat each merged value to its right, unless it is alone in its row, as a title or a footnote is."""
+    cells = {row.line: row.cells for row in rows if row.filled > 1}
+    for lines, columns in (merge for merge in merges if len(merge.columns) > 1):
+        for row in filter(None, map(cells.get, lines)):
+            for column in range(columns.start + 1, min(columns.stop, len(row))):
+                row[column] = row[columns.start]
+
+
+def with_joined_header(rows: list[Row], merges: Sequence[Merge], known: set[str]) -> list[Row]:
+    """Make one row of a header in which groups stand over names: Leaf over length and width gives 'Leaf length'.
+
+    If some of the names alone are `known`, from training or from the options, and no joined one is, they stay alone.
+    """
+    for position, (upper, lower) in enumerate(pairwise(rows[:30])):
+        if any(map(FIGURE.fullmatch, upper.cells)) and any(map(FIGURE.fullmatch, lower.cells)):
+            break
+        spans = [merge.columns for merge in merges if merge.lines[-1] == upper.line and len(merge.columns) > 1]
+        groups = [span for span in spans if span.stop <= len(lower.cells) and all(lower.cells[at] for at in span)]
+        is_title = upper.filled == 1 and any(len(span) >= lower.filled for span in groups)
+        if not groups or is_title or any(map(FIGURE.fullmatch, lower.cells)):
+            continue
+        if upper.filled == 1 and len(set(filter(None, lower.cells))) == lower.filled:
+            continue  # as good as a title, since the names below are whole and distinct
+        starts = {column: span.start for span in groups for column in span}
+        above = [upper.cells[starts.get(column, column)] for column in range(len(upper.cells))]
+        joined = [" ".join(dict.fromkeys(filter(None, pair))) for pair in zip(above, lower.cells, strict=True)]
+        alone = [name or group for group, name in zip(above, lower.cells, strict=True)]
+        found_alone, found_joined = (len(known & set(map(normalized_name, names))) for names in (alone, joined))
+        header = Row(lower.line, alone if found_alone > found_joined else joined)
+        return [*rows[:position], header, *rows[position + 2 :]]
+    return rows

@@ -1,0 +1,30 @@
+"""What is known of one column."""
+
+from dataclasses import dataclass
+from typing import Literal, Self
+
+from ptpattern.errors import option
+
+Role = Literal["number", "symbol", "date", "identifier", "ignored"]
+
+
+@dataclass(frozen=True)
+class Field:
+    """A column's role, and what training saw in it."""
+
+    name: str
+    role: Role
+    why: str = ""  # it is left out
+    format: str = ""  # of its dates, or the mark between its thousands
+    symbols: tuple[str, ...] = ()
+    low: float | None = None
+    high: float | None = None
+    gaps: float | None = None  # the share of its cells that were missing
+
+    @property
+    def used(self) -> bool:
+        return self.role not in ("identifier", "ignored")
+
+    @classmethod
+    def dropped(cls, name: str) -> Self:
+        return cls(name, "ignored", f"{option('drop')} names it")

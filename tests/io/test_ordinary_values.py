@@ -1,0 +1,240 @@
+"""Values as spreadsheets, Weka, MATLAB and pandas really save them."""
+
+import datetime
+import struct
+import warnings
+
+import numpy as np
+import openpyxl
+import pandas as pd
+import pytest
+import scipy.io
+
+import ptpattern as pp
+from ptpattern.io import infer_schema, load_table, stream_table, write_table
+from ptpattern.schema import ReadOptions, Schema, summed_over_blocks
+
+
+def column_file(saved, cells, sep=","):
+    return saved("".join([f"x{sep}class\n", *(f'"{cell}"{sep}{"ab"[row % 2]}\n' for row, cell in enumerate(cells))]))
+
+
+def workbook(path, rows, merges=()):
+    book = openpyxl.Workbook()
+    for row in rows:
+        book.active.append(row)
+    for cells in merges:
+        book.active.merge_cells(cells)
+    book.save(path / "t.xlsx")
+    return path / "t.xlsx"
+
+
+@pytest.mark.parametrize(
+    "years",
+    [range(1950, 1990), range(1925, 1990, 4), range(1961, 2020, 3), range(2019, 2025), range(2027, 2036)],
+    ids=str,
+)
+def test_years_of_two_digits_stay_in_order(saved, years):
+    path = column_file(saved, [f"13/01/{year % 100:02}" for year in years])
+    with pytest.warns(pp.Note, match=f"read as {years[0]} to {years[-1]}.*first_year"):
+        X, _ = pp.read_table(path, "class")
+
+    assert X["x"].dt.year.tolist() == list(years)
+    assert pp.read_table(path, "class", first_year=years[0] - 100)[0]["x"].dt.year[0] == years[0] - 100
+
+
+def test_later_files_take_the_century_of_training(saved):
+    schema = infer_schema([load_table(column_file(saved, ["13/01/1925", "25/04/1989"]))], ReadOptions())
+
+    assert load_table(column_file(saved, ["14/01/26", "02/03/30"]), like=schema).X["x"].dt.year.tolist() == [1926, 1930]
+
+
+@pytest.mark.parametrize(
+    ("cells", "sep", "numbers"),
+    [
+        (["1,234,567.5", "1,234", "12"], ",", [1234567.5, 1234, 12]),
+        (["1,234.5", "0.25", "-2,000"], ",", [1234.5, 0.25, -2000]),
+        (["1,234,567", "1,234", "5"], ";", [1234567, 1234, 5]),
+        (["1.234.567,5", "1.234", "0,5"], ";", [1234567.5, 1234, 0.5]),
+        (["1.234.567", "1.234", "5"], ",", [1234567, 1234, 5]),
+        (["1'234.5", "7", "8"], ",", [1234.5, 7, 8]),
+        (["1\xa0234,5", "7", "8"], ";", [1234.5, 7, 8]),
+        (["27:05:01", "0:00:30", "-1:00:00.5"], ",", [97501, 30, -3600.5]),
+    ],
+)
+def test_numbers_with_one_reading_are_read(saved, cells, sep, numbers):
+    assert pp.read_table(column_file(saved, cells, sep), "class")[0]["x"].tolist() == numbers
+
+
+@pytest.mark.parametrize("cells", [["1,234", "2,345", "7"], ["1,234,567", "1,5", "7"], ["1.234.567", "1.5", "7"]])
+def test_numbers_with_two_readings_are_still_refused(saved, cells):
+    with pytest.raises(pp.InputError, match="thousands"):
+        pp.read_table(column_file(saved, cells), "class")
+
+
+def test_later_files_take_the_thousands_mark_of_training(saved):
+    schema = infer_schema([load_table(column_file(saved, ["1,234,567", "8"]))], ReadOptions())
+
+    assert load_table(column_file(saved, ["1,234", "8"]), like=schema).X["x"].tolist() == [1234, 8]
+
+
+def test_spreadsheet_errors_are_gaps_with_a_note(saved, tmp_path):
+    rows = [["x", "tree", "class"], ["#DIV/0!", "oak", "a"], [2.5, "#REF!", "b"], [3.5, "oak", "#N/A"], [4, "elm", "a"]]
+    for path in saved("".join(",".join(map(str, row)) + "\n" for row in rows)), workbook(tmp_path, rows):
+        with pytest.warns(pp.Note, match="'#DIV/0!' and '#REF!'.* in 'x' and 'tree'"):
+            X, y = pp.read_table(path)
+
+        assert (X.isna().to_numpy().tolist(), y.tolist()) == ([[1, 0], [0, 1], [0, 0]], ["a", "b", "a"])
+
+
+@pytest.mark.parametrize("suffix", [".xlsx", ".ods"])
+def test_merged_cells_hold_for_each_of_their_rows(tmp_path, suffix):
+    table = pd.DataFrame(
+        {"class": np.repeat(["a", "b", "c"], 20), "dose": np.repeat(range(6), 10) / 2, "x": np.arange(60) / 8}
+    )
+    table.set_index(["class", "dose", table.index % 7]).to_excel(
+        tmp_path / f"t{suffix}", engine="odf" if suffix == ".ods" else "openpyxl"
+    )
+    if suffix == ".xlsx":
+        assert len(openpyxl.load_workbook(tmp_path / "t.xlsx").active.merged_cells.ranges) == 9
+
+    X, y = pp.read_table(tmp_path / f"t{suffix}")
+
+    assert (y.tolist(), X["dose"].tolist()) == (table["class"].tolist(), table["dose"].tolist())
+
+
+@pytest.mark.parametrize(
+    ("head", "merges", "names"),
+    [
+        ([["Leaf", None, "class"], ["length", "width", None]], ["A1:B1", "C1:C2"], ["Leaf length", "Leaf width"]),
+        ([["Leaf", None, "class"], ["length", "width", None]], ["A1:B1"], ["Leaf length", "Leaf width"]),
+        ([["Leaf", None, None], ["length", "width", "class"]], ["A1:B1"], ["length", "width"]),
+        ([["Leaves", None, None], ["length", "width", "class"]], ["A1:C1"], ["length", "width"]),
+    ],
+)
+def test_a_header_of_two_rows_names_each_column_by_both(tmp_path, head, merges, names):
+    X, y = pp.read_table(
+        workbook(tmp_path, [*head, *([n + 0.5, n / 4, "ab"[n % 2]] for n in range(9))], merges), "class"
+    )
+
+    assert (list(X), len(y), X.iloc[1].tolist()) == (names, 9, [1.5, 0.25])
+
+
+def test_elapsed_times_are_seconds_and_escapes_are_undone(tmp_path):
+    rows = [[datetime.timedelta(hours=hours), ("low_x000D_", "a_x000D_\nb")[hours % 2]] for hours in range(0, 60, 5)]
+
+    X, y = pp.read_table(workbook(tmp_path, [["time", "class"], *rows]))
+
+    assert (X["time"].tolist(), set(y)) == (list(range(0, 216_000, 18_000)), {"low", "a\nb"})
+
+
+@pytest.mark.parametrize(
+    ("trained", "resaved", "codes"),
+    [
+        (["007", "042", "A1"], [7, 42, 8], [0, 1, -1]),
+        (["false", "true"], ["1", "0", "TRUE"], [1, 0, 1]),
+        (["0", "1"], [True, False, True], [1, 0, 1]),
+        (["007", "07", "1.50"], ["7", "07", "1.5"], [-1, 1, 2]),
+    ],
+)
+def test_a_resaved_symbol_is_found_if_it_has_one_meaning(trained, resaved, codes):
+    schema = Schema.infer(pd.DataFrame({"x": trained}), symbolic=["x"])
+
+    assert schema.encode(pd.DataFrame({"x": resaved}), warn=False)[:, 0].nan_to_num(-1).tolist() == codes
+
+
+@pytest.mark.parametrize("column", ["a", "b", "tree"])
+def test_far_more_gaps_than_in_training_are_pointed_out(mixed, column):
+    X, y = mixed
+    classifier = pp.Classifier().fit(X, y)
+
+    with pytest.warns(pp.Caution, match=rf"missing in '{column}' \(\d+% of the rows, against \d+% in training\)\."):
+        classifier.predict(X.assign(**{column: X[column].where(X.index % 2 == 0)}))
+
+
+def test_usual_gaps_are_not_pointed_out_even_if_one_block_has_them_all(mixed, tmp_path):
+    X, y = mixed
+    classifier = pp.Classifier().fit(X, y)
+    write_table([X.sort_values("b")], tmp_path / "t.csv")
+
+    with warnings.catch_warnings(action="error", category=pp.Caution):
+        classifier.predict(X[:1])
+        with summed_over_blocks():
+            blocks = stream_table(tmp_path / "t.csv", labelled=False, like=classifier.schema_, rows=10)
+            assert sum(len(classifier.predict(block.X)) for block in blocks) == 120
+
+
+def test_periods_are_dates_and_intervals_are_symbols():
+    months = pd.period_range("1970-01", periods=3, freq="M")
+    X = pd.DataFrame({"month": months, "band": pd.interval_range(0, 3), "raw": [b"a", b"\xff", b"a"]})
+
+    assert Schema.infer(X).encode(X).tolist() == [[0, 0, 1], [31, 1, 0], [59, 2, 1]]
+
+
+@pytest.mark.parametrize("index", [["customer"], ["customer", "region"]])
+def test_a_named_index_of_parquet_is_not_the_label(tmp_path, index):
+    table = pd.DataFrame({"customer": [5, 3, 9, 4], "region": list("nsns"), "x": [0.5, 1, 2, 3], "churn": list("abab")})
+    table.set_index(index).to_parquet(tmp_path / "t.parquet")
+
+    assert pp.read_table(tmp_path / "t.parquet")[1].name == "churn"
+
+
+ARFF = """@relation r % of rows
+@attribute day date "{pattern}" % a comment
+@attribute 'x %' numeric%another
+@attribute class {{'a b'\t50%}} % {{c}}
+@data
+{days[0]}\t1.5\t'a b' % it's first
+{days[1]},2.5,50%, {{5}}
+{days[0]} ? '50%'\t{{0.5}} % weighted
+{{0\t{days[1]}, 2 50%}}, {{2}}
+"""
+
+
+@pytest.mark.parametrize(
+    ("pattern", "days"),
+    [
+        ("dd/MM/yyyy", ["01/02/2020", "03/04/2021"]),
+        ("MM/dd/yy", ["02/01/20", "04/03/21"]),
+        ("yyyyMMdd", ["20200201", "20210403"]),
+        ("yyyy-dd-MM'T'HH", ["2020-01-02T00", "2021-03-04T00"]),
+        ("d MMM yyyy HH:mm", ["'1 Feb 2020 00:00'", "'3 Apr 2021 00:00'"]),
+    ],
+)
+def test_arff_has_date_formats_tabs_comments_and_weights(tmp_path, pattern, days):
+    (tmp_path / "t.arff").write_text(ARFF.format(pattern=pattern, days=days))
+
+    table = load_table(tmp_path / "t.arff")
+
+    assert table.X["day"].astype(str).tolist() == ["2020-02-01", "2021-04-03"] * 2
+    assert table.X["x %"].fillna(-1).tolist() == [1.5, 2.5, -1, 0]
+    assert (list(table.X), table.y.tolist()) == (["day", "x %"], ["a b", "50%", "50%", "50%"])
+    assert table.weight.tolist() == [1, 5, 0.5, 2]
+
+
+def matlab_object(name):
+    """Return the bytes of a variable of an opaque class, as which MATLAB saves a string or a table."""
+
+    def element(kind, content):
+        return struct.pack("<II", kind, len(content)) + content + b"\0" * (-len(content) % 8)
+
+    def flags(kind):
+        return element(6, struct.pack("<II", kind, 0))
+
+    reference = flags(13) + element(5, struct.pack("<ii", 1, 1)) + element(1, b"") + element(6, struct.pack("<I", 1))
+    return element(
+        14, flags(17) + b"".join(element(1, text) for text in (name, b"MCOS", b"string")) + element(14, reference)
+    )
+
+
+def test_a_matlab_object_is_passed_over_unless_it_is_the_label(tmp_path):
+    for name, arrays, objects in ("t", {"y": [1, 2, 1]}, [b"notes", b"more"]), ("u", {}, [b"y"]):
+        scipy.io.savemat(tmp_path / f"{name}.mat", {"X": np.eye(3, 2) / 2, **arrays})
+        with (tmp_path / f"{name}.mat").open("ab") as file:
+            file.writelines(map(matlab_object, objects))
+
+    X, y = pp.read_table(tmp_path / "t.mat")
+
+    assert (X.shape, y.tolist()) == ((3, 2), ["1", "2", "1"])
+    with pytest.raises(pp.InputError, match="'y' is not one label for each row"):
+        pp.read_table(tmp_path / "u.mat")
