@@ -45,8 +45,8 @@ RUNS = {"train": ["model=lda", "select=auto"], "compare": ["models=[lda]", "fine
 
 ATTRIBUTES = {
     "Classifier": "fit partial_fit finetune predict predict_proba predict_log_proba decide score with_decision save to "
-    "linear_weights log_odds boundary_distances classes_ model_ features_ module_ schema_ coef_ intercept_ n_features_in_ "
-    "feature_names_in_",
+    "linear_weights log_odds boundary_distances classes_ model_ features_ module_ schema_ coef_ intercept_ "
+    "n_features_in_ feature_names_in_",
     "Clusterer": "fit predict decide save to labels_ k_ centers_ scores_",
     "Gaussian": "fit partial_fit means_ covariances_",
     "KNN": "neighbours",

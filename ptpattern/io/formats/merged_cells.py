@@ -28,7 +28,8 @@ def merges_in_ods(path: Path, title: str) -> Iterator[Merge]:
         for row in table.iter(f"{_ODS}table-row"):
             column = 0
             for cell in row:
-                height, width = (int(cell.get(f"{_ODS}number-{side}-spanned", 1)) for side in ("rows", "columns"))
+                spans = (cell.get(f"{_ODS}number-{side}-spanned", 1) for side in ("rows", "columns"))
+                height, width = (max(1, int(span)) for span in spans)
                 if height * width > 1:
                     yield Merge(range(line, line + height), range(column, column + width))
                 column += int(cell.get(f"{_ODS}number-columns-repeated", 1))
