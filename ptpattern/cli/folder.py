@@ -20,10 +20,10 @@ from ptpattern.errors import InputError, listing
 
 RESULT = "result.json"
 
-# The first release listed no files, so those of its runs are known by how they begin.
+# The first release listed no files, so those of its runs are known by how they begin, and by their time.
 _OPENINGS = {
     "model.safetensors": rb'(?s).{8}\{"__metadata__":\{"(ptpattern|sha256)"',
-    "config.yaml": rb"(?s).*\noutput_dir: .*\nreport: ",
+    "config.yaml": rb"(?ms)(?!.*^#).*^output_dir: .*^report: ",
     "report.html": rb'(?s).*<p class="caption">ptpattern ',
     "sample.csv": rb"pixel_0_0,|sepal length \(cm\),|alcohol,malic_acid,|mean radius,",
     "weights.csv": rb"class,.*,offset\n",
@@ -35,6 +35,8 @@ _OPENINGS = {
     "job.json": rb'\{\s*"sweep":',
     "validation.npz": rb"(?s)PK.{28}cost\.npy",
 }
+_OF_CLUSTERS = ("assignments.csv", "centers.csv")
+_WRITING_SECONDS = 60
 
 
 def is_among(path: Path, files: Iterable[Path]) -> bool:
@@ -97,8 +99,8 @@ class RunFolder:
         if (result := _result_in(self.path)) is None:
             return set()
         if "files" not in result:
-            folders = [self.path, *(record.parent for record in self.path.glob("[0-9]*/job.json"))]
-            return {file for folder in folders for file in _unlisted_files(folder)}
+            jobs = [record.parent for record in self.path.glob("*/job.json") if record.parent.name.isdecimal()]
+            return {file for folder in [self.path, *jobs] for file in _unlisted_files(folder)}
         inside = {name: checksum for name, checksum in result["files"].items() if _stays_inside(Path(name))}
         listed = {self.path / name: checksum for name, checksum in inside.items()}
         return {self.path / RESULT, *(file for file in listed if file.is_file() and _checksum(file) == listed[file])}
@@ -126,10 +128,12 @@ def _result_in(folder: Path) -> dict[str, Any] | None:
 
 
 def _unlisted_files(folder: Path) -> Iterator[Path]:
-    if _result_in(folder):
+    if result := _result_in(folder):
         yield folder / RESULT
+    finished = (folder / (RESULT if result else "job.json")).stat().st_mtime + _WRITING_SECONDS
     for name, opening in _OPENINGS.items():
-        if (file := folder / name).is_file():
+        is_of_this_command = name not in _OF_CLUSTERS or "sizes" in (result or ())
+        if is_of_this_command and (file := folder / name).is_file() and file.stat().st_mtime <= finished:
             with file.open("rb") as content:
                 if re.match(opening, content.read(2**24)):
                     yield file

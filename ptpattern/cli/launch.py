@@ -1,5 +1,6 @@
 """Handing a command to Hydra, as one run or as a sweep."""
 
+import argparse
 import contextlib
 import importlib
 import shutil
@@ -7,6 +8,7 @@ import sys
 import time
 import uuid
 from pathlib import Path
+from typing import Any
 
 import hydra
 from hydra.core.hydra_config import HydraConfig
@@ -55,6 +57,19 @@ def _new_folder() -> Path:
     return folder
 
 
+def _folder_in_config_file(arguments: list[str]) -> str | None:
+    """Return the output_dir of the user's own configuration, unless that is the run which saved it."""
+    parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
+    parser.add_argument("--config-dir", "--config-path", "-cd", "-cp", dest="folder")
+    parser.add_argument("--config-name", "-cn", dest="name")
+    flags = parser.parse_known_args(arguments)[0]
+    if not (flags.folder and flags.name and (file := Path(flags.folder, flags.name).with_suffix(".yaml")).is_file()):
+        return None
+    is_of_a_run = file.name == "config.yaml" and file.with_name("result.json").exists()
+    content: Any = OmegaConf.to_container(OmegaConf.load(file))
+    return None if is_of_a_run else content.get("output_dir")
+
+
 def _given_folder(arguments: list[str]) -> Path | None:
     if (resume := value_of("resume", arguments)) and not Path(resume).expanduser().is_dir():
         raise InputError(f"resume={resume} is not a folder. Give the output_dir of the interrupted run.")
@@ -62,7 +77,7 @@ def _given_folder(arguments: list[str]) -> Path | None:
     given = {key: value for key in _FOLDER_KEYS if (value := value_of(key, arguments))}
     if "output_dir" in given and len(set(given.values())) > 1:
         raise InputError(f"{' and '.join(given)} name different folders. Give output_dir alone.")
-    text = next(iter(given.values()), resume)
+    text = next(iter(given.values()), resume) or _folder_in_config_file(arguments)
     with contextlib.suppress(InterpolationKeyError):  # only a job can resolve its own options
         text = text and OmegaConf.create([str(text)])[0]
     return Path(text).expanduser() if text else None
@@ -88,6 +103,8 @@ def launch(command: str, typed: list[str]) -> int:
                 folder = given or _new_folder()
                 if not (given and given.exists()):
                     ending.callback(_remove_if_empty, folder)
+                if flags and "${" in str(folder):
+                    raise InputError(f"the jobs of a sweep share one folder, so it cannot be {folder}.")
                 draft = folder / f"unfinished-sweep-{uuid.uuid4().hex[:8]}"
                 ending.callback(_remove_if_fruitless, draft)
                 arguments = [word for word in arguments if not word.startswith(("output_dir=", "hydra.sweep.dir="))]

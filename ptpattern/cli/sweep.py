@@ -73,8 +73,8 @@ def _entries(records: Sequence[dict[str, Any]], arrays: Sequence[Any]) -> list[E
 
 def gather(folder: Path) -> int:
     """Rank the jobs in a sweep's draft, publish them below the winner, and return the exit status."""
-    files = sorted(folder.glob("*/job.json"), key=lambda file: (len(file.parent.name), file))
-    records = [json.loads(file.read_bytes()) | {"job": file.parent.name} for file in files]
+    files = sorted(folder.rglob("job.json"), key=lambda file: (len(file.parent.name), file))
+    records = [json.loads(file.read_bytes()) | {"job": str(file.parent.relative_to(folder))} for file in files]
     if not records:
         return 0
     arrays: list[Any] = [None if "error" in r else dict(np.load(folder / r["job"] / "validation.npz")) for r in records]

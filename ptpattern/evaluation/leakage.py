@@ -32,9 +32,11 @@ def _warn_of_columns(encoded: EncodedTable, chosen: np.ndarray) -> None:
     x, y = rows.x.numpy(force=True), rows.y.numpy(force=True)[chosen]
     suspects = np.flatnonzero(_names_the_class(x[chosen[:_SCREENED]], y[:_SCREENED], slack=6))
     telling = [names[at] for at in suspects[_names_the_class(x[np.ix_(chosen, suspects)], y)]]
+    flags = np.flatnonzero([len(np.unique(values)) == 2 for values in x[chosen[:_SCREENED]].T])
+    telling += [names[at] for at in flags if names[at] not in telling and _marks_one_class(x[chosen, at], y)]
     remedy = "If it is not known when you predict, the scores are too good: pass"
     if telling:
-        found = f"each value of {listing(telling)} comes with one class, as if it were the label under other names"
+        found = f"{listing(telling)} tells the class by itself, as if it were the label under other names"
         caution(f"{found}. {remedy} {option('drop', telling[:8])}.")
     gappy = [at for at in np.flatnonzero(np.isnan(x.sum(0))) if names[at] not in telling]
     gaps = {names[at]: _class_of_gaps(np.isnan(x[chosen, at]), y) for at in gappy}
@@ -80,12 +82,13 @@ def _share_of_copies(parts: Sequence[Rows], shuffled: bool = False) -> float:
 
 
 def _repeat_by_nature(parts: Sequence[Rows], copies: float) -> bool:
-    """Columns of few values repeat rows by chance. Such rows also differ in their class, and leave others single."""
+    """Columns of few values repeat rows by chance. A few such rows are very common, or some differ in their class."""
     if copies - _share_of_copies(parts, shuffled=True) < _MANY_COPIES:
         return True
     counts = np.unique(np.concatenate(list(map(_hashes, parts))), return_counts=True)[1]
     clashes = len(counts) - _distinct([_hashes(replace(rows, y=0 * rows.y)) for rows in parts])
-    return clashes > len(counts) / 50 and (counts == 1).mean() > 0.05
+    is_skewed = counts[counts > 1].mean() > 1.7 * np.median(counts[counts > 1])
+    return (is_skewed or clashes > len(counts) / 50) and (counts == 1).mean() > 0.05
 
 
 def _distinct(hashes: list[np.ndarray]) -> int:
@@ -105,6 +108,15 @@ def _names_the_class(x: np.ndarray, y: np.ndarray, slack: int = 0) -> np.ndarray
     if slack:
         return (pairs >= len(y) / 4) & (clashes <= by_chance / 10 + slack)
     return (pairs >= 0.75 * len(y)) & (by_chance >= 10) & (clashes <= by_chance / 25)
+
+
+def _marks_one_class(values: np.ndarray, y: np.ndarray) -> bool:
+    """Say whether a column of two values has one of them for just the rows of one class."""
+    for marked in (values == values[0], values != values[0]):
+        is_class = y == np.bincount(y[marked], minlength=1).argmax()
+        if (fewer := min(is_class.sum(), (~is_class).sum())) >= 20 and (is_class != marked).sum() <= fewer / 50:
+            return True
+    return False
 
 
 def _class_of_gaps(is_gap: np.ndarray, y: np.ndarray) -> tuple[str, int] | None:

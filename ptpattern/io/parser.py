@@ -9,7 +9,7 @@ import pandas as pd
 import pyarrow as pa
 
 from ptpattern.core import find_column, normalized_name
-from ptpattern.errors import InputError, note, option
+from ptpattern.errors import InputError, listing, note, option
 from ptpattern.io.formats.request import ReadRequest
 from ptpattern.io.table import Table
 from ptpattern.io.targets import LabelReader, default_target
@@ -36,6 +36,7 @@ class TableParser:
         self.names = list(first.names)
         self.fields: dict[str, Field] = {}
         self.keep: set[str] = set()
+        self.grouped: list[str] = []  # columns whose thousands marks have been found, and not yet told of
         self.features: dict[str, int] = {}
         if like:
             if not (first.named and like.named):
@@ -137,6 +138,10 @@ class TableParser:
             list(pool.map(_converted, columns))
             columns = without_errors(columns, self.fields)
             X = pd.DataFrame(dict(zip(self.features, pool.map(self._typed, columns), strict=True)))
+        if self.grouped:
+            remedy = "" if self.request.like else f" If those are codes or lists, name them in {option('symbolic')}."
+            note(f"{cells.source}: thousands marks are taken out of {listing(sorted(self.grouped), 5)}.{remedy}")
+            self.grouped = []
         learning = self.request.labelled or not self.request.like
         weight = self._weights(cells.column(self.weight)) if learning and self.weight is not None else None
         groups = self._groups(cells.column(self.group)) if not self.request.like and self.group is not None else None
@@ -162,6 +167,7 @@ class TableParser:
         if field.role == "number":
             if not field.format and (mark := thousands_mark(column, self.options)):
                 self.fields[name] = replace(field, format=mark)
+                self.grouped.append(name)
             return to_numbers(column, self.options, field.format)
         if field.role == "symbol":
             return symbols_of(column.coded, self.options.missing)

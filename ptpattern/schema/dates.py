@@ -86,9 +86,10 @@ def _from_text(column: Column, options: ReadOptions, field: Field) -> tuple[np.n
 def _in_century(dates: np.ndarray, column: Column, options: ReadOptions, field: Field) -> np.ndarray:
     """Move dates whose years have two digits into the hundred years that are given, or that lie round earlier rows."""
     years = pd.DatetimeIndex(dates).year.to_numpy()
-    first = options.first_year or _first_year(years, field)
+    first = options.first_year or _first_year(years, field, column.settled)
     meant = first + (years - first) % 100
-    if not options.first_year and field.low is None:
+    known = _years_of(field)
+    if not options.first_year and not (known and known[0] - 10 <= meant.min() and meant.max() <= known[-1] + 10):
         span = " to ".join(dict.fromkeys(map(str, (meant.min(), meant.max()))))
         remedy = "parse the dates yourself" if column.lines is None else f"pass the earliest as {option('first_year')}"
         note(f"column {column.name!r} has years of two digits, read as {span}. If that is wrong, {remedy}.")
@@ -96,15 +97,27 @@ def _in_century(dates: np.ndarray, column: Column, options: ReadOptions, field: 
     return months + (12 * (meant - years)).astype("timedelta64[M]") + (dates - months)
 
 
-def _first_year(years: np.ndarray, field: Field) -> int:
-    """Start the hundred years where they part no neighbours: amid the longest stretch of years that have no date."""
-    if field.low is not None and field.high is not None:
-        first, last = (pd.Timestamp(int(day), unit="D").year for day in (field.low, field.high))
-        return (first + last + 1) // 2 - 50
-    taken = np.unique([_FIRST_YEARS[0] - 1, *(1900 + years % 100), _FIRST_YEARS[-1]])
-    taken = taken[(taken >= _FIRST_YEARS[0] - 1) & (taken <= _FIRST_YEARS[-1])]
+def _years_of(field: Field) -> range:
+    if field.low is None or field.high is None:
+        return range(0)
+    first, last = (pd.Timestamp(int(day), unit="D").year for day in (field.low, field.high))
+    return range(first, last + 1)
+
+
+def _first_year(years: np.ndarray, field: Field, is_settled: bool) -> int:
+    """Start the hundred years where they part no neighbours: amid the longest stretch of years that have no date.
+
+    They hold the years of earlier rows. After training those alone count, and leave most room for what came since.
+    """
+    starts = _FIRST_YEARS
+    if known := _years_of(field):
+        starts = range(known[-1] - 99, known[0] + 1) or range(known[-1] - 99, known[-1] - 98)
+        if is_settled:
+            return starts[len(starts) * (9 if known[-1] >= 2000 and len(known) > 50 else 5) // 10]
+    taken = starts[0] + (years - starts[0]) % 100
+    taken = np.unique([starts[0] - 1, *taken[taken < starts[-1]], starts[-1]])
     if (stretches := np.diff(taken)).max() == 1:
-        return _FIRST_YEARS[len(_FIRST_YEARS) // 2]
+        return starts[len(starts) // 2]
     return int(taken[stretches.argmax()] + (stretches.max() + 1) // 2)
 
 

@@ -78,11 +78,11 @@ def thousands_mark(column: Column, options: ReadOptions, usual: str = "") -> str
         return ""
     text = _without_units(text_of(column.coded.dictionary), options)
     for mark in THOUSANDS:
-        if mark == options.decimal or not (is_grouped := matches(text, grouped(mark))).any():
+        if not (is_grouped := matches(text, grouped(mark))).any():
             continue
         may_be_decimal = matches(text, r"[-+]?\d*[.,]\d*")
         is_disproved = (may_be_decimal & ~is_grouped & matches(text, f".*{_spellings(mark)}.*")).any()
-        is_known = mark == usual and (mark != "." or options.decimal == ",")
+        is_known = mark == usual != options.decimal and (mark != "." or options.decimal == ",")
         if not is_disproved and (is_known or (is_grouped & ~may_be_decimal).any()):
             return mark
     return ""
@@ -98,7 +98,8 @@ def _without_units(text: Values, options: ReadOptions) -> Values:
 def _with_marks(column: Column, options: ReadOptions, usual: str = "") -> ReadOptions:
     if not (mark := thousands_mark(column, options, usual)):
         return options
-    return replace(options, thousands=mark, decimal=decimal_mark([column.values], "", replace(options, thousands=mark)))
+    options = replace(options, thousands=mark, decimal=None if mark in ".," else options.decimal)
+    return replace(options, decimal=decimal_mark([column.values], "", options))
 
 
 def try_numbers(column: Column, options: ReadOptions) -> np.ndarray | None:

@@ -1,5 +1,6 @@
 """Finding a known symbol from the way a spreadsheet has saved it again: 007 as 7, or true as 1."""
 
+import re
 from collections import defaultdict
 from collections.abc import Sequence
 from decimal import Decimal, InvalidOperation
@@ -8,6 +9,7 @@ from functools import cached_property
 from ptpattern.core.columns import DECIMAL
 
 _TRUTH = {"true": "1", "false": "0"}
+_TIME = re.compile(r"(?:(\d+) days?, )?(\d+):(\d\d):(\d\d(?:\.\d+)?)")  # which a workbook gives in seconds
 
 
 class Spellings:
@@ -38,6 +40,9 @@ class Spellings:
 
 
 def _value(text: str) -> Decimal | str:
+    if time := _TIME.fullmatch(text):
+        days, hours, minutes, seconds = (Decimal(part or 0) for part in time.groups())
+        return ((24 * days + hours) * 60 + minutes) * 60 + seconds
     numeral = _TRUTH.get(text.lower(), text)
     may_be_thousands = numeral[-4:-3] == ","
     try:

@@ -202,3 +202,20 @@ def test_standard_output_is_utf_8_and_a_full_disk_there_is_one_line(run):
 
     assert "p_né,p_重" in printed.stdout.decode()
     assert (failed.returncode, failed.stderr.count("\n"), "standard output" in failed.stderr) == (2, 1, True)
+
+
+def test_a_folder_of_the_first_release_keeps_what_the_user_added(run):
+    result = run(*SWEEP, "output_dir=out").result()
+    put("out/result.json", json.dumps({key: value for key, value in result.items() if key != "files"}))
+    shutil.copytree("out/1", "out/1_kept")
+    put("out/assignments.csv", "student,cluster,grade\n")
+
+    assert run(*TRAIN, "output_dir=out").status == 0
+    assert {"assignments.csv", "1_kept/model.safetensors"} <= set(contents("out"))
+
+
+def test_the_output_dir_of_a_users_own_configuration_holds(run):
+    run(*TRAIN, "output_dir=out")
+    put("mine/job.yaml", Path("out/config.yaml").read_text().replace("output_dir: out", "output_dir: wanted"))
+
+    assert run("train", "--config-dir=mine", "--config-name=job").result("wanted")["model"] == "lda"

@@ -31,11 +31,12 @@ def cautions(call, *arguments, **options):
         lambda y: y.map({"paid": 20.5, "late": None, "lost": 3.25}).astype(float),
         lambda y: y.str.upper() + np.tile(["-a", "-b", "-c"], 200),
         lambda y: y.where(np.arange(600) % 200 > 0, "paid"),
+        lambda y: (y == "late") * 1,
         lambda y: pd.Series(np.arange(600) / 7).where(y == "lost"),
         lambda y: pd.Series(np.arange(600) / 7).where((y == "late") & (np.arange(600) % 3 == 0)),
         lambda y: pd.Series(np.arange(600) / 7).where(y != "lost"),
     ],
-    ids=["codes", "codes and gaps", "finer names", "a few strays", "filled", "partly filled", "empty"],
+    ids=["codes", "codes and gaps", "finer names", "a few strays", "a flag", "filled", "partly filled", "empty"],
 )
 def test_a_column_that_gives_the_label_away_is_named(invoices, leak):
     X, y = invoices
@@ -52,6 +53,15 @@ def test_pasted_rows_are_counted_unless_groups_keep_them_together(invoices, time
     assert found.startswith(f"{1 - 1 / times:.0%} of the rows are copies")
     assert "drop" not in found
     assert cautions(pp.cross_validate, pp.KNN(k=1), X, y, groups=np.tile(np.arange(600), times)) == ""
+
+
+def test_a_class_that_was_oversampled_is_copies_and_one_common_row_is_not(invoices):
+    X, y = invoices
+    oversampled = np.r_[:600, np.random.default_rng(0).choice(np.flatnonzero(y == "lost"), 360)]
+    common = np.r_[:600, :10, [20] * 200]
+
+    assert "copies" in cautions(pp.cross_validate, pp.LDA(), X.iloc[oversampled], y.iloc[oversampled])
+    assert "copies" not in cautions(pp.cross_validate, pp.LDA(), X.iloc[common], y.iloc[common])
 
 
 def test_a_test_file_of_training_rows_is_pointed_out(run, invoices):

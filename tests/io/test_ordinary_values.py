@@ -133,6 +133,7 @@ def test_elapsed_times_are_seconds_and_escapes_are_undone(tmp_path):
     [
         (["007", "042", "A1"], [7, 42, 8], [0, 1, -1]),
         (["false", "true"], ["1", "0", "TRUE"], [1, 0, 1]),
+        (["1 day, 3:00:00", "2:00:00"], [7200, 97200, 5], [1, 0, -1]),
         (["0", "1"], [True, False, True], [1, 0, 1]),
         (["007", "07", "1.50"], ["7", "07", "1.5"], [-1, 1, 2]),
     ],
@@ -238,3 +239,36 @@ def test_a_matlab_object_is_passed_over_unless_it_is_the_label(tmp_path):
     assert (X.shape, y.tolist()) == ((3, 2), ["1", "2", "1"])
     with pytest.raises(pp.InputError, match="'y' is not one label for each row"):
         pp.read_table(tmp_path / "u.mat")
+
+
+@pytest.mark.parametrize(
+    ("head", "merges", "names"),
+    [
+        ([["colour", "size", "class"]], ["A7:B7"], ["colour", "size"]),
+        ([["colour", None, "class"]], ["A1:B1"], ["colour", "Unnamed: 1"]),
+        ([["Sales", None, "class"], [2022, 2023, None]], ["A1:B1", "C1:C2"], ["Sales 2022", "Sales 2023"]),
+    ],
+)
+def test_no_row_of_data_is_joined_to_a_header_nor_a_header_taken_for_data(tmp_path, head, merges, names):
+    rows = [[("red", "blue")[n % 3 > 0], ("S", "L")[n % 4 > 0], "ab"[n % 2]] for n in range(40)]
+
+    X, y = pp.read_table(workbook(tmp_path, [*head, *rows], merges), "class")
+
+    assert (list(X), y.tolist()) == (names, ["a", "b"] * 20)
+
+
+def test_a_label_merged_over_a_nameless_column_is_not_copied_into_it(tmp_path):
+    rows = [["class", None, "x"], *(["ab"[n % 2], None, n / 4] for n in range(9))]
+
+    X, _ = pp.read_table(workbook(tmp_path, rows, [f"A{line}:B{line}" for line in range(1, 11)]))
+
+    assert X["Unnamed: 1"].isna().all()
+
+
+def test_a_sorted_stream_and_later_files_keep_their_years_in_order(saved):
+    years = np.repeat(np.arange(1930, 2010), 375)
+    blocks = list(stream_table(column_file(saved, [f"13/01/{year % 100:02}" for year in years]), rows=10_000))
+    schema = infer_schema(blocks, ReadOptions())
+
+    assert pd.concat(block.X["x"] for block in blocks).dt.year.tolist() == years.tolist()
+    assert load_table(column_file(saved, ["13/01/22"] * 2), like=schema).X["x"].dt.year[0] == 2022

@@ -20,7 +20,7 @@ WEIGHT = re.compile(rf"(?<=[^\s,])[\s,]*\{{\s*({NUMBER})\s*\}}$")
 WEIGHT_COLUMN = "{weight}"
 # Java's SimpleDateFormat, as strptime has it.
 DATE_CODES = {"yy": "%y", "MMM": "%b", "MMMM": "%B", "EEEE": "%A"}
-DATE_LETTERS = dict(zip("yMdDHhmsSaEZXz", "YmdjHIMSfpazzZ", strict=True))
+DATE_LETTERS = dict(zip("yMdDHhmsSaEZX", "YmdjHIMSfpazz", strict=True))
 
 
 def read_arff(lines: list[str], request: ReadRequest) -> Cells:
@@ -30,7 +30,7 @@ def read_arff(lines: list[str], request: ReadRequest) -> Cells:
     start = next((number for number, line in enumerate(lines, 1) if line.lower().startswith("@data")), 0)
     if not start:
         raise InputError(f"{request.name} has no @data line. Check that it is a whole ARFF file.")
-    attributes = {number: line for number, line in enumerate(lines[:start], 1) if re.match(ATTRIBUTE, line)}
+    attributes = [line for line in lines[:start] if re.match(ATTRIBUTE, line)]
     numbers = [number for number, line in enumerate(lines, 1) if number > start and line]
     require_width(len(attributes), request.name)
     require_memory(32 * len(attributes) * len(numbers), request.name, "Split the file, or save it as Parquet.")
@@ -40,12 +40,13 @@ def read_arff(lines: list[str], request: ReadRequest) -> Cells:
     try:
         content = arff.load(line + "\n" for line in [*map(_declaration, lines[:start]), *lines[start:]])
     except arff.ArffException as error:
-        cause = re.sub(r",? at line -?\d+|\.$", "", str(error)[:160].strip())
+        text = error.message.replace("%d", "0")  # str() would take a % of the user's for a field
+        cause = re.sub(r",? (at|in) line -?\d+|\.$", "", text[:160].strip())
         raise request.bad_line(error.line, cause) from error
     written, kinds = zip(*content["attributes"], strict=True)
     names = distinct_names(written, request.name)
     columns = [_typed([row[i] for row in content["data"]], kind) for i, kind in enumerate(kinds)]
-    formats = zip(names, (_date_format(line, number, request) for number, line in attributes.items()), strict=True)
+    formats = zip(names, map(_date_format, attributes), strict=True)
     dates = {name: form for name, form in formats if form}
     if any(weights):
         names.append(WEIGHT_COLUMN)
@@ -78,18 +79,19 @@ def _declaration(line: str) -> str:
     return re.sub(ATTRIBUTE + r"(?<= )(integer|real|numeric)\b.*", r"@attribute \1 numeric", line)
 
 
-def _date_format(declaration: str, number: int, request: ReadRequest) -> str | None:
+def _date_format(declaration: str) -> str | None:
+    """A date with weeks or with names of time zones, which strptime lacks, is left as text."""
     if not (date := re.fullmatch(ATTRIBUTE + r"""(?<=\s)date\b\s*(['"]?)(.*)\2""", declaration)):
         return None
 
     def code(found: re.Match[str]) -> str:
         if not found[2]:
             return found[1]
-        if found[2] not in DATE_LETTERS:
-            raise request.bad_line(number, f"{found[0]!r} in the date format is not known")
         return DATE_CODES.get(found[0], f"%{DATE_LETTERS[found[2]]}")
 
     pattern = date[3].replace("\\'", "'") or "yyyy-MM-dd'T'HH:mm:ss"
+    if set(re.sub(r"'[^']*'|[^A-Za-z]", "", pattern)) - set(DATE_LETTERS):
+        return None
     return re.sub(r"'([^']*)'|([A-Za-z])\2*", code, pattern)
 
 

@@ -42,15 +42,17 @@ def fill_down(rows: Sequence[Row], merges: Sequence[Merge]) -> None:
     for lines, columns in merges:
         if lines[0] in cells and (value := "".join(cells[lines[0]][columns.start : columns.start + 1])):
             for below in filter(None, map(cells.get, lines[1:])):
+                if below[columns.start]:  # pandas writes spans that reach too far
+                    break
                 below[columns.start] = value
 
 
-def fill_across(rows: Sequence[Row], merges: Sequence[Merge]) -> None:
-    """Repeat each merged value to its right, unless it is alone in its row, as a title or a footnote is."""
+def fill_across(rows: Sequence[Row], merges: Sequence[Merge], named: set[int]) -> None:
+    """Repeat each merged value in the `named` columns to its right, unless it is alone in its row, as a footnote is."""
     cells = {row.line: row.cells for row in rows if row.filled > 1}
     for lines, columns in (merge for merge in merges if len(merge.columns) > 1):
         for row in filter(None, map(cells.get, lines)):
-            for column in range(columns.start + 1, min(columns.stop, len(row))):
+            for column in named.intersection(columns):
                 row[column] = row[columns.start]
 
 
@@ -60,16 +62,13 @@ def with_joined_header(rows: list[Row], merges: Sequence[Merge], known: set[str]
     If some of the names alone are `known`, from training or from the options, and no joined one is, they stay alone.
     """
     for position, (upper, lower) in enumerate(pairwise(rows[:30])):
-        if any(map(FIGURE.fullmatch, upper.cells)) and any(map(FIGURE.fullmatch, lower.cells)):
-            break
         spans = [merge.columns for merge in merges if merge.lines[-1] == upper.line and len(merge.columns) > 1]
         groups = [span for span in spans if span.stop <= len(lower.cells) and all(lower.cells[at] for at in span)]
-        is_title = upper.filled == 1 and any(len(span) >= lower.filled for span in groups)
-        if not groups or is_title or any(map(FIGURE.fullmatch, lower.cells)):
+        starts = {column: span.start for span in groups for column in span if upper.cells[span.start]}
+        if not starts or not _are_one_header(upper, lower, set(starts)):
+            if upper.filled * 2 > max(row.filled for row in rows[:30]) and not spans:
+                break  # the table has begun
             continue
-        if upper.filled == 1 and len(set(filter(None, lower.cells))) == lower.filled:
-            continue  # as good as a title, since the names below are whole and distinct
-        starts = {column: span.start for span in groups for column in span}
         above = [upper.cells[starts.get(column, column)] for column in range(len(upper.cells))]
         joined = [" ".join(dict.fromkeys(filter(None, pair))) for pair in zip(above, lower.cells, strict=True)]
         alone = [name or group for group, name in zip(above, lower.cells, strict=True)]
@@ -77,3 +76,12 @@ def with_joined_header(rows: list[Row], merges: Sequence[Merge], known: set[str]
         header = Row(lower.line, alone if found_alone > found_joined else joined)
         return [*rows[:position], header, *rows[position + 2 :]]
     return rows
+
+
+def _are_one_header(upper: Row, lower: Row, grouped: set[int]) -> bool:
+    """Say whether each other column has one name in the two rows, and the lower row would not do alone."""
+    others = [pair for at, pair in enumerate(zip(upper.cells, lower.cells, strict=True)) if at not in grouped]
+    if any(above and below not in ("", above) for above, below in others):
+        return False
+    names = list(filter(None, lower.cells))
+    return any(above for above, _ in others) or (len(set(names)) < len(names) and not any(map(FIGURE.fullmatch, names)))

@@ -56,7 +56,7 @@ def read_workbook(request: ReadRequest) -> Iterator[Cells]:
     head = [Row(line, cells[left:right]) for line, cells in rows[: HEAD_ROWS + (request.options.header or 0)]]
     layout = find_layout(head, request, request.name, "row")
     data = [row for row in rows if row.line >= layout.start]
-    fill_across(data, merges)
+    fill_across(data, merges, {left + at for at, name in enumerate(layout.names) if name != f"Unnamed: {at}"})
     data = [Row(line, cells[left:right]) for line, cells in data]
     width = len(layout.names)
     if stray := next((row for row in data if row.reach > width), None):
