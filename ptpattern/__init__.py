@@ -8,7 +8,12 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from ptpattern.errors import Caution as Caution, InputError as InputError, Note as Note
-    from ptpattern.estimators import Classifier as Classifier, Clusterer as Clusterer, load as load
+    from ptpattern.estimators import (
+        Classifier as Classifier,
+        Clusterer as Clusterer,
+        Ensemble as Ensemble,
+        load as load,
+    )
     from ptpattern.evaluation.comparison import compare as compare
     from ptpattern.evaluation.selection import select_order as select_order
     from ptpattern.evaluation.validation import cross_validate as cross_validate
@@ -22,7 +27,7 @@ __version__ = "0.1.0"
 
 _HOMES = {
     **dict.fromkeys(["Caution", "InputError", "Note"], "errors"),
-    **dict.fromkeys(["Classifier", "Clusterer", "load"], "estimators"),
+    **dict.fromkeys(["Classifier", "Clusterer", "Ensemble", "load"], "estimators"),
     **{"read_table": "io", "scatter_matrices": "models", "export_onnx": "export", "compare": "evaluation.comparison"},
     **{"cross_validate": "evaluation.validation", "select_order": "evaluation.selection"},
 }

@@ -114,6 +114,9 @@ RULES = [{"class": 2, "when": [[2, ">", 2]]}, {"class": 1, "when": [[1, ">", 1.8
 def quick(name):
     """Return the model of this name with options that keep a test short."""
     options = {"mlp": {"width": 16, "epochs": 12, "members": 2}, "perceptron": {"epochs": 5}, "rules": {"rules": RULES}}
+    options |= {"soft_knn": {"width": 16, "steps": 40}, "mlp_textbook": {"epochs": 20}}
+    if name == "ensemble":
+        return pp.Ensemble([pp.LDA(), (pp.QDA(), [pp.Standardize()]), pp.NaiveBayes()], folds=2)
     return pp.MODELS[name](**options.get(name, {}))
 
 
@@ -126,7 +129,7 @@ def in_other_units(model, X):
     return model, X * scale + shift
 
 
-@pytest.fixture(params=pp.MODELS)
+@pytest.fixture(params=[*pp.MODELS, "ensemble"])
 def model(request):
     """Each model, for `blobs`."""
     return quick(request.param)

@@ -13,3 +13,6 @@ bins: null
 early_stopping: true
 input_dropout: null
 sparsity: 0.2
+metric: null  # of early stopping; the log loss
+embedding: 0
+waves: null

@@ -1,6 +1,7 @@
 """`ptpattern compare`: rank all models on a table, and save the winner."""
 
 import signal
+import time
 from dataclasses import replace
 
 from ptpattern.cli.experiment import Experiment
@@ -14,9 +15,12 @@ _RESOURCES = ("fit_seconds", "predict_seconds_per_row", "model_bytes")
 
 def run(job: Job) -> None:
     require_room(job, "leaderboard.csv", "orders.csv", *OF_LINEAR_MODELS)
+    start = time.monotonic()
     experiment, config = Experiment.of(job), job.config
     validator = experiment.required_validator("compare")
-    comparison = compare_on(experiment.template, validator, config["budget"], config["models"], config["finetune"])
+    comparison = compare_on(
+        experiment.template, validator, config["budget"], config["models"], config["finetune"], start
+    )
     name, choice = comparison.winner, comparison.choice(comparison.winner)
     entry = comparison.entries[name]
     resources = {key: entry.figures[key] for key in _RESOURCES}

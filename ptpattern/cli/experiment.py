@@ -10,10 +10,11 @@ import torch
 
 from ptpattern.cli.job import Job
 from ptpattern.cli.outputs import with_context
-from ptpattern.core import Rows, Whole, check_option
+from ptpattern.core import Part, Rows, Whole, check_option
 from ptpattern.errors import InputError
 from ptpattern.estimators import Classifier, EncodedTable
 from ptpattern.estimators.streaming import streamed_table
+from ptpattern.evaluation.criterion import Criterion, criterion_of
 from ptpattern.evaluation.leakage import warn_of_leaks, warn_of_overlap
 from ptpattern.evaluation.metrics import Evaluation, GroundTruth
 from ptpattern.evaluation.splits import TEST_SHARE, make_splits
@@ -21,6 +22,13 @@ from ptpattern.evaluation.validation import Validator
 from ptpattern.io import Table, infer_schema, load_table, stream_table
 from ptpattern.report.findings import Findings, described_data
 from ptpattern.schema import summed_over_blocks
+
+
+def _plain(value: Any) -> Any:
+    """Write an option for JSON: a model or a step by its name, and the members of an ensemble with their options."""
+    if isinstance(value, list | tuple):
+        return [repr(item) if isinstance(item, Part) else _plain(item) for item in value]
+    return value.key() if isinstance(value, Part) else value
 
 
 @dataclass
@@ -68,7 +76,12 @@ class Experiment:
             raise InputError(f"validation={method} has no folds. Leave out validation.folds, or pass validation=kfold.")
         wanted = method if folds is None else folds
         seed = run.seed if options["seed"] is None else options["seed"]
-        return Validator(self.encoded, make_splits(self.encoded, wanted, seed, repeats, options["test_share"]), run)
+        splits = make_splits(self.encoded, wanted, seed, repeats, options["test_share"])
+        return Validator(self.encoded, splits, run, self.criterion)
+
+    @property
+    def criterion(self) -> Criterion:
+        return criterion_of(self.job.config["validation"].get("metric", "risk"), len(self.encoded.labels))
 
     def required_validator(self, what: str) -> Validator:
         if self.validator is None:
@@ -103,7 +116,7 @@ class Experiment:
         weight = np.ones(len(y)) if weights[0] is None else np.concatenate(weights)
         posterior = fitted.decision_.posterior(torch.cat(own), fitted.model_.counts_)
         truth = GroundTruth(fitted.labels_, y, np.arange(len(y)), weight)
-        return Evaluation("test", truth, fitted.decision_, posterior)
+        return Evaluation("test", truth, fitted.decision_, posterior, self.criterion)
 
     def findings(
         self, name: str, fitted: Classifier, resources: dict[str, Any], validation: Evaluation | None, metrics: Any
@@ -116,7 +129,7 @@ class Experiment:
         result = {
             "format": 1,
             "model": name,
-            "params": {k: v.key() if hasattr(v, "key") else v for k, v in model.options().items()},
+            "params": {name: _plain(value) for name, value in model.options().items()},
             "features": [step.key() for step in fitted.features_ if not step.idle_],
             "finetuned": bool(fitted.finetuning),
             "data": described_data(fitted, self.table) | {"rows": sum(classes.values()), "classes": classes},

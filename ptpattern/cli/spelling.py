@@ -10,7 +10,7 @@ from ptpattern.schema import ReadOptions
 _KEYS = {"stream": "data.stream", "groups": "data.group", "grid": "select"}
 _KEYS |= {field.name: f"data.{field.name}" for field in fields(ReadOptions)}
 _KEYS |= {name: f"decision.{name}" for name in ("priors", "costs", "reject_cost")}
-_KEYS |= {name: f"validation.{name}" for name in ("folds", "repeats", "test_share")}
+_KEYS |= {name: f"validation.{name}" for name in ("folds", "repeats", "test_share", "metric")}
 
 
 def as_override(name: str, value: Any) -> str:

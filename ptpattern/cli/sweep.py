@@ -20,8 +20,7 @@ from ptpattern.errors import InputError, described
 from ptpattern.estimators import load
 from ptpattern.evaluation.leaderboard import Entry, ranked
 from ptpattern.evaluation.metrics import Evaluation
-from ptpattern.evaluation.selection import figures, summed
-from ptpattern.evaluation.statistics import corrected_accuracy
+from ptpattern.evaluation.selection import correction, figures, summed
 from ptpattern.report.terminal import printable
 
 
@@ -41,15 +40,18 @@ def run_job(job: Job, command: str) -> None:
         with job.noting():
             findings, selection = trained(job)
         assert selection is not None
-        cost, right, size = summed(selection.trials)
         winner = selection.winner.evaluation
         arrays = io.BytesIO()
-        own = winner.truth.summed(winner.cost)
-        np.savez(arrays, cost=cost, right=right, size=size, own=own, log_proba=winner.log_proba)
+        stored: dict[str, Any] = summed(selection.trials) | {"own": winner.losses, "log_proba": winner.log_proba}
+        np.savez(arrays, **stored)
         write_file(job.folder / "validation.npz", arrays.getvalue())
         write_model(findings, job.folder)
         write_file(job.folder / RESULT, findings.result)
-        outcome = {"figures": figures(winner) | findings.result["resources"], "chosen": findings.chosen}
+        outcome = {
+            "figures": figures(winner) | findings.result["resources"],
+            "chosen": findings.chosen,
+            "loss": winner.loss,
+        }
         write_file(record_file, record | outcome | {"simplicity": selection.winner.simplicity})
     except Exception as error:  # whatever it is, the other jobs go on
         write_file(record_file, record | {"error": described(error)})
@@ -67,7 +69,9 @@ def _entries(records: Sequence[dict[str, Any]], arrays: Sequence[Any]) -> list[E
             entries.append(Entry(record["model"], params, {"job": record["job"]}, reason=record["error"]))
         else:
             measured = record["figures"] | {"job": record["job"]}
-            entries.append(Entry(record["model"], params, measured, stored["own"], tuple(record["simplicity"])))
+            entries.append(
+                Entry(record["model"], params, measured, stored["own"], record["loss"], tuple(record["simplicity"]))
+            )
     return entries
 
 
@@ -78,6 +82,8 @@ def gather(folder: Path) -> int:
     if not records:
         return 0
     arrays: list[Any] = [None if "error" in r else dict(np.load(folder / r["job"] / "validation.npz")) for r in records]
+    if len({record["figures"].get("metric") for record in records if "error" not in record}) > 1:
+        raise InputError(f"jobs with different metrics cannot be ranked. Their results are in {folder}.")
     leaderboard, order = ranked(_entries(records, arrays))
     best, failed = records[order[0]], [record for record in records if "error" in record]
     if "error" in best:
@@ -90,11 +96,13 @@ def gather(folder: Path) -> int:
         validator, posterior = experiment.required_validator("a sweep"), torch.from_numpy(arrays[order[0]]["log_proba"])
         size = arrays[order[0]]["size"]
         rivals = [stored for stored in arrays if stored and stored["size"].shape == size.shape]
-        cost, right = (np.concatenate([stored[name] for stored in rivals]) for name in ("cost", "right"))
-        metrics = result["validation"] | {"selected_from": len(cost)}
-        corrected = corrected_accuracy(metrics["accuracy"], cost, right, size, validator.run.seed)
-        metrics["corrected_accuracy"] = corrected if len(cost) > 1 else metrics["accuracy"]
-        validation = Evaluation(validator.splits.method, validator.truth, fitted.decision_, posterior)
+        sums = {name: np.concatenate([stored[name] for stored in rivals]) for name in ("cost", "right")} | {
+            "size": size
+        }
+        validation = Evaluation(
+            validator.splits.method, validator.truth, fitted.decision_, posterior, validator.criterion
+        )
+        metrics = result["validation"] | correction(validation, sums, validator.run.seed)
         findings = experiment.findings(best["model"], fitted, result["resources"], validation, metrics)
         write_run(job, replace(findings, command="sweep", leaderboard=leaderboard), folder)
     if failed:

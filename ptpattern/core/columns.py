@@ -34,7 +34,9 @@ def find_name(wanted: object, names: Sequence[str], option: str, what: str = "cl
 
     YAML and Hydra read `yes` as True and `+1` as 1, so such a value matches the one name that they would read so.
     """
-    text = unicodedata.normalize("NFC", wanted.decode(errors="backslashreplace") if isinstance(wanted, bytes) else str(wanted))
+    text = unicodedata.normalize(
+        "NFC", wanted.decode(errors="backslashreplace") if isinstance(wanted, bytes) else str(wanted)
+    )
     if text in names:
         return names.index(text)
     if isinstance(wanted, bool):

@@ -40,6 +40,12 @@ class Component(Part):
     """A part that is fitted to rows. A subclass implements `_fit` and `forward`."""
 
     takes_gaps: ClassVar[bool] = False
+    marks_gaps: ClassVar[bool] = False  # whether it wants a 0/1 column beside each number that training has missing
+
+    @property
+    def embeds_symbols(self) -> bool:
+        """Whether it takes the codes of columns with very many symbols."""
+        return False
 
     @property
     def preparation(self) -> Preparation:

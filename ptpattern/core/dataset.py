@@ -31,6 +31,7 @@ class Rows:
     y: Tensor  # (N,), class indexes; all 0 without labels
     weight: Tensor | None = None  # (N,), float64
     group: Tensor | None = None  # (N,), rows with the same number are never split
+    fold: Tensor | None = None  # (N,), of a step that must not show a row its own label
 
     def __len__(self) -> int:
         return self.x.shape[0]
@@ -103,6 +104,7 @@ class Dataset:
             inputs = [step.inputs for step in self.steps if isinstance(step, _Through)]
             size = block_rows(max([self.width, *inputs]), device)
         for start in range(0, count, size):
+            self.run.check_time()
             rows = (part if count <= size else part[start : start + size]).to(device, pinned=True)
             for step in self.steps:
                 rows = step(rows)
@@ -147,8 +149,29 @@ class Dataset:
         return sum(self.sizes)
 
     def through(self, transform: Callable[[Tensor], Tensor], columns: Columns | None = None) -> "Dataset":
+        return self.through_rows(lambda rows: transform(rows.x), columns)
+
+    def through_rows(self, transform: Callable[[Rows], Tensor], columns: Columns | None = None) -> "Dataset":
+        """As `through`, for a transform that needs more of the rows than x."""
         step = _Through(transform, self.width)
         return replace(self, steps=(*self.steps, step), columns=columns or self.columns)
+
+    def with_parts(self, change: Callable[[Rows, int], Rows]) -> "Dataset":
+        """Change each part, given with its number. A stream's are changed as they are read, and stay on the disk."""
+        parts = _Changed(self.parts, change)
+        return replace(self, parts=list(parts) if isinstance(self.parts, list) else parts)
+
+    def with_folds(self, count: int) -> "Dataset":
+        """Give each row a `fold` from 0, at random, but the same within a group."""
+
+        def deal(part: Rows, number: int) -> Rows:
+            if part.group is None:
+                place = torch.randperm(len(part), generator=self.run.generator(5, number), device="cpu")
+            else:
+                place = part.group.unique(return_inverse=True)[1]
+            return replace(part, fold=place.to(part.x.device) % count)
+
+        return self.with_parts(deal)
 
     def relabelled(self, label: Tensor, classes: Sequence[str]) -> "Dataset":
         """Give class c the index label[c], and leave it out where that is negative."""
@@ -198,11 +221,23 @@ class Dataset:
 class _Through:
     """A step that changes x alone."""
 
-    transform: Callable[[Tensor], Tensor]
+    transform: Callable[[Rows], Tensor]
     inputs: int
 
     def __call__(self, rows: Rows) -> Rows:
-        return replace(rows, x=self.transform(rows.x))
+        return replace(rows, x=self.transform(rows))
+
+
+@dataclass(frozen=True)
+class _Changed(Sequence[Rows]):
+    parts: Sequence[Rows]
+    change: Callable[[Rows, int], Rows]
+
+    def __len__(self) -> int:
+        return len(self.parts)
+
+    def __getitem__(self, number: Any) -> Any:
+        return self.change(self.parts[number], number)
 
 
 def checked_weights(weight: Any, size: int, device: torch.device) -> Tensor | None:

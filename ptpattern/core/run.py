@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, TypeVar
@@ -17,6 +18,7 @@ from ptpattern.errors import OutOfTime
 
 T = TypeVar("T")
 
+_OPERATIONS_A_SECOND = 2e10  # of a factorisation in float64, on a modest CPU
 CHECKPOINT_NAME = "ptpattern-{}.ckpt"
 
 
@@ -31,9 +33,15 @@ class Run:
     checkpoint_seconds: NonNegative = 30
     deadline: float = math.inf  # of time.monotonic(); long work then raises OutOfTime
 
-    def check_time(self) -> None:
-        if self.deadline < math.inf and any(self.gathered(time.monotonic() > self.deadline)):
+    def check_time(self, operations: float = 0) -> None:
+        """Give up after the deadline, or before work of so many operations that cannot be stopped and would pass it."""
+        if self.deadline < math.inf and time.monotonic() + operations / _OPERATIONS_A_SECOND > self.deadline:
             raise OutOfTime
+
+    def in_time(self, blocks: Iterable[T]) -> Iterator[T]:
+        for block in blocks:
+            self.check_time()
+            yield block
 
     def generator(self, *purpose: int) -> torch.Generator:
         """Return a private CPU generator, the same for the same seed and purpose on every device."""

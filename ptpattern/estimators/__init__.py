@@ -6,6 +6,7 @@ from typing import Any
 from ptpattern.estimators.classifier import Classifier
 from ptpattern.estimators.clusterer import Clusterer
 from ptpattern.estimators.encoded_table import EncodedTable
+from ptpattern.estimators.ensemble import Ensemble
 from ptpattern.estimators.pipeline import Pipeline
 from ptpattern.io import model_file
 

@@ -16,7 +16,7 @@ from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 from torch import Tensor
 
-from ptpattern.core import Dataset
+from ptpattern.core import Dataset, Run
 from ptpattern.core.options import refuse_unknown
 from ptpattern.decisions import Decision
 from ptpattern.errors import InputError, note
@@ -85,11 +85,15 @@ class Classifier(ClassifierMixin, TableEstimator):
         """Fit to a DataFrame, an array or a tensor, and labels of any type. Early stopping splits none of `groups`."""
         return self.learn(self.encode(X, y, sample_weight, groups))
 
-    def learn(self, encoded: EncodedTable) -> Self:
+    def learn(self, encoded: EncodedTable, run: Run | None = None) -> Self:
         """Fit to a table that is encoded already."""
-        decision = self.decision(encoded.labels)
-        self._adopt(self.fitted_pipeline(encoded.schema, encoded.dataset(self.run()), decision))
-        self.labels_, self.classes_, self.decision_ = encoded.labels, encoded.labels.classes, decision
+        data, decision = encoded.dataset(run or self.run()), self.decision(encoded.labels)
+        return self.holding(self.fitted_pipeline(encoded.schema, data, decision), encoded.labels, decision)
+
+    def holding(self, pipeline: Pipeline, labels: Labels, decision: Decision | None = None) -> Self:
+        """Take a pipeline that has been fitted elsewhere."""
+        self._adopt(pipeline)
+        self.labels_, self.classes_, self.decision_ = labels, labels.classes, decision or self.decision(labels)
         return self
 
     def fitted_pipeline(self, schema: Schema, data: Dataset, decision: Decision) -> Pipeline:

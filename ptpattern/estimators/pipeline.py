@@ -10,12 +10,11 @@ from sklearn.base import clone
 from torch import Tensor, nn
 
 from ptpattern.core import Component, Dataset, block_rows, fitting
-from ptpattern.errors import InputError, caution
-from ptpattern.features import Feature, FillGaps, OneHot, Standardize
-from ptpattern.features.feature import named
+from ptpattern.errors import caution
+from ptpattern.estimators.preparation import fit_steps
+from ptpattern.features import Feature, FillGaps, Standardize
 from ptpattern.models.model import MomentModel
 from ptpattern.schema import Schema
-from ptpattern.schema.roles import USUAL_SYMBOLS
 
 
 @dataclass(frozen=True)
@@ -29,47 +28,19 @@ class Pipeline:
     def prepare(
         cls, schema: Schema, steps: Sequence[Feature] | None, model: Component, data: Dataset
     ) -> tuple[Self, Dataset]:
-        """Fit clones of the steps, or of the model's usual ones, with those that the data needs inserted.
-
-        Return the pipeline, whose model is still to be fitted, and the data as that model will see it.
-        """
-        model.check()
-        if steps is None:
-            steps = [Standardize()] if model.preparation == "standardized" else []
-        if not isinstance(steps, list | tuple) or not all(isinstance(step, Feature) for step in steps):
-            raise InputError(f"features={steps!r} is not a list of steps. Write, for example, [pp.Standardize()].")
-        fitted: list[Feature] = []
-
-        def add(step: Feature) -> None:
-            nonlocal data
-            fitted.append(step.learn(data))
-            data = data.through(step, step.columns_)
-
-        def make_numeric(wanted: Sequence[object] | None) -> None:
-            # Values may first be missing at prediction, so that is provided for even if training has all.
-            if data.columns.numbers and not any(isinstance(step, FillGaps) and step.columns is None for step in fitted):
-                add(FillGaps())
-            chosen = range(data.width) if wanted is None else named(wanted, data.columns, "columns")
-            if symbolic := [data.columns.names[i] for i in chosen if data.columns.symbols[i]]:
-                is_wide = max(len(data.columns.symbols[i]) for i in chosen) > USUAL_SYMBOLS
-                add(OneHot(USUAL_SYMBOLS if is_wide else None, columns=None if wanted is None else symbolic))
-
-        for step in steps:
-            step.check()
-            if step.takes == "mixed":
-                make_numeric(step.columns)
-            add(clone(step))
-        if model.preparation != "raw":
-            make_numeric(None)
+        """Return the pipeline whose steps are fitted and whose model is not, and the data as that model will see it."""
+        fitted, data = fit_steps(steps, model, data)
         return cls(schema, nn.Sequential(*fitted, model)), data
 
     @classmethod
     def fit(cls, schema: Schema, steps: Sequence[Feature] | None, model: Component, data: Dataset) -> Self:
         """Fit clones of the steps and of the model."""
-        pipeline, data = cls.prepare(schema, steps, clone(model), data)
-        pipeline.model.learn(data)
-        pipeline.module.eval()
-        return pipeline
+        return cls(schema, cls.fit_module(steps, model, data))
+
+    @staticmethod
+    def fit_module(steps: Sequence[Feature] | None, model: Component, data: Dataset) -> nn.Sequential:
+        fitted, data = fit_steps(steps, model, data)
+        return nn.Sequential(*fitted, clone(model).learn(data)).eval()
 
     @staticmethod
     def can_partial_fit(steps: Sequence[Feature] | None, model: Component) -> bool:

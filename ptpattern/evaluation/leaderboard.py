@@ -1,5 +1,6 @@
 """One ranked table, for `compare` and for sweeps."""
 
+import math
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -10,24 +11,41 @@ import pandas as pd
 import torch
 from sklearn.base import clone
 
+from ptpattern.core import Run
 from ptpattern.estimators import Classifier, EncodedTable
 from ptpattern.evaluation.statistics import paired_p_value
 
 _LEVEL = 0.05
 
 
-def fit_measured(classifier: Classifier, encoded: EncodedTable) -> tuple[Classifier, dict[str, Any]]:
+def fit_measured(
+    classifier: Classifier, encoded: EncodedTable, run: Run | None = None
+) -> tuple[Classifier, dict[str, Any]]:
     """Fit a clone to all rows, and return it with what it costs to fit, to apply and to store."""
     start = time.perf_counter()
-    fitted = clone(classifier).learn(encoded)
-    seconds = time.perf_counter() - start
+    fitted = clone(classifier).learn(encoded, run)
+    return fitted, resources(fitted, encoded, time.perf_counter() - start)
+
+
+def resources(fitted: Classifier, encoded: EncodedTable, fit_seconds: float) -> dict[str, Any]:
     x = encoded.parts[0].x[:1000]
-    with torch.inference_mode():
-        fitted.pipeline(x).cpu()  # the first call may load kernels and build an index
+
+    def seconds(rows: torch.Tensor) -> float:
         start = time.perf_counter()
-        fitted.pipeline(x).cpu()
-    per_row = (time.perf_counter() - start) / len(x)
-    return fitted, {"fit_seconds": seconds, "predict_seconds_per_row": per_row, "model_bytes": fitted.file_size()}
+        with torch.inference_mode():
+            fitted.pipeline(rows).cpu()
+        return time.perf_counter() - start
+
+    seconds(x[:100])  # the first call may load kernels and build an index
+    if (few := seconds(x[:100])) < 0.01:
+        seconds(x)
+    per_row = seconds(x) / len(x) if few < 0.01 else few / len(x[:100])
+    return {"fit_seconds": fit_seconds, "predict_seconds_per_row": per_row, "model_bytes": fitted.file_size()}
+
+
+def is_worse(losses: np.ndarray, least: np.ndarray) -> bool:
+    """Say whether a paired test tells the units' losses from the least ones."""
+    return losses.shape != least.shape or (losses.sum() > least.sum() and paired_p_value(losses - least) < _LEVEL)
 
 
 def format_params(params: Mapping[str, Any]) -> str:
@@ -43,7 +61,8 @@ class Entry:
     model: str
     params: Mapping[str, Any]
     figures: Mapping[str, Any] = field(default_factory=dict)  # the metrics and the resources
-    cost: np.ndarray | None = None  # summed over each independent unit
+    cost: np.ndarray | None = None  # the criterion as a loss, summed over each independent unit
+    loss: float = math.inf  # its mean
     simplicity: tuple[Any, ...] = ()
     reason: str = ""
 
@@ -51,7 +70,12 @@ class Entry:
 def ranked(entries: Sequence[Entry]) -> tuple[pd.DataFrame, list[int]]:
     """Return the table, best first, and the position among `entries` of each of its rows."""
     scored = [i for i, entry in enumerate(entries) if not entry.reason]
-    order = sorted(scored, key=lambda i: (round(entries[i].figures["risk"], 12), entries[i].simplicity))
+    order = sorted(scored, key=lambda i: (round(entries[i].loss, 12), entries[i].simplicity))
+    if len({entries[i].model for i in order}) > 1 and "metric" not in entries[order[0]].figures:
+        # Few errors say little, above all of a rare class. The probabilities tell such models apart.
+        costs: list[Any] = [entry.cost for entry in entries]
+        equals = [i for i in order if not is_worse(costs[i], costs[order[0]])]
+        order = sorted(equals, key=lambda i: entries[i].figures["log_loss"]) + [i for i in order if i not in equals]
     best = entries[order[0]].cost if order else None
     order += [i for i, entry in enumerate(entries) if entry.reason]
     rows = []

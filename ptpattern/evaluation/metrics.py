@@ -1,18 +1,20 @@
 """The figures of pooled predictions."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from ptpattern.decisions import Decision
-from ptpattern.evaluation.statistics import accuracy_interval
+from ptpattern.errors import InputError
+from ptpattern.evaluation.criterion import RISK, Criterion
+from ptpattern.evaluation.statistics import accuracy_interval, mean_interval
+from ptpattern.kernels.metrics import METRICS, Predictions
 from ptpattern.schema import Labels
 
-_LEAST_LOG = -36.04  # the log of float64's epsilon: one certain mistake must not swamp the mean
 _CALIBRATION_BINS = 10
 
 
@@ -31,9 +33,6 @@ class GroundTruth:
         """Numbers the independent units: groups, or else rows."""
         return np.unique(self.positions if self.groups is None else self.groups, return_inverse=True)[1]
 
-    def summed(self, values: np.ndarray | float) -> np.ndarray:
-        return np.bincount(self.unit, self.weight * values)
-
 
 @dataclass(frozen=True)
 class Evaluation:
@@ -43,9 +42,11 @@ class Evaluation:
     truth: GroundTruth
     decision: Decision
     posterior: Tensor  # (N, C), logarithms
+    criterion: Criterion = RISK
 
     def __repr__(self) -> str:
-        figures = ", ".join(f"{name}={self.headline[name]:.4f}" for name in ("accuracy", "risk", "log_loss"))
+        names = dict.fromkeys(["accuracy", "risk", "log_loss", self.criterion.name])
+        figures = ", ".join(f"{name}={self.headline[name]:.4f}" for name in names)
         return f"Evaluation({self.method}, {len(self.posterior):,} predictions, {figures})"
 
     @property
@@ -75,16 +76,48 @@ class Evaluation:
         return self.decision.charged(self.truth.y, self.choices[0], self.choices[2]).numpy()
 
     @cached_property
+    def rows(self) -> Predictions:
+        return Predictions(self.posterior, self.truth.y.numpy(), self.truth.weight, self.choices[0].numpy(), self.cost)
+
+    @cached_property
+    def units(self) -> np.ndarray:
+        return self.criterion.units(self.truth.unit)
+
+    def summed(self, values: np.ndarray | float) -> np.ndarray:
+        """Return the weighted sum of the rows' values in each independent unit."""
+        return np.bincount(self.units, self.truth.weight * values)
+
+    @cached_property
+    def losses(self) -> np.ndarray:
+        """Each unit's part of the criterion, of which less is better."""
+        return self.criterion.sign * self.summed(self.criterion.of_rows(self.rows, self.truth.unit))
+
+    @cached_property
+    def loss(self) -> float:
+        loss = float(self.losses.sum() / self.truth.weight.sum())
+        return math.inf if math.isnan(loss) else loss
+
+    def _mean(self, metric: str) -> float:
+        return float(np.average(METRICS[metric](self.rows), weights=self.truth.weight))
+
+    @cached_property
     def headline(self) -> dict[str, Any]:
-        """The few figures that a ranking needs."""
-        truth = self.truth
-        own = torch.where(truth.y < 0, _LEAST_LOG, self.posterior.gather(1, truth.y.clamp(min=0)[:, None])[:, 0])
-        return {
-            "accuracy": float(np.average(self.right, weights=truth.weight)),
-            "interval": accuracy_interval(self.right, truth.weight, truth.unit, truth.groups is not None),
-            "risk": float(np.average(self.cost, weights=truth.weight)),
-            "log_loss": float(np.average(-own.clamp(min=_LEAST_LOG).numpy(), weights=truth.weight)),
-        }
+        """The few figures that a ranking needs. The interval is the criterion's, or under risk the accuracy's."""
+        truth, name = self.truth, self.criterion.name
+        interval = accuracy_interval(self.right, truth.weight, truth.unit, truth.groups is not None)
+        figures = {"accuracy": self._mean("accuracy"), "interval": interval}
+        figures |= {"risk": self._mean("risk"), "log_loss": self._mean("log_loss")}
+        if self.criterion == RISK:
+            return figures
+        if math.isinf(self.loss):
+            raise InputError(f"{name} is not defined on these held-out rows. Hold out rows of each class.")
+        figures |= {"metric": name, name: self.criterion.sign * self.loss, "accuracy_interval": interval}
+        if name != "accuracy" or self.criterion.function:
+            bounds = (
+                (-math.inf, math.inf) if self.criterion.function else (0, 1 if self.criterion.sign < 0 else math.inf)
+            )
+            figures["interval"] = mean_interval(self.criterion.sign * self.losses, self.summed(1), *bounds)
+        return figures
 
     @cached_property
     def metrics(self) -> dict[str, Any]:
@@ -104,10 +137,9 @@ class Evaluation:
             "method": self.method,
             "rows": rows,
             "errors": count((~self.right).sum()),
-            **self.headline,
             "balanced_accuracy": float(np.nanmean(recall)),
             "macro_f1": float(np.nanmean(f1)),
-            "auroc": self._auroc(),
+            **{name: _plain(self._mean(name)) for name in ("auroc", "average_precision", "brier")},
             "calibration_error": float(sum(share * abs(said - was) for said, was, share in self.calibration)),
             "rejected": count(rejected.numpy().sum()),
             "confusion": count(confusion),
@@ -115,6 +147,7 @@ class Evaluation:
                 name: {"rows": n, "precision": _plain(p), "recall": _plain(r), "f1": _plain(f)}
                 for name, n, p, r, f in per_class
             },
+            **self.headline,
         }
 
     def _class_rates(self) -> tuple[np.ndarray, ...]:
@@ -133,27 +166,6 @@ class Evaluation:
         band = np.minimum((said * _CALIBRATION_BINS).astype(int), _CALIBRATION_BINS - 1)
         sums = (np.bincount(band, weight * values) for values in (said, (likeliest == self.truth.y).numpy(), 1))
         return [(total / share, hits / share, share) for total, hits, share in zip(*sums, strict=True) if share]
-
-    def _auroc(self) -> float | None:
-        """The mean over classes against the rest, from log-odds, which still rank where probabilities round to 1."""
-        scores = self.posterior.double()
-        top = scores.argmax(1, keepdim=True)
-        others = scores.scatter(1, top, -torch.inf).logsumexp(1, keepdim=True)
-        odds = (scores - (-scores.exp()).log1p().scatter(1, top, others)).numpy()
-        y, weight = self.truth.y.numpy(), self.truth.weight
-        areas = [auroc(odds[:, c], y == c, weight) for c in np.unique(y[(y >= 0) & (weight > 0)])]
-        return _plain(np.mean(areas))
-
-
-def auroc(score: np.ndarray, positive: np.ndarray, weight: np.ndarray) -> float:
-    """Return the chance that a positive row outranks a negative one, a tie counting half.
-
-    torchmetrics' has no weights, sums in float32, and takes scores for logits, whose sigmoid ties the surest rows.
-    """
-    rank = np.unique(score, return_inverse=True)[1]
-    ups, downs = np.bincount(rank, weight * positive), np.bincount(rank, weight * ~positive)
-    pairs = ups.sum() * downs.sum()
-    return float((ups * (downs.cumsum() - downs / 2)).sum() / pairs) if pairs else np.nan
 
 
 def _plain(value: Any) -> float | None:

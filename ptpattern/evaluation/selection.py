@@ -1,6 +1,7 @@
 """Choosing among candidates: the order of one model, or the jobs of a sweep."""
 
 import itertools
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,8 +13,9 @@ from sklearn.base import clone
 
 from ptpattern.errors import InputError, option, quiet, suggest
 from ptpattern.estimators import Classifier, Pipeline
+from ptpattern.evaluation.criterion import RISK
 from ptpattern.evaluation.metrics import Evaluation
-from ptpattern.evaluation.statistics import corrected_accuracy
+from ptpattern.evaluation.statistics import corrected
 from ptpattern.evaluation.validation import Validator, as_classifier, make_validator
 
 _SETTLED_BEFORE = ("keep", "drop", "symbolic", "device", "trainer")  # the table is encoded and placed once
@@ -31,8 +33,8 @@ class Trial(Candidate):
 
     @property
     def sort_key(self) -> tuple[Any, ...]:
-        """Sorts by risk, and equal risks by simplicity."""
-        return round(self.evaluation.headline["risk"], 12), *self.simplicity
+        """Sorts by the criterion, and equals by simplicity."""
+        return round(self.evaluation.loss, 12), *self.simplicity
 
     @property
     def simplicity(self) -> tuple[Any, ...]:
@@ -42,26 +44,34 @@ class Trial(Candidate):
         return model.key(), model.flexibility(), of_steps
 
 
-def summed(trials: Sequence[Trial]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Return each trial's cost and right answers in each independent unit, simplest first, and the units' sizes."""
+def summed(trials: Sequence[Trial]) -> dict[str, np.ndarray]:
+    """Return each trial's losses and right answers in each independent unit, simplest first, and the units' sizes."""
     evaluations = [trial.evaluation for trial in sorted(trials, key=lambda trial: trial.simplicity)]
-    truth = evaluations[0].truth
-    cost = np.stack([truth.summed(evaluation.cost) for evaluation in evaluations])
-    return cost, np.stack([truth.summed(evaluation.right) for evaluation in evaluations]), truth.summed(1)
+    return {
+        "cost": np.stack([evaluation.losses for evaluation in evaluations]),
+        "right": np.stack([evaluation.summed(evaluation.right) for evaluation in evaluations]),
+        "size": evaluations[0].summed(1),
+    }
 
 
-def correction(winner: Trial, trials: Sequence[Trial], seed: int) -> dict[str, Any]:
-    """Return what the metrics of the winner among these trials must add."""
-    validated = winner.evaluation.headline["accuracy"]
-    return {"selected_from": len(trials), "corrected_accuracy": corrected_accuracy(validated, *summed(trials), seed)}
+def correction(winner: Evaluation, sums: Mapping[str, np.ndarray], seed: int) -> dict[str, Any]:
+    """Return what the metrics of a winner must add. Choosing only flatters it, so any better estimate is noise."""
+    accuracy, loss = corrected(sums["cost"], [sums["right"], sums["cost"]], sums["size"], seed)
+    if len(sums["cost"]) == 1:
+        accuracy, loss = math.inf, -math.inf
+    name, sign = winner.criterion.name, winner.criterion.sign
+    of_criterion = {} if winner.criterion == RISK else {f"corrected_{name}": sign * max(loss, winner.loss)}
+    accuracy = min(accuracy, winner.headline["accuracy"])
+    return {"selected_from": len(sums["cost"]), "corrected_accuracy": accuracy, **of_criterion}
 
 
 def figures(evaluation: Evaluation) -> dict[str, Any]:
-    """Return the columns that every ranked table has."""
+    """Return the columns that every ranked table has, and those of a criterion other than the risk."""
     headline = evaluation.headline
     low, high = headline["interval"]
-    interval = {"interval_low": low, "interval_high": high}
-    return {"risk": headline["risk"], "accuracy": headline["accuracy"], **interval, "log_loss": headline["log_loss"]}
+    usual = {"risk": headline["risk"], "accuracy": headline["accuracy"], "interval_low": low, "interval_high": high}
+    chosen = {"metric": name, name: headline[name]} if (name := headline.get("metric")) else {}
+    return usual | {"log_loss": headline["log_loss"]} | chosen
 
 
 @dataclass
@@ -95,14 +105,20 @@ class Selection:
     @cached_property
     def metrics(self) -> dict[str, Any]:
         """The winner's, with `selected_from` and `corrected_accuracy` if there was a choice."""
-        chosen = correction(self.winner, self.trials, self.validator.run.seed) if len(self.trials) > 1 else {}
+        chosen = (
+            correction(self.winner.evaluation, summed(self.trials), self.validator.run.seed)
+            if len(self.trials) > 1
+            else {}
+        )
         return self.winner.evaluation.metrics | chosen
 
 
 def candidates(classifier: Classifier, grid: Any, validator: Validator) -> list[Candidate]:
     """Return a clone for each combination. A name is the model's option, or else the classifier's."""
     classifier = clone(classifier).set_params(model=clone(classifier.chosen_model()))
-    model = classifier.chosen_model()
+    model, criterion = classifier.chosen_model(), validator.criterion
+    if model.stops_early and model.options()["metric"] is None and criterion != RISK and not criterion.function:
+        model.set_params(metric=criterion.name)
     if isinstance(grid, str) and grid == "auto":
         schema, data = validator.encoded.schema, validator.encoded.dataset(validator.run)
         with quiet():
@@ -147,13 +163,16 @@ def select_order(
     sample_weight: Any = None,
     repeats: int = 1,
     test_share: float = 0.2,
+    metric: Any = "risk",
 ) -> Selection:
-    """Choose options by least cross-validated risk, with ties to the simpler order.
+    """Choose options by the cross-validated `metric`, with ties to the simpler order.
 
     Args:
         grid: the values to try for each option, as in {"k": range(1, 31)} or {"features__pca__components": [5, 10]};
             or "auto" for the model's own grid. The other arguments are those of `cross_validate`.
     """
     classifier = as_classifier(classifier)
-    validator = make_validator(classifier, X, y, folds, groups, sample_weight, repeats=repeats, test_share=test_share)
+    validator = make_validator(
+        classifier, X, y, folds, groups, sample_weight, metric, repeats=repeats, test_share=test_share
+    )
     return select(classifier, grid, validator)

@@ -2,8 +2,9 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import pairwise
 from numbers import Integral
 from typing import Any, Literal
 
@@ -33,6 +34,15 @@ class Splits:
                 yield kept.nonzero()[:, 0], test
             else:
                 yield self.trains[number], test
+
+    def stages(self, most: int) -> list["Splits"]:
+        """Cut the folds into runs of neighbours: of one each, unless there are more than `most`."""
+        count = len(self.tests)
+        cuts = np.linspace(0, count, 1 + (count if count <= most else 5)).astype(int).tolist()
+        return [
+            replace(self, tests=self.tests[start:stop], trains=self.trains and self.trains[start:stop])
+            for start, stop in pairwise(cuts)
+        ]
 
     @cached_property
     def order(self) -> Tensor:

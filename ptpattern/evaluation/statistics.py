@@ -1,9 +1,10 @@
 """How sure a figure is. Rows of one unit, such as a group or the repeats of a row, are not independent."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
-from scipy.special import stdtrit
+from scipy.special import bdtr, stdtrit
 
 _Z = 1.959963984540054  # for 95 %
 
@@ -24,6 +25,15 @@ def accuracy_interval(right: np.ndarray, weight: np.ndarray, unit: np.ndarray, g
     return [float(np.clip(middle - reach, 0, accuracy)), float(np.clip(middle + reach, accuracy, 1))]
 
 
+def mean_interval(total: np.ndarray, size: np.ndarray, least: float, most: float) -> list[float]:
+    """Return Student's 95 % interval of a mean, from the sum and the weight of each independent unit."""
+    mean, units = total.sum() / size.sum(), max(len(size), 2)
+    reach = (
+        stdtrit(units - 1, 0.975) * math.sqrt(np.square(total - mean * size).sum() * units / (units - 1)) / size.sum()
+    )
+    return [float(max(mean - reach, least)), float(min(mean + reach, most))]
+
+
 def paired_p_value(difference: np.ndarray) -> float:
     """Return the chance of so large a total if each unit's difference were as likely to have the other sign.
 
@@ -31,27 +41,30 @@ def paired_p_value(difference: np.ndarray) -> float:
     """
     difference = difference[np.abs(difference) > 1e-12]
     if len(difference) > 200:
-        return math.erfc(abs(difference.sum()) / math.sqrt(2 * difference @ difference))
+        return math.erfc(abs(difference.sum()) / math.sqrt(2 * np.square(difference).sum()))
+    if not len(difference) or np.ptp(np.abs(difference)) < 1e-12:
+        fewer = min((difference > 0).sum(), (difference < 0).sum())
+        return min(1.0, 2 * float(bdtr(fewer, len(difference), 0.5)))
     signs = np.random.default_rng(0).integers(0, 2, (20_000, len(difference))) * 2.0 - 1
     return float((np.abs(signs @ difference) >= abs(difference.sum()) * (1 - 1e-9)).mean())
 
 
-def corrected_accuracy(validated: float, cost: np.ndarray, right: np.ndarray, size: np.ndarray, seed: int) -> float:
-    """Return the accuracy of choosing the least cost, without the luck of the choice (Tsamardinos et al., 2018).
+def corrected(losses: np.ndarray, scores: Sequence[np.ndarray], size: np.ndarray, seed: int) -> list[float]:
+    """Return the mean scores of choosing the least loss, without the luck of the choice (Tsamardinos et al., 2018).
 
     Each bootstrap sample of the units chooses a candidate, and the units that it left out score that candidate.
 
     Args:
-        validated: the winner's own accuracy. Choosing only flatters it, so an estimate above it is noise.
-        cost, right: (candidates, units), summed over each unit's rows; the preferred of equals comes first.
+        losses: (candidates, units), summed over each unit's rows; the preferred of equals comes first.
+        scores: some more such tables.
         size: (units,).
     """
     generator, units = np.random.default_rng(seed), len(size)
     draws = int(np.clip(1_000_000 // units, 50, 1000))
     cells = generator.integers(0, units, (draws, units)) + units * np.arange(draws)[:, None]
     drawn = np.bincount(cells.ravel(), minlength=draws * units).reshape(draws, units).astype(np.float64)
-    chosen, left_out = (drawn @ cost.T).round(9).argmin(1), drawn == 0
-    return min(validated, float((right[chosen] * left_out).sum() / max((left_out @ size).sum(), 1e-300)))
+    chosen, left_out = (drawn @ losses.T).round(9).argmin(1), drawn == 0
+    return [float((score[chosen] * left_out).sum() / max((left_out @ size).sum(), 1e-300)) for score in scores]
 
 
 def bayes_error_bracket(error: float, classes: int) -> list[float]:

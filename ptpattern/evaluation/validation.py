@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -13,12 +13,25 @@ from torch import Tensor
 from ptpattern.core import Run, fitting, progress_bar, require_memory
 from ptpattern.errors import InputError, quiet
 from ptpattern.estimators import Classifier, EncodedTable, Pipeline
+from ptpattern.evaluation.criterion import RISK, Criterion, criterion_of
 from ptpattern.evaluation.leakage import warn_of_leaks
 from ptpattern.evaluation.metrics import Evaluation, GroundTruth
 from ptpattern.evaluation.splits import Splits, make_splits
 from ptpattern.models.model import Fold
 
 Answer = tuple[int, int, Tensor, Tensor]  # a fold, a candidate, its own log-posteriors, and the class weights it saw
+
+
+class HeldOut(NamedTuple):
+    """What a candidate said of the rows of some folds, in the order of those folds."""
+
+    own: Tensor  # (N, C), log-posteriors before the decision
+    counts: Tensor  # (N, C), the class weights that each row's model had seen
+
+    @classmethod
+    def joined(cls, parts: Sequence["HeldOut"]) -> "HeldOut":
+        own, counts = zip(*parts, strict=True)
+        return parts[0] if len(parts) == 1 else cls(torch.cat(own), torch.cat(counts))
 
 
 @dataclass(frozen=True)
@@ -28,6 +41,7 @@ class Validator:
     encoded: EncodedTable
     splits: Splits
     run: Run
+    criterion: Criterion = RISK
 
     @cached_property
     def truth(self) -> GroundTruth:
@@ -36,54 +50,59 @@ class Validator:
         return GroundTruth(self.encoded.labels, rows.y.cpu()[at], at.numpy(), rows.weights.cpu()[at].numpy(), groups)
 
     def evaluate(self, candidates: Sequence[Classifier]) -> list[Evaluation]:
-        done: dict[int, Evaluation] = {}
-        self.evaluate_into(candidates, done.__setitem__)
-        return [done[index] for index in range(len(candidates))]
+        with progress_bar("validating", len(candidates) * len(self.splits.tests), self.run.progress) as show:
+            found = {index: self.pooled(held, candidates[index]) for index, held in self.held_out(candidates, show)}
+        return [found[index] for index in range(len(candidates))]
 
-    def evaluate_into(self, candidates: Sequence[Classifier], keep: Callable[[int, Evaluation], None]) -> None:
-        """Hand over each candidate's position and evaluation as soon as its last fold is done."""
+    def held_out(
+        self, candidates: Sequence[Classifier], show: Callable[[float, str], None] = lambda done, remark: None
+    ) -> Iterator[tuple[int, HeldOut]]:
+        """Yield each candidate's position and answers, as soon as its last fold is done."""
         splits, labels = self.splits, self.encoded.labels
         size = 8 * len(candidates) * len(splits.order) * len(labels)
         require_memory(size, f"judging {len(candidates):,} candidates", "Try fewer at once.")
-        decisions = [candidate.decision(labels) for candidate in candidates]
-        answers: list[dict[int, tuple[Tensor, Tensor]]] = [{} for _ in candidates]
+        answers: list[dict[int, HeldOut]] = [{} for _ in candidates]
         families: dict[str, list[int]] = defaultdict(list)
         for index, candidate in enumerate(candidates):
+            candidate.decision(labels)
             candidate.chosen_model().check()
             families[_family(candidate, index)].append(index)
-        total, done = len(candidates) * len(splits.tests), 0
-        with fitting(), quiet(), progress_bar("validating", total, self.run.progress) as show:
+        done = 0
+        with fitting(), quiet():
             for members in families.values():
                 for fold, member, own, counts in self._answers([candidates[index] for index in members]):
-                    index = members[member]
-                    answers[index][fold] = own.cpu(), counts.cpu().expand_as(own)
-                    if sum(len(part[0]) for part in answers[index].values()) == len(splits.order):
-                        keep(index, self._pooled(answers[index], decisions[index]))
-                        answers[index].clear()
+                    mine = answers[members[member]]
+                    mine[fold] = HeldOut(own.cpu(), counts.cpu().expand_as(own))
                     show(done := done + 1, "")
-                    self.run.check_time()
+                    if sum(len(part.own) for part in mine.values()) == len(splits.order):
+                        yield members[member], HeldOut.joined([mine.pop(fold) for fold in sorted(mine)])
 
-    def _pooled(self, answers: dict[int, tuple[Tensor, Tensor]], decision: Any) -> Evaluation:
-        own, counts = zip(*(answers[fold] for fold in sorted(answers)), strict=True)
-        posterior = torch.cat(own)
-        if posterior.sum().isnan():
+    def pooled(self, held: HeldOut, candidate: Classifier) -> Evaluation:
+        if held.own.sum().isnan():
             raise InputError("a held-out row has a value too large to score, or outside a step's domain. Check it.")
-        if decision.priors is not None:
-            posterior = decision.posterior(posterior, torch.cat(counts))
-        return Evaluation(self.splits.method, self.truth, decision, posterior.index_select(0, self.splits.order))
+        with quiet():
+            decision = candidate.decision(self.encoded.labels)
+        posterior = held.own if decision.priors is None else decision.posterior(*held)
+        ordered = posterior.index_select(0, self.splits.order)
+        return Evaluation(self.splits.method, self.truth, decision, ordered, self.criterion)
+
+    def fitted_folds(self, candidate: Classifier) -> Iterator[tuple[Pipeline, Tensor]]:
+        """Yield each fold's fit, by no shortcut, with its rows to score."""
+        run, decision = replace(self.run, seed=candidate.seed), candidate.decision(self.encoded.labels)
+        for train, test in self.splits:
+            data = self.encoded.dataset(run, train)
+            yield candidate.fitted_pipeline(self.encoded.schema, data, decision), self.splits.rows.x[test]
 
     def _answers(self, family: Sequence[Classifier]) -> Iterator[Answer]:
         first, run = family[0], replace(self.run, seed=family[0].seed)
         models, schema = [candidate.chosen_model() for candidate in family], self.encoded.schema
         if first.finetuning:
-            decision = first.decision(self.encoded.labels)
-            for fold, (train, test) in enumerate(self.splits):
-                pipeline = first.fitted_pipeline(schema, self.encoded.dataset(run, train), decision)
-                yield fold, 0, pipeline(self.splits.rows.x[test]), pipeline.model.counts_
+            for fold, (pipeline, x) in enumerate(self.fitted_folds(first)):
+                yield fold, 0, pipeline(x), pipeline.model.counts_
             return
-        closed = dict(self._closed_forms(family, run))
+        closed, tested = dict(self._closed_forms(family, run)), torch.cat(list(self.splits.tests))
         for member, (own, counts) in closed.items():
-            yield 0, member, own, counts
+            yield 0, member, own[tested], counts[tested]
         rest, seen = [member for member in range(len(family)) if member not in closed], list[Tensor]()
 
         def folds() -> Iterator[Fold]:
@@ -119,17 +138,20 @@ def _family(candidate: Classifier, index: int) -> str:
     """Candidates of one family differ in the model's options or the decision alone, so they can share fitted steps."""
     model = candidate.chosen_model()
     steps = None if candidate.features is None else [(type(s), s.options()) for s in candidate.features]
+    needs = model.preparation, model.linear, model.embeds_symbols
     with np.printoptions(threshold=2**31):
-        return repr((type(model), model.preparation, steps, candidate.seed, index if candidate.finetuning else None))
+        return repr((type(model), needs, steps, candidate.seed, index if candidate.finetuning else None))
 
 
 def make_validator(
-    classifier: Classifier, X: Any, y: Any, folds: Any, groups: Any, sample_weight: Any, **splitting: Any
+    classifier: Classifier, X: Any, y: Any, folds: Any, groups: Any, sample_weight: Any, metric: Any, **splitting: Any
 ) -> Validator:
     encoded = classifier.encode(X, y, sample_weight, groups)
     run = classifier.run()
     warn_of_leaks(encoded)
-    return Validator(encoded, make_splits(encoded, folds, run.seed, **splitting), run)
+    return Validator(
+        encoded, make_splits(encoded, folds, run.seed, **splitting), run, criterion_of(metric, len(encoded.labels))
+    )
 
 
 def as_classifier(given: Any) -> Classifier:
@@ -146,6 +168,7 @@ def cross_validate(
     sample_weight: Any = None,
     repeats: int = 1,
     test_share: float = 0.2,
+    metric: Any = "risk",
 ) -> Evaluation:
     """Judge a classifier on rows that it has not seen. Steps and model are fitted anew in each fold.
 
@@ -154,7 +177,11 @@ def cross_validate(
         groups: rows of one group are never split.
         repeats: of the folds, shuffled anew. Their predictions follow one another.
         test_share: of a hold-out.
+        metric: what the interval and any choice go by: risk, accuracy, balanced_accuracy, macro_f1, log_loss, brier,
+            auroc, average_precision, a torchmetrics Metric, or a function of class indexes and probabilities.
     """
     classifier = as_classifier(classifier)
-    validator = make_validator(classifier, X, y, folds, groups, sample_weight, repeats=repeats, test_share=test_share)
+    validator = make_validator(
+        classifier, X, y, folds, groups, sample_weight, metric, repeats=repeats, test_share=test_share
+    )
     return validator.evaluate([classifier])[0]

@@ -24,7 +24,7 @@ class _Whole(nn.Module):
     def __init__(self, classifier: Classifier) -> None:
         super().__init__()
         self.steps, self.decision = copy.deepcopy(classifier.module_).cpu(), classifier.decision_
-        for step in self.steps:
+        for step in self.steps.modules():
             if isinstance(step, Signal) and not step.idle_:
                 step.tabulate()
 

@@ -8,8 +8,9 @@ from ptpattern.features.scaling import Center, Log, RangeScale, RobustScale, Sta
 from ptpattern.features.selection import DropConstant, DropIrrelevant, DropRedundant
 from ptpattern.features.signals import DCT, DFT, Filter
 from ptpattern.features.symbols import Fuzzy, OneHot, Ordinal
+from ptpattern.features.target_encoding import TargetEncode
 
-_STEPS: list[type[Feature]] = [OneHot, Ordinal, Fuzzy, FillGaps, Center, Standardize, RangeScale, RobustScale]
-_STEPS += [Linear, Log, DFT, DCT, Filter, PCA, FisherProjection]
+_STEPS: list[type[Feature]] = [OneHot, Ordinal, Fuzzy, TargetEncode, FillGaps]
+_STEPS += [Center, Standardize, RangeScale, RobustScale, Linear, Log, DFT, DCT, Filter, PCA, FisherProjection]
 _STEPS += [DropConstant, DropIrrelevant, DropRedundant, Polynomial, RadialBasis]
 FEATURES = {step.key(): step for step in _STEPS}

@@ -1,6 +1,6 @@
 """The base of all feature steps."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import field
 from typing import Any, ClassVar, Literal, Self
 
@@ -88,11 +88,18 @@ class Feature(Component):
         x = as_floats(x)
         if x.ndim != 2 or x.shape[1] != self.inputs_:
             raise InputError(f"x has the shape {tuple(x.shape)}, but the step takes rows of {self.inputs_} numbers.")
+        return self._on_chosen(self._map, x)
+
+    def _on_chosen(self, mapping: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
         if self.idle_:
             return x
         if not self.has("order_"):
-            return self._map(x)
-        return torch.cat([x[:, self.rest_], self._map(x[:, self.chosen_])], 1)[:, self.order_]
+            return mapping(x)
+        return torch.cat([x[:, self.rest_], mapping(x[:, self.chosen_])], 1)[:, self.order_]
+
+    def learn_and_map(self, data: Dataset) -> Dataset:
+        """Fit, and return the training rows as the next step or the model is to see them."""
+        return data.through(self.learn(data), self.columns_)
 
     def transform(self, x: Any) -> Tensor:
         """As calling the step, but with no gradient."""

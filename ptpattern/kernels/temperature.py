@@ -31,10 +31,13 @@ def share_error(log_posterior: Tensor, y: Tensor, weight: Tensor) -> float:
     return float(errors[actual > 0].max())
 
 
-def fit_offsets(scores: Tensor, y: Tensor, weight: Tensor, sharpness: Tensor) -> tuple[Tensor, Tensor]:
+def fit_offsets(
+    scores: Tensor, y: Tensor, weight: Tensor, sharpness: Tensor, prior: Tensor | None = None
+) -> tuple[Tensor, Tensor]:
     """Return the s > 0 and the (C,) b for which softmax(s * scores + b) has least log loss, starting from `sharpness`.
 
     Each class's mean probability is then its share. Imagined rows keep s finite, as in `fit_sharpness`.
+    Rows that were held out may lack a class: given the (C,) `prior`, it gets the offset of its share.
     """
     from scipy.optimize import minimize
 
@@ -59,4 +62,7 @@ def fit_offsets(scores: Tensor, y: Tensor, weight: Tensor, sharpness: Tensor) ->
     options = {"maxiter": 200, "ftol": 1e-14, "gtol": 1e-8}
     best = minimize(loss_and_gradient, start, jac=True, method="L-BFGS-B", bounds=bounds, options=options).x
     offset = unit * unit.new_tensor(best[1:])
+    if prior is not None:
+        is_absent = shares <= 1e-12
+        offset = torch.where(is_absent, prior.log() + (offset - shares.log())[~is_absent].mean(), offset)
     return (best[0] / spread).clamp(max=1e30), offset - offset.max()

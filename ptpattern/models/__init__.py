@@ -1,7 +1,9 @@
 """The models. A line in `MODELS` gives one its contract tests, `model=`, sweeps and a row in `compare`."""
 
+from ptpattern.models.additive import Additive
 from ptpattern.models.fisher import Fisher
 from ptpattern.models.gaussian import LDA, QDA, Gaussian
+from ptpattern.models.kernel import KernelLeastSquares
 from ptpattern.models.kmeans import KMeans
 from ptpattern.models.knn import KNN
 from ptpattern.models.least_squares import LeastSquares
@@ -9,6 +11,7 @@ from ptpattern.models.logistic import Logistic
 from ptpattern.models.mixture import GaussianMixture
 from ptpattern.models.mixture_classifier import MixtureClassifier
 from ptpattern.models.mlp import MLP
+from ptpattern.models.mlp_textbook import TextbookMLP
 from ptpattern.models.model import Model
 from ptpattern.models.naive_bayes import NaiveBayes
 from ptpattern.models.perceptron import Perceptron
@@ -16,6 +19,7 @@ from ptpattern.models.prototypes import Prototypes
 from ptpattern.models.reductions import OneVsOne, OneVsRest
 from ptpattern.models.rules import Rules
 from ptpattern.models.scatter import scatter_matrices
+from ptpattern.models.soft_knn import SoftKNN
 
 # Roughly from the cheapest to fit to the dearest, which is the order that `compare` runs them in.
 MODELS: dict[str, type[Model]] = {
@@ -32,7 +36,11 @@ MODELS: dict[str, type[Model]] = {
     "kmeans": Prototypes,
     "perceptron": Perceptron,
     "gmm": MixtureClassifier,
+    "additive": Additive,
+    "kernel": KernelLeastSquares,
     "mlp": MLP,
+    "soft_knn": SoftKNN,
+    "mlp_textbook": TextbookMLP,
     "one_vs_rest": OneVsRest,
     "one_vs_one": OneVsOne,
 }

@@ -62,7 +62,7 @@ class Gaussian(MomentModel, name="gaussian"):
         classes, tied = len(data.classes), self.covariance == "tied"
         if self.covariance in ("diag", "spherical"):
             return data.total(lambda rows: Marginals.of(rows.x, rows.weight, rows.y, classes))
-        require_covariances(1 if tied else classes, data.width, data.run.device)
+        require_covariances(1 if tied else classes, data.width, data.run)
         # A block has at least as many numbers as its moments, or merging would cost more than reading.
         size = max(block_rows(2 * data.width, data.run.device), data.width * (1 if tied else classes))
         return data.total(lambda rows: Moments.of(rows.x, rows.weight, rows.y, classes, pooled=tied), size)

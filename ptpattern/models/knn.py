@@ -1,5 +1,6 @@
 """k nearest neighbours."""
 
+import math
 from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any, Literal, Self
@@ -15,6 +16,7 @@ from ptpattern.kernels.votes import log_shares, shares, votes_by_distance
 from ptpattern.models.model import Grid, Model
 
 _SOFT_NEIGHBOURS = 32
+_PRODUCTS = 2**35  # of a search, after which it looks at the clock
 _FRESH_INDEX = 2000  # queries, beside which building an index costs too little to check a kept one
 
 
@@ -35,7 +37,7 @@ class KNN(Model, name="knn"):
     ties: Literal["nearest", "first"] = "nearest"
     condense: bool = False
 
-    measures_distances = True
+    measures_distances, growth = True, 1.5
     block_factor = 8  # each search reads all stored rows, so it wants many queries
 
     def _fit(self, data: Dataset) -> None:
@@ -149,7 +151,10 @@ class KNN(Model, name="knn"):
             yield from super().across_orders(models, data, x)
             return
         widest = clone(max(models, key=lambda model: model.k)).learn(data)
-        found = [widest.neighbours(block) for block in x.split(block_rows(widest.breadth_, x.device))]
+        size = block_rows(widest.breadth_, x.device)
+        if data.run.deadline < math.inf:
+            size = min(size, max(_FRESH_INDEX, _PRODUCTS // widest.rows_.numel()))
+        found = [widest.neighbours(block) for block in data.run.in_time(x.split(size))]
         distance, position = map(torch.cat, zip(*found, strict=True))
         for model in models:
             widest.weights, widest.ties, k = model.weights, model.ties, model.k

@@ -29,7 +29,7 @@ def standard_scaler(moments: Moments | Marginals) -> Scaler:
 
 def pooled_moments(data: Dataset) -> Moments:
     """Accumulate the class means and the within-class scatter in one epoch of the Lightning module."""
-    require_covariances(1, data.width, data.run.device)
+    require_covariances(1, data.width, data.run)
     classes = len(data.classes)
     task = Accumulation(data, lambda rows: Moments.of(rows.x, rows.weight, rows.y, classes, pooled=True))
     train(task)

@@ -46,7 +46,7 @@ class EM:
         rows, k = data.sample(max(5000, 40 * self.components)), self.components
         kind = Moments if self.form in ("full", "tied") else Marginals
         if kind is Moments:
-            require_covariances(k * self.restarts, data.width, data.run.device)
+            require_covariances(k * self.restarts, data.width, data.run)
         starts = []
         for restart in range(self.restarts if given is None else 1):
             centers = spread_seeds(rows.x, rows.weights, k, data.run.generator(6, restart)) if given is None else given

@@ -45,7 +45,7 @@ class MixtureClassifier(Model, name="mixture_classifier"):
         classes = class_orders(self.components, "components", self._names, data.through(scaler).cached())
         orders = [order for order, _ in classes]
         if self.covariance in ("full", "tied"):
-            require_covariances(sum(orders), data.width, data.run.device)
+            require_covariances(sum(orders), data.width, data.run)
         fits = []
         for (order, rows), prior in zip(classes, data.counts / data.counts.sum(), strict=True):
             em = EM(order, self.covariance, self.restarts, self.max_iter, self.tol)

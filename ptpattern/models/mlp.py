@@ -12,14 +12,19 @@ from torch import Tensor, nn
 
 from ptpattern.core import Columns, Dataset, Preparation, fitting, require_memory
 from ptpattern.core.options import Count, Fraction, NonNegative, Positive, Whole
-from ptpattern.models.layers import Activation, Dropout, InputEmbedding, StackedLayers, sorted_sample
+from ptpattern.kernels.metrics import MetricName
+from ptpattern.models.input_embedding import InputEmbedding, affordable_bins, sorted_sample
+from ptpattern.models.layers import Activation, Dropout, StackedLayers
 from ptpattern.models.model import Fold, Grid, Model
 from ptpattern.training import train
 from ptpattern.training.minibatch import Schedule
 from ptpattern.training.stacked import StackedTraining
 
 _STACKED = {"cpu": 2**20, "cuda": 2**28}  # activations of one layer; on a CPU, more than its cache gain nothing
-_BINS, _RAMPS = 8, 512  # by default, of one column and of all
+_BINS, _WAVES = 8, 12
+_ROWS_FOR_WAVES, _MOST_PERIODIC = 10_000, 24
+_TABLE_DECAY = 1.0  # a rare symbol's vector must fade between its rows, or it would learn them by heart
+_FREQUENCY = 60  # the spread of the waves' first frequencies, for each standard deviation of a column
 _GAIN_PACE = 6  # the inputs' gains learn this much faster than the weights
 
 
@@ -41,6 +46,9 @@ class MLP(Model, name="mlp"):
         early_stopping: keep the weights and the temperature that are best on the held-out rows.
         input_dropout: the share of inputs that each step leaves out; by default 0.1, or less if they are few.
         sparsity: the mean loss gains sparsity / sqrt(rows) times the sum of the inputs' |gains|, to mute useless ones.
+        metric: what early stopping goes by; by default the log loss.
+        embedding: numbers to learn for each symbol of a column with over 100, in place of its target statistics.
+        waves: cosines of learnt frequency that each many-valued number is also given as; by default 12 or none.
     """
 
     width: Count = 128
@@ -57,10 +65,20 @@ class MLP(Model, name="mlp"):
     early_stopping: bool = True
     input_dropout: Fraction | None = None
     sparsity: NonNegative = 0.2
+    metric: MetricName | None = None
+    embedding: Whole = 0
+    waves: Whole | None = None
+
+    stops_early = marks_gaps = True
+    effort, growth = 10, 0.7
 
     @property
     def preparation(self) -> Preparation:
         return "numbers"  # the embedding standardises
+
+    @property
+    def embeds_symbols(self) -> bool:
+        return self.embedding > 0
 
     def _schedule(self, rows: int) -> Schedule:
         # The size is rounded so that the folds of a table mostly share a schedule, and can be stacked.
@@ -74,11 +92,16 @@ class MLP(Model, name="mlp"):
         return Schedule(steps, batch, self.learning_rate)
 
     def _bins(self, data: Dataset) -> int:
-        if self.bins is not None:
-            return self.bins
-        many_valued = int((sorted_sample(data)[1] > _BINS).sum())
-        room = min(_BINS, _RAMPS // many_valued) if many_valued else 0
-        return room if room > 2 else 0
+        return affordable_bins(data, _BINS) if self.bins is None else self.bins
+
+    def _periodic(self, data: Dataset) -> list[int]:
+        """Return the numbers that get waves. Those tell single values apart, so by default each must have many rows."""
+        if self.waves == 0 or (self.waves is None and len(data) < _ROWS_FOR_WAVES):
+            return []
+        ordered, values = sorted_sample(data)
+        most = len(ordered) if self.waves else len(ordered) // 50
+        chosen = ((values > 4 * _BINS) & (values <= most))[data.columns.numbers].nonzero()[:, 0].tolist()
+        return chosen if self.waves or len(chosen) <= _MOST_PERIODIC else []
 
     def learn(self, data: Dataset) -> Self:
         self._train([self], [self._embed(data)])
@@ -101,6 +124,8 @@ class MLP(Model, name="mlp"):
             schedule, first = self._schedule(len(data)), embedded[0] if embedded else data
             room = _STACKED[data.run.device.type] // (self.members * self.restarts * self.width * schedule.batch_size)
             alike = (schedule, data.width, data.classes) == (self._schedule(len(first)), first.width, first.classes)
+            alike &= not models or model.periodic_ == models[0].periodic_
+            alike &= not model.embedding_.symbols  # whose tables differ from fold to fold
             if models and not (alike and len(models) < room):
                 yield from self._train(models, embedded)
                 models, embedded = [], []
@@ -111,30 +136,46 @@ class MLP(Model, name="mlp"):
     def _embed(self, data: Dataset) -> Dataset:
         data = self._begin(data).cached()
         self.embedding_ = embedding = InputEmbedding(self._bins(data)).learn(data)
+        self.periodic_ = self._periodic(data)
         self.breadth_ = self.members * (embedding.outputs + self.width + len(data.classes))
         with fitting():
             return data.through(lambda x: embedding(x).float(), Columns.numeric(range(embedding.outputs))).cached()
 
+    def _start(self, widths: list[int], generator: torch.Generator) -> dict[str, Tensor]:
+        """Return the random parameters of one network, on the CPU."""
+        start = StackedLayers.initial(widths, generator)
+        if self.periodic_:
+            shape = len(self.periodic_), self.waves or _WAVES
+            start["frequency_"] = _FREQUENCY * torch.randn(shape, generator=generator, device="cpu")
+            start["phase_"] = math.tau * torch.rand(shape, generator=generator, device="cpu")
+        if self.embedding_.symbols:
+            start["table_"] = torch.zeros(int(self.embedding_.row_.max()) + 1, self.embedding, device="cpu")
+        return start
+
     def _train(self, models: list[Self], datasets: list[Dataset]) -> list[Self]:
         data, size = datasets[0], self.members * self.restarts
         run, schedule = data.run, self._schedule(len(data))
-        widths = [data.width, *[self.width] * self.depth, len(data.classes)]
+        layers = StackedLayers(self.activation, models[0].embedding_.symbols, models[0].periodic_)
+        inputs = data.width + layers.symbols * (self.embedding - 1) + len(layers.periodic) * (self.waves or _WAVES)
+        widths = [inputs, *[self.width] * self.depth, len(data.classes)]
         numbers = sum(a * b for a, b in itertools.pairwise(widths)) + schedule.batch_size * sum(widths)
         needed = 32 * len(models) * size * numbers
         require_memory(needed, "training this mlp", "Lower width, depth or members.", run.device)
         with fitting():
-            starts = [StackedLayers.initial(widths, run.generator(7, index)) for index in range(size)] * len(models)
+            starts = [models[0]._start(widths, run.generator(7, index)) for index in range(size)] * len(models)
             stacked = {name: torch.stack([start[name] for start in starts]).to(run.device) for name in starts[0]}
-            network = StackedLayers(self.activation).place(stacked)
+            network = clone(layers).place(stacked)
             first = min(0.1, data.width / 320) if self.input_dropout is None else self.input_dropout
             dropout = Dropout([first, *[self.dropout] * self.depth], widths, size, schedule.batch_size, run)
             pull = [self.sparsity / math.sqrt(len(rows)) for rows in datasets for _ in range(size)]
             stack = _Regularized(network, dropout, network.gain_.new_tensor(pull)[:, None, None], self.weight_decay)
-            task = StackedTraining(stack, datasets, self.members, self.restarts, schedule, self.early_stopping)
+            task = StackedTraining(
+                stack, datasets, self.members, self.restarts, schedule, self.early_stopping, self.metric
+            )
             history = train(task)
             for number, model in enumerate(models):
                 chosen = {name.removeprefix("network."): value for name, value in task.chosen(number).items()}
-                model.network_ = StackedLayers(self.activation).place(chosen)
+                model.network_ = clone(layers).place(chosen)
                 model.sharpness_, model.history_ = task.sharpness[number].clone(), history
         return [model.eval() for model in models]
 
@@ -144,7 +185,11 @@ class MLP(Model, name="mlp"):
         return self.network_((x.float() if torch.compiler.is_exporting() else x)[None]).mean(0)
 
     def grid(self, data: Dataset) -> Grid:
-        return {"bins": sorted({self._bins(data), 0}, reverse=True)}
+        return {"bins": sorted({self._bins(data), 0}, reverse=True), "sparsity": [0.2, 1.0]}
+
+    def thrifty(self, rows: int) -> dict[str, Any]:
+        usual = self._schedule(rows)
+        return {"members": 2, "epochs": math.ceil(0.4 * usual.steps * usual.batch_size / rows)}
 
     def flexibility(self) -> tuple[float, ...]:
         return self.depth, self.width, _BINS if self.bins is None else self.bins, -self.weight_decay, -self.dropout
@@ -160,7 +205,13 @@ class _Regularized(nn.Module):
     def groups(self) -> list[dict[str, Any]]:
         weights, biases = ([p for name, p in self.named_parameters() if kind in name] for kind in ("weight", "bias"))
         gains = {"params": [self.network.gain_], "pace": _GAIN_PACE}
-        return [{"params": weights, "weight_decay": self.decay}, {"params": biases}, gains]
+        waves = (
+            [{"params": [self.network.frequency_, self.network.phase_], "pace": math.tau}]
+            if self.network.periodic
+            else []
+        )
+        tables = [{"params": [self.network.table_], "weight_decay": _TABLE_DECAY}] if self.network.symbols else []
+        return [{"params": weights, "weight_decay": self.decay}, {"params": biases}, gains, *tables, *waves]
 
     def forward(self, x: Tensor, step: int | None) -> Tensor:
         return self.network(x, None if step is None or not self.dropout.stocks else partial(self.dropout, step))

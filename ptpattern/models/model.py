@@ -21,7 +21,7 @@ LARGEST = 1e30  # scores stay within this, so that log-posteriors are finite
 _UNSEEN = -30.0  # the log-posterior of a class with no training rows
 UNEQUAL = 1.5  # the largest class's weight over the smallest's
 _SHORTCUTS = ("across_orders", "across_folds", "leave_one_out")
-_NO_PART_IN_ANSWERS = ("grid", "flexibility", "make_trainable", "loosen", "statistics_key", *_SHORTCUTS)
+_NO_PART_IN_ANSWERS = ("grid", "thrifty", "flexibility", "make_trainable", "loosen", "statistics_key", *_SHORTCUTS)
 
 
 class Model(Component):
@@ -36,6 +36,9 @@ class Model(Component):
         False  # whether `scores` needs a fitted temperature, and perhaps offsets, to be log-posteriors
     )
     measures_distances: ClassVar[bool] = False  # whether the units of the columns change its answers
+    stops_early: ClassVar[bool] = False  # whether it has the option `metric`, which a choice by a metric then sets
+    effort: ClassVar[float] = 1  # its claim on the time of `compare`, beside the others'
+    growth: ClassVar[float] = 1  # the power of the number of rows by which the time to validate it grows
     knows_every_class: ClassVar[bool] = False  # whether it scores classes with no rows too
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
@@ -124,6 +127,10 @@ class Model(Component):
 
     def grid(self, data: Dataset) -> Grid:
         """Return the options that `select=auto` tries on this data."""
+        return {}
+
+    def thrifty(self, rows: int) -> dict[str, Any]:
+        """Return options that give most of the accuracy in a fraction of the time, for when that is short."""
         return {}
 
     def flexibility(self) -> tuple[float, ...]:

@@ -5,17 +5,18 @@ from typing import Literal, Self
 import torch
 from torch import Tensor, nn
 
-from ptpattern.core import Part, Scaler, require_memory
+from ptpattern.core import Part, Run, Scaler, require_memory
 from ptpattern.errors import option
 from ptpattern.kernels.gaussian import LOG_TAU, diagonal, needs_float64, quadratic_scores, scores_of_whitened, whitening
 
 Covariance = Literal["full", "tied", "diag", "spherical"]
 
 
-def require_covariances(count: int, width: int, device: torch.device) -> None:
+def require_covariances(count: int, width: int, run: Run) -> None:
     what = f"fitting {count:,} full covariance matrices of {width:,} columns"
     remedy = f"Use {option('covariance', 'diag')}, or fewer columns by PCA."
-    require_memory(8 * 8 * count * width**2, what, remedy, device)
+    require_memory(8 * 8 * count * width**2, what, remedy, run.device)
+    run.check_time(5 * count * width**3)
 
 
 def scaler_for(mean: Tensor, variance: Tensor, covariance: Covariance) -> Scaler:

@@ -13,15 +13,17 @@ from matplotlib.figure import Figure
 
 from ptpattern.estimators import Classifier, Clusterer
 from ptpattern.evaluation.metrics import Evaluation
+from ptpattern.models import Additive
 from ptpattern.report import plot
 from ptpattern.report.findings import Findings
-from ptpattern.report.plot import columns, maps
+from ptpattern.report.plot import columns, curves, maps
 from ptpattern.report.plot.quality import MOST_CLASSES
 from ptpattern.report.plot.ranking import MOST_MODELS
 from ptpattern.report.plot.sample import Sample
 from ptpattern.report.plot.style import GREY, INK
-from ptpattern.report.wording import percent
+from ptpattern.report.wording import metric_of, percent
 
+_MOST_CURVES = 24
 _WIDTH = 4.5  # inches; the text is still legible when a phone scales this down
 _SETTINGS = {
     "svg.fonttype": "none",  # text stays text, and the browser finds a font for any script
@@ -65,20 +67,32 @@ def _swept_orders(leaderboard: pd.DataFrame) -> pd.DataFrame | None:
     options = pd.DataFrame([dict(re.findall(r"(\S+?)=(.*?)(?= \S+=|$)", params)) for params in scored["params"]])
     if scored["model"].nunique() > 1 or len(options.drop_duplicates()) < 2:
         return None
-    return options.join(scored[["risk", "accuracy", "interval_low", "interval_high"]]).assign(best=scored.index == 0)
+    scores = [
+        "risk",
+        "accuracy",
+        "interval_low",
+        "interval_high",
+        *(["metric", name] if (name := metric_of(scored)) else []),
+    ]
+    return options.join(scored[list(dict.fromkeys(scores))]).assign(best=scored.index == 0)
 
 
 def of_choice(findings: Findings) -> Iterator[Picture]:
     table, orders = findings.leaderboard, findings.orders
     if table is not None and (scored := int((table["error"] == "").sum())) > 1:
-        caption = "The order is by risk. Grey models are measurably worse than the winner on the same rows."
-        yield Picture("Accuracy", caption, partial(plot.leaderboard, table), _tall(3 * min(scored, MOST_MODELS) // 2))
-        caption = "Low and to the left is better. The line joins the models that no other beats on both."
+        caption = "The best come first. Grey models are measurably worse than the winner on the same rows."
+        yield Picture(
+            metric_of(table) or "Accuracy",
+            caption,
+            partial(plot.leaderboard, table),
+            _tall(3 * min(scored, MOST_MODELS) // 2),
+        )
+        caption = "The line joins the models that no other beats on both."
         yield Picture("Error against time", caption, partial(plot.tradeoff, table, "fit_seconds"))
         yield Picture("Error against size", caption, partial(plot.tradeoff, table, "model_bytes"))
         orders = _swept_orders(table) if findings.command == "sweep" else orders
     if orders is not None:
-        caption = "The least risk wins, and a tie goes to the simpler order. A band, if any, is the 95 % interval."
+        caption = "The ring marks the choice. A band, if any, is the 95 % interval."
         yield Picture(f"The order of {findings.result['model']}", caption, partial(plot.orders, orders))
 
 
@@ -106,6 +120,13 @@ def of_model(classifier: Classifier, sample: Sample) -> Iterator[Picture]:
         caption = "The largest weights, each times its column's standard deviation. weights.csv has all, unscaled."
         caption += f" These are the first {MOST_CLASSES} classes." * (len(classifier.classes_) > MOST_CLASSES)
         yield Picture("Weights", caption, partial(columns.draw_weights, classifier, sample), 4)
+    if isinstance(classifier.model_, Additive):
+        names = curves.by_effect(classifier, sample)
+        caption = "What the column adds to each class's score, or to the log-odds, besides any part in a pair."
+        caption += f" These are the {_MOST_CURVES} strongest of {len(names):,} columns." * (len(names) > _MOST_CURVES)
+        for name in names[:_MOST_CURVES]:
+            yield Picture(f"The curve of {name}", caption, partial(curves.draw_curve, classifier, sample, name), 2.8)
+            caption = ""
     if len(getattr(classifier.model_, "history_", ())) > 1:
         caption = "The loss during the final fit. If it is still falling at the end, longer training may help."
         yield Picture("Learning curve", caption, partial(plot.learning, classifier))

@@ -14,7 +14,7 @@ from ptpattern.io import Table
 from ptpattern.io.table import BUNDLED
 from ptpattern.report.findings import Findings
 from ptpattern.report.text import shortened
-from ptpattern.report.wording import counted, duration, entry_name, number, percent, size
+from ptpattern.report.wording import counted, duration, entry_name, metric_of, number, percent, size
 
 _MOST_ROWS = 100
 _MOST_MISTAKES = 10
@@ -52,16 +52,31 @@ def _cell(value: Any) -> str:
 
 def leaderboard(table: pd.DataFrame) -> Grid:
     scored = table[table["error"] == ""]
-    rows = []
+    rows, metric = [], metric_of(table)
     for row in scored[:_MOST_ROWS].to_dict("records"):
         interval = f"{percent(row['interval_low'])[:-2]} to {percent(row['interval_high'])}"
         quality = f"{row['risk']:.3f}", percent(row["accuracy"]), interval
+        if metric:
+            quality = (
+                percent(row["accuracy"]),
+                f"{row[metric]:.4f}",
+                f"{row['interval_low']:.3f} to {row['interval_high']:.3f}",
+            )
         price = duration(row["fit_seconds"]), duration(row["predict_seconds_per_row"]), size(row["model_bytes"])
         verdict = {True: "worse", False: "as good"}.get(row["differs"], "not comparable")
         name = entry_name(row["model"], row["params"])
         rows.append([name, *quality, *price, "winner" if row["rank"] == 1 else verdict])
-    head = ["Model", "Risk", "Right", "95 % interval", "Fit", "Predict a row", "Size", "Verdict"]
-    caption = "Risk is the mean cost of a row. 'As good' means that a paired test could not tell it from the winner."
+    head = [
+        "Model",
+        *(["Right", metric] if metric else ["Risk", "Right"]),
+        "95 % interval",
+        "Fit",
+        "Predict a row",
+        "Size",
+        "Verdict",
+    ]
+    caption = "'As good' means that a paired test could not tell it from the winner."
+    caption += " Risk is the mean cost of a row; models of about the same are ranked by log loss." * (not metric)
     caption += " The baseline ignores the columns." * ("baseline" in set(scored["model"]))
     caption += " The other rows are in leaderboard.csv." * (len(scored) > _MOST_ROWS)
     return Grid("Leaderboard", head, rows, range(1, 7), caption, leads=True)

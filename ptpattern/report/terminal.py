@@ -7,9 +7,10 @@ import pandas as pd
 from rich.cells import cell_len
 
 from ptpattern.evaluation.leaderboard import format_params
+from ptpattern.kernels.metrics import sign_of_loss
 from ptpattern.report.findings import Findings
 from ptpattern.report.text import printable, shortened
-from ptpattern.report.wording import duration, entry_name, number, size, verdicts
+from ptpattern.report.wording import duration, entry_name, metric_of, number, size, verdicts
 
 _WIDTH = 80
 _MOST_ROWS = 16
@@ -37,6 +38,9 @@ def _wrapped(text: str, first: str, later: str) -> list[str]:
 
 
 def _scores(table: pd.DataFrame) -> dict[str, list[str]]:
+    if metric := metric_of(table):
+        ends = zip(table["interval_low"], table["interval_high"], strict=True)
+        return {metric: [f"{value:.4f}" for value in table[metric]], "interval": [f"{a:.3f}-{b:.3f}" for a, b in ends]}
     intervals = zip(100 * table["interval_low"], 100 * table["interval_high"], strict=True)
     return {
         "risk": [f"{risk:.3f}" for risk in table["risk"]],
@@ -67,7 +71,10 @@ def _leaderboard(table: pd.DataFrame) -> list[str]:
 
 
 def _orders(findings: Findings, table: pd.DataFrame) -> list[str]:
-    shown = table.sort_values(["risk", "best"], ascending=[True, False], kind="stable")[: _MOST_ROWS // 2]
+    metric = metric_of(table) or "risk"
+    shown = table.sort_values([metric, "best"], ascending=[sign_of_loss(metric) > 0, False], kind="stable")[
+        : _MOST_ROWS // 2
+    ]
     names = [format_params(row) for row in shown[list(findings.chosen)].to_dict("records")]
     rest = [f"({len(table) - len(shown)} more rows are in orders.csv)"] * (len(table) > len(shown))
     return _grid({"order": names, **_scores(shown)}) + rest

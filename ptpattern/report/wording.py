@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from ptpattern.decisions import Decision
 from ptpattern.errors import enumeration, listing
@@ -32,6 +33,11 @@ def number(value: float) -> str:
     ('3.142', '2008', '123,457', '1e+20')
     """
     return f"{value:,.0f}" if 9999 < abs(value) < 1e12 else f"{value:.4g}"
+
+
+def metric_of(table: pd.DataFrame) -> str | None:
+    """Return the column that a table is ranked by, and that its intervals are of, unless it goes by risk."""
+    return table["metric"].dropna().iloc[0] if "metric" in table else None
 
 
 def entry_name(model: str, params: str) -> str:
@@ -102,10 +108,17 @@ def method_words(findings: Findings) -> str:
     return words + f", {repeats} times" * (repeats > 1) + ", with groups kept whole" * grouped
 
 
+def metric_figure(name: str, value: float) -> str:
+    return f"{name} {value:.4g}"
+
+
 def score_line(metrics: dict[str, Any], by_cost: bool) -> str:
-    low, high = metrics["interval"]
+    low, high = metrics.get("accuracy_interval", metrics["interval"])
     line = f"{percent(metrics['accuracy'])} right (95 % interval: {percent(low)[:-2]} to {percent(high)}), "
     line += f"{counted(metrics['errors'], 'error')} in {counted(metrics['rows'], 'row')}."
+    if (name := metrics.get("metric", "accuracy")) != "accuracy":
+        low, high = metrics["interval"]
+        line = f"{metric_figure(name, metrics[name])} (95 % interval: {low:.4g} to {high:.4g}). {line}"
     if by_cost:
         line += f" The risk is {metrics['risk']:.3g} a row."
     return line + f" {counted(metrics['rejected'], 'row')} rejected." * bool(metrics["rejected"])
@@ -139,6 +152,8 @@ def headline(findings: Findings) -> str:
     if table is not None and table["model"].nunique() == 1:
         name = entry_name(table["model"][0], table["params"][0])
     subject = name if table is None else f"{name} wins, and"
+    if (metric := metrics.get("metric", "accuracy")) != "accuracy":
+        return f"{subject} has {metric_figure(metric, metrics.get(f'corrected_{metric}', metrics[metric]))}"
     if _by_cost(findings.estimator.decision_):
         return f"{subject} has a risk of {metrics['risk']:.3g} a row"
     if result["test"]:
@@ -176,8 +191,10 @@ def verdicts(findings: Findings) -> Iterator[tuple[str, str]]:
         yield "Validation", f"{line} {_yardstick(findings.validation, result, by_cost)}"
         if validation.get("selected_from", 1) > 1:
             luck = f"The best of {validation['selected_from']} candidates may have been lucky"
-            expected = percent(validation["corrected_accuracy"])
-            yield "Expect", f"{expected} right on new rows. {luck}, and this allows for that."
+            expected = f"{percent(validation['corrected_accuracy'])} right"
+            if (name := validation.get("metric", "accuracy")) != "accuracy":
+                expected = f"{metric_figure(name, validation[f'corrected_{name}'])} and {expected}"
+            yield "Expect", f"{expected} on new rows. {luck}, and this allows for that."
     if result["test"]:
         yield "Test", score_line(result["test"], by_cost)
     if "ambiguous_training_rows" in result:

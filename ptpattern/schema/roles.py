@@ -14,7 +14,6 @@ from ptpattern.schema.field import Field
 from ptpattern.schema.numerals import ACCOUNTING, GAPS, NUMBER, NUMBER_LIKE, WITH_UNIT, numerals, try_numbers
 from ptpattern.schema.read_options import ReadOptions
 
-USUAL_SYMBOLS = 1_000  # a column with more is left out, unless it is asked for
 MOST_SYMBOLS = 100_000
 FEW = 12  # so many distinct values are a scale or a list of choices, not a measurement
 
@@ -127,10 +126,11 @@ def _role_of_words(name: str, distinct: Values, counts: np.ndarray, named: bool)
     kinds, cells = len(distinct), int(counts.sum())
     if named:
         return Field(name, "identifier", "it identifies the rows")
-    if (kinds == cells >= 10) or (kinds > 30 and kinds * 2 > cells):
-        if pc.mean(pc.utf8_length(distinct)).as_py() > 60:
-            return Field(name, "ignored", "it is free text")
+    mostly_distinct = (kinds == cells >= 10) or (kinds > 30 and kinds * 2 > cells)
+    if (mostly_distinct or kinds > 1000) and pc.mean(pc.utf8_length(distinct)).as_py() > 60:
+        return Field(name, "ignored", "it is free text")
+    if mostly_distinct:
         return Field(name, "identifier", f"it has {kinds:,} different texts in {cells:,} cells")
-    if kinds > USUAL_SYMBOLS:
-        return Field(name, "ignored", f"it has more than {USUAL_SYMBOLS:,} different texts")
+    if kinds > MOST_SYMBOLS:
+        return Field(name, "ignored", f"it has more than {MOST_SYMBOLS:,} different texts")
     return Field(name, "symbol")

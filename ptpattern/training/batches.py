@@ -1,8 +1,7 @@
 """Held-out rows and shuffled batches, made on the device with no DataLoader."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+from collections.abc import Iterator
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor
@@ -19,13 +18,14 @@ class Split:
 
     data: Dataset
     held: int | None  # which slice; None holds out nothing
+    slices: int = 10  # or more, of a large dataset
 
     def _is_held(self, part: Rows, number: int) -> Tensor:
         y = part.y.cpu()
         if self.held is None:
             return torch.zeros_like(y, dtype=torch.bool)
         generator = self.data.run.generator(1, number)
-        slices = max(10, len(self.data) // _MOST_HELD)
+        slices = max(self.slices, len(self.data) // _MOST_HELD)
         if part.group is None:
             order = torch.randperm(len(y), generator=generator, device="cpu")
             place = order[y[order].argsort(stable=True)].argsort()
@@ -49,8 +49,7 @@ class Split:
 
     def kept(self) -> Dataset:
         """The rows that are not held out."""
-        parts = _KeptParts(self)
-        return replace(self.data, parts=list(parts) if isinstance(self.data.parts, list) else parts)
+        return self.data.with_parts(lambda part, number: part[~self._is_held(part, number).to(part.x.device)])
 
     def draws(self, size: int, generator: torch.Generator) -> Iterator[Rows]:
         """Yield `size` training rows at a time, for ever, in a new order in each epoch."""
@@ -70,17 +69,3 @@ class Split:
                     if not wanted:
                         yield blocks[0] if len(blocks) == 1 else Rows.joined(blocks, size)
                         blocks, wanted = [], size
-
-
-@dataclass(frozen=True)
-class _KeptParts(Sequence[Rows]):
-    """Each part without its held-out rows, cut as it is read, so that a stream stays on the disk."""
-
-    split: Split
-
-    def __len__(self) -> int:
-        return len(self.split.data.parts)
-
-    def __getitem__(self, number: Any) -> Any:
-        part = self.split.data.parts[number]
-        return part[~self.split._is_held(part, number).to(part.x.device)]

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from ptpattern.core import Dataset
+from ptpattern.kernels.metrics import METRICS, Predictions, sign_of_loss
 from ptpattern.training.batches import Split
 from ptpattern.training.minibatch import MinibatchTraining, Schedule
 
@@ -21,6 +22,7 @@ class StackedTraining(MinibatchTraining):
     The restarts of a member share its held-out slice, so that they can be compared. The networks of a dataset stop
     together, judged by their pooled held-out log loss at its best temperature: that is steadier than any one
     slice, and does not mistake overconfidence, which the temperature mends, for overfitting.
+    A `metric` takes the place of that loss.
 
     `network(x, step)` maps (T, B, D) to (T, B, C), and it has this class's `groups` and `penalize`. Each of its
     parameters leads with T = F x members x restarts. Unless it `stops` early, training takes the whole schedule.
@@ -33,13 +35,21 @@ class StackedTraining(MinibatchTraining):
     sharpness: Tensor
 
     def __init__(
-        self, network: Any, datasets: Sequence[Dataset], members: int, restarts: int, schedule: Schedule, stops: bool
+        self,
+        network: Any,
+        datasets: Sequence[Dataset],
+        members: int,
+        restarts: int,
+        schedule: Schedule,
+        stops: bool,
+        metric: str | None = None,
     ) -> None:
         size, device = members * restarts, datasets[0].run.device
         held = [index // restarts if stops or restarts > 1 else None for index in range(size)]
         splits = [Split(data, number) for data in datasets for number in held]
         super().__init__(splits, list(range(size)) * len(datasets), schedule)
         self.network, self.stops_early = network, stops
+        self.metric = None if metric == "log_loss" else metric
         self.shape = len(datasets), members, restarts
         self.ceiling = 1000 * math.log(len(datasets[0].classes) + 1)
         slices = [split.held_out() for split in splits]
@@ -83,15 +93,33 @@ class StackedTraining(MinibatchTraining):
         weight = self.weight.view(self.shape[0], -1).sum(1)
         pooled, choice = (own.sum(1) / weight.clamp(min=1e-9)[:, None]).min(1)
         patient = number - self.best_round <= _PATIENCE
-        better = (pooled <= self.best_loss) & patient if self.stops_early else torch.ones_like(patient)
+        judged = pooled if self.metric is None else self._metric_losses(scores, pooled.new_tensor(_SHARPNESS)[choice])
+        better = (judged <= self.best_loss) & patient if self.stops_early else torch.ones_like(patient)
         self.best = torch.where(better[:, None, None], self._flat(), self.best)
         self.own_loss = torch.where(better[:, None], own.amin(2), self.own_loss)
-        self.best_loss = torch.where(better, pooled, self.best_loss)
+        self.best_loss = torch.where(better, judged, self.best_loss)
         self.best_round = torch.where(better, number, self.best_round)
         self.sharpness = torch.where(better & (weight > 0), pooled.new_tensor(_SHARPNESS)[choice], self.sharpness)
         self.done.copy_((number - self.best_round >= _PATIENCE).all())
         wrong = ((scores.argmax(1) != self.y) * self.weight).sum() / weight.sum()
         return {**figures, "validation_loss": float(pooled.mean()), "validation_error": float(wrong)}
+
+    def _metric_losses(self, scores: Tensor, sharpness: Tensor) -> Tensor:
+        """Return each dataset's metric as a loss, from (T, C, V) scores. It is 0 where it is not defined."""
+        name, losses = str(self.metric), []
+        parts = (
+            part.cpu().unflatten(0, (self.shape[0], -1)).flatten(1, 2) for part in (scores.mT, self.y, self.weight)
+        )
+        for logits, y, weight, factor in zip(*parts, sharpness.tolist(), strict=True):
+            posterior, y, weight = (
+                (factor * logits[weight > 0].float()).log_softmax(1),
+                y[weight > 0],
+                weight[weight > 0],
+            )
+            decided = posterior.argmax(1)
+            rows = Predictions(posterior, y.numpy(), weight.double().numpy(), decided.numpy(), (decided != y).numpy())
+            losses.append(sign_of_loss(name) * float((rows.share * METRICS[name](rows)).sum()) if len(y) else 0)
+        return sharpness.new_tensor(losses).nan_to_num()
 
     def chosen(self, dataset: int) -> dict[str, Tensor]:
         """Return the parameters, leading with `members`, of each member's best restart at the best round."""

@@ -27,6 +27,7 @@ TWO_CLASSES = [*TABLE, "data.target=tall", "data.drop=[label]"]
 
 NEEDS = {
     "mlp": "model.width=8 model.members=2 model.bins=0",
+    "soft_knn": "model.width=8 model.dimensions=4 model.bins=4",
     "rules": "model.rules=[{class:high,when:[[c,'>',1]]},{class:mid,when:[[tree,in,[elm]]]}]",
     "fuzzy": "features.fuzzy.memberships={oak:[1,0],elm:[0.5,0.5],ash:[0,1]}",
     "drop_redundant": "features.drop_redundant.keep=5",
@@ -38,6 +39,7 @@ VARIANTS = {
     "gaussian_spherical": "model=gaussian_map model.covariance=spherical",
     "knn_finetuned": "model=knn model.weights=distance finetune=true finetuning.steps=20",
     "mlp_bins": "model=mlp model.width=8 model.members=2 model.bins=4",
+    "mlp_waves": "model=mlp model.width=8 model.members=2 model.waves=2",
     "qda_finetuned": "model=qda finetune=true",
 }
 DECISION = "model=logistic decision.priors=uniform decision.costs={yes:{no:3}} decision.reject_cost=0.3"
@@ -78,6 +80,7 @@ def recipes():
     commands = {
         **{name: ["train", *THREE_CLASSES, "validation=none", *words.split()] for name, words in options.items()},
         **{f"cluster_{name}": ["cluster", *THREE_CLASSES, f"method={name}", "k=3"] for name in ("kmeans", "mixture")},
+        "ensemble": ["compare", *THREE_CLASSES, "models=[lda,knn,naive_bayes,ensemble]", "validation.metric=brier"],
         "decision": ["train", *TWO_CLASSES, "validation=none", *DECISION.split()],
     }
     return {f"format{FORMAT}/{name}": arguments for name, arguments in commands.items()}

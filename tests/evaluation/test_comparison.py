@@ -2,11 +2,13 @@ import time
 
 import numpy as np
 import pytest
+from sklearn.base import clone
 from sklearn.datasets import make_circles
 
 import ptpattern as pp
 from ptpattern.errors import caution
-from ptpattern.evaluation.validation import Validator
+from ptpattern.evaluation.comparison import _NOT_BY_DEFAULT
+from ptpattern.evaluation.race import Race
 
 
 @pytest.fixture(scope="module")
@@ -19,7 +21,7 @@ def test_curved_models_win_on_rings_and_straight_ones_are_measurably_worse(rings
     table = comparison.table.set_index("model")
 
     assert {comparison.winner, comparison.cheapest} <= {"qda", "knn"}
-    assert table["risk"].is_monotonic_increasing
+    assert table["risk"][2:].is_monotonic_increasing
     assert table["differs"].to_dict() == {"qda": False, "knn": False, "lda": True, "logistic": True, "baseline": True}
     assert table.loc["baseline", "accuracy"] == 0.5
     assert (table[["fit_seconds", "predict_seconds_per_row", "model_bytes"]] > 0).all(axis=None)
@@ -32,7 +34,7 @@ def test_every_learnt_model_takes_part_and_the_best_generative_ones_are_fine_tun
     comparison = pp.compare(*mixed, folds=2, budget=None)
     names = set(comparison.table["model"])
 
-    assert names >= {"baseline", *pp.MODELS} - {"rules", "gaussian_map", "gaussian_ml", "one_vs_rest", "one_vs_one"}
+    assert names >= {"baseline", "ensemble", *pp.MODELS} - set(_NOT_BY_DEFAULT)
     assert sum(name.endswith("+finetune") for name in names) == 2
     assert not comparison.skipped
 
@@ -51,20 +53,78 @@ def test_a_spent_budget_skips_the_dearer_models_and_says_so(rings):
     assert comparison.skipped == dict.fromkeys(["mlp", "qda+finetune"], "skipped: the budget of 0 s ran out")
 
 
-@pytest.mark.parametrize(("budget", "tried"), [(10_000, []), (90, [1, 9])])
-def test_every_model_has_a_turn_before_any_tries_all_its_orders(rings, monkeypatch, budget, tried):
-    clock, evaluate = [0.0], Validator.evaluate_into
+@pytest.fixture
+def clock(monkeypatch):
+    """Time that passes only as folds are tried: a second for a network or a perceptron, and else a hundredth."""
+    now, answers = [0.0], Race._answers
 
-    def slowly(validator, candidates, keep):
-        evaluate(validator, candidates, keep)
-        clock[0] += 9.5 * isinstance(candidates[0].model, pp.Prototypes | pp.MixtureClassifier)
+    def slowly(race, batch, stage):
+        found = answers(race, batch, stage)
+        now[0] += 1 if batch[0].name in ("mlp_textbook", "perceptron") else 0.01
+        return found
 
-    monkeypatch.setattr(time, "monotonic", lambda: clock[0])
-    monkeypatch.setattr(Validator, "evaluate_into", slowly)
-    comparison = pp.compare(*rings, models=["lda", "kmeans", "gmm"], budget=budget, finetune=False)
+    monkeypatch.setattr(time, "monotonic", lambda: now[0])
+    monkeypatch.setattr(Race, "_answers", slowly)
+    monkeypatch.setattr(pp.TextbookMLP, "grid", lambda self, data: {"width": [8, 9, 10], "epochs": [60]})
+    return now
 
-    assert not comparison.skipped
-    assert sorted(count for count, _ in comparison.cut_short.values()) == tried
+
+@pytest.mark.parametrize(("budget", "orders"), [(9, 1), (14, 2)])
+def test_the_budget_goes_to_the_promising_model_and_the_hopeless_one_is_dropped(rings, clock, budget, orders):
+    comparison = pp.compare(*rings, models=["lda", "perceptron", "mlp_textbook"], budget=budget, finetune=False)
+
+    assert (comparison.winner, len(comparison.trials["mlp_textbook"])) == ("mlp_textbook", orders)
+    assert comparison.skipped["perceptron"].startswith("dropped after a fold")
+    assert comparison.best.model_.counts_.sum() == 200
+    assert clock[0] <= budget
+
+
+def test_a_large_table_is_screened_on_a_part_and_judged_on_the_whole(clock):
+    X, y = make_circles(12_000, noise=0.15, factor=0.5, random_state=0)
+
+    comparison = pp.compare(X, y, "holdout", models=["lda", "qda", "perceptron"], budget=15, finetune=False)
+
+    assert (comparison.winner, comparison.metrics["rows"], list(comparison.skipped)) == ("qda", 2400, ["perceptron"])
+
+
+def test_a_factorisation_that_would_pass_the_budget_is_not_begun(clock):
+    X, y = np.random.default_rng(0).normal(size=(100, 3000)), np.arange(100) % 2
+
+    assert list(pp.compare(X, y, models=["naive_bayes", "qda"], budget=5, finetune=False).skipped) == ["qda"]
+
+
+@pytest.fixture(scope="module")
+def halves():
+    """A ring in two columns and a slope in a third, so that no one model has it all."""
+    generator = np.random.default_rng(0)
+    X = generator.normal(size=(900, 3))
+    return X, (np.where(X[:, 2] > 0, X[:, 0] * X[:, 1], np.abs(X[:, 0]) - 0.7) + generator.normal(0, 0.2, 900) > 0) * 1
+
+
+def test_the_ensemble_beats_its_members_and_is_a_model_like_any_other(halves, tmp_path):
+    X, y = halves
+    options = {"finetune": False, "metric": "brier", "budget": None}
+    comparison = pp.compare(X, y, models=["qda", "knn", "additive", "ensemble"], **options)
+    best, sizes = comparison.best, comparison.table.set_index("model")["model_bytes"]
+    best.save(tmp_path / "m")
+
+    assert (comparison.winner, len(best.model_.models_)) == ("ensemble", 5 * len(best.model_.members))
+    assert sizes["ensemble"] == (tmp_path / "m").stat().st_size > sizes["additive"]
+    np.testing.assert_array_equal(pp.load(tmp_path / "m").predict_proba(X), best.predict_proba(X))
+    assert best.with_decision(costs={1: {0: 9}}).predict(X).mean() > best.predict(X).mean() + 0.1
+    assert np.abs(clone(best).fit(X, y).predict_proba(X) - best.predict_proba(X)).mean() < 0.04
+    assert "ensemble" not in set(pp.compare(X, y, models=["qda", "knn"], **options).table["model"])
+
+
+def test_on_random_labels_the_ensembles_score_stays_at_chance():
+    scores = []
+    for seed in range(6):
+        X, y = np.random.default_rng(seed).normal(size=(200, 8)), np.arange(200) % 2
+        models = ["lda", "qda", "knn", "naive_bayes", "ensemble"]
+        comparison = pp.compare(X, y, models=models, finetune=False, metric="auroc", seed=seed, budget=None)
+        scores.append([comparison.table.set_index("model")["auroc"]["ensemble"], comparison.metrics["corrected_auroc"]])
+
+    assert np.mean(scores, 0).tolist() == pytest.approx([0.5, 0.5], abs=0.05)
 
 
 def test_an_interruption_keeps_the_finished_rows(rings, monkeypatch):

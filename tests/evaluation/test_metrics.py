@@ -4,7 +4,8 @@ from scipy import stats
 from sklearn import metrics
 
 import ptpattern as pp
-from ptpattern.evaluation.statistics import accuracy_interval, bayes_error_bracket, corrected_accuracy, paired_p_value
+from ptpattern.evaluation import statistics
+from ptpattern.evaluation.statistics import accuracy_interval, bayes_error_bracket, paired_p_value
 
 
 @pytest.mark.parametrize("weight", [None, np.linspace(0.2, 3, 120)], ids=["plain", "weighted"])
@@ -72,7 +73,7 @@ def test_the_paired_test_is_mcnemars(worse, better):
 
 def test_the_luck_of_200_candidates_on_random_labels_is_corrected():
     draws = [np.random.default_rng(seed).random((200, 150)) < 0.5 for seed in range(20)]
-    corrected = [corrected_accuracy(1, 1.0 - right, right, np.ones(150), seed=0) for right in draws]
+    corrected = [statistics.corrected(1.0 - right, [right], np.ones(150), seed=0)[0] for right in draws]
 
     assert np.mean([right.mean(1).max() for right in draws]) > 0.6
     assert np.mean(corrected) == pytest.approx(0.5, abs=0.02)

@@ -135,7 +135,7 @@ def test_saving_pickling_and_copying_keep_the_scores(mixed_model, mixed, tmp_pat
         copy.deepcopy(classifier),
     ):
         assert other.decide(X, probabilities=True).equals(expected)
-        assert json.dumps(other.model.options()) == json.dumps(classifier.model.options())
+        assert json.dumps(other.model.options(), default=repr) == json.dumps(classifier.model.options(), default=repr)
 
 
 def global_state():

@@ -37,6 +37,7 @@ ARGUMENTS = {
     "cluster_scores": lambda X, y: [pp.Clusterer(restarts=1).fit(X)],
     "clusters": lambda X, y: [pp.Clusterer("mixture", 3, restarts=1).fit(X), X],
     "confusion": lambda X, y: [validated(X, y)],
+    "curve": lambda X, y: [pp.Classifier(pp.Additive()).fit(X, y), X, y],
     "histogram": lambda X, y: [lda(X, y), X, y],
     "leaderboard": lambda X, y: [compared(X, y)],
     "learning": lambda X, y: [pp.Clusterer(k=3).fit(X)],

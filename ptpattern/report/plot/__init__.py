@@ -1,6 +1,7 @@
 """The plots of the report. Each draws on the matplotlib axis `ax`, or on a new one, and returns that axis."""
 
 from ptpattern.report.plot.columns import histogram, weights
+from ptpattern.report.plot.curves import curve
 from ptpattern.report.plot.maps import clusters, regions
 from ptpattern.report.plot.quality import calibration, confusion, rejection
 from ptpattern.report.plot.ranking import cluster_scores, leaderboard, orders, tradeoff

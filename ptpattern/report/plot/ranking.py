@@ -9,11 +9,11 @@ from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocato
 
 from ptpattern.errors import InputError
 from ptpattern.estimators import Clusterer
-from ptpattern.evaluation.comparison import BASELINE, Comparison
 from ptpattern.evaluation.leaderboard import format_params
 from ptpattern.evaluation.selection import Selection
+from ptpattern.evaluation.standings import BASELINE, Comparison
 from ptpattern.report.plot import style
-from ptpattern.report.wording import duration, size
+from ptpattern.report.wording import duration, metric_of, size
 
 MOST_MODELS = 20
 _MOST_CURVES = 6
@@ -35,29 +35,38 @@ def _contenders(comparison: Comparison | pd.DataFrame) -> pd.DataFrame:
 
 
 def _loss(table: pd.DataFrame, ax: Axes) -> bool:
-    """Label the vertical axis, which shows the risk, and return whether that is just the error rate."""
-    plain = bool(np.allclose(table["risk"], 1 - table["accuracy"]))
-    ax.set_ylabel("validation error" if plain else "risk: mean cost of a row")
+    """Label the vertical axis, which shows `_measure`, and return whether that is just the error rate."""
+    plain = not metric_of(table) and bool(np.allclose(table["risk"], 1 - table["accuracy"]))
+    ax.set_ylabel(metric_of(table) or ("validation error" if plain else "risk: mean cost of a row"))
     if plain:
         style.percent_ticks(ax.yaxis)
     return plain
 
 
+def _measure(table: pd.DataFrame) -> pd.DataFrame:
+    """Add the `measure` that ranks the rows, and the same as a `loss`, of which less is better."""
+    measure = table[metric_of(table) or "risk"]
+    winner = measure[table["best"]].iloc[0] if "best" in table else measure.sort_index().iloc[0]
+    more_is_better = metric_of(table) and winner > measure.min()
+    return table.assign(measure=measure, loss=-measure if more_is_better else measure)
+
+
 def leaderboard(comparison: Comparison | pd.DataFrame, ax: Axes | None = None) -> Axes:
-    """Draw each model's accuracy and its 95 % interval, from the result of `compare` or its table."""
+    """Draw each model's accuracy, or metric, and its 95 % interval, from the result of `compare` or its table."""
     ax, table = style.canvas(ax), _contenders(comparison)
-    places = np.arange(len(table))
+    places, metric = np.arange(len(table)), metric_of(table)
     ax.hlines(places, table["interval_low"], table["interval_high"], colors=list(table["colour"]), linewidth=2)
     kinds = {style.RED: ("winner", "D"), style.BLUE: ("as good", "o"), style.GREY: ("worse", "X")}
     dots = {
-        name: ax.plot(table["accuracy"][among], places[among], shape, color=colour)[0]
+        name: ax.plot(table[metric or "accuracy"][among], places[among], shape, color=colour)[0]
         for colour, (name, shape) in kinds.items()
         if (among := (table["colour"] == colour).to_numpy()).any()
     }
     style.name_ticks(ax.yaxis, table["name"], 24)
-    style.percent_ticks(ax.xaxis)
+    if not metric:
+        style.percent_ticks(ax.xaxis)
     ax.locator_params(axis="x", nbins=5)
-    ax.set(xlabel="rows right, with the 95 % interval", ylim=(len(table) - 0.5, -0.5))
+    ax.set(xlabel=f"{metric or 'rows right'}, with the 95 % interval", ylim=(len(table) - 0.5, -0.5))
     ax.grid(axis="x", alpha=0.3)
     style.legend(ax, list(dots.values()), dots)
     return ax
@@ -71,12 +80,12 @@ def tradeoff(
     """Draw error against time or size. A line joins the models that no other beats on both."""
     if against not in _COSTS:
         raise InputError(f"against={against!r} is not possible. Give one of {', '.join(_COSTS)}.")
-    ax, table = style.canvas(ax), _contenders(comparison).sort_values([against, "risk"])
-    front = table[table["risk"] < table["risk"].cummin().shift(fill_value=np.inf)]
-    ax.step(front[against], front["risk"], where="post", color=style.GREY, linewidth=0.8, zorder=1)
+    ax, table = style.canvas(ax), _measure(_contenders(comparison)).sort_values([against, "loss"])
+    front = table[table["loss"] < table["loss"].cummin().shift(fill_value=np.inf)]
+    ax.step(front[against], front["measure"], where="post", color=style.GREY, linewidth=0.8, zorder=1)
     winner, *others = table.index.sort_values()
-    ax.scatter(table[against][others], table["risk"][others], c=list(table["colour"][others]), zorder=2)
-    diamond = ax.plot(table[against][winner], table["risk"][winner], "D", color=style.RED, zorder=3)
+    ax.scatter(table[against][others], table["measure"][others], c=list(table["colour"][others]), zorder=2)
+    diamond = ax.plot(table[against][winner], table["measure"][winner], "D", color=style.RED, zorder=3)
     style.legend(ax, diamond, ["winner"])
     title, spell = _COSTS[against]
     low, high = table[against].min() / 3.2, table[against].max() * 3.2  # at least a decade, so two ticks
@@ -84,7 +93,7 @@ def tradeoff(
     ax.margins(y=0.15)
     placed: list[np.ndarray] = []
     for row in [winner, *front.index[::-1], *others]:  # each is named if there is still room
-        point = table[against][row], table["risk"][row]
+        point = table[against][row], table["measure"][row]
         spot = np.array([np.log(point[0] / low) / np.log(high / low), point[1] / np.ptp(ax.get_ylim())])
         if not any((abs(spot - other) < (0.24, 0.06)).all() for other in placed):
             placed.append(spot)
@@ -117,19 +126,19 @@ def orders(selection: Selection | pd.DataFrame, ax: Axes | None = None) -> Axes:
     along = options.nunique().idxmax()
     values = _ascending(list(options[along].unique()))
     others = [format_params({k: v for k, v in row.items() if k != along}) for row in options.to_dict("records")]
-    table = table.assign(place=options[along].map(values.index), curve=others)
-    names = table.sort_values(["best", "risk"], ascending=[False, True])["curve"].unique()[:_MOST_CURVES]
+    table = _measure(table).assign(place=options[along].map(values.index), curve=others)
+    names = table.sort_values(["best", "loss"], ascending=[False, True])["curve"].unique()[:_MOST_CURVES]
     ax, lines = style.canvas(ax), []
     plain = _loss(table, ax)
     for number, name in enumerate(names):
         curve = table[table["curve"] == name].sort_values("place")
         look = {"color": style.colour(number), "marker": style.marker(number)}
-        lines += ax.plot("place", "risk", data=curve, markersize=4, **look)  # type: ignore[arg-type]
-        if plain and not number:
-            band = 1 - curve["interval_high"], 1 - curve["interval_low"]
+        lines += ax.plot("place", "measure", data=curve, markersize=4, **look)  # type: ignore[arg-type]
+        if (plain or metric_of(table)) and not number:
+            band = [1 - curve[end] if plain else curve[end] for end in ("interval_low", "interval_high")]
             ax.fill_between(curve["place"], *band, color=style.BLUE, alpha=0.12, linewidth=0)
     best = table[table["best"]]
-    ring = ax.plot(best["place"], best["risk"], "o", markersize=13, color=style.RED, fillstyle="none", mew=1.8)
+    ring = ax.plot(best["place"], best["measure"], "o", markersize=13, color=style.RED, fillstyle="none", mew=1.8)
     stride = -(-len(values) * (min(10, max(map(len, values))) + 1) // 44)
     shown = range(best["place"].iloc[0] % stride, len(values), stride)
     ax.set_xticks(shown, [style.label(values[place], 10) for place in shown])

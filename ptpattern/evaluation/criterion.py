@@ -1,0 +1,83 @@
+"""The metric that a choice goes by: one of the package's, or the user's own."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+
+from ptpattern.errors import InputError, described, option, quiet, suggest
+from ptpattern.kernels.metrics import METRICS, Predictions, sign_of_loss
+
+_BLOCKS = 20
+
+Function = Callable[[np.ndarray, np.ndarray, np.ndarray], float]  # of class indexes, (N, C) probabilities and weights
+
+
+@dataclass(frozen=True)
+class Criterion:
+    name: str = "risk"
+    sign: int = 1  # which makes it a loss
+    function: Function | None = None
+
+    def units(self, unit: np.ndarray) -> np.ndarray:
+        """Return each row's independent unit. A function is only known for blocks of them."""
+        return unit if self.function is None else unit % _BLOCKS
+
+    def value(self, rows: Predictions, kept: Any = slice(None)) -> float:
+        if self.function is None:
+            return float((rows.share * METRICS[self.name](rows)).sum())
+        return self.function(rows.y[kept], rows.posterior.double().exp().numpy()[kept], rows.weight[kept])
+
+    def of_rows(self, rows: Predictions, unit: np.ndarray) -> np.ndarray:
+        """Return a value for each row whose weighted mean is the metric. A function's come from the jackknife."""
+        if self.function is None:
+            return METRICS[self.name](rows)
+        block = self.units(unit)
+        shares = np.bincount(block, rows.share).clip(min=1e-12)
+        without = np.array([self.value(rows, block != number) for number in range(len(shares))])
+        influence = np.nan_to_num((np.nanmean(without) - without) * (1 - shares) / shares)
+        return self.value(rows) + (influence - shares @ influence)[block]
+
+
+def criterion_of(metric: Any, classes: int) -> Criterion:
+    """Take a name, a torchmetrics Metric, or a function of the class indexes and the (N, C) probabilities."""
+    if isinstance(metric, str) and metric in METRICS:
+        return Criterion(metric, sign_of_loss(metric))
+    if not callable(metric):
+        raise InputError(f"{option('metric', metric)} is not a metric. {suggest(metric, METRICS)}")
+    name = getattr(metric, "__name__", type(metric).__name__).strip("<>")
+    call = _of_torchmetrics(metric) if hasattr(metric, "compute") else metric
+
+    def function(y: np.ndarray, probabilities: np.ndarray, weight: np.ndarray) -> float:
+        weights = {} if (weight == weight[0]).all() else {"sample_weight": weight}
+        try:
+            with quiet(Warning):
+                return float(call(y, probabilities, **weights))
+        except Exception as error:
+            takes = "the class indexes (N,), the probabilities (N, C) and any sample_weight, and give one number"
+            raise InputError(f"the metric {name} must take {takes}. It raised {described(error)}") from error
+
+    # Which way is better shows in how it scores right answers and wrong ones.
+    y = np.arange(4 * classes) % classes
+    right, wrong = (0.9 * np.eye(classes)[said] + 0.1 / classes for said in (y, (y + 1) % classes))
+    gain = function(y, right, np.ones(len(y))) - function(y, wrong, np.ones(len(y)))
+    if not abs(gain) > 0:
+        raise InputError(f"the metric {name} scores right and wrong answers alike, so it cannot rank models.")
+    return Criterion(name, -1 if gain > 0 else 1, function)
+
+
+def _of_torchmetrics(metric: Any) -> Callable[..., Any]:
+    own = metric.clone().cpu()
+    is_binary = type(metric).__name__.startswith("Binary")
+
+    def call(y: np.ndarray, probabilities: np.ndarray) -> Any:
+        own.reset()
+        own.update(torch.from_numpy(probabilities[:, 1] if is_binary else probabilities), torch.from_numpy(y))
+        return own.compute()
+
+    return call
+
+
+RISK = Criterion()

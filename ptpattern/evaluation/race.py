@@ -1,0 +1,242 @@
+"""Spending a budget on candidates, a fold at a time: cheap ones first, then those that the first fold speaks for."""
+
+import math
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import torch
+
+from ptpattern.core import fitting
+from ptpattern.errors import OutOfTime, described
+from ptpattern.estimators import Pipeline
+from ptpattern.evaluation.criterion import RISK, criterion_of
+from ptpattern.evaluation.leaderboard import is_worse
+from ptpattern.evaluation.metrics import Evaluation
+from ptpattern.evaluation.selection import Candidate, Trial
+from ptpattern.evaluation.validation import HeldOut, Validator
+from ptpattern.kernels.blending import greedy_weights
+
+_MOST_STAGES = 25
+_LEAST_SHARE = 0.5  # seconds, of which a first use of some library may take much
+_PROBE_ROWS = 100  # for each second of the budget
+_PROBED_ORDERS = 3  # of those that share work, which go on from a probe
+_CHEAP = 0.02  # of the budget: work that is done whatever it promises
+_FINAL_FIT = 0.06  # of the budget, by which the winner's fit to all rows may pass it
+_BLENDED = 6000  # rows of the first fold that say which candidates help one another
+
+# What the first fold says of a candidate. Its model's untried orders come half a tier later.
+_NEEDED, _POSSIBLE, _HOPELESS = 0, 1, 2
+
+
+@dataclass(eq=False)
+class Attempt:
+    """A candidate, and what it has said of the folds so far."""
+
+    name: str
+    candidate: Candidate
+    held: list[HeldOut] = field(default_factory=list)  # of each stage
+    pipelines: list[Pipeline] = field(default_factory=list)  # of each stage, if it was fitted by no shortcut
+    seconds: float = 0.0  # of a stage, with the others of its batch
+    company: int = 1  # the size of that batch
+    first: Evaluation | None = None
+    trial: Trial | None = None  # once it has had all stages
+
+    @property
+    def first_loss(self) -> float:
+        return self.first.loss if self.first else math.inf
+
+
+Batch = list[Attempt]  # orders that share work, or else one
+
+
+@dataclass
+class Race:
+    validator: Validator
+    budget: float
+    start: float  # of time.monotonic()
+    blends: bool  # whether a candidate may be worth its time only beside others
+    show: Callable[[str], None]
+    on_finish: Callable[[str], None] = lambda name: None  # when a candidate of this model has had all folds
+    attempts: dict[str, list[Attempt]] = field(default_factory=dict)
+    reasons: dict[str, str] = field(default_factory=dict)  # for which a model may be left with no result
+    failed: list[str] = field(default_factory=list)
+    waiting: list[Batch] = field(default_factory=list)
+
+    @cached_property
+    def stages(self) -> list[Validator]:
+        """The validators of each fold, or of a few runs of very many. Few errors say little, so log loss screens."""
+        validator, criterion = self.validator, self.validator.criterion
+        screen = criterion_of("log_loss", 2) if criterion == RISK or validator.splits.method == "loo" else criterion
+        return [replace(validator, splits=splits, criterion=screen) for splits in validator.splits.stages(_MOST_STAGES)]
+
+    @cached_property
+    def probe(self) -> Validator | None:
+        """A small part of the first fold, which screens in its place if even one fold is much for the budget."""
+        stage, size = self.stages[0], max(2000, _PROBE_ROWS * self.budget)
+        if stage.encoded.streamed or len(stage.splits.rows) < 5 * size or len(stage.splits.tests) > 1:
+            return None
+        generator = stage.run.generator(12)
+        train, test = (
+            rows[torch.randperm(len(rows), generator=generator, device="cpu")[: int(size)]]  # type: ignore[index, arg-type]
+            for rows in next(iter(stage.splits))
+        )
+        return replace(stage, splits=replace(stage.splits, tests=[test], trains=[train]))
+
+    def finished(self, name: str | None = None) -> list[Attempt]:
+        every = (attempt for attempts in self.attempts.values() for attempt in attempts)
+        return [attempt for attempt in every if attempt.trial and name in (None, attempt.name)]
+
+    def fit_seconds(self, attempt: Attempt) -> float:
+        """Estimate the time of a fit to all rows."""
+        return 1.25 * attempt.seconds / math.sqrt(attempt.company) / len(self.stages[0].splits.tests)
+
+    def time_left(self) -> float:
+        leader = min(self.finished(), key=lambda attempt: attempt.first_loss, default=None)
+        reserve = max(0, self.fit_seconds(leader) - _FINAL_FIT * self.budget) if leader else 0
+        reserve += min(2, self.budget / 10)  # for the ensemble
+        return self.start + self.budget - reserve - time.monotonic()
+
+    def enter(self, name: str, candidates: Callable[[float], Sequence[Candidate]], share: float) -> None:
+        """Give a model its first fold, within a share of the time that is left. With infinity, it must finish."""
+        is_required, left = math.isinf(share), self.time_left()
+        share = min(share, 1 / len(self.stages))  # with a slower first fold, it could not finish
+        deadline = math.inf if is_required else time.monotonic() + max(share * left, min(_LEAST_SHARE, left))
+        with self.excusing(name):
+            self.attempts[name] = attempts = [Attempt(name, each) for each in candidates(deadline)]
+            shares_work = attempts[0].candidate.classifier.chosen_model().shares_work()
+            batches = [attempts[:]] if shares_work else [[attempt] for attempt in attempts]
+            if is_required and len(batches[0]) > 1:
+                batches = [attempts[:1], attempts[1:]]
+            self.waiting += batches
+            self._advance(batches[0], deadline)
+            if is_required or self._is_cheap(batches[0]):
+                self._finish(batches[0], math.inf if is_required else time.monotonic() + self.time_left())
+
+    def run(self, with_hopeless: bool) -> None:
+        """Go on with what is waiting, the most promising first."""
+        while self.waiting:
+            tiers = self._tiers()
+            batch = min(self.waiting, key=lambda batch: self._priority(batch, tiers))
+            is_hopeless = self._priority(batch, tiers)[0] >= _HOPELESS
+            if is_hopeless and not with_hopeless:
+                return
+            with self.excusing(name := batch[0].name):
+                if is_hopeless and not self._is_cheap(batch):
+                    self.waiting.remove(batch)
+                    self.reasons[name] = "dropped after a fold, on which it was measurably worse"
+                elif self._seconds_needed(batch) >= self.time_left():
+                    self.waiting.remove(batch)
+                    raise OutOfTime
+                else:
+                    self._continue(batch, time.monotonic() + self.time_left())
+
+    def _continue(self, batch: Batch, deadline: float) -> None:
+        try:
+            (self._finish if batch[0].first else self._advance)(batch, deadline)
+        except OutOfTime:
+            self.waiting = [other for other in self.waiting if other is not batch]
+            raise
+
+    @contextmanager
+    def excusing(self, name: str) -> Iterator[None]:
+        """Whatever stops one model, the others go on."""
+        self.show(name)
+        try:
+            yield
+        except OutOfTime:
+            self.reasons[name] = f"skipped: the budget of {self.budget:g} s ran out"
+        except Exception as error:
+            if not self.finished():  # even the baseline fails, so the mistake is the user's
+                raise
+            self.reasons[name], self.waiting = described(error), [b for b in self.waiting if b[0].name != name]
+            self.failed.append(name)
+
+    def _seconds_needed(self, batch: Batch) -> float:
+        """An order that has not been tried is taken to need as long as its model's others."""
+        seconds = batch[0].seconds or max(attempt.seconds for attempt in self.attempts[batch[0].name])
+        return seconds * (len(self.stages) - len(batch[0].held))
+
+    def _is_cheap(self, batch: Batch) -> bool:
+        return self._seconds_needed(batch) <= _CHEAP * self.budget
+
+    def _finish(self, batch: Batch, deadline: float) -> None:
+        while len(batch[0].held) < len(self.stages):
+            self._advance(batch, deadline)
+
+    def _try_on_probe(self, batch: Batch, probe: Validator) -> None:
+        start = time.monotonic()
+        for attempt, held in zip(batch, self._answers(batch, probe), strict=True):
+            attempt.first = probe.pooled(held, attempt.candidate.classifier)
+        growth = batch[0].candidate.classifier.chosen_model().growth
+        seconds = (time.monotonic() - start) * (len(probe.splits.rows) / len(probe.splits.order)) ** growth / 2
+        batch[:] = sorted(batch, key=lambda attempt: attempt.first_loss)[:_PROBED_ORDERS]
+        for attempt in batch:
+            attempt.seconds, attempt.pipelines = seconds, []
+
+    def _advance(self, batch: Batch, deadline: float) -> None:
+        """Try a batch on its next stage."""
+        is_probed = self.probe is not None and not batch[0].first
+        stage, start = self.probe if self.probe and is_probed else self.stages[len(batch[0].held)], time.monotonic()
+        timed = replace(stage, run=replace(stage.run, deadline=deadline))
+        timed.run.check_time()
+        if is_probed:
+            self._try_on_probe(batch, timed)
+            return
+        answers = self._answers(batch, timed)
+        seconds = time.monotonic() - start
+        for attempt, held in zip(batch, answers, strict=True):
+            classifier = attempt.candidate.classifier
+            attempt.held.append(held)
+            attempt.company = len(batch)
+            attempt.first = attempt.first or stage.pooled(held, classifier)
+            attempt.seconds = seconds if len(attempt.held) == 1 else min(attempt.seconds, seconds)
+            if len(attempt.held) == len(self.stages):
+                evaluation = self.validator.pooled(HeldOut.joined(attempt.held), classifier)
+                attempt.trial = Trial(attempt.candidate.params, classifier, evaluation)
+        if batch[0].trial:
+            self.waiting = [other for other in self.waiting if other is not batch]
+            self.on_finish(batch[0].name)
+
+    def _answers(self, batch: Batch, stage: Validator) -> list[HeldOut]:
+        classifiers = [attempt.candidate.classifier for attempt in batch]
+        if len(batch) > 1 or len(stage.splits.tests) > 1 or stage.splits.method == "loo":
+            found = dict(stage.held_out(classifiers))
+            return [found[index] for index in range(len(batch))]
+        with fitting():
+            ((pipeline, x),) = stage.fitted_folds(classifiers[0])
+            own = torch.cat([pipeline(block).cpu() for block in stage.run.in_time(x.split(8192))])
+        batch[0].pipelines.append(pipeline)
+        return [HeldOut(own, pipeline.model.counts_.cpu().expand_as(own))]
+
+    def _tiers(self) -> dict[Attempt, int]:
+        """Judge the best two orders of each model on the first fold, of those that have finished or still may."""
+        alive = {*self.finished(), *(attempt for batch in self.waiting for attempt in batch if attempt.first)}
+        by_model = [
+            sorted(filter(alive.__contains__, each), key=lambda a: a.first_loss) for each in self.attempts.values()
+        ]
+        best = sorted((attempt for each in by_model for attempt in each[:2]), key=lambda attempt: attempt.first_loss)
+        firsts = [attempt.first for attempt in best if attempt.first]
+        tiers = {
+            attempt: _HOPELESS if is_worse(first.losses, firsts[0].losses) else _POSSIBLE
+            for attempt, first in zip(best, firsts, strict=True)
+        }
+        if self.blends:
+            truth, stride = firsts[0].truth, 1 + len(firsts[0].posterior) // _BLENDED
+            own = [first.posterior[::stride].gather(1, truth.y[::stride, None])[:, 0].double() for first in firsts]
+            weights = greedy_weights(torch.stack(own).exp(), torch.from_numpy(truth.weight[::stride]))
+            for attempt, weight in zip(best, weights.tolist(), strict=True):
+                is_worth_its_time = weight >= attempt.seconds * len(self.stages) / self.budget if self.budget else False
+                tiers |= {attempt: _NEEDED if is_worth_its_time else _POSSIBLE} if weight else {}
+        return tiers | {best[0]: _NEEDED}
+
+    def _priority(self, batch: Batch, tiers: dict[Attempt, int]) -> tuple[float, ...]:
+        own = self.attempts[batch[0].name]
+        judges = [attempt for attempt in (batch if batch[0].first else own) if attempt.first]
+        if not judges:  # its first fold took longer than its share
+            return _POSSIBLE, math.inf, -batch[0].candidate.classifier.chosen_model().effort
+        tier = min(tiers.get(attempt, _HOPELESS) for attempt in judges)
+        loss = min(attempt.first_loss for attempt in judges)
+        return (tier, 0, loss) if batch[0].first else (tier + 0.5, own.index(batch[0]), loss)

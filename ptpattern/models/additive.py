@@ -1,0 +1,166 @@
+"""Logistic regression on a curve of each column, and on a few surfaces of two."""
+
+import torch
+from torch import Tensor, nn
+
+from ptpattern.core import Columns, Count, Dataset, Part, Positive, Preparation, Rows, Scaler, Whole
+from ptpattern.core.part import cast
+from ptpattern.errors import Caution, quiet
+from ptpattern.kernels.moments import Marginals
+from ptpattern.models.input_embedding import knots, sorted_sample
+from ptpattern.models.logistic import Logistic
+from ptpattern.models.model import Grid, Model
+
+_COARSE = 4  # ramps of each column in a pair
+_MOST_RAMPS = 1000
+_TESTED_COLUMNS, _TESTED_CLASSES = 100, 10  # the strongest and the commonest, in the search for pairs
+_SPECIAL = 0.02  # the share of the rows from which one value of many has an effect of its own
+
+
+class Ramps(Part, name="ramps"):
+    """Each rises from 0 to 1 between two knots of one column. `source_` (R,) has their columns."""
+
+    def place(self, edges: list[Tensor]) -> "Ramps":
+        """Take each column's distinct knots."""
+        self.source_ = torch.cat([torch.full_like(each[1:], at, dtype=torch.int64) for at, each in enumerate(edges)])
+        self.start_ = torch.cat([each[:-1] for each in edges])
+        self.slope_ = torch.cat([1 / each.diff() for each in edges])
+        return self
+
+    def forward(self, z: Tensor) -> Tensor:
+        return ((z[:, self.source_] - self.start_) * self.slope_).clamp(0, 1)
+
+
+def _edges(ordered: Tensor, bins: int, with_special: bool) -> Tensor:
+    """A value that many rows share, such as 0 or 999, is set apart from its neighbours by knots of its own."""
+    value, count = ordered.unique_consecutive(return_counts=True)
+    if len(value) <= bins + 1:
+        return value if len(value) > 1 else torch.cat([value, value + 1])
+    is_special = with_special & (count >= max(_SPECIAL * len(ordered), 5 * len(ordered) / len(value), 5))
+    near = (is_special.nonzero() + torch.arange(-1, 2, device=value.device)).clamp(0, len(value) - 1)
+    return torch.cat([knots(ordered, bins), value[near.flatten()]]).unique()
+
+
+class Additive(Model, name="additive"):
+    """y_c(x) = b_c + sum_d f_cd(x_d) + sum_de g_cde(x_d, x_e), with P(c | x) = softmax(y(x)).
+
+    A curve f is piecewise linear between its column's quantiles, and level beyond them. The penalty is on its rises,
+    and more so on their differences. After a first fit, columns that matter are penalised less and the others more,
+    and the pairs that best explain the residuals get a surface g.
+
+    Args:
+        bins: pieces of each curve; fewer in a very wide table.
+        pairs: the most surfaces.
+        l2: the penalty.
+    """
+
+    bins: Count = 16
+    pairs: Whole = 8
+    l2: Positive = 1.0
+
+    marks_gaps = True
+    effort = 3
+
+    @property
+    def preparation(self) -> Preparation:
+        return "numbers"
+
+    def _fit(self, data: Dataset) -> None:
+        moments = data.total(lambda rows: Marginals.of(rows.x, rows.weight))
+        self.scaler_ = Scaler().place(moments.mean[0], moments.variance[0].sqrt())
+        data = data.through(lambda x: self.scaler_(x.double())).cached()
+        ordered, values = sorted_sample(data)
+        room = max(_MOST_RAMPS // 3, min(_MOST_RAMPS, 2**23 // len(data)))
+        bins = max(1, min(self.bins, room // max(1, int((values > 2).sum())), len(data) // 10))
+        self.fine_ = Ramps().place([_edges(column, bins, bins > 1) for column in ordered.T])
+        self.coarse_ = Ramps().place([_edges(column, min(bins, _COARSE), False) for column in ordered.T])
+        self.pairs_: list[list[int]] = []
+        self.factors_ = self.fine_.source_.new_zeros(2, 0)
+        rows, source = data.sample(min(20_000, 2**24 // len(self.fine_.source_))), self.fine_.source_
+        self.middle_ = self.coarse_(rows.x).mean(0)
+        smoothing = _smoothing(source)
+        self._regress(data, smoothing)
+        effects = self._effects(rows, source)
+        scale = (effects / effects.square().mean().sqrt().clamp(min=1e-12) + 0.05).sqrt()
+        pair_scales = self._choose_pairs(rows, effects)
+        self._regress(data, torch.block_diag(smoothing * scale[source], torch.diag(pair_scales)))
+        self.breadth_ += 3 * len(self.weight_) + len(self.middle_)
+
+    def _bases(self, z: Tensor) -> Tensor:
+        if not self.pairs_:
+            return self.fine_(z)
+        coarse = self.coarse_(z) - self.middle_
+        return torch.cat([self.fine_(z), coarse[:, self.factors_[0]] * coarse[:, self.factors_[1]]], 1)
+
+    def _regress(self, data: Dataset, root: Tensor) -> None:
+        """Fit weights whose prior covariance is root root' / l2."""
+        mixed = data.through(lambda z: (self._bases(z) @ root).float(), Columns.numeric(range(root.shape[1])))
+        with quiet(Caution):
+            fitted = Logistic(self.l2, max_iter=100, tol=3e-4).learn(mixed.cached())
+        self.weight_ = nn.Parameter(root @ fitted.coef_.T.double())
+        self.bias_, self.history_ = nn.Parameter(fitted.intercept_.double()), fitted.history_
+
+    def _effects(self, rows: Rows, source: Tensor) -> Tensor:
+        """Return the (D,) standard deviations of the columns' curves."""
+        bases = self.fine_(rows.x)
+        bases = bases - bases.mean(0)
+        scatter = (bases.T @ bases / len(bases)) * (source[:, None] == source)
+        variances = ((scatter @ self.weight_) * self.weight_).sum(1)
+        return torch.bincount(source, variances, rows.x.shape[1]).clamp(min=0).sqrt()
+
+    def _product_gains(self, rows: Rows, coarse: Tensor) -> Tensor:
+        """Return how much the product of each two of the (N, R) bases would explain, beyond chance: a score test."""
+        posterior = (self.fine_(rows.x) @ self.weight_ + self.bias_).softmax(1)
+        residuals = nn.functional.one_hot(rows.y, posterior.shape[1]) - posterior
+        weight, squares = rows.weights / rows.weights.mean(), coarse.square()
+        gains = coarse.new_zeros(coarse.shape[1], coarse.shape[1])
+        commonest = posterior.mean(0).argsort(descending=True)
+        for c in commonest[: 1 if len(commonest) == 2 else _TESTED_CLASSES].tolist():
+            slope = (coarse.T * (weight * residuals[:, c])) @ coarse
+            bend = (squares.T * (weight * posterior[:, c] * (1 - posterior[:, c]))) @ squares
+            gains += (slope.square() - 2 * bend) / (bend + self.l2 / 10)
+        return gains
+
+    def _choose_pairs(self, rows: Rows, effects: Tensor) -> Tensor:
+        """Take the pairs of columns whose surfaces would gain most, and return the scales of their bases."""
+        source, width = self.coarse_.source_, len(effects)
+        tested = torch.isin(source, effects.argsort(descending=True)[:_TESTED_COLUMNS]).nonzero()[:, 0]
+        gains = self._product_gains(rows, (self.coarse_(rows.x) - self.middle_)[:, tested])
+        first, second = source[tested, None], source[tested]
+        pairs, index, sizes = (first * width + second)[first < second].unique(return_inverse=True, return_counts=True)
+        merits = torch.bincount(index, gains[first < second], len(pairs)) / sizes.sqrt()
+        best = merits.argsort(descending=True)[: self.pairs]
+        best = best[merits[best] > 3]
+        self.pairs_ = [list(divmod(pair, width)) for pair in pairs[best].tolist()]
+        grids = [torch.cartesian_prod(*((source == column).nonzero()[:, 0] for column in pair)) for pair in self.pairs_]
+        self.factors_ = torch.cat([self.factors_.T, *grids]).T.contiguous()
+        return (merits[best] / 5).clamp(max=64).sqrt().repeat_interleave(sizes[best])
+
+    def scores(self, x: Tensor) -> Tensor:
+        weight, bias = self.cached(cast, torch.float64, self.weight_, self.bias_)
+        return torch.addmm(bias, self._bases(self.scaler_(x.double())), weight)
+
+    def main_effects(self, x: Tensor) -> Tensor:
+        """Return the (N, C) sums of the curves, without the pairs and the offsets."""
+        bases = self.fine_(self.scaler_(x.double()))
+        return bases @ self.weight_[: bases.shape[1]].double()
+
+    def grid(self, data: Dataset) -> Grid:
+        return {"l2": [1.0, 0.15, 6.0]}
+
+    def flexibility(self) -> tuple[float, ...]:
+        return self.pairs, self.bins, -self.l2
+
+
+def _smoothing(source: Tensor) -> Tensor:
+    """Return a root of the prior covariance of all rises: those of one column are alike, the nearer the more so."""
+    sizes = source.bincount().tolist()
+
+    def root(size: int) -> Tensor:
+        place = torch.linspace(0, 1, size, dtype=torch.float64, device=source.device)
+        alike = (-(place[:, None] - place).abs() / 0.3).exp()
+        covariance = (6 / size * alike + torch.diag(torch.ones_like(place))) / size
+        return torch.linalg.cholesky(covariance) if size > 1 else place.new_ones(1, 1)
+
+    roots = {size: root(size) for size in set(sizes)}
+    return torch.block_diag(*(roots[size] for size in sizes))

@@ -1,0 +1,170 @@
+"""Least squares on radial bases whose metric is learnt: a recursive feature machine (Radhakrishnan et al., 2024)."""
+
+import math
+from dataclasses import replace
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from ptpattern.core import Columns, Count, Dataset, Positive, Preparation, Rows, Whole, block_rows, require_memory
+from ptpattern.core.part import cast
+from ptpattern.kernels.temperature import fit_offsets
+from ptpattern.models.input_embedding import InputEmbedding, affordable_bins
+from ptpattern.models.model import Grid, Model
+from ptpattern.training.batches import Split
+
+_METRIC_PENALTY = 0.2
+_FIRST_PENALTY, _WEAKER, _STRONGER = 0.3, (0.1, 0.03, 0.003), (1.0, 3.0, 10.0)
+_FOR_METRIC, _JUDGING = 1500, 2000  # rows
+_WIDEST_FULL_METRIC = 1000
+
+
+def _distances(z: Tensor, centers: Tensor) -> Tensor:
+    squares = torch.addmm(centers.square().sum(1), z, centers.T, alpha=-2) + z.square().sum(1, keepdim=True)
+    return squares.clamp(min=1e-12).sqrt()
+
+
+def _bases(z: Tensor, centers: Tensor) -> Tensor:
+    return (-_distances(z, centers)).exp()
+
+
+def _mapped(x: Tensor, metric: Tensor) -> Tensor:
+    return x * metric if metric.ndim == 1 else x @ metric
+
+
+class KernelLeastSquares(Model, name="kernel"):
+    """y_c(x) = sum_k a_kc exp(-|x - centre_k|_M), fitted to the class indicators by ridge regression.
+
+    Each round fits that to a sample, and then makes M the root of the mean outer product of the fit's gradients, so
+    that distance counts in the directions in which the class changes. Held-out rows choose the round.
+
+    Args:
+        centers: the most training rows that become centres. All rows are fitted, whatever their number.
+        rounds: the most updates of the metric.
+        width: of the bases, in mean distances between rows.
+        l2: the penalty; by default the one with the least leave-one-out error.
+        bins: ramps that each many-valued number is also given as, as for `MLP`.
+    """
+
+    centers: Count = 2000
+    rounds: Whole = 4
+    width: Positive = 1.0
+    l2: Positive | None = None
+    bins: Whole = 8
+
+    marks_gaps = True
+    effort = 4
+
+    @property
+    def preparation(self) -> Preparation:
+        return "numbers"  # the embedding standardises
+
+    def _fit(self, data: Dataset) -> None:
+        self.embedding_ = embedding = InputEmbedding(self.bins and affordable_bins(data, self.bins)).learn(data)
+        data = data.through(lambda x: embedding(x.double()), Columns.numeric(range(embedding.outputs))).cached()
+        count = min(self.centers, len(data))
+        require_memory(64 * count**2, f"a kernel of {count:,} centres", "Lower centers.", data.run.device)
+        split = Split(data, 0, slices=4)
+        # The metric has seen the labels of the other rows, so only these can say how sure the model may be.
+        judged = split.held_out() or data.sample(_JUDGING)
+        judged = judged[:: 1 + (len(judged) - 1) // _JUDGING]
+        self._prior = data.counts / data.counts.sum()
+        self.metric_ = self._learnt_metric(_drawn(split.kept(), min(count, _FOR_METRIC)), judged, data).contiguous()
+        self.centers_ = _mapped(_drawn(data, count).x, self.metric_)
+        self._solve(data, judged)
+        self.breadth_ += 2 * count + embedding.outputs
+
+    def _targets(self, y: Tensor) -> Tensor:
+        return nn.functional.one_hot(y, len(self._prior)) - self._prior
+
+    def _learnt_metric(self, rows: Rows, judged: Rows, data: Dataset) -> Tensor:
+        """Return the map, (D, D) or for very many columns its diagonal, after which distance is Euclidean."""
+        metric, best, least = rows.x.new_ones(data.width), None, math.inf
+        for number in range(self.rounds + 1):
+            data.run.check_time(len(rows) ** 3)
+            distance = _distances(z := _mapped(rows.x, metric), z)
+            unit = (self.width * distance.mean()).clamp(min=1e-5)
+            metric, z, distance = metric / unit, z / unit, distance / unit
+            bases = (-distance).exp()
+            ridged = bases.diagonal_scatter(bases.diagonal() + _METRIC_PENALTY)
+            weights = torch.cholesky_solve(self._targets(rows.y), torch.linalg.cholesky(ridged))
+            residual = _bases(_mapped(judged.x, metric), z) @ weights - self._targets(judged.y)
+            if (error := float(judged.weights @ residual.square().sum(1))) >= least:
+                break
+            best, least = metric, error
+            if number < self.rounds:
+                metric = _next_metric(z, metric, (bases / distance).masked_fill_(distance < 1e-4, 0), weights)
+        return metric if best is None else best
+
+    def _solve(self, data: Dataset, judged: Rows) -> None:
+        count, unit = len(self.centers_), data.counts.sum() / len(data)
+        data.run.check_time(count**3)
+
+        def products(rows: Rows) -> tuple[Tensor, Tensor]:
+            bases = _bases(_mapped(rows.x, self.metric_), self.centers_)
+            weighted = bases.T if rows.weight is None else bases.T * (rows.weight / unit)
+            return weighted @ bases, weighted @ self._targets(rows.y)
+
+        gram, cross = data.total(products, 4 * block_rows(max(count, data.width), data.run.device))
+        roughness = _bases(self.centers_, self.centers_)
+        bases, targets = _bases(_mapped(judged.x, self.metric_), self.centers_), self._targets(judged.y)
+        gram.diagonal().add_(1e-11 * gram.diagonal().max())  # rows that repeat give one centre twice
+
+        def fit(l2: float) -> tuple[float, Tensor, Tensor]:
+            """Return the judged rows' leave-one-out error and scores, and the weights."""
+            data.run.check_time(count**3)
+            factor = torch.linalg.cholesky(gram + l2 * roughness)
+            weights = torch.cholesky_solve(cross, factor)
+            leverage = (
+                torch.linalg.solve_triangular(factor, bases.T, upper=False).square().sum(0) * judged.weights / unit
+            )
+            residual = (targets - bases @ weights) / (1 - leverage).clamp(min=1e-6)[:, None]
+            return float(judged.weights @ residual.square().sum(1)), targets - residual, weights
+
+        self.l2_ = self.l2 or _FIRST_PENALTY
+        best = fit(self.l2_)
+        for direction in () if self.l2 else (_WEAKER, _STRONGER):
+            for l2 in direction if self.l2_ == _FIRST_PENALTY else ():
+                if (tried := fit(l2))[0] >= best[0]:
+                    break
+                self.l2_, best = l2, tried
+        _, scores, weights = best
+        self.weight_ = nn.Parameter(weights.contiguous())
+        start = scores.new_tensor(4.0)
+        self.sharpness_, self.offset_ = fit_offsets(scores, judged.y, judged.weights / unit, start, self._prior)
+
+    def scores(self, x: Tensor) -> Tensor:
+        (weight,) = self.cached(cast, torch.float64, self.weight_)
+        return _bases(_mapped(self.embedding_(x.double()), self.metric_), self.centers_) @ weight
+
+    def grid(self, data: Dataset) -> Grid:
+        return {"bins": [8, 0] if affordable_bins(data, 8) else [0]}
+
+    def thrifty(self, rows: int) -> dict[str, Any]:
+        return {"centers": 800}
+
+    def flexibility(self) -> tuple[float, ...]:
+        return self.rounds, self.bins, self.centers, -self.width
+
+
+def _drawn(data: Dataset, count: int) -> Rows:
+    rows = data.sample(2 * count)
+    chosen = torch.randperm(len(rows), generator=data.run.generator(6), device="cpu")[:count]
+    return replace(rows, weight=None).take(chosen)
+
+
+def _next_metric(z: Tensor, metric: Tensor, slopes: Tensor, weights: Tensor) -> Tensor:
+    """Return the map for the root of the mean outer product of the gradients at the centres z.
+
+    `slopes` (K, K) is each basis over its distance, and `weights` (K, C) are the fit's.
+    """
+    is_full, product = z.shape[1] <= _WIDEST_FULL_METRIC, z.new_zeros(())
+    for weight in weights.T[len(weights.T) == 2 :]:
+        pull = slopes * weight
+        gradient = _mapped(pull @ z - pull.sum(1, keepdim=True) * z, metric if metric.ndim == 1 else metric.T)
+        product = product + (gradient.T @ gradient if is_full else gradient.square().sum(0))
+    if not is_full:
+        return (product / product.max().clamp(min=1e-300)) ** 0.25
+    values, axes = torch.linalg.eigh(product)
+    return axes * (values.clamp(min=0) / values.max().clamp(min=1e-300)) ** 0.25

@@ -1,0 +1,127 @@
+"""Soft nearest neighbours in a learnt space, after ModernNCA (Ye et al., 2025)."""
+
+import math
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from ptpattern.core import Columns, Count, Dataset, Positive, Preparation, Rows, Whole
+from ptpattern.core.part import cast
+from ptpattern.kernels.metrics import MetricName
+from ptpattern.models.input_embedding import InputEmbedding, affordable_bins
+from ptpattern.models.layers import StackedLayers
+from ptpattern.models.model import Grid, Model
+from ptpattern.training import train
+from ptpattern.training.batches import Split
+from ptpattern.training.minibatch import Schedule
+from ptpattern.training.stacked import StackedTraining
+
+_VOTERS = 768  # rows that vote in each step of training
+_NEAR = 1e-3  # a squared distance, which keeps the root's slope finite and tells a row from the others
+_IN_CACHE = 2**18  # distances
+_MOST_STORED = 20_000
+_SPARSITY, _DECAY = 0.1, 0.1  # as the MLP's options
+
+
+def _log_votes(z: Tensor, points: Tensor, ballots: Tensor, without_self: bool = False) -> Tensor:
+    """Return the logarithms of the (N, C) votes, of which each point's (M, C) ballot counts exp(-distance)."""
+    size = max(16, _IN_CACHE // points.shape[0])
+    blocks = [z] if torch.compiler.is_exporting() or not z.is_cpu else z.split(size)
+    lengths, votes = points.square().sum(1) + _NEAR, []
+    for block in blocks:
+        squares = torch.addmm(lengths + block.square().sum(1, keepdim=True), block, points.T, alpha=-2)
+        if without_self:
+            squares = squares.masked_fill(squares < 2 * _NEAR, 1e3)
+        votes.append(squares.clamp(min=_NEAR).sqrt().neg().softmax(1) @ ballots)
+    return (torch.cat(votes) + 1e-5).log()
+
+
+class SoftKNN(Model, name="soft_knn"):
+    """P(c | x) is class c's share of a vote in which each training row counts exp(-|f(x) - f(row)|).
+
+    The network f is trained on the log loss of that vote, against a new sample of the rows in each step.
+
+    Args:
+        width: units in each hidden layer of f.
+        depth: its hidden layers. With 0 it is a linear map of the columns and their ramps.
+        dimensions: of the learnt space.
+        steps: of AdamW; by default they grow slowly with the rows.
+        learning_rate: the peak of the one cycle.
+        bins: ramps that each many-valued number is also given as, as for `MLP`.
+        metric: what early stopping goes by; by default the log loss.
+    """
+
+    width: Count = 128
+    depth: Whole = 1
+    dimensions: Count = 32
+    steps: Count | None = None
+    learning_rate: Positive = 0.02
+    bins: Whole = 16
+    metric: MetricName | None = None
+
+    stops_early = marks_gaps = True
+    effort, growth = 4, 0.7
+
+    @property
+    def preparation(self) -> Preparation:
+        return "numbers"  # the embedding standardises
+
+    def _fit(self, data: Dataset) -> None:
+        run, classes = data.run, len(data.classes)
+        self.embedding_ = embedding = InputEmbedding(self.bins and affordable_bins(data, self.bins)).learn(data)
+        data = data.through(lambda x: embedding(x).float(), Columns.numeric(range(embedding.outputs))).cached()
+        start = StackedLayers.initial([data.width, *[self.width] * self.depth, self.dimensions], run.generator(7))
+        network = StackedLayers().place({name: value[None].to(run.device) for name, value in start.items()})
+        steps = self.steps or round(max(200, 8 * math.sqrt(len(data))))
+        schedule = Schedule(steps, min(256, max(8, len(data) // 4)), self.learning_rate)
+        voting = _Voting(network, Split(data, 0).kept().sample(_MOST_STORED), data)
+        task = StackedTraining(voting, [data], 1, 1, schedule, stops=True, metric=self.metric)
+        self.history_ = train(task)
+        chosen = {name.removeprefix("network."): value for name, value in task.chosen(0).items()}
+        self.network_, self.sharpness_ = StackedLayers().place(chosen), task.sharpness[0].clone()
+        rows = data.sample(_MOST_STORED)
+        self.points_, self.ballots_ = nn.Parameter(self.network_(rows.x[None])[0]), _ballots(rows, classes)
+        self.breadth_ += len(rows) // 2 + embedding.outputs
+
+    def scores(self, x: Tensor) -> Tensor:
+        points, ballots = self.cached(cast, x.dtype, self.points_, self.ballots_)
+        return _log_votes(self.network_(self.embedding_(x)[None])[0], points, ballots)
+
+    def grid(self, data: Dataset) -> Grid:
+        return {"depth": [1, 0]}
+
+    def thrifty(self, rows: int) -> dict[str, Any]:
+        return {"steps": round(max(100, 3 * math.sqrt(rows)))}
+
+    def flexibility(self) -> tuple[float, ...]:
+        return self.depth, self.width, self.bins
+
+
+def _ballots(rows: Rows, classes: int) -> Tensor:
+    return (nn.functional.one_hot(rows.y, classes) * (rows.weights / rows.weights.mean())[:, None]).float()
+
+
+class _Voting(nn.Module):
+    """The network as it trains. Held-out rows get the vote of many rows, and a step's rows that of a few."""
+
+    def __init__(self, network: StackedLayers, voters: Rows, data: Dataset) -> None:
+        super().__init__()
+        voters = voters.take(torch.randperm(len(voters), generator=data.run.generator(10), device="cpu"))
+        self.network, self.x, self.ballots = network, voters.x, _ballots(voters, len(data.classes))
+        self.pull = _SPARSITY / math.sqrt(len(data))
+
+    def groups(self) -> list[dict[str, Any]]:
+        rest = [parameter for name, parameter in self.network.named_parameters() if name != "gain_"]
+        return [{"params": rest, "weight_decay": _DECAY}, {"params": [self.network.gain_], "pace": 3}]
+
+    def forward(self, x: Tensor, step: int | None) -> Tensor:
+        count = len(self.x)
+        size = min(count, 4096) if step is None else min(_VOTERS, (count + 1) // 2)
+        at = (torch.arange(size, device=x.device) + (step or 0) * 40_503) % count
+        z, points = self.network(torch.cat([x[0], self.x[at]])[None])[0].split([x.shape[1], size])
+        return _log_votes(z, points, self.ballots[at], without_self=step is not None)[None]
+
+    def penalize(self) -> None:
+        gain = self.network.gain_
+        gain.grad.add_(gain.detach().sign(), alpha=self.pull)

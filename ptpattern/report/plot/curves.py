@@ -1,0 +1,72 @@
+"""The curve of each column in an additive model, in the user's own units."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from matplotlib.axes import Axes
+
+from ptpattern.core import find_column
+from ptpattern.errors import InputError
+from ptpattern.estimators import Classifier
+from ptpattern.models import Additive
+from ptpattern.report.plot import style
+from ptpattern.report.plot.sample import Sample
+
+_POINTS = 200
+_MOST_SYMBOLS = 12
+_MOST_CLASSES = 6
+
+
+def curve(classifier: Classifier, X: Any, y: Any, column: Any = None, ax: Axes | None = None) -> Axes:
+    """Draw what a column adds to an `Additive` model's scores; by default the column that matters most."""
+    sample = Sample.of(classifier, X, y)
+    return draw_curve(classifier, sample, by_effect(classifier, sample)[0] if column is None else column, ax)
+
+
+def _effects(classifier: Classifier, sample: Sample, position: int, values: np.ndarray) -> np.ndarray:
+    """Return the scores (N, C) of one row with each of some values in a column, less their mean over the classes."""
+    model = classifier.model_
+    if not isinstance(model, Additive):
+        raise InputError("only an additive model has a curve for each column. Fit pp.Additive().")
+    rows = np.repeat(sample.x[:1], len(values), 0)
+    rows[:, position] = values
+    with torch.no_grad():
+        x = classifier.pipeline.transform(torch.from_numpy(rows)).to(model.counts_.device)
+        scores = model.main_effects(x).cpu().numpy()
+    return scores - scores.mean(1, keepdims=True)
+
+
+def by_effect(classifier: Classifier, sample: Sample) -> list[str]:
+    """Return the columns, first the one whose curve varies most over the rows."""
+    names, rows = classifier.schema_.columns.names, sample.x[: max(20, 20_000 // sample.x.shape[1])][:500]
+    spreads = [_effects(classifier, sample, position, values).var(0).sum() for position, values in enumerate(rows.T)]
+    return [names[position] for position in np.argsort(np.negative(spreads), kind="stable")]
+
+
+def draw_curve(classifier: Classifier, sample: Sample, column: Any, ax: Axes | None) -> Axes:
+    columns = classifier.schema_.columns
+    position = find_column(column, columns.names, "column")
+    values, symbols = sample.x[:, position], columns.symbols[position]
+    known, counts = np.unique(values[~np.isnan(values)], return_counts=True)
+    if symbols:
+        known = known[np.argsort(-counts, kind="stable")[:_MOST_SYMBOLS]]
+    points = known[np.unique(np.linspace(0, len(known) - 1, _POINTS).astype(int))] if len(known) else known
+    effects = _effects(classifier, sample, position, np.append(points, values[:500]))
+    effects = effects[: len(points)] - effects[len(points) :].mean(0)
+    names = [classifier.labels_.names[index] for index in classifier.model_.seen_]
+    if len(names) == 2:
+        effects, names = np.diff(effects), [f"{names[1]} against {names[0]}"]
+    ax, places = style.canvas(ax), np.arange(len(points)) if symbols else points
+    lines: list[Any] = []
+    for number in np.sort(np.argsort(-effects.var(0), kind="stable")[:_MOST_CLASSES]):
+        look = {"marker": style.marker(len(lines)), "linestyle": ""} if symbols or len(points) < 3 else {}
+        lines += ax.plot(places, effects[:, number], color=style.colour(len(lines)), label=names[number], **look)  # type: ignore[arg-type]
+    ax.axhline(0, color=style.GREY, linewidth=0.8, zorder=1)
+    if symbols:
+        style.name_ticks(ax.xaxis, [symbols[int(code)] for code in points], 14)
+    elif columns.names[position] in classifier.schema_.dates:
+        style.date_ticks(ax.xaxis)
+    ax.set(xlabel=style.column_label(columns.names[position], 44), ylabel="log-odds" if len(names) == 1 else "score")
+    style.legend(ax, lines, [str(line.get_label()) for line in lines])
+    return ax
