@@ -35,7 +35,8 @@ class Run:
 
     def check_time(self, operations: float = 0) -> None:
         """Give up after the deadline, or before work of so many operations that cannot be stopped and would pass it."""
-        if self.deadline < math.inf and time.monotonic() + operations / _OPERATIONS_A_SECOND > self.deadline:
+        end = time.monotonic() + operations / _OPERATIONS_A_SECOND
+        if self.deadline < math.inf and any(self.gathered(end > self.deadline)):
             raise OutOfTime
 
     def in_time(self, blocks: Iterable[T]) -> Iterator[T]:

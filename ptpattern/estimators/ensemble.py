@@ -85,5 +85,5 @@ class Ensemble(Model, name="ensemble"):
 
     def make_trainable(self) -> bool:
         for fit in self.models_:
-            fit[-1].make_trainable()  # type: ignore[index, union-attr, operator]
+            fit[-1].make_trainable()  # type: ignore[index]
         return False

@@ -14,6 +14,7 @@ from sklearn.base import clone
 from ptpattern.core import NonNegative, check_option, progress_bar
 from ptpattern.errors import InputError, caution, listing, note, quiet, suggest
 from ptpattern.estimators import Classifier
+from ptpattern.evaluation.attempts import best_first
 from ptpattern.evaluation.leaderboard import Entry
 from ptpattern.evaluation.race import Race
 from ptpattern.evaluation.selection import Candidate, candidates
@@ -55,11 +56,9 @@ def _run(race: Race, template: Classifier, names: Sequence[str], finetune: bool)
         share = min(1, 1.5 * efforts[place] / sum(efforts[place:])) if len(race.finished()) > 1 else math.inf
         race.enter(name, partial(_orders, template, name, race), share)
     race.run(with_hopeless=False)
-    tried = [race.attempts[name] for name in names if MODELS[name].generative and name in race.attempts]
-    best = sorted(
-        (min(attempts, key=lambda attempt: attempt.first_loss) for attempts in tried), key=lambda a: a.first_loss
-    )
-    for attempt in [attempt for attempt in best if attempt.first][: _FINETUNED * finetune]:
+    generative = [race.attempts.get(name, []) for name in names if MODELS[name].generative]
+    leaders = best_first(attempt for attempts in generative for attempt in best_first(attempts)[:1])
+    for attempt in leaders[: _FINETUNED * finetune]:
         race.enter(f"{attempt.name}+finetune", partial(_tuned, attempt.candidate), 0.5)
     race.run(with_hopeless=True)
 
@@ -84,6 +83,8 @@ def compare_on(
             f"models names {unknown[0]!r}, which is not a model. {suggest(unknown[0], [*MODELS, ENSEMBLE])}"
         )
     names = [name for name in MODELS if name in (models or ())] or [n for n in MODELS if n not in _NOT_BY_DEFAULT]
+    if template.finetuning and ENSEMBLE in (models or ()):
+        raise InputError("the ensemble's members are not fine-tuned. Leave out finetuning, or the ensemble.")
     blends = (not models or ENSEMBLE in models) and not template.finetuning
     template.decision(validator.encoded.labels)  # a mistake here is the user's, not one model's
     seconds, result = math.inf if budget is None else budget, Comparison(validator)

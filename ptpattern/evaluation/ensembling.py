@@ -11,10 +11,11 @@ from sklearn.base import clone
 from torch import Tensor, nn
 
 from ptpattern.core import Run, fitting
-from ptpattern.errors import OutOfTime
+from ptpattern.errors import InputError
 from ptpattern.estimators import Classifier, Ensemble, Pipeline
 from ptpattern.estimators.ensemble import fit_blend
-from ptpattern.evaluation.race import Attempt, Race
+from ptpattern.evaluation.attempts import Attempt
+from ptpattern.evaluation.race import Race
 from ptpattern.evaluation.selection import Trial
 from ptpattern.evaluation.validation import HeldOut
 from ptpattern.kernels.blending import blended
@@ -37,7 +38,7 @@ class Blend:
     def of(cls, race: Race, template: Classifier, names: Sequence[str], whole: Mapping[Attempt, Classifier]) -> Self:
         """Weigh the finished candidates of some models."""
         if not (pool := [attempt for name in names for attempt in _eligible(race, name, whole)]):
-            raise OutOfTime
+            raise InputError("no other model has a result, so there is nothing to combine.")
         validator, order = race.validator, race.validator.splits.order
         held = [HeldOut.joined(attempt.held) for attempt in pool]
         answers = torch.stack([each.own.float()[order] for each in held])

@@ -11,13 +11,10 @@ import torch
 
 from ptpattern.core import fitting
 from ptpattern.errors import OutOfTime, described
-from ptpattern.estimators import Pipeline
+from ptpattern.evaluation.attempts import HOPELESS, Attempt, Batch, priority, tiers_of
 from ptpattern.evaluation.criterion import RISK, criterion_of
-from ptpattern.evaluation.leaderboard import is_worse
-from ptpattern.evaluation.metrics import Evaluation
 from ptpattern.evaluation.selection import Candidate, Trial
 from ptpattern.evaluation.validation import HeldOut, Validator
-from ptpattern.kernels.blending import greedy_weights
 
 _MOST_STAGES = 25
 _LEAST_SHARE = 0.5  # seconds, of which a first use of some library may take much
@@ -25,31 +22,6 @@ _PROBE_ROWS = 100  # for each second of the budget
 _PROBED_ORDERS = 3  # of those that share work, which go on from a probe
 _CHEAP = 0.02  # of the budget: work that is done whatever it promises
 _FINAL_FIT = 0.06  # of the budget, by which the winner's fit to all rows may pass it
-_BLENDED = 6000  # rows of the first fold that say which candidates help one another
-
-# What the first fold says of a candidate. Its model's untried orders come half a tier later.
-_NEEDED, _POSSIBLE, _HOPELESS = 0, 1, 2
-
-
-@dataclass(eq=False)
-class Attempt:
-    """A candidate, and what it has said of the folds so far."""
-
-    name: str
-    candidate: Candidate
-    held: list[HeldOut] = field(default_factory=list)  # of each stage
-    pipelines: list[Pipeline] = field(default_factory=list)  # of each stage, if it was fitted by no shortcut
-    seconds: float = 0.0  # of a stage, with the others of its batch
-    company: int = 1  # the size of that batch
-    first: Evaluation | None = None
-    trial: Trial | None = None  # once it has had all stages
-
-    @property
-    def first_loss(self) -> float:
-        return self.first.loss if self.first else math.inf
-
-
-Batch = list[Attempt]  # orders that share work, or else one
 
 
 @dataclass
@@ -93,17 +65,21 @@ class Race:
         """Estimate the time of a fit to all rows."""
         return 1.25 * attempt.seconds / math.sqrt(attempt.company) / len(self.stages[0].splits.tests)
 
+    def _now(self) -> float:
+        """Processes that share the work must decide alike, so the slowest one's clock counts."""
+        return self.start + max(self.validator.run.gathered(time.monotonic() - self.start))
+
     def time_left(self) -> float:
         leader = min(self.finished(), key=lambda attempt: attempt.first_loss, default=None)
         reserve = max(0, self.fit_seconds(leader) - _FINAL_FIT * self.budget) if leader else 0
         reserve += min(2, self.budget / 10)  # for the ensemble
-        return self.start + self.budget - reserve - time.monotonic()
+        return self.start + self.budget - reserve - self._now()
 
     def enter(self, name: str, candidates: Callable[[float], Sequence[Candidate]], share: float) -> None:
         """Give a model its first fold, within a share of the time that is left. With infinity, it must finish."""
         is_required, left = math.isinf(share), self.time_left()
         share = min(share, 1 / len(self.stages))  # with a slower first fold, it could not finish
-        deadline = math.inf if is_required else time.monotonic() + max(share * left, min(_LEAST_SHARE, left))
+        deadline = math.inf if is_required else self._now() + max(share * left, min(_LEAST_SHARE, left))
         with self.excusing(name):
             self.attempts[name] = attempts = [Attempt(name, each) for each in candidates(deadline)]
             shares_work = attempts[0].candidate.classifier.chosen_model().shares_work()
@@ -113,14 +89,14 @@ class Race:
             self.waiting += batches
             self._advance(batches[0], deadline)
             if is_required or self._is_cheap(batches[0]):
-                self._finish(batches[0], math.inf if is_required else time.monotonic() + self.time_left())
+                self._finish(batches[0], math.inf if is_required else self._now() + self.time_left())
 
     def run(self, with_hopeless: bool) -> None:
         """Go on with what is waiting, the most promising first."""
         while self.waiting:
             tiers = self._tiers()
-            batch = min(self.waiting, key=lambda batch: self._priority(batch, tiers))
-            is_hopeless = self._priority(batch, tiers)[0] >= _HOPELESS
+            keys = [priority(batch, self.attempts[batch[0].name], tiers) for batch in self.waiting]
+            batch, is_hopeless = self.waiting[keys.index(min(keys))], min(keys)[0] >= HOPELESS
             if is_hopeless and not with_hopeless:
                 return
             with self.excusing(name := batch[0].name):
@@ -131,7 +107,7 @@ class Race:
                     self.waiting.remove(batch)
                     raise OutOfTime
                 else:
-                    self._continue(batch, time.monotonic() + self.time_left())
+                    self._continue(batch, self._now() + self.time_left())
 
     def _continue(self, batch: Batch, deadline: float) -> None:
         try:
@@ -167,11 +143,11 @@ class Race:
             self._advance(batch, deadline)
 
     def _try_on_probe(self, batch: Batch, probe: Validator) -> None:
-        start = time.monotonic()
+        start = self._now()
         for attempt, held in zip(batch, self._answers(batch, probe), strict=True):
             attempt.first = probe.pooled(held, attempt.candidate.classifier)
         growth = batch[0].candidate.classifier.chosen_model().growth
-        seconds = (time.monotonic() - start) * (len(probe.splits.rows) / len(probe.splits.order)) ** growth / 2
+        seconds = (self._now() - start) * (len(probe.splits.rows) / len(probe.splits.order)) ** growth / 2
         batch[:] = sorted(batch, key=lambda attempt: attempt.first_loss)[:_PROBED_ORDERS]
         for attempt in batch:
             attempt.seconds, attempt.pipelines = seconds, []
@@ -179,14 +155,14 @@ class Race:
     def _advance(self, batch: Batch, deadline: float) -> None:
         """Try a batch on its next stage."""
         is_probed = self.probe is not None and not batch[0].first
-        stage, start = self.probe if self.probe and is_probed else self.stages[len(batch[0].held)], time.monotonic()
+        stage, start = self.probe if self.probe and is_probed else self.stages[len(batch[0].held)], self._now()
         timed = replace(stage, run=replace(stage.run, deadline=deadline))
         timed.run.check_time()
         if is_probed:
             self._try_on_probe(batch, timed)
             return
         answers = self._answers(batch, timed)
-        seconds = time.monotonic() - start
+        seconds = self._now() - start
         for attempt, held in zip(batch, answers, strict=True):
             classifier = attempt.candidate.classifier
             attempt.held.append(held)
@@ -212,31 +188,10 @@ class Race:
         return [HeldOut(own, pipeline.model.counts_.cpu().expand_as(own))]
 
     def _tiers(self) -> dict[Attempt, int]:
-        """Judge the best two orders of each model on the first fold, of those that have finished or still may."""
-        alive = {*self.finished(), *(attempt for batch in self.waiting for attempt in batch if attempt.first)}
-        by_model = [
-            sorted(filter(alive.__contains__, each), key=lambda a: a.first_loss) for each in self.attempts.values()
-        ]
-        best = sorted((attempt for each in by_model for attempt in each[:2]), key=lambda attempt: attempt.first_loss)
-        firsts = [attempt.first for attempt in best if attempt.first]
-        tiers = {
-            attempt: _HOPELESS if is_worse(first.losses, firsts[0].losses) else _POSSIBLE
-            for attempt, first in zip(best, firsts, strict=True)
-        }
-        if self.blends:
-            truth, stride = firsts[0].truth, 1 + len(firsts[0].posterior) // _BLENDED
-            own = [first.posterior[::stride].gather(1, truth.y[::stride, None])[:, 0].double() for first in firsts]
-            weights = greedy_weights(torch.stack(own).exp(), torch.from_numpy(truth.weight[::stride]))
-            for attempt, weight in zip(best, weights.tolist(), strict=True):
-                is_worth_its_time = weight >= attempt.seconds * len(self.stages) / self.budget if self.budget else False
-                tiers |= {attempt: _NEEDED if is_worth_its_time else _POSSIBLE} if weight else {}
-        return tiers | {best[0]: _NEEDED}
+        """A candidate that cannot finish in time sets no standard for the others."""
+        alive = {*self.finished(), *(attempt for batch in self.waiting for attempt in batch)}
+        models = [[attempt for attempt in attempts if attempt in alive] for attempts in self.attempts.values()]
+        return tiers_of(models, self._price if self.blends else None)
 
-    def _priority(self, batch: Batch, tiers: dict[Attempt, int]) -> tuple[float, ...]:
-        own = self.attempts[batch[0].name]
-        judges = [attempt for attempt in (batch if batch[0].first else own) if attempt.first]
-        if not judges:  # its first fold took longer than its share
-            return _POSSIBLE, math.inf, -batch[0].candidate.classifier.chosen_model().effort
-        tier = min(tiers.get(attempt, _HOPELESS) for attempt in judges)
-        loss = min(attempt.first_loss for attempt in judges)
-        return (tier, 0, loss) if batch[0].first else (tier + 0.5, own.index(batch[0]), loss)
+    def _price(self, attempt: Attempt) -> float:
+        return attempt.seconds * len(self.stages) / self.budget if self.budget else math.inf

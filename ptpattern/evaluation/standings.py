@@ -12,10 +12,11 @@ from sklearn.base import clone
 from ptpattern.core import Run
 from ptpattern.errors import Note, OutOfTime, held_back
 from ptpattern.estimators import Classifier
+from ptpattern.evaluation.attempts import Attempt
 from ptpattern.evaluation.criterion import RISK
 from ptpattern.evaluation.ensembling import Blend
 from ptpattern.evaluation.leaderboard import Entry, cheapest, fit_measured, is_worse, ranked, resources
-from ptpattern.evaluation.race import Attempt, Race
+from ptpattern.evaluation.race import Race
 from ptpattern.evaluation.selection import Trial, correction, figures, summed
 from ptpattern.evaluation.statistics import bayes_error_bracket
 from ptpattern.evaluation.validation import Validator
@@ -159,5 +160,7 @@ class Standings:
                 return [
                     Note(f"there was no time to fit {winner} to all rows, so it is the first fold's. Raise budget.")
                 ]
-            self.update(winner)
+            self.result.record(
+                winner, self.result.trials[winner], len(self.race.attempts[winner]), self.resources[winner]
+            )
         return self.remarks.get(winner, [])

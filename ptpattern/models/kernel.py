@@ -116,9 +116,8 @@ class KernelLeastSquares(Model, name="kernel"):
             data.run.check_time(count**3)
             factor = torch.linalg.cholesky(gram + l2 * roughness)
             weights = torch.cholesky_solve(cross, factor)
-            leverage = (
-                torch.linalg.solve_triangular(factor, bases.T, upper=False).square().sum(0) * judged.weights / unit
-            )
+            whitened = torch.linalg.solve_triangular(factor, bases.T, upper=False)
+            leverage = whitened.square().sum(0) * judged.weights / unit
             residual = (targets - bases @ weights) / (1 - leverage).clamp(min=1e-6)[:, None]
             return float(judged.weights @ residual.square().sum(1)), targets - residual, weights
 
@@ -160,7 +159,7 @@ def _next_metric(z: Tensor, metric: Tensor, slopes: Tensor, weights: Tensor) -> 
     `slopes` (K, K) is each basis over its distance, and `weights` (K, C) are the fit's.
     """
     is_full, product = z.shape[1] <= _WIDEST_FULL_METRIC, z.new_zeros(())
-    for weight in weights.T[len(weights.T) == 2 :]:
+    for weight in weights.T[1:] if weights.shape[1] == 2 else weights.T:  # two classes mirror each other
         pull = slopes * weight
         gradient = _mapped(pull @ z - pull.sum(1, keepdim=True) * z, metric if metric.ndim == 1 else metric.T)
         product = product + (gradient.T @ gradient if is_full else gradient.square().sum(0))

@@ -63,6 +63,8 @@ def _leaderboard(table: pd.DataFrame) -> list[str]:
     }
     lines = _grid({"  model": names, **_scores(shown), **costs})
     lines += ["(* is measurably worse than the winner, by a paired test)"] * bool(shown["differs"].any())
+    is_reordered = not metric_of(table) and not shown["risk"].round(9).is_monotonic_increasing
+    lines += ["(models of about the same risk are ranked by log loss)"] * is_reordered
     lines += [f"({len(scored) - len(shown)} more rows are in leaderboard.csv)"] * (len(scored) > len(shown))
     for reason, rows in table[table["error"] != ""].groupby("error", sort=False):
         which = ", ".join(entry_name(name, params) for name, params in rows[["model", "params"]].to_numpy())

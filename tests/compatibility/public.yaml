@@ -5,10 +5,11 @@ names: [Caution, Center, Classifier, Clusterer, DCT, DFT, DropConstant, DropIrre
   OneVsRest, Ordinal, PCA, Perceptron, Polynomial, Prototypes, QDA, RadialBasis, RangeScale, RobustScale, Rules,
   Standardize, compare, cross_validate, export_onnx, load, plot, read_table, scatter_matrices, select_order, plot.calibration,
   plot.cluster_scores, plot.clusters, plot.confusion, plot.histogram, plot.leaderboard, plot.learning, plot.orders,
-  plot.regions, plot.rejection, plot.tradeoff, plot.weights]
+  plot.regions, plot.rejection, plot.tradeoff, plot.weights, Additive, Ensemble, KernelLeastSquares, SoftKNN, TargetEncode,
+  TextbookMLP, plot.curve]
 attributes of Classifier: [fit, partial_fit, finetune, predict, predict_proba, predict_log_proba, decide, score,
   with_decision, save, to, linear_weights, boundary_distances, classes_, model_, features_, module_, schema_, coef_,
-  intercept_, n_features_in_, feature_names_in_]
+  intercept_, n_features_in_, feature_names_in_, log_odds]
 attributes of Clusterer: [fit, predict, decide, save, to, labels_, k_, centers_, scores_]
 attributes of Gaussian: [fit, partial_fit, means_, covariances_]
 attributes of KNN: [neighbours]
@@ -69,7 +70,7 @@ positions of Log: [offset]
 keywords of Log: [columns]
 positions of Logistic: [l2, max_iter, tol]
 positions of MLP: [width, depth, activation, dropout, epochs, batch_size, learning_rate, weight_decay, restarts,
-  members, bins, early_stopping, input_dropout, sparsity]
+  members, bins, early_stopping, input_dropout, sparsity, metric, embedding, waves]
 values of MLP.activation: [relu, gelu, silu, tanh, sigmoid]
 positions of MixtureClassifier: [components, covariance, restarts, floor, max_iter, tol]
 values of MixtureClassifier.covariance: [full, tied, diag, spherical]
@@ -97,10 +98,10 @@ positions of Rules: [rules, otherwise]
 keywords of Standardize: [columns]
 positions of compare: [X, y, folds]
 required by compare: [X, y]
-keywords of compare: [budget, models, finetune, groups, sample_weight, repeats, test_share]
+keywords of compare: [budget, models, finetune, groups, sample_weight, repeats, test_share, metric]
 positions of cross_validate: [classifier, X, y, folds]
 required by cross_validate: [classifier, X, y]
-keywords of cross_validate: [groups, sample_weight, repeats, test_share]
+keywords of cross_validate: [groups, sample_weight, repeats, test_share, metric]
 positions of export_onnx: [classifier, path]
 required by export_onnx: [classifier, path]
 positions of load: [path, device]
@@ -111,7 +112,7 @@ positions of scatter_matrices: [x, labels, sample_weight]
 required by scatter_matrices: [x, labels]
 positions of select_order: [classifier, X, y, grid, folds]
 required by select_order: [classifier, X, y]
-keywords of select_order: [groups, sample_weight, repeats, test_share]
+keywords of select_order: [groups, sample_weight, repeats, test_share, metric]
 positions of plot.calibration: [evaluation, ax]
 required by plot.calibration: [evaluation]
 positions of plot.cluster_scores: [clusterer, ax]
@@ -199,28 +200,29 @@ options of train: [select, finetune, finetuning, finetuning.loss, finetuning.ste
   data.name, data.path, data.test_path, data.stream, data.target, data.group, data.weight, data.keep, data.drop,
   data.symbolic, data.sheet, data.encoding, data.sep, data.header, data.skip, data.decimal, data.thousands, data.units,
   data.date_format, data.missing, data.rename, features, model, validation, validation.method, validation.folds,
-  validation.repeats, validation.test_share, validation.seed, trainer, trainer.precision, trainer.distributed, trainer.checkpoint_seconds]
+  validation.repeats, validation.test_share, validation.seed, trainer, trainer.precision, trainer.distributed, trainer.checkpoint_seconds,
+  data.first_year, validation.metric]
 options of predict: [model_path, output, device, decision, decision.priors, decision.costs, decision.reject_cost,
   data, data.name, data.path, data.test_path, data.stream, data.target, data.group, data.weight, data.keep, data.drop,
   data.symbolic, data.sheet, data.encoding, data.sep, data.header, data.skip, data.decimal, data.thousands, data.units,
-  data.date_format, data.missing, data.rename]
+  data.date_format, data.missing, data.rename, data.first_year]
 options of compare: [budget, models, finetune, device, seed, output_dir, report, decision, decision.priors, decision.costs,
   decision.reject_cost, data, data.name, data.path, data.test_path, data.stream, data.target, data.group, data.weight,
   data.keep, data.drop, data.symbolic, data.sheet, data.encoding, data.sep, data.header, data.skip, data.decimal,
   data.thousands, data.units, data.date_format, data.missing, data.rename, features, validation, validation.method,
-  validation.folds, validation.repeats, validation.test_share, validation.seed]
+  validation.folds, validation.repeats, validation.test_share, validation.seed, data.first_year, validation.metric]
 options of cluster: [method, k, covariance, restarts, device, seed, output_dir, report, data, data.name, data.path,
   data.test_path, data.stream, data.target, data.group, data.weight, data.keep, data.drop, data.symbolic, data.sheet,
   data.encoding, data.sep, data.header, data.skip, data.decimal, data.thousands, data.units, data.date_format, data.missing,
-  data.rename, features]
+  data.rename, features, data.first_year]
 options of export: [model_path, output, decision, decision.priors, decision.costs, decision.reject_cost]
 choices of data: [breast_cancer, digits, file, iris, wine]
 choices of experiment: [gmm_components, knn_k, mlp_depth, mlp_width]
 choices of features: [auto, center, dct, dft, drop_constant, drop_irrelevant, drop_redundant, fill_gaps, filter,
   fisher_projection, fuzzy, linear, log, none, one_hot, ordinal, pca, polynomial, radial_basis, range_scale, robust_scale,
-  spectrum, standardize]
+  spectrum, standardize, target_encode]
 choices of model: [egg_rules, fisher, gaussian_map, gaussian_ml, gmm, kmeans, knn, lda, least_squares, logistic,
-  mlp, naive_bayes, one_vs_one, one_vs_rest, perceptron, qda, rules]
+  mlp, naive_bayes, one_vs_one, one_vs_rest, perceptron, qda, rules, additive, kernel, mlp_textbook, soft_knn]
 choices of trainer: [ddp, default]
 choices of validation: [auto, holdout, kfold, loo, none]
 result of train: [format, model, params, features, finetuned, data, data.source, data.target, data.rows, data.unlabelled,
@@ -228,7 +230,8 @@ result of train: [format, model, params, features, finetuned, data, data.source,
   validation.rows, validation.errors, validation.accuracy, validation.interval, validation.risk, validation.log_loss,
   validation.balanced_accuracy, validation.macro_f1, validation.auroc, validation.calibration_error, validation.rejected,
   validation.confusion, validation.per_class, validation.selected_from, validation.corrected_accuracy, test, resources,
-  resources.fit_seconds, resources.predict_seconds_per_row, resources.model_bytes]
+  resources.fit_seconds, resources.predict_seconds_per_row, resources.model_bytes, validation.average_precision,
+  validation.brier, files]
 files of train: [config.yaml, model.safetensors, orders.csv, result.json, weights.csv]
 result of compare: [format, model, params, features, finetuned, data, data.source, data.target, data.rows, data.unlabelled,
   data.numeric, data.symbolic, data.dates, data.ignored, data.dropped, data.classes, validation, validation.method,
@@ -236,10 +239,24 @@ result of compare: [format, model, params, features, finetuned, data, data.sourc
   validation.balanced_accuracy, validation.macro_f1, validation.auroc, validation.calibration_error, validation.rejected,
   validation.confusion, validation.per_class, validation.selected_from, validation.corrected_accuracy, test, resources,
   resources.fit_seconds, resources.predict_seconds_per_row, resources.model_bytes, comparison, comparison.winner,
-  comparison.cheapest, comparison.bayes_error, comparison.skipped]
+  comparison.cheapest, comparison.bayes_error, comparison.skipped, validation.average_precision, validation.brier,
+  files]
 files of compare: [config.yaml, leaderboard.csv, model.safetensors, orders.csv, result.json, weights.csv]
 result of cluster: [format, model, params, data, data.source, data.target, data.rows, data.unlabelled, data.numeric,
-  data.symbolic, data.dates, data.ignored, data.dropped, sizes, distortion, scores]
+  data.symbolic, data.dates, data.ignored, data.dropped, sizes, distortion, scores, files]
 files of cluster: [assignments.csv, centers.csv, config.yaml, model.safetensors, result.json]
 columns of leaderboard.csv: [rank, model, params, risk, accuracy, interval_low, interval_high, log_loss, fit_seconds,
   predict_seconds_per_row, model_bytes, orders_tried, orders, p_value, differs, error]
+positions of Additive: [bins, pairs, l2]
+positions of Ensemble: [members, weights, folds]
+positions of KernelLeastSquares: [centers, rounds, width, l2, bins]
+values of MLP.metric: [risk, accuracy, balanced_accuracy, macro_f1, log_loss, brier, auroc, average_precision]
+positions of OneHot: [most]
+positions of SoftKNN: [width, depth, dimensions, steps, learning_rate, bins, metric]
+values of SoftKNN.metric: [risk, accuracy, balanced_accuracy, macro_f1, log_loss, brier, auroc, average_precision]
+positions of TargetEncode: [smoothing, pairs, above]
+keywords of TargetEncode: [columns]
+positions of TextbookMLP: [width, depth, activation, epochs, batch_size, learning_rate, weight_decay]
+values of TextbookMLP.activation: [relu, gelu, silu, tanh, sigmoid]
+positions of plot.curve: [classifier, X, y, column, ax]
+required by plot.curve: [classifier, X, y]

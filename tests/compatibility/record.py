@@ -80,7 +80,6 @@ def recipes():
     commands = {
         **{name: ["train", *THREE_CLASSES, "validation=none", *words.split()] for name, words in options.items()},
         **{f"cluster_{name}": ["cluster", *THREE_CLASSES, f"method={name}", "k=3"] for name in ("kmeans", "mixture")},
-        "ensemble": ["compare", *THREE_CLASSES, "models=[lda,knn,naive_bayes,ensemble]", "validation.metric=brier"],
         "decision": ["train", *TWO_CLASSES, "validation=none", *DECISION.split()],
     }
     return {f"format{FORMAT}/{name}": arguments for name, arguments in commands.items()}
@@ -173,6 +172,11 @@ def record(folder):
             file.parent.mkdir(exist_ok=True)
             shutil.copy(folder / name / "model.safetensors", file)
             scores[name] = predicted(name).round(6).to_dict("list")
+    if (name := f"format{FORMAT}/ensemble") not in scores:  # which only wins a compare where it is the best
+        ensemble = pp.Ensemble([pp.LDA(), (pp.KNN(), [pp.RobustScale()])], weights=[2, 1], folds=2)
+        X, y = pp.read_table(HERE / "train.csv", "label", drop=["tall"])
+        pp.Classifier(ensemble).fit(X, y).save(HERE / "models" / f"{name}.safetensors")
+        scores[name] = predicted(name).round(6).to_dict("list")
     for key, names in (python_surface() | command_surface(folder)).items():
         public[key] = list(dict.fromkeys([*public.get(key, []), *names]))
     write("scores", scores)
