@@ -13,3 +13,4 @@ device: auto
 seed: 0
 output_dir: null  # a new folder in outputs/
 report: true
+importance: auto  # true, false, or auto: with a report, if it is quick

@@ -4,4 +4,5 @@ defaults:
   - hydra_quiet
 
 model_path: null
+calibration_path: null  # fresh labelled rows to tune the decision on
 output: model.onnx

@@ -21,3 +21,4 @@ seed: 0
 output_dir: null  # a new folder in outputs/
 resume: null  # the output_dir of an interrupted run
 report: true
+importance: auto  # true, false, or auto: with a report, if it is quick

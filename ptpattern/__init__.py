@@ -15,6 +15,8 @@ if TYPE_CHECKING:
         load as load,
     )
     from ptpattern.evaluation.comparison import compare as compare
+    from ptpattern.evaluation.importance import importance as importance
+    from ptpattern.evaluation.monitoring import evaluate as evaluate
     from ptpattern.evaluation.selection import select_order as select_order
     from ptpattern.evaluation.validation import cross_validate as cross_validate
     from ptpattern.export import export_onnx as export_onnx
@@ -30,6 +32,7 @@ _HOMES = {
     **dict.fromkeys(["Classifier", "Clusterer", "Ensemble", "load"], "estimators"),
     **{"read_table": "io", "scatter_matrices": "models", "export_onnx": "export", "compare": "evaluation.comparison"},
     **{"cross_validate": "evaluation.validation", "select_order": "evaluation.selection"},
+    **{"importance": "evaluation.importance", "evaluate": "evaluation.monitoring"},
 }
 
 

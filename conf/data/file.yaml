@@ -7,6 +7,7 @@ stream: false
 target: null
 group: null
 weight: null
+time: null
 keep: null
 drop: null
 symbolic: null

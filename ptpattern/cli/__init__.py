@@ -9,7 +9,7 @@ from typing import NoReturn
 from ptpattern import __version__
 from ptpattern.errors import InputError, suggest
 
-COMMANDS = ("train", "predict", "compare", "cluster", "export")
+COMMANDS = ("train", "predict", "compare", "cluster", "export", "evaluate")
 
 
 def main(argv: Sequence[str] | None = None) -> NoReturn:

@@ -4,7 +4,7 @@ import pandas as pd
 
 from ptpattern.cli.job import Job
 from ptpattern.cli.outputs import require_room, with_context, write_run
-from ptpattern.cli.predict import beside_identifiers
+from ptpattern.cli.working_list import beside_identifiers
 from ptpattern.core import normalized_name
 from ptpattern.errors import InputError, note
 from ptpattern.estimators import Clusterer
@@ -15,7 +15,7 @@ from ptpattern.report.findings import Findings, described_data
 
 def run(job: Job) -> None:
     config = job.config
-    for option in ("test_path", "stream"):
+    for option in ("test_path", "stream", "time"):
         if config["data"][option]:
             raise InputError(f"cluster does not take data.{option}. Leave it out; predict applies the model to a file.")
     require_room(job, "assignments.csv", "centers.csv")

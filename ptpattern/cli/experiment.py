@@ -16,12 +16,17 @@ from ptpattern.estimators import Classifier, EncodedTable
 from ptpattern.estimators.streaming import streamed_table
 from ptpattern.evaluation.criterion import Criterion, criterion_of
 from ptpattern.evaluation.leakage import warn_of_leaks, warn_of_overlap
-from ptpattern.evaluation.metrics import Evaluation, GroundTruth
+from ptpattern.evaluation.metrics import Evaluation
+from ptpattern.evaluation.monitoring import tested
 from ptpattern.evaluation.splits import TEST_SHARE, make_splits
 from ptpattern.evaluation.validation import Validator
 from ptpattern.io import Table, infer_schema, load_table, stream_table
 from ptpattern.report.findings import Findings, described_data
 from ptpattern.schema import summed_over_blocks
+
+
+def options_of(fitted: Classifier) -> dict[str, Any]:
+    return {name: _plain(value) for name, value in fitted.chosen_model().options().items()}
 
 
 def _plain(value: Any) -> Any:
@@ -40,9 +45,13 @@ class Experiment:
 
     @classmethod
     def of(cls, job: Job, **arguments: Any) -> Self:
-        template = Classifier(**job.common(), **job.config["decision"], **arguments)
+        template = Classifier(**job.common(), **job.decision(), **arguments)
         data, run, options = job.config["data"], template.run(), job.read_options()
         if data["stream"] and data["path"]:
+            if options.time is not None:
+                raise InputError(
+                    "a stream is shuffled, so it takes no data.time. Give the later rows as data.test_path."
+                )
             first: list[Table] = []
 
             def blocks() -> Iterator[Table]:
@@ -53,7 +62,10 @@ class Experiment:
             encoded, table = streamed_table(blocks, run.seed, options), first[0]
         else:
             table = job.table()
-            encoded = EncodedTable.of(table.X, table.y, table.weight, table.groups, infer_schema([table], options))
+            schema = infer_schema([table], options)
+            encoded = EncodedTable.of(table.X, table.y, table.weight, table.groups, schema, time=table.time)
+            if not encoded.schema.identifiers:
+                encoded = replace(encoded, names=table.lines)
         experiment = cls(job, template.set_params(**table.roles(options)), encoded, table)
         template.decision(encoded.labels)  # mistakes show now, and not after the training
         warn_of_leaks(encoded)
@@ -69,6 +81,8 @@ class Experiment:
         if method == "none":
             if folds is not None or repeats != 1 or options["seed"] is not None or options["test_share"] != TEST_SHARE:
                 raise InputError("validation=none takes no other validation option. Leave out one or the other.")
+            for name in self.template.decision(self.encoded.labels).tuned_options:
+                raise InputError(f"decision.{name} is tuned on held-out rows, so it cannot have validation=none.")
             return None
         check_option("validation.folds", folds, Whole | None)
         check_option("validation.seed", options["seed"], Whole | None)
@@ -81,7 +95,8 @@ class Experiment:
 
     @property
     def criterion(self) -> Criterion:
-        return criterion_of(self.job.config["validation"].get("metric", "risk"), len(self.encoded.labels))
+        labels, metric = self.encoded.labels, self.job.config["validation"].get("metric", "risk")
+        return criterion_of(metric, len(labels)).under(self.template.decision(labels))
 
     def required_validator(self, what: str) -> Validator:
         if self.validator is None:
@@ -114,22 +129,23 @@ class Experiment:
         own, labels, weights = zip(*blocks, strict=True)
         y = fitted.labels_.match(np.concatenate(labels), self.test_table.name if self.test_table else "the test file")
         weight = np.ones(len(y)) if weights[0] is None else np.concatenate(weights)
-        posterior = fitted.decision_.posterior(torch.cat(own), fitted.model_.counts_)
-        truth = GroundTruth(fitted.labels_, y, np.arange(len(y)), weight)
-        return Evaluation("test", truth, fitted.decision_, posterior, self.criterion)
+        return tested(fitted, torch.cat(own), y, weight, self.criterion)
 
     def findings(
         self, name: str, fitted: Classifier, resources: dict[str, Any], validation: Evaluation | None, metrics: Any
     ) -> Findings:
         """Score the test file, and gather all that is known of the chosen classifier."""
         fitted.source_ = self.job.source(self.table.target)
-        test, encoded, model = self.tested(fitted), self.encoded, fitted.chosen_model()
+        fitted.promised_ = {
+            key: value for key, value in (metrics or {}).items() if key not in ("confusion", "per_class")
+        }
+        test, encoded = self.tested(fitted), self.encoded
         sizes = np.sum([np.bincount(part.y.cpu(), minlength=len(encoded.labels)) for part in encoded.parts], 0)
         classes = dict(zip(encoded.labels.names, sizes.tolist(), strict=True))
         result = {
             "format": 1,
             "model": name,
-            "params": {name: _plain(value) for name, value in model.options().items()},
+            "params": options_of(fitted),
             "features": [step.key() for step in fitted.features_ if not step.idle_],
             "finetuned": bool(fitted.finetuning),
             "data": described_data(fitted, self.table) | {"rows": sum(classes.values()), "classes": classes},

@@ -80,6 +80,7 @@ class Job:
         """The files that the job reads."""
         data, decision, model = (self.config.get(group) or {} for group in ("data", "decision", "model"))
         named = [data.get("path"), data.get("test_path"), decision.get("costs"), model.get("rules")]
+        named += [self.config.get("calibration_path")]
         files = [Path(name).expanduser() for name in named if isinstance(name, str)]
         saved = [model_file.located(path)] if (path := self.config.get("model_path")) else []
         return [*files, *saved, *self.config_files]
@@ -122,7 +123,7 @@ class Job:
             print(printable(line), file=sys.stderr)
 
     def read_options(self, saved: Mapping[str, Any] | None = None) -> ReadOptions:
-        given = {key: value for key, value in self.config["data"].items() if value is not None}
+        given = {key: value for key, value in self.config.get("data", {}).items() if value is not None}
         options = {key: value for key, value in given.items() if key not in ("name", "path", "test_path", "stream")}
         refuse_unknown(options, [option.name for option in fields(ReadOptions)], "data.")
         return ReadOptions(**{**(saved or {}), **options})
@@ -140,7 +141,11 @@ class Job:
             if data["name"] not in (None, "digits"):  # the default
                 note(f"data.path takes the place of data={data['name']}.")
             return load_table(data["path"], self.file_options(data["path"]), labelled=labelled)
-        idle = {"weight", "group"} if data["test_path"] else set(vars(options)) - {"target", "keep", "drop", "symbolic"}
+        idle = (
+            {"weight", "group", "time"}
+            if data["test_path"]
+            else set(vars(options)) - {"target", "keep", "drop", "symbolic"}
+        )
         given = [name for name in (*idle, "stream") if data.get(name) not in (None, False, [])]
         if given := given + ["target"] * (options.target not in (None, "class")):
             raise InputError(f"data.{min(given)} is for a file, and {data['name']} is bundled. Give data.path.")
@@ -170,7 +175,19 @@ class Job:
         if not self.config["model_path"]:
             raise InputError("model_path is missing. Give the model.safetensors that train wrote.")
         model = load(self.config["model_path"], self.config.get("device", "cpu"))
-        given = {key: value for key, value in self.config["decision"].items() if value is not None}
-        if given and not isinstance(model, Classifier):
+        given, path = self.decision(), self.config.get("calibration_path")
+        if (given or path) and not isinstance(model, Classifier):
             raise InputError("a cluster model makes no decision by cost. Leave out the decision options.")
-        return model.with_decision(**{k: None if v == "none" else v for k, v in given.items()}) if given else model
+        if not path:
+            return model.with_decision(**given) if given else model
+        meanings = self.read_options(model.source_).for_new_files()
+        table = load_table(path, meanings, like=model.schema_)
+        model = model.calibrate(table.X, table.y, table.weight, **given)
+        if not (model.decision_.tuned_options or model.unfamiliar):
+            raise InputError("calibration_path has no effect alone. Add an option such as decision.calibration=auto.")
+        return model
+
+    def decision(self) -> dict[str, Any]:
+        """Return the options of the decision that are given. `none` takes a saved one away."""
+        given = {key: value for key, value in self.config["decision"].items() if value is not None}
+        return {key: None if value == "none" else value for key, value in given.items()}

@@ -22,7 +22,7 @@ from ptpattern.cli.environment import environment
 from ptpattern.cli.overrides import CONF, explained, protected, quoted, refuse_idle_keys, value_of
 from ptpattern.errors import InputError
 
-_LEAVE_A_FOLDER = ("train", "compare", "cluster")
+_LEAVE_A_FOLDER = ("train", "compare", "cluster", "evaluate")
 _FOLDER_KEYS = ("hydra.sweep.dir", "hydra.run.dir", "output_dir")
 _NO_FILES_OF_HYDRA = ("hydra.output_subdir=null", "hydra.job_logging.handlers.file.delay=true")
 

@@ -10,6 +10,7 @@ import pandas as pd
 import yaml
 
 from ptpattern.cli.folder import RESULT, write_file
+from ptpattern.cli.importance import check_importance, with_importance
 from ptpattern.cli.job import Job
 from ptpattern.core.run import CHECKPOINT_NAME
 from ptpattern.errors import InputError
@@ -35,12 +36,14 @@ def as_typed(*words: object) -> str:
 def with_context(job: Job, findings: Findings) -> Findings:
     rows = job.config["data"]["test_path"] or job.config["data"]["path"] or job.folder / "sample.csv"
     config = yaml.safe_dump(job.config, sort_keys=False, allow_unicode=True)
-    command = as_typed("predict", f"model_path={job.folder / 'model.safetensors'}", f"data.path={rows}")
+    model = job.config.get("model_path") or job.folder / "model.safetensors"
+    command = as_typed("predict", f"model_path={model}", f"data.path={rows}")
     return replace(findings, notes=job.notes, config=config, folder=job.folder, next_command=command)
 
 
 def require_room(job: Job, *tables: str) -> None:
     """Refuse, before the work starts, a run whose usual files or `tables` would replace one of the user's."""
+    check_importance(job.config)
     names = ["model.safetensors", RESULT, "config.yaml", *tables]
     names += ["report.html"] if job.config["report"] else []
     names += [] if job.config["data"]["path"] else ["sample.csv"]
@@ -48,15 +51,18 @@ def require_room(job: Job, *tables: str) -> None:
 
 
 def write_model(findings: Findings, folder: Path) -> None:
-    findings.estimator.save(folder / "model.safetensors")
+    if findings.command != "evaluate":
+        findings.estimator.save(folder / "model.safetensors")
     write_file(folder / "config.yaml", findings.config)
 
 
 def _tables(job: Job, findings: Findings) -> dict[str, pd.DataFrame | None]:
     tables = {"leaderboard.csv": findings.leaderboard, "orders.csv": findings.orders, **findings.tables}
+    if findings.importance is not None:
+        tables["importance.csv"] = findings.importance.reset_index()
     if not job.config["data"]["path"]:  # bundled data has no file to try `predict` on
         tables["sample.csv"] = findings.table.X[:: max(1, len(findings.table) // 10)]
-    if isinstance(classifier := findings.estimator, Classifier):
+    if isinstance(classifier := findings.estimator, Classifier) and findings.command != "evaluate":
         with contextlib.suppress(InputError):  # it is not linear, or has more than two classes
             tables["weights.csv"] = classifier.linear_weights().reset_index(names="class", allow_duplicates=True)
             tables["odds.csv"] = classifier.log_odds()
@@ -67,6 +73,7 @@ def write_run(job: Job, findings: Findings, draft: Path | None = None) -> None:
     """Write a run's files, beside any that its `draft` holds already, and print its summary."""
     if not job.leads:
         return
+    findings = with_importance(findings, job.config)
     with contextlib.nullcontext(draft) if draft else job.run_folder.draft() as folder:
         write_model(findings, folder)
         for name, table in _tables(job, findings).items():

@@ -18,13 +18,15 @@ from ptpattern.errors import InputError, suggest
 _PACKAGE = Path(__file__).parents[1]
 CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / "conf"  # installed, or a checkout
 
-_OF_DATA = "path test_path target group weight sheet encoding sep decimal thousands date_format"
-_TEXTS = {"model_path", "output", "output_dir", "resume", *(f"data.{name}" for name in _OF_DATA.split())}
-_LISTS = {f"data.{name}" for name in ("keep", "drop", "symbolic", "missing", "units", "skip")}
+_OF_DATA = "path test_path target group weight time sheet encoding sep decimal thousands date_format"
+_TEXTS = {"model_path", "calibration_path", "output", "output_dir", "resume", "sort_by"}
+_TEXTS |= {f"data.{name}" for name in _OF_DATA.split()}
+_LISTS = {"carry", *(f"data.{name}" for name in ("keep", "drop", "symbolic", "missing", "units", "skip"))}
 _LAUNCHERS = {"joblib": "joblib", "submitit_local": "submitit", "submitit_slurm": "submitit"}
 _TEXTS_OR_STRUCTURES = {"decision.costs", "model.rules"}
 # An item is in quotes, or else runs to the next comma.
 _ITEM = re.compile(r"""\s*(?:'(.*?)'|"(.*?)"|([^,]*?))\s*(?:,|$)""")
+_CLASS = re.compile(r"""\bclass\s*:\s*('[^']*'|"[^"]*"|[^,}]*?)\s*[,}]""")
 _HYDRA_FLAG = re.compile(
     r"--(cfg|resolve|package|info|run|multirun|version|hydra-help|shell-completion|experimental-rerun|config-\w+)"
 )
@@ -68,6 +70,8 @@ def protected(argument: str) -> str:
     if name in _LISTS:
         bracketed = value.startswith("[") and value.endswith("]")
         return f"{key}={_list(_items(value[1:-1]) if bracketed else [value.strip()])}"
+    if name == "decision.operating_point" and (named := _CLASS.search(value)) and not _is_quoted(named[1]):
+        return f"{key}={value[: named.start(1)]}{quoted(named[1])}{value[named.end(1) :]}"
     if name == "data.rename" and (pairs := re.fullmatch(r"\[\s*\[(.*)\]\s*\]", value)):
         lists = (_list(_items(pair)) for pair in re.split(r"\]\s*,\s*\[", pairs[1]))
         return f"{key}=[{','.join(lists)}]"
@@ -95,6 +99,9 @@ def refuse_idle_keys(command: str, config: Mapping[str, Any], overrides: list[st
         is_variable = any(f"${{{key}" in override for override in overrides)
         if key not in known and not is_variable:
             raise InputError(f"{key} is not an option of {command}. {suggest(key, own)}")
+    decision = yaml.safe_load((CONF / "decision.yaml").read_bytes())["decision"]
+    for key in config.get("decision", {}).keys() - decision.keys():
+        raise InputError(f"decision.{key} is not an option. {suggest(key, decision)}")
     validation = yaml.safe_load((CONF / "validation" / "auto.yaml").read_bytes())
     for key in config.get("validation", {}).keys() - validation.keys():
         raise InputError(f"validation.{key} is not an option. {suggest(key, validation)}")

@@ -1,32 +1,26 @@
 """`ptpattern predict`: apply a saved model to new rows, a block at a time."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import fields
 from typing import Any
 
-import pandas as pd
 import torch
 
 from ptpattern.cli.job import Job
+from ptpattern.cli.working_list import WorkingList
 from ptpattern.core import find_column
 from ptpattern.errors import Caution, InputError, note, option, quiet
 from ptpattern.estimators import Classifier
 from ptpattern.io import Table, stream_table, write_table
-from ptpattern.io.writing import output_format
+from ptpattern.io.writing import TYPED, output_format
 from ptpattern.schema import ReadOptions, summed_over_blocks
 
 
-def beside_identifiers(model: Any, table: Table, answers: pd.DataFrame) -> pd.DataFrame:
-    """Put the columns that tell the rows apart before the answers, under names that the answers do not have."""
-    identifiers = table.X[[name for name in model.schema_.identifiers if name in table.X]]
-    identifiers = identifiers.rename(columns=lambda name: f"{name} (input)" if name in answers else name)
-    return pd.concat([identifiers, answers], axis=1)
-
-
-def _refuse_idle_options(job: Job, model: Any) -> None:
+def refuse_idle_options(job: Job, model: Any, command: str, idle: Sequence[str]) -> None:
     """Training has settled each column's part. Its options may be given again, but others would have no effect."""
     given, schema = job.read_options(), model.schema_
     if job.config["data"]["test_path"]:
-        raise InputError("predict does not take data.test_path. Give the file as data.path.")
+        raise InputError(f"{command} does not take data.test_path. Give the file as data.path.")
     names, columns = schema.order or [field.name for field in schema.fields], schema.columns
     symbolic = columns.take(columns.symbolic).names
     holds = {
@@ -39,35 +33,32 @@ def _refuse_idle_options(job: Job, model: Any) -> None:
             if not is_so(name := names[find_column(wanted, names, option(role))]):
                 raise InputError(f"{option(role)} cannot change the part that training gave {name!r}. Leave it out.")
     saved = ReadOptions(**model.source_)
-    for name in ("weight", "group", "rename"):
+    for name in idle:
         if getattr(given, name) not in (None, (), getattr(saved, name)):
-            raise InputError(f"{option(name)} has no effect on predictions. Leave it out.")
+            raise InputError(f"{option(name)} has no effect on {command}. Leave it out.")
 
 
 def run(job: Job) -> None:
-    if job.config["output"]:
-        output_format(job.config["output"])  # which refuses now, and not after the work
+    suffix = job.config["output"] and output_format(job.config["output"])[0]  # which refuses now, not after the work
     path, output, model = job.config["data"]["path"], job.output(), job.saved_model()
     if not path:
         raise InputError("data.path is missing. Give the file with the rows to predict.")
-    _refuse_idle_options(job, model)
+    refuse_idle_options(job, model, "predict", ["weight", "group", "time", "rename"])
+    working_list = WorkingList(**{field.name: job.config[field.name] for field in fields(WorkingList)})
+    working_list.check(model)
 
     def blocks() -> Iterator[Table]:
-        return stream_table(path, job.read_options(model.source_), labelled=False, like=model.schema_)
+        options, carry = job.read_options(model.source_), working_list.carry or ()
+        return stream_table(path, options, labelled=False, like=model.schema_, carry=carry)
 
     if isinstance(model, Classifier) and model.decision_.estimates_priors:  # from all rows, and not from each block
         with quiet(Caution):  # the second pass gives them
             own = torch.cat([model.model_posterior(block.X).float() for block in blocks()])
-        shares = model.decision_.estimated_priors(own, model.model_.counts_)
+        shares = model.decision_.estimated_priors(model.decision_.calibrated(own), model.model_.counts_)
         priors = dict(zip(model.labels_.names, shares.tolist(), strict=True))
         note("the estimated priors are " + ", ".join(f"{name}: {share:.3f}" for name, share in priors.items()) + ".")
         model = model.with_decision(priors=priors)
 
-    def answers(block: Table) -> pd.DataFrame:
-        table = model.decide(block.X, probabilities=True)
-        first = [name for name in table if name in ("prediction", "rejected", "cluster") or name.startswith("p_")]
-        return beside_identifiers(model, block, table[[*first, *table.columns.drop(first)]])
-
     with summed_over_blocks():
-        write_table(map(answers, blocks()), output)
+        write_table(working_list.lines(model, blocks(), typed=suffix in TYPED), output)
     job.tell()

@@ -5,11 +5,12 @@ import shlex
 from dataclasses import fields
 from typing import Any
 
+from ptpattern.decisions import Decision
 from ptpattern.schema import ReadOptions
 
 _KEYS = {"stream": "data.stream", "groups": "data.group", "grid": "select"}
 _KEYS |= {field.name: f"data.{field.name}" for field in fields(ReadOptions)}
-_KEYS |= {name: f"decision.{name}" for name in ("priors", "costs", "reject_cost")}
+_KEYS |= {field.name: f"decision.{field.name}" for field in fields(Decision)}
 _KEYS |= {name: f"validation.{name}" for name in ("folds", "repeats", "test_share", "metric")}
 
 
@@ -23,7 +24,7 @@ def as_override(name: str, value: Any) -> str:
     if value is ...:
         return key
     if not isinstance(value, list):
-        return f"{key}={str(value).lower() if isinstance(value, bool) else shlex.quote(str(value))}"
+        return f"{key}={str(value).lower() if isinstance(value, bool | None) else shlex.quote(str(value))}"
     if name == "rename":
         pairs = (f"[{_quoted(old)},{_quoted(new)}]" for old, new in value)
         return _one_word(f"{key}=[{','.join(pairs)}]")

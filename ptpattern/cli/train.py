@@ -32,6 +32,7 @@ def trained(job: Job) -> tuple[Findings, Selection | None]:
     selection = select(experiment.template, grid or {}, validator) if validator else None
     chosen = selection.winner.classifier if selection else experiment.template
     fitted, resources = fit_measured(chosen, experiment.encoded)
+    fitted = selection.winner.evaluation.vouching_for(fitted) if selection else fitted.tuned_on(None)
     judged = (selection.winner.evaluation, selection.metrics) if selection else (None, None)
     findings = experiment.findings(job.config["model"]["name"], fitted, resources, *judged)
     if hasattr(fitted.model_, "ambiguous"):

@@ -32,6 +32,7 @@ class Rows:
     weight: Tensor | None = None  # (N,), float64
     group: Tensor | None = None  # (N,), rows with the same number are never split
     fold: Tensor | None = None  # (N,), of a step that must not show a row its own label
+    time: Tensor | None = None  # (N,), ranks; a row is only ever judged by what was learnt from earlier ones
 
     def __len__(self) -> int:
         return self.x.shape[0]
@@ -98,6 +99,10 @@ class Dataset:
         """Whether all rows are on the device, and not streamed to it."""
         return isinstance(self.parts, list) and self.parts[0].x.device == self.run.device
 
+    @property
+    def is_timed(self) -> bool:
+        return isinstance(self.parts, list) and self.parts[0].time is not None
+
     def read(self, part: Rows, size: int | None = None) -> Iterator[Rows]:
         count, device = len(part), self.run.device
         if size is None:
@@ -162,9 +167,11 @@ class Dataset:
         return replace(self, parts=list(parts) if isinstance(self.parts, list) else parts)
 
     def with_folds(self, count: int) -> "Dataset":
-        """Give each row a `fold` from 0, at random, but the same within a group."""
+        """Give each row a `fold` from 0, at random but the same within a group, or in the order of time."""
 
         def deal(part: Rows, number: int) -> Rows:
+            if part.time is not None:
+                return replace(part, fold=periods(part.time, count))
             if part.group is None:
                 place = torch.randperm(len(part), generator=self.run.generator(5, number), device="cpu")
             else:
@@ -238,6 +245,17 @@ class _Changed(Sequence[Rows]):
 
     def __getitem__(self, number: Any) -> Any:
         return self.change(self.parts[number], number)
+
+
+def periods(time: Tensor, count: int) -> Tensor:
+    """Number up to `count` periods of about equal size, the earliest 0. Rows of one time share their period.
+
+    >>> periods(torch.tensor([7, 1, 3, 3, 3, 9]), 3).tolist()
+    [2, 0, 1, 1, 1, 2]
+    """
+    ordered = time.sort().values
+    twice_the_middle = torch.searchsorted(ordered, time) + torch.searchsorted(ordered, time, right=True)
+    return twice_the_middle * count // (2 * len(time))
 
 
 def checked_weights(weight: Any, size: int, device: torch.device) -> Tensor | None:

@@ -28,6 +28,7 @@ Positive = Annotated[float, Limit("a number above 0", Real, lambda value: 0 < va
 NonNegative = Annotated[float, Limit("a number from 0", Real, lambda value: 0 <= value < math.inf)]
 Share = Annotated[float, Limit("a number from 0 to 1", Real, lambda value: 0 <= value <= 1)]
 Fraction = Annotated[float, Limit("a number from 0 to below 1", Real, lambda value: 0 <= value < 1)]
+OpenShare = Annotated[float, Limit("a number above 0 and below 1", Real, lambda value: 0 < value < 1)]
 
 
 def _verdict(value: Any, hint: Any) -> tuple[bool, str]:

@@ -1,8 +1,10 @@
-"""The Bayes decision: priors, costs and the option to reject."""
+"""The Bayes decision, with its priors, costs and rejection, and what held-out rows add to it."""
 
+import copy
 import math
 import os
 from collections.abc import Sequence
+from dataclasses import fields, replace
 from itertools import compress
 from typing import Any, Self
 
@@ -11,51 +13,161 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from ptpattern.core import NonNegative, Part, by_value, check_option
+from ptpattern.core import NonNegative, OpenShare, Part, by_value, check_option
+from ptpattern.decisions.calibration import FEWEST_ROWS, Method, cross_calibrated, fitted_calibrator
+from ptpattern.decisions.guarantees import Found, OperatingPoint, acceptance_threshold, set_thresholds
+from ptpattern.decisions.held_out import HeldOutRows
 from ptpattern.decisions.reading import read_costs, read_priors
-from ptpattern.errors import caution, listing, option
+from ptpattern.errors import InputError, caution, listing, option
+from ptpattern.kernels.metrics import log_odds
 
 _VANISHED = 0.02  # of a class's share in training
+_THRESHOLDS = ("operating_point", "max_error", "coverage")
+_CONTRADICTIONS = {
+    ("operating_point", "costs"): "each says where to draw the line",
+    ("operating_point", "reject_cost"): "rejecting rows would undo the operating point",
+    ("operating_point", "max_error"): "rejecting rows would undo the operating point",
+    ("max_error", "reject_cost"): "each says which rows to reject",
+}
 
 
 class Decision(Part, name="decision"):
     """Takes the options of `Classifier`, in which classes go by name, and is fitted to the classes.
 
     It then has `priors_` (C,), or None to keep the shares of the training rows, and `costs_` (C, C), true class by
-    decided class, or None for 1 for each error.
+    decided class, or None for 1 for each error. `tune` adds a `calibrator_` and `thresholds_` on the log-odds,
+    and the classifier adds the `distance_` from which a row is unfamiliar.
     """
 
     priors: Any = None
     costs: Any = None
-    reject_cost: float | None = None
+    reject_cost: NonNegative | None = None
+    calibration: Method | None = "none"
+    operating_point: Any = None
+    max_error: OpenShare | None = None
+    coverage: OpenShare | None = None
+    coverage_by_class: bool | None = False
+    unfamiliar: OpenShare | None = None
 
     def fit(self, classes: Sequence[str]) -> Self:
         self.forget()
         self.classes_ = list(classes)
         self.priors_ = None if self.estimates_priors else read_priors(self.priors, classes)
         self.costs_ = None if self.costs is None else read_costs(self.costs, classes)
+        self.point  # noqa: B018 - refuses one that makes no sense
         return self
 
     def check(self) -> None:
-        check_option(option("reject_cost"), self.reject_cost, NonNegative | None)
+        for field in fields(self):
+            if (value := getattr(self, field.name)) is not field.default:
+                check_option(option(field.name), value, field.type)
+        for (first, second), reason in _CONTRADICTIONS.items():
+            if getattr(self, first) is not None and getattr(self, second) is not None:
+                both = f"{option(first)} and {option(second)} do not go together"
+                raise InputError(f"{both}: {reason}. Take one away, as with {option(second, None)}.")
+        if self.estimates_priors and (bound := [name for name in self.tuned_options if name in _THRESHOLDS]):
+            both = (
+                f"{option(bound[0])} holds for known shares of the classes, and not for {option('priors', 'estimate')}"
+            )
+            raise InputError(f"{both}. Give the priors.")
+        if self.coverage_by_class and self.coverage is None:
+            raise InputError(
+                f"{option('coverage_by_class')} needs a coverage. Add one, as in {option('coverage', 0.9)}."
+            )
 
     @property
     def estimates_priors(self) -> bool:
         """Whether the priors are estimated from the rows being decided."""
         return isinstance(self.priors, str) and self.priors == "estimate"
 
-    def with_priors(self, priors: Tensor | None) -> "Decision":
-        """Return a copy with these (C,) priors, or with those of the training rows."""
-        other = Decision(priors, self.costs, self.reject_cost)
-        other.classes_, other.priors_, other.costs_ = self.classes_, priors, self.costs_
+    @property
+    def has_costs(self) -> bool:
+        """Whether the risk is other than the share of errors."""
+        return self.costs_ is not None or self.reject_cost is not None
+
+    @property
+    def point(self) -> OperatingPoint | None:
+        return None if self.operating_point is None else OperatingPoint.read(self.operating_point, self.classes_)
+
+    @property
+    def tuned_options(self) -> list[str]:
+        """Those in force that need held-out rows."""
+        calibration = [] if self.calibration in (None, "none") else ["calibration"]
+        return calibration + [name for name in _THRESHOLDS if getattr(self, name) is not None]
+
+    def tune(self, rows: HeldOutRows, counts: Tensor) -> Self:
+        """Fit the calibration and the thresholds, or refuse. `counts` are the class weights of training."""
+        if "calibration" in self.tuned_options:
+            if len(rows) < FEWEST_ROWS and self.calibration != "auto":
+                found = f"{option('calibration')} takes {FEWEST_ROWS} held-out rows or more, and there are {len(rows)}"
+                raise InputError(f"{found}. Use more rows, or pass {option('calibration', 'auto')}.")
+            if calibrator := fitted_calibrator(str(self.calibration), self._for_calibration(rows, counts)):
+                self.calibrator_ = calibrator
+        self._set_thresholds(replace(rows, own=self._with_own_priors(self.calibrated(rows.own.double()), counts)))
+        self.require_reached()
+        return self
+
+    def rehearse(self, rows: HeldOutRows, counts: Tensor) -> Tensor:
+        """Return held-out rows' posteriors, each calibrated by other rows, and set the thresholds on those."""
+        own = cross_calibrated(self.calibration or "none", self._for_calibration(rows, counts))[1]
+        posterior = self._with_own_priors(own, counts)
+        self._set_thresholds(replace(rows, own=posterior))
+        return posterior
+
+    def _for_calibration(self, rows: HeldOutRows, counts: Tensor) -> HeldOutRows:
+        """Priors are put in the place of the shares of training, so those are what the calibration must assume."""
+        has_priors = self.priors_ is not None or self.estimates_priors
+        return rows.in_shares(counts.cpu().reshape(-1, len(self.classes_)).sum(0) if has_priors else None)
+
+    def _set_thresholds(self, rows: HeldOutRows) -> None:
+        found: dict[str, Found[Any]] = {}
+        odds, y, weight = log_odds(rows.own).numpy(), rows.y.numpy(), rows.in_shares(self.priors_).weight.numpy()
+        if point := self.point:
+            found["operating_point"] = point.threshold(odds, y, weight)
+        if self.max_error is not None:
+            decided = self._least_risk(rows.own)[0].numpy()
+            sureness = np.take_along_axis(odds, decided[:, None], 1)[:, 0]
+            found["max_error"] = acceptance_threshold(sureness, decided != y, weight, self.max_error)
+        if self.coverage is not None:
+            weight = rows.weight.numpy() if self.coverage_by_class else weight
+            found["coverage"] = set_thresholds(
+                odds, y, weight, self.coverage, self.classes_, bool(self.coverage_by_class)
+            )
+        self.thresholds_ = {name: each.threshold for name, each in found.items()}
+        self._refusals = [each.refusal for each in found.values() if each.refusal]
+
+    def require_reached(self) -> None:
+        """A candidate may fall short of what was asked, but the model that the user ends up with may not."""
+        for refusal in self.__dict__.get("_refusals", ()):
+            raise InputError(refusal)
+
+    def _threshold(self, name: str) -> Any:
+        if not self.has("thresholds_"):
+            raise InputError(f"{option(name)} has not been set on held-out rows. Give some to calibrate.")
+        return self.thresholds_[name]
+
+    def untuned(self) -> "Decision":
+        """Return the Bayes rule alone, whose priors are not estimated from each batch."""
+        other = Decision(self.priors_, self.costs, self.reject_cost)
+        other.classes_, other.priors_, other.costs_ = self.classes_, self.priors_, self.costs_
         return other
 
-    def portable(self, classes: Sequence[str]) -> "Decision":
+    def settled(self, own: Tensor, counts: Tensor) -> "Decision":
+        """Return this decision with any priors that are to be estimated fixed at those of these rows."""
+        if not self.estimates_priors:
+            return self
+        other = copy.deepcopy(self)
+        other.priors = other.priors_ = self.estimated_priors(self.calibrated(own), counts)
+        return other
+
+    def portable(self) -> "Decision":
         """Return a copy that a model file can hold: a file of costs may not travel with it."""
-        other = self.with_priors(self.priors_)
+        other = copy.copy(self)
         other.priors = self.priors.to_dict() if isinstance(self.priors, pd.Series) else self.priors
         if isinstance(self.costs, str | os.PathLike | pd.DataFrame) and self.costs_ is not None:
-            other.costs = pd.DataFrame(self.costs_.numpy(), classes, classes).to_dict("index")
+            other.costs = pd.DataFrame(self.costs_.numpy(), self.classes_, self.classes_).to_dict("index")
+        if point := self.point:
+            other.operating_point = {"class": point.name, point.aim: point.level}
         return other
 
     def _priors_for(self, log_posterior: Tensor, counts: Tensor) -> Tensor | None:
@@ -78,7 +190,14 @@ class Decision(Part, name="decision"):
             return 1 - torch.eye(like.shape[1], dtype=torch.float64, device=like.device)
         return self.costs_.to(like.device)
 
-    def posterior(self, log_posterior: Tensor, counts: Tensor) -> Tensor:
+    def calibrated(self, own: Tensor) -> Tensor:
+        return self.calibrator_(own) if self.has("calibrator_") else own
+
+    def posterior(self, own: Tensor, counts: Tensor) -> Tensor:
+        """Return a model's log-posteriors calibrated, and with the decision's priors."""
+        return self._with_own_priors(self.calibrated(own), counts)
+
+    def _with_own_priors(self, log_posterior: Tensor, counts: Tensor) -> Tensor:
         """Exchange the priors of training, the shares of `counts` (C,) or (N, C), for those of the decision."""
         priors = self._priors_for(log_posterior, counts)
         if priors is None:
@@ -89,20 +208,41 @@ class Decision(Part, name="decision"):
         return adjusted.to(log_posterior.dtype)
 
     def best(self, log_posterior: Tensor) -> np.ndarray:
-        """Return the (N,) classes of least risk. NumPy is the quicker for few rows, and torch for many."""
-        if self.costs_ is not None:
+        """Return the (N,) classes decided. NumPy is the quicker for few rows, and torch for many."""
+        if self.costs_ is not None or self.operating_point is not None:
             return self.choose(log_posterior)[0].numpy()
         return log_posterior.numpy().argmax(1) if log_posterior.shape[0] < 1000 else log_posterior.max(1)[1].numpy()
 
-    def choose(self, log_posterior: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """Return the class of least risk R(j | x) = sum_i costs[i, j] P(i | x), that risk, and whether to reject."""
+    def _least_risk(self, log_posterior: Tensor) -> tuple[Tensor, Tensor]:
+        """Return the class of least risk R(j | x) = sum_i costs[i, j] P(i | x), and that risk."""
         if self.costs_ is None:
             peak, decided = log_posterior.max(1)
-            risk = 1 - peak.double().exp()
-        else:
-            risk, decided = (log_posterior.double().exp() @ self.costs_.to(log_posterior.device)).min(1)
+            return decided, 1 - peak.double().exp()
+        risk, decided = (log_posterior.double().exp() @ self.costs_.to(log_posterior.device)).min(1)
+        return decided, risk
+
+    def _at_the_point(self, log_posterior: Tensor, target: int) -> tuple[Tensor, Tensor]:
+        is_called = log_odds(log_posterior)[:, target] >= self._threshold("operating_point")
+        is_target = torch.arange(log_posterior.shape[1], device=log_posterior.device) == target
+        decided = torch.where(is_called, target, log_posterior.masked_fill(is_target, -math.inf).argmax(1))
+        return decided, 1 - log_posterior.gather(1, decided[:, None])[:, 0].double().exp()
+
+    def choose(self, log_posterior: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """Return each row's class, the risk of deciding it, and whether to reject the row."""
+        point = self.point
+        decided, risk = self._at_the_point(log_posterior, point.target) if point else self._least_risk(log_posterior)
+        if self.max_error is not None:
+            sureness = log_odds(log_posterior).gather(1, decided[:, None])[:, 0]
+            return decided, risk, sureness < self._threshold("max_error")
         # A risk that equals the cost but for rounding, as a share of votes may, does not exceed it.
         return decided, risk, risk > (math.inf if self.reject_cost is None else self.reject_cost * (1 + 1e-6))
+
+    def sets(self, log_posterior: Tensor) -> Tensor:
+        """Return (N, C): whether each class is in each row's prediction set."""
+        if self.coverage is None:
+            raise InputError("sets need a coverage. Call with_decision(coverage=0.9) first.")
+        odds = log_odds(log_posterior)
+        return odds >= odds.new_tensor(self._threshold("coverage"))
 
     def charged(self, y: Tensor, decided: Tensor, rejected: Tensor) -> Tensor:
         """Return what each decision really cost. A class that training never saw, -1, costs the worst error."""
@@ -111,18 +251,22 @@ class Decision(Part, name="decision"):
             cost = torch.where(y < 0, self.costs_.max(), self.costs_[y, decided])
         return cost if self.reject_cost is None else torch.where(rejected, self.reject_cost, cost)
 
-    def likelihood_ratio(self, log_posterior: Tensor, counts: Tensor) -> tuple[Tensor, float]:
+    def likelihood_ratio(self, own: Tensor, counts: Tensor) -> tuple[Tensor, float]:
         """Return log p(x | second class) / p(x | first) from the model's own posteriors, and the threshold.
 
         The second class, which of numerals is the greater, is decided where the ratio exceeds the threshold.
         """
+        log_posterior = self.calibrated(own)
         priors = self._priors_for(log_posterior, counts)
         priors = counts if priors is None else priors.to(counts)
         costs = self.cost_matrix(log_posterior)
         regret = torch.stack([costs[0, 1] - costs[0, 0], costs[1, 0] - costs[1, 1]]).clamp(min=0).to(counts)
+        threshold = -float((priors * regret).log().diff())
+        if point := self.point:
+            threshold += self._threshold("operating_point") * (1 if point.target else -1)
         ratio = log_posterior.double().diff()[:, 0] - float(counts.log().diff())
         sign = 1 if by_value(self.classes_) == [0, 1] else -1
-        return sign * ratio, -sign * float((priors * regret).log().diff())
+        return sign * ratio, sign * threshold
 
 
 def _shares(counts: Tensor) -> Tensor:

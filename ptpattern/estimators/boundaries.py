@@ -59,8 +59,7 @@ def log_odds(pipeline: Pipeline, decision: Decision, weights: pd.DataFrame) -> p
     origin = torch.zeros(1, len(columns), dtype=torch.float64, device="cpu")
     with torch.no_grad():
         posterior = pipeline(origin)
-    if not decision.estimates_priors:
-        posterior = decision.posterior(posterior, model.counts_)
+    posterior = decision.untuned().posterior(posterior, model.counts_)
     terms.append(("(intercept)", None, None, float(posterior[0, b] - posterior[0, a])))
     table = pd.DataFrame(terms, columns=["column", "symbol", "reference", "log_odds"])
     with np.errstate(over="ignore"):

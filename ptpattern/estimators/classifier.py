@@ -3,7 +3,7 @@
 import copy
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, fields, replace
 from functools import partial
 from typing import Any, Self
 
@@ -16,20 +16,22 @@ from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 from torch import Tensor
 
-from ptpattern.core import Dataset, Run
+from ptpattern.core import Dataset, Rows, Run, checked_weights, find_name, fitting
 from ptpattern.core.options import refuse_unknown
-from ptpattern.decisions import Decision
-from ptpattern.errors import InputError, note
-from ptpattern.estimators import boundaries
+from ptpattern.decisions import Decision, HeldOutRows
+from ptpattern.errors import InputError, note, option
+from ptpattern.estimators import boundaries, reasons
 from ptpattern.estimators.base import TableEstimator
 from ptpattern.estimators.encoded_table import EncodedTable
 from ptpattern.estimators.finetuning import Finetuning
+from ptpattern.estimators.out_of_fold import held_out_rows, out_of_fold
 from ptpattern.estimators.pipeline import Pipeline
+from ptpattern.estimators.training_summary import TrainingSample, TrainingSummary
 from ptpattern.features import Feature
-from ptpattern.models import MODELS, Model
+from ptpattern.models import KNN, MODELS, Model
 from ptpattern.schema import Labels, Schema
 
-_DECISION = ("priors", "costs", "reject_cost")
+_DECISION = tuple(field.name for field in fields(Decision))
 
 
 @dataclass(eq=False, repr=False)
@@ -42,6 +44,11 @@ class Classifier(ClassifierMixin, TableEstimator):
         priors: None for the shares in training, "uniform", "estimate" or a share for each class.
         costs: `costs[true][decided]`; errors that it does not name cost 1.
         reject_cost: rows whose least risk exceeds it are marked as rejected.
+        calibration: none, temperature, isotonic, or auto for whichever helps on rows that it did not see.
+        operating_point: a class, with its recall, precision or false_alarms: {"class": "fraud", "recall": 0.9}.
+        max_error: as many rows are rejected as hold the error among the others under this.
+        coverage, coverage_by_class: how often a prediction set holds the true class, overall or in each class.
+        unfamiliar: rows far from all training rows are marked, with this rate of false alarms.
         finetuning: True, or the options of `finetune`, makes `fit` end with that.
         keep, drop, symbolic: columns to use whatever they look like, to leave out, and to read as symbols.
         device: auto, cpu, cuda or cuda:N.
@@ -62,6 +69,12 @@ class Classifier(ClassifierMixin, TableEstimator):
     priors: Any = None
     costs: Any = None
     reject_cost: float | None = None
+    calibration: str | None = "none"
+    operating_point: Mapping[str, Any] | None = None
+    max_error: float | None = None
+    coverage: float | None = None
+    coverage_by_class: bool = False
+    unfamiliar: float | None = None
     finetuning: bool | Mapping[str, Any] = False
 
     def __sklearn_tags__(self) -> Tags:
@@ -74,37 +87,110 @@ class Classifier(ClassifierMixin, TableEstimator):
             raise InputError(f"model={self.model!r} is not a model. Give one such as pp.LDA() or pp.KNN(k=3).")
         return MODELS["lda"]() if self.model is None else self.model
 
-    def encode(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> EncodedTable:
+    def encode(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, time: Any = None) -> EncodedTable:
         """Encode a table as `fit` does."""
-        return EncodedTable.of(X, y, sample_weight, groups, self.infer_schema(X))
+        return EncodedTable.of(X, y, sample_weight, groups, self.infer_schema(X), time=time)
 
     def decision(self, labels: Labels) -> Decision:
-        return Decision(self.priors, self.costs, self.reject_cost).fit(labels.names)
+        """Return the decision of the options, before any tuning."""
+        return Decision(**self._decision_options()).fit(labels.names)
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
-        """Fit to a DataFrame, an array or a tensor, and labels of any type. Early stopping splits none of `groups`."""
-        return self.learn(self.encode(X, y, sample_weight, groups))
+    def _decision_options(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in _DECISION}
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, time: Any = None) -> Self:
+        """Fit to a DataFrame, an array or a tensor, and labels of any type.
+
+        Rows that are held out within the fit split none of `groups`, and are the latest by `time`. A decision that
+        needs held-out posteriors takes five more fits for them.
+        """
+        encoded = self.encode(X, y, sample_weight, groups, time)
+        return self.learn(encoded)._tuned_by_folds(encoded)
 
     def learn(self, encoded: EncodedTable, run: Run | None = None) -> Self:
-        """Fit to a table that is encoded already."""
+        """Fit to a table that is encoded already. The decision waits for `tuned_on`."""
         data, decision = encoded.dataset(run or self.run()), self.decision(encoded.labels)
-        return self.holding(self.fitted_pipeline(encoded.schema, data, decision), encoded.labels, decision)
-
-    def holding(self, pipeline: Pipeline, labels: Labels, decision: Decision | None = None) -> Self:
-        """Take a pipeline that has been fitted elsewhere."""
-        self._adopt(pipeline)
-        self.labels_, self.classes_, self.decision_ = labels, labels.classes, decision or self.decision(labels)
+        self.holding(self.fitted_pipeline(encoded.schema, data, decision), encoded, decision)
+        self.row_names_ = encoded.names_of_learnt_rows() if isinstance(self.model_, KNN) else None
         return self
+
+    def holding(self, pipeline: Pipeline, encoded: EncodedTable, decision: Decision | None = None) -> Self:
+        """Take a pipeline that has been fitted elsewhere, to these rows."""
+        self._adopt(pipeline)
+        self.labels_, self.classes_ = encoded.labels, encoded.labels.classes
+        self.decision_ = decision or self.decision(encoded.labels)
+        self._training: TrainingSample | TrainingSummary | None = encoded.sample
+        self.held_out_: HeldOutRows | None = None
+        self.promised_: dict[str, Any] = {}  # the figures of its validation
+        return self
+
+    @property
+    def training_summary(self) -> TrainingSummary | None:
+        """None for a model from a file that has none."""
+        self.pipeline  # noqa: B018 - refuses one that is not fitted
+        return self._training.summary if isinstance(self._training, TrainingSample) else self._training
+
+    def tuned_on(self, held_out: HeldOutRows | None, promised: Mapping[str, Any] | None = None) -> Self:
+        """Keep held-out posteriors, and tune the decision on them. Of earlier figures, the metric's name stays."""
+        decision = self.decision(self.labels_)
+        if needs := decision.tuned_options:
+            if held_out is None:
+                remedy = "Give fresh labelled rows to calibrate, or take the model from a run with validation"
+                raise InputError(f"{option(needs[0])} needs held-out rows, and this model keeps none. {remedy}.")
+            with fitting():
+                decision.tune(held_out, self.model_.counts_)
+        if self.unfamiliar is not None:
+            if (summary := self.training_summary) is None:
+                remedy = "Train it again, or give fresh labelled rows to calibrate"
+                raise InputError(
+                    f"{option('unfamiliar')} needs a summary of the rows, which this model lacks. {remedy}."
+                )
+            decision.distance_ = summary.familiarity.threshold(self.unfamiliar)
+        self.decision_, self.held_out_ = decision, held_out
+        self.promised_ = dict(promised or {key: value for key, value in self.promised_.items() if key == "metric"})
+        return self
+
+    def _tuned_by_folds(self, encoded: EncodedTable) -> Self:
+        if not self.decision_.tuned_options:
+            self.held_out_, self.promised_ = None, {}
+            return self if self.unfamiliar is None else self.tuned_on(None)
+        fit = partial(self.fitted_pipeline, encoded.schema, decision=self.decision_)
+        return self.tuned_on(out_of_fold(fit, encoded.dataset(self.run())))
+
+    def calibrate(self, X: Any, y: Any, sample_weight: Any = None, **options: Any) -> Self:
+        """Return this classifier with its decision tuned on labelled rows that it has not seen.
+
+        They take the place of any held-out rows that it has. `options` are those of `with_decision`; the
+        probabilities change only under a `calibration`.
+        """
+        refuse_unknown(options, _DECISION, "calibrate: ")
+        rows, other = self.labelled(X, y, sample_weight), copy.copy(self)
+        sample = TrainingSample.of([rows], self.schema_)
+        if summary := self.training_summary:
+            summary.warn_of_training_rows(rows.x, "the decision will be too sure")
+        familiarity = summary.familiarity.judged_on(sample.rows.x) if summary else sample.summary.familiarity
+        other._training = replace(summary or replace(sample.summary, marks=rows.y[:0].int()), familiarity=familiarity)
+        TableEstimator.set_params(other, **options)  # which does not tune on the old rows
+        return other.tuned_on(held_out_rows(self.scored(rows.x), rows))
+
+    def labelled(self, X: Any, y: Any, sample_weight: Any = None, source: str = "y", warn: bool = True) -> Rows:
+        """Encode rows to be judged on, on the CPU. A class that training never saw is -1."""
+        x, labels = self.schema_.encode(X, warn=warn).detach().cpu(), self.labels_.match(y, source)
+        if len(x) != len(labels) or (labels.min() < 0 and pd.isna(np.asarray(y)).any()):
+            raise InputError(f"y must have a label for each of the {len(x):,} rows of X, and none missing.")
+        return Rows(x, labels, checked_weights(sample_weight, len(x), x.device))
 
     def fitted_pipeline(self, schema: Schema, data: Dataset, decision: Decision) -> Pipeline:
         tuning = Finetuning.of(self.finetuning) if self.finetuning else None
         fit = partial(Pipeline.fit, schema, self.features, self.chosen_model())
         return tuning.apply(fit(data), fit, data, decision) if tuning else fit(data)
 
-    def _more_rows(self, X: Any, y: Any, sample_weight: Any, groups: Any) -> Dataset:
-        return EncodedTable.of(X, y, sample_weight, groups, self.schema_, self.labels_).dataset(self.run())
+    def _more_rows(self, X: Any, y: Any, sample_weight: Any, groups: Any, time: Any = None) -> EncodedTable:
+        return EncodedTable.of(X, y, sample_weight, groups, self.schema_, self.labels_, time)
 
-    def finetune(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, **options: Any) -> Self:
+    def finetune(
+        self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, time: Any = None, **options: Any
+    ) -> Self:
         """Train features and model together by gradient, as far as that helps on held-out rows.
 
         The options are `loss` (log_loss or cost), `steps`, `batch_size` and `learning_rate`. They are kept in
@@ -112,34 +198,44 @@ class Classifier(ClassifierMixin, TableEstimator):
         """
         tuning, self.finetuning = Finetuning.of(options), options or True
         if not hasattr(self, "pipeline_"):
-            return self.fit(X, y, sample_weight, groups)
-        fit = partial(Pipeline.fit, self.schema_, self.features, self.chosen_model())
-        self.pipeline_ = tuning.apply(self.pipeline_, fit, self._more_rows(X, y, sample_weight, groups), self.decision_)
-        return self
+            return self.fit(X, y, sample_weight, groups, time)
+        fit, before = partial(Pipeline.fit, self.schema_, self.features, self.chosen_model()), self.pipeline_
+        encoded = self._more_rows(X, y, sample_weight, groups, time)
+        self.pipeline_ = tuning.apply(before, fit, encoded.dataset(self.run()), self.decision_)
+        return self if self.pipeline_ is before else self._tuned_by_folds(encoded)
 
-    @available_if(lambda self: Pipeline.can_partial_fit(self.features, self.chosen_model()) and not self.finetuning)
+    def _can_partial_fit(self) -> bool:
+        needs_all_rows = self.finetuning or Decision(**self._decision_options()).tuned_options
+        return Pipeline.can_partial_fit(self.features, self.chosen_model()) and not needs_all_rows
+
+    @available_if(_can_partial_fit)
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
         """Add rows to a model that is fitted from moments. The first call names all `classes` if it lacks some."""
         if hasattr(self, "pipeline_"):
-            self.pipeline_ = self.pipeline_.partial_fit(self._more_rows(X, y, sample_weight, None))
-            return self
-        labels = None if classes is None else Labels.of(np.repeat(np.asarray(classes), 3))
-        return self.learn(EncodedTable.of(X, y, sample_weight, None, self.infer_schema(X), labels))
+            encoded = self._more_rows(X, y, sample_weight, None)
+            self.pipeline_ = self.pipeline_.partial_fit(encoded.dataset(self.run()))
+            if isinstance(self._training, TrainingSample):
+                self._training += encoded.sample
+        else:
+            labels = None if classes is None else Labels.of(np.repeat(np.asarray(classes), 3))
+            self.learn(encoded := EncodedTable.of(X, y, sample_weight, None, self.infer_schema(X), labels))
+        return self._tuned_by_folds(encoded)
 
     def with_decision(self, **options: Any) -> Self:
-        """Return this classifier with other `priors`, `costs` or `reject_cost`. The model is shared, not refitted."""
+        """Return this classifier with other options of the decision. The model is shared, not refitted."""
         refuse_unknown(options, _DECISION, "with_decision: ")
         return copy.copy(self).set_params(**options)
 
     def set_params(self, **params: Any) -> Self:
         super().set_params(**params)
-        if hasattr(self, "labels_") and set(params) & set(_DECISION):
-            self.decision_ = self.decision(self.labels_)
-        return self
+        return self.tuned_on(self.held_out_) if hasattr(self, "labels_") and set(params) & set(_DECISION) else self
 
     def model_posterior(self, X: Any) -> Tensor:
-        """Return the model's own (N, C) log-posteriors, before the decision's priors, on the CPU."""
-        x = self.schema_.encode(X)
+        """Return the model's own (N, C) log-posteriors, before the decision, on the CPU."""
+        return self.scored(self.schema_.encode(X))
+
+    def scored(self, x: Tensor) -> Tensor:
+        """As `model_posterior`, for encoded rows."""
         with torch.inference_mode():
             result = self.pipeline_(x).cpu()
         if math.isnan(np.add.reduce(result.numpy(), None)):
@@ -149,7 +245,9 @@ class Classifier(ClassifierMixin, TableEstimator):
 
     def _posterior(self, X: Any) -> Tensor:
         own = self.model_posterior(X)
-        return own if self.decision_.priors is None else self.decision_.posterior(own, self.model_.counts_)
+        if self.decision_.priors is None:
+            return self.decision_.calibrated(own)
+        return self.decision_.posterior(own, self.model_.counts_)
 
     def _columns_by_class(self, X: Any) -> Tensor:
         posterior = self._posterior(X)
@@ -160,16 +258,21 @@ class Classifier(ClassifierMixin, TableEstimator):
         return posterior
 
     def predict_log_proba(self, X: Any) -> np.ndarray:
-        """Return the (N, C) log-posteriors. They include the priors, never the costs."""
+        """Return the (N, C) log-posteriors. They include any calibration and priors, never the costs."""
         return self._columns_by_class(X).numpy()
 
     def predict_proba(self, X: Any) -> np.ndarray:
         return self._columns_by_class(X).double().exp().numpy()  # float32 would round 1 - 1e-8 to certainty
 
     def predict(self, X: Any) -> np.ndarray:
-        """Return each row's class of least risk. It never abstains."""
+        """Return each row's class of least risk, or at the operating point. It never abstains."""
         posterior = self._posterior(X)
         return self.classes_[self.decision_.best(posterior)]
+
+    def predict_set(self, X: Any) -> np.ndarray:
+        """Return (N, C) in the order of `classes_`: whether each class is in each row's set, under a `coverage`."""
+        posterior = self._posterior(X)
+        return self.decision_.sets(posterior).numpy()
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return the share of the rows that `predict` gets right."""
@@ -182,9 +285,10 @@ class Classifier(ClassifierMixin, TableEstimator):
         """Return each row's `prediction`, whether it is `rejected`, and the prediction's `risk`.
 
         Two classes add `log_likelihood_ratio` and `threshold`, and `OneVsRest` and `OneVsOne` add `ambiguous`.
-        `probabilities` adds `p_<class>`.
+        A `coverage` adds the `set` as a tuple of classes, `unfamiliar` adds that, and `probabilities` adds `p_<class>`.
         """
-        own, counts = self.model_posterior(X), self.model_.counts_.cpu()
+        x, counts = self.schema_.encode(X), self.model_.counts_.cpu()
+        own = self.scored(x)
         posterior = self.decision_.posterior(own, counts)
         decided, risk, rejected = self.decision_.choose(posterior)
         table: dict[str, Any] = {
@@ -192,6 +296,11 @@ class Classifier(ClassifierMixin, TableEstimator):
             "rejected": rejected.numpy(),
             "risk": risk.numpy(),
         }
+        if self.decision_.coverage is not None:
+            distinct, position = np.unique(self.decision_.sets(posterior).numpy(), axis=0, return_inverse=True)
+            table["set"] = pd.Series([tuple(self.classes_[held].tolist()) for held in distinct]).to_numpy()[position]
+        if self.decision_.unfamiliar is not None and (summary := self.training_summary):
+            table["unfamiliar"] = (summary.familiarity(x.detach().cpu()) >= self.decision_.distance_).numpy()
         if probabilities:
             table |= zip((f"p_{name}" for name in self.labels_.names), posterior.exp().numpy().T, strict=True)
         if len(self.classes_) == 2:
@@ -199,9 +308,34 @@ class Classifier(ClassifierMixin, TableEstimator):
             table |= {"log_likelihood_ratio": ratio.numpy(), "threshold": threshold}
         if hasattr(self.model_, "ambiguous"):
             with torch.inference_mode():
-                x = self.pipeline_.transform(self.schema_.encode(X, warn=False))
-                table["ambiguous"] = self.model_.ambiguous(x.to(self.model_.counts_.device)).cpu().numpy()
-        return pd.DataFrame(table, index=X.index if isinstance(X, pd.DataFrame) else None)
+                seen = self.pipeline_.transform(x).to(self.model_.counts_.device)
+                table["ambiguous"] = self.model_.ambiguous(seen).cpu().numpy()
+        return pd.DataFrame(table, index=_index_of(X, len(x)))
+
+    def explain(self, X: Any, target: Any = None) -> pd.DataFrame:
+        """Return what each column adds to each row's log-odds, log p / (1 - p), of its prediction or of `target`.
+
+        A row adds up to those log-odds, with the last column, `baseline`: their mean over typical training rows.
+        """
+        x, decision, counts = self.schema_.encode(X), self.decision_, self.model_.counts_
+        own = self.scored(x)
+        classes = decision.choose(decision.posterior(own, counts))[0]
+        if target is not None:
+            classes = torch.full_like(classes, find_name(target, self.labels_.names, "target"))
+        if not (summary := self.training_summary):
+            note("this model file has no typical rows, so the baseline is a row with all values missing.")
+        typical = summary.typical if summary else own.new_full((1, x.shape[1]), math.nan, dtype=torch.float64)
+        table = reasons.explained(self.pipeline_, decision.settled(own, counts), x, typical, classes)
+        return table.set_axis(_index_of(X, len(x)))
+
+    def neighbours(self, X: Any) -> pd.DataFrame:
+        """Return the training rows that vote on each row of a `KNN`: their `rank`, `neighbour`, `class` and `distance`.
+
+        A neighbour goes by its identifier column, or else by the index of the training table.
+        """
+        x = self.schema_.encode(X)
+        table = reasons.named_neighbours(self.pipeline_, x, getattr(self, "row_names_", None), self.classes_)
+        return table.set_axis(_index_of(X, len(x))[table.index])
 
     def linear_weights(self) -> pd.DataFrame:
         """Return a linear model's discriminants in the user's units: a row for each class, ending with the offset."""
@@ -235,8 +369,15 @@ class Classifier(ClassifierMixin, TableEstimator):
         return self._linear_terms()[:, -1]
 
     def _content(self) -> dict[str, Any]:
-        content = super()._content()
-        return content | {"labels": self.labels_.to_json(), "decision": self.decision_.portable(self.labels_.names)}
+        content, summary = super()._content(), self.training_summary
+        return content | {
+            "labels": self.labels_.to_json(),
+            "decision": self.decision_.portable(),
+            "held_out": self.held_out_ and self.held_out_.content(),
+            "promised": self.promised_,
+            "training": summary and vars(summary),
+            "row_names": getattr(self, "row_names_", None),
+        }
 
     @classmethod
     def restore(cls, content: dict[str, Any], device: str) -> Self:
@@ -245,4 +386,12 @@ class Classifier(ClassifierMixin, TableEstimator):
         classifier.labels_, classifier.classes_ = labels, labels.classes
         classifier.decision_ = decision if decision.learnt() else decision.fit(labels.names)
         classifier.decision_.classes_ = list(labels.names)
+        held_out, training = content.get("held_out"), content.get("training")
+        classifier.held_out_ = HeldOutRows.restore(held_out) if held_out else None
+        classifier._training = TrainingSummary(**training) if training else None
+        classifier.promised_, classifier.row_names_ = content.get("promised", {}), content.get("row_names")
         return classifier
+
+
+def _index_of(X: Any, rows: int) -> pd.Index:
+    return X.index if isinstance(X, pd.DataFrame) else pd.RangeIndex(rows)

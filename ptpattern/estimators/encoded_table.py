@@ -1,14 +1,18 @@
 """A labelled table, encoded once for any number of fits."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Self
 
+import pandas as pd
 from torch import Tensor
 
 from ptpattern.core import Dataset, Rows, Run, checked_weights, group_codes, warn_of_weightless_classes
 from ptpattern.errors import InputError
+from ptpattern.estimators.training_summary import TrainingSample
 from ptpattern.schema import Labels, Schema
+from ptpattern.schema.times import time_ranks
 
 
 @dataclass(frozen=True)
@@ -21,9 +25,12 @@ class EncodedTable:
     schema: Schema
     labels: Labels
     parts: Sequence[Rows]  # a list of one, or the parts of a stream
+    names: Any = None  # (N,), by which the user knows the rows; by default their positions
 
     @classmethod
-    def of(cls, X: Any, y: Any, weight: Any, groups: Any, schema: Schema, labels: Labels | None = None) -> Self:
+    def of(
+        cls, X: Any, y: Any, weight: Any, groups: Any, schema: Schema, labels: Labels | None = None, time: Any = None
+    ) -> Self:
         x = schema.encode(X, warn=labels is not None).detach()
         is_whole, labels = labels is None, labels or Labels.of(y)
         indexes = labels.encode(y).to(x.device)
@@ -32,13 +39,26 @@ class EncodedTable:
         if indexes.min() < 0:
             raise InputError("y has a label that is not one of the classes. Name them all in the first call.")
         rows = Rows(x, indexes, checked_weights(weight, len(x), x.device), group_codes(groups, len(x), x.device))
+        if (ranks := time_ranks(time, X, len(x))) is not None:
+            rows = replace(rows, time=ranks.to(x.device))
         if is_whole and rows.weight is not None:
             warn_of_weightless_classes(indexes.bincount(rows.weight, len(labels)).tolist(), labels.names)
-        return cls(schema, labels, [rows])
+        return cls(schema, labels, [rows], _row_names(X, schema))
 
     @property
     def streamed(self) -> bool:
         return not isinstance(self.parts, list)
+
+    @cached_property
+    def sample(self) -> TrainingSample:
+        return TrainingSample.of(self.parts, self.schema)
+
+    def names_of_learnt_rows(self) -> list[Any]:
+        """Name the rows of `dataset`, which lacks those of no weight."""
+        rows = self.parts[0]
+        names = pd.Series(range(len(rows)) if self.names is None else self.names)
+        names = names if rows.weight is None else names[rows.weight.cpu().numpy() > 0]
+        return (names if names.dtype.kind in "iu" else names.map(str)).tolist()
 
     def dataset(self, run: Run, chosen: Tensor | slice | None = None) -> Dataset:
         """Return all rows, or the chosen ones: positions of rows in memory, or a slice of a stream's parts."""
@@ -46,3 +66,9 @@ class EncodedTable:
             return Dataset(self.parts[chosen or slice(None)], self.schema.columns, self.labels.names, run)  # type: ignore[index]
         rows = self.parts[0] if chosen is None else self.parts[0][chosen]
         return Dataset.of(rows, self.schema.columns, self.labels.names, run)
+
+
+def _row_names(X: Any, schema: Schema) -> Any:
+    if not isinstance(X, pd.DataFrame):
+        return None
+    return next((X[name].array for name in schema.identifiers if name in X), X.index.to_flat_index())

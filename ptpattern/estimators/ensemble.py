@@ -56,7 +56,7 @@ class Ensemble(Model, name="ensemble"):
         return [(model, steps) for model, steps in recipes]
 
     def _fit(self, data: Dataset) -> None:
-        recipes, splits = self._recipes(), [Split(data, fold, max(2, self.folds)) for fold in range(self.folds)]
+        recipes, splits = self._recipes(), Split.folds(data, self.folds)
         held = [split.held_out() for split in splits]
         if not any(held):
             raise InputError("an ensemble needs rows to hold out. Give it two or more rows of some class.")
@@ -64,7 +64,11 @@ class Ensemble(Model, name="ensemble"):
         answers = [torch.cat([fit(rows.x) for fit, rows in zip(fits, held, strict=True) if rows]) for fits in folds]
         rows = Rows.joined(filter(None, held), len(answers[0]))
         given = None if self.weights is None else self.counts_.new_tensor(self.weights) / sum(self.weights)
-        self._place(folds, *fit_blend(torch.stack(answers), rows.y, rows.weights, given))
+        weights, sharpness = fit_blend(torch.stack(answers), rows.y, rows.weights, given)
+        if data.is_timed:  # the folds' models have not seen the latest rows
+            used = zip(recipes, weights.tolist(), strict=True)
+            folds = [[Pipeline.fit_module(steps, model, data)] if weight else [] for (model, steps), weight in used]
+        self._place(folds, weights, sharpness)
 
     def _place(self, folds: Sequence[Sequence[nn.Sequential]], weights: Tensor, sharpness: Tensor) -> None:
         used = [(fits, weight) for fits, weight in zip(folds, weights.tolist(), strict=True) if weight]

@@ -2,11 +2,11 @@
 
 import importlib
 import math
-import time
 import warnings
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from time import monotonic
 from typing import Any
 
 from sklearn.base import clone
@@ -89,7 +89,7 @@ def compare_on(
     template.decision(validator.encoded.labels)  # a mistake here is the user's, not one model's
     seconds, result = math.inf if budget is None else budget, Comparison(validator)
     with quiet(UserWarning), progress_bar("comparing", budget or 600, validator.run.progress) as show:
-        race = Race(validator, seconds, start, blends, lambda name: show(time.monotonic() - start, name))
+        race = Race(validator, seconds, start, blends, lambda name: show(monotonic() - start, name))
         standings = Standings(race, result)
         race.on_finish = standings.update
         try:
@@ -103,6 +103,7 @@ def compare_on(
         for name in dict.fromkeys([*names, *race.attempts, *race.reasons]):
             result.entries.setdefault(name, Entry(name, {}, reason=race.reasons.get(name, "skipped: interrupted")))
         remarks = standings.fit_winner()
+    result.choice(result.winner).evaluation.vouching_for(result.best)
     for remark in remarks:
         warnings.warn(remark, stacklevel=3)
     _tell_what_is_missing(result, race)
@@ -132,6 +133,7 @@ def compare(
     repeats: int = 1,
     test_share: float = 0.2,
     metric: Any = "risk",
+    time: Any = None,
     **options: Any,
 ) -> Comparison:
     """Rank every learnt model, each with its order selected, beside the most frequent class.
@@ -146,8 +148,7 @@ def compare(
     """
     if "model" in options:
         raise InputError("compare tries several models, so it takes no model. Name those to try in models.")
-    start, template = time.monotonic(), Classifier(**options)
-    validator = make_validator(
-        template, X, y, folds, groups, sample_weight, metric, repeats=repeats, test_share=test_share
-    )
+    start, template = monotonic(), Classifier(**options)
+    encoded = template.encode(X, y, sample_weight, groups, time)
+    validator = make_validator(template, encoded, folds, repeats, test_share, metric)
     return compare_on(template, validator, budget, models, finetune, start)

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 import torch
 
+from ptpattern.decisions import Decision
 from ptpattern.errors import InputError, described, option, quiet, suggest
-from ptpattern.kernels.metrics import METRICS, Predictions, sign_of_loss
+from ptpattern.kernels.metrics import METRICS, Predictions, share_called, sign_of_loss
 
 _BLOCKS = 20
 
@@ -20,25 +21,38 @@ class Criterion:
     name: str = "risk"
     sign: int = 1  # which makes it a loss
     function: Function | None = None
+    target: int | None = None  # the class of an operating point, whose recall or false alarms this is
+
+    @property
+    def is_named(self) -> bool:
+        """Whether it is one of `METRICS`."""
+        return self.function is None and self.target is None
 
     def units(self, unit: np.ndarray) -> np.ndarray:
         """Return each row's independent unit. A function is only known for blocks of them."""
         return unit if self.function is None else unit % _BLOCKS
 
-    def value(self, rows: Predictions, kept: Any = slice(None)) -> float:
-        if self.function is None:
-            return float((rows.share * METRICS[self.name](rows)).sum())
-        return self.function(rows.y[kept], rows.posterior.double().exp().numpy()[kept], rows.weight[kept])
-
     def of_rows(self, rows: Predictions, unit: np.ndarray) -> np.ndarray:
         """Return a value for each row whose weighted mean is the metric. A function's come from the jackknife."""
+        if self.target is not None:
+            return share_called(rows, self.target, among_its_own=self.name == "recall")
         if self.function is None:
             return METRICS[self.name](rows)
-        block = self.units(unit)
+        block, known = self.units(unit), (rows.y, rows.posterior.double().exp().numpy(), rows.weight)
         shares = np.bincount(block, rows.share).clip(min=1e-12)
-        without = np.array([self.value(rows, block != number) for number in range(len(shares))])
+        without = np.array([self.function(*(part[block != n] for part in known)) for n in range(len(shares))])
         influence = np.nan_to_num((np.nanmean(without) - without) * (1 - shares) / shares)
-        return self.value(rows) + (influence - shares @ influence)[block]
+        return self.function(*known) + (influence - shares @ influence)[block]
+
+    def under(self, decision: Decision) -> "Criterion":
+        """At an operating point, the risk gives way to the side of the trade that was left open."""
+        if self != RISK or not (point := decision.point):
+            return self
+        return (
+            Criterion("false_alarms", 1, None, point.target)
+            if point.aim == "recall"
+            else Criterion("recall", -1, None, point.target)
+        )
 
 
 def criterion_of(metric: Any, classes: int) -> Criterion:

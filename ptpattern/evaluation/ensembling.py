@@ -3,6 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -11,7 +12,7 @@ from sklearn.base import clone
 from torch import Tensor, nn
 
 from ptpattern.core import Run, fitting
-from ptpattern.errors import InputError
+from ptpattern.errors import InputError, OutOfTime
 from ptpattern.estimators import Classifier, Ensemble, Pipeline
 from ptpattern.estimators.ensemble import fit_blend
 from ptpattern.evaluation.attempts import Attempt
@@ -19,6 +20,7 @@ from ptpattern.evaluation.race import Race
 from ptpattern.evaluation.selection import Trial
 from ptpattern.evaluation.validation import HeldOut
 from ptpattern.kernels.blending import blended
+from ptpattern.kernels.cross_fitting import cross_parts
 
 _ORDERS = 3  # of each model, that may become members
 _MOST_FOLDS = 10
@@ -43,10 +45,11 @@ class Blend:
         held = [HeldOut.joined(attempt.held) for attempt in pool]
         answers = torch.stack([each.own.float()[order] for each in held])
         y, weight = validator.truth.y, torch.from_numpy(validator.truth.weight)
-        own, part = torch.empty_like(answers[0]), torch.from_numpy(validator.truth.unit % _PARTS)
-        for number in part.unique():
-            inside, others = part == number, (part != number) | (part == number).all()
-            weights, sharpness = fit_blend(answers[:, others], y[others], weight[others])
+        own = torch.empty_like(answers[0])
+        for others, inside in cross_parts(*validator.truth.dependence, _PARTS):
+            weights, sharpness = weight.new_full([len(pool)], 1 / len(pool)), weight.new_ones(())
+            if others.any():
+                weights, sharpness = fit_blend(answers[:, others], y[others], weight[others])
             used = weights > 0
             own[inside] = (sharpness * blended(answers[used][:, inside], weights[used])).log_softmax(1).float()
         weights, sharpness = fit_blend(answers, y, weight)
@@ -75,16 +78,20 @@ class Blend:
         with fitting():
             folds = [self._fold_models(attempt, run) for attempt in self.members]
             model = clone(classifier.model).adopting(folds, self.sharpness, encoded.dataset(run))
-        return classifier.holding(Pipeline(encoded.schema, nn.Sequential(model).eval()), encoded.labels)
+        return classifier.holding(Pipeline(encoded.schema, nn.Sequential(model).eval()), encoded)
 
     def _fold_models(self, attempt: Attempt, run: Run) -> list[nn.Sequential]:
         """One fit to all rows stands for fold models that were not kept, and are too many or too dear to fit again."""
         validator, classifier = replace(self.race.validator, run=run), attempt.candidate.classifier
-        if attempt.pipelines:
+        is_timed, folds = self.race.is_timed, len(validator.splits.tests)
+        if attempt.pipelines and not is_timed:
             return [pipeline.module for pipeline in attempt.pipelines[:_MOST_FOLDS]]
-        folds = len(validator.splits.tests)
-        if folds <= _MOST_FOLDS and _is_affordable(self.race, attempt, folds):
+        if folds <= _MOST_FOLDS and _is_affordable(self.race, attempt, folds) and not is_timed:
             return [pipeline.module for pipeline, _ in validator.fitted_folds(classifier)]
+        if attempt.pipelines:  # no fold has seen the latest rows, but the first is the nearest to them
+            with suppress(OutOfTime):
+                return [clone(classifier).learn(validator.encoded, self.race.last_run).module_]
+            return [attempt.pipelines[0].module]
         return [(self.whole.get(attempt) or clone(classifier).learn(validator.encoded, run)).module_]
 
 

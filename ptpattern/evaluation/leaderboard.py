@@ -14,6 +14,7 @@ from sklearn.base import clone
 from ptpattern.core import Run
 from ptpattern.estimators import Classifier, EncodedTable
 from ptpattern.evaluation.statistics import paired_p_value
+from ptpattern.io.model_file import serialize
 
 _LEVEL = 0.05
 
@@ -21,14 +22,20 @@ _LEVEL = 0.05
 def fit_measured(
     classifier: Classifier, encoded: EncodedTable, run: Run | None = None
 ) -> tuple[Classifier, dict[str, Any]]:
-    """Fit a clone to all rows, and return it with what it costs to fit, to apply and to store."""
+    """Fit a clone to all rows, and return it with the time and room that it takes."""
     start = time.perf_counter()
     fitted = clone(classifier).learn(encoded, run)
     return fitted, resources(fitted, encoded, time.perf_counter() - start)
 
 
 def resources(fitted: Classifier, encoded: EncodedTable, fit_seconds: float) -> dict[str, Any]:
-    x = encoded.parts[0].x[:1000]
+    per_row = seconds_per_row(fitted, encoded.parts[0].x)
+    size = len(serialize(fitted.pipeline.content()))  # without what any model's file holds besides
+    return {"fit_seconds": fit_seconds, "predict_seconds_per_row": per_row, "model_bytes": size}
+
+
+def seconds_per_row(fitted: Classifier, x: torch.Tensor) -> float:
+    x = x[:1000]
 
     def seconds(rows: torch.Tensor) -> float:
         start = time.perf_counter()
@@ -39,8 +46,7 @@ def resources(fitted: Classifier, encoded: EncodedTable, fit_seconds: float) -> 
     seconds(x[:100])  # the first call may load kernels and build an index
     if (few := seconds(x[:100])) < 0.01:
         seconds(x)
-    per_row = seconds(x) / len(x) if few < 0.01 else few / len(x[:100])
-    return {"fit_seconds": fit_seconds, "predict_seconds_per_row": per_row, "model_bytes": fitted.file_size()}
+    return seconds(x) / len(x) if few < 0.01 else few / len(x[:100])
 
 
 def is_worse(losses: np.ndarray, least: np.ndarray) -> bool:

@@ -8,6 +8,7 @@ import numpy as np
 from ptpattern.core import Rows
 from ptpattern.errors import caution, listing, option
 from ptpattern.estimators import EncodedTable
+from ptpattern.kernels.hashing import mixed, row_hashes
 
 _SCREENED, _EXAMINED = 512, 50_000  # rows
 _MANY_COPIES = 0.1  # of the rows, beyond what chance gives
@@ -56,18 +57,11 @@ def warn_of_overlap(encoded: EncodedTable, test: Rows, name: str) -> None:
         caution(f"{seen:.0%} of the rows of {name} are training rows too, so its scores may be too good.")
 
 
-def _mixed(bits: np.ndarray) -> np.ndarray:
-    return (bits ^ (bits >> np.uint64(29))) * np.uint64(0x9E3779B97F4A7C15)
-
-
 def _hashes(rows: Rows, shuffled: bool = False) -> np.ndarray:
     """Return a number for each row's values and class; or with each column shuffled, for what chance would give."""
-    x, generator = rows.x.numpy(force=True), np.random.default_rng(0)
-    x = generator.permuted(x, axis=0) if shuffled else x
-    salts = generator.integers(2**63, size=x.shape[1], dtype=np.uint64)
-    blocks = np.array_split(x, 1 + x.size // 2**15)
-    sums = [_mixed(_mixed(block.view(f"u{x.itemsize}") + salts)).sum(1) for block in blocks]
-    return np.concatenate(sums) + _mixed(rows.y.numpy(force=True).astype(np.uint64))
+    x = rows.x.numpy(force=True)
+    x = np.random.default_rng(0).permuted(x, axis=0) if shuffled else x
+    return row_hashes(x) + mixed(rows.y.numpy(force=True).astype(np.uint64))
 
 
 def _share_of_copies(parts: Sequence[Rows], shuffled: bool = False) -> float:
@@ -76,7 +70,7 @@ def _share_of_copies(parts: Sequence[Rows], shuffled: bool = False) -> float:
     for rows in parts:
         hashes.append(_hashes(rows, shuffled))
         if rows.group is not None:
-            placed.append(hashes[-1] + _mixed(_mixed(rows.group.numpy(force=True).astype(np.uint64) + np.uint64(1))))
+            placed.append(hashes[-1] + mixed(mixed(rows.group.numpy(force=True).astype(np.uint64) + np.uint64(1))))
     count = sum(map(len, hashes))
     return ((_distinct(placed) if placed else count) - _distinct(hashes)) / count
 

@@ -3,16 +3,18 @@
 import math
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
+import torch
 from torch import Tensor
 
-from ptpattern.decisions import Decision
+from ptpattern.decisions import Decision, HeldOutRows
 from ptpattern.errors import InputError
+from ptpattern.estimators import Classifier
 from ptpattern.evaluation.criterion import RISK, Criterion
 from ptpattern.evaluation.statistics import accuracy_interval, mean_interval
-from ptpattern.kernels.metrics import METRICS, Predictions
+from ptpattern.kernels.metrics import METRICS, Predictions, share_called
 from ptpattern.schema import Labels
 
 _CALIBRATION_BINS = 10
@@ -27,11 +29,20 @@ class GroundTruth:
     positions: np.ndarray  # of the rows in their table; repeated validation has each row several times
     weight: np.ndarray
     groups: np.ndarray | None = None
+    time: np.ndarray | None = None
 
     @cached_property
     def unit(self) -> np.ndarray:
         """Numbers the independent units: groups, or else rows."""
         return np.unique(self.positions if self.groups is None else self.groups, return_inverse=True)[1]
+
+    @property
+    def dependence(self) -> tuple[Tensor, Tensor | None]:
+        """The rows' units and times, which any further split of them has to respect."""
+        return torch.from_numpy(self.unit), None if self.time is None else torch.from_numpy(self.time)
+
+    def beside(self, own: Tensor) -> HeldOutRows:
+        return HeldOutRows(own, self.y, torch.from_numpy(self.weight), *self.dependence)
 
 
 @dataclass(frozen=True)
@@ -43,6 +54,22 @@ class Evaluation:
     decision: Decision
     posterior: Tensor  # (N, C), logarithms
     criterion: Criterion = RISK
+    own: Tensor | None = None  # the same before the decision, if that was not tuned already
+
+    @classmethod
+    def rehearsed(
+        cls, method: str, truth: GroundTruth, decision: Decision, own: Tensor, counts: Tensor, criterion: Criterion
+    ) -> Self:
+        """Judge a model's own posteriors under a decision that is tuned on them, as far as it needs to be."""
+        tunes = bool(decision.tuned_options)
+        posterior = decision.rehearse(truth.beside(own), counts) if tunes else decision.posterior(own, counts)
+        return cls(method, truth, decision, posterior, criterion, own)
+
+    def vouching_for(self, fitted: Classifier) -> Classifier:
+        """Hand these posteriors, each row's once, and their headline to the candidate's fit to all rows."""
+        assert self.own is not None
+        first = torch.from_numpy(np.unique(self.positions, return_index=True)[1])
+        return fitted.tuned_on(self.truth.beside(self.own)[first].bounded(), self.headline | {"method": self.method})
 
     def __repr__(self) -> str:
         names = dict.fromkeys(["accuracy", "risk", "log_loss", self.criterion.name])
@@ -107,6 +134,10 @@ class Evaluation:
         interval = accuracy_interval(self.right, truth.weight, truth.unit, truth.groups is not None)
         figures = {"accuracy": self._mean("accuracy"), "interval": interval}
         figures |= {"risk": self._mean("risk"), "log_loss": self._mean("log_loss")}
+        figures["risk_interval"] = [1 - end for end in reversed(interval)]
+        if self.decision.has_costs:
+            costs, sizes = (np.bincount(truth.unit, truth.weight * values) for values in (self.cost, 1))
+            figures["risk_interval"] = mean_interval(costs, sizes, min(0, self.cost.min()), math.inf)
         if self.criterion == RISK:
             return figures
         if math.isinf(self.loss):
@@ -147,14 +178,42 @@ class Evaluation:
                 name: {"rows": n, "precision": _plain(p), "recall": _plain(r), "f1": _plain(f)}
                 for name, n, p, r, f in per_class
             },
+            "constant_risk": self.constant[1],
+            **self._promises_kept(),
             **self.headline,
         }
 
+    @cached_property
+    def constant(self) -> tuple[int | None, float]:
+        """The best decision that ignores the rows, a class or None for rejecting all, and its risk."""
+        y, weight, decision = self.truth.y, self.truth.weight, self.decision
+        shares = np.bincount(y.numpy() + 1, weight, len(self.truth.labels) + 1) / weight.sum()
+        costs = decision.cost_matrix(self.posterior).numpy()
+        risks = shares[0] * costs.max() + shares[1:] @ costs
+        if decision.reject_cost is not None and decision.reject_cost < risks.min():
+            return None, decision.reject_cost
+        return int(risks.argmin()), float(risks.min())
+
+    def _promises_kept(self) -> dict[str, float | None]:
+        """Return the figures that the options of the decision are about."""
+        decision, weight, figures = self.decision, self.truth.weight, {}
+        if point := decision.point:
+            for name, among_its_own in (("recall", True), ("false_alarms", False)):
+                figures[name] = _plain(self.rows.share @ share_called(self.rows, point.target, among_its_own))
+            figures["precision"] = _plain(self._class_rates()[1][point.target])
+        if decision.max_error is not None or decision.reject_cost is not None:
+            accepted = weight * ~self.choices[2].numpy()
+            figures["accepted_error"] = float(accepted @ ~self.right / accepted.sum()) if accepted.any() else None
+        if decision.coverage is not None:
+            sets, y = decision.sets(self.posterior).numpy(), self.truth.y.numpy()
+            figures["coverage"] = float(np.average(sets[np.arange(len(y)), y] & (y >= 0), weights=weight))
+            figures["set_size"] = float(np.average(sets.sum(1), weights=weight))
+        return figures
+
     def _class_rates(self) -> tuple[np.ndarray, ...]:
         """Return each class's recall, precision and F1, or NaN for 0 / 0. torchmetrics cannot weigh rows."""
-        truth, decided, size = self.truth, self.choices[0].numpy(), len(self.truth.labels)
-        actual = np.bincount(truth.y.numpy() + 1, truth.weight, size + 1)[1:]
-        called, hits = np.bincount(decided, truth.weight, size), np.bincount(decided, truth.weight * self.right, size)
+        rows = self.rows
+        actual, called, hits = (rows.by_class(*each)[:-1] for each in ([rows.y], [rows.decided], [rows.y, self.right]))
         with np.errstate(invalid="ignore"):
             return hits / actual, hits / called, 2 * hits / (actual + called)
 

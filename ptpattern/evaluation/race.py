@@ -9,7 +9,7 @@ from functools import cached_property
 
 import torch
 
-from ptpattern.core import fitting
+from ptpattern.core import Run, fitting
 from ptpattern.errors import OutOfTime, described
 from ptpattern.evaluation.attempts import HOPELESS, Attempt, Batch, priority, tiers_of
 from ptpattern.evaluation.criterion import RISK, criterion_of
@@ -22,6 +22,8 @@ _PROBE_ROWS = 100  # for each second of the budget
 _PROBED_ORDERS = 3  # of those that share work, which go on from a probe
 _CHEAP = 0.02  # of the budget: work that is done whatever it promises
 _FINAL_FIT = 0.06  # of the budget, by which the winner's fit to all rows may pass it
+_LAST_MOMENT = 1.08  # budgets, after which no fit goes on
+_REFITS = 0.15  # of the budget, for an ensemble's members to learn the latest rows
 
 
 @dataclass
@@ -41,7 +43,8 @@ class Race:
     def stages(self) -> list[Validator]:
         """The validators of each fold, or of a few runs of very many. Few errors say little, so log loss screens."""
         validator, criterion = self.validator, self.validator.criterion
-        screen = criterion_of("log_loss", 2) if criterion == RISK or validator.splits.method == "loo" else criterion
+        counts_errors = criterion == RISK or criterion.target is not None
+        screen = criterion_of("log_loss", 2) if counts_errors or validator.splits.method == "loo" else criterion
         return [replace(validator, splits=splits, criterion=screen) for splits in validator.splits.stages(_MOST_STAGES)]
 
     @cached_property
@@ -56,6 +59,15 @@ class Race:
             for rows in next(iter(stage.splits))
         )
         return replace(stage, splits=replace(stage.splits, tests=[test], trains=[train]))
+
+    @property
+    def last_run(self) -> Run:
+        """For fits that follow the race."""
+        return replace(self.validator.run, deadline=self.start + _LAST_MOMENT * self.budget)
+
+    @property
+    def is_timed(self) -> bool:
+        return self.validator.splits.rows.time is not None
 
     def finished(self, name: str | None = None) -> list[Attempt]:
         every = (attempt for attempts in self.attempts.values() for attempt in attempts)
@@ -73,6 +85,8 @@ class Race:
         leader = min(self.finished(), key=lambda attempt: attempt.first_loss, default=None)
         reserve = max(0, self.fit_seconds(leader) - _FINAL_FIT * self.budget) if leader else 0
         reserve += min(2, self.budget / 10)  # for the ensemble
+        if self.blends and self.is_timed and self.budget < math.inf:
+            reserve += _REFITS * self.budget
         return self.start + self.budget - reserve - self._now()
 
     def enter(self, name: str, candidates: Callable[[float], Sequence[Candidate]], share: float) -> None:
@@ -168,7 +182,8 @@ class Race:
             attempt.held.append(held)
             attempt.company = len(batch)
             attempt.first = attempt.first or stage.pooled(held, classifier)
-            attempt.seconds = seconds if len(attempt.held) == 1 else min(attempt.seconds, seconds)
+            if len(attempt.held) == 1 or (seconds < attempt.seconds and not self.is_timed):  # later folds are smaller
+                attempt.seconds = seconds
             if len(attempt.held) == len(self.stages):
                 evaluation = self.validator.pooled(HeldOut.joined(attempt.held), classifier)
                 attempt.trial = Trial(attempt.candidate.params, classifier, evaluation)

@@ -56,11 +56,11 @@ def summed(trials: Sequence[Trial]) -> dict[str, np.ndarray]:
 
 def correction(winner: Evaluation, sums: Mapping[str, np.ndarray], seed: int) -> dict[str, Any]:
     """Return what the metrics of a winner must add. Choosing only flatters it, so any better estimate is noise."""
-    accuracy, loss = corrected(sums["cost"], [sums["right"], sums["cost"]], sums["size"], seed)
-    if len(sums["cost"]) == 1:
-        accuracy, loss = math.inf, -math.inf
+    accuracy, loss = math.inf, -math.inf
+    if len(sums["cost"]) > 1:
+        accuracy, loss = corrected(sums["cost"], [sums["right"], sums["cost"]], sums["size"], seed)
     name, sign = winner.criterion.name, winner.criterion.sign
-    of_criterion = {} if winner.criterion == RISK else {f"corrected_{name}": sign * max(loss, winner.loss)}
+    of_criterion = {f"corrected_{name}": sign * max(loss, winner.loss)}
     accuracy = min(accuracy, winner.headline["accuracy"])
     return {"selected_from": len(sums["cost"]), "corrected_accuracy": accuracy, **of_criterion}
 
@@ -71,7 +71,8 @@ def figures(evaluation: Evaluation) -> dict[str, Any]:
     low, high = headline["interval"]
     usual = {"risk": headline["risk"], "accuracy": headline["accuracy"], "interval_low": low, "interval_high": high}
     chosen = {"metric": name, name: headline[name]} if (name := headline.get("metric")) else {}
-    return usual | {"log_loss": headline["log_loss"]} | chosen
+    of_risk = dict(zip(("risk_low", "risk_high"), headline["risk_interval"], strict=True))
+    return usual | {"log_loss": headline["log_loss"]} | of_risk | chosen
 
 
 @dataclass
@@ -94,7 +95,7 @@ class Selection:
 
     @cached_property
     def best(self) -> Classifier:
-        return clone(self.winner.classifier).learn(self.validator.encoded)
+        return self.winner.evaluation.vouching_for(clone(self.winner.classifier).learn(self.validator.encoded))
 
     @cached_property
     def table(self) -> pd.DataFrame:
@@ -117,7 +118,7 @@ def candidates(classifier: Classifier, grid: Any, validator: Validator) -> list[
     """Return a clone for each combination. A name is the model's option, or else the classifier's."""
     classifier = clone(classifier).set_params(model=clone(classifier.chosen_model()))
     model, criterion = classifier.chosen_model(), validator.criterion
-    if model.stops_early and model.options()["metric"] is None and criterion != RISK and not criterion.function:
+    if model.stops_early and model.options()["metric"] is None and criterion != RISK and criterion.is_named:
         model.set_params(metric=criterion.name)
     if isinstance(grid, str) and grid == "auto":
         schema, data = validator.encoded.schema, validator.encoded.dataset(validator.run)
@@ -149,7 +150,10 @@ def candidates(classifier: Classifier, grid: Any, validator: Validator) -> list[
 def select(classifier: Classifier, grid: Any, validator: Validator) -> Selection:
     options = candidates(classifier, grid, validator)
     evaluations = validator.evaluate([each.classifier for each in options])
-    return Selection(validator, [Trial(o.params, o.classifier, e) for o, e in zip(options, evaluations, strict=True)])
+    trials = [Trial(each.params, each.classifier, judged) for each, judged in zip(options, evaluations, strict=True)]
+    selection = Selection(validator, trials)
+    selection.winner.evaluation.decision.require_reached()
+    return selection
 
 
 def select_order(
@@ -164,6 +168,7 @@ def select_order(
     repeats: int = 1,
     test_share: float = 0.2,
     metric: Any = "risk",
+    time: Any = None,
 ) -> Selection:
     """Choose options by the cross-validated `metric`, with ties to the simpler order.
 
@@ -172,7 +177,6 @@ def select_order(
             or "auto" for the model's own grid. The other arguments are those of `cross_validate`.
     """
     classifier = as_classifier(classifier)
-    validator = make_validator(
-        classifier, X, y, folds, groups, sample_weight, metric, repeats=repeats, test_share=test_share
-    )
+    encoded = classifier.encode(X, y, sample_weight, groups, time)
+    validator = make_validator(classifier, encoded, folds, repeats, test_share, metric)
     return select(classifier, grid, validator)

@@ -15,8 +15,10 @@ from torch import Tensor
 from ptpattern.core import Count, Fraction, Rows, check_option
 from ptpattern.errors import InputError, listing, note, option, quiet
 from ptpattern.estimators import EncodedTable
+from ptpattern.evaluation.forward_splits import forward_folds, forward_hold_out, require_forward
 
 TEST_SHARE = 0.2
+_MOST_FOR_FOLDS = 50_000  # rows, beyond which one hold-out tells enough
 _STREAM_HELD = 4  # parts at most, so that the held-out rows of a stream fit in memory
 
 
@@ -66,6 +68,8 @@ def make_splits(
         folds = list(folds)
     if isinstance(folds, str):
         check_option(option("folds"), folds, Literal["auto", "kfold", "loo", "holdout"])
+    if isinstance(folds, Integral) and int(folds) < 2:
+        raise InputError(f"{option('folds', folds)} is not possible. Give 2 or more.")
     if folds == "auto" and test_share != TEST_SHARE:
         folds = "holdout"
     _refuse_idle_options(folds, repeats, test_share, encoded.streamed)
@@ -77,9 +81,11 @@ def make_splits(
         return _given(rows, folds, y, groups)
     if groups is not None and len(np.unique(groups)) < 2:
         raise InputError(f"all rows are one group, so none can be held out. Check {option('groups')}.")
+    if rows.time is not None:
+        return _forward(rows, folds, repeats, test_share)
     if folds in ("auto", "kfold"):
         unusual = "loo" if len(y) < 100 else "holdout"
-        folds = 5 if folds == "kfold" or repeats > 1 or 100 <= len(y) <= 50_000 else unusual
+        folds = 5 if folds == "kfold" or repeats > 1 or 100 <= len(y) <= _MOST_FOR_FOLDS else unusual
     generator = np.random.default_rng(seed)
     if folds == "loo":
         method, numbers = "loo", [np.arange(len(y)) if groups is None else groups]
@@ -97,6 +103,17 @@ def make_splits(
     return Splits(method, rows, tests)
 
 
+def _forward(rows: Rows, folds: Any, repeats: int, test_share: float) -> Splits:
+    if folds == "loo" or repeats > 1:
+        wrong = option("repeats") if repeats > 1 else option("folds", "loo")
+        raise InputError(f"{wrong} would shuffle the past and the future. Leave out that, or {option('time')}.")
+    if folds == "holdout" or (folds == "auto" and len(rows) > _MOST_FOR_FOLDS):
+        method, pairs = "holdout", forward_hold_out(rows, test_share)
+    else:
+        method, pairs = "kfold", forward_folds(rows, 5 if isinstance(folds, str) else int(folds))
+    return Splits(method, rows, [test for _, test in pairs], [train for train, _ in pairs])
+
+
 def _refuse_idle_options(folds: Any, repeats: int, test_share: float, streamed: bool) -> None:
     if test_share != TEST_SHARE and folds != "holdout":
         raise InputError(f"{option('test_share')} is the share of a hold-out. Pass {option('folds', 'holdout')} too.")
@@ -105,8 +122,6 @@ def _refuse_idle_options(folds: Any, repeats: int, test_share: float, streamed: 
 
 
 def _fold_count(wanted: int, y: np.ndarray, groups: np.ndarray | None, classes: Sequence[str]) -> int:
-    if wanted < 2:
-        raise InputError(f"{option('folds', wanted)} is not possible. Give 2 or more.")
     most, what = (len(y), "rows") if groups is None else (len(np.unique(groups)), "groups")
     if wanted > most:
         note(f"there are only {most} {what}, so there are {most} folds and not {wanted}.")
@@ -154,6 +169,8 @@ def _given(rows: Rows, folds: Any, y: np.ndarray, groups: np.ndarray | None) -> 
         raise InputError(f"folds={folds!r} cannot split these rows: {error}") from None
     if groups is not None and any(np.isin(groups[b], groups[a]).any() for a, b in zip(trains, tests, strict=True)):
         raise InputError("these folds split a group. Give a number of folds, or a splitter such as GroupKFold.")
+    if rows.time is not None:
+        require_forward(rows.time.numpy(force=True), trains, tests)
     return Splits("custom", rows, list(map(torch.from_numpy, tests)), list(map(torch.from_numpy, trains)))
 
 

@@ -1,15 +1,13 @@
 """The result of a comparison, and how it is drawn up from a race."""
 
-import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
 import pandas as pd
 from sklearn.base import clone
 
-from ptpattern.core import Run
 from ptpattern.errors import Note, OutOfTime, held_back
 from ptpattern.estimators import Classifier
 from ptpattern.evaluation.attempts import Attempt
@@ -22,7 +20,6 @@ from ptpattern.evaluation.statistics import bayes_error_bracket
 from ptpattern.evaluation.validation import Validator
 
 BASELINE, ENSEMBLE = "baseline", "ensemble"
-_LAST_MOMENT = 1.08  # budgets, after which no fit goes on
 
 
 @dataclass
@@ -117,13 +114,10 @@ class Standings:
     resources: dict[str, dict[str, Any]] = field(default_factory=dict)
     remarks: dict[str, list[Any]] = field(default_factory=dict)  # the notes and cautions of each fit to all rows
 
-    def _run(self, is_required: bool = False) -> Run:
-        deadline = math.inf if is_required else self.race.start + _LAST_MOMENT * self.race.budget
-        return replace(self.race.validator.run, deadline=deadline)
-
     def _fit(self, attempt: Attempt, is_required: bool) -> None:
+        run = self.race.validator.run if is_required else self.race.last_run
         with held_back() as caught:
-            fit = fit_measured(attempt.candidate.classifier, self.race.validator.encoded, self._run(is_required))
+            fit = fit_measured(attempt.candidate.classifier, self.race.validator.encoded, run)
         self.result.fitted[attempt.name], self.resources[attempt.name] = fit
         self.remarks[attempt.name] = [each.message for each in caught]
 
@@ -133,7 +127,7 @@ class Standings:
         trials = [attempt.trial for attempt in finished.values() if attempt.trial]
         attempt, encoded = finished[id(_preferred(trials))], self.race.validator.encoded
         if attempt is not self.chosen.get(name) and attempt.pipelines:
-            self.result.fitted[name] = clone(attempt.candidate.classifier).holding(attempt.pipelines[0], encoded.labels)
+            self.result.fitted[name] = clone(attempt.candidate.classifier).holding(attempt.pipelines[0], encoded)
             self.resources[name] = resources(self.result.fitted[name], encoded, self.race.fit_seconds(attempt))
             self.remarks.pop(name, None)
         elif attempt is not self.chosen.get(name):
@@ -145,7 +139,7 @@ class Standings:
         with self.race.excusing(ENSEMBLE):
             whole = {self.chosen[name]: self.result.fitted[name] for name in self.remarks}
             blend = Blend.of(self.race, template, [name for name in names if name in self.chosen], whole)
-            fitted = self.result.fitted[ENSEMBLE] = blend.fitted(self._run(is_required=True))
+            fitted = self.result.fitted[ENSEMBLE] = blend.fitted(self.race.validator.run)
             measured = resources(fitted, self.race.validator.encoded, blend.fit_seconds)
             self.result.record(ENSEMBLE, [blend.trial], 1, measured, blend.wins_ties)
 

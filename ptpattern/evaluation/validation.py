@@ -46,8 +46,9 @@ class Validator:
     @cached_property
     def truth(self) -> GroundTruth:
         rows, at = self.splits.rows, self.splits.positions
-        groups = None if rows.group is None else rows.group.cpu()[at].numpy()
-        return GroundTruth(self.encoded.labels, rows.y.cpu()[at], at.numpy(), rows.weights.cpu()[at].numpy(), groups)
+        groups, time = (None if part is None else part.cpu()[at].numpy() for part in (rows.group, rows.time))
+        y, weight = rows.y.cpu()[at], rows.weights.cpu()[at].numpy()
+        return GroundTruth(self.encoded.labels, y, at.numpy(), weight, groups, time)
 
     def evaluate(self, candidates: Sequence[Classifier]) -> list[Evaluation]:
         with progress_bar("validating", len(candidates) * len(self.splits.tests), self.run.progress) as show:
@@ -82,9 +83,9 @@ class Validator:
             raise InputError("a held-out row has a value too large to score, or outside a step's domain. Check it.")
         with quiet():
             decision = candidate.decision(self.encoded.labels)
-        posterior = held.own if decision.priors is None else decision.posterior(*held)
-        ordered = posterior.index_select(0, self.splits.order)
-        return Evaluation(self.splits.method, self.truth, decision, ordered, self.criterion)
+        own = held.own.index_select(0, self.splits.order)
+        counts = held.counts[0] if decision.priors is None else held.counts[self.splits.order]
+        return Evaluation.rehearsed(self.splits.method, self.truth, decision, own, counts, self.criterion)
 
     def fitted_folds(self, candidate: Classifier) -> Iterator[tuple[Pipeline, Tensor]]:
         """Yield each fold's fit, by no shortcut, with its rows to score."""
@@ -144,14 +145,14 @@ def _family(candidate: Classifier, index: int) -> str:
 
 
 def make_validator(
-    classifier: Classifier, X: Any, y: Any, folds: Any, groups: Any, sample_weight: Any, metric: Any, **splitting: Any
+    classifier: Classifier, encoded: EncodedTable, folds: Any, repeats: int, test_share: float, metric: Any
 ) -> Validator:
-    encoded = classifier.encode(X, y, sample_weight, groups)
     run = classifier.run()
     warn_of_leaks(encoded)
-    return Validator(
-        encoded, make_splits(encoded, folds, run.seed, **splitting), run, criterion_of(metric, len(encoded.labels))
-    )
+    splits = make_splits(encoded, folds, run.seed, repeats, test_share)
+    with quiet():
+        criterion = criterion_of(metric, len(encoded.labels)).under(classifier.decision(encoded.labels))
+    return Validator(encoded, splits, run, criterion)
 
 
 def as_classifier(given: Any) -> Classifier:
@@ -169,6 +170,7 @@ def cross_validate(
     repeats: int = 1,
     test_share: float = 0.2,
     metric: Any = "risk",
+    time: Any = None,
 ) -> Evaluation:
     """Judge a classifier on rows that it has not seen. Steps and model are fitted anew in each fold.
 
@@ -179,9 +181,11 @@ def cross_validate(
         test_share: of a hold-out.
         metric: what the interval and any choice go by: risk, accuracy, balanced_accuracy, macro_f1, log_loss, brier,
             auroc, average_precision, a torchmetrics Metric, or a function of class indexes and probabilities.
+        time: each row's date or number, or the name of such a column. Every split then tests on later rows.
     """
     classifier = as_classifier(classifier)
-    validator = make_validator(
-        classifier, X, y, folds, groups, sample_weight, metric, repeats=repeats, test_share=test_share
-    )
-    return validator.evaluate([classifier])[0]
+    encoded = classifier.encode(X, y, sample_weight, groups, time)
+    validator = make_validator(classifier, encoded, folds, repeats, test_share, metric)
+    (evaluation,) = validator.evaluate([classifier])
+    evaluation.decision.require_reached()
+    return evaluation

@@ -17,13 +17,15 @@ from ptpattern.errors import InputError, option, quiet
 from ptpattern.estimators import Classifier
 from ptpattern.features.signals import Signal
 
-_OUTPUTS = ["probabilities", "prediction", "risk", "rejected"]
-
 
 class _Whole(nn.Module):
     def __init__(self, classifier: Classifier) -> None:
         super().__init__()
         self.steps, self.decision = copy.deepcopy(classifier.module_).cpu(), classifier.decision_
+        summary = classifier.training_summary if self.decision.unfamiliar else None
+        self.familiarity = summary.familiarity if summary else None
+        self.outputs = ["probabilities", "prediction", "risk", "rejected"]
+        self.outputs += ["set"] * bool(self.decision.coverage) + ["unfamiliar"] * bool(summary)
         for step in self.steps.modules():
             if isinstance(step, Signal) and not step.idle_:
                 step.tabulate()
@@ -31,7 +33,9 @@ class _Whole(nn.Module):
     def forward(self, rows: Tensor) -> tuple[Tensor, ...]:
         model: Any = self.steps[-1]
         posterior = self.decision.posterior(self.steps(rows), model.counts_)
-        return posterior.exp(), *self.decision.choose(posterior)
+        sets = [self.decision.sets(posterior)] if self.decision.coverage else []
+        unfamiliar = [self.familiarity(rows) >= self.decision.distance_] if self.familiarity else []
+        return posterior.exp(), *self.decision.choose(posterior), *sets, *unfamiliar
 
 
 def _graph(module: nn.Module, width: int, outputs: list[str] | None = None) -> Any:
@@ -66,6 +70,7 @@ def is_exported(path: str | os.PathLike[str]) -> bool:
 def export_onnx(classifier: Classifier, path: str | os.PathLike[str]) -> None:
     """Write a graph from `x`, any number of encoded float64 rows, to probabilities, prediction, risk and rejected.
 
+    A decision with a `coverage` adds `set`, and one that marks unfamiliar rows adds `unfamiliar`.
     Its metadata has, as JSON, the `columns` of x, the `symbols` whose positions are their codes, the columns that
     are `dates` in days since 1970, and the `classes` that `prediction` indexes. A gap is NaN.
     """
@@ -78,7 +83,7 @@ def export_onnx(classifier: Classifier, path: str | os.PathLike[str]) -> None:
         raise InputError(f"priors=estimate needs all rows, so cannot be exported. Give {option('priors', 'counts')}.")
     whole, columns = _Whole(classifier), classifier.schema_.columns
     try:
-        model = _graph(whole, len(columns), _OUTPUTS).model_proto
+        model = _graph(whole, len(columns), whole.outputs).model_proto
     except torch.onnx.OnnxExporterError as error:
         raise InputError(f"{_culprit(whole.steps)} cannot be exported to ONNX. Leave it out.") from error
     for node in model.graph.node:

@@ -32,8 +32,8 @@ def _positions(keys: Tensor, wanted: Tensor) -> Tensor:
 class TargetEncode(Feature, name="target_encode"):
     """Gives each symbol as log P(c | symbol) / P(c), and as the logarithm of its count. Two classes need one ratio.
 
-    In a `Classifier`, a training row gets the statistics of the other folds' rows, so it never sees its own label.
-    A gap is one more symbol, and an unseen symbol tells nothing.
+    In a `Classifier`, a training row gets the statistics of the other folds' rows, so it never sees its own label;
+    with a time, those of the earlier folds. A gap is one more symbol, and an unseen symbol tells nothing.
 
     Args:
         smoothing: imagined rows of each symbol, in the shares of the classes.
@@ -81,7 +81,8 @@ class TargetEncode(Feature, name="target_encode"):
         unit = data.counts.sum() / len(data)  # the weight of a row
         self.table_ = self._statistics(everything / unit, prior).float()
         if sample.fold is not None:
-            self._without_each_fold = self._statistics((everything - tallies) / unit, prior).float()
+            known = tallies.cumsum(0) if data.is_timed else everything
+            self._without_each_fold = self._statistics((known - tallies) / unit, prior).float()
 
     def _keys(self, x: Tensor, terms: list[list[int]]) -> Tensor:
         """Number the values of all terms in one series."""

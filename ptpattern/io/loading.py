@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import fields, replace
 from itertools import chain, pairwise
 from pathlib import Path
@@ -38,6 +38,8 @@ def read_table(
         options: the other fields of `ReadOptions`, such as `sep`, `missing` or `drop`.
     """
     refuse_unknown(options, [field.name for field in fields(ReadOptions)], "read_table: ")
+    if options.get("time") is not None:
+        raise InputError("read_table takes no time. Give that to cross_validate, select_order, compare or fit.")
     table = load_table(path, read := ReadOptions(target, **options))
     if table.weight is not None and read.weight is None:
         note(f"{table.name} gives its rows weights, which the commands use, but read_table does not return.")
@@ -72,11 +74,12 @@ def stream_table(
     labelled: bool = True,
     like: Schema | None = None,
     rows: int = 50_000,
+    carry: Sequence[str] = (),
 ) -> Iterator[Table]:
     """Read a file as `load_table` does, in blocks of at most `rows` rows. Roles are chosen from the first rows."""
     if rows < 1:
         raise InputError(f"a block of {rows} rows is empty. Ask for 1 row or more.")
-    request = ReadRequest(Path(path).expanduser(), options, labelled, like, whole=rows == sys.maxsize)
+    request = ReadRequest(Path(path).expanduser(), options, labelled, like, rows == sys.maxsize, tuple(carry))
     unlabelled = 0
     for table in _tables(request, max(rows, ENOUGH_ROWS)):
         unlabelled += table.unlabelled

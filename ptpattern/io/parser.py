@@ -13,7 +13,7 @@ from ptpattern.errors import InputError, listing, note, option
 from ptpattern.io.formats.request import ReadRequest
 from ptpattern.io.table import Table
 from ptpattern.io.targets import LabelReader, default_target
-from ptpattern.schema.cells import Cells, Column, is_text, symbols_of, text_of
+from ptpattern.schema.cells import Cells, Column, Values, is_text, symbols_of, text_of
 from ptpattern.schema.dates import to_dates
 from ptpattern.schema.error_cells import without_errors
 from ptpattern.schema.field import Field
@@ -25,6 +25,13 @@ from ptpattern.schema.schema import Schema
 def _converted(column: Column) -> Any:
     """Do the slow part of reading a column of text, which it keeps."""
     return column.coded if is_text(column.values) and column.floats is None else None
+
+
+def _copied(values: Values) -> pd.Series:
+    """Return cells as the file has them: with their type, if its format gives them one."""
+    return (values.cast(values.type.value_type) if pa.types.is_dictionary(values.type) else values).to_pandas(
+        types_mapper=pd.ArrowDtype
+    )
 
 
 class TableParser:
@@ -46,6 +53,8 @@ class TableParser:
             for name, position in self.features.items():
                 self.names[position] = name
         self.weight, self.group = self._part("weight"), self._part("group")
+        self.time = None if like else self._part("time")
+        self.carried = list(dict.fromkeys(find_column(each, self.names, "carry") for each in request.carry))
         if self.weight is None and first.weight:
             self.weight = first.names.index(first.weight)
         self.date_formats = {self.names[first.names.index(name)]: form for name, form in first.date_formats.items()}
@@ -75,7 +84,7 @@ class TableParser:
         )
 
     def _part(self, name: str) -> int | None:
-        """Return the position of the label, weight or group column. A file to predict need not have them."""
+        """Return the position of the label, weight, group or time column. A file to predict need not have them."""
         wanted, like = getattr(self.options, name), self.request.like
         if wanted is None:
             return None
@@ -92,11 +101,11 @@ class TableParser:
 
     def _target(self, index: list[int]) -> int | None:
         request, target = self.request, self._part("target")
-        if target is not None and target in (self.weight, self.group):
-            raise InputError(f"{self.names[target]!r} is the label, so it cannot be the weight or the group too.")
+        if target is not None and target in (self.weight, self.group, self.time):
+            raise InputError(f"{self.names[target]!r} is the label, so it cannot be the weight, group or time too.")
         if target is not None or not request.labelled:
             return target
-        taken = [self.weight, self.group, *self.features.values()]
+        taken = [self.weight, self.group, self.time, *self.features.values()]
         if request.like:
             known = [normalized_name(name) for name in request.like.order]
             taken += [i for i, name in enumerate(self.names) if known and normalized_name(name) not in known]
@@ -123,6 +132,8 @@ class TableParser:
         self.keep = set(found("keep") if len(self.features) > 1 else self.features)
         self.fields |= {name: Field(name, "date") for name in self.date_formats}
         self.fields |= {name: Field(name, "symbol") for name in found("symbolic")}
+        if self.time is not None and (name := self.names[self.time]) not in self.keep:
+            self.fields[name] = Field(name, "ignored", "it is the time")
         self.fields |= {name: Field.dropped(name) for name in found("drop")}
 
     def table(self, cells: Cells) -> Table:
@@ -147,7 +158,10 @@ class TableParser:
         groups = self._groups(cells.column(self.group)) if not self.request.like and self.group is not None else None
         target = None if self.target is None else self.names[self.target]
         unlabelled, order = rows - len(cells), tuple(self.names)
-        return Table(X, y, weight, groups, cells.lines, self.request.name, target, unlabelled, order, dict(self.fields))
+        time = None if self.time is None else self._times(cells.column(self.time))
+        copies = pd.DataFrame({self.names[at]: _copied(cells.columns[at]) for at in self.carried}, X.index)
+        about = cells.lines, self.request.name, target, unlabelled, order, dict(self.fields)
+        return Table(X, y, weight, groups, *about, time, copies)
 
     def _find_decimal_mark(self, cells: Cells) -> None:
         others = {name for name, field in self.fields.items() if field.role != "number"}
@@ -172,10 +186,24 @@ class TableParser:
         if field.role == "symbol":
             return symbols_of(column.coded, self.options.missing)
         if field.role == "date":
-            form = self.date_formats.get(name, self.options.date_format)
-            dates, self.fields[name] = to_dates(column, replace(self.options, date_format=form), field)
+            dates, self.fields[name] = self._dates(column, field)
             return dates
         return text_of(column.values).to_pandas()
+
+    def _dates(self, column: Column, field: Field) -> tuple[np.ndarray, Field]:
+        form = self.date_formats.get(column.name, self.options.date_format)
+        return to_dates(column, replace(self.options, date_format=form), field)
+
+    def _times(self, column: Column) -> np.ndarray:
+        field = Field(column.name, "date") if column.name in self.date_formats else None
+        field = field or choose_role(column, self.options, keep=True) or Field(column.name, "number")
+        if field.role == "symbol":
+            cause = f"{option('time')} names {column.name!r}, which holds neither dates nor numbers"
+            raise InputError(f"{cause}. Write the times as in 2024-03-31, or pass {option('date_format')}.")
+        times = self._dates(column, field)[0] if field.role == "date" else to_numbers(column, self.options)
+        if (gaps := pd.isna(times)).any():
+            raise column.refusal(int(gaps.argmax()), "the row has no time")
+        return times
 
     def _weights(self, column: Column) -> np.ndarray:
         weights = to_numbers(column, replace(self.options, missing=()))

@@ -30,6 +30,8 @@ class Table:
     unlabelled: int = 0  # rows left out for want of a label
     order: tuple[str, ...] = ()  # every column of the file, the label too
     fields: Mapping[str, Field] = field(default_factory=dict)  # the roles that reading has settled
+    time: np.ndarray | None = None
+    copies: pd.DataFrame | None = None  # of the columns that are to be carried beside the predictions
 
     def __len__(self) -> int:
         return len(self.X)
@@ -37,9 +39,10 @@ class Table:
     def take(self, positions: Any) -> Self:
         """Return the rows at some positions, numbered from 0 again."""
         rows = np.arange(len(self))[positions if isinstance(positions, slice) else np.asarray(positions)]
-        X, y = (None if part is None else part.take(rows).reset_index(drop=True) for part in (self.X, self.y))
-        weight, groups = (None if part is None else part[rows] for part in (self.weight, self.groups))
-        return replace(self, X=X, y=y, weight=weight, groups=groups, lines=self.lines[rows])
+        frames = {name: getattr(self, name) for name in ("X", "y", "copies")}
+        arrays = {name: getattr(self, name) for name in ("weight", "groups", "time", "lines")}
+        taken = {name: part.take(rows).reset_index(drop=True) for name, part in frames.items() if part is not None}
+        return replace(self, **taken, **{name: part[rows] for name, part in arrays.items() if part is not None})
 
     def roles(self, options: ReadOptions) -> dict[str, list[str]]:
         """Return the features to keep, drop and take as symbols by name, since their positions count in the file."""

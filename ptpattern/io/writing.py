@@ -13,8 +13,10 @@ from ptpattern.core import replacing
 from ptpattern.errors import InputError
 from ptpattern.io.formats import BINARY, FOREIGN
 from ptpattern.io.formats.text import OPENERS
+from ptpattern.io.workbook_writing import write_workbook
 
 _PARQUET = (".parquet", ".pq")
+TYPED = (*_PARQUET, ".xlsx")  # formats whose cells have types
 _SEPARATORS = {".tsv": "\t", ".tab": "\t", ".psv": "|"}
 _OTHER_FORMATS = (
     ".arff .arrow .avro .orc .ndjson .yaml .yml .htm .md .pickle .hdf5 .db .sqlite .svm .libsvm .onnx .safetensors "
@@ -31,11 +33,11 @@ def output_format(path: str | os.PathLike[str]) -> tuple[str, str]:
     name = Path(Path(path).name.lower())
     compression = name.suffix if name.suffix in OPENERS else ""
     suffix = Path(name.stem).suffix if compression else name.suffix
-    if suffix in _PARQUET and not compression:
+    if suffix in TYPED and not compression:
         return suffix, ""
     if suffix in (*BINARY, *FOREIGN.split(), *_OTHER_FORMATS.split(), *OPENERS):
-        remedy = "End it in .csv or .parquet; or in .tsv, .csv.gz, .csv.bz2 or .csv.xz."
-        raise InputError(f"cannot write {path}: tables are written as CSV or Parquet. {remedy}")
+        remedy = "End it in .csv, .xlsx or .parquet; or in .tsv, .csv.gz, .csv.bz2 or .csv.xz."
+        raise InputError(f"cannot write {path}: tables are written as CSV, xlsx or Parquet. {remedy}")
     return suffix, compression
 
 
@@ -48,6 +50,8 @@ def write_table(frames: Iterable[pd.DataFrame], path: str | os.PathLike[str] | N
     with replacing(path) as draft:
         if suffix in _PARQUET:
             _write_parquet(frames, draft)
+        elif suffix == ".xlsx":
+            write_workbook(frames, draft)
         else:
             with OPENERS.get(compression, open)(draft, "wt", encoding="utf-8", newline="") as file:
                 _write_csv(frames, file, _SEPARATORS.get(suffix, ","))

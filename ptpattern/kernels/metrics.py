@@ -18,7 +18,15 @@ MetricName = Literal[
     "risk", "accuracy", "balanced_accuracy", "macro_f1", "log_loss", "brier", "auroc", "average_precision"
 ]
 
-_LEAST_LOG = -36.04  # the log of float64's epsilon: one certain mistake must not swamp the mean
+LEAST_LOG = -36.04  # the log of float64's epsilon: one certain mistake must not swamp the mean
+
+
+def log_odds(log_posterior: Tensor) -> Tensor:
+    """Return log p / (1 - p) of each class, (N, C) in float64. They still rank where probabilities round to 1."""
+    scores = log_posterior.double()
+    is_top = torch.arange(scores.shape[1], device=scores.device) == scores.argmax(1, keepdim=True)
+    others = scores.masked_fill(is_top, -1e35)
+    return scores - torch.where(is_top, others.logsumexp(1, keepdim=True), (-others.exp()).log1p())
 
 
 @dataclass(frozen=True)
@@ -40,11 +48,7 @@ class Predictions:
 
     @cached_property
     def log_odds(self) -> np.ndarray:
-        """(N, C), which still rank where probabilities round to 1."""
-        scores = self.posterior.double()
-        top = scores.argmax(1, keepdim=True)
-        others = scores.scatter(1, top, -torch.inf).logsumexp(1, keepdim=True)
-        return (scores - (-scores.exp()).log1p().scatter(1, top, others)).numpy()
+        return log_odds(self.posterior).numpy()
 
 
 def risk(rows: Predictions) -> np.ndarray:
@@ -57,7 +61,7 @@ def accuracy(rows: Predictions) -> np.ndarray:
 
 def log_loss(rows: Predictions) -> np.ndarray:
     own = np.take_along_axis(rows.posterior.numpy(), rows.y.clip(min=0)[:, None], 1)[:, 0]
-    return -np.where(rows.y < 0, _LEAST_LOG, own.clip(min=_LEAST_LOG)).astype(float)
+    return -np.where(rows.y < 0, LEAST_LOG, own.clip(min=LEAST_LOG)).astype(float)
 
 
 def brier(rows: Predictions) -> np.ndarray:
@@ -83,6 +87,15 @@ def macro_f1(rows: Predictions) -> np.ndarray:
     f1 = 2 * rows.by_class(rows.y, right) * inverse
     influence = (2 * right - f1[rows.y]) * inverse[rows.y] - (f1 * inverse)[rows.decided]
     return (f1.sum() + influence) / np.count_nonzero(inverse)
+
+
+def share_called(rows: Predictions, target: int, among_its_own: bool) -> np.ndarray:
+    """The recall of a class, or its rate of false alarms: the share of the other rows that are given that class."""
+    among, called = (rows.y == target) == among_its_own, rows.decided == target
+    if not (size := rows.share[among].sum()):
+        return np.full(len(called), np.nan)
+    rate = rows.share[among & called].sum() / size
+    return rate + among * (called - rate) / size
 
 
 def _against_the_rest(rows: Predictions, of_class: Callable[..., np.ndarray]) -> np.ndarray:

@@ -58,7 +58,7 @@ class Additive(Model, name="additive"):
     pairs: Whole = 8
     l2: Positive = 1.0
 
-    marks_gaps = True
+    marks_gaps = additive = True
     effort = 3
 
     @property

@@ -44,7 +44,8 @@ class KNN(Model, name="knn"):
         rows = data.whole("knn")
         self._store(rows)
         if self.condense:
-            self._store(rows[self._needed(rows, data.run.generator(3))])
+            self.kept_ = self._needed(rows, data.run.generator(3)).nonzero()[:, 0]
+            self._store(rows[self.kept_])
         if len(self.rows_) < self.k:
             note(f"k={self.k} is more than the stored rows, so all of them vote.")
         self.breadth_ = max(len(data.classes), self.k, data.width // 8)

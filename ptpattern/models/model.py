@@ -31,6 +31,7 @@ class Model(Component):
     """
 
     linear: ClassVar[bool] = False  # whether `scores` is affine in x
+    additive: ClassVar[bool] = False  # whether `scores` is a sum of curves of single columns, and surfaces of two
     generative: ClassVar[bool] = False  # whether `scores` are the log-densities of the classes, with their priors
     tempered: ClassVar[bool] = (
         False  # whether `scores` needs a fitted temperature, and perhaps offsets, to be log-posteriors

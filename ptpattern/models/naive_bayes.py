@@ -51,7 +51,7 @@ class NaiveBayes(MomentModel, name="naive_bayes"):
     ridge: Positive = RIDGE
     fallback: Share = FALLBACK
 
-    generative = takes_gaps = True
+    generative = additive = takes_gaps = True
     across_orders = staticmethod(sharing_statistics)
 
     @property

@@ -13,15 +13,17 @@ from matplotlib.figure import Figure
 
 from ptpattern.estimators import Classifier, Clusterer
 from ptpattern.evaluation.metrics import Evaluation
+from ptpattern.evaluation.monitoring import Checkup
 from ptpattern.models import Additive
 from ptpattern.report import plot
 from ptpattern.report.findings import Findings
-from ptpattern.report.plot import columns, curves, maps
+from ptpattern.report.measure import Measure
+from ptpattern.report.plot import columns, curves, detection, maps, reliance
 from ptpattern.report.plot.quality import MOST_CLASSES
 from ptpattern.report.plot.ranking import MOST_MODELS
 from ptpattern.report.plot.sample import Sample
 from ptpattern.report.plot.style import GREY, INK
-from ptpattern.report.wording import metric_of, percent
+from ptpattern.report.quantities import percent
 
 _MOST_CURVES = 24
 _WIDTH = 4.5  # inches; the text is still legible when a phone scales this down
@@ -67,13 +69,8 @@ def _swept_orders(leaderboard: pd.DataFrame) -> pd.DataFrame | None:
     options = pd.DataFrame([dict(re.findall(r"(\S+?)=(.*?)(?= \S+=|$)", params)) for params in scored["params"]])
     if scored["model"].nunique() > 1 or len(options.drop_duplicates()) < 2:
         return None
-    scores = [
-        "risk",
-        "accuracy",
-        "interval_low",
-        "interval_high",
-        *(["metric", name] if (name := metric_of(scored)) else []),
-    ]
+    measure = Measure.of_table(scored)
+    scores = ["risk", "accuracy", measure.name, *measure.ends, *["metric"] * ("metric" in scored)]
     return options.join(scored[list(dict.fromkeys(scores))]).assign(best=scored.index == 0)
 
 
@@ -81,15 +78,16 @@ def of_choice(findings: Findings) -> Iterator[Picture]:
     table, orders = findings.leaderboard, findings.orders
     if table is not None and (scored := int((table["error"] == "").sum())) > 1:
         caption = "The best come first. Grey models are measurably worse than the winner on the same rows."
-        yield Picture(
-            metric_of(table) or "Accuracy",
-            caption,
-            partial(plot.leaderboard, table),
-            _tall(3 * min(scored, MOST_MODELS) // 2),
+        caption += " Those that are as good are ranked by log loss." * ("metric" not in table)
+        name, height = Measure.of_table(table).name, _tall(3 * min(scored, MOST_MODELS) // 2)
+        title = name if "metric" in table else name.title()
+        yield Picture(title, caption, partial(plot.leaderboard, table), height)
+        caption, loss = (
+            "The line joins the models that no other beats on both.",
+            "Error" if name == "accuracy" else title,
         )
-        caption = "The line joins the models that no other beats on both."
-        yield Picture("Error against time", caption, partial(plot.tradeoff, table, "fit_seconds"))
-        yield Picture("Error against size", caption, partial(plot.tradeoff, table, "model_bytes"))
+        yield Picture(f"{loss} against time", caption, partial(plot.tradeoff, table, "fit_seconds"))
+        yield Picture(f"{loss} against size", caption, partial(plot.tradeoff, table, "model_bytes"))
         orders = _swept_orders(table) if findings.command == "sweep" else orders
     if orders is not None:
         caption = "The ring marks the choice. A band, if any, is the 95 % interval."
@@ -106,8 +104,39 @@ def of_quality(evaluation: Evaluation) -> Iterator[Picture]:
         f"The mean gap is {percent(evaluation.metrics['calibration_error'])}."
     )
     yield Picture("Calibration", caption, partial(plot.calibration, evaluation))
-    caption = "What is gained by passing the most doubtful rows to a person. decision.reject_cost sets how many."
+    caption = (
+        "What is gained by passing the most doubtful rows to a person. decision.max_error or reject_cost sets how many."
+    )
     yield Picture("Rejecting doubtful rows", caption, partial(plot.rejection, evaluation))
+
+
+def of_detection(evaluation: Evaluation, target: int | None) -> Iterator[Picture]:
+    target = detection.usual_target(evaluation) if target is None else target
+    if not 0 < (evaluation.truth.y == target).sum() < len(evaluation.truth.y):
+        return
+    name = evaluation.truth.labels.names[target]
+    caption = f"Each point is a threshold on the probability of {name!r}. decision.operating_point moves the ring."
+    yield Picture("ROC curve", caption, partial(plot.roc, evaluation, name))
+    caption = "The more of the class is to be found, the fewer of the alarms are true."
+    yield Picture("Precision and recall", caption, partial(plot.precision_recall, evaluation, name))
+    caption = "How much of the class is found by working down a list that is sorted by its probability."
+    yield Picture("Gains", caption, partial(plot.gains, evaluation, name))
+
+
+def of_importance(table: pd.DataFrame | None) -> Iterator[Picture]:
+    if table is not None:
+        caption = "The rise in the Brier score of held-out rows when a column is shuffled, with its 95 % interval. "
+        caption += "Columns that say the same hide one another. importance.csv has all."
+        height = _tall(min(len(table), reliance.MOST_COLUMNS) * 4 // 3)
+        yield Picture("What the model relies on", caption, partial(plot.importance, table), height)
+
+
+def of_drift(checkup: Checkup) -> Iterator[Picture]:
+    if not checkup.drift.empty:
+        caption = "The largest change in the share of a symbol, of the gaps, or of the values up to some point. "
+        caption += "Grey ones may be chance, or are trifles."
+        height = _tall(min(len(checkup.drift), reliance.MOST_COLUMNS) * 4 // 3)
+        yield Picture("How far each column has moved", caption, partial(plot.drift, checkup), height)
 
 
 def of_model(classifier: Classifier, sample: Sample) -> Iterator[Picture]:

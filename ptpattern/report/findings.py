@@ -9,13 +9,14 @@ import pandas as pd
 
 from ptpattern.estimators import Classifier, Clusterer
 from ptpattern.evaluation.metrics import Evaluation
+from ptpattern.evaluation.monitoring import Checkup
 from ptpattern.evaluation.validation import Validator
 from ptpattern.io import Table
 
 
 @dataclass(frozen=True)
 class Findings:
-    command: Literal["train", "sweep", "compare", "cluster"]
+    command: Literal["train", "sweep", "compare", "cluster", "evaluate"]
     result: dict[str, Any]  # as in result.json
     estimator: Classifier | Clusterer  # fitted to all rows
     table: Table  # the training rows; of a stream, only the first block
@@ -27,6 +28,8 @@ class Findings:
     orders: pd.DataFrame | None = None  # the winning model's candidates
     chosen: Mapping[str, Any] = field(default_factory=dict)  # among those
     tables: Mapping[str, pd.DataFrame] = field(default_factory=dict)  # further files of the run, by name
+    importance: pd.DataFrame | None = None
+    checkup: Checkup | None = None  # of evaluate, whose `table` has the later rows
     notes: Sequence[str] = ()
     config: str = ""
     folder: Path = Path()

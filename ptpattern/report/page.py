@@ -12,9 +12,12 @@ import jinja2
 from ptpattern import __version__
 from ptpattern.errors import quiet
 from ptpattern.estimators import Classifier, Clusterer
-from ptpattern.report import figures, tables, wording
+from ptpattern.evaluation.metrics import Evaluation
+from ptpattern.evaluation.monitoring import Checkup
+from ptpattern.report import checkup, figures, tables, wording
 from ptpattern.report.figures import Picture
 from ptpattern.report.findings import Findings
+from ptpattern.report.performance import watched_class
 from ptpattern.report.plot.sample import Sample
 from ptpattern.report.tables import Grid
 
@@ -66,6 +69,28 @@ def _mistakes(findings: Findings) -> Parts:
         yield tables.mistakes(findings.test, findings.test_table, identifiers)
 
 
+def _quality(classifier: Classifier, evaluation: Evaluation) -> Parts:
+    yield from figures.of_quality(evaluation)
+    yield from figures.of_detection(evaluation, watched_class(classifier))
+    yield tables.classes(evaluation)
+
+
+def _of_checkup(findings: Findings, found: Checkup) -> Outline:
+    def drift() -> Parts:
+        yield from figures.of_drift(found)
+        yield checkup.changes("Each column, the worst first", found.drift)
+        if found.class_shares is not None:
+            yield checkup.changes(
+                f"Shares of the {'labels' if found.evaluation else 'predictions'}", found.class_shares
+            )
+
+    if judged := found.evaluation:
+        yield "How good", "", lambda: [checkup.promises(found), *_quality(found.classifier, judged)]
+    yield "Drift", "These rows beside those of training.", drift
+    yield "Mistakes", "", lambda: _mistakes(findings)
+    yield "The model", "", lambda: figures.of_importance(findings.importance)
+
+
 def _of_classifier(findings: Findings, classifier: Classifier) -> Outline:
     table = findings.table
     sample = cache(lambda: Sample.of(classifier, table.X, table.y))
@@ -75,9 +100,13 @@ def _of_classifier(findings: Findings, classifier: Classifier) -> Outline:
     if judged := findings.test or findings.validation:
         rows = "the test file" if findings.test else f"validation, by {wording.method_words(findings)}"
         text = f"From {rows}: no row was predicted by a model that had learnt from it."
-        yield "How good", text, lambda: [*figures.of_quality(judged), tables.scores(findings), tables.classes(judged)]
+        yield "How good", text, lambda: [tables.scores(findings), *_quality(classifier, judged)]
     yield "Mistakes", "", lambda: _mistakes(findings)
-    yield "The model", source, lambda: figures.of_model(classifier, sample())
+    yield (
+        "The model",
+        source,
+        lambda: [*figures.of_importance(findings.importance), *figures.of_model(classifier, sample())],
+    )
     yield "Columns", source, lambda: [*figures.of_columns(classifier, sample()), tables.columns(findings)]
 
 
@@ -98,17 +127,23 @@ def _versions() -> dict[str, Any]:
 
 
 def render(findings: Findings) -> str:
-    estimator = findings.estimator
-    outline_of: Any = _of_classifier if isinstance(estimator, Classifier) else _of_clusterer
+    if found := findings.checkup:
+        outline = _of_checkup(findings, found)
+        words = checkup.headline(findings, found), checkup.verdicts(findings, found), checkup.advice(found)
+    else:
+        outline_of: Any = _of_classifier if isinstance(findings.estimator, Classifier) else _of_clusterer
+        outline = outline_of(findings, findings.estimator)
+        words = wording.headline(findings), wording.verdicts(findings), wording.advice(findings)
+    headline, verdicts, advice = words
     with quiet(Warning):  # such as glyphs that matplotlib lacks, and the browser has
-        sections = [Section(title, opening).fill(parts) for title, opening, parts in outline_of(findings, estimator)]
+        sections = [Section(title, opening).fill(parts) for title, opening, parts in outline]
     environment = jinja2.Environment(autoescape=True, trim_blocks=True, undefined=jinja2.StrictUndefined)
     template = environment.from_string(resources.files(__package__).joinpath("page.html").read_text(encoding="utf-8"))
     page = template.render(
         findings=findings,
-        headline=wording.headline(findings),
-        verdicts=list(wording.verdicts(findings)),
-        advice=list(wording.advice(findings)),
+        headline=headline,
+        verdicts=list(verdicts),
+        advice=list(advice),
         sections=[section for section in sections if section.pictures or section.grids or section.problems],
         versions=_versions(),
     )

@@ -13,10 +13,12 @@ from ptpattern.evaluation.metrics import Evaluation
 from ptpattern.io import Table
 from ptpattern.io.table import BUNDLED
 from ptpattern.report.findings import Findings
+from ptpattern.report.measure import Measure, metric_of
+from ptpattern.report.quantities import counted, duration, number, percent, size
 from ptpattern.report.text import shortened
-from ptpattern.report.wording import counted, duration, entry_name, metric_of, number, percent, size
+from ptpattern.report.wording import entry_name
 
-_MOST_ROWS = 100
+MOST_ROWS = 100
 _MOST_MISTAKES = 10
 _MOST_CLUSTERS = 30
 _FEW_COLUMNS = 4
@@ -52,38 +54,26 @@ def _cell(value: Any) -> str:
 
 def leaderboard(table: pd.DataFrame) -> Grid:
     scored = table[table["error"] == ""]
-    rows, metric = [], metric_of(table)
-    for row in scored[:_MOST_ROWS].to_dict("records"):
-        interval = f"{percent(row['interval_low'])[:-2]} to {percent(row['interval_high'])}"
-        quality = f"{row['risk']:.3f}", percent(row["accuracy"]), interval
-        if metric:
-            quality = (
-                percent(row["accuracy"]),
-                f"{row[metric]:.4f}",
-                f"{row['interval_low']:.3f} to {row['interval_high']:.3f}",
-            )
-        price = duration(row["fit_seconds"]), duration(row["predict_seconds_per_row"]), size(row["model_bytes"])
-        verdict = {True: "worse", False: "as good"}.get(row["differs"], "not comparable")
-        name = entry_name(row["model"], row["params"])
-        rows.append([name, *quality, *price, "winner" if row["rank"] == 1 else verdict])
-    head = [
-        "Model",
-        *(["Right", metric] if metric else ["Risk", "Right"]),
-        "95 % interval",
-        "Fit",
-        "Predict a row",
-        "Size",
-        "Verdict",
-    ]
+    rows, measure = [], Measure.of_table(table)
+    for row in scored[:MOST_ROWS].to_dict("records"):
+        quality = measure.cell(row[measure.name]), measure.span(*(row[end] for end in measure.ends))
+        used = duration(row["fit_seconds"]), duration(row["predict_seconds_per_row"]), size(row["model_bytes"])
+        verdict = (
+            "winner" if row["rank"] == 1 else {True: "worse", False: "as good"}.get(row["differs"], "not comparable")
+        )
+        rows.append([entry_name(row["model"], row["params"]), *quality, f"{row['log_loss']:.3f}", *used, verdict])
+    title = {"accuracy": "Right", "risk": "Risk"}.get(measure.name, measure.title)
+    head = ["Model", title, "95 % interval", "Log loss", "Fit", "Predict a row", "Size", "Verdict"]
     caption = "'As good' means that a paired test could not tell it from the winner."
-    caption += " Risk is the mean cost of a row; models of about the same are ranked by log loss." * (not metric)
+    caption += " Risk is the mean cost of a row." * (measure.name == "risk")
+    caption += " Models that are as good are ranked by log loss." * (not metric_of(table))
     caption += " The baseline ignores the columns." * ("baseline" in set(scored["model"]))
-    caption += " The other rows are in leaderboard.csv." * (len(scored) > _MOST_ROWS)
+    caption += " The other rows are in leaderboard.csv." * (len(scored) > MOST_ROWS)
     return Grid("Leaderboard", head, rows, range(1, 7), caption, leads=True)
 
 
 def failures(table: pd.DataFrame) -> Grid:
-    failed = table[table["error"] != ""][["model", "params", "error"]].to_numpy()[:_MOST_ROWS]
+    failed = table[table["error"] != ""][["model", "params", "error"]].to_numpy()[:MOST_ROWS]
     rows = [[entry_name(model, params), why] for model, params, why in failed]
     return Grid("Without a result", ["Model", "Why"], rows, range(0), leads=True)
 
@@ -109,9 +99,9 @@ def classes(evaluation: Evaluation) -> Grid:
         shares = (_share(own[key]) for key in ("recall", "precision", "f1"))
         rows.append([names[index], f"{own['rows']:,.0f}", *shares, taken])
     caption = "Recall is the share of a class that was found; precision, the share of its predictions that were right."
-    caption += " result.json has all classes." * (len(rows) > _MOST_ROWS)
+    caption += " result.json has all classes." * (len(rows) > MOST_ROWS)
     head = ["Class", "Rows", "Recall", "Precision", "F1", "Most often taken for"]
-    return Grid("Each class, the hardest first", head, rows[:_MOST_ROWS], range(1, 5), caption)
+    return Grid("Each class, the hardest first", head, rows[:MOST_ROWS], range(1, 5), caption)
 
 
 def mistakes(evaluation: Evaluation, table: Table, identifiers: Sequence[str]) -> Grid:
@@ -151,13 +141,13 @@ def columns(findings: Findings) -> Grid:
             values = f"always {_cell(low)}" if low == high else f"from {_cell(low)} to {_cell(high)}"
             roles.setdefault(name, ("number", values * (low is not None and high is not None)))
     rows = [[name, *role] for name, role in roles.items()]
-    caption = f"These are the first {_MOST_ROWS} of {len(rows):,}; result.json has all." * (len(rows) > _MOST_ROWS)
+    caption = f"These are the first {MOST_ROWS} of {len(rows):,}; result.json has all." * (len(rows) > MOST_ROWS)
     head = ["Column", "Role", "Details"]
-    return Grid("What was decided about each column", head, rows[:_MOST_ROWS], range(0), caption)
+    return Grid("What was decided about each column", head, rows[:MOST_ROWS], range(0), caption)
 
 
 def centers(clusterer: Clusterer) -> Grid:
-    table = clusterer.centers_.iloc[:_MOST_CLUSTERS, :_MOST_ROWS]
+    table = clusterer.centers_.iloc[:_MOST_CLUSTERS, :MOST_ROWS]
     rows = [[str(name), *map(_cell, values.tolist())] for name, values in table.items()]
     caption = "The mean of each number and the commonest of each symbol, in the units of the file."
     caption += " The rest is in centers.csv." * (table.shape != clusterer.centers_.shape)
@@ -165,7 +155,7 @@ def centers(clusterer: Clusterer) -> Grid:
 
 
 def labels_by_cluster(clusterer: Clusterer, y: pd.Series) -> Grid:
-    counts = pd.crosstab(y.astype(str).to_numpy(), clusterer.labels_).iloc[:_MOST_ROWS, :_MOST_CLUSTERS]
+    counts = pd.crosstab(y.astype(str).to_numpy(), clusterer.labels_).iloc[:MOST_ROWS, :_MOST_CLUSTERS]
     rows = [[str(name), *(f"{count:,}" for count in row)] for name, row in counts.iterrows()]
     caption = "The rows of each label in each cluster. The clustering did not see the labels."
     return Grid("Labels", ["Cluster", *map(str, counts)], rows, range(1, counts.shape[1] + 1), caption)

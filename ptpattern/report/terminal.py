@@ -7,10 +7,12 @@ import pandas as pd
 from rich.cells import cell_len
 
 from ptpattern.evaluation.leaderboard import format_params
-from ptpattern.kernels.metrics import sign_of_loss
+from ptpattern.report import checkup
 from ptpattern.report.findings import Findings
+from ptpattern.report.measure import Measure, metric_of
+from ptpattern.report.quantities import duration, number, size
 from ptpattern.report.text import printable, shortened
-from ptpattern.report.wording import duration, entry_name, metric_of, number, size, verdicts
+from ptpattern.report.wording import entry_name, verdicts
 
 _WIDTH = 80
 _MOST_ROWS = 16
@@ -38,14 +40,15 @@ def _wrapped(text: str, first: str, later: str) -> list[str]:
 
 
 def _scores(table: pd.DataFrame) -> dict[str, list[str]]:
-    if metric := metric_of(table):
-        ends = zip(table["interval_low"], table["interval_high"], strict=True)
-        return {metric: [f"{value:.4f}" for value in table[metric]], "interval": [f"{a:.3f}-{b:.3f}" for a, b in ends]}
-    intervals = zip(100 * table["interval_low"], 100 * table["interval_high"], strict=True)
+    measure = Measure.of_table(table)
+    scale, digits = (100, 1) if measure.is_share else (1, 3)
+    title = {"accuracy": "right", "false_alarms": "false alarms"}.get(
+        measure.name, measure.name
+    ) + " %" * measure.is_share
+    places = digits + (not measure.is_share and measure.name != "risk")
     return {
-        "risk": [f"{risk:.3f}" for risk in table["risk"]],
-        "right %": [f"{100 * accuracy:.1f}" for accuracy in table["accuracy"]],
-        "interval": [f"{low:.1f}-{high:.1f}" for low, high in intervals],
+        title: [f"{scale * value:.{places}f}" for value in table[measure.name]],
+        "interval": [f"{low:.{digits}f}-{high:.{digits}f}" for low, high in scale * table[measure.ends].to_numpy()],
     }
 
 
@@ -56,15 +59,15 @@ def _leaderboard(table: pd.DataFrame) -> list[str]:
         f"{'*' if worse else ' '} {entry_name(name, params)}"
         for name, params, worse in shown[["model", "params", "differs"]].fillna(False).to_numpy()
     ]
-    costs = {
+    resources = {
         "fit": [duration(seconds) for seconds in shown["fit_seconds"]],
         "a row": [duration(seconds) for seconds in shown["predict_seconds_per_row"]],
         "size": [size(count) for count in shown["model_bytes"]],
     }
-    lines = _grid({"  model": names, **_scores(shown), **costs})
+    lines = _grid({"  model": names, **_scores(shown), **resources})
     lines += ["(* is measurably worse than the winner, by a paired test)"] * bool(shown["differs"].any())
     is_reordered = not metric_of(table) and not shown["risk"].round(9).is_monotonic_increasing
-    lines += ["(models of about the same risk are ranked by log loss)"] * is_reordered
+    lines += ["(the models that are as good are ranked by log loss)"] * is_reordered
     lines += [f"({len(scored) - len(shown)} more rows are in leaderboard.csv)"] * (len(scored) > len(shown))
     for reason, rows in table[table["error"] != ""].groupby("error", sort=False):
         which = ", ".join(entry_name(name, params) for name, params in rows[["model", "params"]].to_numpy())
@@ -73,10 +76,9 @@ def _leaderboard(table: pd.DataFrame) -> list[str]:
 
 
 def _orders(findings: Findings, table: pd.DataFrame) -> list[str]:
-    metric = metric_of(table) or "risk"
-    shown = table.sort_values([metric, "best"], ascending=[sign_of_loss(metric) > 0, False], kind="stable")[
-        : _MOST_ROWS // 2
-    ]
+    measure = Measure.of_table(table)
+    shown = table.sort_values([measure.name, "best"], ascending=[measure.is_loss, False], kind="stable")
+    shown = shown[: _MOST_ROWS // 2]
     names = [format_params(row) for row in shown[list(findings.chosen)].to_dict("records")]
     rest = [f"({len(table) - len(shown)} more rows are in orders.csv)"] * (len(table) > len(shown))
     return _grid({"order": names, **_scores(shown)}) + rest
@@ -103,7 +105,10 @@ def summary(findings: Findings, with_report: bool = False) -> str:
         lines += [*_orders(findings, findings.orders), ""]
     elif findings.command == "cluster":
         lines += [*_centers(findings.estimator.centers_), ""]
-    for heading, text in verdicts(findings):
+    elif findings.checkup and len(table := findings.checkup.table):
+        figures = {str(name): ["-" if pd.isna(value) else f"{value:.4f}" for value in table[name]] for name in table}
+        lines += [*_grid({"metric": list(table.index), **figures}), ""]
+    for heading, text in checkup.verdicts(findings, findings.checkup) if findings.checkup else verdicts(findings):
         lines += _wrapped(text, f"{heading:<13}", " " * 13)
     lines.append(printable(f"{'Saved in':<13}{findings.folder}" + " (open report.html)" * with_report))
     return "\n".join([*lines, "", "To predict with this model:", f"  {printable(findings.next_command)}"])

@@ -5,54 +5,22 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import torch
 
 from ptpattern.decisions import Decision
+from ptpattern.decisions.calibration import Temperature
 from ptpattern.errors import enumeration, listing
 from ptpattern.estimators import Classifier
 from ptpattern.evaluation.leaderboard import format_params
-from ptpattern.evaluation.metrics import Evaluation
 from ptpattern.report.findings import Findings
-
-
-def counted(number: float, noun: str, plural: str | None = None) -> str:
-    """
-    >>> counted(1, "row"), counted(1200, "class", "classes")
-    ('1 row', '1,200 classes')
-    """
-    return f"{round(number, 1):,.10g} {noun if number == 1 else plural or noun + 's'}"
-
-
-def percent(share: float) -> str:
-    """One decimal, or as many as it takes not to round a few errors away."""
-    return f"{100 * share:.{1 if share < 0.9995 or share == 1 else 3}f} %"
-
-
-def number(value: float) -> str:
-    """
-    >>> number(3.14159), number(2008.0), number(123456.7), number(1e20)
-    ('3.142', '2008', '123,457', '1e+20')
-    """
-    return f"{value:,.0f}" if 9999 < abs(value) < 1e12 else f"{value:.4g}"
-
-
-def metric_of(table: pd.DataFrame) -> str | None:
-    """Return the column that a table is ranked by, and that its intervals are of, unless it goes by risk."""
-    return table["metric"].dropna().iloc[0] if "metric" in table else None
+from ptpattern.report.measure import Measure
+from ptpattern.report.performance import account, headline_detail, watched_class
+from ptpattern.report.quantities import counted, duration, first_few, percent, size
 
 
 def entry_name(model: str, params: str) -> str:
     """Name a row of the leaderboard, without saying twice that it is fine-tuned."""
     return f"{model} {params.replace('finetune=true', '') if model.endswith('+finetune') else params}".strip()
-
-
-def duration(seconds: float) -> str:
-    unit, size = next((pair for pair in (("s", 1), ("ms", 1e-3)) if seconds >= pair[1]), ("us", 1e-6))
-    return f"{seconds / size:,.{int(seconds / size < 10)}f} {unit}"
-
-
-def size(count: float) -> str:
-    unit, scale = next((pair for pair in (("GB", 1e9), ("MB", 1e6)) if count >= pair[1]), ("kB", 1e3))
-    return f"{count / scale:,.{int(count / scale < 10)}f} {unit}"
 
 
 def data_line(findings: Findings) -> str:
@@ -75,26 +43,47 @@ def model_line(findings: Findings) -> str:
 
 
 def decision_line(classifier: Classifier) -> str:
-    """Say which priors and costs are in force; nothing, if they are the usual ones."""
+    """Say which options of the decision are in force; nothing, if they are the usual ones."""
     decision, names, sentences = classifier.decision_, classifier.labels_.names, []
     if decision.estimates_priors:
         sentences.append("The priors are estimated from the rows being decided.")
     elif decision.priors_ is not None:
         shares = [f"{name!r} {percent(share)}" for name, share in zip(names, decision.priors_.tolist(), strict=True)]
         equal = bool((decision.priors_ == decision.priors_[0]).all())
-        sentences.append(f"The priors are {'equal' if equal else _first_few(shares)}.")
+        sentences.append(f"The priors are {'equal' if equal else first_few(shares)}.")
     if decision.costs_ is not None:
         costs = decision.costs_.numpy(force=True)
         unusual = sorted(np.argwhere(costs != 1 - np.eye(len(costs))), key=lambda at: -costs[tuple(at)])
         prices = [f"taking {names[true]!r} for {names[said]!r} costs {costs[true, said]:g}" for true, said in unusual]
-        sentences.append(f"An error costs 1, but {_first_few(prices)}." if prices else "An error costs 1.")
+        sentences.append(f"An error costs 1, but {first_few(prices)}." if prices else "An error costs 1.")
     if decision.reject_cost is not None:
         sentences.append(f"Rejecting a row costs {decision.reject_cost:g}.")
-    return " ".join(sentences + ["Risk is the mean cost."] * _by_cost(decision))
+    return " ".join([*sentences, *["Risk is the mean cost."] * decision.has_costs, *_tuning(decision)])
 
 
-def _first_few(phrases: list[str]) -> str:
-    return ", ".join(phrases[:4]) + f" and {len(phrases) - 4:,} more" * (len(phrases) > 4)
+def _tuning(decision: Decision) -> Iterator[str]:
+    if decision.has("calibrator_"):
+        kind = "a temperature" if isinstance(decision.calibrator_, Temperature) else "isotonic regression"
+        yield f"The probabilities are calibrated by {kind}."
+    elif decision.calibration == "auto":
+        yield "No calibration helped, so the probabilities are the model's own."
+    if point := decision.point:
+        least = torch.tensor(decision.thresholds_["operating_point"], dtype=torch.float64, device="cpu").sigmoid()
+        aim = f"{percent(point.level)} {point.aim.replace('_', ' ')}"
+        yield f"For {aim}, a row is called {point.name!r} from a probability of {least:.3g}."
+    if decision.max_error is not None:
+        yield f"Doubtful rows are rejected, to hold the error of the others under {percent(decision.max_error)}."
+    if decision.coverage is not None:
+        among = "each class's" if decision.coverage_by_class else "the"
+        yield f"The sets are to hold the true class for {percent(decision.coverage)} of {among} rows."
+    if decision.unfamiliar is not None:
+        yield f"Unfamiliar rows are marked, as {percent(decision.unfamiliar)} of familiar ones will be."
+
+
+def reliance(importance: pd.DataFrame) -> str:
+    if (needed := importance[importance["low"] > 0]).empty:
+        return "No one column: shuffling any leaves the probabilities about as good."
+    return f"{listing(needed.index, 5)}: shuffling these harms the probabilities most."
 
 
 def method_words(findings: Findings) -> str:
@@ -105,39 +94,10 @@ def method_words(findings: Findings) -> str:
     if splits.method == "loo":
         return f"leaving out one {'group' if grouped else 'row'} at a time"
     words = f"{len(splits.tests) // repeats}-fold cross-validation" if splits.method == "kfold" else "a hold-out"
+    if splits.rows.time is not None:
+        periods = counted(len(splits.tests), "later period") if splits.method == "kfold" else "the latest rows"
+        words = f"learning from the past and testing on {periods}"
     return words + f", {repeats} times" * (repeats > 1) + ", with groups kept whole" * grouped
-
-
-def metric_figure(name: str, value: float) -> str:
-    return f"{name} {value:.4g}"
-
-
-def score_line(metrics: dict[str, Any], by_cost: bool) -> str:
-    low, high = metrics.get("accuracy_interval", metrics["interval"])
-    line = f"{percent(metrics['accuracy'])} right (95 % interval: {percent(low)[:-2]} to {percent(high)}), "
-    line += f"{counted(metrics['errors'], 'error')} in {counted(metrics['rows'], 'row')}."
-    if (name := metrics.get("metric", "accuracy")) != "accuracy":
-        low, high = metrics["interval"]
-        line = f"{metric_figure(name, metrics[name])} (95 % interval: {low:.4g} to {high:.4g}). {line}"
-    if by_cost:
-        line += f" The risk is {metrics['risk']:.3g} a row."
-    return line + f" {counted(metrics['rejected'], 'row')} rejected." * bool(metrics["rejected"])
-
-
-def _yardstick(validation: Evaluation, result: dict[str, Any], by_cost: bool) -> str:
-    """Say what can be had without looking at a row."""
-    if not by_cost:
-        common = max(result["data"]["classes"].values()) / result["data"]["rows"]
-        return f"always naming the commonest class would get {percent(common)}."
-    truth, decision = validation.truth, validation.decision
-    shares = np.bincount(truth.y.numpy(), truth.weight, len(truth.labels)) / truth.weight.sum()
-    risk = min(shares @ decision.cost_matrix(validation.posterior).numpy())
-    risk = risk if decision.reject_cost is None else min(risk, decision.reject_cost)
-    return f"treating all rows alike would at best have a risk of {risk:.3g}."
-
-
-def _by_cost(decision: Decision) -> bool:
-    return decision.costs_ is not None or decision.reject_cost is not None
 
 
 def headline(findings: Findings) -> str:
@@ -146,19 +106,18 @@ def headline(findings: Findings) -> str:
     if not isinstance(findings.estimator, Classifier):
         return f"{counted(result['data']['rows'], 'row')} in {counted(len(result['sizes']), 'cluster')}"
     name, metrics = result["model"] + "+finetune" * result["finetuned"], result["test"] or result["validation"]
-    if not metrics:
+    if not (judged := findings.test or findings.validation):
         return f"{name} is fitted, but not validated"
     table = findings.leaderboard
     if table is not None and table["model"].nunique() == 1:
         name = entry_name(table["model"][0], table["params"][0])
     subject = name if table is None else f"{name} wins, and"
-    if (metric := metrics.get("metric", "accuracy")) != "accuracy":
-        return f"{subject} has {metric_figure(metric, metrics.get(f'corrected_{metric}', metrics[metric]))}"
-    if _by_cost(findings.estimator.decision_):
-        return f"{subject} has a risk of {metrics['risk']:.3g} a row"
+    measure, detail = Measure.of(judged), headline_detail(findings.estimator, metrics)
+    if measure.name != "accuracy":
+        return f"{subject} has {measure.phrase(measure.expected(metrics))}{detail}"
     if result["test"]:
-        return f"{subject} gets {percent(metrics['accuracy'])} of the test rows right"
-    return f"{subject} should get about {percent(metrics.get('corrected_accuracy', metrics['accuracy']))} right"
+        return f"{subject} gets {percent(metrics['accuracy'])} of the test rows right{detail}"
+    return f"{subject} should get about {measure.phrase(measure.expected(metrics))}{detail}"
 
 
 def advice(findings: Findings) -> Iterator[str]:
@@ -168,7 +127,9 @@ def advice(findings: Findings) -> Iterator[str]:
         return
     if findings.command != "compare":
         yield "To see whether another model does better, run compare on the same data."
-    if not _by_cost(findings.estimator.decision_):
+    if findings.importance is None:
+        yield "To see which columns the model relies on, add importance=true."
+    if not (findings.estimator.decision_.has_costs or findings.estimator.decision_.point):
         yield "If some errors cost more than others, add decision.costs; that needs no new training."
 
 
@@ -179,7 +140,7 @@ def verdicts(findings: Findings) -> Iterator[tuple[str, str]]:
     if not isinstance(findings.estimator, Classifier):
         yield from _cluster_verdicts(result)
         return
-    by_cost = _by_cost(findings.estimator.decision_)
+    target = watched_class(findings.estimator)
     yield "Model" if findings.leaderboard is None else "Winner", model_line(findings)
     if line := decision_line(findings.estimator):
         yield "Decision", line
@@ -187,29 +148,28 @@ def verdicts(findings: Findings) -> Iterator[tuple[str, str]]:
         yield "Validation", "None was asked for." + " How good the model is remains unknown." * (not result["test"])
     else:
         validation = result["validation"]
-        line = f"{score_line(validation, by_cost)} That is by {method_words(findings)};"
-        yield "Validation", f"{line} {_yardstick(findings.validation, result, by_cost)}"
+        yield "Validation", account(findings.validation, validation, target, method_words(findings))
         if validation.get("selected_from", 1) > 1:
-            luck = f"The best of {validation['selected_from']} candidates may have been lucky"
-            expected = f"{percent(validation['corrected_accuracy'])} right"
-            if (name := validation.get("metric", "accuracy")) != "accuracy":
-                expected = f"{metric_figure(name, validation[f'corrected_{name}'])} and {expected}"
-            yield "Expect", f"{expected} on new rows. {luck}, and this allows for that."
-    if result["test"]:
-        yield "Test", score_line(result["test"], by_cost)
+            measure = Measure.of(findings.validation)
+            luck = f"The best of {validation['selected_from']} candidates may have been lucky, and this allows for that"
+            yield "Expect", f"On new rows, {measure.phrase(measure.expected(validation))}. {luck}."
+    if findings.test:
+        yield "Test", account(findings.test, result["test"], target)
+    if findings.importance is not None:
+        yield "Relies on", reliance(findings.importance)
     if "ambiguous_training_rows" in result:
         rows = counted(result["ambiguous_training_rows"], "training row")
         yield "Ambiguous", f"{rows} claimed by no class or by several. predict marks such rows."
     if comparison := result.get("comparison"):
         quickest = "The winner" if comparison["cheapest"] == comparison["winner"] else comparison["cheapest"]
-        yield "Cheapest", f"{quickest} is the quickest model that is not measurably worse than the best."
+        yield "Quickest", f"{quickest} is the quickest model that is not measurably worse than the best."
         if bracket := comparison["bayes_error"]:
             between = f"between {percent(bracket[0])[:-2]} and {percent(bracket[1])}"
             caveat = "a large-sample estimate, often too high"
             yield "Bayes error", f"1-NN puts the least possible error {between}: {caveat}."
     used = result["resources"]
-    cost = f"{duration(used['fit_seconds'])} to fit, {duration(used['predict_seconds_per_row'])} to predict a row"
-    yield "Cost", f"{cost}, {size(used['model_bytes'])} to store."
+    times = f"{duration(used['fit_seconds'])} to fit, {duration(used['predict_seconds_per_row'])} to predict a row"
+    yield "Resources", f"{times}, {size(used['model_bytes'])} to store."
 
 
 def _cluster_verdicts(result: dict[str, Any]) -> Iterator[tuple[str, str]]:

@@ -36,6 +36,7 @@ class ReadOptions:
         skip: lines to leave out. Those of a test file are given as "name.csv:7".
         rename: pairs of a label as it is written and as it is meant, or a mapping.
         first_year: the earliest year that a date with two digits for its year may have.
+        time: the column of dates or numbers that orders the rows. It is no feature, unless `keep` names it.
     """
 
     target: str | int | None = None
@@ -56,6 +57,7 @@ class ReadOptions:
     skip: Sequence[str | int] = ()
     rename: Sequence[Sequence[str]] = ()
     first_year: int | None = None
+    time: str | int | None = None
 
     def __post_init__(self) -> None:
         settle = partial(object.__setattr__, self)

@@ -45,7 +45,8 @@ class StackedTraining(MinibatchTraining):
         metric: str | None = None,
     ) -> None:
         size, device = members * restarts, datasets[0].run.device
-        held = [index // restarts if stops or restarts > 1 else None for index in range(size)]
+        own_slices = [0 if datasets[0].is_timed else index // restarts for index in range(size)]  # or the latest rows
+        held = own_slices if stops or restarts > 1 else [None] * size
         splits = [Split(data, number) for data in datasets for number in held]
         super().__init__(splits, list(range(size)) * len(datasets), schedule)
         self.network, self.stops_early = network, stops

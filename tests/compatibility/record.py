@@ -43,12 +43,16 @@ VARIANTS = {
     "qda_finetuned": "model=qda finetune=true",
 }
 DECISION = "model=logistic decision.priors=uniform decision.costs={yes:{no:3}} decision.reject_cost=0.3"
+TUNED = {
+    "isotonic_sets": "decision.calibration=isotonic decision.coverage=0.8 decision.max_error=0.2 decision.unfamiliar=0.1",
+    "operating_point": "decision.calibration=temperature decision.operating_point={class:high,recall:0.8}",
+}
 RUNS = {"train": ["model=lda", "select=auto"], "compare": ["models=[lda]", "finetune=false"], "cluster": ["k=2"]}
 
 ATTRIBUTES = {
     "Classifier": "fit partial_fit finetune predict predict_proba predict_log_proba decide score with_decision save to "
     "linear_weights log_odds boundary_distances classes_ model_ features_ module_ schema_ coef_ intercept_ "
-    "n_features_in_ feature_names_in_",
+    "n_features_in_ feature_names_in_ calibrate predict_set explain neighbours",
     "Clusterer": "fit predict decide save to labels_ k_ centers_ scores_",
     "Gaussian": "fit partial_fit means_ covariances_",
     "KNN": "neighbours",
@@ -60,6 +64,7 @@ ATTRIBUTES = {
     "cross_validate": "metrics log_proba predictions positions",
     "select_order": "table best_params best metrics",
     "compare": "table winner best cheapest metrics corrected_accuracy bayes_error skipped interrupted",
+    "evaluate": "metrics promised table is_worse drift class_shares unfamiliar",
     "scatter_matrices": "within between total per_class",
 }
 
@@ -81,6 +86,7 @@ def recipes():
         **{name: ["train", *THREE_CLASSES, "validation=none", *words.split()] for name, words in options.items()},
         **{f"cluster_{name}": ["cluster", *THREE_CLASSES, f"method={name}", "k=3"] for name in ("kmeans", "mixture")},
         "decision": ["train", *TWO_CLASSES, "validation=none", *DECISION.split()],
+        **{name: ["train", *THREE_CLASSES, "model=naive_bayes", *words.split()] for name, words in TUNED.items()},
     }
     return {f"format{FORMAT}/{name}": arguments for name, arguments in commands.items()}
 
@@ -118,6 +124,7 @@ def python_surface():
         "cross_validate": pp.cross_validate(pp.LDA(), X, y, 2),
         "select_order": pp.select_order(pp.KNN(), X, y, {"k": [1, 3]}, 2),
         "compare": pp.compare(X, y, 2, models=["knn"]),
+        "evaluate": pp.evaluate(pp.Classifier().fit(X[::2], y[::2]), X[1::2], y[1::2]),
         "scatter_matrices": pp.scatter_matrices(x, y),
     }
     made |= {name: getattr(pp, name)().fit(x, index) for name in ATTRIBUTES if name not in made}
@@ -142,7 +149,9 @@ def python_surface():
 def command_surface(folder):
     surface = {"commands": list(COMMANDS)}
     for name in COMMANDS:
-        options = keys(yaml.safe_load(command(name, "--cfg", "job", *[f"output_dir={folder}"] * (name in RUNS))))
+        options = keys(
+            yaml.safe_load(command(name, "--cfg", "job", *[f"output_dir={folder}"] * (name in [*RUNS, "evaluate"])))
+        )
         surface[f"options of {name}"] = [key for key in options if not key.startswith("model.")]
     for group in sorted(path for path in CONF.iterdir() if path.is_dir()):
         surface[f"choices of {group.name}"] = sorted(file.stem for file in group.glob("*.yaml"))

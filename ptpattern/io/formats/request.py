@@ -20,6 +20,7 @@ class ReadRequest:
     labelled: bool = True
     like: Schema | None = None
     whole: bool = True  # otherwise the rows need not fit in memory together
+    carry: tuple[str, ...] = ()  # columns of which to keep copies
 
     @property
     def name(self) -> str:
@@ -28,7 +29,7 @@ class ReadRequest:
     @cached_property
     def expected_names(self) -> set[str]:
         """The column names that the options and the training table lead one to expect. Positions are not names."""
-        given = [self.options.target, self.options.weight, self.options.group]
+        given = [self.options.target, self.options.weight, self.options.group, self.options.time]
         names = [str(name) for name in given if name is not None] + list((self.like and self.like.names_in) or ())
         return {normalized_name(name) for name in names if not name.removeprefix("-").isdecimal()}
 

@@ -11,7 +11,6 @@ from matplotlib.patches import Patch
 from rich.cells import cell_len
 from torch import Tensor, nn
 
-from ptpattern.decisions import estimated_priors
 from ptpattern.estimators import Classifier, Clusterer
 from ptpattern.kernels.dispatch import small_job
 from ptpattern.report.plot import style
@@ -41,7 +40,7 @@ def draw_regions(classifier: Classifier, sample: Sample, ax: Axes | None) -> Axe
     ax, plane, y = style.canvas(ax), plane_of(classifier, sample), np.asarray(sample.y)
     decision, counts, names = classifier.decision_, classifier.model_.counts_.cpu(), classifier.labels_.names
     if decision.estimates_priors:  # from the rows, and not from the grid
-        decision = decision.with_priors(estimated_priors(applied(classifier.pipeline, sample.x), counts))
+        decision = decision.settled(applied(classifier.pipeline, sample.x), counts)
     extent = _extent(plane)
     scores = _scores(plane, extent)
     decided, _, rejected = decision.choose(decision.posterior(scores.flatten(0, 1).log_softmax(1), counts))

@@ -66,10 +66,11 @@ def rejection(evaluation: Evaluation, ax: Axes | None = None) -> Axes:
     dots = "o-" if len(points) < 30 else "-"
     ax.plot(1 - kept[points] / kept[-1], paid[points] / kept[points], dots, color=style.BLUE, markersize=4)
     accepted = truth.weight * ~rejected.numpy()
-    if decision.reject_cost is not None and accepted.any():
+    name = "reject_cost" if decision.max_error is None else "max_error"
+    if getattr(decision, name) is not None and accepted.any():
         here = 1 - accepted.sum() / kept[-1], np.average(cost, weights=accepted)
         ring = ax.plot(*here, "o", markersize=11, color=style.RED, fillstyle="none", mew=1.8)
-        style.legend(ax, ring, [f"reject_cost={decision.reject_cost:g}"])
+        style.legend(ax, ring, [f"{name}={getattr(decision, name):g}"])
     plain = decision.costs_ is None
     ax.set(xlabel="rows rejected", ylabel=f"{'error' if plain else 'risk'} on the rest", xlim=(-0.03, 1))
     ax.update_datalim([(0, 0), (0, 0 if paid.any() else 0.01)])

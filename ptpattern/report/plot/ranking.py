@@ -12,12 +12,13 @@ from ptpattern.estimators import Clusterer
 from ptpattern.evaluation.leaderboard import format_params
 from ptpattern.evaluation.selection import Selection
 from ptpattern.evaluation.standings import BASELINE, Comparison
+from ptpattern.report.measure import Measure, metric_of
 from ptpattern.report.plot import style
-from ptpattern.report.wording import duration, metric_of, size
+from ptpattern.report.quantities import duration, size
 
 MOST_MODELS = 20
 _MOST_CURVES = 6
-_COSTS = {
+_RESOURCES = {
     "fit_seconds": ("time to fit", duration),
     "predict_seconds_per_row": ("time to predict a row", duration),
     "model_bytes": ("size of the model file", size),
@@ -52,21 +53,22 @@ def _measure(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def leaderboard(comparison: Comparison | pd.DataFrame, ax: Axes | None = None) -> Axes:
-    """Draw each model's accuracy, or metric, and its 95 % interval, from the result of `compare` or its table."""
+    """Draw the measure that ranked the models, with its 95 % interval, from the result of `compare` or its table."""
     ax, table = style.canvas(ax), _contenders(comparison)
-    places, metric = np.arange(len(table)), metric_of(table)
-    ax.hlines(places, table["interval_low"], table["interval_high"], colors=list(table["colour"]), linewidth=2)
+    places, measure = np.arange(len(table)), Measure.of_table(table)
+    low, high = table[measure.ends].to_numpy().T
+    ax.hlines(places, low, high, colors=list(table["colour"]), linewidth=2)
     kinds = {style.RED: ("winner", "D"), style.BLUE: ("as good", "o"), style.GREY: ("worse", "X")}
     dots = {
-        name: ax.plot(table[metric or "accuracy"][among], places[among], shape, color=colour)[0]
+        name: ax.plot(table[measure.name][among], places[among], shape, color=colour)[0]
         for colour, (name, shape) in kinds.items()
         if (among := (table["colour"] == colour).to_numpy()).any()
     }
     style.name_ticks(ax.yaxis, table["name"], 24)
-    if not metric:
+    if measure.is_share:
         style.percent_ticks(ax.xaxis)
     ax.locator_params(axis="x", nbins=5)
-    ax.set(xlabel=f"{metric or 'rows right'}, with the 95 % interval", ylim=(len(table) - 0.5, -0.5))
+    ax.set(xlabel=f"{measure.title}, with the 95 % interval", ylim=(len(table) - 0.5, -0.5))
     ax.grid(axis="x", alpha=0.3)
     style.legend(ax, list(dots.values()), dots)
     return ax
@@ -78,8 +80,8 @@ def tradeoff(
     ax: Axes | None = None,
 ) -> Axes:
     """Draw error against time or size. A line joins the models that no other beats on both."""
-    if against not in _COSTS:
-        raise InputError(f"against={against!r} is not possible. Give one of {', '.join(_COSTS)}.")
+    if against not in _RESOURCES:
+        raise InputError(f"against={against!r} is not possible. Give one of {', '.join(_RESOURCES)}.")
     ax, table = style.canvas(ax), _measure(_contenders(comparison)).sort_values([against, "loss"])
     front = table[table["loss"] < table["loss"].cummin().shift(fill_value=np.inf)]
     ax.step(front[against], front["measure"], where="post", color=style.GREY, linewidth=0.8, zorder=1)
@@ -87,7 +89,7 @@ def tradeoff(
     ax.scatter(table[against][others], table["measure"][others], c=list(table["colour"][others]), zorder=2)
     diamond = ax.plot(table[against][winner], table["measure"][winner], "D", color=style.RED, zorder=3)
     style.legend(ax, diamond, ["winner"])
-    title, spell = _COSTS[against]
+    title, spell = _RESOURCES[against]
     low, high = table[against].min() / 3.2, table[against].max() * 3.2  # at least a decade, so two ticks
     ax.set(xscale="log", xlabel=title, xlim=(low, high))
     ax.margins(y=0.15)
@@ -134,8 +136,8 @@ def orders(selection: Selection | pd.DataFrame, ax: Axes | None = None) -> Axes:
         curve = table[table["curve"] == name].sort_values("place")
         look = {"color": style.colour(number), "marker": style.marker(number)}
         lines += ax.plot("place", "measure", data=curve, markersize=4, **look)  # type: ignore[arg-type]
-        if (plain or metric_of(table)) and not number:
-            band = [1 - curve[end] if plain else curve[end] for end in ("interval_low", "interval_high")]
+        if not number:
+            band = [1 - curve[end] if plain else curve[end] for end in Measure.of_table(table).ends]
             ax.fill_between(curve["place"], *band, color=style.BLUE, alpha=0.12, linewidth=0)
     best = table[table["best"]]
     ring = ax.plot(best["place"], best["measure"], "o", markersize=13, color=style.RED, fillstyle="none", mew=1.8)

@@ -1,0 +1,75 @@
+"""`ptpattern evaluate`: score a saved model on later rows, and find what has drifted."""
+
+import json
+from dataclasses import replace
+from typing import Any
+
+import pandas as pd
+
+from ptpattern.cli.experiment import options_of
+from ptpattern.cli.job import Job
+from ptpattern.cli.outputs import require_room, with_context, write_run
+from ptpattern.cli.predict import refuse_idle_options
+from ptpattern.core import normalized_name
+from ptpattern.errors import InputError, note, quiet
+from ptpattern.estimators import Classifier
+from ptpattern.evaluation.leaderboard import seconds_per_row
+from ptpattern.evaluation.monitoring import checked
+from ptpattern.io import Table, load_table
+from ptpattern.io.formats.request import LABEL_NAMES
+from ptpattern.report.findings import Findings
+
+
+def _labelled_rows(job: Job, model: Classifier, every: Table) -> Table | None:
+    """Read the file once more, as a test file, if it has labels."""
+    options, features = job.read_options(model.source_), model.schema_.names_in or ()
+    usual = [name for name in every.order if normalized_name(name) in LABEL_NAMES and name not in features]
+    if every.y is None and (job.config["data"]["target"] is not None or (usual and options.target is None)):
+        options = replace(options, target=usual[0] if options.target is None else options.target)
+    elif every.y is None or every.y.isna().all():
+        column = "no labels" if options.target is None else f"no labels in a column {options.target!r}"
+        note(f"{every.name} has {column}, so only the drift is checked. data.target names another column.")
+        return None
+    with quiet():
+        table = load_table(job.config["data"]["path"], options, like=model.schema_)
+    if table.unlabelled:
+        note(f"{table.name} has no label in {table.unlabelled:,} of its rows, which count only for the drift.")
+    return table
+
+
+def _records(table: pd.DataFrame | None) -> Any:
+    return None if table is None else json.loads(table.reset_index().to_json(orient="records", double_precision=15))
+
+
+def run(job: Job) -> None:
+    if (job.folder / "model.safetensors").exists():
+        raise InputError(f"{job.folder} holds a model, whose run this would replace. Choose another output_dir.")
+    require_room(job, "drift.csv")
+    path, model = job.config["data"]["path"], job.saved_model()
+    if not isinstance(model, Classifier):
+        raise InputError("evaluate takes a classifier, and not a cluster model. Apply that with predict.")
+    if not path:
+        raise InputError("data.path is missing. Give the file with the later rows.")
+    refuse_idle_options(job, model, "evaluate", ["group", "time"])
+    every = load_table(path, job.read_options(model.source_), labelled=False, like=model.schema_)
+    x, table = model.schema_.encode(every.X), _labelled_rows(job, model, every)
+    rows = None
+    if table is not None:
+        rows = model.labelled(table.X, table.y, table.weight, table.name, warn=False)
+    checkup = checked(model, x, rows)
+    unlabelled = len(every) - (0 if table is None else len(table))
+    result = {
+        "format": 1,
+        "model": model.chosen_model().key(),
+        "params": options_of(model),
+        "data": {"source": every.name, "target": table and table.target, "rows": len(every), "unlabelled": unlabelled},
+        "metrics": checkup.metrics,
+        "promised": checkup.promised,
+        "worse": checkup.is_worse,
+        "drift": _records(checkup.drift),
+        "class_shares": _records(checkup.class_shares),
+        "unfamiliar": checkup.unfamiliar,
+        "resources": {"predict_seconds_per_row": seconds_per_row(model, x)},
+    }
+    findings = Findings("evaluate", result, model, every, test=checkup.evaluation, test_table=table, checkup=checkup)
+    write_run(job, with_context(job, replace(findings, tables={"drift.csv": checkup.drift.reset_index()})))

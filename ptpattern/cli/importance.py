@@ -1,0 +1,63 @@
+"""The option `importance`: which held-out rows a run measures it on, and whether it is worth the time."""
+
+from dataclasses import replace
+from typing import Any, Literal
+
+import numpy as np
+import torch
+from sklearn.base import clone
+
+from ptpattern.core import CPU, Rows, check_option, fitting
+from ptpattern.errors import InputError, quiet
+from ptpattern.estimators import Classifier
+from ptpattern.evaluation.criterion import criterion_of
+from ptpattern.evaluation.importance import importance_on
+from ptpattern.evaluation.validation import Validator
+from ptpattern.report.findings import Findings
+
+_MOST_ROWS, _REPEATS = 2000, 3
+_QUICK, _QUICK_TO_EVALUATE = 3, 30  # seconds
+_SECONDS_A_SHUFFLE = 1e-3  # besides the model's own
+
+
+def check_importance(config: dict[str, Any]) -> None:
+    check_option("importance", wanted := config.get("importance", "auto"), bool | Literal["auto"])
+    is_validated = config.get("validation", {}).get("method") != "none" or config["data"]["test_path"]
+    if wanted is True and (not is_validated or config.get("trainer", {}).get("distributed")):
+        raise InputError("importance=true needs held-out rows, and one process. Run evaluate on the model instead.")
+
+
+def with_importance(findings: Findings, config: dict[str, Any]) -> Findings:
+    """Measure it on the test rows, or else on the first fold, to which the model is then fitted once more."""
+    wanted, classifier, table = config.get("importance", "auto"), findings.estimator, findings.test_table
+    validator = None if findings.validator is None or findings.validator.run.distributed else findings.validator
+    if not wanted or not isinstance(classifier, Classifier) or (table is None and validator is None):
+        return findings
+    patience = _QUICK_TO_EVALUATE if findings.checkup else _QUICK
+    if wanted == "auto" and not (config["report"] and _seconds(findings) < patience):
+        return findings
+    with quiet(UserWarning):  # the run has given these already
+        if table is not None:
+            rows = classifier.labelled(table.X, table.y, table.weight)
+        elif validator is not None:
+            classifier, rows = _on_a_fold(classifier, validator)
+        rows = rows[torch.from_numpy(np.random.default_rng(0).permutation(len(rows))[:_MOST_ROWS])]
+        measured = importance_on(classifier, rows, criterion_of("brier", len(classifier.labels_)), _REPEATS, 0)
+    return replace(findings, importance=measured)
+
+
+def _seconds(findings: Findings) -> float:
+    used, is_tested = findings.result["resources"], findings.test_table is not None
+    rows = len(findings.test_table) if findings.test_table is not None else findings.result["data"]["rows"] / 5
+    shuffle = min(rows, _MOST_ROWS) * used["predict_seconds_per_row"] + _SECONDS_A_SHUFFLE
+    return _REPEATS * len(findings.estimator.schema_.columns) * shuffle + (0 if is_tested else used["fit_seconds"])
+
+
+def _on_a_fold(classifier: Classifier, validator: Validator) -> tuple[Classifier, Rows]:
+    splits, encoded = validator.splits, validator.encoded
+    if splits.method == "loo":  # whose folds are too small to shuffle
+        splits = replace(splits, tests=[torch.cat(list(splits.tests[:: min(3, len(splits.tests))]))])
+    plain = clone(classifier)
+    with fitting():
+        pipeline, _ = next(replace(validator, splits=splits).fitted_folds(plain))
+    return plain.holding(pipeline, encoded, classifier.decision_), splits.rows[splits.tests[0]].to(CPU)

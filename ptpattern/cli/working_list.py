@@ -1,0 +1,130 @@
+"""Predictions as a list to work through: with the user's own columns, the most urgent first, and with reasons."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ptpattern.core import Count, find_column
+from ptpattern.core.columns import DECIMAL
+from ptpattern.core.options import check_options
+from ptpattern.errors import InputError, quiet
+from ptpattern.estimators import Classifier
+from ptpattern.io import Table
+from ptpattern.models import KNN
+
+Block = tuple[pd.DataFrame, pd.DataFrame]  # lines of the output, and the features of their rows
+
+_BETWEEN = " | "  # the classes of a set, and a row's neighbours
+_EXPLAINED_AT_ONCE = 10_000
+
+
+def beside_identifiers(model: Any, table: Table, answers: pd.DataFrame, typed: bool = False) -> pd.DataFrame:
+    """Put the columns that tell the rows apart, and any copies, before the answers, under names of their own.
+
+    With `typed`, for a format that has types, a copy of a column of numbers or dates holds what the model read.
+    """
+    inputs = {name: table.X[name] for name in model.schema_.identifiers if name in table.X}
+    for name, copy in table.copies.items() if table.copies is not None else ():
+        is_read = typed and name in table.X and table.X[name].dtype.kind in "fM"
+        inputs[name] = table.X[name] if is_read else copy
+    renamed = {f"{name} (input)" if name in answers else name: column for name, column in inputs.items()}
+    return pd.concat([pd.DataFrame(renamed, answers.index), answers], axis=1)
+
+
+@dataclass(frozen=True)
+class WorkingList:
+    carry: Sequence[Any] | None
+    sort_by: Any
+    ascending: bool
+    top: Count | None
+    explain: Count | None
+
+    def check(self, model: Any) -> None:
+        check_options(self, "")
+        if self.sort_by is None and (self.top or self.ascending):
+            raise InputError(f"{'top' if self.top else 'ascending'} needs an order. Add one, as in sort_by=risk.")
+        if self.explain and not isinstance(model, Classifier):
+            raise InputError("a cluster model has no log-odds to explain. Leave out explain.")
+
+    def lines(self, model: Any, tables: Iterable[Table], typed: bool) -> Iterator[pd.DataFrame]:
+        blocks: Iterable[Block] = ((self._answers(model, table, typed), table.X) for table in tables)
+        if self.sort_by is not None:
+            blocks = self._ranked(blocks)
+        for lines, X in blocks:
+            yield lines.join(_reasons(model, X, self.explain), lsuffix=" (input)") if self.explain else lines
+
+    def _answers(self, model: Any, table: Table, typed: bool) -> pd.DataFrame:
+        answers = model.decide(table.X, probabilities=True)
+        first = [name for name in answers if name in ("prediction", "rejected", "cluster") or name.startswith("p_")]
+        answers = answers[[*first, *answers.columns.drop(first)]]
+        if "set" in answers:
+            name_of = dict(zip(model.classes_.tolist(), model.labels_.names, strict=True))
+            answers["set"] = [_BETWEEN.join(name_of[label] for label in classes) for classes in answers["set"]]
+        if self.sort_by is not None:  # or nothing might tell which row a line is about
+            answers["line"] = table.lines
+        return beside_identifiers(model, table, answers, typed)
+
+    def _ranked(self, blocks: Iterable[Block]) -> Iterator[Block]:
+        """With `top`, no more than that and one block are held at once."""
+        held: list[Block] = []
+        for lines, X in blocks:
+            column = lines.columns[find_column(self.sort_by, list(lines), "sort_by")]
+            held.append(
+                (lines.assign(**{"\0key": _sort_key(lines[column], X.get(column))}), X if self.explain else X[[]])
+            )
+            held = [self._best(held)] if self.top else held
+        lines, X = self._best(held)
+        for start in range(0, len(lines), _EXPLAINED_AT_ONCE):
+            rows = slice(start, start + _EXPLAINED_AT_ONCE)
+            yield lines[rows].drop(columns="\0key"), X[rows]
+
+    def _best(self, held: list[Block]) -> Block:
+        lines, X = (pd.concat(parts, ignore_index=True) for parts in zip(*held, strict=True))
+        order = _by_value(lines["\0key"]).sort_values(ascending=self.ascending, kind="stable").index[: self.top]
+        return lines.loc[order].reset_index(drop=True), X.loc[order].reset_index(drop=True)
+
+
+def _sort_key(column: pd.Series, as_read: pd.Series | None) -> pd.Series:
+    """A copy of a number or a date sorts by what the model read in it."""
+    is_copy = isinstance(column.dtype, pd.ArrowDtype) and as_read is not None and as_read.dtype.kind in "fM"
+    return as_read if is_copy else column
+
+
+def _by_value(key: pd.Series) -> pd.Series:
+    """Numerals sort by their value, also in a column that the model does not know."""
+    if key.dtype.kind not in "OU":
+        return key
+    text = key.astype("string").str.strip().replace("", pd.NA)
+    is_numeral = text.dropna().str.fullmatch(DECIMAL.pattern.replace("[.,]", r"\."))
+    if is_numeral.all():
+        return pd.to_numeric(text)
+    if (unclear := text.dropna().str.fullmatch(r"\W*\d[\d\W]*") & ~text.dropna().str.match(r"\d{4}-\d\d")).mean() > 0.5:
+        example = text.dropna()[~is_numeral | ~unclear].iloc[0]
+        raise InputError(f"sort_by names a column with {example!r}, whose order is unclear. Write plain numbers there.")
+    return text
+
+
+def _shown(value: Any) -> str:
+    if pd.isna(value):
+        return "is missing"
+    return f"= {value:.10g}" if isinstance(value, float) else re.sub(r" 00:00:00$", "", f"= {value}")
+
+
+def _reasons(model: Classifier, X: pd.DataFrame, count: int) -> pd.DataFrame:
+    """Return the columns that move each prediction's log-odds most, for it or against it, and a vote's neighbours."""
+    names = np.array(model.schema_.columns.names)
+    with quiet(UserWarning):  # predicting has given these
+        parts = model.explain(X).to_numpy()[:, :-1][:, [field.used for field in model.schema_.fields]]
+        voters = model.neighbours(X) if isinstance(model.model_, KNN) else None
+    values, reasons = X[names].astype(object).to_numpy(), {}
+    for rank, columns in enumerate(np.argsort(-abs(parts), kind="stable").T[:count], 1):
+        found = ((names[column], values[row, column], parts[row, column]) for row, column in enumerate(columns))
+        reasons[f"reason_{rank}"] = [f"{name} {_shown(value)} ({part:+.2f})" for name, value, part in found]
+    if voters is not None:
+        named = voters["neighbour"].astype(str) + " (" + voters["class"].astype(str) + ")"
+        reasons["neighbours"] = list(map(_BETWEEN.join, named.to_numpy().reshape(len(X), -1)))
+    return pd.DataFrame(reasons, X.index)

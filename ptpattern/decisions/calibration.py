@@ -1,0 +1,140 @@
+"""Making probabilities come true as often as they say."""
+
+import math
+from typing import Literal, Self
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from ptpattern.core import Part
+from ptpattern.decisions.held_out import HeldOutRows
+from ptpattern.kernels.cross_fitting import cross_parts
+from ptpattern.kernels.metrics import LEAST_LOG, log_odds
+
+Method = Literal["none", "temperature", "isotonic", "auto"]
+
+FEWEST_ROWS = 20
+_TILT = 0.01  # keeps the rows of a level stretch in their order
+_LEAST_GAIN = 0.005  # of the log loss
+
+
+class Calibrator(Part):
+    """Maps log-posteriors (N, C) to better ones."""
+
+    def fit(self, rows: HeldOutRows) -> Self:
+        raise NotImplementedError
+
+
+class Temperature(Calibrator, name="temperature"):
+    """P(c | x)^s, normalised, with the s of least log loss. No row's likeliest class changes."""
+
+    def fit(self, rows: HeldOutRows) -> Self:
+        from scipy.optimize import minimize_scalar
+
+        own, weight = rows.own.double(), rows.weight / rows.weight.mean()
+
+        def loss(log_sharpness: float) -> float:
+            posterior = (own * math.exp(log_sharpness)).log_softmax(1)
+            imagined = -posterior.clamp(min=LEAST_LOG).mean()  # one row of any class keeps s finite if all are right
+            return float(weight @ _log_losses(posterior, rows.y) + imagined)
+
+        # A row's loss is capped, so the sum may have several valleys. A coarse search finds the deepest.
+        start = min(range(-8, 4, 2), key=loss)
+        self.sharpness_ = math.exp(minimize_scalar(loss, bounds=(start - 2, start + 2), options={"xatol": 3e-3}).x)
+        return self
+
+    def forward(self, own: Tensor) -> Tensor:
+        return (own.double() * self.sharpness_).log_softmax(1).to(own.dtype)
+
+
+class Isotonic(Calibrator, name="isotonic"):
+    """For each class against the rest, the rising curve from its log-odds to how often it was right; then normalised.
+
+    The curve joins the middles of the level stretches of isotonic regression, so that rows keep their order.
+    """
+
+    def fit(self, rows: HeldOutRows) -> Self:
+        scores, y, weight = _squashed(rows.own).numpy(), rows.y.numpy(), rows.weight.numpy()
+        curves = [_isotonic_curve(column, y == c, weight) for c, column in enumerate(scores.T)]
+        length = 2 ** max(len(knots) for knots, _ in curves).bit_length()
+        # Each curve goes on level, to the same number of knots.
+        knots = [np.append(own, own[-1] + np.arange(1, length - len(own) + 1)) for own, _ in curves]
+        levels = [np.pad(own, (0, length - len(own)), "edge") for _, own in curves]
+        self.knots_, self.levels_ = (torch.from_numpy(np.stack(part, 1)) for part in (knots, levels))
+        return self
+
+    def forward(self, own: Tensor) -> Tensor:
+        scores = _squashed(own)
+        odds = _interpolated(scores, self.knots_.to(own.device), self.levels_.to(own.device)) + _TILT * scores
+        return (-(-odds).exp().log1p()).log_softmax(1).to(own.dtype)
+
+
+def _squashed(own: Tensor) -> Tensor:
+    """Return the log-odds on a scale where 1000 is not far from 10. They are rounded as held-out rows are saved."""
+    odds = log_odds(own.float())
+    return torch.where(odds < 0, -odds.abs().log1p(), odds.abs().log1p())
+
+
+def _isotonic_curve(score: np.ndarray, is_hit: np.ndarray, weight: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the middle and the log-odds of each level stretch."""
+    from scipy.optimize import isotonic_regression
+
+    score, is_hit, weight = (part[weight > 0] for part in (score, is_hit, weight))
+    values, position = np.unique(score.round(5), return_inverse=True)
+    mass, hits = np.bincount(position, weight), np.bincount(position, weight * is_hit)
+    starts = isotonic_regression(hits / mass, weights=mass).blocks[:-1]
+    sums = mass, hits, mass * values, np.bincount(position)
+    mass, hits, moment, rows = (np.add.reduceat(part, starts) for part in sums)
+    doubt = 0.5 / (rows + 1)  # no number of rows proves a probability of 0 or 1
+    rate = isotonic_regression((hits / mass).clip(doubt, 1 - doubt), weights=mass).x
+    return moment / mass, np.log(rate / (1 - rate))
+
+
+def _interpolated(x: Tensor, knots: Tensor, levels: Tensor) -> Tensor:
+    """Read each column of x (N, C) off its own broken line (2**k, C). The search is written out, as ONNX has none."""
+    last, left = knots.shape[0] - 2, torch.zeros_like(x, dtype=torch.int64)
+    for power in reversed(range(last.bit_length())):
+        further = (left + 2**power).clamp(max=last)
+        left = torch.where(knots.gather(0, further) <= x, further, left)
+    start, end = knots.gather(0, left), knots.gather(0, left + 1)
+    low, high = levels.gather(0, left), levels.gather(0, left + 1)
+    return low + (high - low) * ((x - start) / (end - start)).clamp(0, 1)
+
+
+_KINDS: dict[str, type[Calibrator]] = {"temperature": Temperature, "isotonic": Isotonic}
+
+
+def _log_losses(posterior: Tensor, y: Tensor) -> Tensor:
+    return -posterior.gather(1, y[:, None])[:, 0].double().clamp(min=LEAST_LOG)
+
+
+def _out_of_fold(kind: type[Calibrator], rows: HeldOutRows) -> Tensor:
+    result = rows.own.clone()
+    for others, inside in cross_parts(rows.unit, rows.time, 5 if rows.own.numel() < 50_000 else 2):
+        if rows.weight[others].count_nonzero() >= FEWEST_ROWS / 2:
+            result[inside] = kind().fit(rows[others])(rows.own[inside])
+    return result
+
+
+def _helps(before: Tensor, after: Tensor, rows: HeldOutRows) -> bool:
+    """Say whether the rows' log losses fall by two standard errors, and by enough to matter."""
+    gains = rows.unit.bincount(rows.weight * (before - after))
+    error = float(gains.std(correction=0)) * math.sqrt(len(gains))
+    return len(gains) > 1 and float(gains.sum()) > max(2 * error, _LEAST_GAIN * float(rows.weight @ before))
+
+
+def cross_calibrated(method: str, rows: HeldOutRows) -> tuple[str, Tensor]:
+    """Return the method, which settles auto, and each row's log-posteriors after a calibration by other rows."""
+    if method != "auto":
+        return method, _out_of_fold(_KINDS[method], rows) if method in _KINDS else rows.own
+    answers = {name: _out_of_fold(kind, rows) for name, kind in _KINDS.items()}
+    losses, before = {name: _log_losses(own, rows.y) for name, own in answers.items()}, _log_losses(rows.own, rows.y)
+    helpful = [name for name in answers if _helps(before, losses[name], rows)]
+    best = min(helpful, key=lambda name: float(rows.weight @ losses[name]), default="none")
+    return best, answers.get(best, rows.own)
+
+
+def fitted_calibrator(method: str, rows: HeldOutRows) -> nn.Module | None:
+    name = cross_calibrated(method, rows)[0] if method == "auto" else method
+    return _KINDS[name]().fit(rows) if name in _KINDS else None

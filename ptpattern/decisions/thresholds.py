@@ -1,0 +1,94 @@
+"""Thresholds that keep a rate of mistakes on new rows, from scores of held-out ones.
+
+All rest on one count, that of conformal prediction. A new row may be one more mistake, so m mistakes among n held-out
+rows promise a rate of (m + 1) / (n + 1), on average. A score passes a threshold if it is at least that.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+_ROUNDING = 5e-7  # of a score: held-out posteriors are kept in float32, and scores this close are tied
+ALWAYS, NEVER = -1e300, 1e300
+
+
+@dataclass(frozen=True)
+class Options:
+    """Thresholds, the preferred first, and the rate of mistakes that each promises."""
+
+    thresholds: np.ndarray
+    rates: np.ndarray
+
+    def first_within(self, rate: float) -> float | None:
+        kept = np.flatnonzero(self.rates <= rate + 1e-12)
+        return float(self.thresholds[kept[0]]) if len(kept) else None
+
+    @property
+    def least_rate(self) -> float:
+        """Rounded up to two digits, so that a user who asks for it gets it."""
+        least = float(self.rates.min(initial=1))
+        scale = 10 ** (1 - math.floor(math.log10(least)))
+        return min(1, math.ceil(least * scale - 1e-9) / scale)
+
+    def where(self, kept: np.ndarray) -> "Options":
+        return Options(self.thresholds[kept], self.rates[kept])
+
+
+@dataclass(frozen=True)
+class Ranking:
+    """Rows by their scores. For each threshold from the highest down, it has the weight of the rows that pass."""
+
+    above: np.ndarray  # thresholds just above each distinct score
+    below: np.ndarray  # and just below it
+    passing: np.ndarray
+    marked: np.ndarray  # the part of that weight that is a mistake
+    row: float  # the weight of a new row
+
+    @classmethod
+    def of(cls, score: np.ndarray, weight: np.ndarray, is_mistake: np.ndarray | None = None) -> Self:
+        order = np.argsort(-score, kind="stable")
+        order = order[weight[order] > 0]
+        score, weight = score[order], weight[order]
+        slack = _ROUNDING * (1 + abs(score))
+        ends = np.flatnonzero(np.diff(score, append=-np.inf) < -slack)
+        starts = np.append(0, ends + 1)[:-1]
+        marked = weight * (0 if is_mistake is None else is_mistake[order])
+        row = np.square(weight).sum() / weight.sum() if len(weight) else 1
+        above, below = (score + slack / 2)[starts], (score - slack / 2)[ends]
+        return cls(above, below, weight.cumsum()[ends], marked.cumsum()[ends], row)
+
+    def _rates(self, mistakes: np.ndarray, among: np.ndarray) -> np.ndarray:
+        return (mistakes + self.row) / (among + self.row)
+
+    def misses(self) -> Options:
+        """For rows that should pass: the share that fails, from the highest threshold."""
+        return Options(self.below, self._rates(self.passing[-1:] - self.passing, self.passing[-1:]))
+
+    def _standard_error(self, mistakes: np.ndarray, among: np.ndarray) -> np.ndarray:
+        return np.sqrt(self.row * mistakes * (1 - mistakes / among).clip(min=0))
+
+    def false_alarms(self, margin: float = 0) -> Options:
+        """For rows that should not pass: the share that does, and `margin` standard errors, from the lowest up."""
+        higher, every = np.append(0, self.passing)[:-1], self.passing[-1:]
+        return Options(
+            self.above[::-1], self._rates(higher + margin * self._standard_error(higher, every), every)[::-1]
+        )
+
+    def errors_among_passing(self) -> Options:
+        """The share of mistakes among the rows that pass, from the lowest threshold.
+
+        It wavers along the thresholds, and a search finds its lucky dips. So one standard error is added.
+        """
+        error = self._standard_error(self.marked, self.passing)
+        return Options(self.below[::-1], self._rates(self.marked + error, self.passing)[::-1])
+
+
+def rows_needed(rate: float) -> int:
+    """Return how many rows, none a mistake, promise this rate.
+
+    >>> rows_needed(0.01)
+    99
+    """
+    return math.ceil(1 / rate - 1 - 1e-9)

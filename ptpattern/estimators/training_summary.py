@@ -1,0 +1,80 @@
+"""What a classifier remembers of its training rows, to explain and to tell new rows from them. It saves no row."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ptpattern.core import CPU, Rows, fitting
+from ptpattern.errors import caution
+from ptpattern.estimators.familiarity import Familiarity
+from ptpattern.explanation.distributions import Distributions, typical_rows
+from ptpattern.kernels.hashing import row_hashes
+from ptpattern.schema import Schema
+
+_MOST_ROWS, _MOST_CELLS, _FEWEST_ROWS = 8192, 2**19, 512
+_MARKED = 128  # rows
+
+
+def _marks(x: Tensor) -> np.ndarray:
+    """Hash rows in a way that outlasts a change of dtype, and is too short to give a row away."""
+    plain = x.detach().cpu().float().nan_to_num(1e38).add(0.0).contiguous()  # which also makes -0 into 0
+    return (row_hashes(plain.numpy()) >> np.uint64(33)).astype(np.int32)
+
+
+@dataclass(frozen=True)
+class TrainingSummary:
+    distributions: Distributions
+    typical: Tensor  # rows that are the baseline of explanations
+    familiarity: Familiarity
+    marks: Tensor  # hashes of some rows, unless rows repeat by nature
+    rows: int
+
+    def warn_of_training_rows(self, x: Tensor, consequence: str) -> None:
+        found = int(np.isin(self.marks.numpy(), _marks(x)).sum())
+        if found >= 5 and found / len(self.marks) * self.rows >= min(len(x), self.rows) / 2:
+            caution(f"many of these rows were training rows, so {consequence}. Use rows that the model has not seen.")
+
+
+@dataclass(frozen=True)
+class TrainingSample:
+    """Shuffled training rows. A fit only copies them; the summary takes longer, and waits until it is needed."""
+
+    rows: Rows
+    total: int
+    schema: Schema
+
+    @classmethod
+    def of(cls, parts: Sequence[Rows], schema: Schema) -> Self:
+        """Draw from the first part, which of a stream is a sample itself."""
+        part, size = parts[0], _room(schema)
+        chosen = np.random.default_rng(0).choice(len(part), min(size, len(part)), replace=False)
+        return cls(part.take(torch.from_numpy(chosen)).to(CPU), len(part) * len(parts), schema)
+
+    def __add__(self, other: Self) -> Self:
+        total, generator = self.total + other.total, np.random.default_rng(self.total)
+        size = min(total, _room(self.schema))
+        own = int(generator.binomial(size, self.total / total))
+        own = max(min(own, len(self.rows)), size - len(other.rows))
+        x = torch.cat([self.rows.x[:own].double(), other.rows.x[: size - own].double()])[generator.permutation(size)]
+        return replace(self, rows=Rows(x, x.new_zeros(size, dtype=torch.int64)), total=total)
+
+    @cached_property
+    def summary(self) -> TrainingSummary:
+        x, columns = self.rows.x.double(), self.schema.columns
+        rows = replace(self.rows, x=x, y=torch.zeros_like(self.rows.y), weight=None)
+        marks = _marks(x)
+        are_distinct = len(np.unique(marks)) >= 0.95 * len(marks)
+        with fitting():
+            distributions = Distributions().fit(x.numpy(), columns)
+            familiarity = Familiarity().fit(rows, self.schema, distributions)
+            some_marks = torch.from_numpy(marks[: _MARKED * are_distinct].copy())
+            return TrainingSummary(distributions, typical_rows(x.numpy(), columns), familiarity, some_marks, self.total)
+
+
+def _room(schema: Schema) -> int:
+    return min(_MOST_ROWS, max(_FEWEST_ROWS, _MOST_CELLS // len(schema.columns)))

@@ -1,0 +1,66 @@
+"""Which columns a model relies on: how much worse it does on held-out rows when one is shuffled."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+
+from ptpattern.core import Count, Rows, Whole, check_option
+from ptpattern.errors import InputError
+from ptpattern.estimators import Classifier
+from ptpattern.evaluation.criterion import Criterion, criterion_of
+from ptpattern.evaluation.metrics import Evaluation, GroundTruth
+from ptpattern.evaluation.statistics import mean_interval
+
+
+def importance(
+    classifier: Classifier,
+    X: Any,
+    y: Any,
+    *,
+    metric: Any = "brier",
+    repeats: int = 5,
+    sample_weight: Any = None,
+    seed: int = 0,
+) -> pd.DataFrame:
+    """Return each used column's `importance`, the greatest first, and its 95 % interval from `low` to `high`.
+
+    That is how much the metric worsens when the column is shuffled among these rows, which the model must not have
+    learnt from. Columns that say the same hide one another's importance.
+
+    Args:
+        metric: as for `cross_validate`. The Brier score notices any change of the probabilities, and is bounded.
+        repeats: shuffles of each column.
+    """
+    check_option("repeats", repeats, Count)
+    check_option("seed", seed, Whole)
+    rows = classifier.labelled(X, y, sample_weight)
+    if summary := classifier.training_summary:
+        summary.warn_of_training_rows(rows.x, "columns that were learnt by heart will seem important")
+    return importance_on(classifier, rows, criterion_of(metric, len(classifier.labels_)), repeats, seed)
+
+
+def importance_on(classifier: Classifier, rows: Rows, criterion: Criterion, repeats: int, seed: int) -> pd.DataFrame:
+    x, names, counts = rows.x.clone(), classifier.schema_.columns.names, classifier.model_.counts_
+    groups = None if rows.group is None else rows.group.cpu().numpy()
+    truth = GroundTruth(classifier.labels_, rows.y.cpu(), np.arange(len(x)), rows.weights.cpu().numpy(), groups)
+    decision = classifier.decision_.settled(classifier.scored(x), counts)
+
+    def judged() -> Evaluation:
+        return Evaluation("test", truth, decision, decision.posterior(classifier.scored(x), counts), criterion)
+
+    intact, generator, lines = judged(), np.random.default_rng(seed), []
+    if not np.isfinite(intact.loss):
+        raise InputError(f"{criterion.name} is not defined on these rows. Give rows of each class.")
+    shuffles = [torch.from_numpy(generator.permutation(len(x))) for _ in range(repeats)]
+    sizes = intact.summed(1)
+    for column in range(len(names)):
+        rise = -intact.losses
+        for order in shuffles:
+            x[:, column] = rows.x[order, column]
+            rise = rise + judged().losses / repeats
+        x[:, column] = rows.x[:, column]
+        lines.append([rise.sum() / sizes.sum(), *mean_interval(rise, sizes, -np.inf, np.inf)])
+    table = pd.DataFrame(lines, pd.Index(names, name="column"), ["importance", "low", "high"])
+    return table.sort_values("importance", ascending=False, kind="stable")

@@ -1,0 +1,159 @@
+"""A model on later rows: whether it keeps its promises, and what has changed."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor
+
+from ptpattern.core import Rows
+from ptpattern.errors import InputError, note, quiet
+from ptpattern.estimators import Classifier
+from ptpattern.evaluation.criterion import RISK, Criterion, criterion_of
+from ptpattern.evaluation.drift import DRIFT_COLUMNS, class_drift, column_drift
+from ptpattern.evaluation.metrics import Evaluation, GroundTruth
+from ptpattern.kernels.metrics import METRICS
+
+_OF_DECISIONS = ("recall", "precision", "false_alarms", "accepted_error", "coverage", "set_size")
+
+
+def tested(classifier: Classifier, own: Tensor, y: Tensor, weight: np.ndarray, criterion: Criterion) -> Evaluation:
+    """Judge a fitted classifier's own posteriors of some new rows, under its decision."""
+    truth, decision = GroundTruth(classifier.labels_, y, np.arange(len(y)), weight), classifier.decision_
+    return Evaluation("test", truth, decision, decision.posterior(own, classifier.model_.counts_), criterion)
+
+
+@dataclass(frozen=True)
+class Checkup:
+    """`.metrics` beside the `.promised` ones in `.table`, and the `.drift` of the columns and the `.class_shares`."""
+
+    classifier: Classifier
+    x: Tensor  # all rows, encoded
+    labelled: Rows | None
+
+    def __repr__(self) -> str:
+        drifted = self.drift[self.drift["drifted"]].drop(columns=["drifted", "p_value"])
+        tables = [table.to_string(float_format="{:.4f}".format) for table in (self.table, drifted) if len(table)]
+        return "\n\n".join(tables + ["No column has drifted."] * (drifted.empty and not self.drift.empty))
+
+    @cached_property
+    def criterion(self) -> Criterion:
+        """What the model was chosen by, if that is one of the package's metrics."""
+        name = self.classifier.promised_.get("metric")
+        chosen = criterion_of(name, len(self.classifier.labels_)) if name in METRICS else RISK
+        return chosen.under(self.classifier.decision_)
+
+    @cached_property
+    def evaluation(self) -> Evaluation | None:
+        if (rows := self.labelled) is None:
+            return None
+        own, weight = self.classifier.scored(rows.x), rows.weights.numpy()
+        evaluation = tested(self.classifier, own, rows.y, weight, self.criterion)
+        is_defined = math.isfinite(evaluation.loss)  # an AUROC is not, if these rows have one class
+        return evaluation if is_defined else tested(self.classifier, own, rows.y, weight, RISK)
+
+    @property
+    def metrics(self) -> dict[str, Any] | None:
+        """As those of `cross_validate`; None without labels."""
+        return self.evaluation.metrics if self.evaluation else None
+
+    @cached_property
+    def expected(self) -> Evaluation | None:
+        """The held-out rows that the model keeps, under the decision that it has now."""
+        classifier, held = self.classifier, self.classifier.held_out_
+        if held is None:
+            return None
+        time = None if held.time is None else held.time.numpy()
+        groups = held.unit.numpy() if int(held.unit.max()) + 1 < len(held) else None
+        weight = held.in_shares(classifier.decision_.priors_).weight.numpy()
+        truth = GroundTruth(classifier.labels_, held.y, np.arange(len(held)), weight, groups, time)
+        with quiet():
+            decision = classifier.decision(classifier.labels_)
+        return Evaluation.rehearsed(
+            "held out", truth, decision, held.own, classifier.model_.counts_.cpu(), self.criterion
+        )
+
+    @cached_property
+    def promised(self) -> dict[str, Any] | None:
+        """The metrics of validation, or after a change of the decision those of the held-out rows under it."""
+        return self.expected.metrics | self.classifier.promised_ if self.expected else None
+
+    @cached_property
+    def table(self) -> pd.DataFrame:
+        """A line for each metric: what was `promised`, and what it is `now`."""
+        now, promised = self.metrics or {}, self.promised or {}
+        names = [
+            name
+            for name in dict.fromkeys([self.criterion.name, *_OF_DECISIONS, *METRICS, "calibration_error"])
+            if name in now
+        ]
+        figures = {"promised": [promised.get(name) for name in names], "now": [now[name] for name in names]}
+        return pd.DataFrame(figures, pd.Index(names, name="metric"), dtype=float)
+
+    @cached_property
+    def is_worse(self) -> bool | None:
+        """Whether the criterion falls short of the promise by more than the two intervals explain; None if unknown."""
+        if self.evaluation is None or (criterion := self.evaluation.criterion).name not in (self.promised or {}):
+            return None
+        both = [self.evaluation.metrics, self.promised or {}]
+        reaches = [np.ptp(each["risk_interval" if criterion == RISK else "interval"]) / 2 for each in both]
+        now, promised = (each.get(f"corrected_{criterion.name}", each[criterion.name]) for each in both)
+        return bool(criterion.sign * (now - promised) > math.hypot(*reaches))
+
+    @cached_property
+    def drift(self) -> pd.DataFrame:
+        """A line for each column, the worst first, with whether it has `drifted`."""
+        if not (summary := self.classifier.training_summary):
+            return pd.DataFrame(columns=DRIFT_COLUMNS).astype({"drifted": bool}).rename_axis("column")
+        return column_drift(self.classifier.schema_, summary.distributions, self.x.double().numpy())
+
+    @cached_property
+    def class_shares(self) -> pd.DataFrame | None:
+        """Of the labels. Without them, of the predictions beside those for the held-out rows, if the model has any."""
+        classifier, summary, size = self.classifier, self.classifier.training_summary, len(self.classifier.labels_)
+        names, counts = classifier.labels_.names, classifier.model_.counts_.cpu()
+        if (rows := self.labelled) is not None:
+            known = rows[rows.y >= 0]
+            now, trained = known.y.bincount(known.weights, size), summary.rows if summary else int(counts.sum())
+            return class_drift(names, counts.numpy(), trained, now.numpy(), len(known))
+        if self.expected is None:
+            return None
+        decision, expected = classifier.decision_, self.expected.rows
+        now = decision.choose(decision.posterior(classifier.scored(self.x), counts))[0].bincount(minlength=size)
+        return class_drift(names, expected.by_class(expected.decided)[:-1], len(expected.y), now.numpy(), len(self.x))
+
+    @cached_property
+    def unfamiliar(self) -> float | None:
+        """The share of the rows that the decision marks so, if it marks any."""
+        decision, summary = self.classifier.decision_, self.classifier.training_summary
+        if decision.unfamiliar is None or summary is None:
+            return None
+        return float((summary.familiarity(self.x) >= decision.distance_).to(torch.float64).mean())
+
+
+def checked(classifier: Classifier, x: Tensor, labelled: Rows | None) -> Checkup:
+    if not (summary := classifier.training_summary):
+        note("this model file has no summary of its training rows, so their drift is unknown. Train it again for that.")
+    elif labelled is not None:
+        summary.warn_of_training_rows(labelled.x, "the figures are too good")
+    return Checkup(classifier, x, labelled)
+
+
+def evaluate(classifier: Classifier, X: Any, y: Any = None, *, sample_weight: Any = None) -> Checkup:
+    """Set a fitted classifier's figures on later rows beside those of training, and find what has drifted.
+
+    Without `y` there is the drift alone.
+    """
+    if not isinstance(classifier, Classifier):
+        raise InputError(f"evaluate takes a fitted Classifier, and not a {type(classifier).__name__}.")
+    if y is None:
+        if sample_weight is not None:
+            raise InputError("sample_weight weighs the metrics, which need y. Give both or neither.")
+        return checked(classifier, classifier.schema_.encode(X).detach().cpu().clone(), None)
+    rows = classifier.labelled(X, y, sample_weight)
+    rows = rows.take(torch.arange(len(rows), device="cpu"))  # a copy, as the figures are worked out when asked for
+    return checked(classifier, rows.x, rows)

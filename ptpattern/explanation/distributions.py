@@ -1,0 +1,70 @@
+"""The distribution of each column on its own, as counts that later rows can be set beside."""
+
+from typing import Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ptpattern.core import Columns, Part
+
+_QUANTILES = np.array([0, 0.01, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99, 1])
+CUTS = len(_QUANTILES)
+TYPICAL_ROWS = 16
+
+
+class Distributions(Part, name="distributions"):
+    """How many of some rows are in each of a few events of each column.
+
+    `cuts_` (D, K) define the events. A number's are to be at most each of its quantiles, and first below them all. A
+    symbol's are to be each of the commonest, and last any other. `counts_` (D, K + 1) end with the gaps.
+    """
+
+    def fit(self, x: np.ndarray, columns: Columns) -> Self:
+        cuts = np.full((x.shape[1], CUTS), np.nan)
+        cuts[columns.numbers] = _quantile_cuts(x[:, columns.numbers])
+        for column in columns.symbolic:
+            codes, sizes = np.unique(x[~np.isnan(x[:, column]), column], return_counts=True)
+            commonest = codes[np.argsort(-sizes, kind="stable")[: CUTS - 1]]
+            cuts[column, : len(commonest)] = commonest
+        self.cuts_, self.symbolic_, self.rows_ = torch.from_numpy(cuts), columns.symbolic, len(x)
+        self.counts_ = torch.from_numpy(self.count(x)).int()
+        return self
+
+    def count(self, x: np.ndarray) -> np.ndarray:
+        """Return the (D, K + 1) counts of some encoded rows."""
+        cuts, symbolic, gaps = self.cuts_.numpy(), self.symbolic_, np.isnan(x).sum(0)
+        counts, codes = np.stack([(x <= cut).sum(0) for cut in cuts.T], 1), x[:, symbolic]
+        counts[symbolic] = np.stack([(codes == cut).sum(0) for cut in cuts[symbolic].T], 1)
+        counts[symbolic, -1] = len(x) - gaps[symbolic] - counts[symbolic].sum(1)
+        return np.column_stack([counts, gaps])
+
+
+def _quantile_cuts(x: np.ndarray) -> np.ndarray:
+    """Each cut is a little off its value, so that the value counts alike in float32. A repeated one is NaN."""
+    filled = (~np.isnan(x)).sum(0)
+    values = np.take_along_axis(np.sort(x, 0), (_QUANTILES[:, None] * (filled - 1)).astype(int), 0).T
+    width = values[:, -1:] - values[:, :1]
+    margin = np.minimum(2e-7 * abs(values), np.where(width > 0, 1e-4 * width, np.inf)) + 1e-300
+    cuts = values + margin * np.where(_QUANTILES > 0, 1, -1)
+    return np.where(np.diff(cuts, prepend=-np.inf) > 0, cuts, np.nan)
+
+
+def typical_rows(x: np.ndarray, columns: Columns) -> Tensor:
+    """Return a few made-up rows that stand for shuffled rows x, with their means and their symbols' shares.
+
+    Each column is cut into equal slices, and a slice gives its mean, or its middle symbol. The slices are dealt in the
+    order that the first rows of x have in that column, which keeps the columns' correlations.
+    """
+    ordered, filled = np.sort(x, 0), (~np.isnan(x)).sum(0)
+    middle = np.take_along_axis(
+        ordered, ((np.arange(TYPICAL_ROWS)[:, None] + 0.5) / TYPICAL_ROWS * filled).astype(int), 0
+    )
+    centred = np.nan_to_num(ordered - ordered[0])
+    edge, part = np.divmod(np.arange(TYPICAL_ROWS + 1)[:, None] / TYPICAL_ROWS * filled, 1)
+    edge, before = edge.astype(int), np.vstack([0 * centred[:1], centred.cumsum(0)])
+    sums = np.take_along_axis(before, edge, 0) + part * np.take_along_axis(centred, edge.clip(max=len(x) - 1), 0)
+    slices = ordered[0] + np.diff(sums, axis=0) * TYPICAL_ROWS / filled.clip(min=1)
+    slices[:, columns.symbolic] = middle[:, columns.symbolic]
+    ranks = x[np.arange(TYPICAL_ROWS) % len(x)].argsort(0, kind="stable").argsort(0)
+    return torch.from_numpy(np.take_along_axis(slices, ranks, 0))

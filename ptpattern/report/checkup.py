@@ -1,0 +1,94 @@
+"""What `evaluate` has found, in words and tables."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import pandas as pd
+
+from ptpattern.evaluation.monitoring import Checkup
+from ptpattern.report.findings import Findings
+from ptpattern.report.measure import Measure
+from ptpattern.report.performance import account, headline_detail, watched_class
+from ptpattern.report.quantities import counted, first_few, percent
+from ptpattern.report.tables import MOST_ROWS, Grid
+from ptpattern.report.wording import decision_line, reliance
+
+
+def headline(findings: Findings, checkup: Checkup) -> str:
+    drifted = int(checkup.drift["drifted"].sum())
+    drift = f"{counted(drifted, 'column has', 'columns have')} drifted" if drifted else "no column has drifted"
+    drift = "the drift is unknown" if checkup.drift.empty else drift
+    if checkup.evaluation is None:
+        return f"In {counted(len(findings.table), 'row')} without labels, {drift}"
+    measure, metrics = Measure.of(checkup.evaluation), checkup.evaluation.metrics
+    verdict = {True: ", worse than promised", False: ", which keeps its promise", None: ""}[checkup.is_worse]
+    score = f"{findings.result['model']} has {measure.phrase(metrics[measure.name])}{verdict}"
+    return f"{score}{headline_detail(checkup.classifier, metrics)}; {drift}"
+
+
+def _changes(table: pd.DataFrame) -> str:
+    lines = table[table["drifted"]].iterrows()
+    places = ((f"{name!r} is {line['where']} in" if "where" in line else f"{name!r} has", line) for name, line in lines)
+    return first_few(
+        [f"{place} {percent(line['now'])} of the rows (was {percent(line['training'])})" for place, line in places]
+    )
+
+
+def verdicts(findings: Findings, checkup: Checkup) -> Iterator[tuple[str, str]]:
+    classifier, evaluation, data = checkup.classifier, checkup.evaluation, findings.result["data"]
+    labels = f"{data['rows'] - data['unlabelled']:,} with a label" if evaluation else "without labels"
+    yield "Data", f"{data['source']}: {counted(data['rows'], 'row')}, {labels}."
+    if line := decision_line(classifier):
+        yield "Decision", line
+    if evaluation:
+        yield "Now", account(evaluation, evaluation.metrics, watched_class(classifier))
+        yield "Promised", _promise(checkup, Measure.of(evaluation))
+    if not checkup.drift.empty:
+        changes = _changes(checkup.drift)
+        yield "Drift", f"{changes}." if changes else "No column differs from training by more than chance or a trifle."
+    if (shares := checkup.class_shares) is not None:
+        changes, what = _changes(shares), "labels" if evaluation else "predictions"
+        yield "Classes", f"By the {what}, {changes}." if changes else f"The {what} have about their usual shares."
+    if checkup.unfamiliar is not None:
+        usual = percent(classifier.decision_.unfamiliar or 0)
+        yield "Unfamiliar", f"{percent(checkup.unfamiliar)} of the rows, where {usual} is usual."
+    if findings.importance is not None:
+        yield "Relies on", reliance(findings.importance)
+
+
+def _promise(checkup: Checkup, measure: Measure) -> str:
+    if checkup.is_worse is None or checkup.promised is None:
+        return "Nothing: the model keeps no figures of a validation."
+    verdict = "The model now does worse than chance explains" if checkup.is_worse else "The model keeps that promise"
+    return f"At training, {measure.phrase(measure.expected(checkup.promised))}. {verdict}."
+
+
+def advice(checkup: Checkup) -> Iterator[str]:
+    if checkup.is_worse:
+        yield "Train again on recent rows."
+    elif checkup.drift["drifted"].any():
+        yield "Check how the drifted columns are now recorded." + " Labels would show any harm." * (
+            not checkup.evaluation
+        )
+
+
+def _figure(value: Any) -> str:
+    return "-" if pd.isna(value) else f"{value:.4f}"
+
+
+def promises(checkup: Checkup) -> Grid:
+    rows = [[str(name), *map(_figure, line)] for name, line in checkup.table.iterrows()]
+    caption = "The promise is from rows that were held out in training, under the same decision."
+    return Grid("Promised and now", ["Metric", "Promised", "Now"], rows, range(1, 3), caption, leads=True)
+
+
+def changes(title: str, table: pd.DataFrame) -> Grid:
+    """List the drift of the columns or of the classes."""
+    words = ["where"] * ("where" in table)
+    rows = [
+        [str(name), *line[words], percent(line["training"]), percent(line["now"]), "drifted" * line["drifted"]]
+        for name, line in table[:MOST_ROWS].iterrows()
+    ]
+    head = [str(table.index.name).title(), *["Rows that are"] * len(words), "In training", "Now", "Verdict"]
+    caption = "result.json has all." * (len(table) > MOST_ROWS)
+    return Grid(title, head, rows, range(len(head) - 3, len(head) - 1), caption)

@@ -1,0 +1,122 @@
+"""How a classifier did, in sentences that use the user's own measure and classes."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import torch
+
+from ptpattern.decisions import Decision
+from ptpattern.estimators import Classifier
+from ptpattern.evaluation.metrics import Evaluation
+from ptpattern.report.measure import Measure
+from ptpattern.report.quantities import counted, percent
+
+_RARE = 0.6  # of an equal share
+_DOMINANT = 0.7  # the share of one class from which the accuracy says little
+
+
+def class_of_interest(decision: Decision, sizes: np.ndarray) -> int | None:
+    """Return the class of the operating point, or the dearest to miss, or a rare one, given the classes' sizes."""
+    if point := decision.point:
+        return point.target
+    if decision.costs_ is not None:
+        costs = decision.costs_.numpy(force=True)
+        misses = costs.max(1) - costs.diagonal()
+        if np.count_nonzero(misses == misses.max()) == 1:
+            return int(misses.argmax())
+    rarest = int(np.where(sizes > 0, sizes, np.inf).argmin())
+    is_remarkable = decision.costs_ is not None or sizes[rarest] < _RARE * sizes.mean()
+    return rarest if is_remarkable else None
+
+
+def watched_class(classifier: Classifier) -> int | None:
+    return class_of_interest(classifier.decision_, classifier.model_.counts_.numpy(force=True))
+
+
+def headline_detail(classifier: Classifier, metrics: Mapping[str, Any]) -> str:
+    """Say what the headline's figure hides, where one class is what it is all about."""
+    decision, counts, target = classifier.decision_, classifier.model_.counts_, watched_class(classifier)
+    is_lopsided = counts.max() >= _DOMINANT * counts.sum()
+    if target is None or not (is_lopsided or decision.point or decision.costs_ is not None):
+        return ""
+    rates = metrics["per_class"][name := classifier.labels_.names[target]]
+    if not rates["recall"]:
+        return "" if rates["recall"] is None else f"; it finds none of {name!r}"
+    return (
+        f"; it finds {percent(rates['recall'])} of {name!r}, and {percent(rates['precision'])} of its alarms are true"
+    )
+
+
+def _capitalised(text: str) -> str:
+    return text[0].upper() + text[1:]
+
+
+def score_line(measure: Measure, metrics: Mapping[str, Any]) -> str:
+    score, interval = measure.phrase(metrics[measure.name]), measure.span(*measure.interval(metrics))
+    errors = f", {counted(metrics['errors'], 'error')}" * (measure.name == "accuracy")
+    line = f"{score} (95 % interval: {interval}){errors} in {counted(metrics['rows'], 'row')}."
+    return _capitalised(line) if measure.name == "risk" else line
+
+
+def yardstick(evaluation: Evaluation, with_saving: bool) -> str:
+    """Say what can be had without looking at a row, in the measure that chose."""
+    measure, (constant, risk) = Measure.of(evaluation), evaluation.constant
+    policy = (
+        "rejecting every row" if constant is None else f"always deciding {evaluation.truth.labels.names[constant]!r}"
+    )
+    if measure.name == "risk":
+        line = f"The best constant decision, {policy}, has {measure.phrase(risk)}"
+    elif point := evaluation.decision.point:
+        is_random = measure.name != point.aim != "precision" and evaluation.criterion.target is not None
+        return f"Calling rows at random would get {measure.phrase(point.level)}." * is_random
+    else:
+        line = f"{_capitalised(policy)} would get {measure.phrase(_of_constant(evaluation))}"
+    if not with_saving or risk <= 0:
+        return f"{line}."
+    saved, what = 1 - evaluation.headline["risk"] / risk, "cost" if evaluation.decision.has_costs else "errors"
+    return f"{line}; the model saves {percent(saved) if saved > 0 else 'none'} of that decision's {what}."
+
+
+def _of_constant(evaluation: Evaluation) -> float:
+    """Score the classes' shares as every row's posterior."""
+    shares = torch.from_numpy(evaluation.rows.by_class(evaluation.rows.y)[:-1]).clamp(min=1e-12)
+    posterior = (shares / shares.sum()).log().expand_as(evaluation.posterior)
+    return replace(evaluation, posterior=posterior, decision=evaluation.decision.untuned()).headline[
+        Measure.of(evaluation).name
+    ]
+
+
+def findings_of_class(metrics: Mapping[str, Any], target: int) -> str:
+    """Say how many rows of a class are found, and how many alarms are true."""
+    confusion, name = np.array(metrics["confusion"]), list(metrics["per_class"])[target]
+    found, rows, alarms = confusion[target, target], confusion[target].sum(), confusion[:, target].sum()
+    if not rows:
+        return f"No row is {name!r}, and it raises {counted(alarms, 'false alarm')}."
+    line = f"It finds {round(found, 1):,.10g} of the {counted(rows, 'row')} of {name!r} ({percent(found / rows)}), and "
+    if not alarms:
+        return f"{line}raises no alarm."
+    return f"{line}{round(found, 1):,.10g} of its {counted(alarms, 'alarm')} are true ({percent(found / alarms)})."
+
+
+def _promises(metrics: Mapping[str, Any]) -> list[str]:
+    sentences = []
+    if "accepted_error" in metrics:
+        rejected = f"{counted(metrics['rejected'], 'row')} rejected ({percent(metrics['rejected'] / metrics['rows'])})"
+        error = metrics["accepted_error"]
+        sentences.append(
+            f"{rejected}." if error is None else f"{rejected}, and {percent(error)} of the others are wrong."
+        )
+    if "coverage" in metrics:
+        held = f"The sets hold the true class for {percent(metrics['coverage'])} of the rows"
+        sentences.append(f"{held}, with {metrics['set_size']:.2f} classes on average.")
+    return sentences
+
+
+def account(evaluation: Evaluation, metrics: Mapping[str, Any], target: int | None, method: str = "") -> str:
+    """Return all that there is to say of one set of held-out predictions."""
+    sentences = [score_line(Measure.of(evaluation), metrics), f"That is by {method}." * bool(method)]
+    sentences += [] if target is None else [findings_of_class(metrics, target)]
+    sentences += [*_promises(metrics), yardstick(evaluation, target is not None or evaluation.decision.has_costs)]
+    return " ".join(filter(None, sentences))

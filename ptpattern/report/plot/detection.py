@@ -1,0 +1,94 @@
+"""One class against the rest, at every threshold: the ROC, precision-recall and gains curves."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from ptpattern.core import by_value, find_name
+from ptpattern.decisions.thresholds import Ranking
+from ptpattern.errors import InputError
+from ptpattern.evaluation.metrics import Evaluation
+from ptpattern.report.performance import class_of_interest
+from ptpattern.report.plot import style
+
+_POINTS = 300
+
+
+def usual_target(evaluation: Evaluation) -> int:
+    """Return the class of interest; or else the second of two, or the one that is found least often."""
+    rows, names = evaluation.rows, evaluation.truth.labels.names
+    sizes, found = rows.by_class(rows.y)[:-1], rows.by_class(rows.y, evaluation.right)[:-1]
+    if (target := class_of_interest(evaluation.decision, sizes)) is not None:
+        return target
+    return by_value(names)[1] if len(names) == 2 else int(np.where(sizes > 0, found / sizes.clip(1e-300), 2).argmin())
+
+
+@dataclass(frozen=True)
+class _Alarms:
+    """Shares of all rows, from no alarm to all. The last entry is the decision's own."""
+
+    name: str
+    true: np.ndarray
+    false: np.ndarray
+
+    @classmethod
+    def of(cls, evaluation: Evaluation, target: Any) -> Self:
+        rows, names = evaluation.rows, evaluation.truth.labels.names
+        index = usual_target(evaluation) if target is None else find_name(target, names, "target")
+        is_other, called = rows.y != index, rows.share * (rows.decided == index)
+        if is_other.all() or not is_other.any():
+            raise InputError(f"the curves of {names[index]!r} need rows of that class and of another.")
+        ranking = Ranking.of(rows.log_odds[:, index], rows.share, is_other)
+        true, false = ranking.passing - ranking.marked, ranking.marked
+        length = true / true[-1] + false / false[-1]
+        kept = np.unique([0, *np.searchsorted(length, np.linspace(0, length[-1], _POINTS)).clip(max=len(true) - 1)])
+        return cls(names[index], np.r_[0, true[kept], called @ ~is_other], np.r_[0, false[kept], called @ is_other])
+
+    @property
+    def share(self) -> float:
+        return float(self.true[-2])
+
+    @property
+    def recall(self) -> np.ndarray:
+        return self.true / self.share
+
+
+def _draw(ax: Axes | None, x: np.ndarray, y: np.ndarray, chance: list[float], xlabel: str, ylabel: str) -> Axes:
+    ax = style.canvas(ax)
+    ax.plot(x[:-1], y[:-1], color=style.BLUE)
+    line = ax.plot([0, 1], chance, "--", color=style.GREY, linewidth=1)
+    ring = ax.plot(x[-1], y[-1], "o", markersize=11, color=style.RED, fillstyle="none", mew=1.8, clip_on=False)
+    ax.set(xlabel=xlabel, ylabel=ylabel, xlim=(-0.03, 1.03), ylim=(-0.03, 1.03))
+    style.percent_ticks(ax.xaxis)
+    style.percent_ticks(ax.yaxis)
+    style.legend(ax, [*ring, *line], ["operating point", "chance"])
+    return ax
+
+
+def _found(alarms: _Alarms) -> str:
+    return f"recall: '{style.label(alarms.name, 18)}' found"
+
+
+def roc(evaluation: Evaluation, target: Any = None, ax: Axes | None = None) -> Axes:
+    """Draw a class's recall against its false alarms, and mark the decision's operating point."""
+    alarms = _Alarms.of(evaluation, target)
+    false_alarms = alarms.false / (1 - alarms.share)
+    return _draw(ax, false_alarms, alarms.recall, [0, 1], "false alarms, of the other rows", _found(alarms))
+
+
+def precision_recall(evaluation: Evaluation, target: Any = None, ax: Axes | None = None) -> Axes:
+    """Draw the share of a class's alarms that are true against its recall, and mark the operating point."""
+    alarms = _Alarms.of(evaluation, target)
+    called = alarms.true + alarms.false
+    precision = alarms.true / np.where(called > 0, called, np.nan)
+    return _draw(ax, alarms.recall, precision, [alarms.share] * 2, _found(alarms), "precision: alarms that are true")
+
+
+def gains(evaluation: Evaluation, target: Any = None, ax: Axes | None = None) -> Axes:
+    """Draw a class's recall against the share of all rows that is called, and mark the operating point."""
+    alarms = _Alarms.of(evaluation, target)
+    return _draw(
+        ax, alarms.true + alarms.false, alarms.recall, [0, 1], "rows called, the likeliest first", _found(alarms)
+    )

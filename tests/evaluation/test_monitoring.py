@@ -1,0 +1,128 @@
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.metrics import brier_score_loss
+
+import ptpattern as pp
+from tests.compatibility.record import HERE
+
+
+def draw(count, seed, share=0.3):
+    generator = np.random.default_rng(seed)
+    y = generator.random(count) < share
+    columns = {
+        "noise": generator.normal(size=count),
+        "weak": generator.normal(size=count) + 0.7 * y,
+        "tree": np.where(generator.random(count) < 0.2 + 0.4 * y, "oak", generator.choice(["elm", "ash"], count)),
+        "strong": (generator.normal(size=count) + 2 * y).round(1),
+    }
+    return pd.DataFrame(columns), y
+
+
+@pytest.fixture(scope="module")
+def selection():
+    return pp.select_order(pp.LDA(), *draw(3000, 0), {})
+
+
+def test_importance_ranks_the_users_columns_and_noise_last(selection):
+    table = pp.importance(selection.best, *draw(3000, 1))
+
+    assert (table.index[0], table.index[-1], len(table)) == ("strong", "noise", 4)
+    assert (table["low"] > 0).tolist() == [True, True, True, False]
+    assert ((table["low"] < table["importance"]) & (table["importance"] < table["high"])).all()
+
+
+def test_importance_is_the_rise_of_the_metric(selection):
+    (X, y), best = draw(4000, 1), selection.best
+    shuffled = [X.assign(strong=X["strong"].sample(frac=1, random_state=seed).to_numpy()) for seed in range(5)]
+    intact, *losses = (brier_score_loss(y, best.predict_proba(rows)[:, 1]) for rows in [X, *shuffled])
+
+    assert pp.importance(best, X, y)["importance"]["strong"] == pytest.approx(np.mean(losses) - intact, rel=0.05)
+    assert pp.importance(best, X, y, metric="auroc")["importance"]["strong"] > 0.1
+
+
+@pytest.mark.parametrize("count", [3, 30, 300, 30_000])
+def test_unchanged_rows_raise_no_alarm(count, selection):
+    checkups = [pp.evaluate(selection.best, draw(count, seed)[0]) for seed in range(1, 31)]
+
+    assert sum(each.drift["drifted"].any() or each.class_shares["drifted"].any() for each in checkups) <= 1
+
+
+def test_another_dtype_is_no_drift():
+    X, y = draw(3000, 0)
+    x = X[["strong"]].to_numpy() % 0.3
+
+    assert not pp.evaluate(pp.Classifier().fit(x.astype("float32"), y), x).drift["drifted"].any()
+
+
+@pytest.mark.filterwarnings("ignore::ptpattern.errors.Caution")
+@pytest.mark.parametrize(
+    ("column", "change"),
+    [
+        ("weak", lambda values: values + 0.4),
+        ("noise", lambda values: values * 2),
+        ("strong", lambda values: values.mask(values.index % 10 == 0)),
+        ("tree", lambda values: values.replace("elm", "oak")),
+        ("tree", lambda values: values.replace("ash", "fir")),
+    ],
+    ids=["shifted", "spread", "gaps", "merged", "new symbol"],
+)
+def test_a_changed_column_is_named_first_and_alone(column, change, selection):
+    X = draw(1000, 1)[0]
+
+    checkup = pp.evaluate(selection.best, X.assign(**{column: change(X[column])}))
+
+    assert checkup.drift.index[0] == column
+    assert checkup.drift["drifted"].tolist() == [True, False, False, False]
+    assert checkup.metrics is None
+
+
+def test_each_metric_stands_beside_its_promise(selection):
+    X, y = draw(2000, 1)
+
+    checkup, stale = pp.evaluate(selection.best, X, y), pp.evaluate(selection.best, X, y ^ (np.arange(2000) % 7 == 0))
+
+    assert checkup.metrics["accuracy"] == checkup.table["now"]["accuracy"] == selection.best.score(X, y)
+    for name, promised in checkup.table["promised"].items():
+        assert promised == pytest.approx(selection.metrics[name], abs=1e-6)
+    assert (checkup.is_worse, stale.is_worse) == (False, True)
+
+
+def test_the_promise_follows_a_change_of_the_decision(selection):
+    costs = {True: {False: 6}}
+
+    promised = pp.evaluate(selection.best.with_decision(costs=costs), *draw(500, 1)).promised
+
+    assert promised["risk"] == pytest.approx(
+        pp.cross_validate(pp.Classifier(costs=costs), *draw(3000, 0)).metrics["risk"]
+    )
+
+
+def test_shares_of_the_classes_drift_with_labels_and_without(selection):
+    X, y = draw(1000, 1, share=0.5)
+
+    assert pp.evaluate(selection.best, X, y).class_shares["now"].tolist() == pytest.approx([1 - y.mean(), y.mean()])
+    assert all(pp.evaluate(selection.best, X, labels).class_shares["drifted"].all() for labels in (y, None))
+
+
+def test_all_batches_of_a_partial_fit_count():
+    (X, y), (later, z) = draw(2000, 0), draw(2000, 1)
+    later["weak"] += 3
+    fitted = pp.Classifier().partial_fit(X, y).partial_fit(later, z)
+
+    assert not pp.evaluate(fitted, pd.concat([X, later])).drift["drifted"].any()
+
+
+def test_a_model_of_the_first_release_is_scored_and_explained_but_has_no_drift():
+    old, (X, y) = (
+        pp.load(HERE / "models" / "lda.safetensors"),
+        pp.read_table(HERE / "train.csv", "label", missing=[-999]),
+    )
+
+    with pytest.warns(pp.Note, match="drift is unknown"):
+        checkup = pp.evaluate(old, X, y)
+
+    likeliest = old.predict_proba(X[:5]).max(1)
+    assert checkup.metrics["accuracy"] == old.score(X, y) and checkup.drift.empty
+    np.testing.assert_allclose(old.explain(X[:5]).sum(axis=1), np.log(likeliest / (1 - likeliest)), atol=1e-5)
+    assert old.calibrate(X, y, coverage=0.8, unfamiliar=0.1).decide(X)["unfamiliar"].mean() < 0.11

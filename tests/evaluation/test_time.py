@@ -1,0 +1,135 @@
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.model_selection import KFold, TimeSeriesSplit
+
+import ptpattern as pp
+from ptpattern.training.batches import Split
+from tests.conftest import quick
+
+
+@pytest.fixture
+def turning():
+    """Shuffled rows whose boundary turns over the days."""
+    generator = np.random.default_rng(0)
+    X = pd.DataFrame(generator.normal(size=(900, 2)), columns=["a", "b"]).assign(day=generator.integers(0, 90, 900))
+    angle = X["day"] / 90 * 2 * np.pi
+    return X, (X["a"] * np.cos(angle) + X["b"] * np.sin(angle) > 0).to_numpy()
+
+
+def test_a_changing_rule_scores_lower_with_time(turning):
+    X, y = turning
+
+    shuffled, forward = (pp.cross_validate(pp.KNN(), X, y, time=time).metrics["accuracy"] for time in (None, X["day"]))
+
+    assert forward < shuffled - 0.08
+
+
+@pytest.mark.parametrize("folds", [2, 5, "holdout", "auto"])
+@pytest.mark.parametrize("grouped", [False, True])
+def test_every_fold_learns_from_earlier_rows_only(folds, grouped, turning):
+    X, y = turning
+    day, groups = X["day"].to_numpy(), X["day"].to_numpy() // 7 if grouped else None
+
+    splits = pp.select_order(pp.LDA(), X, y, {}, folds, groups=groups, time="day").validator.splits
+
+    assert all(day[train].max() < day[test].min() for train, test in splits)
+    assert not grouped or not any(set(groups[train]) & set(groups[test]) for train, test in splits)
+    assert max(day[test].max() for _, test in splits) == day.max()
+
+
+@pytest.mark.parametrize(
+    "form", [lambda d: d, lambda d: d.dt.strftime("%d/%m/%Y"), lambda d: d.dt.to_period("D"), list]
+)
+def test_dates_in_any_form_give_the_same_folds(form, turning):
+    X, y = turning
+    dates = pd.to_datetime(X["day"], unit="D", origin="2023-11-20")
+
+    positions = [pp.cross_validate(pp.LDA(), X, y, time=time).positions for time in (X["day"], form(dates))]
+
+    np.testing.assert_array_equal(*positions)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"model": quick(name)} for name in ("mlp", "soft_knn", "kernel", "ensemble")]
+    + [{"finetuning": True}, {"coverage": 0.9}],
+    ids=["mlp", "soft_knn", "kernel", "ensemble", "finetuning", "coverage"],
+)
+def test_inner_splits_hold_out_later_rows_too(options, turning, monkeypatch):
+    X, y = turning
+    held_out, gaps = Split.held_out, []
+
+    def watched(split):
+        if rows := held_out(split):
+            gaps.append(int(rows.time.min() - split.kept().parts[0].time.max()))
+        return rows
+
+    monkeypatch.setattr(Split, "held_out", watched)
+    pp.Classifier(**options).fit(X, y, time=X["day"])
+
+    assert min(gaps) > 0
+
+
+def test_target_statistics_come_from_earlier_rows():
+    X, day = pd.DataFrame({"shop": list("ab") * 100}), np.arange(200)
+    labels = [np.where(day < 100, day % 2, later) for later in (day % 2, 1 - day % 2)]
+
+    stored = [pp.Classifier(pp.KNN(), [pp.TargetEncode()]).fit(X, y, time=day).model_.rows_ for y in labels]
+
+    np.testing.assert_array_equal(stored[0][:120], stored[1][:120])
+    assert (stored[0][120:] != stored[1][120:]).any()
+
+
+def test_the_ensemble_of_a_comparison_has_learnt_the_latest_rows(turning):
+    X, y = turning
+
+    comparison = pp.compare(X, y, models=["lda", "additive", "ensemble"], finetune=False, time=X["day"])
+
+    assert {int(fit[-1].counts_.sum()) for fit in comparison.fitted["ensemble"].model_.models_} == {len(y)}
+
+
+def test_a_class_may_first_come_late(model, blobs):
+    x, y = blobs
+
+    assert pp.cross_validate(model, x, y, 2, time=np.arange(len(y))).metrics["per_class"]["2"]["recall"] <= isinstance(
+        model, pp.Rules
+    )
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ({"folds": "loo"}, "shuffle the past"),
+        ({"repeats": 2}, "shuffle the past"),
+        ({"folds": KFold(3)}, "after those that they test"),
+        ({"time": [1] * 900}, "same time"),
+        ({"time": [1, None] * 450}, "missing in row 1"),
+        ({"time": ["spring", "autumn"] * 450}, "not all dates"),
+        ({"groups": np.arange(900) % 3}, "every group"),
+    ],
+)
+def test_what_would_mix_past_and_future_is_refused(options, words, turning):
+    with pytest.raises(pp.InputError, match=words):
+        pp.cross_validate(pp.LDA(), *turning, **{"time": np.arange(900)} | options)
+
+
+def test_a_splitter_that_goes_forward_is_taken(turning):
+    assert pp.cross_validate(pp.LDA(), *turning, TimeSeriesSplit(2), time=np.arange(900)).metrics["rows"] == 600
+
+
+def test_the_command_takes_the_time_from_a_column_that_is_then_no_feature(run, turning):
+    X, y = turning
+    dates = pd.to_datetime(X["day"], unit="D", origin="2023-11-20").dt.strftime("%d.%m.%Y")
+    X.assign(label=y, day=dates).to_csv("rows.csv", index=False)
+    train = "train", "model=knn", "data.path=rows.csv", "data.time=day", "report=false"
+
+    outcome = run(*train, "output_dir=out")
+    kept = run(*train, "data.keep=[day]", "output_dir=kept")
+
+    assert "learning from the past" in " ".join(outcome.out.split())
+    expected = pp.cross_validate(pp.KNN(), X[["a", "b"]], y, time=X["day"]).metrics["accuracy"]
+    assert outcome.result()["validation"]["accuracy"] == expected
+    assert (outcome.result()["data"]["dates"], kept.result("kept")["data"]["dates"]) == ([], ["day"])
+    X[["a", "b"]].to_csv("new.csv", index=False)
+    assert run("predict", "model_path=out", "data.path=new.csv").status == 0
