@@ -14,3 +14,4 @@ seed: 0
 output_dir: null  # a new folder in outputs/
 report: true
 importance: auto  # true, false, or auto: with a report, if it is quick
+imports: null  # your modules or .py files, with classes of your own

@@ -10,3 +10,4 @@ importance: auto  # true, false, or auto: with a report, if it is quick
 device: auto
 output_dir: null  # a new folder in outputs/
 report: true
+imports: null  # your modules or .py files, with classes of your own

@@ -6,3 +6,4 @@ defaults:
 model_path: null
 calibration_path: null  # fresh labelled rows to tune the decision on
 output: model.onnx
+imports: null  # your modules or .py files, with classes of your own

@@ -13,3 +13,4 @@ ascending: false
 top: null  # rows to keep of the sorted list
 explain: null  # reasons to give for each row
 device: auto
+imports: null  # your modules or .py files, with classes of your own

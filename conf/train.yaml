@@ -22,3 +22,4 @@ output_dir: null  # a new folder in outputs/
 resume: null  # the output_dir of an interrupted run
 report: true
 importance: auto  # true, false, or auto: with a report, if it is quick
+imports: null  # your modules or .py files, with classes of your own

@@ -22,8 +22,8 @@ MANUAL = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 HELP = sorted(ROOT.glob("ptpattern/cli/help/*.txt"))
 
 NOT_OURS = re.compile(r"make|pip|\S*python\S* scripts/benchmark\.py")
-# These need a GPU, a cluster or more processes, so only their configuration is composed.
-ELSEWHERE = re.compile(r"device=cuda|trainer=ddp|hydra/launcher=")
+# These need a GPU, a cluster, more processes or the user's own files, so only their configuration is composed.
+ELSEWHERE = re.compile(r"device=cuda|trainer=ddp|hydra/(launcher|sweeper)=|my_file|photos|features=embed")
 
 
 def text(page):
@@ -126,4 +126,6 @@ def test_the_yaml_files_outside_the_trained_groups_are_those_that_the_commands_u
     trained = ("model", "features", "validation", "data", "experiment")
     rest = {file.relative_to(conf).as_posix() for file in conf.rglob("*.yaml") if file.parent.name not in trained}
 
-    assert rest == {f"{name}.yaml" for name in [*used, "trainer/default", "trainer/ddp"]}
+    assert rest == {
+        f"{name}.yaml" for name in [*used, *(f"trainer/{name}" for name in ("default", "ddp", "csv", "tensorboard"))]
+    }

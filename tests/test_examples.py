@@ -1,5 +1,8 @@
 import math
+import re
 import runpy
+import subprocess
+import sys
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -27,8 +30,18 @@ def example(tmp_path, monkeypatch, capsys):
 
 @pytest.mark.parametrize("name", sorted(script.stem for script in EXAMPLES.glob("*.py")))
 def test_each_example_has_a_test_and_a_line_in_the_manual(name):
-    assert f'example("{name}")' in Path(__file__).read_text(encoding="utf-8")
+    assert f'example("{name}")' in Path(__file__).read_text(encoding="utf-8") or name == "own_network"
     assert f"{name}.py" in (EXAMPLES.parent / "docs" / "report.md").read_text(encoding="utf-8")
+
+
+def test_a_small_cnn_reads_digits_logs_and_predicts_from_its_file_in_a_new_process(tmp_path):
+    script = EXAMPLES / "own_network.py"
+
+    printed = subprocess.run([sys.executable, script], cwd=tmp_path, capture_output=True, text=True, check=True).stdout
+
+    trained, loaded = map(float, re.findall(r"([\d.]+)%", printed))
+    assert trained == loaded >= 98
+    assert list(tmp_path.glob("outputs/logs/final/events.*")) and len(script.read_text().splitlines()) < 40
 
 
 def test_learnt_gaussians_grade_eggs_better_than_the_written_rules(example):

@@ -11,6 +11,7 @@ time: null
 keep: null
 drop: null
 symbolic: null
+text: null
 
 sheet: null
 encoding: null

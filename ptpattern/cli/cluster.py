@@ -22,7 +22,8 @@ def run(job: Job) -> None:
     options = {name: config[name] for name in ("method", "k", "covariance", "restarts")}
     clusterer, table = Clusterer(**options, **job.common()), job.table(labelled=False)
     clusterer.set_params(**table.roles(job.read_options()))
-    clusterer.learn(infer_schema([table], job.read_options()), table.X, table.weight)
+    schema = clusterer.completed(infer_schema([table], job.read_options()), table.X)
+    clusterer.learn(schema, table.X, table.weight)
     labels = [name for name in clusterer.schema_.columns.names if normalized_name(name) in LABEL_NAMES]
     if labels and table.target is None:
         note(f"column {labels[0]!r} is clustered like any other. Pass data.target={labels[0]} to set it aside.")

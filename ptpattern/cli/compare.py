@@ -3,24 +3,40 @@
 import signal
 import time
 from dataclasses import replace
+from typing import Any
 
+from ptpattern.cli.building import build_model, build_object, own_models
 from ptpattern.cli.experiment import Experiment
 from ptpattern.cli.job import Job
 from ptpattern.cli.outputs import OF_LINEAR_MODELS, require_room, write_run
 from ptpattern.evaluation.comparison import compare_on
+from ptpattern.evaluation.entrants import Entrants
 from ptpattern.evaluation.selection import Selection
 
 _RESOURCES = ("fit_seconds", "predict_seconds_per_row", "model_bytes")
 
 
+def _models(given: Any) -> Any:
+    """An entry is a name, the import path of a class, or a mapping of options with either."""
+
+    def built(entry: Any) -> Any:
+        if isinstance(entry, str) and "." in entry:
+            return build_object({"_target_": entry}, "models")
+        return build_model(entry, "models") if isinstance(entry, dict) or str(entry) in own_models() else entry
+
+    if isinstance(given, dict):
+        return {name: built(entry) for name, entry in given.items()}
+    return list(map(built, given)) if isinstance(given, list) else given
+
+
 def run(job: Job) -> None:
     require_room(job, "leaderboard.csv", "orders.csv", *OF_LINEAR_MODELS)
     start = time.monotonic()
+    entrants = Entrants.of(_models(job.config["models"]))
     experiment, config = Experiment.of(job), job.config
     validator = experiment.required_validator("compare")
-    comparison = compare_on(
-        experiment.template, validator, config["budget"], config["models"], config["finetune"], start
-    )
+    start = time.monotonic() if experiment.encoded.schema.encoders else start  # encoding may outlast any budget
+    comparison = compare_on(experiment.template, validator, config["budget"], entrants, config["finetune"], start)
     name, choice = comparison.winner, comparison.choice(comparison.winner)
     entry = comparison.entries[name]
     resources = {key: entry.figures[key] for key in _RESOURCES}

@@ -1,8 +1,9 @@
 """What `train`, a sweep and `compare` share: the table, its folds and the test file."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
+from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
@@ -21,6 +22,7 @@ from ptpattern.evaluation.monitoring import tested
 from ptpattern.evaluation.splits import TEST_SHARE, make_splits
 from ptpattern.evaluation.validation import Validator
 from ptpattern.io import Table, infer_schema, load_table, stream_table
+from ptpattern.io.formats.folders import test_part
 from ptpattern.report.findings import Findings, described_data
 from ptpattern.schema import summed_over_blocks
 
@@ -33,7 +35,11 @@ def _plain(value: Any) -> Any:
     """Write an option for JSON: a model or a step by its name, and the members of an ensemble with their options."""
     if isinstance(value, list | tuple):
         return [repr(item) if isinstance(item, Part) else _plain(item) for item in value]
-    return value.key() if isinstance(value, Part) else value
+    if isinstance(value, Mapping):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, Part):
+        return value.key()
+    return value if isinstance(value, str | int | float | None) else getattr(value, "__qualname__", repr(value))
 
 
 @dataclass
@@ -46,7 +52,10 @@ class Experiment:
     @classmethod
     def of(cls, job: Job, **arguments: Any) -> Self:
         template = Classifier(**job.common(), **job.decision(), **arguments)
-        data, run, options = job.config["data"], template.run(), job.read_options()
+        data, options = job.config["data"], job.read_options()
+        template.run()  # which refuses a wrong device before the rows are read
+        if data["path"] and not data["test_path"] and (test_set := test_part(Path(data["path"]).expanduser())):
+            data["test_path"] = str(test_set)
         if data["stream"] and data["path"]:
             if options.time is not None:
                 raise InputError(
@@ -59,10 +68,10 @@ class Experiment:
                     first[:] = first or [block]
                     yield block
 
-            encoded, table = streamed_table(blocks, run.seed, options), first[0]
+            encoded, table = streamed_table(blocks, template, options), first[0]
         else:
             table = job.table()
-            schema = infer_schema([table], options)
+            schema = template.completed(infer_schema([table], options), table.X)
             encoded = EncodedTable.of(table.X, table.y, table.weight, table.groups, schema, time=table.time)
             if not encoded.schema.identifiers:
                 encoded = replace(encoded, names=table.lines)
@@ -142,11 +151,12 @@ class Experiment:
         test, encoded = self.tested(fitted), self.encoded
         sizes = np.sum([np.bincount(part.y.cpu(), minlength=len(encoded.labels)) for part in encoded.parts], 0)
         classes = dict(zip(encoded.labels.names, sizes.tolist(), strict=True))
+        encoders = encoded.schema.encoders.values()
         result = {
             "format": 1,
             "model": name,
             "params": options_of(fitted),
-            "features": [step.key() for step in fitted.features_ if not step.idle_],
+            "features": [step.key() for step in (*encoders, *(step for step in fitted.features_ if not step.idle_))],
             "finetuned": bool(fitted.finetuning),
             "data": described_data(fitted, self.table) | {"rows": sum(classes.values()), "classes": classes},
             "validation": metrics,

@@ -34,7 +34,9 @@ def with_importance(findings: Findings, config: dict[str, Any]) -> Findings:
     if not wanted or not isinstance(classifier, Classifier) or (table is None and validator is None):
         return findings
     patience = _QUICK_TO_EVALUATE if findings.checkup else _QUICK
-    if wanted == "auto" and not (config["report"] and _seconds(findings) < patience):
+    if wanted == "auto" and not (
+        config["report"] and len(classifier.schema_.owners[0]) > 1 and _seconds(findings) < patience
+    ):
         return findings
     with quiet(UserWarning):  # the run has given these already
         if table is not None:
@@ -50,14 +52,14 @@ def _seconds(findings: Findings) -> float:
     used, is_tested = findings.result["resources"], findings.test_table is not None
     rows = len(findings.test_table) if findings.test_table is not None else findings.result["data"]["rows"] / 5
     shuffle = min(rows, _MOST_ROWS) * used["predict_seconds_per_row"] + _SECONDS_A_SHUFFLE
-    return _REPEATS * len(findings.estimator.schema_.columns) * shuffle + (0 if is_tested else used["fit_seconds"])
+    return _REPEATS * len(findings.estimator.schema_.owners[0]) * shuffle + (0 if is_tested else used["fit_seconds"])
 
 
 def _on_a_fold(classifier: Classifier, validator: Validator) -> tuple[Classifier, Rows]:
     splits, encoded = validator.splits, validator.encoded
     if splits.method == "loo":  # whose folds are too small to shuffle
         splits = replace(splits, tests=[torch.cat(list(splits.tests[:: min(3, len(splits.tests))]))])
-    plain = clone(classifier)
+    plain, unwatched = clone(classifier), replace(validator.run, tools=None, checkpoints=None)
     with fitting():
-        pipeline, _ = next(replace(validator, splits=splits).fitted_folds(plain))
+        pipeline, _ = next(replace(validator, splits=splits, run=unwatched).fitted_folds(plain))
     return plain.holding(pipeline, encoded, classifier.decision_), splits.rows[splits.tests[0]].to(CPU)

@@ -1,6 +1,5 @@
 """One job's options, and the objects that they describe."""
 
-import re
 import sys
 import warnings
 from collections.abc import Iterator, Mapping
@@ -9,52 +8,21 @@ from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any, Self
 
-import yaml
 from omegaconf import DictConfig, OmegaConf
 
+from ptpattern.cli.building import build_features, build_object
 from ptpattern.cli.folder import RunFolder, is_among
 from ptpattern.cli.spelling import as_override
 from ptpattern.core import accessing
+from ptpattern.core.importing import import_own
 from ptpattern.core.options import refuse_unknown
-from ptpattern.errors import Caution, InputError, Note, note, spelling_options, suggest
+from ptpattern.errors import Caution, InputError, Note, note, spelling_options
 from ptpattern.estimators import Classifier, load
-from ptpattern.features import FEATURES, Feature
 from ptpattern.io import Table, bundled, load_table, model_file
 from ptpattern.io.formats import layout_options
-from ptpattern.models import MODELS, Model
 from ptpattern.report.terminal import printable
 from ptpattern.schema import ReadOptions
-
-
-def _made(kinds: Mapping[str, Any], name: Any, options: Mapping[str, Any], where: str) -> Any:
-    if name not in kinds:
-        raise InputError(f"{where} names {name!r}, which is unknown. {suggest(name, kinds)}")
-    refuse_unknown(options, [option.name for option in fields(kinds[name])], f"{name}: ")
-    made = kinds[name](**options)
-    made.check()
-    return made
-
-
-def build_model(config: Mapping[str, Any] | str, where: str = "model") -> Model:
-    options = {"name": config} if isinstance(config, str) else dict(config)
-    if options.get("base"):
-        options["base"] = build_model(options["base"], "model.base")
-    if isinstance(path := options.get("rules"), str):
-        try:
-            written = yaml.safe_load(Path(path).expanduser().read_bytes())
-        except (OSError, yaml.YAMLError) as error:
-            raise InputError(f"cannot read model.rules from {path}: {' '.join(str(error).split())}") from None
-        options |= written if isinstance(written, dict) else {"rules": written}
-    return _made(MODELS, options.pop("name", None), options, where)
-
-
-def build_features(config: Any) -> list[Feature] | None:
-    """Make the steps of a mapping from each step's name to its options. A second of one kind is `pca_2`."""
-    if config is None:
-        return None
-    if not isinstance(config, Mapping) or not all(isinstance(options, Mapping | None) for options in config.values()):
-        raise InputError("features must map each step to its options, as in features.pca.components=5.")
-    return [_made(FEATURES, re.sub(r"_\d+$", "", name), options or {}, "features") for name, options in config.items()]
+from ptpattern.schema.read_options import texts_of
 
 
 @dataclass
@@ -66,6 +34,10 @@ class Job:
     notes: list[str] = field(default_factory=list)
     leads: bool = True  # whether this is the one process that writes
     config_files: list[Path] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        for name in texts_of(self.config.get("imports")):
+            import_own(name)
 
     @classmethod
     def of(cls, config: DictConfig, folder: Path, hydra: Any) -> Self:
@@ -156,6 +128,11 @@ class Job:
         config = self.config
         trainer = {key: value for key, value in config.get("trainer", {}).items() if key != "devices"}
         trainer |= {"precision": str(trainer.get("precision", 32)), "progress": self.leads and not self.in_sweep}
+        trainer = build_object({key: value for key, value in trainer.items() if value is not None}, "trainer")
+        if isinstance(trainer.get("callbacks"), dict):  # by name, as Hydra's templates have them
+            trainer["callbacks"] = list(trainer["callbacks"].values())
+        if isinstance(trainer.get("logger"), str):
+            trainer.setdefault("log_dir", self.folder / "logs")
         if "resume" in config:
             trainer["checkpoints"] = self.checkpoints
         features = build_features(config["features"])

@@ -31,19 +31,18 @@ class _Unreported(BaseException):
     """Carries an error past Hydra, which adds lines of its own to any `Exception`."""
 
 
-def job(config: DictConfig) -> None:
+def job(config: DictConfig) -> float | None:
     """Run one job. A launcher may call this in another process, so all that it needs is in the configuration."""
     from ptpattern.cli.job import Job
 
     about = HydraConfig.get()
-    command, work = about.job.name, Job.of(config, Path(about.runtime.output_dir), about)
     try:
+        command, work = about.job.name, Job.of(config, Path(about.runtime.output_dir), about)
         refuse_idle_keys(command, work.config, work.overrides)
         if about.mode == RunMode.MULTIRUN:
-            importlib.import_module("ptpattern.cli.sweep").run_job(work, command)
-        else:
-            with work.noting():
-                importlib.import_module(f"ptpattern.cli.{command}").run(work)
+            return importlib.import_module("ptpattern.cli.sweep").run_job(work, command)
+        with work.noting():
+            return importlib.import_module(f"ptpattern.cli.{command}").run(work)
     except (InputError, OSError, MemoryError) as error:
         raise _Unreported(error) from None
 

@@ -21,11 +21,20 @@ CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / 
 _OF_DATA = "path test_path target group weight time sheet encoding sep decimal thousands date_format"
 _TEXTS = {"model_path", "calibration_path", "output", "output_dir", "resume", "sort_by"}
 _TEXTS |= {f"data.{name}" for name in _OF_DATA.split()}
-_LISTS = {"carry", *(f"data.{name}" for name in ("keep", "drop", "symbolic", "missing", "units", "skip"))}
+_LISTS = {
+    "carry",
+    "imports",
+    *(f"data.{name}" for name in ("keep", "drop", "symbolic", "text", "missing", "units", "skip")),
+}
+_TEXTS |= {"features.embed.name", "features.embed.revision"}
+_SHORT_FORMS = {f"features.{name}": f"features.embed.{name}" for name in ("name", "revision", "batch_size")}
 _LAUNCHERS = {"joblib": "joblib", "submitit_local": "submitit", "submitit_slurm": "submitit"}
 _TEXTS_OR_STRUCTURES = {"decision.costs", "model.rules"}
 # An item is in quotes, or else runs to the next comma.
 _ITEM = re.compile(r"""\s*(?:'(.*?)'|"(.*?)"|([^,]*?))\s*(?:,|$)""")
+_OPEN_ENDED = re.compile(
+    r"(model\.(module|arguments|head|optimizer|scheduler|loss)|trainer\.(callbacks|logger|metrics))\."
+)
 _CLASS = re.compile(r"""\bclass\s*:\s*('[^']*'|"[^"]*"|[^,}]*?)\s*[,}]""")
 _HYDRA_FLAG = re.compile(
     r"--(cfg|resolve|package|info|run|multirun|version|hydra-help|shell-completion|experimental-rerun|config-\w+)"
@@ -57,7 +66,8 @@ def protected(argument: str) -> str:
     ("data.path='prices (2).csv'", "data.drop=['size [cm]','007']")
     """
     key, equals, value = argument.partition("=")
-    name = key.lstrip("+")
+    key = f"++{key}" if _OPEN_ENDED.match(key) else _SHORT_FORMS.get(key, key)
+    name, argument = key.lstrip("+"), f"{key}{equals}{value}"
     if key.startswith("--") and not _HYDRA_FLAG.fullmatch(key):
         meant = f"{key[2:].replace('-', '_')}={value or 'VALUE'}"
         raise InputError(f"options are written without dashes, so {key} would be {meant}. --help lists them.")

@@ -21,12 +21,13 @@ def refuse_idle_options(job: Job, model: Any, command: str, idle: Sequence[str])
     given, schema = job.read_options(), model.schema_
     if job.config["data"]["test_path"]:
         raise InputError(f"{command} does not take data.test_path. Give the file as data.path.")
-    names, columns = schema.order or [field.name for field in schema.fields], schema.columns
+    names, columns = schema.order or [field.name for field in schema.fields], schema.plain
     symbolic = columns.take(columns.symbolic).names
     holds = {
-        "keep": lambda name: name in columns.names,
-        "drop": lambda name: name not in columns.names,
+        "keep": lambda name: name in columns.names or name in schema.media,
+        "drop": lambda name: name not in columns.names and name not in schema.media,
         "symbolic": lambda name: name in symbolic or name not in columns.names,
+        "text": lambda name: schema.media.get(name) == "text",
     }
     for role, is_so in holds.items():
         for wanted in getattr(given, role):

@@ -11,6 +11,7 @@ from ptpattern.schema import ReadOptions
 _KEYS = {"stream": "data.stream", "groups": "data.group", "grid": "select"}
 _KEYS |= {field.name: f"data.{field.name}" for field in fields(ReadOptions)}
 _KEYS |= {field.name: f"decision.{field.name}" for field in fields(Decision)}
+_KEYS |= {name: f"trainer.{name}" for name in ("callbacks", "logger", "log_dir", "metrics")}
 _KEYS |= {name: f"validation.{name}" for name in ("folds", "repeats", "test_share", "metric")}
 
 

@@ -2,6 +2,7 @@
 
 import io
 import json
+import math
 import sys
 from collections.abc import Sequence
 from dataclasses import replace
@@ -15,16 +16,18 @@ import yaml
 from ptpattern.cli.folder import RESULT, write_file
 from ptpattern.cli.job import Job
 from ptpattern.cli.outputs import OF_LINEAR_MODELS, require_room, write_model, write_run
-from ptpattern.cli.train import experiment_of, trained
+from ptpattern.cli.train import experiment_of, score_of, trained
 from ptpattern.errors import InputError, described
 from ptpattern.estimators import load
 from ptpattern.evaluation.leaderboard import Entry, ranked
 from ptpattern.evaluation.metrics import Evaluation
 from ptpattern.evaluation.selection import correction, figures, summed
+from ptpattern.kernels.metrics import METRICS, sign_of_loss
 from ptpattern.report.terminal import printable
 
 
-def run_job(job: Job, command: str) -> None:
+def run_job(job: Job, command: str) -> float | None:
+    """Return the job's score, or the worst possible one if it has failed."""
     if command != "train":
         raise InputError(f"{command} does not sweep. Leave out -m.")
     if job.config["trainer"]["distributed"]:
@@ -53,8 +56,11 @@ def run_job(job: Job, command: str) -> None:
             "loss": winner.loss,
         }
         write_file(record_file, record | outcome | {"simplicity": selection.winner.simplicity})
+        return score_of(findings)
     except Exception as error:  # whatever it is, the other jobs go on
         write_file(record_file, record | {"error": described(error)})
+        metric = job.config["validation"].get("metric")
+        return math.inf * (sign_of_loss(metric) if metric in METRICS else 1)
 
 
 def _entries(records: Sequence[dict[str, Any]], arrays: Sequence[Any]) -> list[Entry]:

@@ -5,8 +5,9 @@ from typing import Any
 
 import torch
 
+from ptpattern.cli.building import build_model
 from ptpattern.cli.experiment import Experiment
-from ptpattern.cli.job import Job, build_model
+from ptpattern.cli.job import Job
 from ptpattern.cli.outputs import OF_LINEAR_MODELS, require_room, write_run
 from ptpattern.cli.processes import shared
 from ptpattern.core.options import settings
@@ -45,8 +46,15 @@ def trained(job: Job) -> tuple[Findings, Selection | None]:
     return findings, selection
 
 
-def run(job: Job) -> None:
+def score_of(findings: Findings) -> float | None:
+    """Return the validation's metric, by default the risk, which is what a sweeper of Hydra's gets to optimise."""
+    return findings.validation.headline[findings.validation.criterion.name] if findings.validation else None
+
+
+def run(job: Job) -> float | None:
     with shared(job):
         is_linear = build_model(job.config["model"]).linear
         require_room(job, *(OF_LINEAR_MODELS if is_linear else ()), *(["orders.csv"] if job.config["select"] else []))
-        write_run(job, trained(job)[0])
+        findings = trained(job)[0]
+        write_run(job, findings)
+        return score_of(findings)

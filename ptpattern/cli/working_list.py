@@ -15,6 +15,7 @@ from ptpattern.errors import InputError, quiet
 from ptpattern.estimators import Classifier
 from ptpattern.io import Table
 from ptpattern.models import KNN
+from ptpattern.report.text import shortened
 
 Block = tuple[pd.DataFrame, pd.DataFrame]  # lines of the output, and the features of their rows
 
@@ -111,12 +112,12 @@ def _by_value(key: pd.Series) -> pd.Series:
 def _shown(value: Any) -> str:
     if pd.isna(value):
         return "is missing"
-    return f"= {value:.10g}" if isinstance(value, float) else re.sub(r" 00:00:00$", "", f"= {value}")
+    return f"= {value:.10g}" if isinstance(value, float) else shortened(re.sub(r" 00:00:00$", "", f"= {value}"), 60)
 
 
 def _reasons(model: Classifier, X: pd.DataFrame, count: int) -> pd.DataFrame:
     """Return the columns that move each prediction's log-odds most, for it or against it, and a vote's neighbours."""
-    names = np.array(model.schema_.columns.names)
+    names = np.array([field.name for field in model.schema_.fields if field.used])
     with quiet(UserWarning):  # predicting has given these
         parts = model.explain(X).to_numpy()[:, :-1][:, [field.used for field in model.schema_.fields]]
         voters = model.neighbours(X) if isinstance(model.model_, KNN) else None

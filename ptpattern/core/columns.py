@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 from ptpattern.errors import InputError, listing, note, suggest
 
@@ -82,6 +82,9 @@ class Columns:
 
     names: tuple[str, ...]
     symbols: tuple[tuple[str, ...], ...]
+    # As the schema gives them, and lost in any step:
+    encoders: tuple[tuple[str, Any], ...] = ()  # of each of the user's columns that has become name=0, name=1, ...
+    shape: tuple[int, ...] = ()  # of a row that is one image, or another array
 
     @classmethod
     def numeric(cls, names: Iterable[object]) -> Self:

@@ -40,6 +40,7 @@ class Component(Part):
     """A part that is fitted to rows. A subclass implements `_fit` and `forward`."""
 
     takes_gaps: ClassVar[bool] = False
+    takes_shape: ClassVar[bool] = False  # whether rows may be arrays, such as images, which it wants as they are
     marks_gaps: ClassVar[bool] = False  # whether it wants a 0/1 column beside each number that training has missing
 
     @property

@@ -166,6 +166,9 @@ class Dataset:
         parts = _Changed(self.parts, change)
         return replace(self, parts=list(parts) if isinstance(self.parts, list) else parts)
 
+    def in_fold(self, number: int) -> "Dataset":
+        return replace(self, run=replace(self.run, fold=number))
+
     def with_folds(self, count: int) -> "Dataset":
         """Give each row a `fold` from 0, at random but the same within a group, or in the order of time."""
 

@@ -40,6 +40,13 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
             draft.unlink(missing_ok=True)
 
 
+def cache_folder(name: str, root: str | None = None) -> Path:
+    """Make and return one of the package's folders among the user's caches."""
+    folder = Path(root or os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "ptpattern", name)
+    folder.mkdir(parents=True, exist_ok=True)
+    return folder
+
+
 def inherit_permissions(old: Path, new: Path) -> None:
     """Give a file the mode of any that it is to replace, and its group and owner as far as this user may."""
     if not old.exists():

@@ -79,10 +79,12 @@ class Part(nn.Module, BaseEstimator):
         return {**self.__dict__, "_cache": {}}
 
     def __repr__(self) -> str:
-        defaults = {field.name: repr(field.default) for field in dataclasses.fields(self)}
-        given = {name: repr(value) for name, value in self.options().items()}
-        changed = ", ".join(f"{name}={text}" for name, text in given.items() if text != defaults[name])
+        changed = ", ".join(f"{name}={value!r}" for name, value in self.changed_options().items())
         return f"{type(self).__name__}({changed})"
+
+    def changed_options(self) -> dict[str, Any]:
+        defaults = {field.name: repr(field.default) for field in dataclasses.fields(self)}
+        return {name: value for name, value in self.options().items() if repr(value) != defaults[name]}
 
     def options(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}

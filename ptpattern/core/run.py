@@ -14,6 +14,7 @@ from torch import Tensor
 
 from ptpattern.core.devices import CPU
 from ptpattern.core.options import NonNegative, Whole
+from ptpattern.core.tools import Tools
 from ptpattern.errors import OutOfTime
 
 T = TypeVar("T")
@@ -32,6 +33,8 @@ class Run:
     checkpoints: Path | str | None = None  # a folder that training writes to and resumes from
     checkpoint_seconds: NonNegative = 30
     deadline: float = math.inf  # of time.monotonic(); long work then raises OutOfTime
+    tools: Tools | None = None
+    fold: int | None = None  # of a validation, from 1
 
     def check_time(self, operations: float = 0) -> None:
         """Give up after the deadline, or before work of so many operations that cannot be stopped and would pass it."""

@@ -1,22 +1,48 @@
 """Modules as JSON and tensors, for model files and state dicts. Restoring them imports nothing by name."""
 
 import json
+import os
+import sys
 from collections import ChainMap
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from inspect import isroutine
-from typing import Any
+from dataclasses import dataclass
+from functools import partial
+from inspect import isclass, isroutine
+from pathlib import Path
+from typing import Any, NoReturn
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ptpattern.errors import InputError
+from ptpattern.errors import InputError, option
 
 _PARTS: dict[str, type] = {}
 _STRUCTURE = "structure"  # the entry that a part adds to a state dict
 _FUNCTIONS = {name: value for name, value in vars(nn.functional).items() if isroutine(value) and name[0] != "_"}
 _COLLECTIONS: dict[str, Any] = {"$tuple": tuple, "$set": set, "$modules": nn.ModuleList}
+_DTYPES = {str(value): value for value in vars(torch).values() if isinstance(value, torch.dtype)}
+_FACTORIES = (nn.Module, torch.optim.Optimizer, torch.optim.lr_scheduler.LRScheduler)  # classes that options may name
+_CONSTRUCTIONS: WeakKeyDictionary[nn.Module, tuple[type, dict[str, Any]]] = WeakKeyDictionary()
+
+
+def remember_construction(module: nn.Module, factory: Any, arguments: Mapping[str, Any]) -> None:
+    """A module that holds what a file cannot, such as a lambda, is saved as its class's arguments and its state."""
+    bound = factory.keywords if isinstance(factory, partial) and not factory.args else None
+    if (factory if bound is None else factory.func) is type(module):
+        _CONSTRUCTIONS[module] = type(module), {**(bound or {}), **arguments}
+
+
+@dataclass(frozen=True)
+class Unavailable:
+    """Stands for a function that a saved model was trained with. Only another fit would need it."""
+
+    name: str
+
+    def __call__(self, *arguments: Any, **options: Any) -> NoReturn:
+        raise InputError(f"a model file holds no code, so {self.name} is not in it. Set that option again to refit.")
 
 
 def is_learnt(name: str) -> bool:
@@ -35,6 +61,10 @@ def register(kind: Any) -> None:
     _PARTS.update(dict.fromkeys(filter(None, [kind.stable_name, _import_path(kind)]), kind))
 
 
+def named_parts() -> list[Any]:
+    return list(_PARTS.values())
+
+
 class Encoder:
     """Describes values as JSON, in which a key that starts with $ marks whatever JSON lacks, and gathers tensors."""
 
@@ -51,7 +81,9 @@ class Encoder:
             if type(value) is kind or (kind is tuple and isinstance(value, tuple)):
                 return {mark: self.encode(list(value), path)}
         if isinstance(value, nn.Module):
-            return self._module(value, path)
+            return self._constructed(value, path) if value in _CONSTRUCTIONS else self._module(value, path)
+        if isinstance(value, torch.dtype):
+            return {"$dtype": str(value)}
         if isinstance(value, Mapping):
             if all(isinstance(key, str) and not key.startswith("$") for key in value):
                 return {key: self.encode(item, f"{path}.{key}".lstrip(".")) for key, item in value.items()}
@@ -62,9 +94,43 @@ class Encoder:
             return {"$function": value.__name__}
         if isinstance(value, np.ndarray | np.generic):
             return value.tolist()
+        if isinstance(value, os.PathLike):
+            return os.fspath(value)
         if isinstance(value, str | int | float | None):
             return value
         raise InputError(f"cannot save {path}, a {type(value).__name__}. Use modules, tensors, lists, numbers or text.")
+
+    def _option(self, value: Any, path: str) -> Any:
+        """An option may be a class or a function, which goes by its name."""
+        if isinstance(value, partial):
+            with suppress(InputError):
+                return {
+                    "$partial": [self._option(value.func, path), self.encode([list(value.args), value.keywords], path)]
+                }
+        if callable(value) and not isinstance(value, nn.Module) and value not in _FUNCTIONS.values():
+            named = value if hasattr(value, "__qualname__") else type(value)
+            return {"$callable": value.name if isinstance(value, Unavailable) else _import_path(named)}
+        return self.encode(value, path)
+
+    def _constructed(self, module: nn.Module, path: str) -> dict[str, Any]:
+        before = dict(self.tensors), dict(self.names)
+        try:
+            return self._module(module, path)
+        except InputError:
+            self.tensors, self.names = before
+        kind, arguments = _CONSTRUCTIONS[module]
+        described = {name: self._option(value, f"{path}.{name}") for name, value in arguments.items()}
+        if any(
+            "$callable" in each and not isclass(arguments[name])
+            for name, each in described.items()
+            if isinstance(each, dict)
+        ):
+            raise InputError(f"cannot save {path}, one of whose arguments is a function. Give it a class or a name.")
+        return {
+            "$constructed": _import_path(kind),
+            "arguments": described,
+            "state": self.encode(module.state_dict(keep_vars=True), path),
+        }
 
     def _module(self, module: Any, path: str) -> dict[str, Any]:
         kind = type(module)
@@ -78,7 +144,9 @@ class Encoder:
         learnt = dict([*registered, *module.named_children()]) | module.learnt()
         return {
             "$kind": kind.stable_name or _import_path(kind),
-            "options": self.encode(module.options(), path),
+            "options": {
+                name: self._option(value, f"{path}.{name}".lstrip(".")) for name, value in module.options().items()
+            },
             "learnt": self.encode(learnt, path),
         }
 
@@ -102,10 +170,24 @@ class Decoder:
         if "$kind" in value:
             return self.fill(_class_named(value["$kind"], _PARTS)(**self.decode(value["options"])), value).eval()
         if "$module" in value:
-            kind = _class_named(value["$module"], {_import_path(each): each for each in _subclasses(nn.Module)})
+            kind = _class_named(value["$module"], _imported(nn.Module))
             module = kind.__new__(kind)
             module.__setstate__(vars(nn.Module()) | self.decode(value["state"]))
             return module
+        if "$constructed" in value:
+            kind, arguments = _class_named(value["$constructed"], _imported(nn.Module)), self.decode(value["arguments"])
+            with torch.random.fork_rng([]):
+                module = kind(**arguments)
+            module.load_state_dict(self.decode(value["state"]))
+            remember_construction(module, kind, arguments)
+            return module
+        if "$callable" in value:
+            return _found(value["$callable"], _imported(*_FACTORIES)) or Unavailable(value["$callable"])
+        if "$partial" in value:
+            function, (arguments, keywords) = self.decode(value["$partial"])
+            return partial(function, *arguments, **keywords)
+        if "$dtype" in value:
+            return _DTYPES[value["$dtype"]]
         if "$function" in value:
             return _FUNCTIONS[value["$function"]]
         if "$pairs" in value:
@@ -129,10 +211,31 @@ def _subclasses(kind: Any) -> Iterator[type]:
         yield from _subclasses(subclass)
 
 
+def _imported(*bases: type) -> dict[str, type]:
+    return {_import_path(kind): kind for base in bases for kind in _subclasses(base)}
+
+
+def _found(name: str, known: Mapping[str, type]) -> Any:
+    """A class of a script goes by __main__ when that is run, and by the script's name when it is imported."""
+    home, _, own = name.rpartition(".")
+    if name in known or home != "__main__":
+        return known.get(name) or known.get(f"__main__.{own}" if home == _script_name() else name)
+    alike = {kind for kind in known.values() if kind.__qualname__ == own and not kind.__module__.startswith("torch.")}
+    return alike.pop() if len(alike) == 1 else None
+
+
+def _script_name() -> str:
+    return Path(getattr(sys.modules["__main__"], "__file__", "")).stem
+
+
 def _class_named(name: str, known: Mapping[str, type]) -> Any:
-    if name not in known:
-        raise InputError(f"the saved model needs the class {name!r}. Upgrade ptpattern, or import it first.")
-    return known[name]
+    if kind := _found(name, known):
+        return kind
+    home = name.rpartition(".")[0]
+    remedy = f"import it first, or pass {option('imports', ['my_file' if home == '__main__' else home])}"
+    raise InputError(
+        f"the saved model needs the class {name!r}: {remedy if home else 'upgrade ptpattern, or import it first'}."
+    )
 
 
 def add_structure(part: nn.Module, state: dict[str, Any], prefix: str) -> None:

@@ -3,15 +3,19 @@
 import os
 from typing import Any
 
+from ptpattern.core.importing import import_own
 from ptpattern.estimators.classifier import Classifier
 from ptpattern.estimators.clusterer import Clusterer
 from ptpattern.estimators.encoded_table import EncodedTable
 from ptpattern.estimators.ensemble import Ensemble
 from ptpattern.estimators.pipeline import Pipeline
 from ptpattern.io import model_file
+from ptpattern.schema.read_options import texts_of
 
 
-def load(path: str | os.PathLike[str], device: str = "auto") -> Any:
-    """Open a saved `Classifier` or `Clusterer`, on any device."""
+def load(path: str | os.PathLike[str], device: str = "auto", imports: Any = ()) -> Any:
+    """Open a saved `Classifier` or `Clusterer`, on any device. `imports` are your modules or files with its classes."""
+    for name in texts_of(imports):
+        import_own(name)
     kinds: dict[str, Any] = {"classifier": Classifier, "clusterer": Clusterer}
     return model_file.read(path, lambda content: kinds[content["holds"]].restore(content, device))

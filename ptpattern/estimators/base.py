@@ -14,11 +14,16 @@ from torch import nn
 
 from ptpattern.core import Run, choose_device, replacing
 from ptpattern.core.options import settings
+from ptpattern.core.tools import Tools
 from ptpattern.errors import InputError, suggest
+from ptpattern.estimators.encoders import encoders_among, with_encoders
 from ptpattern.estimators.pipeline import Pipeline
 from ptpattern.features import Feature
 from ptpattern.io import model_file
 from ptpattern.schema import Schema
+from ptpattern.schema.arrays import as_rows
+
+_TOOLS = ("callbacks", "logger", "log_dir", "metrics")
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -32,16 +37,43 @@ class TableEstimator(BaseEstimator):
     keep: Sequence[Any] = ()
     drop: Sequence[Any] = ()
     symbolic: Sequence[Any] = ()
+    text: Sequence[Any] = ()
     device: str = "auto"
     seed: int = 0
     trainer: Mapping[str, Any] | None = None
 
     def run(self) -> Run:
         """Return where and how this estimator fits."""
-        return settings(Run, self.trainer or {}, "trainer: ", device=choose_device(self.device), seed=self.seed)
+        given, tools = dict(self.trainer or {}), None
+        if of_tools := {name: given.pop(name) for name in _TOOLS if name in given}:
+            tools = settings(Tools, of_tools, "trainer: ", used=set())
+            tools.check()
+        fixed = {
+            "device": choose_device(self.device),
+            "seed": self.seed,
+            "tools": tools if tools and tools.given else None,
+        }
+        return settings(Run, given, "trainer: ", **fixed, fold=None)
+
+    def __sklearn_clone__(self) -> Self:
+        """A clone shares the user's callbacks and logger, which the user will look at afterwards."""
+        options = self.get_params(deep=False)
+        return type(self)(
+            **{name: value if name == "trainer" else clone(value, safe=False) for name, value in options.items()}
+        )
 
     def infer_schema(self, X: Any) -> Schema:
-        return Schema.infer(X, keep=self.keep, drop=self.drop, symbolic=self.symbolic)
+        return self.completed(
+            Schema.infer(X, keep=self.keep, drop=self.drop, symbolic=self.symbolic, text=self.text), X
+        )
+
+    def completed(self, schema: Schema, X: Any, rows: int | None = None) -> Schema:
+        """Give a schema its encoders. X has all of the table, or some of its `rows`."""
+        if not schema.media and not encoders_among(self.features):
+            return schema
+        run = self.run()
+        shows = (self.trainer or {}).get("progress", True)  # as this may take minutes
+        return with_encoders(schema, self.features, X, rows or len(as_rows(X)), Run(run.device, progress=shows))
 
     def _adopt(self, pipeline: Pipeline) -> None:
         self.pipeline_ = pipeline
@@ -84,8 +116,16 @@ class TableEstimator(BaseEstimator):
     def to(self, device: str | torch.device) -> Self:
         """Move the fitted estimator to a device."""
         self.module_.to(choose_device(device))
+        if self.schema_.encoders:
+            self.pipeline_ = replace(
+                self.pipeline, schema=replace(self.schema_, run=Run(choose_device(device), progress=True))
+            )
         self.device = str(device)
         return self
+
+    def changed_options(self) -> set[str]:
+        defaults = type(self)().get_params(deep=False)
+        return {name for name, value in self.get_params(deep=False).items() if repr(value) != repr(defaults[name])}
 
     def _named_steps(self) -> dict[str, Feature]:
         """Name each step by its key; a second of one kind is `pca_2`."""

@@ -30,6 +30,7 @@ from ptpattern.estimators.training_summary import TrainingSample, TrainingSummar
 from ptpattern.features import Feature
 from ptpattern.models import KNN, MODELS, Model
 from ptpattern.schema import Labels, Schema
+from ptpattern.schema.arrays import flattened
 
 _DECISION = tuple(field.name for field in fields(Decision))
 
@@ -50,10 +51,10 @@ class Classifier(ClassifierMixin, TableEstimator):
         coverage, coverage_by_class: how often a prediction set holds the true class, overall or in each class.
         unfamiliar: rows far from all training rows are marked, with this rate of false alarms.
         finetuning: True, or the options of `finetune`, makes `fit` end with that.
-        keep, drop, symbolic: columns to use whatever they look like, to leave out, and to read as symbols.
+        keep, drop, symbolic, text: columns to use whatever they look like, to leave out, and to take as such.
         device: auto, cpu, cuda or cuda:N.
         seed: the same seed gives the same model.
-        trainer: precision, progress, distributed, checkpoints and checkpoint_seconds.
+        trainer: callbacks, logger, log_dir, metrics, precision, progress, distributed, checkpoints, checkpoint_seconds.
 
     >>> from ptpattern import KNN
     >>> Classifier(KNN(k=1)).fit([[0, "oak"], [9, "elm"]], ["low", "high"]).predict([[2, "oak"]]).tolist()
@@ -91,6 +92,11 @@ class Classifier(ClassifierMixin, TableEstimator):
         """Encode a table as `fit` does."""
         return EncodedTable.of(X, y, sample_weight, groups, self.infer_schema(X), time=time)
 
+    def infer_schema(self, X: Any) -> Schema:
+        if self.chosen_model().takes_shape and len(shape := getattr(X, "shape", ())) > 2:
+            return replace(super().infer_schema(flattened(X)), shape=tuple(shape[1:]))
+        return super().infer_schema(X)
+
     def decision(self, labels: Labels) -> Decision:
         """Return the decision of the options, before any tuning."""
         return Decision(**self._decision_options()).fit(labels.names)
@@ -111,6 +117,8 @@ class Classifier(ClassifierMixin, TableEstimator):
         """Fit to a table that is encoded already. The decision waits for `tuned_on`."""
         data, decision = encoded.dataset(run or self.run()), self.decision(encoded.labels)
         self.holding(self.fitted_pipeline(encoded.schema, data, decision), encoded, decision)
+        if data.run.tools and run is None:
+            data.run.tools.warn_if_idle(self.model_.key())
         self.row_names_ = encoded.names_of_learnt_rows() if isinstance(self.model_, KNN) else None
         return self
 

@@ -111,9 +111,9 @@ class Clusterer(ClusterMixin, TableEstimator):
 
     def _centers(self, rows: Rows) -> pd.DataFrame:
         """Return each cluster's size, the mean of each number and date, and the commonest of each symbol."""
-        moments, columns = Marginals.of(rows.x, rows.weight, rows.y, self.k_), self.schema_.columns
+        moments, columns = Marginals.of(rows.x, rows.weight, rows.y, self.k_), self.schema_.plain
         means = torch.where(moments.weight > 0, moments.mean, torch.nan)
-        table = pd.DataFrame(means.cpu().numpy(), columns=columns.names)
+        table = pd.DataFrame(means[:, : len(columns)].cpu().numpy(), columns=columns.names)
         for position in columns.symbolic:
             symbols = np.array([None, *columns.symbols[position]])
             cell = rows.y * len(symbols) + rows.x[:, position].nan_to_num(-1).long() + 1

@@ -12,6 +12,7 @@ from ptpattern.decisions.thresholds import Ranking, rows_needed
 from ptpattern.errors import InputError, option, quiet
 from ptpattern.explanation.distributions import Distributions
 from ptpattern.kernels.dispatch import small_job
+from ptpattern.kernels.quantiles import quantiles
 from ptpattern.models import KMeans
 from ptpattern.schema import Schema
 from ptpattern.training.batches import Split
@@ -90,12 +91,11 @@ def _origin_and_unit(x: np.ndarray) -> tuple[Tensor, Tensor]:
     """A column that is nearly always 0 has a tiny deviation, so the unit is at least a quarter of its range."""
     if not x.size:
         return torch.zeros(0, dtype=torch.float64, device="cpu"), torch.zeros(0, dtype=torch.float64, device="cpu")
-    x = np.where(np.isnan(x).all(0), 0, x)
-    last = len(x) - 1 - np.isnan(x).sum(0)
-    least, low, high, greatest = np.take_along_axis(
-        np.sort(x, 0), np.outer([0, 0.002, 0.998, 1], last).round().astype(int), 0
-    )
-    low, high = np.where(high > low, low, least), np.where(high > low, high, greatest)
+    x = x.copy()
+    x[:, np.isnan(x).all(0)] = 0
+    ends = quantiles(torch.from_numpy(x), None, [0, 0.002, 0.998, 1]).numpy()
+    least, greatest, varies = ends[0], ends[3], ends[2] > ends[1]
+    low, high = np.where(varies, ends[1], least), np.where(varies, ends[2], greatest)
     usual, reach = x.clip(low, high) - low, np.minimum(greatest - least, 5 * (high - low))  # without a stray 99999
     return torch.from_numpy(low + np.nanmean(usual, 0)), torch.from_numpy(np.maximum(np.nanstd(usual, 0), reach / 4))
 

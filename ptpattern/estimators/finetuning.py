@@ -159,6 +159,7 @@ class _Tuning(MinibatchTraining):
         self.first_cost = cost if self.first_cost is None else self.first_cost
         self.module.train()
         with torch.no_grad():
-            loss = self._objective(self.pipeline(rows.x), rows.y)
+            self.judged = self.pipeline(rows.x), rows.y
+            loss = self._objective(*self.judged)
         mean = float(rows.weights @ loss.double() / rows.weights.sum())
         return {"validation_loss": mean, "gain": _gain(self.first_cost, cost)}

@@ -19,7 +19,7 @@ def out_of_fold(fit: Callable[[Dataset], Pipeline], data: Dataset) -> HeldOutRow
     if not folds:
         raise InputError("this decision needs rows to hold out. Give two or more rows of some class.")
     with fitting(), quiet():
-        own = torch.cat([fit(split.kept())(rows.x).cpu() for split, rows in folds])
+        own = torch.cat([fit(split.kept().in_fold(n))(rows.x).cpu() for n, (split, rows) in enumerate(folds, 1)])
     return held_out_rows(own, Rows.joined((rows for _, rows in folds), len(own)))
 
 

@@ -100,8 +100,14 @@ class Pipeline:
 
     def content(self) -> dict[str, Any]:
         """Return what a model file holds of it."""
-        return {"schema": self.schema.to_json(), "steps": self.steps, "model": self.model}
+        return {
+            "schema": self.schema.to_json(),
+            "encoders": self.schema.encoders,
+            "steps": self.steps,
+            "model": self.model,
+        }
 
     @classmethod
     def restore(cls, content: dict[str, Any]) -> Self:
-        return cls(Schema.from_json(content["schema"]), nn.Sequential(*content["steps"], content["model"]).eval())
+        schema = replace(Schema.from_json(content["schema"]), encoders=content.get("encoders", {}))
+        return cls(schema, nn.Sequential(*content["steps"], content["model"]).eval())

@@ -1,12 +1,16 @@
 """The steps before a model: the user's, with those that the data and the model need put in."""
 
+import math
 from collections.abc import Sequence
+from dataclasses import replace
 
 from sklearn.base import clone
 
 from ptpattern.core import Columns, Component, Dataset
 from ptpattern.errors import InputError
-from ptpattern.features import Feature, FillGaps, OneHot, Standardize, TargetEncode
+from ptpattern.estimators.encoders import encoders_among
+from ptpattern.features import Encoder, Feature, FillGaps, OneHot, Standardize, TargetEncode
+from ptpattern.features.encoder import VectorScale
 from ptpattern.features.feature import named
 
 _WIDEST_ONE_HOT = 100  # symbols; a column with more gets target statistics
@@ -21,11 +25,11 @@ def _symbol_counts(columns: Columns, wanted: Sequence[object] | None) -> dict[st
 def fit_steps(steps: Sequence[Feature] | None, model: Component, data: Dataset) -> tuple[list[Feature], Dataset]:
     """Return fitted clones of the steps, or of the model's usual ones, and the data as the model will see it."""
     model.check()
-    if steps is None:
-        steps = [Standardize()] if model.preparation == "standardized" else []
-    if not isinstance(steps, list | tuple) or not all(isinstance(step, Feature) for step in steps):
+    if not isinstance(steps, list | tuple | None) or not all(isinstance(step, Feature) for step in steps or ()):
         raise InputError(f"features={steps!r} is not a list of steps. Write, for example, [pp.Standardize()].")
     fitted: list[Feature] = []
+    given = data.columns
+    steps, scaled = _own_or_usual(steps, model, given)
 
     def add(step: Feature) -> None:
         nonlocal data
@@ -47,6 +51,8 @@ def fit_steps(steps: Sequence[Feature] | None, model: Component, data: Dataset) 
             most = _MOST_WITHOUT_LABELS if max(sizes.values()) > _MOST_WITHOUT_LABELS else None
             add(OneHot(most, columns=list(sizes) if wanted is not None or (embeds and wide) else None))
 
+    for name, encoder in scaled:
+        add(VectorScale(encoder.counts_terms, columns=[name]))
     for step in steps:
         step.check()
         if step.takes == "mixed":
@@ -54,4 +60,25 @@ def fit_steps(steps: Sequence[Feature] | None, model: Component, data: Dataset) 
         add(clone(step))
     if model.preparation != "raw":
         make_numeric(None, model.embeds_symbols)
+    if given.shape and data.columns.names == given.names:
+        data = replace(data, columns=replace(data.columns, shape=given.shape))
     return fitted, data
+
+
+def _own_or_usual(
+    steps: Sequence[Feature] | None, model: Component, columns: Columns
+) -> tuple[list[Feature], Sequence[tuple[str, Encoder]]]:
+    """Return the steps but for the encoders, whose work the schema has done, and the vectors that are to be scaled."""
+    for step in encoders_among(steps):
+        if not any(repr(step) == repr(encoder) for _, encoder in columns.encoders):
+            raise InputError(f"{step!r} must be among the classifier's own features, and have a column to itself.")
+    own = [step for step in steps or () if not isinstance(step, Encoder)]
+    if not own and (model.preparation == "raw" or (model.takes_shape and columns.shape)):
+        return [], ()
+    if own or (steps is not None and not steps) or model.preparation != "standardized":
+        return own, columns.encoders
+    if not columns.encoders:
+        return [Standardize()], ()
+    first_vector = len(columns) - sum(math.prod(encoder.shape_) for _, encoder in columns.encoders)
+    numbers = [columns.names[position] for position in columns.numbers if position < first_vector]
+    return [Standardize(columns=numbers)] if numbers else [], columns.encoders

@@ -21,18 +21,20 @@ BASELINE = "baseline"
 
 def explained(pipeline: Pipeline, decision: Decision, x: Tensor, typical: Tensor, classes: Tensor) -> pd.DataFrame:
     """Return what each column adds to the log-odds of each row's class, and last the baseline."""
-    model, columns = pipeline.model, pipeline.schema.columns
+    model, columns, (names, owner) = pipeline.model, pipeline.schema.plain, pipeline.schema.owners
 
     def score(points: Tensor, rows: Tensor) -> Tensor:
         return log_odds(decision.posterior(pipeline(points), model.counts_)).gather(1, classes[rows, None])[:, 0]
 
-    alone = range(len(columns)) if model.additive else columns.symbolic  # a gradient would miss a curve's steps
+    # A gradient would miss a curve's steps.
+    alone = range(len(names)) if model.additive else [*columns.symbolic, *range(len(columns), len(names))]
+    x = x.detach().to("cpu", torch.float64, copy=True)
     with fitting():
-        parts, baseline = contributions(score, x.detach().to("cpu", torch.float64, copy=True), typical, alone)
+        parts, baseline = contributions(score, x, typical, alone, torch.from_numpy(owner))
     if parts.isnan().any():
         raise InputError("a step cannot take the typical rows that explanations start from. Fit without that step.")
     every = [field.name for field in pipeline.schema.fields]
-    table = pd.DataFrame(parts.numpy(), columns=columns.names).reindex(columns=every, fill_value=0.0)
+    table = pd.DataFrame(parts.numpy(), columns=names).reindex(columns=every, fill_value=0.0)
     return table.rename(columns={BASELINE: f"{BASELINE} (input)"}).assign(**{BASELINE: baseline.numpy()})
 
 

@@ -17,7 +17,8 @@ import pandas as pd
 import torch
 
 from ptpattern.core import CPU, Rows, checked_weights, warn_of_weightless_classes
-from ptpattern.errors import InputError
+from ptpattern.errors import InputError, quiet
+from ptpattern.estimators.base import TableEstimator
 from ptpattern.estimators.encoded_table import EncodedTable
 from ptpattern.io import Table, infer_schema
 from ptpattern.schema import Labels, ReadOptions
@@ -46,7 +47,9 @@ class _Spool(Sequence[Rows]):
         return Rows(cells[:, 3:], y.long(), weight if weighted else None, group.long() if grouped else None)
 
 
-def streamed_table(blocks: Callable[[], Iterator[Table]], seed: int, options: ReadOptions) -> EncodedTable:
+def streamed_table(
+    blocks: Callable[[], Iterator[Table]], estimator: TableEstimator, options: ReadOptions
+) -> EncodedTable:
     """Spool the tables that `blocks` yields, each time it is called."""
     counts: Counter[str] = Counter()
 
@@ -55,7 +58,9 @@ def streamed_table(blocks: Callable[[], Iterator[Table]], seed: int, options: Re
             counts.update(table.y.value_counts().to_dict() if table.y is not None else {})
             yield table
 
-    schema = infer_schema(counted(), options)
+    schema, seed = infer_schema(counted(), options), estimator.seed
+    with quiet(UserWarning):  # the first pass has given them
+        schema = estimator.completed(schema, next(blocks()).X if schema.media else None, counts.total())
     labels = Labels.of(np.repeat(np.array(list(counts), dtype=object), np.minimum(list(counts.values()), 3)))
     width = len(schema.columns)
     folder = tempfile.TemporaryDirectory(prefix="ptpattern-")

@@ -43,15 +43,20 @@ def column_drift(schema: Schema, training: Distributions, x: np.ndarray) -> pd.D
     columns, worst = np.arange(len(p)), (shifts + alarms).argmax(1)
     where = [_event(schema, training, column, event) for column, event in enumerate(worst)]
     found = alarms.any(1), shifts[columns, worst], p.min(1), where, then[columns, worst], later[columns, worst]
-    table = pd.DataFrame(dict(zip(DRIFT_COLUMNS, found, strict=True)), pd.Index(schema.columns.names, name="column"))
-    # Later rows have later dates, which is no news.
-    return table.iloc[np.lexsort((-table["shift"], table.index.isin(schema.dates), ~table["drifted"]))]
+    table = pd.DataFrame(dict(zip(DRIFT_COLUMNS, found, strict=True)))
+    names, owner = schema.owners
+    table.index = pd.Index(np.array(names)[owner], name="column")
+    # Later rows have later dates, which is no news. An encoder's vector goes by its worst number.
+    table = table.iloc[np.lexsort((-table["shift"], table.index.isin(schema.dates), ~table["drifted"]))]
+    return table[~table.index.duplicated()]
 
 
 def _event(schema: Schema, training: Distributions, column: int, event: int) -> str:
     symbols = schema.columns.symbols[column]
     if event == CUTS:
         return "missing or new" if symbols else "missing"
+    if column >= len(schema.plain):
+        return f"low in number {schema.columns.names[column].rpartition('=')[2]} of its vector"
     if np.isnan(cut := float(training.cuts_[column, event])):
         return "a rare symbol" if symbols else "any value"
     if symbols:

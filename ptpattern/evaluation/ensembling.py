@@ -14,6 +14,7 @@ from torch import Tensor, nn
 from ptpattern.core import Run, fitting
 from ptpattern.errors import InputError, OutOfTime
 from ptpattern.estimators import Classifier, Ensemble, Pipeline
+from ptpattern.estimators.encoders import encoders_among
 from ptpattern.estimators.ensemble import fit_blend
 from ptpattern.evaluation.attempts import Attempt
 from ptpattern.evaluation.race import Race
@@ -54,7 +55,7 @@ class Blend:
             own[inside] = (sharpness * blended(answers[used][:, inside], weights[used])).log_softmax(1).float()
         weights, sharpness = fit_blend(answers, y, weight)
         shares = {attempt: share for attempt, share in zip(pool, weights.tolist(), strict=True) if share}
-        classifier = clone(template).set_params(model=_ensemble_of(shares), features=[])
+        classifier = clone(template).set_params(model=_ensemble_of(shares), features=encoders_among(template.features))
         evaluation = validator.pooled(HeldOut(own[order.argsort()], held[0].counts), classifier)
         if len(shares) == 1:  # the mean of one candidate's folds, whose choice is allowed for as any other's is
             sharpness, evaluation = sharpness**0, validator.pooled(held[int(weights.argmax())], classifier)

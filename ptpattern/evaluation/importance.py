@@ -42,7 +42,7 @@ def importance(
 
 
 def importance_on(classifier: Classifier, rows: Rows, criterion: Criterion, repeats: int, seed: int) -> pd.DataFrame:
-    x, names, counts = rows.x.clone(), classifier.schema_.columns.names, classifier.model_.counts_
+    x, (names, owner), counts = rows.x.clone(), classifier.schema_.owners, classifier.model_.counts_
     groups = None if rows.group is None else rows.group.cpu().numpy()
     truth = GroundTruth(classifier.labels_, rows.y.cpu(), np.arange(len(x)), rows.weights.cpu().numpy(), groups)
     decision = classifier.decision_.settled(classifier.scored(x), counts)
@@ -55,7 +55,8 @@ def importance_on(classifier: Classifier, rows: Rows, criterion: Criterion, repe
         raise InputError(f"{criterion.name} is not defined on these rows. Give rows of each class.")
     shuffles = [torch.from_numpy(generator.permutation(len(x))) for _ in range(repeats)]
     sizes = intact.summed(1)
-    for column in range(len(names)):
+    for number in range(len(names)):
+        column = slice(*np.searchsorted(owner, [number, number + 1]))  # one, or those of an encoder's vector
         rise = -intact.losses
         for order in shuffles:
             x[:, column] = rows.x[order, column]

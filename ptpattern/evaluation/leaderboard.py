@@ -71,11 +71,12 @@ class Entry:
     loss: float = math.inf  # its mean
     simplicity: tuple[Any, ...] = ()
     reason: str = ""
+    is_reference: bool = False  # another library's, which follows the ranked rows
 
 
 def ranked(entries: Sequence[Entry]) -> tuple[pd.DataFrame, list[int]]:
     """Return the table, best first, and the position among `entries` of each of its rows."""
-    scored = [i for i, entry in enumerate(entries) if not entry.reason]
+    scored = [i for i, entry in enumerate(entries) if not (entry.reason or entry.is_reference)]
     order = sorted(scored, key=lambda i: (round(entries[i].loss, 12), entries[i].simplicity))
     if len({entries[i].model for i in order}) > 1 and "metric" not in entries[order[0]].figures:
         # Few errors say little, above all of a rare class. The probabilities tell such models apart.
@@ -83,12 +84,14 @@ def ranked(entries: Sequence[Entry]) -> tuple[pd.DataFrame, list[int]]:
         equals = [i for i in order if not is_worse(costs[i], costs[order[0]])]
         order = sorted(equals, key=lambda i: entries[i].figures["log_loss"]) + [i for i in order if i not in equals]
     best = entries[order[0]].cost if order else None
+    order += [i for i, entry in enumerate(entries) if entry.is_reference and not entry.reason]
     order += [i for i, entry in enumerate(entries) if entry.reason]
     rows = []
     for rank, entry in enumerate((entries[i] for i in order), 1):
         paired = best is not None and entry.cost is not None and entry.cost.shape == best.shape
         p = paired_p_value(entry.cost - best) if paired else None  # type: ignore[operator]
-        named = {"rank": None if entry.reason else rank, "model": entry.model, "params": format_params(entry.params)}
+        named = {"rank": None if entry.reason or entry.is_reference else rank, "model": entry.model}
+        named |= {"params": "(reference)" if entry.is_reference else format_params(entry.params)}
         tested = {"p_value": p, "differs": None if p is None else p < _LEVEL, "error": entry.reason}
         rows.append({**named, **entry.figures, **tested})
     table = pd.DataFrame(rows).astype({"rank": "Int64", "differs": "boolean"})
@@ -98,5 +101,5 @@ def ranked(entries: Sequence[Entry]) -> tuple[pd.DataFrame, list[int]]:
 
 def cheapest(table: pd.DataFrame) -> int:
     """Return the row that takes least time to fit and to score 10,000 rows, of those not measurably worse."""
-    equals = table[table["differs"].eq(False).fillna(False)]
+    equals = table[table["differs"].eq(False).fillna(False) & table["rank"].notna()]
     return int((equals["fit_seconds"] + 1e4 * equals["predict_seconds_per_row"]).idxmin())

@@ -29,8 +29,8 @@ def warn_of_leaks(encoded: EncodedTable) -> None:
 
 
 def _warn_of_columns(encoded: EncodedTable, chosen: np.ndarray) -> None:
-    rows, names, classes = encoded.parts[0], encoded.schema.columns.names, encoded.labels.names
-    x, y = rows.x.numpy(force=True), rows.y.numpy(force=True)[chosen]
+    rows, names, classes = encoded.parts[0], encoded.schema.plain.names, encoded.labels.names
+    x, y = rows.x[:, : len(names)].numpy(force=True), rows.y.numpy(force=True)[chosen]
     suspects = np.flatnonzero(_names_the_class(x[chosen[:_SCREENED]], y[:_SCREENED], slack=6))
     telling = [names[at] for at in suspects[_names_the_class(x[np.ix_(chosen, suspects)], y)]]
     flags = np.flatnonzero([len(np.unique(values)) == 2 for values in x[chosen[:_SCREENED]].T])

@@ -2,7 +2,8 @@
 
 import itertools
 import math
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -17,8 +18,9 @@ from ptpattern.evaluation.criterion import RISK
 from ptpattern.evaluation.metrics import Evaluation
 from ptpattern.evaluation.statistics import corrected
 from ptpattern.evaluation.validation import Validator, as_classifier, make_validator
+from ptpattern.features import ENCODERS
 
-_SETTLED_BEFORE = ("keep", "drop", "symbolic", "device", "trainer")  # the table is encoded and placed once
+_SETTLED_BEFORE = ("keep", "drop", "symbolic", "text", "device", "trainer")  # the table is encoded and placed once
 
 
 @dataclass(frozen=True)
@@ -114,8 +116,11 @@ class Selection:
         return self.winner.evaluation.metrics | chosen
 
 
-def candidates(classifier: Classifier, grid: Any, validator: Validator) -> list[Candidate]:
-    """Return a clone for each combination. A name is the model's option, or else the classifier's."""
+def candidates(classifier: Classifier, grid: Any, validator: Validator, fixed: Container[str] = ()) -> list[Candidate]:
+    """Return a clone for each combination. A name is the model's option, or else the classifier's.
+
+    The model's own grid leaves out the options that are `fixed`.
+    """
     classifier = clone(classifier).set_params(model=clone(classifier.chosen_model()))
     model, criterion = classifier.chosen_model(), validator.criterion
     if model.stops_early and model.options()["metric"] is None and criterion != RISK and criterion.is_named:
@@ -124,6 +129,7 @@ def candidates(classifier: Classifier, grid: Any, validator: Validator) -> list[
         schema, data = validator.encoded.schema, validator.encoded.dataset(validator.run)
         with quiet():
             grid = model.grid(Pipeline.prepare(schema, classifier.features, model, data)[1])
+        grid = {name: values for name, values in grid.items() if name not in fixed}
     if not isinstance(grid, Mapping):
         raise InputError(f"{option('grid', grid)} is not possible. Give auto, or a list of values for each option.")
     known, keys, values = classifier.get_params(), [], []
@@ -134,7 +140,8 @@ def candidates(classifier: Classifier, grid: Any, validator: Validator) -> list[
             options = [key.removeprefix("model__") for key in known if "__" in key]
             unknown = f"{option('grid')} names {name!r}, which is not an option of {model.key()}"
             raise InputError(f"{unknown}. {suggest(name, options)}")
-        if keys[-1] in _SETTLED_BEFORE:
+        is_of_encoder = re.match(rf"features__({'|'.join(ENCODERS)})(_\d+)?__", keys[-1])
+        if keys[-1] in _SETTLED_BEFORE or is_of_encoder:
             reason = f"{option('grid')} cannot vary {name!r}, which all candidates share"
             raise InputError(f"{reason}. Validate each value on its own, as a sweep (-m) or GridSearchCV does.")
         listed = given.tolist() if hasattr(given, "tolist") else given

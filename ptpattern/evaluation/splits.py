@@ -28,6 +28,7 @@ class Splits:
     rows: Rows  # those that the tests index
     tests: Sequence[Tensor]
     trains: Sequence[Tensor | slice] | None = None  # by default, all rows but the test's
+    first: int = 1  # the number of the first of these folds
 
     def __iter__(self) -> Iterator[tuple[Tensor | slice, Tensor]]:
         for number, test in enumerate(self.tests):
@@ -42,7 +43,7 @@ class Splits:
         count = len(self.tests)
         cuts = np.linspace(0, count, 1 + (count if count <= most else 5)).astype(int).tolist()
         return [
-            replace(self, tests=self.tests[start:stop], trains=self.trains and self.trains[start:stop])
+            replace(self, tests=self.tests[start:stop], trains=self.trains and self.trains[start:stop], first=start + 1)
             for start, stop in pairwise(cuts)
         ]
 

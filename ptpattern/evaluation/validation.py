@@ -90,8 +90,8 @@ class Validator:
     def fitted_folds(self, candidate: Classifier) -> Iterator[tuple[Pipeline, Tensor]]:
         """Yield each fold's fit, by no shortcut, with its rows to score."""
         run, decision = replace(self.run, seed=candidate.seed), candidate.decision(self.encoded.labels)
-        for train, test in self.splits:
-            data = self.encoded.dataset(run, train)
+        for number, (train, test) in enumerate(self.splits, self.splits.first):
+            data = self.encoded.dataset(run, train).in_fold(number)
             yield candidate.fitted_pipeline(self.encoded.schema, data, decision), self.splits.rows.x[test]
 
     def _answers(self, family: Sequence[Classifier]) -> Iterator[Answer]:
@@ -107,8 +107,9 @@ class Validator:
         rest, seen = [member for member in range(len(family)) if member not in closed], list[Tensor]()
 
         def folds() -> Iterator[Fold]:
-            for train, test in self.splits:
-                pipeline, data = Pipeline.prepare(schema, first.features, models[0], self.encoded.dataset(run, train))
+            for number, (train, test) in enumerate(self.splits, self.splits.first):
+                data = self.encoded.dataset(run, train).in_fold(number)
+                pipeline, data = Pipeline.prepare(schema, first.features, models[0], data)
                 seen.append(data.counts)
                 yield data, pipeline.transform(self.splits.rows.x[test].to(run.device))
 
@@ -120,7 +121,7 @@ class Validator:
         rows, features = self.splits.rows, family[0].features
         if self.splits.method != "loo" or rows.group is not None or rows.weight is not None:
             return
-        if self.encoded.schema.columns.symbolic or rows.x.isnan().any():
+        if self.encoded.schema.columns.symbolic or self.encoded.schema.encoders or rows.x.isnan().any():
             return
         if not all(step.changes_units_only for step in features or ()):
             return

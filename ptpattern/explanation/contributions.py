@@ -16,16 +16,24 @@ MOST_MOVES = 32  # of numbers, on one path
 _CELLS = 2**21
 
 
-def contributions(score: Score, x: Tensor, typical: Tensor, alone: Sequence[int]) -> tuple[Tensor, Tensor]:
-    """Return the (N, D) contributions and the (N,) mean scores of the typical rows. The columns `alone` move alone."""
+def contributions(
+    score: Score, x: Tensor, typical: Tensor, alone: Sequence[int], owner: Tensor
+) -> tuple[Tensor, Tensor]:
+    """Return the contributions of the user's columns, and the (N,) mean scores of the typical rows.
+
+    Args:
+        alone: the user's columns that must have a move to themselves.
+        owner: (D,), the user's column of each of x's, which has several for an encoder's vector.
+    """
     generator = torch.Generator("cpu").manual_seed(0)
-    parts, baseline, paths = torch.zeros_like(x), x.new_zeros(len(x)), 2 * len(typical)
+    width, paths = int(owner.max()) + 1, 2 * len(typical)
+    parts, baseline = x.new_zeros(len(x), width), x.new_zeros(len(x))
     every = torch.arange(len(x), device="cpu")
     for start in typical:
-        move = _moves(x.shape[1], alone, generator)
+        move = _moves(width, alone, generator)
         for rows in every.split(max(1, _CELLS // (x.shape[1] * (2 + int(move.max()))))):
             for order in (move, move.max() - move):
-                changes, first = _along(score, start, x[rows], rows, order)
+                changes, first = _along(score, start, x[rows], rows, order, owner)
                 parts[rows] += changes / paths
                 baseline[rows] += first / paths
     return parts, baseline
@@ -41,9 +49,9 @@ def _moves(width: int, alone: Sequence[int], generator: torch.Generator) -> Tens
     return torch.randperm(len(names), generator=generator, device="cpu")[group]
 
 
-def _along(score: Score, start: Tensor, x: Tensor, rows: Tensor, move: Tensor) -> tuple[Tensor, Tensor]:
+def _along(score: Score, start: Tensor, x: Tensor, rows: Tensor, turn: Tensor, owner: Tensor) -> tuple[Tensor, Tensor]:
     """Return each column's change on one path, and the score at its start."""
-    count = int(move.max()) + 1
+    count, move = int(turn.max()) + 1, turn[owner]
     has_moved = move < torch.arange(count + 1, device="cpu")[:, None]
     points = torch.where(has_moved, x[:, None], start)  # (N, count + 1, D)
     is_changed = (x != start) & ~(x.isnan() & start.isnan())
@@ -52,8 +60,8 @@ def _along(score: Score, start: Tensor, x: Tensor, rows: Tensor, move: Tensor) -
     with torch.no_grad():
         scores = score(points[is_new], rows[is_new.nonzero()[:, 0]])[is_new.flatten().cumsum(0) - 1].view_as(is_new)
     changes = scores.diff()
-    if count == len(move):
-        return changes[:, move], scores[:, 0]
+    if count == len(turn):
+        return changes[:, turn], scores[:, 0]
     slopes = _gradient(score, ((points[:, 1:] + points[:, :-1]) / 2).flatten(0, 1), rows.repeat_interleave(count))
     own_slope = slopes.view(len(x), count, -1).gather(1, move.expand_as(x)[:, None])[:, 0]
     linear = (own_slope * (x - start)).nan_to_num(0, 0, 0)
@@ -64,7 +72,8 @@ def _along(score: Score, start: Tensor, x: Tensor, rows: Tensor, move: Tensor) -
     # What the gradient leaves unexplained goes to a gap, which has none, or else to the columns that did most.
     claim = is_changed * (linear.abs() + 1e-12 + 1e12 * (x - start).isnan())
     rest = changes[:, move] - of_its_move(linear)
-    return linear + rest * claim / of_its_move(claim).clamp(min=1e-300), scores[:, 0]
+    parts = linear + rest * claim / of_its_move(claim).clamp(min=1e-300)
+    return x.new_zeros(len(x), len(turn)).index_add_(1, owner, parts), scores[:, 0]
 
 
 def _gradient(score: Score, x: Tensor, rows: Tensor) -> Tensor:

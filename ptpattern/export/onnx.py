@@ -13,7 +13,7 @@ import torch
 from torch import Tensor, nn
 
 from ptpattern.core import accessing, replacing
-from ptpattern.errors import InputError, option, quiet
+from ptpattern.errors import InputError, caution, listing, option, quiet
 from ptpattern.estimators import Classifier
 from ptpattern.features.signals import Signal
 
@@ -81,6 +81,8 @@ def export_onnx(classifier: Classifier, path: str | os.PathLike[str]) -> None:
     classifier.model_  # noqa: B018 - refuses one that is not fitted
     if classifier.decision_.estimates_priors:
         raise InputError(f"priors=estimate needs all rows, so cannot be exported. Give {option('priors', 'counts')}.")
+    if media := classifier.schema_.media:
+        caution(f"the graph takes the vectors of {listing(media)}, and cannot make them. schema_.encode does.")
     whole, columns = _Whole(classifier), classifier.schema_.columns
     try:
         model = _graph(whole, len(columns), whole.outputs).model_proto

@@ -1,8 +1,11 @@
 """The feature steps. A line in `FEATURES` gives one its contract tests and its name in configuration."""
 
+from ptpattern.features.embed import Embed
+from ptpattern.features.encoder import Encoder
 from ptpattern.features.feature import Feature
 from ptpattern.features.gaps import FillGaps
 from ptpattern.features.lifts import Polynomial, RadialBasis
+from ptpattern.features.plain_encoders import LogMel, NGrams, Pixels
 from ptpattern.features.projections import PCA, FisherProjection, Linear
 from ptpattern.features.scaling import Center, Log, RangeScale, RobustScale, Standardize
 from ptpattern.features.selection import DropConstant, DropIrrelevant, DropRedundant
@@ -14,3 +17,4 @@ _STEPS: list[type[Feature]] = [OneHot, Ordinal, Fuzzy, TargetEncode, FillGaps]
 _STEPS += [Center, Standardize, RangeScale, RobustScale, Linear, Log, DFT, DCT, Filter, PCA, FisherProjection]
 _STEPS += [DropConstant, DropIrrelevant, DropRedundant, Polynomial, RadialBasis]
 FEATURES = {step.key(): step for step in _STEPS}
+ENCODERS: dict[str, type[Encoder]] = {step.key(): step for step in (Pixels, LogMel, NGrams, Embed)}

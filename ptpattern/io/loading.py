@@ -13,6 +13,7 @@ import pandas as pd
 from ptpattern.core.options import refuse_unknown
 from ptpattern.errors import InputError, note, option
 from ptpattern.io.formats import read_cells
+from ptpattern.io.formats.folders import test_part
 from ptpattern.io.formats.request import ReadRequest
 from ptpattern.io.non_data_rows import refuse_repeated_header, refuse_totals
 from ptpattern.io.parser import TableParser
@@ -20,7 +21,7 @@ from ptpattern.io.table import Table
 from ptpattern.schema.cells import in_blocks
 from ptpattern.schema.field import Field
 from ptpattern.schema.read_options import ReadOptions
-from ptpattern.schema.roles import IDENTIFIER_NAME, Dropped, Identifier, Kept, LeftOut
+from ptpattern.schema.roles import IDENTIFIER_NAME, Dropped, FreeText, Identifier, Kept, LeftOut
 from ptpattern.schema.schema import Schema
 
 DEFAULTS = ReadOptions()
@@ -33,7 +34,8 @@ def read_table(
     """Read a file as features and labels.
 
     Args:
-        path: delimited text, a workbook, Parquet, ARFF, libsvm, .npz or .mat.
+        path: delimited text, a workbook, Parquet, ARFF, libsvm, .npz or .mat; or a folder or zip with a subfolder
+            of images, sound or text for each class.
         target: the label column's name or 0-based position.
         options: the other fields of `ReadOptions`, such as `sep`, `missing` or `drop`.
     """
@@ -41,6 +43,8 @@ def read_table(
     if options.get("time") is not None:
         raise InputError("read_table takes no time. Give that to cross_validate, select_order, compare or fit.")
     table = load_table(path, read := ReadOptions(target, **options))
+    if test := test_part(Path(path).expanduser()):
+        note(f"these are the training rows of {table.name}. Its test rows are in {test}.")
     if table.weight is not None and read.weight is None:
         note(f"{table.name} gives its rows weights, which the commands use, but read_table does not return.")
     X, kept = table.X, table.roles(read)["keep"]
@@ -49,6 +53,8 @@ def read_table(
         if not field.used:
             cell = Dropped if field == Field.dropped(name) else Identifier if field.role == "identifier" else LeftOut
             X[name] = pd.Series([cell(text) if isinstance(text, str) else text for text in X[name]], dtype=object)
+        elif field.role == "text":
+            X[name] = pd.Series([FreeText(text) if isinstance(text, str) else text for text in X[name]], dtype=object)
         elif field.role == "number" and name in kept and IDENTIFIER_NAME.fullmatch(name):
             X[name] = pd.Series(list(map(Kept, X[name])), dtype=object)
     return X, table.y

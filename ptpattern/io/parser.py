@@ -2,6 +2,7 @@
 
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,12 +14,13 @@ from ptpattern.errors import InputError, listing, note, option
 from ptpattern.io.formats.request import ReadRequest
 from ptpattern.io.table import Table
 from ptpattern.io.targets import LabelReader, default_target
+from ptpattern.media.files import exists, kind_of
 from ptpattern.schema.cells import Cells, Column, Values, is_text, symbols_of, text_of
 from ptpattern.schema.dates import to_dates
 from ptpattern.schema.error_cells import without_errors
 from ptpattern.schema.field import Field
 from ptpattern.schema.numerals import decimal_mark, thousands_mark, to_numbers
-from ptpattern.schema.roles import choose_role
+from ptpattern.schema.roles import choose_role, kind_of_files
 from ptpattern.schema.schema import Schema
 
 
@@ -40,11 +42,13 @@ class TableParser:
     def __init__(self, first: Cells, request: ReadRequest) -> None:
         self.request, self.options, like = request, request.options, request.like
         self.labels = LabelReader(request)
-        self.names = list(first.names)
+        self.names, self.declared = list(first.names), first.roles
         self.fields: dict[str, Field] = {}
         self.keep: set[str] = set()
         self.grouped: list[str] = []  # columns whose thousands marks have been found, and not yet told of
         self.features: dict[str, int] = {}
+        if like and first.roles and len(like.media) == 1 and set(like.media).isdisjoint(self.names):
+            self.names[len(first.roles) - 1] = next(iter(like.media))  # a folder stands for a table's one such column
         if like:
             if not (first.named and like.named):
                 self.names = self._names_by_position(first, like)
@@ -101,6 +105,8 @@ class TableParser:
 
     def _target(self, index: list[int]) -> int | None:
         request, target = self.request, self._part("target")
+        if self.declared and request.like:  # a folder's classes are its subfolders, whatever training called them
+            target = self.names.index("class") if "class" in self.names else None
         if target is not None and target in (self.weight, self.group, self.time):
             raise InputError(f"{self.names[target]!r} is the label, so it cannot be the weight, group or time too.")
         if target is not None or not request.labelled:
@@ -116,7 +122,8 @@ class TableParser:
         taken += [find_column(each, self.names, option("drop")) for each in self.options.drop]
         target = default_target(self.names, taken, index)
         remedy = f"Pass {option('target')} to choose another."
-        note(f"{request.name}: column {self.names[target]!r} is taken as the label. {remedy}")
+        if not self.declared:
+            note(f"{request.name}: column {self.names[target]!r} is taken as the label. {remedy}")
         return target
 
     def _apply_options(self) -> None:
@@ -129,9 +136,14 @@ class TableParser:
             raise InputError(f"{self.request.name} has no column besides the label. {remedy}")
         if apart := [name for name in found("keep") if name not in self.features]:
             raise InputError(f"{option('keep')} names {apart[0]!r}, which is the label, the weight or the group.")
-        self.keep = set(found("keep") if len(self.features) > 1 else self.features)
+        self.keep = set(found("keep"))
+        self.fields |= {
+            name: Field(name, role, "it names the files" * (role == "identifier"))
+            for name, role in self.declared.items()
+        }
         self.fields |= {name: Field(name, "date") for name in self.date_formats}
         self.fields |= {name: Field(name, "symbol") for name in found("symbolic")}
+        self.fields |= {name: Field(name, "text") for name in found("text")}
         if self.time is not None and (name := self.names[self.time]) not in self.keep:
             self.fields[name] = Field(name, "ignored", "it is the time")
         self.fields |= {name: Field.dropped(name) for name in found("drop")}
@@ -174,7 +186,10 @@ class TableParser:
 
     def _typed(self, column: Column) -> Any:
         name = column.name
-        field = self.fields.get(name) or choose_role(column, self.options, name in self.keep)
+        field = self.fields.get(name)
+        if not self.declared and (field is None or field.role in ("image", "sound")):
+            column = self._beside_the_table(column, is_of_files=field is not None)
+        field = field or choose_role(column, self.options, name in self.keep, is_needed=len(self.features) == 1)
         if field is None:
             return np.full(len(column.values), np.nan)
         self.fields[name] = field
@@ -189,6 +204,25 @@ class TableParser:
             dates, self.fields[name] = self._dates(column, field)
             return dates
         return text_of(column.values).to_pandas()
+
+    def _beside_the_table(self, column: Column, is_of_files: bool) -> Column:
+        """A relative path starts from the table's folder, unless it leads to a file only from the current one."""
+        if not is_text(column.values) or not (
+            is_of_files or any(map(kind_of, text_of(column.values[:20]).drop_null().to_pylist()))
+        ):
+            return column
+
+        def located(cell: str) -> str:
+            own = Path(cell.replace("\\", "/"))
+            return str(
+                own
+                if exists(str(own)) and not exists(str(self.request.path.parent / own))
+                else self.request.path.parent / own
+            )
+
+        paths = [cell and located(cell) for cell in text_of(column.values, self.options.missing).to_pylist()]
+        is_of_files = is_of_files or bool(kind_of_files(list(filter(None, paths))[:200]))
+        return replace(column, values=pa.array(paths, pa.string())) if is_of_files else column
 
     def _dates(self, column: Column, field: Field) -> tuple[np.ndarray, Field]:
         form = self.date_formats.get(column.name, self.options.date_format)

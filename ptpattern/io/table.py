@@ -12,6 +12,7 @@ from ptpattern.errors import InputError, option, suggest
 from ptpattern.schema import ReadOptions, Schema
 from ptpattern.schema.field import Field
 from ptpattern.schema.profile import TableProfile
+from ptpattern.schema.read_options import ROLE_OPTIONS
 
 BUNDLED = ("digits", "iris", "wine", "breast_cancer")
 
@@ -45,10 +46,10 @@ class Table:
         return replace(self, **taken, **{name: part[rows] for name, part in arrays.items() if part is not None})
 
     def roles(self, options: ReadOptions) -> dict[str, list[str]]:
-        """Return the features to keep, drop and take as symbols by name, since their positions count in the file."""
+        """Return the features that the options give a role by name, since their positions count in the file."""
         names = self.order or list(self.X)
         roles = {}
-        for role in ("keep", "drop", "symbolic"):
+        for role in ROLE_OPTIONS:
             found = (names[find_column(each, names, option(role))] for each in getattr(options, role))
             roles[role] = [name for name in found if name in self.X]
         return roles

@@ -12,8 +12,9 @@ from ptpattern.models.mixture import GaussianMixture
 from ptpattern.models.mixture_classifier import MixtureClassifier
 from ptpattern.models.mlp import MLP
 from ptpattern.models.mlp_textbook import TextbookMLP
-from ptpattern.models.model import Model
+from ptpattern.models.model import Model, MomentModel
 from ptpattern.models.naive_bayes import NaiveBayes
+from ptpattern.models.network import Network
 from ptpattern.models.perceptron import Perceptron
 from ptpattern.models.prototypes import Prototypes
 from ptpattern.models.reductions import OneVsOne, OneVsRest

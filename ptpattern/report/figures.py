@@ -149,7 +149,7 @@ def of_model(classifier: Classifier, sample: Sample) -> Iterator[Picture]:
         caption = "The largest weights, each times its column's standard deviation. weights.csv has all, unscaled."
         caption += f" These are the first {MOST_CLASSES} classes." * (len(classifier.classes_) > MOST_CLASSES)
         yield Picture("Weights", caption, partial(columns.draw_weights, classifier, sample), 4)
-    if isinstance(classifier.model_, Additive):
+    if isinstance(classifier.model_, Additive) and not classifier.schema_.media:
         names = curves.by_effect(classifier, sample)
         caption = "What the column adds to each class's score, or to the log-odds, besides any part in a pair."
         caption += f" These are the {_MOST_CURVES} strongest of {len(names):,} columns." * (len(names) > _MOST_CURVES)
@@ -162,7 +162,10 @@ def of_model(classifier: Classifier, sample: Sample) -> Iterator[Picture]:
 
 
 def of_columns(classifier: Classifier, sample: Sample) -> Iterator[Picture]:
-    ranked, height = columns.by_separation(classifier, sample), _tall(len(classifier.classes_))
+    if not (plain := set(classifier.schema_.plain.names)):  # one number of an encoder's vector tells a reader nothing
+        return
+    ranked = [name for name in columns.by_separation(classifier, sample) if name in plain]
+    height = _tall(len(classifier.classes_))
     draw = partial(columns.draw_histogram, classifier, sample)
     caption = "The less the classes overlap, the more a column tells on its own."
     caption += f" These are the {MOST_CLASSES} largest classes." * (len(classifier.classes_) > MOST_CLASSES)

@@ -39,15 +39,16 @@ class Findings:
 def described_data(estimator: Classifier | Clusterer, table: Table) -> dict[str, Any]:
     """Say what was decided about each column."""
     schema = estimator.schema_
-    names = schema.columns.names
+    names = schema.plain.names
     return {
         "source": table.name,
         "target": table.target,
         "rows": len(table),
         "unlabelled": table.unlabelled,
-        "numeric": [names[position] for position in schema.columns.numbers],
+        "numeric": [names[position] for position in schema.plain.numbers],
         "symbolic": [names[position] for position in schema.columns.symbolic],
         "dates": schema.dates,
+        "media": schema.media,
         "ignored": schema.ignored,
         "dropped": {name: why for step in estimator.features_ for name, why in getattr(step, "dropped_", {}).items()},
     }

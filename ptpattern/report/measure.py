@@ -53,6 +53,11 @@ class Measure:
         """The columns of a ranked table that hold its interval."""
         return ["risk_low", "risk_high"] if self.name == "risk" else ["interval_low", "interval_high"]
 
+    def is_worse(self, table: pd.DataFrame) -> pd.Series:
+        """Mark the rows that measurably differ from the winner, but for a reference that is better."""
+        lead = (table[self.name] - table[self.name].iloc[0]) * (-1 if self.is_loss else 1)
+        return table["differs"].fillna(False) & ~(table["rank"].isna() & (lead > 0))
+
     def interval(self, metrics: Mapping[str, Any]) -> Sequence[float]:
         return metrics.get(f"{self.name}_interval") or metrics["interval"]
 

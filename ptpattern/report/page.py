@@ -62,11 +62,11 @@ def _choice(findings: Findings) -> Parts:
 
 
 def _mistakes(findings: Findings) -> Parts:
-    identifiers = findings.estimator.schema_.identifiers
+    schema = findings.estimator.schema_
     if findings.validation and findings.validator and not findings.validator.encoded.streamed:
-        yield tables.mistakes(findings.validation, findings.table, identifiers)
+        yield tables.mistakes(findings.validation, findings.table, schema)
     if findings.test and findings.test_table is not None:
-        yield tables.mistakes(findings.test, findings.test_table, identifiers)
+        yield tables.mistakes(findings.test, findings.test_table, schema)
 
 
 def _quality(classifier: Classifier, evaluation: Evaluation) -> Parts:

@@ -1,5 +1,7 @@
 """Numbers as people write them."""
 
+import math
+
 
 def counted(number: float, noun: str, plural: str | None = None) -> str:
     """
@@ -23,11 +25,15 @@ def number(value: float) -> str:
 
 
 def duration(seconds: float) -> str:
+    if math.isnan(seconds):
+        return "-"
     unit, size = next((pair for pair in (("s", 1), ("ms", 1e-3)) if seconds >= pair[1]), ("us", 1e-6))
     return f"{seconds / size:,.{int(seconds / size < 10)}f} {unit}"
 
 
 def size(count: float) -> str:
+    if math.isnan(count):
+        return "-"
     unit, scale = next((pair for pair in (("GB", 1e9), ("MB", 1e6)) if count >= pair[1]), ("kB", 1e3))
     return f"{count / scale:,.{int(count / scale < 10)}f} {unit}"
 

@@ -1,7 +1,9 @@
 """The tables of the report, as plain text in cells."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -16,12 +18,15 @@ from ptpattern.report.findings import Findings
 from ptpattern.report.measure import Measure, metric_of
 from ptpattern.report.quantities import counted, duration, number, percent, size
 from ptpattern.report.text import shortened
+from ptpattern.report.thumbnails import thumbnail
 from ptpattern.report.wording import entry_name
+from ptpattern.schema import Schema
 
 MOST_ROWS = 100
 _MOST_MISTAKES = 10
 _MOST_CLUSTERS = 30
 _FEW_COLUMNS = 4
+_MOST_LETTERS = 300
 _FIGURES = {
     "accuracy": ("Accuracy", "the share of rows that are right"),
     "balanced_accuracy": ("Balanced accuracy", "the mean of the classes' recalls"),
@@ -52,15 +57,22 @@ def _cell(value: Any) -> str:
     return number(value) if isinstance(value, float) else shortened(str(value).removesuffix(" 00:00:00"), 40)
 
 
+def _content(value: Any, kind: str | None) -> str:
+    if kind is None or pd.isna(value):
+        return _cell(value)
+    if kind == "text":
+        return shortened(" ".join(value.split()), _MOST_LETTERS)
+    return thumbnail(value, kind, "/".join(Path(value).parts[-2:]))
+
+
 def leaderboard(table: pd.DataFrame) -> Grid:
     scored = table[table["error"] == ""]
     rows, measure = [], Measure.of_table(table)
-    for row in scored[:MOST_ROWS].to_dict("records"):
+    for row in scored.assign(is_worse=measure.is_worse(scored))[:MOST_ROWS].to_dict("records"):
         quality = measure.cell(row[measure.name]), measure.span(*(row[end] for end in measure.ends))
         used = duration(row["fit_seconds"]), duration(row["predict_seconds_per_row"]), size(row["model_bytes"])
-        verdict = (
-            "winner" if row["rank"] == 1 else {True: "worse", False: "as good"}.get(row["differs"], "not comparable")
-        )
+        verdicts = {True: "worse" if row["is_worse"] else "better", False: "as good"}
+        verdict = "winner" if row["rank"] == 1 else verdicts.get(row["differs"], "not comparable")
         rows.append([entry_name(row["model"], row["params"]), *quality, f"{row['log_loss']:.3f}", *used, verdict])
     title = {"accuracy": "Right", "risk": "Risk"}.get(measure.name, measure.title)
     head = ["Model", title, "95 % interval", "Log loss", "Fit", "Predict a row", "Size", "Verdict"]
@@ -104,32 +116,46 @@ def classes(evaluation: Evaluation) -> Grid:
     return Grid("Each class, the hardest first", head, rows[:MOST_ROWS], range(1, 5), caption)
 
 
-def mistakes(evaluation: Evaluation, table: Table, identifiers: Sequence[str]) -> Grid:
+def mistakes(evaluation: Evaluation, table: Table, schema: Schema) -> Grid:
     """List the wrong predictions that had most probability, each row once."""
     assert table.y is not None
     wrong, decided = np.flatnonzero(~evaluation.right), evaluation.choices[0].numpy()
     wrong = wrong[np.argsort(-evaluation.log_proba[wrong, decided[wrong]], kind="stable")]
     wrong = wrong[~pd.Index(evaluation.positions[wrong]).duplicated()][:_MOST_MISTAKES]
-    shown = list(table.X) if table.X.shape[1] <= _FEW_COLUMNS else [name for name in identifiers if name in table.X][:1]
+    shown = (
+        list(table.X)
+        if table.X.shape[1] <= _FEW_COLUMNS
+        else [name for name in schema.identifiers if name in table.X][:1]
+    )
+    shown = list(dict.fromkeys([*schema.media, *shown]))
     rows = []
     for index, row in zip(wrong, evaluation.positions[wrong], strict=True):
         sure = percent(round(float(np.exp(evaluation.log_proba[index, decided[index]])), 3))
         label, predicted = str(table.y.iloc[row]), evaluation.truth.labels.names[decided[index]]
-        values = (_cell(table.X[name].iloc[row]) for name in shown)
+        values = (_content(table.X[name].iloc[row], schema.media.get(name)) for name in shown)
         rows.append([str(table.lines[row]), sure, label, predicted, *values])
-    head = ["Row" if table.name in BUNDLED else "Line", "How sure", "Label", "Predicted", *map(_cell, shown)]
+    head = [
+        "Row" if table.name in BUNDLED or table.order[:1] == ("file",) else "Line",
+        "How sure",
+        "Label",
+        "Predicted",
+        *map(_cell, shown),
+    ]
     caption = "Look at these rows first: a sure mistake is often a wrong label."
     return Grid(f"The most confident mistakes in {table.name}", head, rows, range(2), caption)
 
 
 def columns(findings: Findings) -> Grid:
     """Say what became of each column, first of those that are not simply used."""
-    data, used = findings.result["data"], findings.estimator.schema_.columns
+    data, used = findings.result["data"], findings.estimator.schema_.plain
     roles = {name: ("left out", why) for name, why in data["ignored"].items()}
     roles |= {name: ("dropped by a feature step", why) for name, why in data["dropped"].items()}
     if data["target"] is not None:
         clustered = findings.command == "cluster"
         roles[data["target"]] = "label", "not used for clustering" if clustered else listing(data["classes"], 6)
+    for name, encoder in findings.estimator.schema_.encoders.items():
+        revision = f" at {encoder.revision_[:19]}" if encoder.has("revision_") else ""
+        roles[name] = data["media"][name], f"{math.prod(encoder.shape_):,} numbers by {encoder!r}{revision}"
     fields = {field.name: field for field in findings.estimator.schema_.fields}
     for name, symbols in zip(used.names, used.symbols, strict=True):
         low, high = fields[name].low, fields[name].high

@@ -54,7 +54,8 @@ def _scores(table: pd.DataFrame) -> dict[str, list[str]]:
 
 def _leaderboard(table: pd.DataFrame) -> list[str]:
     scored = table[table["error"] == ""]
-    shown = scored[:_MOST_ROWS]
+    shown = scored[(scored.index < _MOST_ROWS) | scored["rank"].isna()]
+    shown = shown.assign(differs=Measure.of_table(table).is_worse(shown))
     names = [
         f"{'*' if worse else ' '} {entry_name(name, params)}"
         for name, params, worse in shown[["model", "params", "differs"]].fillna(False).to_numpy()
@@ -66,7 +67,7 @@ def _leaderboard(table: pd.DataFrame) -> list[str]:
     }
     lines = _grid({"  model": names, **_scores(shown), **resources})
     lines += ["(* is measurably worse than the winner, by a paired test)"] * bool(shown["differs"].any())
-    is_reordered = not metric_of(table) and not shown["risk"].round(9).is_monotonic_increasing
+    is_reordered = not metric_of(table) and not shown["risk"][shown["rank"].notna()].round(9).is_monotonic_increasing
     lines += ["(the models that are as good are ranked by log loss)"] * is_reordered
     lines += [f"({len(scored) - len(shown)} more rows are in leaderboard.csv)"] * (len(scored) > len(shown))
     for reason, rows in table[table["error"] != ""].groupby("error", sort=False):

@@ -1,5 +1,6 @@
 """The answer in plain words, for the terminal and the page alike."""
 
+from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
@@ -27,6 +28,7 @@ def data_line(findings: Findings) -> str:
     data = findings.result["data"]
     dates, ignored = len(data["dates"]), data["ignored"]
     kinds = {"numbers": len(data["numeric"]) - dates, "symbols": len(data["symbolic"]), "dates": dates}
+    kinds |= Counter("images" if kind == "image" else kind for kind in data["media"].values())
     roles = enumeration([f"{counted(count, 'column')} of {kind}" for kind, count in kinds.items() if count])
     line = f"{data['source']}: {counted(data['rows'], 'row')}, {roles}."
     if "classes" in data:
@@ -37,7 +39,7 @@ def data_line(findings: Findings) -> str:
 def model_line(findings: Findings) -> str:
     result = findings.result
     chosen = findings.leaderboard["params"][0] if findings.leaderboard is not None else format_params(findings.chosen)
-    steps = [step for step in result["features"] if step != "fill_gaps"]
+    steps = [step for step in result["features"] if step not in ("fill_gaps", "vector_scale")]
     line = result["model"] + f" ({chosen})" * bool(chosen) + f" after {', '.join(steps)}" * bool(steps)
     return line + ", fine-tuned" * (result["finetuned"] and "finetune" not in chosen) + "."
 
@@ -127,7 +129,7 @@ def advice(findings: Findings) -> Iterator[str]:
         return
     if findings.command != "compare":
         yield "To see whether another model does better, run compare on the same data."
-    if findings.importance is None:
+    if findings.importance is None and len(findings.estimator.schema_.owners[0]) > 1:
         yield "To see which columns the model relies on, add importance=true."
     if not (findings.estimator.decision_.has_costs or findings.estimator.decision_.point):
         yield "If some errors cost more than others, add decision.costs; that needs no new training."

@@ -1,6 +1,7 @@
 """Whatever a caller passes as X, as either a matrix of floats or a DataFrame."""
 
 import datetime
+import math
 import numbers
 from decimal import Decimal
 from typing import Any
@@ -31,6 +32,11 @@ def as_rows(X: Any) -> Tensor | pd.DataFrame:
         _require_shape(X.shape)
         return X
     return as_rows(_converted(X))
+
+
+def flattened(X: Any) -> Any:
+    """Return rows that are arrays, such as images, as vectors."""
+    return (X if isinstance(X, Tensor) else np.asarray(X)).reshape(len(X), math.prod(np.shape(X)[1:]))
 
 
 def _from_array(X: np.ndarray) -> Tensor | pd.DataFrame:

@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ptpattern.errors import InputError, option
+from ptpattern.schema.field import Role
 
 MOST_COLUMNS = 100_000
 BLANKS = " \t\r\n\0\xa0\u2009\u202f\u3000\u200b\ufeff"
@@ -75,6 +76,7 @@ class Cells:
     # What a format may declare:
     index: Sequence[str] = ()  # the columns that name the rows
     weight: str | None = None  # the column of row weights
+    roles: Mapping[str, Role] = field(default_factory=dict)  # of a folder's columns
     date_formats: Mapping[str, str] = field(default_factory=dict)
 
     def __len__(self) -> int:

@@ -5,7 +5,8 @@ from typing import Literal, Self
 
 from ptpattern.errors import option
 
-Role = Literal["number", "symbol", "date", "identifier", "ignored"]
+Role = Literal["number", "symbol", "date", "image", "sound", "text", "identifier", "ignored"]
+MEDIA = ("image", "sound", "text")  # the roles whose cells an encoder turns into vectors
 
 
 @dataclass(frozen=True)

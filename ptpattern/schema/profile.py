@@ -16,14 +16,14 @@ from ptpattern.core import find_column
 from ptpattern.core.magnitudes import extremes, require_moderate
 from ptpattern.errors import InputError, caution, listing, note, option
 from ptpattern.schema.arrays import column_of, names_of, refuse_infinity
-from ptpattern.schema.cells import Column, symbols_of
+from ptpattern.schema.cells import Column, symbols_of, text_of
 from ptpattern.schema.dates import to_dates
 from ptpattern.schema.error_cells import without_errors
-from ptpattern.schema.field import Field
+from ptpattern.schema.field import MEDIA, Field
 from ptpattern.schema.labels import canonical_form
 from ptpattern.schema.numerals import NUMBER, thousands_mark, to_numbers
 from ptpattern.schema.read_options import ReadOptions, texts_of
-from ptpattern.schema.roles import IDENTIFIER_NAME, MOST_SYMBOLS, Kept, LeftOut, choose_role
+from ptpattern.schema.roles import IDENTIFIER_NAME, MOST_SYMBOLS, FreeText, Kept, LeftOut, choose_role
 
 PLAIN = ReadOptions()
 _FEW_NOTES = 5  # of one kind, beyond which the columns share a note
@@ -32,7 +32,9 @@ _FEW_NOTES = 5  # of one kind, beyond which the columns share a note
 class TableProfile:
     """The fields of a table so far. A column's role is chosen in the first block in which it has values."""
 
-    def __init__(self, first: Tensor | pd.DataFrame, keep: Any = (), drop: Any = (), symbolic: Any = ()) -> None:
+    def __init__(
+        self, first: Tensor | pd.DataFrame, keep: Any = (), drop: Any = (), symbolic: Any = (), text: Any = ()
+    ) -> None:
         names = names_of(first)
         self.named = names is not None
         self.names = names or [str(position) for position in range(first.shape[1])]
@@ -41,9 +43,9 @@ class TableProfile:
         if both := sorted(self.keep & self.drop):
             raise InputError(f"{option('keep')} and {option('drop')} both name {listing(both)}. Choose one.")
         self.keep |= self.symbolic
-        if not self.named or len(self.names) == 1:
-            self.keep = set(self.names)
-        self.fields = {name: Field.dropped(name) for name in self.drop}
+        self.needs_all = not self.named or len(self.names) == 1
+        self.fields = {name: Field(name, "text") for name in self._found(text, "text")}
+        self.fields |= {name: Field.dropped(name) for name in self.drop}
         self.rows, self.filled, self.is_float32 = 0, Counter[str](), False
 
     def _found(self, wanted: Any, name: str) -> set[str]:
@@ -94,11 +96,15 @@ class TableProfile:
         name = column.name
         if column.values.null_count == len(series) and name not in self.read:
             return
-        field = self.fields.get(name) or self._given_role(name, series) or choose_role(column, PLAIN, name in self.keep)
+        field = self.fields.get(name) or self._given_role(name, series)
+        field = field or choose_role(column, PLAIN, name in self.keep, self.needs_all)
         if field is None:
             return
         if not field.used:
             self.fields[name] = field
+        elif field.role in MEDIA:
+            self.fields[name] = field
+            self.filled[name] += len(series) - text_of(column.values).null_count
         elif field.role == "symbol":
             cells = symbols_of(column.values)
             symbols = {*field.symbols, *cells.categories.tolist()}
@@ -126,7 +132,8 @@ class TableProfile:
         if name in self.read or name in self.keep or series.dtype != object:
             return self.read.get(name)
         first = series.iloc[series.notna().argmax()]
-        return first.field(name) if isinstance(first, LeftOut | Kept) else None
+        is_marked = isinstance(first, FreeText) or (isinstance(first, LeftOut | Kept) and not self.needs_all)
+        return first.field(name) if is_marked else None
 
     def _widen(self, field: Field, low: float, high: float) -> None:
         if low <= high:  # not NaN
@@ -143,6 +150,8 @@ class TableProfile:
         ranges = np.array([(field.low, field.high) for field in fields], dtype=float).T
         require_moderate(ranges[0], ranges[1], self.names, self.is_float32)
         self._remark_on_left_out([field for field in fields if not field.used and field != Field.dropped(field.name)])
+        if (texts := [field.name for field in fields if field.role == "text"]) and len(fields) > 1:
+            note(f"the free text in {listing(texts)} is used. Pass {option('drop', texts[:8])} to leave it out.")
         _remark_on_symbols([field for field in fields if field.symbols])
         return tuple(self._completed(field) if field.used else field for field in fields)
 
@@ -152,7 +161,7 @@ class TableProfile:
         return Field(field.name, field.role, "", form, field.symbols, field.low, field.high, gaps)
 
     def _empty(self, name: str) -> Field:
-        return Field(name, "number") if name in self.keep else Field(name, "ignored", "it is empty")
+        return Field(name, "number") if name in self.keep or self.needs_all else Field(name, "ignored", "it is empty")
 
     def _remark_on_left_out(self, fields: list[Field]) -> None:
         if len(fields) > _FEW_NOTES:

@@ -8,6 +8,7 @@ from typing import Any, Self
 
 from ptpattern.errors import InputError, option
 
+ROLE_OPTIONS = ("keep", "drop", "symbolic", "text")
 MARKS = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";", "bar": "|", "pipe": "|", "point": "."}
 
 
@@ -25,7 +26,7 @@ class ReadOptions:
         decimal: the decimal mark: point or comma.
         header: whether there are column names, or their line, counted from 1.
         missing: further spellings of a gap, outside the label column.
-        keep: columns to use although they look like identifiers or free text.
+        keep: columns to use although they look like identifiers, or to take free text as symbols.
         drop: columns to leave out.
         symbolic: columns whose values are symbols, whatever they look like.
         weight: the column of row weights.
@@ -37,6 +38,7 @@ class ReadOptions:
         rename: pairs of a label as it is written and as it is meant, or a mapping.
         first_year: the earliest year that a date with two digits for its year may have.
         time: the column of dates or numbers that orders the rows. It is no feature, unless `keep` names it.
+        text: columns of free text, whatever they look like.
     """
 
     target: str | int | None = None
@@ -58,10 +60,11 @@ class ReadOptions:
     rename: Sequence[Sequence[str]] = ()
     first_year: int | None = None
     time: str | int | None = None
+    text: Sequence[str] = ()
 
     def __post_init__(self) -> None:
         settle = partial(object.__setattr__, self)
-        for name in ("missing", "keep", "drop", "symbolic", "units", "skip"):
+        for name in ("missing", "keep", "drop", "symbolic", "text", "units", "skip"):
             settle(name, texts_of(getattr(self, name)))
         for name in ("sep", "decimal", "thousands"):
             settle(name, _mark(name, getattr(self, name)))
@@ -83,7 +86,8 @@ class ReadOptions:
 
     def for_new_files(self) -> Self:
         """Return the options that say what the cells mean, without those that describe one file's layout."""
-        return replace(self, sheet=None, encoding=None, sep=None, header=None, keep=(), drop=(), symbolic=(), skip=())
+        of_columns: dict[str, Any] = dict.fromkeys(ROLE_OPTIONS, ())
+        return replace(self, sheet=None, encoding=None, sep=None, header=None, skip=(), **of_columns)
 
 
 def texts_of(given: object) -> tuple[str, ...]:

@@ -1,13 +1,15 @@
 """What a column is: numbers, symbols, dates, or something that no model should learn from."""
 
 import re
+import statistics
 from functools import partial
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ptpattern.media.files import exists, kind_of
 from ptpattern.schema.cells import Column, Values, factorized, filled, is_number, is_text, matches, text_of
 from ptpattern.schema.dates import are_dates, is_date
 from ptpattern.schema.field import Field
@@ -16,6 +18,8 @@ from ptpattern.schema.read_options import ReadOptions
 
 MOST_SYMBOLS = 100_000
 FEW = 12  # so many distinct values are a scale or a list of choices, not a measurement
+_LOOKED_AT = 200  # distinct cells
+_UNSPACED = re.compile("[\u0e00-\u0eff\u3040-\u30ff\u4e00-\u9fff]")  # Thai, Lao, Japanese and Chinese
 
 IDENTIFIER_NAME = re.compile(
     r"(?i:(.*[\W_])?(id|uuid|guid)|id[\W_].*|unnamed: 0|__index_level_\d+__|row[\W_]?(names?|num(ber)?|no)|#)"
@@ -29,7 +33,7 @@ NO_VALUE = r"[-.*_\x{2013}\x{2014}]+|#[A-Z/0]+[!?]|(?i:n\.?[ad]\.?|missing|unkno
 class LeftOut(str):
     """A cell of a column that `read_table` left out. Its type says so, in whatever part of the table it ends up."""
 
-    field: Any = staticmethod(partial(Field, role="ignored", why="it is free text, or has too many different texts"))
+    field: Any = staticmethod(partial(Field, role="ignored", why="it has too many different texts"))
 
 
 class Identifier(LeftOut):
@@ -40,18 +44,25 @@ class Dropped(LeftOut):
     field = staticmethod(Field.dropped)
 
 
+class FreeText(str):
+    """Likewise, a cell that `read_table` took as free text."""
+
+    field = staticmethod(partial(Field, role="text"))
+
+
 class Kept(float):
     """Likewise, a number that `read_table` was told to keep, though it may look like an identifier."""
 
     field = staticmethod(partial(Field, role="number"))
 
 
-def choose_role(column: Column, options: ReadOptions, keep: bool = False) -> Field | None:
+def choose_role(column: Column, options: ReadOptions, keep: bool = False, is_needed: bool = False) -> Field | None:
     """Return the role that a column's name and values give it, or None while it is empty.
 
     A column that is meant to hold numbers is given that role even if some cells are not, so that they are refused.
+    One that the user asks to `keep`, or that `is_needed` for want of others, is never left out.
     """
-    name, values = column.name, column.values
+    name, values, is_kept, keep = column.name, column.values, keep, keep or is_needed
     if values.null_count == len(values):
         return None
     if is_date(values):
@@ -69,10 +80,43 @@ def choose_role(column: Column, options: ReadOptions, keep: bool = False) -> Fie
     distinct, counts = _counted(column.coded, options)
     if are_dates(distinct, counts, options):
         return Field(name, "date")
+    if kind := kind_of_files(distinct[:_LOOKED_AT].to_pylist()):
+        return Field(name, kind)
     named = not keep and IDENTIFIER_NAME.fullmatch(name) and len(distinct) * 2 > counts.sum()
-    if not named and _meant_as_numbers(distinct, counts, options):
+    if not named and not _names_files(distinct) and _meant_as_numbers(distinct, counts, options):
         return Field(name, "number")
-    return Field(name, "symbol") if keep else _role_of_words(name, distinct, counts, bool(named))
+    field = _role_of_words(name, distinct, counts, bool(named))
+    if is_kept or (is_needed and not field.used):
+        return Field(
+            name, "text" if field.role == "identifier" and not is_kept and _has_words(distinct, 2) else "symbol"
+        )
+    return field
+
+
+def kind_of_files(cells: list[str]) -> Literal["image", "sound"] | None:
+    """Say what a column of paths leads to, if at least one of its files is there."""
+    kinds = [kind_of(cell) for cell in cells]
+    for kind in ("image", "sound"):
+        if 2 * kinds.count(kind) > len(cells) and any(map(exists, cells)):
+            return kind
+    return None
+
+
+def _names_files(distinct: Values) -> bool:
+    return all(kind_of(cell) in ("image", "sound") for cell in distinct[:_LOOKED_AT].to_pylist())
+
+
+def _has_words(distinct: Values, least: float) -> bool:
+    return statistics.fmean([len(text.split()) for text in distinct[:_LOOKED_AT].to_pylist()]) >= least
+
+
+def _is_prose(distinct: Values) -> bool:
+    """Names and addresses have few words, in capitals. Some scripts have no spaces, and codes have no small words."""
+    texts = distinct[:_LOOKED_AT].to_pylist()
+    words = [word for text in texts for word in text.split()]
+    small = sum(word.isalpha() and not word[0].isupper() for word in words)
+    unspaced = sum(len(_UNSPACED.findall(text)) for text in texts)
+    return unspaced >= 8 * len(texts) or _has_words(distinct, 8) or (_has_words(distinct, 3) and 2 * small > len(words))
 
 
 def _counted(values: Values, options: ReadOptions) -> tuple[Values, np.ndarray]:
@@ -127,8 +171,12 @@ def _role_of_words(name: str, distinct: Values, counts: np.ndarray, named: bool)
     if named:
         return Field(name, "identifier", "it identifies the rows")
     mostly_distinct = (kinds == cells >= 10) or (kinds > 30 and kinds * 2 > cells)
+    if (mostly_distinct or kinds > 1000) and _is_prose(distinct):
+        return Field(name, "text")
+    if mostly_distinct and _names_files(distinct):
+        return Field(name, "identifier", f"it names files that are not there, such as {distinct[0]}")
     if (mostly_distinct or kinds > 1000) and pc.mean(pc.utf8_length(distinct)).as_py() > 60:
-        return Field(name, "ignored", "it is free text")
+        return Field(name, "text") if _has_words(distinct, 3) else Field(name, "ignored", "it has long codes")
     if mostly_distinct:
         return Field(name, "identifier", f"it has {kinds:,} different texts in {cells:,} cells")
     if kinds > MOST_SYMBOLS:

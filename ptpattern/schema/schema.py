@@ -1,8 +1,9 @@
 """The columns of a training table, and how any later table becomes the same matrix."""
 
+import math
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field as defaulted, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -11,18 +12,18 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from ptpattern.core import Columns, normalized_name
+from ptpattern.core import Columns, Run, normalized_name, require_memory
 from ptpattern.core.magnitudes import extremes
 from ptpattern.errors import InputError, listing
-from ptpattern.schema.arrays import as_rows, column_of, names_of, refuse_infinity
-from ptpattern.schema.cells import Column, symbols_of
+from ptpattern.schema.arrays import as_rows, column_of, flattened, names_of, refuse_infinity
+from ptpattern.schema.cells import Column, Values, filled, symbols_of, text_of
 from ptpattern.schema.dates import days_of, to_dates
 from ptpattern.schema.error_cells import without_errors
-from ptpattern.schema.field import Field
+from ptpattern.schema.field import MEDIA, Field
 from ptpattern.schema.numerals import to_numbers
 from ptpattern.schema.profile import PLAIN, TableProfile
 from ptpattern.schema.spellings import Spellings
-from ptpattern.schema.unseen_values import MoreGaps, OutOfRange, UnseenSymbols
+from ptpattern.schema.unseen_values import MoreGaps, MoreGapsInMedia, OutOfRange, UnseenSymbols
 
 FAR = 5  # times the width of the training range, beyond either of its ends
 FEW_ROWS = 64
@@ -41,11 +42,16 @@ class Schema:
     fields: tuple[Field, ...]
     named: bool = True
     order: tuple[str, ...] = ()  # the columns of the training file, label included, for files without a header
+    encoders: Mapping[str, Any] = defaulted(default_factory=dict)  # of each column of images, sound or text
+    shape: tuple[int, ...] = ()  # of a row, if X had more than two axes
+    run: Run = defaulted(default_factory=Run, compare=False)  # where encoders work
 
     @classmethod
-    def infer(cls, X: Any, *, keep: Sequence = (), drop: Sequence = (), symbolic: Sequence = ()) -> Self:
+    def infer(
+        cls, X: Any, *, keep: Sequence = (), drop: Sequence = (), symbolic: Sequence = (), text: Sequence = ()
+    ) -> Self:
         """Learn the schema of a DataFrame, an array, a tensor or a list of rows."""
-        profile = TableProfile(rows := as_rows(X), keep, drop, symbolic)
+        profile = TableProfile(rows := as_rows(X), keep, drop, symbolic, text)
         profile.add(rows)
         return cls(profile.finish(), profile.named)
 
@@ -56,7 +62,28 @@ class Schema:
     @cached_property
     def columns(self) -> Columns:
         """The columns that `encode` gives."""
-        return Columns(tuple(field.name for field in self._used), tuple(field.symbols for field in self._used))
+        plain = Columns(tuple(field.name for field in self._used), tuple(field.symbols for field in self._used))
+        sizes = {name: math.prod(encoder.shape_) for name, encoder in self.encoders.items()}
+        every = plain + Columns.numeric(f"{name}={number}" for name, size in sizes.items() for number in range(size))
+        shapes = [tuple(encoder.shape_) for encoder in self.encoders.values()]
+        is_one_array = len(shapes) == 1 and len(shapes[0]) > 1 and not self._used
+        return replace(every, encoders=tuple(self.encoders.items()), shape=shapes[0] if is_one_array else self.shape)
+
+    @cached_property
+    def plain(self) -> Columns:
+        """The first of `columns`, each of which is one of the user's."""
+        return self.columns.take(range(len(self._used)))
+
+    @cached_property
+    def media(self) -> dict[str, str]:
+        """The columns of images, sound or text, with their roles."""
+        return {field.name: field.role for field in self.fields if field.role in MEDIA}
+
+    @cached_property
+    def owners(self) -> tuple[list[str], np.ndarray]:
+        """The user's columns that are used, and the position among those of each of `columns`."""
+        sizes = [1] * len(self._used) + [math.prod(encoder.shape_) for encoder in self.encoders.values()]
+        return [*self.plain.names, *self.encoders], np.repeat(np.arange(len(sizes)), sizes)
 
     @property
     def ignored(self) -> dict[str, str]:
@@ -66,7 +93,7 @@ class Schema:
     @property
     def identifiers(self) -> list[str]:
         """The columns that tell the rows apart, and so belong beside the predictions."""
-        return [field.name for field in self.fields if field.role == "identifier"]
+        return [field.name for field in self.fields if field.role in ("identifier", "image", "sound")]
 
     @property
     def dates(self) -> list[str]:
@@ -86,8 +113,43 @@ class Schema:
     def encode(self, X: Any, *, warn: bool = True) -> Tensor:
         """Return (N, D): numbers, days and the codes of symbols, with NaN for gaps and unseen symbols.
 
-        A float array or tensor keeps its memory, dtype and device. Everything else becomes float64.
+        A float array or tensor keeps its memory, dtype and device. Everything else becomes float64, but for a table of
+        media alone. Their vectors come last.
         """
+        if self.shape and np.ndim(X) > 2:
+            X = self._flattened(X)
+        if not self.encoders:
+            return self._encode_plain(X, warn)
+        frame = pd.DataFrame(as_rows(X))
+        plain = self._encode_plain(frame, warn) if self._used else torch.empty(len(frame), 0, device="cpu").float()
+        size = 2 * len(frame) * len(self.columns) * plain.itemsize
+        require_memory(
+            size, f"encoding {len(frame):,} rows as {len(self.columns):,} numbers each", "Use fewer of either."
+        )
+        positions = self._positions(frame, [field for field in self.fields if field.name in self.encoders])
+        cells = [
+            text_of(column_of(name, frame.iloc[:, at]).values)
+            for name, at in zip(self.encoders, positions, strict=True)
+        ]
+        if warn:
+            usual = np.array([field.gaps for field in self.fields if field.name in self.encoders], dtype=float)
+            MoreGapsInMedia(
+                tuple(self.encoders), usual, np.array([each.null_count for each in cells]), len(frame)
+            ).tell()
+        return torch.cat([plain, *map(self._vectors, self.encoders.values(), cells)], 1)
+
+    def _vectors(self, encoder: Any, cells: Values) -> Tensor:
+        vectors = np.full((len(cells), math.prod(encoder.shape_)), np.nan, np.float32)
+        if present := cells.drop_null().to_pylist():
+            vectors[filled(cells)] = encoder.vectors(present, self.run.device, self.run.progress)
+        return torch.from_numpy(vectors)
+
+    def _flattened(self, X: Any) -> Any:
+        if tuple(np.shape(X)[1:]) != self.shape:
+            raise InputError(f"X has rows of the shape {tuple(np.shape(X)[1:])}, but training had {self.shape}.")
+        return flattened(X)
+
+    def _encode_plain(self, X: Any, warn: bool) -> Tensor:
         rows, unseen = as_rows(X), 0
         if not (self._all_numbers and isinstance(rows, Tensor) and rows.shape[1] == len(self.fields)):
             rows, unseen = self._encode_columns(rows, warn)
@@ -97,11 +159,11 @@ class Schema:
             return rows
         low, high, gaps = extremes(rows)
         if self._beyond(low, high):
-            refuse_infinity(rows, self.columns.names)
+            refuse_infinity(rows, self.plain.names)
             if warn:
                 self._caution_far(rows.numpy(force=True))
         if warn:
-            MoreGaps(self.columns.names, self._usual_gaps, gaps - unseen, len(rows)).tell()
+            MoreGaps(self.plain.names, self._usual_gaps, gaps - unseen, len(rows)).tell()
         return rows
 
     def locate(self, names: Sequence[str], source: str) -> dict[str, int]:
@@ -110,7 +172,7 @@ class Schema:
         exact = {name: position for position, name in enumerate(names) if name in own}
         others = {normalized_name(name): position for position, name in enumerate(names) if name not in own}
         places = {field.name: exact.get(field.name, others.get(normalized_name(field.name))) for field in self.fields}
-        if absent := [field.name for field in self._used if places[field.name] is None]:
+        if absent := [field.name for field in self.fields if field.used and places[field.name] is None]:
             known = set(map(normalized_name, [*own, *self.order]))
             spare = [names[position] for name, position in others.items() if name not in known]
             rename = f"or rename {'one of ' * (len(spare) > 1)}{listing(spare, 5)}"
@@ -124,16 +186,21 @@ class Schema:
             given = {key: value for key, value in vars(field).items() if key == "name" or value not in ("", (), None)}
             return given | ({"symbols": list(field.symbols)} if field.symbols else {})
 
-        return {"columns": list(map(stated, self.fields)), "named": self.named, "order": list(self.order)}
+        return {
+            "columns": list(map(stated, self.fields)),
+            "named": self.named,
+            "order": list(self.order),
+            "shape": list(self.shape),
+        }
 
     @classmethod
     def from_json(cls, saved: dict[str, Any]) -> Self:
         fields = (Field(**column | {"symbols": tuple(column.get("symbols", ()))}) for column in saved["columns"])
-        return cls(tuple(fields), saved["named"], tuple(saved["order"]))
+        return cls(tuple(fields), saved["named"], tuple(saved["order"]), shape=tuple(saved.get("shape", ())))
 
     @cached_property
     def _used(self) -> list[Field]:
-        return [field for field in self.fields if field.used]
+        return [field for field in self.fields if field.used and field.role not in MEDIA]
 
     @cached_property
     def _all_numbers(self) -> bool:
@@ -155,18 +222,19 @@ class Schema:
     def _spellings(self) -> dict[str, Spellings]:
         return {field.name: Spellings(field.symbols) for field in self._used if field.role == "symbol"}
 
-    def _positions(self, rows: Tensor | pd.DataFrame) -> list[int]:
+    def _positions(self, rows: Tensor | pd.DataFrame, fields: Sequence[Field]) -> list[int]:
         if self.named and (names := names_of(rows)):
             places = self.locate(names, "X")
-            return [places[field.name] for field in self._used]
+            return [places[field.name] for field in fields]
         if rows.shape[1] != self.width:
             found = f"X has {rows.shape[1]} features, but Classifier is expecting {self.width} features as input"
             raise InputError(f"{found}. Pass the columns that training had.")
-        return [position for position, field in enumerate(self.fields) if field.used]
+        wanted = {field.name for field in fields}
+        return [position for position, field in enumerate(self.fields) if field.name in wanted]
 
     def _encode_columns(self, rows: Tensor | pd.DataFrame, warn: bool) -> tuple[Tensor, Any]:
         """Return the encoded rows, and each column's number of unseen symbols."""
-        positions = self._positions(rows)
+        positions = self._positions(rows, self._used)
         frame = pd.DataFrame(rows.numpy(force=True)) if isinstance(rows, Tensor) else rows
         plain = [isinstance(dtype, np.dtype) and dtype.kind in "fiu" for dtype in frame.dtypes.tolist()]
         encoded = np.empty((len(positions), len(frame)))

@@ -86,6 +86,10 @@ class MoreGaps(Tally):
         return f"far more values than usual are missing in {enumeration(phrases)}. The predictions may be far worse."
 
 
+class MoreGapsInMedia(MoreGaps):
+    """The same of the columns of images, sound or text, which are counted apart."""
+
+
 @contextmanager
 def summed_over_blocks() -> Iterator[None]:
     """Hold these warnings back until the end, so that each kind is told once, with its count over all blocks."""

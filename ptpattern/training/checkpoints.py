@@ -52,8 +52,8 @@ class Checkpoints(Callback):
     def _fingerprint(self) -> str:
         task = self.module.task
         digest = hashlib.sha256(repr((type(task).__name__, task.rounds, self.module.history)).encode())
-        for tensor in task.state_dict().values():
-            digest.update(tensor.cpu().numpy().tobytes())
+        for tensor in [*task.parameters(), *task.buffers()]:
+            digest.update(tensor.detach().cpu().double().numpy().tobytes())
         return digest.hexdigest()[:16]
 
     def _read(self, path: Path) -> dict[str, Any]:

@@ -6,18 +6,20 @@ from typing import Any
 
 import torch
 from lightning.pytorch import LightningModule
+from torch import Tensor
 from torch.optim import Optimizer
 from torchmetrics import MeanMetric
 
 from ptpattern.errors import InputError
 from ptpattern.training.task import History, TrainingTask
+from ptpattern.training.watching import Watch, as_logged
 
 
 class TrainingModule(LightningModule):
-    def __init__(self, task: TrainingTask) -> None:
+    def __init__(self, task: TrainingTask, watch: Watch | None = None) -> None:
         super().__init__()
         self.automatic_optimization = False  # a Lightning step costs as much as a small network's, so one holds many
-        self.task = task
+        self.task, self.watch = task, watch
         self.method = task.optimizer()
         self.history: History = []
         self.after_round: Callable[[], None] = lambda: None
@@ -27,7 +29,7 @@ class TrainingModule(LightningModule):
 
     def release(self) -> None:
         """Let go of the task and its rows. The Trainer holds on to this module until its next fit."""
-        del self.task, self.method, self.after_round
+        del self.task, self.watch, self.method, self.after_round
 
     def configure_optimizers(self) -> Optimizer | None:
         return self.method
@@ -38,14 +40,31 @@ class TrainingModule(LightningModule):
     def transfer_batch_to_device(self, batch: Any, device: torch.device, dataloader_idx: int) -> Any:
         return batch  # made on the device
 
-    def training_step(self, batch: tuple[Any], batch_idx: int) -> None:
-        # Lightning's hooks round a backward pass take a tenth of a small network's step, and only DDP needs them.
-        backward = self.manual_backward if self.task.run.distributed else torch.Tensor.backward
-        self.loss = self.task.step(batch[0], self.method, backward).detach()
+    def training_step(self, batch: tuple[Any], batch_idx: int) -> Tensor:
+        # Lightning's hooks round a backward pass take a tenth of a small network's step, so they run only if needed.
+        backward = self.manual_backward if self.task.run.distributed or self.watch else torch.Tensor.backward
+        optimizer = self.optimizers() if self.watch and self.method else self.method  # which counts the steps
+        self.loss = self.task.step(batch[0], optimizer, backward).detach()
         if self.mean is not None:
             self.mean.update(self.loss)
+        return self.loss
+
+    def val_dataloader(self) -> list[range]:
+        return [range(1)]
+
+    def validation_step(self, batch: Any, batch_idx: int) -> None:
+        """Callbacks expect Lightning's validation loop. Without any it is skipped, as it takes longer than a round."""
+        assert self.watch is not None
+        self._finish_round()
+        figures = as_logged(self.history[-1])
+        self.log_dict(figures, logger=False, batch_size=1)
+        self.watch.log(figures, len(self.history) - 1)
 
     def on_train_epoch_end(self) -> None:
+        if not self.watch:
+            self._finish_round()
+
+    def _finish_round(self) -> None:
         if self.mean is not None:
             self.loss = self.mean.compute()
             self.mean.reset()
@@ -54,9 +73,11 @@ class TrainingModule(LightningModule):
             figures = {"loss": loss, **self.task.validate(len(self.history))}
         if not all(map(math.isfinite, figures.values())) or loss > self.task.ceiling:
             raise InputError(f"training diverged: its loss became {loss:.3g}. Lower the learning_rate.")
+        if self.watch and self.task.judged:
+            figures |= self.watch.measured(*self.task.judged)
         self.history.append(figures)
         self.after_round()
-        self.trainer.should_stop = bool(self.task.done) or len(self.history) >= self.task.rounds
+        self.trainer.should_stop |= bool(self.task.done) or len(self.history) >= self.task.rounds
 
     def progress_state(self) -> dict[str, Any]:
         optimizer = self.method.state_dict() if self.method else None

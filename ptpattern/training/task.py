@@ -25,6 +25,8 @@ class TrainingTask(nn.Module):
     done: Tensor
     ceiling = math.inf  # a round's loss above this has diverged
     minibatch = False  # whether steps back-propagate through a share of each batch, for DDP to average
+    may_skip_parameters = False  # whether some may get no gradient, which DDP would wait for
+    judged: tuple[Tensor, Tensor] | None = None  # the last validation's log-posteriors and classes, for metrics
 
     def __init__(self, run: Run, rounds: int) -> None:
         super().__init__()

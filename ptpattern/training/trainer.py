@@ -11,6 +11,7 @@ from typing import Any
 
 import torch
 from lightning.pytorch import Callback, LightningModule, Trainer
+from lightning.pytorch.callbacks import Checkpoint, ProgressBar
 from lightning.pytorch.plugins.environments import LightningEnvironment
 from lightning.pytorch.strategies import DDPStrategy
 from lightning.pytorch.utilities.exceptions import SIGTERMException
@@ -19,6 +20,7 @@ from ptpattern.core import progress_bar
 from ptpattern.training.checkpoints import Checkpoints
 from ptpattern.training.lightning_module import TrainingModule
 from ptpattern.training.task import History, TrainingTask
+from ptpattern.training.watching import Watch
 
 _IDLE: dict[tuple[torch.device, str], Trainer] = {}
 
@@ -26,8 +28,9 @@ _IDLE: dict[tuple[torch.device, str], Trainer] = {}
 def run_task(task: TrainingTask) -> History:
     run = task.run
     with _contained(), torch.enable_grad(), progress_bar("training", task.rounds, run.progress) as show:
+        watch = Watch(run.tools, run) if run.tools else None
         with torch.device(run.device):
-            module = TrainingModule(task)
+            module = TrainingModule(task, watch)
         saver = Checkpoints(module, Path(run.checkpoints), run.checkpoint_seconds) if run.checkpoints else None
 
         def after_round() -> None:
@@ -37,7 +40,7 @@ def run_task(task: TrainingTask) -> History:
             show(len(module.history), f"loss {module.history[-1]['loss']:.4f}")
 
         module.after_round = after_round
-        with _trainer_for(task) as trainer:
+        with _trainer_for(task, watch) as trainer:
             _fit(trainer, module, [saver] if saver else [])
     module.release()
     if run.device.type != "cpu":
@@ -47,31 +50,38 @@ def run_task(task: TrainingTask) -> History:
 
 
 def _fit(trainer: Trainer, module: TrainingModule, callbacks: list[Callback]) -> None:
-    watch = _Interruption()
-    trainer.callbacks = [watch, *callbacks]  # type: ignore[attr-defined]
+    interruption = _Interruption()
+    trainer.callbacks = [interruption, *callbacks, *trainer.callbacks]  # type: ignore[attr-defined]
     try:
         trainer.fit(module)
     except SystemExit:  # Lightning turns Ctrl-C into an exit, and SIGTERM into a successful one
-        if isinstance(watch.cause, SIGTERMException):
+        if isinstance(interruption.cause, SIGTERMException):
             raise SystemExit(128 + signal.SIGTERM) from None
-        raise watch.cause or KeyboardInterrupt from None
+        raise interruption.cause or KeyboardInterrupt from None
     if trainer.received_sigterm:
         raise SystemExit(128 + signal.SIGTERM)
 
 
 @contextmanager
-def _trainer_for(task: TrainingTask) -> Iterator[Trainer]:
+def _trainer_for(task: TrainingTask, watch: Watch | None) -> Iterator[Trainer]:
     """Lend a Trainer. Making one takes longer than a small fit, so one that has ended well serves the next fit too."""
     run = task.run
     precision: Any = "bf16-mixed" if run.precision == "bf16" and task.minibatch else "32-true"
-    idle = {} if run.distributed else _IDLE  # a process group may not outlive the fit
+    idle = {} if run.distributed or watch else _IDLE  # a process group may not outlive the fit
+    callbacks = watch.callbacks if watch else []
     trainer = idle.pop((run.device, precision), None) or Trainer(
         **_placement(task),
         precision=precision,
         max_epochs=-1,  # the module says when to stop
-        logger=False,
-        enable_checkpointing=False,
-        enable_progress_bar=False,
+        callbacks=list(callbacks),
+        logger=(watch and watch.logger) or False,
+        log_every_n_steps=1,
+        limit_val_batches=int(bool(watch)),
+        num_sanity_val_steps=0,
+        inference_mode=False,
+        use_distributed_sampler=False,
+        enable_checkpointing=any(isinstance(callback, Checkpoint) for callback in callbacks),
+        enable_progress_bar=any(isinstance(callback, ProgressBar) for callback in callbacks),
         enable_model_summary=False,
     )
     yield trainer
@@ -91,7 +101,9 @@ def _placement(task: TrainingTask) -> dict[str, Any]:
     device = task.run.device
     if task.run.distributed and task.minibatch:
         # Lightning sees one node for each process: they are launched, joined and placed already.
-        strategy = DDPStrategy(parallel_devices=[device], cluster_environment=_Joined())
+        strategy = DDPStrategy(
+            parallel_devices=[device], cluster_environment=_Joined(), find_unused_parameters=task.may_skip_parameters
+        )
         return {"strategy": strategy, "devices": 1, "num_nodes": torch.distributed.get_world_size()}
     # Without a plain environment, a Trainer under SLURM expects to be one of many.
     devices = [device.index] if device.type == "cuda" else 1

@@ -21,13 +21,21 @@ def test_a_models_file_holds_the_defaults_of_its_class(name):
     assert written.get("model", written) == {"name": name, **plain(pp.MODELS[name]())}
 
 
-@pytest.mark.parametrize("name", pp.FEATURES)
+@pytest.mark.parametrize("name", pp.FEATURES | pp.ENCODERS)
 def test_a_steps_file_holds_the_defaults_of_its_class(name):
-    assert yaml.safe_load((CONF / "features" / f"{name}.yaml").read_bytes()) == {name: plain(pp.FEATURES[name]())}
+    assert yaml.safe_load((CONF / "features" / f"{name}.yaml").read_bytes()) == {
+        name: plain((pp.FEATURES | pp.ENCODERS)[name]())
+    }
 
 
 @pytest.mark.parametrize(
-    "choice", [f"{name}={member}" for name in ("model", "features", "validation", "data") for member in group(name)]
+    "choice",
+    [
+        f"{name}={member}"
+        for name in ("model", "features", "validation", "data")
+        for member in group(name)
+        if member not in (*pp.ENCODERS, "network")
+    ],
 )
 def test_every_file_trains(choice, run, eggs):
     needs = {
@@ -41,6 +49,12 @@ def test_every_file_trains(choice, run, eggs):
 
     assert outcome.status == 0, outcome.err
     assert pp.load("out").model_.counts_.sum() == outcome.result()["data"]["rows"]
+
+
+def test_the_networks_file_holds_the_defaults_of_its_class():
+    written = yaml.safe_load((CONF / "model" / "network.yaml").read_bytes())
+
+    assert written == {"name": "network", **plain(pp.Network()), "module": {"_target_": None}}
 
 
 def test_gaussian_ml_leaves_the_priors_out(run):

@@ -111,6 +111,7 @@ def test_a_reused_folder_holds_the_new_run_alone(run, eggs, earlier, listed):
     later = "train", "model=knn", f"data.path={eggs}", "validation=none", "report=false"
     result = run(*earlier, "output_dir=out").result()
     if not listed:
+        Path("out/importance.csv").unlink(missing_ok=True)  # which that release did not write
         put("out/result.json", json.dumps({key: value for key, value in result.items() if key != "files"}))
         for record in Path("out").glob("*/job.json"):
             put(record, json.dumps({"sweep": "0"}))

@@ -115,12 +115,12 @@ def test_csv_cannot_start_a_formula_and_parquet_keeps_all_text(predict):
         ("size,tree\n", [], "no rows"),
         (table(), ["output=new.csv"], "would replace an input"),
         (table(), ["output=~/new.csv"], "would replace an input"),
-        (table(), ["model_path=out", "output=out/model.safetensors"], ".csv or .parquet"),
-        (table(), ["output=p.xlsx"], ".csv or .parquet"),
+        (table(), ["model_path=out", "output=out/model.safetensors"], ".xlsx or .parquet"),
+        (table(), ["output=p.xls"], ".xlsx or .parquet"),
         (table(), ["data.path=mew.csv"], "Did you mean 'new.csv'?"),
         (table(), ["model_path=new.csv"], "new.csv"),
     ],
-    ids=["missing", "renamed", "word", "empty", "overwrite", "at home", "model", "xlsx", "no file", "no model"],
+    ids=["missing", "renamed", "word", "empty", "overwrite", "at home", "model", "xls", "no file", "no model"],
 )
 def test_a_mistake_is_one_line_and_status_2(predict, monkeypatch, tmp_path, new, options, message):
     monkeypatch.setenv("HOME", str(tmp_path))

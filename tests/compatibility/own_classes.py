@@ -35,6 +35,15 @@ class Squash(pp.Feature):
         return self.first_(x).tanh()
 
 
+class Net(torch.nn.Module):
+    def __init__(self, features, classes):
+        super().__init__()
+        self.hidden, self.last = torch.nn.Linear(features, 6), torch.nn.Linear(6, classes)
+
+    def forward(self, x):
+        return self.last(self.hidden(x).tanh())
+
+
 def estimators():
     return {
         "model": pp.Classifier(NearestMean(power=2.0), drop=[-1], priors="uniform"),

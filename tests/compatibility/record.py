@@ -1,6 +1,6 @@
 """Add new models, steps, names and options to what later releases must keep. It changes nothing that is recorded.
 
-Run it as `python tests/compatibility/record.py`. train.csv and queries.csv are synthetic.
+Run it as `python tests/compatibility/record.py`. All rows and media here are synthetic.
 """
 
 import contextlib
@@ -44,9 +44,17 @@ VARIANTS = {
 }
 DECISION = "model=logistic decision.priors=uniform decision.costs={yes:{no:3}} decision.reject_cost=0.3"
 TUNED = {
-    "isotonic_sets": "decision.calibration=isotonic decision.coverage=0.8 decision.max_error=0.2 decision.unfamiliar=0.1",
+    "isotonic_sets": "decision.calibration=isotonic decision.coverage=0.8 decision.max_error=0.2 "
+    "decision.unfamiliar=0.1",
     "operating_point": "decision.calibration=temperature decision.operating_point={class:high,recall:0.8}",
 }
+MEDIA = {  # what train adds for media/rows.csv
+    "media_plain": "features=[pixels,log_mel,ngrams] features.pixels.size=4 features.log_mel.frames=2 "
+    "features.ngrams.buckets=32",
+    "media_embed": "features=embed features.name=sentence-transformers/all-MiniLM-L6-v2 data.drop=[picture,sound]",
+}
+NETWORKS = {"network": "", "network_head": "model.head=qda"}
+OWN = "tests.compatibility.own_classes"
 RUNS = {"train": ["model=lda", "select=auto"], "compare": ["models=[lda]", "finetune=false"], "cluster": ["k=2"]}
 
 ATTRIBUTES = {
@@ -82,18 +90,24 @@ def recipes():
     """Return the command that makes each saved model of today's format. Those of format 1 lie in no subfolder."""
     options = {name: f"model={name} {NEEDS.get(name, '')}" for name in pp.MODELS} | VARIANTS
     options |= {f"step_{name}": f"model=lda features={name} {NEEDS.get(name, '')}" for name in pp.FEATURES}
+    on_media = [f"data.path={HERE / 'media' / 'rows.csv'}", "data.text=[message]", "model=logistic", "validation=none"]
+    of_network = ["model=network", f"model.module._target_={OWN}.Net", "validation=none"]
     commands = {
         **{name: ["train", *THREE_CLASSES, "validation=none", *words.split()] for name, words in options.items()},
         **{f"cluster_{name}": ["cluster", *THREE_CLASSES, f"method={name}", "k=3"] for name in ("kmeans", "mixture")},
         "decision": ["train", *TWO_CLASSES, "validation=none", *DECISION.split()],
         **{name: ["train", *THREE_CLASSES, "model=naive_bayes", *words.split()] for name, words in TUNED.items()},
+        **{name: ["train", *on_media, *words.split()] for name, words in MEDIA.items()},
+        **{name: ["train", *THREE_CLASSES, *of_network, *words.split()] for name, words in NETWORKS.items()},
     }
     return {f"format{FORMAT}/{name}": arguments for name, arguments in commands.items()}
 
 
 def predicted(name):
     file = HERE / "models" / f"{name}.safetensors"
-    return pd.read_csv(io.StringIO(command("predict", f"model_path={file}", f"data.path={HERE / 'queries.csv'}")))
+    rows = HERE / ("media/rows.csv" if file.stem in MEDIA else "queries.csv")
+    answers = command("predict", f"model_path={file}", f"data.path={rows}", f"imports=[{OWN}]")
+    return pd.read_csv(io.StringIO(answers)).drop(columns=["picture", "sound"], errors="ignore")
 
 
 def keys(tree, prefix=""):

@@ -1,5 +1,6 @@
 """What earlier releases promised. If one of these fails, mend the package and not the record."""
 
+import huggingface_hub
 import pandas as pd
 import pytest
 
@@ -15,6 +16,11 @@ def surface(tmp_path_factory):
 
 @pytest.mark.parametrize("name", SCORES)
 def test_a_saved_model_gives_the_scores_that_it_gave(name):
+    if name.endswith("media_embed"):
+        try:
+            huggingface_hub.hf_hub_download("sentence-transformers/all-MiniLM-L6-v2", "config.json")
+        except OSError:
+            pytest.skip("its encoder cannot be downloaded")
     expected = pd.DataFrame(SCORES[name])
 
     pd.testing.assert_frame_equal(record.predicted(name)[expected.columns], expected, check_dtype=False, atol=1e-4)

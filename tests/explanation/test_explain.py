@@ -63,7 +63,7 @@ def test_they_are_the_shapley_values_of_a_score_with_pairs():
             before, point[0, column] = score(point), x[0, column]
             expected[column] += (score(point) - before)[0] / math.factorial(4)
 
-    torch.testing.assert_close(contributions(score, x, start, [])[0][0], expected)
+    torch.testing.assert_close(contributions(score, x, start, [], torch.arange(4))[0][0], expected)
 
 
 @pytest.mark.parametrize("model", [pp.QDA(pooling=0.9), pp.KNN(25)], ids=repr)

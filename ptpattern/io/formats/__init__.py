@@ -9,6 +9,7 @@ from ptpattern.core import accessing
 from ptpattern.errors import InputError, option, suggest
 from ptpattern.io.formats.arff import read_arff
 from ptpattern.io.formats.delimited import read_delimited
+from ptpattern.io.formats.folders import is_folder, read_folder
 from ptpattern.io.formats.layout import HEAD_ROWS
 from ptpattern.io.formats.libsvm import is_libsvm, read_libsvm
 from ptpattern.io.formats.matrices import read_mat, read_npz
@@ -16,6 +17,7 @@ from ptpattern.io.formats.parquet import read_parquet
 from ptpattern.io.formats.request import ReadRequest
 from ptpattern.io.formats.text import open_text
 from ptpattern.io.formats.workbook import read_workbook
+from ptpattern.media.files import kind_of
 from ptpattern.schema.cells import Cells
 
 BINARY = dict.fromkeys([".xlsx", ".xlsm", ".xls", ".ods"], read_workbook)
@@ -26,6 +28,8 @@ _LAYOUT = {"sheet", "encoding", "sep", "header", "skip"}
 
 def layout_options(path: Path) -> set[str]:
     """Return those of the options on a file's layout that its format takes."""
+    if is_folder(path):
+        return set()
     if ".arff" in path.name.lower():
         return {"encoding", "skip"}
     taken = {read_workbook: {"sheet", "header", "skip"}, read_parquet: set(), read_npz: {"sheet"}, read_mat: {"sheet"}}
@@ -35,16 +39,17 @@ def layout_options(path: Path) -> set[str]:
 def read_cells(request: ReadRequest) -> Iterator[Cells]:
     """Yield the rows of a file, in pieces of any size."""
     with accessing(request.path, "read"):
-        _require_file(request)
+        if not (of_files := is_folder(request.path)):
+            _require_file(request)
     suffix = request.path.suffix.lower()
-    if suffix in FOREIGN.split():
-        remedy = "Unpack it." if suffix == ".zip" else "Save it as CSV, xlsx or Parquet."
+    if suffix in FOREIGN.split() and not of_files:
+        remedy = "Save it as CSV, xlsx or Parquet."
         raise InputError(f"{request.name}: {suffix} files are not read. {remedy}")
     for name in _LAYOUT - layout_options(request.path):
         if getattr(request.options, name) not in (None, ()):
             raise InputError(f"{option(name)} has no effect on a file such as {request.name}. Leave it out.")
     try:
-        yield from BINARY.get(suffix, _read_text)(request)
+        yield from read_folder(request) if of_files else BINARY.get(suffix, _read_text)(request)
     except (InputError, Warning):
         raise
     except PermissionError as error:
@@ -62,7 +67,9 @@ def _require_file(request: ReadRequest) -> None:
         hint = suggest(path.name, siblings)
         raise InputError(f"there is no file {path}. {hint if hint.startswith('Did') else 'Check the path.'}")
     if not path.is_file():
-        raise InputError(f"{path} is {'a folder' if path.is_dir() else 'not a plain file'}. Give the name of a file.")
+        raise InputError(f"{path} is not a plain file. Give the name of a file.")
+    if kind_of(path.name) in ("image", "sound"):
+        raise InputError(f"{path} is one {kind_of(path.name)} file. Give its folder, or a table of paths.")
     if not path.stat().st_size:
         raise InputError(f"{request.name} is empty. Check that it was saved whole.")
 

@@ -24,7 +24,7 @@ class ReadRequest:
 
     @property
     def name(self) -> str:
-        return self.path.name
+        return self.path.name or self.path.absolute().name
 
     @cached_property
     def expected_names(self) -> set[str]:

@@ -14,6 +14,8 @@ import numba
 from filelock import FileLock
 from numba.core import event
 
+from ptpattern.core.files import cache_folder
+
 # Without Numba's runtime a loop cannot allocate, but nor does it count references each time it takes a row.
 _OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
 
@@ -26,9 +28,7 @@ def _cache_folder() -> Path | None:
     source = b"".join(file.read_bytes() for file in sorted(Path(__file__).parent.glob("*.py")))
     name = hashlib.sha256(source + f"{numba.__version__} {numba.config.BOUNDSCHECK}".encode()).hexdigest()[:16]
     try:
-        caches = os.environ.get("NUMBA_CACHE_DIR") or os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
-        folder = Path(caches, "ptpattern", name)
-        folder.mkdir(parents=True, exist_ok=True)
+        folder = cache_folder(name, os.environ.get("NUMBA_CACHE_DIR"))
         tempfile.TemporaryFile(dir=folder).close()
     except (OSError, RuntimeError):
         return None

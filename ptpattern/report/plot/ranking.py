@@ -31,7 +31,7 @@ def _contenders(comparison: Comparison | pd.DataFrame) -> pd.DataFrame:
     table = table[(table["error"] == "") & ((table["model"] != BASELINE) | (table.index == 0))][:MOST_MODELS]
     models, params = table["model"], table["params"]
     names = models if models.is_unique else params if models.nunique() == 1 else models + " " + params
-    colours = np.where(table["differs"].fillna(False), style.GREY, style.BLUE)
+    colours = np.where(Measure.of_table(table).is_worse(table), style.GREY, style.BLUE)
     return table.assign(name=names, colour=[style.RED, *colours[1:]])
 
 
@@ -82,7 +82,7 @@ def tradeoff(
     """Draw error against time or size. A line joins the models that no other beats on both."""
     if against not in _RESOURCES:
         raise InputError(f"against={against!r} is not possible. Give one of {', '.join(_RESOURCES)}.")
-    ax, table = style.canvas(ax), _measure(_contenders(comparison)).sort_values([against, "loss"])
+    ax, table = style.canvas(ax), _measure(_contenders(comparison).dropna(subset="rank")).sort_values([against, "loss"])
     front = table[table["loss"] < table["loss"].cummin().shift(fill_value=np.inf)]
     ax.step(front[against], front["measure"], where="post", color=style.GREY, linewidth=0.8, zorder=1)
     winner, *others = table.index.sort_values()

@@ -1,0 +1,5 @@
+ngrams:
+  columns: null
+  buckets: null
+  words: 2
+  letters: 4

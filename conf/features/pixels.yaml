@@ -1,0 +1,4 @@
+pixels:
+  columns: null
+  size: null
+  grey: false

@@ -1,0 +1,108 @@
+"""Models, steps and the user's own objects, from their configuration."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import fields
+from functools import partial
+from inspect import isclass
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from ptpattern.core.importing import import_own
+from ptpattern.core.options import refuse_unknown
+from ptpattern.core.serialization import named_parts
+from ptpattern.errors import InputError, described, suggest
+from ptpattern.features import ENCODERS, FEATURES, Feature
+from ptpattern.models import MODELS, Model, Network
+
+
+def _target(name: Any, where: str) -> Any:
+    home, _, own = str(name).rpartition(".")
+    if not home:
+        raise InputError(f"{where}._target_ must name a class with its module, as in my_file.Net.")
+    module = import_own(home)
+    if not hasattr(module, own):
+        raise InputError(
+            f"{where}._target_: {home} has no {own}. {suggest(own, [name for name in dir(module) if name[0] != '_'])}"
+        )
+    return getattr(module, own)
+
+
+def build_object(config: Any, where: str, later: bool = False) -> Any:
+    """Make whatever has a `_target_`, as Hydra's instantiate does. A function, or one for `later`, is only bound."""
+    if isinstance(config, list):
+        return [build_object(item, where) for item in config]
+    if not isinstance(config, Mapping):
+        return config
+    arguments = {
+        key: build_object(value, f"{where}.{key}")
+        for key, value in config.items()
+        if key not in ("_target_", "_partial_")
+    }
+    if "_target_" not in config:
+        return arguments
+    target = _target(config["_target_"], where)
+    if later or config.get("_partial_") or (where.endswith(".loss") and not isclass(target)):
+        return partial(target, **arguments) if arguments else target
+    try:
+        return target(**arguments)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"cannot make {where}: {described(error)}") from error
+
+
+def _network_options(options: dict[str, Any]) -> dict[str, Any]:
+    module = options["module"] if isinstance(options["module"], Mapping) else {"_target_": options["module"]}
+    inline = {key: value for key, value in module.items() if key not in ("_target_", "_partial_")}
+    made = {
+        name: build_object(options.get(name), f"model.{name}", later=name != "loss")
+        for name in ("optimizer", "scheduler", "loss")
+    }
+    arguments = build_object(inline | (options.get("arguments") or {}), "model.arguments") or None
+    return options | made | {"module": _target(module.get("_target_"), "model.module"), "arguments": arguments}
+
+
+def _made(kinds: Mapping[str, Any], name: Any, options: Mapping[str, Any], where: str) -> Any:
+    if name not in kinds:
+        raise InputError(f"{where} names {name!r}, which is unknown. {suggest(name, kinds)}")
+    refuse_unknown(options, [option.name for option in fields(kinds[name])], f"{name}: ")
+    made = kinds[name](**options)
+    made.check()
+    return made
+
+
+def build_model(config: Mapping[str, Any] | str, where: str = "model") -> Model:
+    options = {"name": config} if isinstance(config, str) else dict(config)
+    if "_target_" in options:
+        return build_object(options, where)
+    for inner in ("base", "head"):
+        if options.get(inner):
+            options[inner] = build_model(options[inner], f"model.{inner}")
+    if options.get("name") == "network":
+        options = _network_options({"module": None} | options)
+    if isinstance(path := options.get("rules"), str):
+        try:
+            written = yaml.safe_load(Path(path).expanduser().read_bytes())
+        except (OSError, yaml.YAMLError) as error:
+            raise InputError(f"cannot read model.rules from {path}: {' '.join(str(error).split())}") from None
+        options |= written if isinstance(written, dict) else {"rules": written}
+    return _made(own_models() | MODELS | {"network": Network}, options.pop("name", None), options, where)
+
+
+def own_models() -> dict[str, Any]:
+    """Return the user's imported models, by their keys."""
+    kinds = (kind for kind in named_parts() if issubclass(kind, Model) and not kind.__module__.startswith("ptpattern."))
+    return {kind.key(): kind for kind in kinds}
+
+
+def build_features(config: Any) -> list[Feature] | None:
+    """Make the steps of a mapping from each step's name to its options. A second of one kind is `pca_2`."""
+    if config is None:
+        return None
+    if not isinstance(config, Mapping) or not all(isinstance(options, Mapping | None) for options in config.values()):
+        raise InputError("features must map each step to its options, as in features.pca.components=5.")
+    return [
+        _made(FEATURES | ENCODERS, re.sub(r"_\d+$", "", name), options or {}, "features")
+        for name, options in config.items()
+    ]

@@ -1,0 +1,38 @@
+"""The user's own Lightning callbacks, logger and torchmetrics, as a fit carries them."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from ptpattern.errors import InputError, caution, option
+
+LOGGERS = ("tensorboard", "csv")
+
+
+@dataclass(frozen=True)
+class Tools:
+    callbacks: Sequence[Any] | None = None
+    logger: Any = None  # a Lightning logger, or one of LOGGERS to write to `log_dir`
+    log_dir: Path | str | None = None
+    metrics: Mapping[str, Any] | None = None
+    used: set = field(default_factory=set, compare=False)  # the names of those that some training has had a use for
+
+    @property
+    def given(self) -> list[str]:
+        return [name for name in ("callbacks", "logger", "metrics") if getattr(self, name)]
+
+    def check(self) -> None:
+        if isinstance(self.logger, str) and self.logger not in LOGGERS:
+            raise InputError(
+                f"{option('logger', self.logger)} is unknown. Give tensorboard, csv or a Lightning logger."
+            )
+        if self.log_dir is not None and not isinstance(self.logger, str):
+            raise InputError(f"{option('log_dir')} is for the loggers tensorboard and csv. Name one, or leave it out.")
+        if odd := [name for name, metric in (self.metrics or {}).items() if not hasattr(metric, "compute")]:
+            raise InputError(f"in {option('metrics')}, {odd[0]!r} is not a torchmetrics Metric. Give one.")
+
+    def warn_if_idle(self, model: str) -> None:
+        if idle := [name for name in self.given if name not in self.used]:
+            cause = "holds out no rows in training" if self.used else "is not trained by Lightning"
+            caution(f"{option(idle[0])} has no effect, as {model} {cause}.")

@@ -1,0 +1,53 @@
+"""Giving each column of images, sound or text its encoder: the user's, or else the one that needs no download."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import pandas as pd
+from sklearn.base import clone
+
+from ptpattern.core import Run, find_column
+from ptpattern.errors import InputError, option
+from ptpattern.features import Encoder, LogMel, NGrams, Pixels
+from ptpattern.schema import Schema
+from ptpattern.schema.arrays import as_rows, column_of
+from ptpattern.schema.cells import text_of
+
+_USUAL = {"image": Pixels, "sound": LogMel, "text": NGrams}
+_SAMPLED = 32  # cells, which settle a size or a rate
+
+
+def encoders_among(steps: Any) -> list[Encoder]:
+    return [step for step in steps if isinstance(step, Encoder)] if isinstance(steps, list | tuple) else []
+
+
+def with_encoders(schema: Schema, steps: Sequence[Any] | None, X: Any, rows: int, run: Run) -> Schema:
+    """Return the schema with an encoder for each such column. X has some of the table's `rows`."""
+    chosen: dict[str, Encoder] = {}
+    for step in sorted(encoders_among(steps), key=lambda step: step.columns is not None):
+        step.check()
+        chosen |= dict.fromkeys(_columns_of(step, schema), step)
+    if not schema.media:
+        return schema
+    frame, names, encoders = pd.DataFrame(as_rows(X)), [field.name for field in schema.fields], {}
+    for name, kind in schema.media.items():
+        if not (cells := text_of(column_of(name, frame.iloc[:, names.index(name)]).values).drop_null()):
+            raise InputError(f"column {name!r} is empty. Pass {option('drop', [name])}.")
+        some = cells.take(list(range(0, len(cells), 1 + len(cells) // _SAMPLED))).to_pylist()
+        encoders[name] = clone(chosen.get(name) or _USUAL[kind]()).settle(some, kind, rows)
+    return replace(schema, encoders=encoders, run=run)
+
+
+def _columns_of(step: Encoder, schema: Schema) -> list[str]:
+    names = [field.name for field in schema.fields]
+    able = [name for name, kind in schema.media.items() if step.reads(kind)]
+    wanted = able if step.columns is None else [names[find_column(each, names, "columns")] for each in step.columns]
+    if not wanted or not set(wanted) <= set(able):
+        found = (
+            "; ".join(f"{name!r} is {kind}" for name, kind in schema.media.items())
+            or "no column is of images, sound or text"
+        )
+        remedy = f"Check the paths of any files, or name a column of free text in {option('text')}."
+        raise InputError(f"{step!r} has nothing that it can read: {found}. {remedy}")
+    return wanted

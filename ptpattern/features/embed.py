@@ -1,0 +1,75 @@
+"""A pretrained network as an encoder."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+import torch
+
+from ptpattern.core import CPU, Count, progress_bar
+from ptpattern.errors import InputError
+from ptpattern.features.encoder import Encoder
+from ptpattern.features.pretrained import pretrained, revision_of
+from ptpattern.features.vector_cache import digest, vector_cache
+from ptpattern.media.files import read_bytes
+
+_RECIPE = 1  # changes with the way that vectors are made, and so empties the cache
+
+
+class Embed(Encoder, name="embed"):
+    """The vector that a pretrained network gives an image, a recording or a text. The network is not trained.
+
+    Args:
+        name: of a model on Hugging Face, or the folder of one.
+        revision: a branch, tag or commit. The fit records the commit, and predictions always use that.
+        batch_size: rows that the network takes at once.
+    """
+
+    name: str | Path | None = None
+    revision: str | None = None
+    batch_size: Count = 32
+
+    def _name(self) -> str:
+        if not self.name:
+            raise InputError("embed needs the name of a pretrained model, such as facebook/dinov2-small.")
+        return str(self.name)
+
+    def reads(self, kind: str) -> bool:
+        return pretrained(self._name(), revision_of(self._name(), self.revision), kind).reads()
+
+    def settle(self, cells: Sequence[str], kind: str, rows: int) -> Self:
+        self.revision_, self.kind_ = revision_of(self._name(), self.revision), kind
+        is_folder = self.revision_.startswith("sha256:")
+        self.place_ = str(Path(self._name()).expanduser().resolve()) if is_folder else self._name()
+        self.shape_ = [self.vectors(cells[:1], CPU, False).shape[1]]
+        return self
+
+    def _found(self) -> str:
+        """Return the name on the hub, or the folder: where training had it, or else by its name from here."""
+        if not self.revision_.startswith("sha256:"):
+            return self.place_
+        for place in (self.place_, self._name()):
+            if Path(place).expanduser().is_dir() and revision_of(place, None) == self.revision_:
+                return place
+        raise InputError(f"the encoder's folder {self.place_} is missing, or has changed since training. Put it back.")
+
+    def vectors(self, cells: Sequence[str], device: torch.device, progress: bool) -> np.ndarray:
+        network, content = pretrained(self._found(), self.revision_, self.kind_), self._content
+        keys = [digest(content(cell)) for cell in cells]
+        with vector_cache(f"{self.revision_} {self.kind_} {_RECIPE}") as cache:
+            found = {key: vector for key in set(keys) if (vector := cache.get(key)) is not None}
+            wanted = {key: cell for key, cell in zip(keys, cells, strict=True) if key not in found}
+            order = sorted(wanted, key=lambda key: len(wanted[key]))  # texts of one length need least padding
+            with progress_bar("embedding", len(order), progress and len(order) > self.batch_size) as show:
+                for start in range(0, len(order), self.batch_size):
+                    batch = order[start : start + self.batch_size]
+                    own = [wanted[key] for key in batch]
+                    vectors = network.vectors(map(content, own), own, device).copy()  # not a view of all states
+                    cache.put(batch, vectors)
+                    found.update(zip(batch, vectors, strict=True))
+                    show(start + len(batch), f"{start + len(batch):,} of {len(order):,}")
+        return np.stack([found[key] for key in keys])
+
+    def _content(self, cell: str) -> bytes:
+        return cell.encode() if self.kind_ == "text" else read_bytes(cell)

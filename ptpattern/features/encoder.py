@@ -1,0 +1,79 @@
+"""Steps from images, sound or text to vectors. They see no label, so a table is encoded once for all folds."""
+
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ptpattern.core import Dataset, progress_bar
+from ptpattern.features.feature import Feature
+from ptpattern.kernels.moments import Marginals
+from ptpattern.media import files
+
+_VARIANCE = 32.0  # of a whole vector, at which a penalty of 1 suits a linear model
+
+
+class Encoder(Feature):
+    """Turns the cells of one column, texts or the paths of files, into vectors.
+
+    A subclass implements `reads`, `settle` and `vectors`. The schema calls these, and `VectorScale` follows.
+    """
+
+    counts_terms: ClassVar[bool] = False  # whether its numbers are counts, to be weighted by TF-IDF
+
+    def reads(self, kind: str) -> bool:
+        raise NotImplementedError
+
+    def settle(self, cells: Sequence[str], kind: str, rows: int) -> Self:
+        """Set `shape_`, and whatever else some cells of a column of so many rows decide."""
+        raise NotImplementedError
+
+    def vectors(self, cells: Sequence[str], device: torch.device, progress: bool) -> np.ndarray:
+        """Return (N, width) in float32."""
+        raise NotImplementedError
+
+    def _of_each_file(
+        self, paths: Sequence[str], progress: bool, read: Callable[..., Any], *options: Any
+    ) -> np.ndarray:
+        """Only one file is decoded at a time."""
+        vectors = np.empty((len(paths), np.prod(self.shape_)), np.float32)
+        with progress_bar("reading", len(paths), progress) as show:
+            for row, path in enumerate(paths):
+                vectors[row] = _remembered(read, path, files.version(path) if files.exists(path) else None, *options)
+                show(row + 1, "")
+        return vectors
+
+
+@lru_cache(8192)
+def _remembered(read: Callable[..., Any], path: str, version: Any, *options: Any) -> np.ndarray:
+    """A run meets its files again, for the test and the report."""
+    return read(files.read_bytes(path), path, *options).astype(np.float32).ravel()
+
+
+class VectorScale(Feature, name="vector_scale"):
+    """Centres an encoder's vector, and gives all its numbers one unit, which keeps its geometry. A gap is the centre.
+
+    Args:
+        idf: first weigh counts by their inverse document frequency, and scale each row to length 1.
+    """
+
+    idf: bool = False
+
+    takes, takes_gaps, affine = "numbers", True, False
+
+    def _fit(self, data: Dataset) -> None:
+        if self.idf:
+            documents = data.total(lambda rows: (rows.x > 0).sum(0))
+            self.idf_ = (((1 + len(data)) / (1 + documents)).log() + 1).float()
+        moments = data.total(lambda rows: Marginals.of(self._weighted(rows.x), rows.weight))
+        total = moments.variance[0].sum()
+        self.origin_, self.gain_ = moments.mean[0].float(), torch.where(total > 0, _VARIANCE / total, 1).sqrt().float()
+
+    def _weighted(self, x: Tensor) -> Tensor:
+        return torch.nn.functional.normalize(x * self.idf_) if self.idf else x
+
+    def _map(self, x: Tensor) -> Tensor:
+        return torch.where(x.isnan(), 0, (self._weighted(x) - self.origin_) * self.gain_)

@@ -1,0 +1,145 @@
+"""The encoders that need no download: pixels, log-mel spectra and hashed n-grams."""
+
+import operator
+from collections.abc import Sequence
+from functools import cache, reduce
+from typing import Self
+
+import numpy as np
+import torch
+
+from ptpattern.core import Count, Whole
+from ptpattern.errors import InputError
+from ptpattern.features.encoder import Encoder
+from ptpattern.media.files import read_bytes
+from ptpattern.media.images import decoded_image, opened_image
+from ptpattern.media.sounds import decoded_sound, opened_sound
+
+_LARGEST_SIDE, _HIGHEST_RATE = 32, 16_000
+_SILENCE, _FLOOR = 0.02, 1e-5  # of the loudest sample, and of the loudest band's power
+_MOST_BUCKETS, _FEWEST_BUCKETS, _MOST_CELLS = 4096, 32, 2**26
+
+
+class Pixels(Encoder, name="pixels"):
+    """An image as (channels, size, size) values from 0 to 1. Any other shape is stretched to that square.
+
+    Args:
+        size: by default 32, or less if the images are smaller.
+        grey: one channel instead of three.
+    """
+
+    size: Count | None = None
+    grey: bool = False
+
+    def reads(self, kind: str) -> bool:
+        return kind == "image"
+
+    def settle(self, cells: Sequence[str], kind: str, rows: int) -> Self:
+        size = self.size or min(_LARGEST_SIDE, max(max(opened_image(read_bytes(path), path).size) for path in cells))
+        self.shape_ = [1 if self.grey else 3, size, size]
+        return self
+
+    def vectors(self, cells: Sequence[str], device: torch.device, progress: bool) -> np.ndarray:
+        return self._of_each_file(cells, progress, _pixels, self.shape_[1], self.grey)
+
+
+def _pixels(content: bytes, path: str, size: int, grey: bool) -> np.ndarray:
+    from PIL.Image import Resampling
+
+    image = decoded_image(content, path).resize((size, size), Resampling.BOX)
+    return np.atleast_3d(image.convert("L") if grey else image).transpose(2, 0, 1) / 255
+
+
+class LogMel(Encoder, name="log_mel"):
+    """A recording as (1, bands, frames) log-powers on the mel scale, from 0 for silence to 1 for its loudest.
+
+    The silence at its ends is cut off, and the rest is stretched to the frames. So length and loudness do not count.
+
+    Args:
+        bands: of frequency.
+        frames: stretches of time.
+        rate: samples a second; by default 16,000, or the recordings' if that is less.
+    """
+
+    bands: Count = 32
+    frames: Count = 12
+    rate: Count | None = None
+
+    def reads(self, kind: str) -> bool:
+        return kind == "sound"
+
+    def settle(self, cells: Sequence[str], kind: str, rows: int) -> Self:
+        self.rate_ = self.rate or min(
+            _HIGHEST_RATE, *(opened_sound(read_bytes(path), path).samplerate for path in cells)
+        )
+        self.shape_ = [1, self.bands, self.frames]
+        return self
+
+    def vectors(self, cells: Sequence[str], device: torch.device, progress: bool) -> np.ndarray:
+        return self._of_each_file(cells, progress, log_mel, self.rate_, self.bands, self.frames)
+
+
+def log_mel(content: bytes, path: str, rate: int, bands: int, frames: int) -> np.ndarray:
+    wave = decoded_sound(content, path, rate)
+    wave = wave - np.median(wave)
+    loud = np.flatnonzero(abs(wave) >= _SILENCE * abs(wave).max())
+    window = max(8, round(0.032 * rate))
+    wave = np.pad(wave[loud[0] : loud[-1] + 1], window // 2 + 1)
+    pieces = np.lib.stride_tricks.sliding_window_view(wave, window)[:: window // 4]
+    blocks = np.array_split(pieces, 1 + len(pieces) // 4096)
+    power = np.concatenate(
+        [abs(np.fft.rfft(block * np.hanning(window))) ** 2 @ _mel(rate, window, bands) for block in blocks]
+    )
+    level = 1 - np.log(power / max(power.max(), 1e-30) + _FLOOR) / np.log(_FLOOR)
+    return _stretched(level, frames).T
+
+
+def _stretched(level: np.ndarray, frames: int) -> np.ndarray:
+    """Return the means over equal stretches of the rows, which need not be whole rows."""
+    edges, sums = np.linspace(0, len(level), frames + 1), np.vstack([0 * level[:1], level.cumsum(0)])
+    at_edges = np.stack([np.interp(edges, np.arange(len(sums)), band) for band in sums.T], 1)
+    return np.diff(at_edges, axis=0) * frames / len(level)
+
+
+@cache
+def _mel(rate: int, window: int, bands: int) -> np.ndarray:
+    """Return (frequencies, bands) triangles. They stop short of the highest frequencies, which resampling bends."""
+    mel = np.log1p(np.fft.rfftfreq(window, 1 / rate) / 700)
+    peaks, step = np.linspace(np.log1p(40 / 700), np.log1p(0.45 * rate / 700), bands + 2, retstep=True)
+    return (1 - abs(mel[:, None] - peaks[1:-1]) / step).clip(min=0)
+
+
+class NGrams(Encoder, name="ngrams"):
+    """A text as the TF-IDF of its runs of words and of letters, which are hashed into buckets.
+
+    Args:
+        buckets: by default 4,096; fewer for a table of under 2,048 rows, or of over 16,384.
+        words: the longest run of words.
+        letters: the longest run of letters within a word, from 3 or so many.
+    """
+
+    buckets: Count | None = None
+    words: Whole = 2
+    letters: Whole = 4
+
+    counts_terms = True
+
+    def reads(self, kind: str) -> bool:
+        return kind == "text"
+
+    def settle(self, cells: Sequence[str], kind: str, rows: int) -> Self:
+        if not (self.words or self.letters):
+            raise InputError("ngrams: words and letters are both 0, which leaves nothing to count. Raise one.")
+        affordable = min(_MOST_BUCKETS, max(256, 2 * rows), max(_FEWEST_BUCKETS, _MOST_CELLS // rows))
+        self.shape_ = [self.buckets or 2 ** (affordable.bit_length() - 1)]
+        return self
+
+    def vectors(self, cells: Sequence[str], device: torch.device, progress: bool) -> np.ndarray:
+        from sklearn.feature_extraction.text import HashingVectorizer
+
+        runs = {"word": (1, self.words), "char_wb": (min(3, self.letters), self.letters)}
+        options = {"n_features": self.shape_[0], "alternate_sign": False, "norm": None, "dtype": np.float32}
+        hashers = [HashingVectorizer(analyzer=unit, ngram_range=run, **options) for unit, run in runs.items() if run[1]]
+        counts = reduce(operator.add, (hasher.transform(cells) for hasher in hashers))
+        counts.data = 1 + np.log(counts.data)
+        return counts.toarray()

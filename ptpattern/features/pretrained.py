@@ -1,0 +1,180 @@
+"""A pretrained network from Hugging Face or a folder, through transformers. No code of its makers is ever run."""
+
+import hashlib
+import json
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ptpattern.errors import InputError, caution, described, listing
+from ptpattern.media.images import decoded_image
+from ptpattern.media.sounds import decoded_sound
+
+_CLIP_SECONDS = 30  # of sound that a network hears at once
+_MOST_TOKENS = 512
+
+
+@contextmanager
+def _loading(name: str) -> Iterator[None]:
+    if not find_spec("transformers"):
+        raise InputError(
+            f"the encoder {name} needs the media extra. Install it: pip install '.[media]' in the ptpattern folder."
+        )
+    try:
+        yield
+    except (InputError, MemoryError):
+        raise
+    except Exception as error:
+        if "trust_remote_code" in str(error):
+            raise InputError(
+                f"the encoder {name} needs code of its own, which is never run. Choose another."
+            ) from error
+        remedy = "Check its name or folder, and the network. Its weights must be safetensors."
+        raise InputError(f"cannot load the encoder {name} ({described(error)[:200]}). {remedy}") from error
+
+
+def revision_of(name: str, wanted: str | None) -> str:
+    """Return the commit on the hub, or a checksum of a folder's configuration and weights."""
+    if (folder := Path(name).expanduser()).is_dir():
+        files = sorted(file for file in folder.iterdir() if file.suffix in (".json", ".safetensors", ".txt", ".model"))
+        return _checksum(tuple((file, file.stat().st_mtime_ns) for file in files))
+    with _loading(name):
+        from huggingface_hub import hf_hub_download
+
+        return Path(hf_hub_download(name, "config.json", revision=wanted)).parent.name
+
+
+@lru_cache
+def _checksum(files: tuple[tuple[Path, int], ...]) -> str:
+    total = hashlib.sha256()
+    for file, _ in files:
+        with file.open("rb") as content:
+            total.update(hashlib.file_digest(content, "sha256").digest())
+    return f"sha256:{total.hexdigest()}"
+
+
+@lru_cache(2)
+def pretrained(name: str, revision: str, kind: str) -> "Pretrained":
+    """Keep the last networks in memory, for the next block of rows."""
+    return Pretrained(name, revision, kind)
+
+
+@dataclass(frozen=True)
+class Pretrained:
+    name: str
+    revision: str
+    kind: str
+
+    @property
+    def _is_local(self) -> bool:
+        return self.revision.startswith("sha256:")
+
+    def _load(self, kind: str, **options: Any) -> Any:
+        with _loading(self.name):
+            import transformers
+
+            log, place = transformers.logging, Path(self.name).expanduser() if self._is_local else self.name
+            verbosity, has_bars = log.get_verbosity(), log.is_progress_bar_enabled()
+            log.set_verbosity_error()
+            log.disable_progress_bar()
+            try:
+                pinned = {"local_files_only": True} if self._is_local else {"revision": self.revision}
+                with torch.random.fork_rng([]), torch.inference_mode(False), torch.device("cpu"):
+                    return getattr(transformers, kind).from_pretrained(
+                        place, trust_remote_code=False, **pinned, **options
+                    )
+            finally:
+                log.set_verbosity(verbosity)
+                if has_bars:
+                    log.enable_progress_bar()
+
+    def _settings(self, file: str) -> dict[str, Any]:
+        """Return one of its files of JSON, or nothing if it has none of that name."""
+        with _loading(self.name):
+            from huggingface_hub import hf_hub_download
+            from huggingface_hub.errors import EntryNotFoundError
+
+            try:
+                local = Path(self.name).expanduser() / file
+                path = local if self._is_local else Path(hf_hub_download(self.name, file, revision=self.revision))
+                return json.loads(path.read_bytes())
+            except (EntryNotFoundError, FileNotFoundError):
+                return {}
+
+    def reads(self) -> bool:
+        if "text_config" in self._settings("config.json"):  # it has two towers, as CLIP has
+            return self.kind != "sound"
+        settings = self._settings("preprocessor_config.json")
+        return self.kind == ("sound" if "sampling_rate" in settings else "image" if settings else "text")
+
+    @cached_property
+    def network(self) -> Any:
+        model, found = self._load("AutoModel", use_safetensors=True, output_loading_info=True, dtype=torch.float32)
+        if random := [key for key in found["missing_keys"] if "pooler" not in key and "masked_spec" not in key]:
+            raise InputError(f"the encoder {self.name} lacks the weights {listing(sorted(random), 3)}. Choose another.")
+        tower = getattr(model, "text_model" if self.kind == "text" else "vision_model", model)
+        return (model.get_encoder() if model.config.is_encoder_decoder else tower).eval()
+
+    @cached_property
+    def processor(self) -> Any:
+        return self._load(
+            {"text": "AutoTokenizer", "image": "AutoImageProcessor", "sound": "AutoFeatureExtractor"}[self.kind]
+        )
+
+    @cached_property
+    def _takes_first_token(self) -> bool:
+        return bool(self._settings("1_Pooling/config.json").get("pooling_mode_cls_token"))
+
+    def _states(self, device: torch.device, **inputs: Tensor) -> Tensor:
+        network = self.network.to(device)
+        with torch.inference_mode():
+            return network(**{name: value.to(device) for name, value in inputs.items()}).last_hidden_state.cpu()
+
+    def vectors(self, contents: Iterator[bytes], cells: Sequence[str], device: torch.device) -> np.ndarray:
+        """Encode one batch. Each file is decoded and shrunk before the next is read."""
+        if self.kind == "text":
+            return self._of_texts(cells, device).numpy()
+        files = zip(contents, cells, strict=True)
+        if self.kind == "sound":
+            return np.stack([self._of_sound(content, path, device).numpy() for content, path in files])
+        pixels = [self.processor(images=decoded_image(*file), return_tensors="pt")["pixel_values"] for file in files]
+        alike = [torch.cat(pixels)] if len({each.shape for each in pixels}) == 1 else pixels
+        return torch.cat([self._pooled(self._states(device, pixel_values=each)) for each in alike]).numpy()
+
+    def _pooled(self, states: Tensor) -> Tensor:
+        """Take the class token of a network that has one, and otherwise the mean over the places."""
+        if states.ndim == 4:
+            return states.mean((2, 3))
+        has_token = any(name.endswith(("cls_token", "class_embedding")) for name, _ in self.network.named_parameters())
+        return states[:, 0] if has_token else states.mean(1)
+
+    def _of_texts(self, texts: Sequence[str], device: torch.device) -> Tensor:
+        tokenizer = self.processor
+        tokenizer.pad_token = tokenizer.pad_token or tokenizer.eos_token
+        most = min(tokenizer.model_max_length, getattr(self.network.config, "max_position_embeddings", _MOST_TOKENS))
+        tokens = tokenizer(list(texts), padding=True, truncation=True, max_length=most, return_tensors="pt")
+        mask = tokens["attention_mask"][:, :, None]
+        if mask.shape[1] == most:
+            caution(f"the encoder {self.name} reads only the first {most} tokens of a text, and some have more.")
+        states = self._states(device, **tokens)
+        pooled = states[:, 0] if self._takes_first_token else (states * mask).sum(1) / mask.sum(1).clamp(min=1)
+        return torch.nn.functional.normalize(pooled)
+
+    def _of_sound(self, content: bytes, path: str, device: torch.device) -> Tensor:
+        """Clips go one by one, as padding would change their vectors."""
+        rate, states = self.processor.sampling_rate, []
+        wave = decoded_sound(content, path, rate)
+        for clip in np.array_split(wave, -(-len(wave) // (_CLIP_SECONDS * rate))):
+            clip = np.pad(clip, (0, max(0, rate // 10 - len(clip))))
+            heard = self._states(device, **self.processor(clip, sampling_rate=rate, return_tensors="pt"))[0]
+            padded = getattr(self.processor, "n_samples", len(clip))  # Whisper always hears 30 s
+            states.append(heard[: max(1, round(len(heard) * len(clip) / padded))])
+        return torch.cat(states).mean(0)

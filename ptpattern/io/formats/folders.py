@@ -1,0 +1,130 @@
+"""A folder or a zip with a subfolder for each class, as a table of its files."""
+
+import os
+import unicodedata
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+
+import charset_normalizer
+import numpy as np
+import pyarrow as pa
+
+from ptpattern.errors import InputError, caution, listing, note
+from ptpattern.io.formats.request import ReadRequest
+from ptpattern.io.formats.text import ENCODINGS
+from ptpattern.media.files import Kind, is_litter, kind_of, members, read_bytes, zip_around
+from ptpattern.schema.cells import Cells
+from ptpattern.schema.field import Role
+
+Parts = tuple[str, ...]  # of a path
+
+_MOST_FILES = 2_000_000
+_SPLITS = {"train", "test", "val", "valid", "validation"}
+
+
+def is_folder(path: Path) -> bool:
+    return path.is_dir() or zip_around(path) is not None
+
+
+def _walk(folder: Path) -> Iterator[Parts]:
+    def refuse(error: OSError) -> None:
+        raise error
+
+    for place, folders, names in os.walk(folder, onerror=refuse, followlinks=True):
+        here = Path(place).resolve()
+        folders[:] = [
+            name for name in folders if not is_litter(name) and not here.is_relative_to((here / name).resolve())
+        ]
+        yield from ((*Path(place).relative_to(folder).parts, name) for name in names)
+
+
+def _files(path: Path) -> list[Parts]:
+    if path.is_dir():
+        found = _walk(path)
+    else:
+        archive = zip_around(path)
+        assert archive is not None
+        inside = path.relative_to(archive).parts
+        every = (Path(name).parts for name in members(archive))
+        found = (parts[len(inside) :] for parts in every if parts[: len(inside)] == inside and len(parts) > len(inside))
+    files = []
+    for parts in found:
+        files += [] if any(map(is_litter, parts)) else [parts]
+        if len(files) > _MOST_FILES:
+            raise InputError(f"{path} has over {_MOST_FILES:,} files, the limit. Give a folder with fewer.")
+    return sorted(files)
+
+
+def _listed(path: Path) -> tuple[Path, Kind, list[Parts], list[Parts]]:
+    """Return the folder that has the classes or the splits, the kind of its media, their files, and the others."""
+    files = _files(path)
+    counts = Counter(kind_of(parts[-1]) for parts in files)
+    if counts["image"] and counts["sound"] and min(counts["image"], counts["sound"]) > len(files) / 10:
+        raise InputError(f"{path} has both images and sound. Give a folder of one kind, or a table of their paths.")
+    kind: Kind = (
+        "text"
+        if not (counts["image"] or counts["sound"])
+        else "image"
+        if counts["image"] >= counts["sound"]
+        else "sound"
+    )
+    media = [parts for parts in files if kind_of(parts[-1]) == kind]
+    if not media or (kind == "text" and max(map(len, media)) == 1 and (counts[None] or len(media) == 1)):
+        what, remedy = ("a folder", "Give the name of a file") if path.is_dir() else ("a .zip", "Unpack it")
+        raise InputError(f"{path} is {what} with no images, sound or texts. {remedy}, if it holds a table.")
+    others = [parts for parts in files if kind_of(parts[-1]) != kind]
+    while len({parts[0] for parts in media}) == 1 and min(map(len, media)) > 2:  # one folder holds all the rest
+        path, media = path / media[0][0], [parts[1:] for parts in media]
+    return path, kind, media, others
+
+
+def _splits(files: list[Parts]) -> dict[str, str]:
+    """Return the subfolders by their part, if they are a training set and others, and not classes."""
+    tops = {parts[0].lower(): parts[0] for parts in files if len(parts) > 1}
+    has_classes = any(len(parts) > 2 for parts in files)
+    return tops if has_classes and "train" in tops and set(tops) <= _SPLITS else {}
+
+
+def test_part(path: Path) -> Path | None:
+    """Return the test set of a folder that has train/ and test/, if its files are sorted into classes."""
+    if not is_folder(path):
+        return None
+    root, _, files, _ = _listed(path)
+    name = next((name for split, name in sorted(_splits(files).items()) if split != "train"), None)
+    return root / name if name and any(parts[0] == name and len(parts) > 2 for parts in files) else None
+
+
+def read_folder(request: ReadRequest) -> Iterator[Cells]:
+    root, kind, files, others = _listed(request.path)
+    if splits := _splits(files):
+        later = [name for split, name in sorted(splits.items()) if split != "train"]
+        name = later[0] if request.like and later else splits["train"]
+        if request.like or len(later) > 1:
+            note(f"of {request.name}, these rows are those in {name}/. Name a subfolder for others.")
+        root, files = root / name, [parts[1:] for parts in files if parts[0] == name and len(parts) > 1]
+    if others:
+        tell = (
+            caution
+            if len(others) > 5 or any(len(parts) > 1 and not parts[-1].endswith(".txt") for parts in others)
+            else note
+        )
+        tell(f"{request.name}: these are no {kind} files, and are left out: {listing(map('/'.join, others), 3)}.")
+    if request.labelled and max(map(len, files)) == 1:
+        raise InputError(f"{request.name} has no subfolders. Put each class's files in a subfolder of its name.")
+    paths = [str(root.joinpath(*parts)) for parts in files]
+    columns = {"file": paths}
+    roles: dict[str, Role] = {"file": kind}
+    if kind == "text":
+        columns["text"], roles = list(map(_text, paths)), {"file": "identifier", "text": "text"}
+    labels = [unicodedata.normalize("NFC", parts[0]) if len(parts) > 1 else "" for parts in files]
+    columns |= {"class": labels} if any(labels) else {}
+    arrays = [pa.array(cells, pa.string()) for cells in columns.values()]
+    yield Cells(request.name, list(columns), arrays, np.arange(1, len(paths) + 1), "file", roles=roles)
+
+
+def _text(path: str) -> str:
+    found = charset_normalizer.from_bytes(read_bytes(path), cp_isolation=ENCODINGS, threshold=10)
+    if (best := min(found, key=lambda match: ENCODINGS.index(match.encoding), default=None)) is None:
+        raise InputError(f"cannot read {path} as text. Save it as UTF-8, or remove it.")
+    return str(best)

@@ -1,0 +1,111 @@
+"""A file by its path, which may lead into a zip, as photos.zip/cat/1.jpg does."""
+
+import unicodedata
+import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import lru_cache
+from pathlib import Path
+from typing import Literal
+
+from ptpattern.errors import InputError, described
+
+Kind = Literal["image", "sound", "text"]
+
+MOST_BYTES = 256 * 10**6
+_SUFFIXES: dict[Kind, str] = {
+    "image": ".png .jpg .jpeg .jfif .bmp .gif .tif .tiff .webp .avif .ppm .pgm .heic",
+    "sound": ".wav .flac .ogg .opus .mp3 .aif .aiff .au .m4a",
+    "text": ".txt",
+}
+_KINDS = {suffix: kind for kind, suffixes in _SUFFIXES.items() for suffix in suffixes.split()}
+
+
+def kind_of(name: str) -> Kind | None:
+    return _KINDS.get(name[name.rfind(".") :].lower())
+
+
+def is_litter(part: str) -> bool:
+    """Say whether a file or folder is one that a system leaves behind, such as .DS_Store."""
+    return part.startswith(".") or part.lower() in ("__macosx", "thumbs.db", "desktop.ini", "@eadir", "icon\r")
+
+
+@lru_cache(4)
+def _opened(path: Path, stamp: tuple[int, int]) -> tuple[zipfile.ZipFile, dict[str, zipfile.ZipInfo]]:
+    archive, members = zipfile.ZipFile(path), {}
+    for member in archive.infolist():
+        name = member.filename.replace("\\", "/")
+        if not member.flag_bits & 0x800:  # many programs write UTF-8 without saying so
+            utf8 = name.encode("cp437").decode(errors="replace")
+            name = name if "\ufffd" in utf8 else utf8
+        if not name.endswith("/"):
+            members[Path(unicodedata.normalize("NFC", name).lstrip("/")).as_posix()] = member
+    return archive, members
+
+
+def zip_around(path: Path) -> Path | None:
+    """Return the zip that a path is, or leads into."""
+    return next((each for each in (path, *path.parents) if each.suffix.lower() == ".zip" and each.is_file()), None)
+
+
+def _stamp(path: Path) -> tuple[int, int]:
+    status = path.stat()
+    return status.st_mtime_ns, status.st_size
+
+
+def version(path: str) -> tuple[str, int, int]:
+    """Return what changes when a file does."""
+    with naming(path):
+        return str(Path(path).absolute()), *_stamp(_on_disk(path) or zip_around(Path(path)) or Path(path))
+
+
+def members(archive: Path) -> dict[str, zipfile.ZipInfo]:
+    with naming(str(archive)):
+        return _opened(archive.absolute(), _stamp(archive))[1]
+
+
+def _on_disk(path: str) -> Path | None:
+    """Cells have composed accents, and the names of files from a Mac may not."""
+    return next((each for each in map(Path, (path, unicodedata.normalize("NFD", path))) if each.is_file()), None)
+
+
+def exists(path: str) -> bool:
+    try:
+        archive = None if (is_plain := bool(_on_disk(path))) else zip_around(Path(path))
+    except (OSError, ValueError):  # no file can have such a name
+        return False
+    return is_plain or (archive is not None and Path(path).relative_to(archive).as_posix() in members(archive))
+
+
+def read_bytes(path: str) -> bytes:
+    if not exists(path):
+        raise InputError(f"there is no file {path}. Correct its path, or leave its row out.")
+    with naming(path):
+        if file := _on_disk(path):
+            _require_size(file.stat().st_size, path)
+            return file.read_bytes()
+        archive = zip_around(Path(path))
+        assert archive is not None
+        opened, named = _opened(archive.absolute(), _stamp(archive))
+        member = named[Path(path).relative_to(archive).as_posix()]
+        _require_size(member.file_size, path)
+        return opened.read(member)
+
+
+def _require_size(size: int, path: str) -> None:
+    if size > MOST_BYTES:
+        raise InputError(
+            f"{path} has {size / 1e6:,.0f} MB, and the limit is {MOST_BYTES / 1e6:.0f} MB. Make it smaller."
+        )
+
+
+@contextmanager
+def naming(path: str) -> Iterator[None]:
+    """Each decoder has its own dozen ways to say that a file is damaged."""
+    try:
+        yield
+    except (InputError, MemoryError):
+        raise
+    except Exception as error:
+        cause = described(error).partition("<_io")[0].rstrip(". ")[:120]
+        raise InputError(f"cannot read {path} ({cause}). Mend it, save it in a common format, or remove it.") from error

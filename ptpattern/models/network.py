@@ -1,0 +1,236 @@
+"""The user's own `nn.Module` as a model."""
+
+import copy
+import inspect
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import KW_ONLY, replace
+from functools import partial
+from typing import Any, Self
+
+import torch
+from sklearn.base import clone
+from torch import Tensor, nn
+
+from ptpattern.core import Columns, Count, Dataset, NonNegative, Positive, as_tensor, fitting
+from ptpattern.core.serialization import remember_construction
+from ptpattern.errors import InputError, described, quiet, suggest
+from ptpattern.kernels.temperature import fit_sharpness
+from ptpattern.models.model import Model
+from ptpattern.training import train
+from ptpattern.training.batches import Split
+from ptpattern.training.epochs import EpochTraining, Recipe, seed_defaults
+
+_FEWEST_STEPS, _USUAL_EPOCHS = 400, 20
+_SOFT = 0.3  # the sharpness at which a generative head is trained
+_AT_ONCE = 256  # rows
+_OFFERED = ("features", "classes", "shape")
+
+
+class Network(Model, name="network"):
+    """Any `nn.Module` from rows to logits (N, C), or to vectors for a `head`.
+
+    Args:
+        module: its class, or a function that makes it; either is given `features`, `classes` and `shape` if it asks
+            for them. An instance is copied, so that each fit starts from its weights.
+        arguments: its other arguments. A grid names them as `arguments__width`.
+        head: a model that passes gradients. It is fitted to the vectors, and then trained together with the module.
+        shape: of a row, such as (1, 28, 28); by default that of X, or of its images.
+        epochs: passes over the rows; by default 20, or as many as make 400 steps.
+        batch_size: rows in each step.
+        learning_rate: the peak of AdamW's one cycle, or the `lr` of an optimizer that has none of its own.
+        weight_decay: AdamW's, on the matrices alone.
+        early_stopping: hold out a tenth of the rows, and keep the epoch and the temperature that are best on them.
+        optimizer: takes the parameters, as `partial(torch.optim.SGD, lr=0.1)` does.
+        scheduler: takes the optimizer. It steps after each epoch, or each batch if it is cyclic.
+        loss: takes the logits and the class indexes; by default the cross-entropy.
+    """
+
+    module: Any = None
+    arguments: Mapping[str, Any] | None = None
+    _: KW_ONLY
+    head: Model | None = None
+    shape: Sequence[Count] | None = None
+    epochs: Count | None = None
+    batch_size: Count = 64
+    learning_rate: Positive = 0.003
+    weight_decay: NonNegative = 0.01
+    early_stopping: bool = True
+    optimizer: Any = None
+    scheduler: Any = None
+    loss: Any = None
+
+    takes_shape = True
+    effort = 10
+
+    def check(self) -> None:
+        super().check()
+        for name in ("module", "optimizer", "scheduler", "loss"):
+            if not callable(given := getattr(self, name)) and (given is not None or name == "module"):
+                raise InputError(
+                    f"network: {name}={given!r} is not possible. Give a class, or a function that makes one."
+                )
+        if self.arguments and isinstance(self.module, nn.Module):
+            raise InputError(
+                "network: arguments are for a class or a function, and module is made already. Give its class."
+            )
+
+    def _own_arguments(self) -> dict[str, Any]:
+        """Return the arguments that the module takes, with their values."""
+        named = {} if isinstance(self.module, nn.Module | None) else inspect.signature(self.module).parameters
+        plain = (each for each in named.values() if each.kind not in (each.VAR_KEYWORD, each.VAR_POSITIONAL))
+        return {each.name: each.default for each in plain if each.name not in _OFFERED} | dict(self.arguments or {})
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        options = self.options()
+        if deep and callable(self.module):
+            options |= {f"arguments__{name}": value for name, value in self._own_arguments().items()}
+        return (
+            options | {f"head__{name}": value for name, value in self.head.get_params().items()}
+            if deep and self.head
+            else options
+        )
+
+    def set_params(self, **params: Any) -> Self:
+        own = {
+            key.removeprefix("arguments__"): params.pop(key) for key in list(params) if key.startswith("arguments__")
+        }
+        super().set_params(**params)
+        if own:
+            self.arguments = {**(self.arguments or {}), **own}
+        return self
+
+    def _dataset(self, x: Any, *arguments: Any, **options: Any) -> Dataset:
+        x = as_tensor(x)
+        data = super()._dataset(x.flatten(1) if x.ndim > 2 else x, *arguments, **options)
+        return replace(data, columns=replace(data.columns, shape=tuple(x.shape[1:])))
+
+    def forward(self, x: Tensor) -> Tensor:
+        x = as_tensor(x)
+        return super().forward(x.flatten(1) if x.ndim > 2 else x)
+
+    def _fit(self, data: Dataset) -> None:
+        run = data.run
+        self.shape_ = list(self.shape or data.columns.shape or [data.width])
+        if math.prod(self.shape_) != data.width:
+            raise InputError(f"network: shape={self.shape_} does not hold a row's {data.width:,} numbers. Correct it.")
+        self.breadth_ = max(self.breadth_, 2048)  # what the module holds for a row is not known
+        data = data.cached()
+        split = Split(data, 0 if self.early_stopping else None)
+        with torch.random.fork_rng([run.device] * (run.device.type == "cuda")):
+            seed_defaults(run.generator(7).initial_seed(), run.device)
+            self.module_ = self._made(len(data.classes)).to(run.device).eval()
+            self._try_out(next(data.blocks(2)).x, len(data.classes))
+            follows = self._attach_head(split.kept()) if self.head else True
+            logits = _Logits(self, with_head=bool(self.head) and follows).train()
+            task = EpochTraining(logits, split, self._recipe(len(data)))
+            if not follows:
+                task.before_epoch = partial(self._renew_head, split.kept())
+            self.history_ = train(task)
+            task.keep_best()
+            self.eval()
+        if self.head:
+            self._refit_head(data, split, task)
+        elif task.held:
+            self.sharpness_ = fit_sharpness(task.held_out_logits(), task.held.y, task.held.weights).clamp(0.2, 2)
+
+    def _recipe(self, rows: int) -> Recipe:
+        epochs = self.epochs or max(_USUAL_EPOCHS, math.ceil(_FEWEST_STEPS / math.ceil(rows / self.batch_size)))
+        loss = copy.deepcopy(self.loss).to(self.counts_.device) if isinstance(self.loss, nn.Module) else self.loss
+        return Recipe(
+            epochs, self.batch_size, self.learning_rate, self.weight_decay, self.optimizer, self.scheduler, loss
+        )
+
+    def _made(self, classes: int) -> nn.Module:
+        if isinstance(self.module, nn.Module):
+            return copy.deepcopy(self.module)
+        offers = dict(zip(_OFFERED, (self.inputs_, classes, tuple(self.shape_)), strict=True))
+        signature = inspect.signature(self.module)
+        bound = {*getattr(self.module, "keywords", ())}
+        arguments = {name: offers[name] for name in offers if name in signature.parameters and name not in bound}
+        arguments |= self.arguments or {}
+        try:
+            signature.bind(**arguments)
+        except TypeError as error:
+            unknown = [name for name in arguments if name not in signature.parameters]
+            hint = suggest(unknown[0], signature.parameters) if unknown else "Give it in arguments."
+            raise InputError(f"network: the module does not take these arguments: {error}. {hint}") from None
+        with torch.device("cpu"):
+            made = self.module(**copy.deepcopy(arguments))
+        if not isinstance(made, nn.Module):
+            raise InputError(f"network: module made a {type(made).__name__}, and not an nn.Module.")
+        remember_construction(made, self.module, arguments)
+        return made
+
+    def _try_out(self, x: Tensor, classes: int) -> None:
+        given = f"rows of the shape {(len(x), *self.shape_)}"
+        try:
+            outputs = self.outputs(x)
+        except RuntimeError as error:
+            raise InputError(f"network: the module cannot take {given}: {described(error)[:300]}") from error
+        shape = tuple(outputs.shape) if isinstance(outputs, Tensor) else type(outputs).__name__
+        if not isinstance(outputs, Tensor) or outputs.ndim != 2 or (outputs.shape[1] != classes and not self.head):
+            wanted = "vectors (N, K)" if self.head else f"a logit for each class, (N, {classes})"
+            raise InputError(f"network: for {given}, the module gives {shape}. It must give {wanted}.")
+
+    def outputs(self, x: Tensor) -> Tensor:
+        """Return what the module alone gives for flat rows."""
+        dtypes = (each.dtype for each in self.module_.parameters() if each.is_floating_point())
+        return self.module_(x.unflatten(1, self.shape_).to(next(dtypes, torch.float32)))
+
+    def _fitted_head(self, data: Dataset) -> Model:
+        def vectors(x: Tensor) -> Tensor:
+            return torch.cat([self.outputs(block) for block in x.split(_AT_ONCE)]).float()
+
+        columns = Columns.numeric(range(vectors(next(data.blocks(2)).x).shape[1]))
+        plain = replace(data, run=replace(data.run, tools=None, checkpoints=None))
+        with quiet():
+            return clone(self.head).learn(plain.through(vectors, columns).cached())
+
+    def _attach_head(self, data: Dataset) -> bool:
+        """Fit the head to today's vectors, and return whether gradients can keep it in step with them."""
+        self.head_ = head = self._fitted_head(data)
+        follows = head.make_trainable()
+        if head.generative:  # densities are so sure that few rows would have a gradient
+            head.sharpness_ = head.counts_.new_tensor(_SOFT)
+        with torch.enable_grad():
+            vectors = self.outputs(next(data.blocks(8)).x).detach().requires_grad_()
+            if not head.train()(vectors).requires_grad:
+                raise InputError(f"network: the head {head.key()} passes no gradient to the module. Choose another.")
+        return follows
+
+    @fitting()
+    def _renew_head(self, data: Dataset, epoch: int) -> None:
+        """A head that stores rows gets half of them anew for each epoch. The others cannot vote for themselves."""
+        self.module_.eval()
+        self._attach_head(Split(data, epoch, slices=2).kept())
+        self.module_.train()
+
+    def _refit_head(self, data: Dataset, split: Split, task: EpochTraining) -> None:
+        """A head that is fitted anew, to the final vectors of all rows, stays if it is no worse."""
+        rows, trained = task.held or data.sample(4096), self.head_
+
+        def brier(head: Model) -> float:
+            self.head_ = head
+            errors = self(rows.x).exp()[:, self.seen_] - nn.functional.one_hot(rows.y, len(data.classes))
+            return float(rows.weights @ errors.double().square().sum(1))
+
+        is_better = brier(self._fitted_head(split.kept())) <= brier(trained)
+        self.head_ = self._fitted_head(data) if is_better else trained
+
+    def scores(self, x: Tensor) -> Tensor:
+        return self.head_(self.outputs(x).float()) if self.head else self.outputs(x)
+
+    def flexibility(self) -> tuple[float, ...]:
+        return tuple(value for _, value in sorted((self.arguments or {}).items()) if isinstance(value, int | float))
+
+
+class _Logits(nn.Module):
+    """The network as it trains, with the module under its own name in Lightning's checkpoints."""
+
+    def __init__(self, model: Network, with_head: bool) -> None:
+        super().__init__()
+        self.module, self.head, self.scores = model.module_, model.head_ if with_head else None, model.scores
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.scores(x)

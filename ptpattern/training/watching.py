@@ -1,0 +1,86 @@
+"""The user's callbacks, logger and metrics in one training."""
+
+import copy
+import itertools
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+from weakref import WeakKeyDictionary
+
+from lightning.pytorch import Callback
+from lightning.pytorch.loggers import CSVLogger, Logger, TensorBoardLogger
+from torch import Tensor
+
+from ptpattern.core import Run, accessing
+from ptpattern.core.tools import Tools
+from ptpattern.errors import InputError, described, option
+
+_FIRST_STATES: WeakKeyDictionary[Callback, dict[str, Any]] = WeakKeyDictionary()
+
+
+class Watch:
+    def __init__(self, tools: Tools, run: Run) -> None:
+        self.tools, self.run = tools, run
+        self.callbacks = [self._afresh(callback) for callback in tools.callbacks or ()]
+        self.metrics = {name: metric.clone().to(run.device) for name, metric in (tools.metrics or {}).items()}
+        self.name = "final" if run.fold is None else f"fold_{run.fold}"
+        self.logger = self._logger() if run.leads else None
+        tools.used.update(("callbacks", "logger"))
+
+    def _afresh(self, callback: Any) -> Callback:
+        """What a callback has learnt in one training, such as a best score, must not count in the next."""
+        if not isinstance(callback, Callback):
+            raise InputError(f"{option('callbacks')} has a {type(callback).__name__}. Give those of lightning.pytorch.")
+        if not (state := callback.state_dict()):
+            return callback
+        is_used = callback in _FIRST_STATES
+        first = _FIRST_STATES.setdefault(callback, copy.deepcopy(state))
+        own = callback if self.run.fold is None else copy.deepcopy(callback)
+        if is_used:
+            own.load_state_dict(copy.deepcopy(first) | {key: state[key] for key in ("dirpath",) if key in state})
+        return own
+
+    def _logger(self) -> Logger | None:
+        given, folder = self.tools.logger, Path(self.tools.log_dir or "logs").expanduser()
+        if not isinstance(given, str | Logger | None):
+            raise InputError(f"{option('logger')} is a {type(given).__name__}. Give one of lightning.pytorch.loggers.")
+        if not isinstance(given, str):
+            return given
+        if given == "tensorboard" and not (find_spec("tensorboard") or find_spec("tensorboardX")):
+            raise InputError(
+                "that logger needs its extra. Install it: pip install '.[tensorboard]' in the ptpattern folder."
+            )
+        names = itertools.chain([self.name], (f"{self.name}_{count}" for count in itertools.count(2)))
+        name = next(name for name in names if not (folder / name).exists())
+        with accessing(folder, "write"):
+            (folder / name).mkdir(parents=True)
+        if given == "csv":
+            return CSVLogger(folder, name="", version=name)
+        return TensorBoardLogger(folder, name="", version=name, default_hp_metric=False)
+
+    def measured(self, log_posterior: Tensor, y: Tensor) -> dict[str, float]:
+        """Return the user's metrics of held-out rows."""
+        figures, probabilities = {}, log_posterior.float().exp()
+        self.tools.used.add("metrics")
+        for name, metric in self.metrics.items():
+            metric.reset()
+            try:
+                metric.update(probabilities[:, 1] if type(metric).__name__.startswith("Binary") else probabilities, y)
+                figures[f"validation_{name}"] = float(metric.compute())
+            except (RuntimeError, TypeError, ValueError) as error:
+                takes = "the probabilities (N, C) and the class indexes, and give one number"
+                raise InputError(f"the metric {name} must take {takes}. It raised {described(error)}") from error
+        return figures
+
+    def log(self, figures: dict[str, float], epoch: int) -> None:
+        """In the user's own logger, a fold's figures go under its name."""
+        if self.logger:
+            prefix = f"{self.name}/" * (self.logger is self.tools.logger and self.run.fold is not None)
+            self.logger.log_metrics({prefix + name: value for name, value in figures.items()} | {"epoch": epoch}, epoch)
+
+
+def as_logged(figures: dict[str, float]) -> dict[str, float]:
+    """Name the figures of a round as Lightning's users do."""
+    names = {"loss": "train_loss", "step": "steps"}
+    logged = {names.get(name, name.replace("validation_", "val_", 1)): value for name, value in figures.items()}
+    return ({"val_accuracy": 1 - logged["val_error"]} if "val_error" in logged else {}) | logged

@@ -1,0 +1,145 @@
+"""Encoders of a few thousand random weights are made here, so these tests download nothing."""
+
+import json
+import shutil
+
+import numpy as np
+import pytest
+import torch
+import transformers
+from PIL import Image
+
+import ptpattern as pp
+from ptpattern.features import embed, pretrained
+from tests.media.conftest import sentences
+
+TINY = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 16}
+
+
+@pytest.fixture(scope="module")
+def encoders(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("encoders")
+    words = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *sorted(set(" ".join(sentences(99)[0]["message"]).split()))]
+    convolutions = {"conv_dim": [8], "conv_stride": [200], "conv_kernel": [400], "num_conv_pos_embedding_groups": 2}
+    with torch.random.fork_rng():
+        torch.manual_seed(0)
+        parts = {
+            "text": (
+                transformers.BertModel(
+                    transformers.BertConfig(vocab_size=len(words), max_position_embeddings=12, **TINY)
+                ),
+                transformers.BertTokenizer({word: number for number, word in enumerate(words)}),
+            ),
+            "image": (
+                transformers.ViTModel(transformers.ViTConfig(image_size=16, patch_size=8, **TINY)),
+                transformers.ViTImageProcessorPil(size={"height": 16, "width": 16}),
+            ),
+            "sound": (
+                transformers.Wav2Vec2Model(transformers.Wav2Vec2Config(**convolutions, **TINY)),
+                transformers.Wav2Vec2FeatureExtractor(),
+            ),
+        }
+    for kind, (model, processor) in parts.items():
+        model.eval().save_pretrained(folder / kind), processor.save_pretrained(folder / kind)
+    return folder, parts
+
+
+@pytest.fixture(autouse=True)
+def batches(tmp_path, monkeypatch):
+    """Start from an empty cache, and note the size of each batch that a network gets."""
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    sizes, vectors = [], pretrained.Pretrained.vectors
+
+    def counted(network, contents, cells, device):
+        sizes.append(len(cells))
+        return vectors(network, contents, cells, device)
+
+    monkeypatch.setattr(pretrained.Pretrained, "vectors", counted)
+    return sizes
+
+
+def classifier(folder, **options):
+    return pp.Classifier(pp.Logistic(), [pp.Embed(folder, **options)])
+
+
+@torch.no_grad()
+def test_a_texts_vector_is_the_normalised_mean_of_its_own_tokens(encoders):
+    (X, y), (model, tokenizer) = sentences(20), encoders[1]["text"]
+    X.loc[0, "message"] = "card lost"
+    expected = [model(**tokenizer(text, return_tensors="pt")).last_hidden_state[0].mean(0) for text in X["message"]]
+
+    vectors = classifier(encoders[0] / "text").fit(X, y).schema_.encode(X)
+
+    torch.testing.assert_close(vectors, torch.nn.functional.normalize(torch.stack(expected)))
+
+
+@torch.no_grad()
+def test_an_images_vector_is_its_class_token(encoders, photos):
+    (X, y), (model, processor) = pp.read_table(photos), encoders[1]["image"]
+    expected = model(**processor(list(map(Image.open, X["file"])), return_tensors="pt")).last_hidden_state[:, 0]
+
+    torch.testing.assert_close(classifier(encoders[0] / "image").fit(X, y).schema_.encode(X), expected)
+
+
+def test_recordings_are_embedded(encoders, recordings):
+    X, y = pp.read_table(recordings)
+
+    vectors = classifier(encoders[0] / "sound").fit(X, y).schema_.encode(X)
+
+    assert vectors.shape == (16, 16) and len(vectors.unique(dim=0)) == 16
+
+
+def test_each_content_is_embedded_once_for_all_folds_and_runs(encoders, photos, batches, run):
+    options = (
+        "model=logistic",
+        "select=auto",
+        "features=embed",
+        f"features.name={encoders[0] / 'image'}",
+        "features.batch_size=10",
+    )
+
+    first = run("train", *options, "data.path=photos", "output_dir=out")
+    shutil.copytree(photos, "renamed")
+    Image.new("RGB", (16, 16), "red").save("renamed/lying/0.png")
+    run("train", *options, "data.path=renamed", "report=false")
+
+    assert first.status == 0, first.err
+    assert batches == [1, 10, 10, 3, 1]
+    assert run("predict", "model_path=out", "data.path=renamed").status == 0 and len(batches) == 5
+
+
+def test_a_file_names_the_encoder_that_is_missing_or_has_changed(encoders, tmp_path, monkeypatch):
+    X, y = sentences(20)
+    shutil.copytree(encoders[0] / "text", own := tmp_path / "own")
+    (fitted := classifier(own).fit(X, y)).save(tmp_path / "model")
+    loaded = pp.load(tmp_path / "model")
+
+    np.testing.assert_array_equal(loaded.predict_proba(X), fitted.predict_proba(X))
+    with monkeypatch.context() as patch, pytest.raises(pp.InputError, match="media extra"):
+        patch.setattr(pretrained, "find_spec", lambda name: None)
+        patch.setattr(embed, "pretrained", pretrained.Pretrained)
+        loaded.predict(X.assign(message="help help"))
+    (own / "config.json").write_text("{}")
+    with pytest.raises(pp.InputError, match="own is missing, or has changed"):
+        loaded.predict(X)
+
+
+def test_code_that_comes_with_an_encoder_is_never_run(encoders, tmp_path):
+    shutil.copytree(encoders[0] / "text", own := tmp_path / "own")
+    remote = {"model_type": "mine", "auto_map": {"AutoConfig": "mine.Config", "AutoModel": "mine.Model"}}
+    (own / "config.json").write_text(json.dumps(remote))
+    (own / "mine.py").write_text(f"open({str(tmp_path / 'ran')!r}, 'w').close()")
+
+    with pytest.raises(pp.InputError, match="code of its own"):
+        classifier(own).fit(*sentences(20))
+
+    assert not (tmp_path / "ran").exists()
+
+
+def test_a_text_that_is_cut_is_cautioned_and_the_wrong_kind_is_refused(encoders):
+    X, y = sentences(20)
+
+    with pytest.warns(pp.Caution, match="first 12 tokens"):
+        classifier(encoders[0] / "text").fit(X.assign(message=X["message"] + " help" * 20), y)
+    with pytest.raises(pp.InputError, match="nothing that it can read"):
+        classifier(encoders[0] / "image").fit(X, y)
