@@ -9,6 +9,7 @@ defaults:
   - trainer: default
   - experiment: null
 
+like: null  # a run of train or compare, whose model, order and decision are to be repeated
 select: null  # auto, or the values to try, as in {k: [1, 3, 5]}
 finetune: false
 finetuning:

@@ -1,5 +1,6 @@
 import json
 import signal
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -106,6 +107,15 @@ def mixed(blobs):
     X.loc[::11, "b"] = np.nan
     X.loc[::13, "tree"] = None
     return X, np.array(["low", "mid", "high"])[y]
+
+
+@contextmanager
+def products_at(precision, backend):
+    before, backend.fp32_precision = backend.fp32_precision, precision
+    try:
+        yield
+    finally:
+        backend.fp32_precision = before
 
 
 RULES = [{"class": 2, "when": [[2, ">", 2]]}, {"class": 1, "when": [[1, ">", 1.8], [0, "<", 2.2]]}]

@@ -51,7 +51,7 @@ class Experiment:
 
     @classmethod
     def of(cls, job: Job, **arguments: Any) -> Self:
-        template = Classifier(**job.common(), **job.decision(), **arguments)
+        template = Classifier(**job.common() | job.decision() | arguments)
         data, options = job.config["data"], job.read_options()
         template.run()  # which refuses a wrong device before the rows are read
         if data["path"] and not data["test_path"] and (test_set := test_part(Path(data["path"]).expanduser())):

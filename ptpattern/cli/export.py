@@ -3,18 +3,22 @@
 from pathlib import Path
 
 from ptpattern.cli.job import Job
-from ptpattern.errors import InputError
-from ptpattern.export.onnx import export_onnx, is_exported
+from ptpattern.errors import InputError, listing
+from ptpattern.export.onnx import export_onnx, is_exported, require_onnx
 
 
 def run(job: Job) -> None:
-    model, output = job.saved_model(), job.output()
+    model, output, inputs = job.saved_model(), job.output(), job.config.get("inputs", "encoded")
     if Path(output or "").suffix.lower() != ".onnx":
         raise InputError(f"output={output} does not end in .onnx. Give a name such as model.onnx.")
     assert output is not None
-    is_named = any(override.lstrip("+").startswith("output=") for override in job.overrides)
-    if not is_named and Path(output).exists() and not is_exported(output):
+    require_onnx()
+    if not job.gives("output") and Path(output).exists() and not is_exported(output):
         raise InputError(f"{output} exists, and ptpattern did not write it. Pass another output, or name it as output.")
-    export_onnx(model, output)
+    export_onnx(model, output, inputs)
     job.tell()
-    print(f"Wrote {output}. Its input x takes rows of {len(model.schema_.columns)} numbers, named in its metadata.")
+    names = model.schema_.columns.names
+    if inputs == "columns":
+        print(f"Wrote {output}. It takes {listing(names)}, and its output label is the class.")
+    else:
+        print(f"Wrote {output}. Its input x takes rows of {len(names)} numbers, named in its metadata.")

@@ -16,11 +16,11 @@ from ptpattern.cli.spelling import as_override
 from ptpattern.core import accessing
 from ptpattern.core.importing import import_own
 from ptpattern.core.options import refuse_unknown
+from ptpattern.core.text import printable
 from ptpattern.errors import Caution, InputError, Note, note, spelling_options
 from ptpattern.estimators import Classifier, load
 from ptpattern.io import Table, bundled, load_table, model_file
 from ptpattern.io.formats import layout_options
-from ptpattern.report.terminal import printable
 from ptpattern.schema import ReadOptions
 from ptpattern.schema.read_options import texts_of
 
@@ -34,18 +34,20 @@ class Job:
     notes: list[str] = field(default_factory=list)
     leads: bool = True  # whether this is the one process that writes
     config_files: list[Path] = field(default_factory=list)
+    typed: list[str] = field(default_factory=list)  # the command's name and its arguments, as the user gave them
+    device: str = ""  # in place of the configured one
 
     def __post_init__(self) -> None:
         for name in texts_of(self.config.get("imports")):
             import_own(name)
 
     @classmethod
-    def of(cls, config: DictConfig, folder: Path, hydra: Any) -> Self:
+    def of(cls, config: DictConfig, folder: Path, hydra: Any, typed: list[str]) -> Self:
         plain: Any = OmegaConf.to_container(config, resolve=True)
         nearby = folder.relative_to(Path.cwd()) if folder.is_relative_to(Path.cwd()) else folder
         sources = (source.path for source in hydra.runtime.config_sources if source.schema == "file")
         files = [Path(source, hydra.job.config_name).with_suffix(".yaml") for source in sources]
-        return cls(plain, nearby, list(hydra.overrides.task), config_files=files)
+        return cls(plain, nearby, list(hydra.overrides.task), config_files=files, typed=typed)
 
     @property
     def inputs(self) -> list[Path]:
@@ -54,12 +56,16 @@ class Job:
         named = [data.get("path"), data.get("test_path"), decision.get("costs"), model.get("rules")]
         named += [self.config.get("calibration_path")]
         files = [Path(name).expanduser() for name in named if isinstance(name, str)]
-        saved = [model_file.located(path)] if (path := self.config.get("model_path")) else []
+        saved = [model_file.located(path) for path in (self.config.get("model_path"), model.get("like")) if path]
         return [*files, *saved, *self.config_files]
 
     @property
     def run_folder(self) -> RunFolder:
         return RunFolder(Path(self.config["output_dir"]) if self.in_sweep else self.folder, self.inputs)
+
+    def gives(self, key: str) -> bool:
+        """Say whether the command itself has this option."""
+        return any(override.lstrip("+").startswith(f"{key}=") for override in self.overrides)
 
     def output(self) -> str | None:
         """Return the file that `output` names, which is none of the inputs."""
@@ -136,7 +142,12 @@ class Job:
         if "resume" in config:
             trainer["checkpoints"] = self.checkpoints
         features = build_features(config["features"])
-        return {"features": features, "device": config["device"], "seed": config["seed"], "trainer": trainer}
+        return {
+            "features": features,
+            "device": self.device or config["device"],
+            "seed": config["seed"],
+            "trainer": trainer,
+        }
 
     @property
     def checkpoints(self) -> Path:

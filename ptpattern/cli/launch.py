@@ -7,6 +7,7 @@ import shutil
 import sys
 import time
 import uuid
+from concurrent.futures import BrokenExecutor
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +20,8 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import InterpolationKeyError, OmegaConfBaseException
 
 from ptpattern.cli.environment import environment
-from ptpattern.cli.overrides import CONF, explained, protected, quoted, refuse_idle_keys, value_of
+from ptpattern.cli.lost_jobs import outliving_lost_jobs
+from ptpattern.cli.overrides import CONF, explained, protected, quoted, refuse_another_model, refuse_idle_keys, value_of
 from ptpattern.errors import InputError
 
 _LEAVE_A_FOLDER = ("train", "compare", "cluster", "evaluate")
@@ -31,13 +33,13 @@ class _Unreported(BaseException):
     """Carries an error past Hydra, which adds lines of its own to any `Exception`."""
 
 
-def job(config: DictConfig) -> float | None:
-    """Run one job. A launcher may call this in another process, so all that it needs is in the configuration."""
+def _run_job(config: DictConfig, typed: list[str]) -> float | None:
+    """Run one job. A launcher may call this in another process, so all that it needs is in its arguments."""
     from ptpattern.cli.job import Job
 
     about = HydraConfig.get()
     try:
-        command, work = about.job.name, Job.of(config, Path(about.runtime.output_dir), about)
+        command, work = about.job.name, Job.of(config, Path(about.runtime.output_dir), about, typed)
         refuse_idle_keys(command, work.config, work.overrides)
         if about.mode == RunMode.MULTIRUN:
             return importlib.import_module("ptpattern.cli.sweep").run_job(work, command)
@@ -56,17 +58,33 @@ def _new_folder() -> Path:
     return folder
 
 
-def _folder_in_config_file(arguments: list[str]) -> str | None:
-    """Return the output_dir of the user's own configuration, unless that is the run which saved it."""
+def _config_file(arguments: list[str]) -> tuple[Path | None, Any, list[str]]:
+    """Return any file of options that the flags name, its content, and the other arguments."""
     parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
     parser.add_argument("--config-dir", "--config-path", "-cd", "-cp", dest="folder")
     parser.add_argument("--config-name", "-cn", dest="name")
-    flags = parser.parse_known_args(arguments)[0]
+    flags, others = parser.parse_known_args(arguments)
     if not (flags.folder and flags.name and (file := Path(flags.folder, flags.name).with_suffix(".yaml")).is_file()):
-        return None
-    is_of_a_run = file.name == "config.yaml" and file.with_name("result.json").exists()
-    content: Any = OmegaConf.to_container(OmegaConf.load(file))
-    return None if is_of_a_run else content.get("output_dir")
+        return None, {}, others
+    return file, OmegaConf.to_container(OmegaConf.load(file)), others
+
+
+def _is_of_a_run(file: Path | None) -> bool:
+    return file is not None and file.name == "config.yaml" and file.with_name("result.json").exists()
+
+
+def _with_a_comparison_as_like(arguments: list[str]) -> list[str]:
+    """A comparison's configuration names no model, so to train by it is to train its winner."""
+    file, content, others = _config_file(arguments)
+    if file and _is_of_a_run(file) and "budget" in content:
+        return _with_overrides(others, [protected(f"like={file.parent}")])
+    return arguments
+
+
+def _folder_in_config_file(arguments: list[str]) -> str | None:
+    """Return the output_dir of the user's own configuration, unless that is the run which saved it."""
+    file, content, _ = _config_file(arguments)
+    return None if _is_of_a_run(file) else content.get("output_dir")
 
 
 def _given_folder(arguments: list[str]) -> Path | None:
@@ -89,10 +107,16 @@ def _with_overrides(arguments: list[str], added: list[str]) -> list[str]:
 
 
 def launch(command: str, typed: list[str]) -> int:
+    def job(config: DictConfig) -> float | None:
+        return _run_job(config, [command, *typed])
+
     flags = [word for word in typed if word in ("-m", "--multirun")]
     arguments = [protected(word) for word in typed if word not in flags]
+    if command == "train":
+        arguments = _with_a_comparison_as_like(arguments)
+        refuse_another_model(arguments)
     # These are given here, and not in conf/, so that they hold for a saved config.yaml too.
-    added, draft = [f"hydra.job.name={command}"], None
+    added, draft, status = [f"hydra.job.name={command}"], None, 0
     added += [f"++{setting}" for setting in _NO_FILES_OF_HYDRA]
     with contextlib.ExitStack() as ending:
         ending.callback(setattr, sys, "argv", sys.argv)
@@ -109,6 +133,7 @@ def launch(command: str, typed: list[str]) -> int:
                 arguments = [word for word in arguments if not word.startswith(("output_dir=", "hydra.sweep.dir="))]
                 added += [protected(f"output_dir={folder}"), "hydra.run.dir=${output_dir}"]  # unless the user's follows
                 added += [f"hydra.sweep.dir={quoted(str(draft))}"]
+                ending.enter_context(outliving_lost_jobs(draft))
             elif flags:
                 raise InputError(f"{command} does not sweep. Leave out -m.")
             else:
@@ -119,13 +144,18 @@ def launch(command: str, typed: list[str]) -> int:
             sys.argv = [sys.argv[0], *flags, *_with_overrides(arguments, added)]  # which is where Hydra reads them
             with environment(HYDRA_FULL_ERROR="1"):  # or Hydra would print its own report of an exception
                 hydra.main(str(CONF), command, version_base="1.3")(job)()
+        except BrokenExecutor:  # joblib gives up all its workers with one
+            print("error: a worker was killed, so the sweep ended early.", file=sys.stderr)
+            status = 1
         except _Unreported as carrier:
             raise carrier.args[0] from None
         except (HydraException, OmegaConfBaseException) as error:
             raise explained(error, command, [*flags, *arguments]) from None
         except OSError as error:
             raise InputError(f"cannot use {error.filename}: {error.strerror}. Choose another output_dir.") from None
-        return importlib.import_module("ptpattern.cli.sweep").gather(draft) if draft and draft.exists() else 0
+        if draft and draft.exists():
+            status |= importlib.import_module("ptpattern.cli.sweep").gather(draft, [command, *typed])
+        return status
 
 
 def _remove_if_empty(folder: Path) -> None:

@@ -38,7 +38,8 @@ def with_context(job: Job, findings: Findings) -> Findings:
     config = yaml.safe_dump(job.config, sort_keys=False, allow_unicode=True)
     model = job.config.get("model_path") or job.folder / "model.safetensors"
     command = as_typed("predict", f"model_path={model}", f"data.path={rows}")
-    return replace(findings, notes=job.notes, config=config, folder=job.folder, next_command=command)
+    made_by = as_typed(*job.typed) if job.typed else ""
+    return replace(findings, notes=job.notes, config=config, folder=job.folder, made_by=made_by, next_command=command)
 
 
 def require_room(job: Job, *tables: str) -> None:

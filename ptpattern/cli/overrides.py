@@ -19,7 +19,7 @@ _PACKAGE = Path(__file__).parents[1]
 CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / "conf"  # installed, or a checkout
 
 _OF_DATA = "path test_path target group weight time sheet encoding sep decimal thousands date_format"
-_TEXTS = {"model_path", "calibration_path", "output", "output_dir", "resume", "sort_by"}
+_TEXTS = {"model_path", "calibration_path", "output", "output_dir", "resume", "sort_by", "like"}
 _TEXTS |= {f"data.{name}" for name in _OF_DATA.split()}
 _LISTS = {
     "carry",
@@ -28,6 +28,7 @@ _LISTS = {
 }
 _TEXTS |= {"features.embed.name", "features.embed.revision"}
 _SHORT_FORMS = {f"features.{name}": f"features.embed.{name}" for name in ("name", "revision", "batch_size")}
+_DEFINING = ("select", "budget", "method", "model_path")  # each command has one
 _LAUNCHERS = {"joblib": "joblib", "submitit_local": "submitit", "submitit_slurm": "submitit"}
 _TEXTS_OR_STRUCTURES = {"decision.costs", "model.rules"}
 # An item is in quotes, or else runs to the next comma.
@@ -105,6 +106,8 @@ def refuse_idle_keys(command: str, config: Mapping[str, Any], overrides: list[st
     own = yaml.safe_load((CONF / f"{command}.yaml").read_bytes())
     groups = [entry if isinstance(entry, str) else next(iter(entry)) for entry in own.pop("defaults")]
     known = [*own, *groups]
+    if missing := [key for key in own if key not in config and key in _DEFINING]:
+        raise InputError(f"these options are not those of {command}: they lack {missing[0]}. Run their own command.")
     for key in config:
         is_variable = any(f"${{{key}" in override for override in overrides)
         if key not in known and not is_variable:
@@ -115,6 +118,15 @@ def refuse_idle_keys(command: str, config: Mapping[str, Any], overrides: list[st
     validation = yaml.safe_load((CONF / "validation" / "auto.yaml").read_bytes())
     for key in config.get("validation", {}).keys() - validation.keys():
         raise InputError(f"validation.{key} is not an option. {suggest(key, validation)}")
+
+
+def refuse_another_model(arguments: list[str]) -> None:
+    """Refuse the options that `like` would override."""
+    keys = (re.split(r"[.=]", argument.lstrip("+"))[0] for argument in arguments)
+    clashes = [key for key in keys if key in ("model", "features", "finetune", "finetuning", "experiment")]
+    if clashes and value_of("like", arguments):
+        remedy = "Leave one out, or choose the model's options anew with select."
+        raise InputError(f"like repeats a run's model and steps, so it does not go with {clashes[0]}. {remedy}")
 
 
 def _installed(launcher: str) -> bool:

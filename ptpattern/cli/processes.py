@@ -16,6 +16,7 @@ from ptpattern.core import Count, check_option, choose_device
 from ptpattern.errors import InputError
 
 _PATIENCE = 30  # seconds for the other processes to end by themselves
+_ON_ONE_NODE = {"GLOO_SOCKET_IFNAME": "lo"} if sys.platform == "linux" else {}
 
 
 def _place(rank: int, local_rank: int, size: int, address: str, port: int) -> dict[str, str]:
@@ -23,15 +24,29 @@ def _place(rank: int, local_rank: int, size: int, address: str, port: int) -> di
     return dict(zip(names, map(str, (rank, local_rank, size, address, port)), strict=True))
 
 
+def _place_in_slurm_step() -> dict[str, str]:
+    """The tasks meet on the step's first node, at a port that its number gives, unless the user names those."""
+    from lightning.pytorch.plugins.environments import SLURMEnvironment  # an instance refuses a plain --ntasks
+
+    def slurm(name: str) -> int:
+        return int(os.environ.get(f"SLURM_{name}", 0))
+
+    nodes = os.environ.get("SLURM_STEP_NODELIST") or os.environ.get("SLURM_NODELIST", "127.0.0.1")
+    first = SLURMEnvironment.resolve_root_node_address(nodes)
+    address = os.environ.get("MASTER_ADDR", "127.0.0.1" if first == nodes else first)
+    port = int(os.environ.get("MASTER_PORT", 15_000 + (101 * slurm("JOB_ID") + slurm("STEP_ID")) % 15_000))
+    place = _place(slurm("PROCID"), slurm("LOCALID"), slurm("STEP_NUM_TASKS"), address, port)
+    return place | (_ON_ONE_NODE if first == nodes else {})
+
+
 def _start(job: Job, stack: ExitStack) -> dict[str, str]:
     """Return the variables that place this process, after starting the others if no launcher has."""
-    from lightning.pytorch.plugins.environments import LightningEnvironment, SLURMEnvironment
+    from lightning.pytorch.plugins.environments import LightningEnvironment
 
     if "RANK" in os.environ:
         return {}
     if int(os.environ.get("SLURM_STEP_NUM_TASKS", 1)) > 1:
-        slurm = SLURMEnvironment(auto_requeue=False)
-        return _place(slurm.global_rank(), slurm.local_rank(), slurm.world_size(), slurm.main_address, slurm.main_port)
+        return _place_in_slurm_step()
     size, port = job.config["trainer"]["devices"], LightningEnvironment().main_port
     check_option("trainer.devices", size, Count)
     if choose_device(job.config["device"]).type == "cuda":
@@ -39,7 +54,7 @@ def _start(job: Job, stack: ExitStack) -> dict[str, str]:
     threads = max(1, torch.get_num_threads() // size)
     stack.callback(torch.set_num_threads, torch.get_num_threads())
     torch.set_num_threads(threads)
-    local = {"OMP_NUM_THREADS": str(threads), **({"GLOO_SOCKET_IFNAME": "lo"} if sys.platform == "linux" else {})}
+    local = {"OMP_NUM_THREADS": str(threads), **_ON_ONE_NODE}
     for rank in range(1, size):
         variables = os.environ | local | _place(rank, rank, size, "127.0.0.1", port)
         process = subprocess.Popen([sys.executable, "-m", "ptpattern", "train", *job.overrides], env=variables)
@@ -64,7 +79,8 @@ def shared(job: Job) -> Iterator[None]:
         stack.enter_context(environment(**_start(job, stack)))
         job.leads = os.environ["RANK"] == "0"
         if cuda := choose_device(job.config["device"]).type == "cuda":
-            job.config["device"] = f"cuda:{os.environ.get('LOCAL_RANK', 0)}"
+            # With --gpus-per-task=1, each task sees its own GPU alone, as cuda:0.
+            job.config["device"] = f"cuda:{int(os.environ.get('LOCAL_RANK', 0)) % torch.cuda.device_count()}"
             torch.cuda.set_device(choose_device(job.config["device"]))
         dist.init_process_group("nccl" if cuda else "gloo")
         stack.callback(dist.destroy_process_group)

@@ -13,23 +13,25 @@ import numpy as np
 import torch
 import yaml
 
+from ptpattern.cli import retraining
 from ptpattern.cli.folder import RESULT, write_file
 from ptpattern.cli.job import Job
 from ptpattern.cli.outputs import OF_LINEAR_MODELS, require_room, write_model, write_run
 from ptpattern.cli.train import experiment_of, score_of, trained
+from ptpattern.core.text import printable
 from ptpattern.errors import InputError, described
 from ptpattern.estimators import load
 from ptpattern.evaluation.leaderboard import Entry, ranked
 from ptpattern.evaluation.metrics import Evaluation
 from ptpattern.evaluation.selection import correction, figures, summed
 from ptpattern.kernels.metrics import METRICS, sign_of_loss
-from ptpattern.report.terminal import printable
 
 
 def run_job(job: Job, command: str) -> float | None:
     """Return the job's score, or the worst possible one if it has failed."""
     if command != "train":
         raise InputError(f"{command} does not sweep. Leave out -m.")
+    retraining.inherit(job)
     if job.config["trainer"]["distributed"]:
         raise InputError("trainer=ddp and -m do not go together. Spread a sweep with hydra/launcher=joblib instead.")
     if job.config["validation"]["method"] == "none":
@@ -54,13 +56,18 @@ def run_job(job: Job, command: str) -> float | None:
             "figures": figures(winner) | findings.result["resources"],
             "chosen": findings.chosen,
             "loss": winner.loss,
+            "simplicity": selection.winner.simplicity,
+            "device": selection.validator.run.device.type,
         }
-        write_file(record_file, record | outcome | {"simplicity": selection.winner.simplicity})
+        write_file(record_file, record | outcome)
         return score_of(findings)
     except Exception as error:  # whatever it is, the other jobs go on
         write_file(record_file, record | {"error": described(error)})
-        metric = job.config["validation"].get("metric")
-        return math.inf * (sign_of_loss(metric) if metric in METRICS else 1)
+        return worst_score(job.config["validation"].get("metric"))
+
+
+def worst_score(metric: Any) -> float:
+    return math.inf * (sign_of_loss(metric) if metric in METRICS else 1)
 
 
 def _entries(records: Sequence[dict[str, Any]], arrays: Sequence[Any]) -> list[Entry]:
@@ -81,7 +88,7 @@ def _entries(records: Sequence[dict[str, Any]], arrays: Sequence[Any]) -> list[E
     return entries
 
 
-def gather(folder: Path) -> int:
+def gather(folder: Path, typed: list[str]) -> int:
     """Rank the jobs in a sweep's draft, publish them below the winner, and return the exit status."""
     files = sorted(folder.rglob("job.json"), key=lambda file: (len(file.parent.name), file))
     records = [json.loads(file.read_bytes()) | {"job": str(file.parent.relative_to(folder))} for file in files]
@@ -94,11 +101,12 @@ def gather(folder: Path) -> int:
     best, failed = records[order[0]], [record for record in records if "error" in record]
     if "error" in best:
         raise InputError(f"every job failed. The first: {best['error']}")
-    job = Job(yaml.safe_load((folder / best["job"] / "config.yaml").read_bytes()), folder.parent)
+    job = Job(yaml.safe_load((folder / best["job"] / "config.yaml").read_bytes()), folder.parent, typed=typed)
     job.in_sweep, job.notes = True, best["notes"]
+    job.device = "cpu" if best["device"] == "cpu" else "auto"  # a login node need not have the jobs' GPUs
     result = json.loads((folder / best["job"] / RESULT).read_bytes())
     with job.noting():
-        experiment, fitted = experiment_of(job), load(folder / best["job"], job.config["device"])
+        experiment, fitted = experiment_of(job), load(folder / best["job"], job.device)
         validator, posterior = experiment.required_validator("a sweep"), torch.from_numpy(arrays[order[0]]["log_proba"])
         size = arrays[order[0]]["size"]
         rivals = [stored for stored in arrays if stored and stored["size"].shape == size.shape]
@@ -110,6 +118,8 @@ def gather(folder: Path) -> int:
         )
         metrics = result["validation"] | correction(validation, sums, validator.run.seed)
         findings = experiment.findings(best["model"], fitted, result["resources"], validation, metrics)
+        if validator.run.device.type != best["device"] and job.config.get("importance") == "auto":
+            job.config["importance"] = False  # the jobs' times do not say whether it is quick here
         write_run(job, replace(findings, command="sweep", leaderboard=leaderboard), folder)
     if failed:
         message = f"error: {len(failed)} of {len(records)} jobs failed. The first: {failed[0]['error']}"

@@ -5,31 +5,42 @@ from typing import Any
 
 import torch
 
+from ptpattern.cli import retraining
 from ptpattern.cli.building import build_model
 from ptpattern.cli.experiment import Experiment
 from ptpattern.cli.job import Job
 from ptpattern.cli.outputs import OF_LINEAR_MODELS, require_room, write_run
 from ptpattern.cli.processes import shared
 from ptpattern.core.options import settings
+from ptpattern.core.run import RESUMED
+from ptpattern.errors import note
+from ptpattern.estimators import Classifier
 from ptpattern.estimators.finetuning import Finetuning
 from ptpattern.evaluation.leaderboard import fit_measured
 from ptpattern.evaluation.selection import Selection, select
 from ptpattern.report.findings import Findings
 
 
-def experiment_of(job: Job) -> Experiment:
+def _recipe(job: Job) -> dict[str, Any]:
     config = job.config
+    if earlier_run := config["model"].get("like"):
+        return retraining.recipe(earlier_run)
     options: dict[str, Any] = {key: value for key, value in config["finetuning"].items() if value is not None}
     settings(Finetuning, options, "finetuning.")
     if options and not config["finetune"]:
         job.refuse_idle(f"finetuning.{next(iter(options))} has no effect without finetune=true. Add that.")
-    finetuning = (options or True) if config["finetune"] else False
-    return Experiment.of(job, model=build_model(config["model"]), finetuning=finetuning)
+    return {"model": build_model(config["model"]), "finetuning": (options or True) if config["finetune"] else False}
+
+
+def experiment_of(job: Job) -> Experiment:
+    return Experiment.of(job, **_recipe(job))
 
 
 def trained(job: Job) -> tuple[Findings, Selection | None]:
     experiment, grid = experiment_of(job), job.config["select"]
     validator = experiment.required_validator("select") if grid else experiment.validator
+    if validator and job.in_sweep:  # whose jobs may make up one curve of orders
+        validator = replace(validator, scores_training=True)
     selection = select(experiment.template, grid or {}, validator) if validator else None
     chosen = selection.winner.classifier if selection else experiment.template
     fitted, resources = fit_measured(chosen, experiment.encoded)
@@ -37,10 +48,9 @@ def trained(job: Job) -> tuple[Findings, Selection | None]:
     judged = (selection.winner.evaluation, selection.metrics) if selection else (None, None)
     findings = experiment.findings(job.config["model"]["name"], fitted, resources, *judged)
     if hasattr(fitted.model_, "ambiguous"):
-        device = fitted.model_.counts_.device
         with torch.inference_mode():
-            rows = (fitted.pipeline.transform(part.x).to(device) for part in experiment.encoded.parts)
-            findings.result["ambiguous_training_rows"] = sum(int(fitted.model_.ambiguous(x).sum()) for x in rows)
+            marks = (fitted.pipeline.after_steps(fitted.model_.ambiguous, part.x) for part in experiment.encoded.parts)
+            findings.result["ambiguous_training_rows"] = sum(int(marked.sum()) for marked in marks)
     if selection and len(selection.trials) > 1:
         findings = replace(findings, orders=selection.table, chosen=selection.best_params)
     return findings, selection
@@ -52,9 +62,12 @@ def score_of(findings: Findings) -> float | None:
 
 
 def run(job: Job) -> float | None:
+    retraining.inherit(job)
     with shared(job):
-        is_linear = build_model(job.config["model"]).linear
+        is_linear = Classifier(_recipe(job)["model"]).chosen_model().linear
         require_room(job, *(OF_LINEAR_MODELS if is_linear else ()), *(["orders.csv"] if job.config["select"] else []))
         findings = trained(job)[0]
+        if job.config["resume"] and not any(RESUMED in line for line in job.notes):
+            note(f"{job.checkpoints} has no checkpoint of these rows and options, so training started afresh.")
         write_run(job, findings)
         return score_of(findings)

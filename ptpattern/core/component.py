@@ -13,6 +13,7 @@ from ptpattern.core.dataset import Dataset, Rows, checked_weights, group_codes, 
 from ptpattern.core.magnitudes import extremes, require_moderate
 from ptpattern.core.part import Part
 from ptpattern.core.run import Run
+from ptpattern.core.sums import group_weights
 from ptpattern.errors import InputError
 
 Preparation = Literal["raw", "numbers", "standardized"]
@@ -82,6 +83,6 @@ class Component(Part):
         rows = Rows(x, y.long(), checked_weights(weight, len(x), x.device), group_codes(groups, len(x), x.device))
         names = tuple(map(str, range(max(classes, int(y.max()) + 1))))
         if rows.weight is not None and classes == 1:  # and so these are all the rows
-            present = rows.y.unique()
-            warn_of_weightless_classes(rows.y.bincount(rows.weight)[present].tolist(), list(map(str, present.tolist())))
+            present, weights = rows.y.unique(), group_weights(rows.y, rows.weight, len(names))
+            warn_of_weightless_classes(weights[present].tolist(), list(map(str, present.tolist())))
         return Dataset.of(rows, Columns.numeric(range(x.shape[1])), names, Run(x.device, seed))

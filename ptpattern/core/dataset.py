@@ -4,16 +4,17 @@ import operator
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, reduce
-from typing import Any, Self, TypeVar
+from typing import Any, Self, TypeVar, cast
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from ptpattern.core.columns import Columns
-from ptpattern.core.devices import block_rows, free_bytes, new_rows, require_memory
+from ptpattern.core.devices import block_rows, free_bytes, has_room, new_rows, require_memory
 from ptpattern.core.magnitudes import LARGEST_WEIGHT
 from ptpattern.core.run import Run
+from ptpattern.core.sums import group_weights
 from ptpattern.errors import InputError, caution, listing, option
 
 T = TypeVar("T")
@@ -45,12 +46,12 @@ class Rows:
 
     def take(self, positions: Tensor) -> "Rows":
         """As `rows[positions]`, but it copies whole rows, which is quicker."""
-        return self._each(lambda part: part.index_select(0, positions.to(part.device)))
+        return self._each(lambda part: part.index_select(0, positions.to(part.device, non_blocking=positions.is_cpu)))
 
     def to(self, device: torch.device, pinned: bool = False) -> "Rows":
         if self.x.device == device:
             return self
-        pinned = pinned and device.type == "cuda"
+        pinned = pinned and self.x.is_cpu
         return self._each(lambda part: (part.pin_memory() if pinned else part).to(device, non_blocking=pinned))
 
     @property
@@ -86,9 +87,7 @@ class Dataset:
         """Hold rows without those of zero weight, on the run's device if they fit there with room to work."""
         if rows.weight is not None and not rows.weight.all():
             rows = rows[rows.weight > 0]
-        if rows.x.device != run.device and (rows.x.is_cuda or 4 * rows.x.nbytes < free_bytes(run.device)):
-            rows = rows.to(run.device)
-        return cls([rows], columns, classes, run)
+        return cls([rows.to(run.device) if has_room(rows.x, run.device) else rows], columns, classes, run)
 
     @property
     def width(self) -> int:
@@ -108,6 +107,8 @@ class Dataset:
         if size is None:
             inputs = [step.inputs for step in self.steps if isinstance(step, _Through)]
             size = block_rows(max([self.width, *inputs]), device)
+        if part.x.device != device:
+            size = min(size, block_rows(part.x.shape[1], device))
         for start in range(0, count, size):
             self.run.check_time()
             rows = (part if count <= size else part[start : start + size]).to(device, pinned=True)
@@ -128,19 +129,24 @@ class Dataset:
         mine = None
         for rows in blocks:
             mine = statistic(rows) if mine is None else _added(mine, statistic(rows))
-        return reduce(_added, [part for part in self.run.gathered(mine) if part is not None])
+        if not self.run.distributed:
+            return cast(T, mine)
+        has_rows = mine is not None  # a process without any still has to send a statistic of the right form
+        sent = self.run.gathered((has_rows, mine if has_rows else statistic(next(self.blocks(size)))))
+        return reduce(_added, [part for counts, part in sent if counts])
 
     @cached_property
     def _census(self) -> tuple[Tensor, Tensor]:
         relabelled = replace(self, steps=tuple(step for step in self.steps if not isinstance(step, _Through)))
+        labels_alone = relabelled.with_parts(lambda part, number: replace(part, x=part.x[:, :0]))
 
         def count(rows: Rows) -> tuple[Tensor, Tensor]:
             sizes = torch.bincount(rows.y, minlength=len(self.classes))
-            return sizes, sizes.double() if rows.weight is None else torch.bincount(rows.y, rows.weight, len(sizes))
+            return sizes, sizes.double() if rows.weight is None else group_weights(rows.y, rows.weight, len(sizes))
 
-        return relabelled.total(count, 2**20)
+        return labels_alone.total(count, 2**20)
 
-    @property
+    @cached_property
     def sizes(self) -> list[int]:
         """The number of rows in each class."""
         return self._census[0].tolist()
@@ -165,6 +171,10 @@ class Dataset:
         """Change each part, given with its number. A stream's are changed as they are read, and stay on the disk."""
         parts = _Changed(self.parts, change)
         return replace(self, parts=list(parts) if isinstance(self.parts, list) else parts)
+
+    def about(self, *facts: object) -> "Dataset":
+        """As `Run.about`."""
+        return replace(self, run=self.run.about(*facts)) if self.run.checkpoints else self
 
     def in_fold(self, number: int) -> "Dataset":
         return replace(self, run=replace(self.run, fold=number))

@@ -7,6 +7,7 @@ from ptpattern.core.memory import free_host_bytes
 from ptpattern.errors import InputError
 
 CPU = torch.device("cpu")
+_GPUS = {"cuda"}
 _QUICK_AT_FLOAT64 = {"cpu"}
 _BLOCK = {"cpu": 2**20, "cuda": 2**26}  # numbers: a CPU's cache full, or enough to occupy a GPU
 
@@ -16,19 +17,25 @@ def choose_device(name: str | torch.device) -> torch.device:
     kind, _, index = str(name).partition(":")
     if kind == "cpu" or (kind == "auto" and not torch.cuda.is_available()):
         return CPU
-    if kind not in ("auto", "cuda") or not (index or "0").isdecimal():
+    kind = "cuda" if kind == "auto" else kind
+    if kind not in _GPUS or not (index or "0").isdecimal():
         raise InputError(f"device={name} is not a device. Choose from auto, cpu, cuda and cuda:N.")
-    count = torch.cuda.device_count()
-    if int(index or 0) >= count:
+    backend = torch.get_device_module(kind)
+    if int(index or 0) >= (count := backend.device_count()):
         raise InputError(f"device={name} is missing: PyTorch sees {count} CUDA devices here. Pass device=auto.")
-    return torch.device("cuda", int(index) if index else torch.cuda.current_device())
+    return torch.device(kind, int(index) if index else backend.current_device())
 
 
 def free_bytes(device: torch.device = CPU) -> int:
-    if device.type == "cuda":
-        cached = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
-        return torch.cuda.mem_get_info(device)[0] + cached
-    return free_host_bytes()
+    if device.type not in _GPUS:
+        return free_host_bytes()
+    backend = torch.get_device_module(device.type)
+    return backend.mem_get_info(device)[0] + backend.memory_reserved(device) - backend.memory_allocated(device)
+
+
+def has_room(x: torch.Tensor, device: torch.device) -> bool:
+    """Say whether rows may be on a device all at once, with room to work. Others go there a block at a time."""
+    return x.device == device or not x.is_cpu or 4 * x.nbytes < free_bytes(device)
 
 
 def require_memory(size: float, what: str, remedy: str, device: torch.device = CPU) -> None:

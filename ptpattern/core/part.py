@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from xxhash import xxh3_64_intdigest
 
 from ptpattern.core import serialization
+from ptpattern.core.nested import leaves, with_leaves
 from ptpattern.core.options import check_options
 
 T = TypeVar("T")
@@ -58,7 +59,7 @@ class Part(nn.Module, BaseEstimator):
             return
         if is_learnt := serialization.is_learnt(name):
             own["_learnt"] = self._learnt if name in self._learnt else (*self._learnt, name)
-        if is_learnt and type(value) is Tensor:
+        if is_learnt and isinstance(value, Tensor) and not isinstance(value, nn.Parameter):
             self.register_buffer(name, value)
         else:
             super().__setattr__(name, value)
@@ -132,6 +133,13 @@ class Part(nn.Module, BaseEstimator):
         for name, before in exact.items():
             if (after := getattr(self, name)).dtype != before.dtype:
                 setattr(self, name, before.to(after.device))
+
+        def moved(leaf: Any) -> Any:
+            return leaf.to(fn(leaf.new_empty(0)).device) if isinstance(leaf, Tensor) else leaf
+
+        for name, value in vars(self).items():  # such as the statistics that partial_fit adds to
+            if name.startswith("_") and any(isinstance(leaf, Tensor) for leaf in leaves(value)):
+                vars(self)[name] = with_leaves(value, moved)
         return self
 
     def cached(self, make: Callable[..., T], dtype: torch.dtype, *tensors: Tensor) -> T:

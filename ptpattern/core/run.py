@@ -1,17 +1,20 @@
 """Where and how a fit runs, as opposed to what it fits."""
 
+import hashlib
 import math
+import re
 import time
+from collections import Counter
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Literal, Self, TypeVar
 
 import numpy as np
 import torch
 import torch.distributed as dist
-from torch import Tensor
 
+from ptpattern.core.collectives import all_gathered
 from ptpattern.core.devices import CPU
 from ptpattern.core.options import NonNegative, Whole
 from ptpattern.core.tools import Tools
@@ -21,6 +24,7 @@ T = TypeVar("T")
 
 _OPERATIONS_A_SECOND = 2e10  # of a factorisation in float64, on a modest CPU
 CHECKPOINT_NAME = "ptpattern-{}.ckpt"
+RESUMED = "training resumed from a checkpoint"
 
 
 @dataclass(frozen=True)
@@ -35,6 +39,8 @@ class Run:
     deadline: float = math.inf  # of time.monotonic(); long work then raises OutOfTime
     tools: Tools | None = None
     fold: int | None = None  # of a validation, from 1
+    identity: str = ""  # of the rows and options, if there are checkpoints
+    trainings: Counter = field(default_factory=Counter, compare=False)  # how many of each identity have begun
 
     def check_time(self, operations: float = 0) -> None:
         """Give up after the deadline, or before work of so many operations that cannot be stopped and would pass it."""
@@ -64,16 +70,11 @@ class Run:
 
     def gathered(self, mine: T) -> list[T]:
         """Return what each process holds, in the order of their ranks."""
-        if not self.distributed:
-            return [mine]
-        theirs: list[Any] = [None] * dist.get_world_size()
-        dist.all_gather_object(theirs, mine)
-        return [_moved(item, self.device) for item in theirs]
+        return all_gathered(mine, self.device) if self.distributed else [mine]
 
-
-def _moved(item: Any, device: torch.device) -> Any:
-    if isinstance(item, tuple):
-        return tuple(_moved(part, device) for part in item)
-    if hasattr(item, "__dataclass_fields__"):
-        return type(item)(*_moved(tuple(vars(item).values()), device))
-    return item.to(device) if isinstance(item, Tensor) else item
+    def about(self, *facts: object) -> Self:
+        """Add to what identifies a checkpoint of this fit: a digest of its rows, or its options."""
+        if not self.checkpoints:
+            return self
+        text = re.sub(r" at 0x[0-9a-f]+", "", repr((self.identity, facts)))  # a function's address changes
+        return replace(self, identity=hashlib.sha256(text.encode(errors="backslashreplace")).hexdigest())

@@ -316,8 +316,7 @@ class Classifier(ClassifierMixin, TableEstimator):
             table |= {"log_likelihood_ratio": ratio.numpy(), "threshold": threshold}
         if hasattr(self.model_, "ambiguous"):
             with torch.inference_mode():
-                seen = self.pipeline_.transform(x).to(self.model_.counts_.device)
-                table["ambiguous"] = self.model_.ambiguous(seen).cpu().numpy()
+                table["ambiguous"] = self.pipeline_.after_steps(self.model_.ambiguous, x).cpu().numpy()
         return pd.DataFrame(table, index=_index_of(X, len(x)))
 
     def explain(self, X: Any, target: Any = None) -> pd.DataFrame:

@@ -10,7 +10,7 @@ import torch
 from sklearn.base import ClusterMixin
 from torch import Tensor
 
-from ptpattern.core import Count, Dataset, Rows, check_option, checked_weights, fitting
+from ptpattern.core import Count, Dataset, Rows, check_option, checked_weights, fitting, group_weights
 from ptpattern.errors import InputError, caution, note, option, quiet
 from ptpattern.estimators.base import TableEstimator
 from ptpattern.estimators.cluster_evidence import has_clusters
@@ -104,10 +104,9 @@ class Clusterer(ClusterMixin, TableEstimator):
         return scores
 
     def _assign(self, x: Tensor) -> Tensor:
-        device = next(self.model_.buffers()).device
         with torch.inference_mode():
-            label = self.model_.predict(self.pipeline.transform(x).to(device))
-        return label.to(x.device).clone()
+            label = self.pipeline.after_steps(self.model_.predict, x)
+        return label.clone()
 
     def _centers(self, rows: Rows) -> pd.DataFrame:
         """Return each cluster's size, the mean of each number and date, and the commonest of each symbol."""
@@ -117,7 +116,7 @@ class Clusterer(ClusterMixin, TableEstimator):
         for position in columns.symbolic:
             symbols = np.array([None, *columns.symbols[position]])
             cell = rows.y * len(symbols) + rows.x[:, position].nan_to_num(-1).long() + 1
-            counts = torch.bincount(cell, rows.weights, self.k_ * len(symbols)).view(self.k_, -1)
+            counts = group_weights(cell, rows.weights, self.k_ * len(symbols)).view(self.k_, -1)
             counts[:, 0] = 1e-300  # a gap is the commonest only where there is nothing else
             table[columns.names[position]] = symbols[counts.argmax(1).cpu().numpy()]
         for name in self.schema_.dates:

@@ -1,14 +1,15 @@
 """A labelled table, encoded once for any number of fits."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
 import pandas as pd
 from torch import Tensor
+from xxhash import xxh3_128
 
-from ptpattern.core import Dataset, Rows, Run, checked_weights, group_codes, warn_of_weightless_classes
+from ptpattern.core import Dataset, Rows, Run, checked_weights, group_codes, group_weights, warn_of_weightless_classes
 from ptpattern.errors import InputError
 from ptpattern.estimators.training_summary import TrainingSample
 from ptpattern.schema import Labels, Schema
@@ -42,7 +43,7 @@ class EncodedTable:
         if (ranks := time_ranks(time, X, len(x))) is not None:
             rows = replace(rows, time=ranks.to(x.device))
         if is_whole and rows.weight is not None:
-            warn_of_weightless_classes(indexes.bincount(rows.weight, len(labels)).tolist(), labels.names)
+            warn_of_weightless_classes(group_weights(indexes, rows.weight, len(labels)).tolist(), labels.names)
         return cls(schema, labels, [rows], _row_names(X, schema))
 
     @property
@@ -53,6 +54,10 @@ class EncodedTable:
     def sample(self) -> TrainingSample:
         return TrainingSample.of(self.parts, self.schema)
 
+    @cached_property
+    def _digest(self) -> str:
+        return _digest(tensor for part in self.parts for tensor in vars(part).values() if tensor is not None)
+
     def names_of_learnt_rows(self) -> list[Any]:
         """Name the rows of `dataset`, which lacks those of no weight."""
         rows = self.parts[0]
@@ -62,10 +67,19 @@ class EncodedTable:
 
     def dataset(self, run: Run, chosen: Tensor | slice | None = None) -> Dataset:
         """Return all rows, or the chosen ones: positions of rows in memory, or a slice of a stream's parts."""
+        if run.checkpoints:
+            run = run.about(self._digest, _digest([chosen]) if isinstance(chosen, Tensor) else chosen)
         if self.streamed:
             return Dataset(self.parts[chosen or slice(None)], self.schema.columns, self.labels.names, run)  # type: ignore[index]
         rows = self.parts[0] if chosen is None else self.parts[0][chosen]
         return Dataset.of(rows, self.schema.columns, self.labels.names, run)
+
+
+def _digest(tensors: Iterable[Tensor]) -> str:
+    digest = xxh3_128()
+    for block in (block for tensor in tensors for block in tensor.split(2**16)):
+        digest.update(block.cpu().contiguous().numpy().data)
+    return digest.hexdigest()
 
 
 def _row_names(X: Any, schema: Schema) -> Any:

@@ -55,7 +55,8 @@ class Finetuning:
         """
         steps = self.steps or min(1500, max(50, min(200, len(data) // 2), len(data) // 32))
         schedule = Schedule(steps, min(self.batch_size, len(data)), self.learning_rate)
-        split, decision = Split(data, 0), decision.untuned()
+        data, decision = data.about(self, fitted, decision), decision.untuned()
+        split = Split(data, 0)
         held = split.held_out()
         rehearsal = _Tuning(fit(split.kept()), split, schedule, self.loss, decision, held) if held else None
         if rehearsal is None or not rehearsal.tuned:

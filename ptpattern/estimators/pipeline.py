@@ -1,7 +1,7 @@
 """The way from a table's columns to a model's answer."""
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -88,12 +88,17 @@ class Pipeline:
         """Return encoded rows as the model sees them, on their device."""
         return self._in_blocks(nn.Sequential(*self.steps), x)
 
-    def _in_blocks(self, module: nn.Module, x: Tensor) -> Tensor:
+    def after_steps(self, answer: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
+        """Return what another method of the model says of encoded rows, on their device."""
+        steps = nn.Sequential(*self.steps)
+        return self._in_blocks(lambda block: answer(steps(block)), x)
+
+    def _in_blocks(self, module: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
         model = self.model
         device = (model.counts_ if model.has("counts_") else next(self.module.buffers(), x)).device
         if x.shape[0] > 256:
             widest = max([x.shape[1], *(len(step.names_) for step in self.steps if isinstance(step, Feature))])
-            size = block_rows(widest // getattr(model, "block_factor", 1), device)
+            size = block_rows(widest // (getattr(model, "block_factor", 1) if x.device == device else 1), device)
             if x.shape[0] > size:
                 return torch.cat([self._in_blocks(module, block) for block in x.split(size)])
         return module(x) if x.device == device else module(x.to(device)).to(x.device)

@@ -28,7 +28,7 @@ def fit_steps(steps: Sequence[Feature] | None, model: Component, data: Dataset) 
     if not isinstance(steps, list | tuple | None) or not all(isinstance(step, Feature) for step in steps or ()):
         raise InputError(f"features={steps!r} is not a list of steps. Write, for example, [pp.Standardize()].")
     fitted: list[Feature] = []
-    given = data.columns
+    given, data = data.columns, data.about(steps, model)
     steps, scaled = _own_or_usual(steps, model, given)
 
     def add(step: Feature) -> None:

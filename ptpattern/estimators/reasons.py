@@ -43,7 +43,8 @@ def named_neighbours(pipeline: Pipeline, x: Tensor, names: Sequence[Any] | None,
     if not isinstance(model := pipeline.model, KNN):
         raise InputError(f"only knn has neighbours, and this model is {model.key()}. Use explain.")
     with torch.inference_mode():
-        distance, stored = model.neighbours(pipeline.transform(x).to(model.rows_.device))
+        both = pipeline.after_steps(lambda rows: torch.stack([part.double() for part in model.neighbours(rows)], 1), x)
+    distance, stored = both[:, 0], both[:, 1].long()
     position = (model.kept_[stored] if model.has("kept_") else stored).flatten().cpu().numpy()
     rows, ranks = np.indices(stored.shape).reshape(2, -1)
     label = np.array(model.seen_)[model.labels_[stored].flatten().cpu().numpy()]

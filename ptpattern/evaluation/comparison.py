@@ -84,7 +84,13 @@ def compare_on(
     template.decision(validator.encoded.labels)  # a mistake here is the user's, not one model's
     seconds, result = math.inf if budget is None else budget, Comparison(validator)
     with quiet(UserWarning), progress_bar("comparing", budget or 600, validator.run.progress) as show:
-        race = Race(validator, seconds, start, blends, lambda name: show(clock.monotonic() - start, name))
+        race = Race(
+            replace(validator, scores_training=True),
+            seconds,
+            start,
+            blends,
+            lambda name: show(clock.monotonic() - start, name),
+        )
         standings = Standings(race, result)
         race.on_finish = standings.update
         try:

@@ -55,6 +55,7 @@ class Evaluation:
     posterior: Tensor  # (N, C), logarithms
     criterion: Criterion = RISK
     own: Tensor | None = None  # the same before the decision, if that was not tuned already
+    training: "Evaluation | None" = None  # of some rows that the first fold's model did learn from
 
     @classmethod
     def rehearsed(

@@ -58,7 +58,7 @@ class Race:
             rows[torch.randperm(len(rows), generator=generator, device="cpu")[: int(size)]]  # type: ignore[index, arg-type]
             for rows in next(iter(stage.splits))
         )
-        return replace(stage, splits=replace(stage.splits, tests=[test], trains=[train]))
+        return replace(stage, splits=replace(stage.splits, tests=[test], trains=[train]), scores_training=False)
 
     @property
     def last_run(self) -> Run:
@@ -200,7 +200,7 @@ class Race:
             ((pipeline, x),) = stage.fitted_folds(classifiers[0])
             own = torch.cat([pipeline(block).cpu() for block in stage.run.in_time(x.split(8192))])
         batch[0].pipelines.append(pipeline)
-        return [HeldOut(own, pipeline.model.counts_.cpu().expand_as(own))]
+        return [stage.answered(0, own, pipeline.model.counts_)]
 
     def _tiers(self) -> dict[Attempt, int]:
         """A candidate that cannot finish in time sets no standard for the others."""

@@ -4,7 +4,7 @@ import itertools
 import math
 import re
 from collections.abc import Container, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -74,7 +74,15 @@ def figures(evaluation: Evaluation) -> dict[str, Any]:
     usual = {"risk": headline["risk"], "accuracy": headline["accuracy"], "interval_low": low, "interval_high": high}
     chosen = {"metric": name, name: headline[name]} if (name := headline.get("metric")) else {}
     of_risk = dict(zip(("risk_low", "risk_high"), headline["risk_interval"], strict=True))
-    return usual | {"log_loss": headline["log_loss"]} | of_risk | chosen
+    return usual | {"log_loss": headline["log_loss"]} | of_risk | chosen | _on_training_rows(evaluation.training)
+
+
+def _on_training_rows(training: Evaluation | None) -> dict[str, float]:
+    if training is None:
+        return {}
+    criterion, error = training.criterion, np.average(~training.right, weights=training.truth.weight)
+    value = criterion.sign * training.loss if math.isfinite(training.loss) else math.nan
+    return {"training_error": float(error), f"training_{criterion.name}": value}
 
 
 @dataclass
@@ -156,6 +164,7 @@ def candidates(classifier: Classifier, grid: Any, validator: Validator, fixed: C
 
 def select(classifier: Classifier, grid: Any, validator: Validator) -> Selection:
     options = candidates(classifier, grid, validator)
+    validator = replace(validator, scores_training=True) if len(options) > 1 else validator
     evaluations = validator.evaluate([each.classifier for each in options])
     trials = [Trial(each.params, each.classifier, judged) for each, judged in zip(options, evaluations, strict=True)]
     selection = Selection(validator, trials)

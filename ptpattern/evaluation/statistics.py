@@ -20,6 +20,10 @@ def accuracy_interval(right: np.ndarray, weight: np.ndarray, unit: np.ndarray, g
         if 0 < accuracy < 1:
             rows = min(accuracy * (1 - accuracy) / max(variance, 1e-300), total**2 / np.square(weight).sum())
         z = stdtrit(len(size) - 1, 0.975)
+    return wilson_interval(accuracy, rows, z)
+
+
+def wilson_interval(accuracy: float, rows: float, z: float = _Z) -> list[float]:
     middle = (accuracy + z**2 / (2 * rows)) / (1 + z**2 / rows)
     reach = z * math.sqrt(max(accuracy * (1 - accuracy), 0) / rows + z**2 / (4 * rows**2)) / (1 + z**2 / rows)
     return [float(np.clip(middle - reach, 0, accuracy)), float(np.clip(middle + reach, accuracy, 1))]

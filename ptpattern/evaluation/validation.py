@@ -8,9 +8,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+from sklearn.base import clone
 from torch import Tensor
 
-from ptpattern.core import Run, fitting, progress_bar, require_memory
+from ptpattern.core import Rows, Run, fitting, has_room, progress_bar, require_memory
 from ptpattern.errors import InputError, quiet
 from ptpattern.estimators import Classifier, EncodedTable, Pipeline
 from ptpattern.evaluation.criterion import RISK, Criterion, criterion_of
@@ -21,17 +22,20 @@ from ptpattern.models.model import Fold
 
 Answer = tuple[int, int, Tensor, Tensor]  # a fold, a candidate, its own log-posteriors, and the class weights it saw
 
+_TRAINING_ROWS = 1000
+
 
 class HeldOut(NamedTuple):
     """What a candidate said of the rows of some folds, in the order of those folds."""
 
     own: Tensor  # (N, C), log-posteriors before the decision
     counts: Tensor  # (N, C), the class weights that each row's model had seen
+    of_training: Tensor | None = None  # what the first fold's model said of some of its own rows
 
     @classmethod
     def joined(cls, parts: Sequence["HeldOut"]) -> "HeldOut":
-        own, counts = zip(*parts, strict=True)
-        return parts[0] if len(parts) == 1 else cls(torch.cat(own), torch.cat(counts))
+        own, counts, of_training = zip(*parts, strict=True)
+        return parts[0] if len(parts) == 1 else cls(torch.cat(own), torch.cat(counts), of_training[0])
 
 
 @dataclass(frozen=True)
@@ -42,6 +46,27 @@ class Validator:
     splits: Splits
     run: Run
     criterion: Criterion = RISK
+    scores_training: bool = False  # whether the first fold's models also score rows that they have learnt from
+
+    @cached_property
+    def training_rows(self) -> Rows | None:
+        if not self.scores_training or self.splits.first > 1:
+            return None
+        train = next(iter(self.splits))[0]
+        rows = self.encoded.parts[train][0] if isinstance(train, slice) else self.splits.rows
+        train = torch.arange(len(rows), device="cpu") if isinstance(train, slice) else train
+        order = torch.randperm(len(train), generator=self.run.generator(14), device="cpu")
+        return rows.take(train[order[:_TRAINING_ROWS]])
+
+    def _queries(self, number: int, test: Tensor) -> Tensor:
+        x = self.splits.rows.x[test]
+        return torch.cat([x, self.training_rows.x]) if number == 1 and self.training_rows else x
+
+    def answered(self, fold: int, own: Tensor, counts: Tensor) -> HeldOut:
+        """Take the answers to a fold's queries, from 0, apart."""
+        extra = len(self.training_rows or ()) if fold == 0 else 0
+        own, of_training = own.cpu().split([len(own) - extra, extra])
+        return HeldOut(own, counts.cpu().expand_as(own), of_training if extra else None)
 
     @cached_property
     def truth(self) -> GroundTruth:
@@ -73,7 +98,7 @@ class Validator:
             for members in families.values():
                 for fold, member, own, counts in self._answers([candidates[index] for index in members]):
                     mine = answers[members[member]]
-                    mine[fold] = HeldOut(own.cpu(), counts.cpu().expand_as(own))
+                    mine[fold] = self.answered(fold, own, counts)
                     show(done := done + 1, "")
                     if sum(len(part.own) for part in mine.values()) == len(splits.order):
                         yield members[member], HeldOut.joined([mine.pop(fold) for fold in sorted(mine)])
@@ -85,33 +110,40 @@ class Validator:
             decision = candidate.decision(self.encoded.labels)
         own = held.own.index_select(0, self.splits.order)
         counts = held.counts[0] if decision.priors is None else held.counts[self.splits.order]
-        return Evaluation.rehearsed(self.splits.method, self.truth, decision, own, counts, self.criterion)
+        evaluation = Evaluation.rehearsed(self.splits.method, self.truth, decision, own, counts, self.criterion)
+        if held.of_training is None or not (rows := self.training_rows):
+            return evaluation
+        truth = GroundTruth(self.encoded.labels, rows.y.cpu(), np.arange(len(rows)), rows.weights.cpu().numpy())
+        with quiet(UserWarning):
+            posterior = decision.posterior(held.of_training, held.counts[0])
+        return replace(evaluation, training=Evaluation("training", truth, decision, posterior, self.criterion))
 
     def fitted_folds(self, candidate: Classifier) -> Iterator[tuple[Pipeline, Tensor]]:
         """Yield each fold's fit, by no shortcut, with its rows to score."""
         run, decision = replace(self.run, seed=candidate.seed), candidate.decision(self.encoded.labels)
         for number, (train, test) in enumerate(self.splits, self.splits.first):
             data = self.encoded.dataset(run, train).in_fold(number)
-            yield candidate.fitted_pipeline(self.encoded.schema, data, decision), self.splits.rows.x[test]
+            yield candidate.fitted_pipeline(self.encoded.schema, data, decision), self._queries(number, test)
 
     def _answers(self, family: Sequence[Classifier]) -> Iterator[Answer]:
         first, run = family[0], replace(self.run, seed=family[0].seed)
         models, schema = [candidate.chosen_model() for candidate in family], self.encoded.schema
-        if first.finetuning:
-            for fold, (pipeline, x) in enumerate(self.fitted_folds(first)):
-                yield fold, 0, pipeline(x), pipeline.model.counts_
+        if first.finetuning or not has_room(self.splits.rows.x, run.device):  # shortcuts take a fold's rows at once
+            for member, candidate in enumerate(family):
+                for fold, (pipeline, x) in enumerate(self.fitted_folds(candidate)):
+                    yield fold, member, pipeline(x), pipeline.model.counts_
             return
-        closed, tested = dict(self._closed_forms(family, run)), torch.cat(list(self.splits.tests))
+        closed = dict(self._closed_forms(family, run))
         for member, (own, counts) in closed.items():
-            yield 0, member, own[tested], counts[tested]
+            yield 0, member, own, counts
         rest, seen = [member for member in range(len(family)) if member not in closed], list[Tensor]()
 
         def folds() -> Iterator[Fold]:
             for number, (train, test) in enumerate(self.splits, self.splits.first):
-                data = self.encoded.dataset(run, train).in_fold(number)
+                data = self.encoded.dataset(run.about(models), train).in_fold(number)
                 pipeline, data = Pipeline.prepare(schema, first.features, models[0], data)
                 seen.append(data.counts)
-                yield data, pipeline.transform(self.splits.rows.x[test].to(run.device))
+                yield data, pipeline.transform(self._queries(number, test).to(run.device))
 
         for fold, member, own in models[0].across_folds([models[member] for member in rest], folds()) if rest else ():
             yield fold, rest[member], own, seen[fold]
@@ -127,13 +159,17 @@ class Validator:
             return
         if family[0].chosen_model().measures_distances and (features is None or features):
             return
-        data = self.encoded.dataset(run)
+        data, tested = self.encoded.dataset(run), torch.cat(list(self.splits.tests))
         counts = data.counts.cpu() - torch.nn.functional.one_hot(rows.y.cpu(), len(data.classes))
         for member, candidate in enumerate(family):
-            model = candidate.chosen_model()
-            own = type(model)(**model.options()).leave_one_out(data)
-            if own is not None:
-                yield member, (own, counts)
+            model = clone(candidate.chosen_model())
+            if (own := model.leave_one_out(data)) is None:
+                continue
+            own = own[tested]
+            if self.training_rows:
+                fitted = model if model.learnt() else model.learn(data)
+                own = torch.cat([own, fitted(self.training_rows.x.to(run.device))])
+            yield member, (own, counts[tested])
 
 
 def _family(candidate: Classifier, index: int) -> str:

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from ptpattern.core import Columns, Count, Dataset, Number, Rows, find_column, find_name
+from ptpattern.core import Columns, Count, Dataset, Number, Rows, find_column, find_name, group_weights
 from ptpattern.errors import InputError, listing, note
 from ptpattern.features.feature import Feature
 
@@ -17,7 +17,7 @@ def _symbol_weights(data: Dataset) -> list[Tensor]:
     def count(rows: Rows) -> tuple[Tensor, ...]:
         codes = rows.x.nan_to_num(-1).long().T + 1
         sizes = map(len, data.columns.symbols)
-        return tuple(torch.bincount(code, rows.weights, size + 1)[1:] for code, size in zip(codes, sizes, strict=True))
+        return tuple(group_weights(code, rows.weights, size + 1)[1:] for code, size in zip(codes, sizes, strict=True))
 
     return list(data.total(count))
 

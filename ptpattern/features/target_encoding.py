@@ -6,7 +6,7 @@ from functools import partial
 import torch
 from torch import Tensor
 
-from ptpattern.core import Columns, Dataset, Positive, Rows, Whole, require_memory
+from ptpattern.core import Columns, Dataset, Positive, Rows, Whole, group_weights, require_memory
 from ptpattern.errors import InputError
 from ptpattern.features.feature import Feature
 
@@ -95,7 +95,7 @@ class TargetEncode(Feature, name="target_encode"):
         fold = torch.zeros_like(rows.y) if rows.fold is None else rows.fold
         cell = (fold[:, None] * slots + _positions(self.keys_, self._keys(rows.x, self.terms_))) * classes
         weight = rows.weights.repeat_interleave(len(self.terms_))
-        return torch.bincount((cell + rows.y[:, None]).flatten(), weight, _FOLDS * slots * classes)
+        return group_weights((cell + rows.y[:, None]).flatten(), weight, _FOLDS * slots * classes)
 
     def _statistics(self, tallies: Tensor, prior: Tensor) -> Tensor:
         tallies = tallies.clamp(min=0)

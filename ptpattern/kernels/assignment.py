@@ -6,7 +6,7 @@ from typing import Protocol, Self
 import torch
 from torch import Tensor
 
-from ptpattern.core import block_rows
+from ptpattern.core import block_rows, group_sums
 from ptpattern.kernels.dispatch import has_compiled_form
 from ptpattern.kernels.expansion import Expansion
 from ptpattern.kernels.neighbours import Index
@@ -90,5 +90,5 @@ class _ByProduct:
             residual = x[span] - centers.index_select(0, label[span])
             square = residual.square().sum(1, keepdim=True)
             terms = torch.cat([residual, square, torch.ones_like(square)], 1)
-            sums.index_add_(0, label[span], terms if weight is None else terms.mul_(weight[span, None]))
+            sums += group_sums(terms if weight is None else terms.mul_(weight[span, None]), label[span], len(centers))
         return Tally(sums)

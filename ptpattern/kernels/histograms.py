@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 import torch
 from torch import Tensor
 
+from ptpattern.core import group_weights
 from ptpattern.kernels.quantiles import quantiles
 
 
@@ -20,7 +21,7 @@ def class_histograms(x: Tensor, y: Tensor, weight: Tensor, symbolic: Sequence[bo
             else 2 * below + ((upto - below > 1) | (column == column.nan_to_num(torch.inf).min())) * (upto > below)
         )
         names, cell = torch.where(column.isnan(), -1, cell).unique(return_inverse=True)
-        table = torch.bincount(y * len(names) + cell, weight, classes * len(names)).view(classes, -1)
+        table = group_weights(y * len(names) + cell, weight, classes * len(names)).view(classes, -1)
         yield table[table.sum(1) > 0]
 
 

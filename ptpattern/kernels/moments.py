@@ -6,6 +6,7 @@ from typing import Self
 import torch
 from torch import Tensor
 
+from ptpattern.core import group_sums, group_weights
 from ptpattern.kernels.dispatch import has_compiled_form, table_work
 
 _ROUNDING = 4 * torch.finfo(torch.float64).eps
@@ -21,11 +22,7 @@ def class_sums(values: Tensor, y: Tensor, classes: int, weight: Tensor | None = 
     if classes == 1:
         return values.sum(0, keepdim=True) if weight is None else weight[None] @ values
     weighted = values if weight is None else values * weight[:, None]
-    return values.new_zeros(classes, values.shape[1]).index_add_(0, y, weighted)
-
-
-def class_weights(y: Tensor, classes: int, weight: Tensor | None = None) -> Tensor:
-    return torch.bincount(y, weight, minlength=classes).double()
+    return group_sums(weighted, y, classes)
 
 
 def _shifted(x: Tensor, origin: Tensor) -> Tensor:
@@ -142,7 +139,7 @@ def marginals(x: Tensor, weight: Tensor | None, y: Tensor | None, classes: int) 
     y = x.new_zeros(len(x), dtype=torch.int64) if y is None else y
     present = None if x.is_cpu and x.sum().isfinite() else ~x.isnan()
     if present is None:
-        origin, total = x[:1].sum(0).double(), class_weights(y, classes, weight)[:, None].expand(-1, x.shape[1])
+        origin, total = x[:1].sum(0).double(), group_weights(y, weight, classes)[:, None].expand(-1, x.shape[1])
         residual = _shifted(x, origin)
     else:
         origin = x.gather(0, present.byte().argmax(0, keepdim=True))[0].double().nan_to_num()
@@ -161,7 +158,7 @@ def moments(x: Tensor, weight: Tensor | None, y: Tensor | None, classes: int, po
     if apart:
         y, order = y.sort(stable=True)
         x, weight = x.index_select(0, order), None if weight is None else weight[order]
-    origin, total = x[:1].sum(0).double(), class_weights(y, classes, weight)
+    origin, total = x[:1].sum(0).double(), group_weights(y, weight, classes)
     residual = _shifted(x, origin)
     mean = ratio(class_sums(residual, y, classes, weight), total[:, None])
     residual.sub_(mean if classes == 1 else mean.index_select(0, y))

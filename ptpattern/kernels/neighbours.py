@@ -20,7 +20,7 @@ T = TypeVar("T")
 
 _DIRECT = 2**15  # differences that cost less than a shortlist
 _FEW_QUERIES = 200  # do not repay the tables of the compiled search
-_QUERIES = {"cpu": 256, "cuda": 8192}  # of one tile of scores
+_CPU_QUERIES, _GPU_QUERIES = 256, 8192  # of one tile of scores
 _GROUP = 16  # scores that one minimum stands for
 _KEPT_BYTES = 2**27  # prepared rows up to this size stay for the next search
 
@@ -122,7 +122,7 @@ class _Shortlist:
 
     def _listed(self, queries: Tensor, length: int) -> tuple[Tensor, Tensor]:
         """Return a distance (Q,) that no unlisted row is within, and the (Q, length) positions of the listed."""
-        parts = _split(queries, _QUERIES[queries.device.type])
+        parts = _split(queries, _CPU_QUERIES if queries.is_cpu else _GPU_QUERIES)
         height = max(length, 2 * block_rows(1, queries.device) // max(parts[0].shape[0], queries.shape[1]))
         height += -height % _GROUP
         probes = [part.double() if self.manhattan else self.expansion.placed(part) for part in parts]

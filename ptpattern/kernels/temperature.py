@@ -4,6 +4,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ptpattern.core import group_weights
+
 
 def fit_sharpness(scores: Tensor, y: Tensor, weight: Tensor) -> Tensor:
     """Return the positive s (one over the temperature) for which softmax(s * scores) has least log loss.
@@ -25,7 +27,7 @@ def fit_sharpness(scores: Tensor, y: Tensor, weight: Tensor) -> Tensor:
 
 def share_error(log_posterior: Tensor, y: Tensor, weight: Tensor) -> float:
     """Return how far any class's mean probability is from its share. 1 is a tenth of it, and two standard errors."""
-    actual = torch.bincount(y, weight, log_posterior.shape[1])
+    actual = group_weights(y, weight, log_posterior.shape[1])
     tolerance = torch.maximum(actual / 10, 2 * (actual * weight.mean()).sqrt())
     errors = (weight @ log_posterior.double().exp() - actual).abs() / tolerance
     return float(errors[actual > 0].max())
@@ -44,7 +46,7 @@ def fit_offsets(
     scores = scores.double() - scores.double().mean(1, keepdim=True)
     total, classes = weight.sum(), scores.shape[1]
     weight, imagined = weight / total, classes / (total + classes)
-    shares = torch.bincount(y, weight, classes).clamp(min=1e-12)
+    shares = group_weights(y, weight, classes).clamp(min=1e-12)
     spread = (weight @ scores.square().mean(1)).sqrt().clamp(min=1e-150)
     scores = scores / spread
     target = torch.lerp(weight @ scores.gather(1, y[:, None])[:, 0], weight @ scores @ shares, imagined)

@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor
 
+from ptpattern.core import group_sums
 from ptpattern.kernels.dispatch import has_compiled_form
 from ptpattern.kernels.neighbours import search_work
 
@@ -22,7 +23,11 @@ def votes_by_distance(distance: Tensor, weights: str) -> Tensor | None:
 
 def shares(votes: Tensor, label: Tensor, classes: int) -> Tensor:
     """Return the (N, C) shares of the (N, k) votes for the classes `label`."""
-    return votes.new_zeros(votes.shape[0], classes).scatter_add(1, label, votes) / votes.sum(1, keepdim=True)
+    if votes.is_cpu:
+        return votes.new_zeros(votes.shape[0], classes).scatter_add(1, label, votes) / votes.sum(1, keepdim=True)
+    cell = torch.arange(len(votes), device=votes.device)[:, None] * classes + label
+    sums = group_sums(votes.flatten(), cell.flatten(), len(votes) * classes)
+    return sums.view(-1, classes) / votes.sum(1, keepdim=True)
 
 
 @has_compiled_form(lambda labels, position, *rest: search_work(position.shape[0], labels.shape[0], 0))

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from ptpattern.core import Columns, Count, Dataset, Part, Positive, Preparation, Rows, Scaler, Whole
+from ptpattern.core import Columns, Count, Dataset, Part, Positive, Preparation, Rows, Scaler, Whole, group_weights
 from ptpattern.core.part import cast
 from ptpattern.errors import Caution, quiet
 from ptpattern.kernels.moments import Marginals
@@ -106,7 +106,7 @@ class Additive(Model, name="additive"):
         bases = bases - bases.mean(0)
         scatter = (bases.T @ bases / len(bases)) * (source[:, None] == source)
         variances = ((scatter @ self.weight_) * self.weight_).sum(1)
-        return torch.bincount(source, variances, rows.x.shape[1]).clamp(min=0).sqrt()
+        return group_weights(source, variances, rows.x.shape[1]).clamp(min=0).sqrt()
 
     def _product_gains(self, rows: Rows, coarse: Tensor) -> Tensor:
         """Return how much the product of each two of the (N, R) bases would explain, beyond chance: a score test."""
@@ -128,7 +128,7 @@ class Additive(Model, name="additive"):
         gains = self._product_gains(rows, (self.coarse_(rows.x) - self.middle_)[:, tested])
         first, second = source[tested, None], source[tested]
         pairs, index, sizes = (first * width + second)[first < second].unique(return_inverse=True, return_counts=True)
-        merits = torch.bincount(index, gains[first < second], len(pairs)) / sizes.sqrt()
+        merits = group_weights(index, gains[first < second], len(pairs)) / sizes.sqrt()
         best = merits.argsort(descending=True)[: self.pairs]
         best = best[merits[best] > 3]
         self.pairs_ = [list(divmod(pair, width)) for pair in pairs[best].tolist()]

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterator
 from functools import reduce
-from itertools import chain
 from operator import add
 from typing import Any, NamedTuple
 
@@ -13,7 +12,7 @@ from torch import Tensor
 
 from ptpattern.core import Component, Count, Dataset, NonNegative, Rows, as_floats, block_rows
 from ptpattern.errors import InputError, caution
-from ptpattern.kernels.assignment import nearest_center, start_assignment
+from ptpattern.kernels.assignment import Tally, nearest_center, start_assignment
 from ptpattern.kernels.neighbours import Index
 from ptpattern.kernels.seeding import spread_seeds
 
@@ -96,8 +95,9 @@ class KMeans(Component, name="kmeans"):
         path, history = [centers], list[float]()
         while True:
             blocks = zip(assignments, held or self._blocks(data), strict=True)
-            mine = tuple(assignment.tally(rows.x, rows.weight, centers) for assignment, rows in blocks)
-            tally = reduce(add, chain.from_iterable(data.run.gathered(mine)))
+            mine = [assignment.tally(rows.x, rows.weight, centers) for assignment, rows in blocks]
+            mine = mine or [Tally(centers.new_zeros(self.k, data.width + 2))]  # a process may have no rows
+            tally = reduce(add, data.run.gathered(reduce(add, mine)))
             distortions, weights = tally.sums[:, -2:].T.tolist()  # one wait for the device, not two
             history.append(math.fsum(distortions))
             settled = len(history) > 1 and self.tol and history[-2] - history[-1] <= self.tol * history[-2]

@@ -83,20 +83,26 @@ class KNN(Model, name="knn"):
     def neighbours(self, x: Tensor, k: int | None = None) -> tuple[Tensor, Tensor]:
         """Return the distances (N, k) and the positions (N, k) of each row's nearest stored rows, nearest first."""
         x, k = self._embedded(x), min(k or self.k, self.rows_.shape[0])
-        exporting = torch.compiler.is_exporting()
-        if exporting:  # a graph has no data-dependent loops, so it measures every pair
-            stored = self._embedded(self.rows_).double()
-            position = self._measured(x.double()[:, None] - stored).topk(k, largest=False).indices
+        if torch.compiler.is_exporting():
+            measure, position = self.traced_search(x.double(), k)
         else:
             embedding = (self.origin_, self.projection_) if self.has("projection_") else ()
             make = self._index if x.shape[0] >= _FRESH_INDEX else partial(self.cached, self._index)
             measure, position = make(torch.float64, self.rows_, *embedding).nearest(x, k)
-        if exporting or x.requires_grad:
+        if x.requires_grad:
             neighbours = self._embedded(self.rows_[position.flatten()]).unflatten(0, (-1, k))
             measure = self._measured(x.double()[:, None] - neighbours)
         if self.metric == "euclidean":
             return torch.where(measure == 0, 0, measure.clamp(min=1e-300).sqrt()), position
         return measure / 2 if self.metric == "cosine" else measure, position
+
+    def searched_rows(self) -> Tensor:
+        """Return the stored rows in float64, in the space of the search."""
+        return self._embedded(self.rows_).double()
+
+    def traced_search(self, x: Tensor, k: int) -> tuple[Tensor, Tensor]:
+        """A trace has no loops, so it measures every pair. `export_onnx` puts a search in blocks in its place."""
+        return self._measured(x[:, None] - self.searched_rows()).topk(k, largest=False)
 
     def _measured(self, difference: Tensor) -> Tensor:
         return (difference.abs() if self.metric == "manhattan" else difference.square()).sum(2)

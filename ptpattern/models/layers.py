@@ -46,7 +46,8 @@ class StackedLayers(Part, name="stacked_layers"):
         parts = [x[:, :, : x.shape[2] - self.symbols]]
         if self.periodic:
             frequency, phase = cast(x.dtype, self.frequency_[:, None], self.phase_[:, None])
-            parts.append(torch.addcmul(phase, x[:, :, list(self.periodic), None], frequency).cos().flatten(2) / 2)
+            columns = torch.tensor(self.periodic, device="cpu").to(x.device, non_blocking=True)  # a list would wait
+            parts.append(torch.addcmul(phase, x[:, :, columns, None], frequency).cos().flatten(2) / 2)
         if self.symbols:
             first = torch.arange(self.table_.shape[0], device=x.device)[:, None, None] * self.table_.shape[1]
             vectors = nn.functional.embedding(x[:, :, -self.symbols :].long() + first, self.table_.flatten(0, 1))

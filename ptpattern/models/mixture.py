@@ -7,12 +7,12 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ptpattern.core import Component, Dataset, Rows, Scaler, as_floats, block_rows, for_many_passes
+from ptpattern.core import Component, Dataset, Rows, Scaler, as_floats, block_rows, for_many_passes, group_weights
 from ptpattern.core.options import Count, NonNegative, Positive
 from ptpattern.errors import note
 from ptpattern.kernels.assignment import nearest_center
 from ptpattern.kernels.gaussian import diagonal, expectation, floored, needs_float64, whitening
-from ptpattern.kernels.moments import Marginals, Moments, class_sums, class_weights, ratio
+from ptpattern.kernels.moments import Marginals, Moments, class_sums, ratio
 from ptpattern.kernels.seeding import spread_seeds
 from ptpattern.models.kmeans import given_centers
 from ptpattern.models.normals import Covariance, Normals, require_covariances, scaler_for
@@ -52,11 +52,11 @@ class EM:
             centers = spread_seeds(rows.x, rows.weights, k, data.run.generator(6, restart)) if given is None else given
             for _ in range(5 if given is None and k > 1 else 0):
                 label = nearest_center(rows.x, centers)
-                weight = class_weights(label, k, rows.weight)[:, None]
+                weight = group_weights(label, rows.weight, k)[:, None]
                 centers = torch.where(weight > 0, class_sums(rows.x.double(), label, k, rows.weight) / weight, centers)
             label = nearest_center(rows.x, centers)
             scatter = kind.of(rows.x, rows.weight, label, k).scatter
-            starts.append((class_weights(label, k, rows.weight), centers, scatter))
+            starts.append((group_weights(label, rows.weight, k), centers, scatter))
         weight, mean, scatter = map(torch.stack, zip(*starts, strict=True))
         return weight, mean, scatter
 

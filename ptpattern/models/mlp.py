@@ -10,7 +10,7 @@ import torch
 from sklearn.base import clone
 from torch import Tensor, nn
 
-from ptpattern.core import Columns, Dataset, Preparation, fitting, require_memory
+from ptpattern.core import CPU, Columns, Dataset, Preparation, fitting, require_memory
 from ptpattern.core.options import Count, Fraction, NonNegative, Positive, Whole
 from ptpattern.kernels.metrics import MetricName
 from ptpattern.models.input_embedding import InputEmbedding, affordable_bins, sorted_sample
@@ -20,7 +20,7 @@ from ptpattern.training import train
 from ptpattern.training.minibatch import Schedule
 from ptpattern.training.stacked import StackedTraining
 
-_STACKED = {"cpu": 2**20, "cuda": 2**28}  # activations of one layer; on a CPU, more than its cache gain nothing
+_STACKED_ON_CPU, _STACKED_ON_GPU = 2**20, 2**28  # activations of one layer; more than a CPU's cache gain nothing
 _BINS, _WAVES = 8, 12
 _ROWS_FOR_WAVES, _MOST_PERIODIC = 10_000, 24
 _TABLE_DECAY = 1.0  # a rare symbol's vector must fade between its rows, or it would learn them by heart
@@ -122,7 +122,8 @@ class MLP(Model, name="mlp"):
             model = clone(self)
             data = model._embed(data)
             schedule, first = self._schedule(len(data)), embedded[0] if embedded else data
-            room = _STACKED[data.run.device.type] // (self.members * self.restarts * self.width * schedule.batch_size)
+            most = _STACKED_ON_CPU if data.run.device == CPU else _STACKED_ON_GPU
+            room = most // (self.members * self.restarts * self.width * schedule.batch_size)
             alike = (schedule, data.width, data.classes) == (self._schedule(len(first)), first.width, first.classes)
             alike &= not models or model.periodic_ == models[0].periodic_
             alike &= not model.embedding_.symbols  # whose tables differ from fold to fold

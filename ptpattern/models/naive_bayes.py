@@ -6,7 +6,7 @@ from typing import Self
 import torch
 from torch import Tensor, nn
 
-from ptpattern.core import Dataset, NonNegative, Positive, Preparation, Rows, Scaler, Share
+from ptpattern.core import Dataset, NonNegative, Positive, Preparation, Rows, Scaler, Share, group_weights
 from ptpattern.kernels.directions import RIDGE
 from ptpattern.kernels.gaussian import FALLBACK, with_spread
 from ptpattern.kernels.moments import Marginals, ratio
@@ -69,9 +69,9 @@ class NaiveBayes(MomentModel, name="naive_bayes"):
 
         def tally(rows: Rows) -> _Tallies:
             cell = rows.y[:, None] * slots + _slots(rows.x[:, symbolic], starts)
-            symbols = torch.bincount(cell.flatten(), rows.weights.repeat_interleave(len(symbolic)), classes * slots)
+            symbols = group_weights(cell.flatten(), rows.weights.repeat_interleave(len(symbolic)), classes * slots)
             moments = Marginals.of(rows.x[:, numbers], rows.weight, rows.y, classes)
-            return _Tallies(moments, symbols.double().view(classes, slots))
+            return _Tallies(moments, symbols.view(classes, slots))
 
         return data.total(tally)
 

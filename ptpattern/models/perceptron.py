@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ptpattern.core import Count, Dataset, Rows
+from ptpattern.core import Count, Dataset, Rows, group_sums
 from ptpattern.errors import note
 from ptpattern.kernels.moments import Marginals
 from ptpattern.models.linear import LinearModel, standard_scaler
@@ -108,7 +108,7 @@ class _Corrections(TrainingTask):
         if corrections:
             row, rival = torch.tensor(corrections, device=rows.x.device).T
             timed = torch.from_numpy(push).to(row.device)[row] * (self.seen + row)[:, None]
-            self.lag.index_add_(0, rows.y[row], timed).index_add_(0, rival, -timed)
+            self.lag += group_sums(timed, rows.y[row], len(weights)) - group_sums(timed, rival, len(weights))
         self.weights.copy_(torch.from_numpy(weights))
         self.seen += len(x)
         self.last_mistakes += len(corrections)

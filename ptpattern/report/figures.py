@@ -71,6 +71,7 @@ def _swept_orders(leaderboard: pd.DataFrame) -> pd.DataFrame | None:
         return None
     measure = Measure.of_table(scored)
     scores = ["risk", "accuracy", measure.name, *measure.ends, *["metric"] * ("metric" in scored)]
+    scores += [name for name in scored if name.startswith("training_")]
     return options.join(scored[list(dict.fromkeys(scores))]).assign(best=scored.index == 0)
 
 
@@ -90,7 +91,8 @@ def of_choice(findings: Findings) -> Iterator[Picture]:
         yield Picture(f"{loss} against size", caption, partial(plot.tradeoff, table, "model_bytes"))
         orders = _swept_orders(table) if findings.command == "sweep" else orders
     if orders is not None:
-        caption = "The ring marks the choice. A band, if any, is the 95 % interval."
+        caption = "The ring marks the choice, and the band is the 95 % interval. The dashed line is for rows that the "
+        caption += "model has learnt from. Where that improves and validation does not, the model is overfitting."
         yield Picture(f"The order of {findings.result['model']}", caption, partial(plot.orders, orders))
 
 
@@ -100,7 +102,8 @@ def of_quality(evaluation: Evaluation) -> Iterator[Picture]:
     caption += f" These are the {MOST_CLASSES} most confused of {classes:,} classes." * (classes > MOST_CLASSES)
     yield Picture("Confusion matrix", caption, partial(plot.confusion, evaluation), _tall(classes))
     caption = (
-        "Below the dashed line the model is too sure, and above it too modest. Larger dots hold more rows. "
+        "Below the dashed line the model is too sure, and above it too modest. Larger dots hold more rows, "
+        "and each has its 95 % interval. "
         f"The mean gap is {percent(evaluation.metrics['calibration_error'])}."
     )
     yield Picture("Calibration", caption, partial(plot.calibration, evaluation))

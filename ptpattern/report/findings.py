@@ -33,6 +33,7 @@ class Findings:
     notes: Sequence[str] = ()
     config: str = ""
     folder: Path = Path()
+    made_by: str = ""  # the command
     next_command: str = ""
 
 

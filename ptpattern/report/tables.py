@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ptpattern.core.text import shortened
 from ptpattern.errors import listing
 from ptpattern.estimators import Clusterer
 from ptpattern.evaluation.metrics import Evaluation
@@ -17,7 +18,6 @@ from ptpattern.io.table import BUNDLED
 from ptpattern.report.findings import Findings
 from ptpattern.report.measure import Measure, metric_of
 from ptpattern.report.quantities import counted, duration, number, percent, size
-from ptpattern.report.text import shortened
 from ptpattern.report.thumbnails import thumbnail
 from ptpattern.report.wording import entry_name
 from ptpattern.schema import Schema

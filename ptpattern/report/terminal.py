@@ -6,12 +6,12 @@ import textwrap
 import pandas as pd
 from rich.cells import cell_len
 
+from ptpattern.core.text import printable, shortened
 from ptpattern.evaluation.leaderboard import format_params
 from ptpattern.report import checkup
 from ptpattern.report.findings import Findings
 from ptpattern.report.measure import Measure, metric_of
 from ptpattern.report.quantities import duration, number, size
-from ptpattern.report.text import printable, shortened
 from ptpattern.report.wording import entry_name, verdicts
 
 _WIDTH = 80

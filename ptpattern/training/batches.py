@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Self
 
 import torch
@@ -66,10 +67,11 @@ class Split:
         """Yield `size` training rows at a time, for ever, in a new order in each epoch."""
         blocks: list[Rows] = []
         wanted = size
+        kept_of = lru_cache(1)(lambda number: self._masks(part, number)[0].nonzero()[:, 0])  # which waits for a GPU
         while True:
             for number in torch.randperm(len(self.data.parts), generator=generator, device="cpu").tolist():
                 part = self.data.parts[number]
-                kept = self._masks(part, number)[0].nonzero()[:, 0]
+                kept = kept_of(number)
                 epochs = -(-_AHEAD * size // len(kept)) if len(self.data.parts) == 1 else 1
                 shuffles = [torch.randperm(len(kept), generator=generator, device="cpu") for _ in range(epochs)]
                 order = kept[torch.cat(shuffles)]

@@ -1,42 +1,50 @@
 """Checkpoints between rounds of training."""
 
 import copy
-import hashlib
 import io
+import math
 import pickle
 import time
 from pathlib import Path
 from typing import Any
 
 import torch
+from lightning.fabric.utilities import move_data_to_device
 from lightning.pytorch import Callback, LightningModule, Trainer
 
-from ptpattern.core import replacing
-from ptpattern.core.run import CHECKPOINT_NAME
+from ptpattern.core import CPU, replacing
+from ptpattern.core.run import CHECKPOINT_NAME, RESUMED
 from ptpattern.errors import InputError, note
 from ptpattern.training.lightning_module import TrainingModule
+from ptpattern.training.task import TrainingTask
+
+_ROUNDING = 0.02  # the share by which rounding, in bfloat16 too, may change the loss of a first round
+
+
+def _name_of(task: TrainingTask) -> str:
+    shapes = [tuple(tensor.shape) for tensor in (*task.parameters(), *task.buffers())]
+    run = task.run.about(task.run.seed, task.run.precision, type(task).__name__, task.rounds, shapes)
+    run.trainings[run.identity] += 1
+    return run.about(run.trainings[run.identity]).identity[:16]
 
 
 class Checkpoints(Callback):
     """Saves at intervals and when interrupted, and resumes from what it finds.
 
-    A run trains many times, once for each fold and order. Each training's file is named after its start and its
-    first round, which only the same data, options and seed reproduce. So resuming repeats that one round, then
-    jumps ahead.
+    A run trains many times, once for each fold and order. Each training's file is named after its rows, its options
+    and its place among their trainings: nothing that was computed, since another GPU may round otherwise. Resuming
+    repeats the first round, whose loss would show a change in the user's own code, and then jumps ahead.
     """
 
     def __init__(self, module: TrainingModule, folder: Path, seconds: float) -> None:
         self.module, self.folder, self.seconds = module, folder, seconds
         self.started = self.saved = time.monotonic()
-        self.path: Path | None = None
+        self.path = folder / CHECKPOINT_NAME.format(_name_of(module.task))
         self.latest: dict[str, Any] | None = None
 
     def after_round(self) -> None:
-        if self.path is None:
-            self.path = self.folder / CHECKPOINT_NAME.format(self._fingerprint())
-            if self.path.exists():
-                self.module.resume(self._read(self.path))
-                note(f"training resumed from a checkpoint in {self.folder}.")
+        if self.latest is None and self.path.exists():
+            self._resume(self._read(self.path))
         self.latest = copy.deepcopy(self.module.progress_state())
         if time.monotonic() - self.saved >= self.seconds:
             self._write()
@@ -49,23 +57,24 @@ class Checkpoints(Callback):
         if isinstance(exception, KeyboardInterrupt | SystemExit):
             self._write()
 
-    def _fingerprint(self) -> str:
-        task = self.module.task
-        digest = hashlib.sha256(repr((type(task).__name__, task.rounds, self.module.history)).encode())
-        for tensor in [*task.parameters(), *task.buffers()]:
-            digest.update(tensor.detach().cpu().double().numpy().tobytes())
-        return digest.hexdigest()[:16]
+    def _resume(self, state: dict[str, Any]) -> None:
+        then, now = state["history"][0]["loss"], self.module.history[0]["loss"]
+        if math.isclose(then, now, rel_tol=_ROUNDING, abs_tol=1e-4):
+            self.module.resume(state)
+            note(f"{RESUMED} in {self.folder}.")
+        else:
+            note(f"{self.path} began with the loss {then:.4g}, and this training with {now:.4g}. So it starts afresh.")
 
     def _read(self, path: Path) -> dict[str, Any]:
         try:
-            return torch.load(path, map_location=self.module.task.run.device, weights_only=True)
+            return torch.load(path, map_location=CPU, weights_only=True)
         except (RuntimeError, EOFError, OSError, pickle.UnpicklingError) as error:
             raise InputError(f"the checkpoint {path} is damaged. Delete it to repeat that training.") from error
 
     def _write(self) -> None:
-        if self.path and self.latest and self.module.task.run.leads:
+        if self.latest and self.module.task.run.leads:
             content = io.BytesIO()
-            torch.save(self.latest, content)
+            torch.save(move_data_to_device(self.latest, CPU), content)
             with replacing(self.path) as draft:
                 draft.write_bytes(content.getbuffer())
         self.saved = time.monotonic()

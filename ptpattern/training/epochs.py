@@ -80,7 +80,6 @@ class EpochTraining(TrainingTask):
         seed = self.run.generator(13, number, self.run.share.start or 0).initial_seed()
         seed_defaults(seed, self.run.device)
         self.before_epoch(number)
-        self.epoch_losses: list[Tensor] = []
         draws = self.split.draws(self.batch_size, self.run.generator(2, number))
         return enumerate(islice(draws, self.steps), number * self.steps)
 
@@ -112,8 +111,7 @@ class EpochTraining(TrainingTask):
         torch.clear_autocast_cache()  # it would keep the weights of the last step
         if isinstance(self.scheduler, _BY_STEP):
             self.scheduler.step()
-        self.epoch_losses.append(self.loss.detach())
-        return self.epoch_losses[-1]
+        return self.loss
 
     def held_out_logits(self) -> Tensor:
         assert self.held is not None
@@ -137,9 +135,7 @@ class EpochTraining(TrainingTask):
             if loss < self.least_loss:
                 self.least_loss, self.best = loss, {name: each.clone() for name, each in self._tensors().items()}
         if isinstance(self.scheduler, lr_scheduler.ReduceLROnPlateau):
-            self.scheduler.step(
-                figures.get("validation_loss", self.run.gathered(float(torch.stack(self.epoch_losses).mean()))[0])
-            )
+            self.scheduler.step(figures.get("validation_loss", self.last_loss))
         elif self.scheduler and not isinstance(self.scheduler, _BY_STEP):
             self.scheduler.step()
         return figures

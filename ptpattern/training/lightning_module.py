@@ -2,13 +2,12 @@
 
 import math
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, Self
 
 import torch
 from lightning.pytorch import LightningModule
 from torch import Tensor
 from torch.optim import Optimizer
-from torchmetrics import MeanMetric
 
 from ptpattern.errors import InputError
 from ptpattern.training.task import History, TrainingTask
@@ -23,9 +22,11 @@ class TrainingModule(LightningModule):
         self.method = task.optimizer()
         self.history: History = []
         self.after_round: Callable[[], None] = lambda: None
-        # Any other task's round is one batch, whose loss all processes know.
-        distributed = task.run.distributed
-        self.mean = MeanMetric(nan_strategy="disable", sync_on_compute=distributed) if task.minibatch else None
+        self.losses: list[Tensor] = []  # of this round's batches
+
+    def cpu(self) -> Self:
+        """Lightning ends a fit with this, but the model is to stay where it was trained."""
+        return self
 
     def release(self) -> None:
         """Let go of the task and its rows. The Trainer holds on to this module until its next fit."""
@@ -44,10 +45,8 @@ class TrainingModule(LightningModule):
         # Lightning's hooks round a backward pass take a tenth of a small network's step, so they run only if needed.
         backward = self.manual_backward if self.task.run.distributed or self.watch else torch.Tensor.backward
         optimizer = self.optimizers() if self.watch and self.method else self.method  # which counts the steps
-        self.loss = self.task.step(batch[0], optimizer, backward).detach()
-        if self.mean is not None:
-            self.mean.update(self.loss)
-        return self.loss
+        self.losses.append(self.task.step(batch[0], optimizer, backward).detach())
+        return self.losses[-1]
 
     def val_dataloader(self) -> list[range]:
         return [range(1)]
@@ -65,10 +64,8 @@ class TrainingModule(LightningModule):
             self._finish_round()
 
     def _finish_round(self) -> None:
-        if self.mean is not None:
-            self.loss = self.mean.compute()
-            self.mean.reset()
-        loss = float(self.loss)
+        mine, self.losses = torch.stack(self.losses).double().mean(), []
+        loss = self.task.last_loss = float(torch.stack(self.task.run.gathered(mine)).mean())
         with torch.no_grad():
             figures = {"loss": loss, **self.task.validate(len(self.history))}
         if not all(map(math.isfinite, figures.values())) or loss > self.task.ceiling:

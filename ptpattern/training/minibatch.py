@@ -44,7 +44,7 @@ class MinibatchTraining(TrainingTask):
 
     def __init__(self, splits: Sequence[Split], seeds: Sequence[int], schedule: Schedule) -> None:
         data = splits[0].data
-        super().__init__(data.run, schedule.rounds)
+        super().__init__(data.run.about([split.data.run.identity for split in splits]), schedule.rounds)
         self.schedule = schedule
         self.chunk = min(schedule.round_steps, max(1, _HELD_AT_ONCE // (schedule.batch_size * data.width)))
         size, generators = self.chunk * schedule.batch_size, [data.run.generator(2, seed) for seed in seeds]

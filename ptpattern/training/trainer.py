@@ -12,22 +12,21 @@ from typing import Any
 import torch
 from lightning.pytorch import Callback, LightningModule, Trainer
 from lightning.pytorch.callbacks import Checkpoint, ProgressBar
-from lightning.pytorch.plugins.environments import LightningEnvironment
-from lightning.pytorch.strategies import DDPStrategy
 from lightning.pytorch.utilities.exceptions import SIGTERMException
 
 from ptpattern.core import progress_bar
 from ptpattern.training.checkpoints import Checkpoints
 from ptpattern.training.lightning_module import TrainingModule
+from ptpattern.training.placement import placement
 from ptpattern.training.task import History, TrainingTask
 from ptpattern.training.watching import Watch
 
-_IDLE: dict[tuple[torch.device, str], Trainer] = {}
+_IDLE: dict[tuple[torch.device, bool], Trainer] = {}
 
 
 def run_task(task: TrainingTask) -> History:
     run = task.run
-    with _contained(), torch.enable_grad(), progress_bar("training", task.rounds, run.progress) as show:
+    with _contained(run.device), torch.enable_grad(), progress_bar("training", task.rounds, run.progress) as show:
         watch = Watch(run.tools, run) if run.tools else None
         with torch.device(run.device):
             module = TrainingModule(task, watch)
@@ -43,8 +42,6 @@ def run_task(task: TrainingTask) -> History:
         with _trainer_for(task, watch) as trainer:
             _fit(trainer, module, [saver] if saver else [])
     module.release()
-    if run.device.type != "cpu":
-        task.to(run.device)  # Lightning hands modules back on the CPU
     task.zero_grad()
     return module.history
 
@@ -66,12 +63,11 @@ def _fit(trainer: Trainer, module: TrainingModule, callbacks: list[Callback]) ->
 def _trainer_for(task: TrainingTask, watch: Watch | None) -> Iterator[Trainer]:
     """Lend a Trainer. Making one takes longer than a small fit, so one that has ended well serves the next fit too."""
     run = task.run
-    precision: Any = "bf16-mixed" if run.precision == "bf16" and task.minibatch else "32-true"
+    is_mixed = run.precision == "bf16" and task.minibatch
     idle = {} if run.distributed or watch else _IDLE  # a process group may not outlive the fit
     callbacks = watch.callbacks if watch else []
-    trainer = idle.pop((run.device, precision), None) or Trainer(
-        **_placement(task),
-        precision=precision,
+    trainer = idle.pop((run.device, is_mixed), None) or Trainer(
+        **placement(task, is_mixed),
         max_epochs=-1,  # the module says when to stop
         callbacks=list(callbacks),
         logger=(watch and watch.logger) or False,
@@ -87,7 +83,7 @@ def _trainer_for(task: TrainingTask, watch: Watch | None) -> Iterator[Trainer]:
     yield trainer
     trainer.callbacks, trainer.optimizers = [], []  # type: ignore[attr-defined]
     trainer.fit_loop.epoch_progress.reset()  # or the next fit would go on from this one, and skip its first batch
-    idle[run.device, precision] = trainer
+    idle[run.device, is_mixed] = trainer
 
 
 class _Interruption(Callback):
@@ -97,40 +93,12 @@ class _Interruption(Callback):
         self.cause = exception
 
 
-def _placement(task: TrainingTask) -> dict[str, Any]:
-    device = task.run.device
-    if task.run.distributed and task.minibatch:
-        # Lightning sees one node for each process: they are launched, joined and placed already.
-        strategy = DDPStrategy(
-            parallel_devices=[device], cluster_environment=_Joined(), find_unused_parameters=task.may_skip_parameters
-        )
-        return {"strategy": strategy, "devices": 1, "num_nodes": torch.distributed.get_world_size()}
-    # Without a plain environment, a Trainer under SLURM expects to be one of many.
-    devices = [device.index] if device.type == "cuda" else 1
-    return {"accelerator": device.type, "devices": devices, "plugins": [LightningEnvironment()]}
-
-
-class _Joined(LightningEnvironment):
-    """The process group that the program has set up."""
-
-    @property
-    def creates_processes_externally(self) -> bool:
-        return True
-
-    def local_rank(self) -> int:
-        return 0
-
-    def node_rank(self) -> int:
-        return torch.distributed.get_rank()
-
-    def teardown(self) -> None:
-        """Leave the launcher's variables alone."""
-
-
 @contextmanager
-def _contained() -> Iterator[None]:
+def _contained(device: torch.device) -> Iterator[None]:
     """Silence Lightning's banners and advice, and undo what it does to signal handlers."""
     with ExitStack() as stack:
+        if device.type == "cuda":
+            stack.enter_context(torch.cuda.device(device))
         stack.enter_context(warnings.catch_warnings())
         warnings.filterwarnings("ignore", module=r"(lightning|torch\.distributed|torch\.nn\.parallel)")
         warnings.filterwarnings("ignore", "Grad strides")  # DDP compares those of axes of length 1 too

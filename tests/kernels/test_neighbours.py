@@ -8,6 +8,7 @@ from ptpattern.core import devices
 from ptpattern.kernels import neighbours
 from ptpattern.kernels.compiled import neighbours as compiled, scan
 from ptpattern.kernels.neighbours import Index
+from tests.conftest import products_at
 
 SHAPES = {
     "plain": lambda x, g: x,
@@ -105,15 +106,32 @@ def test_a_query_that_is_no_finite_distance_away_spoils_no_other(bad, method):
 
 @pytest.fixture
 def relaxed_products():
-    before, torch.backends.mkldnn.matmul.fp32_precision = torch.backends.mkldnn.matmul.fp32_precision, "bf16"
-    yield
-    torch.backends.mkldnn.matmul.fp32_precision = before
+    with products_at("bf16", torch.backends.mkldnn.matmul):
+        yield
 
 
 def test_the_search_stays_exact_under_autocast_and_relaxed_products(relaxed_products, method):
     rows = torch.randn(5000, 32, generator=torch.Generator().manual_seed(0))
     with torch.autocast("cpu"):
         assert_exact(rows, rows[:64] + 0.1, 5)
+
+
+@pytest.mark.parametrize("relaxed", [torch.backends.mkldnn.matmul, torch.backends], ids=["products", "everything"])
+def test_a_kept_index_stays_exact_when_products_are_relaxed_later(relaxed, monkeypatch):
+    monkeypatch.setenv("PTPATTERN_KERNELS", "torch")
+    rows = torch.randn(3000, 8, generator=torch.Generator().manual_seed(0)) + 30 * (torch.arange(3000) % 2)[:, None]
+    index, addmm = Index(rows), torch.addmm
+    expected = index.nearest(rows[:64] + 0.1, 5)[1]
+
+    def rounding_up(start, queries, stored):
+        error = 2**-8 * (torch.arange(stored.shape[1]) % 3 == 0) * (stored.dtype == torch.float32)
+        return addmm(start, queries, stored) + error * start
+
+    monkeypatch.setattr(torch, "addmm", rounding_up)
+    assert not torch.equal(index.nearest(rows[:64] + 0.1, 5)[1], expected)  # so this rounding does matter
+
+    with products_at("bf16", relaxed):
+        assert torch.equal(index.nearest(rows[:64] + 0.1, 5)[1], expected)
 
 
 @pytest.mark.parametrize("name", ["letter", "optdigits", "shuttle"])

@@ -10,6 +10,7 @@ from sklearn.datasets import make_moons
 
 import ptpattern as pp
 from ptpattern.core import devices
+from ptpattern.models.layers import StackedLayers
 from ptpattern.training import trainer
 from ptpattern.training.lightning_module import TrainingModule
 
@@ -148,11 +149,38 @@ def test_interrupted_training_resumes_to_the_same_model(options, number, stop, m
     assert rounds.count <= whole - 4
 
 
-def test_a_checkpoint_of_other_rows_is_not_resumed(moons, tmp_path):
-    X, y = moons
-    model, trainer = pp.MLP(width=8, epochs=3), {"checkpoints": tmp_path, "checkpoint_seconds": 0}
-    pp.Classifier(model, trainer=trainer).fit(X, y)
-    again, fresh = (pp.Classifier(model, trainer=given).fit(X, 1 - y) for given in (trainer, None))
+@pytest.mark.parametrize("change", ["labels", "one cell", "option", "step", "seed"])
+def test_a_checkpoint_of_other_rows_or_options_is_not_resumed(change, moons, tmp_path):
+    X, y = moons[0].copy(), 1 - moons[1] if change == "labels" else moons[1]
+    X[5, 0] += 1e-9 * (change == "one cell")
+    trainer = {"checkpoints": tmp_path, "checkpoint_seconds": 0}
+    pp.Classifier(pp.MLP(width=8, epochs=3), trainer=trainer).fit(*moons)
+    model = pp.MLP(width=8, epochs=3, weight_decay=0.1001 if change == "option" else 0.1)
+    options = {"features": [pp.Center()] if change == "step" else None, "seed": int(change == "seed")}
+    again, fresh = (pp.Classifier(model, trainer=given, **options).fit(X, y) for given in (trainer, None))
 
     assert len(list(tmp_path.iterdir())) == 2
     assert all(map(torch.equal, again.module_.parameters(), fresh.module_.parameters()))
+
+
+@pytest.mark.parametrize(("gain", "words"), [(1 + 1e-6, "resumed"), (9, "afresh")], ids=["rounding", "other code"])
+def test_a_checkpoint_outlasts_other_rounding_but_not_other_code(gain, words, moons, tmp_path, monkeypatch):
+    classifier = pp.Classifier(pp.MLP(width=8, epochs=3), trainer={"checkpoints": tmp_path, "checkpoint_seconds": 0})
+    classifier.fit(*moons)
+    forward = StackedLayers.forward
+    monkeypatch.setattr(StackedLayers, "forward", lambda *arguments: gain * forward(*arguments))
+
+    with pytest.warns(pp.Note, match=words):
+        classifier.fit(*moons)
+
+
+def test_the_trainings_of_one_fit_have_a_checkpoint_each(blobs, tmp_path):
+    trainer = {"checkpoints": tmp_path, "checkpoint_seconds": 0}
+    first, again = (pp.Classifier(pp.OneVsRest(), trainer=trainer).fit(*blobs) for _ in range(2))
+
+    assert len(list(tmp_path.iterdir())) == 3
+    np.testing.assert_array_equal(first.predict_proba(blobs[0]), again.predict_proba(blobs[0]))
+
+
+def test_a_resume_that_finds_nothing_says_so(run, tmp_path):
+    assert "started afresh" in run("train", "model=logistic", "data=iris", f"resume={tmp_path}", "report=false").err

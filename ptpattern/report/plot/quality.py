@@ -5,10 +5,12 @@ from matplotlib.axes import Axes
 from matplotlib.colors import PowerNorm
 
 from ptpattern.evaluation.metrics import Evaluation
+from ptpattern.evaluation.statistics import wilson_interval
 from ptpattern.report.plot import style
 
 MOST_CLASSES = 30
 _MOST_NUMBERED = 12
+_TELLING_ROWS = 10  # a band of fewer is grey, and the line passes it by
 
 
 def confusion(evaluation: Evaluation, ax: Axes | None = None) -> Axes:
@@ -40,14 +42,20 @@ def confusion(evaluation: Evaluation, ax: Axes | None = None) -> Axes:
 
 
 def calibration(evaluation: Evaluation, ax: Axes | None = None) -> Axes:
-    """Draw how often the likeliest class was right against the probability that it was given."""
+    """Draw how often the likeliest class was right against the probability that it was given, with intervals."""
     ax = style.canvas(ax)
     said, right, share = np.array(evaluation.calibration).T
-    low = max(0, min(said.min(), right.min(), 0.6) - 0.08)
+    sizes = np.bincount(evaluation.positions, evaluation.truth.weight)  # a row's repeats tell no more than it
+    rows = share * sizes.sum() ** 2 / np.square(sizes).sum()
+    lower, upper = np.array(list(map(wilson_interval, right.clip(0, 1), rows))).T
+    is_telling = rows >= min(_TELLING_ROWS, rows.max())
+    low = max(0, min(said.min(), lower.min(), 0.6) - 0.08)
     ideal = ax.plot([low, 1], [low, 1], "--", color=style.GREY, linewidth=1)
-    ax.plot(said, right, color=style.BLUE, linewidth=1)
-    ax.scatter(said, right, 10 + 300 * share, color=style.BLUE, clip_on=False, zorder=3)
-    ax.set(xlim=(low, 1.04), ylim=(low - 0.02, 1.05))
+    ax.plot(said[is_telling], right[is_telling], color=style.BLUE, linewidth=1)
+    colours = list(np.where(is_telling, style.BLUE, style.GREY))
+    ax.vlines(said, lower, upper, colors=colours, linewidth=1)
+    ax.scatter(said, right, 10 + 150 * share, color=colours, clip_on=False, zorder=3)
+    ax.set(xlim=(max(0, min(said.min(), 0.6) - 0.08), 1.04), ylim=(low - 0.02, 1.05))
     ax.set(xlabel="probability given to the likeliest class", ylabel="how often it was right")
     style.percent_ticks(ax.xaxis)
     style.percent_ticks(ax.yaxis)

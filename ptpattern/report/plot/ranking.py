@@ -38,7 +38,7 @@ def _contenders(comparison: Comparison | pd.DataFrame) -> pd.DataFrame:
 def _loss(table: pd.DataFrame, ax: Axes) -> bool:
     """Label the vertical axis, which shows `_measure`, and return whether that is just the error rate."""
     plain = not metric_of(table) and bool(np.allclose(table["risk"], 1 - table["accuracy"]))
-    ax.set_ylabel(metric_of(table) or ("validation error" if plain else "risk: mean cost of a row"))
+    ax.set_ylabel(metric_of(table) or ("error" if plain else "risk: mean cost of a row"))
     if plain:
         style.percent_ticks(ax.yaxis)
     return plain
@@ -118,7 +118,7 @@ def _ascending(values: list[str]) -> list[str]:
 def orders(selection: Selection | pd.DataFrame, ax: Axes | None = None) -> Axes:
     """Draw risk against the option with most values, and mark the choice, from `select_order`'s result or table.
 
-    Each setting of the other options is a curve; the best six are shown.
+    Each setting of the other options is a curve; the best six are shown. The best has its training error too.
     """
     table = selection.table if isinstance(selection, Selection) else selection
     options = table.iloc[:, : list(table.columns).index("risk")]
@@ -130,7 +130,7 @@ def orders(selection: Selection | pd.DataFrame, ax: Axes | None = None) -> Axes:
     others = [format_params({k: v for k, v in row.items() if k != along}) for row in options.to_dict("records")]
     table = _measure(table).assign(place=options[along].map(values.index), curve=others)
     names = table.sort_values(["best", "loss"], ascending=[False, True])["curve"].unique()[:_MOST_CURVES]
-    ax, lines = style.canvas(ax), []
+    ax, lines, training = style.canvas(ax), [], []
     plain = _loss(table, ax)
     for number, name in enumerate(names):
         curve = table[table["curve"] == name].sort_values("place")
@@ -139,14 +139,16 @@ def orders(selection: Selection | pd.DataFrame, ax: Axes | None = None) -> Axes:
         if not number:
             band = [1 - curve[end] if plain else curve[end] for end in Measure.of_table(table).ends]
             ax.fill_between(curve["place"], *band, color=style.BLUE, alpha=0.12, linewidth=0)
+            if (on_training := f"training_{metric_of(table) or 'risk'}") in curve:
+                training = ax.plot(curve["place"], curve[on_training], "--", color=style.BLUE, linewidth=1)
     best = table[table["best"]]
     ring = ax.plot(best["place"], best["measure"], "o", markersize=13, color=style.RED, fillstyle="none", mew=1.8)
     stride = -(-len(values) * (min(10, max(map(len, values))) + 1) // 44)
     shown = range(best["place"].iloc[0] % stride, len(values), stride)
     ax.set_xticks(shown, [style.label(values[place], 10) for place in shown])
     ax.set_xlabel(style.label(along, 40))
-    named = len(names) if names[0] else 0
-    style.legend(ax, [*lines[:named], *ring], [*names[:named], "chosen"])
+    titles = [name or "validation" for name in names]
+    style.legend(ax, [*lines, *training, *ring], [*titles, *["training"] * len(training), "chosen"])
     return ax
 
 

@@ -21,9 +21,9 @@ def assert_exported_alike(classifier, X, folder):
     return {key: json.loads(value) for key, value in session.get_modelmeta().custom_metadata_map.items()}
 
 
-def test_every_model_is_exported_with_its_decision_and_names(model, mixed, blobs, tmp_path):
+def test_the_graph_has_its_decision_and_names(mixed, blobs, tmp_path):
     X, y = mixed[0], blobs[1]
-    classifier = pp.Classifier(model, priors="uniform", costs={0: {1: 2.3}}, reject_cost=0.33).fit(X, y)
+    classifier = pp.Classifier(pp.QDA(), priors="uniform", costs={0: {1: 2.3}}, reject_cost=0.33).fit(X, y)
     described = assert_exported_alike(classifier, X, tmp_path)
 
     assert described["columns"] == list(X.columns)

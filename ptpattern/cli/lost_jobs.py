@@ -1,0 +1,53 @@
+"""Jobs of a sweep that SLURM has killed, cancelled or timed out, perhaps before they began."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+from hydra.core.utils import JobReturn, JobStatus
+
+from ptpattern.cli.overrides import value_of
+
+
+@contextmanager
+def outliving_lost_jobs(draft: Path) -> Iterator[None]:
+    """Make a lost job one more failure in the sweep's draft.
+
+    Hydra's launcher has no hook for that. It would raise at the first, while the later jobs are still running.
+    """
+    if not find_spec("submitit"):
+        yield
+        return
+    from submitit import Job
+    from submitit.core.utils import UncompletedJobError
+
+    def results(job: Any) -> list[Any]:
+        try:
+            return strict(job)
+        except UncompletedJobError:
+            return [_recorded(job, draft)]
+
+    strict, Job.results = Job.results, results  # type: ignore[method-assign, assignment]
+    try:
+        yield
+    finally:
+        Job.results = strict  # type: ignore[method-assign]
+
+
+def _recorded(job: Any, draft: Path) -> JobReturn:
+    from ptpattern.cli.folder import write_file
+    from ptpattern.cli.sweep import worst_score
+
+    overrides, _, number, *_ = job.submission().args
+    file = draft / str(number) / "job.json"
+    record = {"model": value_of("model", overrides) or "model", "overrides": overrides, "notes": [], "error": ""}
+    record = json.loads(file.read_bytes()) if file.exists() else record
+    if "error" in record:  # otherwise it had written all its results
+        last_words = (job.stderr() or "").strip().rpartition("\n")[2][:300]
+        cause = f"job {job.job_id} was killed, cancelled or timed out. {last_words}".strip()
+        write_file(file, record | {"error": cause})
+    score = worst_score(value_of("validation.metric", overrides))
+    return JobReturn(overrides=overrides, status=JobStatus.COMPLETED, _return_value=score)

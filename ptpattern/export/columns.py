@@ -1,0 +1,113 @@
+"""The ends of a graph that takes raw columns: what `Schema.encode` does, and the name of the class."""
+
+import re
+import unicodedata
+from collections.abc import Iterator, Sequence
+from decimal import Decimal
+from typing import Any
+
+import numpy as np
+import onnx_ir as ir
+import pyarrow as pa
+
+from ptpattern.core.columns import DECIMAL
+from ptpattern.errors import caution
+from ptpattern.estimators import Classifier
+from ptpattern.schema.cells import symbols_of
+from ptpattern.schema.field import Field
+from ptpattern.schema.numerals import NUMBER
+from ptpattern.schema.spellings import Spellings
+
+_SECONDS_A_DAY = 86_400.0
+_END = "\N{SYMBOL FOR END OF TEXT}"  # a word that pads every text to the same number of words
+_STRING, _DOUBLE = ir.TensorType(ir.DataType.STRING), ir.TensorType(ir.DataType.DOUBLE)
+
+
+class _Builder:
+    """Collects nodes. An argument that is no value of the graph becomes a constant."""
+
+    def __init__(self) -> None:
+        self.nodes: list[ir.Node] = []
+
+    def __call__(self, operator: str, *inputs: Any, **options: Any) -> Any:
+        values = [each if isinstance(each, ir.Value) else self._constant(each) for each in inputs]
+        of_node = {key: options.pop(key) for key in ("domain", "num_outputs", "name") if key in options}
+        self.nodes.append(ir.node(operator, values, options, **of_node))
+        return self.nodes[-1].outputs[0]
+
+    def _constant(self, value: Any) -> ir.Value:
+        array = np.asarray(value)
+        if array.dtype.kind != "U":
+            return self("Constant", value=ir.tensor(array))
+        return self("Constant", **{"value_strings" if array.ndim else "value_string": value})
+
+
+def _other_spellings(symbol: str) -> Iterator[str]:
+    """Yield the ways in which other programs commonly write the same cell."""
+    yield from (symbol, unicodedata.normalize("NFD", symbol), f"{symbol}.0", symbol.removesuffix(".0"))
+    if symbol in ("true", "false", "1", "0"):
+        word, digit = ("true", "1") if symbol in ("true", "1") else ("false", "0")
+        yield from (word, word.title(), word.upper(), digit, f"{digit}.0")
+    if DECIMAL.fullmatch(symbol) and "e" not in symbol.lower():
+        plain = f"{Decimal(symbol.replace(',', '.')).normalize():f}"
+        yield from (plain, f"{plain}.0")
+
+
+def _codes(node: _Builder, cells: ir.Value, symbols: Sequence[str]) -> ir.Value:
+    """Look a text up by its words, so that spaces round and between them do not count."""
+    texts = list(dict.fromkeys(text for symbol in symbols for text in _other_spellings(symbol)))
+    known, as_read = Spellings(symbols), symbols_of(pa.array(texts))
+    codes = {text: known.find(read) for text, read in zip(texts, as_read, strict=True) if isinstance(read, str)}
+    codes = {text: code for text, code in codes.items() if code >= 0}
+    slots = 1 + max(len(symbol.split()) for symbol in symbols)  # one more, so that a longer text is no symbol
+    words = node("StringSplit", node("StringConcat", cells, f" {_END}" * slots), maxsplit=slots, num_outputs=2)
+    joined = node("Gather", words, 0, axis=1)
+    for slot in range(1, slots):
+        joined = node("StringConcat", node("StringConcat", joined, " "), node("Gather", words, slot, axis=1))
+    keys = [" ".join([*text.split(), *[_END] * slots][:slots]) for text in codes]
+    table = {"keys_strings": keys, "values_int64s": list(codes.values()), "default_int64": -1}
+    code = node("Cast", node("LabelEncoder", joined, domain="ai.onnx.ml", **table), to=ir.DataType.DOUBLE)
+    return node("Where", node("Less", code, 0.0), np.nan, code)
+
+
+def _encoded(node: _Builder, cells: ir.Value, field: Field, missing: Sequence[float]) -> ir.Value:
+    if field.role == "symbol":
+        return _codes(node, cells, field.symbols)
+    if field.role == "date":
+        return node("Div", cells, _SECONDS_A_DAY)
+    for code in missing:
+        cells = node("Where", node("Equal", cells, code), np.nan, cells)
+    return cells
+
+
+def _refusing_infinity(node: _Builder, x: ir.Value) -> ir.Value:
+    """A graph cannot raise, but an index out of range stops it, with the name of its node."""
+    count = node("ReduceSum", node("Cast", node("IsInf", x), to=ir.DataType.INT64), keepdims=0)
+    return node("Add", x, node("Gather", [0.0], count, name="infinity cannot be used: make it a number or NaN"))
+
+
+def take_columns(model: ir.Model, classifier: Classifier) -> None:
+    """Give a graph an input for each column in place of `x`, and the output `label`."""
+    graph, node, (x,) = model.graph, _Builder(), model.graph.inputs
+    fields = [field for field in classifier.schema_.fields if field.used]
+    missing = [float(code) for code in classifier.source_.get("missing", ()) if re.fullmatch(NUMBER, code)]
+    rows = ir.Shape(["rows"])
+    inputs = [ir.Value(name=field.name, shape=rows, type=_STRING if field.symbols else _DOUBLE) for field in fields]
+    columns = (node("Unsqueeze", _encoded(node, *each, missing), [1]) for each in zip(inputs, fields, strict=True))
+    encoded = _refusing_infinity(node, node("Concat", *columns, axis=1))
+    x.replace_all_uses_with(encoded)
+    graph.inputs[:] = inputs
+    graph.insert_before(graph[0], node.nodes)
+
+    node, prediction = _Builder(), next(output for output in graph.outputs if output.name == "prediction")
+    label = node("Gather", list(classifier.labels_.names), prediction)
+    label.name, label.type, label.shape = "label", _STRING, rows
+    graph.extend(node.nodes)
+    graph.outputs.append(label)
+    graph.opset_imports["ai.onnx.ml"] = 3
+    for output in graph.outputs:
+        if output.name in classifier.schema_.plain.names:
+            caution(
+                f"a column is named {output.name!r}, so the graph's output of that name is '{output.name} (output)'."
+            )
+            output.name = f"{output.name} (output)"

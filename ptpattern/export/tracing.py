@@ -1,0 +1,84 @@
+"""A fitted classifier's steps, model and decision, traced as one graph from encoded rows."""
+
+import copy
+import logging
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from ptpattern.errors import InputError, quiet
+from ptpattern.estimators import Classifier
+from ptpattern.export.search import GraphSearch, search_functions
+from ptpattern.features.signals import Signal
+from ptpattern.models import KNN, Model
+
+_OPSET = 20
+
+
+class _Whole(nn.Module):
+    def __init__(self, classifier: Classifier) -> None:
+        super().__init__()
+        stored = {id(part.rows_): part.rows_ for part in classifier.module_.modules() if isinstance(part, KNN)}
+        self.steps = copy.deepcopy(classifier.module_, stored).cpu()  # which shares the stored rows
+        self.decision = classifier.decision_
+        summary = classifier.training_summary if self.decision.unfamiliar else None
+        self.familiarity = summary.familiarity if summary else None
+        self.outputs = ["probabilities", "prediction", "risk", "rejected"]
+        self.outputs += ["set"] * bool(self.decision.coverage) + ["unfamiliar"] * bool(summary)
+        for part in list(self.steps.modules()):
+            if isinstance(part, Signal) and not part.idle_:
+                part.tabulate()
+            if isinstance(part, KNN):
+                part.search = GraphSearch(part)
+                vars(part)["traced_search"] = part.search
+
+    def forward(self, rows: Tensor) -> tuple[Tensor, ...]:
+        model: Any = self.steps[-1]
+        posterior = self.decision.posterior(self.steps(rows), model.counts_)
+        sets = [self.decision.sets(posterior)] if self.decision.coverage else []
+        unfamiliar = [self.familiarity(rows) >= self.decision.distance_] if self.familiarity else []
+        return posterior.exp(), *self.decision.choose(posterior), *sets, *unfamiliar
+
+
+def _graph(module: nn.Module, width: int, outputs: list[str] | None = None) -> Any:
+    example = (torch.zeros(3, width, dtype=torch.float64, device="cpu"),)
+    logger = logging.getLogger("torch.onnx")
+    level, logger.level = logger.level, logging.ERROR
+    try:
+        with quiet(Warning), torch.no_grad():
+            shapes = ({0: torch.export.Dim("rows")},)
+            # The optimiser takes tiny constants, such as a vote's floor, for zero.
+            options: dict[str, Any] = {"dynamo": True, "optimize": False, "verbose": False, "opset_version": _OPSET}
+            names: dict[str, Any] = {"input_names": ["x"], "output_names": outputs}
+            return torch.onnx.export(module.eval(), example, dynamic_shapes=shapes, **names, **options)
+    finally:
+        logger.setLevel(level)
+
+
+def _culprit(steps: nn.Sequential) -> str:
+    for step in steps:
+        try:
+            _graph(nn.Sequential(step), step.inputs_)  # type: ignore[arg-type]
+        except torch.onnx.OnnxExporterError:
+            return f"the {'model' if isinstance(step, Model) else 'step'} {type(step).__name__}"
+    return "the decision"
+
+
+def traced(classifier: Classifier) -> Any:
+    """Return the graph as an `onnx_ir.Model`, whose tensors are still torch's."""
+    from onnx_ir.passes.common import InlinePass, RemoveUnusedNodesPass, RemoveUnusedOpsetsPass
+
+    whole = _Whole(classifier)
+    try:
+        model = _graph(whole, len(classifier.schema_.columns), whole.outputs).model
+    except torch.onnx.OnnxExporterError as error:
+        raise InputError(f"{_culprit(whole.steps)} cannot be exported to ONNX. Leave it out.") from error
+    model.functions.update((function.identifier(), function) for function in search_functions())
+    InlinePass()(model)
+    model.functions.clear()
+    RemoveUnusedNodesPass()(model)
+    RemoveUnusedOpsetsPass()(model)
+    for node in model.graph.all_nodes():
+        node.metadata_props.clear()  # stack traces, with the paths of this machine
+    return model

@@ -1,0 +1,79 @@
+"""Telling Lightning where a task is already, in a way that changes nothing else in the program.
+
+Its own set-up of CUDA sets the current device and CUDA_DEVICE_ORDER for good, and reads the precision of matrix
+products in a way that raises once the user has set `fp32_precision`.
+"""
+
+from typing import Any
+
+import torch
+from lightning.pytorch.accelerators import Accelerator, CPUAccelerator
+from lightning.pytorch.plugins import MixedPrecision
+from lightning.pytorch.plugins.environments import LightningEnvironment
+from lightning.pytorch.strategies import DDPStrategy, SingleDeviceStrategy
+
+from ptpattern.training.task import TrainingTask
+
+
+def placement(task: TrainingTask, is_mixed: bool) -> dict[str, Any]:
+    """Return the arguments of a Trainer."""
+    device = task.run.device
+    plugins: list[Any] = [MixedPrecision("bf16-mixed", device.type)] if is_mixed else []
+    common = {"accelerator": _AsItIs(), "devices": [device]}
+    if task.run.distributed and task.minibatch:
+        # Lightning sees one node for each process: they are launched, joined and placed already.
+        strategy = DDPStrategy(cluster_environment=_Joined(), find_unused_parameters=task.may_skip_parameters)
+        return common | {"strategy": strategy, "plugins": plugins, "num_nodes": torch.distributed.get_world_size()}
+    # Without a plain environment, a Trainer under SLURM expects to be one of many.
+    return common | {"strategy": SingleDeviceStrategy(device), "plugins": [*plugins, LightningEnvironment()]}
+
+
+class _AsItIs(Accelerator):
+    """Takes a list of devices that are ready for use."""
+
+    def get_device_stats(self, device: Any) -> dict[str, Any]:
+        is_cuda = torch.device(device).type == "cuda"
+        return torch.cuda.memory_stats(device) if is_cuda else CPUAccelerator().get_device_stats(device)
+
+    def setup_device(self, device: torch.device) -> None:
+        pass
+
+    def teardown(self) -> None:
+        pass
+
+    @staticmethod
+    def parse_devices(devices: Any) -> Any:
+        return devices
+
+    @staticmethod
+    def get_parallel_devices(devices: Any) -> Any:
+        return devices
+
+    @staticmethod
+    def auto_device_count() -> int:
+        return 1
+
+    @staticmethod
+    def is_available() -> bool:
+        return True
+
+    @staticmethod
+    def name() -> str:
+        return "as_it_is"
+
+
+class _Joined(LightningEnvironment):
+    """The process group that the program has set up."""
+
+    @property
+    def creates_processes_externally(self) -> bool:
+        return True
+
+    def local_rank(self) -> int:
+        return 0
+
+    def node_rank(self) -> int:
+        return torch.distributed.get_rank()
+
+    def teardown(self) -> None:
+        """Leave the launcher's variables alone."""

@@ -1,0 +1,75 @@
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import ptpattern as pp
+
+QUIET = "report=false"
+
+
+@pytest.fixture
+def files(run, mixed):
+    """The later file has other rows, its columns in another order, and another separator."""
+    X, y = mixed
+    table = X.assign(kind=y, ward=np.arange(120) // 4, zip=np.arange(120) % 3).fillna({"b": -999})
+    table[::2].to_csv("first.csv", index=False)
+    table[1::2][list(table)[::-1]].to_csv("next.csv", index=False, sep=";")
+    return ["data.path=first.csv", "data.target=5", "data.missing=[-999]", "data.group=6", "data.drop=[zip]", QUIET]
+
+
+def test_a_run_is_repeated_on_new_rows_with_its_order_its_reading_and_its_decision(files, run):
+    Path("costs.csv").write_text(",high,low,mid\nhigh,0,1,1\nlow,1,0,4\nmid,1,1,0\n")
+    choices = ["model=knn", "features=[robust_scale,pca]", "select={k:[2,9]}", "decision.costs=costs.csv", "seed=3"]
+    choices += ["decision.coverage=0.8", "validation.folds=3", "validation.metric=log_loss"]
+    first = run("train", *files, *choices, "output_dir=first").result("first")
+    Path("costs.csv").unlink()
+
+    again = run("train", "like=first", "data.path=next.csv", QUIET, "output_dir=out").result()
+
+    before, after = pp.load("first"), pp.load("out")
+    assert (again["model"], again["params"], again["features"]) == ("knn", first["params"], first["features"])
+    assert (again["data"]["source"], again["validation"]["metric"], after.seed) == ("next.csv", "log_loss", 3)
+    assert (set(again["data"]["numeric"]), after.coverage) == (set("abcd"), 0.8)
+    assert after.decision_.costs_.tolist() == before.decision_.costs_.tolist()
+    assert min(field.low for field in after.schema_.fields if field.low) > -999
+    repeated = run("train", "--config-dir=out", "--config-name=config", "output_dir=third").result("third")
+    assert repeated["validation"] == again["validation"]
+
+
+@pytest.mark.parametrize("models", ["[knn,naive_bayes]", "[ensemble,lda,naive_bayes]"])
+def test_the_winner_of_a_comparison_is_repeated_also_from_its_configuration(models, run, eggs):
+    compared = run("compare", f"data.path={eggs}", f"models={models}", "finetune=false", QUIET, "output_dir=first")
+
+    for way in (["like=first", f"data.path={eggs}"], ["--config-dir=first", "--config-name=config"]):
+        assert run("train", *way, QUIET, "output_dir=out").result()["params"] == compared.result("first")["params"]
+
+
+def test_an_ensemble_from_python_is_repeated_and_given_options_win(run, eggs):
+    X, y = pp.read_table(eggs)
+    ensemble = pp.Ensemble([pp.LDA(), (pp.KNN(3), [])], [3, 1], folds=2)
+    pp.Classifier(ensemble, drop=["shell"], priors=pd.Series(1 / 3, y.unique()), reject_cost=0.2).fit(X, y).save("m")
+
+    run("train", "like=m", f"data.path={eggs}", "decision.reject_cost=none", "validation=none", QUIET, "output_dir=out")
+
+    again = pp.load("out")
+    assert (repr(again.model), again.reject_cost, "shell" in again.schema_.ignored) == (repr(ensemble), None, True)
+    assert again.decision_.priors_.tolist() == pytest.approx([1 / 3] * 3)
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("train like=first model=lda", "does not go with model"),
+        ("train like=first output_dir=first", "would replace its input"),
+        ("train like=absent", "no model file"),
+        ("compare --config-dir=first --config-name=config", "not those of compare"),
+    ],
+)
+def test_a_mistake_is_refused(words, message, run):
+    run("train", "model=lda", "data=iris", QUIET, "output_dir=first")
+
+    outcome = run(*words.split())
+
+    assert (outcome.status, message in outcome.err) == (2, True)
