@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+import gc
 import importlib
 import shutil
 import sys
@@ -33,18 +34,30 @@ class _Unreported(BaseException):
     """Carries an error past Hydra, which adds lines of its own to any `Exception`."""
 
 
+def _imported(name: str) -> Any:
+    """Import a module of the commands. With torch come very many objects that last, so the collector is spared them."""
+    if "torch" in sys.modules or not gc.isenabled():
+        return importlib.import_module(f"ptpattern.cli.{name}")
+    gc.disable()
+    try:
+        return importlib.import_module(f"ptpattern.cli.{name}")
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
 def _run_job(config: DictConfig, typed: list[str]) -> float | None:
     """Run one job. A launcher may call this in another process, so all that it needs is in its arguments."""
-    from ptpattern.cli.job import Job
-
     about = HydraConfig.get()
+    command = about.job.name
+    module = _imported("sweep" if about.mode == RunMode.MULTIRUN else command)
     try:
-        command, work = about.job.name, Job.of(config, Path(about.runtime.output_dir), about, typed)
+        work = _imported("job").Job.of(config, Path(about.runtime.output_dir), about, typed)
         refuse_idle_keys(command, work.config, work.overrides)
         if about.mode == RunMode.MULTIRUN:
-            return importlib.import_module("ptpattern.cli.sweep").run_job(work, command)
+            return module.run_job(work, command)
         with work.noting():
-            return importlib.import_module(f"ptpattern.cli.{command}").run(work)
+            return module.run(work)
     except (InputError, OSError, MemoryError) as error:
         raise _Unreported(error) from None
 
@@ -154,7 +167,7 @@ def launch(command: str, typed: list[str]) -> int:
         except OSError as error:
             raise InputError(f"cannot use {error.filename}: {error.strerror}. Choose another output_dir.") from None
         if draft and draft.exists():
-            status |= importlib.import_module("ptpattern.cli.sweep").gather(draft, [command, *typed])
+            status |= _imported("sweep").gather(draft, [command, *typed])
         return status
 
 

@@ -1,6 +1,8 @@
 """Jobs of a sweep that SLURM has killed, cancelled or timed out, perhaps before they began."""
 
 import json
+import subprocess
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.util import find_spec
@@ -10,6 +12,8 @@ from typing import Any
 from hydra.core.utils import JobReturn, JobStatus
 
 from ptpattern.cli.overrides import value_of
+
+_QUEUE_SECONDS = 15  # between two looks at SLURM's queue, in which a shared file system also catches up
 
 
 @contextmanager
@@ -21,12 +25,13 @@ def outliving_lost_jobs(draft: Path) -> Iterator[None]:
     if not find_spec("submitit"):
         yield
         return
-    from submitit import Job
+    from submitit import Job, SlurmJob
     from submitit.core.utils import UncompletedJobError
 
     def results(job: Any) -> list[Any]:
         try:
-            return strict(job)
+            is_gone = isinstance(job, SlurmJob) and _leaves_the_queue_unfinished(job)
+            return [_recorded(job, draft)] if is_gone else strict(job)
         except UncompletedJobError:
             return [_recorded(job, draft)]
 
@@ -35,6 +40,21 @@ def outliving_lost_jobs(draft: Path) -> Iterator[None]:
         yield
     finally:
         Job.results = strict  # type: ignore[method-assign]
+
+
+def _leaves_the_queue_unfinished(job: Any) -> bool:
+    """Wait for a job. submitit asks only SLURM's accounting, and on a cluster without any it would wait for ever."""
+    is_queued = True
+    while True:
+        for _ in range(_QUEUE_SECONDS):
+            if job.done():
+                return False
+            time.sleep(1)
+        if not is_queued:
+            return True
+        if job.state == "UNKNOWN":
+            queue = subprocess.run(["squeue", "--me", "--array", "--format=%i"], capture_output=True, text=True)
+            is_queued = queue.returncode != 0 or job.job_id in queue.stdout.split()
 
 
 def _recorded(job: Any, draft: Path) -> JobReturn:

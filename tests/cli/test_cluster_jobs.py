@@ -1,11 +1,13 @@
 """Tasks as SLURM starts them, with its variables set by hand. benchmarks/slurm.py runs the real thing."""
 
+import itertools
 import os
 import signal
 import socket
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import pandas as pd
 import pytest
@@ -13,7 +15,7 @@ import submitit
 import torch
 
 import ptpattern as pp
-from ptpattern.cli import processes, sweep
+from ptpattern.cli import lost_jobs, processes, sweep
 from ptpattern.cli.job import Job
 
 
@@ -111,6 +113,16 @@ def test_a_killed_job_and_one_that_never_began_are_rows_beside_the_finished_ones
     board = pd.read_csv("out/leaderboard.csv")
     assert (outcome.status, board["params"].tolist(), pp.load("out").model_.k) == (1, ["k=5", "k=1", "k=3"], 5)
     assert board["error"][1:].str.contains("killed, cancelled or timed out").all()
+
+
+@pytest.mark.parametrize(("queue", "is_lost"), [("JOBID 3_1 3_10", True), ("JOBID 3_0 3_1", False)])
+def test_without_accounting_the_queue_shows_that_a_job_is_lost(queue, is_lost, monkeypatch):
+    looks = itertools.count()
+    job = SimpleNamespace(job_id="3_0", state="UNKNOWN", done=lambda: next(looks) > 100)
+    monkeypatch.setattr(lost_jobs, "time", SimpleNamespace(sleep=lambda seconds: None))
+    monkeypatch.setattr(subprocess, "run", lambda command, **options: subprocess.CompletedProcess(command, 0, queue))
+
+    assert lost_jobs._leaves_the_queue_unfinished(job) == is_lost
 
 
 def test_jobs_that_had_a_gpu_are_gathered_without_one(run, monkeypatch):

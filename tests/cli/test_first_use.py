@@ -1,5 +1,9 @@
 """What a newcomer types first."""
 
+import re
+import subprocess
+import sys
+
 import pandas as pd
 import pytest
 
@@ -25,6 +29,17 @@ def test_a_launcher_that_is_not_installed_names_the_extra(monkeypatch):
     monkeypatch.setattr(overrides, "find_spec", lambda name: None)
 
     assert "launchers extra" in str(overrides.explained(Exception(), "train", ["-m", "hydra/launcher=joblib"]))
+
+
+def test_predict_starts_without_what_only_training_and_reports_need(run, eggs):
+    run("train", "model=mlp", "model.epochs=1", f"data.path={eggs}", "validation=none", "report=false", "output_dir=m")
+    command = [sys.executable, "-X", "importtime", "-m", "ptpattern", "predict", "model_path=m", f"data.path={eggs}"]
+
+    imports = subprocess.run(command, capture_output=True, text=True, check=True).stderr
+
+    names = re.findall(r"\| +([\w.]+)$", imports, re.M)
+    heavy = r"(lightning|torchmetrics|numba|matplotlib|jinja2|transformers|ptpattern\.report)\b"
+    assert "torch" in names and [name for name in names if re.match(heavy, name)] == []
 
 
 def test_cluster_says_when_it_clusters_the_label_too(run, eggs):

@@ -6,10 +6,12 @@ names: [Caution, Center, Classifier, Clusterer, DCT, DFT, DropConstant, DropIrre
   Standardize, compare, cross_validate, export_onnx, load, plot, read_table, scatter_matrices, select_order, plot.calibration,
   plot.cluster_scores, plot.clusters, plot.confusion, plot.histogram, plot.leaderboard, plot.learning, plot.orders,
   plot.regions, plot.rejection, plot.tradeoff, plot.weights, Additive, Ensemble, KernelLeastSquares, SoftKNN, TargetEncode,
-  TextbookMLP, plot.curve]
+  TextbookMLP, plot.curve, Columns, Dataset, ENCODERS, Embed, Encoder, LogMel, Marginals, MomentModel, Moments,
+  NGrams, Network, Pixels, Rows, Run, evaluate, importance, plot.gains, plot.precision_recall, plot.roc, plot.drift,
+  plot.importance]
 attributes of Classifier: [fit, partial_fit, finetune, predict, predict_proba, predict_log_proba, decide, score,
   with_decision, save, to, linear_weights, boundary_distances, classes_, model_, features_, module_, schema_, coef_,
-  intercept_, n_features_in_, feature_names_in_, log_odds]
+  intercept_, n_features_in_, feature_names_in_, log_odds, calibrate, predict_set, explain, neighbours]
 attributes of Clusterer: [fit, predict, decide, save, to, labels_, k_, centers_, scores_]
 attributes of Gaussian: [fit, partial_fit, means_, covariances_]
 attributes of KNN: [neighbours]
@@ -24,9 +26,10 @@ attributes of compare: [table, winner, best, cheapest, metrics, corrected_accura
 attributes of scatter_matrices: [within, between, total, per_class]
 keywords of Center: [columns]
 positions of Classifier: [model, features]
-keywords of Classifier: [priors, costs, reject_cost, finetuning, keep, drop, symbolic, device, seed, trainer]
+keywords of Classifier: [priors, costs, reject_cost, finetuning, keep, drop, symbolic, device, seed, trainer, text,
+  calibration, operating_point, max_error, coverage, coverage_by_class, unfamiliar]
 positions of Clusterer: [method, k, features]
-keywords of Clusterer: [covariance, restarts, keep, drop, symbolic, device, seed, trainer]
+keywords of Clusterer: [covariance, restarts, keep, drop, symbolic, device, seed, trainer, text]
 positions of DCT: [components]
 keywords of DCT: [columns]
 positions of DFT: [output, components]
@@ -98,13 +101,13 @@ positions of Rules: [rules, otherwise]
 keywords of Standardize: [columns]
 positions of compare: [X, y, folds]
 required by compare: [X, y]
-keywords of compare: [budget, models, finetune, groups, sample_weight, repeats, test_share, metric]
+keywords of compare: [budget, models, finetune, groups, sample_weight, repeats, test_share, metric, time]
 positions of cross_validate: [classifier, X, y, folds]
 required by cross_validate: [classifier, X, y]
-keywords of cross_validate: [groups, sample_weight, repeats, test_share, metric]
-positions of export_onnx: [classifier, path]
+keywords of cross_validate: [groups, sample_weight, repeats, test_share, metric, time]
+positions of export_onnx: [classifier, path, inputs]
 required by export_onnx: [classifier, path]
-positions of load: [path, device]
+positions of load: [path, device, imports]
 required by load: [path]
 positions of read_table: [path, target]
 required by read_table: [path]
@@ -112,7 +115,7 @@ positions of scatter_matrices: [x, labels, sample_weight]
 required by scatter_matrices: [x, labels]
 positions of select_order: [classifier, X, y, grid, folds]
 required by select_order: [classifier, X, y]
-keywords of select_order: [groups, sample_weight, repeats, test_share, metric]
+keywords of select_order: [groups, sample_weight, repeats, test_share, metric, time]
 positions of plot.calibration: [evaluation, ax]
 required by plot.calibration: [evaluation]
 positions of plot.cluster_scores: [clusterer, ax]
@@ -138,11 +141,11 @@ required by plot.tradeoff: [comparison]
 values of plot.tradeoff.against: [fit_seconds, predict_seconds_per_row, model_bytes]
 positions of plot.weights: [classifier, X, y, ax]
 required by plot.weights: [classifier, X, y]
-positions of Classifier.fit: [X, y, sample_weight, groups]
+positions of Classifier.fit: [X, y, sample_weight, groups, time]
 required by Classifier.fit: [X, y]
 positions of Classifier.partial_fit: [X, y, classes, sample_weight]
 required by Classifier.partial_fit: [X, y]
-positions of Classifier.finetune: [X, y, sample_weight, groups]
+positions of Classifier.finetune: [X, y, sample_weight, groups, time]
 required by Classifier.finetune: [X, y]
 positions of Classifier.predict: [X]
 required by Classifier.predict: [X]
@@ -194,36 +197,44 @@ required by PCA.fit: [x]
 keywords of PCA.fit: [groups, seed]
 positions of PCA.transform: [x]
 required by PCA.transform: [x]
-commands: [train, predict, compare, cluster, export]
+commands: [train, predict, compare, cluster, export, evaluate]
 options of train: [select, finetune, finetuning, finetuning.loss, finetuning.steps, finetuning.batch_size, finetuning.learning_rate,
   device, seed, output_dir, resume, report, decision, decision.priors, decision.costs, decision.reject_cost, data,
   data.name, data.path, data.test_path, data.stream, data.target, data.group, data.weight, data.keep, data.drop,
   data.symbolic, data.sheet, data.encoding, data.sep, data.header, data.skip, data.decimal, data.thousands, data.units,
   data.date_format, data.missing, data.rename, features, model, validation, validation.method, validation.folds,
   validation.repeats, validation.test_share, validation.seed, trainer, trainer.precision, trainer.distributed, trainer.checkpoint_seconds,
-  data.first_year, validation.metric]
+  data.first_year, validation.metric, like, importance, imports, decision.calibration, decision.operating_point,
+  decision.max_error, decision.coverage, decision.coverage_by_class, decision.unfamiliar, data.time, data.text,
+  trainer.callbacks, trainer.logger, trainer.log_dir, trainer.metrics]
 options of predict: [model_path, output, device, decision, decision.priors, decision.costs, decision.reject_cost,
   data, data.name, data.path, data.test_path, data.stream, data.target, data.group, data.weight, data.keep, data.drop,
   data.symbolic, data.sheet, data.encoding, data.sep, data.header, data.skip, data.decimal, data.thousands, data.units,
-  data.date_format, data.missing, data.rename, data.first_year]
+  data.date_format, data.missing, data.rename, data.first_year, calibration_path, carry, sort_by, ascending, top,
+  explain, imports, decision.calibration, decision.operating_point, decision.max_error, decision.coverage, decision.coverage_by_class,
+  decision.unfamiliar, data.time, data.text]
 options of compare: [budget, models, finetune, device, seed, output_dir, report, decision, decision.priors, decision.costs,
   decision.reject_cost, data, data.name, data.path, data.test_path, data.stream, data.target, data.group, data.weight,
   data.keep, data.drop, data.symbolic, data.sheet, data.encoding, data.sep, data.header, data.skip, data.decimal,
   data.thousands, data.units, data.date_format, data.missing, data.rename, features, validation, validation.method,
-  validation.folds, validation.repeats, validation.test_share, validation.seed, data.first_year, validation.metric]
+  validation.folds, validation.repeats, validation.test_share, validation.seed, data.first_year, validation.metric,
+  importance, imports, decision.calibration, decision.operating_point, decision.max_error, decision.coverage, decision.coverage_by_class,
+  decision.unfamiliar, data.time, data.text]
 options of cluster: [method, k, covariance, restarts, device, seed, output_dir, report, data, data.name, data.path,
   data.test_path, data.stream, data.target, data.group, data.weight, data.keep, data.drop, data.symbolic, data.sheet,
   data.encoding, data.sep, data.header, data.skip, data.decimal, data.thousands, data.units, data.date_format, data.missing,
-  data.rename, features, data.first_year]
-options of export: [model_path, output, decision, decision.priors, decision.costs, decision.reject_cost]
+  data.rename, features, data.first_year, data.time, data.text]
+options of export: [model_path, output, decision, decision.priors, decision.costs, decision.reject_cost, calibration_path,
+  inputs, imports, decision.calibration, decision.operating_point, decision.max_error, decision.coverage, decision.coverage_by_class,
+  decision.unfamiliar]
 choices of data: [breast_cancer, digits, file, iris, wine]
 choices of experiment: [gmm_components, knn_k, mlp_depth, mlp_width]
 choices of features: [auto, center, dct, dft, drop_constant, drop_irrelevant, drop_redundant, fill_gaps, filter,
   fisher_projection, fuzzy, linear, log, none, one_hot, ordinal, pca, polynomial, radial_basis, range_scale, robust_scale,
-  spectrum, standardize, target_encode]
+  spectrum, standardize, target_encode, embed, log_mel, ngrams, pixels]
 choices of model: [egg_rules, fisher, gaussian_map, gaussian_ml, gmm, kmeans, knn, lda, least_squares, logistic,
-  mlp, naive_bayes, one_vs_one, one_vs_rest, perceptron, qda, rules, additive, kernel, mlp_textbook, soft_knn]
-choices of trainer: [ddp, default]
+  mlp, naive_bayes, one_vs_one, one_vs_rest, perceptron, qda, rules, additive, kernel, mlp_textbook, soft_knn, network]
+choices of trainer: [ddp, default, csv, tensorboard]
 choices of validation: [auto, holdout, kfold, loo, none]
 result of train: [format, model, params, features, finetuned, data, data.source, data.target, data.rows, data.unlabelled,
   data.numeric, data.symbolic, data.dates, data.ignored, data.dropped, data.classes, validation, validation.method,
@@ -231,7 +242,7 @@ result of train: [format, model, params, features, finetuned, data, data.source,
   validation.balanced_accuracy, validation.macro_f1, validation.auroc, validation.calibration_error, validation.rejected,
   validation.confusion, validation.per_class, validation.selected_from, validation.corrected_accuracy, test, resources,
   resources.fit_seconds, resources.predict_seconds_per_row, resources.model_bytes, validation.average_precision,
-  validation.brier, files]
+  validation.brier, files, data.media, validation.constant_risk, validation.risk_interval, validation.corrected_risk]
 files of train: [config.yaml, model.safetensors, orders.csv, result.json, weights.csv]
 result of compare: [format, model, params, features, finetuned, data, data.source, data.target, data.rows, data.unlabelled,
   data.numeric, data.symbolic, data.dates, data.ignored, data.dropped, data.classes, validation, validation.method,
@@ -240,13 +251,14 @@ result of compare: [format, model, params, features, finetuned, data, data.sourc
   validation.confusion, validation.per_class, validation.selected_from, validation.corrected_accuracy, test, resources,
   resources.fit_seconds, resources.predict_seconds_per_row, resources.model_bytes, comparison, comparison.winner,
   comparison.cheapest, comparison.bayes_error, comparison.skipped, validation.average_precision, validation.brier,
-  files]
+  files, data.media, validation.constant_risk, validation.risk_interval, validation.corrected_risk]
 files of compare: [config.yaml, leaderboard.csv, model.safetensors, orders.csv, result.json, weights.csv]
 result of cluster: [format, model, params, data, data.source, data.target, data.rows, data.unlabelled, data.numeric,
-  data.symbolic, data.dates, data.ignored, data.dropped, sizes, distortion, scores, files]
+  data.symbolic, data.dates, data.ignored, data.dropped, sizes, distortion, scores, files, data.media]
 files of cluster: [assignments.csv, centers.csv, config.yaml, model.safetensors, result.json]
 columns of leaderboard.csv: [rank, model, params, risk, accuracy, interval_low, interval_high, log_loss, fit_seconds,
-  predict_seconds_per_row, model_bytes, orders_tried, orders, p_value, differs, error]
+  predict_seconds_per_row, model_bytes, orders_tried, orders, p_value, differs, error, risk_low, risk_high, training_error,
+  training_risk]
 positions of Additive: [bins, pairs, l2]
 positions of Ensemble: [members, weights, folds]
 positions of KernelLeastSquares: [centers, rounds, width, l2, bins]
@@ -260,3 +272,60 @@ positions of TextbookMLP: [width, depth, activation, epochs, batch_size, learnin
 values of TextbookMLP.activation: [relu, gelu, silu, tanh, sigmoid]
 positions of plot.curve: [classifier, X, y, column, ax]
 required by plot.curve: [classifier, X, y]
+attributes of evaluate: [metrics, promised, table, is_worse, drift, class_shares, unfamiliar]
+positions of Columns: [names, symbols, encoders, shape]
+required by Columns: [names, symbols]
+positions of Dataset: [parts, columns, classes, run, steps]
+required by Dataset: [parts, columns]
+positions of Embed: [name, revision, batch_size]
+keywords of Embed: [columns]
+keywords of Encoder: [columns]
+positions of LogMel: [bands, frames, rate]
+keywords of LogMel: [columns]
+positions of Marginals: [weight, mean, scatter]
+required by Marginals: [weight, mean, scatter]
+positions of Moments: [weight, mean, scatter]
+required by Moments: [weight, mean, scatter]
+positions of NGrams: [buckets, words, letters]
+keywords of NGrams: [columns]
+positions of Network: [module, arguments]
+keywords of Network: [head, shape, epochs, batch_size, learning_rate, weight_decay, early_stopping, optimizer, scheduler,
+  loss]
+positions of Pixels: [size, grey]
+keywords of Pixels: [columns]
+positions of Rows: [x, y, weight, group, fold, time]
+required by Rows: [x, y]
+positions of Run: [device, seed, precision, progress, distributed, checkpoints, checkpoint_seconds, deadline, tools,
+  fold, identity, trainings]
+values of Run.precision: ['32', bf16]
+positions of evaluate: [classifier, X, y]
+required by evaluate: [classifier, X]
+keywords of evaluate: [sample_weight]
+values of export_onnx.inputs: [encoded, columns]
+positions of importance: [classifier, X, y]
+required by importance: [classifier, X, y]
+keywords of importance: [metric, repeats, sample_weight, seed]
+positions of plot.gains: [evaluation, target, ax]
+required by plot.gains: [evaluation]
+positions of plot.precision_recall: [evaluation, target, ax]
+required by plot.precision_recall: [evaluation]
+positions of plot.roc: [evaluation, target, ax]
+required by plot.roc: [evaluation]
+positions of plot.drift: [checkup, ax]
+required by plot.drift: [checkup]
+positions of plot.importance: [table, ax]
+required by plot.importance: [table]
+positions of Classifier.calibrate: [X, y, sample_weight]
+required by Classifier.calibrate: [X, y]
+positions of Classifier.predict_set: [X]
+required by Classifier.predict_set: [X]
+positions of Classifier.explain: [X, target]
+required by Classifier.explain: [X]
+positions of Classifier.neighbours: [X]
+required by Classifier.neighbours: [X]
+options of evaluate: [model_path, calibration_path, importance, device, output_dir, report, imports, decision, decision.priors,
+  decision.costs, decision.reject_cost, decision.calibration, decision.operating_point, decision.max_error, decision.coverage,
+  decision.coverage_by_class, decision.unfamiliar, data, data.name, data.path, data.test_path, data.stream, data.target,
+  data.group, data.weight, data.time, data.keep, data.drop, data.symbolic, data.text, data.sheet, data.encoding,
+  data.sep, data.header, data.skip, data.decimal, data.thousands, data.units, data.date_format, data.first_year,
+  data.missing, data.rename]
