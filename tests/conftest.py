@@ -1,3 +1,4 @@
+import gc
 import json
 import signal
 from contextlib import contextmanager
@@ -18,6 +19,10 @@ PUBLIC = ROOT.parent / "shared" / "data"
 
 def pytest_configure():
     signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell starts background jobs deaf to Ctrl-C
+
+
+def pytest_collection_finish():
+    gc.freeze()  # the libraries' objects last, and each full collection would visit them all
 
 
 @dataclass

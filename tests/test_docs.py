@@ -21,9 +21,9 @@ ROOT = Path(__file__).parents[1]
 MANUAL = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 HELP = sorted(ROOT.glob("ptpattern/cli/help/*.txt"))
 
-NOT_OURS = re.compile(r"make|pip|\S*python\S* scripts/benchmark\.py")
+NOT_OURS = re.compile(r"make|pip|hydra/sweeper=|\S*python\S* scripts/benchmark\.py")
 # These need a GPU, a cluster, more processes or the user's own files, so only their configuration is composed.
-ELSEWHERE = re.compile(r"device=cuda|trainer=ddp|hydra/(launcher|sweeper)=|my_file|photos|features=embed")
+ELSEWHERE = re.compile(r"device=cuda|trainer=ddp|hydra/launcher=|my_file|photos|features=embed")
 
 
 def text(page):
@@ -69,7 +69,7 @@ def test_a_pages_commands_and_python_blocks_run(page, run, eggs):
             exec(compile(step, page.name, "exec"), variables)
             continue
         words = shlex.split(step, comments=True)
-        if "ptpattern" not in words:
+        if "ptpattern" not in words or "hydra/sweeper=optuna" in words:  # a plugin that is no dependency
             assert NOT_OURS.search(step), f"no test runs: {step}"
             continue
         arguments = words[words.index("ptpattern") + 1 :]

@@ -34,6 +34,7 @@ def test_each_example_has_a_test_and_a_line_in_the_manual(name):
     assert f"{name}.py" in (EXAMPLES.parent / "docs" / "report.md").read_text(encoding="utf-8")
 
 
+@pytest.mark.slow
 def test_a_small_cnn_reads_digits_logs_and_predicts_from_its_file_in_a_new_process(tmp_path):
     script = EXAMPLES / "own_network.py"
 

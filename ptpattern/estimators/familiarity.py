@@ -88,7 +88,7 @@ class Familiarity(Part, name="familiarity"):
 
 
 def _origin_and_unit(x: np.ndarray) -> tuple[Tensor, Tensor]:
-    """A column that is nearly always 0 has a tiny deviation, so the unit is at least a quarter of its range."""
+    """A column that is nearly always 0 has a tiny deviation, so the unit is at least a third of its range."""
     if not x.size:
         return torch.zeros(0, dtype=torch.float64, device="cpu"), torch.zeros(0, dtype=torch.float64, device="cpu")
     x = x.copy()
@@ -97,7 +97,7 @@ def _origin_and_unit(x: np.ndarray) -> tuple[Tensor, Tensor]:
     least, greatest, varies = ends[0], ends[3], ends[2] > ends[1]
     low, high = np.where(varies, ends[1], least), np.where(varies, ends[2], greatest)
     usual, reach = x.clip(low, high) - low, np.minimum(greatest - least, 5 * (high - low))  # without a stray 99999
-    return torch.from_numpy(low + np.nanmean(usual, 0)), torch.from_numpy(np.maximum(np.nanstd(usual, 0), reach / 4))
+    return torch.from_numpy(low + np.nanmean(usual, 0)), torch.from_numpy(np.maximum(np.nanstd(usual, 0), reach / 3))
 
 
 def _centers(z: Tensor) -> Tensor:

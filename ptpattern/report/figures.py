@@ -18,8 +18,9 @@ from ptpattern.models import Additive
 from ptpattern.report import plot
 from ptpattern.report.findings import Findings
 from ptpattern.report.measure import Measure
+from ptpattern.report.performance import FEW_CLASSES
 from ptpattern.report.plot import columns, curves, detection, maps, reliance
-from ptpattern.report.plot.quality import MOST_CLASSES
+from ptpattern.report.plot.quality import MOST_CLASSES, is_crowded
 from ptpattern.report.plot.ranking import MOST_MODELS
 from ptpattern.report.plot.sample import Sample
 from ptpattern.report.plot.style import GREY, INK
@@ -45,12 +46,13 @@ class Picture:
     caption: str
     draw: Callable[..., Any]  # takes `ax`
     height: float = 3.3
+    is_wide: bool = False  # it has a row of the page to itself, and scrolls on a phone
 
     def svg(self) -> str:
         """Draw it as an element of the page. The user's matplotlib settings neither count nor change."""
         defaults = {name: value for name, value in matplotlib.rcParamsDefault.items() if name != "backend"}
         with matplotlib.rc_context(defaults | _SETTINGS):  # type: ignore[arg-type]
-            figure, stream = Figure((_WIDTH, self.height), layout="constrained"), io.StringIO()
+            figure, stream = Figure((_WIDTH * (1 + self.is_wide), self.height), layout="constrained"), io.StringIO()
             self.draw(ax=figure.add_subplot())
             figure.savefig(stream, format="svg", metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"]))
         svg = stream.getvalue()
@@ -81,7 +83,7 @@ def of_choice(findings: Findings) -> Iterator[Picture]:
         caption = "The best come first. Grey models are measurably worse than the winner on the same rows."
         caption += " Those that are as good are ranked by log loss." * ("metric" not in table)
         name, height = Measure.of_table(table).name, _tall(3 * min(scored, MOST_MODELS) // 2)
-        title = name if "metric" in table else name.title()
+        title = name.replace("false_alarms", "False alarms") if "metric" in table else name.title()
         yield Picture(title, caption, partial(plot.leaderboard, table), height)
         caption, loss = (
             "The line joins the models that no other beats on both.",
@@ -97,10 +99,10 @@ def of_choice(findings: Findings) -> Iterator[Picture]:
 
 
 def of_quality(evaluation: Evaluation) -> Iterator[Picture]:
-    classes = len(evaluation.truth.labels)
+    classes = len(names := evaluation.truth.labels.names)
     caption = "Whatever is off the diagonal is a mistake. The shade is the share of the true class."
     caption += f" These are the {MOST_CLASSES} most confused of {classes:,} classes." * (classes > MOST_CLASSES)
-    yield Picture("Confusion matrix", caption, partial(plot.confusion, evaluation), _tall(classes))
+    yield Picture("Confusion matrix", caption, partial(plot.confusion, evaluation), _tall(classes), is_crowded(names))
     caption = (
         "Below the dashed line the model is too sure, and above it too modest. Larger dots hold more rows, "
         "and each has its 95 % interval. "
@@ -114,6 +116,8 @@ def of_quality(evaluation: Evaluation) -> Iterator[Picture]:
 
 
 def of_detection(evaluation: Evaluation, target: int | None) -> Iterator[Picture]:
+    if target is None and len(evaluation.truth.labels) > FEW_CLASSES:  # no one class is what it is about
+        return
     target = detection.usual_target(evaluation) if target is None else target
     if not 0 < (evaluation.truth.y == target).sum() < len(evaluation.truth.y):
         return
@@ -151,7 +155,8 @@ def of_model(classifier: Classifier, sample: Sample) -> Iterator[Picture]:
     if classifier.model_.linear and all(step.affine for step in classifier.features_):
         caption = "The largest weights, each times its column's standard deviation. weights.csv has all, unscaled."
         caption += f" These are the first {MOST_CLASSES} classes." * (len(classifier.classes_) > MOST_CLASSES)
-        yield Picture("Weights", caption, partial(columns.draw_weights, classifier, sample), 4)
+        is_wide = is_crowded(classifier.labels_.names)
+        yield Picture("Weights", caption, partial(columns.draw_weights, classifier, sample), 4 + 2 * is_wide, is_wide)
     if isinstance(classifier.model_, Additive) and not classifier.schema_.media:
         names = curves.by_effect(classifier, sample)
         caption = "What the column adds to each class's score, or to the log-odds, besides any part in a pair."
@@ -168,16 +173,16 @@ def of_columns(classifier: Classifier, sample: Sample) -> Iterator[Picture]:
     if not (plain := set(classifier.schema_.plain.names)):  # one number of an encoder's vector tells a reader nothing
         return
     ranked = [name for name in columns.by_separation(classifier, sample) if name in plain]
-    height = _tall(len(classifier.classes_))
+    size = _tall(len(classifier.classes_)), is_crowded(classifier.labels_.names)
     draw = partial(columns.draw_histogram, classifier, sample)
     caption = "The less the classes overlap, the more a column tells on its own."
     caption += f" These are the {MOST_CLASSES} largest classes." * (len(classifier.classes_) > MOST_CLASSES)
-    yield Picture("Most separating column", caption, partial(draw, ranked[0]), height)
+    yield Picture("Most separating column", caption, partial(draw, ranked[0]), *size)
     if len(ranked) > 2:
-        yield Picture("Second most separating column", "", partial(draw, ranked[1]), height)
+        yield Picture("Second most separating column", "", partial(draw, ranked[1]), *size)
     if len(ranked) > 1:
         caption = "A column that tells little alone may still help together with others."
-        yield Picture("Least separating column", caption, partial(draw, ranked[-1]), height)
+        yield Picture("Least separating column", caption, partial(draw, ranked[-1]), *size)
 
 
 def of_clusters(clusterer: Clusterer, X: pd.DataFrame) -> Iterator[Picture]:

@@ -14,7 +14,7 @@ from ptpattern.report.measure import Measure
 from ptpattern.report.quantities import counted, percent
 
 _RARE = 0.6  # of an equal share
-_FEW = 10  # classes; among more, the smallest is nothing special
+FEW_CLASSES = 10  # among more, the smallest is nothing special
 _DOMINANT = 0.7  # the share of one class from which the accuracy says little
 
 
@@ -28,7 +28,9 @@ def class_of_interest(decision: Decision, sizes: np.ndarray) -> int | None:
         if np.count_nonzero(misses == misses.max()) == 1:
             return int(misses.argmax())
     rarest = int(np.where(sizes > 0, sizes, np.inf).argmin())
-    is_rare = sizes[rarest] < _RARE * sizes.mean() and (len(sizes) <= _FEW or sizes.max() >= _DOMINANT * sizes.sum())
+    is_rare = sizes[rarest] < _RARE * sizes.mean() and (
+        len(sizes) <= FEW_CLASSES or sizes.max() >= _DOMINANT * sizes.sum()
+    )
     is_remarkable = decision.costs_ is not None or is_rare
     return rarest if is_remarkable else None
 

@@ -190,7 +190,7 @@ class Schema:
             "columns": list(map(stated, self.fields)),
             "named": self.named,
             "order": list(self.order),
-            "shape": list(self.shape),
+            **({"shape": list(self.shape)} if self.shape else {}),
         }
 
     @classmethod

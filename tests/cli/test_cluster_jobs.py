@@ -91,6 +91,7 @@ class Doomed(pp.KNN, name="doomed"):
 """
 
 
+@pytest.mark.slow
 def test_a_killed_job_and_one_that_never_began_are_rows_beside_the_finished_ones(run, monkeypatch):
     Path("doomed.py").write_text(DOOMED)
     submit, start = submitit.AutoExecutor.map_array, submitit.Job.__init__

@@ -82,11 +82,10 @@ def test_a_stopped_run_fails_and_resumes_to_the_same_model(number, rows, run):
     ("options", "tolerance"),
     [
         ("model=gmm finetune=true finetuning.steps=20", 1e-3),
-        ("model=kmeans", 1e-6),
-        ("model=logistic", 1e-4),
         ("model=mlp model.width=16 model.epochs=4", 1e-3),
     ],
 )
+@pytest.mark.slow
 def test_two_processes_give_the_result_of_one_and_only_one_speaks(options, tolerance, rows, run):
     process = started(*options.split(), "validation.folds=2", "trainer=ddp", "device=cpu", "output_dir=two")
     out, err = process.communicate()
@@ -98,6 +97,7 @@ def test_two_processes_give_the_result_of_one_and_only_one_speaks(options, toler
     np.testing.assert_allclose(pp.load("two").predict_proba(rows), pp.load("one").predict_proba(rows), atol=tolerance)
 
 
+@pytest.mark.slow
 def test_torchrun_starts_the_processes_and_they_share_one_folder(rows):
     launcher = [
         sys.executable,

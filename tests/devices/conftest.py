@@ -3,6 +3,9 @@ import torch
 
 from tests.devices import twin
 
+if not torch.cuda.is_available():
+    twin.register()
+
 
 @pytest.fixture
 def log():

@@ -114,6 +114,7 @@ def test_clustering(method, mixed, device):
 @pytest.mark.parametrize(
     "command", ["compare models=[lda,additive,knn,ensemble] validation.folds=2 finetune=false", "cluster"]
 )
+@pytest.mark.slow
 def test_a_command_and_its_report(command, device, run, eggs, tmp_path):
     outcome = run(*command.split(), f"data.path={eggs}", f"device={device}", "output_dir=out")
 

@@ -8,7 +8,6 @@ import traceback
 from collections import Counter
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import cache
 from pathlib import Path
 from unittest.mock import patch
 
@@ -168,15 +167,14 @@ class _Factories(TorchDispatchMode):
         return _run(operation, args, kwargs or {})
 
 
-@cache
-def _register():
+def register():
+    """Call this before any backward pass, as autograd counts the devices only once."""
     backend_registration._setup_privateuseone_for_python_backend(NAME, BACKEND)
 
 
 @contextmanager
 def plugged_in():
     """Yield the device's log. Within this, ptpattern takes `device="twin"`."""
-    _register()
     torch._C._set_only_lift_cpu_tensors(True)  # or torch.tensor would reach the device unseen
     try:
         with (

@@ -59,6 +59,7 @@ def test_the_expected_cost_can_be_the_loss_and_cross_validation_tunes_each_fold(
 
 
 @pytest.mark.parametrize("model", [pp.QDA(), pp.MixtureClassifier(4), pp.KNN(k=3)], ids=repr)
+@pytest.mark.slow
 def test_it_cuts_a_quarter_of_the_errors_on_letter(model, public):
     (X, y), (new, truth) = public("letter_train"), public("letter_test")
     classifier = pp.Classifier(model).fit(X, y)

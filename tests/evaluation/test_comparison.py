@@ -7,7 +7,7 @@ from sklearn.datasets import make_circles
 
 import ptpattern as pp
 from ptpattern.errors import caution
-from ptpattern.evaluation.comparison import _NOT_BY_DEFAULT
+from ptpattern.evaluation.entrants import _NOT_BY_DEFAULT
 from ptpattern.evaluation.race import Race
 
 
@@ -109,7 +109,7 @@ def test_the_ensemble_beats_its_members_and_is_a_model_like_any_other(halves, tm
     best.save(tmp_path / "m")
 
     assert (comparison.winner, len(best.model_.models_)) == ("ensemble", 5 * len(best.model_.members))
-    assert sizes["ensemble"] == (tmp_path / "m").stat().st_size > sizes["additive"]
+    assert (tmp_path / "m").stat().st_size > sizes["ensemble"] > sizes["additive"]
     np.testing.assert_array_equal(pp.load(tmp_path / "m").predict_proba(X), best.predict_proba(X))
     assert best.with_decision(costs={1: {0: 9}}).predict(X).mean() > best.predict(X).mean() + 0.1
     assert np.abs(clone(best).fit(X, y).predict_proba(X) - best.predict_proba(X)).mean() < 0.04

@@ -55,10 +55,10 @@ def test_what_is_no_model_of_a_comparison_is_refused(entry, blobs):
 
 
 def test_the_command_shows_a_better_reference_as_better(run):
-    models = "models=[{name:knn,k:115,weights:uniform},sklearn.discriminant_analysis.LinearDiscriminantAnalysis]"
+    models = "models=[{name:least_squares,l2:1000},sklearn.discriminant_analysis.LinearDiscriminantAnalysis]"
 
     outcome = run("compare", "data=iris", models, "features=none", "output_dir=out")
 
-    assert outcome.result()["model"] == "knn" and "\n  LinearDiscriminantAnalysis" in outcome.out
+    assert outcome.result()["model"] == "least_squares" and "\n  LinearDiscriminantAnalysis" in outcome.out
     page = Path("out/report.html").read_text(encoding="utf-8")
     assert "<td>better</td>" in page and "could not be drawn" not in page

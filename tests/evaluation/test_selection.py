@@ -84,6 +84,7 @@ def test_the_least_risk_wins_and_is_refitted_to_all_rows(wine):
     assert selection.metrics["selected_from"] == len(selection.table) == 2
 
 
+@pytest.mark.slow
 def test_choosing_among_200_candidates_on_random_labels_promises_no_more_than_chance():
     won, corrected = [], []
     for seed in range(8):

@@ -24,6 +24,7 @@ def start(*arguments, **variables):
     return subprocess.Popen([sys.executable, *arguments], env=environment, text=True, **streams)
 
 
+@pytest.mark.slow
 def test_jobs_that_start_together_compile_each_kernel_once_and_later_jobs_not_at_all(tmp_path):
     def notes(*dtypes):
         jobs = [start("-c", MEAN, dtype, NUMBA_CACHE_DIR=str(tmp_path)) for dtype in dtypes]
@@ -46,6 +47,7 @@ def test_with_nowhere_to_keep_them_kernels_still_run_and_the_remedy_is_named(tmp
 
 @pytest.mark.skipif(torch.backends.cpu.get_cpu_capability() == "DEFAULT", reason="these are x86 processors")
 @pytest.mark.parametrize("processor", ["haswell", "generic"])  # AVX2, and the portable code of NEON's width
+@pytest.mark.slow
 def test_narrower_registers_give_the_same_answers(processor):
     tests = [
         "test_neighbours.py::test_any_number_of_neighbours_can_be_asked_for",
@@ -60,6 +62,7 @@ def test_narrower_registers_give_the_same_answers(processor):
     assert job.returncode == 0, output
 
 
+@pytest.mark.slow
 def test_no_loop_reads_or_writes_outside_its_arrays():
     script = str(Path(__file__).with_name("every_shape.py"))
     job = start(script, "float32", NUMBA_BOUNDSCHECK="1", OMP_NUM_THREADS="1")  # other threads could not raise

@@ -42,7 +42,7 @@ def method(request, monkeypatch):
 @pytest.fixture
 def small_tiles(method, monkeypatch):
     monkeypatch.setitem(devices._BLOCK, "cpu", 4096)
-    monkeypatch.setitem(neighbours._QUERIES, "cpu", 16)
+    monkeypatch.setattr(neighbours, "_CPU_QUERIES", 16)
     monkeypatch.setattr(neighbours, "_DIRECT", 0)
     monkeypatch.setattr(scan, "_CACHED_PAIRS", 504)
 

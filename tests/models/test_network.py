@@ -288,6 +288,7 @@ def test_a_sweep_returns_each_jobs_score_to_hydra(run, own_file, monkeypatch):
     assert scores == pytest.approx([*table["auroc"][:2], -np.inf])
 
 
+@pytest.mark.slow
 def test_two_processes_train_the_network_of_one(run, own_file):
     options = *TRAIN.split(), "validation=none", "report=false"
     run(*options, "output_dir=one")

@@ -78,7 +78,8 @@ def test_a_report_opens_with_the_figures_of_the_result(report, eggs):
     assert page.titles >= QUALITY | COLUMNS | {"Decision regions", "Weights"}
     roles = page.table("What was decided about each column").set_index("Column")["Role"]
     assert roles[["egg_id", "grade", "weight", "shell"]].tolist() == ["left out", "label", "number", "symbols"]
-    command, config = page.texts["pre"]
+    command, made_by, config = page.texts["pre"]
+    assert made_by.endswith(" model=lda output_dir=out")
     assert "predict model_path=out" in command
     assert yaml.safe_load(config) == yaml.safe_load(Path("out/config.yaml").read_bytes())
 

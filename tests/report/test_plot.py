@@ -16,6 +16,17 @@ def ax():
     return Figure((4.5, 4), layout="constrained").add_subplot()
 
 
+def test_many_long_names_are_written_whole_and_once_in_a_wide_confusion_matrix():
+    names = [f"a_question_about_topic_number_{number:02}" for number in range(20)]
+    y = np.repeat(names, 6)
+    X = np.repeat(np.eye(20), 6, 0) + np.random.default_rng(0).normal(0, 0.3, (120, 20))
+
+    ax = pp.plot.confusion(validated(X, y), Figure((9, 5)).add_subplot())
+
+    assert [text.split() for text in ticks(ax.yaxis)] == [[name, str(n)] for n, name in enumerate(names, 1)]
+    assert ticks(ax.xaxis) == [str(number) for number in range(1, 21)]
+
+
 def lda(X, y, **options):
     return pp.Classifier(pp.LDA(), **options).fit(X, y)
 
@@ -38,6 +49,9 @@ ARGUMENTS = {
     "clusters": lambda X, y: [pp.Clusterer("mixture", 3, restarts=1).fit(X), X],
     "confusion": lambda X, y: [validated(X, y)],
     "curve": lambda X, y: [pp.Classifier(pp.Additive()).fit(X, y), X, y],
+    "drift": lambda X, y: [pp.evaluate(lda(X, y), X + 1)],
+    **{name: lambda X, y: [validated(X, y)] for name in ("gains", "precision_recall", "roc")},
+    "importance": lambda X, y: [pp.importance(lda(X[::2], y[::2]), X[1::2], y[1::2])],
     "histogram": lambda X, y: [lda(X, y), X, y],
     "leaderboard": lambda X, y: [compared(X, y)],
     "learning": lambda X, y: [pp.Clusterer(k=3).fit(X)],

@@ -75,7 +75,7 @@ def test_a_tensor_passes_with_its_gradient():
 
 def test_an_array_keeps_every_column():
     X = [[i, None, f"name {i}"] for i in range(40)]
-    assert Schema.infer(X).columns.names == ("0", "1", "2")
+    assert [field.role for field in Schema.infer(X).fields if field.used] == ["number", "number", "text"]
     assert Schema.infer(pd.DataFrame({"id": range(40)})).columns.names == ("id",)
 
 

@@ -9,7 +9,7 @@ from matplotlib.colors import to_rgba
 from ptpattern.core import find_column
 from ptpattern.estimators import Classifier
 from ptpattern.report.plot import style
-from ptpattern.report.plot.quality import MOST_CLASSES
+from ptpattern.report.plot.quality import MOST_CLASSES, is_crowded
 from ptpattern.report.plot.sample import Sample, centre_and_spread
 
 _BINS = 24
@@ -77,7 +77,7 @@ def draw_histogram(classifier: Classifier, sample: Sample, column: Any, ax: Axes
         extent = edges[0], edges[-1], len(classes) - 0.5, -0.5
         peaks = shares.max(1, keepdims=True).clip(min=1e-9)
         ax.imshow(shares / peaks, cmap="Blues", vmin=0, extent=extent, aspect="auto", interpolation="none")
-        style.name_ticks(ax.yaxis, names)
+        style.name_ticks(ax.yaxis, names, 20 if is_crowded(names) else 18)
         ax.set_ylabel("class (darker: more of its rows)")
     else:
         handles: list[Any] = []
@@ -123,12 +123,15 @@ def draw_weights(classifier: Classifier, sample: Sample, ax: Axes | None) -> Axe
         ax.axvline(0, color=style.INK, linewidth=0.8)
         ax.set(ylim=(len(lead) - 0.5, -0.5), xlabel="weight for one std. deviation")
         style.legend(ax, sides, [f"for {name}" for name in table.index])
+        style.name_ticks(ax.yaxis, table.columns[largest], 26)
     else:
-        shown = effects[:MOST_CLASSES, largest].T
+        is_turned = is_crowded(list(map(str, table.index)))  # long names read best at the side
+        shown = effects[:MOST_CLASSES, largest] if is_turned else effects[:MOST_CLASSES, largest].T
         limit = abs(shown).max() or 1
         image = ax.imshow(shown, cmap="RdBu", vmin=-limit, vmax=limit, aspect="auto", interpolation="none")
         ax.figure.colorbar(image, ax=ax, aspect=30, pad=0.02)
-        style.name_ticks(ax.xaxis, table.index[:MOST_CLASSES], 14)
-        ax.set_xlabel("class (blue: speaks for it)")
-    style.name_ticks(ax.yaxis, table.columns[largest], 26 if len(table) == 2 else 18)
+        of_classes, of_columns = (ax.yaxis, ax.xaxis) if is_turned else (ax.xaxis, ax.yaxis)
+        style.name_ticks(of_classes, table.index[:MOST_CLASSES], 20 if is_turned else 14)
+        style.name_ticks(of_columns, table.columns[largest], 18)
+        of_classes.set_label_text("class (blue: speaks for it)")
     return ax

@@ -1,5 +1,7 @@
 """Plots of held-out predictions, as `cross_validate` returns them."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import PowerNorm
@@ -11,6 +13,11 @@ from ptpattern.report.plot import style
 MOST_CLASSES = 30
 _MOST_NUMBERED = 12
 _TELLING_ROWS = 10  # a band of fewer is grey, and the line passes it by
+
+
+def is_crowded(names: Sequence[str]) -> bool:
+    """Say whether classes are too many, and their names too long, for a plot of the usual width."""
+    return len(names) > _MOST_NUMBERED and max(map(len, names)) > 8
 
 
 def confusion(evaluation: Evaluation, ax: Axes | None = None) -> Axes:
@@ -34,8 +41,15 @@ def confusion(evaluation: Evaluation, ax: Axes | None = None) -> Axes:
     else:
         bar = ax.figure.colorbar(image, ax=ax, aspect=30, pad=0.02)
         bar.set_ticks([0, 0.05, 0.25, 1], labels=["0", "5 %", "25 %", "all"])
-    for axis in (ax.xaxis, ax.yaxis):
-        style.name_ticks(axis, [evaluation.truth.labels.names[index] for index in shown], 16)
+    names = [evaluation.truth.labels.names[index] for index in shown]
+    style.name_ticks(ax.xaxis, names, 16)
+    style.name_ticks(ax.yaxis, names, 20 if is_crowded(names) else 16)
+    if is_crowded(names):  # each name is written once, and has a number
+        numbers = [str(number) for number in range(1, len(names) + 1)]
+        ax.set_yticklabels(
+            [f"{text.get_text()}  {n:>2}" for text, n in zip(ax.get_yticklabels(), numbers, strict=True)]
+        )
+        ax.set_xticklabels(numbers, rotation=0)
     ax.spines[:].set_visible(False)
     ax.set(xlabel="predicted class", ylabel="true class")
     return ax

@@ -38,8 +38,9 @@ def _contenders(comparison: Comparison | pd.DataFrame) -> pd.DataFrame:
 def _loss(table: pd.DataFrame, ax: Axes) -> bool:
     """Label the vertical axis, which shows `_measure`, and return whether that is just the error rate."""
     plain = not metric_of(table) and bool(np.allclose(table["risk"], 1 - table["accuracy"]))
-    ax.set_ylabel(metric_of(table) or ("error" if plain else "risk: mean cost of a row"))
-    if plain:
+    measure = Measure(metric_of(table) or "risk")
+    ax.set_ylabel("error" if plain else measure.title)
+    if plain or measure.is_share:
         style.percent_ticks(ax.yaxis)
     return plain
 

@@ -14,6 +14,7 @@ from ptpattern.core.text import shortened
 # Okabe and Ito's colours, then three of Tol's. Markers differ too, so colour is never the only sign.
 COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#332288", "#999933", "#882255")
 MARKERS = ("o", "^", "s", "D", "v", "P", "X")
+_USUAL_INCHES = 3.5  # the width of an axis in the report
 BLUE, RED, GREY, INK = COLOURS[0], COLOURS[5], "#8a8f98", "#22262b"
 
 
@@ -62,10 +63,12 @@ def legend(ax: Axes, handles: Sequence[Any], names: Iterable[object], zoom: floa
 
 
 def name_ticks(axis: Axis, names: Iterable[object], width: int = 18) -> None:
-    """Name the positions 0, 1, ..., aslant if the names would collide."""
+    """Name the positions 0, 1, ..., aslant if the names would collide. A wide plot has longer names at its side."""
+    inches = axis.axes.get_position().width * axis.axes.figure.bbox.width / axis.axes.figure.dpi
+    width = round(width * max(1, inches / _USUAL_INCHES)) if axis is axis.axes.yaxis else width
     texts = [label(name, width) for name in names]
     longest = max(map(cell_len, texts))
-    crowded = axis is axis.axes.xaxis and longest > 1 and longest * len(texts) > 32
+    crowded = axis is axis.axes.xaxis and longest > 1 and longest * len(texts) > 32 * max(1, inches / _USUAL_INCHES)
     slant: dict[str, Any] = {"rotation": 50, "ha": "right", "rotation_mode": "anchor"}
     slant = {} if not crowded else slant if len(texts) <= 12 else {"rotation": 90}
     axis.set_ticks(range(len(texts)), texts, fontsize="small" if len(texts) > 12 else "medium", **slant)
