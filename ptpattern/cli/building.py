@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import yaml
+from torch import nn
 
 from ptpattern.core.importing import import_own
 from ptpattern.core.options import refuse_unknown
@@ -46,6 +47,8 @@ def build_object(config: Any, where: str, later: bool = False) -> Any:
     target = _target(config["_target_"], where)
     if later or config.get("_partial_") or (where.endswith(".loss") and not isclass(target)):
         return partial(target, **arguments) if arguments else target
+    if where == "models" and isclass(target) and issubclass(target, nn.Module) and not issubclass(target, Model):
+        return Network(target, arguments or None)
     try:
         return target(**arguments)
     except (TypeError, ValueError) as error:

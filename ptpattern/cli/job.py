@@ -137,7 +137,7 @@ class Job:
         trainer = build_object({key: value for key, value in trainer.items() if value is not None}, "trainer")
         if isinstance(trainer.get("callbacks"), dict):  # by name, as Hydra's templates have them
             trainer["callbacks"] = list(trainer["callbacks"].values())
-        if isinstance(trainer.get("logger"), str):
+        if isinstance(trainer.get("logger"), str) or trainer.get("callbacks"):
             trainer.setdefault("log_dir", self.folder / "logs")
         if "resume" in config:
             trainer["checkpoints"] = self.checkpoints

@@ -18,6 +18,7 @@ from ptpattern.estimators import Classifier
 from ptpattern.io import write_table
 from ptpattern.report import terminal
 from ptpattern.report.findings import Findings
+from ptpattern.schema.read_options import texts_of
 
 OF_LINEAR_MODELS = ("weights.csv", "odds.csv")
 
@@ -33,11 +34,21 @@ def as_typed(*words: object) -> str:
     return shlex.join([*start, *options])
 
 
+def _imports(job: Job) -> list[str]:
+    """Return the option that supplies the user's classes, which the job may also have found by their `_target_`."""
+    model = job.config.get("model") or {}
+    module = model.get("module")
+    targets = model.get("_target_"), module.get("_target_") if isinstance(module, dict) else module
+    homes = [str(target).rpartition(".")[0] for target in targets if target and not str(target).startswith("torch.")]
+    names = dict.fromkeys([*texts_of(job.config.get("imports")), *homes])
+    return [f"imports=[{','.join(names)}]"] if names else []
+
+
 def with_context(job: Job, findings: Findings) -> Findings:
     rows = job.config["data"]["test_path"] or job.config["data"]["path"] or job.folder / "sample.csv"
     config = yaml.safe_dump(job.config, sort_keys=False, allow_unicode=True)
     model = job.config.get("model_path") or job.folder / "model.safetensors"
-    command = as_typed("predict", f"model_path={model}", f"data.path={rows}")
+    command = as_typed("predict", f"model_path={model}", f"data.path={rows}", *_imports(job))
     made_by = as_typed(*job.typed) if job.typed else ""
     return replace(findings, notes=job.notes, config=config, folder=job.folder, made_by=made_by, next_command=command)
 

@@ -17,11 +17,30 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from ptpattern.core.nested import leaves
 from ptpattern.errors import InputError, option
 
 _PARTS: dict[str, type] = {}
 _STRUCTURE = "structure"  # the entry that a part adds to a state dict
 _FUNCTIONS = {name: value for name, value in vars(nn.functional).items() if isroutine(value) and name[0] != "_"}
+_FUNCTIONS |= {
+    f"torch.{name}": getattr(torch, name)
+    for name in (
+        "abs",
+        "cos",
+        "erf",
+        "exp",
+        "log",
+        "log1p",
+        "relu",
+        "sigmoid",
+        "sin",
+        "softmax",
+        "sqrt",
+        "square",
+        "tanh",
+    )
+}
 _COLLECTIONS: dict[str, Any] = {"$tuple": tuple, "$set": set, "$modules": nn.ModuleList}
 _DTYPES = {str(value): value for value in vars(torch).values() if isinstance(value, torch.dtype)}
 _FACTORIES = (nn.Module, torch.optim.Optimizer, torch.optim.lr_scheduler.LRScheduler)  # classes that options may name
@@ -43,6 +62,21 @@ class Unavailable:
 
     def __call__(self, *arguments: Any, **options: Any) -> NoReturn:
         raise InputError(f"a model file holds no code, so {self.name} is not in it. Set that option again to refit.")
+
+
+@dataclass(frozen=True)
+class _Array:
+    """A NumPy array that a plain module holds. Any other is saved as lists."""
+
+    tensor: Tensor
+
+
+def _with_arrays_marked(value: Any) -> Any:
+    if isinstance(value, np.ndarray) and value.dtype.kind in "fiub":
+        return _Array(torch.from_numpy(value.copy()))
+    if type(value) is dict:
+        return {key: _with_arrays_marked(item) for key, item in value.items()}
+    return type(value)(map(_with_arrays_marked, value)) if type(value) in (list, tuple) else value
 
 
 def is_learnt(name: str) -> bool:
@@ -90,8 +124,11 @@ class Encoder:
             return {"$pairs": self.encode([[key, item] for key, item in value.items()], path)}
         if isinstance(value, list | range):
             return [self.encode(item, f"{path}.{position}") for position, item in enumerate(value)]
-        if isroutine(value) and _FUNCTIONS.get(value.__name__) is value:
-            return {"$function": value.__name__}
+        for name in (value.__name__, f"torch.{value.__name__}") if isroutine(value) else ():
+            if _FUNCTIONS.get(name) is value:
+                return {"$function": name}
+        if isinstance(value, _Array):
+            return {"$array": self.encode(value.tensor, path)}
         if isinstance(value, np.ndarray | np.generic):
             return value.tolist()
         if isinstance(value, os.PathLike):
@@ -102,6 +139,8 @@ class Encoder:
 
     def _option(self, value: Any, path: str) -> Any:
         """An option may be a class or a function, which goes by its name."""
+        if type(value) is dict and all(isinstance(key, str) and not key.startswith("$") for key in value):
+            return {key: self._option(item, f"{path}.{key}") for key, item in value.items()}
         if isinstance(value, partial):
             with suppress(InputError):
                 return {
@@ -130,7 +169,22 @@ class Encoder:
             "$constructed": _import_path(kind),
             "arguments": described,
             "state": self.encode(module.state_dict(keep_vars=True), path),
+            "attributes": dict(self._attributes(module, path)),
         }
+
+    def _attributes(self, module: nn.Module, path: str) -> Iterator[tuple[str, Any]]:
+        """Yield what a state dict leaves out, and another construction might draw anew."""
+        blank = vars(nn.Module())
+        for place, part in module.named_modules():
+            own = {name: value for name, value in vars(part).items() if name not in blank}
+            own |= {name: part._buffers[name] for name in part._non_persistent_buffers_set}
+            for name, value in own.items() if not hasattr(part, "stable_name") else ():
+                name, cells = f"{place}.{name}".lstrip("."), getattr(value, "__closure__", None) or ()
+                if any(isinstance(cell.cell_contents, Tensor | np.ndarray) for cell in cells):
+                    raise InputError(f"cannot save {path}.{name}, a function that holds an array. Make that a buffer.")
+                if not any(isinstance(leaf, nn.Module | nn.Parameter) for leaf in leaves(value)):
+                    with suppress(InputError):  # which its class makes again
+                        yield name, self.encode(_with_arrays_marked(value), f"{path}.{name}")
 
     def _module(self, module: Any, path: str) -> dict[str, Any]:
         kind = type(module)
@@ -139,7 +193,7 @@ class Encoder:
                 raise InputError(f"cannot save {path}, which is parametrized. Remove its parametrizations first.")
             blank, state = vars(nn.Module()), module.__getstate__()
             own = {name: value for name, value in state.items() if name not in blank or value != blank[name]}
-            return {"$module": _import_path(kind), "state": self.encode(own, path)}
+            return {"$module": _import_path(kind), "state": self.encode(_with_arrays_marked(own), path)}
         registered = [*module.named_buffers(recurse=False), *module.named_parameters(recurse=False)]
         learnt = dict([*registered, *module.named_children()]) | module.learnt()
         return {
@@ -179,6 +233,9 @@ class Decoder:
             with torch.random.fork_rng([]):
                 module = kind(**arguments)
             module.load_state_dict(self.decode(value["state"]))
+            for name, attribute in self.decode(value["attributes"]).items():
+                place, _, own = name.rpartition(".")
+                setattr(module.get_submodule(place), own, attribute)
             remember_construction(module, kind, arguments)
             return module
         if "$callable" in value:
@@ -186,6 +243,8 @@ class Decoder:
         if "$partial" in value:
             function, (arguments, keywords) = self.decode(value["$partial"])
             return partial(function, *arguments, **keywords)
+        if "$array" in value:
+            return self.decode(value["$array"]).numpy()
         if "$dtype" in value:
             return _DTYPES[value["$dtype"]]
         if "$function" in value:

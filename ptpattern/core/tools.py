@@ -27,7 +27,7 @@ class Tools:
             raise InputError(
                 f"{option('logger', self.logger)} is unknown. Give tensorboard, csv or a Lightning logger."
             )
-        if self.log_dir is not None and not isinstance(self.logger, str):
+        if self.log_dir is not None and not (isinstance(self.logger, str) or self.callbacks):
             raise InputError(f"{option('log_dir')} is for the loggers tensorboard and csv. Name one, or leave it out.")
         if odd := [name for name, metric in (self.metrics or {}).items() if not hasattr(metric, "compute")]:
             raise InputError(f"in {option('metrics')}, {odd[0]!r} is not a torchmetrics Metric. Give one.")

@@ -36,8 +36,9 @@ def decoded_image(content: bytes, path: str) -> Any:
         ImageOps.exif_transpose(image, in_place=True)
         if image.mode.startswith(("I", "F")):  # which Pillow would clip at 255
             values = np.asarray(image, np.float32) / (1 if image.mode == "F" else 65_535)
-            if not 0 <= values.min() <= values.max() <= 1:
-                raise InputError(f"{path} has values outside black to white. Save it with 8 or 16 bits.")
+            has_32_bits = image.mode == "I" and image.format == "TIFF"
+            if has_32_bits or not 0 <= values.min() <= values.max() <= 1:
+                raise InputError(f"{path} has values with no clear black and white. Save it with 8 or 16 bits.")
             image = Image.fromarray((255 * values).round().astype(np.uint8))
         if image.has_transparency_data:
             image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))

@@ -70,6 +70,8 @@ class Network(Model, name="network"):
                 raise InputError(
                     f"network: {name}={given!r} is not possible. Give a class, or a function that makes one."
                 )
+        if self.optimizer and "weight_decay" in self.changed_options():
+            raise InputError("network: weight_decay is AdamW's, and has no effect on your optimizer. Give it to that.")
         if self.arguments and isinstance(self.module, nn.Module):
             raise InputError(
                 "network: arguments are for a class or a function, and module is made already. Give its class."
@@ -166,7 +168,7 @@ class Network(Model, name="network"):
         given = f"rows of the shape {(len(x), *self.shape_)}"
         try:
             outputs = self.outputs(x)
-        except RuntimeError as error:
+        except (RuntimeError, IndexError) as error:
             raise InputError(f"network: the module cannot take {given}: {described(error)[:300]}") from error
         shape = tuple(outputs.shape) if isinstance(outputs, Tensor) else type(outputs).__name__
         if not isinstance(outputs, Tensor) or outputs.ndim != 2 or (outputs.shape[1] != classes and not self.head):
@@ -176,7 +178,9 @@ class Network(Model, name="network"):
     def outputs(self, x: Tensor) -> Tensor:
         """Return what the module alone gives for flat rows."""
         dtypes = (each.dtype for each in self.module_.parameters() if each.is_floating_point())
-        return self.module_(x.unflatten(1, self.shape_).to(next(dtypes, torch.float32)))
+        outputs = self.module_(x.unflatten(1, self.shape_).to(next(dtypes, torch.float32)))
+        is_squeezed = isinstance(outputs, Tensor) and outputs.ndim == 1 and x.shape[0] == 1
+        return outputs[None] if is_squeezed else outputs
 
     def _fitted_head(self, data: Dataset) -> Model:
         def vectors(x: Tensor) -> Tensor:

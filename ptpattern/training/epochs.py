@@ -50,8 +50,8 @@ class EpochTraining(TrainingTask):
         self.network, self.split, self.recipe, self.held = network, split, recipe, split.held_out()
         rows = len(split.data) - len(self.held or ())
         self.batch_size = min(recipe.batch_size, max(rows, 2))
-        self.steps = math.ceil(rows / self.batch_size)  # of an epoch
-        self.cycle = Schedule(self.steps * recipe.epochs, self.batch_size, recipe.learning_rate)
+        self.epoch_steps = math.ceil(rows / self.batch_size)
+        self.cycle = Schedule(self.epoch_steps * recipe.epochs, self.batch_size, recipe.learning_rate)
         self.mean_weight = split.data.counts.sum() / len(split.data)
         self.best: dict[str, Tensor] = {}
         self.least_loss = math.inf
@@ -81,7 +81,7 @@ class EpochTraining(TrainingTask):
         seed_defaults(seed, self.run.device)
         self.before_epoch(number)
         draws = self.split.draws(self.batch_size, self.run.generator(2, number))
-        return enumerate(islice(draws, self.steps), number * self.steps)
+        return enumerate(islice(draws, self.epoch_steps), number * self.epoch_steps)
 
     def _loss(self, logits: Tensor, rows: Rows) -> Tensor:
         """Return the weighted mean loss."""
@@ -125,7 +125,7 @@ class EpochTraining(TrainingTask):
     def validate(self, number: int) -> dict[str, float]:
         for buffer in self.network.buffers() if self.run.distributed else ():
             torch.distributed.broadcast(buffer, 0)  # each process has its own running means
-        figures = {}
+        figures, self.last_checksum = {}, self._checksum()
         if rows := self.held:
             logits = self.held_out_logits()
             self.judged = logits.float().log_softmax(1), rows.y
@@ -143,20 +143,28 @@ class EpochTraining(TrainingTask):
     def _tensors(self) -> dict[str, Tensor]:
         return {name: each.detach() for name, each in [*self.network.named_parameters(), *self.network.named_buffers()]}
 
+    def _checksum(self) -> Tensor:
+        return torch.stack([each.detach().double().sum() for each in self.network.parameters()])
+
     def keep_best(self) -> None:
-        for name, tensor in self._tensors().items() if self.best else ():
-            tensor.copy_(self.best[name])
+        """Go back to the best epoch, unless a callback has since averaged or pruned the weights."""
+        tensors = self._tensors()
+        if tensors.keys() == self.best.keys() and torch.equal(self._checksum(), self.last_checksum):
+            for name, tensor in tensors.items():
+                tensor.copy_(self.best[name])
         self.network.eval()
 
     def get_extra_state(self) -> dict[str, Any]:
         return {
             "best": self.best,
             "least_loss": self.least_loss,
+            "checksum": self.last_checksum,
             "scheduler": self.scheduler and self.scheduler.state_dict(),
         }
 
     def set_extra_state(self, state: dict[str, Any]) -> None:
         self.best, self.least_loss = state["best"], state["least_loss"]
+        self.last_checksum = state["checksum"].to(self.run.device)
         if self.scheduler:
             self.scheduler.load_state_dict(state["scheduler"])
 

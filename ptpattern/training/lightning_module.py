@@ -36,7 +36,7 @@ class TrainingModule(LightningModule):
         return self.method
 
     def train_dataloader(self) -> "_Rounds":
-        return _Rounds(self)
+        return _Epochs(self) if self.task.epoch_steps else _Rounds(self)
 
     def transfer_batch_to_device(self, batch: Any, device: torch.device, dataloader_idx: int) -> Any:
         return batch  # made on the device
@@ -74,7 +74,8 @@ class TrainingModule(LightningModule):
             figures |= self.watch.measured(*self.task.judged)
         self.history.append(figures)
         self.after_round()
-        self.trainer.should_stop |= bool(self.task.done) or len(self.history) >= self.task.rounds
+        rounds = max(self.task.rounds, self.trainer.max_epochs or 0)  # a callback may add one
+        self.trainer.should_stop |= bool(self.task.done) or len(self.history) >= rounds
 
     def progress_state(self) -> dict[str, Any]:
         optimizer = self.method.state_dict() if self.method else None
@@ -96,3 +97,8 @@ class _Rounds:
     def __iter__(self) -> Iterator[tuple[Any]]:
         for batch in self.module.task.batches(len(self.module.history)):
             yield (batch,)
+
+
+class _Epochs(_Rounds):
+    def __len__(self) -> int:
+        return self.module.task.epoch_steps

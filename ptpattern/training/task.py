@@ -23,6 +23,7 @@ class TrainingTask(nn.Module):
     """
 
     done: Tensor
+    epoch_steps = 0  # the batches of each round, if that is a real epoch
     last_loss = math.nan  # the mean over the last round's batches, and over the processes
     ceiling = math.inf  # a round's loss above this has diverged
     minibatch = False  # whether steps back-propagate through a share of each batch, for DDP to average

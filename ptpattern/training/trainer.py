@@ -3,6 +3,7 @@
 import logging
 import signal
 import threading
+import traceback
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -12,9 +13,10 @@ from typing import Any
 import torch
 from lightning.pytorch import Callback, LightningModule, Trainer
 from lightning.pytorch.callbacks import Checkpoint, ProgressBar
-from lightning.pytorch.utilities.exceptions import SIGTERMException
+from lightning.pytorch.utilities.exceptions import MisconfigurationException, SIGTERMException
 
 from ptpattern.core import progress_bar
+from ptpattern.errors import InputError, described, option
 from ptpattern.training.checkpoints import Checkpoints
 from ptpattern.training.lightning_module import TrainingModule
 from ptpattern.training.placement import placement
@@ -55,6 +57,10 @@ def _fit(trainer: Trainer, module: TrainingModule, callbacks: list[Callback]) ->
         if isinstance(interruption.cause, SIGTERMException):
             raise SystemExit(128 + signal.SIGTERM) from None
         raise interruption.cause or KeyboardInterrupt from None
+    except (MisconfigurationException, RuntimeError) as error:
+        if "lightning/pytorch/callbacks/" in Path(traceback.extract_tb(error.__traceback__)[-1].filename).as_posix():
+            raise InputError(f"one of {option('callbacks')} cannot work here: {described(error)}") from error
+        raise
     if trainer.received_sigterm:
         raise SystemExit(128 + signal.SIGTERM)
 
@@ -68,7 +74,8 @@ def _trainer_for(task: TrainingTask, watch: Watch | None) -> Iterator[Trainer]:
     callbacks = watch.callbacks if watch else []
     trainer = idle.pop((run.device, is_mixed), None) or Trainer(
         **placement(task, is_mixed),
-        max_epochs=-1,  # the module says when to stop
+        max_epochs=task.rounds if watch else -1,  # the module says when to stop, but callbacks plan by this
+        default_root_dir=watch and watch.folder,
         callbacks=list(callbacks),
         logger=(watch and watch.logger) or False,
         log_every_n_steps=1,

@@ -24,6 +24,7 @@ class Watch:
         self.callbacks = [self._afresh(callback) for callback in tools.callbacks or ()]
         self.metrics = {name: metric.clone().to(run.device) for name, metric in (tools.metrics or {}).items()}
         self.name = "final" if run.fold is None else f"fold_{run.fold}"
+        self.folder = Path(tools.log_dir, self.name).expanduser() if tools.log_dir else None  # for callbacks' files
         self.logger = self._logger() if run.leads else None
         tools.used.update(("callbacks", "logger"))
 

@@ -12,6 +12,8 @@ from PIL import Image
 from sklearn.feature_extraction.text import TfidfTransformer
 
 import ptpattern as pp
+from ptpattern.io.formats import folders
+from ptpattern.media.sounds import decoded_sound
 from tests.conftest import PUBLIC
 from tests.media.conftest import chirp, picture, sentences, table_of
 
@@ -242,3 +244,31 @@ def test_spoken_digits_need_no_download():
     X, y = pp.read_table(PUBLIC / "media" / "spoken_digits.zip")
 
     assert pp.cross_validate(pp.Logistic(tol=1e-3), X[::2], y[::2], "holdout").metrics["accuracy"] > 0.95
+
+
+@pytest.mark.parametrize("names", ["Training Testing", "training_set test_set", "seg_train seg_test seg_pred"])
+def test_splits_are_known_by_their_usual_names(names, photos, tmp_path):
+    for name in names.split():
+        shutil.copytree(photos, tmp_path / "all" / name)
+
+    X, y = pp.read_table(tmp_path / "all")
+
+    assert (set(y), {Path(file).parts[-3] for file in X["file"]}) == ({"lying", "upright"}, {names.split()[0]})
+    assert folders.test_part(tmp_path / "all").name == names.split()[1]
+
+
+def test_classes_that_share_their_subfolders_get_a_warning(photos, tmp_path):
+    for name in ("monday", "tuesday"):
+        shutil.copytree(photos, tmp_path / "all" / name)
+
+    with pytest.warns(pp.Caution, match="If 'lying' and 'upright' are meant"):
+        pp.read_table(tmp_path / "all")
+
+
+@pytest.mark.parametrize("suffix", ["au", "mp3"])
+def test_a_recording_that_is_cut_short_is_named(suffix, tmp_path):
+    soundfile.write(file := tmp_path / f"cut.{suffix}", np.tile(chirp(True, 0), 10), 8000)
+    assert len(decoded_sound(file.read_bytes(), file.name, 8000)) > 20_000
+
+    with pytest.raises(pp.InputError, match=f"cut.{suffix}"):
+        decoded_sound(file.read_bytes()[: file.stat().st_size * 6 // 10], file.name, 8000)

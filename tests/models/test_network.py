@@ -9,6 +9,7 @@ import onnxruntime
 import pandas as pd
 import pytest
 import torch
+from lightning.pytorch import callbacks
 from lightning.pytorch.callbacks import Callback, EarlyStopping, LearningRateMonitor, ModelCheckpoint
 from lightning.pytorch.loggers import CSVLogger
 from sklearn.base import clone
@@ -298,3 +299,69 @@ def test_two_processes_train_the_network_of_one(run, own_file):
     assert two.returncode == 0, two.stderr
     X = pd.read_csv("one/sample.csv")
     np.testing.assert_allclose(pp.load("two").predict_proba(X), pp.load("one").predict_proba(X), atol=1e-3)
+
+
+class Random(nn.Module):
+    """It holds what a state dict does not."""
+
+    def __init__(self, features, classes, kind=nn.Identity, has_lambda=True):
+        super().__init__()
+        self.directions, self.order = torch.randn(features, 8), np.random.default_rng().permutation(8)
+        self.register_buffer("phase", torch.rand(8), persistent=False)
+        self.wave, self.bend, self.last = (
+            (lambda x: x.cos()) if has_lambda else torch.cos,
+            kind(),
+            nn.Linear(8, classes),
+        )
+
+    def forward(self, x):
+        waves = self.wave(x @ self.directions + self.phase)[:, torch.from_numpy(self.order)]
+        return self.last(self.bend(waves)).squeeze()
+
+
+@pytest.mark.parametrize("has_lambda", [True, False])
+def test_plain_tensors_arrays_and_classes_are_saved_too(has_lambda, blobs, tmp_path):
+    X, y = blobs
+    classifier = pp.Classifier(pp.Network(Random, {"kind": nn.GELU, "has_lambda": has_lambda}, epochs=2)).fit(X, y)
+    classifier.save(tmp_path / "m")
+
+    loaded = pp.load(tmp_path / "m")
+
+    np.testing.assert_array_equal(loaded.predict_proba(X), classifier.predict_proba(X))
+    assert (loaded.predict(X[:1]), loaded.model.arguments["kind"]) == (classifier.predict(X)[:1], nn.GELU)
+
+
+def two_layers(features, classes):
+    return nn.Sequential(nn.Linear(features, 8), nn.Tanh(), nn.Linear(8, classes))
+
+
+def test_weights_that_a_callback_averages_or_prunes_are_kept(blobs):
+    def first_weights(*given):
+        classifier = pp.Classifier(pp.Network(two_layers, epochs=6), trainer={"callbacks": list(given)}).fit(*blobs)
+        return classifier.model_.module_[0].weight
+
+    plain, averaged = first_weights(), first_weights(callbacks.StochasticWeightAveraging(0.01, 0.3))
+
+    assert (plain - averaged).abs().max() > 1e-4
+    assert (first_weights(callbacks.ModelPruning("l1_unstructured", amount=0.2)) == 0).float().mean() > 0.3
+
+
+@pytest.mark.parametrize(
+    "callback", [callbacks.LearningRateMonitor(), callbacks.EarlyStopping("val_acc")], ids=["logger", "monitor"]
+)
+def test_a_callback_that_cannot_work_is_a_plain_refusal(callback, blobs):
+    with pytest.raises(pp.InputError, match="callbacks cannot work here"):
+        pp.Classifier(pp.Network(two_layers, epochs=2), trainer={"callbacks": [callback]}).fit(*blobs)
+
+
+def test_the_commands_checkpoints_stay_in_the_run_and_its_next_command_works(run):
+    Path("small.py").write_text("import torch\n\nclass Net(torch.nn.Linear): ...\n")
+    network = ["model.module._target_=small.Net", "model.arguments={in_features:4,out_features:3}", "model.epochs=1"]
+    saver = "trainer.callbacks=[{_target_:lightning.pytorch.callbacks.ModelCheckpoint}]"
+
+    out = run("train", "model=network", *network, saver, "data=iris", "validation.folds=2", "output_dir=out").out
+
+    assert sorted(file.parts[:3] for file in Path().rglob("*.ckpt")) == [
+        ("out", "logs", name) for name in ("final", "fold_1", "fold_2")
+    ]
+    assert out.rstrip().endswith("'imports=[small]'")

@@ -1,6 +1,7 @@
 """A folder or a zip with a subfolder for each class, as a table of its files."""
 
 import os
+import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterator
@@ -20,7 +21,10 @@ from ptpattern.schema.field import Role
 Parts = tuple[str, ...]  # of a path
 
 _MOST_FILES = 2_000_000
-_SPLITS = {"train", "test", "val", "valid", "validation"}
+_SPLITS = ("train", "test", "val", "dev", "eval", "pred")  # the first after training is the test set
+_SPLIT_NAME = re.compile(
+    rf"(?i)(?:.*[\W_])?({'|'.join(_SPLITS)})(?:ing|id|idation|uation|ict|ictions?)?(?:[\W_]?(?:set|data|images))?"
+)
 
 
 def is_folder(path: Path) -> bool:
@@ -62,13 +66,8 @@ def _listed(path: Path) -> tuple[Path, Kind, list[Parts], list[Parts]]:
     counts = Counter(kind_of(parts[-1]) for parts in files)
     if counts["image"] and counts["sound"] and min(counts["image"], counts["sound"]) > len(files) / 10:
         raise InputError(f"{path} has both images and sound. Give a folder of one kind, or a table of their paths.")
-    kind: Kind = (
-        "text"
-        if not (counts["image"] or counts["sound"])
-        else "image"
-        if counts["image"] >= counts["sound"]
-        else "sound"
-    )
+    commoner: Kind = "image" if counts["image"] >= counts["sound"] else "sound"
+    kind: Kind = commoner if counts[commoner] else "text"
     media = [parts for parts in files if kind_of(parts[-1]) == kind]
     if not media or (kind == "text" and max(map(len, media)) == 1 and (counts[None] or len(media) == 1)):
         what, remedy = ("a folder", "Give the name of a file") if path.is_dir() else ("a .zip", "Unpack it")
@@ -81,9 +80,19 @@ def _listed(path: Path) -> tuple[Path, Kind, list[Parts], list[Parts]]:
 
 def _splits(files: list[Parts]) -> dict[str, str]:
     """Return the subfolders by their part, if they are a training set and others, and not classes."""
-    tops = {parts[0].lower(): parts[0] for parts in files if len(parts) > 1}
+    tops = {parts[0] for parts in files if len(parts) > 1}
+    named = {found[1].lower(): top for top in tops if (found := _SPLIT_NAME.fullmatch(top))}
     has_classes = any(len(parts) > 2 for parts in files)
-    return tops if has_classes and "train" in tops and set(tops) <= _SPLITS else {}
+    are_splits = has_classes and "train" in named and len(named) == len(tops)
+    return {split: named[split] for split in _SPLITS if split in named} if are_splits else {}
+
+
+def _caution_of_inner_classes(name: str, files: list[Parts]) -> None:
+    """Subfolders that recur under several classes may be speakers, or the real classes."""
+    inner = Counter(subfolder for _, subfolder in {parts[:2] for parts in files if len(parts) > 2})
+    if len(shared := sorted(subfolder for subfolder, count in inner.items() if count > 1)) > 1:
+        classes = listing(sorted({parts[0] for parts in files}), 3)
+        caution(f"{name}: the classes are {classes}. If {listing(shared, 3)} are meant, give one of those folders.")
 
 
 def test_part(path: Path) -> Path | None:
@@ -91,27 +100,26 @@ def test_part(path: Path) -> Path | None:
     if not is_folder(path):
         return None
     root, _, files, _ = _listed(path)
-    name = next((name for split, name in sorted(_splits(files).items()) if split != "train"), None)
+    name = next((name for split, name in _splits(files).items() if split != "train"), None)
     return root / name if name and any(parts[0] == name and len(parts) > 2 for parts in files) else None
 
 
 def read_folder(request: ReadRequest) -> Iterator[Cells]:
     root, kind, files, others = _listed(request.path)
     if splits := _splits(files):
-        later = [name for split, name in sorted(splits.items()) if split != "train"]
+        later = [name for split, name in splits.items() if split != "train"]
         name = later[0] if request.like and later else splits["train"]
         if request.like or len(later) > 1:
             note(f"of {request.name}, these rows are those in {name}/. Name a subfolder for others.")
         root, files = root / name, [parts[1:] for parts in files if parts[0] == name and len(parts) > 1]
     if others:
-        tell = (
-            caution
-            if len(others) > 5 or any(len(parts) > 1 and not parts[-1].endswith(".txt") for parts in others)
-            else note
-        )
+        may_be_rows = len(others) > 5 or any(len(parts) > 1 and not parts[-1].endswith(".txt") for parts in others)
+        tell = caution if may_be_rows else note
         tell(f"{request.name}: these are no {kind} files, and are left out: {listing(map('/'.join, others), 3)}.")
     if request.labelled and max(map(len, files)) == 1:
         raise InputError(f"{request.name} has no subfolders. Put each class's files in a subfolder of its name.")
+    if request.labelled:
+        _caution_of_inner_classes(request.name, files)
     paths = [str(root.joinpath(*parts)) for parts in files]
     columns = {"file": paths}
     roles: dict[str, Role] = {"file": kind}
