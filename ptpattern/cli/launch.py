@@ -28,6 +28,7 @@ from ptpattern.errors import InputError
 _LEAVE_A_FOLDER = ("train", "compare", "cluster", "evaluate")
 _FOLDER_KEYS = ("hydra.sweep.dir", "hydra.run.dir", "output_dir")
 _NO_FILES_OF_HYDRA = ("hydra.output_subdir=null", "hydra.job_logging.handlers.file.delay=true")
+_NO_LOG = ("hydra.job_logging.root.handlers=[console]", "hydra.job_logging.root.level=WARNING")
 
 
 class _Unreported(BaseException):
@@ -86,10 +87,10 @@ def _is_of_a_run(file: Path | None) -> bool:
     return file is not None and file.name == "config.yaml" and file.with_name("result.json").exists()
 
 
-def _with_a_comparison_as_like(arguments: list[str]) -> list[str]:
-    """A comparison's configuration names no model, so to train by it is to train its winner."""
+def _with_a_saved_winner_as_like(arguments: list[str]) -> list[str]:
+    """The configuration of a comparison, or of a run `like` another, spells out no model. Its model file does."""
     file, content, others = _config_file(arguments)
-    if file and _is_of_a_run(file) and "budget" in content:
+    if file and _is_of_a_run(file) and ("budget" in content or "like" in content.get("model", ())):
         return _with_overrides(others, [protected(f"like={file.parent}")])
     return arguments
 
@@ -126,11 +127,12 @@ def launch(command: str, typed: list[str]) -> int:
     flags = [word for word in typed if word in ("-m", "--multirun")]
     arguments = [protected(word) for word in typed if word not in flags]
     if command == "train":
-        arguments = _with_a_comparison_as_like(arguments)
+        arguments = _with_a_saved_winner_as_like(arguments)
         refuse_another_model(arguments)
     # These are given here, and not in conf/, so that they hold for a saved config.yaml too.
     added, draft, status = [f"hydra.job.name={command}"], None, 0
     added += [f"++{setting}" for setting in _NO_FILES_OF_HYDRA]
+    added += _NO_LOG if _is_of_a_run(_config_file(arguments)[0]) else ()
     with contextlib.ExitStack() as ending:
         ending.callback(setattr, sys, "argv", sys.argv)
         try:

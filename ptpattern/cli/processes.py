@@ -57,7 +57,9 @@ def _start(job: Job, stack: ExitStack) -> dict[str, str]:
     local = {"OMP_NUM_THREADS": str(threads), **_ON_ONE_NODE}
     for rank in range(1, size):
         variables = os.environ | local | _place(rank, rank, size, "127.0.0.1", port)
-        process = subprocess.Popen([sys.executable, "-m", "ptpattern", "train", *job.overrides], env=variables)
+        process = subprocess.Popen(
+            [sys.executable, "-m", "ptpattern", *job.typed, f"output_dir={job.folder}"], env=variables
+        )
         stack.push(partial(_end, process))
     return local | _place(0, 0, size, "127.0.0.1", port)
 

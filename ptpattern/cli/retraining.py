@@ -10,11 +10,12 @@ import yaml
 from sklearn.base import clone
 
 from ptpattern.cli.job import Job
-from ptpattern.core import accessing, find_column
-from ptpattern.errors import InputError
+from ptpattern.core import accessing, find_column, normalized_name
+from ptpattern.errors import InputError, caution, listing, option, quiet
 from ptpattern.estimators import Classifier, load
 from ptpattern.io import model_file
-from ptpattern.schema.read_options import ROLE_OPTIONS
+from ptpattern.io.loading import column_names
+from ptpattern.schema.read_options import ROLE_OPTIONS, texts_of
 
 
 def _saved(run: str) -> Classifier:
@@ -36,14 +37,37 @@ def _configuration(run: str) -> dict[str, Any]:
 
 
 def _columns_by_name(saved: Classifier) -> dict[str, Any]:
-    """A position holds for the earlier file alone, or for the earlier X."""
-    features = [field.name for field in saved.schema_.fields]
+    """A position holds for the earlier file alone, and a role that was found there might not be found again."""
+    fields = saved.schema_.fields
+    features = [field.name for field in fields]
     in_file = saved.schema_.order or features
     apart = {role: saved.source_[role] for role in ("weight", "group", "time") if role in saved.source_}
     named: dict[str, Any] = {role: in_file[find_column(each, in_file, role)] for role, each in apart.items()}
     for role in ROLE_OPTIONS:
         named[role] = [features[find_column(each, features, role)] for each in getattr(saved, role)]
+    named["symbolic"] = [field.name for field in fields if field.role == "symbol"]
+    named["text"] = [field.name for field in fields if field.role == "text"]
     return named
+
+
+def _match_columns(job: Job, saved: Classifier) -> None:
+    """Keep the inherited roles to the columns that the new file has, and say how its columns differ."""
+    data, schema = job.config["data"], saved.schema_
+    with quiet(UserWarning):  # reading the file will give them
+        names = column_names(data["path"], job.file_options(data["path"]))
+    present = set(map(normalized_name, names))
+    given = {role: texts_of(data[role]) for role in ROLE_OPTIONS if job.gives(f"data.{role}")}
+    apart = [data[role] for role in ("target", "weight", "group", "time") if job.gives(f"data.{role}")]
+    settled = {normalized_name(name) for each in (*given.values(), apart) for name in each}
+    for role in (role for role in ROLE_OPTIONS if role not in given):
+        data[role] = [name for name in data[role] or () if normalized_name(name) in present - settled] or None
+    known = {normalized_name(name) for name in (*schema.order, *(schema.names_in or ()), data["target"])}
+    if lost := [name for name in schema.owners[0] if schema.named and normalized_name(name) not in present]:
+        caution(
+            f"{Path(data['path']).name} lacks {listing(lost)}, which the earlier model used. This one may be worse."
+        )
+    if new := [name for name in names if schema.order and normalized_name(name) not in known | settled]:
+        caution(f"the earlier run had no column {listing(new)}. To leave it out, pass {option('drop', new)}.")
 
 
 def inherit(job: Job) -> None:
@@ -65,6 +89,8 @@ def inherit(job: Job) -> None:
     for group, options in {"data": data, "decision": decision, "validation": validation}.items():
         given = {name: _plain(value) for name, value in options.items() if value not in ((), [])}
         config[group] |= {name: value for name, value in given.items() if not job.gives(f"{group}.{name}")}
+    if config["data"]["path"] and data is not earlier.get("data"):
+        _match_columns(job, saved)
     config["seed"] = config["seed"] if job.gives("seed") else saved.seed
     config["like"], config["model"] = None, {"name": saved.chosen_model().key(), "like": run}
 

@@ -31,7 +31,8 @@ def run_job(job: Job, command: str) -> float | None:
     """Return the job's score, or the worst possible one if it has failed."""
     if command != "train":
         raise InputError(f"{command} does not sweep. Leave out -m.")
-    retraining.inherit(job)
+    with job.noting():
+        retraining.inherit(job)
     if job.config["trainer"]["distributed"]:
         raise InputError("trainer=ddp and -m do not go together. Spread a sweep with hydra/launcher=joblib instead.")
     if job.config["validation"]["method"] == "none":

@@ -4,14 +4,14 @@ import operator
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, reduce
-from typing import Any, Self, TypeVar, cast
+from typing import Any, Self, TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from ptpattern.core.columns import Columns
-from ptpattern.core.devices import block_rows, free_bytes, has_room, new_rows, require_memory
+from ptpattern.core.devices import CPU, block_rows, free_bytes, has_room, new_rows, require_memory
 from ptpattern.core.magnitudes import LARGEST_WEIGHT
 from ptpattern.core.run import Run
 from ptpattern.core.sums import group_weights
@@ -126,11 +126,11 @@ class Dataset:
         blocks: Iterable[Rows] = self.blocks(size)
         if self.run.distributed:
             blocks = filter(len, (rows[self.run.share] for rows in blocks))
-        mine = None
+        mine: Any = None
         for rows in blocks:
             mine = statistic(rows) if mine is None else _added(mine, statistic(rows))
         if not self.run.distributed:
-            return cast(T, mine)
+            return mine
         has_rows = mine is not None  # a process without any still has to send a statistic of the right form
         sent = self.run.gathered((has_rows, mine if has_rows else statistic(next(self.blocks(size)))))
         return reduce(_added, [part for counts, part in sent if counts])
@@ -226,6 +226,8 @@ class Dataset:
 
     def sample(self, size: int) -> Rows:
         """Return all rows or, if there are more than `size`, about that many at random, with some of each class."""
+        if not self.resident and self.run.device != CPU:  # the device has no room for all
+            size = min(size, block_rows(self.width, self.run.device))
         if len(self) <= size:
             return Rows.joined(self.blocks(), len(self))
         generator = self.run.generator(0)

@@ -139,7 +139,7 @@ class Part(nn.Module, BaseEstimator):
 
         for name, value in vars(self).items():  # such as the statistics that partial_fit adds to
             if name.startswith("_") and any(isinstance(leaf, Tensor) for leaf in leaves(value)):
-                vars(self)[name] = with_leaves(value, moved)
+                self.__dict__[name] = with_leaves(value, moved)
         return self
 
     def cached(self, make: Callable[..., T], dtype: torch.dtype, *tensors: Tensor) -> T:

@@ -41,6 +41,7 @@ class Run:
     fold: int | None = None  # of a validation, from 1
     identity: str = ""  # of the rows and options, if there are checkpoints
     trainings: Counter = field(default_factory=Counter, compare=False)  # how many of each identity have begun
+    remarks: list = field(default_factory=list, compare=False)  # on checkpoints, which folds would keep back
 
     def check_time(self, operations: float = 0) -> None:
         """Give up after the deadline, or before work of so many operations that cannot be stopped and would pass it."""

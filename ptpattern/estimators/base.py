@@ -53,7 +53,7 @@ class TableEstimator(BaseEstimator):
             "seed": self.seed,
             "tools": tools if tools and tools.given else None,
         }
-        return settings(Run, given, "trainer: ", **fixed, fold=None, identity="", trainings=Counter())
+        return settings(Run, given, "trainer: ", **fixed, fold=None, identity="", trainings=Counter(), remarks=[])
 
     def __sklearn_clone__(self) -> Self:
         """A clone shares the user's callbacks and logger, which the user will look at afterwards."""

@@ -49,7 +49,9 @@ def fit_steps(steps: Sequence[Feature] | None, model: Component, data: Dataset) 
             sizes = {name: size for name, size in sizes.items() if name not in wide}
         if sizes:
             most = _MOST_WITHOUT_LABELS if max(sizes.values()) > _MOST_WITHOUT_LABELS else None
-            add(OneHot(most, columns=list(sizes) if wanted is not None or (embeds and wide) else None))
+            # To a density, all zeros would lie infinitely far from every class.
+            impute = getattr(model, "generative", False) and not getattr(model, "linear", False)
+            add(OneHot(most, impute, columns=list(sizes) if wanted is not None or (embeds and wide) else None))
 
     for name, encoder in scaled:
         add(VectorScale(encoder.counts_terms, columns=[name]))

@@ -12,7 +12,7 @@ from sklearn.base import clone
 from torch import Tensor
 
 from ptpattern.core import Rows, Run, fitting, has_room, progress_bar, require_memory
-from ptpattern.errors import InputError, quiet
+from ptpattern.errors import InputError, note, quiet
 from ptpattern.estimators import Classifier, EncodedTable, Pipeline
 from ptpattern.evaluation.criterion import RISK, Criterion, criterion_of
 from ptpattern.evaluation.leakage import warn_of_leaks
@@ -78,6 +78,8 @@ class Validator:
     def evaluate(self, candidates: Sequence[Classifier]) -> list[Evaluation]:
         with progress_bar("validating", len(candidates) * len(self.splits.tests), self.run.progress) as show:
             found = {index: self.pooled(held, candidates[index]) for index, held in self.held_out(candidates, show)}
+        for remark in dict.fromkeys(self.run.remarks):
+            note(remark)
         return [found[index] for index in range(len(candidates))]
 
     def held_out(

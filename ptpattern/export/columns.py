@@ -1,8 +1,9 @@
 """The ends of a graph that takes raw columns: what `Schema.encode` does, and the name of the class."""
 
-import re
 import unicodedata
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from decimal import Decimal
 from typing import Any
 
@@ -11,11 +12,13 @@ import onnx_ir as ir
 import pyarrow as pa
 
 from ptpattern.core.columns import DECIMAL
-from ptpattern.errors import caution
+from ptpattern.errors import InputError, caution, quiet
 from ptpattern.estimators import Classifier
-from ptpattern.schema.cells import symbols_of
+from ptpattern.schema.cells import Column, symbols_of
+from ptpattern.schema.dates import days_of, to_dates
 from ptpattern.schema.field import Field
-from ptpattern.schema.numerals import NUMBER
+from ptpattern.schema.numerals import to_numbers
+from ptpattern.schema.read_options import ReadOptions
 from ptpattern.schema.spellings import Spellings
 
 _SECONDS_A_DAY = 86_400.0
@@ -50,7 +53,9 @@ def _other_spellings(symbol: str) -> Iterator[str]:
         yield from (word, word.title(), word.upper(), digit, f"{digit}.0")
     if DECIMAL.fullmatch(symbol) and "e" not in symbol.lower():
         plain = f"{Decimal(symbol.replace(',', '.')).normalize():f}"
-        yield from (plain, f"{plain}.0")
+        whole, _, fraction = plain.partition(".")
+        yield from (plain.zfill(width) for width in range(1, 6))
+        yield from (f"{whole}.{fraction.ljust(places, '0')}" for places in range(1, 4))
 
 
 def _codes(node: _Builder, cells: ir.Value, symbols: Sequence[str]) -> ir.Value:
@@ -60,7 +65,8 @@ def _codes(node: _Builder, cells: ir.Value, symbols: Sequence[str]) -> ir.Value:
     codes = {text: known.find(read) for text, read in zip(texts, as_read, strict=True) if isinstance(read, str)}
     codes = {text: code for text, code in codes.items() if code >= 0}
     slots = 1 + max(len(symbol.split()) for symbol in symbols)  # one more, so that a longer text is no symbol
-    words = node("StringSplit", node("StringConcat", cells, f" {_END}" * slots), maxsplit=slots, num_outputs=2)
+    words = node("StringSplit", node("StringConcat", cells, f" {_END}" * (slots + 1)), maxsplit=slots, num_outputs=2)
+    words = node("Reshape", words, [-1, slots + 1])  # which it is already, unless there are no rows
     joined = node("Gather", words, 0, axis=1)
     for slot in range(1, slots):
         joined = node("StringConcat", node("StringConcat", joined, " "), node("Gather", words, slot, axis=1))
@@ -70,12 +76,25 @@ def _codes(node: _Builder, cells: ir.Value, symbols: Sequence[str]) -> ir.Value:
     return node("Where", node("Less", code, 0.0), np.nan, code)
 
 
-def _encoded(node: _Builder, cells: ir.Value, field: Field, missing: Sequence[float]) -> ir.Value:
+def _missing_values(field: Field, options: ReadOptions) -> Iterator[float]:
+    """Yield the numbers, or the days, that training's spellings of a gap stand for in a column."""
+    plain = replace(options, missing=())
+    for spelling in options.missing:
+        cell = Column(field.name, pa.array([spelling]), settled=True)
+        with suppress(InputError), quiet():
+            if field.role == "date":
+                yield float(days_of(to_dates(cell, plain, field)[0])[0])
+            else:
+                marked = replace(plain, decimal=",") if "," in spelling and plain.thousands != "," else plain
+                yield float(to_numbers(cell, marked, field.format)[0])
+
+
+def _encoded(node: _Builder, cells: ir.Value, field: Field, options: ReadOptions) -> ir.Value:
     if field.role == "symbol":
         return _codes(node, cells, field.symbols)
     if field.role == "date":
-        return node("Div", cells, _SECONDS_A_DAY)
-    for code in missing:
+        cells = node("Div", cells, _SECONDS_A_DAY)
+    for code in _missing_values(field, options):
         cells = node("Where", node("Equal", cells, code), np.nan, cells)
     return cells
 
@@ -90,10 +109,10 @@ def take_columns(model: ir.Model, classifier: Classifier) -> None:
     """Give a graph an input for each column in place of `x`, and the output `label`."""
     graph, node, (x,) = model.graph, _Builder(), model.graph.inputs
     fields = [field for field in classifier.schema_.fields if field.used]
-    missing = [float(code) for code in classifier.source_.get("missing", ()) if re.fullmatch(NUMBER, code)]
+    options = ReadOptions(**classifier.source_)
     rows = ir.Shape(["rows"])
     inputs = [ir.Value(name=field.name, shape=rows, type=_STRING if field.symbols else _DOUBLE) for field in fields]
-    columns = (node("Unsqueeze", _encoded(node, *each, missing), [1]) for each in zip(inputs, fields, strict=True))
+    columns = (node("Unsqueeze", _encoded(node, *each, options), [1]) for each in zip(inputs, fields, strict=True))
     encoded = _refusing_infinity(node, node("Concat", *columns, axis=1))
     x.replace_all_uses_with(encoded)
     graph.inputs[:] = inputs

@@ -31,7 +31,7 @@ class _Whole(nn.Module):
                 part.tabulate()
             if isinstance(part, KNN):
                 part.search = GraphSearch(part)
-                vars(part)["traced_search"] = part.search
+                part.__dict__["traced_search"] = part.search
 
     def forward(self, rows: Tensor) -> tuple[Tensor, ...]:
         model: Any = self.steps[-1]

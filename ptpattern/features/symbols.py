@@ -40,9 +40,11 @@ class OneHot(Feature, name="one_hot"):
 
     Args:
         most: symbols of each column, the commonest. The others are all zeros too.
+        impute: in a column where training had no such row, give it the symbols' shares instead.
     """
 
     most: Count | None = None
+    impute: bool = False
 
     takes, takes_gaps = "symbols", True
 
@@ -55,6 +57,10 @@ class OneHot(Feature, name="one_hot"):
             note(f"one_hot keeps the {self.most:,} commonest symbols of {listing(cut)}. The rest count as missing.")
         self.source_ = torch.cat([torch.full_like(codes, column) for column, codes in enumerate(seen)])
         self.code_ = torch.cat(seen)
+        if self.impute:
+            total = data.counts.sum()
+            shares = [weight[codes] / total for weight, codes in zip(weights, seen, strict=True)]
+            self.shares_ = torch.cat([share * (share.sum() > 1 - 1e-12) for share in shares])
         self._require_outputs(len(self.code_), data, "Lower its option most, or drop the columns with most symbols.")
 
     def _outputs(self, inputs: Columns) -> Columns:
@@ -62,7 +68,12 @@ class OneHot(Feature, name="one_hot"):
         return Columns.numeric(f"{inputs.names[column]}={inputs.symbols[column][code]}" for column, code in pairs)
 
     def _map(self, x: Tensor) -> Tensor:
-        return (x[:, self.source_] == self.code_).to(x.dtype)
+        ones = (x[:, self.source_] == self.code_).to(x.dtype)
+        if not self.impute:
+            return ones
+        belongs = (self.source_[:, None] == torch.arange(x.shape[1], device=x.device)).to(x.dtype)
+        is_unknown = 1 - ones @ belongs
+        return ones + is_unknown[:, self.source_] * self.shares_.to(x.dtype)
 
 
 class _Lookup(Feature):

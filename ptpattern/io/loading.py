@@ -60,6 +60,11 @@ def read_table(
     return X, table.y
 
 
+def column_names(path: str | os.PathLike[str], options: ReadOptions) -> list[str]:
+    """Return the names in a file's header, or the positions if it has none."""
+    return list(next(read_cells(ReadRequest(Path(path).expanduser(), options, whole=False))).names)
+
+
 def load_table(
     path: str | os.PathLike[str], options: ReadOptions = DEFAULTS, *, labelled: bool = True, like: Schema | None = None
 ) -> Table:

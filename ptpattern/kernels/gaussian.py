@@ -56,6 +56,15 @@ def lacks_spread(covariance: Tensor, pooled: Tensor) -> bool:
     return bool((torch.linalg.eigvalsh(root.T @ covariance @ root) <= _NO_SPREAD).any())
 
 
+def flat_directions(scatter: Tensor) -> Tensor:
+    """Return the (D, D) projection on the directions in which a scatter of standardised rows has no spread."""
+    least = _NO_SPREAD * scatter.diagonal().max()
+    if not torch.linalg.cholesky_ex(scatter - torch.diag(least.expand(len(scatter)))).info:
+        return torch.zeros_like(scatter)  # as is usual, and far cheaper to show
+    values, vectors = torch.linalg.eigh(scatter)
+    return (vectors * (values <= least)) @ vectors.T
+
+
 def with_spread(variance: Tensor, pooled: Tensor, share: float) -> Tensor:
     """Replace each of the (K, D) variances that is zero by a share of its column's `pooled` variance."""
     return torch.where(variance > _NO_SPREAD * pooled, variance, variance + share * pooled)

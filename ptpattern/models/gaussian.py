@@ -8,11 +8,13 @@ from torch import Tensor
 from ptpattern.core import Dataset, NonNegative, Preparation, Share, block_rows
 from ptpattern.errors import InputError, note
 from ptpattern.kernels.directions import RIDGE
-from ptpattern.kernels.gaussian import FALLBACK, add_diagonal, diagonal, lacks_spread, with_spread
+from ptpattern.kernels.gaussian import FALLBACK, add_diagonal, diagonal, flat_directions, lacks_spread, with_spread
 from ptpattern.kernels.leave_one_out import gaussian_scores
 from ptpattern.kernels.moments import Marginals, Moments
 from ptpattern.models.model import Grid, MomentModel, sharing_statistics
 from ptpattern.models.normals import Covariance, Normals, require_covariances, scaler_for
+
+_OFF_THE_PLANE = 1e-7  # a variance in standard units, for directions in which no training row varies
 
 
 class Gaussian(MomentModel, name="gaussian"):
@@ -76,6 +78,9 @@ class Gaussian(MomentModel, name="gaussian"):
         gain = scaler.gain_
         covariance = covariance * (gain.square() if covariance.ndim == 2 else gain[:, None] * gain)
         covariance = add_diagonal(covariance, (gain == 0).double())  # a constant column is the same to all classes
+        if self.covariance == "full" and isinstance(statistics, Moments) and not self.shrinkage and self.ridge:
+            # A new row may break a tie between columns, as an imputed one does. Rounding must not decide its class.
+            covariance = covariance + _OFF_THE_PLANE * flat_directions(gain[:, None] * statistics.total * gain)
         log_prior = (weight / weight.sum()).log()
         try:
             self.normals_ = Normals().place(scaler, log_prior, scaler(statistics.mean), covariance, self.covariance)

@@ -61,9 +61,13 @@ class Checkpoints(Callback):
         then, now = state["history"][0]["loss"], self.module.history[0]["loss"]
         if math.isclose(then, now, rel_tol=_ROUNDING, abs_tol=1e-4):
             self.module.resume(state)
-            note(f"{RESUMED} in {self.folder}.")
+            remark = f"{RESUMED} in {self.folder}."
         else:
-            note(f"{self.path} began with the loss {then:.4g}, and this training with {now:.4g}. So it starts afresh.")
+            remark = (
+                f"{self.path} began with the loss {then:.4g}, and this training with {now:.4g}. So it starts afresh."
+            )
+        self.module.task.run.remarks.append(remark)
+        note(remark)
 
     def _read(self, path: Path) -> dict[str, Any]:
         try:

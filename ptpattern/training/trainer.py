@@ -75,7 +75,7 @@ def _trainer_for(task: TrainingTask, watch: Watch | None) -> Iterator[Trainer]:
     trainer = idle.pop((run.device, is_mixed), None) or Trainer(
         **placement(task, is_mixed),
         max_epochs=task.rounds if watch else -1,  # the module says when to stop, but callbacks plan by this
-        default_root_dir=watch and watch.folder,
+        default_root_dir=watch.folder if watch else None,
         callbacks=list(callbacks),
         logger=(watch and watch.logger) or False,
         log_every_n_steps=1,

@@ -38,6 +38,28 @@ def test_a_run_is_repeated_on_new_rows_with_its_order_its_reading_and_its_decisi
     assert repeated["validation"] == again["validation"]
 
 
+def test_roles_stay_and_other_columns_are_named(run, mixed):
+    table = mixed[0].assign(grade=["1", "2", "X"] * 40, old=1.5, kind=mixed[1])
+    table.to_csv("first.csv", index=False)
+    table.drop(columns=["old", "a"]).assign(grade=[1, 2] * 60, extra=0.5).to_csv("next.csv", index=False)
+    run("train", "model=lda", "data.path=first.csv", "data.drop=[old]", QUIET, "output_dir=first")
+
+    outcome = run("train", "like=first", "data.path=next.csv", QUIET, "output_dir=out")
+
+    assert outcome.result()["data"]["symbolic"] == ["tree", "grade"]
+    assert "lacks 'a'" in outcome.err and "no column 'extra'" in outcome.err
+
+
+def test_a_repeated_run_is_repeated_again_without_the_first(run):
+    run("train", "model=knn", "model.k=9", "data=iris", QUIET, "output_dir=first")
+    run("train", "like=first", QUIET, "output_dir=second")
+    run("train", "model=qda", "data=wine", QUIET, "output_dir=first")
+
+    run("train", "--config-dir=second", "--config-name=config", QUIET, "output_dir=out")
+
+    assert (pp.load("out").model_.k, pp.load("out").n_features_in_) == (9, 4)
+
+
 @pytest.mark.parametrize("models", ["[knn,naive_bayes]", "[ensemble,lda,naive_bayes]"])
 def test_the_winner_of_a_comparison_is_repeated_also_from_its_configuration(models, run, eggs):
     compared = run("compare", f"data.path={eggs}", f"models={models}", "finetune=false", QUIET, "output_dir=first")

@@ -113,3 +113,19 @@ def test_torchrun_starts_the_processes_and_they_share_one_folder(rows):
     (folder,) = Path("outputs").iterdir()
 
     assert pp.load(folder).model_.counts_.sum() == 3001
+
+
+@pytest.mark.slow
+def test_the_started_processes_read_the_same_file_of_options(rows, run):
+    run("train", *QUIET, "model=lda", "validation=none", "device=cpu", "output_dir=one")
+    again = [
+        "--config-dir=one",
+        "--config-name=config",
+        "trainer.distributed=true",
+        "+trainer.devices=2",
+        "output_dir=two",
+    ]
+
+    subprocess.run([sys.executable, "-m", "ptpattern", "train", *again], check=True, capture_output=True, timeout=200)
+
+    np.testing.assert_allclose(pp.load("two").predict_proba(rows), pp.load("one").predict_proba(rows), atol=1e-6)

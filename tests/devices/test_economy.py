@@ -48,7 +48,12 @@ def small(log, monkeypatch):
 
 @pytest.mark.parametrize(
     "command",
-    ["train model=qda", "train model=one_vs_rest", "train model=naive_bayes select=auto", "cluster k=2 data.target=y"],
+    [
+        "train model=qda features=robust_scale",
+        "train model=one_vs_rest",
+        "train model=naive_bayes select=auto",
+        "cluster k=2 data.target=y",
+    ],
 )
 def test_a_table_that_is_too_big_for_the_device_goes_there_in_blocks(command, small, run, monkeypatch):
     generator = np.random.default_rng(0)
@@ -59,7 +64,7 @@ def test_a_table_that_is_too_big_for_the_device_goes_there_in_blocks(command, sm
     outcome = run(*command.split(), *folds, "data.path=rows.npz", f"device={NAME}", "report=false", "output_dir=out")
 
     assert outcome.status == 0
-    assert 0 < small.largest_upload <= 256 * 9
+    assert 0 < max(shape[0] for shape in small.shapes if shape[1:] == (8,)) < 400  # a sample is about a block
     assert abs(np.corrcoef(pp.load("out", "cpu").predict(np.load("rows.npz")["X"]).astype(int), y)[0, 1]) > 0.99
 
 

@@ -1,7 +1,7 @@
 """A second device that computes on the CPU, but behaves as CUDA does.
 
 It refuses mixed devices and `.numpy()`. It notes each time that the host would have to wait for it, each sum whose
-order CUDA leaves to chance, and the most numbers that were sent to it at once.
+order CUDA leaves to chance, and the shapes of its tensors.
 """
 
 import traceback
@@ -31,7 +31,7 @@ _WAITING = {
 class Log:
     waits: Counter = field(default_factory=Counter)  # by their place in the package
     chance_sums: set = field(default_factory=set)
-    largest_upload: int = 0
+    shapes: set = field(default_factory=set)
     free_bytes: int = 2**34
 
 
@@ -65,6 +65,7 @@ class OnTwin(torch.Tensor):
         layout = {"strides": host.stride(), "storage_offset": host.storage_offset(), "dtype": host.dtype}
         tensor = torch.Tensor._make_wrapper_subclass(cls, host.shape, **layout, device=torch.device(NAME, 0))
         tensor.host = host
+        BACKEND.log.shapes.add(tuple(host.shape))
         return tensor
 
     def __repr__(self):
@@ -102,9 +103,7 @@ def _is_host(value):
     return isinstance(value, torch.Tensor) and not isinstance(value, OnTwin)
 
 
-def _note_transfer(source, is_upload, non_blocking):
-    if is_upload:
-        BACKEND.log.largest_upload = max(BACKEND.log.largest_upload, source.numel())
+def _note_transfer(is_upload, non_blocking):
     if not (is_upload and non_blocking):
         BACKEND.log.waits[_place()] += 1
 
@@ -136,9 +135,9 @@ def _run(operation, args, kwargs):
     if not (tensors or stays):
         return operation(*args, **kwargs)
     if name == "_to_copy" and stays != bool(tensors):
-        _note_transfer(args[0], stays, kwargs.get("non_blocking"))
+        _note_transfer(stays, kwargs.get("non_blocking"))
     elif name == "copy_" and _is_host(args[0]) != _is_host(args[1]):
-        _note_transfer(args[1], stays := _is_host(args[1]), args[2:] == (True,))
+        _note_transfer(stays := _is_host(args[1]), args[2:] == (True,))
     elif tensors:
         _check(name, args, kwargs)
     if stays and (generator := kwargs.get("generator")) and generator.device.type != NAME:

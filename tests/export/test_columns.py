@@ -33,12 +33,28 @@ def test_every_model_takes_numbers_symbols_and_dates_with_gaps(model, mixed, blo
 
 def test_a_symbol_is_found_in_the_spellings_that_predict_takes(tmp_path):
     symbols = ["New York", "New", "crème", "007", "2.0", "true", "a b c"]
-    others = [" New  York ", "New York City", "new", "cre\u0300me", "7", "7.0", "2", "TRUE", "1", "a b", "?", "", " "]
+    others = [
+        " New  York ",
+        "New York City",
+        "new",
+        "cre\u0300me",
+        "7",
+        "7.0",
+        "2",
+        "TRUE",
+        "1",
+        "02",
+        "2.00",
+        "a b",
+        "?",
+        "",
+        " ",
+    ]
     classifier = pp.Classifier(pp.NaiveBayes()).fit(pd.DataFrame({"s": symbols * 3}), list("abcdefg") * 3)
 
     found = assert_alike(classifier, pd.DataFrame({"s": symbols + others}), tmp_path)
 
-    assert "".join(found["label"][found["probabilities"].max(1) > 0.3]) == "abcdefg" + "acddeff"
+    assert "".join(found["label"][found["probabilities"].max(1) > 0.3]) == "abcdefg" + "acddeffee"
 
 
 @pytest.mark.parametrize(
@@ -60,15 +76,19 @@ def test_it_carries_the_tuned_decision(options, mixed, tmp_path):
 
 
 def test_the_command_keeps_the_codes_for_missing_numbers_and_infinity_is_refused(run, mixed):
-    X = mixed[0].fillna({"b": -999})
-    X.assign(kind=mixed[1]).to_csv("rows.csv", index=False)
-    run("train", "model=lda", "data.path=rows.csv", "data.missing=[-999]", "report=false", "output_dir=out")
+    days = pd.Series(pd.date_range("2020-01-01", periods=120)).where(np.arange(120) % 9 > 0)
+    with_gaps = mixed[0].assign(day=days, a=mixed[0]["a"].mask(days.isna()))
+    X = with_gaps.fillna({"a": -9.9, "b": -999, "day": pd.Timestamp("1900-01-01")})
+    X.assign(kind=mixed[1]).to_csv("rows.csv", index=False, sep=";", decimal=",")
+    missing = "data.missing=[-999,'-9,9',1900-01-01]"
+    run("train", "model=knn", "data.path=rows.csv", missing, "report=false", "output_dir=out")
 
     assert "'tree'" in run("export", "model_path=out", "inputs=columns").out
     session = onnxruntime.InferenceSession("model.onnx")
     onnx.checker.check_model("model.onnx")
     (found,) = session.run(["probabilities"], as_feed(session, X))
-    np.testing.assert_allclose(found, pp.load("out").predict_proba(mixed[0]), atol=1e-6)
+    np.testing.assert_allclose(found, pp.load("out").predict_proba(with_gaps), atol=1e-6)
+    assert session.run(["label"], as_feed(session, X[:0]))[0].shape == (0,)
     with pytest.raises(Exception, match="infinity cannot be used"):
         session.run(None, as_feed(session, X.assign(a=np.inf)))
 

@@ -95,3 +95,24 @@ def test_naive_bayes_takes_a_gap_as_if_the_column_were_not_there(mixed):
     np.testing.assert_allclose(
         pp.Classifier(pp.NaiveBayes()).fit(X, y).predict_proba(X.assign(a=np.nan, tree=None)), without
     )
+
+
+@pytest.mark.filterwarnings("ignore::ptpattern.errors.Caution")
+@pytest.mark.parametrize("model", [pp.QDA(), pp.QDA(shrinkage=0.01), pp.MixtureClassifier(1)], ids=repr)
+@pytest.mark.parametrize("shell", [None, "green"])
+def test_a_symbol_that_is_first_missing_at_prediction_leaves_the_answer_to_the_numbers(model, shell, eggs):
+    X, y = pp.read_table(eggs)
+    X = X.dropna(subset="shell")
+    classifier = pp.Classifier(model).fit(X, y[X.index])
+
+    assert classifier.score(X.assign(shell=shell), y[X.index]) > classifier.score(X, y[X.index]) - 0.03
+
+
+def test_a_row_that_breaks_a_tie_between_columns_is_not_decided_by_rounding(blobs):
+    X, y = blobs
+    tied = np.column_stack([X, X[:, 0] + X[:, 1]])
+    nudged = tied - 0.5 * np.array([1, 1, 0, 0, -1]) * tied.var(0)  # at right angles to the rows, in standard units
+
+    classifier = pp.Classifier(pp.QDA()).fit(tied, y)
+
+    np.testing.assert_allclose(classifier.predict_proba(nudged), classifier.predict_proba(tied), atol=0.02)

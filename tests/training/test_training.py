@@ -182,5 +182,13 @@ def test_the_trainings_of_one_fit_have_a_checkpoint_each(blobs, tmp_path):
     np.testing.assert_array_equal(first.predict_proba(blobs[0]), again.predict_proba(blobs[0]))
 
 
+def test_a_fold_that_resumes_says_so(blobs, tmp_path):
+    classifier = pp.Classifier(pp.Logistic(), trainer={"checkpoints": tmp_path, "checkpoint_seconds": 0})
+    pp.cross_validate(classifier, *blobs, 2)
+
+    with pytest.warns(pp.Note, match="resumed"):
+        pp.cross_validate(classifier, *blobs, 2)
+
+
 def test_a_resume_that_finds_nothing_says_so(run, tmp_path):
     assert "started afresh" in run("train", "model=logistic", "data=iris", f"resume={tmp_path}", "report=false").err
