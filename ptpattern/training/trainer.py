@@ -89,6 +89,7 @@ def _trainer_for(task: TrainingTask, watch: Watch | None) -> Iterator[Trainer]:
     )
     yield trainer
     trainer.callbacks, trainer.optimizers = [], []  # type: ignore[attr-defined]
+    trainer.should_stop = False  # which Lightning 2.5.0 leaves set, so that the next fit would not train
     trainer.fit_loop.epoch_progress.reset()  # or the next fit would go on from this one, and skip its first batch
     idle[run.device, is_mixed] = trainer
 

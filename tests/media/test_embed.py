@@ -13,6 +13,7 @@ import ptpattern as pp
 from ptpattern.features import embed, pretrained
 from tests.media.conftest import sentences
 
+ImageProcessor = getattr(transformers, "ViTImageProcessorPil", None) or transformers.ViTImageProcessor  # of 5.0
 TINY = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 16}
 
 
@@ -32,7 +33,7 @@ def encoders(tmp_path_factory):
             ),
             "image": (
                 transformers.ViTModel(transformers.ViTConfig(image_size=16, patch_size=8, **TINY)),
-                transformers.ViTImageProcessorPil(size={"height": 16, "width": 16}),
+                ImageProcessor(size={"height": 16, "width": 16}),
             ),
             "sound": (
                 transformers.Wav2Vec2Model(transformers.Wav2Vec2Config(**convolutions, **TINY)),
