@@ -57,6 +57,7 @@ def shortened(page, arguments):
 
 
 @pytest.mark.parametrize("page", [page for page in MANUAL + HELP if any(steps(page))], ids=named)
+@pytest.mark.slow
 def test_a_pages_commands_and_python_blocks_run(page, run, eggs):
     for folder in ("examples", "conf"):
         shutil.copytree(ROOT / folder, folder)

@@ -11,9 +11,9 @@ from typing import Any
 import yaml
 from torch import nn
 
+from ptpattern.core.class_names import named_parts
 from ptpattern.core.importing import import_own
 from ptpattern.core.options import refuse_unknown
-from ptpattern.core.serialization import named_parts
 from ptpattern.errors import InputError, described, suggest
 from ptpattern.features import ENCODERS, FEATURES, Feature
 from ptpattern.models import MODELS, Model, Network

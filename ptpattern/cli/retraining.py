@@ -3,6 +3,7 @@
 The model and its steps come from the saved file, so a comparison's winner or an ensemble is repeated as any other.
 """
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -70,27 +71,34 @@ def _match_columns(job: Job, saved: Classifier) -> None:
         caution(f"the earlier run had no column {listing(new)}. To leave it out, pass {option('drop', new)}.")
 
 
+def _adopt(job: Job, group: str, options: Mapping[str, Any]) -> None:
+    for name, value in options.items():
+        if value not in ((), []) and not job.gives(f"{group}.{name}"):
+            job.config[group][name] = _plain(value)
+
+
+def _inherit_data(job: Job, saved: Classifier, earlier: Mapping[str, Any] | None) -> None:
+    path = job.config["data"]["path"]
+    if path is None and not job.gives("data"):
+        if earlier is None:
+            raise InputError(f"like={job.config['like']} does not say which rows it had. Give them as data.path.")
+        _adopt(job, "data", earlier)
+    elif path is not None:
+        _adopt(job, "data", saved.source_ | _columns_by_name(saved) | {"stream": bool(earlier and earlier["stream"])})
+        _match_columns(job, saved)
+
+
 def inherit(job: Job) -> None:
     """Give a job each option of the run that `like` names, unless the command gives it anew."""
     config = job.config
     if not (run := config.get("like")):
         return
     saved, earlier = _saved(run), _configuration(run)
-    decision = {name: _plain(value) for name, value in saved.decision_.portable().changed_options().items()}
-    data = saved.source_ | _columns_by_name(saved)
-    if config["data"]["path"] is None and not job.gives("data"):
-        if not earlier:
-            raise InputError(f"like={run} does not say which rows it had. Give them as data.path.")
-        data = earlier["data"]
-    data |= {"stream": earlier.get("data", {}).get("stream", False)}
-    validation = dict(earlier.get("validation") or {"metric": saved.promised_.get("metric", "risk")})
-    if job.gives("validation") or job.gives("validation.folds"):
-        validation = {"metric": validation.get("metric", "risk")}
-    for group, options in {"data": data, "decision": decision, "validation": validation}.items():
-        given = {name: _plain(value) for name, value in options.items() if value not in ((), [])}
-        config[group] |= {name: value for name, value in given.items() if not job.gives(f"{group}.{name}")}
-    if config["data"]["path"] and data is not earlier.get("data"):
-        _match_columns(job, saved)
+    _inherit_data(job, saved, earlier.get("data"))
+    _adopt(job, "decision", _plain(saved.decision_.portable().changed_options()))
+    validation = earlier.get("validation") or {"metric": saved.promised_.get("metric", "risk")}
+    has_own_splits = job.gives("validation") or job.gives("validation.folds")
+    _adopt(job, "validation", {"metric": validation.get("metric", "risk")} if has_own_splits else validation)
     config["seed"] = config["seed"] if job.gives("seed") else saved.seed
     config["like"], config["model"] = None, {"name": saved.chosen_model().key(), "like": run}
 

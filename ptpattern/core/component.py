@@ -9,9 +9,10 @@ import torch
 from torch import Tensor
 
 from ptpattern.core.columns import Columns
-from ptpattern.core.dataset import Dataset, Rows, checked_weights, group_codes, warn_of_weightless_classes
+from ptpattern.core.dataset import Dataset
 from ptpattern.core.magnitudes import extremes, require_moderate
 from ptpattern.core.part import Part
+from ptpattern.core.rows import Rows, checked_weights, group_codes, warn_of_weightless_classes
 from ptpattern.core.run import Run
 from ptpattern.core.sums import group_weights
 from ptpattern.errors import InputError

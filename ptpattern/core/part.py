@@ -12,7 +12,7 @@ from sklearn.base import BaseEstimator
 from torch import Tensor, nn
 from xxhash import xxh3_64_intdigest
 
-from ptpattern.core import serialization
+from ptpattern.core import class_names, serialization, state_dicts
 from ptpattern.core.nested import leaves, with_leaves
 from ptpattern.core.options import check_options
 
@@ -38,12 +38,12 @@ class Part(nn.Module, BaseEstimator):
         dataclasses.dataclass(cls, eq=False, repr=False)
         cls.__init__.__signature__ = inspect.signature(cls.__init__)  # type: ignore[attr-defined]  # each clone asks twice
         cls.stable_name = name
-        serialization.register(cls)
+        class_names.register(cls)
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Self:
         part = super().__new__(cls)
         nn.Module.__init__(part)  # the generated __init__ only stores options
-        part.register_load_state_dict_pre_hook(serialization.load_structure)
+        part.register_load_state_dict_pre_hook(state_dicts.load_structure)
         return part
 
     @classmethod
@@ -120,7 +120,7 @@ class Part(nn.Module, BaseEstimator):
     def state_dict(self, *args: Any, **kwargs: Any) -> Any:
         """As for any module, with one more entry, from which an unfitted part makes room for the others."""
         state = super().state_dict(*args, **kwargs)
-        serialization.add_structure(self, state, kwargs.get("prefix", ""))
+        state_dicts.add_structure(self, state, kwargs.get("prefix", ""))
         return state
 
     def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:

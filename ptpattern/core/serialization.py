@@ -1,15 +1,11 @@
 """Modules as JSON and tensors, for model files and state dicts. Restoring them imports nothing by name."""
 
-import json
 import os
-import sys
-from collections import ChainMap
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from inspect import isclass, isroutine
-from pathlib import Path
 from typing import Any, NoReturn
 from weakref import WeakKeyDictionary
 
@@ -17,11 +13,10 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from ptpattern.core.class_names import PARTS, class_named, find_class, import_path, imported_classes
 from ptpattern.core.nested import leaves
-from ptpattern.errors import InputError, option
+from ptpattern.errors import InputError
 
-_PARTS: dict[str, type] = {}
-_STRUCTURE = "structure"  # the entry that a part adds to a state dict
 _FUNCTIONS = {name: value for name, value in vars(nn.functional).items() if isroutine(value) and name[0] != "_"}
 _FUNCTIONS |= {
     f"torch.{name}": getattr(torch, name)
@@ -83,22 +78,6 @@ def is_learnt(name: str) -> bool:
     return name.endswith("_") and not name.startswith("_")
 
 
-def _import_path(kind: type) -> str:
-    module = "torch.nn" if vars(nn).get(kind.__name__) is kind else kind.__module__
-    return f"{module}.{kind.__qualname__}"
-
-
-def register(kind: Any) -> None:
-    """Let files name a class of parts by its stable name, or by its import path."""
-    if (other := _PARTS.get(kind.stable_name)) and other.__qualname__ != kind.__qualname__:
-        raise InputError(f"name={kind.stable_name!r} belongs to {other.__name__}. Choose another.")
-    _PARTS.update(dict.fromkeys(filter(None, [kind.stable_name, _import_path(kind)]), kind))
-
-
-def named_parts() -> list[Any]:
-    return list(_PARTS.values())
-
-
 class Encoder:
     """Describes values as JSON, in which a key that starts with $ marks whatever JSON lacks, and gathers tensors."""
 
@@ -148,7 +127,7 @@ class Encoder:
                 }
         if callable(value) and not isinstance(value, nn.Module) and value not in _FUNCTIONS.values():
             named = value if hasattr(value, "__qualname__") else type(value)
-            return {"$callable": value.name if isinstance(value, Unavailable) else _import_path(named)}
+            return {"$callable": value.name if isinstance(value, Unavailable) else import_path(named)}
         return self.encode(value, path)
 
     def _constructed(self, module: nn.Module, path: str) -> dict[str, Any]:
@@ -166,7 +145,7 @@ class Encoder:
         ):
             raise InputError(f"cannot save {path}, one of whose arguments is a function. Give it a class or a name.")
         return {
-            "$constructed": _import_path(kind),
+            "$constructed": import_path(kind),
             "arguments": described,
             "state": self.encode(module.state_dict(keep_vars=True), path),
             "attributes": dict(self._attributes(module, path)),
@@ -193,11 +172,11 @@ class Encoder:
                 raise InputError(f"cannot save {path}, which is parametrized. Remove its parametrizations first.")
             blank, state = vars(nn.Module()), module.__getstate__()
             own = {name: value for name, value in state.items() if name not in blank or value != blank[name]}
-            return {"$module": _import_path(kind), "state": self.encode(_with_arrays_marked(own), path)}
+            return {"$module": import_path(kind), "state": self.encode(_with_arrays_marked(own), path)}
         registered = [*module.named_buffers(recurse=False), *module.named_parameters(recurse=False)]
         learnt = dict([*registered, *module.named_children()]) | module.learnt()
         return {
-            "$kind": kind.stable_name or _import_path(kind),
+            "$kind": kind.stable_name or import_path(kind),
             "options": {
                 name: self._option(value, f"{path}.{name}".lstrip(".")) for name, value in module.options().items()
             },
@@ -222,14 +201,17 @@ class Decoder:
             made = nn.Parameter(tensor, value["learns"]) if "learns" in value else tensor
             return self.tensors.setdefault(value["$tensor"], made)  # so that tied weights stay tied
         if "$kind" in value:
-            return self.fill(_class_named(value["$kind"], _PARTS)(**self.decode(value["options"])), value).eval()
+            return self.fill(class_named(value["$kind"], PARTS)(**self.decode(value["options"])), value).eval()
         if "$module" in value:
-            kind = _class_named(value["$module"], _imported(nn.Module))
+            kind = class_named(value["$module"], imported_classes(nn.Module))
             module = kind.__new__(kind)
             module.__setstate__(vars(nn.Module()) | self.decode(value["state"]))
             return module
         if "$constructed" in value:
-            kind, arguments = _class_named(value["$constructed"], _imported(nn.Module)), self.decode(value["arguments"])
+            kind, arguments = (
+                class_named(value["$constructed"], imported_classes(nn.Module)),
+                self.decode(value["arguments"]),
+            )
             with torch.random.fork_rng([]):
                 module = kind(**arguments)
             module.load_state_dict(self.decode(value["state"]))
@@ -239,7 +221,7 @@ class Decoder:
             remember_construction(module, kind, arguments)
             return module
         if "$callable" in value:
-            return _found(value["$callable"], _imported(*_FACTORIES)) or Unavailable(value["$callable"])
+            return find_class(value["$callable"], imported_classes(*_FACTORIES)) or Unavailable(value["$callable"])
         if "$partial" in value:
             function, (arguments, keywords) = self.decode(value["$partial"])
             return partial(function, *arguments, **keywords)
@@ -262,70 +244,3 @@ class Decoder:
             else:
                 part.register_buffer(name, value)  # which refuses anything but a tensor under a free name
         return part
-
-
-def _subclasses(kind: Any) -> Iterator[type]:
-    for subclass in kind.__subclasses__():
-        yield subclass
-        yield from _subclasses(subclass)
-
-
-def _imported(*bases: type) -> dict[str, type]:
-    return {_import_path(kind): kind for base in bases for kind in _subclasses(base)}
-
-
-def _found(name: str, known: Mapping[str, type]) -> Any:
-    """A class of a script goes by __main__ when that is run, and by the script's name when it is imported."""
-    home, _, own = name.rpartition(".")
-    if name in known or home != "__main__":
-        return known.get(name) or known.get(f"__main__.{own}" if home == _script_name() else name)
-    alike = {kind for kind in known.values() if kind.__qualname__ == own and not kind.__module__.startswith("torch.")}
-    return alike.pop() if len(alike) == 1 else None
-
-
-def _script_name() -> str:
-    return Path(getattr(sys.modules["__main__"], "__file__", "")).stem
-
-
-def _class_named(name: str, known: Mapping[str, type]) -> Any:
-    if kind := _found(name, known):
-        return kind
-    home = name.rpartition(".")[0]
-    remedy = f"import it first, or pass {option('imports', ['my_file' if home == '__main__' else home])}"
-    raise InputError(
-        f"the saved model needs the class {name!r}: {remedy if home else 'upgrade ptpattern, or import it first'}."
-    )
-
-
-def add_structure(part: nn.Module, state: dict[str, Any], prefix: str) -> None:
-    """Add a part's description to its state dict, a byte to an integer, in place of those of the parts inside it."""
-    held = [*part.named_parameters(remove_duplicate=False), *part.named_buffers(remove_duplicate=False)]
-    encoder = Encoder(dict(held))
-    with suppress(InputError):  # with an attribute that cannot be described, the state suits a fitted part only
-        text = json.dumps(encoder.encode(part))
-        for path, _ in part.named_modules():
-            state.pop(f"{prefix}{path}.{_STRUCTURE}", None)
-        for name, tensor in encoder.tensors.items():
-            state.setdefault(prefix + name, tensor.detach())
-        state[prefix + _STRUCTURE] = torch.tensor(list(text.encode()), dtype=torch.int32, device="cpu")
-
-
-def load_structure(part: Any, state: dict[str, Any], prefix: str, *details: Any) -> None:
-    """Give a part the options and the attributes that a state dict describes, before torch copies the values."""
-    if (structure := state.pop(prefix + _STRUCTURE, None)) is None:  # as from the first release, with its names
-        for key in [key for key in state if key.startswith(f"{prefix}frame_.") and part.has("scaler_")]:
-            state[key.replace(f"{prefix}frame_.", f"{prefix}scaler_.", 1)] = state.pop(key)
-        return
-    description = json.loads(bytes(map(round, structure.tolist())))
-    if (kind := _class_named(description["$kind"], _PARTS)).key() != part.key():
-        raise InputError(f"this state dict is a {kind.__name__}'s, and does not suit a {type(part).__name__}.")
-    given = {key.removeprefix(prefix): tensor for key, tensor in state.items() if key.startswith(prefix)}
-    decoder, home = Decoder(ChainMap(given, part.state_dict())), next(part.buffers(), None)
-    training = part.training and bool(part.learnt())  # a fit ends in evaluation mode
-    with torch.inference_mode(False), part.keeping_parameters():
-        part.forget()
-        decoder.fill(part.set_params(**decoder.decode(description["options"])), description)
-        part.to(None if home is None else home.device).train(training)
-    held = dict([*part.named_parameters(remove_duplicate=False), *part.named_buffers(remove_duplicate=False)])
-    for name in decoder.tensors.keys() - held.keys():  # those in lists, which torch does not expect
-        state.pop(prefix + name, None)

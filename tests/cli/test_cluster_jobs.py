@@ -38,6 +38,7 @@ for model in "logistic", "kmeans", "gmm", "mlp model.width=8 model.epochs=2":
 """
 
 
+@pytest.mark.slow
 def test_srun_needs_only_ntasks_and_its_tasks_send_tensors_alone(run, eggs):
     options = [f"data.path={eggs}", "device=cpu", "validation=none", "report=false"]
     with socket.create_server(("127.0.0.1", 0)) as free:

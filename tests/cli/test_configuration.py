@@ -37,6 +37,7 @@ def test_a_steps_file_holds_the_defaults_of_its_class(name):
         if member not in (*pp.ENCODERS, "network")
     ],
 )
+@pytest.mark.slow
 def test_every_file_trains(choice, run, eggs):
     needs = {
         "features=fuzzy": ["features.fuzzy.memberships={white:[1,0],brown:[0,1],speckled:[0.5,0.5]}"],
@@ -64,6 +65,7 @@ def test_gaussian_ml_leaves_the_priors_out(run):
 
 
 @pytest.mark.parametrize("name", group("experiment"))
+@pytest.mark.slow
 def test_every_experiment_ends_with_a_leaderboard(name, run):
     short = ["model.epochs=3"] if name.startswith("mlp") else []
     outcome = run(

@@ -214,6 +214,7 @@ def test_text_too_big_for_the_memory_is_refused_with_the_offer_to_stream(train, 
     assert "data.stream=true" in message
 
 
+@pytest.mark.slow
 def test_a_mistake_is_one_line_and_status_2_in_a_process_of_its_own(tmp_path):
     (tmp_path / "my trees (1).csv").write_bytes(("A title\n" + with_row("big,oak,no")).encode())
     command = [sys.executable, "-m", "ptpattern", "train", "data.path=my trees (1).csv", *QUICK]

@@ -31,6 +31,7 @@ def test_a_launcher_that_is_not_installed_names_the_extra(monkeypatch):
     assert "launchers extra" in str(overrides.explained(Exception(), "train", ["-m", "hydra/launcher=joblib"]))
 
 
+@pytest.mark.slow
 def test_predict_starts_without_what_only_training_and_reports_need(run, eggs):
     run("train", "model=mlp", "model.epochs=1", f"data.path={eggs}", "validation=none", "report=false", "output_dir=m")
     command = [sys.executable, "-X", "importtime", "-m", "ptpattern", "predict", "model_path=m", f"data.path={eggs}"]

@@ -192,6 +192,7 @@ def test_a_path_that_is_too_long_is_refused_in_one_line(run, arguments):
 
 
 @pytest.mark.skipif(not Path("/dev/full").exists(), reason="there is no full device")
+@pytest.mark.slow
 def test_standard_output_is_utf_8_and_a_full_disk_there_is_one_line(run):
     put("t.csv", "x,class\n" + "".join(f"{i % 7}.5,{'né' if i % 2 else '重'}\n" for i in range(20)))
     pp.Classifier().fit(*pp.read_table("t.csv")).save("model")

@@ -64,6 +64,7 @@ def started(*arguments):
 
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT], ids=["SIGTERM", "Ctrl-C"])
+@pytest.mark.slow
 def test_a_stopped_run_fails_and_resumes_to_the_same_model(number, rows, run):
     options = ["model.width=8", "model.members=1", "model.epochs=150", "model.early_stopping=false", "validation=none"]
     process = started(*options, "trainer.checkpoint_seconds=0", "output_dir=out")

@@ -7,7 +7,9 @@ import ptpattern as pp
 SWEEP = ["train", "-m", "data=wine", "output_dir=out", "report=false"]
 
 
-@pytest.mark.parametrize("launcher", ["basic", "joblib", "submitit_local"])
+@pytest.mark.parametrize(
+    "launcher", ["basic", *(pytest.param(name, marks=pytest.mark.slow) for name in ("joblib", "submitit_local"))]
+)
 def test_a_sweep_ranks_its_jobs_on_the_same_folds_and_a_failed_one_is_a_row(launcher, run):
     outcome = run(*SWEEP, "model=knn", "model.k=1,0,15", f"hydra/launcher={launcher}")
     board = pd.read_csv("out/leaderboard.csv")

@@ -43,6 +43,9 @@ class Backend(backend_registration._DummyBackendModule):
     def is_available(self):
         return self.log is not None
 
+    def device_count(self):
+        return int(self.is_available())
+
     def mem_get_info(self, device):
         return self.log.free_bytes, self.log.free_bytes
 

@@ -30,6 +30,7 @@ def test_curved_models_win_on_rings_and_straight_ones_are_measurably_worse(rings
     assert comparison.best.score(*rings) > 0.9
 
 
+@pytest.mark.slow
 def test_every_learnt_model_takes_part_and_the_best_generative_ones_are_fine_tuned(mixed):
     comparison = pp.compare(*mixed, folds=2, budget=None)
     names = set(comparison.table["model"])

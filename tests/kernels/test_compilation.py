@@ -37,6 +37,7 @@ def test_jobs_that_start_together_compile_each_kernel_once_and_later_jobs_not_at
     assert not list(Path(pp.__file__).parent.rglob("*.nbi"))  # so the package may be read-only
 
 
+@pytest.mark.slow
 def test_with_nowhere_to_keep_them_kernels_still_run_and_the_remedy_is_named(tmp_path):
     (tmp_path / "file").touch()
     output, error = start("-c", MEAN, "float64", NUMBA_CACHE_DIR=str(tmp_path / "file")).communicate()

@@ -69,6 +69,7 @@ def test_an_exported_program_holds_the_tensor_form(blobs, monkeypatch):
         np.testing.assert_allclose(program(x[60:]), model(x[60:]), atol=1e-9)
 
 
+@pytest.mark.slow
 def test_a_small_job_never_imports_numba(eggs, tmp_path):
     program = f"""
 import sys

@@ -250,6 +250,7 @@ def in_a_new_process(*arguments):
     return subprocess.run(command, capture_output=True, text=True, env=os.environ | paths, timeout=200)
 
 
+@pytest.mark.slow
 def test_the_command_takes_a_class_and_tools_and_its_file_needs_that_class(run, own_file, tmp_path):
     tools = (
         "trainer=tensorboard model.optimizer._target_=torch.optim.Adam model.loss._target_=torch.nn.CrossEntropyLoss"

@@ -1,0 +1,105 @@
+"""A block of rows, with their classes, weights, groups and times."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ptpattern.core.devices import new_rows
+from ptpattern.core.magnitudes import LARGEST_WEIGHT
+from ptpattern.errors import InputError, caution, listing
+
+
+@dataclass(frozen=True)
+class Rows:
+    x: Tensor  # (N, D)
+    y: Tensor  # (N,), class indexes; all 0 without labels
+    weight: Tensor | None = None  # (N,), float64
+    group: Tensor | None = None  # (N,), rows with the same number are never split
+    fold: Tensor | None = None  # (N,), of a step that must not show a row its own label
+    time: Tensor | None = None  # (N,), ranks; a row is only ever judged by what was learnt from earlier ones
+
+    def __len__(self) -> int:
+        return self.x.shape[0]
+
+    def _each(self, change: Callable[[Tensor], Tensor]) -> "Rows":
+        return Rows(**{name: change(part) for name, part in vars(self).items() if part is not None})
+
+    def __getitem__(self, index: Tensor | slice) -> "Rows":
+        return self._each(lambda part: part[index])
+
+    def take(self, positions: Tensor) -> "Rows":
+        """As `rows[positions]`, but it copies whole rows, which is quicker."""
+        return self._each(lambda part: part.index_select(0, positions.to(part.device, non_blocking=positions.is_cpu)))
+
+    def to(self, device: torch.device, pinned: bool = False) -> "Rows":
+        if self.x.device == device:
+            return self
+        pinned = pinned and self.x.is_cpu
+        return self._each(lambda part: (part.pin_memory() if pinned else part).to(device, non_blocking=pinned))
+
+    @property
+    def weights(self) -> Tensor:
+        return torch.ones_like(self.y, dtype=torch.float64) if self.weight is None else self.weight
+
+    @staticmethod
+    def joined(blocks: Iterable["Rows"], size: int) -> "Rows":
+        """Copy `size` rows into one block, holding no more than one of the blocks besides."""
+        start = 0
+        for number, block in enumerate(blocks):
+            if not number:
+                whole = block._each(lambda part: new_rows(part, size))
+            for name, part in vars(block).items():
+                if part is not None:
+                    getattr(whole, name)[start : start + len(block)] = part
+            start += len(block)
+        return whole
+
+
+def periods(time: Tensor, count: int) -> Tensor:
+    """Number up to `count` periods of about equal size, the earliest 0. Rows of one time share their period.
+
+    >>> periods(torch.tensor([7, 1, 3, 3, 3, 9]), 3).tolist()
+    [2, 0, 1, 1, 1, 2]
+    """
+    ordered = time.sort().values
+    twice_the_middle = torch.searchsorted(ordered, time) + torch.searchsorted(ordered, time, right=True)
+    return twice_the_middle * count // (2 * len(time))
+
+
+def checked_weights(weight: Any, size: int, device: torch.device) -> Tensor | None:
+    """Return the user's sample weights as float64."""
+    if weight is None:
+        return None
+    weight = weight.detach() if isinstance(weight, Tensor) else torch.from_numpy(np.array(weight, dtype=np.float64))
+    if weight.shape != (size,):
+        raise InputError(f"sample_weight has the shape {tuple(weight.shape)}. Give one weight to each of {size} rows.")
+    if not (weight.isfinite() & (weight >= 0)).all():
+        raise InputError("sample_weight holds a negative, infinite or missing weight. Weights are numbers from 0.")
+    if not weight.any():
+        raise InputError("every sample weight is zero. Give some rows a weight above zero.")
+    if not 1 / LARGEST_WEIGHT <= (largest := float(weight.max())) <= LARGEST_WEIGHT:
+        limits = f"{1 / LARGEST_WEIGHT:g} to {LARGEST_WEIGHT:g}"
+        raise InputError(f"the largest sample weight is {largest:.3g}, outside {limits}. Scale the weights to about 1.")
+    return weight.to(device, torch.float64)
+
+
+def warn_of_weightless_classes(weights: Sequence[float], classes: Sequence[str]) -> None:
+    if lost := [name for name, weight in zip(classes, weights, strict=True) if not weight]:
+        caution(
+            f"every row of {listing(lost)} has the weight 0, so no row will be given that class. Check the weights."
+        )
+
+
+def group_codes(groups: Any, size: int, device: torch.device) -> Tensor | None:
+    """Number the user's groups from 0."""
+    if groups is None:
+        return None
+    values = np.asarray(groups.cpu() if isinstance(groups, Tensor) else groups)
+    if values.shape != (size,):
+        raise InputError(f"groups has the shape {values.shape}. Give one group to each of {size} rows.")
+    codes = np.unique(values.astype(str) if values.dtype == object else values, return_inverse=True)[1]
+    return torch.from_numpy(codes).to(device)
