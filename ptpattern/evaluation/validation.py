@@ -66,7 +66,7 @@ class Validator:
         """Take the answers to a fold's queries, from 0, apart."""
         extra = len(self.training_rows or ()) if fold == 0 else 0
         own, of_training = own.cpu().split([len(own) - extra, extra])
-        return HeldOut(own, counts.cpu().expand_as(own), of_training if extra else None)
+        return HeldOut(own, counts.cpu().expand_as(own), of_training.clone() if extra else None)
 
     @cached_property
     def truth(self) -> GroundTruth:
