@@ -71,7 +71,8 @@ class OneHot(Feature, name="one_hot"):
         ones = (x[:, self.source_] == self.code_).to(x.dtype)
         if not self.impute:
             return ones
-        belongs = (self.source_[:, None] == torch.arange(x.shape[1], device=x.device)).to(x.dtype)
+        columns = torch.arange(x.shape[1], dtype=torch.int64, device=x.device)  # untyped, onnxruntime warns of it
+        belongs = (self.source_[:, None] == columns).to(x.dtype)
         is_unknown = 1 - ones @ belongs
         return ones + is_unknown[:, self.source_] * self.shares_.to(x.dtype)
 
