@@ -65,6 +65,7 @@ def named(*names):
     return pd.DataFrame([row.split(",") for row in ROWS], columns=names)
 
 
+@pytest.mark.slow
 @published
 @pytest.mark.parametrize("expected", EXPECTED, ids=[each["file"] for each in EXPECTED])
 def test_a_published_file_trains_and_is_predicted(run, expected):

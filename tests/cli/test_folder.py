@@ -105,6 +105,7 @@ def test_export_replaces_only_its_own_file_unless_output_names_it(run):
     assert statuses == [2, 0, 0]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("listed", [True, False], ids=["listed", "of the first release"])
 @pytest.mark.parametrize("earlier", [COMPARE[:-1], SWEEP, CLUSTER, TRAIN], ids=["compare", "sweep", "cluster", "train"])
 def test_a_reused_folder_holds_the_new_run_alone(run, eggs, earlier, listed):

@@ -30,6 +30,7 @@ def rows(run):
     return table
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("options", "tolerance"),
     [

@@ -124,6 +124,7 @@ def test_a_mistake_is_one_line_with_status_2_and_saves_nothing(arguments, words,
     assert not list(Path().rglob("*.safetensors"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("arguments", "unwanted"),
     [

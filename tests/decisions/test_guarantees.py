@@ -163,6 +163,7 @@ def test_every_model_keeps_its_decision_and_its_held_out_rows_in_its_file(mixed_
     pd.testing.assert_frame_equal(loaded.explain(X[:3]), tuned.explain(X[:3]))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "options", [EVERYTHING, {"calibration": "temperature", "operating_point": {"class": "high", "recall": 0.9}}]
 )

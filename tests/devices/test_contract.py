@@ -12,6 +12,8 @@ import ptpattern as pp
 from tests.features.test_contract import OPTIONS
 from tests.media.conftest import sentences
 
+pytestmark = pytest.mark.slow
+
 WEIGHTS = np.random.default_rng(0).uniform(0.5, 2, 120)
 
 
@@ -114,7 +116,6 @@ def test_clustering(method, mixed, device):
 @pytest.mark.parametrize(
     "command", ["compare models=[lda,additive,knn,ensemble] validation.folds=2 finetune=false", "cluster"]
 )
-@pytest.mark.slow
 def test_a_command_and_its_report(command, device, run, eggs, tmp_path):
     outcome = run(*command.split(), f"data.path={eggs}", f"device={device}", "output_dir=out")
 

@@ -16,6 +16,8 @@ from tests.devices import twin
 from tests.devices.test_contract import net
 from tests.devices.twin import NAME
 
+pytestmark = pytest.mark.slow
+
 FEW_AND_MANY_STEPS = {  # in the same number of rounds, each of which ends with a wait
     "mlp": [pp.MLP(width=4, members=1, waves=2, batch_size=120, epochs=n) for n in (20, 60)],
     "soft_knn": [pp.SoftKNN(width=4, steps=n) for n in (20, 60)],

@@ -19,6 +19,7 @@ def skewed():
     return x[:2000], y[:2000], x[2000:], y[2000:]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "model", [pp.LDA(), pp.QDA(), pp.NaiveBayes(), pp.MixtureClassifier(), pp.Prototypes(), pp.KNN(k=3)], ids=repr
 )

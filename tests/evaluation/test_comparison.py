@@ -117,6 +117,7 @@ def test_the_ensemble_beats_its_members_and_is_a_model_like_any_other(halves, tm
     assert "ensemble" not in set(pp.compare(X, y, models=["qda", "knn"], **options).table["model"])
 
 
+@pytest.mark.slow
 def test_on_random_labels_the_ensembles_score_stays_at_chance():
     scores = []
     for seed in range(6):

@@ -118,6 +118,7 @@ def test_a_network_stops_by_the_metric_of_the_choice(rare):
     assert not np.allclose(chosen.predict_proba(rare[0]), usual.predict_proba(rare[0]))
 
 
+@pytest.mark.slow
 def test_a_sweep_and_its_report_go_by_the_metric(run, rare):
     pd.DataFrame(rare[0]).add_prefix("c").assign(label=rare[1]).to_csv("t.csv", index=False)
     outcome = run(

@@ -86,6 +86,7 @@ def test_public_tables_get_no_caution(public, name):
     assert cautions(pp.cross_validate, pp.NaiveBayes(), *public(name), 2) == ""
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("rows", "width"), [(60, 2), (500, 1), (500, 2), (300, 10), (3000, 3)])
 @pytest.mark.parametrize("draw", ["normal", "uniform"])
 def test_one_cloud_has_no_clusters_and_two_have(rows, width, draw):

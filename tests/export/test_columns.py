@@ -11,7 +11,7 @@ from ptpattern.export import onnx as exporting, search
 from tests.export.conftest import answers_of_the_graph, as_feed
 from tests.media.conftest import sentences
 
-pytestmark = pytest.mark.filterwarnings("ignore::ptpattern.errors.Caution")
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::ptpattern.errors.Caution")]
 
 
 def assert_alike(classifier, X, folder):

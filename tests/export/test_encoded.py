@@ -6,6 +6,8 @@ import pytest
 
 import ptpattern as pp
 
+pytestmark = pytest.mark.slow
+
 
 def assert_exported_alike(classifier, X, folder):
     pp.export_onnx(classifier, folder / "m.onnx")

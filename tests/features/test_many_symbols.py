@@ -18,6 +18,7 @@ def shops():
     return X[:8000], y[:8000], X[8000:], y[8000:]
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::ptpattern.errors.Caution")
 @pytest.mark.parametrize(
     "model", [pp.Logistic(), pp.QDA(), pp.KNN(k=25), pp.MLP(width=16, members=2, epochs=10, embedding=4)], ids=repr

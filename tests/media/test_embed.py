@@ -90,6 +90,7 @@ def test_recordings_are_embedded(encoders, recordings):
     assert vectors.shape == (16, 16) and len(vectors.unique(dim=0)) == 16
 
 
+@pytest.mark.slow
 def test_each_content_is_embedded_once_for_all_folds_and_runs(encoders, photos, batches, run):
     options = (
         "model=logistic",

@@ -108,6 +108,7 @@ def test_a_damaged_or_huge_file_is_named(name, damage, words, run, photos, recor
     assert outcome.status == 2 and name in outcome.err and words in outcome.err
 
 
+@pytest.mark.slow
 def test_a_folder_with_a_test_set_is_trained_tested_and_shown(run, photos):
     for part in ("train", "test"):
         shutil.copytree(photos, f"both/{part}")
@@ -239,6 +240,7 @@ def test_an_encoder_with_nothing_to_read_and_a_grid_over_one_are_refused(photos)
         pp.select_order(pp.Classifier(features=[pp.Pixels()]), X, y, {"features__pixels__size": [4, 8]})
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not (PUBLIC / "media").exists(), reason="needs ../shared/data/media")
 def test_spoken_digits_need_no_download():
     X, y = pp.read_table(PUBLIC / "media" / "spoken_digits.zip")

@@ -128,6 +128,7 @@ def test_rows_may_be_images_also_in_a_comparison_and_a_graph(blobs, tmp_path):
         fitted.predict(images.reshape(-1, 2, 2, 1))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "head", [pp.QDA(), pp.LDA(), pp.MixtureClassifier(), pp.SoftKNN(width=16, steps=40), pp.KNN(9)], ids=repr
 )

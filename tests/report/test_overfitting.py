@@ -29,6 +29,7 @@ def test_the_training_error_is_that_of_the_first_folds_own_rows_and_is_drawn(blo
     np.testing.assert_array_equal(selection.winner.evaluation.log_proba, alone.log_proba)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "command",
     [

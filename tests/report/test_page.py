@@ -10,6 +10,8 @@ import yaml
 
 from ptpattern.report import plot
 
+pytestmark = pytest.mark.slow
+
 QUALITY = {"Confusion matrix", "Calibration", "Rejecting doubtful rows", "Figures", "Each class, the hardest first"}
 CHOICE = {"Leaderboard", "Accuracy", "Error against time", "Error against size"}
 COLUMNS = {"Most separating column", "Least separating column", "What was decided about each column"}

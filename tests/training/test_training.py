@@ -125,6 +125,7 @@ def test_the_float32_passes_of_a_gpu_lose_nothing_to_an_offset(model, blobs, mon
     assert 0 < np.abs(pp.Classifier(model, []).fit(X, y).predict_proba(X) - precise).max() < 1e-4
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("number", "stop"), [(signal.SIGINT, KeyboardInterrupt), (signal.SIGTERM, SystemExit)])
 @pytest.mark.parametrize(
     "options",
