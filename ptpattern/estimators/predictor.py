@@ -1,0 +1,175 @@
+"""What a fitted classifier says of new rows: posteriors, decisions and their reasons."""
+
+import math
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from sklearn.base import ClassifierMixin
+from sklearn.metrics import accuracy_score
+from torch import Tensor
+
+from ptpattern.core import find_name
+from ptpattern.decisions import Decision
+from ptpattern.errors import InputError, note
+from ptpattern.estimators import boundaries, reasons
+from ptpattern.estimators.base import TableEstimator
+from ptpattern.estimators.training_summary import TrainingSample, TrainingSummary
+from ptpattern.schema import Labels
+
+
+class Predictor(ClassifierMixin, TableEstimator):
+    """The half of `Classifier` that only reads what was learnt."""
+
+    labels_: Labels
+    classes_: np.ndarray
+    decision_: Decision
+    _training: TrainingSample | TrainingSummary | None
+
+    @property
+    def training_summary(self) -> TrainingSummary | None:
+        """None for a model from a file that has none."""
+        self.pipeline  # noqa: B018 - refuses one that is not fitted
+        return self._training.summary if isinstance(self._training, TrainingSample) else self._training
+
+    def model_posterior(self, X: Any) -> Tensor:
+        """Return the model's own (N, C) log-posteriors, before the decision, on the CPU."""
+        return self.scored(self.schema_.encode(X))
+
+    def scored(self, x: Tensor) -> Tensor:
+        """As `model_posterior`, for encoded rows."""
+        with torch.inference_mode():
+            result = self.pipeline_(x).cpu()
+        if math.isnan(np.add.reduce(result.numpy(), None)):
+            row = int(result.isnan().any(1).int().argmax())
+            raise InputError(f"row {row} has a value too large to score, or outside a step's domain. Check it.")
+        return result
+
+    def _posterior(self, X: Any) -> Tensor:
+        own = self.model_posterior(X)
+        if self.decision_.priors is None:
+            return self.decision_.calibrated(own)
+        return self.decision_.posterior(own, self.model_.counts_)
+
+    def _columns_by_class(self, X: Any) -> Tensor:
+        posterior = self._posterior(X)
+        if not self.labels_.is_sorted:
+            note(
+                "these columns follow classes_, which is not in the order that scikit-learn's scorers assume. Refit it."
+            )
+        return posterior
+
+    def predict_log_proba(self, X: Any) -> np.ndarray:
+        """Return the (N, C) log-posteriors. They include any calibration and priors, never the costs."""
+        return self._columns_by_class(X).numpy()
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        return self._columns_by_class(X).double().exp().numpy()  # float32 would round 1 - 1e-8 to certainty
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Return each row's class of least risk, or at the operating point. It never abstains."""
+        posterior = self._posterior(X)
+        return self.classes_[self.decision_.best(posterior)]
+
+    def predict_set(self, X: Any) -> np.ndarray:
+        """Return (N, C) in the order of `classes_`: whether each class is in each row's set, under a `coverage`."""
+        posterior = self._posterior(X)
+        return self.decision_.sets(posterior).numpy()
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return the share of the rows that `predict` gets right."""
+        predicted = self.predict(X)
+        if isinstance(predicted[0], bytes):  # which scikit-learn refuses
+            y, predicted = self.labels_.encode(y).numpy(), self.labels_.encode(predicted).numpy()
+        return float(accuracy_score(y, predicted, sample_weight=sample_weight))
+
+    def decide(self, X: Any, probabilities: bool = False) -> pd.DataFrame:
+        """Return each row's `prediction`, whether it is `rejected`, and the prediction's `risk`.
+
+        Two classes add `log_likelihood_ratio` and `threshold`, and `OneVsRest` and `OneVsOne` add `ambiguous`.
+        A `coverage` adds the `set` as a tuple of classes, `unfamiliar` adds that, and `probabilities` adds `p_<class>`.
+        """
+        x, counts = self.schema_.encode(X), self.model_.counts_.cpu()
+        own = self.scored(x)
+        posterior = self.decision_.posterior(own, counts)
+        decided, risk, rejected = self.decision_.choose(posterior)
+        table: dict[str, Any] = {
+            "prediction": self.classes_[decided.numpy()],
+            "rejected": rejected.numpy(),
+            "risk": risk.numpy(),
+        }
+        if self.decision_.coverage is not None:
+            distinct, position = np.unique(self.decision_.sets(posterior).numpy(), axis=0, return_inverse=True)
+            table["set"] = pd.Series([tuple(self.classes_[held].tolist()) for held in distinct]).to_numpy()[position]
+        if self.decision_.unfamiliar is not None and (summary := self.training_summary):
+            table["unfamiliar"] = (summary.familiarity(x.detach().cpu()) >= self.decision_.distance_).numpy()
+        if probabilities:
+            table |= zip((f"p_{name}" for name in self.labels_.names), posterior.exp().numpy().T, strict=True)
+        if len(self.classes_) == 2:
+            ratio, threshold = self.decision_.likelihood_ratio(own, counts)
+            table |= {"log_likelihood_ratio": ratio.numpy(), "threshold": threshold}
+        if hasattr(self.model_, "ambiguous"):
+            with torch.inference_mode():
+                table["ambiguous"] = self.pipeline_.after_steps(self.model_.ambiguous, x).cpu().numpy()
+        return pd.DataFrame(table, index=_index_of(X, len(x)))
+
+    def explain(self, X: Any, target: Any = None) -> pd.DataFrame:
+        """Return what each column adds to each row's log-odds, log p / (1 - p), of its prediction or of `target`.
+
+        A row adds up to those log-odds, with the last column, `baseline`: their mean over typical training rows.
+        """
+        x, decision, counts = self.schema_.encode(X), self.decision_, self.model_.counts_
+        own = self.scored(x)
+        classes = decision.choose(decision.posterior(own, counts))[0]
+        if target is not None:
+            classes = torch.full_like(classes, find_name(target, self.labels_.names, "target"))
+        if not (summary := self.training_summary):
+            note("this model file has no typical rows, so the baseline is a row with all values missing.")
+        typical = summary.typical if summary else own.new_full((1, x.shape[1]), math.nan, dtype=torch.float64)
+        table = reasons.explained(self.pipeline_, decision.settled(own, counts), x, typical, classes)
+        return table.set_axis(_index_of(X, len(x)))
+
+    def neighbours(self, X: Any) -> pd.DataFrame:
+        """Return the training rows that vote on each row of a `KNN`: their `rank`, `neighbour`, `class` and `distance`.
+
+        A neighbour goes by its identifier column, or else by the index of the training table.
+        """
+        x = self.schema_.encode(X)
+        table = reasons.named_neighbours(self.pipeline_, x, getattr(self, "row_names_", None), self.classes_)
+        return table.set_axis(_index_of(X, len(x))[table.index])
+
+    def linear_weights(self) -> pd.DataFrame:
+        """Return a linear model's discriminants in the user's units: a row for each class, ending with the offset."""
+        return boundaries.linear_weights(self.pipeline, self.classes_.tolist())
+
+    def log_odds(self) -> pd.DataFrame:
+        """Return what each column adds to the log-odds of the second of two classes, and the odds ratio that makes.
+
+        A number's row is for one more unit, and a symbol's is against its column's `reference` symbol. The last row
+        has the log-odds themselves where all numbers are 0 and all symbols are the references.
+        """
+        return boundaries.log_odds(self.pipeline, self.decision_, self.linear_weights())
+
+    def boundary_distances(self, X: Any) -> pd.DataFrame:
+        """Return each row's signed distance to each boundary of a linear model. "b vs a" is positive on b's side."""
+        return boundaries.boundary_distances(self.pipeline, self.linear_weights(), self.schema_.encode(X))
+
+    def _linear_terms(self) -> np.ndarray:
+        try:
+            return self.linear_weights().to_numpy()
+        except InputError as error:
+            raise AttributeError(str(error)) from None
+
+    @property
+    def coef_(self) -> np.ndarray:
+        """(C, D), from `linear_weights`: a row for each class, also of two. `log_odds` has scikit-learn's one row."""
+        return self._linear_terms()[:, :-1]
+
+    @property
+    def intercept_(self) -> np.ndarray:
+        return self._linear_terms()[:, -1]
+
+
+def _index_of(X: Any, rows: int) -> pd.Index:
+    return X.index if isinstance(X, pd.DataFrame) else pd.RangeIndex(rows)
