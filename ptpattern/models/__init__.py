@@ -1,7 +1,9 @@
 """The models. A line in `MODELS` gives one its contract tests, `model=`, sweeps and a row in `compare`."""
 
 from ptpattern.models.additive import Additive
+from ptpattern.models.boosting import Boosting
 from ptpattern.models.fisher import Fisher
+from ptpattern.models.forest import Forest
 from ptpattern.models.gaussian import LDA, QDA, Gaussian
 from ptpattern.models.kernel import KernelLeastSquares
 from ptpattern.models.kmeans import KMeans
@@ -38,6 +40,8 @@ MODELS: dict[str, type[Model]] = {
     "perceptron": Perceptron,
     "gmm": MixtureClassifier,
     "additive": Additive,
+    "forest": Forest,
+    "boosting": Boosting,
     "kernel": KernelLeastSquares,
     "mlp": MLP,
     "soft_knn": SoftKNN,

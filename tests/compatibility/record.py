@@ -26,6 +26,8 @@ THREE_CLASSES = [*TABLE, "data.target=label", "data.drop=[tall]"]
 TWO_CLASSES = [*TABLE, "data.target=tall", "data.drop=[label]"]
 
 NEEDS = {
+    "boosting": "model.trees=10 model.depth=3",
+    "forest": "model.trees=3 model.leaf_rows=5",
     "mlp": "model.width=8 model.members=2 model.bins=0",
     "soft_knn": "model.width=8 model.dimensions=4 model.bins=4",
     "rules": "model.rules=[{class:high,when:[[c,'>',1]]},{class:mid,when:[[tree,in,[elm]]]}]",

@@ -1,0 +1,116 @@
+"""Gradient-boosted trees, grown by CatBoost."""
+
+import json
+import math
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ptpattern.core import Count, Dataset, NonNegative, Positive, Rows, Share
+from ptpattern.errors import InputError
+from ptpattern.kernels.trees import symmetric_sums
+from ptpattern.models.model import Grid
+from ptpattern.models.trees import Trees, for_library, library_seed
+from ptpattern.training.batches import Split
+
+_PATIENCE = 4  # over the learning rate: the trees that may follow the best one
+_DEEPEST = 16
+
+
+class Boosting(Trees, name="boosting"):
+    """A sum of small trees, each of which is fitted to what the earlier ones got wrong.
+
+    The trees are symmetric: all nodes of a level ask the same question.
+
+    Args:
+        trees: the most trees.
+        depth: questions that each tree asks.
+        learning_rate: the share of each tree's correction that is taken.
+        column_share: of the columns, drawn anew for each question.
+        bins: the most thresholds of a column.
+        l2: the penalty on the leaves.
+        early_stopping: hold out a tenth of the rows, and keep as many trees as are best on those.
+    """
+
+    trees: Count = 2000
+    depth: Count = 5
+    learning_rate: Positive = 0.08
+    column_share: Share = 0.5
+    bins: Count = 128
+    l2: NonNegative = 3.0
+    early_stopping: bool = True
+
+    def check(self) -> None:
+        super().check()
+        if self.depth > _DEEPEST or self.learning_rate > 1 or not self.column_share:
+            limits = f"a depth up to {_DEEPEST}, a learning_rate up to 1 and a column_share above 0"
+            raise InputError(f"boosting takes {limits}. Check those.")
+
+    def _fit(self, data: Dataset) -> None:
+        self._take(self.grown(data), data)
+
+    def grown(self, data: Dataset) -> Any:
+        """Return CatBoost's own model of the narrowed rows, or None if there is nothing to tell apart."""
+        from catboost import CatBoostClassifier, Pool
+
+        def pool(rows: Rows) -> Any:
+            rows = for_library(rows)
+            return Pool(rows.x.numpy(), rows.y.numpy(), weight=None if rows.weight is None else rows.weight.numpy())
+
+        split = Split(self._standardized(data), 0 if self.early_stopping else None)
+        kept, held = split.kept().whole("boosting"), split.held_out()
+        if len(data.classes) < 2 or (kept.x == kept.x[0]).all():
+            return None
+        booster = CatBoostClassifier(
+            iterations=self.trees,
+            depth=self.depth,
+            learning_rate=self.learning_rate,
+            rsm=self.column_share,
+            border_count=self.bins,
+            l2_leaf_reg=self.l2,
+            boosting_type="Plain",
+            random_seed=library_seed(data),
+            thread_count=torch.get_num_threads(),
+            logging_level="Silent",
+            allow_writing_files=False,
+        )
+        patience = math.ceil(_PATIENCE / self.learning_rate)
+        stopping = {"eval_set": pool(held), "early_stopping_rounds": patience} if held else {}
+        return booster.fit(pool(kept), **stopping)
+
+    def _take(self, booster: Any, data: Dataset) -> None:
+        """Copy the trees into tensors. One that is less deep gets questions that no row answers with yes."""
+        trees = _trees_of(booster) if booster else []
+        outputs = 1 if len(data.classes) == 2 else len(data.classes)
+        column = torch.zeros(len(trees), self.depth, dtype=torch.int64, device="cpu")
+        threshold = torch.full(column.shape, math.inf, dtype=torch.float32, device="cpu")
+        leaves = torch.zeros(len(trees), 2**self.depth, outputs, dtype=torch.float64, device="cpu")
+        for number, tree in enumerate(trees):
+            splits = tree["splits"] or []
+            column[number, : len(splits)] = column.new_tensor([split["float_feature_index"] for split in splits])
+            threshold[number, : len(splits)] = threshold.new_tensor([split["border"] for split in splits])
+            leaves[number, : 2 ** len(splits)] = leaves.new_tensor(tree["leaf_values"]).view(-1, outputs)
+        self.column_, self.threshold_, self.leaves_ = (part.to(data.run.device) for part in (column, threshold, leaves))
+        if not trees:
+            self.offset_ = data.counts.log()
+
+    def scores(self, x: Tensor) -> Tensor:
+        sums = symmetric_sums(self.narrowed(x), self.column_, self.threshold_, self.leaves_)
+        return torch.cat([torch.zeros_like(sums), sums], 1) if len(self.seen_) == 2 else sums
+
+    def grid(self, data: Dataset) -> Grid:
+        return {"depth": [3, 5, 8]}
+
+    def flexibility(self) -> tuple[float, ...]:
+        return self.depth, self.trees, -self.l2
+
+
+def _trees_of(booster: Any) -> list[dict[str, Any]]:
+    """CatBoost gives its trees' questions only in a file."""
+    with tempfile.TemporaryDirectory(prefix="ptpattern-") as folder:
+        file = Path(folder, "trees.json")
+        booster.save_model(str(file), format="json")
+        return json.loads(file.read_bytes())["oblivious_trees"]

@@ -1,0 +1,77 @@
+"""The tensors answer as the libraries that grew them do, and need neither afterwards."""
+
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import torch
+from sklearn.base import clone
+
+import ptpattern as pp
+
+
+def table(classes, rows=400):
+    generator = np.random.default_rng(0)
+    x = generator.normal(size=(rows, 5)).round(2)
+    score = x[:, 0] * x[:, 1] + x[:, 2] + generator.normal(0, 0.3, rows)
+    return x, np.searchsorted(np.quantile(score, np.arange(1, classes) / classes), score)
+
+
+def of_library(model, x, y, weight, queries):
+    rows = pp.Rows(torch.tensor(x), torch.tensor(y), None if weight is None else torch.tensor(weight))
+    twin = clone(model)
+    grown = twin.grown(pp.Dataset.of(rows, pp.Columns.numeric(range(5)), tuple(map(str, set(y))), pp.Run()))
+    return grown.predict_proba(twin.narrowed(torch.tensor(queries)).numpy())
+
+
+@pytest.mark.parametrize(("classes", "is_weighted"), [(2, False), (4, True)])
+@pytest.mark.parametrize("model", [pp.Boosting(trees=150), pp.Forest(trees=20), pp.Forest(20, leaf_rows=7)], ids=repr)
+def test_the_probabilities_are_the_librarys(model, classes, is_weighted, form):
+    x, y = table(classes)
+    weight, queries = np.linspace(0.1, 3, len(y)) if is_weighted else None, np.r_[x, x[::-1] * 1.5]
+
+    found = clone(model).fit(x, y, weight)(torch.tensor(queries)).exp()
+
+    np.testing.assert_allclose(found, of_library(model, x, y, weight, queries), atol=1e-6)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("model", [pp.Boosting(trees=150), pp.Forest(trees=20)], ids=repr)
+def test_the_graphs_probabilities_are_the_librarys(model, tmp_path):
+    import onnxruntime
+
+    x, y = table(3)
+    pp.export_onnx(pp.Classifier(model).fit(x, y), tmp_path / "m.onnx")
+
+    found = onnxruntime.InferenceSession(tmp_path / "m.onnx").run(["probabilities"], {"x": x * 1.5})[0]
+
+    np.testing.assert_allclose(found, of_library(model, x, y, None, x * 1.5), atol=1e-6)
+
+
+def test_boosting_stops_soon_on_noise_and_late_on_a_rule():
+    x, y = table(2)
+
+    on_noise, on_rule = (len(pp.Boosting().fit(x, labels).leaves_) for labels in (np.roll(y, 1), y))
+
+    assert on_noise < 30 < on_rule < 2000
+
+
+def test_columns_that_never_vary_give_the_classes_shares():
+    x, y = np.ones((40, 2)), np.arange(40) % 4 == 0
+
+    for model in pp.Boosting(), pp.Forest():
+        np.testing.assert_allclose(pp.Classifier(model).fit(x, y).predict_proba(x[:1]), [[0.75, 0.25]], atol=1e-6)
+
+
+@pytest.mark.slow
+def test_a_saved_model_predicts_without_the_library(tmp_path):
+    x, y = table(2)
+    pp.Classifier(pp.Boosting(trees=20)).fit(x, y).save(tmp_path / "m")
+    program = (
+        f"import sys; sys.modules['catboost'] = None; import ptpattern as pp; m = pp.load({str(tmp_path / 'm')!r})"
+    )
+
+    outcome = subprocess.run([sys.executable, "-c", f"{program}; m.predict([[0] * 5])"], capture_output=True)
+
+    assert outcome.returncode == 0, outcome.stderr
