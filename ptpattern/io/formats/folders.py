@@ -7,13 +7,12 @@ from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
-import charset_normalizer
 import numpy as np
 import pyarrow as pa
 
 from ptpattern.errors import InputError, caution, listing, note
 from ptpattern.io.formats.request import ReadRequest
-from ptpattern.io.formats.text import ENCODINGS
+from ptpattern.io.formats.text import encoding_of
 from ptpattern.media.files import Kind, is_litter, kind_of, members, read_bytes, zip_around
 from ptpattern.schema.cells import Cells
 from ptpattern.schema.field import Role
@@ -132,7 +131,7 @@ def read_folder(request: ReadRequest) -> Iterator[Cells]:
 
 
 def _text(path: str) -> str:
-    found = charset_normalizer.from_bytes(read_bytes(path), cp_isolation=ENCODINGS, threshold=10)
-    if (best := min(found, key=lambda match: ENCODINGS.index(match.encoding), default=None)) is None:
+    content = read_bytes(path)
+    if (encoding := encoding_of(content)) is None:
         raise InputError(f"cannot read {path} as text. Save it as UTF-8, or remove it.")
-    return str(best)
+    return content.decode(encoding).removeprefix("\ufeff")

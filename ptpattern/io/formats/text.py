@@ -31,12 +31,17 @@ def open_text(request: ReadRequest) -> Iterator[IO[str]]:
             raise InputError(f"{request.name} is not all {encoding} text. {remedy}") from error
 
 
+def encoding_of(content: bytes) -> str | None:
+    """Return the first of `ENCODINGS` in which some bytes are text."""
+    found = charset_normalizer.from_bytes(content, cp_isolation=ENCODINGS, threshold=10, preemptive_behaviour=False)
+    return min((match.encoding for match in found), key=ENCODINGS.index, default=None)
+
+
 def _encoding(file: IO[bytes], name: str) -> str:
     stretches = iter(lambda: file.read(2**16) + file.readline(2**24) if file.tell() < SEARCHED else b"", b"")
     sample = next((stretch for stretch in stretches if not stretch.isascii()), b"")  # the first that can tell
     sample += b" " * (len(sample) % 2)  # a line of UTF-16 may have been cut inside its last character
-    found = charset_normalizer.from_bytes(sample, cp_isolation=ENCODINGS, threshold=10, preemptive_behaviour=False)
-    encoding = min((match.encoding for match in found), key=ENCODINGS.index, default="utf_8")
+    encoding = encoding_of(sample) or "utf_8"
     if encoding == "cp1252":
         note(f"{name} is read as Windows-1252. If its letters come out wrong, pass {option('encoding')}.")
     return encoding
