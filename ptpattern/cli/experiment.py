@@ -104,7 +104,7 @@ class Experiment:
 
     @property
     def criterion(self) -> Criterion:
-        labels, metric = self.encoded.labels, self.job.config["validation"].get("metric", "risk")
+        labels, metric = self.encoded.labels, self.job.config["validation"]["metric"]
         return criterion_of(metric, len(labels)).under(self.template.decision(labels))
 
     def required_validator(self, what: str) -> Validator:

@@ -6,7 +6,6 @@ checksums, so one that the user has added or changed is known to be theirs.
 
 import hashlib
 import json
-import re
 import shutil
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -19,24 +18,6 @@ from ptpattern.core.files import accessing, inherit_permissions, replacing
 from ptpattern.errors import InputError, listing
 
 RESULT = "result.json"
-
-# The first release listed no files, so those of its runs are known by how they begin, and by their time.
-_OPENINGS = {
-    "model.safetensors": rb'(?s).{8}\{"__metadata__":\{"(ptpattern|sha256)"',
-    "config.yaml": rb"(?ms)(?!.*^#).*^output_dir: .*^report: ",
-    "report.html": rb'(?s).*<p class="caption">ptpattern ',
-    "sample.csv": rb"pixel_0_0,|sepal length \(cm\),|alcohol,malic_acid,|mean radius,",
-    "weights.csv": rb"class,.*,offset\n",
-    "orders.csv": rb".*,errors,best\n",
-    "leaderboard.csv": rb"rank,model,params,",
-    "assignments.csv": rb"(.*,)?cluster[,\n]",
-    "centers.csv": rb"cluster,rows,",
-    "multirun.yaml": rb"hydra:\n",
-    "job.json": rb'\{\s*"sweep":',
-    "validation.npz": rb"(?s)PK.{28}cost\.npy",
-}
-_OF_CLUSTERS = ("assignments.csv", "centers.csv")
-_WRITING_SECONDS = 60
 
 
 def is_among(path: Path, files: Iterable[Path]) -> bool:
@@ -98,9 +79,6 @@ class RunFolder:
         """Return the files that the earlier run wrote, and that are still as it left them."""
         if (result := _result_in(self.path)) is None:
             return set()
-        if "files" not in result:
-            jobs = [record.parent for record in self.path.glob("*/job.json") if record.parent.name.isdecimal()]
-            return {file for folder in [self.path, *jobs] for file in _unlisted_files(folder)}
         inside = {name: checksum for name, checksum in result["files"].items() if _stays_inside(Path(name))}
         listed = {self.path / name: checksum for name, checksum in inside.items()}
         return {self.path / RESULT, *(file for file in listed if file.is_file() and _checksum(file) == listed[file])}
@@ -122,21 +100,9 @@ def _checksum(file: Path) -> str:
 def _result_in(folder: Path) -> dict[str, Any] | None:
     with suppress(OSError, ValueError):
         result = json.loads((folder / RESULT).read_bytes())
-        if isinstance(result, dict) and {"format", "model", "params", "data"} <= set(result):
+        if isinstance(result, dict) and {"format", "model", "params", "data", "files"} <= set(result):
             return result
     return None
-
-
-def _unlisted_files(folder: Path) -> Iterator[Path]:
-    if result := _result_in(folder):
-        yield folder / RESULT
-    finished = (folder / (RESULT if result else "job.json")).stat().st_mtime + _WRITING_SECONDS
-    for name, opening in _OPENINGS.items():
-        is_of_this_command = name not in _OF_CLUSTERS or "sizes" in (result or ())
-        if is_of_this_command and (file := folder / name).is_file() and file.stat().st_mtime <= finished:
-            with file.open("rb") as content:
-                if re.match(opening, content.read(2**24)):
-                    yield file
 
 
 def _move_all_or_none(moves: Iterable[tuple[Path, Path]]) -> None:

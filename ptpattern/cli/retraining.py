@@ -96,9 +96,9 @@ def inherit(job: Job) -> None:
     saved, earlier = _saved(run), _configuration(run)
     _inherit_data(job, saved, earlier.get("data"))
     _adopt(job, "decision", _plain(saved.decision_.portable().changed_options()))
-    validation = earlier.get("validation") or {"metric": saved.promised_.get("metric", "risk")}
-    has_own_splits = job.gives("validation") or job.gives("validation.folds")
-    _adopt(job, "validation", {"metric": validation.get("metric", "risk")} if has_own_splits else validation)
+    _adopt(job, "validation", {"metric": saved.promised_.get("metric", "risk")})
+    if earlier and not (job.gives("validation") or job.gives("validation.folds")):
+        _adopt(job, "validation", earlier["validation"])
     config["seed"] = config["seed"] if job.gives("seed") else saved.seed
     config["like"], config["model"] = None, {"name": saved.chosen_model().key(), "like": run}
 

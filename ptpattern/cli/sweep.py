@@ -64,7 +64,7 @@ def run_job(job: Job, command: str) -> float | None:
         return score_of(findings)
     except Exception as error:  # whatever it is, the other jobs go on
         write_file(record_file, record | {"error": described(error)})
-        return worst_score(job.config["validation"].get("metric"))
+        return worst_score(job.config["validation"]["metric"])
 
 
 def worst_score(metric: Any) -> float:

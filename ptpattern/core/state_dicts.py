@@ -30,9 +30,7 @@ def add_structure(part: nn.Module, state: dict[str, Any], prefix: str) -> None:
 
 def load_structure(part: Any, state: dict[str, Any], prefix: str, *details: Any) -> None:
     """Give a part the options and the attributes that a state dict describes, before torch copies the values."""
-    if (structure := state.pop(prefix + _STRUCTURE, None)) is None:  # as from the first release, with its names
-        for key in [key for key in state if key.startswith(f"{prefix}frame_.") and part.has("scaler_")]:
-            state[key.replace(f"{prefix}frame_.", f"{prefix}scaler_.", 1)] = state.pop(key)
+    if (structure := state.pop(prefix + _STRUCTURE, None)) is None:
         return
     description = json.loads(bytes(map(round, structure.tolist())))
     if (kind := class_named(description["$kind"], PARTS)).key() != part.key():

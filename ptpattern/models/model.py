@@ -21,7 +21,7 @@ LARGEST = 1e30  # scores stay within this, so that log-posteriors are finite
 _UNSEEN = -30.0  # the log-posterior of a class with no training rows
 UNEQUAL = 1.5  # the largest class's weight over the smallest's
 _SHORTCUTS = ("across_orders", "across_folds", "leave_one_out")
-_NO_PART_IN_ANSWERS = ("grid", "thrifty", "flexibility", "make_trainable", "loosen", "statistics_key", *_SHORTCUTS)
+_NO_PART_IN_ANSWERS = ("grid", "thrifty", "flexibility", "make_trainable", "statistics_key", *_SHORTCUTS)
 
 
 class Model(Component):
@@ -44,9 +44,6 @@ class Model(Component):
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
-        for base in cls.mro():  # `loosen` is the earlier name of `make_trainable`, to override and to call
-            if hook := vars(base).get("make_trainable", vars(base).get("loosen")):
-                base.loosen = base.make_trainable = hook  # type: ignore[attr-defined]
         for name in _SHORTCUTS:
             if _bypasses_overrides(cls, name):
                 setattr(cls, name, vars(Model)[name])

@@ -1,7 +1,6 @@
 """No command destroys a file of the user's, and a folder holds one whole run."""
 
 import errno
-import json
 import os
 import shutil
 import stat
@@ -106,16 +105,10 @@ def test_export_replaces_only_its_own_file_unless_output_names_it(run):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("listed", [True, False], ids=["listed", "of the first release"])
 @pytest.mark.parametrize("earlier", [COMPARE[:-1], SWEEP, CLUSTER, TRAIN], ids=["compare", "sweep", "cluster", "train"])
-def test_a_reused_folder_holds_the_new_run_alone(run, eggs, earlier, listed):
+def test_a_reused_folder_holds_the_new_run_alone(run, eggs, earlier):
     later = "train", "model=knn", f"data.path={eggs}", "validation=none", "report=false"
-    result = run(*earlier, "output_dir=out").result()
-    if not listed:
-        Path("out/importance.csv").unlink(missing_ok=True)  # which that release did not write
-        put("out/result.json", json.dumps({key: value for key, value in result.items() if key != "files"}))
-        for record in Path("out").glob("*/job.json"):
-            put(record, json.dumps({"sweep": "0"}))
+    run(*earlier, "output_dir=out")
 
     assert run(*later, "output_dir=out").status == 0
     assert set(contents("out")) == {"config.yaml", "model.safetensors", "result.json"}
@@ -205,16 +198,6 @@ def test_standard_output_is_utf_8_and_a_full_disk_there_is_one_line(run):
 
     assert "p_né,p_重" in printed.stdout.decode()
     assert (failed.returncode, failed.stderr.count("\n"), "standard output" in failed.stderr) == (2, 1, True)
-
-
-def test_a_folder_of_the_first_release_keeps_what_the_user_added(run):
-    result = run(*SWEEP, "output_dir=out").result()
-    put("out/result.json", json.dumps({key: value for key, value in result.items() if key != "files"}))
-    shutil.copytree("out/1", "out/1_kept")
-    put("out/assignments.csv", "student,cluster,grade\n")
-
-    assert run(*TRAIN, "output_dir=out").status == 0
-    assert {"assignments.csv", "1_kept/model.safetensors"} <= set(contents("out"))
 
 
 def test_the_output_dir_of_a_users_own_configuration_holds(run):

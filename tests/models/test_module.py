@@ -169,20 +169,17 @@ def test_a_stable_name_is_taken_only_once():
         type("Mine", (pp.Model,), {}, name="knn")
 
 
-@pytest.mark.parametrize("hook", ["loosen", "make_trainable"])
-def test_the_hook_of_fine_tuning_works_under_both_names(hook, blobs):
+def test_fine_tuning_calls_a_models_own_hook(blobs):
     calls = []
 
-    def override(self):
-        calls.append(self)
-        return getattr(super(kind, self), hook)()
+    class Own(pp.QDA):
+        def make_trainable(self):
+            calls.append(self)
+            return super().make_trainable()
 
-    kind = type("Own", (pp.QDA,), {hook: override})
-    model = pp.Classifier(kind(), finetuning={"steps": 2}).fit(*blobs).model_
+    pp.Classifier(Own(), finetuning={"steps": 2}).fit(*blobs)
+
     assert calls
-
-    calls.clear()
-    assert (model.loosen(), model.make_trainable(), calls) == (True, True, [model, model])
 
 
 def test_an_optimiser_goes_on_after_a_cast_and_a_refit(tensors):
@@ -204,15 +201,12 @@ def test_bfloat16_parameters_still_predict(model, blobs):
     assert (classifier.predict(blobs[0]) == expected).mean() > 0.95
 
 
-def test_averaged_state_dicts_and_those_of_the_first_release_load(tensors):
+def test_averaged_state_dicts_load(tensors):
     x, y = tensors
-    model, other = pp.QDA().fit(x, y), pp.QDA().fit(x[::2], y[::2])
-    state, fresh = model.state_dict(), pp.QDA()
-    fresh.load_state_dict({name: (value + value + value) / 3 for name, value in state.items()})
-    other.load_state_dict({name.replace("scaler_", "frame_"): state[name] for name in state.keys() - {"structure"}})
+    model, fresh = pp.QDA().fit(x, y), pp.QDA()
+    fresh.load_state_dict({name: (value + value + value) / 3 for name, value in model.state_dict().items()})
 
     torch.testing.assert_close(fresh(x), model(x))
-    assert torch.equal(other(x), model(x))
 
 
 def test_torchs_own_functions_are_saved_and_a_parametrization_is_refused(blobs, tmp_path):

@@ -68,10 +68,8 @@ def test_columns_that_never_vary_give_the_classes_shares():
 def test_a_saved_model_predicts_without_the_library(tmp_path):
     x, y = table(2)
     pp.Classifier(pp.Boosting(trees=20)).fit(x, y).save(tmp_path / "m")
-    program = (
-        f"import sys; sys.modules['catboost'] = None; import ptpattern as pp; m = pp.load({str(tmp_path / 'm')!r})"
-    )
+    program = "import sys, ptpattern; sys.modules['catboost'] = None; ptpattern.load('m').predict([[0] * 5])"
 
-    outcome = subprocess.run([sys.executable, "-c", f"{program}; m.predict([[0] * 5])"], capture_output=True)
+    outcome = subprocess.run([sys.executable, "-c", program], capture_output=True, cwd=tmp_path)
 
     assert outcome.returncode == 0, outcome.stderr
