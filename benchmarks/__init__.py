@@ -12,7 +12,7 @@ from pathlib import Path
 import torch
 
 from benchmarks.race import Setting
-from ptpattern.core.devices import choose_device
+from ptpattern.runtime.devices import choose_device
 
 SUITES = ["neighbours", "clusters", "gaussians", "logistic", "networks", "selection", "reading", "latency", "growth"]
 SLOW_SUITES = ["accuracy", "decisions", "media"]

@@ -7,7 +7,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from ptpattern.core import Columns as Columns, Dataset as Dataset, Rows as Rows, Run as Run
+    from ptpattern.data import Columns as Columns, Dataset as Dataset, Rows as Rows
     from ptpattern.errors import Caution as Caution, InputError as InputError, Note as Note
     from ptpattern.estimators import (
         Classifier as Classifier,
@@ -26,12 +26,14 @@ if TYPE_CHECKING:
     from ptpattern.kernels.moments import Marginals as Marginals, Moments as Moments
     from ptpattern.models import *  # noqa: F403
     from ptpattern.report import plot as plot
+    from ptpattern.runtime import Run as Run
 
 __version__ = "0.1.0"
 
 _HOMES = {
     **dict.fromkeys(["Caution", "InputError", "Note"], "errors"),
-    **dict.fromkeys(["Columns", "Dataset", "Rows", "Run"], "core"),
+    **dict.fromkeys(["Columns", "Dataset", "Rows"], "data"),
+    "Run": "runtime",
     **dict.fromkeys(["Marginals", "Moments"], "kernels.moments"),
     **dict.fromkeys(["Classifier", "Clusterer", "Ensemble", "load"], "estimators"),
     **{"read_table": "io", "scatter_matrices": "models", "export_onnx": "export", "compare": "evaluation.comparison"},

@@ -7,8 +7,8 @@ import pandas as pd
 import pytest
 
 import ptpattern as pp
-from ptpattern.core import memory
 from ptpattern.io import model_file
+from ptpattern.runtime import memory
 
 pytestmark = pytest.mark.filterwarnings("ignore::ptpattern.errors.Caution")
 

@@ -11,12 +11,12 @@ from typing import Any
 import yaml
 from torch import nn
 
-from ptpattern.core.class_names import named_parts
-from ptpattern.core.importing import import_own
-from ptpattern.core.options import refuse_unknown
 from ptpattern.errors import InputError, described, suggest
 from ptpattern.features import ENCODERS, FEATURES, Feature
 from ptpattern.models import MODELS, Model, Network
+from ptpattern.modules.class_names import named_parts
+from ptpattern.options import refuse_unknown
+from ptpattern.runtime.importing import import_own
 
 
 def _target(name: Any, where: str) -> Any:

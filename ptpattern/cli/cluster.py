@@ -5,7 +5,7 @@ import pandas as pd
 from ptpattern.cli.job import Job
 from ptpattern.cli.outputs import require_room, with_context, write_run
 from ptpattern.cli.working_list import beside_identifiers
-from ptpattern.core import normalized_name
+from ptpattern.data import normalized_name
 from ptpattern.errors import InputError, note
 from ptpattern.estimators import Clusterer
 from ptpattern.io import infer_schema

@@ -10,7 +10,7 @@ from ptpattern.cli.experiment import options_of
 from ptpattern.cli.job import Job
 from ptpattern.cli.outputs import require_room, with_context, write_run
 from ptpattern.cli.predict import refuse_idle_options
-from ptpattern.core import normalized_name
+from ptpattern.data import normalized_name
 from ptpattern.errors import InputError, note, quiet
 from ptpattern.estimators import Classifier
 from ptpattern.evaluation.leaderboard import seconds_per_row

@@ -11,7 +11,7 @@ import torch
 
 from ptpattern.cli.job import Job
 from ptpattern.cli.outputs import with_context
-from ptpattern.core import Part, Rows, Whole, check_option
+from ptpattern.data import Rows
 from ptpattern.errors import InputError
 from ptpattern.estimators import Classifier, EncodedTable
 from ptpattern.estimators.streaming import streamed_table
@@ -23,6 +23,8 @@ from ptpattern.evaluation.splits import TEST_SHARE, make_splits
 from ptpattern.evaluation.validation import Validator
 from ptpattern.io import Table, infer_schema, load_table, stream_table
 from ptpattern.io.formats.folders import test_part
+from ptpattern.modules import Part
+from ptpattern.options import Whole, check_option
 from ptpattern.report.findings import Findings, described_data
 from ptpattern.schema import summed_over_blocks
 

@@ -14,8 +14,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from ptpattern.core.files import accessing, inherit_permissions, replacing
 from ptpattern.errors import InputError, listing
+from ptpattern.runtime.files import accessing, inherit_permissions, replacing
 
 RESULT = "result.json"
 

@@ -7,13 +7,16 @@ import numpy as np
 import torch
 from sklearn.base import clone
 
-from ptpattern.core import CPU, Rows, check_option, fitting
+from ptpattern.data import Rows
 from ptpattern.errors import InputError, quiet
 from ptpattern.estimators import Classifier
 from ptpattern.evaluation.criterion import criterion_of
 from ptpattern.evaluation.importance import importance_on
 from ptpattern.evaluation.validation import Validator
+from ptpattern.modules import fitting
+from ptpattern.options import check_option
 from ptpattern.report.findings import Findings
+from ptpattern.runtime import CPU
 
 _MOST_ROWS, _REPEATS = 2000, 3
 _QUICK, _QUICK_TO_EVALUATE = 3, 30  # seconds

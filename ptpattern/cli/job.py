@@ -13,14 +13,14 @@ from omegaconf import DictConfig, OmegaConf
 from ptpattern.cli.building import build_features, build_object
 from ptpattern.cli.folder import RunFolder, is_among
 from ptpattern.cli.spelling import as_override
-from ptpattern.core import accessing
-from ptpattern.core.importing import import_own
-from ptpattern.core.options import refuse_unknown
-from ptpattern.core.text import printable
 from ptpattern.errors import Caution, InputError, Note, note, spelling_options
 from ptpattern.estimators import Classifier, load
 from ptpattern.io import Table, bundled, load_table, model_file
 from ptpattern.io.formats import layout_options
+from ptpattern.options import refuse_unknown
+from ptpattern.runtime import accessing
+from ptpattern.runtime.importing import import_own
+from ptpattern.runtime.text import printable
 from ptpattern.schema import ReadOptions
 from ptpattern.schema.read_options import texts_of
 

@@ -12,12 +12,12 @@ import yaml
 from ptpattern.cli.folder import RESULT, write_file
 from ptpattern.cli.importance import check_importance, with_importance
 from ptpattern.cli.job import Job
-from ptpattern.core.run import CHECKPOINT_NAME
 from ptpattern.errors import InputError
 from ptpattern.estimators import Classifier
 from ptpattern.io import write_table
 from ptpattern.report import terminal
 from ptpattern.report.findings import Findings
+from ptpattern.runtime.run import CHECKPOINT_NAME
 from ptpattern.schema.read_options import texts_of
 
 OF_LINEAR_MODELS = ("weights.csv", "odds.csv")

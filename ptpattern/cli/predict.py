@@ -8,7 +8,7 @@ import torch
 
 from ptpattern.cli.job import Job
 from ptpattern.cli.working_list import WorkingList
-from ptpattern.core import find_column
+from ptpattern.data import find_column
 from ptpattern.errors import Caution, InputError, note, option, quiet
 from ptpattern.estimators import Classifier
 from ptpattern.io import Table, stream_table, write_table

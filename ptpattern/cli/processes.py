@@ -12,8 +12,9 @@ import torch.distributed as dist
 
 from ptpattern.cli.environment import environment
 from ptpattern.cli.job import Job
-from ptpattern.core import Count, check_option, choose_device
 from ptpattern.errors import InputError
+from ptpattern.options import Count, check_option
+from ptpattern.runtime import choose_device
 
 _PATIENCE = 30  # seconds for the other processes to end by themselves
 _ON_ONE_NODE = {"GLOO_SOCKET_IFNAME": "lo"} if sys.platform == "linux" else {}

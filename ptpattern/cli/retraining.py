@@ -11,11 +11,12 @@ import yaml
 from sklearn.base import clone
 
 from ptpattern.cli.job import Job
-from ptpattern.core import accessing, find_column, normalized_name
+from ptpattern.data import find_column, normalized_name
 from ptpattern.errors import InputError, caution, listing, option, quiet
 from ptpattern.estimators import Classifier, load
 from ptpattern.io import model_file
 from ptpattern.io.loading import column_names
+from ptpattern.runtime import accessing
 from ptpattern.schema.read_options import ROLE_OPTIONS, texts_of
 
 

@@ -18,13 +18,13 @@ from ptpattern.cli.folder import RESULT, write_file
 from ptpattern.cli.job import Job
 from ptpattern.cli.outputs import OF_LINEAR_MODELS, require_room, write_model, write_run
 from ptpattern.cli.train import experiment_of, score_of, trained
-from ptpattern.core.text import printable
 from ptpattern.errors import InputError, described
 from ptpattern.estimators import load
 from ptpattern.evaluation.leaderboard import Entry, ranked
 from ptpattern.evaluation.metrics import Evaluation
 from ptpattern.evaluation.selection import correction, figures, summed
 from ptpattern.kernels.metrics import METRICS, sign_of_loss
+from ptpattern.runtime.text import printable
 
 
 def run_job(job: Job, command: str) -> float | None:

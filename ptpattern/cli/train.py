@@ -11,14 +11,14 @@ from ptpattern.cli.experiment import Experiment
 from ptpattern.cli.job import Job
 from ptpattern.cli.outputs import OF_LINEAR_MODELS, require_room, write_run
 from ptpattern.cli.processes import shared
-from ptpattern.core.options import settings
-from ptpattern.core.run import RESUMED
 from ptpattern.errors import note
 from ptpattern.estimators import Classifier
 from ptpattern.estimators.finetuning import Finetuning
 from ptpattern.evaluation.leaderboard import fit_measured
 from ptpattern.evaluation.selection import Selection, select
+from ptpattern.options import settings
 from ptpattern.report.findings import Findings
+from ptpattern.runtime.run import RESUMED
 
 
 def _recipe(job: Job) -> dict[str, Any]:

@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ptpattern.core import Count, find_column
-from ptpattern.core.columns import DECIMAL
-from ptpattern.core.options import check_options
-from ptpattern.core.text import shortened
+from ptpattern.data import find_column
+from ptpattern.data.columns import DECIMAL
 from ptpattern.errors import InputError, quiet
 from ptpattern.estimators import Classifier
 from ptpattern.io import Table
 from ptpattern.models import KNN
+from ptpattern.options import Count, check_options
+from ptpattern.runtime.text import shortened
 
 Block = tuple[pd.DataFrame, pd.DataFrame]  # lines of the output, and the features of their rows
 

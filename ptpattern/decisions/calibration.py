@@ -7,10 +7,10 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ptpattern.core import Part
 from ptpattern.decisions.held_out import HeldOutRows
 from ptpattern.kernels.cross_fitting import cross_parts
 from ptpattern.kernels.metrics import LEAST_LOG, log_odds
+from ptpattern.modules import Part
 
 Method = Literal["none", "temperature", "isotonic", "auto"]
 

@@ -9,9 +9,10 @@ from typing import Any, Generic, Self, TypeVar
 
 import numpy as np
 
-from ptpattern.core import OpenShare, check_option, find_name
+from ptpattern.data import find_name
 from ptpattern.decisions.thresholds import ALWAYS, NEVER, Ranking, rows_needed
 from ptpattern.errors import InputError, listing, option
+from ptpattern.options import OpenShare, check_option
 
 T = TypeVar("T")
 

@@ -10,7 +10,7 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from ptpattern.core import find_name, positional_classes
+from ptpattern.data import find_name, positional_classes
 from ptpattern.errors import InputError, listing, note, option
 
 

@@ -3,13 +3,13 @@
 import os
 from typing import Any
 
-from ptpattern.core.importing import import_own
 from ptpattern.estimators.classifier import Classifier
 from ptpattern.estimators.clusterer import Clusterer
 from ptpattern.estimators.encoded_table import EncodedTable
 from ptpattern.estimators.ensemble import Ensemble
 from ptpattern.estimators.pipeline import Pipeline
 from ptpattern.io import model_file
+from ptpattern.runtime.importing import import_own
 from ptpattern.schema.read_options import texts_of
 
 

@@ -12,14 +12,14 @@ from sklearn.base import BaseEstimator, clone
 from sklearn.exceptions import NotFittedError
 from torch import nn
 
-from ptpattern.core import Run, choose_device, replacing
-from ptpattern.core.options import settings
-from ptpattern.core.tools import Tools
 from ptpattern.errors import InputError, suggest
 from ptpattern.estimators.encoders import encoders_among, with_encoders
 from ptpattern.estimators.pipeline import Pipeline
 from ptpattern.features import Feature
 from ptpattern.io import model_file
+from ptpattern.options import settings
+from ptpattern.runtime import Run, choose_device, replacing
+from ptpattern.runtime.callbacks import Tools
 from ptpattern.schema import Schema
 from ptpattern.schema.arrays import as_rows
 

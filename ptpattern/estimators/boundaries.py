@@ -10,10 +10,11 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from ptpattern.core import block_rows, by_value
+from ptpattern.data import by_value
 from ptpattern.decisions import Decision
 from ptpattern.errors import InputError
 from ptpattern.estimators.pipeline import Pipeline
+from ptpattern.runtime import block_rows
 
 
 def discriminants(pipeline: Pipeline, x: Tensor) -> Tensor:

@@ -11,8 +11,7 @@ import pandas as pd
 from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 
-from ptpattern.core import Dataset, Rows, Run, checked_weights, fitting
-from ptpattern.core.options import refuse_unknown
+from ptpattern.data import Dataset, Rows, checked_weights
 from ptpattern.decisions import Decision, HeldOutRows
 from ptpattern.errors import InputError, option
 from ptpattern.estimators.base import TableEstimator
@@ -24,6 +23,9 @@ from ptpattern.estimators.predictor import Predictor
 from ptpattern.estimators.training_summary import TrainingSample, TrainingSummary
 from ptpattern.features import Feature
 from ptpattern.models import KNN, MODELS, Model
+from ptpattern.modules import fitting
+from ptpattern.options import refuse_unknown
+from ptpattern.runtime import Run
 from ptpattern.schema import Labels, Schema
 from ptpattern.schema.arrays import flattened
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import torch
 
-from ptpattern.core import Dataset, Rows
+from ptpattern.data import Dataset, Rows
 from ptpattern.errors import quiet
 from ptpattern.models import KMeans
 

@@ -10,7 +10,7 @@ import torch
 from sklearn.base import ClusterMixin
 from torch import Tensor
 
-from ptpattern.core import Count, Dataset, Rows, check_option, checked_weights, fitting, group_weights
+from ptpattern.data import Dataset, Rows, checked_weights, group_weights
 from ptpattern.errors import InputError, caution, note, option, quiet
 from ptpattern.estimators.base import TableEstimator
 from ptpattern.estimators.cluster_evidence import has_clusters
@@ -19,6 +19,8 @@ from ptpattern.features import Feature
 from ptpattern.features.scaling import column_moments
 from ptpattern.kernels.moments import Marginals
 from ptpattern.models import GaussianMixture, KMeans
+from ptpattern.modules import fitting
+from ptpattern.options import Count, check_option
 from ptpattern.schema import Schema
 
 _MOST_AUTO = 12

@@ -9,9 +9,10 @@ import pandas as pd
 from torch import Tensor
 from xxhash import xxh3_128
 
-from ptpattern.core import Dataset, Rows, Run, checked_weights, group_codes, group_weights, warn_of_weightless_classes
+from ptpattern.data import Dataset, Rows, checked_weights, group_codes, group_weights, warn_of_weightless_classes
 from ptpattern.errors import InputError
 from ptpattern.estimators.training_summary import TrainingSample
+from ptpattern.runtime import Run
 from ptpattern.schema import Labels, Schema
 from ptpattern.schema.times import time_ranks
 

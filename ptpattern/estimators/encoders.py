@@ -7,9 +7,10 @@ from typing import Any
 import pandas as pd
 from sklearn.base import clone
 
-from ptpattern.core import Run, find_column
+from ptpattern.data import find_column
 from ptpattern.errors import InputError, option
 from ptpattern.features import Encoder, LogMel, NGrams, Pixels
+from ptpattern.runtime import Run
 from ptpattern.schema import Schema
 from ptpattern.schema.arrays import as_rows, column_of
 from ptpattern.schema.cells import text_of

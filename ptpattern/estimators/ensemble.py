@@ -6,12 +6,14 @@ from typing import Any, Self
 import torch
 from torch import Tensor, nn
 
-from ptpattern.core import Count, Dataset, NonNegative, Preparation, Rows
+from ptpattern.data import Dataset, Rows
 from ptpattern.errors import InputError
 from ptpattern.estimators.pipeline import Pipeline
 from ptpattern.kernels.blending import blended, greedy_weights
 from ptpattern.kernels.temperature import fit_sharpness
 from ptpattern.models import LDA, MLP, Additive, KernelLeastSquares, Model
+from ptpattern.modules import Preparation
+from ptpattern.options import Count, NonNegative
 from ptpattern.training.batches import Split
 
 _JUDGING = 20_000  # rows

@@ -7,13 +7,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ptpattern.core import CPU, Columns, Dataset, Part, Rows, Run, Scaler, block_rows
+from ptpattern.data import Columns, Dataset, Rows
 from ptpattern.decisions.thresholds import Ranking, rows_needed
 from ptpattern.errors import InputError, option, quiet
 from ptpattern.explanation.distributions import Distributions
 from ptpattern.kernels.dispatch import small_job
 from ptpattern.kernels.quantiles import quantiles
 from ptpattern.models import KMeans
+from ptpattern.modules import Part, Scaler
+from ptpattern.runtime import CPU, Run, block_rows
 from ptpattern.schema import Schema
 from ptpattern.training.batches import Split
 

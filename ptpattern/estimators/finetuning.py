@@ -9,11 +9,12 @@ import torch
 from torch import Tensor
 from torch.optim import Optimizer
 
-from ptpattern.core import Count, Dataset, Positive, Rows, fitting
-from ptpattern.core.options import settings
+from ptpattern.data import Dataset, Rows
 from ptpattern.decisions import Decision
 from ptpattern.errors import note
 from ptpattern.estimators.pipeline import Pipeline
+from ptpattern.modules import fitting
+from ptpattern.options import Count, Positive, settings
 from ptpattern.training import train
 from ptpattern.training.batches import Split
 from ptpattern.training.minibatch import MinibatchTraining, Schedule

@@ -4,10 +4,12 @@ from collections.abc import Callable
 
 import torch
 
-from ptpattern.core import CPU, Dataset, Rows, fitting
+from ptpattern.data import Dataset, Rows
 from ptpattern.decisions import HeldOutRows
 from ptpattern.errors import InputError, quiet
 from ptpattern.estimators.pipeline import Pipeline
+from ptpattern.modules import fitting
+from ptpattern.runtime import CPU
 from ptpattern.training.batches import Split
 
 _FOLDS = 5

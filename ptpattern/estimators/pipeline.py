@@ -9,11 +9,13 @@ import torch
 from sklearn.base import clone
 from torch import Tensor, nn
 
-from ptpattern.core import Component, Dataset, block_rows, fitting
+from ptpattern.data import Dataset
 from ptpattern.errors import caution
 from ptpattern.estimators.preparation import fit_steps
 from ptpattern.features import Feature, FillGaps, Standardize
 from ptpattern.models.model import MomentModel
+from ptpattern.modules import Component, fitting
+from ptpattern.runtime import block_rows
 from ptpattern.schema import Schema
 
 

@@ -10,7 +10,7 @@ from sklearn.base import ClassifierMixin
 from sklearn.metrics import accuracy_score
 from torch import Tensor
 
-from ptpattern.core import find_name
+from ptpattern.data import find_name
 from ptpattern.decisions import Decision
 from ptpattern.errors import InputError, note
 from ptpattern.estimators import boundaries, reasons

@@ -6,12 +6,13 @@ from dataclasses import replace
 
 from sklearn.base import clone
 
-from ptpattern.core import Columns, Component, Dataset
+from ptpattern.data import Columns, Dataset
 from ptpattern.errors import InputError
 from ptpattern.estimators.encoders import encoders_among
 from ptpattern.features import Encoder, Feature, FillGaps, OneHot, Standardize, TargetEncode
 from ptpattern.features.encoder import VectorScale
 from ptpattern.features.feature import named
+from ptpattern.modules import Component
 
 _WIDEST_ONE_HOT = 100  # symbols; a column with more gets target statistics
 _MOST_WITHOUT_LABELS = 1000

@@ -8,13 +8,13 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from ptpattern.core import fitting
 from ptpattern.decisions import Decision
 from ptpattern.errors import InputError
 from ptpattern.estimators.pipeline import Pipeline
 from ptpattern.explanation.contributions import contributions
 from ptpattern.kernels.metrics import log_odds
 from ptpattern.models import KNN
+from ptpattern.modules import fitting
 
 BASELINE = "baseline"
 

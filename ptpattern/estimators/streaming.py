@@ -16,11 +16,12 @@ import numpy as np
 import pandas as pd
 import torch
 
-from ptpattern.core import CPU, Rows, checked_weights, warn_of_weightless_classes
+from ptpattern.data import Rows, checked_weights, warn_of_weightless_classes
 from ptpattern.errors import InputError, quiet
 from ptpattern.estimators.base import TableEstimator
 from ptpattern.estimators.encoded_table import EncodedTable
 from ptpattern.io import Table, infer_schema
+from ptpattern.runtime import CPU
 from ptpattern.schema import Labels, ReadOptions
 
 _PART = 2**20  # numbers

@@ -9,11 +9,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ptpattern.core import CPU, Rows, fitting
+from ptpattern.data import Rows
+from ptpattern.data.hashing import row_hashes
 from ptpattern.errors import caution
 from ptpattern.estimators.familiarity import Familiarity
 from ptpattern.explanation.distributions import Distributions, typical_rows
-from ptpattern.kernels.hashing import row_hashes
+from ptpattern.modules import fitting
+from ptpattern.runtime import CPU
 from ptpattern.schema import Schema
 
 _MOST_ROWS, _MOST_CELLS, _FEWEST_ROWS = 8192, 2**19, 512

@@ -11,7 +11,6 @@ from typing import Any
 
 from sklearn.base import clone
 
-from ptpattern.core import NonNegative, check_option, progress_bar
 from ptpattern.errors import InputError, caution, listing, note, quiet
 from ptpattern.estimators import Classifier
 from ptpattern.evaluation.attempts import best_first
@@ -23,6 +22,8 @@ from ptpattern.evaluation.selection import Candidate, candidates
 from ptpattern.evaluation.standings import BASELINE, Comparison, Standings
 from ptpattern.evaluation.validation import Validator, make_validator
 from ptpattern.models import MODELS
+from ptpattern.options import NonNegative, check_option
+from ptpattern.runtime import progress_bar
 
 _FINETUNED = 2
 _ROWS_A_SECOND = 150  # of the budget, beyond which models start with their thrifty options

@@ -11,7 +11,6 @@ import torch
 from sklearn.base import clone
 from torch import Tensor, nn
 
-from ptpattern.core import Run, fitting
 from ptpattern.errors import InputError, OutOfTime
 from ptpattern.estimators import Classifier, Ensemble, Pipeline
 from ptpattern.estimators.encoders import encoders_among
@@ -22,6 +21,8 @@ from ptpattern.evaluation.selection import Trial
 from ptpattern.evaluation.validation import HeldOut
 from ptpattern.kernels.blending import blended
 from ptpattern.kernels.cross_fitting import cross_parts
+from ptpattern.modules import fitting
+from ptpattern.runtime import Run
 
 _ORDERS = 3  # of each model, that may become members
 _MOST_FOLDS = 10

@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ptpattern.core import Rows, periods
+from ptpattern.data import Rows, periods
 from ptpattern.errors import InputError, note, option
 
 Pairs = list[tuple[Tensor, Tensor]]  # the positions to learn from, and those to test

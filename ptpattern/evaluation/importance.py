@@ -6,12 +6,13 @@ import numpy as np
 import pandas as pd
 import torch
 
-from ptpattern.core import Count, Rows, Whole, check_option
+from ptpattern.data import Rows
 from ptpattern.errors import InputError
 from ptpattern.estimators import Classifier
 from ptpattern.evaluation.criterion import Criterion, criterion_of
 from ptpattern.evaluation.metrics import Evaluation, GroundTruth
 from ptpattern.evaluation.statistics import mean_interval
+from ptpattern.options import Count, Whole, check_option
 
 
 def importance(

@@ -11,10 +11,10 @@ import pandas as pd
 import torch
 from sklearn.base import clone
 
-from ptpattern.core import Run
 from ptpattern.estimators import Classifier, EncodedTable
 from ptpattern.evaluation.statistics import paired_p_value
 from ptpattern.io.model_file import serialize
+from ptpattern.runtime import Run
 
 _LEVEL = 0.05
 

@@ -5,10 +5,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from ptpattern.core import Rows
+from ptpattern.data import Rows
+from ptpattern.data.hashing import mixed, row_hashes
 from ptpattern.errors import caution, listing, option
 from ptpattern.estimators import EncodedTable
-from ptpattern.kernels.hashing import mixed, row_hashes
 
 _SCREENED, _EXAMINED = 512, 50_000  # rows
 _MANY_COPIES = 0.1  # of the rows, beyond what chance gives

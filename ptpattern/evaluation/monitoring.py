@@ -10,7 +10,7 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from ptpattern.core import Rows
+from ptpattern.data import Rows
 from ptpattern.errors import InputError, note, quiet
 from ptpattern.estimators import Classifier
 from ptpattern.evaluation.criterion import RISK, Criterion, criterion_of

@@ -9,12 +9,13 @@ from functools import cached_property
 
 import torch
 
-from ptpattern.core import Run, fitting
 from ptpattern.errors import OutOfTime, described
 from ptpattern.evaluation.attempts import HOPELESS, Attempt, Batch, priority, tiers_of
 from ptpattern.evaluation.criterion import RISK, criterion_of
 from ptpattern.evaluation.selection import Candidate, Trial
 from ptpattern.evaluation.validation import HeldOut, Validator
+from ptpattern.modules import fitting
+from ptpattern.runtime import Run
 
 _MOST_STAGES = 25
 _LEAST_SHARE = 0.5  # seconds, of which a first use of some library may take much

@@ -11,7 +11,7 @@ from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 from torch import Tensor
 
-from ptpattern.core import Dataset, Preparation
+from ptpattern.data import Dataset
 from ptpattern.errors import described
 from ptpattern.estimators import Classifier
 from ptpattern.estimators.encoders import encoders_among
@@ -19,6 +19,7 @@ from ptpattern.evaluation.leaderboard import Entry
 from ptpattern.evaluation.selection import figures
 from ptpattern.evaluation.validation import Validator
 from ptpattern.models import Model
+from ptpattern.modules import Preparation
 
 
 class Reference(Model):

@@ -12,10 +12,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ptpattern.core import Count, Fraction, Rows, check_option
+from ptpattern.data import Rows
 from ptpattern.errors import InputError, listing, note, option, quiet
 from ptpattern.estimators import EncodedTable
 from ptpattern.evaluation.forward_splits import forward_folds, forward_hold_out, require_forward
+from ptpattern.options import Count, Fraction, check_option
 
 TEST_SHARE = 0.2
 _MOST_FOR_FOLDS = 50_000  # rows, beyond which one hold-out tells enough

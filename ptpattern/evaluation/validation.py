@@ -11,7 +11,7 @@ import torch
 from sklearn.base import clone
 from torch import Tensor
 
-from ptpattern.core import Rows, Run, fitting, has_room, progress_bar, require_memory
+from ptpattern.data import Rows
 from ptpattern.errors import InputError, note, quiet
 from ptpattern.estimators import Classifier, EncodedTable, Pipeline
 from ptpattern.evaluation.criterion import RISK, Criterion, criterion_of
@@ -19,6 +19,8 @@ from ptpattern.evaluation.leakage import warn_of_leaks
 from ptpattern.evaluation.metrics import Evaluation, GroundTruth
 from ptpattern.evaluation.splits import Splits, make_splits
 from ptpattern.models.model import Fold
+from ptpattern.modules import fitting
+from ptpattern.runtime import Run, has_room, progress_bar, require_memory
 
 Answer = tuple[int, int, Tensor, Tensor]  # a fold, a candidate, its own log-posteriors, and the class weights it saw
 

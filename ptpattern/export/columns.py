@@ -11,7 +11,7 @@ import numpy as np
 import onnx_ir as ir
 import pyarrow as pa
 
-from ptpattern.core.columns import DECIMAL
+from ptpattern.data.columns import DECIMAL
 from ptpattern.errors import InputError, caution, quiet
 from ptpattern.estimators import Classifier
 from ptpattern.schema.cells import Column, symbols_of

@@ -7,10 +7,11 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, Literal
 
-from ptpattern.core import accessing, check_option, replacing
 from ptpattern.errors import InputError, caution, listing, option
 from ptpattern.estimators import Classifier
 from ptpattern.export.tracing import traced
+from ptpattern.options import check_option
+from ptpattern.runtime import accessing, replacing
 
 Inputs = Literal["encoded", "columns"]
 

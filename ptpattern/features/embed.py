@@ -7,12 +7,13 @@ from typing import Self
 import numpy as np
 import torch
 
-from ptpattern.core import CPU, Count, progress_bar
 from ptpattern.errors import InputError
 from ptpattern.features.encoder import Encoder
 from ptpattern.features.pretrained import pretrained, revision_of
 from ptpattern.features.vector_cache import digest, vector_cache
 from ptpattern.media.files import read_bytes
+from ptpattern.options import Count
+from ptpattern.runtime import CPU, progress_bar
 
 _RECIPE = 1  # changes with the way that vectors are made, and so empties the cache
 

@@ -8,10 +8,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ptpattern.core import Dataset, progress_bar
+from ptpattern.data import Dataset
 from ptpattern.features.feature import Feature
 from ptpattern.kernels.moments import Marginals
 from ptpattern.media import files
+from ptpattern.runtime import progress_bar
 
 _VARIANCE = 32.0  # of a whole vector, at which a penalty of 1 suits a linear model
 

@@ -7,8 +7,10 @@ from typing import Any, ClassVar, Literal, Self
 import torch
 from torch import Tensor
 
-from ptpattern.core import Columns, Component, Dataset, as_floats, find_column, fitting, normalized_name, require_memory
+from ptpattern.data import Columns, Dataset, find_column, normalized_name
 from ptpattern.errors import InputError, option
+from ptpattern.modules import Component, as_floats, fitting
+from ptpattern.runtime import require_memory
 
 
 def named(wanted: Sequence[Any], columns: Columns, option: str) -> list[int]:

@@ -6,10 +6,11 @@ from typing import Literal
 import torch
 from torch import Tensor
 
-from ptpattern.core import Columns, Dataset, Rows, block_rows
+from ptpattern.data import Columns, Dataset, Rows
 from ptpattern.features.feature import Feature
 from ptpattern.kernels.moments import ratio
 from ptpattern.kernels.quantiles import quantiles
+from ptpattern.runtime import block_rows
 
 
 def _sums(rows: Rows) -> tuple[Tensor, Tensor, Tensor]:

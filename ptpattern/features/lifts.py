@@ -7,10 +7,12 @@ from collections import Counter
 import torch
 from torch import Tensor, nn
 
-from ptpattern.core import Columns, Count, Dataset, Positive, Scaler
+from ptpattern.data import Columns, Dataset
 from ptpattern.features.feature import Feature
 from ptpattern.features.scaling import column_moments
 from ptpattern.kernels.seeding import spread_seeds
+from ptpattern.modules import Scaler
+from ptpattern.options import Count, Positive
 
 
 class Polynomial(Feature, name="polynomial"):

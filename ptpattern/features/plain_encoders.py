@@ -8,12 +8,12 @@ from typing import Self
 import numpy as np
 import torch
 
-from ptpattern.core import Count, Whole
 from ptpattern.errors import InputError
 from ptpattern.features.encoder import Encoder
 from ptpattern.media.files import read_bytes
 from ptpattern.media.images import decoded_image, opened_image
 from ptpattern.media.sounds import decoded_sound, opened_sound
+from ptpattern.options import Count, Whole
 
 _LARGEST_SIDE, _HIGHEST_RATE = 32, 16_000
 _SILENCE, _FLOOR = 0.02, 1e-5  # of the loudest sample, and of the loudest band's power

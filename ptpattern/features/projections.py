@@ -8,12 +8,15 @@ from typing import Self
 import torch
 from torch import Tensor, nn
 
-from ptpattern.core import Columns, Count, Dataset, Fraction, Number, Scaler, as_tensor, block_rows, require_memory
+from ptpattern.data import Columns, Dataset
 from ptpattern.errors import InputError, note
 from ptpattern.features.feature import Feature
 from ptpattern.features.scaling import column_moments
 from ptpattern.kernels.directions import fisher_directions, upright
 from ptpattern.kernels.moments import Moments
+from ptpattern.modules import Scaler, as_tensor
+from ptpattern.options import Count, Fraction, Number
+from ptpattern.runtime import block_rows, require_memory
 
 
 @dataclass(frozen=True)

@@ -6,11 +6,13 @@ from typing import Self
 import torch
 from torch import Tensor
 
-from ptpattern.core import Dataset, Number, Scaler
+from ptpattern.data import Dataset
 from ptpattern.errors import InputError
 from ptpattern.features.feature import Feature
 from ptpattern.kernels.moments import Marginals
 from ptpattern.kernels.quantiles import quantiles
+from ptpattern.modules import Scaler
+from ptpattern.options import Number
 
 
 @dataclass(frozen=True)

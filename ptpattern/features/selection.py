@@ -3,12 +3,14 @@
 import torch
 from torch import Tensor
 
-from ptpattern.core import Columns, Count, Dataset, Fraction, NonNegative, Scaler, Share
+from ptpattern.data import Columns, Dataset
 from ptpattern.errors import InputError, listing, note
 from ptpattern.features.feature import Feature
 from ptpattern.features.projections import centered_factor
 from ptpattern.features.scaling import column_moments
 from ptpattern.kernels.histograms import class_histograms, overlaps
+from ptpattern.modules import Scaler
+from ptpattern.options import Count, Fraction, NonNegative, Share
 
 
 class Selector(Feature):

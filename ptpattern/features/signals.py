@@ -8,9 +8,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ptpattern.core import Columns, Count, Dataset, Fraction, Number
+from ptpattern.data import Columns, Dataset
 from ptpattern.errors import InputError
 from ptpattern.features.feature import Feature
+from ptpattern.options import Count, Fraction, Number
 
 
 class Signal(Feature):

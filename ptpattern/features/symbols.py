@@ -6,9 +6,10 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from ptpattern.core import Columns, Count, Dataset, Number, Rows, find_column, find_name, group_weights
+from ptpattern.data import Columns, Dataset, Rows, find_column, find_name, group_weights
 from ptpattern.errors import InputError, listing, note
 from ptpattern.features.feature import Feature
+from ptpattern.options import Count, Number
 
 
 def _symbol_weights(data: Dataset) -> list[Tensor]:

@@ -6,9 +6,11 @@ from functools import partial
 import torch
 from torch import Tensor
 
-from ptpattern.core import Columns, Dataset, Positive, Rows, Whole, group_weights, require_memory
+from ptpattern.data import Columns, Dataset, Rows, group_weights
 from ptpattern.errors import InputError
 from ptpattern.features.feature import Feature
+from ptpattern.options import Positive, Whole
+from ptpattern.runtime import require_memory
 
 _FOLDS = 10
 _SAMPLED = 200_000  # rows, from which the pairs are chosen and their values listed

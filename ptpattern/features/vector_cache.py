@@ -7,8 +7,8 @@ from contextlib import closing, contextmanager, suppress
 
 import numpy as np
 
-from ptpattern.core.files import cache_folder
 from ptpattern.errors import note
+from ptpattern.runtime.files import cache_folder
 
 _TABLE = "create table if not exists vectors (content blob primary key, vector blob)"
 

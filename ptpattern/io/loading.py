@@ -10,7 +10,6 @@ from typing import Any
 
 import pandas as pd
 
-from ptpattern.core.options import refuse_unknown
 from ptpattern.errors import InputError, note, option
 from ptpattern.io.formats import read_cells
 from ptpattern.io.formats.folders import test_part
@@ -18,6 +17,7 @@ from ptpattern.io.formats.request import ReadRequest
 from ptpattern.io.non_data_rows import refuse_repeated_header, refuse_totals
 from ptpattern.io.parser import TableParser
 from ptpattern.io.table import Table
+from ptpattern.options import refuse_unknown
 from ptpattern.schema.cells import in_blocks
 from ptpattern.schema.field import Field
 from ptpattern.schema.read_options import ReadOptions

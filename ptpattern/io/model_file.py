@@ -11,10 +11,10 @@ import safetensors.torch
 import torch
 from torch import Tensor
 
-from ptpattern.core import accessing
-from ptpattern.core.serialization import Decoder, Encoder
 from ptpattern.errors import InputError
 from ptpattern.io.migrations import FORMAT, migrated
+from ptpattern.modules.serialization import Decoder, Encoder
+from ptpattern.runtime import accessing
 
 T = TypeVar("T")
 

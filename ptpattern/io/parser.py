@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from ptpattern.core import find_column, normalized_name
+from ptpattern.data import find_column, normalized_name
 from ptpattern.errors import InputError, listing, note, option
 from ptpattern.io.formats.request import ReadRequest
 from ptpattern.io.table import Table

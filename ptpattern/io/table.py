@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from ptpattern.core import find_column
+from ptpattern.data import find_column
 from ptpattern.errors import InputError, option, suggest
 from ptpattern.schema import ReadOptions, Schema
 from ptpattern.schema.field import Field

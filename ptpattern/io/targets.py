@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from ptpattern.core import normalized_name
+from ptpattern.data import normalized_name
 from ptpattern.errors import option
 from ptpattern.io.formats.request import LABEL_NAMES, ReadRequest
 from ptpattern.schema.cells import Column, factorized, text_of

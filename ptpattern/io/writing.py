@@ -9,11 +9,11 @@ from typing import TextIO
 import pandas as pd
 import pyarrow as pa
 
-from ptpattern.core import replacing
 from ptpattern.errors import InputError
 from ptpattern.io.formats import BINARY, FOREIGN
 from ptpattern.io.formats.text import OPENERS
 from ptpattern.io.workbook_writing import write_workbook
+from ptpattern.runtime import replacing
 
 _PARQUET = (".parquet", ".pq")
 TYPED = (*_PARQUET, ".xlsx")  # formats whose cells have types

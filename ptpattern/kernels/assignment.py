@@ -6,10 +6,11 @@ from typing import Protocol, Self
 import torch
 from torch import Tensor
 
-from ptpattern.core import block_rows, group_sums
+from ptpattern.data import group_sums
 from ptpattern.kernels.dispatch import has_compiled_form
 from ptpattern.kernels.expansion import Expansion
 from ptpattern.kernels.neighbours import Index
+from ptpattern.runtime import block_rows
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import torch
 from torch import Tensor
 
-from ptpattern.core import periods
+from ptpattern.data import periods
 
 _STARTS = (1, 3, 8, 16, 24)  # of the later parts, in 32nds of the rows; the first is small, as it has no past
 

@@ -6,9 +6,9 @@ from functools import reduce
 import torch
 from torch import Tensor
 
-from ptpattern.core import block_rows
 from ptpattern.kernels.directions import inverse_root
 from ptpattern.kernels.dispatch import has_compiled_form, table_work
+from ptpattern.runtime import block_rows
 
 FALLBACK = 0.1  # the default pooling of a class that has no spread of its own
 _NO_SPREAD = 1e-10

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import torch
 from torch import Tensor
 
-from ptpattern.core import group_weights
+from ptpattern.data import group_weights
 from ptpattern.kernels.quantiles import quantiles
 
 

@@ -3,8 +3,8 @@
 import torch
 from torch import Tensor
 
-from ptpattern.core import block_rows
 from ptpattern.kernels.gaussian import diagonal
+from ptpattern.runtime import block_rows
 
 _NEGLIGIBLE = 1e-5  # the ridge, as a share of the least variance that is left
 

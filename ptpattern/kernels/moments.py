@@ -6,7 +6,7 @@ from typing import Self
 import torch
 from torch import Tensor
 
-from ptpattern.core import group_sums, group_weights
+from ptpattern.data import group_sums, group_weights
 from ptpattern.kernels.dispatch import has_compiled_form, table_work
 
 _ROUNDING = 4 * torch.finfo(torch.float64).eps

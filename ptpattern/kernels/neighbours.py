@@ -12,9 +12,9 @@ from typing import Any, TypeVar
 import torch
 from torch import Tensor
 
-from ptpattern.core import block_rows
 from ptpattern.kernels.dispatch import has_compiled_form
 from ptpattern.kernels.expansion import Expansion
+from ptpattern.runtime import block_rows
 
 T = TypeVar("T")
 

@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ptpattern.core import group_weights
+from ptpattern.data import group_weights
 
 
 def fit_sharpness(scores: Tensor, y: Tensor, weight: Tensor) -> Tensor:

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from ptpattern.core import group_sums
+from ptpattern.data import group_sums
 from ptpattern.kernels.dispatch import has_compiled_form
 from ptpattern.kernels.neighbours import search_work
 

@@ -3,13 +3,15 @@
 import torch
 from torch import Tensor, nn
 
-from ptpattern.core import Columns, Count, Dataset, Part, Positive, Preparation, Rows, Scaler, Whole, group_weights
-from ptpattern.core.part import cast
+from ptpattern.data import Columns, Dataset, Rows, group_weights
 from ptpattern.errors import Caution, quiet
 from ptpattern.kernels.moments import Marginals
 from ptpattern.models.input_embedding import knots, sorted_sample
 from ptpattern.models.logistic import Logistic
 from ptpattern.models.model import Grid, Model
+from ptpattern.modules import Part, Preparation, Scaler
+from ptpattern.modules.part import cast
+from ptpattern.options import Count, Positive, Whole
 
 _COARSE = 4  # ramps of each column in a pair
 _MOST_RAMPS = 1000

@@ -9,11 +9,12 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ptpattern.core import Count, Dataset, NonNegative, Positive, Rows, Share
+from ptpattern.data import Dataset, Rows
 from ptpattern.errors import InputError
 from ptpattern.kernels.trees import symmetric_sums
 from ptpattern.models.model import Grid
 from ptpattern.models.trees import Trees, for_library, library_seed
+from ptpattern.options import Count, NonNegative, Positive, Share
 from ptpattern.training.batches import Split
 
 _PATIENCE = 4  # over the learning rate: the trees that may follow the best one

@@ -1,10 +1,12 @@
 """Fisher's linear discriminant."""
 
-from ptpattern.core import Count, Dataset, Preparation
+from ptpattern.data import Dataset
 from ptpattern.kernels.directions import fisher_directions
 from ptpattern.kernels.moments import Moments
 from ptpattern.models.linear import LinearModel, pooled_moments, standard_scaler
 from ptpattern.models.model import Grid, MomentModel, sharing_statistics
+from ptpattern.modules import Preparation
+from ptpattern.options import Count
 
 
 class Fisher(LinearModel, MomentModel, name="fisher"):

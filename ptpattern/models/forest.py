@@ -6,12 +6,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ptpattern.core import Count, Dataset, Share
-from ptpattern.kernels.hashing import row_hashes
+from ptpattern.data import Dataset
+from ptpattern.data.hashing import row_hashes
 from ptpattern.kernels.trees import leaf_sums
 from ptpattern.kernels.votes import FLOOR
 from ptpattern.models.model import Grid
 from ptpattern.models.trees import Trees, for_library, library_seed
+from ptpattern.options import Count, Share
 
 _ROWS_FOR_LARGER_LEAVES, _MOST_LEAVES = 10_000, 5000
 

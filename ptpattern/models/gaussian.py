@@ -5,7 +5,7 @@ from dataclasses import field
 import torch
 from torch import Tensor
 
-from ptpattern.core import Dataset, NonNegative, Preparation, Share, block_rows
+from ptpattern.data import Dataset
 from ptpattern.errors import InputError, note
 from ptpattern.kernels.directions import RIDGE
 from ptpattern.kernels.gaussian import FALLBACK, add_diagonal, diagonal, flat_directions, lacks_spread, with_spread
@@ -13,6 +13,9 @@ from ptpattern.kernels.leave_one_out import gaussian_scores
 from ptpattern.kernels.moments import Marginals, Moments
 from ptpattern.models.model import Grid, MomentModel, sharing_statistics
 from ptpattern.models.normals import Covariance, Normals, require_covariances, scaler_for
+from ptpattern.modules import Preparation
+from ptpattern.options import NonNegative, Share
+from ptpattern.runtime import block_rows
 
 _OFF_THE_PLANE = 1e-7  # a variance in standard units, for directions in which no training row varies
 

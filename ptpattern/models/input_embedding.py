@@ -3,9 +3,10 @@
 import torch
 from torch import Tensor
 
-from ptpattern.core import Component, Dataset, Scaler
-from ptpattern.core.part import cast
+from ptpattern.data import Dataset
 from ptpattern.kernels.moments import Marginals
+from ptpattern.modules import Component, Scaler
+from ptpattern.modules.part import cast
 
 _FEWEST = 3  # rows of a symbol that is embedded
 

@@ -7,11 +7,14 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from ptpattern.core import Columns, Count, Dataset, Positive, Preparation, Rows, Whole, block_rows, require_memory
-from ptpattern.core.part import cast
+from ptpattern.data import Columns, Dataset, Rows
 from ptpattern.kernels.temperature import fit_offsets
 from ptpattern.models.input_embedding import InputEmbedding, affordable_bins
 from ptpattern.models.model import Grid, Model
+from ptpattern.modules import Preparation
+from ptpattern.modules.part import cast
+from ptpattern.options import Count, Positive, Whole
+from ptpattern.runtime import block_rows, require_memory
 from ptpattern.training.batches import Split
 
 _METRIC_PENALTY = 0.2

@@ -10,11 +10,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ptpattern.core import Component, Count, Dataset, NonNegative, Rows, as_floats, block_rows
+from ptpattern.data import Dataset, Rows
 from ptpattern.errors import InputError, caution
 from ptpattern.kernels.assignment import Tally, nearest_center, start_assignment
 from ptpattern.kernels.neighbours import Index
 from ptpattern.kernels.seeding import spread_seeds
+from ptpattern.modules import Component, as_floats
+from ptpattern.options import Count, NonNegative
+from ptpattern.runtime import block_rows
 
 _USUAL_ITERATIONS = 20
 

@@ -9,11 +9,13 @@ import torch
 from sklearn.base import clone
 from torch import Tensor, nn
 
-from ptpattern.core import Count, Dataset, Rows, block_rows
+from ptpattern.data import Dataset, Rows
 from ptpattern.errors import note
 from ptpattern.kernels.neighbours import Index
 from ptpattern.kernels.votes import log_shares, shares, votes_by_distance
 from ptpattern.models.model import Grid, Model
+from ptpattern.options import Count
+from ptpattern.runtime import block_rows
 
 _SOFT_NEIGHBOURS = 32
 _PRODUCTS = 2**35  # of a search, after which it looks at the clock

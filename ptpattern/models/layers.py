@@ -8,8 +8,9 @@ from typing import Literal, Self
 import torch
 from torch import Tensor, nn
 
-from ptpattern.core import Part, Run
-from ptpattern.core.part import cast
+from ptpattern.modules import Part
+from ptpattern.modules.part import cast
+from ptpattern.runtime import Run
 
 Activation = Literal["relu", "gelu", "silu", "tanh", "sigmoid"]
 

@@ -5,7 +5,7 @@ from typing import Literal
 import torch
 from torch import Tensor
 
-from ptpattern.core import Dataset, NonNegative, Preparation, Rows
+from ptpattern.data import Dataset, Rows
 from ptpattern.errors import InputError
 from ptpattern.kernels.directions import inverse_root
 from ptpattern.kernels.leave_one_out import least_squares_scores
@@ -13,6 +13,8 @@ from ptpattern.kernels.moments import Moments
 from ptpattern.kernels.softmax import linear_gradient, linear_scores, weighted_products
 from ptpattern.models.linear import LinearFit, LinearModel, pooled_moments, standard_scaler
 from ptpattern.models.model import UNEQUAL, Grid, MomentModel, sharing_statistics
+from ptpattern.modules import Preparation
+from ptpattern.options import NonNegative
 
 
 def _squared_error(rows: Rows, coefficients: Tensor) -> tuple[Tensor, Tensor]:

@@ -6,13 +6,15 @@ from functools import cached_property, partial
 import torch
 from torch import Tensor, nn
 
-from ptpattern.core import Dataset, Rows, Scaler, block_rows, for_many_passes
-from ptpattern.core.part import cast
+from ptpattern.data import Dataset, Rows
 from ptpattern.errors import InputError
 from ptpattern.kernels.gaussian import add_diagonal, diagonal, whitening
 from ptpattern.kernels.moments import Marginals, Moments
 from ptpattern.models.model import Model
 from ptpattern.models.normals import require_covariances
+from ptpattern.modules import Scaler
+from ptpattern.modules.part import cast
+from ptpattern.runtime import block_rows, for_many_passes
 from ptpattern.training import train
 from ptpattern.training.quasi_newton import Objective, QuasiNewton
 from ptpattern.training.task import Accumulation, History

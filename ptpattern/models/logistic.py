@@ -7,11 +7,12 @@ import torch
 from sklearn.base import clone
 from torch import Tensor
 
-from ptpattern.core import Count, Dataset, NonNegative, Positive, Rows
+from ptpattern.data import Dataset, Rows
 from ptpattern.errors import caution
 from ptpattern.kernels.softmax import linear_scores, log_loss, log_loss_curvature
 from ptpattern.models.linear import LinearFit, LinearModel
 from ptpattern.models.model import Grid
+from ptpattern.options import Count, NonNegative, Positive
 
 
 def _loss(rows: Rows, coefficients: Tensor) -> tuple[Tensor, Tensor]:

@@ -7,8 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ptpattern.core import Component, Dataset, Rows, Scaler, as_floats, block_rows, for_many_passes, group_weights
-from ptpattern.core.options import Count, NonNegative, Positive
+from ptpattern.data import Dataset, Rows, group_weights
 from ptpattern.errors import note
 from ptpattern.kernels.assignment import nearest_center
 from ptpattern.kernels.gaussian import diagonal, expectation, floored, needs_float64, whitening
@@ -16,6 +15,9 @@ from ptpattern.kernels.moments import Marginals, Moments, class_sums, ratio
 from ptpattern.kernels.seeding import spread_seeds
 from ptpattern.models.kmeans import given_centers
 from ptpattern.models.normals import Covariance, Normals, require_covariances, scaler_for
+from ptpattern.modules import Component, Scaler, as_floats
+from ptpattern.options import Count, NonNegative, Positive
+from ptpattern.runtime import block_rows, for_many_passes
 
 
 @dataclass(frozen=True)

@@ -3,12 +3,14 @@
 import torch
 from torch import Tensor
 
-from ptpattern.core import Count, Dataset, NonNegative, Positive, Preparation
+from ptpattern.data import Dataset
 from ptpattern.kernels.moments import Marginals
 from ptpattern.models.mixture import EM, covariance_floor
 from ptpattern.models.model import Grid, Model
 from ptpattern.models.normals import Covariance, Normals, require_covariances, scaler_for
 from ptpattern.models.per_class import PerClass, by_class, class_orders, class_slots, largest_order
+from ptpattern.modules import Preparation
+from ptpattern.options import Count, NonNegative, Positive
 
 
 class MixtureClassifier(Model, name="mixture_classifier"):

@@ -10,12 +10,14 @@ import torch
 from sklearn.base import clone
 from torch import Tensor, nn
 
-from ptpattern.core import CPU, Columns, Dataset, Preparation, fitting, require_memory
-from ptpattern.core.options import Count, Fraction, NonNegative, Positive, Whole
+from ptpattern.data import Columns, Dataset
 from ptpattern.kernels.metrics import MetricName
 from ptpattern.models.input_embedding import InputEmbedding, affordable_bins, sorted_sample
 from ptpattern.models.layers import Activation, Dropout, StackedLayers
 from ptpattern.models.model import Fold, Grid, Model
+from ptpattern.modules import Preparation, fitting
+from ptpattern.options import Count, Fraction, NonNegative, Positive, Whole
+from ptpattern.runtime import CPU, require_memory
 from ptpattern.training import train
 from ptpattern.training.minibatch import Schedule
 from ptpattern.training.stacked import StackedTraining

@@ -6,11 +6,12 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from ptpattern.core import Count, Dataset, NonNegative, Positive, Whole
+from ptpattern.data import Dataset
 from ptpattern.kernels.moments import Marginals
 from ptpattern.models.layers import Activation, StackedLayers
 from ptpattern.models.linear import standard_scaler
 from ptpattern.models.model import Grid, Model
+from ptpattern.options import Count, NonNegative, Positive, Whole
 from ptpattern.training import train
 from ptpattern.training.batches import Split
 from ptpattern.training.minibatch import MinibatchTraining, Schedule

@@ -8,11 +8,13 @@ import torch
 from sklearn.base import clone
 from torch import Tensor, nn
 
-from ptpattern.core import Component, Dataset, as_floats, block_rows, fitting
+from ptpattern.data import Dataset
 from ptpattern.errors import InputError
 from ptpattern.kernels.moments import Marginals, Moments
 from ptpattern.kernels.softmax import log_softmax
 from ptpattern.kernels.temperature import fit_offsets, fit_sharpness, share_error
+from ptpattern.modules import Component, as_floats, fitting
+from ptpattern.runtime import block_rows
 
 Fold = tuple[Dataset, Tensor]  # rows to learn from, and rows to score
 Grid = Mapping[str, Sequence[Any]]

@@ -6,11 +6,13 @@ from typing import Self
 import torch
 from torch import Tensor, nn
 
-from ptpattern.core import Dataset, NonNegative, Positive, Preparation, Rows, Scaler, Share, group_weights
+from ptpattern.data import Dataset, Rows, group_weights
 from ptpattern.kernels.directions import RIDGE
 from ptpattern.kernels.gaussian import FALLBACK, with_spread
 from ptpattern.kernels.moments import Marginals, ratio
 from ptpattern.models.model import Grid, MomentModel, sharing_statistics
+from ptpattern.modules import Preparation, Scaler
+from ptpattern.options import NonNegative, Positive, Share
 
 
 @dataclass(frozen=True)

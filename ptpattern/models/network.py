@@ -12,11 +12,13 @@ import torch
 from sklearn.base import clone
 from torch import Tensor, nn
 
-from ptpattern.core import Columns, Count, Dataset, NonNegative, Positive, as_tensor, fitting
-from ptpattern.core.serialization import remember_construction
+from ptpattern.data import Columns, Dataset
 from ptpattern.errors import InputError, described, quiet, suggest
 from ptpattern.kernels.temperature import fit_sharpness
 from ptpattern.models.model import Model
+from ptpattern.modules import as_tensor, fitting
+from ptpattern.modules.serialization import remember_construction
+from ptpattern.options import Count, NonNegative, Positive
 from ptpattern.training import train
 from ptpattern.training.batches import Split
 from ptpattern.training.epochs import EpochTraining, Recipe, seed_defaults

@@ -7,9 +7,10 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ptpattern.core import Count, Dataset, find_name, positional_classes
+from ptpattern.data import Dataset, find_name, positional_classes
 from ptpattern.errors import InputError, listing, note
 from ptpattern.models.model import LARGEST
+from ptpattern.options import Count
 
 PerClass = Count | Sequence[Count] | Mapping[Any, Count]
 

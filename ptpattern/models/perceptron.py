@@ -8,11 +8,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ptpattern.core import Count, Dataset, Rows, group_sums
+from ptpattern.data import Dataset, Rows, group_sums
 from ptpattern.errors import note
 from ptpattern.kernels.moments import Marginals
 from ptpattern.models.linear import LinearModel, standard_scaler
 from ptpattern.models.model import Grid
+from ptpattern.options import Count
 from ptpattern.training import TrainingTask, train
 
 _ROUND = 20_000  # rows, so that small tables take many epochs in one Lightning step

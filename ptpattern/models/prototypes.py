@@ -3,11 +3,13 @@
 import torch
 from torch import Tensor, nn
 
-from ptpattern.core import Count, Dataset, Scaler
+from ptpattern.data import Dataset
 from ptpattern.kernels.moments import Marginals
 from ptpattern.models.kmeans import KMeans
 from ptpattern.models.model import Grid, Model
 from ptpattern.models.per_class import PerClass, by_class, class_orders, class_slots, largest_order
+from ptpattern.modules import Scaler
+from ptpattern.options import Count
 
 
 class Prototypes(Model, name="prototypes"):

@@ -4,9 +4,10 @@ from typing import Any
 
 import torch
 
-from ptpattern.core import as_floats, checked_weights, group_codes
+from ptpattern.data import checked_weights, group_codes
 from ptpattern.errors import InputError
 from ptpattern.kernels.moments import Moments
+from ptpattern.modules import as_floats
 
 
 def scatter_matrices(x: Any, labels: Any, sample_weight: Any = None) -> Moments:

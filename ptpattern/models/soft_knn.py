@@ -6,12 +6,14 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from ptpattern.core import Columns, Count, Dataset, Positive, Preparation, Rows, Whole
-from ptpattern.core.part import cast
+from ptpattern.data import Columns, Dataset, Rows
 from ptpattern.kernels.metrics import MetricName
 from ptpattern.models.input_embedding import InputEmbedding, affordable_bins
 from ptpattern.models.layers import StackedLayers
 from ptpattern.models.model import Grid, Model
+from ptpattern.modules import Preparation
+from ptpattern.modules.part import cast
+from ptpattern.options import Count, Positive, Whole
 from ptpattern.training import train
 from ptpattern.training.batches import Split
 from ptpattern.training.minibatch import Schedule

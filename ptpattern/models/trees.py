@@ -5,9 +5,11 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from ptpattern.core import CPU, Dataset, Preparation, Rows, Scaler
+from ptpattern.data import Dataset, Rows
 from ptpattern.kernels.moments import Marginals
 from ptpattern.models.model import Model
+from ptpattern.modules import Preparation, Scaler
+from ptpattern.runtime import CPU
 
 _LARGEST = 1e30  # standard deviations, which float32 still holds
 

@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ptpattern.core.text import shortened
 from ptpattern.errors import listing
 from ptpattern.estimators import Clusterer
 from ptpattern.evaluation.metrics import Evaluation
@@ -20,6 +19,7 @@ from ptpattern.report.measure import Measure, metric_of
 from ptpattern.report.quantities import counted, duration, number, percent, size
 from ptpattern.report.thumbnails import thumbnail
 from ptpattern.report.wording import entry_name
+from ptpattern.runtime.text import shortened
 from ptpattern.schema import Schema
 
 MOST_ROWS = 100

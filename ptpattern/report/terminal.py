@@ -6,13 +6,13 @@ import textwrap
 import pandas as pd
 from rich.cells import cell_len
 
-from ptpattern.core.text import printable, shortened
 from ptpattern.evaluation.leaderboard import format_params
 from ptpattern.report import checkup
 from ptpattern.report.findings import Findings
 from ptpattern.report.measure import Measure, metric_of
 from ptpattern.report.quantities import duration, number, size
 from ptpattern.report.wording import entry_name, verdicts
+from ptpattern.runtime.text import printable, shortened
 
 _WIDTH = 80
 _MOST_ROWS = 16

@@ -12,7 +12,7 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from ptpattern.core.columns import DECIMAL, normalized_name
+from ptpattern.data.columns import DECIMAL, normalized_name
 from ptpattern.errors import InputError, caution, listing, option
 from ptpattern.schema.spellings import Spellings
 

@@ -12,8 +12,8 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from ptpattern.core import find_column
-from ptpattern.core.magnitudes import extremes, require_moderate
+from ptpattern.data import find_column
+from ptpattern.data.magnitudes import extremes, require_moderate
 from ptpattern.errors import InputError, caution, listing, note, option
 from ptpattern.schema.arrays import column_of, names_of, refuse_infinity
 from ptpattern.schema.cells import Column, symbols_of, text_of

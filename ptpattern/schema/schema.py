@@ -12,9 +12,10 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from ptpattern.core import Columns, Run, normalized_name, require_memory
-from ptpattern.core.magnitudes import extremes
+from ptpattern.data import Columns, normalized_name
+from ptpattern.data.magnitudes import extremes
 from ptpattern.errors import InputError, listing
+from ptpattern.runtime import Run, require_memory
 from ptpattern.schema.arrays import as_rows, column_of, flattened, names_of, refuse_infinity
 from ptpattern.schema.cells import Column, Values, filled, symbols_of, text_of
 from ptpattern.schema.dates import days_of, to_dates

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from decimal import Decimal, InvalidOperation
 from functools import cached_property
 
-from ptpattern.core.columns import DECIMAL
+from ptpattern.data.columns import DECIMAL
 
 _TRUTH = {"true": "1", "false": "0"}
 _TIME = re.compile(r"(?:(\d+) days?, )?(\d+):(\d\d):(\d\d(?:\.\d+)?)")  # which a workbook gives in seconds

@@ -7,7 +7,7 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from ptpattern.core import find_column
+from ptpattern.data import find_column
 from ptpattern.errors import InputError, listing, option, quiet
 from ptpattern.schema.schema import Schema
 

@@ -8,7 +8,7 @@ from typing import Self
 import torch
 from torch import Tensor
 
-from ptpattern.core import Dataset, Rows, periods
+from ptpattern.data import Dataset, Rows, periods
 
 _MOST_HELD = 4096  # rows; more would slow each validation and tell little more
 _AHEAD = 8  # draws that are shuffled at once, so that few have to be joined from two shuffles

@@ -12,9 +12,9 @@ import torch
 from lightning.fabric.utilities import move_data_to_device
 from lightning.pytorch import Callback, LightningModule, Trainer
 
-from ptpattern.core import CPU, replacing
-from ptpattern.core.run import CHECKPOINT_NAME, RESUMED
 from ptpattern.errors import InputError, note
+from ptpattern.runtime import CPU, replacing
+from ptpattern.runtime.run import CHECKPOINT_NAME, RESUMED
 from ptpattern.training.lightning_module import TrainingModule
 from ptpattern.training.task import TrainingTask
 

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 from torch.optim import Optimizer, lr_scheduler
 
-from ptpattern.core import Rows
+from ptpattern.data import Rows
 from ptpattern.errors import InputError
 from ptpattern.training.batches import Split
 from ptpattern.training.minibatch import Schedule

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ptpattern.core import Run
+from ptpattern.runtime import Run
 from ptpattern.training.task import TrainingTask
 
 _ROUND = 100  # iterations

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from ptpattern.core import Dataset
+from ptpattern.data import Dataset
 from ptpattern.kernels.metrics import METRICS, Predictions, sign_of_loss
 from ptpattern.training.batches import Split
 from ptpattern.training.minibatch import MinibatchTraining, Schedule

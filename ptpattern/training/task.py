@@ -9,7 +9,8 @@ import torch
 from torch import Tensor, nn
 from torch.optim import Optimizer
 
-from ptpattern.core import Dataset, Rows, Run
+from ptpattern.data import Dataset, Rows
+from ptpattern.runtime import Run
 
 T = TypeVar("T")
 History = list[dict[str, float]]

@@ -15,8 +15,8 @@ from lightning.pytorch import Callback, LightningModule, Trainer
 from lightning.pytorch.callbacks import Checkpoint, ProgressBar
 from lightning.pytorch.utilities.exceptions import MisconfigurationException, SIGTERMException
 
-from ptpattern.core import progress_bar
 from ptpattern.errors import InputError, described, option
+from ptpattern.runtime import progress_bar
 from ptpattern.training.checkpoints import Checkpoints
 from ptpattern.training.lightning_module import TrainingModule
 from ptpattern.training.placement import placement

@@ -11,9 +11,9 @@ from lightning.pytorch import Callback
 from lightning.pytorch.loggers import CSVLogger, Logger, TensorBoardLogger
 from torch import Tensor
 
-from ptpattern.core import Run, accessing
-from ptpattern.core.tools import Tools
 from ptpattern.errors import InputError, described, option
+from ptpattern.runtime import Run, accessing
+from ptpattern.runtime.callbacks import Tools
 
 _FIRST_STATES: WeakKeyDictionary[Callback, dict[str, Any]] = WeakKeyDictionary()
 

@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from ptpattern.core import devices
+from ptpattern.runtime import devices
 
 PUBLISHED = Path(__file__).parents[3] / "shared" / "data" / "as_published"
 EXPECTED = json.loads((PUBLISHED / "expected.json").read_bytes()) if PUBLISHED.exists() else []

@@ -9,7 +9,8 @@ from hypothesis import given, settings, strategies as st
 from lightning.pytorch.accelerators import CUDAAccelerator
 
 import ptpattern as pp
-from ptpattern.core import devices, group_sums
+from ptpattern.data import group_sums
+from ptpattern.runtime import devices
 from ptpattern.training import trainer
 from tests.conftest import products_at
 from tests.devices import twin

@@ -4,8 +4,8 @@ import torch
 from scipy.special import logsumexp, softmax
 from scipy.stats import multivariate_normal
 
-from ptpattern.core import devices
 from ptpattern.kernels.gaussian import expectation, log_peaks, quadratic_scores, whitening
+from ptpattern.runtime import devices
 
 SHAPES = pytest.mark.parametrize(("rows", "width"), [(1, 1), (65, 4), (700, 35)])
 PRECISIONS = pytest.mark.parametrize(("precision", "error"), [("single", 1e-4), ("double", 1e-11)])

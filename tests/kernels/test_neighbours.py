@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 import torch
 
-from ptpattern.core import devices
 from ptpattern.kernels import neighbours
 from ptpattern.kernels.compiled import neighbours as compiled, scan
 from ptpattern.kernels.neighbours import Index
+from ptpattern.runtime import devices
 from tests.conftest import products_at
 
 SHAPES = {

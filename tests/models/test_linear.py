@@ -74,7 +74,7 @@ def test_the_perceptron_ends_without_a_mistake_on_separable_classes(seed):
 def test_the_perceptron_follows_the_rule_one_row_at_a_time(blobs, average):
     import torch
 
-    from ptpattern.core.run import Run
+    from ptpattern.runtime.run import Run
 
     X, y = blobs
     padded, weights, seen = np.column_stack([(X - X.mean(0)) / X.std(0), np.ones(120)]), np.zeros((3, 5)), []

@@ -9,8 +9,8 @@ import torch
 from sklearn.datasets import make_moons
 
 import ptpattern as pp
-from ptpattern.core import devices
 from ptpattern.models.layers import StackedLayers
+from ptpattern.runtime import devices
 from ptpattern.training import trainer
 from ptpattern.training.lightning_module import TrainingModule
 

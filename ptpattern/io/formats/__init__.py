@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 
-from ptpattern.core import accessing
 from ptpattern.errors import InputError, option, suggest
 from ptpattern.io.formats.arff import read_arff
 from ptpattern.io.formats.delimited import read_delimited
@@ -18,6 +17,7 @@ from ptpattern.io.formats.request import ReadRequest
 from ptpattern.io.formats.text import open_text
 from ptpattern.io.formats.workbook import read_workbook
 from ptpattern.media.files import kind_of
+from ptpattern.runtime import accessing
 from ptpattern.schema.cells import Cells
 
 BINARY = dict.fromkeys([".xlsx", ".xlsm", ".xls", ".ods"], read_workbook)

@@ -5,10 +5,10 @@ import re
 import numpy as np
 import pyarrow as pa
 
-from ptpattern.core import require_memory
 from ptpattern.errors import InputError
 from ptpattern.io.formats.layout import distinct_names
 from ptpattern.io.formats.request import ReadRequest
+from ptpattern.runtime import require_memory
 from ptpattern.schema.cells import Cells, require_width
 from ptpattern.schema.numerals import NUMBER
 

@@ -13,10 +13,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv as arrow_csv
 
-from ptpattern.core import require_memory
 from ptpattern.errors import InputError, option
 from ptpattern.io.formats.layout import COMMENT, Row, find_layout
 from ptpattern.io.formats.request import STREAM_IT, ReadRequest
+from ptpattern.runtime import require_memory
 from ptpattern.schema.cells import BLANKS, Cells, Values, text_of
 
 QUOTED = re.compile(r'(?<![^\s,;|])"(?:[^"]|"")*+"')

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from itertools import pairwise, takewhile
 from typing import NamedTuple
 
-from ptpattern.core import normalized_name
+from ptpattern.data import normalized_name
 from ptpattern.errors import InputError, listing, note, option
 from ptpattern.io.formats.request import LABEL_NAMES, ReadRequest
 from ptpattern.schema.cells import BLANKS, require_width

@@ -6,9 +6,9 @@ import re
 import numpy as np
 import pyarrow as pa
 
-from ptpattern.core import require_memory
 from ptpattern.errors import caution
 from ptpattern.io.formats.request import ReadRequest
+from ptpattern.runtime import require_memory
 from ptpattern.schema.cells import MOST_COLUMNS, Cells
 from ptpattern.schema.numerals import NUMBER
 

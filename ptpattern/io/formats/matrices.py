@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from ptpattern.core import normalized_name, require_memory
+from ptpattern.data import normalized_name
 from ptpattern.errors import InputError, listing, note, option, quiet, suggest
 from ptpattern.io.formats.request import LABEL_NAMES, ReadRequest
+from ptpattern.runtime import require_memory
 from ptpattern.schema.cells import Cells, require_width
 
 SMALLER = "Save it as Parquet, which can be read in blocks."

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 from xml.etree import ElementTree
 
-from ptpattern.core import normalized_name
+from ptpattern.data import normalized_name
 from ptpattern.io.formats.layout import FIGURE, Row
 
 _ODS = "{urn:oasis:names:tc:opendocument:xmlns:table:1.0}"

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 import numpy as np
 import pyarrow as pa
 
-from ptpattern.core import require_memory
 from ptpattern.errors import note
 from ptpattern.io.formats.layout import distinct_names
 from ptpattern.io.formats.request import STREAM_IT, ReadRequest
+from ptpattern.runtime import require_memory
 from ptpattern.schema.cells import Cells, require_width
 
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from ptpattern.core import normalized_name
+from ptpattern.data import normalized_name
 from ptpattern.errors import InputError, option
 from ptpattern.schema.read_options import ReadOptions
 from ptpattern.schema.schema import Schema

@@ -11,12 +11,13 @@ import pandas as pd
 import pyarrow as pa
 from python_calamine import CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
-from ptpattern.core import normalized_name, require_memory
+from ptpattern.data import normalized_name
 from ptpattern.errors import InputError, note, option, suggest
 from ptpattern.io.formats.layout import HEAD_ROWS, Row, find_layout
 from ptpattern.io.formats.merged_cells import Merge, fill_across, fill_down, merges_in_ods, with_joined_header
 from ptpattern.io.formats.request import ReadRequest
 from ptpattern.io.formats.xlsx import NO_RESULT, shown_otherwise
+from ptpattern.runtime import require_memory
 from ptpattern.schema.cells import BLANKS, Cells
 
 MOST_UNPACKED = 10**9  # bytes

@@ -6,9 +6,9 @@ from datetime import datetime, timedelta
 from functools import cache, reduce
 from xml.etree import ElementTree
 
-from ptpattern.core import require_memory
 from ptpattern.errors import option
 from ptpattern.io.formats.request import ReadRequest
+from ptpattern.runtime import require_memory
 
 NO_RESULT = "\0="  # and then the cell's place; no text of a sheet starts so
 

@@ -14,7 +14,7 @@ import numba
 from filelock import FileLock
 from numba.core import event
 
-from ptpattern.core.files import cache_folder
+from ptpattern.runtime.files import cache_folder
 
 # Without Numba's runtime a loop cannot allocate, but nor does it count references each time it takes a row.
 _OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}

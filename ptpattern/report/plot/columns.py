@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import to_rgba
 
-from ptpattern.core import find_column
+from ptpattern.data import find_column
 from ptpattern.estimators import Classifier
 from ptpattern.report.plot import style
 from ptpattern.report.plot.quality import MOST_CLASSES, is_crowded

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from matplotlib.axes import Axes
 
-from ptpattern.core import find_column
+from ptpattern.data import find_column
 from ptpattern.errors import InputError
 from ptpattern.estimators import Classifier
 from ptpattern.models import Additive

@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 from matplotlib.axes import Axes
 
-from ptpattern.core import by_value, find_name
+from ptpattern.data import by_value, find_name
 from ptpattern.decisions.thresholds import Ranking
 from ptpattern.errors import InputError
 from ptpattern.evaluation.metrics import Evaluation

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from sklearn.utils.extmath import randomized_svd
 
-from ptpattern.core import Columns
+from ptpattern.data import Columns
 from ptpattern.estimators import Classifier, Clusterer, Pipeline
 from ptpattern.kernels.directions import fisher_directions
 from ptpattern.kernels.moments import Moments

@@ -9,7 +9,7 @@ from matplotlib.axis import Axis
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 from rich.cells import cell_len
 
-from ptpattern.core.text import shortened
+from ptpattern.runtime.text import shortened
 
 # Okabe and Ito's colours, then three of Tol's. Markers differ too, so colour is never the only sign.
 COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#332288", "#999933", "#882255")

@@ -8,9 +8,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ptpattern.core.devices import new_rows
-from ptpattern.core.magnitudes import LARGEST_WEIGHT
+from ptpattern.data.magnitudes import LARGEST_WEIGHT
 from ptpattern.errors import InputError, caution, listing
+from ptpattern.runtime.devices import new_rows
 
 
 @dataclass(frozen=True)

@@ -12,9 +12,9 @@ from sklearn.base import BaseEstimator
 from torch import Tensor, nn
 from xxhash import xxh3_64_intdigest
 
-from ptpattern.core import class_names, serialization, state_dicts
-from ptpattern.core.nested import leaves, with_leaves
-from ptpattern.core.options import check_options
+from ptpattern.modules import class_names, serialization, state_dicts
+from ptpattern.options import check_options
+from ptpattern.runtime.nested import leaves, with_leaves
 
 T = TypeVar("T")
 

@@ -3,8 +3,8 @@
 import numpy as np
 import torch
 
-from ptpattern.core.memory import free_host_bytes
 from ptpattern.errors import InputError
+from ptpattern.runtime.memory import free_host_bytes
 
 CPU = torch.device("cpu")
 _GPUS = {"cuda"}

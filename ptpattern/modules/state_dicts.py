@@ -8,9 +8,9 @@ from typing import Any
 import torch
 from torch import nn
 
-from ptpattern.core.class_names import PARTS, class_named
-from ptpattern.core.serialization import Decoder, Encoder
 from ptpattern.errors import InputError
+from ptpattern.modules.class_names import PARTS, class_named
+from ptpattern.modules.serialization import Decoder, Encoder
 
 _STRUCTURE = "structure"
 

@@ -14,11 +14,11 @@ import numpy as np
 import torch
 import torch.distributed as dist
 
-from ptpattern.core.collectives import all_gathered
-from ptpattern.core.devices import CPU
-from ptpattern.core.options import NonNegative, Whole
-from ptpattern.core.tools import Tools
 from ptpattern.errors import OutOfTime
+from ptpattern.options import NonNegative, Whole
+from ptpattern.runtime.callbacks import Tools
+from ptpattern.runtime.collectives import all_gathered
+from ptpattern.runtime.devices import CPU
 
 T = TypeVar("T")
 

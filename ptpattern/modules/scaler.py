@@ -5,7 +5,7 @@ from typing import Self
 import torch
 from torch import Tensor
 
-from ptpattern.core.part import Part
+from ptpattern.modules.part import Part
 
 
 def _terms(dtype: torch.dtype, origin: Tensor, gain: Tensor) -> tuple[Tensor, Tensor, Tensor]:

@@ -6,7 +6,7 @@ On a GPU, `index_add_`, `scatter_add_` and a weighted `bincount` add in whatever
 import torch
 from torch import Tensor
 
-from ptpattern.core.devices import block_rows
+from ptpattern.runtime.devices import block_rows
 
 _FEW_GROUPS = 256
 

@@ -13,9 +13,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ptpattern.core.class_names import PARTS, class_named, find_class, import_path, imported_classes
-from ptpattern.core.nested import leaves
 from ptpattern.errors import InputError
+from ptpattern.modules.class_names import PARTS, class_named, find_class, import_path, imported_classes
+from ptpattern.runtime.nested import leaves
 
 _FUNCTIONS = {name: value for name, value in vars(nn.functional).items() if isroutine(value) and name[0] != "_"}
 _FUNCTIONS |= {

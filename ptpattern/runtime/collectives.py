@@ -6,7 +6,7 @@ import torch
 import torch.distributed as dist
 from torch import Tensor
 
-from ptpattern.core.nested import leaves, with_leaves
+from ptpattern.runtime.nested import leaves, with_leaves
 
 T = TypeVar("T")
 

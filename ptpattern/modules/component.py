@@ -8,14 +8,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ptpattern.core.columns import Columns
-from ptpattern.core.dataset import Dataset
-from ptpattern.core.magnitudes import extremes, require_moderate
-from ptpattern.core.part import Part
-from ptpattern.core.rows import Rows, checked_weights, group_codes, warn_of_weightless_classes
-from ptpattern.core.run import Run
-from ptpattern.core.sums import group_weights
+from ptpattern.data.columns import Columns
+from ptpattern.data.dataset import Dataset
+from ptpattern.data.magnitudes import extremes, require_moderate
+from ptpattern.data.rows import Rows, checked_weights, group_codes, warn_of_weightless_classes
+from ptpattern.data.sums import group_weights
 from ptpattern.errors import InputError
+from ptpattern.modules.part import Part
+from ptpattern.runtime.run import Run
 
 Preparation = Literal["raw", "numbers", "standardized"]
 

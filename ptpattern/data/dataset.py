@@ -9,12 +9,12 @@ from typing import Any, Self, TypeVar
 import torch
 from torch import Tensor
 
-from ptpattern.core.columns import Columns
-from ptpattern.core.devices import CPU, block_rows, free_bytes, has_room, require_memory
-from ptpattern.core.rows import Rows, periods
-from ptpattern.core.run import Run
-from ptpattern.core.sums import group_weights
+from ptpattern.data.columns import Columns
+from ptpattern.data.rows import Rows, periods
+from ptpattern.data.sums import group_weights
 from ptpattern.errors import InputError, option
+from ptpattern.runtime.devices import CPU, block_rows, free_bytes, has_room, require_memory
+from ptpattern.runtime.run import Run
 
 T = TypeVar("T")
 

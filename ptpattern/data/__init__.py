@@ -1,0 +1,6 @@
+"""Rows in blocks, their columns, and how they are split."""
+
+from ptpattern.data.columns import Columns, by_value, find_column, find_name, normalized_name, positional_classes
+from ptpattern.data.dataset import Dataset
+from ptpattern.data.rows import Rows, checked_weights, group_codes, periods, warn_of_weightless_classes
+from ptpattern.data.sums import group_sums, group_weights
