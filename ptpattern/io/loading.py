@@ -10,7 +10,7 @@ from typing import Any
 
 import pandas as pd
 
-from ptpattern.errors import InputError, note, option
+from ptpattern.errors import InputError, caution, note, option
 from ptpattern.io.formats import read_cells
 from ptpattern.io.formats.folders import test_part
 from ptpattern.io.formats.request import ReadRequest
@@ -21,7 +21,7 @@ from ptpattern.options import refuse_unknown
 from ptpattern.schema.cells import in_blocks
 from ptpattern.schema.field import Field
 from ptpattern.schema.read_options import ReadOptions
-from ptpattern.schema.roles import IDENTIFIER_NAME, Dropped, FreeText, Identifier, Kept, LeftOut
+from ptpattern.schema.roles import IDENTIFIER_NAME, FreeText, Identifier, Kept, LeftOut
 from ptpattern.schema.schema import Schema
 
 DEFAULTS = ReadOptions()
@@ -40,18 +40,23 @@ def read_table(
         options: the other fields of `ReadOptions`, such as `sep`, `missing` or `drop`.
     """
     refuse_unknown(options, [field.name for field in fields(ReadOptions)], "read_table: ")
-    if options.get("time") is not None:
-        raise InputError("read_table takes no time. Give that to cross_validate, select_order, compare or fit.")
+    for role, argument in {"weight": "sample_weight", "group": "groups", "time": "time"}.items():
+        if (column := options.get(role)) is not None:
+            remedy = (
+                f"Leave it out, and give {argument}=X.pop({column!r}) to fit, cross_validate, select_order or compare"
+            )
+            raise InputError(f"read_table returns X and y alone, so it takes no {role}. {remedy}.")
     table = load_table(path, read := ReadOptions(target, **options))
     if test := test_part(Path(path).expanduser()):
         note(f"these are the training rows of {table.name}. Its test rows are in {test}.")
-    if table.weight is not None and read.weight is None:
-        note(f"{table.name} gives its rows weights, which the commands use, but read_table does not return.")
-    X, kept = table.X, table.roles(read)["keep"]
+    if table.weight is not None:
+        caution(f"{table.name} gives its rows weights, which read_table cannot return. The commands use them.")
+    roles = table.roles(read)
+    X, kept = table.X.drop(columns=roles["drop"]), roles["keep"]
     for name in X:  # what was decided about a column stays with its values, for `Schema.infer` to see
         field = table.fields.get(name, Field(name, "number"))
         if not field.used:
-            cell = Dropped if field == Field.dropped(name) else Identifier if field.role == "identifier" else LeftOut
+            cell = Identifier if field.role == "identifier" else LeftOut
             X[name] = pd.Series([cell(text) if isinstance(text, str) else text for text in X[name]], dtype=object)
         elif field.role == "text":
             X[name] = pd.Series([FreeText(text) if isinstance(text, str) else text for text in X[name]], dtype=object)

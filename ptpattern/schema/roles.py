@@ -40,10 +40,6 @@ class Identifier(LeftOut):
     field = staticmethod(partial(Field, role="identifier", why="it identifies the rows"))
 
 
-class Dropped(LeftOut):
-    field = staticmethod(Field.dropped)
-
-
 class FreeText(str):
     """Likewise, a cell that `read_table` took as free text."""
 

@@ -5,7 +5,7 @@ import pickle
 import pytest
 import torch
 
-from ptpattern.errors import InputError, Note
+from ptpattern.errors import Caution, InputError, Note
 from ptpattern.io import bundled, infer_schema, load_table, read_table
 from ptpattern.schema import ReadOptions, Schema
 
@@ -58,9 +58,26 @@ def test_a_position_given_with_a_frame_counts_in_that_frame(saved):
 
 
 def test_a_column_that_reading_left_out_can_still_be_kept(saved):
-    X, _ = read_table(saved(TRAIN), "kind", drop=["w", "site", "age"])
+    X, _ = read_table(saved(TRAIN), "kind", drop=["w", "site"])
 
-    assert Schema.infer(X, keep=["age"]).columns.names == ("age", "tree", "doors")
+    assert Schema.infer(X, keep=["id"]).columns.names == ("id", "age", "tree", "doors")
+
+
+def test_a_dropped_column_is_gone_for_good(saved):
+    X, _ = read_table(saved(TRAIN), "kind", drop=["w", "SITE", "tree"])
+
+    assert list(X) == list(X.convert_dtypes()) == ["id", "age", "doors", "note"]
+
+
+@pytest.mark.parametrize(("role", "argument"), [("weight", "sample_weight"), ("group", "groups"), ("time", "time")])
+def test_a_column_that_read_table_could_not_return_is_refused_with_the_way_to_use_it(saved, role, argument):
+    with pytest.raises(InputError, match=rf"{argument}=X.pop\('w'\)"):
+        read_table(saved(TRAIN), "kind", **{role: "w"})
+
+
+def test_the_weights_of_an_arff_file_are_not_lost_in_silence(saved):
+    with pytest.warns(Caution, match="weights, which read_table cannot return"):
+        read_table(saved("@relation r\n@attribute a numeric\n@attribute class {x,y}\n@data\n1,x,{2}\n2,y\n"))
 
 
 def test_a_code_for_a_gap_spares_the_label(saved):
