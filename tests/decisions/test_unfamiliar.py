@@ -55,4 +55,5 @@ def test_a_model_of_five_digits_marks_the_others(public):
     fitted = pp.Classifier(pp.QDA(), unfamiliar=0.01).fit(X[y < "5"], y[y < "5"])
 
     assert marked(fitted, X_test[y_test < "5"]) < 0.02
-    assert marked(fitted, X_test[y_test >= "5"]) > 0.2
+    assert marked(fitted, X_test[y_test >= "5"]) > 0.5
+    assert marked(fitted.with_decision(unfamiliar=0.05), X_test[y_test >= "5"]) > 0.85
