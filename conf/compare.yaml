@@ -6,9 +6,10 @@ defaults:
   - features: auto
   - validation: auto
 
-budget: 120  # seconds; null is no limit
-models: null  # some names of model=, instead of all
-finetune: true
+preset: balanced  # or quick, or thorough
+budget: null  # a cap in seconds, which cuts the end off the list
+models: null  # some names of model=, instead of the preset's
+finetune: false
 device: auto
 seed: 0
 output_dir: null  # a new folder in outputs/

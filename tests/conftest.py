@@ -130,8 +130,9 @@ def quick(name):
     """Return the model of this name with options that keep a test short."""
     options = {"mlp": {"width": 16, "epochs": 12, "members": 2}, "perceptron": {"epochs": 5}, "rules": {"rules": RULES}}
     options |= {"soft_knn": {"width": 16, "steps": 40}, "mlp_textbook": {"epochs": 20}}
+    options |= {"boosting": {"trees": 40, "learning_rate": 0.3}, "forest": {"trees": 20}}
     if name == "ensemble":
-        return pp.Ensemble([pp.LDA(), (pp.QDA(), [pp.Standardize()]), pp.NaiveBayes()], folds=2)
+        return pp.Ensemble([pp.LDA(), (pp.QDA(), [pp.Standardize()]), pp.NaiveBayes()], [2, 1, 1], folds=2)
     return pp.MODELS[name](**options.get(name, {}))
 
 

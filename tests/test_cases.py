@@ -11,8 +11,9 @@ import torch
 from sklearn.model_selection import PredefinedSplit
 
 import ptpattern as pp
+from ptpattern.data import OutOfFold
 from ptpattern.decisions import Decision
-from ptpattern.evaluation.metrics import Evaluation, GroundTruth
+from ptpattern.evaluation.metrics import Evaluation
 from ptpattern.schema import Labels
 
 CASES = json.loads(Path(__file__).with_name("cases.json").read_bytes())
@@ -32,8 +33,9 @@ def classify(case, X, folder):
 def metric(case, X, folder):
     y, column = torch.tensor(case["y"]), torch.tensor(X[:, 0])
     odds = torch.stack([0 * column, column], 1) if "auroc" in case["expect"] else 9.0 * torch.eye(4)[column.long()]
-    truth = GroundTruth(Labels(np.arange(odds.shape[1])), y, np.arange(len(y)), np.ones(len(y)))
-    return Evaluation("test", truth, Decision().fit(truth.labels.names), odds.log_softmax(1)).metrics
+    labels, log_proba = Labels(np.arange(odds.shape[1])), odds.log_softmax(1)
+    held_out = OutOfFold.of(log_proba, pp.Rows(odds, y))
+    return Evaluation("test", labels, held_out, Decision().fit(labels.names), log_proba).metrics
 
 
 def validate(case, X, folder):

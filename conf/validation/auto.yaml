@@ -1,4 +1,4 @@
-method: auto  # leave-one-out below 100 rows, one hold-out above 50,000, and 5 folds between
+method: auto  # 10 folds below 100 rows, one hold-out above 50,000, and 5 between
 folds: null  # a number here asks for k-fold
 repeats: 1
 test_share: 0.2  # of a hold-out

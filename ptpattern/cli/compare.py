@@ -1,7 +1,6 @@
 """`ptpattern compare`: rank all models on a table, and save the winner."""
 
 import signal
-import time
 from dataclasses import replace
 from typing import Any
 
@@ -9,9 +8,9 @@ from ptpattern.cli.building import build_model, build_object, own_models
 from ptpattern.cli.experiment import Experiment
 from ptpattern.cli.job import Job
 from ptpattern.cli.outputs import OF_LINEAR_MODELS, require_room, write_run
+from ptpattern.evaluation.candidates import Lineup
 from ptpattern.evaluation.comparison import compare_on
-from ptpattern.evaluation.entrants import Entrants
-from ptpattern.evaluation.selection import Selection
+from ptpattern.evaluation.selection import table_of
 
 _RESOURCES = ("fit_seconds", "predict_seconds_per_row", "model_bytes")
 
@@ -31,20 +30,18 @@ def _models(given: Any) -> Any:
 
 def run(job: Job) -> None:
     require_room(job, "leaderboard.csv", "orders.csv", *OF_LINEAR_MODELS)
-    start = time.monotonic()
-    entrants = Entrants.of(_models(job.config["models"]))
-    experiment, config = Experiment.of(job), job.config
+    config = job.config
+    lineup = Lineup.of(_models(config["models"]), config["preset"])
+    experiment = Experiment.of(job, calibration=config["decision"]["calibration"])
     validator = experiment.required_validator("compare")
-    start = time.monotonic() if experiment.encoded.schema.encoders else start  # encoding may outlast any budget
-    comparison = compare_on(experiment.template, validator, config["budget"], entrants, config["finetune"], start)
-    name, choice = comparison.winner, comparison.choice(comparison.winner)
-    entry = comparison.entries[name]
-    resources = {key: entry.figures[key] for key in _RESOURCES}
-    model = name.removesuffix("+finetune")
+    comparison = compare_on(experiment.template, validator, lineup, config["budget"], config["finetune"])
+    choice, trials = comparison.choice, comparison.trials[comparison.winner]
+    resources = {key: float(comparison.table[key][0]) for key in _RESOURCES}
+    model = comparison.winner.removesuffix("+finetune")
     findings = experiment.findings(model, comparison.best, resources, choice.evaluation, comparison.metrics)
-    verdicts = "winner", "cheapest", "bayes_error", "skipped"
+    verdicts = "winner", "cheapest", "bayes_error", "skipped", "cut_short"
     findings.result["comparison"] = {key: getattr(comparison, key) for key in verdicts}
-    orders = Selection(validator, comparison.trials[name]).table if len(comparison.trials[name]) > 1 else None
+    orders = table_of(trials, choice) if len(trials) > 1 else None
     findings = replace(findings, command="compare", leaderboard=comparison.table, orders=orders, chosen=choice.params)
     write_run(job, findings)
     if comparison.interrupted:

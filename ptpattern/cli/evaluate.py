@@ -69,7 +69,7 @@ def run(job: Job) -> None:
         "drift": _records(checkup.drift),
         "class_shares": _records(checkup.class_shares),
         "unfamiliar": checkup.unfamiliar,
-        "resources": {"predict_seconds_per_row": seconds_per_row(model, x)},
+        "resources": {"predict_seconds_per_row": seconds_per_row(model.pipeline, x)},
     }
     findings = Findings("evaluate", result, model, every, test=checkup.evaluation, test_table=table, checkup=checkup)
     write_run(job, with_context(job, replace(findings, tables={"drift.csv": checkup.drift.reset_index()})))

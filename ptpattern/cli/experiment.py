@@ -11,15 +11,15 @@ import torch
 
 from ptpattern.cli.job import Job
 from ptpattern.cli.outputs import with_context
-from ptpattern.data import Rows
+from ptpattern.data import OutOfFold, Rows
 from ptpattern.errors import InputError
 from ptpattern.estimators import Classifier, EncodedTable
+from ptpattern.estimators.splits import TEST_SHARE, make_splits
 from ptpattern.estimators.streaming import streamed_table
-from ptpattern.evaluation.criterion import Criterion, criterion_of
 from ptpattern.evaluation.leakage import warn_of_leaks, warn_of_overlap
 from ptpattern.evaluation.metrics import Evaluation
 from ptpattern.evaluation.monitoring import tested
-from ptpattern.evaluation.splits import TEST_SHARE, make_splits
+from ptpattern.evaluation.scorer import Scorer, scorer_of
 from ptpattern.evaluation.validation import Validator
 from ptpattern.io import Table, infer_schema, load_table, stream_table
 from ptpattern.io.formats.folders import test_part
@@ -77,9 +77,12 @@ class Experiment:
             encoded = EncodedTable.of(table.X, table.y, table.weight, table.groups, schema, time=table.time)
             if not encoded.schema.identifiers:
                 encoded = replace(encoded, names=table.lines)
-        experiment = cls(job, template.set_params(**table.roles(options)), encoded, table)
+        template.set_params(**table.roles(options))
+        if not encoded.streamed:
+            encoded = encoded.by_entity(table.X, template.keep, template.symbolic)
+        encoded = replace(encoded, source=job.source(table.target))
+        experiment = cls(job, template, encoded, table)
         template.decision(encoded.labels)  # mistakes show now, and not after the training
-        warn_of_leaks(encoded)
         if (test := next(experiment.test_blocks(), None)) is not None:
             rows = Rows(encoded.schema.encode(test.X, warn=False), encoded.labels.encode(test.y))
             warn_of_overlap(encoded, rows, test.name)
@@ -102,12 +105,13 @@ class Experiment:
         wanted = method if folds is None else folds
         seed = run.seed if options["seed"] is None else options["seed"]
         splits = make_splits(self.encoded, wanted, seed, repeats, options["test_share"])
-        return Validator(self.encoded, splits, run, self.criterion)
+        warn_of_leaks(self.encoded, splits)
+        return Validator(self.encoded, splits, run, self.scorer)
 
     @property
-    def criterion(self) -> Criterion:
+    def scorer(self) -> Scorer:
         labels, metric = self.encoded.labels, self.job.config["validation"]["metric"]
-        return criterion_of(metric, len(labels)).under(self.template.decision(labels))
+        return scorer_of(metric, len(labels)).under(self.template.decision(labels))
 
     def required_validator(self, what: str) -> Validator:
         if self.validator is None:
@@ -137,19 +141,15 @@ class Experiment:
             blocks = [(fitted.model_posterior(each.X), np.asarray(each.y), each.weight) for each in self.test_blocks()]
         if not blocks:
             return None
-        own, labels, weights = zip(*blocks, strict=True)
+        log_proba, labels, weights = zip(*blocks, strict=True)
         y = fitted.labels_.match(np.concatenate(labels), self.test_table.name if self.test_table else "the test file")
-        weight = np.ones(len(y)) if weights[0] is None else np.concatenate(weights)
-        return tested(fitted, torch.cat(own), y, weight, self.criterion)
+        weight = None if weights[0] is None else torch.from_numpy(np.concatenate(weights))
+        return tested(fitted, OutOfFold.of(torch.cat(log_proba), Rows(y[:, None], y, weight)), self.scorer)
 
     def findings(
         self, name: str, fitted: Classifier, resources: dict[str, Any], validation: Evaluation | None, metrics: Any
     ) -> Findings:
         """Score the test file, and gather all that is known of the chosen classifier."""
-        fitted.source_ = self.job.source(self.table.target)
-        fitted.promised_ = {
-            key: value for key, value in (metrics or {}).items() if key not in ("confusion", "per_class")
-        }
         test, encoded = self.tested(fitted), self.encoded
         sizes = np.sum([np.bincount(part.y.cpu(), minlength=len(encoded.labels)) for part in encoded.parts], 0)
         classes = dict(zip(encoded.labels.names, sizes.tolist(), strict=True))

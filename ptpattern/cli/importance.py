@@ -1,24 +1,24 @@
 """The option `importance`: which held-out rows a run measures it on, and whether it is worth the time."""
 
+import copy
 from dataclasses import replace
 from typing import Any, Literal
 
 import numpy as np
 import torch
-from sklearn.base import clone
 
 from ptpattern.data import Rows
 from ptpattern.errors import InputError, quiet
 from ptpattern.estimators import Classifier
-from ptpattern.evaluation.criterion import criterion_of
+from ptpattern.estimators.splits import make_splits
 from ptpattern.evaluation.importance import importance_on
+from ptpattern.evaluation.scorer import scorer_of
 from ptpattern.evaluation.validation import Validator
-from ptpattern.modules import fitting
 from ptpattern.options import check_option
 from ptpattern.report.findings import Findings
 from ptpattern.runtime import CPU
 
-_MOST_ROWS, _REPEATS = 2000, 3
+_FEWEST_ROWS, _MOST_ROWS, _REPEATS = 10, 2000, 3
 _QUICK, _QUICK_TO_EVALUATE = 3, 30  # seconds
 _SECONDS_A_SHUFFLE = 1e-3  # besides the model's own
 
@@ -47,7 +47,7 @@ def with_importance(findings: Findings, config: dict[str, Any]) -> Findings:
         elif validator is not None:
             classifier, rows = _on_a_fold(classifier, validator)
         rows = rows[torch.from_numpy(np.random.default_rng(0).permutation(len(rows))[:_MOST_ROWS])]
-        measured = importance_on(classifier, rows, criterion_of("brier", len(classifier.labels_)), _REPEATS, 0)
+        measured = importance_on(classifier, rows, scorer_of("brier", len(classifier.labels_)), _REPEATS, 0)
     return replace(findings, importance=measured)
 
 
@@ -59,10 +59,11 @@ def _seconds(findings: Findings) -> float:
 
 
 def _on_a_fold(classifier: Classifier, validator: Validator) -> tuple[Classifier, Rows]:
-    splits, encoded = validator.splits, validator.encoded
-    if splits.method == "loo":  # whose folds are too small to shuffle
-        splits = replace(splits, tests=[torch.cat(list(splits.tests[:: min(3, len(splits.tests))]))])
-    plain, unwatched = clone(classifier), replace(validator.run, tools=None, checkpoints=None)
-    with fitting():
-        pipeline, _ = next(replace(validator, splits=splits, run=unwatched).fitted_folds(plain))
-    return plain.holding(pipeline, encoded, classifier.decision_), splits.rows[splits.tests[0]].to(CPU)
+    encoded, splits = validator.encoded, validator.splits
+    if len(splits.tests[0]) < _FEWEST_ROWS and splits.method in ("kfold", "loo"):  # which are too few to shuffle
+        splits = make_splits(encoded, 3, classifier.seed)
+    train, test = splits[0]
+    data = encoded.dataset(replace(validator.run, tools=None, checkpoints=None), train)
+    on_fold = copy.copy(classifier)
+    on_fold.module_ = classifier.recipe(encoded).fit(data).module
+    return on_fold, validator.splits.rows[test].to(CPU)

@@ -4,7 +4,6 @@ import io
 import json
 import math
 import sys
-from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -20,11 +19,13 @@ from ptpattern.cli.outputs import OF_LINEAR_MODELS, require_room, write_model, w
 from ptpattern.cli.train import experiment_of, score_of, trained
 from ptpattern.errors import InputError, described
 from ptpattern.estimators import load
-from ptpattern.evaluation.leaderboard import Entry, ranked
+from ptpattern.evaluation.leaderboard import Entry, leaderboard, summary
 from ptpattern.evaluation.metrics import Evaluation
-from ptpattern.evaluation.selection import correction, figures, summed
+from ptpattern.evaluation.ranking import Score, correction, ranking
 from ptpattern.kernels.metrics import METRICS, sign_of_loss
 from ptpattern.runtime.text import printable
+
+_SUMS = ("loss", "log_loss", "right", "size")
 
 
 def run_job(job: Job, command: str) -> float | None:
@@ -46,18 +47,16 @@ def run_job(job: Job, command: str) -> float | None:
         with job.noting():
             findings, selection = trained(job)
         assert selection is not None
-        winner = selection.winner.evaluation
-        arrays = io.BytesIO()
-        stored: dict[str, Any] = summed(selection.trials) | {"own": winner.losses, "log_proba": winner.log_proba}
-        np.savez(arrays, **stored)
+        winner, scores, arrays = selection.winner.evaluation, [trial.score for trial in selection.trials], io.BytesIO()
+        sums: dict[str, Any] = {name: [getattr(score, name) for score in scores] for name in _SUMS}
+        np.savez(arrays, log_proba=winner.log_proba, **sums)
         write_file(job.folder / "validation.npz", arrays.getvalue())
         write_model(findings, job.folder)
         write_file(job.folder / RESULT, findings.result)
         outcome = {
-            "figures": figures(winner) | findings.result["resources"],
+            "columns": summary(winner) | findings.result["resources"],
             "chosen": findings.chosen,
-            "loss": winner.loss,
-            "simplicity": selection.winner.simplicity,
+            "simplicity": [score.simplicity for score in scores],
             "device": selection.validator.run.device.type,
         }
         write_file(record_file, record | outcome)
@@ -71,22 +70,24 @@ def worst_score(metric: Any) -> float:
     return math.inf * (sign_of_loss(metric) if metric in METRICS else 1)
 
 
-def _entries(records: Sequence[dict[str, Any]], arrays: Sequence[Any]) -> list[Entry]:
+def _scores(record: dict[str, Any], folder: Path) -> list[Score]:
+    """Read what a job has stored of each of its trials."""
+    with np.load(folder / record["job"] / "validation.npz") as stored:
+        sums = {name: stored[name] for name in _SUMS}
+    common = {"model": record["model"], "is_risk": "metric" not in record["columns"], "job": record["job"]}
+    return [
+        Score(simplicity=simplicity, **common, **{name: rows[trial] for name, rows in sums.items()})
+        for trial, simplicity in enumerate(record["simplicity"])
+    ]
+
+
+def _entry(record: dict[str, Any], common: set[str], score: Score | None) -> Entry:
     """A job's params are the overrides in which the jobs differ, and what its own selection chose."""
-    common = set.intersection(*(set(record["overrides"]) for record in records))
-    entries = []
-    for record, stored in zip(records, arrays, strict=True):
-        pairs = (override.lstrip("+").partition("=")[::2] for override in record["overrides"] if override not in common)
-        params = {key.removeprefix("model."): value for key, value in pairs if key != "model"}
-        params |= record.get("chosen", {})
-        if "error" in record:
-            entries.append(Entry(record["model"], params, {"job": record["job"]}, reason=record["error"]))
-        else:
-            measured = record["figures"] | {"job": record["job"]}
-            entries.append(
-                Entry(record["model"], params, measured, stored["own"], record["loss"], tuple(record["simplicity"]))
-            )
-    return entries
+    pairs = (override.lstrip("+").partition("=")[::2] for override in record["overrides"] if override not in common)
+    params = {key.removeprefix("model."): value for key, value in pairs if key != "model"}
+    if score is None:
+        return Entry(record["model"], params, {"job": record["job"]}, reason=record["error"])
+    return Entry(record["model"], params | record["chosen"], record["columns"] | {"job": record["job"]}, score.loss)
 
 
 def gather(folder: Path, typed: list[str]) -> int:
@@ -95,33 +96,38 @@ def gather(folder: Path, typed: list[str]) -> int:
     records = [json.loads(file.read_bytes()) | {"job": str(file.parent.relative_to(folder))} for file in files]
     if not records:
         return 0
-    arrays: list[Any] = [None if "error" in r else dict(np.load(folder / r["job"] / "validation.npz")) for r in records]
-    if len({record["figures"].get("metric") for record in records if "error" not in record}) > 1:
+    failed = [record for record in records if "error" in record]
+    if not (finished := {record["job"]: record for record in records if "error" not in record}):
+        raise InputError(f"every job failed. The first: {failed[0]['error']}")
+    if len({record["columns"].get("metric") for record in finished.values()}) > 1:
         raise InputError(f"jobs with different metrics cannot be ranked. Their results are in {folder}.")
-    leaderboard, order = ranked(_entries(records, arrays))
-    best, failed = records[order[0]], [record for record in records if "error" in record]
-    if "error" in best:
-        raise InputError(f"every job failed. The first: {best['error']}")
+    scores = [score for record in finished.values() for score in _scores(record, folder)]
+    best_of_each: dict[Any, Score] = {}
+    for position in ranking(scores):
+        best_of_each.setdefault(scores[position].job, scores[position])
+    common = set.intersection(*(set(record["overrides"]) for record in records))
+    entries = [_entry(finished[name], common, score) for name, score in best_of_each.items()]
+    table = leaderboard(entries + [_entry(record, common, None) for record in failed])
+    best = finished[next(iter(best_of_each))]
     job = Job(yaml.safe_load((folder / best["job"] / "config.yaml").read_bytes()), folder.parent, typed=typed)
     job.in_sweep, job.notes = True, best["notes"]
     job.device = "cpu" if best["device"] == "cpu" else "auto"  # a login node need not have the jobs' GPUs
     result = json.loads((folder / best["job"] / RESULT).read_bytes())
     with job.noting():
         experiment, fitted = experiment_of(job), load(folder / best["job"], job.device)
-        validator, posterior = experiment.required_validator("a sweep"), torch.from_numpy(arrays[order[0]]["log_proba"])
-        size = arrays[order[0]]["size"]
-        rivals = [stored for stored in arrays if stored and stored["size"].shape == size.shape]
-        sums = {name: np.concatenate([stored[name] for stored in rivals]) for name in ("cost", "right")} | {
-            "size": size
-        }
+        validator = experiment.required_validator("a sweep")
+        with np.load(folder / best["job"] / "validation.npz") as stored:
+            posterior = torch.from_numpy(stored["log_proba"])
+        splits = validator.splits
         validation = Evaluation(
-            validator.splits.method, validator.truth, fitted.decision_, posterior, validator.criterion
+            splits.method, fitted.labels_, splits.held_out, fitted.decision_, posterior, validator.scorer
         )
-        metrics = result["validation"] | correction(validation, sums, validator.run.seed)
+        metrics = result["validation"] | correction(validation, scores, validator.run.seed)
+        fitted.fit_decision(fitted.held_out_, metrics)
         findings = experiment.findings(best["model"], fitted, result["resources"], validation, metrics)
         if validator.run.device.type != best["device"] and job.config.get("importance") == "auto":
             job.config["importance"] = False  # the jobs' times do not say whether it is quick here
-        write_run(job, replace(findings, command="sweep", leaderboard=leaderboard), folder)
+        write_run(job, replace(findings, command="sweep", leaderboard=table), folder)
     if failed:
         message = f"error: {len(failed)} of {len(records)} jobs failed. The first: {failed[0]['error']}"
         print(printable(message), file=sys.stderr)

@@ -1,9 +1,11 @@
 """`ptpattern train`: fit one model, say how good it is, and save it."""
 
+import time
 from dataclasses import replace
 from typing import Any
 
 import torch
+from sklearn.base import clone
 
 from ptpattern.cli import retraining
 from ptpattern.cli.building import build_model
@@ -14,7 +16,7 @@ from ptpattern.cli.processes import shared
 from ptpattern.errors import note
 from ptpattern.estimators import Classifier
 from ptpattern.estimators.finetuning import Finetuning
-from ptpattern.evaluation.leaderboard import fit_measured
+from ptpattern.evaluation.leaderboard import resources
 from ptpattern.evaluation.selection import Selection, select
 from ptpattern.options import settings
 from ptpattern.report.findings import Findings
@@ -39,14 +41,13 @@ def experiment_of(job: Job) -> Experiment:
 def trained(job: Job) -> tuple[Findings, Selection | None]:
     experiment, grid = experiment_of(job), job.config["select"]
     validator = experiment.required_validator("select") if grid else experiment.validator
-    if validator and job.in_sweep:  # whose jobs may make up one curve of orders
-        validator = replace(validator, scores_training=True)
-    selection = select(experiment.template, grid or {}, validator) if validator else None
-    chosen = selection.winner.classifier if selection else experiment.template
-    fitted, resources = fit_measured(chosen, experiment.encoded)
-    fitted = selection.winner.evaluation.vouching_for(fitted) if selection else fitted.tuned_on(None)
-    judged = (selection.winner.evaluation, selection.metrics) if selection else (None, None)
-    findings = experiment.findings(job.config["model"]["name"], fitted, resources, *judged)
+    # The jobs of a sweep may make up one curve of hyperparameters, as a grid does.
+    selection = select(experiment.template, grid or {}, validator, bool(grid) or job.in_sweep) if validator else None
+    evaluation, metrics = (selection.winner.evaluation, selection.metrics) if selection else (None, None)
+    start = time.perf_counter()
+    fitted = selection.best if selection else clone(experiment.template).fit_encoded(experiment.encoded)
+    used = resources(fitted.pipeline, experiment.encoded.parts[0].x, time.perf_counter() - start)
+    findings = experiment.findings(job.config["model"]["name"], fitted, used, evaluation, metrics)
     if hasattr(fitted.model_, "ambiguous"):
         with torch.inference_mode():
             marks = (fitted.pipeline.after_steps(fitted.model_.ambiguous, part.x) for part in experiment.encoded.parts)
@@ -58,7 +59,7 @@ def trained(job: Job) -> tuple[Findings, Selection | None]:
 
 def score_of(findings: Findings) -> float | None:
     """Return the validation's metric, by default the risk, which is what a sweeper of Hydra's gets to optimise."""
-    return findings.validation.headline[findings.validation.criterion.name] if findings.validation else None
+    return findings.validation.headline[findings.validation.scorer.name] if findings.validation else None
 
 
 def run(job: Job) -> float | None:

@@ -6,11 +6,13 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property, reduce
 from typing import Any, Self, TypeVar
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from ptpattern.data.columns import Columns
-from ptpattern.data.rows import Rows, periods
+from ptpattern.data.rows import Rows
+from ptpattern.data.splitter import Splitter, periods
 from ptpattern.data.sums import group_weights
 from ptpattern.errors import InputError, option
 from ptpattern.runtime.devices import CPU, block_rows, free_bytes, has_room, require_memory
@@ -132,17 +134,39 @@ class Dataset:
     def in_fold(self, number: int) -> "Dataset":
         return replace(self, run=replace(self.run, fold=number))
 
+    @cached_property
+    def _splitter(self) -> Splitter:
+        return Splitter.of(self.parts[0])
+
+    def splitter(self, part: Rows) -> Splitter:
+        """Return the splitter of one of the parts."""
+        return self._splitter if isinstance(self.parts, list) else Splitter.of(part)
+
+    def folds(self, count: int) -> list[tuple["Dataset", "Dataset"]]:
+        """Return the rows to learn from and to test in each fold, as a validation with this seed divides them."""
+        first = self.splitter(self.parts[0]).folds(count, self.run.seed)
+        if len(first) < 2 and not self.is_timed:
+            raise InputError("there are too few rows to hold some out. Give two or more that differ.")
+
+        def side(fold: int, which: int) -> "Dataset":
+            def chosen(part: Rows, number: int) -> Rows:
+                pairs = self.splitter(part).folds(count, self.run.seed) if number else first
+                return part.take(torch.from_numpy(pairs[fold % len(pairs)][which]))
+
+            return self.with_parts(chosen).in_fold(fold + 1)
+
+        return [(side(fold, 0), side(fold, 1)) for fold in range(len(first))]
+
     def with_folds(self, count: int) -> "Dataset":
-        """Give each row a `fold` from 0, at random but the same within a group, or in the order of time."""
+        """Give each row a `fold` from 0, whatever its class: at random, or in the order of time."""
 
         def deal(part: Rows, number: int) -> Rows:
-            if part.time is not None:
-                return replace(part, fold=periods(part.time, count))
-            if part.group is None:
-                place = torch.randperm(len(part), generator=self.run.generator(5, number), device="cpu")
+            splitter = replace(self.splitter(part), y=np.zeros(len(part), np.int64))
+            if splitter.time is not None:
+                fold = periods(splitter.time, count)
             else:
-                place = part.group.unique(return_inverse=True)[1]
-            return replace(part, fold=place.to(part.x.device) % count)
+                fold = np.argmax(list(splitter.parts(count, self.run.library_seed(5, number))), 0)
+            return replace(part, fold=torch.from_numpy(fold).to(part.x.device))
 
         return self.with_parts(deal)
 

@@ -59,17 +59,6 @@ class Rows:
         return whole
 
 
-def periods(time: Tensor, count: int) -> Tensor:
-    """Number up to `count` periods of about equal size, the earliest 0. Rows of one time share their period.
-
-    >>> periods(torch.tensor([7, 1, 3, 3, 3, 9]), 3).tolist()
-    [2, 0, 1, 1, 1, 2]
-    """
-    ordered = time.sort().values
-    twice_the_middle = torch.searchsorted(ordered, time) + torch.searchsorted(ordered, time, right=True)
-    return twice_the_middle * count // (2 * len(time))
-
-
 def checked_weights(weight: Any, size: int, device: torch.device) -> Tensor | None:
     """Return the user's sample weights as float64."""
     if weight is None:

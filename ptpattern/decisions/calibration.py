@@ -7,8 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ptpattern.decisions.held_out import HeldOutRows
-from ptpattern.kernels.cross_fitting import cross_parts
+from ptpattern.data import OutOfFold
 from ptpattern.kernels.metrics import LEAST_LOG, log_odds
 from ptpattern.modules import Part
 
@@ -22,20 +21,20 @@ _LEAST_GAIN = 0.005  # of the log loss
 class Calibrator(Part):
     """Maps log-posteriors (N, C) to better ones."""
 
-    def fit(self, rows: HeldOutRows) -> Self:
+    def fit(self, rows: OutOfFold) -> Self:
         raise NotImplementedError
 
 
 class Temperature(Calibrator, name="temperature"):
     """P(c | x)^s, normalised, with the s of least log loss. No row's likeliest class changes."""
 
-    def fit(self, rows: HeldOutRows) -> Self:
+    def fit(self, rows: OutOfFold) -> Self:
         from scipy.optimize import minimize_scalar
 
-        own, weight = rows.own.double(), rows.weight / rows.weight.mean()
+        log_proba, weight = rows.log_proba.double(), rows.weight / rows.weight.mean()
 
         def loss(log_sharpness: float) -> float:
-            posterior = (own * math.exp(log_sharpness)).log_softmax(1)
+            posterior = (log_proba * math.exp(log_sharpness)).log_softmax(1)
             imagined = -posterior.clamp(min=LEAST_LOG).mean()  # one row of any class keeps s finite if all are right
             return float(weight @ _log_losses(posterior, rows.y) + imagined)
 
@@ -44,8 +43,8 @@ class Temperature(Calibrator, name="temperature"):
         self.sharpness_ = math.exp(minimize_scalar(loss, bounds=(start - 2, start + 2), options={"xatol": 3e-3}).x)
         return self
 
-    def forward(self, own: Tensor) -> Tensor:
-        return (own.double() * self.sharpness_).log_softmax(1).to(own.dtype)
+    def forward(self, log_proba: Tensor) -> Tensor:
+        return (log_proba.double() * self.sharpness_).log_softmax(1).to(log_proba.dtype)
 
 
 class Isotonic(Calibrator, name="isotonic"):
@@ -54,25 +53,27 @@ class Isotonic(Calibrator, name="isotonic"):
     The curve joins the middles of the level stretches of isotonic regression, so that rows keep their order.
     """
 
-    def fit(self, rows: HeldOutRows) -> Self:
-        scores, y, weight = _squashed(rows.own).numpy(), rows.y.numpy(), rows.weight.numpy()
+    def fit(self, rows: OutOfFold) -> Self:
+        scores, y, weight = _squashed(rows.log_proba).numpy(), rows.y.numpy(), rows.weight.numpy()
         curves = [_isotonic_curve(column, y == c, weight) for c, column in enumerate(scores.T)]
         length = 2 ** max(len(knots) for knots, _ in curves).bit_length()
         # Each curve goes on level, to the same number of knots.
-        knots = [np.append(own, own[-1] + np.arange(1, length - len(own) + 1)) for own, _ in curves]
-        levels = [np.pad(own, (0, length - len(own)), "edge") for _, own in curves]
+        knots = [np.append(at, at[-1] + np.arange(1, length - len(at) + 1)) for at, _ in curves]
+        levels = [np.pad(level, (0, length - len(level)), "edge") for _, level in curves]
         self.knots_, self.levels_ = (torch.from_numpy(np.stack(part, 1)) for part in (knots, levels))
         return self
 
-    def forward(self, own: Tensor) -> Tensor:
-        scores = _squashed(own)
-        odds = _interpolated(scores, self.knots_.to(own.device), self.levels_.to(own.device)) + _TILT * scores
-        return (-(-odds).exp().log1p()).log_softmax(1).to(own.dtype)
+    def forward(self, log_proba: Tensor) -> Tensor:
+        scores = _squashed(log_proba)
+        odds = (
+            _interpolated(scores, self.knots_.to(log_proba.device), self.levels_.to(log_proba.device)) + _TILT * scores
+        )
+        return (-(-odds).exp().log1p()).log_softmax(1).to(log_proba.dtype)
 
 
-def _squashed(own: Tensor) -> Tensor:
+def _squashed(log_proba: Tensor) -> Tensor:
     """Return the log-odds on a scale where 1000 is not far from 10. They are rounded as held-out rows are saved."""
-    odds = log_odds(own.float())
+    odds = log_odds(log_proba.float())
     return torch.where(odds < 0, -odds.abs().log1p(), odds.abs().log1p())
 
 
@@ -109,32 +110,35 @@ def _log_losses(posterior: Tensor, y: Tensor) -> Tensor:
     return -posterior.gather(1, y[:, None])[:, 0].double().clamp(min=LEAST_LOG)
 
 
-def _out_of_fold(kind: type[Calibrator], rows: HeldOutRows) -> Tensor:
-    result = rows.own.clone()
-    for others, inside in cross_parts(rows.unit, rows.time, 5 if rows.own.numel() < 50_000 else 2):
+def _out_of_fold(kind: type[Calibrator], rows: OutOfFold) -> Tensor:
+    result = rows.log_proba.clone()
+    for others, inside in rows.cross_fits(5 if rows.log_proba.numel() < 50_000 else 2):
         if rows.weight[others].count_nonzero() >= FEWEST_ROWS / 2:
-            result[inside] = kind().fit(rows[others])(rows.own[inside])
+            result[inside] = kind().fit(rows[others])(rows.log_proba[inside])
     return result
 
 
-def _helps(before: Tensor, after: Tensor, rows: HeldOutRows) -> bool:
+def _helps(before: Tensor, after: Tensor, rows: OutOfFold) -> bool:
     """Say whether the rows' log losses fall by two standard errors, and by enough to matter."""
     gains = rows.unit.bincount(rows.weight * (before - after))
     error = float(gains.std(correction=0)) * math.sqrt(len(gains))
     return len(gains) > 1 and float(gains.sum()) > max(2 * error, _LEAST_GAIN * float(rows.weight @ before))
 
 
-def cross_calibrated(method: str, rows: HeldOutRows) -> tuple[str, Tensor]:
+def cross_calibrated(method: str, rows: OutOfFold) -> tuple[str, Tensor]:
     """Return the method, which settles auto, and each row's log-posteriors after a calibration by other rows."""
     if method != "auto":
-        return method, _out_of_fold(_KINDS[method], rows) if method in _KINDS else rows.own
+        return method, _out_of_fold(_KINDS[method], rows) if method in _KINDS else rows.log_proba
     answers = {name: _out_of_fold(kind, rows) for name, kind in _KINDS.items()}
-    losses, before = {name: _log_losses(own, rows.y) for name, own in answers.items()}, _log_losses(rows.own, rows.y)
+    losses, before = (
+        {name: _log_losses(log_proba, rows.y) for name, log_proba in answers.items()},
+        _log_losses(rows.log_proba, rows.y),
+    )
     helpful = [name for name in answers if _helps(before, losses[name], rows)]
     best = min(helpful, key=lambda name: float(rows.weight @ losses[name]), default="none")
-    return best, answers.get(best, rows.own)
+    return best, answers.get(best, rows.log_proba)
 
 
-def fitted_calibrator(method: str, rows: HeldOutRows) -> nn.Module | None:
+def fitted_calibrator(method: str, rows: OutOfFold) -> nn.Module | None:
     name = cross_calibrated(method, rows)[0] if method == "auto" else method
     return _KINDS[name]().fit(rows) if name in _KINDS else None

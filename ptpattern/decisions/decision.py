@@ -13,10 +13,9 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from ptpattern.data import by_value
+from ptpattern.data import OutOfFold, by_value
 from ptpattern.decisions.calibration import FEWEST_ROWS, Method, cross_calibrated, fitted_calibrator
 from ptpattern.decisions.guarantees import Found, OperatingPoint, acceptance_threshold, set_thresholds
-from ptpattern.decisions.held_out import HeldOutRows
 from ptpattern.decisions.reading import read_costs, read_priors
 from ptpattern.errors import InputError, caution, listing, option
 from ptpattern.kernels.metrics import log_odds
@@ -97,7 +96,7 @@ class Decision(Part, name="decision"):
         calibration = [] if self.calibration in (None, "none") else ["calibration"]
         return calibration + [name for name in _THRESHOLDS if getattr(self, name) is not None]
 
-    def tune(self, rows: HeldOutRows, counts: Tensor) -> Self:
+    def tune(self, rows: OutOfFold, counts: Tensor) -> Self:
         """Fit the calibration and the thresholds, or refuse. `counts` are the class weights of training."""
         if "calibration" in self.tuned_options:
             if len(rows) < FEWEST_ROWS and self.calibration != "auto":
@@ -105,38 +104,58 @@ class Decision(Part, name="decision"):
                 raise InputError(f"{found}. Use more rows, or pass {option('calibration', 'auto')}.")
             if calibrator := fitted_calibrator(str(self.calibration), self._for_calibration(rows, counts)):
                 self.calibrator_ = calibrator
-        self._set_thresholds(replace(rows, own=self._with_own_priors(self.calibrated(rows.own.double()), counts)))
+        refitted = None if rows.refitted is None else self.posterior(rows.refitted.double(), counts)
+        self._set_thresholds(
+            replace(rows, log_proba=self.posterior(rows.log_proba.double(), counts), refitted=refitted)
+        )
         self.require_reached()
         return self
 
-    def rehearse(self, rows: HeldOutRows, counts: Tensor) -> Tensor:
+    def cross_fit(self, rows: OutOfFold, counts: Tensor) -> Tensor:
         """Return held-out rows' posteriors, each calibrated by other rows, and set the thresholds on those."""
-        own = cross_calibrated(self.calibration or "none", self._for_calibration(rows, counts))[1]
-        posterior = self._with_own_priors(own, counts)
-        self._set_thresholds(replace(rows, own=posterior))
+        if not self.tuned_options:
+            return self.posterior(rows.log_proba, counts)
+        calibrated = cross_calibrated(self.calibration or "none", self._for_calibration(rows, counts))[1]
+        posterior = self._with_own_priors(calibrated, counts)
+        self._set_thresholds(replace(rows, log_proba=posterior, refitted=None))
         return posterior
 
-    def _for_calibration(self, rows: HeldOutRows, counts: Tensor) -> HeldOutRows:
+    def _for_calibration(self, rows: OutOfFold, counts: Tensor) -> OutOfFold:
         """Priors are put in the place of the shares of training, so those are what the calibration must assume."""
         has_priors = self.priors_ is not None or self.estimates_priors
         return rows.in_shares(counts.cpu().reshape(-1, len(self.classes_)).sum(0) if has_priors else None)
 
-    def _set_thresholds(self, rows: HeldOutRows) -> None:
-        found: dict[str, Found[Any]] = {}
-        odds, y, weight = log_odds(rows.own).numpy(), rows.y.numpy(), rows.in_shares(self.priors_).weight.numpy()
-        if point := self.point:
-            found["operating_point"] = point.threshold(odds, y, weight)
-        if self.max_error is not None:
-            decided = self._least_risk(rows.own)[0].numpy()
-            sureness = np.take_along_axis(odds, decided[:, None], 1)[:, 0]
-            found["max_error"] = acceptance_threshold(sureness, decided != y, weight, self.max_error)
-        if self.coverage is not None:
-            weight = rows.weight.numpy() if self.coverage_by_class else weight
-            found["coverage"] = set_thresholds(
-                odds, y, weight, self.coverage, self.classes_, bool(self.coverage_by_class)
-            )
+    def _set_thresholds(self, rows: OutOfFold) -> None:
+        """The saved model may spread its scores otherwise than the folds' models did.
+
+        Where it would break a promise even on rows that it has learnt from, the threshold moves until it does not.
+        """
+        found = self._thresholds(rows, {})
+        if rows.refitted is not None:
+            of_folds = {name: each.threshold for name, each in found.items()}
+            moved = self._thresholds(replace(rows, log_proba=rows.refitted), of_folds)
+            found |= {name: each for name, each in moved.items() if not (each.refusal or found[name].refusal)}
         self.thresholds_ = {name: each.threshold for name, each in found.items()}
         self._refusals = [each.refusal for each in found.values() if each.refusal]
+
+    def _thresholds(self, rows: OutOfFold, boldest: dict[str, Any]) -> dict[str, Found[Any]]:
+        """Find the threshold of each option. It is at least as cautious as the `boldest`, if there is one."""
+        found: dict[str, Found[Any]] = {}
+        odds, y, weight = log_odds(rows.log_proba).numpy(), rows.y.numpy(), rows.in_shares(self.priors_).weight.numpy()
+        if point := self.point:
+            found["operating_point"] = point.threshold(odds, y, weight, boldest.get("operating_point"))
+        if self.max_error is not None:
+            decided = self._least_risk(rows.log_proba)[0].numpy()
+            sureness = np.take_along_axis(odds, decided[:, None], 1)[:, 0]
+            bound = self.max_error
+            found["max_error"] = acceptance_threshold(sureness, decided != y, weight, bound, boldest.get("max_error"))
+        if self.coverage is not None:
+            by_class = bool(self.coverage_by_class)
+            weight = rows.weight.numpy() if by_class else weight
+            sets = set_thresholds(odds, y, weight, self.coverage, self.classes_, by_class)
+            lowest = np.minimum(sets.threshold, boldest.get("coverage", math.inf))
+            found["coverage"] = replace(sets, threshold=lowest.tolist())
+        return found
 
     def require_reached(self) -> None:
         """A candidate may fall short of what was asked, but the model that the user ends up with may not."""
@@ -154,12 +173,12 @@ class Decision(Part, name="decision"):
         other.classes_, other.priors_, other.costs_ = self.classes_, self.priors_, self.costs_
         return other
 
-    def settled(self, own: Tensor, counts: Tensor) -> "Decision":
+    def settled(self, log_proba: Tensor, counts: Tensor) -> "Decision":
         """Return this decision with any priors that are to be estimated fixed at those of these rows."""
         if not self.estimates_priors:
             return self
         other = copy.deepcopy(self)
-        other.priors = other.priors_ = self.estimated_priors(self.calibrated(own), counts)
+        other.priors = other.priors_ = self.estimated_priors(self.calibrated(log_proba), counts)
         return other
 
     def portable(self) -> "Decision":
@@ -192,12 +211,12 @@ class Decision(Part, name="decision"):
             return 1 - torch.eye(like.shape[1], dtype=torch.float64, device=like.device)
         return self.costs_.to(like.device)
 
-    def calibrated(self, own: Tensor) -> Tensor:
-        return self.calibrator_(own) if self.has("calibrator_") else own
+    def calibrated(self, log_proba: Tensor) -> Tensor:
+        return self.calibrator_(log_proba) if self.has("calibrator_") else log_proba
 
-    def posterior(self, own: Tensor, counts: Tensor) -> Tensor:
+    def posterior(self, log_proba: Tensor, counts: Tensor) -> Tensor:
         """Return a model's log-posteriors calibrated, and with the decision's priors."""
-        return self._with_own_priors(self.calibrated(own), counts)
+        return self._with_own_priors(self.calibrated(log_proba), counts)
 
     def _with_own_priors(self, log_posterior: Tensor, counts: Tensor) -> Tensor:
         """Exchange the priors of training, the shares of `counts` (C,) or (N, C), for those of the decision."""
@@ -253,12 +272,12 @@ class Decision(Part, name="decision"):
             cost = torch.where(y < 0, self.costs_.max(), self.costs_[y, decided])
         return cost if self.reject_cost is None else torch.where(rejected, self.reject_cost, cost)
 
-    def likelihood_ratio(self, own: Tensor, counts: Tensor) -> tuple[Tensor, float]:
+    def likelihood_ratio(self, log_proba: Tensor, counts: Tensor) -> tuple[Tensor, float]:
         """Return log p(x | second class) / p(x | first) from the model's own posteriors, and the threshold.
 
         The second class, which of numerals is the greater, is decided where the ratio exceeds the threshold.
         """
-        log_posterior = self.calibrated(own)
+        log_posterior = self.calibrated(log_proba)
         priors = self._priors_for(log_posterior, counts)
         priors = counts if priors is None else priors.to(counts)
         costs = self.cost_matrix(log_posterior)

@@ -44,7 +44,7 @@ class OperatingPoint:
         target = find_name(given["class"], classes, what)
         return cls(target, classes[target], aims[0], float(given[aims[0]]))
 
-    def threshold(self, odds: np.ndarray, y: np.ndarray, weight: np.ndarray) -> Found[float]:
+    def threshold(self, odds: np.ndarray, y: np.ndarray, weight: np.ndarray, start: float | None) -> Found[float]:
         score, is_own = odds[:, self.target], y == self.target
         if self.aim == "recall":
             rate, among = 1 - self.level, f"{is_own.sum():,} held-out rows of {self.name!r}"
@@ -57,7 +57,7 @@ class OperatingPoint:
         else:
             rate, among = 1 - self.level, f"{len(y):,} held-out rows, {is_own.sum():,} of them {self.name!r}"
             options = Ranking.of(score, weight, ~is_own).errors_among_passing()
-        if (threshold := options.first_within(rate)) is not None:
+        if (threshold := options.first_within(rate, start, rising=self.aim != "recall")) is not None:
             return Found(threshold)
         best = options.least_rate if self.aim == "false_alarms" else 1 - options.least_rate
         asked = f"{option('operating_point')} asks for {self.aim} {self.level:g}"
@@ -69,11 +69,13 @@ def _out_of_reach(asked: str, among: str, best: float) -> str:
     return f"{asked}, but this model's {among} promise {promise}. {remedy} more rows or a better model."
 
 
-def acceptance_threshold(sureness: np.ndarray, is_wrong: np.ndarray, weight: np.ndarray, bound: float) -> Found[float]:
+def acceptance_threshold(
+    sureness: np.ndarray, is_wrong: np.ndarray, weight: np.ndarray, bound: float, start: float | None
+) -> Found[float]:
     """Accept as many rows as hold the error among them under the bound."""
     options = Ranking.of(sureness, weight, is_wrong).errors_among_passing()
-    if (threshold := options.first_within(bound)) is not None:
-        return Found(ALWAYS if threshold < sureness.min() else threshold)
+    if (threshold := options.first_within(bound, start)) is not None:
+        return Found(ALWAYS if start is None and threshold < sureness.min() else threshold)
     asked = f"{option('max_error')} asks for {bound:g}"
     return Found(NEVER, _out_of_reach(asked, f"{len(weight):,} held-out rows", options.least_rate))
 

@@ -21,9 +21,16 @@ class Options:
     thresholds: np.ndarray
     rates: np.ndarray
 
-    def first_within(self, rate: float) -> float | None:
-        kept = np.flatnonzero(self.rates <= rate + 1e-12)
-        return float(self.thresholds[kept[0]]) if len(kept) else None
+    def first_within(self, rate: float, start: float | None = None, rising: bool = True) -> float | None:
+        """Return the preferred threshold that keeps the rate. Given one to `start` from, return that if it does."""
+        is_kept = self.rates <= rate + 1e-12
+        if start is not None:
+            is_beyond = self.thresholds > start if rising else self.thresholds < start
+            nearest = max(0, int((~is_beyond).sum()) - 1)  # of those that are no more cautious
+            if is_kept[nearest : nearest + 1].all():
+                return start
+            is_kept &= is_beyond
+        return float(self.thresholds[is_kept][0]) if is_kept.any() else None
 
     @property
     def least_rate(self) -> float:

@@ -75,9 +75,9 @@ class TableEstimator(BaseEstimator):
         shows = (self.trainer or {}).get("progress", True)  # as this may take minutes
         return with_encoders(schema, self.features, X, rows or len(as_rows(X)), Run(run.device, progress=shows))
 
-    def _adopt(self, pipeline: Pipeline) -> None:
+    def _adopt(self, pipeline: Pipeline, source: Mapping[str, Any] | None = None) -> None:
         self.pipeline_ = pipeline
-        self.source_: dict[str, Any] = {}  # how the training file was read, for reading later ones alike
+        self.source_ = dict(source or {})  # how the training file was read, for reading later ones alike
         self.n_features_in_ = pipeline.schema.width
         self.__dict__.pop("feature_names_in_", None)
         if names := pipeline.schema.names_in:
@@ -173,6 +173,5 @@ class TableEstimator(BaseEstimator):
     @classmethod
     def restore(cls, content: dict[str, Any], device: str) -> Self:
         estimator = cls(**content["options"])
-        estimator._adopt(Pipeline.restore(content["pipeline"]))
-        estimator.source_ = content["source"]
+        estimator._adopt(Pipeline.restore(content["pipeline"]), content["source"])
         return estimator.to(device)

@@ -3,7 +3,6 @@
 import copy
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, fields, replace
-from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -11,21 +10,22 @@ import pandas as pd
 from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 
-from ptpattern.data import Dataset, Rows, checked_weights
-from ptpattern.decisions import Decision, HeldOutRows
-from ptpattern.errors import InputError, option
+from ptpattern.data import OutOfFold, Rows, checked_weights
+from ptpattern.decisions import Decision
+from ptpattern.errors import InputError, option, quiet
 from ptpattern.estimators.base import TableEstimator
+from ptpattern.estimators.cross_validation import CrossValidation
 from ptpattern.estimators.encoded_table import EncodedTable
 from ptpattern.estimators.finetuning import Finetuning
-from ptpattern.estimators.out_of_fold import held_out_rows, out_of_fold
 from ptpattern.estimators.pipeline import Pipeline
 from ptpattern.estimators.predictor import Predictor
+from ptpattern.estimators.recipe import Recipe
+from ptpattern.estimators.splits import make_splits
 from ptpattern.estimators.training_summary import TrainingSample, TrainingSummary
 from ptpattern.features import Feature
 from ptpattern.models import KNN, MODELS, Model
 from ptpattern.modules import fitting
 from ptpattern.options import refuse_unknown
-from ptpattern.runtime import Run
 from ptpattern.schema import Labels, Schema
 from ptpattern.schema.arrays import flattened
 
@@ -87,7 +87,8 @@ class Classifier(Predictor):
 
     def encode(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, time: Any = None) -> EncodedTable:
         """Encode a table as `fit` does."""
-        return EncodedTable.of(X, y, sample_weight, groups, self.infer_schema(X), time=time)
+        encoded = EncodedTable.of(X, y, sample_weight, groups, self.infer_schema(X), time=time)
+        return encoded.by_entity(X, self.keep, self.symbolic)
 
     def infer_schema(self, X: Any) -> Schema:
         if self.chosen_model().takes_shape and len(shape := getattr(X, "shape", ())) > 2:
@@ -107,30 +108,53 @@ class Classifier(Predictor):
         Rows that are held out within the fit split none of `groups`, and are the latest by `time`. A decision that
         needs held-out posteriors takes five more fits for them.
         """
-        encoded = self.encode(X, y, sample_weight, groups, time)
-        return self.learn(encoded)._tuned_by_folds(encoded)
+        return self.fit_encoded(self.encode(X, y, sample_weight, groups, time))
 
-    def learn(self, encoded: EncodedTable, run: Run | None = None) -> Self:
-        """Fit to a table that is encoded already. The decision waits for `tuned_on`."""
-        data, decision = encoded.dataset(run or self.run()), self.decision(encoded.labels)
-        self.holding(self.fitted_pipeline(encoded.schema, data, decision), encoded, decision)
-        if data.run.tools and run is None:
-            data.run.tools.warn_if_idle(self.model_.key())
-        self.row_names_ = encoded.names_of_learnt_rows() if isinstance(self.model_, KNN) else None
-        return self
+    def recipe(self, encoded: EncodedTable) -> Recipe:
+        finetuning = Finetuning.of(self.finetuning) if self.finetuning else None
+        return Recipe(encoded.schema, self.features, self.chosen_model(), finetuning, self.decision(encoded.labels))
 
-    def holding(self, pipeline: Pipeline, encoded: EncodedTable, decision: Decision | None = None) -> Self:
-        """Take a pipeline that has been fitted elsewhere, to these rows."""
-        self._adopt(pipeline)
+    def fit_encoded(
+        self,
+        encoded: EncodedTable,
+        held_out: OutOfFold | None = None,
+        promised: Mapping[str, Any] | None = None,
+        pipeline: Pipeline | None = None,
+    ) -> Self:
+        """Fit to a table that is encoded already. Every fit comes through here.
+
+        Args:
+            held_out, promised: the predictions and the metrics of this classifier's validation on the same table.
+            pipeline: the fitted steps and model, if they are made of that validation's own.
+        """
+        run, recipe = self.run(), self.recipe(encoded)
+        self._adopt(pipeline or recipe.fit(encoded.dataset(run)), encoded.source)
+        if run.tools and pipeline is None:
+            run.tools.warn_if_idle(self.model_.key())
         self.labels_, self.classes_ = encoded.labels, encoded.labels.classes
-        self.decision_ = decision or self.decision(encoded.labels)
         self._training = encoded.sample
-        self.held_out_: HeldOutRows | None = None
-        self.promised_: dict[str, Any] = {}  # the figures of its validation
-        return self
+        self.row_names_ = encoded.names_of_learnt_rows() if isinstance(self.model_, KNN) else None
+        self.decision_ = recipe.decision
+        self.promised_: dict[str, Any] = {}  # the metrics of its validation
+        return self._fit_decision_to(encoded, held_out, promised, is_refit=pipeline is None)
 
-    def tuned_on(self, held_out: HeldOutRows | None, promised: Mapping[str, Any] | None = None) -> Self:
-        """Keep held-out posteriors, and tune the decision on them. Of earlier figures, the metric's name stays."""
+    def _fit_decision_to(
+        self, encoded: EncodedTable, held_out: OutOfFold | None = None, promised: Any = None, is_refit: bool = True
+    ) -> Self:
+        if held_out is None and self.decision_.tuned_options:
+            with quiet():
+                splits = make_splits(encoded, 5, self.seed)
+            (results,) = CrossValidation(encoded, splits, self.run()).predict([self.recipe(encoded)])
+            held_out = results.out_of_fold(splits)
+        if held_out is not None:
+            held_out = held_out.bounded()
+            if is_refit and not encoded.streamed:
+                held_out = replace(held_out, refitted=self.scored(encoded.parts[0].x[held_out.positions]).float())
+        with quiet():  # the recipe has given any notes on the options
+            return self.fit_decision(held_out, promised)
+
+    def fit_decision(self, held_out: OutOfFold | None, promised: Mapping[str, Any] | None = None) -> Self:
+        """Keep held-out predictions, and tune the decision on them. Of earlier metrics, the chosen one's name stays."""
         decision = self.decision(self.labels_)
         if needs := decision.tuned_options:
             if held_out is None:
@@ -146,15 +170,11 @@ class Classifier(Predictor):
                 )
             decision.distance_ = summary.familiarity.threshold(self.unfamiliar)
         self.decision_, self.held_out_ = decision, held_out
-        self.promised_ = dict(promised or {key: value for key, value in self.promised_.items() if key == "metric"})
+        if promised is None:
+            self.promised_ = {key: value for key, value in self.promised_.items() if key == "metric"}
+        else:
+            self.promised_ = {key: value for key, value in promised.items() if key not in ("confusion", "per_class")}
         return self
-
-    def _tuned_by_folds(self, encoded: EncodedTable) -> Self:
-        if not self.decision_.tuned_options:
-            self.held_out_, self.promised_ = None, {}
-            return self if self.unfamiliar is None else self.tuned_on(None)
-        fit = partial(self.fitted_pipeline, encoded.schema, decision=self.decision_)
-        return self.tuned_on(out_of_fold(fit, encoded.dataset(self.run())))
 
     def calibrate(self, X: Any, y: Any, sample_weight: Any = None, **options: Any) -> Self:
         """Return this classifier with its decision tuned on labelled rows that it has not seen.
@@ -170,7 +190,7 @@ class Classifier(Predictor):
         familiarity = summary.familiarity.judged_on(sample.rows.x) if summary else sample.summary.familiarity
         other._training = replace(summary or replace(sample.summary, marks=rows.y[:0].int()), familiarity=familiarity)
         TableEstimator.set_params(other, **options)  # which does not tune on the old rows
-        return other.tuned_on(held_out_rows(self.scored(rows.x), rows))
+        return other.fit_decision(OutOfFold.of(self.scored(rows.x), rows).bounded())
 
     def labelled(self, X: Any, y: Any, sample_weight: Any = None, source: str = "y", warn: bool = True) -> Rows:
         """Encode rows to be judged on, on the CPU. A class that training never saw is -1."""
@@ -178,11 +198,6 @@ class Classifier(Predictor):
         if len(x) != len(labels) or (labels.min() < 0 and pd.isna(np.asarray(y)).any()):
             raise InputError(f"y must have a label for each of the {len(x):,} rows of X, and none missing.")
         return Rows(x, labels, checked_weights(sample_weight, len(x), x.device))
-
-    def fitted_pipeline(self, schema: Schema, data: Dataset, decision: Decision) -> Pipeline:
-        tuning = Finetuning.of(self.finetuning) if self.finetuning else None
-        fit = partial(Pipeline.fit, schema, self.features, self.chosen_model())
-        return tuning.apply(fit(data), fit, data, decision) if tuning else fit(data)
 
     def _more_rows(self, X: Any, y: Any, sample_weight: Any, groups: Any, time: Any = None) -> EncodedTable:
         return EncodedTable.of(X, y, sample_weight, groups, self.schema_, self.labels_, time)
@@ -195,13 +210,13 @@ class Classifier(Predictor):
         The options are `loss` (log_loss or cost), `steps`, `batch_size` and `learning_rate`. They are kept in
         `finetuning`, so clones of this classifier, in cross-validation too, are fine-tuned as well.
         """
-        tuning, self.finetuning = Finetuning.of(options), options or True
+        Finetuning.of(options)  # which refuses wrong ones
+        self.finetuning = options or True
         if not hasattr(self, "pipeline_"):
             return self.fit(X, y, sample_weight, groups, time)
-        fit, before = partial(Pipeline.fit, self.schema_, self.features, self.chosen_model()), self.pipeline_
-        encoded = self._more_rows(X, y, sample_weight, groups, time)
-        self.pipeline_ = tuning.apply(before, fit, encoded.dataset(self.run()), self.decision_)
-        return self if self.pipeline_ is before else self._tuned_by_folds(encoded)
+        encoded, before = self._more_rows(X, y, sample_weight, groups, time), self.pipeline_
+        self.pipeline_ = self.recipe(encoded).finetuned(before, encoded.dataset(self.run()))
+        return self if self.pipeline_ is before else self._fit_decision_to(encoded, promised={})
 
     def _can_partial_fit(self) -> bool:
         needs_all_rows = self.finetuning or Decision(**self._decision_options()).tuned_options
@@ -210,15 +225,14 @@ class Classifier(Predictor):
     @available_if(_can_partial_fit)
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
         """Add rows to a model that is fitted from moments. The first call names all `classes` if it lacks some."""
-        if hasattr(self, "pipeline_"):
-            encoded = self._more_rows(X, y, sample_weight, None)
-            self.pipeline_ = self.pipeline_.partial_fit(encoded.dataset(self.run()))
-            if isinstance(self._training, TrainingSample):
-                self._training += encoded.sample
-        else:
+        if not hasattr(self, "pipeline_"):
             labels = None if classes is None else Labels.of(np.repeat(np.asarray(classes), 3))
-            self.learn(encoded := EncodedTable.of(X, y, sample_weight, None, self.infer_schema(X), labels))
-        return self._tuned_by_folds(encoded)
+            return self.fit_encoded(EncodedTable.of(X, y, sample_weight, None, self.infer_schema(X), labels))
+        encoded = self._more_rows(X, y, sample_weight, None)
+        self.pipeline_ = self.pipeline_.partial_fit(encoded.dataset(self.run()))
+        if isinstance(self._training, TrainingSample):
+            self._training += encoded.sample
+        return self._fit_decision_to(encoded, promised={})
 
     def with_decision(self, **options: Any) -> Self:
         """Return this classifier with other options of the decision. The model is shared, not refitted."""
@@ -227,7 +241,7 @@ class Classifier(Predictor):
 
     def set_params(self, **params: Any) -> Self:
         super().set_params(**params)
-        return self.tuned_on(self.held_out_) if hasattr(self, "labels_") and set(params) & set(_DECISION) else self
+        return self.fit_decision(self.held_out_) if hasattr(self, "labels_") and set(params) & set(_DECISION) else self
 
     def _content(self) -> dict[str, Any]:
         content, summary = super()._content(), self.training_summary
@@ -235,6 +249,7 @@ class Classifier(Predictor):
             "labels": self.labels_.to_json(),
             "decision": self.decision_.portable(),
             "held_out": self.held_out_ and self.held_out_.content(),
+            "refitted": self.held_out_ and self.held_out_.refitted,
             "promised": self.promised_,
             "training": summary and vars(summary),
             "row_names": getattr(self, "row_names_", None),
@@ -248,7 +263,7 @@ class Classifier(Predictor):
         classifier.decision_ = decision if decision.learnt() else decision.fit(labels.names)
         classifier.decision_.classes_ = list(labels.names)
         held_out, training = content.get("held_out"), content.get("training")
-        classifier.held_out_ = HeldOutRows.restore(held_out) if held_out else None
+        classifier.held_out_ = OutOfFold.restore(held_out, content.get("refitted")) if held_out else None
         classifier._training = TrainingSummary(**training) if training else None
         classifier.promised_, classifier.row_names_ = content.get("promised", {}), content.get("row_names")
         return classifier

@@ -1,19 +1,31 @@
 """A labelled table, encoded once for any number of fits."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
 import pandas as pd
+import torch
 from torch import Tensor
 from xxhash import xxh3_128
 
-from ptpattern.data import Dataset, Rows, checked_weights, group_codes, group_weights, warn_of_weightless_classes
-from ptpattern.errors import InputError
+from ptpattern.data import (
+    Dataset,
+    Rows,
+    checked_weights,
+    find_column,
+    group_codes,
+    group_weights,
+    warn_of_weightless_classes,
+)
+from ptpattern.errors import InputError, note, option
 from ptpattern.estimators.training_summary import TrainingSample
 from ptpattern.runtime import Run
 from ptpattern.schema import Labels, Schema
+from ptpattern.schema.entities import repeated_entity
+from ptpattern.schema.field import MEDIA, Field
+from ptpattern.schema.read_options import texts_of
 from ptpattern.schema.times import time_ranks
 
 
@@ -28,6 +40,7 @@ class EncodedTable:
     labels: Labels
     parts: Sequence[Rows]  # a list of one, or the parts of a stream
     names: Any = None  # (N,), by which the user knows the rows; by default their positions
+    source: Mapping[str, Any] | None = None  # how their file was read
 
     @classmethod
     def of(
@@ -46,6 +59,25 @@ class EncodedTable:
         if is_whole and rows.weight is not None:
             warn_of_weightless_classes(group_weights(indexes, rows.weight, len(labels)).tolist(), labels.names)
         return cls(schema, labels, [rows], _row_names(X, schema))
+
+    def by_entity(self, X: Any, keep: Any, symbolic: Any) -> Self:
+        """Make a column that names repeated entities, such as patients, the groups. It is then no feature."""
+        rows, schema = self.parts[0], self.schema
+        if rows.group is not None or rows.time is not None or not schema.named:
+            return self
+        names = [field.name for field in schema.fields]
+        asked_for = [names[find_column(each, names, "keep")] for each in (*texts_of(keep), *texts_of(symbolic))]
+        open_to_it = [field.name for field in schema.fields if field.role not in MEDIA and field.name not in asked_for]
+        open_to_it = [name for name in open_to_it if [name] != schema.owners[0]]
+        if not (found := repeated_entity(X, names, open_to_it, rows.y.numpy(force=True))):
+            return self
+        name, group = found
+        decision = f"column {name!r} names {group.max() + 1:,} entities that have several rows, so it gives the groups"
+        note(f"{decision}, and is no feature. If new rows will be of the same ones, pass {option('keep', [name])}.")
+        others = [position for position, column in enumerate(schema.columns.names) if column != name]
+        rows = replace(rows, x=rows.x[:, others], group=torch.from_numpy(group).to(rows.y.device))
+        fields = (Field(name, "identifier", "it gives the groups") if f.name == name else f for f in schema.fields)
+        return replace(self, schema=replace(schema, fields=tuple(fields)), parts=[rows])
 
     @property
     def streamed(self) -> bool:

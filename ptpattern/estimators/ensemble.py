@@ -6,17 +6,19 @@ from typing import Any, Self
 import torch
 from torch import Tensor, nn
 
-from ptpattern.data import Dataset, Rows
+from ptpattern.data import Dataset
 from ptpattern.errors import InputError
 from ptpattern.estimators.pipeline import Pipeline
 from ptpattern.kernels.blending import blended, greedy_weights
 from ptpattern.kernels.temperature import fit_sharpness
 from ptpattern.models import LDA, MLP, Additive, KernelLeastSquares, Model
-from ptpattern.modules import Preparation
-from ptpattern.options import Count, NonNegative
-from ptpattern.training.batches import Split
+from ptpattern.modules import Preparation, fitting
+from ptpattern.options import Count, NonNegative, Positive
+
+Fits = Sequence[nn.Sequential]  # of one member
 
 _JUDGING = 20_000  # rows
+_FOLDS_FOR_WEIGHTS = 5
 
 
 def fit_blend(held_out: Tensor, y: Tensor, weight: Tensor, weights: Tensor | None = None) -> tuple[Tensor, Tensor]:
@@ -35,12 +37,15 @@ class Ensemble(Model, name="ensemble"):
     Args:
         members: models, or pairs of a model and its steps. By default lda, additive, kernel and mlp.
         weights: of the members; by default they are chosen greedily, by the log loss of out-of-fold predictions.
-        folds: models of each member, each of which leaves out another part of the rows.
+        folds: models of each member, each of which leaves out another part of the rows. With 1, or with rows that
+            have a time, each member is fitted once to all rows.
+        sharpness: the power to which the mean is raised; by default the best for the out-of-fold predictions.
     """
 
     members: Sequence[Any] | None = None
     weights: Sequence[NonNegative] | None = None
     folds: Count = 5
+    sharpness: Positive | None = None
 
     takes_gaps = knows_every_class = True
 
@@ -48,43 +53,43 @@ class Ensemble(Model, name="ensemble"):
     def preparation(self) -> Preparation:
         return "raw"  # each member has its own
 
-    def _recipes(self) -> list[tuple[Model, Any]]:
+    def _members(self) -> list[tuple[Any, Model]]:
+        """Return each one's steps and model."""
         members = self.members or [LDA(), Additive(), KernelLeastSquares(), MLP()]
-        recipes = [tuple(member) if isinstance(member, list | tuple) else (member, None) for member in members]
-        if not all(len(recipe) == 2 and isinstance(recipe[0], Model) for recipe in recipes):
+        pairs = [tuple(member) if isinstance(member, list | tuple) else (member, None) for member in members]
+        if not all(len(pair) == 2 and isinstance(pair[0], Model) for pair in pairs):
             raise InputError("ensemble: each of members must be a model, or a pair of a model and its steps.")
-        if self.weights is not None and (len(self.weights) != len(recipes) or not any(self.weights)):
-            raise InputError(f"ensemble: weights must give each of the {len(recipes)} members a share, not all 0.")
-        return [(model, steps) for model, steps in recipes]
+        if self.weights is not None and (len(self.weights) != len(pairs) or not any(self.weights)):
+            raise InputError(f"ensemble: weights must give each of the {len(pairs)} members a share, not all 0.")
+        return [(steps, model) for model, steps in pairs]
 
-    def _fit(self, data: Dataset) -> None:
-        recipes, splits = self._recipes(), Split.folds(data, self.folds)
-        held = [split.held_out() for split in splits]
-        if not any(held):
-            raise InputError("an ensemble needs rows to hold out. Give it two or more rows of some class.")
-        folds = [[Pipeline.fit_module(steps, model, split.kept()) for split in splits] for model, steps in recipes]
-        answers = [torch.cat([fit(rows.x) for fit, rows in zip(fits, held, strict=True) if rows]) for fits in folds]
-        rows = Rows.joined(filter(None, held), len(answers[0]))
-        given = None if self.weights is None else self.counts_.new_tensor(self.weights) / sum(self.weights)
-        weights, sharpness = fit_blend(torch.stack(answers), rows.y, rows.weights, given)
-        if data.is_timed:  # the folds' models have not seen the latest rows
-            used = zip(recipes, weights.tolist(), strict=True)
-            folds = [[Pipeline.fit_module(steps, model, data)] if weight else [] for (model, steps), weight in used]
-        self._place(folds, weights, sharpness)
+    def learn(self, data: Dataset, validated: Sequence[Fits] | None = None) -> Self:
+        """`validated` has, for each member, any models that a validation has fitted to the same folds already."""
+        data, members = self._begin(data), self._members()
+        averages_folds = self.folds > 1 and not data.is_timed  # with times, no fold has seen the latest rows
+        weights = None if self.weights is None else self.counts_.new_tensor(self.weights) / sum(self.weights)
+        sharpness, fits = self.sharpness, list(validated or [()] * len(members))
+        with fitting():
+            if averages_folds or weights is None or sharpness is None:
+                trains, tests = zip(*data.folds(self.folds if self.folds > 1 else _FOLDS_FOR_WEIGHTS), strict=True)
+                for number, member in enumerate(members):
+                    fits[number] = fits[number] or list(Pipeline.fit_each(*member, trains))
+            if weights is None or sharpness is None:
+                weights, best_sharpness = _blend_of(fits, tests, weights)
+                sharpness = sharpness or float(best_sharpness)
+            if not averages_folds:
+                for number, member in enumerate(members):
+                    fits[number] = list(Pipeline.fit_each(*member, [data])) if weights[number] else []
+            self._place(fits, weights.tolist(), sharpness)
+        return self.eval()
 
-    def _place(self, folds: Sequence[Sequence[nn.Sequential]], weights: Tensor, sharpness: Tensor) -> None:
-        used = [(fits, weight) for fits, weight in zip(folds, weights.tolist(), strict=True) if weight]
+    def _place(self, members: Sequence[Fits], weights: list[float], sharpness: float) -> None:
+        used = [(fits, weight) for fits, weight in zip(members, weights, strict=True) if weight]
         self.models_ = nn.ModuleList(fit for fits, _ in used for fit in fits)
         self.shares_ = self.counts_.new_tensor([weight / len(fits) for fits, weight in used for _ in fits])
-        self.weights_, self.sharpness_ = weights.tolist(), sharpness.to(self.counts_)
+        self.weights_, self.sharpness_ = weights, self.counts_.new_tensor(sharpness)
         widest = max(fit[-1].inputs_ for fit in self.models_)  # type: ignore[index]
         self.breadth_ += widest + len(self.models_) * len(self.counts_)
-
-    def adopting(self, folds: Sequence[Sequence[nn.Sequential]], sharpness: Tensor, data: Dataset) -> Self:
-        """Take the members' fold models from a validation that has fitted them already."""
-        self._begin(data)
-        self._place(folds, self.counts_.new_tensor(self.weights), sharpness)
-        return self.eval()
 
     def scores(self, x: Tensor) -> Tensor:
         return blended(torch.stack([model(x) for model in self.models_]), self.shares_)
@@ -93,3 +98,10 @@ class Ensemble(Model, name="ensemble"):
         for fit in self.models_:
             fit[-1].make_trainable()  # type: ignore[index]
         return False
+
+
+def _blend_of(members: Sequence[Fits], tests: Sequence[Dataset], weights: Tensor | None) -> tuple[Tensor, Tensor]:
+    held = [test.sample(_JUDGING // len(tests)) for test in tests]
+    answers = [torch.cat([fit(rows.x) for fit, rows in zip(fits, held, strict=True)]) for fits in members]
+    y, weight = torch.cat([rows.y for rows in held]), torch.cat([rows.weights for rows in held])
+    return fit_blend(torch.stack(answers), y, weight, weights)

@@ -1,7 +1,8 @@
 """The way from a table's columns to a model's answer."""
 
 import copy
-from collections.abc import Callable, Sequence
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -13,7 +14,7 @@ from ptpattern.data import Dataset
 from ptpattern.errors import caution
 from ptpattern.estimators.preparation import fit_steps
 from ptpattern.features import Feature, FillGaps, Standardize
-from ptpattern.models.model import MomentModel
+from ptpattern.models.model import Model, MomentModel
 from ptpattern.modules import Component, fitting
 from ptpattern.runtime import block_rows
 from ptpattern.schema import Schema
@@ -37,12 +38,22 @@ class Pipeline:
     @classmethod
     def fit(cls, schema: Schema, steps: Sequence[Feature] | None, model: Component, data: Dataset) -> Self:
         """Fit clones of the steps and of the model."""
-        return cls(schema, cls.fit_module(steps, model, data))
+        fitted, data = fit_steps(steps, model, data)
+        return cls(schema, nn.Sequential(*fitted, clone(model).learn(data)).eval())
 
     @staticmethod
-    def fit_module(steps: Sequence[Feature] | None, model: Component, data: Dataset) -> nn.Sequential:
-        fitted, data = fit_steps(steps, model, data)
-        return nn.Sequential(*fitted, clone(model).learn(data)).eval()
+    def fit_each(steps: Sequence[Feature] | None, model: Model, datasets: Iterable[Dataset]) -> Iterator[nn.Sequential]:
+        """Yield the fitted steps and model for each dataset. A model may learn several of them at once."""
+        waiting: deque[list[Feature]] = deque()
+
+        def prepared() -> Iterator[Dataset]:
+            for data in datasets:
+                fitted, data = fit_steps(steps, model, data)
+                waiting.append(fitted)
+                yield data
+
+        for learnt in model.learn_each(prepared()):
+            yield nn.Sequential(*waiting.popleft(), learnt).eval()
 
     @staticmethod
     def can_partial_fit(steps: Sequence[Feature] | None, model: Component) -> bool:

@@ -1,131 +1,177 @@
-"""Which classifier to use: every model, each at its best order, on the same folds."""
+"""Which classifier to use: a list of candidates on the same folds, their blend, and the winner fitted to all rows."""
 
 import importlib
 import math
 import time as clock
-import warnings
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
-from functools import partial
+from dataclasses import dataclass, replace
 from typing import Any
 
+import pandas as pd
 from sklearn.base import clone
 
-from ptpattern.errors import InputError, caution, listing, note, quiet
+from ptpattern.errors import InputError, caution, listing, note, option, quiet
 from ptpattern.estimators import Classifier
-from ptpattern.evaluation.attempts import best_first
-from ptpattern.evaluation.entrants import Entrants
-from ptpattern.evaluation.leaderboard import Entry
-from ptpattern.evaluation.race import Race
+from ptpattern.evaluation.candidates import BASELINE, Lineup, Preset
+from ptpattern.evaluation.ensembling import ENSEMBLE, Blend
+from ptpattern.evaluation.leaderboard import Entry, cheapest, leaderboard, resources, summary
+from ptpattern.evaluation.ranking import correction, ranking
 from ptpattern.evaluation.reference import reference_entry
-from ptpattern.evaluation.selection import Candidate, candidates
-from ptpattern.evaluation.standings import BASELINE, Comparison, Standings
-from ptpattern.evaluation.validation import Validator, make_validator
-from ptpattern.models import MODELS
+from ptpattern.evaluation.search import Candidate, Search, Trial
+from ptpattern.evaluation.statistics import bayes_error_bracket
+from ptpattern.evaluation.validation import Validator
 from ptpattern.options import NonNegative, check_option
-from ptpattern.runtime import progress_bar
 
 _FINETUNED = 2
-_ROWS_A_SECOND = 150  # of the budget, beyond which models start with their thrifty options
 
 
-def _orders(template: Classifier, entrants: Entrants, name: str, race: Race, deadline: float) -> list[Candidate]:
-    """The options that the user has set in a model stay as they are."""
-    validator, model = race.validator, MODELS["rules"]() if name == BASELINE else entrants.models[name]
-    classifier = clone(template).set_params(model=model, features=entrants.steps.get(name, template.features))
-    if name == "gaussian_ml" and classifier.priors is None:
-        classifier.priors = "uniform"
-    timed = replace(validator, run=replace(validator.run, deadline=deadline))
-    timed.run.check_time()
-    fixed = model.changed_options()
-    options = candidates(classifier, "auto", timed, fixed)
-    rows = len(validator.splits.rows)
-    if rows > _ROWS_A_SECOND * race.budget and not fixed and (thrift := model.thrifty(rows)):
-        quick = clone(options[0].classifier).set_params(**{f"model__{key}": value for key, value in thrift.items()})
-        options.insert(0, Candidate(options[0].params | thrift, quick))
-    if model.measures_distances and classifier.features is None and validator.encoded.schema.plain.numbers:
-        unscaled = (clone(option.classifier).set_params(features=[]) for option in options)
-        options += [Candidate({**o.params, "features": "none"}, c) for o, c in zip(options, unscaled, strict=True)]
-    return options
+@dataclass(repr=False)
+class Comparison:
+    """`.table` ranks the models, `.best` is the winner fitted to all rows, and `.metrics` are its figures."""
 
+    table: pd.DataFrame
+    best: Classifier
+    metrics: dict[str, Any]
+    choice: Trial  # the winner's
+    trials: dict[str, list[Trial]]  # all that each row chose from
+    cut_short: dict[str, tuple[int, int]]  # the models that tried only some of their settings: how many of how many
+    interrupted: bool
 
-def _run(race: Race, template: Classifier, entrants: Entrants, finetune: bool) -> None:
-    importlib.import_module("ptpattern.training.trainer")  # or the first model to train would seem seconds slower
-    # The baseline and one model always run, so that there is something to compare.
-    names, efforts = list(entrants.models), [model.effort for model in entrants.models.values()]
-    race.enter(BASELINE, partial(_orders, template, entrants, BASELINE, race), math.inf)
-    for place, name in enumerate(names):
-        share = min(1, 1.5 * efforts[place] / sum(efforts[place:])) if len(race.finished()) > 1 else math.inf
-        race.enter(name, partial(_orders, template, entrants, name, race), share)
-    race.run(with_hopeless=False)
-    generative = [race.attempts.get(name, []) for name in names if entrants.models[name].generative]
-    leaders = best_first(attempt for attempts in generative for attempt in best_first(attempts)[:1])
-    for attempt in leaders[: _FINETUNED * finetune]:
-        race.enter(f"{attempt.name}+finetune", partial(_tuned, attempt.candidate), 0.5)
-    race.run(with_hopeless=True)
+    @property
+    def winner(self) -> str:
+        return self.choice.name
 
+    @property
+    def cheapest(self) -> str:
+        """The quickest model that is not measurably worse than the winner."""
+        return self.table["model"][cheapest(self.table)]
 
-def _tuned(start: Candidate, deadline: float) -> list[Candidate]:
-    return [Candidate({**start.params, "finetune": "true"}, clone(start.classifier).set_params(finetuning=True))]
+    @property
+    def skipped(self) -> dict[str, str]:
+        return {name: reason for name, reason in self.table[["model", "error"]].to_numpy() if reason}
+
+    @property
+    def corrected_accuracy(self) -> float:
+        return self.metrics["corrected_accuracy"]
+
+    @property
+    def bayes_error(self) -> list[float] | None:
+        """The bracket that the 1-NN error puts on the least possible error. It holds for very many rows only."""
+        nearest = [trial.evaluation for trial in self.trials.get("knn", ()) if trial.params.get("k") == 1]
+        errors = [1 - evaluation.headline["accuracy"] for evaluation in nearest]
+        return bayes_error_bracket(min(errors), len(self.best.classes_)) if errors else None
+
+    def __repr__(self) -> str:
+        columns = dict.fromkeys(["model", "params", self.choice.evaluation.scorer.name, "accuracy"])
+        shown = self.table.reindex(columns=list(columns))
+        return shown.to_string(index=False, float_format="{:.4f}".format, na_rep="", max_colwidth=40)
 
 
 def compare_on(
-    template: Classifier,
-    validator: Validator,
-    budget: float | None,
-    entrants: Entrants,
-    finetune: bool,
-    start: float,
+    template: Classifier, validator: Validator, lineup: Lineup, budget: float | None, finetune: bool
 ) -> Comparison:
-    """`start` is the `time.monotonic()` from which the budget counts."""
+    """A `template` whose calibration is None leaves it to the held-out rows whether the winner gets one."""
     check_option("budget", budget, NonNegative | None)
-    if template.finetuning and entrants.wants_ensemble:
+    if template.finetuning and lineup.wants_ensemble:
         raise InputError("the ensemble's members are not fine-tuned. Leave out finetuning, or the ensemble.")
-    names, blends = list(entrants.models), entrants.wants_ensemble is not False and not template.finetuning
     template.decision(validator.encoded.labels)  # a mistake here is the user's, not one model's
-    seconds, result = math.inf if budget is None else budget, Comparison(validator)
-    with quiet(UserWarning), progress_bar("comparing", budget or 600, validator.run.progress) as show:
-        race = Race(
-            replace(validator, scores_training=True),
-            seconds,
-            start,
-            blends,
-            lambda name: show(clock.monotonic() - start, name),
-        )
-        standings = Standings(race, result)
-        race.on_finish = standings.update
-        try:
-            _run(race, template, entrants, finetune)
-        except KeyboardInterrupt:
-            if not result.entries:
-                raise
-            result.interrupted = True
-        if blends:
-            standings.add_ensemble(template, names)
-        for name in dict.fromkeys([*names, *race.attempts, *race.reasons]):
-            result.entries.setdefault(name, Entry(name, {}, reason=race.reasons.get(name, "skipped: interrupted")))
-        remarks = standings.fit_winner()
-        for name, estimator in entrants.references.items() if not result.interrupted else ():
-            race.show(name)
-            result.entries[name] = reference_entry(name, estimator, template, validator)
-    result.choice(result.winner).evaluation.vouching_for(result.best)
-    for remark in remarks:
-        warnings.warn(remark, stacklevel=3)
-    _tell_what_is_missing(result, race)
-    return result
+    with quiet(UserWarning):
+        search = _searched(template, validator, lineup, budget, finetune)
+        members = [trial for trial in search.trials if trial.name != BASELINE and not trial.classifier.finetuning]
+        blend = Blend.of(members, template, validator) if members and lineup.wants_ensemble is not False else None
+    trials = [*search.trials, *([blend.trial] if blend else [])]
+    scores = [trial.score for trial in trials]
+    best_of_each: dict[str, Trial] = {}
+    for position in ranking(scores):
+        best_of_each.setdefault(trials[position].name, trials[position])
+    winner = next(iter(best_of_each.values()))
+    if template.calibration is None and winner.name != ENSEMBLE:  # whose sharpness is a calibration already
+        winner = best_of_each[winner.name] = _calibrated(winner, validator)
+    metrics = winner.evaluation.metrics | correction(winner.evaluation, scores, validator.run.seed)
+    with quiet(UserWarning):
+        pipeline = blend.pipeline(validator) if blend and winner is blend.trial else None
+    best = winner.fitted(validator.encoded, metrics, pipeline)
+    by_name = {name: [trial for trial in trials if trial.name == name] for name in best_of_each}
+    counts = {name: (len(own), search.planned[name] or 1) for name, own in by_name.items()}
+    with quiet(UserWarning):
+        entries = [
+            _entry(trial, _resources(trial, validator, blend, best if trial is winner else None), *counts[name])
+            for name, trial in best_of_each.items()
+        ]
+        entries += _without_result(search, budget)
+        for name, estimator in lineup.references.items() if not search.is_interrupted else ():
+            entries.append(reference_entry(name, estimator, template, validator))
+    cut_short = {name: (tried, planned) for name, (tried, planned) in counts.items() if tried < planned}
+    _tell_what_is_missing(search, entries, cut_short)
+    return Comparison(leaderboard(entries), best, metrics, winner, by_name, cut_short, search.is_interrupted)
 
 
-def _tell_what_is_missing(result: Comparison, race: Race) -> None:
-    failed = [
-        name for name, entry in result.entries.items() if entry.reason and (entry.is_reference or name in race.failed)
-    ]
-    if failed:
-        caution(f"there is no result for {listing(failed)}. {result.entries[failed[0]].reason}")
-    late = {
-        name: counts for name, counts in result.cut_short.items() if race.reasons.get(name, "").startswith("skipped")
-    }
-    if short := [f"{name} ({tried} of {orders})" for name, (tried, orders) in late.items()]:
-        note(f"there was no time for all orders of {', '.join(short)}. Raise budget to try the rest.")
+def _searched(
+    template: Classifier, validator: Validator, lineup: Lineup, budget: float | None, finetune: bool
+) -> Search:
+    importlib.import_module("ptpattern.training.trainer")  # or the first model to train would seem seconds slower
+    # The search leaves time for one more fit to all rows.
+    rows = len(validator.splits.rows)
+    trained_on = rows * len(validator.splits) - len(validator.splits.positions) or rows
+    deadline = math.inf if budget is None else clock.monotonic() + budget * trained_on / (trained_on + rows)
+    search = Search(validator, scores_training=True, is_comparison=True, deadline=deadline)
+    search.run(lineup.candidates(template, validator.encoded))
+    if finetune:
+        generative = [trial for trial in search.trials if trial.classifier.chosen_model().generative]
+        leaders: dict[str, Trial] = {}
+        for trial in sorted(generative, key=lambda trial: trial.evaluation.loss):
+            leaders.setdefault(trial.name, trial)
+        search.run(list(map(_finetuned, leaders.values()))[:_FINETUNED])
+    return search
+
+
+def _finetuned(trial: Trial) -> Candidate:
+    grid = {name: [value] for name, value in trial.params.items()}
+    return Candidate(f"{trial.name}+finetune", clone(trial.classifier).set_params(finetuning=True), grid)
+
+
+def _calibrated(trial: Trial, validator: Validator) -> Trial:
+    """Return the trial with a calibration, if its held-out rows show that one helps."""
+    classifier = clone(trial.classifier).set_params(calibration="auto")
+    evaluation = validator.evaluate(classifier, trial.results)
+    helps = evaluation.headline["log_loss"] < trial.evaluation.headline["log_loss"]
+    return replace(trial, classifier=classifier, evaluation=evaluation) if helps else trial
+
+
+def _resources(
+    trial: Trial, validator: Validator, blend: Blend | None, fitted: Classifier | None = None
+) -> dict[str, Any]:
+    """Measure the final fit, or else the first fold's. A trial that kept none took a shortcut, and is quick to fit."""
+    encoded, seconds = validator.encoded, trial.seconds
+    if blend and trial is blend.trial and not fitted:
+        of_members = pd.DataFrame(_resources(member, validator, None) for member in blend.members)
+        return (blend.folds * of_members.sum()).to_dict()
+    pipelines = [fitted.pipeline] if fitted else trial.results.pipelines
+    if not pipelines:
+        start, pipelines = clock.perf_counter(), [trial.classifier.recipe(encoded).fit(encoded.dataset(validator.run))]
+        seconds = clock.perf_counter() - start
+    return resources(pipelines[0], encoded.parts[0].x, seconds)
+
+
+def _entry(trial: Trial, measured: dict[str, Any], tried: int, planned: int) -> Entry:
+    columns = summary(trial.evaluation) | measured | {"orders_tried": tried, "orders": planned}
+    return Entry(trial.name, trial.params, columns, trial.evaluation.losses)
+
+
+def _without_result(search: Search, budget: float | None) -> list[Entry]:
+    stopped = f"skipped: the budget of {budget:g} s ran out" if search.is_out_of_time else "skipped: interrupted"
+    finished = {trial.name for trial in search.trials}
+    return [Entry(name, {}, reason=search.errors.get(name, stopped)) for name in search.planned if name not in finished]
+
+
+def _tell_what_is_missing(search: Search, entries: Sequence[Entry], cut_short: Mapping[str, Any]) -> None:
+    errors = search.errors | {entry.model: entry.reason for entry in entries if entry.is_reference and entry.reason}
+    if errors:
+        caution(f"there is no result for {listing(errors)}. {next(iter(errors.values()))}")
+    if search.is_out_of_time:
+        unfinished = [*cut_short, *(entry.model for entry in entries if entry.reason and entry.model not in errors)]
+        cut = f"the budget cut {listing(unfinished)} off the list, in part or whole"
+        note(f"{cut}, so another machine may give another result. Pass {option('budget', None)} to try all.")
 
 
 def compare(
@@ -133,9 +179,10 @@ def compare(
     y: Any,
     folds: Any = "auto",
     *,
-    budget: float | None = 120,
+    preset: Preset = "balanced",
+    budget: float | None = None,
     models: Sequence[Any] | Mapping[str, Any] | None = None,
-    finetune: bool = True,
+    finetune: bool = False,
     groups: Any = None,
     sample_weight: Any = None,
     repeats: int = 1,
@@ -144,23 +191,25 @@ def compare(
     time: Any = None,
     **options: Any,
 ) -> Comparison:
-    """Rank every learnt model, each with its order selected, beside the most frequent class.
+    """Rank a list of models and their ensemble, beside the most frequent class. One seed gives one result.
 
     Ctrl-C returns the rows that are finished, with `.interrupted` set.
 
     Args:
-        budget: seconds for the whole call, but for encoding media. It may take a seventh more. None is no limit.
-        models: names from `MODELS` or model objects, instead of all. "ensemble" combines the others. A scikit-learn
-            classifier is a reference row, which is outside the budget and never wins. A mapping names the rows.
+        preset: the list: quick, balanced or thorough. It goes less far on a larger table.
+        budget: a cap in seconds, which cuts the end off the list. The result then depends on the machine.
+        models: names from `MODELS` or model objects, instead of a preset. "ensemble" combines the others. A
+            scikit-learn classifier is a reference row, which is outside the budget and never wins. A mapping names
+            the rows.
         finetune: also try fine-tuning the two best generative models.
         options: of `Classifier`, such as `costs`, `features`, `device` and `seed`. The rest are `cross_validate`'s.
+            Without a `calibration`, the winner gets one if its held-out rows show a gain.
     """
     if "model" in options:
         raise InputError("compare tries several models, so it takes no model. Name those to try in models.")
-    start, template = clock.monotonic(), Classifier(**options)
-    entrants = Entrants.of(models)
-    reader = max(entrants.models.values(), key=lambda model: model.takes_shape)  # the others get such rows flat
-    encoded = clone(template).set_params(model=reader).encode(X, y, sample_weight, groups, time)
-    start = clock.monotonic() if encoded.schema.encoders else start  # encoding may outlast any budget
-    validator = make_validator(template, encoded, folds, repeats, test_share, metric)
-    return compare_on(template, validator, budget, entrants, finetune, start)
+    options.setdefault("calibration", None)
+    template, lineup = Classifier(**options), Lineup.of(models, preset)
+    takes_shape = [model for model in lineup.models.values() if model.takes_shape]  # the others get such rows flat
+    encoded = clone(template).set_params(model=next(iter(takes_shape), None)).encode(X, y, sample_weight, groups, time)
+    validator = Validator.of(template, encoded, folds, repeats, test_share, metric)
+    return compare_on(template, validator, lineup, budget, finetune)

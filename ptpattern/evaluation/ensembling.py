@@ -1,9 +1,7 @@
-"""The ensemble of a comparison, from the fold models that its race has fitted."""
+"""The ensemble of a comparison, from the trials of its search."""
 
-import math
-from collections import defaultdict
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -11,102 +9,91 @@ import torch
 from sklearn.base import clone
 from torch import Tensor, nn
 
-from ptpattern.errors import InputError, OutOfTime
+from ptpattern.data import OutOfFold
 from ptpattern.estimators import Classifier, Ensemble, Pipeline
+from ptpattern.estimators.cross_validation import MOST_KEPT
 from ptpattern.estimators.encoders import encoders_among
 from ptpattern.estimators.ensemble import fit_blend
-from ptpattern.evaluation.attempts import Attempt
-from ptpattern.evaluation.race import Race
-from ptpattern.evaluation.selection import Trial
-from ptpattern.evaluation.validation import HeldOut
+from ptpattern.evaluation.search import Trial
+from ptpattern.evaluation.validation import Validator
 from ptpattern.kernels.blending import blended
-from ptpattern.kernels.cross_fitting import cross_parts
-from ptpattern.modules import fitting
-from ptpattern.runtime import Run
 
-_ORDERS = 3  # of each model, that may become members
-_MOST_FOLDS = 10
+ENSEMBLE = "ensemble"
+
+_OF_EACH_MODEL = 4  # trials that may become members
 _PARTS = 5  # of the held-out rows, each scored by weights from the others
-_REFIT = 0.01  # of the budget, for a member whose fold models were not kept
 
 
 @dataclass(frozen=True)
 class Blend:
-    race: Race
-    whole: Mapping[Attempt, Classifier]  # the candidates that have been fitted to all rows
-    members: list[Attempt]
-    sharpness: Tensor
+    members: list[Trial]
     trial: Trial
+    folds: int  # models of each member
 
     @classmethod
-    def of(cls, race: Race, template: Classifier, names: Sequence[str], whole: Mapping[Attempt, Classifier]) -> Self:
-        """Weigh the finished candidates of some models."""
-        if not (pool := [attempt for name in names for attempt in _eligible(race, name, whole)]):
-            raise InputError("no other model has a result, so there is nothing to combine.")
-        validator, order = race.validator, race.validator.splits.order
-        held = [HeldOut.joined(attempt.held) for attempt in pool]
-        answers = torch.stack([each.own.float()[order] for each in held])
-        y, weight = validator.truth.y, torch.from_numpy(validator.truth.weight)
-        own = torch.empty_like(answers[0])
-        for others, inside in cross_parts(*validator.truth.dependence, _PARTS):
-            weights, sharpness = weight.new_full([len(pool)], 1 / len(pool)), weight.new_ones(())
-            if others.any():
-                weights, sharpness = fit_blend(answers[:, others], y[others], weight[others])
-            used = weights > 0
-            own[inside] = (sharpness * blended(answers[used][:, inside], weights[used])).log_softmax(1).float()
-        weights, sharpness = fit_blend(answers, y, weight)
-        shares = {attempt: share for attempt, share in zip(pool, weights.tolist(), strict=True) if share}
-        classifier = clone(template).set_params(model=_ensemble_of(shares), features=encoders_among(template.features))
-        evaluation = validator.pooled(HeldOut(own[order.argsort()], held[0].counts), classifier)
-        if len(shares) == 1:  # the mean of one candidate's folds, whose choice is allowed for as any other's is
-            sharpness, evaluation = sharpness**0, validator.pooled(held[int(weights.argmax())], classifier)
-        by_model: dict[str, float] = defaultdict(float)
-        for attempt, share in shares.items():
-            by_model[attempt.name] += share
-        params = {name: round(share, 2) for name, share in sorted(by_model.items(), key=lambda item: -item[1])}
-        return cls(race, whole, list(shares), sharpness, Trial(params, classifier, evaluation))
+    def of(cls, trials: Sequence[Trial], template: Classifier, validator: Validator) -> Self:
+        pool = _best_of_each_model(trials)
+        held_out = pool[0].evaluation.held_out
+        answers = torch.stack([trial.evaluation.held_out.log_proba.float() for trial in pool])
+        weights, sharpness = fit_blend(answers, held_out.y, held_out.weight)
+        shares = {trial: share for trial, share in zip(pool, weights.tolist(), strict=True) if share}
+        members, folds = list(shares), _reusable_folds(validator)
+        if len(members) == 1:  # the mean of one trial's folds, whose choice is allowed for as any other's is
+            log_proba, sharpness = members[0].evaluation.held_out.log_proba, torch.ones_like(sharpness)
+        else:
+            log_proba = _cross_fitted(answers, held_out)
+        model = Ensemble(list(map(_as_member, members)), list(shares.values()), folds, float(sharpness))
+        classifier = clone(template).set_params(model=model, features=encoders_among(template.features))
+        results = replace(members[0].results, log_proba={0: log_proba[validator.splits.order.argsort()]})
+        results = replace(results, on_training_rows=None, pipelines=[])
+        by_model = Counter[str]()
+        for member, share in shares.items():
+            by_model.update({member.name: share})
+        params = {name: round(share, 2) for name, share in by_model.most_common()}
+        seconds = folds * sum(member.seconds for member in members)
+        # Networks differ from fit to fit, so even one's mean over the folds is a blend.
+        is_blend = len(members) > 1 or members[0].classifier.chosen_model().stops_early
+        evaluation = validator.evaluate(classifier, results)
+        return cls(members, Trial(ENSEMBLE, params, classifier, evaluation, results, seconds, is_blend), folds)
 
-    @property
-    def fit_seconds(self) -> float:
-        return sum(attempt.seconds * len(self.race.stages) for attempt in self.members)
-
-    @property
-    def wins_ties(self) -> bool:
-        """Networks differ from fit to fit, so their mean is better than any score of single fits can show."""
-        return any(attempt.candidate.classifier.chosen_model().stops_early for attempt in self.members)
-
-    def fitted(self, run: Run) -> Classifier:
-        classifier, encoded = clone(self.trial.classifier), self.race.validator.encoded
-        with fitting():
-            folds = [self._fold_models(attempt, run) for attempt in self.members]
-            model = clone(classifier.model).adopting(folds, self.sharpness, encoded.dataset(run))
-        return classifier.holding(Pipeline(encoded.schema, nn.Sequential(model).eval()), encoded)
-
-    def _fold_models(self, attempt: Attempt, run: Run) -> list[nn.Sequential]:
-        """One fit to all rows stands for fold models that were not kept, and are too many or too dear to fit again."""
-        validator, classifier = replace(self.race.validator, run=run), attempt.candidate.classifier
-        is_timed, folds = self.race.is_timed, len(validator.splits.tests)
-        if attempt.pipelines and not is_timed:
-            return [pipeline.module for pipeline in attempt.pipelines[:_MOST_FOLDS]]
-        if folds <= _MOST_FOLDS and _is_affordable(self.race, attempt, folds) and not is_timed:
-            return [pipeline.module for pipeline, _ in validator.fitted_folds(classifier)]
-        if attempt.pipelines:  # no fold has seen the latest rows, but the first is the nearest to them
-            with suppress(OutOfTime):
-                return [clone(classifier).learn(validator.encoded, self.race.last_run).module_]
-            return [attempt.pipelines[0].module]
-        return [(self.whole.get(attempt) or clone(classifier).learn(validator.encoded, run)).module_]
+    def pipeline(self, validator: Validator) -> Pipeline:
+        """Return what fitting the ensemble would give, but with the models that the folds have fitted already."""
+        kept = [member.results.pipelines[: self.folds] if self.folds > 1 else [] for member in self.members]
+        modules = [[pipeline.module for pipeline in pipelines] for pipelines in kept]
+        model = clone(self.trial.classifier.model).learn(validator.encoded.dataset(validator.run), modules)
+        return Pipeline(validator.encoded.schema, nn.Sequential(model).eval())
 
 
-def _is_affordable(race: Race, attempt: Attempt, fits: int) -> bool:
-    return fits * race.fit_seconds(attempt) <= max(_REFIT * race.budget, 0.2)
+def _best_of_each_model(trials: Sequence[Trial]) -> list[Trial]:
+    taken, pool = Counter[str](), []
+    for trial in sorted(trials, key=lambda trial: trial.score.log_loss.sum()):
+        taken[trial.name] += 1
+        if taken[trial.name] <= _OF_EACH_MODEL:
+            pool.append(trial)
+    return pool
 
 
-def _eligible(race: Race, name: str, whole: Mapping[Attempt, Classifier]) -> list[Attempt]:
-    ready = [each for each in race.finished(name) if each.pipelines or each in whole or _is_affordable(race, each, 1)]
-    return sorted(ready, key=lambda a: a.trial.evaluation.headline["log_loss"] if a.trial else math.inf)[:_ORDERS]
+def _reusable_folds(validator: Validator) -> int:
+    """Return the number of folds if an `Ensemble` would make the same ones, and else 1, for fits to all rows."""
+    splits, rows = validator.splits, validator.splits.rows
+    folds = len(splits) // splits.repeats
+    has_every_row = rows.time is None and (rows.weight is None or bool(rows.weight.all()))
+    is_usual = splits.method == "kfold" and splits.seed == validator.run.seed and folds <= MOST_KEPT
+    return folds if is_usual and has_every_row else 1
 
 
-def _ensemble_of(shares: dict[Attempt, float]) -> Ensemble:
-    classifiers = [clone(attempt.candidate.classifier) for attempt in shares]
-    members = [each.model if each.features is None else (each.model, each.features) for each in classifiers]
-    return Ensemble(members, list(shares.values()))
+def _cross_fitted(answers: Tensor, held_out: OutOfFold) -> Tensor:
+    """Blend each part of the rows by weights from the others, or equally where there are none."""
+    log_proba = torch.empty_like(answers[0])
+    for others, scored in held_out.cross_fits(_PARTS):
+        weights, sharpness = held_out.weight.new_full([len(answers)], 1 / len(answers)), held_out.weight.new_ones(())
+        if held_out.weight[others].any():
+            weights, sharpness = fit_blend(answers[:, others], held_out.y[others], held_out.weight[others])
+        used = weights > 0
+        log_proba[scored] = (sharpness * blended(answers[used][:, scored], weights[used])).log_softmax(1).float()
+    return log_proba
+
+
+def _as_member(trial: Trial) -> object:
+    classifier = clone(trial.classifier)
+    return classifier.model if classifier.features is None else (classifier.model, classifier.features)

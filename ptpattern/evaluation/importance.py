@@ -6,11 +6,11 @@ import numpy as np
 import pandas as pd
 import torch
 
-from ptpattern.data import Rows
+from ptpattern.data import OutOfFold, Rows
 from ptpattern.errors import InputError
 from ptpattern.estimators import Classifier
-from ptpattern.evaluation.criterion import Criterion, criterion_of
-from ptpattern.evaluation.metrics import Evaluation, GroundTruth
+from ptpattern.evaluation.metrics import Evaluation
+from ptpattern.evaluation.scorer import Scorer, scorer_of
 from ptpattern.evaluation.statistics import mean_interval
 from ptpattern.options import Count, Whole, check_option
 
@@ -39,21 +39,22 @@ def importance(
     rows = classifier.labelled(X, y, sample_weight)
     if summary := classifier.training_summary:
         summary.warn_of_training_rows(rows.x, "columns that were learnt by heart will seem important")
-    return importance_on(classifier, rows, criterion_of(metric, len(classifier.labels_)), repeats, seed)
+    return importance_on(classifier, rows, scorer_of(metric, len(classifier.labels_)), repeats, seed)
 
 
-def importance_on(classifier: Classifier, rows: Rows, criterion: Criterion, repeats: int, seed: int) -> pd.DataFrame:
+def importance_on(classifier: Classifier, rows: Rows, scorer: Scorer, repeats: int, seed: int) -> pd.DataFrame:
     x, (names, owner), counts = rows.x.clone(), classifier.schema_.owners, classifier.model_.counts_
-    groups = None if rows.group is None else rows.group.cpu().numpy()
-    truth = GroundTruth(classifier.labels_, rows.y.cpu(), np.arange(len(x)), rows.weights.cpu().numpy(), groups)
     decision = classifier.decision_.settled(classifier.scored(x), counts)
 
     def judged() -> Evaluation:
-        return Evaluation("test", truth, decision, decision.posterior(classifier.scored(x), counts), criterion)
+        held_out = OutOfFold.of(classifier.scored(x), rows)
+        return Evaluation(
+            "test", classifier.labels_, held_out, decision, decision.posterior(held_out.log_proba, counts), scorer
+        )
 
     intact, generator, lines = judged(), np.random.default_rng(seed), []
     if not np.isfinite(intact.loss):
-        raise InputError(f"{criterion.name} is not defined on these rows. Give rows of each class.")
+        raise InputError(f"{scorer.name} is not defined on these rows. Give rows of each class.")
     shuffles = [torch.from_numpy(generator.permutation(len(x))) for _ in range(repeats)]
     sizes = intact.summed(1)
     for number in range(len(names)):
@@ -63,6 +64,6 @@ def importance_on(classifier: Classifier, rows: Rows, criterion: Criterion, repe
             x[:, column] = rows.x[order, column]
             rise = rise + judged().losses / repeats
         x[:, column] = rows.x[:, column]
-        lines.append([rise.sum() / sizes.sum(), *mean_interval(rise, sizes, -np.inf, np.inf)])
+        lines.append([rise.sum() / sizes.sum(), *mean_interval(rise, sizes)])
     table = pd.DataFrame(lines, pd.Index(names, name="column"), ["importance", "low", "high"])
     return table.sort_values("importance", ascending=False, kind="stable")

@@ -1,31 +1,36 @@
 """Signs that a score is too good: a column that gives the label away, and rows that validation has seen before."""
 
-from collections.abc import Sequence
-from dataclasses import replace
-
 import numpy as np
+import torch
 
 from ptpattern.data import Rows
+from ptpattern.data.copies import copy_groups
 from ptpattern.data.hashing import mixed, row_hashes
 from ptpattern.errors import caution, listing, option
 from ptpattern.estimators import EncodedTable
+from ptpattern.estimators.splits import Splits
 
 _SCREENED, _EXAMINED = 512, 50_000  # rows
 _MANY_COPIES = 0.1  # of the rows, beyond what chance gives
 
 
-def warn_of_leaks(encoded: EncodedTable) -> None:
-    rows, copies = encoded.parts[0], _share_of_copies(encoded.parts)
-    is_pasted = copies >= _MANY_COPIES and not _repeat_by_nature(encoded.parts, copies)
-    if is_pasted:
-        caution(
-            f"{copies:.0%} of the rows are copies of other rows, so validation meets rows that it has learnt, and "
-            f"its scores may be too good. Delete the copies, or keep them together with {option('groups')}."
-        )
+def warn_of_leaks(encoded: EncodedTable, splits: Splits) -> None:
+    rows = encoded.parts[0]
+    copy_of = copy_groups(rows.x.numpy(force=True), rows.y.numpy(force=True))
+    if copy_of is not None and not encoded.streamed and (share := _share_seen(copy_of, splits)) >= _MANY_COPIES:
+        found = f"{share:.0%} of the held-out rows are copies of rows that their fold has learnt"
+        caution(f"{found}, so the scores may be too good. Delete them, or join them with {option('groups')}.")
     # Copies, and the rows of a group, may agree on any column and on the label. One of them stands for all.
-    unit = rows.group.numpy(force=True) if rows.group is not None else _hashes(rows) if is_pasted else None
+    unit = copy_of if rows.group is None else rows.group.numpy(force=True)
     independent = np.arange(len(rows)) if unit is None else np.unique(unit, return_index=True)[1]
     _warn_of_columns(encoded, np.random.default_rng(0).permutation(independent)[:_EXAMINED])
+
+
+def _share_seen(copy_of: np.ndarray, splits: Splits) -> float:
+    """The usual folds keep copies together, but the user's own, leave-one-out, groups and times may not."""
+    some_folds = (splits[number] for number in range(0, len(splits), 1 + len(splits) // _SCREENED))
+    original = torch.from_numpy(copy_of)
+    return float(torch.cat([torch.isin(original[test], original[train]) for train, test in some_folds]).double().mean())
 
 
 def _warn_of_columns(encoded: EncodedTable, chosen: np.ndarray) -> None:
@@ -57,36 +62,9 @@ def warn_of_overlap(encoded: EncodedTable, test: Rows, name: str) -> None:
         caution(f"{seen:.0%} of the rows of {name} are training rows too, so its scores may be too good.")
 
 
-def _hashes(rows: Rows, shuffled: bool = False) -> np.ndarray:
-    """Return a number for each row's values and class; or with each column shuffled, for what chance would give."""
-    x = rows.x.numpy(force=True)
-    x = np.random.default_rng(0).permuted(x, axis=0) if shuffled else x
-    return row_hashes(x) + mixed(rows.y.numpy(force=True).astype(np.uint64))
-
-
-def _share_of_copies(parts: Sequence[Rows], shuffled: bool = False) -> float:
-    """Copies within one group are never split, and do not count."""
-    hashes, placed = [], []
-    for rows in parts:
-        hashes.append(_hashes(rows, shuffled))
-        if rows.group is not None:
-            placed.append(hashes[-1] + mixed(mixed(rows.group.numpy(force=True).astype(np.uint64) + np.uint64(1))))
-    count = sum(map(len, hashes))
-    return ((_distinct(placed) if placed else count) - _distinct(hashes)) / count
-
-
-def _repeat_by_nature(parts: Sequence[Rows], copies: float) -> bool:
-    """Columns of few values repeat rows by chance. A few such rows are very common, or some differ in their class."""
-    if copies - _share_of_copies(parts, shuffled=True) < _MANY_COPIES:
-        return True
-    counts = np.unique(np.concatenate(list(map(_hashes, parts))), return_counts=True)[1]
-    clashes = len(counts) - _distinct([_hashes(replace(rows, y=0 * rows.y)) for rows in parts])
-    is_skewed = counts[counts > 1].mean() > 1.7 * np.median(counts[counts > 1])
-    return (is_skewed or clashes > len(counts) / 50) and (counts == 1).mean() > 0.05
-
-
-def _distinct(hashes: list[np.ndarray]) -> int:
-    return 1 + int(np.count_nonzero(np.diff(np.sort(np.concatenate(hashes)))))
+def _hashes(rows: Rows) -> np.ndarray:
+    """Return a number for each row's values and class."""
+    return row_hashes(rows.x.numpy(force=True)) + mixed(rows.y.numpy(force=True).astype(np.uint64))
 
 
 def _names_the_class(x: np.ndarray, y: np.ndarray, slack: int = 0) -> np.ndarray:

@@ -10,21 +10,21 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from ptpattern.data import Rows
+from ptpattern.data import OutOfFold, Rows
 from ptpattern.errors import InputError, note, quiet
 from ptpattern.estimators import Classifier
-from ptpattern.evaluation.criterion import RISK, Criterion, criterion_of
 from ptpattern.evaluation.drift import DRIFT_COLUMNS, class_drift, column_drift
-from ptpattern.evaluation.metrics import Evaluation, GroundTruth
+from ptpattern.evaluation.metrics import Evaluation
+from ptpattern.evaluation.scorer import RISK, Scorer, scorer_of
 from ptpattern.kernels.metrics import METRICS
 
 _OF_DECISIONS = ("recall", "precision", "false_alarms", "accepted_error", "coverage", "set_size")
 
 
-def tested(classifier: Classifier, own: Tensor, y: Tensor, weight: np.ndarray, criterion: Criterion) -> Evaluation:
-    """Judge a fitted classifier's own posteriors of some new rows, under its decision."""
-    truth, decision = GroundTruth(classifier.labels_, y, np.arange(len(y)), weight), classifier.decision_
-    return Evaluation("test", truth, decision, decision.posterior(own, classifier.model_.counts_), criterion)
+def tested(classifier: Classifier, held_out: OutOfFold, scorer: Scorer) -> Evaluation:
+    """Judge what a fitted classifier's model said of some new rows, under its decision."""
+    posterior = classifier.decision_.posterior(held_out.log_proba, classifier.model_.counts_)
+    return Evaluation("test", classifier.labels_, held_out, classifier.decision_, posterior, scorer)
 
 
 @dataclass(frozen=True)
@@ -41,20 +41,20 @@ class Checkup:
         return "\n\n".join(tables + ["No column has drifted."] * (drifted.empty and not self.drift.empty))
 
     @cached_property
-    def criterion(self) -> Criterion:
+    def scorer(self) -> Scorer:
         """What the model was chosen by, if that is one of the package's metrics."""
         name = self.classifier.promised_.get("metric")
-        chosen = criterion_of(name, len(self.classifier.labels_)) if name in METRICS else RISK
+        chosen = scorer_of(name, len(self.classifier.labels_)) if name in METRICS else RISK
         return chosen.under(self.classifier.decision_)
 
     @cached_property
     def evaluation(self) -> Evaluation | None:
         if (rows := self.labelled) is None:
             return None
-        own, weight = self.classifier.scored(rows.x), rows.weights.numpy()
-        evaluation = tested(self.classifier, own, rows.y, weight, self.criterion)
+        held_out = OutOfFold.of(self.classifier.scored(rows.x), rows)
+        evaluation = tested(self.classifier, held_out, self.scorer)
         is_defined = math.isfinite(evaluation.loss)  # an AUROC is not, if these rows have one class
-        return evaluation if is_defined else tested(self.classifier, own, rows.y, weight, RISK)
+        return evaluation if is_defined else tested(self.classifier, held_out, RISK)
 
     @property
     def metrics(self) -> dict[str, Any] | None:
@@ -67,15 +67,11 @@ class Checkup:
         classifier, held = self.classifier, self.classifier.held_out_
         if held is None:
             return None
-        time = None if held.time is None else held.time.numpy()
-        groups = held.unit.numpy() if int(held.unit.max()) + 1 < len(held) else None
-        weight = held.in_shares(classifier.decision_.priors_).weight.numpy()
-        truth = GroundTruth(classifier.labels_, held.y, np.arange(len(held)), weight, groups, time)
+        held = held.in_shares(classifier.decision_.priors_)
         with quiet():
             decision = classifier.decision(classifier.labels_)
-        return Evaluation.rehearsed(
-            "held out", truth, decision, held.own, classifier.model_.counts_.cpu(), self.criterion
-        )
+        posterior = decision.cross_fit(held, classifier.model_.counts_.cpu())
+        return Evaluation("held out", classifier.labels_, held, decision, posterior, self.scorer)
 
     @cached_property
     def promised(self) -> dict[str, Any] | None:
@@ -88,7 +84,7 @@ class Checkup:
         now, promised = self.metrics or {}, self.promised or {}
         names = [
             name
-            for name in dict.fromkeys([self.criterion.name, *_OF_DECISIONS, *METRICS, "calibration_error"])
+            for name in dict.fromkeys([self.scorer.name, *_OF_DECISIONS, *METRICS, "calibration_error"])
             if name in now
         ]
         figures = {"promised": [promised.get(name) for name in names], "now": [now[name] for name in names]}
@@ -96,13 +92,13 @@ class Checkup:
 
     @cached_property
     def is_worse(self) -> bool | None:
-        """Whether the criterion falls short of the promise by more than the two intervals explain; None if unknown."""
-        if self.evaluation is None or (criterion := self.evaluation.criterion).name not in (self.promised or {}):
+        """Whether the metric falls short of the promise by more than the two intervals explain; None if unknown."""
+        if self.evaluation is None or (scorer := self.evaluation.scorer).name not in (self.promised or {}):
             return None
         both = [self.evaluation.metrics, self.promised or {}]
-        reaches = [np.ptp(each["risk_interval" if criterion == RISK else "interval"]) / 2 for each in both]
-        now, promised = (each.get(f"corrected_{criterion.name}", each[criterion.name]) for each in both)
-        return bool(criterion.sign * (now - promised) > math.hypot(*reaches))
+        reaches = [np.ptp(each["risk_interval" if scorer == RISK else "interval"]) / 2 for each in both]
+        now, promised = (each.get(f"corrected_{scorer.name}", each[scorer.name]) for each in both)
+        return bool(scorer.sign * (now - promised) > math.hypot(*reaches))
 
     @cached_property
     def drift(self) -> pd.DataFrame:

@@ -1,7 +1,6 @@
 """A scikit-learn classifier as a row of a comparison, on the same folds. It is never saved."""
 
 import time
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -15,8 +14,7 @@ from ptpattern.data import Dataset
 from ptpattern.errors import described
 from ptpattern.estimators import Classifier
 from ptpattern.estimators.encoders import encoders_among
-from ptpattern.evaluation.leaderboard import Entry
-from ptpattern.evaluation.selection import figures
+from ptpattern.evaluation.leaderboard import Entry, summary
 from ptpattern.evaluation.validation import Validator
 from ptpattern.models import Model
 from ptpattern.modules import Preparation
@@ -71,10 +69,10 @@ class Reference(Model):
 def reference_entry(name: str, estimator: Any, template: Classifier, validator: Validator) -> Entry:
     """Its time is that of a fold, with its predictions."""
     options = {"model": Reference(estimator), "features": encoders_among(template.features), "finetuning": False}
-    start, quiet_run = time.perf_counter(), replace(validator.run, progress=False)
+    classifier, start = clone(template).set_params(**options), time.perf_counter()
     try:
-        (evaluation,) = replace(validator, run=quiet_run).evaluate([clone(template).set_params(**options)])
+        evaluation = validator.evaluate(classifier, *validator.predict([classifier], on_fold=lambda: None))
     except Exception as error:  # whatever it is, the others stand
         return Entry(name, {}, reason=described(error), is_reference=True)
-    measured = figures(evaluation) | {"fit_seconds": (time.perf_counter() - start) / len(validator.splits.tests)}
-    return Entry(name, {}, measured, evaluation.losses, evaluation.loss, is_reference=True)
+    columns = summary(evaluation) | {"fit_seconds": (time.perf_counter() - start) / len(validator.splits)}
+    return Entry(name, {}, columns, evaluation.losses, is_reference=True)

@@ -1,93 +1,21 @@
-"""Choosing among candidates: the order of one model, or the jobs of a sweep."""
+"""Choosing the hyperparameters of one model."""
 
-import itertools
-import math
-import re
-from collections.abc import Container, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-import numpy as np
 import pandas as pd
-from sklearn.base import clone
 
-from ptpattern.errors import InputError, option, quiet, suggest
-from ptpattern.estimators import Classifier, Pipeline
-from ptpattern.evaluation.criterion import RISK
-from ptpattern.evaluation.metrics import Evaluation
-from ptpattern.evaluation.statistics import corrected
-from ptpattern.evaluation.validation import Validator, as_classifier, make_validator
-from ptpattern.features import ENCODERS
-
-_SETTLED_BEFORE = ("keep", "drop", "symbolic", "text", "device", "trainer")  # the table is encoded and placed once
-
-
-@dataclass(frozen=True)
-class Candidate:
-    params: dict[str, Any]  # what sets it apart from the others
-    classifier: Classifier  # not fitted
-
-
-@dataclass(frozen=True)
-class Trial(Candidate):
-    evaluation: Evaluation
-
-    @property
-    def sort_key(self) -> tuple[Any, ...]:
-        """Sorts by the criterion, and equals by simplicity."""
-        return round(self.evaluation.loss, 12), *self.simplicity
-
-    @property
-    def simplicity(self) -> tuple[Any, ...]:
-        settings = [value for name, value in self.params.items() if name.startswith("features__")]
-        of_steps = [value for value in settings if isinstance(value, int | float)]
-        model = self.classifier.chosen_model()
-        return model.key(), model.flexibility(), of_steps
-
-
-def summed(trials: Sequence[Trial]) -> dict[str, np.ndarray]:
-    """Return each trial's losses and right answers in each independent unit, simplest first, and the units' sizes."""
-    evaluations = [trial.evaluation for trial in sorted(trials, key=lambda trial: trial.simplicity)]
-    return {
-        "cost": np.stack([evaluation.losses for evaluation in evaluations]),
-        "right": np.stack([evaluation.summed(evaluation.right) for evaluation in evaluations]),
-        "size": evaluations[0].summed(1),
-    }
-
-
-def correction(winner: Evaluation, sums: Mapping[str, np.ndarray], seed: int) -> dict[str, Any]:
-    """Return what the metrics of a winner must add. Choosing only flatters it, so any better estimate is noise."""
-    accuracy, loss = math.inf, -math.inf
-    if len(sums["cost"]) > 1:
-        accuracy, loss = corrected(sums["cost"], [sums["right"], sums["cost"]], sums["size"], seed)
-    name, sign = winner.criterion.name, winner.criterion.sign
-    of_criterion = {f"corrected_{name}": sign * max(loss, winner.loss)}
-    accuracy = min(accuracy, winner.headline["accuracy"])
-    return {"selected_from": len(sums["cost"]), "corrected_accuracy": accuracy, **of_criterion}
-
-
-def figures(evaluation: Evaluation) -> dict[str, Any]:
-    """Return the columns that every ranked table has, and those of a criterion other than the risk."""
-    headline = evaluation.headline
-    low, high = headline["interval"]
-    usual = {"risk": headline["risk"], "accuracy": headline["accuracy"], "interval_low": low, "interval_high": high}
-    chosen = {"metric": name, name: headline[name]} if (name := headline.get("metric")) else {}
-    of_risk = dict(zip(("risk_low", "risk_high"), headline["risk_interval"], strict=True))
-    return usual | {"log_loss": headline["log_loss"]} | of_risk | chosen | _on_training_rows(evaluation.training)
-
-
-def _on_training_rows(training: Evaluation | None) -> dict[str, float]:
-    if training is None:
-        return {}
-    criterion, error = training.criterion, np.average(~training.right, weights=training.truth.weight)
-    value = criterion.sign * training.loss if math.isfinite(training.loss) else math.nan
-    return {"training_error": float(error), f"training_{criterion.name}": value}
+from ptpattern.estimators import Classifier
+from ptpattern.evaluation.leaderboard import summary
+from ptpattern.evaluation.ranking import correction, ranking
+from ptpattern.evaluation.search import Candidate, Search, Trial
+from ptpattern.evaluation.validation import Validator, as_classifier
 
 
 @dataclass
 class Selection:
-    """The orders that were tried: `.table`, `.best_params`, `.best` (fitted to all rows) and `.metrics`."""
+    """The hyperparameters that were tried: `.table`, `.best_params`, `.best` (fitted to all rows) and `.metrics`."""
 
     validator: Validator
     trials: list[Trial]
@@ -97,7 +25,7 @@ class Selection:
 
     @cached_property
     def winner(self) -> Trial:
-        return min(self.trials, key=lambda trial: trial.sort_key)
+        return self.trials[ranking([trial.score for trial in self.trials])[0]]
 
     @property
     def best_params(self) -> dict[str, Any]:
@@ -105,69 +33,32 @@ class Selection:
 
     @cached_property
     def best(self) -> Classifier:
-        return self.winner.evaluation.vouching_for(clone(self.winner.classifier).learn(self.validator.encoded))
+        return self.winner.fitted(self.validator.encoded, self.metrics)
 
     @cached_property
     def table(self) -> pd.DataFrame:
-        """A row for each candidate, in the order of the grid."""
-        rows = [{**t.params, **figures(t.evaluation), "errors": int((~t.evaluation.right).sum())} for t in self.trials]
-        return pd.DataFrame(rows).assign(best=[trial is self.winner for trial in self.trials])
+        """A row for each trial, in the order of the grid."""
+        return table_of(self.trials, self.winner)
 
     @cached_property
     def metrics(self) -> dict[str, Any]:
         """The winner's, with `selected_from` and `corrected_accuracy` if there was a choice."""
-        chosen = (
-            correction(self.winner.evaluation, summed(self.trials), self.validator.run.seed)
-            if len(self.trials) > 1
-            else {}
-        )
-        return self.winner.evaluation.metrics | chosen
+        evaluation, scores = self.winner.evaluation, [trial.score for trial in self.trials]
+        return evaluation.metrics | (correction(evaluation, scores, self.validator.run.seed) if len(scores) > 1 else {})
 
 
-def candidates(classifier: Classifier, grid: Any, validator: Validator, fixed: Container[str] = ()) -> list[Candidate]:
-    """Return a clone for each combination. A name is the model's option, or else the classifier's.
+def table_of(trials: list[Trial], best: Trial) -> pd.DataFrame:
+    def row(trial: Trial) -> dict[str, Any]:
+        errors = int((~trial.evaluation.right).sum())
+        return {**trial.params, **summary(trial.evaluation), "errors": errors, "best": trial.results is best.results}
 
-    The model's own grid leaves out the options that are `fixed`.
-    """
-    classifier = clone(classifier).set_params(model=clone(classifier.chosen_model()))
-    model, criterion = classifier.chosen_model(), validator.criterion
-    if model.stops_early and model.options()["metric"] is None and criterion != RISK and criterion.is_named:
-        model.set_params(metric=criterion.name)
-    if isinstance(grid, str) and grid == "auto":
-        schema, data = validator.encoded.schema, validator.encoded.dataset(validator.run)
-        with quiet():
-            grid = model.grid(Pipeline.prepare(schema, classifier.features, model, data)[1])
-        grid = {name: values for name, values in grid.items() if name not in fixed}
-    if not isinstance(grid, Mapping):
-        raise InputError(f"{option('grid', grid)} is not possible. Give auto, or a list of values for each option.")
-    known, keys, values = classifier.get_params(), [], []
-    for name, given in grid.items():
-        path = str(name).replace(".", "__")
-        keys.append(f"model__{path}" if f"model__{path}" in known else path)
-        if keys[-1] not in known:
-            options = [key.removeprefix("model__") for key in known if "__" in key]
-            unknown = f"{option('grid')} names {name!r}, which is not an option of {model.key()}"
-            raise InputError(f"{unknown}. {suggest(name, options)}")
-        is_of_encoder = re.match(rf"features__({'|'.join(ENCODERS)})(_\d+)?__", keys[-1])
-        if keys[-1] in _SETTLED_BEFORE or is_of_encoder:
-            reason = f"{option('grid')} cannot vary {name!r}, which all candidates share"
-            raise InputError(f"{reason}. Validate each value on its own, as a sweep (-m) or GridSearchCV does.")
-        listed = given.tolist() if hasattr(given, "tolist") else given
-        values.append(list(listed) if isinstance(listed, list | tuple | range) else [listed])
-        if not values[-1]:
-            raise InputError(f"{option('grid')} has no value for {name!r}. Give some.")
-    return [
-        Candidate(dict(zip(grid, row, strict=True)), clone(classifier).set_params(**dict(zip(keys, row, strict=True))))
-        for row in itertools.product(*values)
-    ]
+    return pd.DataFrame(map(row, trials))
 
 
-def select(classifier: Classifier, grid: Any, validator: Validator) -> Selection:
-    options = candidates(classifier, grid, validator)
-    validator = replace(validator, scores_training=True) if len(options) > 1 else validator
-    evaluations = validator.evaluate([each.classifier for each in options])
-    trials = [Trial(each.params, each.classifier, judged) for each, judged in zip(options, evaluations, strict=True)]
-    selection = Selection(validator, trials)
+def select(classifier: Classifier, grid: Any, validator: Validator, scores_training: bool) -> Selection:
+    search = Search(validator, scores_training)
+    search.run([Candidate(classifier.chosen_model().key(), classifier, grid)])
+    selection = Selection(validator, search.trials)
     selection.winner.evaluation.decision.require_reached()
     return selection
 
@@ -194,5 +85,5 @@ def select_order(
     """
     classifier = as_classifier(classifier)
     encoded = classifier.encode(X, y, sample_weight, groups, time)
-    validator = make_validator(classifier, encoded, folds, repeats, test_share, metric)
-    return select(classifier, grid, validator)
+    validator = Validator.of(classifier, encoded, folds, repeats, test_share, metric)
+    return select(classifier, grid, validator, scores_training=True)

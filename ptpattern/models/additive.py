@@ -61,7 +61,6 @@ class Additive(Model, name="additive"):
     l2: Positive = 1.0
 
     marks_gaps = additive = True
-    effort = 3
 
     @property
     def preparation(self) -> Preparation:

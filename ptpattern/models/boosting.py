@@ -13,7 +13,7 @@ from ptpattern.data import Dataset, Rows
 from ptpattern.errors import InputError
 from ptpattern.kernels.trees import symmetric_sums
 from ptpattern.models.model import Grid
-from ptpattern.models.trees import Trees, for_library, library_seed
+from ptpattern.models.trees import Trees, for_library
 from ptpattern.options import Count, NonNegative, Positive, Share
 from ptpattern.training.batches import Split
 
@@ -73,7 +73,7 @@ class Boosting(Trees, name="boosting"):
             border_count=self.bins,
             l2_leaf_reg=self.l2,
             boosting_type="Plain",
-            random_seed=library_seed(data),
+            random_seed=data.run.library_seed(15),
             thread_count=torch.get_num_threads(),
             logging_level="Silent",
             allow_writing_files=False,

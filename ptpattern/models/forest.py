@@ -11,7 +11,7 @@ from ptpattern.data.hashing import row_hashes
 from ptpattern.kernels.trees import leaf_sums
 from ptpattern.kernels.votes import FLOOR
 from ptpattern.models.model import Grid
-from ptpattern.models.trees import Trees, for_library, library_seed
+from ptpattern.models.trees import Trees, for_library
 from ptpattern.options import Count, Share
 
 _ROWS_FOR_LARGER_LEAVES, _MOST_LEAVES = 10_000, 5000
@@ -43,7 +43,7 @@ class Forest(Trees, name="forest"):
             self.trees,
             max_features=max(1, round(self.column_share * data.width)),
             min_samples_leaf=self.leaf_rows or usual_leaf,
-            random_state=library_seed(data),
+            random_state=data.run.library_seed(15),
             n_jobs=torch.get_num_threads(),
         )
         return forest.fit(rows.x.numpy(), rows.y.numpy(), None if rows.weight is None else rows.weight.numpy())

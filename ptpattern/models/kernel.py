@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import replace
-from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -57,7 +56,6 @@ class KernelLeastSquares(Model, name="kernel"):
     bins: Whole = 8
 
     marks_gaps = True
-    effort = 4
 
     @property
     def preparation(self) -> Preparation:
@@ -142,9 +140,6 @@ class KernelLeastSquares(Model, name="kernel"):
 
     def grid(self, data: Dataset) -> Grid:
         return {"bins": [8, 0] if affordable_bins(data, 8) else [0]}
-
-    def thrifty(self, rows: int) -> dict[str, Any]:
-        return {"centers": 800}
 
     def flexibility(self) -> tuple[float, ...]:
         return self.rounds, self.bins, self.centers, -self.width

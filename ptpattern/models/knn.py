@@ -39,7 +39,7 @@ class KNN(Model, name="knn"):
     ties: Literal["nearest", "first"] = "nearest"
     condense: bool = False
 
-    measures_distances, growth = True, 1.5
+    measures_distances = True
     block_factor = 8  # each search reads all stored rows, so it wants many queries
 
     def _fit(self, data: Dataset) -> None:

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from functools import partial
 from typing import Any, Self
 
@@ -14,7 +14,7 @@ from ptpattern.data import Columns, Dataset
 from ptpattern.kernels.metrics import MetricName
 from ptpattern.models.input_embedding import InputEmbedding, affordable_bins, sorted_sample
 from ptpattern.models.layers import Activation, Dropout, StackedLayers
-from ptpattern.models.model import Fold, Grid, Model
+from ptpattern.models.model import Grid, Model
 from ptpattern.modules import Preparation, fitting
 from ptpattern.options import Count, Fraction, NonNegative, Positive, Whole
 from ptpattern.runtime import CPU, require_memory
@@ -72,7 +72,6 @@ class MLP(Model, name="mlp"):
     waves: Whole | None = None
 
     stops_early = marks_gaps = True
-    effort, growth = 10, 0.7
 
     @property
     def preparation(self) -> Preparation:
@@ -109,14 +108,7 @@ class MLP(Model, name="mlp"):
         self._train([self], [self._embed(data)])
         return self
 
-    @classmethod
-    def across_folds(cls, models: Sequence[Self], folds: Iterable[Fold]) -> Iterator[tuple[int, int, Tensor]]:
-        datasets, queries = zip(*folds, strict=True)
-        for index, model in enumerate(models):
-            for number, fitted in enumerate(model._stacked(datasets)):
-                yield number, index, fitted(queries[number])
-
-    def _stacked(self, datasets: Sequence[Dataset]) -> Iterator[Self]:
+    def learn_each(self, datasets: Iterable[Dataset]) -> Iterator[Self]:
         """Neighbouring folds of one shape and schedule train as one stack of networks."""
         models: list[Self] = []
         embedded: list[Dataset] = []
@@ -190,10 +182,6 @@ class MLP(Model, name="mlp"):
 
     def grid(self, data: Dataset) -> Grid:
         return {"bins": sorted({self._bins(data), 0}, reverse=True), "sparsity": [0.2, 1.0]}
-
-    def thrifty(self, rows: int) -> dict[str, Any]:
-        usual = self._schedule(rows)
-        return {"members": 2, "epochs": math.ceil(0.4 * usual.steps * usual.batch_size / rows)}
 
     def flexibility(self) -> tuple[float, ...]:
         return self.depth, self.width, _BINS if self.bins is None else self.bins, -self.weight_decay, -self.dropout

@@ -22,8 +22,8 @@ Grid = Mapping[str, Sequence[Any]]
 LARGEST = 1e30  # scores stay within this, so that log-posteriors are finite
 _UNSEEN = -30.0  # the log-posterior of a class with no training rows
 UNEQUAL = 1.5  # the largest class's weight over the smallest's
-_SHORTCUTS = ("across_orders", "across_folds", "leave_one_out")
-_NO_PART_IN_ANSWERS = ("grid", "thrifty", "flexibility", "make_trainable", "statistics_key", *_SHORTCUTS)
+_SHORTCUTS = ("learn_each", "across_orders", "across_folds", "leave_one_out")
+_NO_PART_IN_ANSWERS = ("grid", "flexibility", "make_trainable", "statistics_key", *_SHORTCUTS)
 
 
 class Model(Component):
@@ -40,8 +40,6 @@ class Model(Component):
     )
     measures_distances: ClassVar[bool] = False  # whether the units of the columns change its answers
     stops_early: ClassVar[bool] = False  # whether it has the option `metric`, which a choice by a metric then sets
-    effort: ClassVar[float] = 1  # its claim on the time of `compare`, beside the others'
-    growth: ClassVar[float] = 1  # the power of the number of rows by which the time to validate it grows
     knows_every_class: ClassVar[bool] = False  # whether it scores classes with no rows too
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
@@ -129,13 +127,13 @@ class Model(Component):
         """Return the options that `select=auto` tries on this data."""
         return {}
 
-    def thrifty(self, rows: int) -> dict[str, Any]:
-        """Return options that give most of the accuracy in a fraction of the time, for when that is short."""
-        return {}
-
     def flexibility(self) -> tuple[float, ...]:
         """Return a key that sorts the orders of this model, the simplest first."""
         return ()
+
+    def learn_each(self, datasets: Iterable[Dataset]) -> Iterator[Self]:
+        """Yield a clone that has learnt each dataset. Override to fit several at once."""
+        return (clone(self).learn(data) for data in datasets)
 
     @classmethod
     def across_orders(cls, models: Sequence[Self], data: Dataset, x: Tensor) -> Iterator[Tensor]:
@@ -146,7 +144,7 @@ class Model(Component):
     @classmethod
     def shares_work(cls) -> bool:
         """Whether several orders cost less together than one by one."""
-        return getattr_static(cls, "across_orders") is not vars(Model)["across_orders"]
+        return any(getattr_static(cls, name) is not vars(Model)[name] for name in ("across_orders", "across_folds"))
 
     @classmethod
     def across_folds(cls, models: Sequence[Self], folds: Iterable[Fold]) -> Iterator[tuple[int, int, Tensor]]:

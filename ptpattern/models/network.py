@@ -63,7 +63,6 @@ class Network(Model, name="network"):
     loss: Any = None
 
     takes_shape = True
-    effort = 10
 
     def check(self) -> None:
         super().check()

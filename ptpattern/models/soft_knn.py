@@ -63,7 +63,6 @@ class SoftKNN(Model, name="soft_knn"):
     metric: MetricName | None = None
 
     stops_early = marks_gaps = True
-    effort, growth = 4, 0.7
 
     @property
     def preparation(self) -> Preparation:
@@ -92,9 +91,6 @@ class SoftKNN(Model, name="soft_knn"):
 
     def grid(self, data: Dataset) -> Grid:
         return {"depth": [1, 0]}
-
-    def thrifty(self, rows: int) -> dict[str, Any]:
-        return {"steps": round(max(100, 3 * math.sqrt(rows)))}
 
     def flexibility(self) -> tuple[float, ...]:
         return self.depth, self.width, self.bins

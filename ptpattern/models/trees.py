@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 
-import torch
 from torch import Tensor
 
 from ptpattern.data import Dataset, Rows
@@ -40,7 +39,3 @@ def for_library(rows: Rows) -> Rows:
     """Return rows on the CPU, with a mean weight of 1, so that a penalty or a leaf's size means the same for any."""
     rows = rows.to(CPU)
     return rows if rows.weight is None else replace(rows, weight=rows.weight / rows.weight.mean())
-
-
-def library_seed(data: Dataset) -> int:
-    return int(torch.randint(2**31 - 1, (), generator=data.run.generator(15), device="cpu"))

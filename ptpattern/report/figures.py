@@ -99,7 +99,7 @@ def of_choice(findings: Findings) -> Iterator[Picture]:
 
 
 def of_quality(evaluation: Evaluation) -> Iterator[Picture]:
-    classes = len(names := evaluation.truth.labels.names)
+    classes = len(names := evaluation.labels.names)
     caption = "Whatever is off the diagonal is a mistake. The shade is the share of the true class."
     caption += f" These are the {MOST_CLASSES} most confused of {classes:,} classes." * (classes > MOST_CLASSES)
     yield Picture("Confusion matrix", caption, partial(plot.confusion, evaluation), _tall(classes), is_crowded(names))
@@ -116,12 +116,12 @@ def of_quality(evaluation: Evaluation) -> Iterator[Picture]:
 
 
 def of_detection(evaluation: Evaluation, target: int | None) -> Iterator[Picture]:
-    if target is None and len(evaluation.truth.labels) > FEW_CLASSES:  # no one class is what it is about
+    if target is None and len(evaluation.labels) > FEW_CLASSES:  # no one class is what it is about
         return
     target = detection.usual_target(evaluation) if target is None else target
-    if not 0 < (evaluation.truth.y == target).sum() < len(evaluation.truth.y):
+    if not 0 < (evaluation.held_out.y == target).sum() < len(evaluation.held_out.y):
         return
-    name = evaluation.truth.labels.names[target]
+    name = evaluation.labels.names[target]
     caption = f"Each point is a threshold on the probability of {name!r}. decision.operating_point moves the ring."
     yield Picture("ROC curve", caption, partial(plot.roc, evaluation, name))
     caption = "The more of the class is to be found, the fewer of the alarms are true."

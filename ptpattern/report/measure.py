@@ -27,7 +27,7 @@ class Measure:
 
     @classmethod
     def of(cls, evaluation: Evaluation) -> Self:
-        name = evaluation.criterion.name
+        name = evaluation.scorer.name
         return cls("accuracy" if name == "risk" and not evaluation.decision.has_costs else name)
 
     @classmethod

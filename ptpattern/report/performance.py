@@ -67,13 +67,11 @@ def score_line(measure: Measure, metrics: Mapping[str, Any]) -> str:
 def yardstick(evaluation: Evaluation, with_saving: bool) -> str:
     """Say what can be had without looking at a row, in the measure that chose."""
     measure, (constant, risk) = Measure.of(evaluation), evaluation.constant
-    policy = (
-        "rejecting every row" if constant is None else f"always deciding {evaluation.truth.labels.names[constant]!r}"
-    )
+    policy = "rejecting every row" if constant is None else f"always deciding {evaluation.labels.names[constant]!r}"
     if measure.name == "risk":
         line = f"The best constant decision, {policy}, has {measure.phrase(risk)}"
     elif point := evaluation.decision.point:
-        is_random = measure.name != point.aim != "precision" and evaluation.criterion.target is not None
+        is_random = measure.name != point.aim != "precision" and evaluation.scorer.target is not None
         return f"Calling rows at random would get {measure.phrase(point.level)}." * is_random
     else:
         line = f"{_capitalised(policy)} would get {measure.phrase(_of_constant(evaluation))}"

@@ -102,7 +102,7 @@ def scores(findings: Findings) -> Grid:
 
 
 def classes(evaluation: Evaluation) -> Grid:
-    figures, names = evaluation.metrics["per_class"], evaluation.truth.labels.names
+    figures, names = evaluation.metrics["per_class"], evaluation.labels.names
     errors = np.array(evaluation.metrics["confusion"]) * ~np.eye(len(names), dtype=bool)
     rows = []
     for index in np.argsort([2 if each["f1"] is None else each["f1"] for each in figures.values()], kind="stable"):
@@ -131,7 +131,7 @@ def mistakes(evaluation: Evaluation, table: Table, schema: Schema) -> Grid:
     rows = []
     for index, row in zip(wrong, evaluation.positions[wrong], strict=True):
         sure = percent(round(float(np.exp(evaluation.log_proba[index, decided[index]])), 3))
-        label, predicted = str(table.y.iloc[row]), evaluation.truth.labels.names[decided[index]]
+        label, predicted = str(table.y.iloc[row]), evaluation.labels.names[decided[index]]
         values = (_content(table.X[name].iloc[row], schema.media.get(name)) for name in shown)
         rows.append([str(table.lines[row]), sure, label, predicted, *values])
     head = [

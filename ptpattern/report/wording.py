@@ -91,8 +91,7 @@ def reliance(importance: pd.DataFrame) -> str:
 def method_words(findings: Findings) -> str:
     assert findings.validator is not None
     splits = findings.validator.splits
-    repeats = len(splits.positions) // len(splits.positions.unique())
-    grouped = splits.rows.group is not None
+    repeats, grouped = splits.repeats, findings.validator.encoded.parts[0].group is not None
     if splits.method == "loo":
         return f"leaving out one {'group' if grouped else 'row'} at a time"
     words = f"{len(splits.tests) // repeats}-fold cross-validation" if splits.method == "kfold" else "a hold-out"

@@ -54,10 +54,13 @@ class Run:
             self.check_time()
             yield block
 
+    def library_seed(self, *purpose: int) -> int:
+        """Return a seed for another library, the same for the same seed and purpose."""
+        return int(np.random.SeedSequence([self.seed, len(purpose), *purpose]).generate_state(1)[0])
+
     def generator(self, *purpose: int) -> torch.Generator:
         """Return a private CPU generator, the same for the same seed and purpose on every device."""
-        state = np.random.SeedSequence([self.seed, len(purpose), *purpose]).generate_state(1)[0]
-        return torch.Generator("cpu").manual_seed(int(state))
+        return torch.Generator("cpu").manual_seed(self.library_seed(*purpose))
 
     @property
     def leads(self) -> bool:

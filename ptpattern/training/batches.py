@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import lru_cache
-from typing import Self
+from functools import cached_property
+from itertools import cycle, islice
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from ptpattern.data import Dataset, Rows, periods
+from ptpattern.data import Dataset, Rows
 
 _MOST_HELD = 4096  # rows; more would slow each validation and tell little more
 _AHEAD = 8  # draws that are shuffled at once, so that few have to be joined from two shuffles
@@ -25,30 +26,27 @@ class Split:
     held: int | None  # which slice; None holds out nothing
     slices: int = 10  # or more, of a large dataset
 
-    @classmethod
-    def folds(cls, data: Dataset, count: int) -> list[Self]:
-        """Return the splits of a cross-validation. The earliest period has no past, and so is never held out."""
-        return [cls(data, fold, max(2, count + data.is_timed)) for fold in range(count)]
-
     def _masks(self, part: Rows, number: int) -> tuple[Tensor, Tensor]:
         """Return which rows of a part are kept, and which are held out."""
-        y = part.y.cpu()
+        return self._masks_in_memory if isinstance(self.data.parts, list) else self._divided(part, number)
+
+    @cached_property
+    def _masks_in_memory(self) -> tuple[Tensor, Tensor]:
+        return self._divided(self.data.parts[0], 0)
+
+    def _divided(self, part: Rows, number: int) -> tuple[Tensor, Tensor]:
         if self.held is None:
-            return torch.ones_like(y, dtype=torch.bool), torch.zeros_like(y, dtype=torch.bool)
-        slices = max(self.slices, len(self.data) // _MOST_HELD)
-        if part.time is not None:
-            return _at_a_period(y, periods(part.time.cpu(), slices), part.group, self.held)
-        generator = self.data.run.generator(1, number)
-        if part.group is None:
-            order = torch.randperm(len(y), generator=generator, device="cpu")
-            place = order[y[order].argsort(stable=True)].argsort()
-        else:
-            names, group = part.group.cpu().unique(return_inverse=True)
-            place = torch.randperm(len(names), generator=generator, device="cpu")[group]
-            slices = min(slices, len(names))
-        held = place % slices == self.held % slices
-        held &= ~torch.isin(place, place[_lacking(y, ~held)])  # nor are the groups of those rows taken
-        return ~held, held
+            return torch.from_numpy(np.ones(len(part), bool)), torch.from_numpy(np.zeros(len(part), bool))
+        splitter, count = self.data.splitter(part), max(self.slices, len(self.data) // _MOST_HELD)
+        y, unit, time = splitter.y, splitter.unit, splitter.time
+        slices = splitter.parts(count, self.data.run.library_seed(1, number))
+        held = next(islice(cycle(slices), self.held % count, None))
+        kept = ~held if time is None else time < time[held].min()
+        kept |= ~np.isin(y, y[kept])  # a class that would have no row is learnt from after all
+        if unit is not None and time is None:
+            kept = np.isin(unit, unit[kept])
+        held = held & ~(kept if unit is None else np.isin(unit, unit[kept]))
+        return torch.from_numpy(kept), torch.from_numpy(held)
 
     def _read(self, part: Rows, positions: Tensor) -> list[Rows]:
         return list(self.data.read(part.take(positions), size=max(1, len(positions))))
@@ -67,11 +65,10 @@ class Split:
         """Yield `size` training rows at a time, for ever, in a new order in each epoch."""
         blocks: list[Rows] = []
         wanted = size
-        kept_of = lru_cache(1)(lambda number: self._masks(part, number)[0].nonzero()[:, 0])  # which waits for a GPU
         while True:
             for number in torch.randperm(len(self.data.parts), generator=generator, device="cpu").tolist():
                 part = self.data.parts[number]
-                kept = kept_of(number)
+                kept = self._masks(part, number)[0].nonzero()[:, 0]
                 epochs = -(-_AHEAD * size // len(kept)) if len(self.data.parts) == 1 else 1
                 shuffles = [torch.randperm(len(kept), generator=generator, device="cpu") for _ in range(epochs)]
                 order = kept[torch.cat(shuffles)]
@@ -82,18 +79,3 @@ class Split:
                     if not wanted:
                         yield blocks[0] if len(blocks) == 1 else Rows.joined(blocks, size)
                         blocks, wanted = [], size
-
-
-def _lacking(y: Tensor, kept: Tensor) -> Tensor:
-    """Mark the rows of the classes that have none among the kept. They are learnt from after all."""
-    return (torch.bincount(y[kept], minlength=int(y.max()) + 1) == 0)[y]
-
-
-def _at_a_period(y: Tensor, period: Tensor, group: Tensor | None, back: int) -> tuple[Tensor, Tensor]:
-    """Keep what came before the period that is `back` from the last, and hold out that period's rows of new groups."""
-    period = period.unique(return_inverse=True)[1]
-    judged = int(period.max()) - back
-    kept = period < judged
-    kept |= _lacking(y, kept)
-    held = (period == judged) & ~kept
-    return kept, held if group is None else held & ~torch.isin(group.cpu(), group.cpu()[kept])

@@ -44,7 +44,7 @@ def test_a_position_in_the_training_file_becomes_a_name(given, names):
     assert migrated(old)["options"].get("drop") == names
 
 
-@pytest.mark.parametrize("name", [name for name in record.recorded("scores") if "/" not in name])
+@pytest.mark.parametrize("name", [name for name in record.recorded_scores() if "/" not in name])
 def test_migration_gives_a_pipeline_the_names_of_a_new_file(name):
     old, new = (description(record.HERE / "models" / f"{at}{name}.safetensors") for at in ("", f"format{FORMAT}/"))
 

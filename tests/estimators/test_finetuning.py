@@ -43,12 +43,16 @@ def test_covariances_stay_valid_and_features_move(skewed):
     assert not all(map(torch.equal, before, classifier.features_[-1].parameters()))
 
 
-def test_a_model_that_is_right_already_stays_as_it_is(blobs):
-    classifier = pp.Classifier(pp.LDA()).fit(*blobs)
-    before = classifier.predict_proba(blobs[0])
-    classifier.finetune(*blobs, steps=60, learning_rate=0.5)
+def test_a_model_that_is_right_already_stays_as_it_is():
+    """A rehearsal can pass by luck, so this is a rate."""
+    y = np.arange(6000) % 3
+    X = (np.random.default_rng(0).normal(size=(6000, 4)) + 2.2 * np.eye(4)[y]) @ (np.eye(4) + 0.3)
+    before = pp.Classifier(pp.LDA()).fit(X, y).predict_proba(X)
 
-    np.testing.assert_array_equal(classifier.predict_proba(blobs[0]), before)
+    tuned = (pp.Classifier(pp.LDA(), seed=seed).finetune(X, y, steps=60, learning_rate=0.5) for seed in range(8))
+    changes = [np.abs(classifier.predict_proba(X) - before).mean() for classifier in tuned]
+
+    assert changes.count(0) >= 7 and max(changes) < 0.02
 
 
 def test_the_expected_cost_can_be_the_loss_and_cross_validation_tunes_each_fold(skewed):

@@ -1,3 +1,4 @@
+import itertools
 import time
 
 import numpy as np
@@ -7,8 +8,6 @@ from sklearn.datasets import make_circles
 
 import ptpattern as pp
 from ptpattern.errors import caution
-from ptpattern.evaluation.entrants import _NOT_BY_DEFAULT
-from ptpattern.evaluation.race import Race
 
 
 @pytest.fixture(scope="module")
@@ -30,12 +29,24 @@ def test_curved_models_win_on_rings_and_straight_ones_are_measurably_worse(rings
     assert comparison.best.score(*rings) > 0.9
 
 
+def test_the_default_shows_trees_and_the_lectures_classifiers_and_one_seed_gives_one_model(rings, monkeypatch):
+    comparison = pp.compare(*rings)
+    monkeypatch.setattr(time, "monotonic", itertools.count(step=1000).__next__)  # a very busy machine
+
+    assert {"boosting", "forest", "lda", "qda", "naive_bayes", "knn", "logistic"} < set(comparison.table["model"])
+    assert not (comparison.skipped or comparison.cut_short) and comparison.corrected_accuracy > 0.85
+    np.testing.assert_array_equal(
+        pp.compare(*rings).best.predict_proba(rings[0]), comparison.best.predict_proba(rings[0])
+    )
+
+
 @pytest.mark.slow
-def test_every_learnt_model_takes_part_and_the_best_generative_ones_are_fine_tuned(mixed):
-    comparison = pp.compare(*mixed, folds=2, budget=None)
+def test_thorough_tries_every_learnt_model_and_the_best_generative_ones_can_be_fine_tuned(mixed):
+    comparison = pp.compare(*mixed, folds=2, preset="thorough", finetune=True)
     names = set(comparison.table["model"])
 
-    assert names >= {"baseline", "ensemble", *pp.MODELS} - set(_NOT_BY_DEFAULT)
+    repeats = {"rules", "gaussian_map", "gaussian_ml", "one_vs_rest", "one_vs_one", "mlp_textbook"}
+    assert names >= {"baseline", "ensemble", *pp.MODELS} - repeats
     assert sum(name.endswith("+finetune") for name in names) == 2
     assert not comparison.skipped
 
@@ -48,44 +59,36 @@ def test_raw_columns_win_where_scaling_would_magnify_noise():
 
 
 def test_a_spent_budget_skips_the_dearer_models_and_says_so(rings):
-    comparison = pp.compare(*rings, models=["mlp", "qda"], budget=0)
+    with pytest.warns(pp.Note, match="the budget cut 'mlp' off the list"):
+        comparison = pp.compare(*rings, models=["mlp", "qda"], budget=0)
 
     assert comparison.winner == "qda"
-    assert comparison.skipped == dict.fromkeys(["mlp", "qda+finetune"], "skipped: the budget of 0 s ran out")
+    assert comparison.skipped == {"mlp": "skipped: the budget of 0 s ran out"}
 
 
 @pytest.fixture
 def clock(monkeypatch):
-    """Time that passes only as folds are tried: a second for a network or a perceptron, and else a hundredth."""
-    now, answers = [0.0], Race._answers
+    """Time that passes only as prototypes are fitted, by a second each time."""
+    now, fit = [0.0], pp.Prototypes._fit
 
-    def slowly(race, batch, stage):
-        found = answers(race, batch, stage)
-        now[0] += 1 if batch[0].name in ("mlp_textbook", "perceptron") else 0.01
-        return found
+    def slowly(model, data):
+        fit(model, data)
+        now[0] += 1
 
     monkeypatch.setattr(time, "monotonic", lambda: now[0])
-    monkeypatch.setattr(Race, "_answers", slowly)
-    monkeypatch.setattr(pp.TextbookMLP, "grid", lambda self, data: {"width": [8, 9, 10], "epochs": [60]})
+    monkeypatch.setattr(pp.Prototypes, "_fit", slowly)
     return now
 
 
-@pytest.mark.parametrize(("budget", "orders"), [(9, 1), (14, 2)])
-def test_the_budget_goes_to_the_promising_model_and_the_hopeless_one_is_dropped(rings, clock, budget, orders):
-    comparison = pp.compare(*rings, models=["lda", "perceptron", "mlp_textbook"], budget=budget, finetune=False)
+def test_a_budget_cuts_the_end_off_the_same_list_and_the_winner_still_learns_all_rows(rings, clock):
+    models = ["lda", "kmeans", "gmm"]
 
-    assert (comparison.winner, len(comparison.trials["mlp_textbook"])) == ("mlp_textbook", orders)
-    assert comparison.skipped["perceptron"].startswith("dropped after a fold")
-    assert comparison.best.model_.counts_.sum() == 200
-    assert clock[0] <= budget
+    capped = pp.compare(*rings, models=models, budget=20)
 
-
-def test_a_large_table_is_screened_on_a_part_and_judged_on_the_whole(clock):
-    X, y = make_circles(12_000, noise=0.15, factor=0.5, random_state=0)
-
-    comparison = pp.compare(X, y, "holdout", models=["lda", "qda", "perceptron"], budget=15, finetune=False)
-
-    assert (comparison.winner, comparison.metrics["rows"], list(comparison.skipped)) == ("qda", 2400, ["perceptron"])
+    assert (capped.cut_short, list(capped.skipped), clock[0] <= 20) == ({"kmeans": (3, 10)}, ["gmm"], True)
+    assert (capped.winner, capped.best.model_.counts_.sum()) == ("kmeans", 200)
+    whole = pp.compare(*rings, models=models).trials["kmeans"]
+    assert [trial.evaluation.loss for trial in capped.trials["kmeans"]] == [each.evaluation.loss for each in whole[:3]]
 
 
 def test_a_factorisation_that_would_pass_the_budget_is_not_begun(clock):
@@ -113,7 +116,7 @@ def test_the_ensemble_beats_its_members_and_is_a_model_like_any_other(halves, tm
     assert (tmp_path / "m").stat().st_size > sizes["ensemble"] > sizes["additive"]
     np.testing.assert_array_equal(pp.load(tmp_path / "m").predict_proba(X), best.predict_proba(X))
     assert best.with_decision(costs={1: {0: 9}}).predict(X).mean() > best.predict(X).mean() + 0.1
-    assert np.abs(clone(best).fit(X, y).predict_proba(X) - best.predict_proba(X)).mean() < 0.04
+    np.testing.assert_array_equal(clone(best).fit(X, y).predict_proba(X), best.predict_proba(X))
     assert "ensemble" not in set(pp.compare(X, y, models=["qda", "knn"], **options).table["model"])
 
 

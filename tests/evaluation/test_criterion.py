@@ -110,12 +110,12 @@ def test_under_risk_models_that_are_not_measurably_apart_go_by_log_loss(rare):
 
 
 def test_a_network_stops_by_the_metric_of_the_choice(rare):
-    network = pp.MLP(width=16, members=1, epochs=30)
-    chosen = pp.select_order(network, *rare, {"bins": [8]}, "holdout", metric="accuracy").best
-    usual = pp.Classifier(network.set_params(bins=8)).fit(*rare)
+    networks = [pp.Classifier(pp.MLP(width=16, members=1, epochs=30, bins=8), seed=seed) for seed in range(3)]
+    chosen = [pp.select_order(network, *rare, {}, "holdout", metric="accuracy").best for network in networks]
+    usual = [network.fit(*rare) for network in networks]
 
-    assert chosen.model_.metric == "accuracy"
-    assert not np.allclose(chosen.predict_proba(rare[0]), usual.predict_proba(rare[0]))
+    assert chosen[0].model_.metric == "accuracy"
+    assert not np.allclose(*([each.predict_proba(rare[0]) for each in fits] for fits in (chosen, usual)))
 
 
 @pytest.mark.slow

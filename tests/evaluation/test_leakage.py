@@ -5,8 +5,10 @@ import warnings
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.model_selection import KFold
 
 import ptpattern as pp
+from ptpattern.data.copies import copy_groups
 
 
 @pytest.fixture
@@ -44,24 +46,22 @@ def test_a_column_that_gives_the_label_away_is_named(invoices, leak):
     assert "drop=['status']" in cautions(pp.cross_validate, pp.LDA(), X.assign(status=leak(y)), y)
 
 
-@pytest.mark.parametrize("times", [2, 8])
-def test_pasted_rows_are_counted_unless_groups_keep_them_together(invoices, times):
-    X, y = (pd.concat([part] * times, ignore_index=True) for part in invoices)
+@pytest.mark.parametrize("folds", [KFold(5, shuffle=True, random_state=0), "loo"], ids=["own", "loo"])
+def test_folds_that_part_copies_get_a_caution_and_the_usual_ones_do_not(invoices, folds):
+    X, y = (pd.concat([part[:100]] * 8, ignore_index=True) for part in invoices)
 
-    found = cautions(pp.cross_validate, pp.KNN(k=1), X, y)
+    found = cautions(pp.cross_validate, pp.NaiveBayes(), X, y, folds)
 
-    assert found.startswith(f"{1 - 1 / times:.0%} of the rows are copies")
-    assert "drop" not in found
-    assert cautions(pp.cross_validate, pp.KNN(k=1), X, y, groups=np.tile(np.arange(600), times)) == ""
+    assert found.startswith("100% of the held-out rows are copies") and "drop" not in found
+    assert cautions(pp.cross_validate, pp.NaiveBayes(), X, y) == ""
 
 
 def test_a_class_that_was_oversampled_is_copies_and_one_common_row_is_not(invoices):
-    X, y = invoices
-    oversampled = np.r_[:600, np.random.default_rng(0).choice(np.flatnonzero(y == "lost"), 360)]
-    common = np.r_[:600, :10, [20] * 200]
+    X, y = invoices[0].to_numpy(), pd.factorize(invoices[1])[0]
+    oversampled, common = np.r_[:600, np.random.default_rng(0).choice(60, 360)], np.r_[:600, :10, [20] * 200]
 
-    assert "copies" in cautions(pp.cross_validate, pp.LDA(), X.iloc[oversampled], y.iloc[oversampled])
-    assert "copies" not in cautions(pp.cross_validate, pp.LDA(), X.iloc[common], y.iloc[common])
+    assert copy_groups(X[oversampled], y[oversampled]).tolist() == oversampled.tolist()
+    assert copy_groups(X[common], y[common]).tolist() == [*range(600), *range(10), *range(610, 810)]
 
 
 def test_a_test_file_of_training_rows_is_pointed_out(run, invoices):

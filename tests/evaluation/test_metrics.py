@@ -1,10 +1,13 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from scipy import stats
 from sklearn import metrics
 
 import ptpattern as pp
-from ptpattern.evaluation import statistics
+from ptpattern.evaluation.ranking import Score, correction
+from ptpattern.evaluation.scorer import RISK
 from ptpattern.evaluation.statistics import accuracy_interval, bayes_error_bracket, paired_p_value
 
 
@@ -73,7 +76,9 @@ def test_the_paired_test_is_mcnemars(worse, better):
 
 def test_the_luck_of_200_candidates_on_random_labels_is_corrected():
     draws = [np.random.default_rng(seed).random((200, 150)) < 0.5 for seed in range(20)]
-    corrected = [statistics.corrected(1.0 - right, [right], np.ones(150), seed=0)[0] for right in draws]
+    winner = SimpleNamespace(headline={"accuracy": 1}, loss=0, scorer=RISK)
+    fields = ([Score("knn", [], True, 1.0 - each, 0 * each, each, np.ones(150)) for each in right] for right in draws)
+    corrected = [correction(winner, scores, seed=0)["corrected_accuracy"] for scores in fields]
 
     assert np.mean([right.mean(1).max() for right in draws]) > 0.6
     assert np.mean(corrected) == pytest.approx(0.5, abs=0.02)

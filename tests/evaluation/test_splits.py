@@ -3,7 +3,7 @@ import pytest
 from sklearn.model_selection import KFold
 
 import ptpattern as pp
-from ptpattern.evaluation.splits import make_splits
+from ptpattern.estimators.splits import make_splits
 from ptpattern.training.batches import Split
 
 
@@ -18,7 +18,8 @@ def test_folds_hold_each_row_once_and_each_class_evenly(seed):
     counts = np.array([np.bincount(y[test], minlength=4) for _, test in splits])
 
     assert sorted(np.concatenate(splits.tests)) == list(range(203))
-    assert all(sorted([*train, *test]) == list(range(203)) for train, test in splits)
+    assert all(len({*train.tolist(), *test.tolist()}) == len(train) + len(test) >= 203 - 4 for train, test in splits)
+    assert len({tuple(np.bincount(y[train])) for train, _ in splits}) == 1
     assert np.ptp(counts, axis=0).max() <= 1
 
 
@@ -40,7 +41,7 @@ def test_a_splitter_that_splits_a_group_is_refused():
         make_splits(encoded(np.arange(40) % 2, np.arange(40) % 7), KFold(4), 0)
 
 
-@pytest.mark.parametrize(("rows", "method", "tests"), [(99, "loo", 99), (100, "kfold", 5), (50_001, "holdout", 1)])
+@pytest.mark.parametrize(("rows", "method", "tests"), [(99, "kfold", 10), (100, "kfold", 5), (50_001, "holdout", 1)])
 def test_auto_follows_the_number_of_rows(rows, method, tests):
     splits = make_splits(encoded(np.arange(rows) % 2), "auto", 0)
 

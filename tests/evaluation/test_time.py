@@ -52,9 +52,8 @@ def test_dates_in_any_form_give_the_same_folds(form, turning):
 
 @pytest.mark.parametrize(
     "options",
-    [{"model": quick(name)} for name in ("mlp", "soft_knn", "kernel", "ensemble")]
-    + [{"finetuning": True}, {"coverage": 0.9}],
-    ids=["mlp", "soft_knn", "kernel", "ensemble", "finetuning", "coverage"],
+    [{"model": quick(name)} for name in ("mlp", "soft_knn", "kernel", "boosting")] + [{"finetuning": True}],
+    ids=["mlp", "soft_knn", "kernel", "boosting", "finetuning"],
 )
 def test_inner_splits_hold_out_later_rows_too(options, turning, monkeypatch):
     X, y = turning
@@ -69,6 +68,25 @@ def test_inner_splits_hold_out_later_rows_too(options, turning, monkeypatch):
     pp.Classifier(**options).fit(X, y, time=X["day"])
 
     assert min(gaps) > 0
+
+
+@pytest.mark.parametrize(
+    "options", [{"model": pp.Ensemble([pp.LDA()])}, {"coverage": 0.9}], ids=["ensemble", "coverage"]
+)
+def test_the_folds_inside_a_fit_learn_from_the_past_alone(options, turning, monkeypatch):
+    X, y = turning
+    statistics, last_days = pp.LDA.statistics, []
+
+    def watched(model, data):
+        days = data.parts[0].time
+        assert len(days) == (X["day"] <= int(days.max())).sum()
+        last_days.append(int(days.max()))
+        return statistics(model, data)
+
+    monkeypatch.setattr(pp.LDA, "statistics", watched)
+    pp.Classifier(**options).fit(X, y, time=X["day"])
+
+    assert len(set(last_days)) == 6 and max(last_days) == 89
 
 
 def test_target_statistics_come_from_earlier_rows():
@@ -86,7 +104,7 @@ def test_the_ensemble_of_a_comparison_has_learnt_the_latest_rows(turning):
 
     comparison = pp.compare(X, y, models=["lda", "additive", "ensemble"], finetune=False, time=X["day"])
 
-    assert {int(fit[-1].counts_.sum()) for fit in comparison.fitted["ensemble"].model_.models_} == {len(y)}
+    assert {int(fit[-1].counts_.sum()) for fit in comparison.best.model_.models_} == {len(y)}
 
 
 def test_a_class_may_first_come_late(model, blobs):

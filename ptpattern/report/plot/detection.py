@@ -18,7 +18,7 @@ _POINTS = 300
 
 def usual_target(evaluation: Evaluation) -> int:
     """Return the class of interest; or else the second of two, or the one that is found least often."""
-    rows, names = evaluation.rows, evaluation.truth.labels.names
+    rows, names = evaluation.rows, evaluation.labels.names
     sizes, found = rows.by_class(rows.y)[:-1], rows.by_class(rows.y, evaluation.right)[:-1]
     if (target := class_of_interest(evaluation.decision, sizes)) is not None:
         return target
@@ -35,7 +35,7 @@ class _Alarms:
 
     @classmethod
     def of(cls, evaluation: Evaluation, target: Any) -> Self:
-        rows, names = evaluation.rows, evaluation.truth.labels.names
+        rows, names = evaluation.rows, evaluation.labels.names
         index = usual_target(evaluation) if target is None else find_name(target, names, "target")
         is_other, called = rows.y != index, rows.share * (rows.decided == index)
         if is_other.all() or not is_other.any():

@@ -41,7 +41,7 @@ def confusion(evaluation: Evaluation, ax: Axes | None = None) -> Axes:
     else:
         bar = ax.figure.colorbar(image, ax=ax, aspect=30, pad=0.02)
         bar.set_ticks([0, 0.05, 0.25, 1], labels=["0", "5 %", "25 %", "all"])
-    names = [evaluation.truth.labels.names[index] for index in shown]
+    names = [evaluation.labels.names[index] for index in shown]
     style.name_ticks(ax.xaxis, names, 16)
     style.name_ticks(ax.yaxis, names, 20 if is_crowded(names) else 16)
     if is_crowded(names):  # each name is written once, and has a number
@@ -59,7 +59,7 @@ def calibration(evaluation: Evaluation, ax: Axes | None = None) -> Axes:
     """Draw how often the likeliest class was right against the probability that it was given, with intervals."""
     ax = style.canvas(ax)
     said, right, share = np.array(evaluation.calibration).T
-    sizes = np.bincount(evaluation.positions, evaluation.truth.weight)  # a row's repeats tell no more than it
+    sizes = np.bincount(evaluation.positions, evaluation.rows.weight)  # a row's repeats tell no more than it
     rows = share * sizes.sum() ** 2 / np.square(sizes).sum()
     lower, upper = np.array(list(map(wilson_interval, right.clip(0, 1), rows))).T
     is_telling = rows >= min(_TELLING_ROWS, rows.max())
@@ -79,15 +79,15 @@ def calibration(evaluation: Evaluation, ax: Axes | None = None) -> Axes:
 
 def rejection(evaluation: Evaluation, ax: Axes | None = None) -> Axes:
     """Draw the risk of the rows that are kept against the share that is rejected, the most doubtful first."""
-    ax, decision, truth = style.canvas(ax), evaluation.decision, evaluation.truth
+    ax, decision, rows = style.canvas(ax), evaluation.decision, evaluation.rows
     decided, expected, rejected = evaluation.choices
-    cost = decision.charged(truth.y, decided, rejected.new_zeros(len(rejected))).numpy()
+    cost = decision.charged(evaluation.held_out.y, decided, rejected.new_zeros(len(rejected))).numpy()
     level = np.unique(expected.numpy(), return_inverse=True)[1]  # no threshold can part rows of equal risk
-    kept, paid = (np.bincount(level, weight).cumsum() for weight in (truth.weight, truth.weight * cost))
+    kept, paid = (np.bincount(level, weight).cumsum() for weight in (rows.weight, rows.weight * cost))
     points = np.unique(np.searchsorted(kept, np.linspace(0.05, 1, 200) * kept[-1]))
     dots = "o-" if len(points) < 30 else "-"
     ax.plot(1 - kept[points] / kept[-1], paid[points] / kept[points], dots, color=style.BLUE, markersize=4)
-    accepted = truth.weight * ~rejected.numpy()
+    accepted = rows.weight * ~rejected.numpy()
     name = "reject_cost" if decision.max_error is None else "max_error"
     if getattr(decision, name) is not None and accepted.any():
         here = 1 - accepted.sum() / kept[-1], np.average(cost, weights=accepted)

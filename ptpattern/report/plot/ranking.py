@@ -9,9 +9,10 @@ from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocato
 
 from ptpattern.errors import InputError
 from ptpattern.estimators import Clusterer
+from ptpattern.evaluation.candidates import BASELINE
+from ptpattern.evaluation.comparison import Comparison
 from ptpattern.evaluation.leaderboard import format_params
 from ptpattern.evaluation.selection import Selection
-from ptpattern.evaluation.standings import BASELINE, Comparison
 from ptpattern.report.measure import Measure, metric_of
 from ptpattern.report.plot import style
 from ptpattern.report.quantities import duration, size

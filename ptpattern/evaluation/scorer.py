@@ -17,7 +17,7 @@ Function = Callable[[np.ndarray, np.ndarray, np.ndarray], float]  # of class ind
 
 
 @dataclass(frozen=True)
-class Criterion:
+class Scorer:
     name: str = "risk"
     sign: int = 1  # which makes it a loss
     function: Function | None = None
@@ -44,21 +44,21 @@ class Criterion:
         influence = np.nan_to_num((np.nanmean(without) - without) * (1 - shares) / shares)
         return self.function(*known) + (influence - shares @ influence)[block]
 
-    def under(self, decision: Decision) -> "Criterion":
+    def under(self, decision: Decision) -> "Scorer":
         """At an operating point, the risk gives way to the side of the trade that was left open."""
         if self != RISK or not (point := decision.point):
             return self
         return (
-            Criterion("false_alarms", 1, None, point.target)
+            Scorer("false_alarms", 1, None, point.target)
             if point.aim == "recall"
-            else Criterion("recall", -1, None, point.target)
+            else Scorer("recall", -1, None, point.target)
         )
 
 
-def criterion_of(metric: Any, classes: int) -> Criterion:
+def scorer_of(metric: Any, classes: int) -> Scorer:
     """Take a name, a torchmetrics Metric, or a function of the class indexes and the (N, C) probabilities."""
     if isinstance(metric, str) and metric in METRICS:
-        return Criterion(metric, sign_of_loss(metric))
+        return Scorer(metric, sign_of_loss(metric))
     if not callable(metric):
         raise InputError(f"{option('metric', metric)} is not a metric. {suggest(metric, METRICS)}")
     name = getattr(metric, "__name__", type(metric).__name__).strip("<>")
@@ -79,7 +79,7 @@ def criterion_of(metric: Any, classes: int) -> Criterion:
     gain = function(y, right, np.ones(len(y))) - function(y, wrong, np.ones(len(y)))
     if not abs(gain) > 0:
         raise InputError(f"the metric {name} scores right and wrong answers alike, so it cannot rank models.")
-    return Criterion(name, -1 if gain > 0 else 1, function)
+    return Scorer(name, -1 if gain > 0 else 1, function)
 
 
 def _of_torchmetrics(metric: Any) -> Callable[..., Any]:
@@ -94,4 +94,4 @@ def _of_torchmetrics(metric: Any) -> Callable[..., Any]:
     return call
 
 
-RISK = Criterion()
+RISK = Scorer()

@@ -1,0 +1,36 @@
+"""Rows that were copied, as opposed to rows that are equal because their columns have few values."""
+
+import numpy as np
+
+from ptpattern.data.hashing import row_hashes
+
+
+def copy_groups(x: np.ndarray, y: np.ndarray) -> np.ndarray | None:
+    """Give each row the position of the first row that it is a copy of, or its own. None means that none is a copy."""
+    hashes = row_hashes(x)
+    if not _repeats(hashes):
+        return None
+    _, first, pattern, counts = np.unique(hashes, return_index=True, return_inverse=True, return_counts=True)
+    if _few_values_explain(x, y, pattern, counts):
+        return None
+    is_default_row = counts[pattern] > max(2, len(x) / 10)  # such as all zeros, and too many for one fold
+    return np.where(is_default_row, np.arange(len(x)), first[pattern])
+
+
+def _repeats(values: np.ndarray) -> int:
+    """Count the values that equal an earlier one."""
+    return len(values) - 1 - int(np.count_nonzero(np.diff(np.sort(values))))
+
+
+def _few_values_explain(x: np.ndarray, y: np.ndarray, pattern: np.ndarray, counts: np.ndarray) -> bool:
+    if any(len(np.unique(column)) > len(x) / 4 for column in x.T):
+        return False
+    shuffled = np.random.default_rng(0).permuted(x, axis=0)
+    if 2 * _repeats(row_hashes(shuffled)) >= len(x) - len(counts):
+        return True
+    # Columns that depend on one another repeat more than shuffled ones do. Unlike after copying, a few rows are
+    # then very common, or equal rows differ in their class.
+    repeated = counts[counts > 1]
+    is_skewed = repeated.mean() > 1.7 * np.median(repeated)
+    clashes = len(np.unique(pattern * (y.max() + 1) + y)) - len(counts)
+    return bool(is_skewed or clashes > len(repeated) / 10) and (counts == 1).mean() > 0.05

@@ -1,0 +1,88 @@
+"""The one record of held-out rows, from which come metrics, thresholds, calibrations and blends."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import torch
+from torch import Tensor
+
+from ptpattern.data.rows import Rows
+from ptpattern.data.splitter import Splitter
+from ptpattern.runtime import CPU
+
+_MOST_ROWS, _MOST_CELLS, _FEWEST_ROWS = 20_000, 2**19, 1000
+_IN_FILE = {"log_proba": "own", "y": "y", "weight": "weight", "unit": "unit", "time": "time"}
+
+
+@dataclass(frozen=True)
+class OutOfFold:
+    """What a model said of rows that it did not learn from, on the CPU. Repeated validation has each row repeatedly."""
+
+    log_proba: Tensor  # (N, C), the model's own, before the decision
+    y: Tensor  # (N,), -1 for a class that training never saw
+    weight: Tensor  # (N,), float64
+    unit: Tensor  # (N,), from 0; rows with the same number are not independent
+    time: Tensor | None = None
+    positions: Tensor | None = None  # in their table; by default 0, 1, ...
+    refitted: Tensor | None = None  # (N, C), what the saved model says of them, though it has learnt from them
+
+    @classmethod
+    def of(cls, log_proba: Tensor, rows: Rows, positions: Tensor | None = None) -> Self:
+        rows = replace(rows, x=rows.x[:, :0]).to(CPU)
+        positions = torch.arange(len(rows), device="cpu") if positions is None else positions
+        unit = (positions if rows.group is None else rows.group).unique(return_inverse=True)[1]
+        return cls(log_proba, rows.y, rows.weights, unit, rows.time, positions)
+
+    def __len__(self) -> int:
+        return len(self.y)
+
+    def __getitem__(self, index: Tensor) -> Self:
+        return replace(self, **{name: part[index] for name, part in vars(self).items() if part is not None})
+
+    @property
+    def rows(self) -> int:
+        """The number of different rows."""
+        return len(self if self.positions is None else self.positions.unique())
+
+    def cross_fits(self, count: int) -> list[tuple[Tensor, Tensor]]:
+        """As `Splitter.cross_fits`."""
+        splitter = Splitter(
+            self.y.clamp(min=0).numpy(), self.unit.numpy(), None if self.time is None else self.time.numpy()
+        )
+        return [(torch.from_numpy(fitted), torch.from_numpy(scored)) for fitted, scored in splitter.cross_fits(count)]
+
+    def bounded(self) -> Self:
+        """Return a sample for a model file, with each row once. Only large classes are thinned, and then weigh more."""
+        is_useful = (self.weight > 0) & (self.y >= 0)
+        if self.positions is not None:
+            ordered, order = self.positions.sort(stable=True)
+            is_useful[order[1:][ordered.diff() == 0]] = False
+        rows, room = self[is_useful], min(_MOST_ROWS, max(_FEWEST_ROWS, _MOST_CELLS // self.log_proba.shape[1]))
+        if len(rows) > room:
+            sizes = rows.y.bincount()
+            order = torch.randperm(len(rows), generator=torch.Generator("cpu").manual_seed(0), device="cpu")
+            by_class = order[rows.y[order].argsort(stable=True)]
+            place_in_class = by_class.argsort() - (sizes.cumsum(0) - sizes)[rows.y]
+            most = max(1, int(place_in_class.kthvalue(room + 1).values))
+            stands_for = (sizes.double() / most).clamp(min=1)
+            rows = replace(rows, weight=rows.weight * stands_for[rows.y])[place_in_class < most]
+        return replace(rows, log_proba=rows.log_proba.float(), unit=rows.unit.unique(return_inverse=True)[1])
+
+    def in_shares(self, shares: Tensor | None) -> Self:
+        """Weigh the rows so that the classes have these (C,) shares, if any are given."""
+        if shares is None:
+            return self
+        totals = self.y.bincount(self.weight, len(shares))
+        factor = shares.to(totals) / shares.sum() * totals.sum() / totals.clamp(min=1e-300)
+        return replace(self, weight=self.weight * factor[self.y])
+
+    def content(self) -> dict[str, Tensor]:
+        """Return what a model file holds, in which indexes take less room."""
+        parts = {key: part for name, key in _IN_FILE.items() if (part := getattr(self, name)) is not None}
+        return {key: part if part.is_floating_point() else part.int() for key, part in parts.items()}
+
+    @classmethod
+    def restore(cls, content: dict[str, Tensor], refitted: Tensor | None) -> Self:
+        parts = {name: content[key] for name, key in _IN_FILE.items() if key in content}
+        widened = {name: part if part.is_floating_point() else part.long() for name, part in parts.items()}
+        return cls(**widened, refitted=refitted)

@@ -1,0 +1,135 @@
+"""The one way in which rows are divided, for validation and inside a fit. It knows classes, groups, copies and time."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from fractions import Fraction
+from itertools import islice
+from typing import Self
+
+import numpy as np
+
+from ptpattern.data.copies import copy_groups
+from ptpattern.data.rows import Rows
+from ptpattern.errors import InputError, option, quiet
+
+Pair = tuple[np.ndarray, np.ndarray]  # the positions to learn from, and those to test
+
+_FEW_GROUPS = 100  # of which each one's size and classes matter
+_MOST_TRIMMED = 10  # rows of a class
+_LATER_PARTS = (1, 3, 8, 16, 24)  # where they start, in 32nds of the rows; the first is small, as it has no past
+
+
+def periods(time: np.ndarray, count: int) -> np.ndarray:
+    """Number up to `count` periods of about equal size, the earliest 0. Rows of one time share their period.
+
+    >>> periods(np.array([7, 1, 3, 3, 3, 9]), 3).tolist()
+    [2, 0, 1, 1, 1, 2]
+    """
+    ordered = np.sort(time)
+    twice_the_middle = ordered.searchsorted(time) + ordered.searchsorted(time, "right")
+    return twice_the_middle * count // (2 * len(time))
+
+
+@dataclass(frozen=True)
+class Splitter:
+    y: np.ndarray
+    unit: np.ndarray | None = None  # rows with the same number stay together
+    time: np.ndarray | None = None  # ranks
+
+    @classmethod
+    def of(cls, rows: Rows) -> Self:
+        """Rows that have neither groups nor times are searched for copies."""
+        y = rows.y.numpy(force=True)
+        group, time = (None if part is None else part.numpy(force=True) for part in (rows.group, rows.time))
+        if group is None and time is None:
+            group = copy_groups(rows.x.numpy(force=True), y)
+        return cls(y, group, time)
+
+    @property
+    def units(self) -> int:
+        return len(self.y if self.unit is None else np.unique(self.unit))
+
+    def parts(self, count: int, seed: int) -> Iterator[np.ndarray]:
+        """Yield masks of up to `count` parts that hold each row once: stratified, or periods from the latest back."""
+        if self.time is not None:
+            period = periods(self.time, count)
+            return (period == number for number in np.unique(period)[::-1])
+        if self.unit is None:
+            return _stratified(self.y, None, count, seed)
+        names, unit = np.unique(self.unit, return_inverse=True)
+        if len(names) <= min(_FEW_GROUPS, len(unit) / 2):
+            return _stratified(self.y, unit, min(count, len(names)), seed)
+        rarity = np.bincount(self.y).argsort(stable=True).argsort()
+        rarest_class = np.full(len(names), len(rarity))
+        np.minimum.at(rarest_class, unit, rarity[self.y])
+        return (of_units[unit] for of_units in _stratified(rarest_class, None, count, seed))
+
+    def folds(self, count: int, seed: int) -> list[Pair]:
+        """Return a cross-validation. Rows with times make one more period, since the earliest has no past."""
+        if self.time is not None:
+            later = list(self.parts(count + 1, seed))[:-1]
+            return [self._forward(tested) for tested in later] or self.hold_out(1 / (count + 1), seed)
+        tests = [test for test in self.parts(count, seed) if test.any()]
+        trains = self._with_equal_counts([np.flatnonzero(~test) for test in tests], seed)
+        return list(zip(trains, map(np.flatnonzero, tests), strict=True))
+
+    def hold_out(self, share: float, seed: int) -> list[Pair]:
+        """Return one split, which tests as near to `share` of the rows as it can: with times, the latest."""
+        if self.time is not None:
+            left_after = 1 - np.bincount(self.time).cumsum()[:-1] / len(self.time)
+            return [self._forward(self.time > np.abs(left_after - share).argmin())]
+        count = min(self.units, Fraction(share).limit_denominator(math.ceil(20 / min(share, 1 - share))).denominator)
+        tested = np.any(list(islice(self.parts(count, seed), max(1, round(share * count)))), 0)
+        return [(np.flatnonzero(~tested), np.flatnonzero(tested))]
+
+    def cross_fits(self, count: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Yield masks of rows to fit a blend or a calibration to, which may be none, and of those that it then scores.
+
+        Each row is scored once, the earliest too.
+        """
+        if self.time is None:
+            return ((~part, part) for part in self.parts(count, seed=0))
+        part = np.digitize(periods(self.time, 32), _LATER_PARTS)
+        return ((part < number, part == number) for number in np.unique(part))
+
+    def _forward(self, tested: np.ndarray) -> Pair:
+        assert self.time is not None
+        earlier = self.time < self.time[tested].min()
+        if self.unit is not None:
+            earlier &= ~np.isin(self.unit, self.unit[tested])
+        if not earlier.any():
+            cause = "every group of the past has later rows too, so none is left to learn from"
+            raise InputError(f"{cause}. Leave out {option('groups')} if the model is to meet the same groups again.")
+        return np.flatnonzero(earlier), np.flatnonzero(tested)
+
+    def _with_equal_counts(self, trains: list[np.ndarray], seed: int) -> list[np.ndarray]:
+        """Leave a few rows out of training, so that every fold learns from as many rows of a class.
+
+        Otherwise the fold that tests more of a class has learnt less of it, and pooled scores fall below chance.
+        """
+        counts = np.array([np.bincount(self.y[train], minlength=self.y.max() + 1) for train in trains])
+        fewest = counts.min(0)
+        is_affordable = (fewest > 0) & (np.ptp(counts, 0) <= np.clip(fewest / 4, 1, _MOST_TRIMMED))
+        generator, trimmed = np.random.default_rng(seed), []
+        for train, surplus in zip(trains, (counts - fewest) * is_affordable, strict=True):
+            is_kept = np.ones(len(train), bool)
+            for c in np.flatnonzero(surplus):
+                is_kept[generator.choice(np.flatnonzero(self.y[train] == c), surplus[c], replace=False)] = False
+            trimmed.append(train[is_kept])
+        return trimmed
+
+
+def _stratified(y: np.ndarray, groups: np.ndarray | None, count: int, seed: int) -> Iterator[np.ndarray]:
+    from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold
+
+    if (count := min(count, len(y))) < 2:
+        yield np.ones(len(y), bool)
+        return
+    strata = y if np.bincount(y).max() >= count else np.zeros_like(y)  # which scikit-learn would refuse
+    kind = StratifiedKFold if groups is None else StratifiedGroupKFold
+    pairs = kind(count, shuffle=True, random_state=seed % 2**32).split(strata, strata, groups)
+    for _ in range(count):
+        with quiet(UserWarning):  # of a class with fewer rows than there are parts
+            test = next(pairs)[1]
+        yield np.bincount(test, minlength=len(y)) > 0

@@ -1,0 +1,45 @@
+"""From a grid of hyperparameters to a classifier for each combination."""
+
+import itertools
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from sklearn.base import clone
+
+from ptpattern.errors import InputError, option, suggest
+from ptpattern.estimators import Classifier
+from ptpattern.features import ENCODERS
+
+_SETTLED_BEFORE = ("keep", "drop", "symbolic", "text", "device", "trainer")  # the table is encoded and placed once
+
+
+def combinations(classifier: Classifier, grid: Any) -> list[tuple[dict[str, Any], Classifier]]:
+    """Return each combination, with a clone that has it. A name is the model's option, or else the classifier's."""
+    if not isinstance(grid, Mapping):
+        raise InputError(f"{option('grid', grid)} is not possible. Give auto, or a list of values for each option.")
+    keys = [_parameter(classifier, name) for name in grid]
+    return [
+        (dict(zip(grid, row, strict=True)), clone(classifier).set_params(**dict(zip(keys, row, strict=True))))
+        for row in itertools.product(*itertools.starmap(_values, grid.items()))
+    ]
+
+
+def _parameter(classifier: Classifier, name: Any) -> str:
+    known, path = classifier.get_params(), str(name).replace(".", "__")
+    key = f"model__{path}" if f"model__{path}" in known else path
+    if key not in known:
+        options = [each.removeprefix("model__") for each in known if "__" in each]
+        unknown = f"{option('grid')} names {name!r}, which is not an option of {classifier.chosen_model().key()}"
+        raise InputError(f"{unknown}. {suggest(name, options)}")
+    if key in _SETTLED_BEFORE or re.match(rf"features__({'|'.join(ENCODERS)})(_\d+)?__", key):
+        reason = f"{option('grid')} cannot vary {name!r}, which all candidates share"
+        raise InputError(f"{reason}. Validate each value on its own, as a sweep (-m) or GridSearchCV does.")
+    return key
+
+
+def _values(name: Any, given: Any) -> list[Any]:
+    listed = given.tolist() if hasattr(given, "tolist") else given
+    if not (values := list(listed) if isinstance(listed, list | tuple | range) else [listed]):
+        raise InputError(f"{option('grid')} has no value for {name!r}. Give some.")
+    return values

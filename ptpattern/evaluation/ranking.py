@@ -1,0 +1,102 @@
+"""The one rule that names a winner, and the correction for the luck of that choice, which replays the rule.
+
+The least loss wins, and of equals the simplest. There are two exceptions, for candidates that are not measurably
+worse than that one. A blend wins, since averaging its folds gains more than its score can show. And among different
+models under risk the least log loss wins, since few errors say little, above all of a rare class.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ptpattern.evaluation.metrics import Evaluation
+from ptpattern.evaluation.statistics import Z
+
+
+@dataclass(frozen=True)
+class Score:
+    """What the rule sees of a trial. The arrays hold a weighted sum for each independent unit."""
+
+    model: str
+    simplicity: Sequence[Any]  # sorts the trials of one model
+    is_risk: bool
+    loss: np.ndarray
+    log_loss: np.ndarray
+    right: np.ndarray
+    size: np.ndarray
+    is_blend: bool = False
+    job: str | None = None  # of a sweep, each of whose jobs enters only its trial with the least loss
+
+    @property
+    def mean(self) -> float:
+        mean = self.loss.sum() / self.size.sum()
+        return math.inf if math.isnan(mean) else round(mean, 12)
+
+
+def ranking(scores: Sequence[Score]) -> list[int]:
+    """Return the scores' positions, the winner's first."""
+    rivals = _rivals(scores)
+    each_unit_once = np.ones((1, len(scores[rivals[0]].size)))
+    keys = dict(zip(rivals, _keys([scores[at] for at in rivals], each_unit_once)[0], strict=True))
+    return sorted(_simplest_first(scores), key=lambda at: (keys.get(at, math.inf), scores[at].mean))
+
+
+def correction(winner: Evaluation, scores: Sequence[Score], seed: int) -> dict[str, Any]:
+    """Return what to expect of the winner, without the luck of the choice (Tsamardinos et al., 2018).
+
+    Each bootstrap sample of the units chooses a winner, and the units that it left out score that winner. Choosing
+    only flatters, so an estimate that is better than the winner's own score is noise.
+    """
+    rivals = [scores[at] for at in _rivals(scores)]
+    accuracy, loss = winner.headline["accuracy"], winner.loss
+    if len(rivals) > 1 and (units := len(rivals[0].size)) > 1:
+        samples = int(np.clip(1_000_000 // units, 50, 1000))
+        drawn = np.random.default_rng(seed).multinomial(units, np.full(units, 1 / units), samples).astype(float)
+        winners, left_out = [rivals[at] for at in _keys(rivals, drawn).argmin(1)], drawn == 0
+        size = (left_out @ rivals[0].size).sum()
+        accuracy = min(accuracy, float((np.stack([each.right for each in winners]) * left_out).sum() / size))
+        loss = max(loss, float((np.stack([each.loss for each in winners]) * left_out).sum() / size))
+    corrected = {f"corrected_{winner.scorer.name}": winner.scorer.sign * loss}
+    return {"selected_from": len(rivals), "corrected_accuracy": accuracy, **corrected}
+
+
+def _simplest_first(scores: Sequence[Score]) -> list[int]:
+    models = [score.model for score in scores]
+    return sorted(range(len(scores)), key=lambda at: (models.index(models[at]), scores[at].simplicity))
+
+
+def _rivals(scores: Sequence[Score]) -> list[int]:
+    """Return those that were judged on the same rows as the one with the least loss. A sweep may vary the rows."""
+    least = min(scores, key=lambda score: score.mean)
+    return [at for at in _simplest_first(scores) if scores[at].size.shape == least.size.shape]
+
+
+def _keys(scores: Sequence[Score], drawn: np.ndarray) -> np.ndarray:
+    """Return (samples, scores) keys, of which the first least one wins. `drawn` counts each sample's units."""
+    losses = np.stack([score.loss for score in scores])
+    keys = totals = (drawn @ losses.T).round(9)
+    is_blend = np.array([score.is_blend for score in scores])
+    by_log_loss = scores[0].is_risk and len({score.model for score in scores}) > 1
+    if by_log_loss or is_blend.any():
+        is_equal = _not_measurably_worse(losses, totals, drawn)
+        if by_log_loss:
+            keys = np.where(is_equal, (drawn @ np.stack([score.log_loss for score in scores]).T).round(9), np.inf)
+        keys = np.where(is_equal & is_blend, -np.inf, keys)
+    for job in {score.job for score in scores} - {None}:
+        own = np.flatnonzero([score.job == job for score in scores])
+        is_entered = own == own[totals[:, own].argmin(1), None]
+        keys[:, own] = np.where(is_entered, keys[:, own], np.inf)
+    return keys
+
+
+def _not_measurably_worse(losses: np.ndarray, totals: np.ndarray, drawn: np.ndarray) -> np.ndarray:
+    """Test each score against its sample's least: McNemar's test, with its correction for continuity, for any loss."""
+    leaders, is_equal = totals.argmin(1), np.empty(totals.shape, bool)
+    for leader in np.unique(leaders):
+        samples, squares = leaders == leader, np.square(losses - losses[leader])
+        excess = totals[samples] - totals[samples, leader, None] - np.sqrt(squares.max(1))
+        is_equal[samples] = excess <= Z * np.sqrt(drawn[samples] @ squares.T)
+    return is_equal

@@ -1,0 +1,49 @@
+"""Columns that name the entity of a row, such as a patient with several visits."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ptpattern.schema.arrays import as_rows
+from ptpattern.schema.roles import IDENTIFIER_NAME
+
+_NAMES_INDIVIDUALS = re.compile(
+    r"(?i)patient|subject|participant|respondent|speaker|donor|mrn|"
+    r"(patient|subject|participant|respondent|speaker|donor|person|individual|customer|client|user|member|student|"
+    r"employee|writer|animal|household)[\W_]?(id|no|nr|num|number|code|key|name)\.?"
+)
+_FEWEST = 10  # entities; fewer are the categories of a column
+_REPEATED = 0.02  # of the rows; fewer are slips in a column of identifiers
+_AGREEMENT = 0.5
+
+
+def repeated_entity(X: Any, names: Sequence[str], among: Sequence[str], y: np.ndarray) -> tuple[str, np.ndarray] | None:
+    """Return the column `among` some that names the fewest, and so the largest, repeated entities, and their numbers.
+
+    A column that is named for individuals does so. Any other identifier, such as a shop's, does only if rows that
+    share it mostly share their class.
+    """
+    found = []
+    for name in among:
+        names_individuals = _NAMES_INDIVIDUALS.fullmatch(name)
+        if not (names_individuals or IDENTIFIER_NAME.fullmatch(name)):
+            continue
+        codes, values = pd.factorize(pd.DataFrame(as_rows(X)).iloc[:, names.index(name)])
+        if len(values) < _FEWEST or (codes >= 0).sum() - len(values) < _REPEATED * len(y):
+            continue
+        codes[codes < 0] = len(values) + np.arange((codes < 0).sum())  # a row with no entity stands alone
+        is_measured = values.dtype.kind == "f" and (values != values.round()).any()
+        if not is_measured and (names_individuals or _agreement(codes, y) >= _AGREEMENT):
+            found.append((name, codes))
+    return min(found, key=lambda each: each[1].max(), default=None)
+
+
+def _agreement(entity: np.ndarray, y: np.ndarray) -> float:
+    """Return how far a row and the next of its entity share their class: 0 by chance, and 1 always (Cohen's kappa)."""
+    order = np.lexsort((np.random.default_rng(0).random(len(y)), entity))
+    is_pair = np.diff(entity[order]) == 0
+    by_chance = 1 - np.square(np.bincount(y) / len(y)).sum()
+    return 1 - (np.diff(y[order])[is_pair] != 0).mean() / max(by_chance, 1e-12)
