@@ -6,3 +6,4 @@ column_share: 0.5
 bins: 128
 l2: 3.0
 early_stopping: true
+crossed: 0

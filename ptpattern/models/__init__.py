@@ -1,4 +1,4 @@
-"""The models. A line in `MODELS` gives one its contract tests, `model=`, sweeps and a row in `compare`."""
+"""The models. A line in `MODELS` gives one its contract tests, `model=`, sweeps and a name in `compare`."""
 
 from ptpattern.models.additive import Additive
 from ptpattern.models.boosting import Boosting

@@ -9,16 +9,18 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ptpattern.data import Dataset, Rows
+from ptpattern.data import Columns, Dataset, Rows
 from ptpattern.errors import InputError
 from ptpattern.kernels.trees import symmetric_sums
+from ptpattern.models.crosses import Crosses
 from ptpattern.models.model import Grid
 from ptpattern.models.trees import Trees, for_library
-from ptpattern.options import Count, NonNegative, Positive, Share
+from ptpattern.options import Count, NonNegative, Positive, Share, Whole
 from ptpattern.training.batches import Split
 
 _PATIENCE = 4  # over the learning rate: the trees that may follow the best one
 _DEEPEST = 16
+_WORTH_A_REFIT = 0.05  # of the rows, held out; a large table holds out fewer
 
 
 class Boosting(Trees, name="boosting"):
@@ -33,7 +35,8 @@ class Boosting(Trees, name="boosting"):
         column_share: of the columns, drawn anew for each question.
         bins: the most thresholds of a column.
         l2: the penalty on the leaves.
-        early_stopping: hold out a tenth of the rows, and keep as many trees as are best on those.
+        early_stopping: hold out a tenth of the rows to find how many trees are best, and then fit to all rows.
+        crossed: so many of the most telling numbers are also given as the sum, difference and ratio of each two.
     """
 
     trees: Count = 2000
@@ -43,6 +46,7 @@ class Boosting(Trees, name="boosting"):
     bins: Count = 128
     l2: NonNegative = 3.0
     early_stopping: bool = True
+    crossed: Whole = 0
 
     def check(self) -> None:
         super().check()
@@ -55,18 +59,29 @@ class Boosting(Trees, name="boosting"):
 
     def grown(self, data: Dataset) -> Any:
         """Return CatBoost's own model of the narrowed rows, or None if there is nothing to tell apart."""
+        data = self._standardized(data)
+        if self.crossed:
+            self.crosses_ = Crosses(self.crossed).learn(data)
+            data = data.through(self.crosses_, Columns.numeric(range(data.width + self.crosses_.added)))
+        split = Split(data, 0 if self.early_stopping else None)
+        kept, held = split.kept().whole("boosting"), split.held_out()
+        if len(data.classes) < 2 or (kept.x == kept.x[0]).all():
+            return None
+        booster = self._boosted(self.trees, kept, held, data)
+        if held is None or len(held) < _WORTH_A_REFIT * len(data):
+            return booster
+        trees = min(self.trees, round(booster.tree_count_ * 1.15))  # more rows bear more trees
+        return self._boosted(trees, data.whole("boosting"), None, data)
+
+    def _boosted(self, trees: int, rows: Rows, held: Rows | None, data: Dataset) -> Any:
         from catboost import CatBoostClassifier, Pool
 
         def pool(rows: Rows) -> Any:
             rows = for_library(rows)
             return Pool(rows.x.numpy(), rows.y.numpy(), weight=None if rows.weight is None else rows.weight.numpy())
 
-        split = Split(self._standardized(data), 0 if self.early_stopping else None)
-        kept, held = split.kept().whole("boosting"), split.held_out()
-        if len(data.classes) < 2 or (kept.x == kept.x[0]).all():
-            return None
         booster = CatBoostClassifier(
-            iterations=self.trees,
+            iterations=trees,
             depth=self.depth,
             learning_rate=self.learning_rate,
             rsm=self.column_share,
@@ -80,7 +95,7 @@ class Boosting(Trees, name="boosting"):
         )
         patience = math.ceil(_PATIENCE / self.learning_rate)
         stopping = {"eval_set": pool(held), "early_stopping_rounds": patience} if held else {}
-        return booster.fit(pool(kept), **stopping)
+        return booster.fit(pool(rows), **stopping)
 
     def _take(self, booster: Any, data: Dataset) -> None:
         """Copy the trees into tensors. One that is less deep gets questions that no row answers with yes."""
@@ -99,7 +114,8 @@ class Boosting(Trees, name="boosting"):
             self.offset_ = data.counts.log()
 
     def scores(self, x: Tensor) -> Tensor:
-        sums = symmetric_sums(self.narrowed(x), self.column_, self.threshold_, self.leaves_)
+        x = self.crosses_(self.narrowed(x)) if self.crossed else self.narrowed(x)
+        sums = symmetric_sums(x, self.column_, self.threshold_, self.leaves_)
         return torch.cat([torch.zeros_like(sums), sums], 1) if len(self.seen_) == 2 else sums
 
     def grid(self, data: Dataset) -> Grid:

@@ -22,11 +22,12 @@ def of_library(model, x, y, weight, queries):
     rows = pp.Rows(torch.tensor(x), torch.tensor(y), None if weight is None else torch.tensor(weight))
     twin = clone(model)
     grown = twin.grown(pp.Dataset.of(rows, pp.Columns.numeric(range(5)), tuple(map(str, set(y))), pp.Run()))
-    return grown.predict_proba(twin.narrowed(torch.tensor(queries)).numpy())
+    narrowed = twin.narrowed(torch.tensor(queries))
+    return grown.predict_proba((twin.crosses_(narrowed) if twin.has("crosses_") else narrowed).numpy())
 
 
 @pytest.mark.parametrize(("classes", "is_weighted"), [(2, False), (4, True)])
-@pytest.mark.parametrize("model", [pp.Boosting(trees=150), pp.Forest(trees=20), pp.Forest(20, leaf_rows=7)], ids=repr)
+@pytest.mark.parametrize("model", [pp.Boosting(trees=150), pp.Boosting(50, crossed=3), pp.Forest(trees=20), pp.Forest(20, leaf_rows=7)], ids=repr)
 def test_the_probabilities_are_the_librarys(model, classes, is_weighted, form):
     x, y = table(classes)
     weight, queries = np.linspace(0.1, 3, len(y)) if is_weighted else None, np.r_[x, x[::-1] * 1.5]
@@ -37,7 +38,7 @@ def test_the_probabilities_are_the_librarys(model, classes, is_weighted, form):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("model", [pp.Boosting(trees=150), pp.Forest(trees=20)], ids=repr)
+@pytest.mark.parametrize("model", [pp.Boosting(trees=150), pp.Boosting(50, crossed=3), pp.Forest(trees=20)], ids=repr)
 def test_the_graphs_probabilities_are_the_librarys(model, tmp_path):
     import onnxruntime
 
@@ -55,6 +56,16 @@ def test_boosting_stops_soon_on_noise_and_late_on_a_rule():
     on_noise, on_rule = (len(pp.Boosting().fit(x, labels).leaves_) for labels in (np.roll(y, 1), y))
 
     assert on_noise < 30 < on_rule < 2000
+
+
+def test_crossed_columns_find_a_slanted_boundary_whatever_the_units():
+    x = np.random.default_rng(0).normal(size=(3000, 5))
+    y, moved = x[:, 1] > x[:, 3], x * [1, 1e-6, 1, 1e6, 1] + [0, 0, 0, 1e12, 0]
+
+    def errors(model, x):
+        return 1 - pp.Classifier(model).fit(x[:300], y[:300]).score(x[300:], y[300:])
+
+    assert errors(pp.Boosting(crossed=3), x) == errors(pp.Boosting(crossed=3), moved) < errors(pp.Boosting(), x) / 2
 
 
 def test_columns_that_never_vary_give_the_classes_shares():
