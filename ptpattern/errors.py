@@ -39,15 +39,6 @@ def quiet(category: type[Warning] = Note) -> Iterator[None]:
         yield
 
 
-@contextmanager
-def held_back() -> Iterator[list[warnings.WarningMessage]]:
-    """Collect the notes and cautions of a fit that the user may yet end up with."""
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always", Note)
-        warnings.simplefilter("always", Caution)
-        yield caught
-
-
 _spellers: list[Callable[[str, Any], str]] = []  # not a ContextVar, as worker threads write messages too
 
 

@@ -9,8 +9,7 @@ from torch import Tensor, nn
 from ptpattern.data import Dataset
 from ptpattern.errors import InputError
 from ptpattern.estimators.pipeline import Pipeline
-from ptpattern.kernels.blending import blended, greedy_weights
-from ptpattern.kernels.temperature import fit_sharpness
+from ptpattern.kernels.blending import blended, fit_weights, softened
 from ptpattern.models import LDA, MLP, Additive, KernelLeastSquares, Model
 from ptpattern.modules import Preparation, fitting
 from ptpattern.options import Count, NonNegative, Positive
@@ -21,22 +20,12 @@ _JUDGING = 20_000  # rows
 _FOLDS_FOR_WEIGHTS = 5
 
 
-def fit_blend(held_out: Tensor, y: Tensor, weight: Tensor, weights: Tensor | None = None) -> tuple[Tensor, Tensor]:
-    """Return the weights, unless they are given, and the sharpness for (K, N, C) out-of-fold log-posteriors."""
-    stride = 1 + len(y) // _JUDGING
-    held_out, y, weight = held_out[:, ::stride], y[::stride], weight[::stride] / weight.mean()
-    if weights is None:
-        weights = greedy_weights(held_out[:, torch.arange(len(y), device=y.device), y].exp(), weight)
-    # An average is less sure than its members, by a little. More than that would be an accident of few rows.
-    return weights, fit_sharpness(blended(held_out, weights), y, weight).clamp(0.5, 1.5)
-
-
 class Ensemble(Model, name="ensemble"):
-    """P(c | x) is a weighted mean over some members, each of which is the mean of its models from several folds.
+    """P(c | x) is a weighted geometric mean of some members, each the mean of its models from several folds.
 
     Args:
         members: models, or pairs of a model and its steps. By default lda, additive, kernel and mlp.
-        weights: of the members; by default they are chosen greedily, by the log loss of out-of-fold predictions.
+        weights: of the members; by default those that give the out-of-fold predictions the least log loss.
         folds: models of each member, each of which leaves out another part of the rows. With 1, or with rows that
             have a time, each member is fitted once to all rows.
         sharpness: the power to which the mean is raised; by default the best for the out-of-fold predictions.
@@ -75,7 +64,7 @@ class Ensemble(Model, name="ensemble"):
                 for number, member in enumerate(members):
                     fits[number] = fits[number] or list(Pipeline.fit_each(*member, trains))
             if weights is None or sharpness is None:
-                weights, best_sharpness = _blend_of(fits, tests, weights)
+                weights, best_sharpness = self._fit_blend(fits, tests, weights)
                 sharpness = sharpness or float(best_sharpness)
             if not averages_folds:
                 for number, member in enumerate(members):
@@ -83,25 +72,35 @@ class Ensemble(Model, name="ensemble"):
             self._place(fits, weights.tolist(), sharpness)
         return self.eval()
 
+    def _fit_blend(
+        self, members: Sequence[Fits], tests: Sequence[Dataset], given: Tensor | None
+    ) -> tuple[Tensor, Tensor]:
+        """Return the shares, unless they are given, and the sharpness."""
+        held = [test.sample(_JUDGING // len(tests)) for test in tests]
+        y, weight = torch.cat([rows.y for rows in held]), torch.cat([rows.weights for rows in held])
+        of_members = [torch.cat([fit(rows.x) for fit, rows in zip(fits, held, strict=True)]) for fits in members]
+        answers = softened(torch.stack(of_members).double().exp(), self.counts_)
+        if given is not None:
+            return given, fit_weights(blended(answers, given)[None], y, weight)[0]
+        weights = fit_weights(answers, y, weight)
+        return weights / weights.sum(), weights.sum()
+
     def _place(self, members: Sequence[Fits], weights: list[float], sharpness: float) -> None:
-        used = [(fits, weight) for fits, weight in zip(members, weights, strict=True) if weight]
-        self.models_ = nn.ModuleList(fit for fits, _ in used for fit in fits)
-        self.shares_ = self.counts_.new_tensor([weight / len(fits) for fits, weight in used for _ in fits])
+        used = [fits for fits, weight in zip(members, weights, strict=True) if weight]
+        self.models_ = nn.ModuleList(fit for fits in used for fit in fits)
         self.weights_, self.sharpness_ = weights, self.counts_.new_tensor(sharpness)
+        self.exponents_ = self.counts_.new_tensor(list(filter(None, weights)))
         widest = max(fit[-1].inputs_ for fit in self.models_)  # type: ignore[index]
         self.breadth_ += widest + len(self.models_) * len(self.counts_)
 
     def scores(self, x: Tensor) -> Tensor:
-        return blended(torch.stack([model(x) for model in self.models_]), self.shares_)
+        probabilities = torch.stack([model(x) for model in self.models_]).double().exp()
+        if self.has("shares_"):  # a model file may hold an arithmetic mean, with a share for each model
+            return (blended(probabilities, self.shares_) + 1e-7).log()
+        of_members = probabilities.unflatten(0, (len(self.exponents_), -1)).mean(1)
+        return blended(softened(of_members, self.counts_), self.exponents_)
 
     def make_trainable(self) -> bool:
         for fit in self.models_:
             fit[-1].make_trainable()  # type: ignore[index]
         return False
-
-
-def _blend_of(members: Sequence[Fits], tests: Sequence[Dataset], weights: Tensor | None) -> tuple[Tensor, Tensor]:
-    held = [test.sample(_JUDGING // len(tests)) for test in tests]
-    answers = [torch.cat([fit(rows.x) for fit, rows in zip(fits, held, strict=True)]) for fits in members]
-    y, weight = torch.cat([rows.y for rows in held]), torch.cat([rows.weights for rows in held])
-    return fit_blend(torch.stack(answers), y, weight, weights)

@@ -13,14 +13,13 @@ from ptpattern.data import OutOfFold
 from ptpattern.estimators import Classifier, Ensemble, Pipeline
 from ptpattern.estimators.cross_validation import MOST_KEPT
 from ptpattern.estimators.encoders import encoders_among
-from ptpattern.estimators.ensemble import fit_blend
 from ptpattern.evaluation.search import Trial
 from ptpattern.evaluation.validation import Validator
-from ptpattern.kernels.blending import blended
+from ptpattern.kernels.blending import blended, fit_weights, softened
 
 ENSEMBLE = "ensemble"
 
-_OF_EACH_MODEL = 4  # trials that may become members
+_OF_EACH_MODEL = 3  # trials that may become members
 _PARTS = 5  # of the held-out rows, each scored by weights from the others
 
 
@@ -34,15 +33,12 @@ class Blend:
     def of(cls, trials: Sequence[Trial], template: Classifier, validator: Validator) -> Self:
         pool = _best_of_each_model(trials)
         held_out = pool[0].evaluation.held_out
-        answers = torch.stack([trial.evaluation.held_out.log_proba.float() for trial in pool])
-        weights, sharpness = fit_blend(answers, held_out.y, held_out.weight)
-        shares = {trial: share for trial, share in zip(pool, weights.tolist(), strict=True) if share}
-        members, folds = list(shares), _reusable_folds(validator)
-        if len(members) == 1:  # the mean of one trial's folds, whose choice is allowed for as any other's is
-            log_proba, sharpness = members[0].evaluation.held_out.log_proba, torch.ones_like(sharpness)
-        else:
-            log_proba = _cross_fitted(answers, held_out)
-        model = Ensemble(list(map(_as_member, members)), list(shares.values()), folds, float(sharpness))
+        probabilities = torch.stack([trial.evaluation.held_out.log_proba for trial in pool]).double().exp()
+        answers = softened(probabilities, held_out.y.bincount(held_out.weight, probabilities.shape[2]))
+        weights = fit_weights(answers, held_out.y, held_out.weight)
+        shares = {trial: share for trial, share in zip(pool, (weights / weights.sum()).tolist(), strict=True) if share}
+        members, folds, log_proba = list(shares), _reusable_folds(validator), _cross_fitted(answers, held_out)
+        model = Ensemble(list(map(_as_member, members)), list(shares.values()), folds, float(weights.sum()))
         classifier = clone(template).set_params(model=model, features=encoders_among(template.features))
         results = replace(members[0].results, log_proba={0: log_proba[validator.splits.order.argsort()]})
         results = replace(results, on_training_rows=None, pipelines=[])
@@ -51,10 +47,8 @@ class Blend:
             by_model.update({member.name: share})
         params = {name: round(share, 2) for name, share in by_model.most_common()}
         seconds = folds * sum(member.seconds for member in members)
-        # Networks differ from fit to fit, so even one's mean over the folds is a blend.
-        is_blend = len(members) > 1 or members[0].classifier.chosen_model().stops_early
         evaluation = validator.evaluate(classifier, results)
-        return cls(members, Trial(ENSEMBLE, params, classifier, evaluation, results, seconds, is_blend), folds)
+        return cls(members, Trial(ENSEMBLE, params, classifier, evaluation, results, seconds, len(members) > 1), folds)
 
     def pipeline(self, validator: Validator) -> Pipeline:
         """Return what fitting the ensemble would give, but with the models that the folds have fitted already."""
@@ -84,13 +78,12 @@ def _reusable_folds(validator: Validator) -> int:
 
 def _cross_fitted(answers: Tensor, held_out: OutOfFold) -> Tensor:
     """Blend each part of the rows by weights from the others, or equally where there are none."""
-    log_proba = torch.empty_like(answers[0])
+    log_proba = torch.empty_like(answers[0], dtype=torch.float32)
     for others, scored in held_out.cross_fits(_PARTS):
-        weights, sharpness = held_out.weight.new_full([len(answers)], 1 / len(answers)), held_out.weight.new_ones(())
+        weights = held_out.weight.new_full([len(answers)], 1 / len(answers))
         if held_out.weight[others].any():
-            weights, sharpness = fit_blend(answers[:, others], held_out.y[others], held_out.weight[others])
-        used = weights > 0
-        log_proba[scored] = (sharpness * blended(answers[used][:, scored], weights[used])).log_softmax(1).float()
+            weights = fit_weights(answers[:, others], held_out.y[others], held_out.weight[others])
+        log_proba[scored] = blended(answers[:, scored], weights).log_softmax(1).float()
     return log_proba
 
 

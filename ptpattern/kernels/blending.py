@@ -1,28 +1,51 @@
-"""Weights for averaging the probabilities of several models."""
+"""Blending the probabilities of several models, as a weighted geometric mean."""
 
+import numpy as np
 import torch
 from torch import Tensor
 
-_ROUNDS = 25
-_LEAST_WEIGHT = 0.05  # a model with less costs more time and room than it is worth
-_FLOOR = 1e-7
+_DOUBT = 0.002  # the share of each model's answer that is the priors', so that no one model can rule a class out
+_PULL = 4.0  # of the weights towards equal shares, in units of the summed log loss
+_LEAST_SHARE = 0.04  # a model with less costs more time and room than it is worth
+_MOST_CELLS = 200_000  # rows times classes
 
 
-def greedy_weights(likelihood: Tensor, weight: Tensor) -> Tensor:
-    """Return (K,) weights from the (K, N) probabilities that K models give the true classes of held-out rows.
+def softened(probabilities: Tensor, counts: Tensor) -> Tensor:
+    """Return the logarithms of (..., C) probabilities, with a floor under each class that follows its weight."""
+    priors = (counts / counts.sum()).clamp(min=1e-12)
+    return (probabilities + _DOUBT * priors).log()
 
-    Each round adds, with replacement, the model that lowers the log loss of the average most (Caruana et al., 2004).
+
+def blended(answers: Tensor, weights: Tensor) -> Tensor:
+    """Return the (N, C) scores of (K, N, C) softened answers."""
+    return (answers * weights[:, None, None]).sum(0)
+
+
+def fit_weights(answers: Tensor, y: Tensor, weight: Tensor) -> Tensor:
+    """Return the (K,) weights from 0 that give softened held-out answers the least log loss.
+
+    They need not add up to 1: their sum sharpens or flattens the blend.
     """
-    likelihood, weight = likelihood.float() + _FLOOR, (weight / weight.sum()).float()
-    total, picks = torch.zeros_like(likelihood[0]), torch.zeros_like(likelihood[:, 0], dtype=torch.float64)
-    for _ in range(_ROUNDS):
-        best = ((total + likelihood).log() @ weight).argmax()
-        total += likelihood[best]
-        picks[best] += 1
-    picks = picks * (picks >= (_LEAST_WEIGHT * picks.sum()).clamp(max=picks.max()))
-    return picks / picks.sum()
+    stride = 1 + answers[0].numel() // _MOST_CELLS
+    answers, y, weight = answers[:, ::stride], y[::stride], weight[::stride] / weight.mean()
+    weights = _least_log_loss(answers, y, weight)
+    is_kept = weights >= (_LEAST_SHARE * weights.sum()).clamp(max=weights.max())
+    return torch.zeros_like(weights).masked_scatter(is_kept, _least_log_loss(answers[is_kept], y, weight))
 
 
-def blended(log_posteriors: Tensor, weights: Tensor) -> Tensor:
-    """Return the (N, C) logarithms of the weighted mean of (K, N, C) posteriors."""
-    return ((log_posteriors.double().exp() * weights[:, None, None]).sum(0) + _FLOOR).log()
+def _least_log_loss(answers: Tensor, y: Tensor, weight: Tensor) -> Tensor:
+    from scipy.optimize import minimize
+
+    flat, equal = answers.flatten(1), np.full(len(answers), 1 / len(answers))
+    of_true_class = answers[:, torch.arange(len(y), device=y.device), y] @ weight
+
+    def loss_and_gradient(point: np.ndarray) -> tuple[float, np.ndarray]:
+        weights = flat.new_tensor(point)
+        scores = (weights @ flat).view(len(y), -1)
+        totals = scores.logsumexp(1)
+        expected = flat @ ((scores - totals[:, None]).exp() * weight[:, None]).flatten()
+        loss = float(weight @ totals - weights @ of_true_class) + _PULL / 2 * np.square(point - equal).sum()
+        return loss, (expected - of_true_class).cpu().numpy() + _PULL * (point - equal)
+
+    bounds = [(1e-6, None)] * len(answers)
+    return flat.new_tensor(minimize(loss_and_gradient, equal, jac=True, bounds=bounds, tol=1e-7).x)

@@ -128,8 +128,9 @@ def test_the_winner_has_learnt_from_every_row(models, folds):
 
     best = pp.compare(X, y, folds, models=models, budget=0 if len(models) == 1 else None).best
 
-    fits = [fit[-1] for fit in best.model_.models_] if len(models) > 1 else [best.model_]
-    assert {int(fit.counts_.sum()) for fit in fits} == ({64} if len(models) > 1 and folds == 5 else {80})
+    fits = [fit[-1] for fit in best.model_.models_] if isinstance(best.model_, pp.Ensemble) else [best.model_]
+    sizes = [int(fit.counts_.sum()) for fit in fits]
+    assert set(sizes) == {80} or (folds == 5 and sizes == [64] * 5 * len(best.model_.members))
     assert "corrected_accuracy" in best.promised_
 
 
