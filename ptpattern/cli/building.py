@@ -14,7 +14,7 @@ from torch import nn
 from ptpattern.errors import InputError, described, suggest
 from ptpattern.features import ENCODERS, FEATURES, Feature
 from ptpattern.models import MODELS, Model, Network
-from ptpattern.modules.class_names import named_parts
+from ptpattern.modules.class_names import registered_classes
 from ptpattern.options import refuse_unknown
 from ptpattern.runtime.importing import import_own
 
@@ -95,7 +95,11 @@ def build_model(config: Mapping[str, Any] | str, where: str = "model") -> Model:
 
 def own_models() -> dict[str, Any]:
     """Return the user's imported models, by their keys."""
-    kinds = (kind for kind in named_parts() if issubclass(kind, Model) and not kind.__module__.startswith("ptpattern."))
+    kinds = (
+        kind
+        for kind in registered_classes()
+        if issubclass(kind, Model) and not kind.__module__.startswith("ptpattern.")
+    )
     return {kind.key(): kind for kind in kinds}
 
 

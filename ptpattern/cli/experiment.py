@@ -23,7 +23,7 @@ from ptpattern.evaluation.scorer import Scorer, scorer_of
 from ptpattern.evaluation.validation import Validator
 from ptpattern.io import Table, infer_schema, load_table, stream_table
 from ptpattern.io.formats.folders import test_part
-from ptpattern.modules import Part
+from ptpattern.modules import BaseModule
 from ptpattern.options import Whole, check_option
 from ptpattern.report.findings import Findings, described_data
 from ptpattern.schema import summed_over_blocks
@@ -36,10 +36,10 @@ def options_of(fitted: Classifier) -> dict[str, Any]:
 def _plain(value: Any) -> Any:
     """Write an option for JSON: a model or a step by its name, and the members of an ensemble with their options."""
     if isinstance(value, list | tuple):
-        return [repr(item) if isinstance(item, Part) else _plain(item) for item in value]
+        return [repr(item) if isinstance(item, BaseModule) else _plain(item) for item in value]
     if isinstance(value, Mapping):
         return {key: _plain(item) for key, item in value.items()}
-    if isinstance(value, Part):
+    if isinstance(value, BaseModule):
         return value.key()
     return value if isinstance(value, str | int | float | None) else getattr(value, "__qualname__", repr(value))
 

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from ptpattern.data import OutOfFold
 from ptpattern.kernels.metrics import LEAST_LOG, log_odds
-from ptpattern.modules import Part
+from ptpattern.modules import BaseModule
 
 Method = Literal["none", "temperature", "isotonic", "auto"]
 
@@ -18,7 +18,7 @@ _TILT = 0.01  # keeps the rows of a level stretch in their order
 _LEAST_GAIN = 0.005  # of the log loss
 
 
-class Calibrator(Part):
+class Calibrator(BaseModule):
     """Maps log-posteriors (N, C) to better ones."""
 
     def fit(self, rows: OutOfFold) -> Self:

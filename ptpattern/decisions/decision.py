@@ -19,7 +19,7 @@ from ptpattern.decisions.guarantees import Found, OperatingPoint, acceptance_thr
 from ptpattern.decisions.reading import read_costs, read_priors
 from ptpattern.errors import InputError, caution, listing, option
 from ptpattern.kernels.metrics import log_odds
-from ptpattern.modules import Part
+from ptpattern.modules import BaseModule
 from ptpattern.options import NonNegative, OpenShare, check_option
 
 _VANISHED = 0.02  # of a class's share in training
@@ -32,7 +32,7 @@ _CONTRADICTIONS = {
 }
 
 
-class Decision(Part, name="decision"):
+class Decision(BaseModule, name="decision"):
     """Takes the options of `Classifier`, in which classes go by name, and is fitted to the classes.
 
     It then has `priors_` (C,), or None to keep the shares of the training rows, and `costs_` (C, C), true class by

@@ -19,7 +19,7 @@ from ptpattern.features import Feature
 from ptpattern.io import model_file
 from ptpattern.options import settings
 from ptpattern.runtime import Run, choose_device, replacing
-from ptpattern.runtime.callbacks import Tools
+from ptpattern.runtime.callbacks import UserCallbacks
 from ptpattern.schema import Schema
 from ptpattern.schema.arrays import as_rows
 
@@ -46,7 +46,7 @@ class TableEstimator(BaseEstimator):
         """Return where and how this estimator fits."""
         given, tools = dict(self.trainer or {}), None
         if of_tools := {name: given.pop(name) for name in _TOOLS if name in given}:
-            tools = settings(Tools, of_tools, "trainer: ", used=set())
+            tools = settings(UserCallbacks, of_tools, "trainer: ", used=set())
             tools.check()
         fixed = {
             "device": choose_device(self.device),

@@ -14,7 +14,7 @@ from ptpattern.explanation.distributions import Distributions
 from ptpattern.kernels.dispatch import small_job
 from ptpattern.kernels.quantiles import quantiles
 from ptpattern.models import KMeans
-from ptpattern.modules import Part, Scaler
+from ptpattern.modules import BaseModule, Scaler
 from ptpattern.runtime import CPU, Run, block_rows
 from ptpattern.schema import Schema
 from ptpattern.training.batches import Split
@@ -26,7 +26,7 @@ _SYMBOL = 1.5  # the length of a symbol's 0/1 column, or a gap's, in the units o
 _WILD, _FAR = 8, 1e6  # units, from which a number counts in full, and at most
 
 
-class Familiarity(Part, name="familiarity"):
+class Familiarity(BaseModule, name="familiarity"):
     """The squared distance to the nearest of some k-means centres, which stand for the rows without giving them away.
 
     Half of a sample places the centres. The other half gives `distances_`, and so a threshold for any rate of false

@@ -15,7 +15,7 @@ from ptpattern.errors import caution
 from ptpattern.estimators.preparation import fit_steps
 from ptpattern.features import Feature, FillGaps, Standardize
 from ptpattern.models.model import Model, MomentModel
-from ptpattern.modules import Component, fitting
+from ptpattern.modules import Estimator, fitting
 from ptpattern.runtime import block_rows
 from ptpattern.schema import Schema
 
@@ -29,14 +29,14 @@ class Pipeline:
 
     @classmethod
     def prepare(
-        cls, schema: Schema, steps: Sequence[Feature] | None, model: Component, data: Dataset
+        cls, schema: Schema, steps: Sequence[Feature] | None, model: Estimator, data: Dataset
     ) -> tuple[Self, Dataset]:
         """Return the pipeline whose steps are fitted and whose model is not, and the data as that model will see it."""
         fitted, data = fit_steps(steps, model, data)
         return cls(schema, nn.Sequential(*fitted, model)), data
 
     @classmethod
-    def fit(cls, schema: Schema, steps: Sequence[Feature] | None, model: Component, data: Dataset) -> Self:
+    def fit(cls, schema: Schema, steps: Sequence[Feature] | None, model: Estimator, data: Dataset) -> Self:
         """Fit clones of the steps and of the model."""
         fitted, data = fit_steps(steps, model, data)
         return cls(schema, nn.Sequential(*fitted, clone(model).learn(data)).eval())
@@ -56,7 +56,7 @@ class Pipeline:
             yield nn.Sequential(*waiting.popleft(), learnt).eval()
 
     @staticmethod
-    def can_partial_fit(steps: Sequence[Feature] | None, model: Component) -> bool:
+    def can_partial_fit(steps: Sequence[Feature] | None, model: Estimator) -> bool:
         """Say whether the model's moments can follow its steps, which is so for one `Standardize` or none."""
         if not isinstance(model, MomentModel) or getattr(model, "solver", "exact") != "exact":
             return False

@@ -47,10 +47,10 @@ class Predictor(ClassifierMixin, TableEstimator):
         return result
 
     def _posterior(self, X: Any) -> Tensor:
-        own = self.model_posterior(X)
+        raw_log_proba = self.model_posterior(X)
         if self.decision_.priors is None:
-            return self.decision_.calibrated(own)
-        return self.decision_.posterior(own, self.model_.counts_)
+            return self.decision_.calibrated(raw_log_proba)
+        return self.decision_.posterior(raw_log_proba, self.model_.counts_)
 
     def _columns_by_class(self, X: Any) -> Tensor:
         posterior = self._posterior(X)
@@ -91,8 +91,8 @@ class Predictor(ClassifierMixin, TableEstimator):
         A `coverage` adds the `set` as a tuple of classes, `unfamiliar` adds that, and `probabilities` adds `p_<class>`.
         """
         x, counts = self.schema_.encode(X), self.model_.counts_.cpu()
-        own = self.scored(x)
-        posterior = self.decision_.posterior(own, counts)
+        raw_log_proba = self.scored(x)
+        posterior = self.decision_.posterior(raw_log_proba, counts)
         decided, risk, rejected = self.decision_.choose(posterior)
         table: dict[str, Any] = {
             "prediction": self.classes_[decided.numpy()],
@@ -107,7 +107,7 @@ class Predictor(ClassifierMixin, TableEstimator):
         if probabilities:
             table |= zip((f"p_{name}" for name in self.labels_.names), posterior.exp().numpy().T, strict=True)
         if len(self.classes_) == 2:
-            ratio, threshold = self.decision_.likelihood_ratio(own, counts)
+            ratio, threshold = self.decision_.likelihood_ratio(raw_log_proba, counts)
             table |= {"log_likelihood_ratio": ratio.numpy(), "threshold": threshold}
         if hasattr(self.model_, "ambiguous"):
             with torch.inference_mode():
@@ -120,14 +120,14 @@ class Predictor(ClassifierMixin, TableEstimator):
         A row adds up to those log-odds, with the last column, `baseline`: their mean over typical training rows.
         """
         x, decision, counts = self.schema_.encode(X), self.decision_, self.model_.counts_
-        own = self.scored(x)
-        classes = decision.choose(decision.posterior(own, counts))[0]
+        raw_log_proba = self.scored(x)
+        classes = decision.choose(decision.posterior(raw_log_proba, counts))[0]
         if target is not None:
             classes = torch.full_like(classes, find_name(target, self.labels_.names, "target"))
         if not (summary := self.training_summary):
             note("this model file has no typical rows, so the baseline is a row with all values missing.")
-        typical = summary.typical if summary else own.new_full((1, x.shape[1]), math.nan, dtype=torch.float64)
-        table = reasons.explained(self.pipeline_, decision.settled(own, counts), x, typical, classes)
+        typical = summary.typical if summary else raw_log_proba.new_full((1, x.shape[1]), math.nan, dtype=torch.float64)
+        table = reasons.explained(self.pipeline_, decision.settled(raw_log_proba, counts), x, typical, classes)
         return table.set_axis(_index_of(X, len(x)))
 
     def neighbours(self, X: Any) -> pd.DataFrame:

@@ -12,7 +12,7 @@ from ptpattern.estimators.encoders import encoders_among
 from ptpattern.features import Encoder, Feature, FillGaps, OneHot, Standardize, TargetEncode
 from ptpattern.features.encoder import VectorScale
 from ptpattern.features.feature import named
-from ptpattern.modules import Component
+from ptpattern.modules import Estimator
 
 _WIDEST_ONE_HOT = 100  # symbols; a column with more gets target statistics
 _MOST_WITHOUT_LABELS = 1000
@@ -23,7 +23,7 @@ def _symbol_counts(columns: Columns, wanted: Sequence[object] | None) -> dict[st
     return {columns.names[i]: len(columns.symbols[i]) for i in chosen if columns.symbols[i]}
 
 
-def fit_steps(steps: Sequence[Feature] | None, model: Component, data: Dataset) -> tuple[list[Feature], Dataset]:
+def fit_steps(steps: Sequence[Feature] | None, model: Estimator, data: Dataset) -> tuple[list[Feature], Dataset]:
     """Return fitted clones of the steps, or of the model's usual ones, and the data as the model will see it."""
     model.check()
     if not isinstance(steps, list | tuple | None) or not all(isinstance(step, Feature) for step in steps or ()):
@@ -69,7 +69,7 @@ def fit_steps(steps: Sequence[Feature] | None, model: Component, data: Dataset) 
 
 
 def _own_or_usual(
-    steps: Sequence[Feature] | None, model: Component, columns: Columns
+    steps: Sequence[Feature] | None, model: Estimator, columns: Columns
 ) -> tuple[list[Feature], Sequence[tuple[str, Encoder]]]:
     """Return the steps but for the encoders, whose work the schema has done, and the vectors that are to be scaled."""
     for step in encoders_among(steps):

@@ -7,14 +7,14 @@ import torch
 from torch import Tensor
 
 from ptpattern.data import Columns
-from ptpattern.modules import Part
+from ptpattern.modules import BaseModule
 
 _QUANTILES = np.array([0, 0.01, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99, 1])
 CUTS = len(_QUANTILES)
 TYPICAL_ROWS = 16
 
 
-class Distributions(Part, name="distributions"):
+class Distributions(BaseModule, name="distributions"):
     """How many of some rows are in each of a few events of each column.
 
     `cuts_` (D, K) define the events. A number's are to be at most each of its quantiles, and first below them all. A

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from ptpattern.data import Columns, Dataset, find_column, normalized_name
 from ptpattern.errors import InputError, option
-from ptpattern.modules import Component, as_floats, fitting
+from ptpattern.modules import Estimator, as_floats, fitting
 from ptpattern.runtime import require_memory
 
 
@@ -23,7 +23,7 @@ def named(wanted: Sequence[Any], columns: Columns, option: str) -> list[int]:
     return list(dict.fromkeys(positions))
 
 
-class Feature(Component):
+class Feature(Estimator):
     """Maps rows (N, D) to rows (N, D').
 
     A subclass implements `_fit`, `_map` and, unless the names stay, `_outputs`; all three see the chosen columns only.

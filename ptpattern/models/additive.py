@@ -9,8 +9,8 @@ from ptpattern.kernels.moments import Marginals
 from ptpattern.models.input_embedding import knots, sorted_sample
 from ptpattern.models.logistic import Logistic
 from ptpattern.models.model import Grid, Model
-from ptpattern.modules import Part, Preparation, Scaler
-from ptpattern.modules.part import cast
+from ptpattern.modules import BaseModule, Preparation, Scaler
+from ptpattern.modules.base_module import cast
 from ptpattern.options import Count, Positive, Whole
 
 _COARSE = 4  # ramps of each column in a pair
@@ -19,7 +19,7 @@ _TESTED_COLUMNS, _TESTED_CLASSES = 100, 10  # the strongest and the commonest, i
 _SPECIAL = 0.02  # the share of the rows from which one value of many has an effect of its own
 
 
-class Ramps(Part, name="ramps"):
+class Ramps(BaseModule, name="ramps"):
     """Each rises from 0 to 1 between two knots of one column. `source_` (R,) has their columns."""
 
     def place(self, edges: list[Tensor]) -> "Ramps":

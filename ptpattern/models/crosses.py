@@ -6,12 +6,12 @@ import torch
 from torch import Tensor
 
 from ptpattern.data import Dataset
-from ptpattern.modules import Component
+from ptpattern.modules import Estimator
 
 _SAMPLED, _FEW_VALUES = 5000, 10
 
 
-class Crosses(Component, name="crosses"):
+class Crosses(Estimator, name="crosses"):
     """Adds to standardised rows the sum, difference and ratio of each two of the most telling many-valued columns.
 
     A ratio counts from each column's least value, so that it does not depend on an offset.

@@ -5,8 +5,8 @@ from torch import Tensor
 
 from ptpattern.data import Dataset
 from ptpattern.kernels.moments import Marginals
-from ptpattern.modules import Component, Scaler
-from ptpattern.modules.part import cast
+from ptpattern.modules import Estimator, Scaler
+from ptpattern.modules.base_module import cast
 
 _FEWEST = 3  # rows of a symbol that is embedded
 
@@ -32,7 +32,7 @@ def affordable_bins(data: Dataset, bins: int, ramps: int = 512) -> int:
     return room if room > 2 else 0
 
 
-class InputEmbedding(Component, name="input_embedding"):
+class InputEmbedding(Estimator, name="input_embedding"):
     """What the network sees of a row.
 
     A number is standardised and squashed, so that an outlier cannot saturate the units. A number with many values

@@ -11,7 +11,7 @@ from ptpattern.kernels.temperature import fit_offsets
 from ptpattern.models.input_embedding import InputEmbedding, affordable_bins
 from ptpattern.models.model import Grid, Model
 from ptpattern.modules import Preparation
-from ptpattern.modules.part import cast
+from ptpattern.modules.base_module import cast
 from ptpattern.options import Count, Positive, Whole
 from ptpattern.runtime import block_rows, require_memory
 from ptpattern.training.batches import Split

@@ -15,7 +15,7 @@ from ptpattern.errors import InputError, caution
 from ptpattern.kernels.assignment import Tally, nearest_center, start_assignment
 from ptpattern.kernels.neighbours import Index
 from ptpattern.kernels.seeding import spread_seeds
-from ptpattern.modules import Component, as_floats
+from ptpattern.modules import Estimator, as_floats
 from ptpattern.options import Count, NonNegative
 from ptpattern.runtime import block_rows
 
@@ -44,7 +44,7 @@ class _Result(NamedTuple):
     weight: Tensor
 
 
-class KMeans(Component, name="kmeans"):
+class KMeans(Estimator, name="kmeans"):
     """Lloyd's algorithm: give each row to its nearest centre, move each centre to the mean of its rows, repeat.
 
     After `fit`: `centers_` (K, D); `distortion_`, the sum of squared distances to the nearest centre; `history_`,

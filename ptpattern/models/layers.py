@@ -8,8 +8,8 @@ from typing import Literal, Self
 import torch
 from torch import Tensor, nn
 
-from ptpattern.modules import Part
-from ptpattern.modules.part import cast
+from ptpattern.modules import BaseModule
+from ptpattern.modules.base_module import cast
 from ptpattern.runtime import Run
 
 Activation = Literal["relu", "gelu", "silu", "tanh", "sigmoid"]
@@ -21,7 +21,7 @@ def _layers(dtype: torch.dtype, *parameters: Tensor) -> list[tuple[Tensor, Tenso
     return list(zip([first * gain.mT, *rest[1::2]], rest[::2], strict=True))
 
 
-class StackedLayers(Part, name="stacked_layers"):
+class StackedLayers(BaseModule, name="stacked_layers"):
     """T networks that map (T, N, D), or (1, N, D) for all, to scores (T, N, C). Every parameter leads with T."""
 
     activation: Activation = "relu"

@@ -13,7 +13,7 @@ from ptpattern.kernels.moments import Marginals, Moments
 from ptpattern.models.model import Model
 from ptpattern.models.normals import require_covariances
 from ptpattern.modules import Scaler
-from ptpattern.modules.part import cast
+from ptpattern.modules.base_module import cast
 from ptpattern.runtime import block_rows, for_many_passes
 from ptpattern.training import train
 from ptpattern.training.quasi_newton import Objective, QuasiNewton

@@ -15,7 +15,7 @@ from ptpattern.kernels.moments import Marginals, Moments, class_sums, ratio
 from ptpattern.kernels.seeding import spread_seeds
 from ptpattern.models.kmeans import given_centers
 from ptpattern.models.normals import Covariance, Normals, require_covariances, scaler_for
-from ptpattern.modules import Component, Scaler, as_floats
+from ptpattern.modules import Estimator, Scaler, as_floats
 from ptpattern.options import Count, NonNegative, Positive
 from ptpattern.runtime import block_rows, for_many_passes
 
@@ -105,7 +105,7 @@ def covariance_floor(share: float, within: Tensor, scaler: Scaler, form: Covaria
     return torch.where(scaler.gain_ > 0, share * torch.where(within > 1e-12, within, 1), 1).clamp(min=1e-12)
 
 
-class GaussianMixture(Component, name="gaussian_mixture"):
+class GaussianMixture(Estimator, name="gaussian_mixture"):
     """The density p(x) = sum_k weight_k N(x; mean_k, covariance_k).
 
     After `fit`: `weights_` (K,), `means_` (K, D), `covariances_`, `bic_`, and `history_`, the mean log-likelihood at

@@ -13,7 +13,7 @@ from ptpattern.errors import InputError
 from ptpattern.kernels.moments import Marginals, Moments
 from ptpattern.kernels.softmax import log_softmax
 from ptpattern.kernels.temperature import fit_offsets, fit_sharpness, share_error
-from ptpattern.modules import Component, as_floats, fitting
+from ptpattern.modules import Estimator, as_floats, fitting
 from ptpattern.runtime import block_rows
 
 Fold = tuple[Dataset, Tensor]  # rows to learn from, and rows to score
@@ -26,7 +26,7 @@ _SHORTCUTS = ("learn_each", "across_orders", "across_folds", "leave_one_out")
 _NO_PART_IN_ANSWERS = ("grid", "flexibility", "make_trainable", "statistics_key", *_SHORTCUTS)
 
 
-class Model(Component):
+class Model(Estimator):
     """Maps rows (N, D) to finite log-posteriors (N, C).
 
     A subclass implements `_fit` and `scores`, and sees only the classes that have rows. The rest are hooks.

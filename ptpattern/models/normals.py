@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from ptpattern.errors import option
 from ptpattern.kernels.gaussian import LOG_TAU, diagonal, needs_float64, quadratic_scores, scores_of_whitened, whitening
-from ptpattern.modules import Part, Scaler
+from ptpattern.modules import BaseModule, Scaler
 from ptpattern.runtime import Run, require_memory
 
 Covariance = Literal["full", "tied", "diag", "spherical"]
@@ -45,7 +45,7 @@ def _linear_terms(dtype: torch.dtype, log_share: Tensor, mean: Tensor, *factors:
     return (means @ whiten).T.to(dtype), (log_share - means.square().sum(1) / 2).to(dtype)
 
 
-class Normals(Part, name="normals"):
+class Normals(BaseModule, name="normals"):
     """Gives log(share_k N(x; mean_k, covariance_k)) for K Gaussians.
 
     A covariance is held as its whitening matrix W = diag(exp(log_gain)) (I + strictly lower shear), in the

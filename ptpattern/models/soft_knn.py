@@ -12,7 +12,7 @@ from ptpattern.models.input_embedding import InputEmbedding, affordable_bins
 from ptpattern.models.layers import StackedLayers
 from ptpattern.models.model import Grid, Model
 from ptpattern.modules import Preparation
-from ptpattern.modules.part import cast
+from ptpattern.modules.base_module import cast
 from ptpattern.options import Count, Positive, Whole
 from ptpattern.training import train
 from ptpattern.training.batches import Split

@@ -9,7 +9,7 @@ from torch import nn
 
 from ptpattern.errors import InputError, option
 
-PARTS: dict[str, type] = {}
+REGISTERED: dict[str, type] = {}
 
 
 def import_path(kind: type) -> str:
@@ -19,13 +19,13 @@ def import_path(kind: type) -> str:
 
 def register(kind: Any) -> None:
     """Let files name a class of parts by its stable name, or by its import path."""
-    if (other := PARTS.get(kind.stable_name)) and other.__qualname__ != kind.__qualname__:
+    if (other := REGISTERED.get(kind.stable_name)) and other.__qualname__ != kind.__qualname__:
         raise InputError(f"name={kind.stable_name!r} belongs to {other.__name__}. Choose another.")
-    PARTS.update(dict.fromkeys(filter(None, [kind.stable_name, import_path(kind)]), kind))
+    REGISTERED.update(dict.fromkeys(filter(None, [kind.stable_name, import_path(kind)]), kind))
 
 
-def named_parts() -> list[Any]:
-    return list(PARTS.values())
+def registered_classes() -> list[Any]:
+    return list(REGISTERED.values())
 
 
 def _subclasses(kind: Any) -> Iterator[type]:

@@ -5,7 +5,7 @@ from typing import Self
 import torch
 from torch import Tensor
 
-from ptpattern.modules.part import Part
+from ptpattern.modules.base_module import BaseModule
 
 
 def _terms(dtype: torch.dtype, origin: Tensor, gain: Tensor) -> tuple[Tensor, Tensor, Tensor]:
@@ -14,7 +14,7 @@ def _terms(dtype: torch.dtype, origin: Tensor, gain: Tensor) -> tuple[Tensor, Te
     return rounded, gain.to(dtype), ((rounded - origin) * gain).to(dtype)
 
 
-class Scaler(Part, name="scaler"):
+class Scaler(BaseModule, name="scaler"):
     """(x - origin) * gain, with no loss in float32."""
 
     def place(self, origin: Tensor, spread: Tensor, flat: float = 0) -> Self:

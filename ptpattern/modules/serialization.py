@@ -14,7 +14,7 @@ import torch
 from torch import Tensor, nn
 
 from ptpattern.errors import InputError
-from ptpattern.modules.class_names import PARTS, class_named, find_class, import_path, imported_classes
+from ptpattern.modules.class_names import REGISTERED, class_named, find_class, import_path, imported_classes
 from ptpattern.runtime.nested import leaves
 
 _FUNCTIONS = {name: value for name, value in vars(nn.functional).items() if isroutine(value) and name[0] != "_"}
@@ -201,7 +201,7 @@ class Decoder:
             made = nn.Parameter(tensor, value["learns"]) if "learns" in value else tensor
             return self.tensors.setdefault(value["$tensor"], made)  # so that tied weights stay tied
         if "$kind" in value:
-            return self.fill(class_named(value["$kind"], PARTS)(**self.decode(value["options"])), value).eval()
+            return self.fill(class_named(value["$kind"], REGISTERED)(**self.decode(value["options"])), value).eval()
         if "$module" in value:
             kind = class_named(value["$module"], imported_classes(nn.Module))
             module = kind.__new__(kind)

@@ -9,7 +9,7 @@ import torch
 from torch import nn
 
 from ptpattern.errors import InputError
-from ptpattern.modules.class_names import PARTS, class_named
+from ptpattern.modules.class_names import REGISTERED, class_named
 from ptpattern.modules.serialization import Decoder, Encoder
 
 _STRUCTURE = "structure"
@@ -33,7 +33,7 @@ def load_structure(part: Any, state: dict[str, Any], prefix: str, *details: Any)
     if (structure := state.pop(prefix + _STRUCTURE, None)) is None:
         return
     description = json.loads(bytes(map(round, structure.tolist())))
-    if (kind := class_named(description["$kind"], PARTS)).key() != part.key():
+    if (kind := class_named(description["$kind"], REGISTERED)).key() != part.key():
         raise InputError(f"this state dict is a {kind.__name__}'s, and does not suit a {type(part).__name__}.")
     given = {key.removeprefix(prefix): tensor for key, tensor in state.items() if key.startswith(prefix)}
     decoder, home = Decoder(ChainMap(given, part.state_dict())), next(part.buffers(), None)

@@ -11,7 +11,7 @@ LOGGERS = ("tensorboard", "csv")
 
 
 @dataclass(frozen=True)
-class Tools:
+class UserCallbacks:
     callbacks: Sequence[Any] | None = None
     logger: Any = None  # a Lightning logger, or one of LOGGERS to write to `log_dir`
     log_dir: Path | str | None = None

@@ -16,7 +16,7 @@ import torch.distributed as dist
 
 from ptpattern.errors import OutOfTime
 from ptpattern.options import NonNegative, Whole
-from ptpattern.runtime.callbacks import Tools
+from ptpattern.runtime.callbacks import UserCallbacks
 from ptpattern.runtime.collectives import all_gathered
 from ptpattern.runtime.devices import CPU
 
@@ -37,7 +37,7 @@ class Run:
     checkpoints: Path | str | None = None  # a folder that training writes to and resumes from
     checkpoint_seconds: NonNegative = 30
     deadline: float = math.inf  # of time.monotonic(); long work then raises OutOfTime
-    tools: Tools | None = None
+    tools: UserCallbacks | None = None
     fold: int | None = None  # of a validation, from 1
     identity: str = ""  # of the rows and options, if there are checkpoints
     trainings: Counter = field(default_factory=Counter, compare=False)  # how many of each identity have begun

@@ -10,12 +10,12 @@ from torch import Tensor
 from torch.optim import Optimizer
 
 from ptpattern.errors import InputError
+from ptpattern.training.callbacks import FitCallbacks, as_logged
 from ptpattern.training.task import History, TrainingTask
-from ptpattern.training.watching import Watch, as_logged
 
 
 class TrainingModule(LightningModule):
-    def __init__(self, task: TrainingTask, watch: Watch | None = None) -> None:
+    def __init__(self, task: TrainingTask, watch: FitCallbacks | None = None) -> None:
         super().__init__()
         self.automatic_optimization = False  # a Lightning step costs as much as a small network's, so one holds many
         self.task, self.watch = task, watch

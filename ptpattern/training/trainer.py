@@ -17,11 +17,11 @@ from lightning.pytorch.utilities.exceptions import MisconfigurationException, SI
 
 from ptpattern.errors import InputError, described, option
 from ptpattern.runtime import progress_bar
+from ptpattern.training.callbacks import FitCallbacks
 from ptpattern.training.checkpoints import Checkpoints
 from ptpattern.training.lightning_module import TrainingModule
 from ptpattern.training.placement import placement
 from ptpattern.training.task import History, TrainingTask
-from ptpattern.training.watching import Watch
 
 _IDLE: dict[tuple[torch.device, bool], Trainer] = {}
 
@@ -29,7 +29,7 @@ _IDLE: dict[tuple[torch.device, bool], Trainer] = {}
 def run_task(task: TrainingTask) -> History:
     run = task.run
     with _contained(run.device), torch.enable_grad(), progress_bar("training", task.rounds, run.progress) as show:
-        watch = Watch(run.tools, run) if run.tools else None
+        watch = FitCallbacks(run.tools, run) if run.tools else None
         with torch.device(run.device):
             module = TrainingModule(task, watch)
         saver = Checkpoints(module, Path(run.checkpoints), run.checkpoint_seconds) if run.checkpoints else None
@@ -66,7 +66,7 @@ def _fit(trainer: Trainer, module: TrainingModule, callbacks: list[Callback]) ->
 
 
 @contextmanager
-def _trainer_for(task: TrainingTask, watch: Watch | None) -> Iterator[Trainer]:
+def _trainer_for(task: TrainingTask, watch: FitCallbacks | None) -> Iterator[Trainer]:
     """Lend a Trainer. Making one takes longer than a small fit, so one that has ended well serves the next fit too."""
     run = task.run
     is_mixed = run.precision == "bf16" and task.minibatch

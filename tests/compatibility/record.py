@@ -33,6 +33,7 @@ NEEDS = {
     "polynomial": "features.polynomial.columns=[a,b]",
 }
 VARIANTS = {
+    "boosting_crossed": "model=boosting model.trees=10 model.depth=3 model.crossed=3",
     "gaussian_diag": "model=gaussian_map model.covariance=diag",
     "gaussian_spherical": "model=gaussian_map model.covariance=spherical",
     "knn_finetuned": "model=knn model.weights=distance finetune=true finetuning.steps=20",
@@ -100,7 +101,7 @@ def record(folder):
             file.parent.mkdir(exist_ok=True)
             shutil.copy(folder / name / "model.safetensors", file)
             scores[name] = predicted(name).round(6).to_dict("list")
-    if (name := f"format{FORMAT}/ensemble") not in scores:  # which only wins a compare where it is the best
+    if (name := f"format{FORMAT}/ensemble_geometric") not in scores:  # which only wins a compare where it is the best
         ensemble = pp.Ensemble([pp.LDA(), (pp.KNN(), [pp.RobustScale()])], weights=[2, 1], folds=2)
         X, y = pp.read_table(HERE / "train.csv", "label", drop=["tall"])
         pp.Classifier(ensemble).fit(X, y).save(HERE / "models" / f"{name}.safetensors")

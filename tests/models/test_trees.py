@@ -27,7 +27,11 @@ def of_library(model, x, y, weight, queries):
 
 
 @pytest.mark.parametrize(("classes", "is_weighted"), [(2, False), (4, True)])
-@pytest.mark.parametrize("model", [pp.Boosting(trees=150), pp.Boosting(50, crossed=3), pp.Forest(trees=20), pp.Forest(20, leaf_rows=7)], ids=repr)
+@pytest.mark.parametrize(
+    "model",
+    [pp.Boosting(trees=150), pp.Boosting(50, crossed=3), pp.Forest(trees=20), pp.Forest(20, leaf_rows=7)],
+    ids=repr,
+)
 def test_the_probabilities_are_the_librarys(model, classes, is_weighted, form):
     x, y = table(classes)
     weight, queries = np.linspace(0.1, 3, len(y)) if is_weighted else None, np.r_[x, x[::-1] * 1.5]

@@ -12,11 +12,11 @@ from numpy import ndarray
 from torch import Tensor
 
 from ptpattern.kernels.assignment import Assignment, Tally
-from ptpattern.kernels.compiled import lattice
+from ptpattern.kernels.compiled import quantization
 from ptpattern.kernels.compiled.arrays import aligned, as_array, as_weights, weight_of
 from ptpattern.kernels.compiled.distances import measure
 from ptpattern.kernels.compiled.jit import Loop, inlined
-from ptpattern.kernels.compiled.lattice import FARTHEST, LANES, Lattice, Points, distances_of
+from ptpattern.kernels.compiled.quantization import FARTHEST, LANES, Points, Quantizer, distances_of
 from ptpattern.kernels.compiled.threads import SharedLoop, Span, Spans
 from ptpattern.kernels.compiled.vectors import load, maximum, minimum, splat, store, where
 
@@ -44,7 +44,7 @@ class _Centers(NamedTuple):
     peaks: ndarray  # (K + 1,): since the last count, of each cluster's weight and last of the whole distortion
 
 
-class _Room(NamedTuple):
+class _Workspace(NamedTuple):
     """Each thread's own memory."""
 
     due: ndarray  # (_CHUNK,): the positions of rows that need a look
@@ -57,17 +57,17 @@ class _Room(NamedTuple):
 class _Bounded:
     def __init__(self, x: ndarray, k: int, keep: bool) -> None:
         count, width = x.shape
-        self.lattice, self.spans = Lattice(x), Spans(count, (k + 32) * (width + 16) // 2, k * (width + 2))
-        self.points = self.lattice.points(x) if keep else None
+        self.quantizer, self.spans = Quantizer(x), Spans(count, (k + 32) * (width + 16) // 2, k * (width + 2))
+        self.points = self.quantizer.points(x) if keep else None
         self.label, self.slack = np.zeros(count, np.uint32), np.zeros(count)
-        points, sums = lattice.empty_points(k, width), np.zeros((k, width + 2))
+        points, sums = quantization.empty_points(k, width), np.zeros((k, width + 2))
         self.centers = _Centers(np.zeros((k, width)), points, np.zeros(k), sums, np.zeros(k + 1))
         self.changes = np.zeros((self.spans.number, k + 1, width + 2))  # a spare row keeps the spans apart
         self.counted = False  # whether the sums follow the labels
         threads, (height, pairs) = self.spans.threads, points.pairs.shape
         block, scores, ranks = (aligned((threads, size, LANES), np.int32, 0) for size in (pairs, height, 2))
         due, bounds = np.empty((threads, _CHUNK), np.uint64), aligned((threads, 2, LANES), float)
-        self.room = _Room(due, block, scores, ranks, bounds)
+        self.workspace = _Workspace(due, block, scores, ranks, bounds)
 
     def labels(self, x: Tensor, centers: Tensor) -> Tensor:
         self.counted = False
@@ -83,10 +83,10 @@ class _Bounded:
         return Tally(torch.from_numpy(self.centers.sums.copy()))
 
     def _assign(self, x: Tensor, weight: Tensor | None, centers: Tensor) -> _Rows:
-        values, lattice = as_array(x), self.lattice
-        rows = _Rows(values, self.points or lattice.points(values), as_weights(weight), self.label, self.slack)
-        rounding = _move(as_array(centers), self.centers, lattice.origin, lattice.gain)
-        _look(self.spans, rows, self.centers, rounding, lattice.gain, self.room, self.counted, self.changes)
+        values, quantizer = as_array(x), self.quantizer
+        rows = _Rows(values, self.points or quantizer.points(values), as_weights(weight), self.label, self.slack)
+        rounding = _move(as_array(centers), self.centers, quantizer.origin, quantizer.gain)
+        _look(self.spans, rows, self.centers, rounding, quantizer.gain, self.workspace, self.counted, self.changes)
         return rows
 
 
@@ -102,7 +102,7 @@ def _move(new: ndarray, centers: _Centers, origin: ndarray, gain: float) -> floa
             pull[column] -= pull[-1] * step
             old[column] = new[k, column]
         sums[k, -2] += sums[k, -1] * square - 2 * along
-        lattice.round_row(new, k, origin, -gain, centers.points)
+        quantization.round_row(new, k, origin, -gain, centers.points)
         centers.loss[k] = np.sqrt(square) * gain * (1 + 1e-9)
         centers.peaks[-1] = max(centers.peaks[-1], sums[k, -2])
         longest, rounding = max(longest, centers.loss[k]), max(rounding, centers.points.rounding[k])
@@ -155,44 +155,46 @@ def _list_due(rows: _Rows, start: int, stop: int, loss: ndarray, due: ndarray) -
 
 
 @inlined
-def _rank(points: Points, due: ndarray, centers: _Centers, room: _Room) -> None:
-    """Fill a thread's room for up to LANES rows."""
+def _rank(points: Points, due: ndarray, centers: _Centers, workspace: _Workspace) -> None:
+    """Fill a thread's workspace for up to LANES rows."""
     for lane in range(len(due)):
-        pairs, room.ranks[_HALF_SQUARE, lane] = points.pairs[due[lane]], points.half_square[due[lane]]
+        pairs, workspace.ranks[_HALF_SQUARE, lane] = points.pairs[due[lane]], points.half_square[due[lane]]
         for pair in range(len(pairs)):
-            room.block[pair, lane] = pairs[pair]
+            workspace.block[pair, lane] = pairs[pair]
     for k in range(0, len(centers.values), 4):
-        a, b, c, d = lattice.tile_scores(room.block, centers.points, k)
-        store(room.scores, (k, 0), a)
-        store(room.scores, (k + 1, 0), b)
-        store(room.scores, (k + 2, 0), c)
-        store(room.scores, (k + 3, 0), d)
+        a, b, c, d = quantization.tile_scores(workspace.block, centers.points, k)
+        store(workspace.scores, (k, 0), a)
+        store(workspace.scores, (k + 1, 0), b)
+        store(workspace.scores, (k + 2, 0), c)
+        store(workspace.scores, (k + 3, 0), d)
     best = second = splat(np.int32(FARTHEST), LANES)
     label = splat(np.int32(0), LANES)
     for k in range(len(centers.values)):
-        score = load(room.scores, (k, 0), LANES)
+        score = load(workspace.scores, (k, 0), LANES)
         label = where(score < best, splat(np.int32(k), LANES), label)
         best, second = minimum(score, best), minimum(maximum(score, best), second)
-    store(room.ranks, (_LABEL, 0), label)
-    half_square = load(room.ranks, (_HALF_SQUARE, 0), LANES)
-    store(room.bounds, (_BEST, 0), distances_of(best + splat(np.int32(1), LANES), half_square))
-    store(room.bounds, (_SECOND, 0), distances_of(second, half_square))
+    store(workspace.ranks, (_LABEL, 0), label)
+    half_square = load(workspace.ranks, (_HALF_SQUARE, 0), LANES)
+    store(workspace.bounds, (_BEST, 0), distances_of(best + splat(np.int32(1), LANES), half_square))
+    store(workspace.bounds, (_SECOND, 0), distances_of(second, half_square))
 
 
 @inlined
-def _settle(rows: _Rows, n: int, centers: _Centers, rounding: float, gain: float, room: _Room, lane: int) -> Any:
+def _settle(
+    rows: _Rows, n: int, centers: _Centers, rounding: float, gain: float, workspace: _Workspace, lane: int
+) -> Any:
     """Return the centre and the slack of a ranked row, measuring the centres that the lattice cannot tell apart."""
-    label, rounding = np.uint32(room.ranks[_LABEL, lane]), rounding + rows.points.rounding[n]
-    own, rival = room.bounds[_BEST, lane] + rounding, room.bounds[_SECOND, lane] - rounding
+    label, rounding = np.uint32(workspace.ranks[_LABEL, lane]), rounding + rows.points.rounding[n]
+    own, rival = workspace.bounds[_BEST, lane] + rounding, workspace.bounds[_SECOND, lane] - rounding
     if (own < rival) & ~(rows.points.pulled[n] | centers.points.pulled[label]):
         return label, rival - own
     least = measure(rows.values, n, centers.values, label, False)
     own = np.sqrt(least) * gain
     if own < rival:
         return label, rival - own
-    limit = lattice.score_within(own + rounding, rows.points.half_square[n])
+    limit = quantization.score_within(own + rounding, rows.points.half_square[n])
     for k in range(len(centers.values)):
-        if room.scores[k, lane] <= limit:
+        if workspace.scores[k, lane] <= limit:
             distance = measure(rows.values, n, centers.values, k, False)
             if distance < least or (distance == least and k < label):
                 least, label = distance, np.uint32(k)
@@ -201,19 +203,32 @@ def _settle(rows: _Rows, n: int, centers: _Centers, rounding: float, gain: float
 
 @SharedLoop
 def _look(
-    span: Span, rows: _Rows, centers: _Centers, rounding: float, gain: float, rooms: _Room, counted: bool, sums: ndarray
+    span: Span,
+    rows: _Rows,
+    centers: _Centers,
+    rounding: float,
+    gain: float,
+    workspaces: _Workspace,
+    counted: bool,
+    sums: ndarray,
 ) -> None:
     """Assign the rows anew. If they have been counted, add what that changes to the span's sums."""
     own = span.thread
-    room = _Room(rooms.due[own], rooms.block[own], rooms.scores[own], rooms.ranks[own], rooms.bounds[own])
+    workspace = _Workspace(
+        workspaces.due[own],
+        workspaces.block[own],
+        workspaces.scores[own],
+        workspaces.ranks[own],
+        workspaces.bounds[own],
+    )
     for start in range(span.start, span.stop, _CHUNK):
-        count = _list_due(rows, start, min(start + _CHUNK, span.stop), centers.loss, room.due)
+        count = _list_due(rows, start, min(start + _CHUNK, span.stop), centers.loss, workspace.due)
         for first in range(0, count, LANES):
-            due = room.due[first : min(first + LANES, count)]
-            _rank(rows.points, due, centers, room)
+            due = workspace.due[first : min(first + LANES, count)]
+            _rank(rows.points, due, centers, workspace)
             for lane in range(len(due)):
                 n = due[lane]
-                label, rows.slack[n] = _settle(rows, n, centers, rounding, gain, room, lane)
+                label, rows.slack[n] = _settle(rows, n, centers, rounding, gain, workspace, lane)
                 if counted and label != rows.label[n]:
                     _add_row(rows, n, -1.0, centers.values, sums[span.number])
                     rows.label[n] = label

@@ -63,7 +63,7 @@ class _Mixtures(NamedTuple):
     components: int
 
 
-class _Room(NamedTuple):
+class _Workspace(NamedTuple):
     """Each thread's own memory."""
 
     columns: ndarray  # (1 + D, BLOCK)
@@ -82,7 +82,7 @@ def expectation(
     height, padded = tiled(width + 1, width, rows.itemsize)
     spans = Spans(len(rows), 2 * count * height * padded, 2 * count * height * padded)
     shapes = (1 + width, BLOCK), (1 + width, BLOCK), (count, BLOCK), (BLOCK, padded), (BLOCK, height)
-    room = _Room(*(aligned((spans.threads, *shape), rows.dtype, 0) for shape in shapes))
+    room = _Workspace(*(aligned((spans.threads, *shape), rows.dtype, 0) for shape in shapes))
     likelihoods, weights = np.zeros((spans.number, len(log_share))), np.zeros((spans.number, count))
     sums = aligned((spans.number, count, height, padded), float, 0)
     _expect(spans, rows, as_weights(weight), mixtures, room, likelihoods, weights, sums)
@@ -92,7 +92,7 @@ def expectation(
 
 
 @inlined
-def _joint(mixtures: _Mixtures, room: _Room, first: int) -> None:
+def _joint(mixtures: _Mixtures, room: _Workspace, first: int) -> None:
     """Put the log-densities of a vector of rows in `beliefs`."""
     columns, means = room.columns, mixtures.means
     for k in range(len(means)):
@@ -103,7 +103,7 @@ def _joint(mixtures: _Mixtures, room: _Room, first: int) -> None:
 
 
 @inlined
-def _add_moments(x: ndarray, mean: ndarray, beliefs: ndarray, room: _Room, sums: ndarray) -> float:
+def _add_moments(x: ndarray, mean: ndarray, beliefs: ndarray, room: _Workspace, sums: ndarray) -> float:
     """Add the rows' moments about a mean to its sums, and return their total responsibility."""
     count, total = 0, 0.0
     for n in range(len(x)):
@@ -131,13 +131,15 @@ def _expect(
     x: ndarray,
     weights: ndarray,
     mixtures: _Mixtures,
-    rooms: _Room,
+    rooms: _Workspace,
     likelihoods: ndarray,
     totals: ndarray,
     sums: ndarray,
 ) -> None:
     own, components = span.thread, mixtures.components
-    room = _Room(rooms.columns[own], rooms.centred[own], rooms.beliefs[own], rooms.residuals[own], rooms.weighted[own])
+    room = _Workspace(
+        rooms.columns[own], rooms.centred[own], rooms.beliefs[own], rooms.residuals[own], rooms.weighted[own]
+    )
     for start in range(span.start, span.stop, BLOCK):
         block = x[start : min(start + BLOCK, span.stop)]
         turn(block, room.columns)

@@ -14,7 +14,15 @@ from numpy import ndarray
 from ptpattern.kernels.compiled.arrays import aligned, side_by_side
 from ptpattern.kernels.compiled.distances import measure, offer, sort_heap
 from ptpattern.kernels.compiled.jit import inlined
-from ptpattern.kernels.compiled.lattice import FARTHEST, LANES, Lattice, Points, distances_of, score_within, tile_scores
+from ptpattern.kernels.compiled.quantization import (
+    FARTHEST,
+    LANES,
+    Points,
+    Quantizer,
+    distances_of,
+    score_within,
+    tile_scores,
+)
 from ptpattern.kernels.compiled.threads import SharedLoop, Span, Spans
 from ptpattern.kernels.compiled.vectors import bits, lane, load, lowest_bit, maximum, minimum, splat, store
 
@@ -53,16 +61,16 @@ class _Logs(NamedTuple):
 
 class Scan:
     def __init__(self, rows: ndarray) -> None:
-        self.lattice = Lattice(rows, headroom=2)
-        points = self.lattice.points(rows, negated=True)
-        self.rows = _Rows(rows, points, points.rounding.max(), self.lattice.gain)
+        self.quantizer = Quantizer(rows, headroom=2)
+        points = self.quantizer.points(rows, negated=True)
+        self.rows = _Rows(rows, points, points.rounding.max(), self.quantizer.gain)
 
     def search(self, queries: ndarray, distances: ndarray, positions: ndarray) -> ndarray:
         """Fill the queries' heaps and sort them. Return which queries it gave up on, as too many rows passed.
 
         That happens among copies of one row, and within groups that are too far apart for the lattice.
         """
-        points, count, k = self.lattice.points(queries), len(self.rows.values), distances.shape[1]
+        points, count, k = self.quantizer.points(queries), len(self.rows.values), distances.shape[1]
         blocks, limits = side_by_side(points.pairs, LANES), aligned((len(points.pairs),), np.int32, -FARTHEST)
         limits[: len(queries)] = FARTHEST - 1
         asked = _Queries(queries, points, blocks, limits, distances, positions)

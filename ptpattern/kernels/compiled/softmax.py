@@ -23,7 +23,7 @@ class _Linear(NamedTuple):
     classes: int
 
 
-class _Room(NamedTuple):
+class _Workspace(NamedTuple):
     """Each thread's own memory."""
 
     rows: ndarray  # (BLOCK, D + 1): [x, 1], padded to whole tiles
@@ -35,22 +35,22 @@ class _Room(NamedTuple):
 _OWN, _PEAK, _TOTAL = range(3)
 
 
-def _prepared(x: Tensor, weight: Tensor | None, coefficients: Tensor, threads: int) -> tuple[_Linear, _Room]:
+def _prepared(x: Tensor, weight: Tensor | None, coefficients: Tensor, threads: int) -> tuple[_Linear, _Workspace]:
     values, given, (classes, size) = as_array(x), coefficients.numpy(force=True), coefficients.shape
     height, width = tiled(classes, size, values.itemsize)
     matrix = np.zeros((height, size), values.dtype)
     matrix[:classes, 0], matrix[:classes, 1:] = given[:, -1], given[:, :-1]
     shapes = (BLOCK, width), (size, BLOCK), (height, BLOCK), (3, BLOCK)
-    room = _Room(*(aligned((threads, *shape), values.dtype, 1) for shape in shapes))
-    return _Linear(values, as_weights(weight), matrix, classes), room
+    workspace = _Workspace(*(aligned((threads, *shape), values.dtype, 1) for shape in shapes))
+    return _Linear(values, as_weights(weight), matrix, classes), workspace
 
 
 def log_loss(x: Tensor, y: Tensor, weight: Tensor | None, coefficients: Tensor) -> tuple[Tensor, Tensor]:
     classes, size = coefficients.shape
     spans = Spans(x.shape[0], (2 * size + 32) * (classes + 16), size * classes)
-    linear, room = _prepared(x, weight, coefficients, spans.threads)
+    linear, workspace = _prepared(x, weight, coefficients, spans.threads)
     losses, gradients = np.empty(spans.number), aligned((spans.number, *tiled(classes, size, x.itemsize)), float, 0)
-    _loss(spans, linear, as_array(y), room, losses, gradients)
+    _loss(spans, linear, as_array(y), workspace, losses, gradients)
     return torch.from_numpy(np.array(losses.sum())), torch.from_numpy(gradients[:, :classes, :size].sum(0))
 
 
@@ -58,36 +58,36 @@ def log_loss_curvature(x: Tensor, weight: Tensor | None, coefficients: Tensor, p
     classes, size = coefficients.shape
     shape = (1 if pooled else classes, *tiled(size, size, x.itemsize))
     spans = Spans(x.shape[0], math.prod(shape) + 32 * classes, 4 * math.prod(shape))
-    linear, room = _prepared(x, weight, coefficients, spans.threads)
+    linear, workspace = _prepared(x, weight, coefficients, spans.threads)
     bent, lower = (
         aligned((spans.threads, shape[1], BLOCK), linear.x.dtype, 0),
         aligned((spans.number, *shape), float, 0),
     )
-    _curvature(spans, linear, room, bent, lower)
+    _curvature(spans, linear, workspace, bent, lower)
     return symmetric(lower.sum(0), size)
 
 
 @inlined
-def _score(x: ndarray, matrix: ndarray, room: _Room) -> None:
-    turn(x, room.columns)
+def _score(x: ndarray, matrix: ndarray, workspace: _Workspace) -> None:
+    turn(x, workspace.columns)
     for n in range(len(x)):
-        row, copy = x[n], room.rows[n]
+        row, copy = x[n], workspace.rows[n]
         for column in range(len(row)):
             copy[column] = row[column]
     for first in range(0, len(x), lanes(x)):
         for top in range(0, len(matrix), 4):
-            for offset, part in enumerate(tile_product(matrix, top, room.columns, first, len(room.columns))):
-                store(room.scores, (top + offset, first), part)
+            for offset, part in enumerate(tile_product(matrix, top, workspace.columns, first, len(workspace.columns))):
+                store(workspace.scores, (top + offset, first), part)
 
 
 @inlined
-def _posteriors(room: _Room, classes: int, count: int) -> None:
+def _posteriors(workspace: _Workspace, classes: int, count: int) -> None:
     """Turn the scores of so many rows into probabilities, and note each row's peak and total."""
-    scores = room.scores[:classes]
+    scores = workspace.scores[:classes]
     for first in range(0, count, lanes(scores)):
         peak, total = exponentiate(scores, first)
-        store(room.figures, (_PEAK, first), peak)
-        store(room.figures, (_TOTAL, first), total)
+        store(workspace.figures, (_PEAK, first), peak)
+        store(workspace.figures, (_TOTAL, first), total)
         share = splat(scores.dtype.type(1), lanes(scores)) / total
         for c in range(classes):
             store(scores, (c, first), load(scores, (c, first), lanes(scores)) * share)
@@ -101,37 +101,44 @@ def _weigh(scores: ndarray, weights: ndarray) -> None:
 
 
 @inlined
-def _own(rooms: _Room, thread: int) -> _Room:
-    return _Room(rooms.rows[thread], rooms.columns[thread], rooms.scores[thread], rooms.figures[thread])
+def _own(workspaces: _Workspace, thread: int) -> _Workspace:
+    return _Workspace(
+        workspaces.rows[thread], workspaces.columns[thread], workspaces.scores[thread], workspaces.figures[thread]
+    )
 
 
 @SharedLoop
-def _loss(span: Span, linear: _Linear, y: ndarray, rooms: _Room, losses: ndarray, gradients: ndarray) -> None:
-    room, loss = _own(rooms, span.thread), 0.0
-    slopes, figures = room.scores, room.figures
+def _loss(span: Span, linear: _Linear, y: ndarray, workspaces: _Workspace, losses: ndarray, gradients: ndarray) -> None:
+    workspace, loss = _own(workspaces, span.thread), 0.0
+    slopes, figures = workspace.scores, workspace.figures
     for start in range(span.start, span.stop, BLOCK):
         count = min(BLOCK, span.stop - start)
-        _score(linear.x[start : start + count], linear.matrix, room)
+        _score(linear.x[start : start + count], linear.matrix, workspace)
         for n in range(count):
-            figures[_OWN, n] = room.scores[y[start + n], n]
-        _posteriors(room, linear.classes, count)
+            figures[_OWN, n] = workspace.scores[y[start + n], n]
+        _posteriors(workspace, linear.classes, count)
         for n in range(count):
             shortfall = np.float64(figures[_PEAK, n]) - figures[_OWN, n]
             loss += weight_of(linear.weights, start + n) * (np.log(figures[_TOTAL, n]) + shortfall)
             slopes[y[start + n], n] -= 1
         _weigh(slopes, linear.weights[start : start + count])
-        add_product(slopes, room.rows, count, gradients[span.number], False)
+        add_product(slopes, workspace.rows, count, gradients[span.number], False)
     losses[span.number] = loss
 
 
 @SharedLoop
-def _curvature(span: Span, linear: _Linear, rooms: _Room, bents: ndarray, sums: ndarray) -> None:
-    room, bent, lower, classes = _own(rooms, span.thread), bents[span.thread], sums[span.number], linear.classes
-    bends, size = room.scores, len(room.columns)
+def _curvature(span: Span, linear: _Linear, workspaces: _Workspace, bents: ndarray, sums: ndarray) -> None:
+    workspace, bent, lower, classes = (
+        _own(workspaces, span.thread),
+        bents[span.thread],
+        sums[span.number],
+        linear.classes,
+    )
+    bends, size = workspace.scores, len(workspace.columns)
     for start in range(span.start, span.stop, BLOCK):
         count = min(BLOCK, span.stop - start)
-        _score(linear.x[start : start + count], linear.matrix, room)
-        _posteriors(room, classes, count)
+        _score(linear.x[start : start + count], linear.matrix, workspace)
+        _posteriors(workspace, classes, count)
         for c in range(classes):
             for n in range(count):
                 bends[c, n] *= 1 - bends[c, n]
@@ -142,6 +149,6 @@ def _curvature(span: Span, linear: _Linear, rooms: _Room, bents: ndarray, sums: 
         for c in range(len(lower)):
             for column in range(size):  # of [x, 1], where `columns` has [1, x]
                 for first in range(0, count, lanes(bent)):
-                    values = load(room.columns, ((column + 1) % size, first), lanes(bent))
+                    values = load(workspace.columns, ((column + 1) % size, first), lanes(bent))
                     store(bent, (column, first), values * load(bends, (c, first), lanes(bent)))
-            add_product(bent, room.rows, count, lower[c], True)
+            add_product(bent, workspace.rows, count, lower[c], True)

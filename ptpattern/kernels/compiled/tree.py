@@ -29,7 +29,7 @@ class Nodes(NamedTuple):
     blocks: ndarray  # (N / _LANES, D, _LANES): the rows in that order
 
 
-class _Room(NamedTuple):
+class _Workspace(NamedTuple):
     """Each thread's own memory."""
 
     query: ndarray  # padded like the boxes
@@ -55,7 +55,7 @@ class Tree:
         spans = Spans(len(queries), self.rows.size, size=_QUERIES)
         apart = 16  # numbers between the threads' rows, which must not share a cache line
         padded, stack = np.zeros((spans.threads, width + apart)), (spans.threads, depth + apart)
-        room = _Room(padded, np.empty(stack, np.int64), np.empty(stack))
+        room = _Workspace(padded, np.empty(stack, np.int64), np.empty(stack))
         _descend(spans, self.rows, self.nodes, self.manhattan, queries, room, distances, positions)
 
 
@@ -147,7 +147,7 @@ def _descend(
     nodes: Nodes,
     manhattan: bool,
     queries: ndarray,
-    room: _Room,
+    room: _Workspace,
     distances: ndarray,
     positions: ndarray,
 ) -> None:

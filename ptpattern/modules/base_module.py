@@ -24,10 +24,10 @@ def cast(dtype: torch.dtype, *tensors: Tensor) -> list[Tensor]:
 
 
 @dataclass_transform(eq_default=False, field_specifiers=(dataclasses.field,))
-class Part(nn.Module, BaseEstimator):
+class BaseModule(nn.Module, BaseEstimator):
     """A subclass declares its options as annotated fields, and puts what it learns in attributes that end in `_`.
 
-    `class Mine(Part, name="mine")` gives it a name in model files that outlasts any renaming of the class.
+    `class Mine(BaseModule, name="mine")` gives it a name in model files that outlasts any renaming of the class.
     """
 
     stable_name: ClassVar[str] = ""

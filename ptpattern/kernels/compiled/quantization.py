@@ -34,7 +34,7 @@ class Points(NamedTuple):
     pulled: ndarray  # (N,): whether it was beyond the radius, and so has no upper bounds
 
 
-class Lattice:
+class Quantizer:
     """x is at the point nearest to (x - origin) * gain. The radius takes in the given rows, but for outliers."""
 
     def __init__(self, x: ndarray, headroom: float = 1) -> None:

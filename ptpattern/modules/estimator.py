@@ -14,7 +14,7 @@ from ptpattern.data.magnitudes import extremes, require_moderate
 from ptpattern.data.rows import Rows, checked_weights, group_codes, warn_of_weightless_classes
 from ptpattern.data.sums import group_weights
 from ptpattern.errors import InputError
-from ptpattern.modules.part import Part
+from ptpattern.modules.base_module import BaseModule
 from ptpattern.runtime.run import Run
 
 Preparation = Literal["raw", "numbers", "standardized"]
@@ -38,7 +38,7 @@ def as_floats(values: Any) -> Tensor:
     return x.float() if x.is_floating_point() else x.double()
 
 
-class Component(Part):
+class Estimator(BaseModule):
     """A part that is fitted to rows. A subclass implements `_fit` and `forward`."""
 
     takes_gaps: ClassVar[bool] = False

@@ -13,13 +13,13 @@ from torch import Tensor
 
 from ptpattern.errors import InputError, described, option
 from ptpattern.runtime import Run, accessing
-from ptpattern.runtime.callbacks import Tools
+from ptpattern.runtime.callbacks import UserCallbacks
 
 _FIRST_STATES: WeakKeyDictionary[Callback, dict[str, Any]] = WeakKeyDictionary()
 
 
-class Watch:
-    def __init__(self, tools: Tools, run: Run) -> None:
+class FitCallbacks:
+    def __init__(self, tools: UserCallbacks, run: Run) -> None:
         self.tools, self.run = tools, run
         self.callbacks = [self._afresh(callback) for callback in tools.callbacks or ()]
         self.metrics = {name: metric.clone().to(run.device) for name, metric in (tools.metrics or {}).items()}
