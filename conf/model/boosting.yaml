@@ -6,4 +6,5 @@ column_share: 0.5
 bins: 128
 l2: 3.0
 early_stopping: true
+refit: true
 crossed: 0

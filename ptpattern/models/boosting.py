@@ -16,10 +16,10 @@ from ptpattern.models.crosses import Crosses
 from ptpattern.models.model import Grid
 from ptpattern.models.trees import Trees, for_library
 from ptpattern.options import Count, NonNegative, Positive, Share, Whole
-from ptpattern.training.batches import Split
+from ptpattern.training.batches import InnerSplit
 
 _PATIENCE = 4  # over the learning rate: the trees that may follow the best one
-_DEEPEST = 16
+_DEEPEST, _MOST_BINS = 16, 65_535
 _WORTH_A_REFIT = 0.05  # of the rows, held out; a large table holds out fewer
 
 
@@ -35,7 +35,8 @@ class Boosting(Trees, name="boosting"):
         column_share: of the columns, drawn anew for each question.
         bins: the most thresholds of a column.
         l2: the penalty on the leaves.
-        early_stopping: hold out a tenth of the rows to find how many trees are best, and then fit to all rows.
+        early_stopping: hold out a tenth of the rows to find how many trees are best.
+        refit: then grow them again on all rows.
         crossed: so many of the most telling numbers are also given as the sum, difference and ratio of each two.
     """
 
@@ -46,12 +47,13 @@ class Boosting(Trees, name="boosting"):
     bins: Count = 128
     l2: NonNegative = 3.0
     early_stopping: bool = True
+    refit: bool = True
     crossed: Whole = 0
 
     def check(self) -> None:
         super().check()
-        if self.depth > _DEEPEST or self.learning_rate > 1 or not self.column_share:
-            limits = f"a depth up to {_DEEPEST}, a learning_rate up to 1 and a column_share above 0"
+        if self.depth > _DEEPEST or self.bins > _MOST_BINS or self.learning_rate > 1 or not self.column_share:
+            limits = f"up to {_MOST_BINS:,} bins, a depth up to {_DEEPEST}, a learning_rate up to 1 and some columns"
             raise InputError(f"boosting takes {limits}. Check those.")
 
     def _fit(self, data: Dataset) -> None:
@@ -63,12 +65,12 @@ class Boosting(Trees, name="boosting"):
         if self.crossed:
             self.crosses_ = Crosses(self.crossed).learn(data)
             data = data.through(self.crosses_, Columns.numeric(range(data.width + self.crosses_.added)))
-        split = Split(data, 0 if self.early_stopping else None)
+        split = InnerSplit(data, 0 if self.early_stopping else None)
         kept, held = split.kept().whole("boosting"), split.held_out()
         if len(data.classes) < 2 or (kept.x == kept.x[0]).all():
             return None
         booster = self._boosted(self.trees, kept, held, data)
-        if held is None or len(held) < _WORTH_A_REFIT * len(data):
+        if held is None or not self.refit or len(held) < _WORTH_A_REFIT * len(data):
             return booster
         trees = min(self.trees, round(booster.tree_count_ * 1.15))  # more rows bear more trees
         return self._boosted(trees, data.whole("boosting"), None, data)
@@ -76,9 +78,14 @@ class Boosting(Trees, name="boosting"):
     def _boosted(self, trees: int, rows: Rows, held: Rows | None, data: Dataset) -> Any:
         from catboost import CatBoostClassifier, Pool
 
+        # The trees start from the classes' shares. Two classes have one score.
+        start = (data.counts / data.counts.sum()).log().cpu()
+        start = start.diff() if len(start) == 2 else start
+
         def pool(rows: Rows) -> Any:
             rows = for_library(rows)
-            return Pool(rows.x.numpy(), rows.y.numpy(), weight=None if rows.weight is None else rows.weight.numpy())
+            weight = None if rows.weight is None else rows.weight.numpy()
+            return Pool(rows.x.numpy(), rows.y.numpy(), weight=weight, baseline=start.repeat(len(rows), 1).numpy())
 
         booster = CatBoostClassifier(
             iterations=trees,
@@ -95,7 +102,8 @@ class Boosting(Trees, name="boosting"):
         )
         patience = math.ceil(_PATIENCE / self.learning_rate)
         stopping = {"eval_set": pool(held), "early_stopping_rounds": patience} if held else {}
-        return booster.fit(pool(rows), **stopping)
+        booster.fit(pool(rows), **stopping).set_scale_and_bias(1, start.tolist())
+        return booster
 
     def _take(self, booster: Any, data: Dataset) -> None:
         """Copy the trees into tensors. One that is less deep gets questions that no row answers with yes."""
@@ -110,8 +118,7 @@ class Boosting(Trees, name="boosting"):
             threshold[number, : len(splits)] = threshold.new_tensor([split["border"] for split in splits])
             leaves[number, : 2 ** len(splits)] = leaves.new_tensor(tree["leaf_values"]).view(-1, outputs)
         self.column_, self.threshold_, self.leaves_ = (part.to(data.run.device) for part in (column, threshold, leaves))
-        if not trees:
-            self.offset_ = data.counts.log()
+        self.offset_ = (data.counts / data.counts.sum()).log()
 
     def scores(self, x: Tensor) -> Tensor:
         x = self.crosses_(self.narrowed(x)) if self.crossed else self.narrowed(x)

@@ -88,3 +88,12 @@ def test_a_saved_model_predicts_without_the_library(tmp_path):
     outcome = subprocess.run([sys.executable, "-c", program], capture_output=True, cwd=tmp_path)
 
     assert outcome.returncode == 0, outcome.stderr
+
+
+@pytest.mark.parametrize("shares", [[0.94, 0.06], [0.8, 0.15, 0.05]])
+def test_boosting_starts_from_the_classes_shares(shares):
+    x, y = table(2, 200)[0], np.repeat(np.arange(len(shares)), np.multiply(shares, 200).round().astype(int))
+
+    found = [pp.Classifier(pp.Boosting(), seed=seed).fit(x, y).predict_proba(-x).mean(0) for seed in range(4)]
+
+    np.testing.assert_allclose(np.mean(found, 0), shares, atol=0.025)
