@@ -30,11 +30,11 @@ from ptpattern.evaluation.candidates import table_size
 from ptpattern.kernels.blending import blended, fit_weights, softened
 
 POOL: list[tuple[str, dict[str, Any]]] = [
+    ("boosting", {"depth": 7, "column_share": 0.25, "learning_rate": 0.12, "refit": False}),
+    ("boosting", {"crossed": 8, "column_share": 0.25, "learning_rate": 0.1, "refit": False}),
+    ("boosting", {}),
     ("additive", {}),
     ("additive", {"l2": 6.0}),
-    ("boosting", {}),
-    ("boosting", {"depth": 7, "column_share": 0.25, "learning_rate": 0.12}),
-    ("boosting", {"crossed": 8, "column_share": 0.25, "learning_rate": 0.1}),
     ("forest", {}),
     ("forest", {"leaf_rows": 5, "column_share": 0.2}),
     ("kernel", {"centers": 1000, "rounds": 2}),
@@ -130,7 +130,7 @@ def _loss_and_seconds(tables: Sequence[Table], reach: Reach) -> np.ndarray:
 
 def learnt(tables: Sequence[Table]) -> Iterator[tuple[str, Reach]]:
     """Yield each preset's list, which holds the one before. A step adds a candidate, or takes it to larger tables."""
-    reach: Reach = {POOL.index(("boosting", {})): math.inf}  # the best alone, so that every table has a model
+    reach: Reach = {0: math.inf}  # quick boosting, so that every table has a model
     for preset, allowed in SECONDS.items():
         while True:
             loss, seconds = _loss_and_seconds(tables, reach)
@@ -143,14 +143,13 @@ def learnt(tables: Sequence[Table]) -> Iterator[tuple[str, Reach]]:
         yield preset, reach
 
 
-def _entries(preset: str, reach: Reach) -> list[dict[str, Any]]:
+def _entries(preset: str, reach: Reach) -> Iterator[str]:
     """Put the models that are only there to be shown round the learnt ones. The first runs whatever the budget."""
     first, *shown = [(name, "auto", size) for name, size in SHOWN[preset].items()]
     chosen = [(*POOL[candidate], size) for candidate, size in reach.items()]
-    return [
-        {"model": name, "options": options if options == "auto" else dict(options), "up_to": size}
-        for name, options, size in (first, *chosen, *shown)
-    ]
+    for name, options, size in (first, *chosen, *shown):
+        entry = {"model": name, "options": options} | ({"up_to": int(size)} if size < math.inf else {})
+        yield "- " + yaml.safe_dump(entry, sort_keys=False, default_flow_style=True, width=200)
 
 
 def main(data: Path, store: Path) -> None:
@@ -167,7 +166,7 @@ def main(data: Path, store: Path) -> None:
     print(pd.DataFrame({"no worse": (ratio <= 1).sum(), "mean": np.exp(np.log(ratio).mean()), "worst": ratio.max()}))
     lists = {preset: _entries(preset, reach) for preset, reach in learnt(list(tables.values()))}
     heading = "# Written by benchmarks/presets.py. A candidate is tried up to a size, in rows times columns.\n"
-    LIST.write_text(heading + yaml.safe_dump(lists, sort_keys=False, default_flow_style=None, width=120))
+    LIST.write_text(heading + "".join(f"{preset}:\n" + "".join(entries) for preset, entries in lists.items()))
 
 
 if __name__ == "__main__":
