@@ -14,9 +14,9 @@ from ptpattern.cli.outputs import with_context
 from ptpattern.data import OutOfFold, Rows
 from ptpattern.errors import InputError
 from ptpattern.estimators import Classifier, EncodedTable
-from ptpattern.estimators.splits import TEST_SHARE, make_splits
+from ptpattern.estimators.splits import TEST_SHARE
 from ptpattern.estimators.streaming import streamed_table
-from ptpattern.evaluation.leakage import warn_of_leaks, warn_of_overlap
+from ptpattern.evaluation.leakage import warn_of_overlap
 from ptpattern.evaluation.metrics import Evaluation
 from ptpattern.evaluation.monitoring import tested
 from ptpattern.evaluation.scorer import Scorer, scorer_of
@@ -90,7 +90,7 @@ class Experiment:
 
     @cached_property
     def validator(self) -> Validator | None:
-        options, run = self.job.config["validation"], self.template.run()
+        options = self.job.config["validation"]
         method, folds, repeats = options["method"], options["folds"], options["repeats"]
         if method == "none":
             if folds is not None or repeats != 1 or options["seed"] is not None or options["test_share"] != TEST_SHARE:
@@ -102,11 +102,8 @@ class Experiment:
         check_option("validation.seed", options["seed"], Whole | None)
         if folds is not None and method not in ("auto", "kfold"):
             raise InputError(f"validation={method} has no folds. Leave out validation.folds, or pass validation=kfold.")
-        wanted = method if folds is None else folds
-        seed = run.seed if options["seed"] is None else options["seed"]
-        splits = make_splits(self.encoded, wanted, seed, repeats, options["test_share"])
-        warn_of_leaks(self.encoded, splits)
-        return Validator(self.encoded, splits, run, self.scorer)
+        splitting = method if folds is None else folds, repeats, options["test_share"]
+        return Validator.of(self.template, self.encoded, *splitting, options["metric"], options["seed"])
 
     @property
     def scorer(self) -> Scorer:

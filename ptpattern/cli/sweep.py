@@ -102,13 +102,11 @@ def gather(folder: Path, typed: list[str]) -> int:
     if len({record["columns"].get("metric") for record in finished.values()}) > 1:
         raise InputError(f"jobs with different metrics cannot be ranked. Their results are in {folder}.")
     scores = [score for record in finished.values() for score in _scores(record, folder)]
-    best_of_each: dict[Any, Score] = {}
-    for position in ranking(scores):
-        best_of_each.setdefault(scores[position].job, scores[position])
+    ranked = [(finished[scores[at].job], scores[at]) for at in ranking(scores)]
     common = set.intersection(*(set(record["overrides"]) for record in records))
-    entries = [_entry(finished[name], common, score) for name, score in best_of_each.items()]
+    entries = [_entry(record, common, score) for record, score in ranked]
     table = leaderboard(entries + [_entry(record, common, None) for record in failed])
-    best = finished[next(iter(best_of_each))]
+    best = ranked[0][0]
     job = Job(yaml.safe_load((folder / best["job"] / "config.yaml").read_bytes()), folder.parent, typed=typed)
     job.in_sweep, job.notes = True, best["notes"]
     job.device = "cpu" if best["device"] == "cpu" else "auto"  # a login node need not have the jobs' GPUs

@@ -113,11 +113,13 @@ class Decision(BaseModule, name="decision"):
 
     def cross_fit(self, rows: OutOfFold, counts: Tensor) -> Tensor:
         """Return held-out rows' posteriors, each calibrated by other rows, and set the thresholds on those."""
-        if not self.tuned_options:
-            return self.posterior(rows.log_proba, counts)
         calibrated = cross_calibrated(self.calibration or "none", self._for_calibration(rows, counts))[1]
         posterior = self._with_own_priors(calibrated, counts)
-        self._set_thresholds(replace(rows, log_proba=posterior, refitted=None))
+        if self.priors_ is not None:  # a model that says its fold's shares says the priors, and not their rounding
+            says_nothing = (posterior.exp() - self.priors_).abs().amax(1, keepdim=True) < 1e-6
+            posterior = torch.where(says_nothing, self.priors_.log().clamp(min=-1e32).to(posterior.dtype), posterior)
+        if self.tuned_options:
+            self._set_thresholds(replace(rows, log_proba=posterior, refitted=None))
         return posterior
 
     def _for_calibration(self, rows: OutOfFold, counts: Tensor) -> OutOfFold:

@@ -17,7 +17,7 @@ from ptpattern.models import KMeans
 from ptpattern.modules import BaseModule, Scaler
 from ptpattern.runtime import CPU, Run, block_rows
 from ptpattern.schema import Schema
-from ptpattern.training.batches import Split
+from ptpattern.training.batches import InnerSplit
 
 _MOST_CENTERS, _MOST_CELLS = 128, 2**15
 _FEWEST = 3  # rows of a centre; one or two are outliers themselves
@@ -34,7 +34,7 @@ class Familiarity(BaseModule, name="familiarity"):
     """
 
     def fit(self, rows: Rows, schema: Schema, distributions: Distributions) -> Self:
-        split = Split(Dataset([rows], schema.columns, run=Run(CPU)), 0, slices=2)
+        split = InnerSplit(Dataset([rows], schema.columns, run=Run(CPU)), 0, slices=2)
         placing, judged = split.kept().parts[0].x, split.held_out()
         self._place_columns(placing, schema, distributions)
         self.centers_ = _centers(self._embedded(placing)).float()

@@ -16,7 +16,7 @@ from ptpattern.estimators.pipeline import Pipeline
 from ptpattern.modules import fitting
 from ptpattern.options import Count, Positive, settings
 from ptpattern.training import train
-from ptpattern.training.batches import Split
+from ptpattern.training.batches import InnerSplit
 from ptpattern.training.minibatch import MinibatchTraining, Schedule
 from ptpattern.training.task import History
 
@@ -57,7 +57,7 @@ class Finetuning:
         steps = self.steps or min(1500, max(50, min(200, len(data) // 2), len(data) // 32))
         schedule = Schedule(steps, min(self.batch_size, len(data)), self.learning_rate)
         data, decision = data.about(self, fitted, decision), decision.untuned()
-        split = Split(data, 0)
+        split = InnerSplit(data, 0)
         held = split.held_out()
         rehearsal = _Tuning(fit(split.kept()), split, schedule, self.loss, decision, held) if held else None
         if rehearsal is None or not rehearsal.tuned:
@@ -68,7 +68,7 @@ class Finetuning:
         # A round counts only if its decisions, too, cost the same as the start's or less by one standard error.
         helped = [n for n, at in enumerate(history) if fall[n] > 0 and at["gain"] >= 0]
         if helped:
-            tuning = _Tuning(fitted.copy(), Split(data, None), schedule, self.loss, decision, None)
+            tuning = _Tuning(fitted.copy(), InnerSplit(data, None), schedule, self.loss, decision, None)
             # The steps settle as the cycle ends, so a late round is preferred unless it gives half of the fall back.
             tuning.rounds = max(n for n in helped if 2 * fall[n] >= max(fall[n] for n in helped))
             seen = data.sample(_CHECKED)
@@ -105,7 +105,13 @@ class _Tuning(MinibatchTraining):
     decision: Decision
 
     def __init__(
-        self, pipeline: Pipeline, split: Split, schedule: Schedule, loss: str, decision: Decision, held: Rows | None
+        self,
+        pipeline: Pipeline,
+        split: InnerSplit,
+        schedule: Schedule,
+        loss: str,
+        decision: Decision,
+        held: Rows | None,
     ):
         super().__init__([split], [0], schedule)
         self.pipeline, self.module, self.model = pipeline, pipeline.module, pipeline.model

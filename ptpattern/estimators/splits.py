@@ -94,6 +94,11 @@ def make_splits(
         method, pairs = "kfold", [pair for each in seeds for pair in splitter.folds(count, each)]
         if rows.time is not None and len(pairs) < count:
             note(f"too many rows share their time for {count} folds, so there are {len(pairs)}.")
+    if rows.weight is not None:
+        has_weight = rows.weight.numpy(force=True) > 0
+        pairs = [(train, test) for train, test in pairs if has_weight[train].any()]
+        if not any(has_weight[test].any() for _, test in pairs):
+            raise InputError("the rows to learn from, or those to test, all have the weight 0. Leave such rows out.")
     if not all(len(train) and len(test) for train, test in pairs):
         raise InputError(f"{len(rows)} rows are too few to hold some out in this way. Pass {option('folds', 'loo')}.")
     if rows.group is None and splitter.units < (1 - _FEW_COPIES) * len(rows):

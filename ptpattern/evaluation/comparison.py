@@ -81,26 +81,24 @@ def compare_on(
         blend = Blend.of(members, template, validator) if members and lineup.wants_ensemble is not False else None
     trials = [*search.trials, *([blend.trial] if blend else [])]
     scores = [trial.score for trial in trials]
-    best_of_each: dict[str, Trial] = {}
-    for position in ranking(scores):
-        best_of_each.setdefault(trials[position].name, trials[position])
-    winner = next(iter(best_of_each.values()))
-    if template.calibration is None and winner.name != ENSEMBLE:  # whose sharpness is a calibration already
-        winner = best_of_each[winner.name] = _calibrated(winner, validator)
+    ranked = [trials[position] for position in ranking(scores)]
+    if template.calibration is None and ranked[0].name != ENSEMBLE:  # whose sharpness is a calibration already
+        ranked[0] = _calibrated(ranked[0], validator)
+    winner = ranked[0]
     metrics = winner.evaluation.metrics | correction(winner.evaluation, scores, validator.run.seed)
-    with quiet(UserWarning):
-        pipeline = blend.pipeline(validator) if blend and winner is blend.trial else None
+    pipeline = blend.of_kept_models(validator) if blend and winner is blend.trial else None
     best = winner.fitted(validator.encoded, metrics, pipeline)
-    by_name = {name: [trial for trial in trials if trial.name == name] for name in best_of_each}
-    counts = {name: (len(own), search.planned[name] or 1) for name, own in by_name.items()}
+    by_name = {row.name: [trial for trial in trials if trial.name == row.name] for row in ranked}
+    counts = {name: (len(tried), search.planned[name] or 1) for name, tried in by_name.items()}
     with quiet(UserWarning):
-        entries = [
-            _entry(trial, _resources(trial, validator, blend, best if trial is winner else None), *counts[name])
-            for name, trial in best_of_each.items()
-        ]
+        measured = [_resources(trial, validator, blend, best if trial is winner else None) for trial in ranked]
+        entries = [_entry(trial, used, *counts[trial.name]) for trial, used in zip(ranked, measured, strict=True)]
         entries += _without_result(search, budget)
-        for name, estimator in lineup.references.items() if not search.is_interrupted else ():
-            entries.append(reference_entry(name, estimator, template, validator))
+        try:
+            for name, estimator in lineup.references.items() if not search.is_interrupted else ():
+                entries.append(reference_entry(name, estimator, template, validator))
+        except KeyboardInterrupt:
+            search.is_interrupted = True
     cut_short = {name: (tried, planned) for name, (tried, planned) in counts.items() if tried < planned}
     _tell_what_is_missing(search, entries, cut_short)
     return Comparison(leaderboard(entries), best, metrics, winner, by_name, cut_short, search.is_interrupted)
@@ -118,10 +116,8 @@ def _searched(
     search.run(lineup.candidates(template, validator.encoded))
     if finetune:
         generative = [trial for trial in search.trials if trial.classifier.chosen_model().generative]
-        leaders: dict[str, Trial] = {}
-        for trial in sorted(generative, key=lambda trial: trial.evaluation.loss):
-            leaders.setdefault(trial.name, trial)
-        search.run(list(map(_finetuned, leaders.values()))[:_FINETUNED])
+        leaders = ranking([trial.score for trial in generative]) if generative else []
+        search.run([_finetuned(generative[position]) for position in leaders[:_FINETUNED]])
     return search
 
 

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Self
 
 import torch
@@ -10,8 +10,9 @@ from sklearn.base import clone
 from torch import Tensor, nn
 
 from ptpattern.data import OutOfFold
+from ptpattern.errors import quiet
 from ptpattern.estimators import Classifier, Ensemble, Pipeline
-from ptpattern.estimators.cross_validation import MOST_KEPT
+from ptpattern.estimators.cross_validation import MOST_KEPT, FoldResults
 from ptpattern.estimators.encoders import encoders_among
 from ptpattern.evaluation.search import Trial
 from ptpattern.evaluation.validation import Validator
@@ -40,8 +41,8 @@ class Blend:
         members, folds, log_proba = list(shares), _reusable_folds(validator), _cross_fitted(answers, held_out)
         model = Ensemble(list(map(_as_member, members)), list(shares.values()), folds, float(weights.sum()))
         classifier = clone(template).set_params(model=model, features=encoders_among(template.features))
-        results = replace(members[0].results, log_proba={0: log_proba[validator.splits.order.argsort()]})
-        results = replace(results, on_training_rows=None, pipelines=[])
+        in_order_of_folds = log_proba[validator.splits.order.argsort()]
+        results = FoldResults({0: in_order_of_folds}, members[0].results.counts)
         by_model = Counter[str]()
         for member, share in shares.items():
             by_model.update({member.name: share})
@@ -50,11 +51,13 @@ class Blend:
         evaluation = validator.evaluate(classifier, results)
         return cls(members, Trial(ENSEMBLE, params, classifier, evaluation, results, seconds, len(members) > 1), folds)
 
-    def pipeline(self, validator: Validator) -> Pipeline:
-        """Return what fitting the ensemble would give, but with the models that the folds have fitted already."""
-        kept = [member.results.pipelines[: self.folds] if self.folds > 1 else [] for member in self.members]
-        modules = [[pipeline.module for pipeline in pipelines] for pipelines in kept]
-        model = clone(self.trial.classifier.model).learn(validator.encoded.dataset(validator.run), modules)
+    def of_kept_models(self, validator: Validator) -> Pipeline | None:
+        """Return what fitting the ensemble would give, from the folds' models. None means that it needs fits anew."""
+        if self.folds == 1:
+            return None
+        kept = [[pipeline.module for pipeline in member.results.pipelines[: self.folds]] for member in self.members]
+        with quiet(UserWarning):
+            model = clone(self.trial.classifier.model).learn(validator.encoded.dataset(validator.run), kept)
         return Pipeline(validator.encoded.schema, nn.Sequential(model).eval())
 
 
@@ -68,7 +71,7 @@ def _best_of_each_model(trials: Sequence[Trial]) -> list[Trial]:
 
 
 def _reusable_folds(validator: Validator) -> int:
-    """Return the number of folds if an `Ensemble` would make the same ones, and else 1, for fits to all rows."""
+    """Return the number of folds if `Dataset.folds` makes the same ones, and else 1, for fits to all rows."""
     splits, rows = validator.splits, validator.splits.rows
     folds = len(splits) // splits.repeats
     has_every_row = rows.time is None and (rows.weight is None or bool(rows.weight.all()))

@@ -186,7 +186,7 @@ class Evaluation:
         return int(risks.argmin()), float(risks.min())
 
     def _promises_kept(self) -> dict[str, float | None]:
-        """Return the found that the options of the decision are about."""
+        """Return the metrics that the options of the decision are about."""
         decision, weight, found = self.decision, self.rows.weight, {}
         if point := decision.point:
             for name, among_its_own in (("recall", True), ("false_alarms", False)):

@@ -37,11 +37,14 @@ class Score:
 
 
 def ranking(scores: Sequence[Score]) -> list[int]:
-    """Return the scores' positions, the winner's first."""
+    """Return the position of the best score of each job, or else of each model. The winner's comes first."""
     rivals = _rivals(scores)
     each_unit_once = np.ones((1, len(scores[rivals[0]].size)))
     keys = dict(zip(rivals, _keys([scores[at] for at in rivals], each_unit_once)[0], strict=True))
-    return sorted(_simplest_first(scores), key=lambda at: (keys.get(at, math.inf), scores[at].mean))
+    best: dict[str, int] = {}
+    for at in sorted(_simplest_first(scores), key=lambda at: (keys.get(at, math.inf), scores[at].mean)):
+        best.setdefault(scores[at].job or scores[at].model, at)
+    return list(best.values())
 
 
 def correction(winner: Evaluation, scores: Sequence[Score], seed: int) -> dict[str, Any]:

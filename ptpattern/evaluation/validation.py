@@ -33,10 +33,18 @@ class Validator:
 
     @classmethod
     def of(
-        cls, classifier: Classifier, encoded: EncodedTable, folds: Any, repeats: int, test_share: float, metric: Any
+        cls,
+        classifier: Classifier,
+        encoded: EncodedTable,
+        folds: Any,
+        repeats: int,
+        test_share: float,
+        metric: Any,
+        seed: int | None = None,
     ) -> Self:
+        """The folds have the classifier's seed, unless they are given their own."""
         run = classifier.run()
-        splits = make_splits(encoded, folds, run.seed, repeats, test_share)
+        splits = make_splits(encoded, folds, run.seed if seed is None else seed, repeats, test_share)
         warn_of_leaks(encoded, splits)
         with quiet():
             scorer = scorer_of(metric, len(encoded.labels)).under(classifier.decision(encoded.labels))

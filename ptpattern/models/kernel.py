@@ -14,7 +14,7 @@ from ptpattern.modules import Preparation
 from ptpattern.modules.base_module import cast
 from ptpattern.options import Count, Positive, Whole
 from ptpattern.runtime import block_rows, require_memory
-from ptpattern.training.batches import Split
+from ptpattern.training.batches import InnerSplit
 
 _METRIC_PENALTY = 0.2
 _FIRST_PENALTY, _WEAKER, _STRONGER = 0.3, (0.1, 0.03, 0.003), (1.0, 3.0, 10.0)
@@ -66,7 +66,7 @@ class KernelLeastSquares(Model, name="kernel"):
         data = data.through(lambda x: embedding(x.double()), Columns.numeric(range(embedding.outputs))).cached()
         count = min(self.centers, len(data))
         require_memory(64 * count**2, f"a kernel of {count:,} centres", "Lower centers.", data.run.device)
-        split = Split(data, 0, slices=4)
+        split = InnerSplit(data, 0, slices=4)
         # The metric has seen the labels of the other rows, so only these can say how sure the model may be.
         judged = split.held_out() or data.sample(_JUDGING)
         judged = judged[:: 1 + (len(judged) - 1) // _JUDGING]

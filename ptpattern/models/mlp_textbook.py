@@ -13,7 +13,7 @@ from ptpattern.models.linear import standard_scaler
 from ptpattern.models.model import Grid, Model
 from ptpattern.options import Count, NonNegative, Positive, Whole
 from ptpattern.training import train
-from ptpattern.training.batches import Split
+from ptpattern.training.batches import InnerSplit
 from ptpattern.training.minibatch import MinibatchTraining, Schedule
 
 
@@ -68,7 +68,7 @@ class TextbookMLP(Model, name="mlp_textbook"):
 
 class _BackPropagation(MinibatchTraining):
     def __init__(self, network: StackedLayers, data: Dataset, schedule: Schedule, decay: float) -> None:
-        super().__init__([Split(data, None)], [0], schedule)
+        super().__init__([InnerSplit(data, None)], [0], schedule)
         self.network, self.decay = network, decay
 
     def groups(self) -> list[dict[str, Any]]:

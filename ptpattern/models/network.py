@@ -20,7 +20,7 @@ from ptpattern.modules import as_tensor, fitting
 from ptpattern.modules.serialization import remember_construction
 from ptpattern.options import Count, NonNegative, Positive
 from ptpattern.training import train
-from ptpattern.training.batches import Split
+from ptpattern.training.batches import InnerSplit
 from ptpattern.training.epochs import EpochTraining, Recipe, seed_defaults
 
 _FEWEST_STEPS, _USUAL_EPOCHS = 400, 20
@@ -119,7 +119,7 @@ class Network(Model, name="network"):
             raise InputError(f"network: shape={self.shape_} does not hold a row's {data.width:,} numbers. Correct it.")
         self.breadth_ = max(self.breadth_, 2048)  # what the module holds for a row is not known
         data = data.cached()
-        split = Split(data, 0 if self.early_stopping else None)
+        split = InnerSplit(data, 0 if self.early_stopping else None)
         with torch.random.fork_rng([run.device] * (run.device.type == "cuda")):
             seed_defaults(run.generator(7).initial_seed(), run.device)
             self.module_ = self._made(len(data.classes)).to(run.device).eval()
@@ -208,10 +208,10 @@ class Network(Model, name="network"):
     def _renew_head(self, data: Dataset, epoch: int) -> None:
         """A head that stores rows gets half of them anew for each epoch. The others cannot vote for themselves."""
         self.module_.eval()
-        self._attach_head(Split(data, epoch, slices=2).kept())
+        self._attach_head(InnerSplit(data, epoch, slices=2).kept())
         self.module_.train()
 
-    def _refit_head(self, data: Dataset, split: Split, task: EpochTraining) -> None:
+    def _refit_head(self, data: Dataset, split: InnerSplit, task: EpochTraining) -> None:
         """A head that is fitted anew, to the final vectors of all rows, stays if it is no worse."""
         rows, trained = task.held or data.sample(4096), self.head_
 

@@ -43,6 +43,13 @@ class Rules(Model, name="rules"):
         common = self.otherwise is None
         self.otherwise_ = int(data.counts.argmax()) if common else find_name(self.otherwise, data.classes, "otherwise")
 
+    def _temper(self, data: Dataset) -> None:
+        if self.rules_ or self.otherwise is not None:
+            return super()._temper(data)
+        # With nothing but the commonest class to name, the probabilities are just the shares.
+        self.sharpness_, self.offset_ = data.counts.new_zeros(()), data.counts.clamp(min=1e-12).log()
+        return None
+
     def _fit_offsets(self, scores: Tensor, y: Tensor, weight: Tensor) -> None:
         """A rule names its class even if it is mostly wrong, so no offset may outweigh it."""
         super()._fit_offsets(scores, y, weight)

@@ -15,7 +15,7 @@ from ptpattern.modules import Preparation
 from ptpattern.modules.base_module import cast
 from ptpattern.options import Count, Positive, Whole
 from ptpattern.training import train
-from ptpattern.training.batches import Split
+from ptpattern.training.batches import InnerSplit
 from ptpattern.training.minibatch import Schedule
 from ptpattern.training.stacked import StackedTraining
 
@@ -76,7 +76,7 @@ class SoftKNN(Model, name="soft_knn"):
         network = StackedLayers().place({name: value[None].to(run.device) for name, value in start.items()})
         steps = self.steps or round(max(200, 8 * math.sqrt(len(data))))
         schedule = Schedule(steps, min(256, max(8, len(data) // 4)), self.learning_rate)
-        voting = _Voting(network, Split(data, 0).kept().sample(_MOST_STORED), data)
+        voting = _Voting(network, InnerSplit(data, 0).kept().sample(_MOST_STORED), data)
         task = StackedTraining(voting, [data], 1, 1, schedule, stops=True, metric=self.metric)
         self.history_ = train(task)
         chosen = {name.removeprefix("network."): value for name, value in task.chosen(0).items()}

@@ -10,11 +10,11 @@ import pandas as pd
 from ptpattern.schema.arrays import as_rows
 from ptpattern.schema.roles import IDENTIFIER_NAME
 
-_NAMES_INDIVIDUALS = re.compile(
-    r"(?i)patient|subject|participant|respondent|speaker|donor|mrn|"
-    r"(patient|subject|participant|respondent|speaker|donor|person|individual|customer|client|user|member|student|"
-    r"employee|writer|animal|household)[\W_]?(id|no|nr|num|number|code|key|name)\.?"
-)
+_STUDIED = "patient|subject|participant|respondent|speaker|donor"
+_OTHERS = "person|individual|customer|client|user|member|student|employee|writer|animal|household"
+_KEY = r"[\W_]?(id|no|nr|nbr|num|number|code|key|name|#)\.?"
+_NAMES_INDIVIDUALS = re.compile(rf"(?i)mrn|({_STUDIED})({_KEY})?|({_OTHERS}){_KEY}")
+_MAY_NAME_ENTITIES = re.compile(rf"{IDENTIFIER_NAME.pattern}|(?i:{_OTHERS}|.+[\W_](nbr|no|nr|key)|.+#)")
 _FEWEST = 10  # entities; fewer are the categories of a column
 _REPEATED = 0.02  # of the rows; fewer are slips in a column of identifiers
 _AGREEMENT = 0.5
@@ -29,7 +29,7 @@ def repeated_entity(X: Any, names: Sequence[str], among: Sequence[str], y: np.nd
     found = []
     for name in among:
         names_individuals = _NAMES_INDIVIDUALS.fullmatch(name)
-        if not (names_individuals or IDENTIFIER_NAME.fullmatch(name)):
+        if not (names_individuals or _MAY_NAME_ENTITIES.fullmatch(name)):
             continue
         codes, values = pd.factorize(pd.DataFrame(as_rows(X)).iloc[:, names.index(name)])
         if len(values) < _FEWEST or (codes >= 0).sum() - len(values) < _REPEATED * len(y):

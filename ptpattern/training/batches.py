@@ -16,7 +16,7 @@ _AHEAD = 8  # draws that are shuffled at once, so that few have to be joined fro
 
 
 @dataclass(frozen=True)
-class Split:
+class InnerSplit:
     """A dataset with one slice of it held out: stratified, or of whole groups. Slices `0, 1, ...` are disjoint.
 
     Where rows have a time, slice 0 is the latest period, and only the rows before a slice are kept to learn from.

@@ -13,7 +13,7 @@ from torch.optim import Optimizer, lr_scheduler
 
 from ptpattern.data import Rows
 from ptpattern.errors import InputError
-from ptpattern.training.batches import Split
+from ptpattern.training.batches import InnerSplit
 from ptpattern.training.minibatch import Schedule
 from ptpattern.training.task import TrainingTask
 
@@ -45,7 +45,7 @@ class EpochTraining(TrainingTask):
 
     minibatch = may_skip_parameters = True
 
-    def __init__(self, network: nn.Module, split: Split, recipe: Recipe) -> None:
+    def __init__(self, network: nn.Module, split: InnerSplit, recipe: Recipe) -> None:
         super().__init__(split.data.run, recipe.epochs)
         self.network, self.split, self.recipe, self.held = network, split, recipe, split.held_out()
         rows = len(split.data) - len(self.held or ())

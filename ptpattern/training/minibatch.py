@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from torch.optim import Optimizer
 
-from ptpattern.training.batches import Split
+from ptpattern.training.batches import InnerSplit
 from ptpattern.training.task import TrainingTask
 
 _WARM_UP = 0.15  # of the steps
@@ -42,7 +42,7 @@ class MinibatchTraining(TrainingTask):
 
     minibatch = True
 
-    def __init__(self, splits: Sequence[Split], seeds: Sequence[int], schedule: Schedule) -> None:
+    def __init__(self, splits: Sequence[InnerSplit], seeds: Sequence[int], schedule: Schedule) -> None:
         data = splits[0].data
         super().__init__(data.run.about([split.data.run.identity for split in splits]), schedule.rounds)
         self.schedule = schedule

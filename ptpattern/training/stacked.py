@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from ptpattern.data import Dataset
 from ptpattern.kernels.metrics import METRICS, Predictions, sign_of_loss
-from ptpattern.training.batches import Split
+from ptpattern.training.batches import InnerSplit
 from ptpattern.training.minibatch import MinibatchTraining, Schedule
 
 _SHARPNESS = [2 ** (power / 3) for power in range(-9, 3)]
@@ -47,7 +47,7 @@ class StackedTraining(MinibatchTraining):
         size, device = members * restarts, datasets[0].run.device
         own_slices = [0 if datasets[0].is_timed else index // restarts for index in range(size)]  # or the latest rows
         held = own_slices if stops or restarts > 1 else [None] * size
-        splits = [Split(data, number) for data in datasets for number in held]
+        splits = [InnerSplit(data, number) for data in datasets for number in held]
         super().__init__(splits, list(range(size)) * len(datasets), schedule)
         self.network, self.stops_early = network, stops
         self.metric = None if metric == "log_loss" else metric

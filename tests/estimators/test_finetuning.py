@@ -7,7 +7,7 @@ import torch
 from sklearn.base import clone
 
 import ptpattern as pp
-from ptpattern.training.batches import Split
+from ptpattern.training.batches import InnerSplit
 
 
 @pytest.fixture(scope="module")
@@ -112,7 +112,7 @@ def test_the_rehearsal_reads_a_stream_a_part_at_a_time(blobs):
             reads.append(range(3)[number])
             return rows[number::3]
 
-    kept = Split(replace(encoded.dataset(pp.Classifier().run()), parts=Parts()), 0).kept()
+    kept = InnerSplit(replace(encoded.dataset(pp.Classifier().run()), parts=Parts()), 0).kept()
 
     assert reads == []
     assert (len(kept), kept.resident) == (108, False)

@@ -1,10 +1,14 @@
 import itertools
+import signal
 import time
 
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn.base import clone
 from sklearn.datasets import make_circles
+from sklearn.metrics import log_loss
+from sklearn.svm import SVC
 
 import ptpattern as pp
 from ptpattern.errors import caution
@@ -115,7 +119,8 @@ def test_the_ensemble_beats_its_members_and_is_a_model_like_any_other(halves, tm
     assert (comparison.winner, len(best.model_.models_)) == ("ensemble", 5 * len(best.model_.members))
     assert (tmp_path / "m").stat().st_size > sizes["ensemble"] > sizes["additive"]
     np.testing.assert_array_equal(pp.load(tmp_path / "m").predict_proba(X), best.predict_proba(X))
-    assert best.with_decision(costs={1: {0: 9}}).predict(X).mean() > best.predict(X).mean() + 0.1
+    fresh = np.random.default_rng(1).normal(size=(2000, 3))
+    assert best.with_decision(costs={1: {0: 9}}).predict(fresh).mean() > best.predict(fresh).mean() + 0.1
     np.testing.assert_array_equal(clone(best).fit(X, y).predict_proba(X), best.predict_proba(X))
     assert "ensemble" not in set(pp.compare(X, y, models=["qda", "knn"], **options).table["model"])
 
@@ -140,6 +145,33 @@ def test_an_interruption_keeps_the_finished_rows(rings, monkeypatch):
     comparison = pp.compare(*rings, models=["qda", "knn", "mlp"], finetune=False)
 
     assert (comparison.interrupted, comparison.winner, list(comparison.skipped)) == (True, "qda", ["knn", "mlp"])
+
+
+def test_an_interruption_of_a_reference_keeps_the_winner(rings, monkeypatch):
+    monkeypatch.setattr(SVC, "fit", lambda *arguments: signal.raise_signal(signal.SIGINT))
+
+    comparison = pp.compare(*rings, models=["qda", SVC()])
+
+    assert (comparison.interrupted, comparison.winner) == (True, "qda")
+
+
+def test_a_winner_that_is_certain_and_wrong_is_calibrated_unless_the_user_says_otherwise():
+    X, y = make_circles(3000, noise=0.3, factor=0.5, random_state=1)
+    options = {"models": [pp.KNN(k=3, weights="kernel")], "metric": "auroc"}
+
+    usual, plain = (pp.compare(X[:1500], y[:1500], **options, **more).best for more in ({}, {"calibration": "none"}))
+
+    assert log_loss(y[1500:], usual.predict_proba(X[1500:])) < 0.6 < log_loss(y[1500:], plain.predict_proba(X[1500:]))
+
+
+def test_like_on_the_same_rows_gives_the_ensemble_that_won(run, halves):
+    pd.DataFrame(halves[0]).add_prefix("c").assign(label=halves[1])[:300].to_csv("t.csv", index=False)
+    models = "models=[qda,{name:mlp,width:8,epochs:9,bins:0,sparsity:0.1},{name:forest,trees:9,leaf_rows:3},ensemble]"
+
+    assert run("compare", "data.path=t.csv", models, "report=false", "output_dir=out").result()["model"] == "ensemble"
+    run("train", "like=out", "validation=none", "report=false", "output_dir=again")
+
+    np.testing.assert_array_equal(*(pp.load(folder).predict_proba(pd.read_csv("t.csv")) for folder in ("out", "again")))
 
 
 def test_a_model_that_crashes_is_a_row_and_the_others_go_on(blobs, monkeypatch):

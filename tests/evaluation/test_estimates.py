@@ -6,7 +6,7 @@ import pytest
 
 import ptpattern as pp
 from ptpattern.data.copies import copy_groups
-from ptpattern.training.batches import Split
+from ptpattern.training.batches import InnerSplit
 
 
 def noise(rows, columns, seed):
@@ -32,7 +32,7 @@ def test_copies_stay_in_one_fold(draw):
 def test_copies_stay_together_inside_a_fit_too():
     X, y = (np.concatenate([part] * 3) for part in noise(200, 3, 0))
     data = pp.Classifier().encode(X, y).dataset(pp.Run())
-    split, folded = Split(data, 0), data.with_folds(10).parts[0]
+    split, folded = InnerSplit(data, 0), data.with_folds(10).parts[0]
 
     assert not np.isin(split.held_out().x, split.kept().parts[0].x).any()
     assert (folded.fold.view(3, -1) == folded.fold[:200]).all()
@@ -54,7 +54,7 @@ def visits():
     return pd.DataFrame(measured).add_prefix("m"), generator.integers(0, 2, 200)[patient], patient
 
 
-@pytest.mark.parametrize("name", ["patient_id", "PatientID", "subject", "machine_id"])
+@pytest.mark.parametrize("name", ["patient_id", "PatientID", "subject#", "patient_nbr", "user", "machine_id"])
 @pytest.mark.parametrize("spelt", [lambda number: number + 1000, "P{:03}".format], ids=["number", "text"])
 def test_a_column_that_names_repeated_entities_gives_the_groups(visits, name, spelt):
     X, y, patient = visits
@@ -97,6 +97,13 @@ def test_on_few_rows_of_noise_the_baseline_and_a_model_score_by_chance(rows):
     assert baseline["accuracy"] == pytest.approx(0.5, abs=0.01)
     assert learnt["accuracy"].mean() == pytest.approx(0.5, abs=0.03)
     assert learnt["auroc"].mean() == pytest.approx(0.49, abs=0.04)  # pooling several models' scores costs a little
+
+
+@pytest.mark.parametrize("rows", [20, 41, 60])
+def test_under_given_priors_leave_one_out_tells_the_baseline_nothing(rows):
+    found = pp.cross_validate(pp.Classifier(pp.Rules(), priors="uniform"), *noise(rows, 3, 0), "loo").metrics
+
+    assert (found["balanced_accuracy"], found["auroc"]) == (0.5, 0.5)
 
 
 def test_the_correction_replays_the_choice_by_log_loss():

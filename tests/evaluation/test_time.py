@@ -4,7 +4,7 @@ import pytest
 from sklearn.model_selection import KFold, TimeSeriesSplit
 
 import ptpattern as pp
-from ptpattern.training.batches import Split
+from ptpattern.training.batches import InnerSplit
 from tests.conftest import quick
 
 
@@ -57,14 +57,14 @@ def test_dates_in_any_form_give_the_same_folds(form, turning):
 )
 def test_inner_splits_hold_out_later_rows_too(options, turning, monkeypatch):
     X, y = turning
-    held_out, gaps = Split.held_out, []
+    held_out, gaps = InnerSplit.held_out, []
 
     def watched(split):
         if rows := held_out(split):
             gaps.append(int(rows.time.min() - split.kept().parts[0].time.max()))
         return rows
 
-    monkeypatch.setattr(Split, "held_out", watched)
+    monkeypatch.setattr(InnerSplit, "held_out", watched)
     pp.Classifier(**options).fit(X, y, time=X["day"])
 
     assert min(gaps) > 0
@@ -151,3 +151,12 @@ def test_the_command_takes_the_time_from_a_column_that_is_then_no_feature(run, t
     assert (outcome.result()["data"]["dates"], kept.result("kept")["data"]["dates"]) == ([], ["day"])
     X[["a", "b"]].to_csv("new.csv", index=False)
     assert run("predict", "model_path=out", "data.path=new.csv").status == 0
+
+
+def test_early_rows_of_no_weight_are_no_past_to_learn_from(turning):
+    X, y = turning
+    options = {"time": np.arange(900), "sample_weight": np.arange(900) > 200}
+
+    assert pp.cross_validate(pp.LDA(), X, y, **options).metrics["rows"] == 600
+    with pytest.raises(pp.InputError, match="all have the weight 0"):
+        pp.cross_validate(pp.LDA(), X, y, "holdout", time=-np.arange(900), sample_weight=options["sample_weight"])
