@@ -26,13 +26,13 @@ from sklearn.model_selection import StratifiedKFold
 
 import ptpattern as pp
 from benchmarks.tables import Split, public
-from ptpattern.evaluation.candidates import table_size
+from ptpattern.evaluation.candidates import for_classes, table_size
 from ptpattern.kernels.blending import blended, fit_weights, softened
 
 POOL: list[tuple[str, dict[str, Any]]] = [
-    ("boosting", {"depth": 7, "column_share": 0.25, "learning_rate": 0.12, "refit": False}),
-    ("boosting", {"crossed": 8, "column_share": 0.25, "learning_rate": 0.1, "refit": False}),
-    ("boosting", {}),
+    ("boosting", {"trees": 2000, "depth": 7, "column_share": 0.25, "learning_rate": 0.12, "refit": False}),
+    ("boosting", {"trees": 2000, "crossed": 8, "column_share": 0.25, "learning_rate": 0.1, "refit": False}),
+    ("boosting", {"trees": 2000}),
     ("additive", {}),
     ("additive", {"l2": 6.0}),
     ("forest", {}),
@@ -45,6 +45,7 @@ POOL: list[tuple[str, dict[str, Any]]] = [
     ("soft_knn", {"steps": 200}),
 ]
 SIZES = (75_000, 200_000, 500_000, math.inf)  # up to which a candidate may be tried
+LARGEST = {"forest": 2e6}  # beyond the public tables, its time and its file grow faster than the rows
 SECONDS = {"quick": 12, "balanced": 31, "thorough": 90}  # of one core, for a table on average
 _CHEAP = dict.fromkeys(["lda", "naive_bayes", "least_squares", "fisher", "logistic"], math.inf) | {
     "qda": 1e7,
@@ -64,7 +65,7 @@ Reach = dict[int, float]  # the candidates of a list, each with the size up to w
 class Table:
     """What each candidate said of a table."""
 
-    size: int
+    size: float
     y: torch.Tensor
     y_test: torch.Tensor
     held_out: torch.Tensor  # (candidates, rows, classes), logarithms
@@ -78,7 +79,9 @@ class Table:
         labels = torch.from_numpy(y), torch.from_numpy(classes.searchsorted(split.y_test))
         answers = (torch.from_numpy(np.stack([each[key] for each in stored])).double() for key in ("held_out", "test"))
         answers = (softened(probabilities, labels[0].bincount()) for probabilities in answers)
-        return cls(table_size(*split.x.shape), *labels, *answers, [float(each["seconds"]) for each in stored])
+        return cls(
+            table_size(*split.x.shape, len(classes)), *labels, *answers, [float(each["seconds"]) for each in stored]
+        )
 
     def tried(self, reach: Reach) -> tuple[int, ...]:
         return tuple(sorted(candidate for candidate, size in reach.items() if self.size <= size))
@@ -97,8 +100,8 @@ def _stored(store: Path, table: str, split: Split, name: str, options: dict[str,
         folds = StratifiedKFold(5, shuffle=True, random_state=0).split(split.y, split.y)
         pairs = [(train, np.append(held, test)) for train, held in folds]
         labels = np.append(split.y, np.resize(split.y, len(test)))  # the test rows' own labels stay out of it
-        start = time.process_time()
-        result = pp.cross_validate(pp.MODELS[name](**options), pd.concat([split.x, split.x_test]), labels, pairs)
+        model, start = pp.MODELS[name](**for_classes(options, len(set(split.y)))), time.process_time()
+        result = pp.cross_validate(model, pd.concat([split.x, split.x_test]), labels, pairs)
         seconds = time.process_time() - start
         mean = pd.DataFrame(np.exp(result.log_proba)).groupby(result.positions).mean().to_numpy(np.float32)
         np.savez(file, held_out=mean[:rows], test=mean[rows:], seconds=seconds)
@@ -146,7 +149,7 @@ def learnt(tables: Sequence[Table]) -> Iterator[tuple[str, Reach]]:
 def _entries(preset: str, reach: Reach) -> Iterator[str]:
     """Put the models that are only there to be shown round the learnt ones. The first runs whatever the budget."""
     first, *shown = [(name, "auto", size) for name, size in SHOWN[preset].items()]
-    chosen = [(*POOL[candidate], size) for candidate, size in reach.items()]
+    chosen = [(*POOL[at], min(size, LARGEST.get(POOL[at][0], size))) for at, size in reach.items()]
     for name, options, size in (first, *chosen, *shown):
         entry = {"model": name, "options": options} | ({"up_to": int(size)} if size < math.inf else {})
         yield "- " + yaml.safe_dump(entry, sort_keys=False, default_flow_style=True, width=200)
@@ -165,7 +168,7 @@ def main(data: Path, store: Path) -> None:
     print((ratio := pd.DataFrame(ratios)).round(3))
     print(pd.DataFrame({"no worse": (ratio <= 1).sum(), "mean": np.exp(np.log(ratio).mean()), "worst": ratio.max()}))
     lists = {preset: _entries(preset, reach) for preset, reach in learnt(list(tables.values()))}
-    heading = "# Written by benchmarks/presets.py. A candidate is tried up to a size, in rows times columns.\n"
+    heading = "# Written by benchmarks/presets.py. An entry is tried up to a size: see `table_size` in candidates.py.\n"
     LIST.write_text(heading + "".join(f"{preset}:\n" + "".join(entries) for preset, entries in lists.items()))
 
 

@@ -22,9 +22,14 @@ BASELINE = "baseline"
 _NARROWEST = 30  # columns; with fewer, the number of rows alone sets the time
 
 
-def table_size(rows: int, columns: int) -> int:
-    """Return the measure by which a preset's list is cut."""
-    return rows * max(columns, _NARROWEST)
+def table_size(rows: int, columns: int, classes: int) -> float:
+    """Return the measure by which a preset's list is cut. More classes cost most models little, and reward more."""
+    return rows * max(columns, _NARROWEST) / max(1, classes - 1)
+
+
+def for_classes(options: Any, classes: int) -> Any:
+    """Share out a preset's `trees`, since the time of a boosted tree grows with the classes."""
+    return options | {"trees": max(100, options["trees"] // max(1, classes - 1))} if "trees" in options else options
 
 
 @dataclass
@@ -88,6 +93,7 @@ class Lineup:
 def _listed(preset: Preset, encoded: EncodedTable) -> list[tuple[str, Model, Any]]:
     """Return the names, models and grids of a preset, as far as it goes for a table of this shape."""
     entries = yaml.safe_load(resources.files(__package__).joinpath("presets.yaml").read_bytes())[preset]
-    size = table_size(len(encoded.parts[0]) * len(encoded.parts), len(encoded.schema.columns))
+    classes = len(encoded.labels)
+    size = table_size(len(encoded.parts[0]) * len(encoded.parts), len(encoded.schema.columns), classes)
     reached = [entry for entry in entries if size <= entry.get("up_to", size)]
-    return [(entry["model"], MODELS[entry["model"]](), entry.get("options", {})) for entry in reached]
+    return [(entry["model"], MODELS[entry["model"]](), for_classes(entry["options"], classes)) for entry in reached]

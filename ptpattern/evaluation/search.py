@@ -25,6 +25,8 @@ from ptpattern.runtime import progress_bar
 
 Setting = tuple[dict[str, Any], Classifier]  # a point of a grid, and the classifier that has it
 
+_FAR_BEHIND = 1.5  # times the least log loss
+
 
 @dataclass(frozen=True)
 class Candidate:
@@ -91,12 +93,20 @@ class Search:
             for number, candidate in enumerate(candidates):
                 if self.is_out_of_time or self.is_interrupted:
                     return
+                if self._is_hopeless(candidate.name):
+                    self.planned[candidate.name] -= 1
+                    continue
                 try:
                     self._try(candidate, lambda share: show(number + share, self._status(candidate)))  # noqa: B023
                 except (Exception, KeyboardInterrupt) as error:
                     if not (self.is_comparison and self.trials):  # if even the baseline fails, the input is wrong
                         raise
                     self._record(candidate.name, error)
+
+    def _is_hopeless(self, name: str) -> bool:
+        """Say whether a model's earlier trials were so far behind that other settings would hardly help."""
+        losses = [(trial.evaluation.headline["log_loss"], trial.name) for trial in self.trials]
+        return min((loss for loss, of in losses if of == name), default=0) > _FAR_BEHIND * min(losses, default=[0])[0]
 
     def _record(self, name: str, error: BaseException) -> None:
         if isinstance(error, OutOfTime):

@@ -12,6 +12,8 @@ from sklearn.svm import SVC
 
 import ptpattern as pp
 from ptpattern.errors import caution
+from ptpattern.evaluation.search import Candidate, Search
+from ptpattern.evaluation.validation import Validator
 
 
 @pytest.fixture(scope="module")
@@ -53,6 +55,17 @@ def test_thorough_tries_every_learnt_model_and_the_best_generative_ones_can_be_f
     assert names >= {"baseline", "ensemble", *pp.MODELS} - repeats
     assert sum(name.endswith("+finetune") for name in names) == 2
     assert not comparison.skipped
+
+
+def test_a_model_that_is_far_behind_is_not_tried_with_its_later_settings():
+    X, y = make_circles(200, noise=0.05, factor=0.3, random_state=0)
+    template = pp.Classifier()
+    search = Search(Validator.of(template, template.encode(X, y), 2, 1, 0.2, "risk"), is_comparison=True)
+    models = {"lda": pp.LDA(), "qda": pp.QDA()}
+
+    search.run([Candidate(name, pp.Classifier(models[name]), {}) for name in ("lda", "qda", "lda", "qda")])
+
+    assert [trial.name for trial in search.trials] == ["lda", "qda", "qda"] == sorted(search.planned.elements())
 
 
 def test_raw_columns_win_where_scaling_would_magnify_noise():
