@@ -3,9 +3,11 @@
 import re
 import subprocess
 import sys
+from pathlib import Path
 
 import pandas as pd
 import pytest
+from sklearn.datasets import load_iris
 
 from ptpattern.cli import overrides
 
@@ -49,3 +51,14 @@ def test_cluster_says_when_it_clusters_the_label_too(run, eggs):
 
     assert "Pass data.target=Class" in run(*command).err
     assert "data.target" not in run(*command, "data.target=Class").err
+
+
+def test_a_run_leaves_a_whole_report_and_a_model_that_onnx_runs(run):
+    import onnxruntime
+
+    run("train", "model=lda", "data=iris", "output_dir=out")
+    run("export", "model_path=out", "output=iris.onnx")
+
+    page, (x, y) = Path("out/report.html").read_text(encoding="utf-8"), load_iris(return_X_y=True)
+    assert "virginica" in page and page.count("<figure") >= 4 and "could not be drawn" not in page
+    assert (onnxruntime.InferenceSession("iris.onnx").run(["prediction"], {"x": x})[0] == y).sum() == 147

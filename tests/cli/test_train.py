@@ -18,7 +18,6 @@ FIGURES = {
 }
 
 
-@pytest.mark.slow
 def test_the_main_job_reaches_its_accuracy_and_ends_with_a_command_that_works(run):
     outcome = run("train", "model=mlp", *QUIET)
     result, predicted = outcome.result(), run(*shlex.split(outcome.out.splitlines()[-1])[1:])
