@@ -12,8 +12,7 @@ _MOST_CELLS = 200_000  # rows times classes
 
 def softened(probabilities: Tensor, counts: Tensor) -> Tensor:
     """Return the logarithms of (..., C) probabilities, with a floor under each class that follows its weight."""
-    priors = (counts / counts.sum()).clamp(min=1e-12)
-    return (probabilities + _DOUBT * priors).log()
+    return (probabilities + _DOUBT * counts / counts.sum() + 1e-15).log()
 
 
 def blended(answers: Tensor, weights: Tensor) -> Tensor:

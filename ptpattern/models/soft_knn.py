@@ -89,6 +89,9 @@ class SoftKNN(Model, name="soft_knn"):
         points, ballots = self.cached(cast, x.dtype, self.points_, self.ballots_)
         return _log_votes(self.network_(self.embedding_(x)[None])[0], points, ballots)
 
+    def make_trainable(self) -> bool:
+        return False  # the stored rows would not follow the features
+
     def grid(self, data: Dataset) -> Grid:
         return {"depth": [1, 0]}
 

@@ -35,7 +35,8 @@ def waits(log, classifier, X, y):
 
 
 @pytest.mark.parametrize("name", FEW_AND_MANY_STEPS)
-def test_the_waits_do_not_grow_with_the_steps_of_a_network(name, mixed, log):
+def test_the_waits_do_not_grow_with_the_steps_of_a_network(name, mixed, log, monkeypatch):
+    monkeypatch.setattr("ptpattern.training.stacked._PATIENCE", 100)  # or one may stop some rounds earlier
     few, many = (waits(log, pp.Classifier(model, device=NAME), *mixed) for model in FEW_AND_MANY_STEPS[name])
 
     assert few and {place: more for place, more in (many - few).items() if more > 4} == {}  # of 40 more steps

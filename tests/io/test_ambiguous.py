@@ -104,13 +104,17 @@ def test_a_skipped_line_of_the_training_file_is_not_skipped_in_the_test_file(sav
         (column(1, 2), {"seperator": ","}, "seperator is not an option"),
         (column(1, 2), {"encoding": "klingon"}, "^encoding='klingon'"),
         (column(1, 2), {"header": 0}, "a line from 1"),
-        ("x,w,class\n1,-1,a\n2,1,b\n", {"weight": "w"}, "line 2, column 'w': a weight"),
         (column(1, 2).encode("utf-16-le"), {}, " encoding='utf-16-le'"),
     ],
 )
 def test_bad_input_is_named(text, options, message, saved):
     with pytest.raises(InputError, match=message):
         read_table(saved(text), **options)
+
+
+def test_a_negative_weight_is_named(saved):
+    with pytest.raises(InputError, match="line 2, column 'w': a weight"):
+        load_table(saved("x,w,class\n1,-1,a\n2,1,b\n"), ReadOptions(weight="w"))
 
 
 def test_a_missing_file_offers_its_neighbour(saved):
