@@ -1,9 +1,11 @@
 """What ptpattern tells its user: refusals, warnings and notes."""
 
 import difflib
+import re
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from typing import Any
 
 
@@ -31,12 +33,34 @@ def caution(message: str) -> None:
     warnings.warn(message, Caution, stacklevel=2)
 
 
+class _InContext:
+    """Stands for the pattern of a warning filter. It matches any message, but only in the context that made it."""
+
+    pattern = "(?!)"  # for a library that copies the filters
+
+    def match(self, message: str) -> bool:
+        return self in _quieting.get()
+
+
+_quieting: ContextVar[tuple[_InContext, ...]] = ContextVar("quieting", default=())
+
+
 @contextmanager
-def quiet(category: type[Warning] = Note) -> Iterator[None]:
-    """Keep back the notes of trial fits, which the user does not end up with."""
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", category)
+def quiet(category: type[Warning] = Note, module: str | None = None) -> Iterator[None]:
+    """Keep back the notes of trial fits, which the user does not end up with.
+
+    Other threads keep theirs. `warnings.catch_warnings` would silence them too, and may leave its filters behind.
+    """
+    own = _InContext()
+    filters: Any = warnings.filters
+    entry, token = ("ignore", own, category, module and re.compile(module), 0), _quieting.set((*_quieting.get(), own))
+    filters.insert(0, entry)
+    try:
         yield
+    finally:
+        _quieting.reset(token)
+        with suppress(ValueError):  # the filters were reset meanwhile
+            filters.remove(entry)
 
 
 _spellers: list[Callable[[str, Any], str]] = []  # not a ContextVar, as worker threads write messages too

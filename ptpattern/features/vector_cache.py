@@ -2,15 +2,15 @@
 
 import hashlib
 import sqlite3
-from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager, suppress
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager
 
 import numpy as np
 
 from ptpattern.errors import note
 from ptpattern.runtime.files import cache_folder
 
-_TABLE = "create table if not exists vectors (content blob primary key, vector blob)"
+_TABLE = "pragma synchronous = off; create table if not exists vectors (content blob primary key, vector, checksum)"
 
 
 def digest(content: bytes) -> bytes:
@@ -18,30 +18,44 @@ def digest(content: bytes) -> bytes:
 
 
 class VectorCache:
-    def __init__(self, database: sqlite3.Connection) -> None:
-        self.database = database
+    """The vectors of the encoder that a text identifies. A cache that is full, damaged or locked only costs time."""
 
-    def get(self, key: bytes) -> np.ndarray | None:
-        found = self.database.execute("select vector from vectors where content = ?", [key]).fetchone()
-        return found and np.frombuffer(found[0], np.float32)
+    def __init__(self, encoder: str) -> None:
+        self.name, self.is_usable = f"{digest(encoder.encode()).hex()[:24]}.sqlite", True
+
+    def get(self, keys: Iterable[bytes]) -> dict[bytes, np.ndarray]:
+        found = {}
+        with self._database() as database:
+            for key in keys:
+                for vector, checksum in database.execute(
+                    "select vector, checksum from vectors where content = ?", [key]
+                ):
+                    if checksum == digest(vector):
+                        found[key] = np.frombuffer(vector, np.float32)
+        return found
 
     def put(self, keys: Sequence[bytes], vectors: np.ndarray) -> None:
-        """Each batch is kept at once, so an interrupted run goes on from there. A full disk only costs time."""
-        with suppress(sqlite3.Error), self.database:
-            self.database.executemany("replace into vectors values (?, ?)", zip(keys, map(bytes, vectors), strict=True))
+        """Each batch is kept at once, so an interrupted run goes on from there."""
+        rows = [(key, bytes(vector), digest(bytes(vector))) for key, vector in zip(keys, vectors, strict=True)]
+        with self._database() as database:
+            database.executemany("replace into vectors values (?, ?, ?)", rows)
 
-
-@contextmanager
-def vector_cache(encoder: str) -> Iterator[VectorCache]:
-    """Open the cache of the encoder that this text identifies."""
-    try:
-        file = cache_folder("vectors") / f"{digest(encoder.encode()).hex()[:24]}.sqlite"
-        database = sqlite3.connect(file, timeout=60)
-        database.execute(_TABLE)
-    except (OSError, RuntimeError, sqlite3.Error) as error:
-        note(f"vectors are not cached ({error}). Set XDG_CACHE_HOME to a folder that can be written to.")
+    @contextmanager
+    def _database(self) -> Iterator[sqlite3.Connection]:
         database = sqlite3.connect(":memory:")
-        database.execute(_TABLE)
-    with closing(database):
-        database.execute("pragma synchronous = off")
-        yield VectorCache(database)
+        with self._giving_up():
+            if self.is_usable:
+                database = sqlite3.connect(cache_folder("vectors") / self.name, timeout=10)
+        with closing(database), self._giving_up(), database:
+            with self._giving_up():
+                database.executescript(_TABLE)
+            yield database
+
+    @contextmanager
+    def _giving_up(self) -> Iterator[None]:
+        try:
+            yield
+        except (OSError, RuntimeError, TypeError, sqlite3.Error) as error:
+            if self.is_usable:
+                note(f"vectors are not cached ({error}). Delete the cache, or set XDG_CACHE_HOME to another folder.")
+            self.is_usable = False

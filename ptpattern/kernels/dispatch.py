@@ -64,7 +64,7 @@ def _wants_compiled(work: float | None) -> bool:
     if forced not in ("auto", "torch", "compiled"):
         raise InputError(f"{_VARIABLE}={forced} is not possible. Choose from auto, torch and compiled.")
     if forced == "compiled" and not _has_numba():
-        raise InputError(f"{_VARIABLE}=compiled needs Numba. Install it: pip install numba.")
+        raise InputError(f"{_VARIABLE}=compiled needs Numba. Unset NUMBA_DISABLE_JIT, or pip install numba.")
     if work is None:
         return False
     return forced == "compiled" or (forced == "auto" and work >= _LEAST_WORK and not _small_job.get() and _has_numba())
@@ -87,7 +87,7 @@ def _can_compile(arguments: tuple[Any, ...]) -> bool:
 
 @cache
 def _has_numba() -> bool:
-    return find_spec("numba") is not None
+    return find_spec("numba") is not None and os.environ.get("NUMBA_DISABLE_JIT", "0") in ("", "0")
 
 
 @cache

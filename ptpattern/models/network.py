@@ -19,9 +19,10 @@ from ptpattern.models.model import Model
 from ptpattern.modules import as_tensor, fitting
 from ptpattern.modules.serialization import remember_construction
 from ptpattern.options import Count, NonNegative, Positive
+from ptpattern.runtime.process import seeded_defaults
 from ptpattern.training import train
 from ptpattern.training.batches import InnerSplit
-from ptpattern.training.epochs import EpochTraining, Recipe, seed_defaults
+from ptpattern.training.epochs import EpochTraining, Recipe
 
 _FEWEST_STEPS, _USUAL_EPOCHS = 400, 20
 _SOFT = 0.3  # the sharpness at which a generative head is trained
@@ -120,8 +121,7 @@ class Network(Model, name="network"):
         self.breadth_ = max(self.breadth_, 2048)  # what the module holds for a row is not known
         data = data.cached()
         split = InnerSplit(data, 0 if self.early_stopping else None)
-        with torch.random.fork_rng([run.device] * (run.device.type == "cuda")):
-            seed_defaults(run.generator(7).initial_seed(), run.device)
+        with seeded_defaults(run.generator(7).initial_seed(), run.device):
             self.module_ = self._made(len(data.classes)).to(run.device).eval()
             self._try_out(next(data.blocks(2)).x, len(data.classes))
             follows = self._attach_head(split.kept()) if self.head else True

@@ -55,6 +55,14 @@ class Estimator(BaseModule):
         """What it wants by default: columns as they are, numbers with none missing, or standardised numbers."""
         return "standardized"
 
+    def wants_standardized(self, rows: int, columns: int) -> bool:
+        return self.preparation == "standardized"
+
+    @property
+    def inverts_covariance(self) -> bool:
+        """Whether its time grows with the cube of the columns, and turning the rows changes nothing."""
+        return False
+
     def fit(self, x: Any, y: Any = None, sample_weight: Any = None, *, groups: Any = None, seed: int = 0) -> Self:
         """Fit to numbers `x` (N, D) and class indexes `y` (N,), on the device of `x`."""
         with self.keeping_parameters():

@@ -15,7 +15,9 @@ from torch import Tensor, nn
 
 from ptpattern.errors import InputError
 from ptpattern.modules.class_names import REGISTERED, class_named, find_class, import_path, imported_classes
+from ptpattern.runtime.devices import CPU
 from ptpattern.runtime.nested import leaves
+from ptpattern.runtime.process import seeded_defaults
 
 _FUNCTIONS = {name: value for name, value in vars(nn.functional).items() if isroutine(value) and name[0] != "_"}
 _FUNCTIONS |= {
@@ -212,7 +214,7 @@ class Decoder:
                 class_named(value["$constructed"], imported_classes(nn.Module)),
                 self.decode(value["arguments"]),
             )
-            with torch.random.fork_rng([]):
+            with seeded_defaults(0, CPU):
                 module = kind(**arguments)
             module.load_state_dict(self.decode(value["state"]))
             for name, attribute in self.decode(value["attributes"]).items():

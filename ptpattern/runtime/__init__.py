@@ -1,5 +1,6 @@
 """Where and how work runs: devices, memory, processes, progress and files."""
 
+from ptpattern.runtime import process
 from ptpattern.runtime.devices import CPU, block_rows, choose_device, for_many_passes, has_room, require_memory
 from ptpattern.runtime.files import accessing, replacing
 from ptpattern.runtime.progress import progress_bar

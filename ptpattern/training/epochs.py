@@ -13,6 +13,7 @@ from torch.optim import Optimizer, lr_scheduler
 
 from ptpattern.data import Rows
 from ptpattern.errors import InputError
+from ptpattern.runtime.process import seed_defaults
 from ptpattern.training.batches import InnerSplit
 from ptpattern.training.minibatch import Schedule
 from ptpattern.training.task import TrainingTask
@@ -167,10 +168,3 @@ class EpochTraining(TrainingTask):
         self.last_checksum = state["checksum"].to(self.run.device)
         if self.scheduler:
             self.scheduler.load_state_dict(state["scheduler"])
-
-
-def seed_defaults(seed: int, device: torch.device) -> None:
-    """Seed torch's own generators of the CPU and of this device, and no other's."""
-    torch.default_generator.manual_seed(seed)
-    if device.type == "cuda":
-        torch.cuda.default_generators[device.index].manual_seed(seed)

@@ -4,7 +4,6 @@ import logging
 import signal
 import threading
 import traceback
-import warnings
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -15,8 +14,9 @@ from lightning.pytorch import Callback, LightningModule, Trainer
 from lightning.pytorch.callbacks import Checkpoint, ProgressBar
 from lightning.pytorch.utilities.exceptions import MisconfigurationException, SIGTERMException
 
-from ptpattern.errors import InputError, described, option
+from ptpattern.errors import InputError, described, option, quiet
 from ptpattern.runtime import progress_bar
+from ptpattern.runtime.process import ONE_AT_A_TIME
 from ptpattern.training.callbacks import FitCallbacks
 from ptpattern.training.checkpoints import Checkpoints
 from ptpattern.training.lightning_module import TrainingModule
@@ -107,9 +107,8 @@ def _contained(device: torch.device) -> Iterator[None]:
     with ExitStack() as stack:
         if device.type == "cuda":
             stack.enter_context(torch.cuda.device(device))
-        stack.enter_context(warnings.catch_warnings())
-        warnings.filterwarnings("ignore", module=r"(lightning|torch\.distributed|torch\.nn\.parallel)")
-        warnings.filterwarnings("ignore", "Grad strides")  # DDP compares those of axes of length 1 too
+        stack.enter_context(ONE_AT_A_TIME)  # as the levels of the loggers are global
+        stack.enter_context(quiet(Warning, r"lightning|torch\.(distributed|nn\.parallel|autograd)"))
         undo: Callable[..., Any] = stack.callback
         for logger in map(logging.getLogger, ("lightning.pytorch", "lightning.fabric")):
             undo(logger.setLevel, logger.level)

@@ -96,3 +96,21 @@ def test_a_loop_has_as_many_threads_as_torch(count, monkeypatch):
     monkeypatch.setattr(torch, "get_num_threads", lambda: count)
 
     assert threads.Spans(10**6, 1000).threads == count
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("fault", ["damaged", "no locks", "no compiler"])
+def test_no_answer_needs_the_cache(fault, tmp_path):
+    variables, program = {"NUMBA_CACHE_DIR": str(tmp_path)}, MEAN
+    if fault == "damaged":
+        start("-c", MEAN, "float64", **variables).communicate()
+        assert [file.write_bytes(b"\x80 half a file") for file in tmp_path.rglob("*.nb?")]
+    elif fault == "no locks":
+        program = f"import fcntl\ndef refuse(*_): raise OSError(37, 'No locks available')\nfcntl.flock = refuse{MEAN}"
+    else:
+        variables |= {"NUMBA_DISABLE_JIT": "1", "PTPATTERN_KERNELS": "auto"}
+        program = MEAN.replace("[:, None])", "[:, None].repeat(2**16, 1))")
+
+    output, error = start("-c", program, "float64", **variables).communicate()
+
+    assert output and float(output) == pytest.approx(2), error

@@ -130,7 +130,7 @@ def test_rows_may_be_images_also_in_a_comparison_and_a_graph(blobs, tmp_path):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    "head", [pp.QDA(), pp.LDA(), pp.MixtureClassifier(), pp.SoftKNN(width=16, steps=40), pp.KNN(9)], ids=repr
+    "head", [pp.QDA(), pp.LDA(), pp.MixtureClassifier(), pp.SoftKNN(width=16, steps=80), pp.KNN(9)], ids=repr
 )
 def test_a_backbone_is_trained_through_its_head(head):
     X, y = make_circles(900, noise=0.08, factor=0.5, random_state=0)

@@ -5,10 +5,11 @@ import os
 import sys
 import tempfile
 from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 import numba
 from filelock import FileLock
@@ -18,6 +19,7 @@ from ptpattern.runtime.files import cache_folder
 
 # Without Numba's runtime a loop cannot allocate, but nor does it count references each time it takes a row.
 _OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
+_LONGEST_WAIT = 120  # seconds, for a job that compiles
 
 
 def _cache_folder() -> Path | None:
@@ -61,19 +63,37 @@ class Loop:
     """A compiled function that Python calls, and that runs without the GIL. It fills arrays that the caller made."""
 
     def __init__(self, function: Callable[..., Any]) -> None:
-        usual, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(_FOLDER)
-        try:
-            self.compiled = numba.njit(function, nogil=True, cache=bool(_FOLDER), **_OPTIONS)
-        finally:
-            numba.config.CACHE_DIR = usual
-        self.ready: set[tuple[Any, ...]] = set()
+        self.function = function
+        self.ready: dict[tuple[Any, ...], Any] = {}
 
     def __call__(self, *arguments: Any) -> Any:
         if (dtypes := _dtypes(arguments)) not in self.ready:
-            with _turn(), event.install_listener("numba:compile", _Announcer()):
-                self.compiled.compile(tuple(map(numba.typeof, arguments)))
-            self.ready.add(dtypes)
-        return self.compiled(*arguments)
+            signature = tuple(map(numba.typeof, arguments))
+            with event.install_listener("numba:compile", _Announcer()):
+                self.ready[dtypes] = self._through_the_cache(signature) or self._compiled(signature, cache=False)
+        return self.ready[dtypes](*arguments)
+
+    def _through_the_cache(self, signature: tuple[Any, ...]) -> Any:
+        """A cache may be full, damaged or without locks. It is then emptied, for the next run to start afresh."""
+        if not _FOLDER:
+            return None
+        try:
+            # Two jobs that cached a function for different dtypes at once would give both the same file.
+            with (
+                FileLock(_FOLDER / "lock", timeout=_LONGEST_WAIT),
+                patch.object(numba.config, "CACHE_DIR", str(_FOLDER)),
+            ):
+                return self._compiled(signature, cache=True)
+        except Exception:
+            for file in _FOLDER.rglob(f"*{self.function.__qualname__}-*"):
+                with suppress(OSError):
+                    file.unlink()
+            return None
+
+    def _compiled(self, signature: tuple[Any, ...], cache: bool) -> Any:
+        compiled = numba.njit(self.function, nogil=True, cache=cache, **_OPTIONS)
+        compiled.compile(signature)
+        return compiled
 
 
 def _dtypes(argument: Any) -> Any:
@@ -81,8 +101,3 @@ def _dtypes(argument: Any) -> Any:
     if type(argument) is tuple:
         return tuple(map(_dtypes, argument))
     return getattr(argument[0] if isinstance(argument, tuple) else argument, "dtype", None)
-
-
-def _turn() -> AbstractContextManager[Any]:
-    """Two jobs that cached a function for different dtypes at once would give both the same file."""
-    return FileLock(_FOLDER / "lock") if _FOLDER else nullcontext()
