@@ -4,6 +4,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ptpattern.kernels.minimization import minimum
+
 _DOUBT = 0.002  # the share of each model's answer that is the priors', so that no one model can rule a class out
 _PULL = 4.0  # of the weights towards equal shares, in units of the summed log loss
 _LEAST_SHARE = 0.04  # a model with less costs more time and room than it is worth
@@ -33,8 +35,6 @@ def fit_weights(answers: Tensor, y: Tensor, weight: Tensor) -> Tensor:
 
 
 def _least_log_loss(answers: Tensor, y: Tensor, weight: Tensor) -> Tensor:
-    from scipy.optimize import minimize
-
     flat, equal = answers.flatten(1), np.full(len(answers), 1 / len(answers))
     of_true_class = answers[:, torch.arange(len(y), device=y.device), y] @ weight
 
@@ -46,5 +46,4 @@ def _least_log_loss(answers: Tensor, y: Tensor, weight: Tensor) -> Tensor:
         loss = float(weight @ totals - weights @ of_true_class) + _PULL / 2 * np.square(point - equal).sum()
         return loss, (expected - of_true_class).cpu().numpy() + _PULL * (point - equal)
 
-    bounds = [(1e-6, None)] * len(answers)
-    return flat.new_tensor(minimize(loss_and_gradient, equal, jac=True, bounds=bounds, tol=1e-7).x)
+    return flat.new_tensor(minimum(loss_and_gradient, equal, [1e-6] * len(answers), ftol=1e-7, gtol=1e-7))

@@ -5,6 +5,7 @@ import torch
 from torch import Tensor
 
 from ptpattern.data import group_weights
+from ptpattern.kernels.minimization import minimum
 
 
 def fit_sharpness(scores: Tensor, y: Tensor, weight: Tensor) -> Tensor:
@@ -41,8 +42,6 @@ def fit_offsets(
     Each class's mean probability is then its share. Imagined rows keep s finite, as in `fit_sharpness`.
     Rows that were held out may lack a class: given the (C,) `prior`, it gets the offset of its share.
     """
-    from scipy.optimize import minimize
-
     scores = scores.double() - scores.double().mean(1, keepdim=True)
     total, classes = weight.sum(), scores.shape[1]
     weight, imagined = weight / total, classes / (total + classes)
@@ -60,9 +59,8 @@ def fit_offsets(
         gradient = torch.cat([(weight @ (p * scores).sum(1) - target)[None], unit * (weight @ p - shares)])
         return float(loss), gradient.cpu().numpy()
 
-    start, bounds = [min(float(sharpness * spread), 10), *[0] * classes], [(1e-3, None), *[(None, None)] * classes]
-    options = {"maxiter": 200, "ftol": 1e-14, "gtol": 1e-8}
-    best = minimize(loss_and_gradient, start, jac=True, method="L-BFGS-B", bounds=bounds, options=options).x
+    start, least = [min(float(sharpness * spread), 10), *[0] * classes], [1e-3, *[None] * classes]
+    best = minimum(loss_and_gradient, start, least, maxiter=200, ftol=1e-14, gtol=1e-8)
     offset = unit * unit.new_tensor(best[1:])
     if prior is not None:
         is_absent = shares <= 1e-12
