@@ -1,7 +1,7 @@
 """The ends of a graph that takes raw columns: what `Schema.encode` does, and the name of the class."""
 
 import unicodedata
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from decimal import Decimal
@@ -48,6 +48,12 @@ class _Builder:
 def _other_spellings(symbol: str) -> Iterator[str]:
     """Yield the ways in which other programs commonly write the same cell."""
     yield from (symbol, unicodedata.normalize("NFD", symbol), f"{symbol}.0", symbol.removesuffix(".0"))
+    word = symbol.removesuffix(".")
+    yield from (
+        cased + dot
+        for cased in (word, word.lower(), word.upper(), word.title(), word.capitalize())
+        for dot in ("", ".")
+    )
     if symbol in ("true", "false", "1", "0"):
         word, digit = ("true", "1") if symbol in ("true", "1") else ("false", "0")
         yield from (word, word.title(), word.upper(), digit, f"{digit}.0")
@@ -58,13 +64,13 @@ def _other_spellings(symbol: str) -> Iterator[str]:
         yield from (f"{whole}.{fraction.ljust(places, '0')}" for places in range(1, 4))
 
 
-def _codes(node: _Builder, cells: ir.Value, symbols: Sequence[str]) -> ir.Value:
+def _codes(node: _Builder, cells: ir.Value, field: Field) -> ir.Value:
     """Look a text up by its words, so that spaces round and between them do not count."""
-    texts = list(dict.fromkeys(text for symbol in symbols for text in _other_spellings(symbol)))
-    known, as_read = Spellings(symbols), symbols_of(pa.array(texts))
+    texts = list(dict.fromkeys(text for symbol in field.symbols for text in _other_spellings(symbol)))
+    known, as_read = Spellings(field.symbols, field.matching), symbols_of(pa.array(texts))
     codes = {text: known.find(read) for text, read in zip(texts, as_read, strict=True) if isinstance(read, str)}
     codes = {text: code for text, code in codes.items() if code >= 0}
-    slots = 1 + max(len(symbol.split()) for symbol in symbols)  # one more, so that a longer text is no symbol
+    slots = 1 + max(len(symbol.split()) for symbol in field.symbols)  # one more, so that a longer text is no symbol
     words = node("StringSplit", node("StringConcat", cells, f" {_END}" * (slots + 1)), maxsplit=slots, num_outputs=2)
     words = node("Reshape", words, [-1, slots + 1])  # which it is already, unless there are no rows
     joined = node("Gather", words, 0, axis=1)
@@ -86,12 +92,12 @@ def _missing_values(field: Field, options: ReadOptions) -> Iterator[float]:
                 yield float(days_of(to_dates(cell, plain, field)[0])[0])
             else:
                 marked = replace(plain, decimal=",") if "," in spelling and plain.thousands != "," else plain
-                yield float(to_numbers(cell, marked, field.format)[0])
+                yield float(to_numbers(cell, marked, field)[0][0])
 
 
 def _encoded(node: _Builder, cells: ir.Value, field: Field, options: ReadOptions) -> ir.Value:
     if field.role == "symbol":
-        return _codes(node, cells, field.symbols)
+        return _codes(node, cells, field)
     if field.role == "date":
         cells = node("Div", cells, _SECONDS_A_DAY)
     for code in _missing_values(field, options):

@@ -13,6 +13,7 @@ import torch
 from torch import Tensor
 
 from ptpattern.errors import InputError, caution
+from ptpattern.runtime import require_memory
 from ptpattern.schema.cells import Column, require_width
 
 CELL_TYPES = (str, numbers.Real, Decimal, np.bool_, datetime.date, datetime.time, pd.Period, pd.Interval)
@@ -56,11 +57,16 @@ def _from_array(X: np.ndarray) -> Tensor | pd.DataFrame:
 
 def _converted(X: Any) -> np.ndarray | pd.DataFrame:
     if hasattr(X, "toarray"):
-        raise InputError("X is a sparse matrix, and sparse input is not supported. Pass X.toarray().")
+        require_memory(
+            16 * math.prod(X.shape), f"the sparse X of the shape {X.shape}, made dense,", "Use fewer columns."
+        )
+        return X.toarray()
     if isinstance(X, np.ma.MaskedArray):
         return np.where(np.ma.getmaskarray(X), np.nan, X.data if X.dtype.kind in "fiub" else X.data.astype(object))
     if hasattr(X, "to_pandas"):
         return X.to_pandas()
+    if isinstance(X, dict) and all(map(pd.api.types.is_scalar, X.values())):
+        return pd.DataFrame([X])
     if isinstance(X, dict) or (isinstance(X, list) and X and isinstance(X[0], dict)):
         return pd.DataFrame(X)
     try:
@@ -72,7 +78,8 @@ def _converted(X: Any) -> np.ndarray | pd.DataFrame:
 
 def _from_tensor(X: Tensor) -> Tensor:
     if X.layout != torch.strided:
-        raise InputError("X is a sparse tensor, and sparse input is not supported. Pass X.to_dense().")
+        require_memory(16 * X.numel(), f"the sparse X of the shape {tuple(X.shape)}, made dense,", "Use fewer columns.")
+        X = X.to_dense()
     if X.is_complex():
         raise _complex()
     _require_shape(tuple(X.shape))

@@ -15,6 +15,7 @@ from ptpattern.errors import InputError, option
 from ptpattern.schema.field import Role
 
 MOST_COLUMNS = 100_000
+LONGEST_TEXT = 10**7  # characters of a cell, or bytes of a text file
 BLANKS = " \t\r\n\0\xa0\u2009\u202f\u3000\u200b\ufeff"
 
 Values: TypeAlias = pa.Array | pa.ChunkedArray

@@ -25,6 +25,7 @@ FORMATS = [
     *("%d.%m.%Y", "%d.%m.%y", "%Y/%m/%d", "%Y.%m.%d", "%d-%b-%Y", "%d-%b-%y"),
     *("%d %b %Y", "%d %B %Y", "%b %d, %Y", "%B %d, %Y", "%b %d %Y", "%B %d %Y"),
 ]
+_MONTHS = ("%Y-%m", "%Y/%m", "%YM%m", "%m/%Y", "%m-%Y", "%b %Y", "%B %Y", "%b-%Y")
 TIMES = ("", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p")
 DATE_LIKE = (
     r"(?:\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/]\d\d?[-/](?:\d\d){1,2}|\d\d?\.\d\d?\.\d{4}|\d\d\.\d\d\.\d\d"
@@ -119,6 +120,20 @@ def _first_year(years: np.ndarray, field: Field, is_settled: bool) -> int:
     if (stretches := np.diff(taken)).max() == 1:
         return starts[len(starts) // 2]
     return int(taken[stretches.argmax()] + (stretches.max() + 1) // 2)
+
+
+def periods(cells: pd.Series) -> np.ndarray | None:
+    """Return the start of each month or quarter, if all cells are such. As a feature, 2010-11 may be a season.
+
+    >>> periods(pd.Series(["2023-07", "2023 Q4"])).astype("datetime64[D]").astype(str).tolist()
+    ['2023-07-01', '2023-10-01']
+    """
+    cells = cells.astype("string").str.strip()
+    cells = cells.str.replace(
+        r"^(\d{4})[- ]?Q([1-4])$", lambda found: f"{found[1]}-{3 * int(found[2]) - 2}", regex=True
+    )
+    readings = (_parsed(cells, form) for form in _MONTHS)
+    return next((months for months in readings if (np.isnat(months) == cells.isna()).all()), None)
 
 
 def days_of(dates: np.ndarray) -> np.ndarray:

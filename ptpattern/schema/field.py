@@ -6,6 +6,7 @@ from typing import Literal, Self
 from ptpattern.errors import option
 
 Role = Literal["number", "symbol", "date", "image", "sound", "text", "identifier", "ignored"]
+Matching = Literal["", "cased", "caseless"]  # exactly, or else but for a final dot and perhaps the case
 MEDIA = ("image", "sound", "text")  # the roles whose cells an encoder turns into vectors
 
 
@@ -21,6 +22,9 @@ class Field:
     low: float | None = None
     high: float | None = None
     gaps: float | None = None  # the share of its cells that were missing
+    unit: str = ""  # or currency, that its numbers are written with
+    matching: Matching = ""  # how a cell finds its symbol
+    novelty: float | None = None  # the most that is to be expected, as a share of later rows, of unseen symbols
 
     @property
     def used(self) -> bool:

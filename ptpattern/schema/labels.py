@@ -1,7 +1,6 @@
 """The classes of a problem, and the index of each label among them."""
 
 import re
-import unicodedata
 import warnings
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,9 +11,9 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from ptpattern.data.columns import DECIMAL, normalized_name
+from ptpattern.data.columns import DECIMAL
 from ptpattern.errors import InputError, caution, listing, option
-from ptpattern.schema.spellings import Spellings
+from ptpattern.schema.spellings import Spellings, spelling_key
 
 MOST_CLASSES = 5_000
 
@@ -64,11 +63,6 @@ class Labels:
     @cached_property
     def names(self) -> tuple[str, ...]:
         return tuple(map(_text, self.classes))
-
-    @cached_property
-    def is_sorted(self) -> bool:
-        """The first release sorted numerals by value, and its saved models keep that order."""
-        return bool((np.sort(self.classes) == self.classes).all())
 
     def encode(self, y: Any) -> Tensor:
         """Return (N,): the index of each label's class, or -1. A label is found by its value, or else by its text."""
@@ -122,8 +116,7 @@ class Labels:
 
 def canonical_form(label: str) -> str:
     """Return what is left of a label without its case and width, a final dot, or the zeros and sign of +1.0."""
-    plain = " ".join(normalized_name(unicodedata.normalize("NFKC", label)).split())
-    return re.sub(r"^\+?(-?\d+)(\.0*)?$", r"\1", plain.removesuffix(".") or label)
+    return re.sub(r"^\+?(-?\d+)(\.0*)?$", r"\1", spelling_key(label, "caseless"))
 
 
 def _text(label: Any) -> str:

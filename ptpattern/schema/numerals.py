@@ -1,6 +1,7 @@
 """Numbers as people write them: with decimal commas, thousands marks, units and words for a gap."""
 
 import re
+import unicodedata
 from collections.abc import Iterable
 from dataclasses import replace
 
@@ -8,17 +9,18 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ptpattern.errors import InputError, option
+from ptpattern.errors import InputError, note, option
+from ptpattern.schema.amounts import BOUND, MINUS_LAST, WITH_UNIT, signed, units_of, without_units
 from ptpattern.schema.cells import Column, Values, filled, is_number, is_text, matches, plain_numbers, text_of
+from ptpattern.schema.field import Field
 from ptpattern.schema.read_options import ReadOptions
 
 GAPS = ("?", "NA", "N/A", "n/a", "na", "#N/A", "<NA>", "NaN", "nan", "NAN", "-nan", "NULL", "null", "None", "\\N")
 NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?|(?i:[-+]?inf(?:inity)?)"
-NUMBER_LIKE = r"[-+\x{2212}]?(?:\d+(?:[.,'\x{2019} \x{a0}\x{202f}]\d{2,3})*[.,]?\d*|[.,]\d+)(?:[eE][-+]?\d+)?"
-WITH_UNIT = rf"[-+]?\p{{Sc}} ?(?:{NUMBER_LIKE})|(?:{NUMBER_LIKE})\pZ?(?:\p{{Sc}}|%|°?\pL[\pL/²³]{{0,4}})"
-ACCOUNTING = r"\(\p{Sc}?[\d.,]*\d\)|\p{Sc}?[\d.,]*\d-"
 ELAPSED = r"(?P<sign>-?)(?P<hours>\d+):(?P<minutes>[0-5]\d):(?P<seconds>[0-5]\d(?:\.\d+)?)"
 THOUSANDS = {",": "comma", ".": "point", " ": "space", "'": "'"}
+_WITH_THOUSANDS_COMMAS = ("$", "£", "¥", "₹", "USD")  # so $1,234 is no fraction
+_OTHER_DIGITS = r"[-+.,\d]*[^\P{Nd}\d][-+.,\x{ff0b}-\x{ff0e}\p{Nd}]*|[\x{ff0b}\x{ff0d}][.,\x{ff0c}\x{ff0e}\p{Nd}]+"
 
 
 def grouped(mark: str) -> str:
@@ -37,7 +39,7 @@ def decimal_mark(columns: Iterable[Values], sep: str, options: ReadOptions) -> s
         return options.decimal or {".": ",", ",": "."}[str(options.thousands)]
     samples = [values.cast(pa.string()) for values in (values[:1000] for values in columns)]
     cells = pa.chunked_array([chunk for part in samples for chunk in getattr(part, "chunks", [part])], pa.string())
-    text = _without_units(text_of(pc.unique(cells)), options)
+    text = without_units(text_of(pc.unique(cells)), options.units)
     points = matches(text, r"[-+]?[\d, ']*\.\d+(?:[eE][-+]?\d+)?") & ~matches(text, grouped("."))
     commas = matches(text, r"[-+]?[\d.\pZ']*,\d+(?:[eE][-+]?\d+)?")
     # 1,234 alone could be either, but a file separated by semicolons is so because its decimal mark is the comma.
@@ -50,12 +52,20 @@ def decimal_mark(columns: Iterable[Values], sep: str, options: ReadOptions) -> s
 
 def numerals(values: Values, options: ReadOptions) -> Values:
     """Return text without its gaps, and with the numbers that `options` explains written as a program would."""
-    text = _without_units(text_of(values, [*GAPS, *options.missing]), options)
+    text = without_units(text_of(values, [*GAPS, *options.missing]), options.units)
     if not pc.all(pc.string_is_ascii(text), min_count=0).as_py():
-        text = pc.replace_substring(text, "\N{MINUS SIGN}", "-")
+        text = _in_ascii_digits(pc.replace_substring(text, "\N{MINUS SIGN}", "-"))
     if mark := options.thousands:
         text = pc.if_else(matches(text, grouped(mark)), pc.replace_substring_regex(text, _spellings(mark), ""), text)
     return _as_seconds(pc.replace_substring(text, ",", ".") if options.decimal == "," else text)
+
+
+def _in_ascii_digits(text: Values) -> Values:
+    """Rewrite numbers that have full-width digits, or those of another script."""
+    spelt = pc.unique(text.filter(pa.array(matches(text, _OTHER_DIGITS))))
+    narrow = (unicodedata.normalize("NFKC", cell) for cell in spelt.to_pylist())
+    plain = ["".join(str(unicodedata.decimal(sign, sign)) for sign in cell) for cell in narrow]
+    return pc.coalesce(pa.array(plain, text.type).take(pc.index_in(text, spelt)), text)
 
 
 def _as_seconds(text: Values) -> Values:
@@ -69,14 +79,14 @@ def _as_seconds(text: Values) -> Values:
     return pc.if_else(parts.is_valid(), pa.array(total).cast(text.type), text)
 
 
-def thousands_mark(column: Column, options: ReadOptions, usual: str = "") -> str:
+def _thousands_mark(column: Column, options: ReadOptions, usual: str = "") -> str:
     """Return the mark that a column can only have between thousands, as in 1,234.5 but not in 1,234 alone, or "".
 
     `usual` is the mark that its earlier rows had.
     """
     if options.thousands or not is_text(column.values) or (column.floats is not None and usual != "."):
         return ""
-    text = _without_units(text_of(column.coded.dictionary), options)
+    text = without_units(text_of(column.coded.dictionary), options.units)
     for mark in THOUSANDS:
         if not (is_grouped := matches(text, grouped(mark))).any():
             continue
@@ -86,20 +96,6 @@ def thousands_mark(column: Column, options: ReadOptions, usual: str = "") -> str
         if not is_disproved and (is_known or (is_grouped & ~may_be_decimal).any()):
             return mark
     return ""
-
-
-def _without_units(text: Values, options: ReadOptions) -> Values:
-    if not options.units:
-        return text
-    unit = "|".join(map(re.escape, sorted(options.units, key=len, reverse=True)))
-    return pc.replace_substring_regex(text, rf"^([-+]?)(?:{unit})?\pZ*(.*?\d)\pZ*(?:{unit})?$", r"\1\2")
-
-
-def _with_marks(column: Column, options: ReadOptions, usual: str = "") -> ReadOptions:
-    if not (mark := thousands_mark(column, options, usual)):
-        return options
-    options = replace(options, thousands=mark, decimal=None if mark in ".," else options.decimal)
-    return replace(options, decimal=decimal_mark([column.values], "", options))
 
 
 def try_numbers(column: Column, options: ReadOptions) -> np.ndarray | None:
@@ -123,9 +119,34 @@ def _refuse_thousands_points(column: Column) -> None:
         raise column.refusal(pointed[0], cause, option("thousands", "point"))
 
 
-def to_numbers(column: Column, options: ReadOptions, usual_mark: str = "") -> np.ndarray:
-    """Return a column as float64 with NaN for gaps, or refuse the first cell that is not a finite number."""
-    options = _with_marks(column, options, usual_mark)
+def _undressed(column: Column, options: ReadOptions, unit: str) -> tuple[Column, ReadOptions]:
+    """Return a column without its unit, brackets and bounds. Such a column shows its decimal mark by itself."""
+    distinct = text_of(column.coded.dictionary, options.missing)
+    bare = without_units(signed(distinct), (unit,) if unit else ())
+    if bare.equals(distinct):
+        return column, options
+    if bounds := distinct.filter(pa.array(matches(distinct, BOUND))).to_pylist():
+        note(f"column {column.name!r} has bounds, such as {bounds[0]!r}. Each counts as the number in it.")
+    decimal = decimal_mark([bare], "", replace(options, decimal=None)) or options.decimal
+    return replace(column, values=bare.take(column.coded.indices)), replace(options, decimal=decimal)
+
+
+def to_numbers(column: Column, options: ReadOptions, field: Field | None = None) -> tuple[np.ndarray, Field]:
+    """Return a column as float64 with NaN for gaps, and its field with any thousands mark. Refuse other cells."""
+    field, written = field or Field(column.name, "number"), column.values
+    if is_text(written) and try_numbers(column, options) is None:
+        column, options = _undressed(column, options, field.unit)
+    if mark := _thousands_mark(column, options, field.format or "," * (field.unit in _WITH_THOUSANDS_COMMAS)):
+        field = replace(field, format=field.format or mark)
+        options = replace(options, thousands=mark, decimal=None if mark in ".," else options.decimal)
+        options = replace(options, decimal=decimal_mark([column.values], "", options))
+    numbers = _finite_numbers(column, options)
+    if field.unit == "%" and is_text(written):  # as a spreadsheet holds them
+        numbers = np.where(matches(written, ".*%.*"), numbers / 100, numbers)
+    return numbers, field
+
+
+def _finite_numbers(column: Column, options: ReadOptions) -> np.ndarray:
     numbers = try_numbers(column, options)
     if numbers is None:
         text = numerals(column.values, options)
@@ -140,6 +161,11 @@ def to_numbers(column: Column, options: ReadOptions, usual_mark: str = "") -> np
     return numbers
 
 
+def units_taken_off(fields: Iterable[Field]) -> str:
+    units = [f"{field.unit} in {field.name!r}" + ", so 5% is 0.05" * (field.unit == "%") for field in fields]
+    return f"numbers are read without their unit: {'; '.join(units[:5])}{'; and more' * (len(units) > 5)}."
+
+
 def treating_as_gaps(cells: list[str], options: ReadOptions) -> str:
     gaps = option("missing", [*options.missing, *cells[:6]])
     return f"{gaps} to treat {'it' if len(cells) == 1 else 'such cells'} as missing"
@@ -147,21 +173,24 @@ def treating_as_gaps(cells: list[str], options: ReadOptions) -> str:
 
 def _not_a_number(column: Column, positions: np.ndarray, options: ReadOptions) -> InputError:
     cells = text_of(column.values.take(positions))
-    position, shown, bare = positions[0], cells[0].as_py(), _without_units(cells[:1], options)
+    position, shown, bare = positions[0], cells[0].as_py(), without_units(cells[:1], options.units)
     decimal_comma = matches(bare, r"[-+]?\d*,\d+")[0]
     for mark, name in THOUSANDS.items():
         if matches(bare, grouped(mark))[0]:
             offer = option("thousands", name)
             offer += f", or {option('decimal', 'comma')} if it is a decimal comma" if decimal_comma else ""
             return column.refusal(position, f"{shown!r} seems to have a thousands mark", offer)
-    if matches(bare, ACCOUNTING)[0]:  # calling these gaps would take out every negative number
+    if matches(bare, MINUS_LAST)[0]:  # calling these gaps would take out every negative number
         cause = f"{shown!r} seems to be a negative number, which needs its minus sign in front"
         return column.refusal(position, cause, column.other_role().removeprefix(", or "))
     if decimal_comma:
         cause, offer = "seems to have a decimal comma", option("decimal", "comma")
     elif matches(bare, WITH_UNIT)[0]:
-        units = [*options.units, re.sub(r"^[-+\d.,'\s]+|[-+\d.,'\s]+$", "", bare[0].as_py())]
-        cause, offer = "is a number with a unit", f"{option('units', units)} to take it off"
+        units = list(dict.fromkeys([*options.units, *units_of(cells)[:5]]))
+        cause, offer = (
+            "has a unit that not all of the column's numbers have",
+            f"{option('units', units)} to take it off",
+        )
     else:
         cause, offer = "is not a number", treating_as_gaps(pc.unique(cells).to_pylist(), options)
     return column.refusal(position, f"{shown!r} {cause}", offer + column.other_role())

@@ -1,5 +1,6 @@
 """One pass over the blocks of a training table, to learn each column's role, symbols and range."""
 
+import math
 import re
 from collections import Counter, defaultdict
 from collections.abc import Mapping
@@ -21,9 +22,10 @@ from ptpattern.schema.dates import to_dates
 from ptpattern.schema.error_cells import without_errors
 from ptpattern.schema.field import MEDIA, Field
 from ptpattern.schema.labels import canonical_form
-from ptpattern.schema.numerals import NUMBER, thousands_mark, to_numbers
+from ptpattern.schema.numerals import NUMBER, to_numbers, units_taken_off
 from ptpattern.schema.read_options import ReadOptions, texts_of
 from ptpattern.schema.roles import IDENTIFIER_NAME, MOST_SYMBOLS, FreeText, Kept, LeftOut, choose_role
+from ptpattern.schema.spellings import merged
 
 PLAIN = ReadOptions()
 _FEW_NOTES = 5  # of one kind, beyond which the columns share a note
@@ -47,6 +49,7 @@ class TableProfile:
         self.fields = {name: Field(name, "text") for name in self._found(text, "text")}
         self.fields |= {name: Field.dropped(name) for name in self.drop}
         self.rows, self.filled, self.is_float32 = 0, Counter[str](), False
+        self.spellings: dict[str, Counter[str]] = defaultdict(Counter)  # of each column of symbols
 
     def _found(self, wanted: Any, name: str) -> set[str]:
         found = {each: self.names[find_column(each, self.names, option(name))] for each in texts_of(wanted)}
@@ -106,23 +109,24 @@ class TableProfile:
             self.fields[name] = field
             self.filled[name] += len(series) - text_of(column.values).null_count
         elif field.role == "symbol":
-            cells = symbols_of(column.values)
-            symbols = {*field.symbols, *cells.categories.tolist()}
-            self.filled[name] += int((cells.codes >= 0).sum())
-            if len(symbols) > MOST_SYMBOLS:
+            counts = symbols_of(column.values).value_counts()
+            (spellings := self.spellings[name]).update(counts.to_dict())
+            self.filled[name] = spellings.total()
+            if len(spellings) > MOST_SYMBOLS:
                 remedy = option("drop", [name])
                 raise InputError(f"column {name!r} has over {MOST_SYMBOLS:,} symbols, the limit. Pass {remedy}.")
-            if symbols:
-                self.fields[name] = replace(field, symbols=tuple(sorted(symbols)))
+            if spellings:
+                self.fields[name] = field
         elif field.role == "date":
             dates, field = to_dates(column, PLAIN, field)
             self.filled[name] += int((~np.isnat(dates)).sum())
             if field.low is not None:
                 self.fields[name] = field
         else:
-            numbers = to_numbers(column, PLAIN, field.format)
+            numbers, field = to_numbers(column, PLAIN, field)
             self.filled[name] += int((~np.isnan(numbers)).sum())
-            field = replace(field, format=field.format or thousands_mark(column, PLAIN))
+            if field.unit and name not in self.fields and name not in self.read:
+                note(units_taken_off([field]))
             self._widen(field, float(np.fmin.reduce(numbers)), float(np.fmax.reduce(numbers)))
 
     def _given_role(self, name: str, series: pd.Series) -> Field | None:
@@ -152,13 +156,22 @@ class TableProfile:
         self._remark_on_left_out([field for field in fields if not field.used and field != Field.dropped(field.name)])
         if (texts := [field.name for field in fields if field.role == "text"]) and len(fields) > 1:
             note(f"the free text in {listing(texts)} is used. Pass {option('drop', texts[:8])} to leave it out.")
+        fields = tuple(self._completed(field) if field.used else field for field in fields)
+        if respelt := [field.name for field in fields if len(field.symbols) < len(self.spellings[field.name])]:
+            note(f"spellings that differ only by case or a final dot count as one in {listing(respelt, 5)}.")
         _remark_on_symbols([field for field in fields if field.symbols])
-        return tuple(self._completed(field) if field.used else field for field in fields)
+        return fields
 
     def _completed(self, field: Field) -> Field:
-        form = field.format or self.read.get(field.name, field).format
-        gaps = round(1 - self.filled[field.name] / self.rows, 4)
-        return Field(field.name, field.role, "", form, field.symbols, field.low, field.high, gaps)
+        read, gaps = self.read.get(field.name, field), round(1 - self.filled[field.name] / self.rows, 4)
+        field = replace(field, why="", format=field.format or read.format, unit=field.unit or read.unit, gaps=gaps)
+        if field.role != "symbol":
+            return field
+        counts, matching = merged(self.spellings[field.name])
+        # Good and Turing: later rows have about as many unseen symbols as these have symbols that occur once.
+        once, twice = (sum(count == times for count in counts.values()) for times in (1, 2))
+        novelty = (once + 2 * math.sqrt(once + 2 * twice)) / self.rows
+        return replace(field, symbols=tuple(counts), matching=matching, novelty=novelty)
 
     def _empty(self, name: str) -> Field:
         return Field(name, "number") if name in self.keep or self.needs_all else Field(name, "ignored", "it is empty")

@@ -2,6 +2,8 @@
 
 import re
 import statistics
+import unicodedata
+from dataclasses import replace
 from functools import partial
 from typing import Any, Literal
 
@@ -10,16 +12,26 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ptpattern.media.files import exists, kind_of
+from ptpattern.schema.amounts import (
+    BOUND,
+    BRACKETED,
+    CURRENCY,
+    FEW,
+    MINUS_LAST,
+    NUMBER_LIKE,
+    WITH_UNIT,
+    signed,
+    units_of,
+)
 from ptpattern.schema.cells import Column, Values, factorized, filled, is_number, is_text, matches, text_of
 from ptpattern.schema.dates import are_dates, is_date
 from ptpattern.schema.field import Field
-from ptpattern.schema.numerals import ACCOUNTING, GAPS, NUMBER, NUMBER_LIKE, WITH_UNIT, numerals, try_numbers
+from ptpattern.schema.numerals import GAPS, NUMBER, numerals, try_numbers
 from ptpattern.schema.read_options import ReadOptions
 
 MOST_SYMBOLS = 100_000
-FEW = 12  # so many distinct values are a scale or a list of choices, not a measurement
 _LOOKED_AT = 200  # distinct cells
-_UNSPACED = re.compile("[\u0e00-\u0eff\u3040-\u30ff\u4e00-\u9fff]")  # Thai, Lao, Japanese and Chinese
+_UNSPACED = re.compile("[\u0e00-\u109f\u1780-\u17ff\u3040-\u30ff\u4e00-\u9fff]")  # Thai to Burmese, Khmer, CJK
 
 IDENTIFIER_NAME = re.compile(
     r"(?i:(.*[\W_])?(id|uuid|guid)|id[\W_].*|unnamed: 0|__index_level_\d+__|row[\W_]?(names?|num(ber)?|no)|#)"
@@ -80,7 +92,7 @@ def choose_role(column: Column, options: ReadOptions, keep: bool = False, is_nee
         return Field(name, kind)
     named = not keep and IDENTIFIER_NAME.fullmatch(name) and len(distinct) * 2 > counts.sum()
     if not named and not _names_files(distinct) and _meant_as_numbers(distinct, counts, options):
-        return Field(name, "number")
+        return Field(name, "number", unit=_one_unit(distinct, options))
     field = _role_of_words(name, distinct, counts, bool(named))
     if is_kept or (is_needed and not field.used):
         return Field(
@@ -106,11 +118,16 @@ def _has_words(distinct: Values, least: float) -> bool:
     return statistics.fmean([len(text.split()) for text in distinct[:_LOOKED_AT].to_pylist()]) >= least
 
 
+def _is_word(text: str) -> bool:
+    """Many scripts write their vowels as marks, which are no letters."""
+    return all(unicodedata.category(sign)[0] in "LM" for sign in text.rstrip(".,!?\N{DEVANAGARI DANDA}") or text)
+
+
 def _is_prose(distinct: Values) -> bool:
     """Names and addresses have few words, in capitals. Some scripts have no spaces, and codes have no small words."""
     texts = distinct[:_LOOKED_AT].to_pylist()
     words = [word for text in texts for word in text.split()]
-    small = sum(word.isalpha() and not word[0].isupper() for word in words)
+    small = sum(_is_word(word) and not word[0].isupper() for word in words)
     unspaced = sum(len(_UNSPACED.findall(text)) for text in texts)
     return unspaced >= 8 * len(texts) or _has_words(distinct, 8) or (_has_words(distinct, 3) and 2 * small > len(words))
 
@@ -140,18 +157,25 @@ def _why_not_measured(column: Column, numbers: np.ndarray) -> str:
     return "it identifies the rows" if padded and rows >= 10 and len(np.unique(numbers)) == rows else ""
 
 
+def _one_unit(distinct: Values, options: ReadOptions) -> str:
+    """Return the unit of all numbers in a column, if they have one. Beside a bare 200, the k of 5k is none."""
+    text = signed(numerals(distinct, replace(options, decimal=None)))
+    units, has_bare = units_of(text), (matches(text, NUMBER_LIKE) & ~matches(text, "[0.,]+")).any()
+    return units[0] if len(units) == 1 and (not has_bare or matches(pa.array(units), CURRENCY)[0]) else ""
+
+
 def _meant_as_numbers(distinct: Values, counts: np.ndarray, options: ReadOptions) -> bool:
     """Tell numbers with stray words or marks from symbols and codes, some of which are spelt in digits."""
-    text = numerals(distinct, options)
+    text, amounts = numerals(distinct, options), signed(distinct)
     number = matches(text, NUMBER) | matches(distinct, NUMBER_LIKE)
-    negative = matches(distinct, ACCOUNTING)
-    if (number | negative).sum() > FEW or matches(distinct, r".*\d[.,]\d.*")[negative].any():  # not the grades 1, 1-, 2
-        number |= negative
-    with_unit = matches(distinct, WITH_UNIT) & ~number
-    if with_unit.any():
-        units = pc.unique(pc.replace_substring_regex(distinct.filter(pa.array(with_unit)), r"[-+\d.,'\pZ]", ""))
-        measured = with_unit.sum() > FEW or matches(distinct, r".*(\p{Sc}|%|\d[.,]\d).*")[with_unit].all()
-        if measured and len(units) <= 2:
+    marked = matches(distinct, f"{BRACKETED}|{MINUS_LAST}|{BOUND}") & ~matches(amounts, WITH_UNIT)
+    has_fraction = matches(distinct, r".*\d[.,]\d.*")
+    if (number | marked).sum() > FEW or has_fraction[marked].any():  # not the grades 1, 1-, 2
+        number |= marked
+    if (with_unit := matches(amounts, WITH_UNIT) & ~number).any():
+        units = pa.array(units_of(amounts.filter(pa.array(with_unit))))
+        measured = with_unit.sum() > FEW or (has_fraction | matches(distinct, r".*(\p{Sc}|%).*"))[with_unit].all()
+        if measured and (len(units) <= 2 or matches(units, CURRENCY).all()):
             number |= with_unit
     numbers, words = counts[number].sum(), counts[~number].sum()
     few_words = words <= numbers / 20 or (words == 1 and numbers > 2)
@@ -170,7 +194,7 @@ def _role_of_words(name: str, distinct: Values, counts: np.ndarray, named: bool)
     if (mostly_distinct or kinds > 1000) and _is_prose(distinct):
         return Field(name, "text")
     if mostly_distinct and _names_files(distinct):
-        return Field(name, "identifier", f"it names files that are not there, such as {distinct[0]}")
+        return Field(name, "identifier", "it names files that are not there")
     if (mostly_distinct or kinds > 1000) and pc.mean(pc.utf8_length(distinct)).as_py() > 60:
         return Field(name, "text") if _has_words(distinct, 3) else Field(name, "ignored", "it has long codes")
     if mostly_distinct:

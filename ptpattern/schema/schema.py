@@ -221,7 +221,7 @@ class Schema:
 
     @cached_property
     def _spellings(self) -> dict[str, Spellings]:
-        return {field.name: Spellings(field.symbols) for field in self._used if field.role == "symbol"}
+        return {field.name: Spellings(field.symbols, field.matching) for field in self._used if field.symbols}
 
     def _positions(self, rows: Tensor | pd.DataFrame, fields: Sequence[Field]) -> list[int]:
         if self.named and (names := names_of(rows)):
@@ -252,7 +252,7 @@ class Schema:
             elif field.role == "date":
                 encoded[i] = days_of(to_dates(column, PLAIN, field)[0])
             else:
-                encoded[i] = to_numbers(column, PLAIN, field.format)
+                encoded[i] = to_numbers(column, PLAIN, field)[0]
         if warn and unseen.any():
             UnseenSymbols(int(unseen.sum()), {name: cells for name, cells in examples.items() if cells}).tell()
         x = torch.from_numpy(encoded).T.contiguous()

@@ -1,15 +1,63 @@
-"""Finding a known symbol from the way a spreadsheet has saved it again: 007 as 7, or true as 1."""
+"""One symbol in several spellings: as people type it, and as a spreadsheet saves it again, 007 as 7 or true as 1."""
 
 import re
-from collections import defaultdict
+import unicodedata
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from decimal import Decimal, InvalidOperation
 from functools import cached_property
 
 from ptpattern.data.columns import DECIMAL
+from ptpattern.schema.field import Matching
 
 _TRUTH = {"true": "1", "false": "0"}
 _TIME = re.compile(r"(?:(\d+) days?, )?(\d+):(\d\d):(\d\d(?:\.\d+)?)")  # which a workbook gives in seconds
+
+
+_COMMON = 0.1  # of the commonest spelling's count, from which another is no slip
+
+
+def spelling_key(text: str, matching: Matching) -> str:
+    """Return what is left of a text without the width of its letters, a final dot, and perhaps its case."""
+    if not matching:
+        return text
+    plain = " ".join(unicodedata.normalize("NFKC", text).split())
+    plain = plain.removesuffix(".").rstrip() or plain
+    return plain.casefold() if matching == "caseless" else plain
+
+
+def merged(counts: Counter[str]) -> tuple[Counter[str], Matching]:
+    """Count a column's symbols under their commonest spellings, and say how cells are matched to those.
+
+    >>> merged(Counter({"White": 5, "white.": 4, "Black": 2})), merged(Counter({"a": 5, "A": 4, "A.": 1}))
+    ((Counter({'White': 9, 'Black': 2}), 'caseless'), (Counter({'A': 5, 'a': 5}), 'cased'))
+    """
+    cased = _by_key(counts, "cased")
+    caseless = _by_key(Counter({each.most_common()[0][0]: each.total() for each in cased}), "caseless")
+    matching: Matching = "cased" if _case_has_meaning(caseless) else "caseless"
+    groups = cased if matching == "cased" else caseless
+    return Counter({spellings.most_common()[0][0]: spellings.total() for spellings in groups}), matching
+
+
+def _by_key(counts: Counter[str], matching: Matching) -> list[Counter[str]]:
+    groups: dict[str, Counter[str]] = defaultdict(Counter)
+    for text in sorted(counts):
+        groups[spelling_key(text, matching)][text] = counts[text]
+    return [groups[key] for key in sorted(groups)]
+
+
+def _case_has_meaning(groups: list[Counter[str]]) -> bool:
+    """It has in a column of codes, such as a and A, mW and MW, or AaBb and aaBB, of which both cases are common."""
+    common = [[text for text, n in each.items() if n >= max(2, _COMMON * max(each.values()))] for each in groups]
+    if not (rivals := [spellings for spellings in common if len(spellings) > 1]):
+        return False
+
+    def is_irregular(text: str) -> bool:
+        return text not in (text.lower(), text.upper(), text.title(), text.capitalize())
+
+    is_code = [not re.search(r"[^\W\d]{3}", text) or bool(re.fullmatch(r"\w*\d\w*", text)) for text, *_ in rivals]
+    has_words = any(re.fullmatch(r"(?i)yes|non?|nein|s[ií]m?|ok", text) for each in groups for text in each)
+    return (all(is_code) and not has_words) or any(sum(map(is_irregular, spellings)) > 1 for spellings in rivals)
 
 
 class Spellings:
@@ -19,23 +67,26 @@ class Spellings:
     (0, 3, 2, 2, -1)
     """
 
-    def __init__(self, symbols: Sequence[str]) -> None:
-        self.symbols = symbols
+    def __init__(self, symbols: Sequence[str], matching: Matching = "") -> None:
+        self.symbols, self.matching = symbols, matching
         self.exact = {symbol.removesuffix(".0"): code for code, symbol in enumerate(symbols)}
+        self.exact |= {spelling_key(symbol, matching): code for code, symbol in enumerate(symbols)}
         self.exact |= {symbol: code for code, symbol in enumerate(symbols)}
 
     @cached_property
     def _by_value(self) -> dict[Decimal | str, list[int]]:
         codes = defaultdict(list)
         for code, symbol in enumerate(self.symbols):
-            codes[_value(symbol)].append(code)
+            codes[_value(spelling_key(symbol, self.matching))].append(code)
         return codes
 
     def find(self, text: str) -> int:
         """Return the position of the symbol that is spelt so, or else of the only one of that value, or else -1."""
         if (code := self.exact.get(text, self.exact.get(text.removesuffix(".0")))) is not None:
             return code
-        alike = self._by_value.get(_value(text), [])
+        if (code := self.exact.get(key := spelling_key(text, self.matching))) is not None:
+            return code
+        alike = self._by_value.get(_value(key), [])
         return alike[0] if len(alike) == 1 else -1
 
 

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from ptpattern.data import find_column
 from ptpattern.errors import InputError, listing, option, quiet
+from ptpattern.schema.dates import periods
 from ptpattern.schema.schema import Schema
 
 
@@ -36,6 +37,8 @@ def time_ranks(time: Any, X: Any, size: int) -> Tensor | None:
 
 def _as_read(series: pd.Series) -> np.ndarray:
     """Read texts as a column of a table would be read."""
+    if (months := periods(series)) is not None:
+        return months
     frame = series.to_frame("time")
     with quiet():
         schema = Schema.infer(frame, keep=["time"])

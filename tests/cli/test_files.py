@@ -139,7 +139,7 @@ def test_an_offered_option_names_any_column(train, name):
         ('"4, or 5",oak,no', "'4, or 5' is not a number", "data.missing", 25),
         ("don't know,oak,no", "is not a number", "data.missing", 25),
         ('"1,200",oak,no', "thousands mark", "data.thousands", 25),
-        ("$4.5,oak,no", "with a unit", "data.units", 25),
+        ("4.5 kg,oak,no", "has a unit", "data.units", 25),
         ("4.5,oak", "the row has 2 cells", "data.skip", 24),
         ("size,tree,class", "repeats the header", "data.skip", 24),
         ("4.5,oak,Sí", "nearly the label 'sí'", "data.rename", 25),

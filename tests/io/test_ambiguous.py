@@ -23,8 +23,8 @@ CASES = [
     (column('"1,234"', 7), "thousands='comma', or decimal='comma'", {"decimal": "comma"}, [1.234, 7]),
     (column("1.234", "7,5", sep=";"), "line 2.*thousands='point'", {"thousands": "point"}, [1234, 7.5]),
     (column("1.5", "2.5", "7,5", sep=";"), "line 4.*decimal='comma'", {"decimal": "comma"}, [1.5, 2.5, 7.5]),
-    (column("$1.50", "-$2.00", "$3"), r"units=\['\$'\]", {"units": "$"}, [1.5, -2, 3]),
-    (column("1.5 kg", "2.5 kg"), r"units=\['kg'\]", {"units": "kg"}, [1.5, 2.5]),
+    (column("$1.50", "-€2.00", "$3"), r"units=\['\$', '€'\]", {"units": ["$", "€"]}, [1.5, -2, 3]),
+    (column("1.5 kg", "2.5 kg", 3), r"units=\['kg'\]", {"units": "kg"}, [1.5, 2.5, 3]),
     (column(1, "2,3", 4, 5), r"line 3: the row has 3 cells.*skip=\[3\]", {"skip": 3}, [1, 4, 5]),
     (column(1, 2, 3) + "4\n", r"line 5: the row has 1 cell.*skip=\[5\]", {"skip": 5}, [1, 2, 3]),
     (column(1, 2, 3) + "```\n", r"line 5.*skip=\[5\]", {"skip": 5}, [1, 2, 3]),
@@ -124,11 +124,10 @@ def test_a_missing_file_offers_its_neighbour(saved):
 
 @pytest.mark.parametrize("form", ["({})", "{}-"])
 @pytest.mark.parametrize("numbers", [[f"{i}.5" for i in range(8)], range(3, 60)], ids=["fractions", "whole"])
-def test_an_accountants_negative_is_not_taken_for_text_or_offered_as_a_gap(saved, form, numbers):
+def test_an_accountants_negative_is_read_as_one(saved, form, numbers):
     path = saved(column(*(form.format(number) if i % 2 else number for i, number in enumerate(numbers))))
 
-    with pytest.raises(InputError, match=r"line 3, column 'x'.*negative number.*or pass symbolic"):
-        load_table(path)
+    assert load_table(path).X["x"].tolist() == [(-1) ** i * float(number) for i, number in enumerate(numbers)]
 
 
 def test_grades_with_a_minus_are_symbols(saved):

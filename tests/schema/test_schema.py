@@ -4,7 +4,6 @@ import warnings
 import numpy as np
 import pandas as pd
 import pytest
-import scipy.sparse
 import torch
 
 from ptpattern.errors import Caution, InputError, Note
@@ -52,6 +51,7 @@ def test_the_saved_form_is_plain_and_stays_readable():
         "named": True,
         "order": [],
     }
+    saved["columns"][2] |= {"matching": "caseless", "novelty": (2 + 2 * 2**0.5) / 2}
     schema = Schema.infer(pd.DataFrame({"id": ["p", "q"], "x": [0, 3], "tree": ["oak", "elm"]}))
 
     assert json.loads(json.dumps(schema.to_json())) == saved
@@ -106,7 +106,6 @@ def test_an_object_that_is_no_value_is_a_gap_with_a_caution():
 @pytest.mark.parametrize(
     ("X", "message"),
     [
-        (scipy.sparse.eye(2).tocsr(), "sparse"),
         (np.eye(2) * 1j, "Complex data not supported"),
         (np.ones(2), "Reshape your data"),
         (np.ones((0, 2)), "0 sample"),
@@ -129,6 +128,7 @@ def test_another_width_is_refused_in_the_words_of_scikit_learn():
 
 
 @pytest.mark.parametrize("spelling", ["OAK", "oak.", "\uff4f\uff41\uff4b"])
-def test_symbols_that_are_nearly_alike_get_a_warning(spelling):
-    with pytest.warns(Caution, match="count as different symbols"):
-        Schema.infer(pd.DataFrame({"tree": ["oak", "elm", "oak", spelling]}))
+def test_symbols_that_are_nearly_alike_are_one(spelling):
+    schema = Schema.infer(pd.DataFrame({"tree": ["oak", "elm", "oak", spelling]}))
+
+    assert schema.columns.symbols == (("elm", "oak"),)
