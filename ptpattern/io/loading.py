@@ -10,7 +10,8 @@ from typing import Any
 
 import pandas as pd
 
-from ptpattern.errors import InputError, caution, note, option
+from ptpattern.data import find_column, normalized_name
+from ptpattern.errors import InputError, caution, listing, note, option
 from ptpattern.io.formats import read_cells
 from ptpattern.io.formats.folders import test_part
 from ptpattern.io.formats.request import ReadRequest
@@ -18,24 +19,23 @@ from ptpattern.io.non_data_rows import refuse_repeated_header, refuse_totals
 from ptpattern.io.parser import TableParser
 from ptpattern.io.table import Table
 from ptpattern.options import refuse_unknown
-from ptpattern.schema.cells import in_blocks
+from ptpattern.schema.cells import Cells, in_blocks
 from ptpattern.schema.field import Field
-from ptpattern.schema.read_options import ReadOptions
+from ptpattern.schema.read_options import ReadOptions, texts_of
 from ptpattern.schema.roles import IDENTIFIER_NAME, FreeText, Identifier, Kept, LeftOut
 from ptpattern.schema.schema import Schema
 
 DEFAULTS = ReadOptions()
+Paths = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]  # several files are read as one table
 ENOUGH_ROWS = 10_000  # to choose roles from, however small the blocks that are asked for
 
 
-def read_table(
-    path: str | os.PathLike[str], target: str | int | None = None, **options: Any
-) -> tuple[pd.DataFrame, pd.Series]:
+def read_table(path: Paths, target: str | int | None = None, **options: Any) -> tuple[pd.DataFrame, pd.Series]:
     """Read a file as features and labels.
 
     Args:
-        path: delimited text, a workbook, Parquet, ARFF, libsvm, .npz or .mat; or a folder or zip with a subfolder
-            of images, sound or text for each class.
+        path: delimited text, JSON Lines, a workbook, Parquet, ARFF, libsvm, .npz or .mat; or a folder or zip with a
+            subfolder of images, sound or text for each class. A list of files gives their rows in turn.
         target: the label column's name or 0-based position.
         options: the other fields of `ReadOptions`, such as `sep`, `missing` or `drop`.
     """
@@ -47,7 +47,7 @@ def read_table(
             )
             raise InputError(f"read_table returns X and y alone, so it takes no {role}. {remedy}.")
     table = load_table(path, read := ReadOptions(target, **options))
-    if test := test_part(Path(path).expanduser()):
+    if test := test_part(files_of(path)[0]):
         note(f"these are the training rows of {table.name}. Its test rows are in {test}.")
     if table.weight is not None:
         caution(f"{table.name} gives its rows weights, which read_table cannot return. The commands use them.")
@@ -65,13 +65,17 @@ def read_table(
     return X, table.y
 
 
-def column_names(path: str | os.PathLike[str], options: ReadOptions) -> list[str]:
+def files_of(path: Paths | None) -> list[Path]:
+    return [Path(name).expanduser() for name in texts_of(path)]
+
+
+def column_names(path: Paths, options: ReadOptions) -> list[str]:
     """Return the names in a file's header, or the positions if it has none."""
-    return list(next(read_cells(ReadRequest(Path(path).expanduser(), options, whole=False))).names)
+    return list(next(read_cells(ReadRequest(files_of(path)[0], options, whole=False))).names)
 
 
 def load_table(
-    path: str | os.PathLike[str], options: ReadOptions = DEFAULTS, *, labelled: bool = True, like: Schema | None = None
+    path: Paths, options: ReadOptions = DEFAULTS, *, labelled: bool = True, like: Schema | None = None
 ) -> Table:
     """Read a whole file.
 
@@ -79,12 +83,11 @@ def load_table(
         labelled: whether the file must have a label column. Rows without a label are then left out.
         like: the training schema, whose columns the file must have, and whose roles they get.
     """
-    (table,) = stream_table(path, options, labelled=labelled, like=like, rows=sys.maxsize)
-    return table
+    return Table.joined(list(stream_table(path, options, labelled=labelled, like=like, rows=sys.maxsize)))
 
 
 def stream_table(
-    path: str | os.PathLike[str],
+    path: Paths,
     options: ReadOptions = DEFAULTS,
     *,
     labelled: bool = True,
@@ -95,28 +98,42 @@ def stream_table(
     """Read a file as `load_table` does, in blocks of at most `rows` rows. Roles are chosen from the first rows."""
     if rows < 1:
         raise InputError(f"a block of {rows} rows is empty. Ask for 1 row or more.")
-    request = ReadRequest(Path(path).expanduser(), options, labelled, like, rows == sys.maxsize, tuple(carry))
-    unlabelled = 0
-    for table in _tables(request, max(rows, ENOUGH_ROWS)):
-        unlabelled += table.unlabelled
-        yield from _split(table, rows)
-    if unlabelled:
-        count = "1 row has no label and is" if unlabelled == 1 else f"{unlabelled:,} rows have no label and are"
-        note(f"{request.name}: {count} left out.")
+    if not (files := files_of(path)):
+        raise InputError("the list of files is empty. Name one or more.")
+    parser, columns = None, None
+    for file in files:
+        request = ReadRequest(file, options, labelled, like, rows == sys.maxsize, tuple(carry), is_further=bool(parser))
+        blocks = in_blocks(read_cells(request), max(rows, ENOUGH_ROWS))
+        if (first := next(blocks, None)) is None:
+            raise InputError(f"{request.name} has no rows of data. Check that it was saved whole.")
+        parser, columns, unlabelled = parser or TableParser(first, request), columns or first.names, 0
+        parser.go_on_with(request)
+        for table in _tables(chain([first], blocks), parser, _positions(columns, first)):
+            unlabelled += table.unlabelled
+            yield from _split(table, rows)
+        if unlabelled:
+            count = "1 row has no label and is" if unlabelled == 1 else f"{unlabelled:,} rows have no label and are"
+            note(f"{request.name}: {count} left out.")
 
 
-def _tables(request: ReadRequest, rows: int) -> Iterator[Table]:
+def _positions(wanted: Sequence[str], cells: Cells) -> list[int]:
+    """Return where a file has each of the first file's columns."""
+    if wanted == cells.names or (not cells.named and len(wanted) == len(cells.names)):
+        return list(range(len(wanted)))
+    if differing := sorted(set(map(normalized_name, wanted)) ^ set(map(normalized_name, cells.names))):
+        raise InputError(f"{cells.source} and the first file differ in the columns {listing(differing)}. Align them.")
+    return [find_column(name, cells.names, cells.source) for name in wanted]
+
+
+def _tables(blocks: Iterator[Cells], parser: TableParser, positions: list[int]) -> Iterator[Table]:
     """Yield a table for each block. One that has no labelled row is only counted, by its neighbour."""
-    blocks = in_blocks(read_cells(request), rows)
-    if (first := next(blocks, None)) is None:
-        raise InputError(f"{request.name} has no rows of data. Check that it was saved whole.")
-    parser, held = TableParser(first, request), None
-    for cells, following in pairwise(chain([first], blocks, [None])):
+    request, held = parser.request, None
+    for cells, following in pairwise(chain(blocks, [None])):
         assert cells is not None
         refuse_repeated_header(cells, request)
         if following is None:
             refuse_totals(cells, request)
-        table = parser.table(cells)
+        table = parser.table(replace(cells, columns=[cells.columns[at] for at in positions]))
         if held is not None and len(held) and len(table):
             yield held
         elif held is not None:

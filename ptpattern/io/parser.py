@@ -1,6 +1,7 @@
 """Giving the cells of a file their meaning: label, weight, group, and a type for each feature."""
 
 from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -16,10 +17,10 @@ from ptpattern.io.table import Table
 from ptpattern.io.targets import LabelReader, default_target
 from ptpattern.media.files import exists, kind_of
 from ptpattern.schema.cells import Cells, Column, Values, is_text, symbols_of, text_of
-from ptpattern.schema.dates import to_dates
+from ptpattern.schema.dates import periods, to_dates
 from ptpattern.schema.error_cells import without_errors
 from ptpattern.schema.field import Field
-from ptpattern.schema.numerals import decimal_mark, thousands_mark, to_numbers
+from ptpattern.schema.numerals import decimal_mark, to_numbers, units_taken_off
 from ptpattern.schema.roles import choose_role, kind_of_files
 from ptpattern.schema.schema import Schema
 
@@ -45,7 +46,6 @@ class TableParser:
         self.names, self.declared = list(first.names), first.roles
         self.fields: dict[str, Field] = {}
         self.keep: set[str] = set()
-        self.grouped: list[str] = []  # columns whose thousands marks have been found, and not yet told of
         self.features: dict[str, int] = {}
         if like and first.roles and len(like.media) == 1 and set(like.media).isdisjoint(self.names):
             self.names[len(first.roles) - 1] = next(iter(like.media))  # a folder stands for a table's one such column
@@ -148,6 +148,10 @@ class TableParser:
             self.fields[name] = Field(name, "ignored", "it is the time")
         self.fields |= {name: Field.dropped(name) for name in found("drop")}
 
+    def go_on_with(self, request: ReadRequest) -> None:
+        """Take the blocks of another file from now on. Its columns keep their roles."""
+        self.request, self.options = request, request.options
+
     def table(self, cells: Cells) -> Table:
         cells, rows = replace(cells, names=self.names), len(cells)
         y = None if self.target is None else self.labels.read(cells.column(self.target))
@@ -156,15 +160,13 @@ class TableParser:
         if not self.options.decimal:
             self._find_decimal_mark(cells)
         columns = [cells.column(position, settled=bool(self.request.like)) for position in self.features.values()]
+        before, context = dict(self.fields), copy_context()
         # Arrow lets go of the interpreter's lock, so long columns are typed side by side.
         with ThreadPoolExecutor(min(pa.cpu_count(), 8) if len(cells) >= 10_000 else 1) as pool:
             list(pool.map(_converted, columns))
-            columns = without_errors(columns, self.fields)
-            X = pd.DataFrame(dict(zip(self.features, pool.map(self._typed, columns), strict=True)))
-        if self.grouped:
-            remedy = "" if self.request.like else f" If those are codes or lists, name them in {option('symbolic')}."
-            note(f"{cells.source}: thousands marks are taken out of {listing(sorted(self.grouped), 5)}.{remedy}")
-            self.grouped = []
+            typed = pool.map(lambda each: context.copy().run(self._typed, each), without_errors(columns, self.fields))
+            X = pd.DataFrame(dict(zip(self.features, typed, strict=True)))
+        self._tell_of_marks(before, cells.source)
         learning = self.request.labelled or not self.request.like
         weight = self._weights(cells.column(self.weight)) if learning and self.weight is not None else None
         groups = self._groups(cells.column(self.group)) if not self.request.like and self.group is not None else None
@@ -174,6 +176,15 @@ class TableParser:
         copies = pd.DataFrame({self.names[at]: _copied(cells.columns[at]) for at in self.carried}, X.index)
         about = cells.lines, self.request.name, target, unlabelled, order, dict(self.fields)
         return Table(X, y, weight, groups, *about, time, copies)
+
+    def _tell_of_marks(self, before: dict[str, Field], source: str) -> None:
+        fields = [(self.fields[name], before.get(name)) for name in self.features if name in self.fields]
+        numbers = [(now, earlier or Field("", "number")) for now, earlier in fields if now.role == "number"]
+        if grouped := [now.name for now, earlier in numbers if now.format != earlier.format]:
+            remedy = "" if self.request.like else f" If those are codes or lists, name them in {option('symbolic')}."
+            note(f"{source}: thousands marks are taken out of {listing(sorted(grouped), 5)}.{remedy}")
+        if with_unit := [now for now, earlier in numbers if now.unit != earlier.unit]:
+            note(f"{source}: {units_taken_off(with_unit)}")
 
     def _find_decimal_mark(self, cells: Cells) -> None:
         others = {name for name, field in self.fields.items() if field.role != "number"}
@@ -194,10 +205,8 @@ class TableParser:
             return np.full(len(column.values), np.nan)
         self.fields[name] = field
         if field.role == "number":
-            if not field.format and (mark := thousands_mark(column, self.options)):
-                self.fields[name] = replace(field, format=mark)
-                self.grouped.append(name)
-            return to_numbers(column, self.options, field.format)
+            numbers, self.fields[name] = to_numbers(column, self.options, field)
+            return numbers
         if field.role == "symbol":
             return symbols_of(column.coded, self.options.missing)
         if field.role == "date":
@@ -231,16 +240,18 @@ class TableParser:
     def _times(self, column: Column) -> np.ndarray:
         field = Field(column.name, "date") if column.name in self.date_formats else None
         field = field or choose_role(column, self.options, keep=True) or Field(column.name, "number")
-        if field.role == "symbol":
+        times: Any
+        if field.role != "symbol":
+            times = (self._dates(column, field) if field.role == "date" else to_numbers(column, self.options, field))[0]
+        elif (times := periods(text_of(column.values, ["?"]).to_pandas())) is None:
             cause = f"{option('time')} names {column.name!r}, which holds neither dates nor numbers"
             raise InputError(f"{cause}. Write the times as in 2024-03-31, or pass {option('date_format')}.")
-        times = self._dates(column, field)[0] if field.role == "date" else to_numbers(column, self.options)
         if (gaps := pd.isna(times)).any():
             raise column.refusal(int(gaps.argmax()), "the row has no time")
         return times
 
     def _weights(self, column: Column) -> np.ndarray:
-        weights = to_numbers(column, replace(self.options, missing=()))
+        weights = to_numbers(column, replace(self.options, missing=()))[0]
         if not (weights >= 0).all():
             raise column.refusal(int((weights >= 0).argmin()), "a weight must be a number, 0 or more")
         return weights.copy()

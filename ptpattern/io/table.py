@@ -1,6 +1,6 @@
 """A table that has been read, and those that come with the package."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
@@ -15,6 +15,7 @@ from ptpattern.schema.profile import TableProfile
 from ptpattern.schema.read_options import ROLE_OPTIONS
 
 BUNDLED = ("digits", "iris", "wine", "breast_cancer")
+_FRAMES, _ARRAYS = ("X", "y", "copies"), ("weight", "groups", "time", "lines")
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,11 +38,27 @@ class Table:
     def __len__(self) -> int:
         return len(self.X)
 
+    @classmethod
+    def joined(cls, tables: Sequence[Self]) -> Self:
+        """Return the rows of several files, which one parser has read, as one table."""
+        if len(tables) == 1:
+            return tables[0]
+        parts = {name: [getattr(table, name) for table in tables] for name in (*_FRAMES, *_ARRAYS)}
+        whole: dict[str, Any] = {
+            name: pd.concat(each, ignore_index=True) if name in _FRAMES else np.concatenate(each)
+            for name, each in parts.items()
+            if each[0] is not None
+        }
+        symbolic = [name for name, field in tables[-1].fields.items() if field.role == "symbol" and name in whole["X"]]
+        whole["X"] = whole["X"].astype(dict.fromkeys(symbolic, "category"))
+        name, unlabelled = " + ".join(table.name for table in tables), sum(table.unlabelled for table in tables)
+        return replace(tables[-1], **whole, name=name, unlabelled=unlabelled)
+
     def take(self, positions: Any) -> Self:
         """Return the rows at some positions, numbered from 0 again."""
         rows = np.arange(len(self))[positions if isinstance(positions, slice) else np.asarray(positions)]
-        frames = {name: getattr(self, name) for name in ("X", "y", "copies")}
-        arrays = {name: getattr(self, name) for name in ("weight", "groups", "time", "lines")}
+        frames = {name: getattr(self, name) for name in _FRAMES}
+        arrays = {name: getattr(self, name) for name in _ARRAYS}
         taken = {name: part.take(rows).reset_index(drop=True) for name, part in frames.items() if part is not None}
         return replace(self, **taken, **{name: part[rows] for name, part in arrays.items() if part is not None})
 

@@ -2,13 +2,14 @@
 
 import re
 from collections.abc import Iterator
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 
 from ptpattern.errors import InputError, option, suggest
 from ptpattern.io.formats.arff import read_arff
 from ptpattern.io.formats.delimited import read_delimited
 from ptpattern.io.formats.folders import is_folder, read_folder
+from ptpattern.io.formats.json_lines import is_json_lines, read_json_lines
 from ptpattern.io.formats.layout import HEAD_ROWS
 from ptpattern.io.formats.libsvm import is_libsvm, read_libsvm
 from ptpattern.io.formats.matrices import read_mat, read_npz
@@ -22,7 +23,8 @@ from ptpattern.schema.cells import Cells
 
 BINARY = dict.fromkeys([".xlsx", ".xlsm", ".xls", ".ods"], read_workbook)
 BINARY |= {".parquet": read_parquet, ".pq": read_parquet, ".npz": read_npz, ".npy": read_npz, ".mat": read_mat}
-FOREIGN = ".xlsb .numbers .zip .json .jsonl .xml .html .pdf .docx .pkl .pt .h5 .feather .sav .dta .rds"
+FOREIGN = ".xlsb .numbers .zip .json .xml .html .pdf .docx .pkl .pt .h5 .feather .sav .dta .rds"
+DATABASES = (".db", ".db3", ".sqlite", ".sqlite3", ".duckdb", ".mdb", ".accdb", ".dbf", ".sql")
 _LAYOUT = {"sheet", "encoding", "sep", "header", "skip"}
 
 
@@ -30,7 +32,7 @@ def layout_options(path: Path) -> set[str]:
     """Return those of the options on a file's layout that its format takes."""
     if is_folder(path):
         return set()
-    if ".arff" in path.name.lower():
+    if ".arff" in path.name.lower() or is_json_lines(path):
         return {"encoding", "skip"}
     taken = {read_workbook: {"sheet", "header", "skip"}, read_parquet: set(), read_npz: {"sheet"}, read_mat: {"sheet"}}
     return taken[reader] if (reader := BINARY.get(path.suffix.lower())) else _LAYOUT - {"sheet"}
@@ -70,6 +72,9 @@ def _require_file(request: ReadRequest) -> None:
         raise InputError(f"{path} is not a plain file. Give the name of a file.")
     if kind_of(path.name) in ("image", "sound"):
         raise InputError(f"{path} is one {kind_of(path.name)} file. Give its folder, or a table of paths.")
+    with path.open("rb") as file:
+        if path.suffix.lower() in DATABASES or file.read(16) == b"SQLite format 3\0":
+            raise InputError(f"{request.name} is a database, which is not read. Export its table as CSV or Parquet.")
     if not path.stat().st_size:
         raise InputError(f"{request.name} is empty. Check that it was saved whole.")
 
@@ -78,7 +83,9 @@ def _read_text(request: ReadRequest) -> Iterator[Cells]:
     header = request.options.header or 0
     with open_text(request) as file:
         head = [line.removeprefix("\ufeff") for line in islice(file, header + HEAD_ROWS)]
-        if ".arff" in request.name.lower() or re.match(r"(?i)(?:\s|%.*\n)*+@relation\s", "".join(head)):
+        if is_json_lines(request.path):
+            yield read_json_lines(chain(head, file), request)
+        elif ".arff" in request.name.lower() or re.match(r"(?i)(?:\s|%.*\n)*+@relation\s", "".join(head)):
             yield read_arff(head + file.readlines(), request)
         elif is_libsvm(head) and not request.options.sep:
             yield read_libsvm(head + file.readlines(), request)

@@ -5,6 +5,7 @@ import io
 import re
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice
+from statistics import mode
 from typing import IO, Any
 
 import clevercsv
@@ -13,16 +14,21 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv as arrow_csv
 
+from ptpattern.data import normalized_name
 from ptpattern.errors import InputError, option
 from ptpattern.io.formats.layout import COMMENT, Row, find_layout
 from ptpattern.io.formats.request import STREAM_IT, ReadRequest
 from ptpattern.runtime import require_memory
-from ptpattern.schema.cells import BLANKS, Cells, Values, text_of
+from ptpattern.schema.cells import BLANKS, LONGEST_TEXT, Cells, Values, text_of
 
 QUOTED = re.compile(r'(?<![^\s,;|])"(?:[^"]|"")*+"')
 PIECE = 2**21  # characters that are parsed at once
 PIECE_PER_COLUMN = 4000  # more for a wide table, as each column of a piece has a fixed cost
 BYTES_PER_CELL = 20  # beside its text: where that starts, its number, and the copy in the table
+_NO_SEPARATOR = "\x1f"  # of a file with one column
+_STRAY_QUOTE = re.compile(
+    r'(?m)(?<![^\t\n])"(?!(?:[^"\t\n]|"")*+" *(?:\t|$))[^\t\n]*'
+)  # starts a cell, but not a quoted one
 _OPEN_QUOTE = "a quote opens and does not close"
 
 
@@ -33,13 +39,17 @@ def read_delimited(head: list[str], file: IO[str], request: ReadRequest) -> Iter
     if head and (stated := re.fullmatch(r'"?sep=(.)"?\n', head[0])):  # Excel's way to name the separator
         head, sep = ["\n", *head[1:]], request.options.sep or stated[1]
     else:
-        sep = request.options.sep or _separator(head)
-    splitter = Splitter(request, sep)
+        sep = request.options.sep or _separator(head, request)
+    csv.field_size_limit(max(csv.field_size_limit(), LONGEST_TEXT))
+    splitter = Splitter(
+        request, sep, tabs=mode(line.count("\t") for line in head if line.strip()) if sep == "\t" else 0
+    )
     layout = find_layout(splitter.sample(head), request, request.name, "line")
     start = next((row.line for row in splitter.sample(head) if row.line >= layout.start), len(head) + 1)
     size = max(PIECE, PIECE_PER_COLUMN * len(layout.names))
     text, ahead, cells = "".join(head[start - 1 :]), request.path.stat().st_size, 0
     while text := "".join([text, file.read(size), file.readline()]):
+        text += file.readline() if splitter.tabs and _STRAY_QUOTE.search(text, text.rfind("\n", 0, -1)) else ""
         columns, numbers, start = splitter.split(text, start, file, len(layout.names))
         if request.whole:  # checked at each piece, as a compressed file does not tell its size
             ahead, held = max(ahead - len(text), 0), len(numbers) * len(columns)
@@ -50,30 +60,64 @@ def read_delimited(head: list[str], file: IO[str], request: ReadRequest) -> Iter
         text = ""
 
 
-def _separator(head: list[str]) -> str:
+def _separator(head: list[str], request: ReadRequest) -> str:
     lines = [line for line in head if line.strip(BLANKS + ",;|")]
     lines = [line for line in lines if not COMMENT.match(line)] or lines
+    if (
+        len(lines) > 1
+        and len(tabs := {line.count("\t") for line in lines}) == 1
+        and tabs != {0}
+        and any(map(_STRAY_QUOTE.search, lines))
+    ):
+        return "\t"  # a stray quote would hide the tabs from what follows
     rows = QUOTED.sub("q", "".join(lines)).splitlines()[-30:]  # of the table, and without the marks inside cells
     dialect = clevercsv.Sniffer().sniff("\n".join(row[:1000] for row in rows), delimiters=",;\t| ")
-    return (dialect and dialect.delimiter) or ","  # one column has no separator
+    sep = (dialect and dialect.delimiter) or ","  # one column has no separator
+    return _NO_SEPARATOR if _is_one_text(rows, lines[:1], sep, request) else sep
+
+
+def _is_one_text(rows: list[str], first: list[str], sep: str, request: ReadRequest) -> bool:
+    """Say whether each line of a file to predict is one text, whose spaces and commas are its own."""
+    if request.labelled or not request.like or [field.role for field in request.like.fields if field.used] != ["text"]:
+        return False
+    names = {normalized_name(cell.strip(BLANKS + '"')) for line in first for cell in line.split(sep)}
+    if sep == " " or names & request.expected_names:
+        return sep == " " or len(names) == 1
+    return sep != "\t" and (
+        len(rows) < 3 or len({row.count(sep) for row in rows}) > 1 or all(f"{sep} " in row for row in rows)
+    )
 
 
 class Splitter:
     """Splits lines into cells: by Arrow where each line is a regular row, and otherwise by Python's csv module."""
 
-    def __init__(self, request: ReadRequest, sep: str) -> None:
-        self.request, self.sep = request, sep
+    def __init__(self, request: ReadRequest, sep: str, tabs: int) -> None:
+        self.request, self.sep, self.tabs = request, sep, tabs  # the tabs of a row, if those separate its cells
 
     def sample(self, head: list[str]) -> Iterator[Row]:
         """Yield the first rows. A quote that is left open in a title or a comment does not reach the next line."""
         lines = (line.replace('"', "") if COMMENT.match(line) and line.count('"') % 2 else line for line in head)
-        return (row for row, _ in islice(self._rows(lines, 1), len(head)))
+        text = self._with_plain_quotes("".join(lines))
+        return (row for row, _ in islice(self._rows(io.StringIO(text), 1), len(head)))
+
+    def _with_plain_quotes(self, text: str) -> str:
+        """Files with tabs often have no quoting. A quote is just text if its line and those round it are whole rows."""
+        if not self.tabs or '"' not in text or not _STRAY_QUOTE.search(text):
+            return text
+        lines = text.split("\n")
+        filled = [number for number, line in enumerate(lines) if line]
+        is_whole = [True, *(lines[number].count("\t") == self.tabs for number in filled), True]
+        for at, number in enumerate(filled):
+            if all(is_whole[at : at + 3]):
+                lines[number] = _STRAY_QUOTE.sub(lambda cell: '"' + cell[0].replace('"', '""') + '"', lines[number])
+        return "\n".join(lines)
 
     def split(self, text: str, start: int, rest: IO[str], width: int) -> tuple[list[Values], np.ndarray, int]:
         """Return the columns of some lines, each row's line, and the next line. The last row may go on in `rest`."""
         if self.request.skipped:
             numbered = enumerate(io.StringIO(text), start)
             text = "".join("\n" if number in self.request.skipped else line for number, line in numbered)
+        text = self._with_plain_quotes(text)
         if (columns := self._split_regular(text, width)) is not None:
             return columns, np.arange(start, start + len(columns[0])), start + len(columns[0])
         lines = io.StringIO(text).readlines()
@@ -102,7 +146,8 @@ class Splitter:
                 yield Row(line, cells), start + reader.line_num - 1
                 line = start + reader.line_num
         except csv.Error as error:
-            raise self.request.bad_line(line, _OPEN_QUOTE) from error
+            cause = f"{_OPEN_QUOTE}, or a cell has over {LONGEST_TEXT:,} characters, the limit"
+            raise self.request.bad_line(line, cause) from error
 
     def _split_regular(self, text: str, width: int) -> list[Values] | None:
         text = "".join(map(self._spaced, io.StringIO(text))) if self.sep == " " else text

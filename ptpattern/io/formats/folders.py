@@ -13,13 +13,13 @@ import pyarrow as pa
 from ptpattern.errors import InputError, caution, listing, note
 from ptpattern.io.formats.request import ReadRequest
 from ptpattern.io.formats.text import encoding_of
-from ptpattern.media.files import Kind, is_litter, kind_of, members, read_bytes, zip_around
-from ptpattern.schema.cells import Cells
+from ptpattern.media.files import Kind, is_litter, kind_of, members, read_bytes, size_of, zip_around
+from ptpattern.schema.cells import LONGEST_TEXT, Cells
 from ptpattern.schema.field import Role
 
 Parts = tuple[str, ...]  # of a path
 
-_MOST_FILES = 2_000_000
+_MOST_FILES, _MOST_TEXT = 2_000_000, 500 * 10**6
 _SPLITS = ("train", "test", "val", "dev", "eval", "pred")  # the first after training is the test set
 _SPLIT_NAME = re.compile(
     rf"(?i)(?:.*[\W_])?({'|'.join(_SPLITS)})(?:ing|id|idation|uation|ict|ictions?)?(?:[\W_]?(?:set|data|images))?"
@@ -123,11 +123,23 @@ def read_folder(request: ReadRequest) -> Iterator[Cells]:
     columns = {"file": paths}
     roles: dict[str, Role] = {"file": kind}
     if kind == "text":
+        _require_room_for_texts(paths, request.name)
         columns["text"], roles = list(map(_text, paths)), {"file": "identifier", "text": "text"}
     labels = [unicodedata.normalize("NFC", parts[0]) if len(parts) > 1 else "" for parts in files]
     columns |= {"class": labels} if any(labels) else {}
     arrays = [pa.array(cells, pa.string()) for cells in columns.values()]
     yield Cells(request.name, list(columns), arrays, np.arange(1, len(paths) + 1), "file", roles=roles)
+
+
+def _require_room_for_texts(paths: list[str], source: str) -> None:
+    """Texts are held whole, unlike other media."""
+    sizes = list(map(size_of, paths))
+    if max(sizes) > LONGEST_TEXT:
+        found = f"{paths[np.argmax(sizes)]} has {max(sizes) / 1e6:,.0f} MB"
+        raise InputError(f"{found}, and the limit for a text is {LONGEST_TEXT / 1e6:.0f} MB. Cut it up.")
+    if sum(sizes) > _MOST_TEXT:
+        found = f"the texts of {source} have {sum(sizes) / 1e6:,.0f} MB in all"
+        raise InputError(f"{found}, and the limit is {_MOST_TEXT / 1e6:.0f} MB. Use fewer.")
 
 
 def _text(path: str) -> str:

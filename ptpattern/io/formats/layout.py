@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise, takewhile
+from statistics import median
 from typing import NamedTuple
 
 from ptpattern.data import normalized_name
@@ -81,6 +82,13 @@ class Body:
         """A short row of data is no title: it has gaps, or it is ragged and will be refused."""
         return self.is_data(row) or (len(row.cells) == self.width > 1 and row.filled > 1)
 
+    def has_sentence(self, row: Row) -> bool:
+        """Say whether a row has several words in a column of free text, where a name would have one or two."""
+        free = [i for i, words in self.words.items() if 2 * len(words) > words.total() and i < len(row.cells)]
+        return any(
+            len(row.cells[i].split()) > 2 and median(len(text.split()) for text in self.words[i]) > 2 for i in free
+        )
+
     def is_header(self, row: Row, expected: set[str]) -> bool:
         figures, words = self.tally(row)
         text = {i: cell for i, cell in enumerate(row.cells) if cell and i in self.words and i not in self.figures}
@@ -88,6 +96,8 @@ class Body:
         names = {normalized_name(cell) for cell in row.cells}
         if (words and not figures) or (names & {*expected, *LABEL_NAMES} and not repeated) or len(names & expected) > 1:
             return True
+        if not words and self.has_sentence(row) and (figures or repeated or len(row.cells) == 1):
+            return False
         if not figures:
             return repeated * 2 < max(len(text), 1)
         # Names may be numbers too: positions, years or wavelengths.
@@ -98,7 +108,7 @@ class Body:
         if not row.cells[0] and numbers == list(range(len(row.cells) - 1)):
             return True
         if [cell for cell in row.cells if cell.isdecimal()] == [str(i) for i in range(len(row.cells) - has_text)]:
-            return len(numbers) > 3 or any("." in cell for cell in self.rows[-1].cells)
+            return len(numbers) > 3 or any(re.fullmatch(r"-?\d*\.\d+\S*", cell) for cell in self.rows[-1].cells)
         below = [float(cell) for cell in self.rows[-1].cells if re.fullmatch(r"-?\d+(\.\d+)?", cell)]
         return has_text and len(numbers) > 4 and _rises(numbers) and not _rises(below)
 
@@ -133,7 +143,8 @@ def find_layout(head: Iterable[Row], request: ReadRequest, source: str, unit: st
     if not named:
         width = _width_like(request.like, body.width, reach, source) if request.like else reach
         return Layout([str(position) for position in range(width)], False, first.line)
-    if given is None and body.tally(first)[0]:
+    is_doubtful = body.tally(first)[0] or (body.has_sentence(first) and not request.expected_names)
+    if given is None and is_doubtful:
         note(f"{source}: {unit} {first.line} is taken as column names. Pass {option('header', False)} if it is data.")
     if len(data) > 2:
         _refuse_units(data[0], first, body, request, unit)

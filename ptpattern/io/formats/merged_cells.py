@@ -1,39 +1,16 @@
 """Merged cells. A workbook keeps their value in the first, and a reader sees it in all."""
 
-import zipfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from itertools import pairwise
-from pathlib import Path
 from typing import NamedTuple
-from xml.etree import ElementTree
 
 from ptpattern.data import normalized_name
 from ptpattern.io.formats.layout import FIGURE, Row
-
-_ODS = "{urn:oasis:names:tc:opendocument:xmlns:table:1.0}"
 
 
 class Merge(NamedTuple):
     lines: range
     columns: range
-
-
-def merges_in_ods(path: Path, title: str) -> Iterator[Merge]:
-    """Calamine reports those of Excel's formats only."""
-    with zipfile.ZipFile(path) as archive:
-        content = archive.read("content.xml")
-    tables = ElementTree.fromstring(content).iter(f"{_ODS}table") if b"-spanned=" in content else ()
-    for table in (table for table in tables if table.get(f"{_ODS}name") == title):
-        line = 1
-        for row in table.iter(f"{_ODS}table-row"):
-            column = 0
-            for cell in row:
-                spans = (cell.get(f"{_ODS}number-{side}-spanned", 1) for side in ("rows", "columns"))
-                height, width = (max(1, int(span)) for span in spans)
-                if height * width > 1:
-                    yield Merge(range(line, line + height), range(column, column + width))
-                column += int(cell.get(f"{_ODS}number-columns-repeated", 1))
-            line += int(row.get(f"{_ODS}number-rows-repeated", 1))
 
 
 def fill_down(rows: Sequence[Row], merges: Sequence[Merge]) -> None:

@@ -21,6 +21,7 @@ class ReadRequest:
     like: Schema | None = None
     whole: bool = True  # otherwise the rows need not fit in memory together
     carry: tuple[str, ...] = ()  # columns of which to keep copies
+    is_further: bool = False  # whether it follows another file of the same table
 
     @property
     def name(self) -> str:
@@ -34,14 +35,14 @@ class ReadRequest:
         return {normalized_name(name) for name in names if not name.removeprefix("-").isdecimal()}
 
     @property
-    def _is_test_file(self) -> bool:
-        return self.labelled and self.like is not None
+    def _is_second_file(self) -> bool:
+        return self.is_further or (self.labelled and self.like is not None)
 
     @cached_property
     def skipped(self) -> set[int]:
-        """The lines to leave out. A test file shares its options with the training file, so it has to be named."""
+        """The lines to leave out. A second file shares the first one's options, so it has to be named."""
         entries = [str(entry).rpartition(":") for entry in self.options.skip]
-        return {int(line) for name, _, line in entries if name == self.name or not (name or self._is_test_file)}
+        return {int(line) for name, _, line in entries if name == self.name or not (name or self._is_second_file)}
 
     def bad_line(self, line: int, cause: str, unit: str = "line", mend: str = "Correct it") -> InputError:
         remedy = f"{mend}, or pass {self.skipping(line)} to leave it out."
@@ -49,5 +50,5 @@ class ReadRequest:
 
     def skipping(self, line: int) -> str:
         """Return the option that leaves out one more line."""
-        entries = [*map(str, self.options.skip), f"{self.name}:{line}" if self._is_test_file else str(line)]
+        entries = [*map(str, self.options.skip), f"{self.name}:{line}" if self._is_second_file else str(line)]
         return option("skip", [int(entry) if entry.isdecimal() else entry for entry in entries])

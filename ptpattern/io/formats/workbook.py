@@ -1,5 +1,6 @@
 """Excel and OpenDocument workbooks. Cells are read as text, so that a sheet means what it would mean saved as CSV."""
 
+import io
 import re
 import zipfile
 from collections.abc import Iterator
@@ -9,12 +10,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import xlrd
 from python_calamine import CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
 from ptpattern.data import normalized_name
 from ptpattern.errors import InputError, note, option, suggest
 from ptpattern.io.formats.layout import HEAD_ROWS, Row, find_layout
-from ptpattern.io.formats.merged_cells import Merge, fill_across, fill_down, merges_in_ods, with_joined_header
+from ptpattern.io.formats.merged_cells import Merge, fill_across, fill_down, with_joined_header
+from ptpattern.io.formats.ods import errors_and_merges
 from ptpattern.io.formats.request import ReadRequest
 from ptpattern.io.formats.xlsx import NO_RESULT, shown_otherwise
 from ptpattern.runtime import require_memory
@@ -70,7 +73,11 @@ def read_workbook(request: ReadRequest) -> Iterator[Cells]:
 
 def _rows(book: CalamineWorkbook, request: ReadRequest, title: str) -> Sheet:
     """Return the rows of a sheet that are not blank, and its merged cells."""
-    corrections = shown_otherwise(request, title) if request.path.suffix.lower() in (".xlsx", ".xlsm") else {}
+    merges: list[Merge] = []
+    if (suffix := request.path.suffix.lower()) == ".ods":
+        corrections, merges = errors_and_merges(request.path, title)
+    else:
+        corrections = _errors_in_xls(request, title) if suffix == ".xls" else shown_otherwise(request, title)
     sheet = book.get_sheet_by_name(title)
     top, left = sheet.start or (0, 0)
     rows = {line: [""] * left + list(map(_text, values)) for line, values in enumerate(sheet.to_python(), top + 1)}
@@ -80,9 +87,18 @@ def _rows(book: CalamineWorkbook, request: ReadRequest, title: str) -> Sheet:
         cells[column] = text
     reaches = ((line, cells, Row(line, cells).reach) for line, cells in sorted(rows.items()))
     corners = sheet.merged_cell_ranges or ()
-    merges = [Merge(range(first + 1, last + 2), range(start, end + 1)) for (first, start), (last, end) in corners]
-    merges += merges_in_ods(request.path, title) if request.path.suffix.lower() == ".ods" else ()
+    merges += [Merge(range(first + 1, last + 2), range(start, end + 1)) for (first, start), (last, end) in corners]
     return [Row(line, cells[:reach]) for line, cells, reach in reaches if reach], merges
+
+
+def _errors_in_xls(request: ReadRequest, title: str) -> dict[tuple[int, int], str]:
+    """Return the text of a sheet's errors, by line and column. Calamine gives them as empty cells."""
+    if zipfile.is_zipfile(request.path):  # a newer workbook under the old name
+        return shown_otherwise(request, title)
+    with xlrd.open_workbook(request.path, logfile=io.StringIO(), on_demand=True) as book:
+        rows = enumerate(book.sheet_by_name(title).get_rows(), 1)
+        cells = (((line, column), cell) for line, row in rows for column, cell in enumerate(row))
+        return {at: xlrd.error_text_from_code[cell.value] for at, cell in cells if cell.ctype == xlrd.XL_CELL_ERROR}
 
 
 def _text(value: Any) -> str:
