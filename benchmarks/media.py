@@ -21,7 +21,7 @@ from sklearn.model_selection import GridSearchCV
 import ptpattern as pp
 from benchmarks.race import Row, Setting, spelt
 from ptpattern.media.files import read_bytes
-from ptpattern.media.images import decoded_image
+from ptpattern.media.images import decoded_image, in_8_bits
 
 _IMAGES, _TEXTS = "facebook/dinov2-small", "sentence-transformers/all-MiniLM-L6-v2"
 _TASKS = [  # the training rows, the test rows, and the encoder
@@ -42,7 +42,7 @@ def _bare_loop(network: Any, processor: Any, cells: list[str], kind: str) -> np.
                 states = network(**tokens).last_hidden_state * tokens["attention_mask"][:, :, None]
                 vectors.append(torch.nn.functional.normalize(states.sum(1)))
             else:
-                images = [decoded_image(read_bytes(path), path) for path in batch]
+                images = [in_8_bits(decoded_image(read_bytes(path), path)) for path in batch]
                 vectors.append(network(**processor(images=images, return_tensors="pt")).last_hidden_state[:, 0])
     return torch.cat(vectors).numpy()
 

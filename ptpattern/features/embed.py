@@ -9,13 +9,14 @@ import torch
 
 from ptpattern.errors import InputError
 from ptpattern.features.encoder import Encoder
-from ptpattern.features.pretrained import pretrained, revision_of
-from ptpattern.features.vector_cache import digest, vector_cache
+from ptpattern.features.pretrained import Pretrained, Recipe, pretrained, revision_of
+from ptpattern.features.vector_cache import VectorCache, digest
 from ptpattern.media.files import read_bytes
+from ptpattern.media.images import WHITEST, decoded_image, white_of
 from ptpattern.options import Count
 from ptpattern.runtime import CPU, progress_bar
 
-_RECIPE = 1  # changes with the way that vectors are made, and so empties the cache
+_RECIPE = 2  # changes with the way that vectors are made, and so empties the cache
 
 
 class Embed(Encoder, name="embed"):
@@ -43,6 +44,11 @@ class Embed(Encoder, name="embed"):
         self.revision_, self.kind_ = revision_of(self._name(), self.revision), kind
         is_folder = self.revision_.startswith("sha256:")
         self.place_ = str(Path(self._name()).expanduser().resolve()) if is_folder else self._name()
+        if kind == "text":
+            self.files_ = pretrained(self._name(), self.revision_, kind).files()
+        if kind == "image":
+            self.white_ = max(white_of(decoded_image(read_bytes(path), path)) for path in cells)
+        self.recipe_ = _RECIPE
         self.shape_ = [self.vectors(cells[:1], CPU, False).shape[1]]
         return self
 
@@ -55,21 +61,30 @@ class Embed(Encoder, name="embed"):
                 return place
         raise InputError(f"the encoder's folder {self.place_} is missing, or has changed since training. Put it back.")
 
+    def _network(self) -> Pretrained:
+        """A model file without a `recipe_` keeps the vectors that it was trained on."""
+        learnt = self.learnt()
+        recipe = Recipe(self.has("recipe_"), bool(learnt.get("files_")), learnt.get("white_", WHITEST))
+        network = pretrained(self._found(), self.revision_, self.kind_, recipe)
+        if learnt.get("files_") and network.files() != self.files_:
+            raise InputError(f"the encoder {self.place_} has other settings than in training. Put its files back.")
+        return network
+
     def vectors(self, cells: Sequence[str], device: torch.device, progress: bool) -> np.ndarray:
-        network, content = pretrained(self._found(), self.revision_, self.kind_), self._content
+        network, content = self._network(), self._content
         keys = [digest(content(cell)) for cell in cells]
-        with vector_cache(f"{self.revision_} {self.kind_} {_RECIPE}") as cache:
-            found = {key: vector for key in set(keys) if (vector := cache.get(key)) is not None}
-            wanted = {key: cell for key, cell in zip(keys, cells, strict=True) if key not in found}
-            order = sorted(wanted, key=lambda key: len(wanted[key]))  # texts of one length need least padding
-            with progress_bar("embedding", len(order), progress and len(order) > self.batch_size) as show:
-                for start in range(0, len(order), self.batch_size):
-                    batch = order[start : start + self.batch_size]
-                    own = [wanted[key] for key in batch]
-                    vectors = network.vectors(map(content, own), own, device).copy()  # not a view of all states
-                    cache.put(batch, vectors)
-                    found.update(zip(batch, vectors, strict=True))
-                    show(start + len(batch), f"{start + len(batch):,} of {len(order):,}")
+        cache = VectorCache(f"{self.revision_} {self.kind_} {_RECIPE} {network.recipe} {self.learnt().get('files_')}")
+        found = cache.get(set(keys))
+        wanted = {key: cell for key, cell in zip(keys, cells, strict=True) if key not in found}
+        order = sorted(wanted, key=lambda key: len(wanted[key]))  # texts of one length need least padding
+        with progress_bar("embedding", len(order), progress and len(order) > self.batch_size) as show:
+            for start in range(0, len(order), self.batch_size):
+                batch = order[start : start + self.batch_size]
+                own = [wanted[key] for key in batch]
+                vectors = network.vectors(map(content, own), own, device).copy()  # not a view of all states
+                cache.put(batch, vectors)
+                found.update(zip(batch, vectors, strict=True))
+                show(start + len(batch), f"{start + len(batch):,} of {len(order):,}")
         return np.stack([found[key] for key in keys])
 
     def _content(self, cell: str) -> bytes:

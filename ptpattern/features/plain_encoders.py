@@ -11,11 +11,12 @@ import torch
 from ptpattern.errors import InputError
 from ptpattern.features.encoder import Encoder
 from ptpattern.media.files import read_bytes
-from ptpattern.media.images import decoded_image, opened_image
+from ptpattern.media.images import decoded_image, in_8_bits, opened_image
 from ptpattern.media.sounds import decoded_sound, opened_sound
 from ptpattern.options import Count, Whole
 
 _LARGEST_SIDE, _HIGHEST_RATE = 32, 16_000
+_LUMA = (0.299, 0.587, 0.114)
 _SILENCE, _FLOOR = 0.02, 1e-5  # of the loudest sample, and of the loudest band's power
 _MOST_BUCKETS, _FEWEST_BUCKETS, _MOST_CELLS = 4096, 32, 2**26
 
@@ -46,8 +47,11 @@ class Pixels(Encoder, name="pixels"):
 def _pixels(content: bytes, path: str, size: int, grey: bool) -> np.ndarray:
     from PIL.Image import Resampling
 
-    image = decoded_image(content, path).resize((size, size), Resampling.BOX)
-    return np.atleast_3d(image.convert("L") if grey else image).transpose(2, 0, 1) / 255
+    bands = [band.resize((size, size), Resampling.BOX) for band in decoded_image(content, path)]
+    if grey and bands[0].mode == "L":
+        bands = [in_8_bits(bands).convert("L")]
+    values = np.stack(bands) / 255
+    return np.tensordot([_LUMA], values, 1) if grey and len(values) > 1 else values
 
 
 class LogMel(Encoder, name="log_mel"):
@@ -113,7 +117,7 @@ class NGrams(Encoder, name="ngrams"):
     """A text as the TF-IDF of its runs of words and of letters, which are hashed into buckets.
 
     Args:
-        buckets: by default 4,096; fewer for a table of under 2,048 rows, or of over 16,384.
+        buckets: by default 4,096; fewer for a table of over 16,384 rows.
         words: the longest run of words.
         letters: the longest run of letters within a word, from 3 or so many.
     """
@@ -130,7 +134,7 @@ class NGrams(Encoder, name="ngrams"):
     def settle(self, cells: Sequence[str], kind: str, rows: int) -> Self:
         if not (self.words or self.letters):
             raise InputError("ngrams: words and letters are both 0, which leaves nothing to count. Raise one.")
-        affordable = min(_MOST_BUCKETS, max(256, 2 * rows), max(_FEWEST_BUCKETS, _MOST_CELLS // rows))
+        affordable = min(_MOST_BUCKETS, max(_FEWEST_BUCKETS, _MOST_CELLS // rows))
         self.shape_ = [self.buckets or 2 ** (affordable.bit_length() - 1)]
         return self
 

@@ -2,21 +2,24 @@
 
 import hashlib
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from ptpattern.errors import InputError, caution, described, listing
-from ptpattern.media.images import decoded_image
+from ptpattern.features.sentence_models import defining_files
+from ptpattern.media.images import WHITEST, decoded_image, in_8_bits
 from ptpattern.media.sounds import decoded_sound
+from ptpattern.runtime import CPU
+from ptpattern.runtime.process import seeded_defaults
 
 _CLIP_SECONDS = 30  # of sound that a network hears at once
 _MOST_TOKENS = 512
@@ -61,10 +64,18 @@ def _checksum(files: tuple[tuple[Path, int], ...]) -> str:
     return f"sha256:{total.hexdigest()}"
 
 
+class Recipe(NamedTuple):
+    """What training settled about the vectors."""
+
+    is_current: bool = True  # otherwise sound is cut to 30 s whatever the window, and texts are pooled here
+    has_modules: bool = False  # whether sentence-transformers loads it
+    white: int = WHITEST  # of images with 16 bits
+
+
 @lru_cache(2)
-def pretrained(name: str, revision: str, kind: str) -> "Pretrained":
+def pretrained(name: str, revision: str, kind: str, recipe: Recipe = Recipe()) -> "Pretrained":  # noqa: B008
     """Keep the last networks in memory, for the next block of rows."""
-    return Pretrained(name, revision, kind)
+    return Pretrained(name, revision, kind, recipe)
 
 
 @dataclass(frozen=True)
@@ -72,12 +83,13 @@ class Pretrained:
     name: str
     revision: str
     kind: str
+    recipe: Recipe
 
     @property
     def _is_local(self) -> bool:
         return self.revision.startswith("sha256:")
 
-    def _load(self, kind: str, **options: Any) -> Any:
+    def _load(self, load: Callable[..., Any], **options: Any) -> Any:
         with _loading(self.name):
             import transformers
 
@@ -87,55 +99,77 @@ class Pretrained:
             log.disable_progress_bar()
             try:
                 pinned = {"local_files_only": True} if self._is_local else {"revision": self.revision}
-                with torch.random.fork_rng([]), torch.inference_mode(False), torch.device("cpu"):
-                    return getattr(transformers, kind).from_pretrained(
-                        place, trust_remote_code=False, **pinned, **options
-                    )
+                with seeded_defaults(0, CPU), torch.inference_mode(False), torch.device("cpu"):
+                    return load(str(place), trust_remote_code=False, **pinned, **options)
             finally:
                 log.set_verbosity(verbosity)
                 if has_bars:
                     log.enable_progress_bar()
 
-    def _settings(self, file: str) -> dict[str, Any]:
-        """Return one of its files of JSON, or nothing if it has none of that name."""
+    def _auto(self, kind: str, **options: Any) -> Any:
         with _loading(self.name):
-            from huggingface_hub import hf_hub_download
-            from huggingface_hub.errors import EntryNotFoundError
+            import transformers
+        return self._load(getattr(transformers, kind).from_pretrained, **options)
 
+    def _file(self, name: str) -> Path | None:
+        """Return one of its files, or None if it is known to have none of that name."""
+        if self._is_local:
+            return file if (file := Path(self.name).expanduser() / name).is_file() else None
+        with _loading(self.name):
+            from huggingface_hub import hf_hub_download, try_to_load_from_cache
+            from huggingface_hub.errors import RemoteEntryNotFoundError
+
+            if cached := try_to_load_from_cache(self.name, name, revision=self.revision):
+                return Path(cached) if isinstance(cached, str) else None
             try:
-                local = Path(self.name).expanduser() / file
-                path = local if self._is_local else Path(hf_hub_download(self.name, file, revision=self.revision))
-                return json.loads(path.read_bytes())
-            except (EntryNotFoundError, FileNotFoundError):
-                return {}
+                return Path(hf_hub_download(self.name, name, revision=self.revision))
+            except RemoteEntryNotFoundError:
+                return None
+
+    def files(self) -> dict[str, str]:
+        return defining_files(self.name, self._file)
 
     def reads(self) -> bool:
-        if "text_config" in self._settings("config.json"):  # it has two towers, as CLIP has
+        """Go by the network's main input. One with two towers, as CLIP has, reads texts and images."""
+        config = self._auto("AutoConfig")
+        if hasattr(config, "text_config") and hasattr(config, "vision_config"):
             return self.kind != "sound"
-        settings = self._settings("preprocessor_config.json")
-        return self.kind == ("sound" if "sampling_rate" in settings else "image" if settings else "text")
+        with _loading(self.name):
+            from transformers import MODEL_MAPPING
+
+            model: Any = MODEL_MAPPING[type(config)]
+        main_input = (model[0] if isinstance(model, tuple) else model).main_input_name
+        is_heard = main_input in ("input_values", "input_features") or hasattr(config, "num_mel_bins")
+        return self.kind == ("sound" if is_heard else "image" if main_input == "pixel_values" else "text")
 
     @cached_property
     def network(self) -> Any:
-        model, found = self._load("AutoModel", use_safetensors=True, output_loading_info=True, dtype=torch.float32)
+        if self.recipe.has_modules:
+            with _loading(self.name):
+                from sentence_transformers import SentenceTransformer
+            weights = {"use_safetensors": True, "dtype": torch.float32}
+            return self._load(SentenceTransformer, device="cpu", model_kwargs=weights).eval()
+        model, found = self._auto("AutoModel", use_safetensors=True, output_loading_info=True, dtype=torch.float32)
         if random := [key for key in found["missing_keys"] if "pooler" not in key and "masked_spec" not in key]:
             raise InputError(f"the encoder {self.name} lacks the weights {listing(sorted(random), 3)}. Choose another.")
+        model.config.mask_ratio = 0.0  # a masked autoencoder would hide most of each image, at random
         tower = getattr(model, "text_model" if self.kind == "text" else "vision_model", model)
         return (model.get_encoder() if model.config.is_encoder_decoder else tower).eval()
 
     @cached_property
     def processor(self) -> Any:
-        return self._load(
-            {"text": "AutoTokenizer", "image": "AutoImageProcessor", "sound": "AutoFeatureExtractor"}[self.kind]
-        )
+        kinds = {"text": "AutoTokenizer", "image": "AutoImageProcessor", "sound": "AutoFeatureExtractor"}
+        return self._auto(kinds[self.kind])
 
     @cached_property
     def _takes_first_token(self) -> bool:
-        return bool(self._settings("1_Pooling/config.json").get("pooling_mode_cls_token"))
+        """Only a model file from before sentence-transformers loaded its own models has its pooling read here."""
+        file = None if self.recipe.is_current else self._file("1_Pooling/config.json")
+        return bool(file and json.loads(file.read_bytes()).get("pooling_mode_cls_token"))
 
     def _states(self, device: torch.device, **inputs: Tensor) -> Tensor:
         network = self.network.to(device)
-        with torch.inference_mode():
+        with torch.inference_mode(), seeded_defaults(0, device):
             return network(**{name: value.to(device) for name, value in inputs.items()}).last_hidden_state.cpu()
 
     def vectors(self, contents: Iterator[bytes], cells: Sequence[str], device: torch.device) -> np.ndarray:
@@ -145,7 +179,8 @@ class Pretrained:
         files = zip(contents, cells, strict=True)
         if self.kind == "sound":
             return np.stack([self._of_sound(content, path, device).numpy() for content, path in files])
-        pixels = [self.processor(images=decoded_image(*file), return_tensors="pt")["pixel_values"] for file in files]
+        images = (in_8_bits(decoded_image(*file), self.recipe.white) for file in files)
+        pixels = [self.processor(images=image, return_tensors="pt")["pixel_values"] for image in images]
         alike = [torch.cat(pixels)] if len({each.shape for each in pixels}) == 1 else pixels
         return torch.cat([self._pooled(self._states(device, pixel_values=each)) for each in alike]).numpy()
 
@@ -157,22 +192,38 @@ class Pretrained:
         return states[:, 0] if has_token else states.mean(1)
 
     def _of_texts(self, texts: Sequence[str], device: torch.device) -> Tensor:
+        if self.recipe.has_modules:
+            model, most = self.network.to(device), self.network.max_seq_length
+            if max(map(len, model.tokenizer(list(texts), truncation=True, max_length=most + 1)["input_ids"])) > most:
+                self._caution_of_length(most)
+            options = {"normalize_embeddings": True, "convert_to_tensor": True, "show_progress_bar": False}
+            return model.encode(list(texts), batch_size=len(texts), **options).cpu()
         tokenizer = self.processor
         tokenizer.pad_token = tokenizer.pad_token or tokenizer.eos_token
         most = min(tokenizer.model_max_length, getattr(self.network.config, "max_position_embeddings", _MOST_TOKENS))
         tokens = tokenizer(list(texts), padding=True, truncation=True, max_length=most, return_tensors="pt")
         mask = tokens["attention_mask"][:, :, None]
         if mask.shape[1] == most:
-            caution(f"the encoder {self.name} reads only the first {most} tokens of a text, and some have more.")
+            self._caution_of_length(most)
         states = self._states(device, **tokens)
         pooled = states[:, 0] if self._takes_first_token else (states * mask).sum(1) / mask.sum(1).clamp(min=1)
         return torch.nn.functional.normalize(pooled)
+
+    def _caution_of_length(self, most: int) -> None:
+        caution(f"the encoder {self.name} reads only the first {most} tokens of a text, and some have more.")
+
+    def _window(self) -> int:
+        """Return the samples that the network hears at once. AST counts them in frames of 10 ms."""
+        processor = self.processor
+        frames = getattr(processor, "max_length", None) if hasattr(processor, "num_mel_bins") else None
+        own = [getattr(processor, "n_samples", None), frames and frames * processor.sampling_rate // 100]
+        return min([_CLIP_SECONDS * processor.sampling_rate, *filter(None, own * self.recipe.is_current)])
 
     def _of_sound(self, content: bytes, path: str, device: torch.device) -> Tensor:
         """Clips go one by one, as padding would change their vectors."""
         rate, states = self.processor.sampling_rate, []
         wave = decoded_sound(content, path, rate)
-        for clip in np.array_split(wave, -(-len(wave) // (_CLIP_SECONDS * rate))):
+        for clip in np.array_split(wave, -(-len(wave) // self._window())):
             clip = np.pad(clip, (0, max(0, rate // 10 - len(clip))))
             heard = self._states(device, **self.processor(clip, sampling_rate=rate, return_tensors="pt"))[0]
             padded = getattr(self.processor, "n_samples", len(clip))  # Whisper always hears 30 s

@@ -1,5 +1,6 @@
 """A file by its path, which may lead into a zip, as photos.zip/cat/1.jpg does."""
 
+import os
 import unicodedata
 import zipfile
 from collections.abc import Iterator
@@ -31,7 +32,8 @@ def is_litter(part: str) -> bool:
 
 
 @lru_cache(4)
-def _opened(path: Path, stamp: tuple[int, int]) -> tuple[zipfile.ZipFile, dict[str, zipfile.ZipInfo]]:
+def _opened(path: Path, stamp: tuple[int, int], process: int) -> tuple[zipfile.ZipFile, dict[str, zipfile.ZipInfo]]:
+    """A forked process opens the zip anew, as it would share the position in the file."""
     archive, members = zipfile.ZipFile(path), {}
     for member in archive.infolist():
         name = member.filename.replace("\\", "/")
@@ -61,7 +63,7 @@ def version(path: str) -> tuple[str, int, int]:
 
 def members(archive: Path) -> dict[str, zipfile.ZipInfo]:
     with naming(str(archive)):
-        return _opened(archive.absolute(), _stamp(archive))[1]
+        return _opened(archive.absolute(), _stamp(archive), os.getpid())[1]
 
 
 def _on_disk(path: str) -> Path | None:
@@ -77,26 +79,27 @@ def exists(path: str) -> bool:
     return is_plain or (archive is not None and Path(path).relative_to(archive).as_posix() in members(archive))
 
 
-def read_bytes(path: str) -> bytes:
+def _member(path: str) -> tuple[zipfile.ZipFile, zipfile.ZipInfo]:
+    archive = zip_around(Path(path))
+    assert archive is not None
+    opened, named = _opened(archive.absolute(), _stamp(archive), os.getpid())
+    return opened, named[Path(path).relative_to(archive).as_posix()]
+
+
+def size_of(path: str) -> int:
+    """Return a file's bytes, unpacked."""
     if not exists(path):
         raise InputError(f"there is no file {path}. Correct its path, or leave its row out.")
     with naming(path):
-        if file := _on_disk(path):
-            _require_size(file.stat().st_size, path)
-            return file.read_bytes()
-        archive = zip_around(Path(path))
-        assert archive is not None
-        opened, named = _opened(archive.absolute(), _stamp(archive))
-        member = named[Path(path).relative_to(archive).as_posix()]
-        _require_size(member.file_size, path)
-        return opened.read(member)
+        return file.stat().st_size if (file := _on_disk(path)) else _member(path)[1].file_size
 
 
-def _require_size(size: int, path: str) -> None:
-    if size > MOST_BYTES:
-        raise InputError(
-            f"{path} has {size / 1e6:,.0f} MB, and the limit is {MOST_BYTES / 1e6:.0f} MB. Make it smaller."
-        )
+def read_bytes(path: str) -> bytes:
+    if (size := size_of(path)) > MOST_BYTES:
+        limit = f"the limit is {MOST_BYTES / 1e6:.0f} MB"
+        raise InputError(f"{path} has {size / 1e6:,.0f} MB, and {limit}. Make it smaller.")
+    with naming(path):
+        return file.read_bytes() if (file := _on_disk(path)) else zipfile.ZipFile.read(*_member(path))
 
 
 @contextmanager

@@ -7,7 +7,7 @@ import numpy as np
 
 from ptpattern.features.plain_encoders import log_mel
 from ptpattern.media.files import read_bytes
-from ptpattern.media.images import decoded_image
+from ptpattern.media.images import decoded_image, in_8_bits
 
 _SIDE = 96  # pixels
 
@@ -23,7 +23,7 @@ def thumbnail(path: str, kind: str, name: str) -> Thumbnail:
     from PIL import Image, ImageOps
 
     if kind == "image":
-        image = decoded_image(read_bytes(path), path)
+        image = in_8_bits(decoded_image(read_bytes(path), path))
         image = ImageOps.contain(image, (_SIDE, _SIDE), Image.Resampling.BOX)
     else:
         level = log_mel(read_bytes(path), path, 8000, _SIDE // 2, _SIDE)[::-1]

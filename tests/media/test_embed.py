@@ -5,13 +5,14 @@ import shutil
 
 import numpy as np
 import pytest
+import soundfile
 import torch
 import transformers
 from PIL import Image
 
 import ptpattern as pp
 from ptpattern.features import embed, pretrained
-from tests.media.conftest import sentences
+from tests.media.conftest import chirp, sentences, table_of
 
 ImageProcessor = getattr(transformers, "ViTImageProcessorPil", None) or transformers.ViTImageProcessor  # of 5.0
 TINY = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 16}
@@ -145,3 +146,83 @@ def test_a_text_that_is_cut_is_cautioned_and_the_wrong_kind_is_refused(encoders)
         classifier(encoders[0] / "text").fit(X.assign(message=X["message"] + " help" * 20), y)
     with pytest.raises(pp.InputError, match="nothing that it can read"):
         classifier(encoders[0] / "image").fit(X, y)
+
+
+@pytest.fixture
+def sentence_model(encoders, tmp_path):
+    from sentence_transformers import SentenceTransformer, models
+
+    with torch.random.fork_rng():
+        parts = [
+            models.Transformer(str(encoders[0] / "text"), max_seq_length=6),
+            models.Pooling(16, "cls"),
+            models.Dense(16, 5),
+        ]
+    model = SentenceTransformer(modules=parts, prompts={"query": "please "}, default_prompt_name="query", device="cpu")
+    model.save(str(tmp_path / "sentences"), create_model_card=False)
+    return tmp_path / "sentences", model
+
+
+@pytest.mark.filterwarnings("ignore::ptpattern.Caution", "ignore::DeprecationWarning")
+def test_a_sentence_model_has_its_own_pooling_layers_prompt_and_length_or_is_refused(sentence_model):
+    (X, y), (folder, model) = sentences(20), sentence_model
+    fitted = classifier(folder).fit(X, y)
+
+    expected = model.encode(X["message"].tolist(), normalize_embeddings=True)
+    np.testing.assert_allclose(fitted.schema_.encode(X), expected, atol=1e-5)
+    (pooling := folder / "1_Pooling" / "config.json").write_text(pooling.read_text().replace("cls", "mean"))
+    with pytest.raises(pp.InputError, match="other settings than in training"):
+        fitted.predict(X)
+    pooling.unlink()
+    with pytest.raises(pp.InputError, match="lacks its file 1_Pooling"):
+        classifier(folder).fit(X, y)
+
+
+def test_a_setting_that_is_neither_cached_nor_within_reach_is_refused(encoders, tmp_path, monkeypatch):
+    repository = tmp_path / "hub" / "models--maker--text"
+    shutil.copytree(encoders[0] / "text", repository / "snapshots" / (commit := "a" * 40))
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path / "hub"))
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+
+    with pytest.raises(pp.InputError, match="cannot load the encoder"):
+        pretrained.pretrained("maker/text", commit, "text").files()
+
+
+def test_sound_past_the_networks_window_is_heard(tmp_path):
+    config = transformers.ASTConfig(max_length=64, num_mel_bins=32, **TINY)
+    transformers.ASTModel(config).save_pretrained(tmp_path / "ast")
+    transformers.ASTFeatureExtractor(max_length=64, num_mel_bins=32).save_pretrained(tmp_path / "ast")
+    start = np.random.default_rng(0).normal(0, 0.1, 16_000)
+    for rises in True, False:
+        soundfile.write(tmp_path / f"{rises}.wav", np.append(start, chirp(rises, 0, 16_000)), 16_000)
+    X = table_of(*[tmp_path / "True.wav", tmp_path / "False.wav"] * 2)
+
+    vectors = classifier(tmp_path / "ast").fit(X, [0, 1] * 2).schema_.encode(X)
+
+    assert not torch.allclose(vectors[0], vectors[1])
+
+
+@torch.no_grad()
+def test_a_masked_autoencoder_sees_the_whole_image_and_its_processor_may_be_nested(encoders, photos, tmp_path):
+    (X, y), processor = pp.read_table(photos), encoders[1]["image"][1]
+    model = transformers.ViTMAEModel(transformers.ViTMAEConfig(image_size=16, patch_size=4, **TINY)).eval()
+    model.save_pretrained(tmp_path / "mae")
+    (tmp_path / "mae" / "processor_config.json").write_text(
+        json.dumps({"image_processor": json.loads(processor.to_json_string())})
+    )
+    model.config.mask_ratio = 0.0
+    expected = model(**processor(list(map(Image.open, X["file"])), return_tensors="pt")).last_hidden_state[:, 0]
+
+    torch.testing.assert_close(classifier(tmp_path / "mae").fit(X, y).schema_.encode(X), expected)
+
+
+@pytest.mark.parametrize(
+    "spoil", [lambda content: content[:4096] + bytes(len(content) - 4096), lambda content: b"no database" * 99]
+)
+def test_a_damaged_cache_changes_no_vector(spoil, encoders, tmp_path):
+    X, y = sentences(20)
+    expected = classifier(encoders[0] / "text").fit(X, y).schema_.encode(X)
+    (file,) = (tmp_path / "cache").rglob("*.sqlite")
+    file.write_bytes(spoil(file.read_bytes()))
+
+    torch.testing.assert_close(classifier(encoders[0] / "text").fit(X, y).schema_.encode(X), expected)

@@ -1,0 +1,29 @@
+"""The files that make a text model one of sentence-transformers', and define its vectors."""
+
+import hashlib
+import json
+from collections.abc import Callable
+from pathlib import Path
+
+from ptpattern.errors import InputError
+
+_SETTINGS = ("modules.json", "sentence_bert_config.json", "config_sentence_transformers.json")
+
+
+def defining_files(name: str, fetch: Callable[[str], Path | None]) -> dict[str, str]:
+    """Return the checksums of a model's files of pooling, layers, prompts and length; none if it has no such modules.
+
+    They are fetched here, since sentence-transformers takes a default for a file that it cannot reach.
+    """
+    if not (listed := fetch("modules.json")):
+        return {}
+    names = list(_SETTINGS)
+    for module in json.loads(listed.read_bytes()):
+        if not module["type"].startswith("sentence_transformers."):
+            raise InputError(f"the encoder {name} needs code of its own, which is never run. Choose another.")
+        needs = {"Pooling": ["config.json"], "Dense": ["config.json", "model.safetensors"]}
+        for file in (f"{module['path']}/{file}" for file in needs.get(module["type"].rpartition(".")[2], ())):
+            if not fetch(file):
+                raise InputError(f"the encoder {name} lacks its file {file}. Put it back, or choose another.")
+            names.append(file)
+    return {file: hashlib.sha256(path.read_bytes()).hexdigest() for file in names if (path := fetch(file))}
