@@ -1,5 +1,5 @@
 target_encode:
-  smoothing: 1.0
+  smoothing: null
   pairs: 40
   above: 0  # columns of no more symbols stay as they are
   columns: null

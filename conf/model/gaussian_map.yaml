@@ -1,6 +1,6 @@
 name: gaussian_map
 covariance: full  # full, tied, diag, spherical
-shrinkage: 0.0
+shrinkage: null
 pooling: 0.0
 ridge: 1.0e-09
 fallback: 0.1

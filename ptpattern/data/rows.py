@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from ptpattern.data.magnitudes import LARGEST_WEIGHT
+from ptpattern.data.sums import group_weights
 from ptpattern.errors import InputError, caution, listing
 from ptpattern.runtime.devices import new_rows
 
@@ -44,6 +45,14 @@ class Rows:
     @property
     def weights(self) -> Tensor:
         return torch.ones_like(self.y, dtype=torch.float64) if self.weight is None else self.weight
+
+    def merged(self) -> "Rows":
+        """Return the different rows in order, each with the weight of its copies, so that weights act as repeats."""
+        if self.group is not None or self.time is not None:
+            return self
+        distinct, place = torch.cat([self.x, self.y[:, None].to(self.x.dtype)], 1).unique(dim=0, return_inverse=True)
+        weight = group_weights(place, self.weights, len(distinct))
+        return Rows(distinct[:, :-1].contiguous(), distinct[:, -1].long(), weight)
 
     @staticmethod
     def joined(blocks: Iterable["Rows"], size: int) -> "Rows":

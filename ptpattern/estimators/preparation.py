@@ -12,6 +12,7 @@ from ptpattern.estimators.encoders import encoders_among
 from ptpattern.features import Encoder, Feature, FillGaps, OneHot, Standardize, TargetEncode
 from ptpattern.features.encoder import VectorScale
 from ptpattern.features.feature import named
+from ptpattern.features.projections import RowSpan
 from ptpattern.modules import Estimator
 
 _WIDEST_ONE_HOT = 100  # symbols; a column with more gets target statistics
@@ -23,6 +24,16 @@ def _symbol_counts(columns: Columns, wanted: Sequence[object] | None) -> dict[st
     return {columns.names[i]: len(columns.symbols[i]) for i in chosen if columns.symbols[i]}
 
 
+def _width(columns: Columns) -> int:
+    """Return about how many columns there are once the symbols are numbers."""
+    return sum(min(len(symbols), _WIDEST_ONE_HOT) or 1 for symbols in columns.symbols)
+
+
+def needs_imputed_symbols(model: Estimator) -> bool:
+    """To a curved density, a symbol's columns that are all zeros would lie infinitely far from every class."""
+    return getattr(model, "generative", False) and not getattr(model, "linear", False) and model.preparation != "raw"
+
+
 def fit_steps(steps: Sequence[Feature] | None, model: Estimator, data: Dataset) -> tuple[list[Feature], Dataset]:
     """Return fitted clones of the steps, or of the model's usual ones, and the data as the model will see it."""
     model.check()
@@ -30,10 +41,13 @@ def fit_steps(steps: Sequence[Feature] | None, model: Estimator, data: Dataset) 
         raise InputError(f"features={steps!r} is not a list of steps. Write, for example, [pp.Standardize()].")
     fitted: list[Feature] = []
     given, data = data.columns, data.about(steps, model)
-    steps, scaled = _own_or_usual(steps, model, given)
+    steps_are_own = len(encoders_among(steps)) < len(steps or ())
+    steps, scaled = _own_or_usual(steps, model, data)
 
     def add(step: Feature) -> None:
         nonlocal data
+        if isinstance(step, OneHot) and needs_imputed_symbols(model):
+            step.impute = True
         data = step.learn_and_map(data)
         fitted.append(step)
 
@@ -50,12 +64,13 @@ def fit_steps(steps: Sequence[Feature] | None, model: Estimator, data: Dataset) 
             sizes = {name: size for name, size in sizes.items() if name not in wide}
         if sizes:
             most = _MOST_WITHOUT_LABELS if max(sizes.values()) > _MOST_WITHOUT_LABELS else None
-            # To a density, all zeros would lie infinitely far from every class.
-            impute = getattr(model, "generative", False) and not getattr(model, "linear", False)
-            add(OneHot(most, impute, columns=list(sizes) if wanted is not None or (embeds and wide) else None))
+            add(OneHot(most, columns=list(sizes) if wanted is not None or (embeds and wide) else None))
 
     for name, encoder in scaled:
-        add(VectorScale(encoder.counts_terms, columns=[name]))
+        size = math.prod(encoder.shape_)
+        add(VectorScale(encoder.counts_terms, if_telling=size < len(given), columns=[name]))
+        if model.inverts_covariance and len(data) < size and not steps_are_own:
+            add(RowSpan(columns=[name]))
     for step in steps:
         step.check()
         if step.takes == "mixed":
@@ -69,16 +84,17 @@ def fit_steps(steps: Sequence[Feature] | None, model: Estimator, data: Dataset) 
 
 
 def _own_or_usual(
-    steps: Sequence[Feature] | None, model: Estimator, columns: Columns
+    steps: Sequence[Feature] | None, model: Estimator, data: Dataset
 ) -> tuple[list[Feature], Sequence[tuple[str, Encoder]]]:
     """Return the steps but for the encoders, whose work the schema has done, and the vectors that are to be scaled."""
+    columns = data.columns
     for step in encoders_among(steps):
         if not any(repr(step) == repr(encoder) for _, encoder in columns.encoders):
             raise InputError(f"{step!r} must be among the classifier's own features, and have a column to itself.")
     own = [step for step in steps or () if not isinstance(step, Encoder)]
     if not own and (model.preparation == "raw" or (model.takes_shape and columns.shape)):
         return [], ()
-    if own or (steps is not None and not steps) or model.preparation != "standardized":
+    if own or (steps is not None and not steps) or not model.wants_standardized(len(data), _width(columns)):
         return own, columns.encoders
     if not columns.encoders:
         return [Standardize()], ()

@@ -9,12 +9,15 @@ import torch
 from torch import Tensor
 
 from ptpattern.data import Dataset
+from ptpattern.errors import note
 from ptpattern.features.feature import Feature
 from ptpattern.kernels.moments import Marginals
+from ptpattern.kernels.relevance import class_means_differ
 from ptpattern.media import files
 from ptpattern.runtime import progress_bar
 
 _VARIANCE = 32.0  # of a whole vector, at which a penalty of 1 suits a linear model
+_JUDGED, _FEWEST_JUDGED = 4096, 100  # rows
 
 
 class Encoder(Feature):
@@ -59,9 +62,11 @@ class VectorScale(Feature, name="vector_scale"):
 
     Args:
         idf: first weigh counts by their inverse document frequency, and scale each row to length 1.
+        if_telling: make it all zeros unless the classes' means differ, so that it does not drown other columns.
     """
 
     idf: bool = False
+    if_telling: bool = False
 
     takes, takes_gaps, affine = "numbers", True, False
 
@@ -72,6 +77,12 @@ class VectorScale(Feature, name="vector_scale"):
         moments = data.total(lambda rows: Marginals.of(self._weighted(rows.x), rows.weight))
         total = moments.variance[0].sum()
         self.origin_, self.gain_ = moments.mean[0].float(), torch.where(total > 0, _VARIANCE / total, 1).sqrt().float()
+        if self.if_telling and len(data.classes) > 1 and len(data) >= _FEWEST_JUDGED:
+            rows = data.sample(_JUDGED)
+            if not class_means_differ(self._map(rows.x), rows.y, len(data.classes), data.run.generator(16)):
+                name = data.columns.names[0].rpartition("=")[0]
+                note(f"column {name!r} tells nothing of the class, so it has no weight.")
+                self.gain_ = torch.zeros_like(self.gain_)
 
     def _weighted(self, x: Tensor) -> Tensor:
         return torch.nn.functional.normalize(x * self.idf_) if self.idf else x

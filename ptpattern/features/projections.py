@@ -78,6 +78,19 @@ class PCA(_Projection, name="pca"):
         self._place(scaler, (self.components_.T * scale).clone())
 
 
+class RowSpan(PCA, name="row_span"):
+    """A vector that has more numbers than there are rows, as its coordinates in the space that the rows span."""
+
+    affine = False
+
+    def _fit(self, data: Dataset) -> None:
+        super()._fit(data)
+        del self.components_  # which would double the model file
+
+    def _outputs(self, inputs: Columns) -> Columns:
+        return inputs.take(range(self.matrix_.shape[1]))
+
+
 class FisherProjection(_Projection, name="fisher_projection"):
     """The directions that best separate the class means, each scaled to unit variance within the classes.
 

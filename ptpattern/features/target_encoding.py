@@ -9,6 +9,7 @@ from torch import Tensor
 from ptpattern.data import Columns, Dataset, Rows, group_weights
 from ptpattern.errors import InputError
 from ptpattern.features.feature import Feature
+from ptpattern.kernels.relevance import likeliest_strength
 from ptpattern.options import Positive, Whole
 from ptpattern.runtime import require_memory
 
@@ -38,12 +39,13 @@ class TargetEncode(Feature, name="target_encode"):
     with a time, those of the earlier folds. A gap is one more symbol, and an unseen symbol tells nothing.
 
     Args:
-        smoothing: imagined rows of each symbol, in the shares of the classes.
+        smoothing: imagined rows of each symbol, in the shares of the classes. By default, the likeliest number for each
+            column; one that tells nothing of the class becomes zeros.
         pairs: the most crossed pairs of columns to encode too. Those that tell more than their columns come first.
         above: a column of no more symbols than this stays as it is, and only takes part in pairs.
     """
 
-    smoothing: Positive = 1.0
+    smoothing: Positive | None = None
     pairs: Whole = 40
     above: Whole = 0
 
@@ -81,10 +83,11 @@ class TargetEncode(Feature, name="target_encode"):
         tallies[:, -1] = 0  # keys that the sample lacks count as unseen
         prior, everything = data.counts / data.counts.sum(), tallies.sum(0)
         unit = data.counts.sum() / len(data)  # the weight of a row
-        self.table_ = self._statistics(everything / unit, prior).float()
+        strength = self._strengths(everything / unit, prior)
+        self.table_ = self._statistics(everything / unit, prior, strength).float()
         if sample.fold is not None:
             known = tallies.cumsum(0) if data.is_timed else everything
-            self._without_each_fold = self._statistics((known - tallies) / unit, prior).float()
+            self._without_each_fold = self._statistics((known - tallies) / unit, prior, strength).float()
 
     def _keys(self, x: Tensor, terms: list[list[int]]) -> Tensor:
         """Number the values of all terms in one series."""
@@ -99,13 +102,21 @@ class TargetEncode(Feature, name="target_encode"):
         weight = rows.weights.repeat_interleave(len(self.terms_))
         return group_weights((cell + rows.y[:, None]).flatten(), weight, _FOLDS * slots * classes)
 
-    def _statistics(self, tallies: Tensor, prior: Tensor) -> Tensor:
+    def _strengths(self, tallies: Tensor, prior: Tensor) -> Tensor:
+        """Return the (keys + 1, 1) pseudo-counts: the option's, or else the likeliest for each term."""
+        strength = tallies.new_full((len(tallies), 1), self.smoothing or 1)
+        for term in range(len(self.terms_)) if self.smoothing is None else ():
+            own = (self.keys_ // self.base_**2 == term).nonzero()[:, 0]
+            strength[own] = likeliest_strength(tallies[own], prior)
+        return strength
+
+    def _statistics(self, tallies: Tensor, prior: Tensor, strength: Tensor) -> Tensor:
         tallies = tallies.clamp(min=0)
         count = tallies.sum(-1, keepdim=True)
         # A rare class has at least a quarter of an imagined row, or one real row would say too much.
-        imagined = (self.smoothing * prior).clamp(min=min(0.25, self.smoothing / len(prior)))
-        ratio = (tallies / imagined).log1p() - (count / imagined.sum()).log1p()
-        return torch.cat([ratio.diff() if len(prior) == 2 else ratio, count.log1p()], -1)
+        imagined = torch.maximum(strength * prior.clamp(min=1e-12), (strength / len(prior)).clamp(max=0.25))
+        ratio = (tallies / imagined).log1p() - (count / imagined.sum(-1, keepdim=True)).log1p()
+        return torch.cat([ratio.diff() if len(prior) == 2 else ratio, count.log1p() * strength.isfinite()], -1)
 
     def _best_pairs(self, rows: Rows, sizes: list[int]) -> list[list[int]]:
         """Rank pairs by how far their leave-one-out log-likelihood exceeds that of the better of their columns."""

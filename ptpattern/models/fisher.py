@@ -26,6 +26,10 @@ class Fisher(LinearModel, MomentModel, name="fisher"):
     def preparation(self) -> Preparation:
         return "numbers"
 
+    @property
+    def inverts_covariance(self) -> bool:
+        return True
+
     def statistics(self, data: Dataset) -> Moments:
         return pooled_moments(data)
 

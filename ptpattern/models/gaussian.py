@@ -3,14 +3,17 @@
 from dataclasses import field
 
 import torch
+from sklearn.base import clone
 from torch import Tensor
+from torch.nn.functional import cross_entropy
 
 from ptpattern.data import Dataset
-from ptpattern.errors import InputError, note
+from ptpattern.errors import InputError, note, quiet
 from ptpattern.kernels.directions import RIDGE
 from ptpattern.kernels.gaussian import FALLBACK, add_diagonal, diagonal, flat_directions, lacks_spread, with_spread
 from ptpattern.kernels.leave_one_out import gaussian_scores
 from ptpattern.kernels.moments import Marginals, Moments
+from ptpattern.kernels.temperature import fit_sharpness
 from ptpattern.models.model import Grid, MomentModel, sharing_statistics
 from ptpattern.models.normals import Covariance, Normals, require_covariances, scaler_for
 from ptpattern.modules import Preparation
@@ -18,6 +21,8 @@ from ptpattern.options import NonNegative, Share
 from ptpattern.runtime import block_rows
 
 _OFF_THE_PLANE = 1e-7  # a variance in standard units, for directions in which no training row varies
+_FEW, _ROWS_A_COLUMN, _ENOUGH_HELD_OUT = 16, 5, 300
+_SHRINKAGES = (0.0, 0.01, 0.1, 0.4, 0.9)
 
 
 class Gaussian(MomentModel, name="gaussian"):
@@ -26,7 +31,8 @@ class Gaussian(MomentModel, name="gaussian"):
     Args:
         covariance: one matrix for each class (full), one for all (tied), or each class's variances (diag) or
             their mean (spherical).
-        shrinkage: moves each covariance towards its mean variance times the identity.
+        shrinkage: moves each covariance towards its mean variance times the identity. By default it is 0, but with
+            over 16 columns and under 5 rows for each, held-out training rows choose it, and a temperature.
         pooling: moves each class's scatter and weight towards those of all classes. The two together are
             Friedman's regularised discriminant.
         ridge: the share of each column's total variance that is added to the diagonal.
@@ -35,7 +41,7 @@ class Gaussian(MomentModel, name="gaussian"):
     """
 
     covariance: Covariance = "full"
-    shrinkage: Share = 0.0
+    shrinkage: Share | None = None
     pooling: Share = 0.0
     ridge: NonNegative = RIDGE
     fallback: Share = FALLBACK
@@ -47,6 +53,39 @@ class Gaussian(MomentModel, name="gaussian"):
     def preparation(self) -> Preparation:
         # Only the mean variance compares one column's unit with another's.
         return "standardized" if self.shrinkage or self.covariance == "spherical" else "numbers"
+
+    def wants_standardized(self, rows: int, columns: int) -> bool:
+        return super().wants_standardized(rows, columns) or self._tunes_shrinkage(rows, columns)
+
+    @property
+    def inverts_covariance(self) -> bool:
+        return self.covariance in ("full", "tied")
+
+    def _tunes_shrinkage(self, rows: float, columns: int) -> bool:
+        return self.shrinkage is None and self.inverts_covariance and columns > _FEW and rows < _ROWS_A_COLUMN * columns
+
+    def _tuned(self, data: Dataset) -> float:
+        """Return the shrinkage that does best on held-out rows, and keep its temperature."""
+        data = Dataset([data.sample(_ROWS_A_COLUMN * data.width).merged()], data.columns, data.classes, data.run)
+        if min(data.sizes) < 2 or len(data) < 10:
+            return _SHRINKAGES[-1]
+        models = [clone(self).set_params(shrinkage=shrinkage) for shrinkage in _SHRINKAGES]
+        folds = data.folds(5)[: 1 + _ENOUGH_HELD_OUT * 5 // len(data)]
+        held = [test.sample(len(data)) for _, test in folds]
+        with quiet():
+            answers = [
+                list(sharing_statistics(models, fold[0], rows.x)) for fold, rows in zip(folds, held, strict=True)
+            ]
+        y, weight = torch.cat([rows.y for rows in held]), torch.cat([rows.weights for rows in held])
+        scores = [torch.cat(of_model).double() for of_model in zip(*answers, strict=True)]
+        sharpness = [fit_sharpness(each, y, weight / weight.mean()) for each in scores]
+        losses = [
+            weight @ cross_entropy(s * each, y, reduction="none") for s, each in zip(sharpness, scores, strict=True)
+        ]
+        best = int(torch.stack(losses).argmin())
+        self.sharpness_ = sharpness[best]
+        note(f"with few rows for {data.width:,} columns, shrinkage={_SHRINKAGES[best]} and a temperature are used.")
+        return _SHRINKAGES[best]
 
     @property
     def linear(self) -> bool:  # type: ignore[override]
@@ -74,14 +113,16 @@ class Gaussian(MomentModel, name="gaussian"):
 
     def solve(self, statistics: Moments | Marginals, data: Dataset) -> None:
         weight, overall = self.counts_[self.seen_], statistics.merged()
+        is_wide = self._tunes_shrinkage(max(len(data), float(weight.sum())), data.width)
+        self._shrinkage = shrinkage = self._tuned(data) if is_wide else self.shrinkage or 0
         mean, variance = overall.mean[0], overall.variance[0]
         covariance = self._regularized(statistics.scatter, weight, variance)
-        spread = variance.maximum(diagonal(covariance).mean(0) * bool(self.shrinkage))
+        spread = variance.maximum(diagonal(covariance).mean(0) * bool(shrinkage))
         scaler = scaler_for(mean, spread, self.covariance)
         gain = scaler.gain_
         covariance = covariance * (gain.square() if covariance.ndim == 2 else gain[:, None] * gain)
         covariance = add_diagonal(covariance, (gain == 0).double())  # a constant column is the same to all classes
-        if self.covariance == "full" and isinstance(statistics, Moments) and not self.shrinkage and self.ridge:
+        if self.covariance == "full" and isinstance(statistics, Moments) and not shrinkage and self.ridge:
             # A new row may break a tie between columns, as an imputed one does. Rounding must not decide its class.
             covariance = covariance + _OFF_THE_PLANE * flat_directions(gain[:, None] * statistics.total * gain)
         log_prior = (weight / weight.sum()).log()
@@ -95,7 +136,7 @@ class Gaussian(MomentModel, name="gaussian"):
 
     def _regularized(self, scatter: Tensor, weight: Tensor, variance: Tensor) -> Tensor:
         pooling, pooled = self.pooling, scatter.sum(0) / weight.sum()
-        plain = not (self.pooling or self.shrinkage or self.ridge > RIDGE)
+        plain = not (self.pooling or self._shrinkage or self.ridge > RIDGE)
         # With fewer rows than columns the pooled covariance is starved too, and has nothing to lend.
         if plain and self.covariance == "full" and not weight.sum() < len(weight) + len(variance):
             pooling = self.fallback * lacks_spread(scatter / weight[:, None, None], pooled)
@@ -108,7 +149,7 @@ class Gaussian(MomentModel, name="gaussian"):
             return sphere + self.ridge * variance.mean()
         if plain and self.covariance == "diag":
             covariance = with_spread(covariance, pooled, self.fallback)
-        return add_diagonal((1 - self.shrinkage) * covariance, self.shrinkage * sphere + self.ridge * variance)
+        return add_diagonal((1 - self._shrinkage) * covariance, self._shrinkage * sphere + self.ridge * variance)
 
     def scores(self, x: Tensor) -> Tensor:
         return self.normals_.linear(x) if self.linear else self.normals_(x)
@@ -118,7 +159,8 @@ class Gaussian(MomentModel, name="gaussian"):
         return shrinkage if self.covariance == "tied" else {**shrinkage, "pooling": [0.0, 0.03, 0.1, 0.5]}
 
     def flexibility(self) -> tuple[float, ...]:
-        return ["spherical", "diag", "tied", "full"].index(self.covariance), -self.pooling, -self.shrinkage, -self.ridge
+        form = ["spherical", "diag", "tied", "full"].index(self.covariance)
+        return form, -self.pooling, -(self.shrinkage or 0), -self.ridge
 
     def leave_one_out(self, data: Dataset) -> Tensor | None:
         if self.shrinkage or self.pooling or self.covariance == "spherical" or min(data.sizes) < 3:
@@ -128,7 +170,11 @@ class Gaussian(MomentModel, name="gaussian"):
             return None
         normals = self.learn(data).normals_
         varying = normals.scaler_.gain_ > 0
-        if self._pooling or (self.covariance == "diag" and not self._statistics.variance[:, varying].all()):
+        if (
+            self._pooling
+            or self._shrinkage
+            or (self.covariance == "diag" and not self._statistics.variance[:, varying].all())
+        ):
             return None
         x, whiten = normals.scaler_(rows.x.double()), normals.whiten
         scores = gaussian_scores(x, rows.y, normals.mean_, whiten, self.ridge, int(varying.sum()))

@@ -55,6 +55,10 @@ class LeastSquares(LinearModel, MomentModel, name="least_squares"):
     def preparation(self) -> Preparation:
         return "standardized" if self.l2 else "numbers"
 
+    @property
+    def inverts_covariance(self) -> bool:
+        return True
+
     def statistics(self, data: Dataset) -> Moments:
         return pooled_moments(data)
 

@@ -118,7 +118,7 @@ class Model(Estimator):
     def of_all_classes(self, log_posterior: Tensor) -> Tensor:
         """Add the columns of the classes that had no rows."""
         classes = self.counts_.shape[0]
-        if len(self.seen_) == classes:
+        if self.seen_ == list(range(classes)):
             return log_posterior
         seen = torch.tensor(self.seen_, device=log_posterior.device)
         return log_posterior.new_full((log_posterior.shape[0], classes), _UNSEEN).index_copy(1, seen, log_posterior)

@@ -27,9 +27,8 @@ def test_it_passes_scikit_learns_checks(model):
 def test_models_that_count_or_draw_rows_pass_all_but_the_repeated_row_check(model):
     results = check_estimator(pp.Classifier(model), on_fail=None)
     failed = {r["check_name"]: r["exception"] for r in results if r["status"] == "failed"}
-    failed.pop("check_sample_weight_equivalence_on_dense_data", None)
 
-    assert failed == {}
+    assert {name: error for name, error in failed.items() if "sample_weight_equivalence" not in name} == {}
 
 
 def test_a_grid_search_reaches_the_options_of_the_model_and_its_steps(wine):

@@ -93,7 +93,7 @@ def test_target_statistics_come_from_earlier_rows():
     X, day = pd.DataFrame({"shop": list("ab") * 100}), np.arange(200)
     labels = [np.where(day < 100, day % 2, later) for later in (day % 2, 1 - day % 2)]
 
-    stored = [pp.Classifier(pp.KNN(), [pp.TargetEncode()]).fit(X, y, time=day).model_.rows_ for y in labels]
+    stored = [pp.Classifier(pp.KNN(), [pp.TargetEncode(1)]).fit(X, y, time=day).model_.rows_ for y in labels]
 
     np.testing.assert_array_equal(stored[0][:120], stored[1][:120])
     assert (stored[0][120:] != stored[1][120:]).any()
