@@ -126,3 +126,37 @@ def test_a_model_of_the_first_release_is_scored_and_explained_but_has_no_drift()
     assert checkup.metrics["accuracy"] == old.score(X, y) and checkup.drift.empty
     np.testing.assert_allclose(old.explain(X[:5]).sum(axis=1), np.log(likeliest / (1 - likeliest)), atol=1e-5)
     assert old.calibrate(X, y, coverage=0.8, unfamiliar=0.1).decide(X)["unfamiliar"].mean() < 0.11
+
+
+def categories(chances, count, generator):
+    return pd.DataFrame(
+        {"shop": np.char.add("s", generator.choice(len(chances), count, p=chances / chances.sum()).astype(str))}
+    )
+
+
+@pytest.mark.parametrize(
+    "chances",
+    [np.ones(200), np.ones(800), 1 / np.arange(1, 3000), np.array([1000, 1000, *[0.02] * 500])],
+    ids=["200 alike", "800 alike", "Zipf's law", "two and a long tail"],
+)
+@pytest.mark.filterwarnings("ignore::ptpattern.Caution")
+def test_many_categories_raise_no_alarm_until_they_change(chances):
+    generator, alarms = np.random.default_rng(0), 0
+    for _ in range(30):
+        fitted = pp.Classifier(pp.NaiveBayes(), symbolic=["shop"]).fit(
+            categories(chances, 2000, generator), [0, 1] * 1000
+        )
+        later = categories(chances, 2000, generator)
+        alarms += pp.evaluate(fitted, later).drift["drifted"].any()
+
+    assert alarms <= 1
+    for cell in "new", None, "s7":
+        assert pp.evaluate(fitted, later.mask(generator.random((2000, 1)) < 0.3, cell)).drift["drifted"].all()
+
+
+def test_a_fourth_of_a_public_table_has_not_drifted_from_the_rest(public):
+    X, y = public("credit_default")
+    is_fourth = np.arange(len(X)) % 4 == 3
+
+    for earlier in is_fourth, ~is_fourth:
+        assert not pp.evaluate(pp.Classifier().fit(X[earlier], y[earlier]), X[~earlier]).drift["drifted"].any()
