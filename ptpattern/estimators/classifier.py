@@ -17,6 +17,7 @@ from ptpattern.estimators.base import TableEstimator
 from ptpattern.estimators.cross_validation import CrossValidation
 from ptpattern.estimators.encoded_table import EncodedTable
 from ptpattern.estimators.finetuning import Finetuning
+from ptpattern.estimators.mending import mend_imputation, sort_classes
 from ptpattern.estimators.pipeline import Pipeline
 from ptpattern.estimators.predictor import Predictor
 from ptpattern.estimators.recipe import Recipe
@@ -77,7 +78,7 @@ class Classifier(Predictor):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = tags.input_tags.string = True
+        tags.input_tags.allow_nan = tags.input_tags.string = tags.input_tags.sparse = True
         return tags
 
     def chosen_model(self) -> Model:
@@ -133,7 +134,7 @@ class Classifier(Predictor):
             run.tools.warn_if_idle(self.model_.key())
         self.labels_, self.classes_ = encoded.labels, encoded.labels.classes
         self._training = encoded.sample
-        self.row_names_ = encoded.names_of_learnt_rows() if isinstance(self.model_, KNN) else None
+        self.row_names_ = encoded.numbers_of_learnt_rows() if isinstance(self.model_, KNN) else None
         self.decision_ = recipe.decision
         self.promised_: dict[str, Any] = {}  # the metrics of its validation
         return self._fit_decision_to(encoded, held_out, promised, is_refit=pipeline is None)
@@ -257,13 +258,16 @@ class Classifier(Predictor):
 
     @classmethod
     def restore(cls, content: dict[str, Any], device: str) -> Self:
+        sort_classes(content)
         labels, decision = Labels.from_json(content["labels"]), content["decision"]
         classifier = super().restore(content, device).set_params(**decision.options())
         classifier.labels_, classifier.classes_ = labels, labels.classes
-        classifier.decision_ = decision if decision.learnt() else decision.fit(labels.names)
-        classifier.decision_.classes_ = list(labels.names)
+        mend_imputation(classifier.module_)
         held_out, training = content.get("held_out"), content.get("training")
         classifier.held_out_ = OutOfFold.restore(held_out, content.get("refitted")) if held_out else None
         classifier._training = TrainingSummary(**training) if training else None
         classifier.promised_, classifier.row_names_ = content.get("promised", {}), content.get("row_names")
+        if not decision.learnt():
+            return classifier.fit_decision(classifier.held_out_, classifier.promised_)
+        classifier.decision_, decision.classes_ = decision, list(labels.names)
         return classifier

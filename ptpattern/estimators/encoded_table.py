@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
+import numpy as np
 import pandas as pd
 import torch
 from torch import Tensor
@@ -39,7 +40,7 @@ class EncodedTable:
     schema: Schema
     labels: Labels
     parts: Sequence[Rows]  # a list of one, or the parts of a stream
-    names: Any = None  # (N,), by which the user knows the rows; by default their positions
+    row_numbers: Any = None  # (N,), their lines or their index; by default their positions. No cell names a row.
     source: Mapping[str, Any] | None = None  # how their file was read
 
     @classmethod
@@ -58,7 +59,7 @@ class EncodedTable:
             rows = replace(rows, time=ranks.to(x.device))
         if is_whole and rows.weight is not None:
             warn_of_weightless_classes(group_weights(indexes, rows.weight, len(labels)).tolist(), labels.names)
-        return cls(schema, labels, [rows], _row_names(X, schema))
+        return cls(schema, labels, [rows], _row_numbers(X))
 
     def by_entity(self, X: Any, keep: Any, symbolic: Any) -> Self:
         """Make a column that names repeated entities, such as patients, the groups. It is then no feature."""
@@ -91,12 +92,11 @@ class EncodedTable:
     def _digest(self) -> str:
         return _digest(tensor for part in self.parts for tensor in vars(part).values() if tensor is not None)
 
-    def names_of_learnt_rows(self) -> list[Any]:
-        """Name the rows of `dataset`, which lacks those of no weight."""
+    def numbers_of_learnt_rows(self) -> list[int]:
+        """Number the rows of `dataset`, which lacks those of no weight."""
         rows = self.parts[0]
-        names = pd.Series(range(len(rows)) if self.names is None else self.names)
-        names = names if rows.weight is None else names[rows.weight.cpu().numpy() > 0]
-        return (names if names.dtype.kind in "iu" else names.map(str)).tolist()
+        numbers = np.arange(len(rows)) if self.row_numbers is None else self.row_numbers
+        return (numbers if rows.weight is None else numbers[rows.weight.cpu().numpy() > 0]).tolist()
 
     def dataset(self, run: Run, chosen: Tensor | slice | None = None) -> Dataset:
         """Return all rows, or the chosen ones: positions of rows in memory, or a slice of a stream's parts."""
@@ -115,7 +115,7 @@ def _digest(tensors: Iterable[Tensor]) -> str:
     return digest.hexdigest()
 
 
-def _row_names(X: Any, schema: Schema) -> Any:
-    if not isinstance(X, pd.DataFrame):
-        return None
-    return next((X[name].array for name in schema.identifiers if name in X), X.index.to_flat_index())
+def _row_numbers(X: Any) -> np.ndarray | None:
+    """An index that has a name or holds text was a column, such as one of account numbers."""
+    is_numbered = isinstance(X, pd.DataFrame) and X.index.dtype.kind in "iu" and X.index.name is None
+    return X.index.to_numpy() if is_numbered else None

@@ -52,20 +52,12 @@ class Predictor(ClassifierMixin, TableEstimator):
             return self.decision_.calibrated(raw_log_proba)
         return self.decision_.posterior(raw_log_proba, self.model_.counts_)
 
-    def _columns_by_class(self, X: Any) -> Tensor:
-        posterior = self._posterior(X)
-        if not self.labels_.is_sorted:
-            note(
-                "these columns follow classes_, which is not in the order that scikit-learn's scorers assume. Refit it."
-            )
-        return posterior
-
     def predict_log_proba(self, X: Any) -> np.ndarray:
         """Return the (N, C) log-posteriors. They include any calibration and priors, never the costs."""
-        return self._columns_by_class(X).numpy()
+        return self._posterior(X).numpy()
 
     def predict_proba(self, X: Any) -> np.ndarray:
-        return self._columns_by_class(X).double().exp().numpy()  # float32 would round 1 - 1e-8 to certainty
+        return self._posterior(X).double().exp().numpy()  # float32 would round 1 - 1e-8 to certainty
 
     def predict(self, X: Any) -> np.ndarray:
         """Return each row's class of least risk, or at the operating point. It never abstains."""
@@ -133,7 +125,7 @@ class Predictor(ClassifierMixin, TableEstimator):
     def neighbours(self, X: Any) -> pd.DataFrame:
         """Return the training rows that vote on each row of a `KNN`: their `rank`, `neighbour`, `class` and `distance`.
 
-        A neighbour goes by its identifier column, or else by the index of the training table.
+        A neighbour goes by its line in the training file, or by the row numbers of the training table.
         """
         x = self.schema_.encode(X)
         table = reasons.named_neighbours(self.pipeline_, x, getattr(self, "row_names_", None), self.classes_)

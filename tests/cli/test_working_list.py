@@ -82,7 +82,7 @@ def test_reasons_are_the_strongest_contributions_and_knn_names_its_neighbours(pr
     strongest = pp.load("run").explain(rows).drop(columns="baseline").abs().idxmax(axis=1)
     assert [reason.split()[0] for reason in lines["reason_1"]] == strongest.tolist()
     assert "reason_2" in lines and "reason_3" not in lines
-    itself = [f"{name} ({label})" for name, label in zip(rows["id"], rows["label"], strict=True)]
+    itself = [f"{line} ({label})" for line, label in zip(lines["line"], rows["label"], strict=True)]
     assert [voters.split(" | ")[0] for voters in lines["neighbours"]] == itself
 
 

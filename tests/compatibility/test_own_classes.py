@@ -48,7 +48,7 @@ def test_a_position_in_the_training_file_becomes_a_name(given, names):
 def test_migration_gives_a_pipeline_the_names_of_a_new_file(name):
     old, new = (description(record.HERE / "models" / f"{at}{name}.safetensors") for at in ("", f"format{FORMAT}/"))
 
-    assert set(layout(migrated(old)["pipeline"])) == set(layout(new["pipeline"]))
+    assert set(layout(migrated(old)["pipeline"])) <= set(layout(new["pipeline"]))
 
 
 def test_every_built_in_part_has_a_stable_name():

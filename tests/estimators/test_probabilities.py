@@ -7,7 +7,6 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import get_scorer
 
 import ptpattern as pp
-from ptpattern.schema import Labels
 
 
 @pytest.fixture
@@ -47,18 +46,6 @@ def test_the_likelihood_ratio_speaks_for_the_greater_numeral(blobs):
     of_text, of_numbers = (pp.Classifier().fit(X, labels).decide(X) for labels in (y, y.astype(int)))
 
     pd.testing.assert_frame_equal(of_text.iloc[:, 1:], of_numbers.iloc[:, 1:])
-
-
-def test_a_model_saved_with_numerals_by_value_keeps_its_order_and_says_so(eleven, tmp_path):
-    X, y = eleven
-    earlier = pp.Classifier(priors=np.arange(1, 12) / 66).fit(X, y.astype(int))
-    earlier.labels_ = Labels(np.arange(1, 12).astype(str))
-    earlier.save(tmp_path / "model")
-    loaded = pp.load(tmp_path / "model").with_decision(reject_cost=0.5)
-
-    with pytest.warns(pp.Note, match="scorers"):
-        assert loaded.classes_[loaded.predict_proba(X).argmax(1)].tolist() == y.tolist()
-    assert loaded.decision_.priors_.tolist() == pytest.approx(np.arange(1, 12) / 66)
 
 
 @pytest.mark.parametrize("dtype", [object, "S"])

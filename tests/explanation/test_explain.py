@@ -90,7 +90,7 @@ def test_a_rows_reasons_do_not_depend_on_its_company(mixed):
 
 
 @pytest.mark.parametrize("condense", [False, True])
-def test_neighbours_go_by_their_identifiers(condense, blobs, tmp_path):
+def test_neighbours_go_by_their_row_numbers(condense, blobs, tmp_path):
     x, y = blobs
     X = pd.DataFrame(x, columns=list("abcd")).assign(id=[f"row {number}" for number in range(len(x))])
     weight = np.arange(len(x)) % 3 > 0
@@ -98,7 +98,7 @@ def test_neighbours_go_by_their_identifiers(condense, blobs, tmp_path):
 
     found = pp.load(tmp_path / "model").neighbours(X[10:14])
 
-    positions = found["neighbour"].str.removeprefix("row ").astype(int).to_numpy()
+    positions = found["neighbour"].to_numpy()
     assert found.index.tolist() == np.repeat([10, 11, 12, 13], 3).tolist() and weight[positions].all()
     np.testing.assert_allclose(found["distance"], cdist(x, x)[found.index, positions], atol=1e-9)
     assert found["class"].tolist() == y[positions].tolist()
