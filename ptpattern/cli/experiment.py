@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
@@ -23,6 +22,7 @@ from ptpattern.evaluation.scorer import Scorer, scorer_of
 from ptpattern.evaluation.validation import Validator
 from ptpattern.io import Table, infer_schema, load_table, stream_table
 from ptpattern.io.formats.folders import test_part
+from ptpattern.io.loading import files_of
 from ptpattern.modules import BaseModule
 from ptpattern.options import Whole, check_option
 from ptpattern.report.findings import Findings, described_data
@@ -56,7 +56,7 @@ class Experiment:
         template = Classifier(**job.common() | job.decision() | arguments)
         data, options = job.config["data"], job.read_options()
         template.run()  # which refuses a wrong device before the rows are read
-        if data["path"] and not data["test_path"] and (test_set := test_part(Path(data["path"]).expanduser())):
+        if data["path"] and not data["test_path"] and (test_set := test_part(files_of(data["path"])[0])):
             data["test_path"] = str(test_set)
         if data["stream"] and data["path"]:
             if options.time is not None:
@@ -75,8 +75,7 @@ class Experiment:
             table = job.table()
             schema = template.completed(infer_schema([table], options), table.X)
             encoded = EncodedTable.of(table.X, table.y, table.weight, table.groups, schema, time=table.time)
-            if not encoded.schema.identifiers:
-                encoded = replace(encoded, names=table.lines)
+            encoded = replace(encoded, row_numbers=table.lines if len(files_of(data["path"])) == 1 else None)
         template.set_params(**table.roles(options))
         if not encoded.streamed:
             encoded = encoded.by_entity(table.X, template.keep, template.symbolic)

@@ -7,7 +7,6 @@ checksums, so one that the user has added or changed is known to be theirs.
 import hashlib
 import json
 import shutil
-import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
@@ -15,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from ptpattern.errors import InputError, listing
-from ptpattern.runtime.files import accessing, inherit_permissions, replacing
+from ptpattern.runtime.files import accessing, draft_folder, inherit_permissions, replacing
 
 RESULT = "result.json"
 
@@ -51,10 +50,8 @@ class RunFolder:
     @contextmanager
     def draft(self) -> Iterator[Path]:
         """Yield a folder to write to. Whatever is not published from it is deleted."""
-        with accessing(self.path, "write"):
-            self.path.mkdir(parents=True, exist_ok=True)
-            with tempfile.TemporaryDirectory(prefix=".draft-", dir=self.path) as folder:
-                yield Path(folder)
+        with accessing(self.path, "write"), draft_folder(self.path) as folder:
+            yield folder
 
     def publish(self, draft: Path, result: Mapping[str, Any]) -> None:
         """Put all files of a draft, and their result, in the place of the earlier run's. If that fails, none moves."""

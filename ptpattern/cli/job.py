@@ -17,6 +17,7 @@ from ptpattern.errors import Caution, InputError, Note, note, spelling_options
 from ptpattern.estimators import Classifier, load
 from ptpattern.io import Table, bundled, load_table, model_file
 from ptpattern.io.formats import layout_options
+from ptpattern.io.loading import Paths, files_of
 from ptpattern.options import refuse_unknown
 from ptpattern.runtime import accessing
 from ptpattern.runtime.importing import import_own
@@ -53,7 +54,7 @@ class Job:
     def inputs(self) -> list[Path]:
         """The files that the job reads."""
         data, decision, model = (self.config.get(group) or {} for group in ("data", "decision", "model"))
-        named = [data.get("path"), data.get("test_path"), decision.get("costs"), model.get("rules")]
+        named = [*texts_of(data.get("path")), data.get("test_path"), decision.get("costs"), model.get("rules")]
         named += [self.config.get("calibration_path")]
         files = [Path(name).expanduser() for name in named if isinstance(name, str)]
         saved = [model_file.located(path) for path in (self.config.get("model_path"), model.get("like")) if path]
@@ -106,11 +107,11 @@ class Job:
         refuse_unknown(options, [option.name for option in fields(ReadOptions)], "data.")
         return ReadOptions(**{**(saved or {}), **options})
 
-    def file_options(self, path: str) -> ReadOptions:
+    def file_options(self, path: Paths) -> ReadOptions:
         """Return the options for the training or the test file, without those that only the other's format takes."""
         options, data = self.read_options(), self.config["data"]
-        files = [Path(file) for file in (data["path"], data["test_path"]) if file]
-        of_other = set().union(*map(layout_options, files)) - layout_options(Path(path))
+        files = files_of(data["path"]) + files_of(data["test_path"])
+        of_other = set().union(*map(layout_options, files)).difference(*map(layout_options, files_of(path)))
         return replace(options, **{name: getattr(ReadOptions, name) for name in of_other})
 
     def table(self, labelled: bool = True) -> Table:

@@ -4,6 +4,7 @@ import argparse
 import contextlib
 import gc
 import importlib
+import os
 import shutil
 import sys
 import time
@@ -11,6 +12,7 @@ import uuid
 from concurrent.futures import BrokenExecutor
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 import hydra
 from hydra.core.hydra_config import HydraConfig
@@ -20,7 +22,6 @@ from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import InterpolationKeyError, OmegaConfBaseException
 
-from ptpattern.cli.environment import environment
 from ptpattern.cli.lost_jobs import outliving_lost_jobs
 from ptpattern.cli.overrides import CONF, explained, protected, quoted, refuse_another_model, refuse_idle_keys, value_of
 from ptpattern.errors import InputError
@@ -157,7 +158,9 @@ def launch(command: str, typed: list[str]) -> int:
             if over_seeds and not value_of("validation.seed", arguments):
                 added += ["validation.seed=0"]  # the jobs of a sweep over seeds share their folds too
             sys.argv = [sys.argv[0], *flags, *_with_overrides(arguments, added)]  # which is where Hydra reads them
-            with environment(HYDRA_FULL_ERROR="1"):  # or Hydra would print its own report of an exception
+            # Hydra would print its own report of an exception. Python 3.14 refuses a help text of its parser as no str.
+            unchecked_help = patch.object(argparse.ArgumentParser, "_check_help", lambda *_: None, create=True)
+            with patch.dict(os.environ, HYDRA_FULL_ERROR="1"), unchecked_help:
                 hydra.main(str(CONF), command, version_base="1.3")(job)()
         except BrokenExecutor:  # joblib gives up all its workers with one
             print("error: a worker was killed, so the sweep ended early.", file=sys.stderr)

@@ -45,7 +45,7 @@ def _imports(job: Job) -> list[str]:
 
 
 def with_context(job: Job, findings: Findings) -> Findings:
-    rows = job.config["data"]["test_path"] or job.config["data"]["path"] or job.folder / "sample.csv"
+    rows = texts_of(job.config["data"]["test_path"] or job.config["data"]["path"] or job.folder / "sample.csv")[-1]
     config = yaml.safe_dump(job.config, sort_keys=False, allow_unicode=True)
     model = job.config.get("model_path") or job.folder / "model.safetensors"
     command = as_typed("predict", f"model_path={model}", f"data.path={rows}", *_imports(job))

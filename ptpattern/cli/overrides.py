@@ -1,5 +1,6 @@
 """Between what users type and Hydra's grammar: quoting, and messages for what Hydra refuses."""
 
+import os
 import re
 from collections.abc import Iterator, Mapping
 from importlib.util import find_spec
@@ -76,11 +77,13 @@ def protected(argument: str) -> str:
         return argument
     if name in ("data.path", "data.test_path") and not value:  # as from a shell variable that is not set
         raise InputError(f"{name} is empty. Give the name of a file.")
+    is_bracketed = value.startswith("[") and value.endswith("]")
+    if name == "data.path" and is_bracketed and not os.path.exists(value):  # noqa: PTH110 - a long list is no error
+        return f"{key}={_list(_items(value[1:-1]))}"
     if name in _TEXTS or (name in _TEXTS_OR_STRUCTURES and not value.startswith(("[", "{"))):
         return f"{key}={quoted(value)}"
     if name in _LISTS:
-        bracketed = value.startswith("[") and value.endswith("]")
-        return f"{key}={_list(_items(value[1:-1]) if bracketed else [value.strip()])}"
+        return f"{key}={_list(_items(value[1:-1]) if is_bracketed else [value.strip()])}"
     if name == "decision.operating_point" and (named := _CLASS.search(value)) and not _is_quoted(named[1]):
         return f"{key}={value[: named.start(1)]}{quoted(named[1])}{value[named.end(1) :]}"
     if name == "data.rename" and (pairs := re.fullmatch(r"\[\s*\[(.*)\]\s*\]", value)):

@@ -15,7 +15,7 @@ from ptpattern.data import find_column, normalized_name
 from ptpattern.errors import InputError, caution, listing, option, quiet
 from ptpattern.estimators import Classifier, load
 from ptpattern.io import model_file
-from ptpattern.io.loading import column_names
+from ptpattern.io.loading import column_names, files_of
 from ptpattern.runtime import accessing
 from ptpattern.schema.read_options import ROLE_OPTIONS, texts_of
 
@@ -65,9 +65,8 @@ def _match_columns(job: Job, saved: Classifier) -> None:
         data[role] = [name for name in data[role] or () if normalized_name(name) in present - settled] or None
     known = {normalized_name(name) for name in (*schema.order, *(schema.names_in or ()), data["target"])}
     if lost := [name for name in schema.owners[0] if schema.named and normalized_name(name) not in present]:
-        caution(
-            f"{Path(data['path']).name} lacks {listing(lost)}, which the earlier model used. This one may be worse."
-        )
+        name = files_of(data["path"])[0].name
+        caution(f"{name} lacks {listing(lost)}, which the earlier model used. This one may be worse.")
     if new := [name for name in names if schema.order and normalized_name(name) not in known | settled]:
         caution(f"the earlier run had no column {listing(new)}. To leave it out, pass {option('drop', new)}.")
 

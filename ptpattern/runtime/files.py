@@ -2,12 +2,16 @@
 
 import os
 import shutil
-import uuid
+import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
+from filelock import FileLock
+
 from ptpattern.errors import InputError
+
+_DRAFT = ".ptpattern-draft-"
 
 
 @contextmanager
@@ -21,23 +25,36 @@ def accessing(path: str | os.PathLike[str], verb: str) -> Iterator[None]:
 
 
 @contextmanager
+def draft_folder(parent: Path) -> Iterator[Path]:
+    """Yield a hidden, private folder, and delete it afterwards. One that a killed run has left beside it goes too."""
+    parent.mkdir(parents=True, exist_ok=True)
+    for other in parent.glob(f"{_DRAFT}*/files"):
+        with suppress(OSError, NotImplementedError), FileLock(other.with_name("lock"), timeout=0):
+            shutil.rmtree(other.parent)
+    with (
+        tempfile.TemporaryDirectory(prefix=_DRAFT, dir=parent, ignore_cleanup_errors=True) as folder,
+        ExitStack() as lock,
+    ):
+        with suppress(OSError, NotImplementedError):  # a file system may have no locks
+            lock.enter_context(FileLock(Path(folder, "lock")))
+        (files := Path(folder, "files")).mkdir()
+        yield files
+
+
+@contextmanager
 def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
     """Yield a temporary path to write to, which takes the place of `path` once it is whole and on the disk."""
     with accessing(path, "write"):
         target = Path(os.path.realpath(Path(path).expanduser()))
         if target.exists() and not target.is_file():
             raise InputError(f"cannot write {path}: it is not a plain file. Give the name of a file.")
-        target.parent.mkdir(parents=True, exist_ok=True)
-        draft = target.with_name(f".{uuid.uuid4().hex[:12]}{target.suffix}")
-        try:
-            draft.touch(0o600 if target.exists() else 0o666)  # what replaces a private file is never public
+        with draft_folder(target.parent) as folder:
+            (draft := folder / target.name).touch()
             yield draft
             with draft.open("rb+") as written:
                 os.fsync(written.fileno())
             inherit_permissions(target, draft)
             draft.replace(target)
-        finally:
-            draft.unlink(missing_ok=True)
 
 
 def cache_folder(name: str, root: str | None = None) -> Path:
