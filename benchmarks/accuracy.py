@@ -1,21 +1,20 @@
-"""`compare` beside gradient boosting, all with their defaults, on test rows that none of them sees."""
+"""`compare` beside default CatBoost, on test rows that neither sees."""
 
-from collections.abc import Iterator
+import json
+from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from catboost import CatBoostClassifier
-from lightgbm import LGBMClassifier
 from sklearn.metrics import log_loss, roc_auc_score
 
 import ptpattern as pp
 from benchmarks.race import Row, Setting, spelt
-from benchmarks.tables import Split, public
+from benchmarks.tables import SIGNALS, Split, public
 
-_BY_LOSS = "yeast sick mlc_churn credit_scoring hpc_jobs telco_churn heloc spambase satimage coupon adult amazon_access"
-_BY_ERROR = "letter optdigits satimage dna"
+_PRESETS = ("quick", "balanced")
 
 
 def _score(fitted: Any, x: pd.DataFrame, y: np.ndarray, metric: str) -> float:
@@ -27,43 +26,50 @@ def _score(fitted: Any, x: pd.DataFrame, y: np.ndarray, metric: str) -> float:
     return float(np.mean(classes[probabilities.argmax(1)] != y))
 
 
-def _peers(setting: Setting, split: Split, metric: str) -> Iterator[tuple[str, float, float]]:
-    """Yield each peer's name, seconds and score. Each is told which columns hold symbols, in its own way."""
+def _catboost(setting: Setting, split: Split, metric: str) -> tuple[float, float]:
+    """Return its score and its seconds. It is told which columns hold categories."""
     both = pd.concat([split.x, split.x_test]).set_axis(range(split.x.shape[1]), axis=1).add_prefix("c")
-    symbolic = list(both.select_dtypes(exclude="number"))
-    peers = {
-        "CatBoost": (
-            CatBoostClassifier(cat_features=symbolic, verbose=0, allow_writing_files=False),
-            both.fillna(dict.fromkeys(symbolic, "?")).astype(dict.fromkeys(symbolic, object)),
-        ),
-        "LightGBM": (LGBMClassifier(verbose=-1, random_state=0), both.astype(dict.fromkeys(symbolic, "category"))),
-    }
-    for name, (peer, table) in peers.items():
-        seconds, fitted = setting.timed(partial(peer.fit, table[: len(split.y)], split.y))
-        yield name, seconds, _score(fitted, table[len(split.y) :], split.y_test, metric)
+    symbolic, rows = list(both.select_dtypes(exclude="number")), len(split.y)
+    both = both.fillna(dict.fromkeys(symbolic, "?")).astype(dict.fromkeys(symbolic, object))
+    peer = CatBoostClassifier(cat_features=symbolic, verbose=0, allow_writing_files=False)
+    seconds, fitted = setting.timed(partial(peer.fit, both[:rows], split.y))
+    return _score(fitted, both[rows:], split.y_test, metric), seconds
 
 
-def _contest(setting: Setting, name: str, split: Split, metric: str) -> tuple[Row, dict[str, float]]:
-    seconds, comparison = setting.timed(
-        partial(pp.compare, split.x, split.y, metric=metric, device=str(setting.device))
-    )
-    ours = _score(comparison.best, split.x_test, split.y_test, metric)
+def _ours(setting: Setting, split: Split, metric: str, preset: Any) -> tuple[float, float]:
+    options: dict[str, Any] = {"preset": preset, "metric": metric, "device": str(setting.device)}
+    seconds, comparison = setting.timed(partial(pp.compare, split.x, split.y, **options))
+    return _score(comparison.best, split.x_test, split.y_test, metric), seconds
+
+
+def _contest(setting: Setting, split: Split, metric: str, presets: Sequence[str]) -> dict[str, tuple[float, float]]:
+    ours = {preset: _ours(setting, split, metric, preset) for preset in presets}
+    return ours | {"CatBoost": _catboost(setting, split, metric)}
+
+
+def _row(name: str, metric: str, results: dict[str, tuple[float, float]]) -> Row:
     loss = {"auroc": "1 - AUROC", "log_loss": "log loss", "risk": "error"}[metric]
-    row = {"table": name, "loss": loss, "winner": comparison.winner, "ptpattern": f"{ours:.4f}, {spelt(seconds)}"}
-    ratios = {}
-    for peer, seconds, theirs in _peers(setting, split, metric):
-        row[peer], ratios[peer] = f"{theirs:.4f}, {spelt(seconds)}", (ours + 1e-3) / (theirs + 1e-3)
-    return row | {"over CatBoost": f"{ratios['CatBoost']:.3f}"}, ratios
+    cells = {entrant: f"{score:.4f}, {spelt(seconds)}" for entrant, (score, seconds) in results.items()}
+    return {"table": name, "loss": loss, **cells}
 
 
 def rows(setting: Setting) -> Iterator[Row]:
-    ratios = []
-    for name, split in public(setting.data, _BY_LOSS.split()):
-        row, ratio = _contest(setting, name, split, "auroc" if len(set(split.y)) == 2 else "log_loss")
-        ratios.append(ratio)
-        yield row
-    for peer, ratio in pd.DataFrame(ratios).items():
-        mean, won = np.exp(np.log(ratio).mean()), f"{(ratio <= 1).sum()} of {len(ratio)}"
-        yield {"against": str(peer), "no worse on": won, "mean ratio": f"{mean:.3f}", "worst": f"{ratio.max():.3f}"}
-    for name, split in public(setting.data, _BY_ERROR.split()):
-        yield _contest(setting, name, split, "risk")[0]
+    """The tables are those that `peers.json` lists."""
+    contests = []
+    for name, split in public(setting.data, list(json.loads((setting.data / "peers.json").read_bytes()))):
+        metric = "auroc" if len(set(split.y)) == 2 else "log_loss"
+        contests.append(_contest(setting, split, metric, _PRESETS))
+        yield _row(name, metric, contests[-1])
+    their_loss, their_seconds = np.transpose([contest["CatBoost"] for contest in contests])
+    for preset in _PRESETS:
+        loss, seconds = np.transpose([contest[preset] for contest in contests])
+        ratio = (loss + 1e-3) / (their_loss + 1e-3)
+        yield {
+            "preset": preset,
+            "no worse on": f"{(ratio <= 1).sum()} of {len(ratio)}",
+            "mean ratio": f"{np.exp(np.log(ratio).mean()):.3f}",
+            "worst": f"{ratio.max():.2f}",
+            "time over CatBoost's": f"{seconds.sum() / their_seconds.sum():.2f}",
+        }
+    for name, split in public(setting.data, SIGNALS):
+        yield _row(name, "risk", _contest(setting, split, "risk", ["balanced"]))

@@ -44,6 +44,9 @@ POOL: list[tuple[str, dict[str, Any]]] = [
     ("mlp", {"members": 2, "width": 256, "dropout": 0.2}),
     ("soft_knn", {"steps": 200}),
 ]
+# Few of those tables are signals. On the out-of-fold rows of letter, optdigits and satimage, this lowers the log loss
+# of balanced's blend by 7, 9 and 2 %. Its time is that of several other candidates, so it is for small sizes alone.
+FOR_SIGNALS = "mlp", {"members": 2, "width": 256, "dropout": 0.2, "bins": 0}, 35_000
 SIZES = (75_000, 200_000, 500_000, math.inf)  # up to which a candidate may be tried
 LARGEST = {"forest": 2e6}  # beyond the public tables, its time and its file grow faster than the rows
 SECONDS = {"quick": 12, "balanced": 31, "thorough": 90}  # of one core, for a table on average
@@ -150,6 +153,7 @@ def _entries(preset: str, reach: Reach) -> Iterator[str]:
     """Put the models that are only there to be shown round the learnt ones. The first runs whatever the budget."""
     first, *shown = [(name, "auto", size) for name, size in SHOWN[preset].items()]
     chosen = [(*POOL[at], min(size, LARGEST.get(POOL[at][0], size))) for at, size in reach.items()]
+    chosen += [FOR_SIGNALS] * (preset != "quick")
     for name, options, size in (first, *chosen, *shown):
         entry = {"model": name, "options": options} | ({"up_to": int(size)} if size < math.inf else {})
         yield "- " + yaml.safe_dump(entry, sort_keys=False, default_flow_style=True, width=200)

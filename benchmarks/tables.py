@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 REAL = ("letter", "optdigits", "shuttle", "spambase", "satimage")  # with ties, duplicates and outliers
+SIGNALS = ("letter", "optdigits", "satimage", "dna")  # whose columns are of one kind, and whose errors are few
 
 
 class Split(NamedTuple):

@@ -18,6 +18,7 @@ balanced:
 - {model: kernel, options: {bins: 0}, up_to: 75000}
 - {model: additive, options: {l2: 6.0}}
 - {model: forest, options: {leaf_rows: 5, column_share: 0.2}, up_to: 2000000}
+- {model: mlp, options: {members: 2, width: 256, dropout: 0.2, bins: 0}, up_to: 35000}
 - {model: naive_bayes, options: auto}
 - {model: least_squares, options: auto}
 - {model: fisher, options: auto}
@@ -38,6 +39,7 @@ thorough:
 - {model: forest, options: {leaf_rows: 5, column_share: 0.2}, up_to: 2000000}
 - {model: mlp, options: {members: 2, width: 256, dropout: 0.2}}
 - {model: boosting, options: {trees: 2000}}
+- {model: mlp, options: {members: 2, width: 256, dropout: 0.2, bins: 0}, up_to: 35000}
 - {model: naive_bayes, options: auto}
 - {model: least_squares, options: auto}
 - {model: fisher, options: auto}
