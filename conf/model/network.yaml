@@ -12,3 +12,4 @@ early_stopping: true
 optimizer: null  # as in {_target_: torch.optim.SGD, lr: 0.1}
 scheduler: null
 loss: null
+augment: null  # as in {_target_: torchvision.transforms.v2.RandomHorizontalFlip}

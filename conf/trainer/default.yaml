@@ -1,4 +1,5 @@
 precision: 32  # or bf16, for networks and fine-tuning
+workers: 0  # processes that read a dataset, or a large folder of images
 distributed: false
 checkpoint_seconds: 30
 callbacks: null  # a list, as in [{_target_: lightning.pytorch.callbacks.EarlyStopping, monitor: val_loss}]

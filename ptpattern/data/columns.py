@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
+from ptpattern.data.layout import Layout
 from ptpattern.errors import InputError, listing, note, suggest
 
 DECIMAL = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
@@ -85,6 +86,7 @@ class Columns:
     # As the schema gives them, and lost in any step:
     encoders: tuple[tuple[str, Any], ...] = ()  # of each of the user's columns that has become name=0, name=1, ...
     shape: tuple[int, ...] = ()  # of a row that is one image, or another array
+    layout: Layout = ()  # of a row that is an item of a torch Dataset
 
     @classmethod
     def numeric(cls, names: Iterable[object]) -> Self:

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from ptpattern.data.columns import Columns
+from ptpattern.data.items import Items, Source, stacked
 from ptpattern.data.rows import Rows
 from ptpattern.data.splitter import Splitter, periods
 from ptpattern.data.sums import group_weights
@@ -56,6 +57,15 @@ class Dataset:
     @property
     def is_timed(self) -> bool:
         return isinstance(self.parts, list) and self.parts[0].time is not None
+
+    @property
+    def source(self) -> Source | None:
+        """Where the values are, if the rows are handles on items. Only a model that `reads_items` meets those."""
+        x = self.parts[0].x if isinstance(self.parts, list) else None
+        return x.source if isinstance(x, Items) else None
+
+    def stacked(self) -> "Dataset":
+        return self.with_parts(lambda part, number: replace(part, x=stacked(part.x))) if self.source else self
 
     def read(self, part: Rows, size: int | None = None) -> Iterator[Rows]:
         count, device = len(part), self.run.device

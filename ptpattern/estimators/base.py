@@ -12,11 +12,13 @@ from sklearn.base import BaseEstimator, clone
 from sklearn.exceptions import NotFittedError
 from torch import nn
 
+from ptpattern.data.items import as_items
 from ptpattern.errors import InputError, suggest
 from ptpattern.estimators.encoders import encoders_among, with_encoders
 from ptpattern.estimators.pipeline import Pipeline
 from ptpattern.features import Feature
 from ptpattern.io import model_file
+from ptpattern.modules.public_names import PublicNames
 from ptpattern.options import settings
 from ptpattern.runtime import Run, choose_device, replacing
 from ptpattern.runtime.callbacks import UserCallbacks
@@ -27,7 +29,7 @@ _TOOLS = ("callbacks", "logger", "log_dir", "metrics")
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class TableEstimator(BaseEstimator):
+class TableEstimator(PublicNames, BaseEstimator):
     """A scikit-learn estimator that holds a `Pipeline` once it is fitted."""
 
     features = cast(Sequence[Feature] | None, None)  # a subclass gives it its place among the arguments
@@ -53,7 +55,9 @@ class TableEstimator(BaseEstimator):
             "seed": self.seed,
             "tools": tools if tools and tools.given else None,
         }
-        return settings(Run, given, "trainer: ", **fixed, fold=None, identity="", trainings=Counter(), remarks=[])
+        return settings(
+            Run, given, "trainer: ", **fixed, fold=None, tuned=(), identity="", trainings=Counter(), remarks=[]
+        )
 
     def __sklearn_clone__(self) -> Self:
         """A clone shares the user's callbacks and logger, which the user will look at afterwards."""
@@ -73,7 +77,15 @@ class TableEstimator(BaseEstimator):
             return schema
         run = self.run()
         shows = (self.trainer or {}).get("progress", True)  # as this may take minutes
-        return with_encoders(schema, self.features, X, rows or len(as_rows(X)), Run(run.device, progress=shows))
+        run = Run(run.device, progress=shows, workers=run.workers)
+        return with_encoders(schema, self.features, X, rows or len(as_rows(X)), run, self._wanted_shape())
+
+    def _wanted_shape(self) -> Sequence[int]:
+        return ()
+
+    def opened(self, X: Any) -> Any:
+        """Return a torch Dataset as `Items`, which this estimator's workers read, and anything else as it is."""
+        return as_items(X, (self.trainer or {}).get("workers", 0))
 
     def _adopt(self, pipeline: Pipeline, source: Mapping[str, Any] | None = None) -> None:
         self.pipeline_ = pipeline

@@ -9,8 +9,10 @@ import numpy as np
 import pandas as pd
 from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
+from torch import Tensor
 
 from ptpattern.data import OutOfFold, Rows, checked_weights
+from ptpattern.data.items import labels_of
 from ptpattern.decisions import Decision
 from ptpattern.errors import InputError, option, quiet
 from ptpattern.estimators.base import TableEstimator
@@ -22,7 +24,7 @@ from ptpattern.estimators.pipeline import Pipeline
 from ptpattern.estimators.predictor import Predictor
 from ptpattern.estimators.recipe import Recipe
 from ptpattern.estimators.splits import make_splits
-from ptpattern.estimators.training_summary import TrainingSample, TrainingSummary
+from ptpattern.estimators.training_summary import NO_SUMMARY, TrainingSample, TrainingSummary
 from ptpattern.features import Feature
 from ptpattern.models import KNN, MODELS, Model
 from ptpattern.modules import fitting
@@ -52,7 +54,8 @@ class Classifier(Predictor):
         keep, drop, symbolic, text: columns to use whatever they look like, to leave out, and to take as such.
         device: auto, cpu, cuda or cuda:N.
         seed: the same seed gives the same model.
-        trainer: callbacks, logger, log_dir, metrics, precision, progress, distributed, checkpoints, checkpoint_seconds.
+        trainer: callbacks, logger, log_dir, metrics, precision, progress, workers, distributed, checkpoints and
+            checkpoint_seconds.
 
     >>> from ptpattern import KNN
     >>> Classifier(KNN(k=1)).fit([[0, "oak"], [9, "elm"]], ["low", "high"]).predict([[2, "oak"]]).tolist()
@@ -88,13 +91,18 @@ class Classifier(Predictor):
 
     def encode(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, time: Any = None) -> EncodedTable:
         """Encode a table as `fit` does."""
-        encoded = EncodedTable.of(X, y, sample_weight, groups, self.infer_schema(X), time=time)
+        X, lazily = self.opened(X), self.chosen_model().reads_items
+        encoded = EncodedTable.of(X, y, sample_weight, groups, self.infer_schema(X), time=time, lazily=lazily)
         return encoded.by_entity(X, self.keep, self.symbolic)
 
     def infer_schema(self, X: Any) -> Schema:
-        if self.chosen_model().takes_shape and len(shape := getattr(X, "shape", ())) > 2:
+        shape, are_ids = getattr(X, "shape", ()), isinstance(X, Tensor) and not X.is_floating_point()
+        if self.chosen_model().takes_shape and (len(shape) > 2 or (len(shape) == 2 and are_ids)):
             return replace(super().infer_schema(flattened(X)), shape=tuple(shape[1:]))
         return super().infer_schema(X)
+
+    def _wanted_shape(self) -> Sequence[int]:
+        return self.chosen_model().options().get("shape") or ()
 
     def decision(self, labels: Labels) -> Decision:
         """Return the decision of the options, before any tuning."""
@@ -103,8 +111,8 @@ class Classifier(Predictor):
     def _decision_options(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in _DECISION}
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, time: Any = None) -> Self:
-        """Fit to a DataFrame, an array or a tensor, and labels of any type.
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None, groups: Any = None, time: Any = None) -> Self:
+        """Fit to a DataFrame, an array or a tensor, and labels of any type; or to a torch Dataset of (x, label).
 
         Rows that are held out within the fit split none of `groups`, and are the latest by `time`. A decision that
         needs held-out posteriors takes five more fits for them.
@@ -165,10 +173,7 @@ class Classifier(Predictor):
                 decision.tune(held_out, self.model_.counts_)
         if self.unfamiliar is not None:
             if (summary := self.training_summary) is None:
-                remedy = "Train it again, or give fresh labelled rows to calibrate"
-                raise InputError(
-                    f"{option('unfamiliar')} needs a summary of the rows, which this model lacks. {remedy}."
-                )
+                raise InputError(f"{option('unfamiliar')} cannot work. {NO_SUMMARY}")
             decision.distance_ = summary.familiarity.threshold(self.unfamiliar)
         self.decision_, self.held_out_ = decision, held_out
         if promised is None:
@@ -177,7 +182,7 @@ class Classifier(Predictor):
             self.promised_ = {key: value for key, value in promised.items() if key not in ("confusion", "per_class")}
         return self
 
-    def calibrate(self, X: Any, y: Any, sample_weight: Any = None, **options: Any) -> Self:
+    def calibrate(self, X: Any, y: Any = None, sample_weight: Any = None, **options: Any) -> Self:
         """Return this classifier with its decision tuned on labelled rows that it has not seen.
 
         They take the place of any held-out rows that it has. `options` are those of `with_decision`; the
@@ -185,26 +190,29 @@ class Classifier(Predictor):
         """
         refuse_unknown(options, _DECISION, "calibrate: ")
         rows, other = self.labelled(X, y, sample_weight), copy.copy(self)
-        sample = TrainingSample.of([rows], self.schema_)
         if summary := self.training_summary:
             summary.warn_of_training_rows(rows.x, "the decision will be too sure")
-        familiarity = summary.familiarity.judged_on(sample.rows.x) if summary else sample.summary.familiarity
-        other._training = replace(summary or replace(sample.summary, marks=rows.y[:0].int()), familiarity=familiarity)
+        if sample := TrainingSample.of([rows], self.schema_):
+            familiarity = summary.familiarity.judged_on(sample.rows.x) if summary else sample.summary.familiarity
+            summary = summary or replace(sample.summary, marks=rows.y[:0].int())
+            other._training = replace(summary, familiarity=familiarity)
         TableEstimator.set_params(other, **options)  # which does not tune on the old rows
         return other.fit_decision(OutOfFold.of(self.scored(rows.x), rows).bounded())
 
     def labelled(self, X: Any, y: Any, sample_weight: Any = None, source: str = "y", warn: bool = True) -> Rows:
         """Encode rows to be judged on, on the CPU. A class that training never saw is -1."""
-        x, labels = self.schema_.encode(X, warn=warn).detach().cpu(), self.labels_.match(y, source)
+        X = self.opened(X)
+        y = labels_of(X, y)
+        x, labels = self.rows_of(X, warn).detach().cpu(), self.labels_.match(y, source)
         if len(x) != len(labels) or (labels.min() < 0 and pd.isna(np.asarray(y)).any()):
             raise InputError(f"y must have a label for each of the {len(x):,} rows of X, and none missing.")
         return Rows(x, labels, checked_weights(sample_weight, len(x), x.device))
 
     def _more_rows(self, X: Any, y: Any, sample_weight: Any, groups: Any, time: Any = None) -> EncodedTable:
-        return EncodedTable.of(X, y, sample_weight, groups, self.schema_, self.labels_, time)
+        return EncodedTable.of(self.opened(X), y, sample_weight, groups, self.schema_, self.labels_, time)
 
     def finetune(
-        self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, time: Any = None, **options: Any
+        self, X: Any, y: Any = None, sample_weight: Any = None, groups: Any = None, time: Any = None, **options: Any
     ) -> Self:
         """Train features and model together by gradient, as far as that helps on held-out rows.
 
@@ -231,7 +239,7 @@ class Classifier(Predictor):
             return self.fit_encoded(EncodedTable.of(X, y, sample_weight, None, self.infer_schema(X), labels))
         encoded = self._more_rows(X, y, sample_weight, None)
         self.pipeline_ = self.pipeline_.partial_fit(encoded.dataset(self.run()))
-        if isinstance(self._training, TrainingSample):
+        if isinstance(self._training, TrainingSample) and encoded.sample:
             self._training += encoded.sample
         return self._fit_decision_to(encoded, promised={})
 

@@ -8,6 +8,7 @@ from sklearn.base import clone
 from torch import Tensor
 
 from ptpattern.data import Dataset, OutOfFold, Rows
+from ptpattern.data.items import Items
 from ptpattern.errors import InputError, quiet
 from ptpattern.estimators.encoded_table import EncodedTable
 from ptpattern.estimators.pipeline import Pipeline
@@ -113,7 +114,12 @@ class CrossValidation:
         rows, steps, model = self.splits.rows, recipe.steps, clone(recipe.model)
         if self.splits.method != "loo" or rows.group is not None or rows.weight is not None or recipe.finetuning:
             return None
-        if recipe.schema.columns.symbolic or recipe.schema.encoders or rows.x.isnan().any():
+        if (
+            recipe.schema.columns.symbolic
+            or recipe.schema.encoders
+            or isinstance(rows.x, Items)
+            or rows.x.isnan().any()
+        ):
             return None
         if not all(step.changes_units_only for step in steps or ()) or not has_room(rows.x, self.run.device):
             return None

@@ -20,6 +20,7 @@ from ptpattern.data import (
     group_weights,
     warn_of_weightless_classes,
 )
+from ptpattern.data.items import Items, labels_of
 from ptpattern.errors import InputError, note, option
 from ptpattern.estimators.training_summary import TrainingSample
 from ptpattern.runtime import Run
@@ -45,9 +46,19 @@ class EncodedTable:
 
     @classmethod
     def of(
-        cls, X: Any, y: Any, weight: Any, groups: Any, schema: Schema, labels: Labels | None = None, time: Any = None
+        cls,
+        X: Any,
+        y: Any,
+        weight: Any,
+        groups: Any,
+        schema: Schema,
+        labels: Labels | None = None,
+        time: Any = None,
+        lazily: bool = False,
     ) -> Self:
-        x = schema.encode(X, warn=labels is not None).detach()
+        x, y = schema.encode(X, warn=labels is not None, lazily=lazily).detach(), labels_of(X, y)
+        if isinstance(x, Items):
+            x = x.source.survey.handles[x.positions]
         is_whole, labels = labels is None, labels or Labels.of(y)
         indexes = labels.encode(y).to(x.device)
         if len(indexes) != len(x):
@@ -85,7 +96,7 @@ class EncodedTable:
         return not isinstance(self.parts, list)
 
     @cached_property
-    def sample(self) -> TrainingSample:
+    def sample(self) -> TrainingSample | None:
         return TrainingSample.of(self.parts, self.schema)
 
     @cached_property

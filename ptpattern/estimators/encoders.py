@@ -23,9 +23,15 @@ def encoders_among(steps: Any) -> list[Encoder]:
     return [step for step in steps if isinstance(step, Encoder)] if isinstance(steps, list | tuple) else []
 
 
-def with_encoders(schema: Schema, steps: Sequence[Any] | None, X: Any, rows: int, run: Run) -> Schema:
-    """Return the schema with an encoder for each such column. X has some of the table's `rows`."""
-    chosen: dict[str, Encoder] = {}
+def with_encoders(
+    schema: Schema, steps: Sequence[Any] | None, X: Any, rows: int, run: Run, shape: Sequence[int]
+) -> Schema:
+    """Return the schema with an encoder for each such column.
+
+    X has some of the table's `rows`, and `shape` is any that the model asks for.
+    """
+    images = [name for name, kind in schema.media.items() if kind == "image" and len(shape) == 3]
+    chosen: dict[str, Encoder] = {name: Pixels(list(shape[1:]), grey=shape[0] == 1) for name in images}
     for step in sorted(encoders_among(steps), key=lambda step: step.columns is not None):
         step.check()
         chosen |= dict.fromkeys(_columns_of(step, schema), step)

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from ptpattern.data import Columns, Dataset, Rows
+from ptpattern.data.items import Items, blockwise
 from ptpattern.decisions.thresholds import Ranking, rows_needed
 from ptpattern.errors import InputError, option, quiet
 from ptpattern.explanation.distributions import Distributions
@@ -65,6 +66,8 @@ class Familiarity(BaseModule, name="familiarity"):
 
     def forward(self, x: Tensor) -> Tensor:
         """Return the (N,) distances of encoded rows."""
+        if isinstance(x, Items):
+            return blockwise(self, x)
         size = block_rows(self.centers_.shape[0] + self.centers_.shape[1], CPU)
         if not torch.compiler.is_exporting() and len(x) > size:
             return torch.cat([self(block) for block in x.split(size)])

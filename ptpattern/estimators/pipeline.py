@@ -4,6 +4,7 @@ import copy
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Self
 
 import torch
@@ -11,6 +12,7 @@ from sklearn.base import clone
 from torch import Tensor, nn
 
 from ptpattern.data import Dataset
+from ptpattern.data.items import Items, blockwise
 from ptpattern.errors import caution
 from ptpattern.estimators.preparation import fit_steps
 from ptpattern.features import Feature, FillGaps, Standardize
@@ -107,6 +109,8 @@ class Pipeline:
         return self._in_blocks(lambda block: answer(steps(block)), x)
 
     def _in_blocks(self, module: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
+        if isinstance(x, Items):
+            return blockwise(partial(self._in_blocks, module), x)
         model = self.model
         device = (model.counts_ if model.has("counts_") else next(self.module.buffers(), x)).device
         if x.shape[0] > 256:

@@ -11,6 +11,7 @@ from sklearn.metrics import accuracy_score
 from torch import Tensor
 
 from ptpattern.data import find_name
+from ptpattern.data.items import labels_of
 from ptpattern.decisions import Decision
 from ptpattern.errors import InputError, note
 from ptpattern.estimators import boundaries, reasons
@@ -33,9 +34,13 @@ class Predictor(ClassifierMixin, TableEstimator):
         self.pipeline  # noqa: B018 - refuses one that is not fitted
         return self._training.summary if isinstance(self._training, TrainingSample) else self._training
 
+    def rows_of(self, X: Any, warn: bool = True) -> Tensor:
+        """Encode rows to be scored. For a network, the items of a dataset stay where they are."""
+        return self.schema_.encode(self.opened(X), warn=warn, lazily=self.model_.reads_items)
+
     def model_posterior(self, X: Any) -> Tensor:
         """Return the model's own (N, C) log-posteriors, before the decision, on the CPU."""
-        return self.scored(self.schema_.encode(X))
+        return self.scored(self.rows_of(X))
 
     def scored(self, x: Tensor) -> Tensor:
         """As `model_posterior`, for encoded rows."""
@@ -57,7 +62,7 @@ class Predictor(ClassifierMixin, TableEstimator):
         return self._posterior(X).numpy()
 
     def predict_proba(self, X: Any) -> np.ndarray:
-        return self._posterior(X).double().exp().numpy()  # float32 would round 1 - 1e-8 to certainty
+        return self._posterior(X).double().softmax(1).numpy()  # float32 would round 1 - 1e-8 to certainty
 
     def predict(self, X: Any) -> np.ndarray:
         """Return each row's class of least risk, or at the operating point. It never abstains."""
@@ -69,9 +74,10 @@ class Predictor(ClassifierMixin, TableEstimator):
         posterior = self._posterior(X)
         return self.decision_.sets(posterior).numpy()
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Return the share of the rows that `predict` gets right."""
-        predicted = self.predict(X)
+        X = self.opened(X)
+        predicted, y = self.predict(X), labels_of(X, y)
         if isinstance(predicted[0], bytes):  # which scikit-learn refuses
             y, predicted = self.labels_.encode(y).numpy(), self.labels_.encode(predicted).numpy()
         return float(accuracy_score(y, predicted, sample_weight=sample_weight))
@@ -82,7 +88,7 @@ class Predictor(ClassifierMixin, TableEstimator):
         Two classes add `log_likelihood_ratio` and `threshold`, and `OneVsRest` and `OneVsOne` add `ambiguous`.
         A `coverage` adds the `set` as a tuple of classes, `unfamiliar` adds that, and `probabilities` adds `p_<class>`.
         """
-        x, counts = self.schema_.encode(X), self.model_.counts_.cpu()
+        x, counts = self.rows_of(X), self.model_.counts_.cpu()
         raw_log_proba = self.scored(x)
         posterior = self.decision_.posterior(raw_log_proba, counts)
         decided, risk, rejected = self.decision_.choose(posterior)

@@ -42,6 +42,9 @@ def fit_steps(steps: Sequence[Feature] | None, model: Estimator, data: Dataset) 
     fitted: list[Feature] = []
     given, data = data.columns, data.about(steps, model)
     steps_are_own = len(encoders_among(steps)) < len(steps or ())
+    if data.source and model.reads_items and not (steps_are_own or data.source.survey.has_gaps):
+        return [], data
+    data = data.stacked()
     steps, scaled = _own_or_usual(steps, model, data)
 
     def add(step: Feature) -> None:
@@ -79,7 +82,7 @@ def fit_steps(steps: Sequence[Feature] | None, model: Estimator, data: Dataset) 
     if model.preparation != "raw":
         make_numeric(None, model.embeds_symbols)
     if given.shape and data.columns.names == given.names:
-        data = replace(data, columns=replace(data.columns, shape=given.shape))
+        data = replace(data, columns=replace(data.columns, shape=given.shape, layout=given.layout))
     return fitted, data
 
 

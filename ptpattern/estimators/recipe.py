@@ -33,4 +33,4 @@ class Recipe:
         if self.finetuning is None:
             return pipeline
         classical_fit = partial(Pipeline.fit, self.schema, self.steps, self.model)
-        return self.finetuning.apply(pipeline, classical_fit, data, self.decision)
+        return self.finetuning.apply(pipeline, classical_fit, data.stacked(), self.decision)

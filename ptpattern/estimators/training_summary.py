@@ -11,6 +11,7 @@ from torch import Tensor
 
 from ptpattern.data import Rows
 from ptpattern.data.hashing import row_hashes
+from ptpattern.data.items import Items, blockwise, stacked
 from ptpattern.errors import caution
 from ptpattern.estimators.familiarity import Familiarity
 from ptpattern.explanation.distributions import Distributions, typical_rows
@@ -20,6 +21,11 @@ from ptpattern.schema import Schema
 
 _MOST_ROWS, _MOST_CELLS, _FEWEST_ROWS = 8192, 2**19, 512
 _MARKED = 128  # rows
+_LARGEST_ITEM = 2**14  # numbers; a summary of more would outweigh the network
+NO_SUMMARY = (
+    f"This model has no summary of its training rows: its items have over {_LARGEST_ITEM:,} numbers, or its file is "
+    "of format 1. Train it again in that case, or give fresh labelled rows to calibrate."
+)
 
 
 def _marks(x: Tensor) -> np.ndarray:
@@ -37,7 +43,7 @@ class TrainingSummary:
     rows: int
 
     def warn_of_training_rows(self, x: Tensor, consequence: str) -> None:
-        found = int(np.isin(self.marks.numpy(), _marks(x)).sum())
+        found = int(np.isin(self.marks.numpy(), blockwise(lambda block: torch.from_numpy(_marks(block)), x)).sum())
         if found >= 5 and found / len(self.marks) * self.rows >= min(len(x), self.rows) / 2:
             caution(f"many of these rows were training rows, so {consequence}. Use rows that the model has not seen.")
 
@@ -51,11 +57,14 @@ class TrainingSample:
     schema: Schema
 
     @classmethod
-    def of(cls, parts: Sequence[Rows], schema: Schema) -> Self:
+    def of(cls, parts: Sequence[Rows], schema: Schema) -> Self | None:
         """Draw from the first part, which of a stream is a sample itself."""
         part, size = parts[0], _room(schema)
+        if isinstance(part.x, Items) and len(schema.columns) > _LARGEST_ITEM:
+            return None
         chosen = np.random.default_rng(0).choice(len(part), min(size, len(part)), replace=False)
-        return cls(part.take(torch.from_numpy(chosen)).to(CPU), len(part) * len(parts), schema)
+        rows = part.take(torch.from_numpy(chosen)).to(CPU)
+        return cls(replace(rows, x=stacked(rows.x)), len(part) * len(parts), schema)
 
     def __add__(self, other: Self) -> Self:
         total, generator = self.total + other.total, np.random.default_rng(self.total)

@@ -172,7 +172,7 @@ def _tell_what_is_missing(search: Search, entries: Sequence[Entry], cut_short: M
 
 def compare(
     X: Any,
-    y: Any,
+    y: Any = None,
     folds: Any = "auto",
     *,
     preset: Preset = "balanced",

@@ -1,5 +1,6 @@
 """Which columns a model relies on: how much worse it does on held-out rows when one is shuffled."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -7,6 +8,7 @@ import pandas as pd
 import torch
 
 from ptpattern.data import OutOfFold, Rows
+from ptpattern.data.items import stacked
 from ptpattern.errors import InputError
 from ptpattern.estimators import Classifier
 from ptpattern.evaluation.metrics import Evaluation
@@ -18,7 +20,7 @@ from ptpattern.options import Count, Whole, check_option
 def importance(
     classifier: Classifier,
     X: Any,
-    y: Any,
+    y: Any = None,
     *,
     metric: Any = "brier",
     repeats: int = 5,
@@ -43,6 +45,7 @@ def importance(
 
 
 def importance_on(classifier: Classifier, rows: Rows, scorer: Scorer, repeats: int, seed: int) -> pd.DataFrame:
+    rows = replace(rows, x=stacked(rows.x))
     x, (names, owner), counts = rows.x.clone(), classifier.schema_.owners, classifier.model_.counts_
     decision = classifier.decision_.settled(classifier.scored(x), counts)
 

@@ -11,14 +11,17 @@ import torch
 from torch import Tensor
 
 from ptpattern.data import OutOfFold, Rows
+from ptpattern.data.items import Items, labels_of, stacked
 from ptpattern.errors import InputError, note, quiet
 from ptpattern.estimators import Classifier
+from ptpattern.estimators.training_summary import NO_SUMMARY
 from ptpattern.evaluation.drift import DRIFT_COLUMNS, class_drift, column_drift
 from ptpattern.evaluation.metrics import Evaluation
 from ptpattern.evaluation.scorer import RISK, Scorer, scorer_of
 from ptpattern.kernels.metrics import METRICS
 
 _OF_DECISIONS = ("recall", "precision", "false_alarms", "accepted_error", "coverage", "set_size")
+_MOST_READ = 2**23  # numbers of a dataset, for its drift
 
 
 def tested(classifier: Classifier, held_out: OutOfFold, scorer: Scorer) -> Evaluation:
@@ -105,7 +108,11 @@ class Checkup:
         """A line for each column, the worst first, with whether it has `drifted`."""
         if not (summary := self.classifier.training_summary):
             return pd.DataFrame(columns=DRIFT_COLUMNS).astype({"drifted": bool}).rename_axis("column")
-        return column_drift(self.classifier.schema_, summary.distributions, self.x.double().numpy())
+        x = self.x
+        if isinstance(x, Items):
+            drawn = np.random.default_rng(0).permutation(len(x))[: _MOST_READ // x.source.width]
+            x = stacked(x[torch.from_numpy(drawn)])
+        return column_drift(self.classifier.schema_, summary.distributions, x.double().numpy())
 
     @cached_property
     def class_shares(self) -> pd.DataFrame | None:
@@ -133,7 +140,7 @@ class Checkup:
 
 def checked(classifier: Classifier, x: Tensor, labelled: Rows | None) -> Checkup:
     if not (summary := classifier.training_summary):
-        note("this model file has no summary of its training rows, so their drift is unknown. Train it again for that.")
+        note(f"the drift is unknown. {NO_SUMMARY}")
     elif labelled is not None:
         summary.warn_of_training_rows(labelled.x, "the figures are too good")
     return Checkup(classifier, x, labelled)
@@ -142,14 +149,15 @@ def checked(classifier: Classifier, x: Tensor, labelled: Rows | None) -> Checkup
 def evaluate(classifier: Classifier, X: Any, y: Any = None, *, sample_weight: Any = None) -> Checkup:
     """Set a fitted classifier's figures on later rows beside those of training, and find what has drifted.
 
-    Without `y` there is the drift alone.
+    Without labels there is the drift alone.
     """
     if not isinstance(classifier, Classifier):
         raise InputError(f"evaluate takes a fitted Classifier, and not a {type(classifier).__name__}.")
-    if y is None:
+    X = classifier.opened(X)
+    if (y := labels_of(X, y)) is None:
         if sample_weight is not None:
             raise InputError("sample_weight weighs the metrics, which need y. Give both or neither.")
-        return checked(classifier, classifier.schema_.encode(X).detach().cpu().clone(), None)
+        return checked(classifier, classifier.rows_of(X).detach().cpu().clone(), None)
     rows = classifier.labelled(X, y, sample_weight)
     rows = rows.take(torch.arange(len(rows), device="cpu"))  # a copy, as the figures are worked out when asked for
     return checked(classifier, rows.x, rows)

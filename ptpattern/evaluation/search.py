@@ -4,7 +4,7 @@ import itertools
 import math
 import time
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -122,8 +122,11 @@ class Search:
         leader, scorer = min(self.trials, key=lambda trial: trial.evaluation.loss), self.validator.scorer
         return f"{candidate.name}; {leader.name} leads, {scorer.name} {scorer.sign * leader.evaluation.loss:.4f}"
 
-    def _timed_validator(self) -> Validator:
-        run = replace(self.validator.run, deadline=self.deadline if len(self.trials) > 1 else math.inf)
+    def _timed_validator(self, tuned: Iterable[str] = ()) -> Validator:
+        deadline = self.deadline if len(self.trials) > 1 else math.inf
+        run = replace(
+            self.validator.run, deadline=deadline, tuned=tuple(name.removeprefix("model__") for name in tuned)
+        )
         run.check_time()
         return replace(self.validator, run=run)
 
@@ -134,7 +137,7 @@ class Search:
         done, trials = itertools.count(1), {}
         try:
             for batch in _batches(settings):
-                validator, start = self._timed_validator(), time.perf_counter()
+                validator, start = self._timed_validator(settings[batch[0]][0]), time.perf_counter()
                 every_result = validator.predict(
                     [settings[at][1] for at in batch],
                     lambda: show(next(done) / (folds * len(settings))),

@@ -66,7 +66,7 @@ def select(classifier: Classifier, grid: Any, validator: Validator, scores_train
 def select_order(
     classifier: Classifier,
     X: Any,
-    y: Any,
+    y: Any = None,
     grid: Any = "auto",
     folds: Any = 5,
     *,
@@ -83,6 +83,8 @@ def select_order(
         grid: the values to try for each option, as in {"k": range(1, 31)} or {"features__pca__components": [5, 10]};
             or "auto" for the model's own grid. The other arguments are those of `cross_validate`.
     """
+    if isinstance(y, dict):  # after a dataset, which has its labels
+        y, grid = None, y
     classifier = as_classifier(classifier)
     encoded = classifier.encode(X, y, sample_weight, groups, time)
     validator = Validator.of(classifier, encoded, folds, repeats, test_share, metric)

@@ -108,7 +108,7 @@ def as_classifier(given: Any) -> Classifier:
 def cross_validate(
     classifier: Classifier,
     X: Any,
-    y: Any,
+    y: Any = None,
     folds: Any = 5,
     *,
     groups: Any = None,

@@ -1,6 +1,7 @@
 """Steps from images, sound or text to vectors. They see no label, so a table is encoded once for all folds."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, ClassVar, Self
 
@@ -14,10 +15,11 @@ from ptpattern.features.feature import Feature
 from ptpattern.kernels.moments import Marginals
 from ptpattern.kernels.relevance import class_means_differ
 from ptpattern.media import files
-from ptpattern.runtime import progress_bar
+from ptpattern.runtime import CPU, progress_bar
 
 _VARIANCE = 32.0  # of a whole vector, at which a penalty of 1 suits a linear model
 _JUDGED, _FEWEST_JUDGED = 4096, 100  # rows
+_LARGEST_REMEMBERED = 4096  # numbers of a vector
 
 
 class Encoder(Feature):
@@ -39,22 +41,40 @@ class Encoder(Feature):
         """Return (N, width) in float32."""
         raise NotImplementedError
 
+    def dataset(self, cells: Sequence[str]) -> torch.utils.data.Dataset:
+        """Return the cells as a torch Dataset, which encodes each when it is read."""
+        return _Encoded(self, cells)
+
     def _of_each_file(
         self, paths: Sequence[str], progress: bool, read: Callable[..., Any], *options: Any
     ) -> np.ndarray:
         """Only one file is decoded at a time."""
         vectors = np.empty((len(paths), np.prod(self.shape_)), np.float32)
+        vector_of = _remembered if vectors.shape[1] <= _LARGEST_REMEMBERED else _vector_of
         with progress_bar("reading", len(paths), progress) as show:
             for row, path in enumerate(paths):
-                vectors[row] = _remembered(read, path, files.version(path) if files.exists(path) else None, *options)
+                vectors[row] = vector_of(read, path, files.version(path) if files.exists(path) else None, *options)
                 show(row + 1, "")
         return vectors
 
 
-@lru_cache(8192)
-def _remembered(read: Callable[..., Any], path: str, version: Any, *options: Any) -> np.ndarray:
-    """A run meets its files again, for the test and the report."""
+def _vector_of(read: Callable[..., Any], path: str, version: Any, *options: Any) -> np.ndarray:
     return read(files.read_bytes(path), path, *options).astype(np.float32).ravel()
+
+
+_remembered = lru_cache(8192)(_vector_of)  # a run meets its files again, for the test and the report
+
+
+@dataclass
+class _Encoded(torch.utils.data.Dataset):
+    encoder: Encoder
+    cells: Sequence[str]
+
+    def __len__(self) -> int:
+        return len(self.cells)
+
+    def __getitem__(self, position: int) -> np.ndarray:
+        return self.encoder.vectors([self.cells[position]], CPU, False).reshape(self.encoder.shape_)
 
 
 class VectorScale(Feature, name="vector_scale"):

@@ -22,14 +22,14 @@ _MOST_BUCKETS, _FEWEST_BUCKETS, _MOST_CELLS = 4096, 32, 2**26
 
 
 class Pixels(Encoder, name="pixels"):
-    """An image as (channels, size, size) values from 0 to 1. Any other shape is stretched to that square.
+    """An image as (channels, size, size) values from 0 to 1. Any other shape is stretched to that.
 
     Args:
-        size: by default 32, or less if the images are smaller.
+        size: a side, or the height and the width; by default 32, or less if the images are smaller.
         grey: one channel instead of three.
     """
 
-    size: Count | None = None
+    size: Count | Sequence[Count] | None = None
     grey: bool = False
 
     def reads(self, kind: str) -> bool:
@@ -37,17 +37,18 @@ class Pixels(Encoder, name="pixels"):
 
     def settle(self, cells: Sequence[str], kind: str, rows: int) -> Self:
         size = self.size or min(_LARGEST_SIDE, max(max(opened_image(read_bytes(path), path).size) for path in cells))
-        self.shape_ = [1 if self.grey else 3, size, size]
+        self.shape_ = [1 if self.grey else 3, *np.broadcast_to(size, 2).tolist()]
         return self
 
     def vectors(self, cells: Sequence[str], device: torch.device, progress: bool) -> np.ndarray:
-        return self._of_each_file(cells, progress, _pixels, self.shape_[1], self.grey)
+        return self._of_each_file(cells, progress, _pixels, *self.shape_)
 
 
-def _pixels(content: bytes, path: str, size: int, grey: bool) -> np.ndarray:
+def _pixels(content: bytes, path: str, channels: int, height: int, width: int) -> np.ndarray:
     from PIL.Image import Resampling
 
-    bands = [band.resize((size, size), Resampling.BOX) for band in decoded_image(content, path)]
+    grey = channels == 1
+    bands = [band.resize((width, height), Resampling.BOX) for band in decoded_image(content, path)]
     if grey and bands[0].mode == "L":
         bands = [in_8_bits(bands).convert("L")]
     values = np.stack(bands) / 255

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from ptpattern.data import find_column
+from ptpattern.data.items import Items, as_items
 from ptpattern.errors import InputError, option, suggest
 from ptpattern.schema import ReadOptions, Schema
 from ptpattern.schema.field import Field
@@ -75,6 +76,8 @@ class Table:
 def infer_schema(blocks: Iterable[Table], options: ReadOptions) -> Schema:
     """Learn the schema of a file from its blocks, in one pass."""
     for number, table in enumerate(blocks):
+        if isinstance(items := as_items(table.X), Items):
+            return Schema.infer(items)
         if not number:
             profile = TableProfile(table.X, **table.roles(options))
         profile.add(table.X, table.fields)

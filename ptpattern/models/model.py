@@ -95,6 +95,7 @@ class Model(Estimator):
         return data if len(self.seen_) == len(data.classes) else data.only(self.seen_)
 
     def forward(self, x: Tensor) -> Tensor:
+        """Return the (N, C) log-posteriors of some rows."""
         x = as_floats(x)
         if x.ndim != 2 or x.shape[1] != self.inputs_:
             raise InputError(f"x has the shape {tuple(x.shape)}, but the model takes rows of {self.inputs_} numbers.")

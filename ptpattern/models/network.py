@@ -13,7 +13,9 @@ from sklearn.base import clone
 from torch import Tensor, nn
 
 from ptpattern.data import Columns, Dataset
-from ptpattern.errors import InputError, described, quiet, suggest
+from ptpattern.data.items import Items, as_items, blockwise, stacked
+from ptpattern.data.layout import Array, Layout, in_words, unpacked
+from ptpattern.errors import InputError, caution, described, quiet, suggest
 from ptpattern.kernels.temperature import fit_sharpness
 from ptpattern.models.model import Model
 from ptpattern.modules import as_tensor, fitting
@@ -22,16 +24,18 @@ from ptpattern.options import Count, NonNegative, Positive
 from ptpattern.runtime.process import seeded_defaults
 from ptpattern.training import train
 from ptpattern.training.batches import InnerSplit
-from ptpattern.training.epochs import EpochTraining, Recipe
+from ptpattern.training.epochs import EpochTraining, Trained
 
 _FEWEST_STEPS, _USUAL_EPOCHS = 400, 20
 _SOFT = 0.3  # the sharpness at which a generative head is trained
-_AT_ONCE = 256  # rows
+_AT_ONCE, _TRIED = 256, 32  # rows
 _OFFERED = ("features", "classes", "shape")
 
 
 class Network(Model, name="network"):
     """Any `nn.Module` from rows to logits (N, C), or to vectors for a `head`.
+
+    A `LightningModule` is trained by its own `training_step`, `configure_optimizers` and hooks, where it has them.
 
     Args:
         module: its class, or a function that makes it; either is given `features`, `classes` and `shape` if it asks
@@ -47,6 +51,7 @@ class Network(Model, name="network"):
         optimizer: takes the parameters, as `partial(torch.optim.SGD, lr=0.1)` does.
         scheduler: takes the optimizer. It steps after each epoch, or each batch if it is cyclic.
         loss: takes the logits and the class indexes; by default the cross-entropy.
+        augment: takes each training batch and returns it changed. Held-out rows never pass through it.
     """
 
     module: Any = None
@@ -62,18 +67,22 @@ class Network(Model, name="network"):
     optimizer: Any = None
     scheduler: Any = None
     loss: Any = None
+    augment: Any = None
 
-    takes_shape = True
+    takes_shape = reads_items = True
+    saved_by_name = ("augment",)
 
     def check(self) -> None:
         super().check()
-        for name in ("module", "optimizer", "scheduler", "loss"):
+        for name in ("module", "optimizer", "scheduler", "loss", "augment"):
             if not callable(given := getattr(self, name)) and (given is not None or name == "module"):
                 raise InputError(
                     f"network: {name}={given!r} is not possible. Give a class, or a function that makes one."
                 )
         if self.optimizer and "weight_decay" in self.changed_options():
             raise InputError("network: weight_decay is AdamW's, and has no effect on your optimizer. Give it to that.")
+        if "Normalize" in repr(self.augment):
+            caution("network: augment normalises, but only training rows pass through it. Let the dataset do that.")
         if self.arguments and isinstance(self.module, nn.Module):
             raise InputError(
                 "network: arguments are for a class or a function, and module is made already. Give its class."
@@ -105,6 +114,8 @@ class Network(Model, name="network"):
         return self
 
     def _dataset(self, x: Any, *arguments: Any, **options: Any) -> Dataset:
+        if isinstance(as_items(x), Items):
+            raise InputError("a bare Network takes tensors. Give a dataset to pp.Classifier(network).")
         x = as_tensor(x)
         data = super()._dataset(x.flatten(1) if x.ndim > 2 else x, *arguments, **options)
         return replace(data, columns=replace(data.columns, shape=tuple(x.shape[1:])))
@@ -123,10 +134,11 @@ class Network(Model, name="network"):
         split = InnerSplit(data, 0 if self.early_stopping else None)
         with seeded_defaults(run.generator(7).initial_seed(), run.device):
             self.module_ = self._made(len(data.classes)).to(run.device).eval()
-            self._try_out(next(data.blocks(2)).x, len(data.classes))
+            self._try_out(data)
             follows = self._attach_head(split.kept()) if self.head else True
-            logits = _Logits(self, with_head=bool(self.head) and follows).train()
-            task = EpochTraining(logits, split, self._recipe(len(data)))
+            loss = copy.deepcopy(self.loss) if isinstance(self.loss, nn.Module) else self.loss
+            trained = Trained(self.module_, self.head_ if self.head and follows else None, loss).to(run.device).train()
+            task = EpochTraining(self, trained, split, self._epochs(len(data)))
             if not follows:
                 task.before_epoch = partial(self._renew_head, split.kept())
             self.history_ = train(task)
@@ -137,12 +149,8 @@ class Network(Model, name="network"):
         elif task.held:
             self.sharpness_ = fit_sharpness(task.held_out_logits(), task.held.y, task.held.weights).clamp(0.2, 2)
 
-    def _recipe(self, rows: int) -> Recipe:
-        epochs = self.epochs or max(_USUAL_EPOCHS, math.ceil(_FEWEST_STEPS / math.ceil(rows / self.batch_size)))
-        loss = copy.deepcopy(self.loss).to(self.counts_.device) if isinstance(self.loss, nn.Module) else self.loss
-        return Recipe(
-            epochs, self.batch_size, self.learning_rate, self.weight_decay, self.optimizer, self.scheduler, loss
-        )
+    def _epochs(self, rows: int) -> int:
+        return self.epochs or max(_USUAL_EPOCHS, math.ceil(_FEWEST_STEPS / math.ceil(rows / self.batch_size)))
 
     def _made(self, classes: int) -> nn.Module:
         if isinstance(self.module, nn.Module):
@@ -165,23 +173,58 @@ class Network(Model, name="network"):
         remember_construction(made, self.module, arguments)
         return made
 
-    def _try_out(self, x: Tensor, classes: int) -> None:
-        given = f"rows of the shape {(len(x), *self.shape_)}"
-        try:
-            outputs = self.outputs(x)
-        except (RuntimeError, IndexError) as error:
-            raise InputError(f"network: the module cannot take {given}: {described(error)[:300]}") from error
+    def _layouts(self, given: Layout, x: Tensor) -> list[Layout]:
+        """Return the ways to hand rows to the module, the likeliest first. A table's whole numbers may be ids."""
+        if given and given[0].key:
+            return [given]
+        embeds = any(isinstance(part, nn.Embedding | nn.EmbeddingBag) for part in self.module_.modules())
+        first = given[0].dtype if given else "int64" if embeds else "float32"
+        dtypes = dict.fromkeys([first, "float32", "int64"] if bool((x == x.round()).all()) else ["float32"])
+        shape = given[0].shape if given and not self.shape else tuple(self.shape_)
+        return [(Array("", shape, dtype),) for dtype in dtypes]
+
+    def _try_out(self, data: Dataset) -> None:
+        """Find how the module takes its rows, and what it gives."""
+        x, classes, errors = stacked(next(data.blocks(_TRIED)).x), len(data.classes), []
+        for layout in (layouts := self._layouts(data.columns.layout, x)):
+            self.layout_ = layout
+            try:
+                outputs = self._outputs(self.inputs(x[:2]))
+                break
+            except (RuntimeError, IndexError, TypeError, ValueError) as error:
+                errors.append(error)
+        else:
+            hint = " Ids need features=[]." * ("indices" in str(errors[0]))
+            found = f"rows of the shape {in_words(layouts[0])}: {described(errors[0])[:300]}{hint}"
+            raise InputError(f"network: the module cannot take {found}") from errors[0]
         shape = tuple(outputs.shape) if isinstance(outputs, Tensor) else type(outputs).__name__
         if not isinstance(outputs, Tensor) or outputs.ndim != 2 or (outputs.shape[1] != classes and not self.head):
             wanted = "vectors (N, K)" if self.head else f"a logit for each class, (N, {classes})"
-            raise InputError(f"network: for {given}, the module gives {shape}. It must give {wanted}.")
+            raise InputError(f"network: for {len(x[:2])} rows, the module gives {shape}. It must give {wanted}.")
+        self.ends_in_softmax_ = not self.head and bool(_are_probabilities(outputs).all())
+
+    def inputs(self, x: Tensor) -> Any:
+        """Return flat rows as the module takes them: a tensor, or a dict of them."""
+        layout = self.layout_ if self.has("layout_") else [("", self.shape_, "float32")]
+        dtypes = (each.dtype for each in self.module_.parameters() if each.is_floating_point())
+        return unpacked(tuple(Array(*each) for each in layout), x, next(dtypes, torch.float32))
+
+    def _outputs(self, inputs: Any) -> Any:
+        outputs = self.module_(**inputs) if isinstance(inputs, Mapping) else self.module_(inputs)
+        outputs = getattr(outputs, "logits", outputs)  # as the models of transformers give them
+        rows = (next(iter(inputs.values())) if isinstance(inputs, Mapping) else inputs).shape[0]
+        is_squeezed = isinstance(outputs, Tensor) and outputs.ndim == 1 and rows == 1
+        return outputs[None] if is_squeezed else outputs
 
     def outputs(self, x: Tensor) -> Tensor:
         """Return what the module alone gives for flat rows."""
-        dtypes = (each.dtype for each in self.module_.parameters() if each.is_floating_point())
-        outputs = self.module_(x.unflatten(1, self.shape_).to(next(dtypes, torch.float32)))
-        is_squeezed = isinstance(outputs, Tensor) and outputs.ndim == 1 and x.shape[0] == 1
-        return outputs[None] if is_squeezed else outputs
+        return blockwise(lambda block: self._outputs(self.inputs(block)), x)
+
+    def logits(self, inputs: Any) -> Tensor:
+        outputs = self._outputs(inputs)
+        if self.has("ends_in_softmax_") and self.ends_in_softmax_:  # though perhaps only in evaluation mode
+            return torch.where(_are_probabilities(outputs)[:, None], outputs.clamp(min=1e-30).log(), outputs)
+        return self.head_(outputs.float()) if self.head else outputs
 
     def _fitted_head(self, data: Dataset) -> Model:
         def vectors(x: Tensor) -> Tensor:
@@ -217,25 +260,18 @@ class Network(Model, name="network"):
 
         def brier(head: Model) -> float:
             self.head_ = head
-            errors = self(rows.x).exp()[:, self.seen_] - nn.functional.one_hot(rows.y, len(data.classes))
+            errors = blockwise(self, rows.x).exp()[:, self.seen_] - nn.functional.one_hot(rows.y, len(data.classes))
             return float(rows.weights @ errors.double().square().sum(1))
 
         is_better = brier(self._fitted_head(split.kept())) <= brier(trained)
         self.head_ = self._fitted_head(data) if is_better else trained
 
     def scores(self, x: Tensor) -> Tensor:
-        return self.head_(self.outputs(x).float()) if self.head else self.outputs(x)
+        return self.logits(self.inputs(x))
 
     def flexibility(self) -> tuple[float, ...]:
         return tuple(value for _, value in sorted((self.arguments or {}).items()) if isinstance(value, int | float))
 
 
-class _Logits(nn.Module):
-    """The network as it trains, with the module under its own name in Lightning's checkpoints."""
-
-    def __init__(self, model: Network, with_head: bool) -> None:
-        super().__init__()
-        self.module, self.head, self.scores = model.module_, model.head_ if with_head else None, model.scores
-
-    def forward(self, x: Tensor) -> Tensor:
-        return self.scores(x)
+def _are_probabilities(outputs: Tensor) -> Tensor:
+    return (outputs.amin(1) >= 0) & ((outputs.sum(1) - 1).abs() < 0.02)  # in bfloat16 too

@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from xxhash import xxh3_64_intdigest
 
 from ptpattern.modules import class_names, serialization, state_dicts
+from ptpattern.modules.public_names import PublicNames
 from ptpattern.options import check_options
 from ptpattern.runtime.nested import leaves, with_leaves
 
@@ -24,19 +25,23 @@ def cast(dtype: torch.dtype, *tensors: Tensor) -> list[Tensor]:
 
 
 @dataclass_transform(eq_default=False, field_specifiers=(dataclasses.field,))
-class BaseModule(nn.Module, BaseEstimator):
+class BaseModule(PublicNames, nn.Module, BaseEstimator):
     """A subclass declares its options as annotated fields, and puts what it learns in attributes that end in `_`.
 
     `class Mine(BaseModule, name="mine")` gives it a name in model files that outlasts any renaming of the class.
     """
 
     stable_name: ClassVar[str] = ""
+    saved_by_name: ClassVar[tuple[str, ...]] = ()  # options that only a fit needs, and that may hold anything
     _learnt: ClassVar[tuple[str, ...]] = ()  # an instance has its own, once it has learnt something
 
     def __init_subclass__(cls, name: str = "", **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
         dataclasses.dataclass(cls, eq=False, repr=False)
-        cls.__init__.__signature__ = inspect.signature(cls.__init__)  # type: ignore[attr-defined]  # each clone asks twice
+        # It is kept, as each clone asks for it twice. Its annotations are checks, which `help` need not show.
+        named = inspect.signature(cls.__init__).parameters.values()
+        plain = inspect.Signature([each.replace(annotation=each.empty) for each in named])
+        cls.__init__.__signature__ = plain  # type: ignore[attr-defined]
         cls.stable_name = name
         class_names.register(cls)
 

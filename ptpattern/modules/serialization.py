@@ -61,6 +61,12 @@ class Unavailable:
         raise InputError(f"a model file holds no code, so {self.name} is not in it. Set that option again to refit.")
 
 
+def _by_name(value: Any) -> Unavailable:
+    if isinstance(value, Unavailable):
+        return value
+    return Unavailable(import_path(value) if hasattr(value, "__qualname__") else f"{import_path(type(value))}(...)")
+
+
 @dataclass(frozen=True)
 class _Array:
     """A NumPy array that a plain module holds. Any other is saved as lists."""
@@ -99,6 +105,10 @@ class Encoder:
             return self._constructed(value, path) if value in _CONSTRUCTIONS else self._module(value, path)
         if isinstance(value, torch.dtype):
             return {"$dtype": str(value)}
+        if isinstance(value, torch.device):
+            return {"$device": "cpu"}  # where a file opens
+        if type(value).__name__ == "AttributeDict":
+            return {"$hparams": self._option(dict(value), path)}
         if isinstance(value, Mapping):
             if all(isinstance(key, str) and not key.startswith("$") for key in value):
                 return {key: self.encode(item, f"{path}.{key}".lstrip(".")) for key, item in value.items()}
@@ -116,7 +126,8 @@ class Encoder:
             return os.fspath(value)
         if isinstance(value, str | int | float | None):
             return value
-        raise InputError(f"cannot save {path}, a {type(value).__name__}. Use modules, tensors, lists, numbers or text.")
+        remedy = "Use modules, tensors, lists, numbers or text, or give Network a class that makes it"
+        raise InputError(f"cannot save {path}, a {type(value).__name__}. {remedy}.")
 
     def _option(self, value: Any, path: str) -> Any:
         """An option may be a class or a function, which goes by its name."""
@@ -128,8 +139,7 @@ class Encoder:
                     "$partial": [self._option(value.func, path), self.encode([list(value.args), value.keywords], path)]
                 }
         if callable(value) and not isinstance(value, nn.Module) and value not in _FUNCTIONS.values():
-            named = value if hasattr(value, "__qualname__") else type(value)
-            return {"$callable": value.name if isinstance(value, Unavailable) else import_path(named)}
+            return {"$callable": _by_name(value).name}
         return self.encode(value, path)
 
     def _constructed(self, module: nn.Module, path: str) -> dict[str, Any]:
@@ -177,11 +187,11 @@ class Encoder:
             return {"$module": import_path(kind), "state": self.encode(_with_arrays_marked(own), path)}
         registered = [*module.named_buffers(recurse=False), *module.named_parameters(recurse=False)]
         learnt = dict([*registered, *module.named_children()]) | module.learnt()
+        options = module.options()
+        options |= {name: _by_name(options[name]) for name in module.saved_by_name if options[name] is not None}
         return {
             "$kind": kind.stable_name or import_path(kind),
-            "options": {
-                name: self._option(value, f"{path}.{name}".lstrip(".")) for name, value in module.options().items()
-            },
+            "options": {name: self._option(value, f"{path}.{name}".lstrip(".")) for name, value in options.items()},
             "learnt": self.encode(learnt, path),
         }
 
@@ -231,6 +241,12 @@ class Decoder:
             return self.decode(value["$array"]).numpy()
         if "$dtype" in value:
             return _DTYPES[value["$dtype"]]
+        if "$device" in value:
+            return CPU
+        if "$hparams" in value:
+            from lightning.fabric.utilities import AttributeDict
+
+            return AttributeDict(self.decode(value["$hparams"]))
         if "$function" in value:
             return _FUNCTIONS[value["$function"]]
         if "$pairs" in value:

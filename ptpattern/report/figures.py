@@ -151,7 +151,8 @@ def of_model(classifier: Classifier, sample: Sample) -> Iterator[Picture]:
         "The shade is the class decided there, and the marks are training rows. "
         "If the map is only a slice, a row may be classified rightly though it lies in another shade."
     )
-    yield Picture("Decision regions", caption, partial(maps.draw_regions, classifier, sample), 4)
+    if not (classifier.model_.takes_shape and classifier.schema_.columns.shape):  # no plane holds images or ids
+        yield Picture("Decision regions", caption, partial(maps.draw_regions, classifier, sample), 4)
     if classifier.model_.linear and all(step.affine for step in classifier.features_):
         caption = "The largest weights, each times its column's standard deviation. weights.csv has all, unscaled."
         caption += f" These are the first {MOST_CLASSES} classes." * (len(classifier.classes_) > MOST_CLASSES)
@@ -170,7 +171,8 @@ def of_model(classifier: Classifier, sample: Sample) -> Iterator[Picture]:
 
 
 def of_columns(classifier: Classifier, sample: Sample) -> Iterator[Picture]:
-    if not (plain := set(classifier.schema_.plain.names)):  # one number of an encoder's vector tells a reader nothing
+    plain = set(classifier.schema_.plain.names)
+    if not plain or classifier.schema_.shape:  # one number of a vector or an image tells a reader nothing
         return
     ranked = [name for name in columns.by_separation(classifier, sample) if name in plain]
     size = _tall(len(classifier.classes_)), is_crowded(classifier.labels_.names)

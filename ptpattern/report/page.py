@@ -44,7 +44,7 @@ class Section:
                 elif part.rows:
                     self.grids.append(part)
         except Exception as error:
-            self.problems.append(f"BaseModule of this section could not be drawn ({type(error).__name__}: {error}).")
+            self.problems.append(f"Part of this section could not be drawn ({type(error).__name__}: {error}).")
         return self
 
     def _draw(self, picture: Picture) -> None:

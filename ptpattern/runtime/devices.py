@@ -56,6 +56,6 @@ def for_many_passes(centred: torch.Tensor) -> torch.Tensor:
 
 def new_rows(like: torch.Tensor, count: int) -> torch.Tensor:
     """Return room for `count` rows. NumPy, unlike torch, asks for huge pages, which are filled several times faster."""
-    if not like.is_cpu:
+    if not like.is_cpu or type(like) is not torch.Tensor:
         return like.new_empty(count, *like.shape[1:])
     return torch.from_numpy(np.empty((count, *like.shape[1:]), like.detach().numpy().dtype))

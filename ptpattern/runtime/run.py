@@ -33,12 +33,14 @@ class Run:
     seed: Whole = 0
     precision: Literal["32", "bf16"] = "32"
     progress: bool = False
+    workers: Whole = 0  # processes that read the items of a torch Dataset
     distributed: bool = False  # the processes of torch.distributed hold the same rows and share the work
     checkpoints: Path | str | None = None  # a folder that training writes to and resumes from
     checkpoint_seconds: NonNegative = 30
     deadline: float = math.inf  # of time.monotonic(); long work then raises OutOfTime
     tools: UserCallbacks | None = None
     fold: int | None = None  # of a validation, from 1
+    tuned: tuple = ()  # the options that a grid varies, so that one without effect can be refused
     identity: str = ""  # of the rows and options, if there are checkpoints
     trainings: Counter = field(default_factory=Counter, compare=False)  # how many of each identity have begun
     remarks: list = field(default_factory=list, compare=False)  # on checkpoints, which folds would keep back

@@ -13,6 +13,8 @@ import torch
 from torch import Tensor
 
 from ptpattern.data import Columns, normalized_name
+from ptpattern.data.items import Items, as_items, stacked
+from ptpattern.data.layout import Array, Layout, in_words
 from ptpattern.data.magnitudes import extremes
 from ptpattern.errors import InputError, listing
 from ptpattern.runtime import Run, require_memory
@@ -23,11 +25,13 @@ from ptpattern.schema.error_cells import without_errors
 from ptpattern.schema.field import MEDIA, Field
 from ptpattern.schema.numerals import to_numbers
 from ptpattern.schema.profile import PLAIN, TableProfile
+from ptpattern.schema.read_options import texts_of
 from ptpattern.schema.spellings import Spellings
 from ptpattern.schema.unseen_values import MoreGaps, MoreGapsInMedia, OutOfRange, UnseenSymbols
 
 FAR = 5  # times the width of the training range, beyond either of its ends
 FEW_ROWS = 64
+_MOST_HELD = 2**27  # bytes of decoded images; more are decoded anew for each batch
 LARGEST = float(np.finfo(np.float64).max)
 
 
@@ -45,16 +49,28 @@ class Schema:
     order: tuple[str, ...] = ()  # the columns of the training file, label included, for files without a header
     encoders: Mapping[str, Any] = defaulted(default_factory=dict)  # of each column of images, sound or text
     shape: tuple[int, ...] = ()  # of a row, if X had more than two axes
+    layout: Layout = ()  # of an item, if X was a torch Dataset
     run: Run = defaulted(default_factory=Run, compare=False)  # where encoders work
 
     @classmethod
     def infer(
         cls, X: Any, *, keep: Sequence = (), drop: Sequence = (), symbolic: Sequence = (), text: Sequence = ()
     ) -> Self:
-        """Learn the schema of a DataFrame, an array, a tensor or a list of rows."""
+        """Learn the schema of a DataFrame, an array, a tensor, a list of rows or a torch Dataset."""
+        if isinstance(X := as_items(X), Items):
+            if any(map(len, map(texts_of, (keep, drop, symbolic, text)))):
+                raise InputError("a dataset has no columns to keep, drop or take as symbols or text. Leave that out.")
+            return cls._of_items(X.source.first.layout)
         profile = TableProfile(rows := as_rows(X), keep, drop, symbolic, text)
         profile.add(rows)
         return cls(profile.finish(), profile.named)
+
+    @classmethod
+    def _of_items(cls, layout: Layout) -> Self:
+        names = (f"{key}={at}" if key else str(at) for key, shape, _ in layout for at in range(math.prod(shape)))
+        fields = tuple(Field(name, "number") for name in names)
+        shape = layout[0].shape if len(layout) == 1 else ()
+        return cls(fields, named=False, shape=shape or (len(fields),), layout=layout)
 
     def __repr__(self) -> str:
         roles = Counter(field.role for field in self.fields)
@@ -68,7 +84,8 @@ class Schema:
         every = plain + Columns.numeric(f"{name}={number}" for name, size in sizes.items() for number in range(size))
         shapes = [tuple(encoder.shape_) for encoder in self.encoders.values()]
         is_one_array = len(shapes) == 1 and len(shapes[0]) > 1 and not self._used
-        return replace(every, encoders=tuple(self.encoders.items()), shape=shapes[0] if is_one_array else self.shape)
+        shape = shapes[0] if is_one_array else self.shape
+        return replace(every, encoders=tuple(self.encoders.items()), shape=shape, layout=self.layout)
 
     @cached_property
     def plain(self) -> Columns:
@@ -111,27 +128,33 @@ class Schema:
         """Their names, or None if they had none."""
         return tuple(field.name for field in self.fields) if self.named else None
 
-    def encode(self, X: Any, *, warn: bool = True) -> Tensor:
+    def encode(self, X: Any, *, warn: bool = True, lazily: bool = False) -> Tensor:
         """Return (N, D): numbers, days and the codes of symbols, with NaN for gaps and unseen symbols.
 
         A float array or tensor keeps its memory, dtype and device. Everything else becomes float64, but for a table of
-        media alone. Their vectors come last.
+        media alone. Their vectors come last. With `lazily`, a dataset or a large column of images gives `Items`.
         """
+        if isinstance(X := as_items(X), Items):
+            if self.columns.shape:
+                self._require_layout(X.source.first.layout)
+                return X if lazily else stacked(X)
+            X = stacked(X)
         if self.shape and np.ndim(X) > 2:
             X = self._flattened(X)
         if not self.encoders:
             return self._encode_plain(X, warn)
         frame = pd.DataFrame(as_rows(X))
         plain = self._encode_plain(frame, warn) if self._used else torch.empty(len(frame), 0, device="cpu").float()
-        size = 2 * len(frame) * len(self.columns) * plain.itemsize
-        require_memory(
-            size, f"encoding {len(frame):,} rows as {len(self.columns):,} numbers each", "Use fewer of either."
-        )
         positions = self._positions(frame, [field for field in self.fields if field.name in self.encoders])
         cells = [
             text_of(column_of(name, frame.iloc[:, at]).values)
             for name, at in zip(self.encoders, positions, strict=True)
         ]
+        size = len(frame) * len(self.columns) * plain.itemsize
+        if lazily and self.columns.shape and size > _MOST_HELD and not cells[0].null_count:
+            return as_items(next(iter(self.encoders.values())).dataset(cells[0].to_pylist()), self.run.workers)
+        what = f"encoding {len(frame):,} rows as {len(self.columns):,} numbers each"
+        require_memory(2 * size, what, "Use fewer of either.")
         if warn:
             usual = np.array([field.gaps for field in self.fields if field.name in self.encoders], dtype=float)
             MoreGapsInMedia(
@@ -144,6 +167,11 @@ class Schema:
         if present := cells.drop_null().to_pylist():
             vectors[filled(cells)] = encoder.vectors(present, self.run.device, self.run.progress)
         return torch.from_numpy(vectors)
+
+    def _require_layout(self, layout: Layout) -> None:
+        expected = in_words(self.layout or [Array("", self.columns.shape, layout[0].dtype)])
+        if in_words(layout) != expected:
+            raise InputError(f"X has the items {in_words(layout)}, but training had {expected}. Prepare them alike.")
 
     def _flattened(self, X: Any) -> Any:
         if tuple(np.shape(X)[1:]) != self.shape:
@@ -192,12 +220,14 @@ class Schema:
             "named": self.named,
             "order": list(self.order),
             **({"shape": list(self.shape)} if self.shape else {}),
+            **({"layout": self.layout} if self.layout else {}),
         }
 
     @classmethod
     def from_json(cls, saved: dict[str, Any]) -> Self:
         fields = (Field(**column | {"symbols": tuple(column.get("symbols", ()))}) for column in saved["columns"])
-        return cls(tuple(fields), saved["named"], tuple(saved["order"]), shape=tuple(saved.get("shape", ())))
+        shape, layout = tuple(saved.get("shape", ())), tuple(Array(*each) for each in saved.get("layout", ()))
+        return cls(tuple(fields), saved["named"], tuple(saved["order"]), shape=shape, layout=layout)
 
     @cached_property
     def _used(self) -> list[Field]:

@@ -1,6 +1,7 @@
 """The user's callbacks, logger and metrics in one training."""
 
 import copy
+import inspect
 import itertools
 from importlib.util import find_spec
 from pathlib import Path
@@ -32,13 +33,15 @@ class FitCallbacks:
         """What a callback has learnt in one training, such as a best score, must not count in the next."""
         if not isinstance(callback, Callback):
             raise InputError(f"{option('callbacks')} has a {type(callback).__name__}. Give those of lightning.pytorch.")
-        if not (state := callback.state_dict()):
+        is_lightnings = any(base.__module__.startswith("lightning.") for base in {*type(callback).__mro__} - {Callback})
+        if not ((state := callback.state_dict()) or is_lightnings):  # Lightning's keep more than they say
             return callback
-        is_used = callback in _FIRST_STATES
-        first = _FIRST_STATES.setdefault(callback, copy.deepcopy(state))
-        own = callback if self.run.fold is None else copy.deepcopy(callback)
-        if is_used:
-            own.load_state_dict(copy.deepcopy(first) | {key: state[key] for key in ("dirpath",) if key in state})
+        if callback not in _FIRST_STATES:
+            _FIRST_STATES[callback] = copy.deepcopy(vars(callback))
+        first, named = _FIRST_STATES[callback], inspect.signature(type(callback)).parameters.keys() - state.keys()
+        options = {name: getattr(callback, name) for name in named if first.get(name) is not None}
+        own = callback if self.run.fold is None else copy.copy(callback)
+        own.__dict__ = copy.deepcopy(first) | options
         return own
 
     def _logger(self) -> Logger | None:

@@ -15,7 +15,7 @@ from lightning.pytorch import Callback, LightningModule, Trainer
 from ptpattern.errors import InputError, note
 from ptpattern.runtime import CPU, replacing
 from ptpattern.runtime.run import CHECKPOINT_NAME, RESUMED
-from ptpattern.training.lightning_module import TrainingModule
+from ptpattern.training.rounds import Rounds
 from ptpattern.training.task import TrainingTask
 
 _ROUNDING = 0.02  # the share by which rounding, in bfloat16 too, may change the loss of a first round
@@ -36,16 +36,19 @@ class Checkpoints(Callback):
     repeats the first round, whose loss would show a change in the user's own code, and then jumps ahead.
     """
 
-    def __init__(self, module: TrainingModule, folder: Path, seconds: float) -> None:
-        self.module, self.folder, self.seconds = module, folder, seconds
+    def __init__(self, rounds: Rounds, folder: Path, seconds: float) -> None:
+        self.rounds, self.folder, self.seconds = rounds, folder, seconds
         self.started = self.saved = time.monotonic()
-        self.path = folder / CHECKPOINT_NAME.format(_name_of(module.task))
+        self.path = folder / CHECKPOINT_NAME.format(_name_of(rounds.task))
         self.latest: dict[str, Any] | None = None
+
+    def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        self.trainer = trainer
 
     def after_round(self) -> None:
         if self.latest is None and self.path.exists():
             self._resume(self._read(self.path))
-        self.latest = copy.deepcopy(self.module.progress_state())
+        self.latest = copy.deepcopy(self.rounds.progress_state(self.trainer))
         if time.monotonic() - self.saved >= self.seconds:
             self._write()
 
@@ -58,15 +61,15 @@ class Checkpoints(Callback):
             self._write()
 
     def _resume(self, state: dict[str, Any]) -> None:
-        then, now = state["history"][0]["loss"], self.module.history[0]["loss"]
+        then, now = state["history"][0]["loss"], self.rounds.history[0]["loss"]
         if math.isclose(then, now, rel_tol=_ROUNDING, abs_tol=1e-4):
-            self.module.resume(state)
+            self.rounds.resume(self.trainer, state)
             remark = f"{RESUMED} in {self.folder}."
         else:
             remark = (
                 f"{self.path} began with the loss {then:.4g}, and this training with {now:.4g}. So it starts afresh."
             )
-        self.module.task.run.remarks.append(remark)
+        self.rounds.task.run.remarks.append(remark)
         note(remark)
 
     def _read(self, path: Path) -> dict[str, Any]:
@@ -76,7 +79,7 @@ class Checkpoints(Callback):
             raise InputError(f"the checkpoint {path} is damaged. Delete it to repeat that training.") from error
 
     def _write(self) -> None:
-        if self.latest and self.module.task.run.leads:
+        if self.latest and self.rounds.task.run.leads:
             content = io.BytesIO()
             torch.save(move_data_to_device(self.latest, CPU), content)
             with replacing(self.path) as draft:

@@ -1,124 +1,167 @@
-"""Training the user's own network: a round is an epoch, and a Lightning step is a batch, as their tools expect."""
+"""Training the user's own network, by Lightning's automatic optimisation: a round is an epoch, and a step a batch."""
 
 import inspect
 import math
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from itertools import islice
-from typing import Any
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from itertools import islice, tee
+from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
 from torch.optim import Optimizer, lr_scheduler
 
 from ptpattern.data import Rows
-from ptpattern.errors import InputError
+from ptpattern.data.items import blockwise
+from ptpattern.errors import InputError, caution
 from ptpattern.runtime.process import seed_defaults
 from ptpattern.training.batches import InnerSplit
 from ptpattern.training.minibatch import Schedule
 from ptpattern.training.task import TrainingTask
 
 _BY_STEP = (lr_scheduler.OneCycleLR, lr_scheduler.CyclicLR)
+_REPLACED_BY = {"training_step": ("loss", "head"), "configure_optimizers": ("optimizer", "scheduler", "weight_decay")}
 
 
-@dataclass(frozen=True)
-class Recipe:
-    """The options of `Network` that say how to train."""
-
-    epochs: int
-    batch_size: int
-    learning_rate: float
-    weight_decay: float
-    optimizer: Callable[..., Optimizer] | None
-    scheduler: Callable[..., Any] | None
-    loss: Callable[[Tensor, Tensor], Tensor] | None
-
-
-def called_with(factory: Callable[..., Any], *arguments: Any, **offers: Any) -> Any:
+def _called_with(factory: Callable[..., Any], *arguments: Any, **offers: Any) -> Any:
     """Call a class or function, with those of `offers` that it names and that the user has not bound."""
-    signature = inspect.signature(factory)
-    wanted = signature.parameters.keys() - getattr(factory, "keywords", {}).keys()
+    wanted = inspect.signature(factory).parameters.keys() - getattr(factory, "keywords", {}).keys()
     return factory(*arguments, **{name: value for name, value in offers.items() if name in wanted})
 
 
+class Trained(nn.Module):
+    """The parts of a `Network` that learn by gradient."""
+
+    def __init__(self, module: nn.Module, head: nn.Module | None, loss: Any) -> None:
+        super().__init__()
+        self.module, self.head, self.loss = module, head, loss
+
+
 class EpochTraining(TrainingTask):
-    """`network` maps rows to logits. With rows held out, it remembers the weights that were best on them."""
+    """Has the methods that a Lightning module needs, and remembers the weights that were best on held-out rows.
 
-    minibatch = may_skip_parameters = True
+    `model` is the `Network`, for its options, its `inputs` and its `logits`.
+    """
 
-    def __init__(self, network: nn.Module, split: InnerSplit, recipe: Recipe) -> None:
-        super().__init__(split.data.run, recipe.epochs)
-        self.network, self.split, self.recipe, self.held = network, split, recipe, split.held_out()
+    minibatch = is_automatic = True
+
+    def __init__(self, model: Any, network: Trained, split: InnerSplit, epochs: int) -> None:
+        super().__init__(split.data.run, epochs)
+        self.network, self.split, self.held = network, split, split.held_out()
+        self.options, self.changed = model.options(), model.changed_options().keys()
+        self.inputs, self.logits = model.inputs, model.logits
         rows = len(split.data) - len(self.held or ())
-        self.batch_size = min(recipe.batch_size, max(rows, 2))
+        self.batch_size = min(model.batch_size, max(rows, 2))
         self.epoch_steps = math.ceil(rows / self.batch_size)
-        self.cycle = Schedule(self.epoch_steps * recipe.epochs, self.batch_size, recipe.learning_rate)
         self.mean_weight = split.data.counts.sum() / len(split.data)
         self.best: dict[str, Tensor] = {}
-        self.least_loss = math.inf
-        self.scheduler: Any = None
+        self.least_loss, self.drawn = math.inf, 0
         self.before_epoch: Callable[[int], None] = lambda number: None
 
-    def optimizer(self) -> Optimizer:
-        recipe, parameters = (
-            self.recipe,
-            [parameter for parameter in self.network.parameters() if parameter.requires_grad],
-        )
+    def __deepcopy__(self, memo: Any) -> Self:
+        return self  # callbacks that average weights copy the Lightning module, which holds these methods
+
+    def leave_to_module(self, methods: set[str]) -> None:
+        """Refuse what would have no effect, as the user's module has these methods itself."""
+        self.left_to_module = methods
+        for method in methods:
+            for name in (name for name in _REPLACED_BY.get(method, ()) if name in self.changed):
+                raise InputError(f"network: {name} has no effect, as the module has its own {method}. Leave one out.")
+        if "training_step" in methods and self.split.data.parts[0].weight is not None:
+            raise InputError("network: the rows have weights, which the module's own training_step would not see.")
+
+    def configure_optimizers(self) -> dict[str, Any]:
+        options, steps = self.options, self.epoch_steps * self.rounds
+        parameters = [each for each in self.network.parameters() if each.requires_grad]
         if not parameters:
             raise InputError("the network has no parameter to train. Give it some, or use it before fitting a model.")
-        if recipe.optimizer:
-            optimizer = called_with(recipe.optimizer, parameters, lr=recipe.learning_rate)
+        if options["optimizer"]:
+            optimizer = _called_with(options["optimizer"], parameters, lr=options["learning_rate"])
         else:
             matrices, others = ([each for each in parameters if (each.ndim > 1) == decays] for decays in (True, False))
-            groups = [{"params": matrices, "weight_decay": recipe.weight_decay}, {"params": others, "weight_decay": 0}]
-            optimizer = torch.optim.AdamW(groups, recipe.learning_rate)
-        if recipe.scheduler:
-            self.scheduler = called_with(recipe.scheduler, optimizer, total_steps=self.cycle.steps, T_max=self.rounds)
-        return optimizer
+            groups = [{"params": matrices}, {"params": others, "weight_decay": 0}]
+            optimizer = torch.optim.AdamW(groups, options["learning_rate"], weight_decay=options["weight_decay"])
+        if options["scheduler"]:
+            scheduler = _called_with(options["scheduler"], optimizer, total_steps=steps, T_max=self.rounds)
+            interval = "step" if isinstance(scheduler, _BY_STEP) else "epoch"
+        elif options["optimizer"]:
+            return {"optimizer": optimizer}
+        else:  # it goes by the batches, as a step may add up several
+            cycle = Schedule(steps, self.batch_size, learning_rate=1)
+            scheduler, interval = lr_scheduler.LambdaLR(optimizer, lambda step: cycle.rate(self.drawn)), "step"
+        stepping = {"scheduler": scheduler, "interval": interval, "monitor": "val_loss" if self.held else "train_loss"}
+        return {"optimizer": optimizer, "lr_scheduler": stepping}
 
-    def batches(self, number: int) -> Iterator[tuple[int, Rows]]:
+    def check_optimizers(self, optimizers: Sequence[Optimizer]) -> None:
+        rates = [group.get("initial_lr", group.get("lr")) for each in optimizers for group in each.param_groups]
+        if self.options["learning_rate"] not in rates:
+            cause = "network: learning_rate has no effect, as the optimizer or its scheduler has a rate of its own"
+            if "learning_rate" in self.run.tuned:
+                raise InputError(f"{cause}. Leave that rate out, or tune it as one of the module's arguments.")
+            if "learning_rate" in self.changed:
+                caution(f"{cause}.")
+
+    def batches(self, number: int) -> Iterator[Any]:
         # Dropout draws from torch's own generator, which the model has forked. A resumed epoch draws the same.
         seed = self.run.generator(13, number, self.run.share.start or 0).initial_seed()
         seed_defaults(seed, self.run.device)
         self.before_epoch(number)
-        draws = self.split.draws(self.batch_size, self.run.generator(2, number))
-        return enumerate(islice(draws, self.epoch_steps), number * self.epoch_steps)
+        draws = islice(self.split.draws(self.batch_size, self.run.generator(2, number)), self.epoch_steps)
+        for step, rows in enumerate(self._read(rows[self.run.share] for rows in draws), 1):
+            self.drawn = number * self.epoch_steps + step
+            yield self._batch(rows, self.options["augment"])
 
-    def _loss(self, logits: Tensor, rows: Rows) -> Tensor:
-        """Return the weighted mean loss."""
-        losses = (
-            self.recipe.loss(logits, rows.y)
-            if self.recipe.loss
-            else nn.functional.cross_entropy(logits, rows.y, reduction="none")
+    def validation_batches(self) -> tuple[Callable[[], Iterable[Any]], int]:
+        if "validation_step" not in self.left_to_module:
+            return super().validation_batches()
+        held = self.held
+        blocks = (
+            [held[start : start + self.batch_size] for start in range(0, len(held), self.batch_size)] if held else []
         )
-        if rows.weight is None:
+        return lambda: map(partial(self._batch, augment=None), self._read(blocks)), len(blocks)
+
+    def _read(self, blocks: Iterable[Rows]) -> Iterable[Rows]:
+        """Put values in the place of any items. One DataLoader reads them all, so that its workers can run ahead."""
+        if (source := self.split.data.source) is None:
+            return blocks
+        blocks, ahead = tee(blocks)
+        values = source.read(rows.x.positions for rows in ahead)  # type: ignore[attr-defined]
+        return (replace(rows, x=x.to(self.run.device)) for (x, _), rows in zip(values, blocks, strict=True))
+
+    def _batch(self, rows: Rows, augment: Callable[..., Any] | None) -> Any:
+        """Return (x, y), with any weights after those; or the one dict that the user's own steps expect."""
+        x, y, source = self.inputs(rows.x), rows.y, self.split.data.source
+        if augment:
+            x, y = augment(x, y) if re.search("MixUp|CutMix", repr(augment)) else (augment(x), y)
+        if source and source.first.label_key and "training_step" in self.left_to_module:
+            return {**x, source.first.label_key: y}
+        return (x, y) if rows.weight is None else (x, y, rows.weight)
+
+    def _loss(self, logits: Tensor, y: Tensor, weight: Tensor | None = None) -> Tensor:
+        """Return the weighted mean loss."""
+        losses = (self.network.loss or partial(nn.functional.cross_entropy, reduction="none"))(logits, y)
+        if weight is None:
             return losses.mean()
-        if losses.shape != rows.y.shape:
+        if losses.shape != weight.shape:
             raise InputError("the rows have weights, so the loss must give a value for each row: reduction='none'.")
-        return (losses * (rows.weight / self.mean_weight).to(losses.dtype)).mean()
+        return (losses * (weight / self.mean_weight).to(losses.dtype)).mean()
 
-    def step(self, batch: tuple[int, Rows], optimizer: Any, backward: Callable[..., None]) -> Tensor:
-        step, rows = batch[0], batch[1][self.run.share]
-        for group in optimizer.param_groups if not (self.recipe.optimizer or self.scheduler) else ():
-            group["lr"] = self.cycle.rate(step)
+    def training_step(self, batch: Any, batch_idx: int) -> Tensor:
+        return self._loss(self.logits(batch[0]), *batch[1:])
 
-        def closure() -> Tensor:
-            optimizer.zero_grad()
-            self.loss = self._loss(self.network(rows.x), rows)
-            backward(self.loss)
-            return self.loss
-
-        optimizer.step(closure=closure)
-        torch.clear_autocast_cache()  # it would keep the weights of the last step
-        if isinstance(self.scheduler, _BY_STEP):
-            self.scheduler.step()
-        return self.loss
+    def validation_step(self, batch: Any, batch_idx: int) -> None:
+        """Callbacks expect Lightning's validation loop, at whose end comes `validate`."""
 
     def held_out_logits(self) -> Tensor:
+        def of_block(x: Tensor) -> Tensor:
+            return torch.cat([self.logits(self.inputs(part)) for part in x.split(4 * self.batch_size)])
+
         assert self.held is not None
         modes = [(part, part.training) for part in self.network.modules()]
         self.network.eval()
-        logits = torch.cat([self.network(x) for x in self.held.x.split(4 * self.batch_size)])
+        logits = blockwise(of_block, self.held.x)
         for part, mode in modes:
             part.training = mode
         return logits
@@ -126,20 +169,16 @@ class EpochTraining(TrainingTask):
     def validate(self, number: int) -> dict[str, float]:
         for buffer in self.network.buffers() if self.run.distributed else ():
             torch.distributed.broadcast(buffer, 0)  # each process has its own running means
-        figures, self.last_checksum = {}, self._checksum()
-        if rows := self.held:
-            logits = self.held_out_logits()
-            self.judged = logits.float().log_softmax(1), rows.y
-            wrong = (logits.argmax(1) != rows.y).double() @ rows.weights / rows.weights.sum()
-            loss, error = torch.stack([self._loss(logits, rows).double(), wrong]).tolist()
-            figures = {"validation_loss": loss, "validation_error": error}
-            if loss < self.least_loss:
-                self.least_loss, self.best = loss, {name: each.clone() for name, each in self._tensors().items()}
-        if isinstance(self.scheduler, lr_scheduler.ReduceLROnPlateau):
-            self.scheduler.step(figures.get("validation_loss", self.last_loss))
-        elif self.scheduler and not isinstance(self.scheduler, _BY_STEP):
-            self.scheduler.step()
-        return figures
+        self.last_checksum = self._checksum()
+        if not (rows := self.held):
+            return {}
+        logits = self.held_out_logits()
+        self.judged = logits.float().log_softmax(1), rows.y
+        wrong = (logits.argmax(1) != rows.y).double() @ rows.weights / rows.weights.sum()
+        loss, error = torch.stack([self._loss(logits, rows.y, rows.weight).double(), wrong]).tolist()
+        if loss < self.least_loss or number >= self.rounds:  # a callback adds an epoch for weights that it has averaged
+            self.least_loss, self.best = loss, {name: each.clone() for name, each in self._tensors().items()}
+        return {"validation_loss": loss, "validation_error": error}
 
     def _tensors(self) -> dict[str, Tensor]:
         return {name: each.detach() for name, each in [*self.network.named_parameters(), *self.network.named_buffers()]}
@@ -156,15 +195,8 @@ class EpochTraining(TrainingTask):
         self.network.eval()
 
     def get_extra_state(self) -> dict[str, Any]:
-        return {
-            "best": self.best,
-            "least_loss": self.least_loss,
-            "checksum": self.last_checksum,
-            "scheduler": self.scheduler and self.scheduler.state_dict(),
-        }
+        return {"best": self.best, "least_loss": self.least_loss, "checksum": self.last_checksum}
 
     def set_extra_state(self, state: dict[str, Any]) -> None:
         self.best, self.least_loss = state["best"], state["least_loss"]
         self.last_checksum = state["checksum"].to(self.run.device)
-        if self.scheduler:
-            self.scheduler.load_state_dict(state["scheduler"])

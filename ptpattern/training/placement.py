@@ -22,7 +22,7 @@ def placement(task: TrainingTask, is_mixed: bool) -> dict[str, Any]:
     common = {"accelerator": _AsItIs(), "devices": [device]}
     if task.run.distributed and task.minibatch:
         # Lightning sees one node for each process: they are launched, joined and placed already.
-        strategy = DDPStrategy(cluster_environment=_Joined(), find_unused_parameters=task.may_skip_parameters)
+        strategy = DDPStrategy(cluster_environment=_Joined(), find_unused_parameters=task.is_automatic)
         return common | {"strategy": strategy, "plugins": plugins, "num_nodes": torch.distributed.get_world_size()}
     # Without a plain environment, a Trainer under SLURM expects to be one of many.
     return common | {"strategy": SingleDeviceStrategy(device), "plugins": [*plugins, LightningEnvironment()]}

@@ -1,7 +1,7 @@
 """What a model hands to the Lightning module, and the simplest such task."""
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import Any, Generic, TypeVar
 
@@ -25,10 +25,9 @@ class TrainingTask(nn.Module):
 
     done: Tensor
     epoch_steps = 0  # the batches of each round, if that is a real epoch
-    last_loss = math.nan  # the mean over the last round's batches, and over the processes
+    is_automatic = False  # whether Lightning takes the optimiser's steps, for a network that may be anything
     ceiling = math.inf  # a round's loss above this has diverged
     minibatch = False  # whether steps back-propagate through a share of each batch, for DDP to average
-    may_skip_parameters = False  # whether some may get no gradient, which DDP would wait for
     judged: tuple[Tensor, Tensor] | None = None  # the last validation's log-posteriors and classes, for metrics
 
     def __init__(self, run: Run, rounds: int) -> None:
@@ -39,8 +38,15 @@ class TrainingTask(nn.Module):
     def optimizer(self) -> Optimizer | None:
         return None
 
+    def check_optimizers(self, optimizers: Sequence[Optimizer]) -> None:
+        """Refuse options that the optimisers, as they are at the start, show to have no effect."""
+
     def batches(self, number: int) -> Iterable[Any]:
         return [number]
+
+    def validation_batches(self) -> tuple[Callable[[], Iterable[Any]], int]:
+        """Return what makes the batches of Lightning's validation loop, and their number."""
+        return lambda: [0], 1
 
     def step(self, batch: Any, optimizer: Any, backward: Callable[..., None]) -> Tensor:
         """Learn from one batch and return its loss."""

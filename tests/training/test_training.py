@@ -12,7 +12,7 @@ import ptpattern as pp
 from ptpattern.models.layers import StackedLayers
 from ptpattern.runtime import devices
 from ptpattern.training import trainer
-from ptpattern.training.lightning_module import TrainingModule
+from ptpattern.training.rounds import Rounds
 
 
 @pytest.fixture(scope="module")
@@ -23,16 +23,16 @@ def moons():
 @pytest.fixture
 def rounds(monkeypatch):
     """Count the rounds that are trained, and send this process the signal of each round in `signals`."""
-    finish = TrainingModule.on_train_epoch_end
+    finish = Rounds.on_train_epoch_end
 
-    def counted(module):
-        finish(module)
+    def counted(*arguments):
+        finish(*arguments)
         counted.count += 1
         if counted.count in counted.signals:
             os.kill(os.getpid(), counted.signals[counted.count])
 
     counted.count, counted.signals = 0, {}
-    monkeypatch.setattr(TrainingModule, "on_train_epoch_end", counted)
+    monkeypatch.setattr(Rounds, "on_train_epoch_end", counted)
     return counted
 
 

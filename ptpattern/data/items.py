@@ -1,0 +1,142 @@
+"""The items of a torch `Dataset`, which stay where they are until a batch is needed.
+
+A row then holds only a handle on its item. So folds, groups and held-out rows are cut as for any table.
+"""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import cached_property, partial
+from typing import Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor
+from torch.utils import data as torch_data
+from xxhash import xxh3_64_intdigest
+
+from ptpattern.data.layout import Item, packed
+from ptpattern.errors import InputError, caution
+from ptpattern.runtime import require_memory
+
+_AT_ONCE, _MOST_AT_ONCE = 2**21, 256  # numbers, and items
+_READ_TWICE = 16  # items
+
+
+class Items(Tensor):
+    """(N, 2) handles: an item's position, and any digest of it. Indexing keeps the class, and so the source."""
+
+    source: ClassVar["Source"]
+
+    @property
+    def positions(self) -> list[int]:
+        return self[:, 0].long().tolist()
+
+    def blocks(self) -> Iterator[tuple[Tensor, list[Any]]]:
+        """Yield the items as flat rows, with their labels."""
+        positions, size = self.positions, min(_MOST_AT_ONCE, 1 + _AT_ONCE // self.source.width)
+        batches = [positions[start : start + size] for start in range(0, len(positions), size)]
+        return self.source.read(batches, in_workers=len(batches) > 1)
+
+
+class Survey(NamedTuple):
+    """What one pass over all items finds."""
+
+    handles: Items  # in which a copy has the position of the first item that equals it
+    labels: list[Any]
+    has_gaps: bool
+
+
+class Source:
+    """A map-style dataset, and the workers of its `DataLoader`."""
+
+    def __init__(self, dataset: Any, workers: int) -> None:
+        if not len(dataset):
+            raise InputError("the dataset has no items. Check where it reads them from.")
+        self.dataset, self.workers, self.first = dataset, workers, Item.of(dataset[0])
+        self.width = sum(x.numel() for x in self.first.arrays.values())
+        self._kind = type("Items", (Items,), {"source": self})
+
+    def __deepcopy__(self, memo: Any) -> Self:
+        return self  # pandas copies a frame's attrs
+
+    def items(self, positions: Any, digests: Any = 0) -> Items:
+        handles = np.column_stack(np.broadcast_arrays(positions, digests)).astype(np.float64)
+        return torch.from_numpy(handles).as_subclass(self._kind)
+
+    def frame(self) -> pd.DataFrame:
+        """Return a table that numbers the items, and stands for them."""
+        frame = pd.DataFrame({"item": range(len(self.dataset))})
+        frame.attrs["items"] = self
+        return frame
+
+    def read(self, batches: Iterable[list[int]], in_workers: bool = True) -> Iterator[tuple[Tensor, list[Any]]]:
+        loader = torch_data.DataLoader(
+            self.dataset,
+            batch_sampler=batches,
+            num_workers=self.workers * in_workers,
+            collate_fn=partial(packed, self.first.layout),
+            generator=torch.Generator("cpu").manual_seed(torch.initial_seed()),  # or it would draw from torch's own
+        )
+        return iter(loader)
+
+    @cached_property
+    def survey(self) -> Survey:
+        hashes, labels, has_gaps = [], [], False
+        for x, of_block in self.items(range(len(self.dataset))).blocks():
+            if not x.sum().isfinite():
+                has_gaps = True
+                for row in x.isinf().any(1).nonzero()[:, 0]:
+                    raise InputError(f"item {len(labels) + int(row)} holds infinity. Make it a number or NaN.")
+            hashes += _hashes(x)
+            labels += of_block
+        x, again = next(self.items(range(min(_READ_TWICE, len(labels)))).blocks())
+        if not pd.Series(again).equals(pd.Series(labels[: len(again)])):
+            raise InputError("the dataset gives an item another label each time it is read. Seed it by the index.")
+        if _hashes(x) != hashes[: len(x)]:
+            found = "the dataset's items change each time they are read, and so do the held-out ones"
+            caution(f"{found}. Give random transforms to Network as augment.")
+        digests, first, place = np.unique(np.array(hashes, np.uint64), return_index=True, return_inverse=True)
+        return Survey(self.items(first[place], digests[place] >> np.uint64(12)), labels, has_gaps)
+
+
+def _hashes(x: Tensor) -> list[int]:
+    return [xxh3_64_intdigest(row.data) for row in x.numpy()]
+
+
+def as_items(X: Any, workers: int = 0) -> Any:
+    """Return a dataset, a dict of tensors or a source's frame as `Items`, and anything else as it is."""
+    if isinstance(X, np.ndarray | Tensor):
+        return X
+    if isinstance(X, pd.DataFrame):
+        return source.items(X["item"]) if isinstance(source := X.attrs.get("items"), Source) else X
+    if isinstance(X, torch_data.DataLoader):
+        raise InputError("a DataLoader cannot be cut into folds. Give its .dataset; trainer takes the workers.")
+    if isinstance(X, torch_data.IterableDataset):
+        raise InputError("an IterableDataset cannot be cut into folds. Give a Dataset with __getitem__ and __len__.")
+    if isinstance(X, Mapping) and any(isinstance(each, Tensor) and each.ndim > 1 for each in X.values()):
+        X = torch_data.StackDataset(**X)
+    return Source(X, workers).items(range(len(X))) if isinstance(X, torch_data.Dataset) else X  # type: ignore[arg-type]
+
+
+def labels_of(X: Any, y: Any) -> Any:
+    """Return the labels that were given, or else those of the items."""
+    if not isinstance(X, Items) or (y is None and X.source.first.label is None):
+        return y
+    if isinstance(y, int | str | Mapping):
+        raise InputError(f"y={y!r} is no list of labels. After a dataset, give arguments by name, such as folds=3.")
+    return [X.source.survey.labels[position] for position in X.positions] if y is None else y
+
+
+def blockwise(function: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
+    """Apply a function to rows. Items are read for it a block at a time."""
+    if not isinstance(x, Items):
+        return function(x)
+    return torch.cat([function(block.to(x.device)) for block, _ in x.blocks()])
+
+
+def stacked(x: Tensor) -> Tensor:
+    """Return rows with the values of any items, which are then all in memory."""
+    if isinstance(x, Items):
+        what = f"holding {len(x):,} items of {x.source.width:,} numbers"
+        require_memory(16 * len(x) * x.source.width, what, "A Network without steps reads them a batch at a time.")
+    return blockwise(lambda block: block, x)

@@ -1,0 +1,199 @@
+"""A user's Lightning module trains by its own code, and Lightning's callbacks work on any network."""
+
+import pydoc
+from functools import partial
+
+import lightning
+import numpy as np
+import pytest
+import torch
+from lightning.pytorch import callbacks
+from sklearn.metrics import log_loss
+from torch import nn
+from torch.utils.data import StackDataset
+from torchmetrics.classification import MulticlassAccuracy
+
+import ptpattern as pp
+
+
+class Own(lightning.LightningModule):
+    def __init__(self, features, classes, shift=0, rate=0.3):
+        super().__init__()
+        self.save_hyperparameters()
+        self.layer, self.calls = nn.Linear(features, classes), []
+
+    def forward(self, x):
+        return self.layer(x)
+
+    def training_step(self, batch, batch_idx):
+        x, y = batch
+        self.log("train_loss", loss := nn.functional.cross_entropy(self(x), (y + self.hparams.shift) % 3))
+        return loss
+
+    def configure_optimizers(self):
+        return torch.optim.SGD(self.parameters(), self.hparams.rate)
+
+    def on_train_epoch_end(self):
+        self.calls.append(self.current_epoch)
+
+
+class Validating(Own):
+    def __init__(self, features, classes):
+        super().__init__(features, classes)
+        self.right = MulticlassAccuracy(3, average="micro")
+
+    def validation_step(self, batch, batch_idx):
+        self.right(self(batch[0]), batch[1])
+        self.log_dict({"right": self.right, "val_loss": 7.0})
+
+
+def layers(features, classes):
+    return nn.Sequential(nn.Linear(features, 8), nn.BatchNorm1d(8), nn.Tanh(), nn.Linear(8, classes))
+
+
+def test_a_modules_own_training_step_decides_the_result(blobs):
+    X, y = blobs
+
+    fitted = pp.Classifier(pp.Network(Own, {"shift": 1}, epochs=9, early_stopping=False)).fit(X, y)
+
+    assert fitted.score(X, (y + 1) % 3) > 0.8
+    assert fitted.model_.module_.calls == list(range(9))
+
+
+def test_its_optimizer_takes_the_steps_that_plain_lightning_would(blobs):
+    x, y = torch.tensor(blobs[0]).float(), torch.tensor(blobs[1])
+    start = Own(4, 3)
+
+    fitted = pp.Network(start, epochs=5, batch_size=120, early_stopping=False).fit(x, y)
+
+    quietly = {"logger": False, "enable_checkpointing": False, "enable_progress_bar": False, "accelerator": "cpu"}
+    lightning.Trainer(max_epochs=5, **quietly).fit(start, torch.utils.data.DataLoader([(x, y)], None))
+    torch.testing.assert_close(fitted.module_.layer.weight, start.layer.weight)
+
+
+@pytest.mark.parametrize("module", [Own, Own(4, 3), Validating], ids=["class", "instance", "with a metric"])
+def test_it_is_saved_with_its_hyperparameters(module, blobs, tmp_path):
+    (fitted := pp.Classifier(pp.Network(module, epochs=2)).fit(*blobs)).save(tmp_path / "model")
+
+    loaded = pp.load(tmp_path / "model")
+
+    np.testing.assert_array_equal(loaded.predict_proba(blobs[0]), fitted.predict_proba(blobs[0]))
+    assert loaded.model_.module_.hparams.features == 4
+
+
+def test_callbacks_see_what_its_validation_step_logs(blobs):
+    seen = []
+    watch = callbacks.LambdaCallback(on_validation_end=lambda trainer, _: seen.append(dict(trainer.callback_metrics)))
+    stop = callbacks.EarlyStopping("val_loss", patience=2)
+
+    pp.Classifier(pp.Network(Validating, epochs=9), trainer={"callbacks": [watch, stop]}).fit(*blobs)
+
+    assert [figures["val_loss"] for figures in seen] == [7, 7, 7]
+    assert seen[-1]["right"] == pytest.approx(seen[-1]["val_accuracy"])
+
+
+def test_items_that_hold_their_label_reach_its_steps_as_they_are(blobs):
+    class ByName(Own):
+        def training_step(self, batch, batch_idx):
+            return nn.functional.cross_entropy(self(batch["x"]), batch["labels"])
+
+    train = StackDataset(x=torch.tensor(blobs[0]), labels=blobs[1])
+
+    assert pp.Classifier(pp.Network(ByName, epochs=9)).fit(train).score(train) > 0.8
+
+
+@pytest.mark.parametrize(
+    ("options", "weights", "words"),
+    [
+        ({"loss": nn.MultiMarginLoss()}, None, "loss has no effect.*training_step"),
+        ({"optimizer": torch.optim.Adam}, None, "optimizer has no effect.*configure_optimizers"),
+        ({}, np.linspace(1, 2, 120), "weights"),
+    ],
+)
+def test_what_its_own_methods_would_ignore_is_refused(options, weights, words, blobs):
+    with pytest.raises(pp.InputError, match=words):
+        pp.Classifier(pp.Network(Own, epochs=1, **options)).fit(*blobs, weights)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        pp.Network(Own, epochs=1),
+        pp.Network(layers, epochs=1, optimizer=partial(torch.optim.SGD, lr=0.1)),
+        pp.Network(layers, epochs=2, scheduler=partial(torch.optim.lr_scheduler.OneCycleLR, max_lr=1)),
+    ],
+    ids=["module", "optimizer", "scheduler"],
+)
+def test_a_learning_rate_without_effect_is_refused_in_a_grid_and_cautioned_alone(model, blobs):
+    with pytest.raises(pp.InputError, match="learning_rate has no effect"):
+        pp.select_order(model, *blobs, {"learning_rate": [0.003, 0.01]}, folds=2)
+    with pytest.warns(pp.Caution, match="learning_rate has no effect"):
+        pp.Classifier(model).set_params(model__learning_rate=0.01).fit(*blobs)
+
+
+def test_accumulated_batches_are_one_larger_batch(blobs):
+    def weights(batch_size, *given):
+        model = pp.Network(Own, epochs=4, batch_size=batch_size, early_stopping=False)
+        fitted = pp.Classifier(model, trainer={"callbacks": list(given)}).fit(*blobs).model_
+        return fitted.module_.layer.weight, [epoch["loss"] for epoch in fitted.history_]
+
+    torch.testing.assert_close(
+        weights(40, callbacks.GradientAccumulationScheduler({0: 3})), weights(120), atol=1e-5, rtol=0
+    )
+
+
+@pytest.mark.parametrize(
+    "callback",
+    [
+        partial(callbacks.ModelPruning, "l1_unstructured", amount=0.1),
+        partial(callbacks.StochasticWeightAveraging, 0.01, 0.5),
+        partial(callbacks.ModelCheckpoint, every_n_train_steps=1),
+        partial(callbacks.GradientAccumulationScheduler, {1: 2}),
+    ],
+    ids=lambda make: make.func.__name__,
+)
+def test_a_callback_serves_each_fold_and_each_fit_as_a_new_one_would(callback, blobs, tmp_path):
+    def classifier():
+        trainer = {"callbacks": [callback()], "log_dir": tmp_path}
+        return pp.Classifier(pp.Network(layers, epochs=4, batch_size=32), trainer=trainer)
+
+    used = classifier().fit(*blobs)
+    folds = pp.cross_validate(used, *blobs, 2).log_proba
+
+    np.testing.assert_array_equal(folds, pp.cross_validate(classifier(), *blobs, 2).log_proba)
+    np.testing.assert_array_equal(*(each.fit(*blobs).predict_proba(blobs[0]) for each in (used, classifier())))
+
+
+@pytest.mark.parametrize("last", [nn.Softmax(1), nn.LogSoftmax(1)], ids=repr)
+def test_a_last_softmax_changes_no_probability(last, blobs):
+    def probabilities(*ending):
+        model = pp.Network(
+            lambda features, classes: layers(features, classes).extend(ending),
+            epochs=9,
+            optimizer=torch.optim.SGD,
+            learning_rate=0.3,
+        )
+        return pp.Classifier(model).fit(*blobs).predict_proba(blobs[0])
+
+    np.testing.assert_allclose(probabilities(last), probabilities(), atol=1e-3)
+
+
+@pytest.mark.filterwarnings("error::UserWarning:sklearn")
+def test_probabilities_add_up_closely_enough_for_scikit_learn(blobs):
+    x, y = blobs[0].astype(np.float32), blobs[1]
+
+    probabilities = pp.Classifier(pp.Network(layers, epochs=2)).fit(x, y).predict_proba(x)
+
+    assert np.abs(probabilities.sum(1) - 1).max() < 1e-12 and log_loss(y, probabilities) > 0
+
+
+def test_help_is_a_short_page_and_completion_offers_public_names(blobs):
+    page, fitted = pydoc.render_doc(pp.Network, renderer=pydoc.plaintext), pp.Classifier(pp.KNN()).fit(*blobs)
+
+    assert len(page.splitlines()) < 200 and "augment" in page and "Limit" not in page
+    assert {"predict", "with_decision", "classes_", "costs"} <= set(dir(fitted))
+    assert {"k", "neighbours", "fit"} <= set(dir(fitted.model_))
+    assert not {"fit_encoded", "recipe", "learn", "across_orders", "register_buffer"} & {
+        *dir(fitted),
+        *dir(fitted.model_),
+    }
