@@ -3,6 +3,7 @@ name: null
 path: null
 test_path: null
 stream: false
+dataset: null  # in place of a file, a torch Dataset: {_target_: my_file.Photos}
 
 target: null
 group: null

@@ -45,7 +45,7 @@ def build_object(config: Any, where: str, later: bool = False) -> Any:
     if "_target_" not in config:
         return arguments
     target = _target(config["_target_"], where)
-    if later or config.get("_partial_") or (where.endswith(".loss") and not isclass(target)):
+    if later or config.get("_partial_") or (where.endswith((".loss", ".augment")) and not isclass(target)):
         return partial(target, **arguments) if arguments else target
     if where == "models" and isclass(target) and issubclass(target, nn.Module) and not issubclass(target, Model):
         return Network(target, arguments or None)
@@ -59,8 +59,8 @@ def _network_options(options: dict[str, Any]) -> dict[str, Any]:
     module = options["module"] if isinstance(options["module"], Mapping) else {"_target_": options["module"]}
     inline = {key: value for key, value in module.items() if key not in ("_target_", "_partial_")}
     made = {
-        name: build_object(options.get(name), f"model.{name}", later=name != "loss")
-        for name in ("optimizer", "scheduler", "loss")
+        name: build_object(options.get(name), f"model.{name}", later=name in ("optimizer", "scheduler"))
+        for name in ("optimizer", "scheduler", "loss", "augment")
     }
     arguments = build_object(inline | (options.get("arguments") or {}), "model.arguments") or None
     return options | made | {"module": _target(module.get("_target_"), "model.module"), "arguments": arguments}

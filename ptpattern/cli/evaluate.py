@@ -48,12 +48,16 @@ def run(job: Job) -> None:
     path, model = job.config["data"]["path"], job.saved_model()
     if not isinstance(model, Classifier):
         raise InputError("evaluate takes a classifier, and not a cluster model. Apply that with predict.")
-    if not path:
+    items = job.dataset()
+    if not path and items is None:
         raise InputError("data.path is missing. Give the file with the later rows.")
     refuse_idle_options(job, model, "evaluate", ["group", "time"])
-    every = load_table(path, job.read_options(model.source_), labelled=False, like=model.schema_)
-    x, table = model.schema_.encode(every.X), _labelled_rows(job, model, every)
-    rows = None
+    if items is None:
+        every = load_table(path, job.read_options(model.source_), labelled=False, like=model.schema_)
+        table = _labelled_rows(job, model, every)
+    else:
+        every, table = items, None if items.y is None else items
+    x, rows = model.rows_of(every.X), None
     if table is not None:
         rows = model.labelled(table.X, table.y, table.weight, table.name, warn=False)
     checkup = checked(model, x, rows)

@@ -74,7 +74,10 @@ class Experiment:
         else:
             table = job.table()
             schema = template.completed(infer_schema([table], options), table.X)
-            encoded = EncodedTable.of(table.X, table.y, table.weight, table.groups, schema, time=table.time)
+            roles = table.y, table.weight, table.groups
+            encoded = EncodedTable.of(
+                table.X, *roles, schema, time=table.time, lazily=template.chosen_model().reads_items
+            )
             encoded = replace(encoded, row_numbers=table.lines if len(files_of(data["path"])) == 1 else None)
         template.set_params(**table.roles(options))
         if not encoded.streamed:
@@ -83,7 +86,10 @@ class Experiment:
         experiment = cls(job, template, encoded, table)
         template.decision(encoded.labels)  # mistakes show now, and not after the training
         if (test := next(experiment.test_blocks(), None)) is not None:
-            rows = Rows(encoded.schema.encode(test.X, warn=False), encoded.labels.encode(test.y))
+            rows = Rows(
+                encoded.schema.encode(test.X, warn=False, lazily=template.chosen_model().reads_items),
+                encoded.labels.encode(test.y),
+            )
             warn_of_overlap(encoded, rows, test.name)
         return experiment
 

@@ -8,11 +8,13 @@ from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any, Self
 
+import pandas as pd
 from omegaconf import DictConfig, OmegaConf
 
 from ptpattern.cli.building import build_features, build_object
 from ptpattern.cli.folder import RunFolder, is_among
 from ptpattern.cli.spelling import as_override
+from ptpattern.data.items import Items, as_items, labels_of
 from ptpattern.errors import Caution, InputError, Note, note, spelling_options
 from ptpattern.estimators import Classifier, load
 from ptpattern.io import Table, bundled, load_table, model_file
@@ -24,6 +26,8 @@ from ptpattern.runtime.importing import import_own
 from ptpattern.runtime.text import printable
 from ptpattern.schema import ReadOptions
 from ptpattern.schema.read_options import texts_of
+
+_SOURCES = ("name", "path", "test_path", "stream", "dataset")  # of data's keys, those that are no `ReadOptions`
 
 
 @dataclass
@@ -103,7 +107,7 @@ class Job:
 
     def read_options(self, saved: Mapping[str, Any] | None = None) -> ReadOptions:
         given = {key: value for key, value in self.config.get("data", {}).items() if value is not None}
-        options = {key: value for key, value in given.items() if key not in ("name", "path", "test_path", "stream")}
+        options = {key: value for key, value in given.items() if key not in _SOURCES}
         refuse_unknown(options, [option.name for option in fields(ReadOptions)], "data.")
         return ReadOptions(**{**(saved or {}), **options})
 
@@ -114,8 +118,27 @@ class Job:
         of_other = set().union(*map(layout_options, files)).difference(*map(layout_options, files_of(path)))
         return replace(options, **{name: getattr(ReadOptions, name) for name in of_other})
 
+    def dataset(self, labelled: bool = False) -> Table | None:
+        """Return the items of `data.dataset`, if that is given."""
+        data = self.config["data"]
+        if not data.get("dataset"):
+            return None
+        for name in (name for name, value in data.items() if value and name not in ("name", "dataset")):
+            raise InputError(f"data.{name} is for a file, and does not go with data.dataset. Leave one out.")
+        items = as_items(
+            build_object(data["dataset"], "data.dataset"), self.config.get("trainer", {}).get("workers", 0)
+        )
+        if not isinstance(items, Items):
+            raise InputError("data.dataset._target_ must name a torch Dataset, or a function that makes one.")
+        if (labels := labels_of(items, None)) is None and labelled:
+            raise InputError("the items of data.dataset have no labels. Let it give (x, label).")
+        X, y, target = items.source.frame(), labels and pd.Series(labels, name="class"), labels and "class"
+        return Table(X, y, None, None, X["item"].to_numpy(), data["dataset"]["_target_"], target, copies=X)
+
     def table(self, labelled: bool = True) -> Table:
         data, options = self.config["data"], self.read_options()
+        if (items := self.dataset(labelled)) is not None:
+            return items
         if data["path"]:
             if data["name"] not in (None, "digits"):  # the default
                 note(f"data.path takes the place of data={data['name']}.")

@@ -45,10 +45,12 @@ def _imports(job: Job) -> list[str]:
 
 
 def with_context(job: Job, findings: Findings) -> Findings:
-    rows = texts_of(job.config["data"]["test_path"] or job.config["data"]["path"] or job.folder / "sample.csv")[-1]
+    data = job.config["data"]
+    rows = [f"data.dataset.{key}={value}" for key, value in (data.get("dataset") or {}).items()]
+    rows = rows or [f"data.path={texts_of(data['test_path'] or data['path'] or job.folder / 'sample.csv')[-1]}"]
     config = yaml.safe_dump(job.config, sort_keys=False, allow_unicode=True)
     model = job.config.get("model_path") or job.folder / "model.safetensors"
-    command = as_typed("predict", f"model_path={model}", f"data.path={rows}", *_imports(job))
+    command = as_typed("predict", f"model_path={model}", *rows, *_imports(job))
     made_by = as_typed(*job.typed) if job.typed else ""
     return replace(findings, notes=job.notes, config=config, folder=job.folder, made_by=made_by, next_command=command)
 
@@ -72,7 +74,9 @@ def _tables(job: Job, findings: Findings) -> dict[str, pd.DataFrame | None]:
     tables = {"leaderboard.csv": findings.leaderboard, "orders.csv": findings.orders, **findings.tables}
     if findings.importance is not None:
         tables["importance.csv"] = findings.importance.reset_index()
-    if not job.config["data"]["path"]:  # bundled data has no file to try `predict` on
+    if not (
+        job.config["data"]["path"] or job.config["data"].get("dataset")
+    ):  # bundled data has no file to try `predict` on
         tables["sample.csv"] = findings.table.X[:: max(1, len(findings.table) // 10)]
     if isinstance(classifier := findings.estimator, Classifier) and findings.command != "evaluate":
         with contextlib.suppress(InputError):  # it is not linear, or has more than two classes

@@ -35,7 +35,7 @@ _TEXTS_OR_STRUCTURES = {"decision.costs", "model.rules"}
 # An item is in quotes, or else runs to the next comma.
 _ITEM = re.compile(r"""\s*(?:'(.*?)'|"(.*?)"|([^,]*?))\s*(?:,|$)""")
 _OPEN_ENDED = re.compile(
-    r"(model\.(module|arguments|head|optimizer|scheduler|loss)|trainer\.(callbacks|logger|metrics))\."
+    r"(model\.(module|arguments|head|optimizer|scheduler|loss|augment)|data\.dataset|trainer\.(callbacks|logger|metrics))\."
 )
 _CLASS = re.compile(r"""\bclass\s*:\s*('[^']*'|"[^"]*"|[^,}]*?)\s*[,}]""")
 _HYDRA_FLAG = re.compile(

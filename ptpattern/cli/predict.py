@@ -1,6 +1,6 @@
 """`ptpattern predict`: apply a saved model to new rows, a block at a time."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import fields
 from typing import Any
 
@@ -42,13 +42,18 @@ def refuse_idle_options(job: Job, model: Any, command: str, idle: Sequence[str])
 def run(job: Job) -> None:
     suffix = job.config["output"] and output_format(job.config["output"])[0]  # which refuses now, not after the work
     path, output, model = job.config["data"]["path"], job.output(), job.saved_model()
-    if not path:
+    items = job.dataset()
+    if not path and items is None:
         raise InputError("data.path is missing. Give the file with the rows to predict.")
     refuse_idle_options(job, model, "predict", ["weight", "group", "time", "rename"])
     working_list = WorkingList(**{field.name: job.config[field.name] for field in fields(WorkingList)})
     working_list.check(model)
+    if items is not None and (working_list.explain or working_list.carry):
+        raise InputError("explain and carry name columns, and data.dataset has none. Leave them out.")
 
-    def blocks() -> Iterator[Table]:
+    def blocks() -> Iterable[Table]:
+        if items is not None:
+            return [items]
         options, carry = job.read_options(model.source_), working_list.carry or ()
         return stream_table(path, options, labelled=False, like=model.schema_, carry=carry)
 

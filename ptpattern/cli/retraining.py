@@ -79,7 +79,7 @@ def _adopt(job: Job, group: str, options: Mapping[str, Any]) -> None:
 
 def _inherit_data(job: Job, saved: Classifier, earlier: Mapping[str, Any] | None) -> None:
     path = job.config["data"]["path"]
-    if path is None and not job.gives("data"):
+    if path is None and not (job.gives("data") or job.config["data"].get("dataset")):
         if earlier is None:
             raise InputError(f"like={job.config['like']} does not say which rows it had. Give them as data.path.")
         _adopt(job, "data", earlier)
