@@ -8,6 +8,7 @@ from types import SimpleNamespace
 
 import matplotlib.pyplot as plt
 import pytest
+import torch
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 
@@ -30,7 +31,7 @@ def example(tmp_path, monkeypatch, capsys):
 
 @pytest.mark.parametrize("name", sorted(script.stem for script in EXAMPLES.glob("*.py")))
 def test_each_example_has_a_test_and_a_line_in_the_manual(name):
-    assert f'example("{name}")' in Path(__file__).read_text(encoding="utf-8") or name == "own_network"
+    assert f'example("{name}")' in Path(__file__).read_text(encoding="utf-8") or name in ("own_network", "fine_tuning")
     assert f"{name}.py" in (EXAMPLES.parent / "docs" / "report.md").read_text(encoding="utf-8")
 
 
@@ -43,6 +44,28 @@ def test_a_small_cnn_reads_digits_logs_and_predicts_from_its_file_in_a_new_proce
     trained, loaded = map(float, re.findall(r"([\d.]+)%", printed))
     assert trained == loaded >= 98
     assert list(tmp_path.glob("outputs/logs/final/events.*")) and len(script.read_text().splitlines()) < 40
+
+
+@pytest.mark.slow
+def test_a_transformer_is_fine_tuned_saved_and_reloaded(tmp_path, monkeypatch):
+    """A tiny one stands in for the download. It starts from random weights, so it needs more training."""
+    import transformers
+
+    script = (EXAMPLES / "fine_tuning.py").read_text()
+    words = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *sorted(set(re.findall("[a-z]+", script)))]
+    sizes = {"hidden_size": 32, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 64}
+    with torch.random.fork_rng():
+        torch.manual_seed(0)
+        config = transformers.BertConfig(vocab_size=len(words), initializer_range=0.2, **sizes)
+        transformers.BertModel(config).save_pretrained(tmp_path / "tiny")
+    transformers.BertTokenizer({word: number for number, word in enumerate(words)}).save_pretrained(tmp_path / "tiny")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "argv", ["", "tiny"])
+    variables = {"__name__": "fine_tuning"}
+
+    exec(script.replace("epochs=4", "epochs=40").replace("2e-4", "1e-2"), variables)
+
+    assert variables["accuracy"] > 0.9
 
 
 def test_learnt_gaussians_grade_eggs_better_than_the_written_rules(example):
