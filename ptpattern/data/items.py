@@ -81,7 +81,8 @@ class Source:
 
     @cached_property
     def survey(self) -> Survey:
-        hashes, labels, has_gaps = [], [], False
+        labels: list[Any] = []
+        hashes, has_gaps = [], False
         for x, of_block in self.items(range(len(self.dataset))).blocks():
             if not x.sum().isfinite():
                 has_gaps = True

@@ -54,7 +54,7 @@ def decoded_image(content: bytes, path: str) -> list[Any]:
         else:
             bands = image.convert("RGB").split()
         turn = _UPRIGHT.get(image.getexif().get(_ORIENTATION))
-        return [band if turn is None else band.transpose(turn) for band in bands]
+        return [band if turn is None else band.transpose(Image.Transpose(turn)) for band in bands]
 
 
 def _low_bytes(image: Any) -> np.ndarray | None:

@@ -81,7 +81,7 @@ class EpochTraining(TrainingTask):
             optimizer = _called_with(options["optimizer"], parameters, lr=options["learning_rate"])
         else:
             matrices, others = ([each for each in parameters if (each.ndim > 1) == decays] for decays in (True, False))
-            groups = [{"params": matrices}, {"params": others, "weight_decay": 0}]
+            groups: Any = [{"params": matrices}, {"params": others, "weight_decay": 0}]
             optimizer = torch.optim.AdamW(groups, options["learning_rate"], weight_decay=options["weight_decay"])
         if options["scheduler"]:
             scheduler = _called_with(options["scheduler"], optimizer, total_steps=steps, T_max=self.rounds)

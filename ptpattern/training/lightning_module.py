@@ -72,4 +72,4 @@ def _completed(task: EpochTraining) -> Iterator[LightningModule]:
     host.to(task.run.device)  # from the CPU, where Lightning leaves it
     for name in lent:
         delattr(host, name)
-    host.trainer = None  # type: ignore[assignment]
+    host.trainer = None

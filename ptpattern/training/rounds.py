@@ -80,7 +80,7 @@ class Rounds(Callback):
         self.history = state["history"]
         for stepper, saved in zip(_steppers(trainer), state["steppers"], strict=True):
             stepper.load_state_dict(saved)
-        epochs = trainer.fit_loop.epoch_progress.current
+        epochs: Any = trainer.fit_loop.epoch_progress.current
         epochs.processed = epochs.completed = len(self.history) - 1
 
 
