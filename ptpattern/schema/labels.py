@@ -43,6 +43,10 @@ class Labels:
         if numbers is not None and _are_measurements(numbers, len(codes)):
             found = f"a measurement with {len(classes):,} values in {len(codes):,} rows"
             raise InputError(f"Unknown label type: {what} is continuous, {found}. Cut it into classes, {other}")
+        if numbers is None and (mark := _between_tags(list(map(_text, classes)))):
+            found = f"{what} holds several tags joined by {mark.strip()!r}, and a row can have only one class"
+            remedy = f"Make a 0/1 column for each tag, as y.str.get_dummies({mark!r}) does, and train a model for each"
+            raise InputError(f"{found}. {remedy}. If each combination is a class, join its tags by '+' instead.")
         if len(classes) < 2:
             found = f"only 1 class, {str(classes[0])!r}" if len(classes) else "no class"
             raise InputError(f"{what} has {found}. Add rows of another class, {other}")
@@ -173,6 +177,21 @@ def _as_numbers(classes: np.ndarray) -> np.ndarray | None:
         return classes.astype(float)
     if classes.dtype.kind in "OU" and all(DECIMAL.fullmatch(str(label)) for label in classes):
         return np.array([float(str(label).replace(",", ".")) for label in classes])
+    return None
+
+
+def _between_tags(names: list[str]) -> str | None:
+    """Return the mark that joins tags, if the labels are sets of them.
+
+    The tags of some combination are then classes by themselves too, or else a few tags come in any place. That is not
+    so of 'Yes' and 'Yes, often', of 'red, small' and 'blue, large', or of the bands '(0, 5]' and '(5, 9]'.
+    """
+    for mark in ";|,":
+        lists = [[tag.strip() for tag in name.split(mark) if tag.strip()] for name in names]
+        alone, several = {tags[0] for tags in lists if len(tags) == 1}, [tags for tags in lists if len(set(tags)) > 1]
+        firsts, others = {tags[0] for tags in several}, {tag for tags in several for tag in tags[1:]}
+        if any(alone.issuperset(tags) for tags in several) or (firsts & others and len(firsts | others) < len(names)):
+            return mark + " " * any(f"{mark} " in name for name in names)
     return None
 
 

@@ -64,3 +64,25 @@ def test_a_test_file_may_bring_a_new_class_but_not_a_new_spelling():
         labels.match(["2", "1.0"], "t.csv")
     with pytest.raises(InputError, match="match none"):
         labels.match(["a"], "t.csv")
+
+
+@pytest.mark.parametrize(
+    "classes", [["a", "b", "a;b"], ["x|y", "y|z", "x|z", "x|y|z"], ["news", "sport, news", "sport"], ["1;2", "1", "2"]]
+)
+def test_several_tags_in_a_label_are_refused(classes):
+    with pytest.raises(InputError, match=r"several tags.*get_dummies"):
+        Labels.of(classes * 3)
+
+
+@pytest.mark.parametrize(
+    "classes",
+    [
+        ["Yes", "Yes, often", "No", "No, never"],
+        ["red, small", "red, large", "blue, small", "blue, large", "green, small", "green, large"],
+        ["(0, 5]", "(5, 9]", "(9, 20]"],
+        ["1", "1,5", "2", "5"],
+        ["Washington, Utah", "Seattle, Washington", "Washington, Washington"],
+    ],
+)
+def test_a_mark_within_a_class_makes_no_tags(classes):
+    assert len(Labels.of(classes * 3)) == len(classes)
