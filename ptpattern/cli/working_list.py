@@ -21,6 +21,7 @@ Block = tuple[pd.DataFrame, pd.DataFrame]  # lines of the output, and the featur
 
 _BETWEEN = " | "  # the classes of a set, and a row's neighbours
 _EXPLAINED_AT_ONCE = 10_000
+_LEAST_REASON = 0.005  # in log-odds; less would be shown as 0.00
 
 
 def beside_identifiers(model: Any, table: Table, answers: pd.DataFrame, typed: bool = False) -> pd.DataFrame:
@@ -116,15 +117,17 @@ def _shown(value: Any) -> str:
 
 
 def _reasons(model: Classifier, X: pd.DataFrame, count: int) -> pd.DataFrame:
-    """Return the columns that move each prediction's log-odds most, for it or against it, and a vote's neighbours."""
+    """Return the columns that speak most for each row's decision, and a vote's neighbours. Few may speak for it."""
     names = np.array([field.name for field in model.schema_.fields if field.used])
     with quiet(UserWarning):  # predicting has given these
         parts = model.explain(X).to_numpy()[:, :-1][:, [field.used for field in model.schema_.fields]]
         voters = model.neighbours(X) if isinstance(model.model_, KNN) else None
     values, reasons = X[names].astype(object).to_numpy(), {}
-    for rank, columns in enumerate(np.argsort(-abs(parts), kind="stable").T[:count], 1):
+    for rank, columns in enumerate(np.argsort(-parts, kind="stable").T[:count], 1):
         found = ((names[column], values[row, column], parts[row, column]) for row, column in enumerate(columns))
-        reasons[f"reason_{rank}"] = [f"{name} {_shown(value)} ({part:+.2f})" for name, value, part in found]
+        reasons[f"reason_{rank}"] = [
+            f"{name} {_shown(value)} ({part:+.2f})" * bool(part >= _LEAST_REASON) for name, value, part in found
+        ]
     if voters is not None:
         named = voters["neighbour"].astype(str) + " (" + voters["class"].astype(str) + ")"
         reasons["neighbours"] = list(map(_BETWEEN.join, named.to_numpy().reshape(len(X), -1)))

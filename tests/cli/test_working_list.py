@@ -79,11 +79,21 @@ def test_reasons_are_the_strongest_contributions_and_knn_names_its_neighbours(pr
     lines = predict("explain=2", "sort_by=risk", "top=5")
 
     rows = table.iloc[lines["line"] - 2]
-    strongest = pp.load("run").explain(rows).drop(columns="baseline").abs().idxmax(axis=1)
+    strongest = pp.load("run").explain(rows).drop(columns="baseline").idxmax(axis=1)
     assert [reason.split()[0] for reason in lines["reason_1"]] == strongest.tolist()
     assert "reason_2" in lines and "reason_3" not in lines
     itself = [f"{line} ({label})" for line, label in zip(lines["line"], rows["label"], strict=True)]
     assert [voters.split(" | ")[0] for voters in lines["neighbours"]] == itself
+
+
+def test_only_what_speaks_for_the_decision_is_a_reason(predict, table):
+    lines = predict("explain=5", "decision.costs={high:{low:9,mid:9}}")
+
+    parts = pp.load("run").with_decision(costs={"high": {"low": 9, "mid": 9}}).explain(table).drop(columns="baseline")
+    for reasons, (_, own) in zip(lines.filter(like="reason_").to_numpy(), parts.iterrows(), strict=True):
+        expected = own[own >= 0.005].sort_values(ascending=False).index
+        assert [reason.split()[0] for reason in reasons if pd.notna(reason)] == list(expected)
+    assert lines["reason_5"].isna().any()
 
 
 def test_the_decision_changes_with_no_refit_or_on_fresh_rows(predict, table):
