@@ -87,6 +87,8 @@ class Columns:
     encoders: tuple[tuple[str, Any], ...] = ()  # of each of the user's columns that has become name=0, name=1, ...
     shape: tuple[int, ...] = ()  # of a row that is one image, or another array
     layout: Layout = ()  # of a row that is an item of a torch Dataset
+    # For each column that is constrained, 1 if the second class's probability must not fall as it grows, or else -1.
+    monotone: tuple[tuple[str, int], ...] = ()
 
     @classmethod
     def numeric(cls, names: Iterable[object]) -> Self:
@@ -111,3 +113,9 @@ class Columns:
     def symbolic(self) -> list[int]:
         """The positions of the columns of symbols."""
         return [position for position, symbols in enumerate(self.symbols) if symbols]
+
+    @property
+    def directions(self) -> list[int]:
+        """Each column's sign in `monotone`, or 0 if it is free."""
+        signs = dict(self.monotone)
+        return [signs.get(name, 0) for name in self.names]

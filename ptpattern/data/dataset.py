@@ -141,6 +141,9 @@ class Dataset:
         """As `Run.about`."""
         return replace(self, run=self.run.about(*facts)) if self.run.checkpoints else self
 
+    def constrained(self, monotone: tuple[tuple[str, int], ...]) -> "Dataset":
+        return replace(self, columns=replace(self.columns, monotone=monotone)) if monotone else self
+
     def in_fold(self, number: int) -> "Dataset":
         return replace(self, run=replace(self.run, fold=number))
 

@@ -20,6 +20,7 @@ from ptpattern.estimators.cross_validation import CrossValidation
 from ptpattern.estimators.encoded_table import EncodedTable
 from ptpattern.estimators.finetuning import Finetuning
 from ptpattern.estimators.mending import mend_imputation, sort_classes
+from ptpattern.estimators.monotone import read_monotone, require_holding
 from ptpattern.estimators.pipeline import Pipeline
 from ptpattern.estimators.predictor import Predictor
 from ptpattern.estimators.recipe import Recipe
@@ -51,6 +52,7 @@ class Classifier(Predictor):
         coverage, coverage_by_class: how often a prediction set holds the true class, overall or in each class.
         unfamiliar: rows far from all training rows are marked, with this rate of false alarms.
         finetuning: True, or the options of `finetune`, makes `fit` end with that.
+        monotone: with two classes, {"Income": "good"} says that more Income never makes "good" less likely.
         keep, drop, symbolic, text: columns to use whatever they look like, to leave out, and to take as such.
         device: auto, cpu, cuda or cuda:N.
         seed: the same seed gives the same model.
@@ -78,6 +80,7 @@ class Classifier(Predictor):
     coverage_by_class: bool = False
     unfamiliar: float | None = None
     finetuning: bool | Mapping[str, Any] = False
+    monotone: Mapping[Any, Any] | None = None
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -121,7 +124,13 @@ class Classifier(Predictor):
 
     def recipe(self, encoded: EncodedTable) -> Recipe:
         finetuning = Finetuning.of(self.finetuning) if self.finetuning else None
-        return Recipe(encoded.schema, self.features, self.chosen_model(), finetuning, self.decision(encoded.labels))
+        model, decision = self.chosen_model(), self.decision(encoded.labels)
+        monotone = read_monotone(self.monotone, encoded.schema, encoded.labels) if self.monotone else ()
+        if monotone:
+            require_holding(model)
+        if monotone and finetuning:
+            raise InputError("fine-tuning would not hold monotone. Leave out one of them.")
+        return Recipe(encoded.schema, self.features, model, finetuning, decision, monotone)
 
     def fit_encoded(
         self,

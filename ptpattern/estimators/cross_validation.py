@@ -102,7 +102,8 @@ class CrossValidation:
 
         def folds() -> Iterator[Fold]:
             for data, x in zip(self._datasets(), self._queries(), strict=True):
-                pipeline, data = Pipeline.prepare(first.schema, first.steps, first.model, data.about(models))
+                data = data.about(models).constrained(first.monotone)
+                pipeline, data = Pipeline.prepare(first.schema, first.steps, first.model, data)
                 counts.append(data.counts)
                 yield data, pipeline.transform(x.to(self.run.device))
 

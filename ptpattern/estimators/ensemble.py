@@ -36,7 +36,7 @@ class Ensemble(Model, name="ensemble"):
     folds: Count = 5
     sharpness: Positive | None = None
 
-    takes_gaps = knows_every_class = True
+    takes_gaps = knows_every_class = holds_monotone = True  # each member must hold it
 
     @property
     def preparation(self) -> Preparation:

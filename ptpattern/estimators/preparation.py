@@ -9,6 +9,7 @@ from sklearn.base import clone
 from ptpattern.data import Columns, Dataset
 from ptpattern.errors import InputError
 from ptpattern.estimators.encoders import encoders_among
+from ptpattern.estimators.monotone import require_holding, require_order_kept
 from ptpattern.features import Encoder, Feature, FillGaps, OneHot, Standardize, TargetEncode
 from ptpattern.features.encoder import VectorScale
 from ptpattern.features.feature import named
@@ -40,7 +41,9 @@ def fit_steps(steps: Sequence[Feature] | None, model: Estimator, data: Dataset) 
     if not isinstance(steps, list | tuple | None) or not all(isinstance(step, Feature) for step in steps or ()):
         raise InputError(f"features={steps!r} is not a list of steps. Write, for example, [pp.Standardize()].")
     fitted: list[Feature] = []
-    given, data = data.columns, data.about(steps, model)
+    given, data = data.columns, data.about(steps, model, data.columns.monotone)
+    if given.monotone:
+        require_holding(model)
     steps_are_own = len(encoders_among(steps)) < len(steps or ())
     if data.source and model.reads_items and not (steps_are_own or data.source.survey.has_gaps):
         return [], data
@@ -51,7 +54,8 @@ def fit_steps(steps: Sequence[Feature] | None, model: Estimator, data: Dataset) 
         nonlocal data
         if isinstance(step, OneHot) and needs_imputed_symbols(model):
             step.impute = True
-        data = step.learn_and_map(data)
+        inputs, data = data.columns, step.learn_and_map(data)
+        require_order_kept(step, inputs, given.monotone)
         fitted.append(step)
 
     def make_numeric(wanted: Sequence[object] | None, embeds: bool = False) -> None:
@@ -83,7 +87,7 @@ def fit_steps(steps: Sequence[Feature] | None, model: Estimator, data: Dataset) 
         make_numeric(None, model.embeds_symbols)
     if given.shape and data.columns.names == given.names:
         data = replace(data, columns=replace(data.columns, shape=given.shape, layout=given.layout))
-    return fitted, data
+    return fitted, data.constrained(given.monotone)
 
 
 def _own_or_usual(

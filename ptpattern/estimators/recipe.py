@@ -7,6 +7,7 @@ from functools import partial
 from ptpattern.data import Dataset
 from ptpattern.decisions import Decision
 from ptpattern.estimators.finetuning import Finetuning
+from ptpattern.estimators.monotone import Monotone
 from ptpattern.estimators.pipeline import Pipeline
 from ptpattern.features import Feature
 from ptpattern.models import Model
@@ -20,13 +21,16 @@ class Recipe:
     model: Model
     finetuning: Finetuning | None
     decision: Decision  # whose costs fine-tuning may lower
+    monotone: Monotone
 
     def fit(self, data: Dataset) -> Pipeline:
+        data = data.constrained(self.monotone)
         return self.finetuned(Pipeline.fit(self.schema, self.steps, self.model, data), data)
 
     def fit_each(self, datasets: Iterable[Dataset]) -> Iterator[Pipeline]:
         if self.finetuning:
             return map(self.fit, datasets)
+        datasets = (data.constrained(self.monotone) for data in datasets)
         return (Pipeline(self.schema, module) for module in Pipeline.fit_each(self.steps, self.model, datasets))
 
     def finetuned(self, pipeline: Pipeline, data: Dataset) -> Pipeline:

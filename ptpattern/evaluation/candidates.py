@@ -80,9 +80,15 @@ class Lineup:
     def candidates(self, template: Classifier, encoded: EncodedTable) -> list[Candidate]:
         """Return the baseline, and then the list. The options that the user has set in a model stay as they are."""
         listed = [(name, model, "auto") for name, model in self.models.items()] or _listed(self.preset, encoded)
+        if template.monotone:
+            listed = [entry for entry in listed if self.models or entry[1].holds_monotone]
+            for _, model, _ in listed:
+                clone(template).set_params(model=model).recipe(encoded)  # which refuses what cannot hold
         candidates = []
         for name, model, grid in [(BASELINE, MODELS["rules"](), {}), *listed]:
             classifier = clone(template).set_params(model=model, features=self.steps.get(name, template.features))
+            if name == BASELINE:  # which is level in every column
+                classifier.monotone = None
             if name == "gaussian_ml" and classifier.priors is None:
                 classifier.priors = "uniform"
             is_scaled = model.measures_distances and classifier.features is None and bool(encoded.schema.plain.numbers)

@@ -74,6 +74,8 @@ def compare_on(
     check_option("budget", budget, NonNegative | None)
     if template.finetuning and lineup.wants_ensemble:
         raise InputError("the ensemble's members are not fine-tuned. Leave out finetuning, or the ensemble.")
+    if finetune and template.monotone:
+        raise InputError("fine-tuning would not hold monotone. Leave out one of them.")
     template.decision(validator.encoded.labels)  # a mistake here is the user's, not one model's
     with quiet(UserWarning):
         search = _searched(template, validator, lineup, budget, finetune)
@@ -198,7 +200,7 @@ def compare(
             scikit-learn classifier is a reference row, which is outside the budget and never wins. A mapping names
             the rows.
         finetune: also try fine-tuning the two best generative models.
-        options: of `Classifier`, such as `costs`, `features`, `device` and `seed`. The rest are `cross_validate`'s.
+        options: of `Classifier`, such as `costs`, `features`, `monotone` and `seed`. The rest are `cross_validate`'s.
             Without a `calibration`, the winner gets one if its held-out rows show a gain.
     """
     if "model" in options:

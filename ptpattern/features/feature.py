@@ -39,6 +39,7 @@ class Feature(Estimator):
     takes: ClassVar[Literal["numbers", "symbols", "any", "mixed"]] = "mixed"
     affine: ClassVar[bool] = True  # whether a linear model after it is linear in the user's columns
     changes_units_only: ClassVar[bool] = False  # whether a model that ignores units ignores the step
+    keeps_order: ClassVar[bool] = False  # whether each column keeps its name, and no greater value becomes the lesser
 
     def _fit(self, data: Dataset) -> None:
         """Learn nothing, unless a subclass does."""
@@ -49,7 +50,8 @@ class Feature(Estimator):
     def _outputs(self, inputs: Columns) -> Columns:
         return inputs
 
-    def _choose(self, columns: Columns) -> list[int]:
+    def choose(self, columns: Columns) -> list[int]:
+        """Return the positions of the columns that the step acts on."""
         able = {"numbers": columns.numbers, "symbols": columns.symbolic}.get(self.takes, list(range(len(columns))))
         if self.columns is None:
             return able
@@ -62,7 +64,7 @@ class Feature(Estimator):
 
     def learn(self, data: Dataset) -> Self:
         self.forget()
-        chosen = self._choose(data.columns)
+        chosen = self.choose(data.columns)
         rest = sorted(set(range(data.width)) - set(chosen))
         inputs, everything = data.columns.take(chosen), chosen == list(range(data.width))
         self.inputs_, self.idle_ = data.width, not chosen

@@ -33,7 +33,7 @@ class FillGaps(Feature, name="fill_gaps"):
     strategy: Literal["mean", "median", "zero"] = "mean"
     indicators: bool = False
 
-    takes, takes_gaps = "numbers", True
+    takes, takes_gaps, keeps_order = "numbers", True, True
 
     def _fit(self, data: Dataset) -> None:
         total, weight, gaps = data.total(_sums, block_rows(4 * data.width, data.run.device))

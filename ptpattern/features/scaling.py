@@ -36,7 +36,7 @@ def column_moments(data: Dataset) -> Marginals:
 
 
 class _Scaling(Feature):
-    takes, takes_gaps, changes_units_only = "numbers", True, True
+    takes, takes_gaps, changes_units_only, keeps_order = "numbers", True, True, True
 
     def _place(self, origin: Tensor, spread: Tensor) -> None:
         self.scaler_ = Scaler().place(origin, spread, flat=1)
@@ -102,7 +102,7 @@ class Log(Feature, name="log"):
 
     offset: Number = 1.0
 
-    takes, takes_gaps, affine = "numbers", True, False
+    takes, takes_gaps, affine, keeps_order = "numbers", True, False, True
 
     def _fit(self, data: Dataset) -> None:
         low = Range.of(data).low

@@ -14,6 +14,8 @@ from ptpattern.options import Count, Fraction, NonNegative, Share
 
 
 class Selector(Feature):
+    keeps_order = True
+
     def _reasons(self, data: Dataset) -> dict[int, str]:
         raise NotImplementedError
 

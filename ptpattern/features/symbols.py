@@ -130,11 +130,11 @@ class Fuzzy(_Lookup, name="fuzzy"):
 
     memberships: Mapping[Any, Sequence[Number]] | None = None
 
-    def _choose(self, columns: Columns) -> list[int]:
+    def choose(self, columns: Columns) -> list[int]:
         if len({len(row) for row in (self.memberships or {}).values()} or {0, 1}) > 1:
             raise InputError("fuzzy: memberships must give each symbol a list of numbers, all of one length.")
         names = set(map(str, self.memberships or ()))
-        chosen = [i for i in super()._choose(columns) if self.columns is not None or names & set(columns.symbols[i])]
+        chosen = [i for i in super().choose(columns) if self.columns is not None or names & set(columns.symbols[i])]
         if not chosen:
             raise InputError(f"fuzzy: no column has the symbols {listing(sorted(names))}. Check their spelling.")
         return chosen

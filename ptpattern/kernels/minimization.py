@@ -1,4 +1,4 @@
-"""SciPy's L-BFGS-B, for a few numbers whose loss torch works out."""
+"""SciPy's L-BFGS-B, for numbers with lower bounds, whose loss torch works out."""
 
 from collections.abc import Callable, Sequence
 from functools import cache

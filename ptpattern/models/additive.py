@@ -1,5 +1,7 @@
 """Logistic regression on a curve of each column, and on a few surfaces of two."""
 
+from functools import cache
+
 import torch
 from torch import Tensor, nn
 
@@ -48,7 +50,8 @@ class Additive(Model, name="additive"):
 
     A curve f is piecewise linear between its column's quantiles, and level beyond them. The penalty is on its rises,
     and more so on their differences. After a first fit, columns that matter are penalised less and the others more,
-    and the pairs that best explain the residuals get a surface g.
+    and the pairs that best explain the residuals get a surface g. A monotone column's rises all have its sign, and it
+    is in no pair.
 
     Args:
         bins: pieces of each curve; fewer in a very wide table.
@@ -60,7 +63,7 @@ class Additive(Model, name="additive"):
     pairs: Whole = 8
     l2: Positive = 1.0
 
-    marks_gaps = additive = True
+    marks_gaps = additive = holds_monotone = True
 
     @property
     def preparation(self) -> Preparation:
@@ -79,11 +82,12 @@ class Additive(Model, name="additive"):
         self.factors_ = self.fine_.source_.new_zeros(2, 0)
         rows, source = data.sample(min(20_000, 2**24 // len(self.fine_.source_))), self.fine_.source_
         self.middle_ = self.coarse_(rows.x).mean(0)
-        smoothing = _smoothing(source)
+        directions = source.new_tensor(data.columns.directions)
+        smoothing = _smoothing(source, data.columns.directions)
         self._regress(data, smoothing)
         effects = self._effects(rows, source)
         scale = (effects / effects.square().mean().sqrt().clamp(min=1e-12) + 0.05).sqrt()
-        pair_scales = self._choose_pairs(rows, effects)
+        pair_scales = self._choose_pairs(rows, effects, directions == 0)
         self._regress(data, torch.block_diag(smoothing * scale[source], torch.diag(pair_scales)))
         self.breadth_ += 3 * len(self.weight_) + len(self.middle_)
 
@@ -96,6 +100,8 @@ class Additive(Model, name="additive"):
     def _regress(self, data: Dataset, root: Tensor) -> None:
         """Fit weights whose prior covariance is root root' / l2."""
         mixed = data.through(lambda z: (self._bases(z) @ root).float(), Columns.numeric(range(root.shape[1])))
+        signs = map(data.columns.directions.__getitem__, self.fine_.source_.tolist())
+        mixed = mixed.constrained(tuple((str(ramp), sign) for ramp, sign in enumerate(signs) if sign))
         with quiet(Caution):
             fitted = Logistic(self.l2, max_iter=100, tol=3e-4).learn(mixed.cached())
         self.weight_ = nn.Parameter(root @ fitted.coef_.T.double())
@@ -122,10 +128,11 @@ class Additive(Model, name="additive"):
             gains += (slope.square() - 2 * bend) / (bend + self.l2 / 10)
         return gains
 
-    def _choose_pairs(self, rows: Rows, effects: Tensor) -> Tensor:
+    def _choose_pairs(self, rows: Rows, effects: Tensor, is_free: Tensor) -> Tensor:
         """Take the pairs of columns whose surfaces would gain most, and return the scales of their bases."""
         source, width = self.coarse_.source_, len(effects)
-        tested = torch.isin(source, effects.argsort(descending=True)[:_TESTED_COLUMNS]).nonzero()[:, 0]
+        strongest = effects.argsort(descending=True)[:_TESTED_COLUMNS]
+        tested = (torch.isin(source, strongest) & is_free[source]).nonzero()[:, 0]
         gains = self._product_gains(rows, (self.coarse_(rows.x) - self.middle_)[:, tested])
         first, second = source[tested, None], source[tested]
         pairs, index, sizes = (first * width + second)[first < second].unique(return_inverse=True, return_counts=True)
@@ -141,10 +148,14 @@ class Additive(Model, name="additive"):
         weight, bias = self.cached(cast, torch.float64, self.weight_, self.bias_)
         return torch.addmm(bias, self._bases(self.scaler_(x.double())), weight)
 
-    def main_effects(self, x: Tensor) -> Tensor:
-        """Return the (N, C) sums of the curves, without the pairs and the offsets."""
-        bases = self.fine_(self.scaler_(x.double()))
-        return bases @ self.weight_[: bases.shape[1]].double()
+    def knots(self, column: int, of_pairs: bool = False) -> Tensor:
+        """Return the values of a column at which its curve or its surfaces bend, or its surfaces alone."""
+        is_paired = any(column in pair for pair in self.pairs_)
+        bends = []
+        for ramps in [self.fine_] * (not of_pairs) + [self.coarse_] * is_paired:
+            own = ramps.source_ == column
+            bends += [ramps.start_[own], (ramps.start_ + 1 / ramps.slope_)[own][-1:]]
+        return self.scaler_.origin_[column] + torch.cat(bends) * self.scaler_.unit[column]
 
     def grid(self, data: Dataset) -> Grid:
         return {"l2": [1.0, 0.15, 6.0]}
@@ -153,15 +164,19 @@ class Additive(Model, name="additive"):
         return self.pairs, self.bins, -self.l2
 
 
-def _smoothing(source: Tensor) -> Tensor:
-    """Return a root of the prior covariance of all rises: those of one column are alike, the nearer the more so."""
-    sizes = source.bincount().tolist()
+def _smoothing(source: Tensor, directions: list[int]) -> Tensor:
+    """Return a root of the prior covariance of all rises: those of one column are alike, the nearer the more so.
 
-    def root(size: int) -> Tensor:
+    Those of a monotone column are independent, with as much variance in their sum, so that each weight is one rise.
+    """
+
+    @cache
+    def root(size: int, direction: int) -> Tensor:
         place = torch.linspace(0, 1, size, dtype=torch.float64, device=source.device)
         alike = (-(place[:, None] - place).abs() / 0.3).exp()
         covariance = (6 / size * alike + torch.diag(torch.ones_like(place))) / size
+        if direction:
+            covariance = torch.diag((covariance.sum() / size).expand(size))
         return torch.linalg.cholesky(covariance) if size > 1 else place.new_ones(1, 1)
 
-    roots = {size: root(size) for size in set(sizes)}
-    return torch.block_diag(*(roots[size] for size in sizes))
+    return torch.block_diag(*map(root, source.bincount().tolist(), directions))

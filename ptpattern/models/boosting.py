@@ -3,6 +3,7 @@
 import json
 import math
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -50,6 +51,8 @@ class Boosting(Trees, name="boosting"):
     refit: bool = True
     crossed: Whole = 0
 
+    holds_monotone = True
+
     def check(self) -> None:
         super().check()
         if self.depth > _DEEPEST or self.bins > _MOST_BINS or self.learning_rate > 1 or not self.column_share:
@@ -64,7 +67,8 @@ class Boosting(Trees, name="boosting"):
         data = self._standardized(data)
         if self.crossed:
             self.crosses_ = Crosses(self.crossed).learn(data)
-            data = data.through(self.crosses_, Columns.numeric(range(data.width + self.crosses_.added)))
+            added = Columns.numeric([""] * self.crosses_.added)
+            data = data.through(self.crosses_, replace(data.columns + added, monotone=data.columns.monotone))
         split = InnerSplit(data, 0 if self.early_stopping else None)
         kept, held = split.kept().whole("boosting"), split.held_out()
         if len(data.classes) < 2 or (kept.x == kept.x[0]).all():
@@ -95,6 +99,8 @@ class Boosting(Trees, name="boosting"):
             border_count=self.bins,
             l2_leaf_reg=self.l2,
             boosting_type="Plain",
+            monotone_constraints=data.columns.directions if data.columns.monotone else None,
+            model_shrink_rate=0,  # which constraints would turn on, and which does not go with a baseline
             random_seed=data.run.library_seed(15),
             thread_count=torch.get_num_threads(),
             logging_level="Silent",

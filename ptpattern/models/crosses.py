@@ -25,7 +25,8 @@ class Crosses(Estimator, name="crosses"):
         rows = data.sample(_SAMPLED)
         forest = ExtraTreesClassifier(20, min_samples_leaf=5, max_features=0.3, random_state=data.run.library_seed(16))
         merit = forest.fit(rows.x.numpy(force=True), rows.y.numpy(force=True)).feature_importances_
-        many_valued = [at for at in range(data.width) if len(rows.x[:, at].unique()) > _FEW_VALUES]
+        free = [at for at, direction in enumerate(data.columns.directions) if not direction]
+        many_valued = [at for at in free if len(rows.x[:, at].unique()) > _FEW_VALUES]
         strongest = sorted(many_valued, key=lambda at: -merit[at])[: self.columns]
         self.pairs_ = rows.y.new_tensor(list(itertools.combinations(strongest, 2))).view(-1, 2).T.contiguous()
         self.least_ = rows.x.amin(0)

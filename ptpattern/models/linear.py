@@ -16,7 +16,7 @@ from ptpattern.modules import Scaler
 from ptpattern.modules.base_module import cast
 from ptpattern.runtime import block_rows, for_many_passes
 from ptpattern.training import train
-from ptpattern.training.quasi_newton import Objective, QuasiNewton
+from ptpattern.training.quasi_newton import Objective, QuasiNewton, SignedQuasiNewton
 from ptpattern.training.task import Accumulation, History
 
 # Beyond these columns, a Hessian's block for each class, or even one for all, costs more than the iterations it saves.
@@ -89,6 +89,8 @@ class LinearFit:
         interval = max(min(6, len(start)), self.data.width // (16 * len(start) if self.pooled else 16))
         objective = Objective(partial(self._evaluate, penalty), partial(self._whitening, penalty), interval, self.eps)
         task = QuasiNewton(self.data.run, objective, start, iterations, tol)
+        if len(start) == 2 and any(directions := self.data.columns.directions):
+            task = SignedQuasiNewton(self.data.run, objective, start, iterations, tol, [*directions, 0])
         history = train(task)
         return task.point, bool(task.done), history
 

@@ -38,6 +38,8 @@ class Logistic(LinearModel, name="logistic"):
     max_iter: Count = 1000
     tol: Positive = 1e-6
 
+    holds_monotone = True
+
     def _fit(self, data: Dataset) -> None:
         self._descend(LinearFit(data, _loss, _curvature), None)
 

@@ -8,8 +8,8 @@ from torch import nn
 
 _SHOWN = """
     fit partial_fit finetune fit_transform transform predict predict_proba predict_log_proba predict_set decide score
-    explain neighbours with_decision calibrate linear_weights boundary_distances log_odds log_prob ambiguous scores
-    save get_params set_params forward parameters state_dict load_state_dict to train eval
+    explain neighbours with_decision calibrate linear_weights boundary_distances log_odds scorecard log_prob ambiguous
+    scores save get_params set_params forward parameters state_dict load_state_dict to train eval
 """
 _LIBRARIES = ("ptpattern", "torch", "sklearn", "builtins")
 

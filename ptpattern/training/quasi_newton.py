@@ -1,13 +1,15 @@
 """Minimising a smooth convex function of linear discriminants."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
+from ptpattern.kernels.minimization import minimum
 from ptpattern.runtime import Run
 from ptpattern.training.task import TrainingTask
 
@@ -51,6 +53,32 @@ class QuasiNewton(TrainingTask):
             self.done.fill_(search.run(min(_ROUND, self.iterations - batch * _ROUND), self.tol))
             self.point.copy_(search.point.view_as(self.point))
         return self.point.new_tensor(search.value)
+
+
+class SignedQuasiNewton(QuasiNewton):
+    """For two classes, where some of the second's coefficients must have a given sign: L-BFGS-B, in one round."""
+
+    def __init__(
+        self, run: Run, objective: Objective, start: Tensor, iterations: int, tol: float, signs: Sequence[int]
+    ) -> None:
+        super().__init__(run, objective, start, iterations, tol)
+        self.rounds, self.signs = 1, signs
+
+    @torch.no_grad()
+    def step(self, batch: int, optimizer: Any, backward: Callable[..., None]) -> Tensor:
+        flips = self.point.new_tensor([[-(sign or 1) for sign in self.signs], [sign or 1 for sign in self.signs]]) / 2
+        values = []
+
+        def loss_and_gradient(sizes: np.ndarray) -> tuple[float, np.ndarray]:
+            value, gradient = self.objective.evaluate(flips * flips.new_tensor(sizes))
+            values.append(float(value))
+            return values[-1], (gradient * flips).sum(0).cpu().numpy()
+
+        start, least = 2 * (self.point * flips).sum(0).cpu().numpy(), [0 if sign else None for sign in self.signs]
+        limits = {"maxfun": self.iterations, "gtol": self.tol / 10, "ftol": self.objective.rounding}
+        self.point.copy_(flips * flips.new_tensor(minimum(loss_and_gradient, start, least, **limits)))
+        self.done.fill_(len(values) <= self.iterations)
+        return self.point.new_tensor(min(values))
 
 
 class _Search:

@@ -1,0 +1,40 @@
+"""The option `monotone`: columns of which more must never make a class less likely."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from ptpattern.data import Columns, find_column, find_name
+from ptpattern.errors import InputError
+from ptpattern.features import Feature
+from ptpattern.modules import Estimator
+from ptpattern.schema import Labels, Schema
+
+Monotone = tuple[tuple[str, int], ...]  # as in `Columns`
+
+
+def read_monotone(given: Any, schema: Schema, labels: Labels) -> Monotone:
+    if not isinstance(given, Mapping):
+        raise InputError(f"monotone={given!r} is not possible. Give each column its class, as in {{'Income': 'good'}}.")
+    if len(labels) != 2:
+        raise InputError(f"monotone is for two classes, and there are {len(labels)}. Merge classes, or leave it out.")
+    signs = {}
+    for column, favoured in given.items():
+        field = schema.fields[find_column(column, [field.name for field in schema.fields], "monotone")]
+        if field.role not in ("number", "date"):
+            found = "has no order, as it holds no numbers" if field.used else f"is left out: {field.why}"
+            raise InputError(f"monotone names the column {field.name!r}, which {found}. Name a column of numbers.")
+        signs[field.name] = 1 if find_name(favoured, labels.names, "monotone") else -1
+    return tuple(signs.items())
+
+
+def require_holding(model: Estimator) -> None:
+    if not model.holds_monotone:
+        raise InputError(f"{model.key()} cannot hold monotone. Choose logistic, additive or boosting.")
+
+
+def require_order_kept(step: Feature, inputs: Columns, monotone: Monotone) -> None:
+    """Refuse a fitted step that has mixed a constrained column with others, or may have turned it round."""
+    taken = set() if step.keeps_order else {inputs.names[position] for position in step.choose(inputs)}
+    for name in (name for name, _ in monotone if name in taken):
+        remedy = "Leave the step out, or name the other columns in its option columns."
+        raise InputError(f"monotone cannot hold for {name!r} through the step {step.key()}. {remedy}")
