@@ -9,6 +9,7 @@ defaults:
 preset: balanced  # or quick, or thorough
 budget: null  # a cap in seconds, which cuts the end off the list
 models: null  # some names of model=, instead of the preset's
+monotone: null  # {Income: good}: more Income never makes good less likely
 finetune: false
 device: auto
 seed: 0

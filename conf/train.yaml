@@ -11,6 +11,7 @@ defaults:
 
 like: null  # a run of train or compare, whose model, order and decision are to be repeated
 select: null  # auto, or the values to try, as in {k: [1, 3, 5]}
+monotone: null  # {Income: good}: more Income never makes good less likely
 finetune: false
 finetuning:
   loss: null  # log_loss or cost

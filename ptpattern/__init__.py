@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from ptpattern.evaluation.importance import importance as importance
     from ptpattern.evaluation.monitoring import evaluate as evaluate
     from ptpattern.evaluation.selection import select_order as select_order
+    from ptpattern.evaluation.suspects import suspect_labels as suspect_labels
     from ptpattern.evaluation.validation import cross_validate as cross_validate
     from ptpattern.export import export_onnx as export_onnx
     from ptpattern.features import *  # noqa: F403
@@ -39,6 +40,7 @@ _HOMES = {
     **{"read_table": "io", "scatter_matrices": "models", "export_onnx": "export", "compare": "evaluation.comparison"},
     **{"cross_validate": "evaluation.validation", "select_order": "evaluation.selection"},
     **{"importance": "evaluation.importance", "evaluate": "evaluation.monitoring"},
+    "suspect_labels": "evaluation.suspects",
 }
 
 

@@ -9,6 +9,7 @@ target: null
 group: null
 weight: null
 time: null
+by: null
 keep: null
 drop: null
 symbolic: null

@@ -15,7 +15,7 @@ from ptpattern.report.findings import Findings, described_data
 
 def run(job: Job) -> None:
     config = job.config
-    for option in ("test_path", "stream", "time"):
+    for option in ("test_path", "stream", "time", "by"):
         if config["data"][option]:
             raise InputError(f"cluster does not take data.{option}. Leave it out; predict applies the model to a file.")
     require_room(job, "assignments.csv", "centers.csv")

@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from ptpattern.cli.experiment import options_of
+from ptpattern.cli.experiment import groups_in, options_of
 from ptpattern.cli.job import Job
 from ptpattern.cli.outputs import require_room, with_context, write_run
 from ptpattern.cli.predict import refuse_idle_options
@@ -60,7 +60,9 @@ def run(job: Job) -> None:
     x, rows = model.rows_of(every.X), None
     if table is not None:
         rows = model.labelled(table.X, table.y, table.weight, table.name, warn=False)
-    checkup = checked(model, x, rows)
+    if table is None and every.by is not None:
+        raise InputError(f"data.by is for the metrics, and {every.name} has no labels. Leave it out.")
+    checkup = checked(model, x, rows, groups_in(table))
     unlabelled = len(every) - (0 if table is None else len(table))
     result = {
         "format": 1,

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 import torch
 
 from ptpattern.cli.job import Job
@@ -15,6 +16,7 @@ from ptpattern.errors import InputError
 from ptpattern.estimators import Classifier, EncodedTable
 from ptpattern.estimators.splits import TEST_SHARE
 from ptpattern.estimators.streaming import streamed_table
+from ptpattern.evaluation.groups import groups_of, with_groups
 from ptpattern.evaluation.leakage import warn_of_overlap
 from ptpattern.evaluation.metrics import Evaluation
 from ptpattern.evaluation.monitoring import tested
@@ -44,6 +46,10 @@ def _plain(value: Any) -> Any:
     return value if isinstance(value, str | int | float | None) else getattr(value, "__qualname__", repr(value))
 
 
+def groups_in(table: Table | None) -> pd.Series | None:
+    return None if table is None or table.by is None else groups_of(table.by, table.X, len(table))
+
+
 @dataclass
 class Experiment:
     job: Job
@@ -53,11 +59,15 @@ class Experiment:
 
     @classmethod
     def of(cls, job: Job, **arguments: Any) -> Self:
-        template = Classifier(**job.common() | job.decision() | arguments)
+        monotone = job.monotone()
+        template = Classifier(**job.common() | job.decision() | arguments, monotone=monotone)
         data, options = job.config["data"], job.read_options()
+        validates = job.config["validation"]["method"] != "none"
         template.run()  # which refuses a wrong device before the rows are read
         if data["path"] and not data["test_path"] and (test_set := test_part(files_of(data["path"])[0])):
             data["test_path"] = str(test_set)
+        if options.by is not None and (data["stream"] or not (data["test_path"] or validates)):
+            raise InputError("data.by needs held-out rows that are no stream. Give it to evaluate instead.")
         if data["stream"] and data["path"]:
             if options.time is not None:
                 raise InputError(
@@ -85,6 +95,7 @@ class Experiment:
         encoded = replace(encoded, source=job.source(table.target))
         experiment = cls(job, template, encoded, table)
         template.decision(encoded.labels)  # mistakes show now, and not after the training
+        groups_in(table)
         if (test := next(experiment.test_blocks(), None)) is not None:
             rows = Rows(
                 encoded.schema.encode(test.X, warn=False, lazily=template.chosen_model().reads_items),
@@ -153,6 +164,10 @@ class Experiment:
     ) -> Findings:
         """Score the test file, and gather all that is known of the chosen classifier."""
         test, encoded = self.tested(fitted), self.encoded
+        if test and (groups := groups_in(self.test_table)) is not None:
+            test = with_groups(test, groups)
+        elif validation and (groups := groups_in(self.table)) is not None:
+            validation = with_groups(validation, groups)
         sizes = np.sum([np.bincount(part.y.cpu(), minlength=len(encoded.labels)) for part in encoded.parts], 0)
         classes = dict(zip(encoded.labels.names, sizes.tolist(), strict=True))
         encoders = encoded.schema.encoders.values()

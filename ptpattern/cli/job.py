@@ -14,6 +14,7 @@ from omegaconf import DictConfig, OmegaConf
 from ptpattern.cli.building import build_features, build_object
 from ptpattern.cli.folder import RunFolder, is_among
 from ptpattern.cli.spelling import as_override
+from ptpattern.data import find_column
 from ptpattern.data.items import Items, as_items, labels_of
 from ptpattern.errors import Caution, InputError, Note, note, spelling_options
 from ptpattern.estimators import Classifier, load
@@ -146,12 +147,13 @@ class Job:
         idle = (
             {"weight", "group", "time"}
             if data["test_path"]
-            else set(vars(options)) - {"target", "keep", "drop", "symbolic"}
+            else set(vars(options)) - {"target", "keep", "drop", "symbolic", "by"}
         )
         given = [name for name in (*idle, "stream") if data.get(name) not in (None, False, [])]
         if given := given + ["target"] * (options.target not in (None, "class")):
             raise InputError(f"data.{min(given)} is for a file, and {data['name']} is bundled. Give data.path.")
-        return bundled(data["name"])
+        table, by = bundled(data["name"]), options.by
+        return table if by is None else replace(table, by=table.X.iloc[:, find_column(by, list(table.X), "data.by")])
 
     def common(self) -> dict[str, Any]:
         """Return the options that a `Classifier` and a `Clusterer` both take."""
@@ -198,6 +200,12 @@ class Job:
         if not (model.decision_.tuned_options or model.unfamiliar):
             raise InputError("calibration_path has no effect alone. Add an option such as decision.calibration=auto.")
         return model
+
+    def monotone(self) -> Any:
+        """Hydra's mappings cannot have every column's name as a key, so pairs are taken too."""
+        given = self.config.get("monotone")
+        is_pairs = isinstance(given, list) and all(isinstance(pair, list) and len(pair) == 2 for pair in given)
+        return dict(given) if is_pairs else given
 
     def decision(self) -> dict[str, Any]:
         """Return the options of the decision that are given. `none` takes a saved one away."""

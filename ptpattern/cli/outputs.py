@@ -12,15 +12,17 @@ import yaml
 from ptpattern.cli.folder import RESULT, write_file
 from ptpattern.cli.importance import check_importance, with_importance
 from ptpattern.cli.job import Job
+from ptpattern.cli.working_list import beside_identifiers
 from ptpattern.errors import InputError
 from ptpattern.estimators import Classifier
+from ptpattern.evaluation.suspects import suspects
 from ptpattern.io import write_table
 from ptpattern.report import terminal
 from ptpattern.report.findings import Findings
 from ptpattern.runtime.run import CHECKPOINT_NAME
 from ptpattern.schema.read_options import texts_of
 
-OF_LINEAR_MODELS = ("weights.csv", "odds.csv")
+OF_LINEAR_MODELS = ("weights.csv", "odds.csv", "scorecard.csv")
 
 
 def as_typed(*words: object) -> str:
@@ -61,6 +63,8 @@ def require_room(job: Job, *tables: str) -> None:
     names = ["model.safetensors", RESULT, "config.yaml", *tables]
     names += ["report.html"] if job.config["report"] else []
     names += [] if job.config["data"]["path"] else ["sample.csv"]
+    names += ["groups.csv"] * (job.config["data"].get("by") is not None)
+    names += ["suspect_labels.csv"] * (job.config.get("validation", {}).get("method", "none") != "none")
     job.run_folder.require_room(names)
 
 
@@ -72,11 +76,18 @@ def write_model(findings: Findings, folder: Path) -> None:
 
 def _tables(job: Job, findings: Findings) -> dict[str, pd.DataFrame | None]:
     tables = {"leaderboard.csv": findings.leaderboard, "orders.csv": findings.orders, **findings.tables}
+    tables["scorecard.csv"] = findings.scorecard
     if findings.importance is not None:
         tables["importance.csv"] = findings.importance.reset_index()
-    if not (
-        job.config["data"]["path"] or job.config["data"].get("dataset")
-    ):  # bundled data has no file to try `predict` on
+    if findings.by_group is not None:
+        tables["groups.csv"] = findings.by_group.reset_index(allow_duplicates=True)
+    if findings.validation and findings.validator and not findings.validator.encoded.streamed:
+        doubts = suspects(findings.validation)
+        rows = findings.table.take(doubts.index)
+        doubts = doubts.reset_index(drop=True).assign(line=rows.lines)
+        tables["suspect_labels.csv"] = beside_identifiers(findings.estimator, rows, doubts)
+    is_bundled = not (job.config["data"]["path"] or job.config["data"].get("dataset"))
+    if is_bundled:  # and so has no file to try `predict` on
         tables["sample.csv"] = findings.table.X[:: max(1, len(findings.table) // 10)]
     if isinstance(classifier := findings.estimator, Classifier) and findings.command != "evaluate":
         with contextlib.suppress(InputError):  # it is not linear, or has more than two classes

@@ -19,7 +19,7 @@ from ptpattern.errors import InputError, suggest
 _PACKAGE = Path(__file__).parents[1]
 CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / "conf"  # installed, or a checkout
 
-_OF_DATA = "path test_path target group weight time sheet encoding sep decimal thousands date_format"
+_OF_DATA = "path test_path target group weight time by sheet encoding sep decimal thousands date_format"
 _TEXTS = {"model_path", "calibration_path", "output", "output_dir", "resume", "sort_by", "like"}
 _TEXTS |= {f"data.{name}" for name in _OF_DATA.split()}
 _LISTS = {
@@ -34,6 +34,7 @@ _LAUNCHERS = {"joblib": "joblib", "submitit_local": "submitit", "submitit_slurm"
 _TEXTS_OR_STRUCTURES = {"decision.costs", "model.rules"}
 # An item is in quotes, or else runs to the next comma.
 _ITEM = re.compile(r"""\s*(?:'(.*?)'|"(.*?)"|([^,]*?))\s*(?:,|$)""")
+_PAIR = re.compile(r"""\s*(?:'(.*?)'|"(.*?)"|([^:]*?))\s*:""" + _ITEM.pattern)
 _OPEN_ENDED = re.compile(
     r"(model\.(module|arguments|head|optimizer|scheduler|loss|augment)|data\.dataset|trainer\.(callbacks|logger|metrics))\."
 )
@@ -86,6 +87,9 @@ def protected(argument: str) -> str:
         return f"{key}={_list(_items(value[1:-1]) if is_bracketed else [value.strip()])}"
     if name == "decision.operating_point" and (named := _CLASS.search(value)) and not _is_quoted(named[1]):
         return f"{key}={value[: named.start(1)]}{quoted(named[1])}{value[named.end(1) :]}"
+    if name == "monotone" and re.fullmatch(r"\{.+:.+\}", value):
+        lists = (_list(["".join(found[:3]), "".join(found[3:])]) for found in _PAIR.findall(value[1:-1]))
+        return f"{key}=[{','.join(lists)}]"
     if name == "data.rename" and (pairs := re.fullmatch(r"\[\s*\[(.*)\]\s*\]", value)):
         lists = (_list(_items(pair)) for pair in re.split(r"\]\s*,\s*\[", pairs[1]))
         return f"{key}=[{','.join(lists)}]"

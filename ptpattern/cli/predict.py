@@ -45,7 +45,7 @@ def run(job: Job) -> None:
     items = job.dataset()
     if not path and items is None:
         raise InputError("data.path is missing. Give the file with the rows to predict.")
-    refuse_idle_options(job, model, "predict", ["weight", "group", "time", "rename"])
+    refuse_idle_options(job, model, "predict", ["weight", "group", "time", "by", "rename"])
     working_list = WorkingList(**{field.name: job.config[field.name] for field in fields(WorkingList)})
     working_list.check(model)
     if items is not None and (working_list.explain or working_list.carry):

@@ -99,6 +99,9 @@ def inherit(job: Job) -> None:
     _adopt(job, "validation", {"metric": saved.promised_.get("metric", "risk")})
     if earlier and not (job.gives("validation") or job.gives("validation.folds")):
         _adopt(job, "validation", earlier["validation"])
+    if saved.monotone and not job.gives("monotone"):
+        names = [field.name for field in saved.schema_.fields]
+        config["monotone"] = [[names[find_column(at, names, "monotone")], str(c)] for at, c in saved.monotone.items()]
     config["seed"] = config["seed"] if job.gives("seed") else saved.seed
     config["like"], config["model"] = None, {"name": saved.chosen_model().key(), "like": run}
 

@@ -65,7 +65,8 @@ def score_of(findings: Findings) -> float | None:
 def run(job: Job) -> float | None:
     retraining.inherit(job)
     with shared(job):
-        is_linear = Classifier(_recipe(job)["model"]).chosen_model().linear
+        model = Classifier(_recipe(job)["model"]).chosen_model()
+        is_linear = model.linear or model.additive
         require_room(job, *(OF_LINEAR_MODELS if is_linear else ()), *(["orders.csv"] if job.config["select"] else []))
         findings = trained(job)[0]
         if job.config["resume"] and not any(RESUMED in line for line in job.notes):

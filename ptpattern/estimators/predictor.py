@@ -16,6 +16,7 @@ from ptpattern.decisions import Decision
 from ptpattern.errors import InputError, note
 from ptpattern.estimators import boundaries, reasons
 from ptpattern.estimators.base import TableEstimator
+from ptpattern.estimators.scorecard import Terms
 from ptpattern.estimators.training_summary import TrainingSample, TrainingSummary
 from ptpattern.schema import Labels
 
@@ -148,6 +149,21 @@ class Predictor(ClassifierMixin, TableEstimator):
         has the log-odds themselves where all numbers are 0 and all symbols are the references.
         """
         return boundaries.log_odds(self.pipeline, self.decision_, self.linear_weights())
+
+    def terms(self) -> Terms:
+        """Return what each column adds to the scores of a typical row."""
+        summary, width = self.training_summary, len(self.schema_.columns)
+        typical = summary.typical if summary else torch.zeros(1, width, dtype=torch.float64, device="cpu")
+        return Terms(self.pipeline_, self.decision_, typical)
+
+    def scorecard(self) -> pd.DataFrame:
+        """Return a linear or additive model of two classes as rows of `term`, `bin`, `log_odds` and `points`.
+
+        A row's log-odds, `of` the second class, are the intercept plus its bin of each term. A number's bin gives
+        `log_odds + per_unit * (value - at)`. A pair's rows are points of a grid, between which its term is straight
+        along each column, and beyond which it is level. 20 points double the odds.
+        """
+        return self.terms().scorecard()
 
     def boundary_distances(self, X: Any) -> pd.DataFrame:
         """Return each row's signed distance to each boundary of a linear model. "b vs a" is positive on b's side."""

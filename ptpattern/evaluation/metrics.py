@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from torch import Tensor
 
 from ptpattern.data import OutOfFold
@@ -30,6 +31,7 @@ class Evaluation:
     posterior: Tensor  # (N, C), logarithms, after the decision's calibration and priors
     scorer: Scorer = RISK
     training: "Evaluation | None" = None  # of some rows that the first fold's model did learn from
+    by_group: pd.DataFrame | None = None  # the figures for each value of a column, if `by` named one
 
     def __repr__(self) -> str:
         names = dict.fromkeys(["accuracy", "risk", "log_loss", self.scorer.name])
@@ -106,7 +108,7 @@ class Evaluation:
             raise InputError(f"{name} is not defined on these held-out rows. Hold out rows of each class.")
         found |= {"metric": name, name: self.scorer.sign * self.loss, "accuracy_interval": interval}
         if name != "accuracy" or self.scorer.function:
-            found["interval"] = self._metric_interval()
+            found["interval"] = self.metric_interval()
         return found
 
     def _share_of_a_row(self, classes: np.ndarray | None = None) -> float:
@@ -124,7 +126,7 @@ class Evaluation:
         totals, sizes = (np.bincount(unit, self.rows.weight * values) for values in (self.cost - least, 1))
         return [float(least + end) for end in loss_interval(totals, sizes, span * self._share_of_a_row(), span)]
 
-    def _metric_interval(self) -> list[float]:
+    def metric_interval(self) -> list[float]:
         scorer, sizes = self.scorer, self.summed(1)
         if scorer.function:
             return mean_interval(scorer.sign * self.losses, sizes)

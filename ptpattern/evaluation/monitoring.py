@@ -16,6 +16,7 @@ from ptpattern.errors import InputError, note, quiet
 from ptpattern.estimators import Classifier
 from ptpattern.estimators.training_summary import NO_SUMMARY
 from ptpattern.evaluation.drift import DRIFT_COLUMNS, class_drift, column_drift
+from ptpattern.evaluation.groups import groups_of, with_groups
 from ptpattern.evaluation.metrics import Evaluation
 from ptpattern.evaluation.scorer import RISK, Scorer, scorer_of
 from ptpattern.kernels.metrics import METRICS
@@ -37,6 +38,7 @@ class Checkup:
     classifier: Classifier
     x: Tensor  # all rows, encoded
     labelled: Rows | None
+    groups: pd.Series | None = None  # of the labelled rows
 
     def __repr__(self) -> str:
         drifted = self.drift[self.drift["drifted"]].drop(columns=["drifted", "p_value"])
@@ -57,7 +59,13 @@ class Checkup:
         held_out = OutOfFold.of(self.classifier.scored(rows.x), rows)
         evaluation = tested(self.classifier, held_out, self.scorer)
         is_defined = math.isfinite(evaluation.loss)  # an AUROC is not, if these rows have one class
-        return evaluation if is_defined else tested(self.classifier, held_out, RISK)
+        evaluation = evaluation if is_defined else tested(self.classifier, held_out, RISK)
+        return evaluation if self.groups is None else with_groups(evaluation, self.groups)
+
+    @property
+    def by_group(self) -> pd.DataFrame | None:
+        """The figures for each value of the column `by`."""
+        return self.evaluation.by_group if self.evaluation else None
 
     @property
     def metrics(self) -> dict[str, Any] | None:
@@ -138,26 +146,26 @@ class Checkup:
         return float((summary.familiarity(self.x) >= decision.distance_).to(torch.float64).mean())
 
 
-def checked(classifier: Classifier, x: Tensor, labelled: Rows | None) -> Checkup:
+def checked(classifier: Classifier, x: Tensor, labelled: Rows | None, groups: pd.Series | None = None) -> Checkup:
     if not (summary := classifier.training_summary):
         note(f"the drift is unknown. {NO_SUMMARY}")
     elif labelled is not None:
         summary.warn_of_training_rows(labelled.x, "the figures are too good")
-    return Checkup(classifier, x, labelled)
+    return Checkup(classifier, x, labelled, groups)
 
 
-def evaluate(classifier: Classifier, X: Any, y: Any = None, *, sample_weight: Any = None) -> Checkup:
+def evaluate(classifier: Classifier, X: Any, y: Any = None, *, sample_weight: Any = None, by: Any = None) -> Checkup:
     """Set a fitted classifier's figures on later rows beside those of training, and find what has drifted.
 
-    Without labels there is the drift alone.
+    Without labels there is the drift alone. `by` is as in `cross_validate`.
     """
     if not isinstance(classifier, Classifier):
         raise InputError(f"evaluate takes a fitted Classifier, and not a {type(classifier).__name__}.")
     X = classifier.opened(X)
     if (y := labels_of(X, y)) is None:
-        if sample_weight is not None:
-            raise InputError("sample_weight weighs the metrics, which need y. Give both or neither.")
+        if sample_weight is not None or by is not None:
+            raise InputError(f"{'sample_weight' if by is None else 'by'} is for the metrics, which need y. Give that.")
         return checked(classifier, classifier.rows_of(X).detach().cpu().clone(), None)
     rows = classifier.labelled(X, y, sample_weight)
     rows = rows.take(torch.arange(len(rows), device="cpu"))  # a copy, as the figures are worked out when asked for
-    return checked(classifier, rows.x, rows)
+    return checked(classifier, rows.x, rows, None if by is None else groups_of(by, X, len(rows)))

@@ -9,17 +9,23 @@ Z = 1.959963984540054  # for 95 %
 
 
 def accuracy_interval(right: np.ndarray, weight: np.ndarray, unit: np.ndarray, grouped: bool) -> list[float]:
-    """Return Wilson's 95 % interval, with the number of independent rows that would be as informative."""
+    return wilson_interval(*effective_sample(right, weight, unit, grouped))
+
+
+def effective_sample(
+    right: np.ndarray, weight: np.ndarray, unit: np.ndarray, grouped: bool
+) -> tuple[float, float, float]:
+    """Return a rate, the number of independent rows that would be as informative, and the z of its 95 % interval."""
     size, total = np.bincount(unit, weight), weight.sum()
     # Sums, not dot products, which would wake numpy's threads to compete with torch's.
     accuracy, rows, z = (weight * right).sum() / total, total**2 / np.square(size).sum(), Z
-    if grouped and len(size) > 1:
+    if grouped and (units := np.count_nonzero(size)) > 1:
         residuals = np.bincount(unit, weight * right) - accuracy * size
-        variance = np.square(residuals).sum() / total**2 * len(size) / (len(size) - 1)
+        variance = np.square(residuals).sum() / total**2 * units / (units - 1)
         if 0 < accuracy < 1:
             rows = min(accuracy * (1 - accuracy) / max(variance, 1e-300), total**2 / np.square(weight).sum())
-        z = stdtrit(len(size) - 1, 0.975)
-    return wilson_interval(accuracy, rows, z)
+        z = stdtrit(units - 1, 0.975)
+    return accuracy, rows, z
 
 
 def wilson_interval(accuracy: float, rows: float, z: float = Z) -> list[float]:

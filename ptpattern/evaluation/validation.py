@@ -14,6 +14,7 @@ from ptpattern.errors import note, quiet
 from ptpattern.estimators import Classifier, EncodedTable
 from ptpattern.estimators.cross_validation import CrossValidation, FoldResults
 from ptpattern.estimators.splits import Splits, make_splits
+from ptpattern.evaluation.groups import groups_of, with_groups
 from ptpattern.evaluation.leakage import warn_of_leaks
 from ptpattern.evaluation.metrics import Evaluation
 from ptpattern.evaluation.scorer import Scorer, scorer_of
@@ -117,6 +118,7 @@ def cross_validate(
     test_share: float = 0.2,
     metric: Any = "risk",
     time: Any = None,
+    by: Any = None,
 ) -> Evaluation:
     """Judge a classifier on rows that it has not seen. Steps and model are fitted anew in each fold.
 
@@ -128,13 +130,15 @@ def cross_validate(
         metric: what the interval and any choice go by: risk, accuracy, balanced_accuracy, macro_f1, log_loss, brier,
             auroc, average_precision, a torchmetrics Metric, or a function of class indexes and probabilities.
         time: each row's date or number, or the name of such a column. Every split then tests on later rows.
+        by: the name of a column, or a value for each row. `.by_group` then has the figures for each value.
     """
     classifier = as_classifier(classifier)
     encoded = classifier.encode(X, y, sample_weight, groups, time)
+    subgroups = None if by is None else groups_of(by, X, len(encoded.parts[0]))
     validator = Validator.of(classifier, encoded, folds, repeats, test_share, metric)
     with progress_bar("validating", len(validator.splits), validator.run.progress) as show:
         done = itertools.count(1)
         (results,) = validator.predict([classifier], lambda: show(next(done), ""))
     evaluation = validator.evaluate(classifier, results)
     evaluation.decision.require_reached()
-    return evaluation
+    return evaluation if subgroups is None else with_groups(evaluation, subgroups)

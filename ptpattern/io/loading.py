@@ -40,11 +40,9 @@ def read_table(path: Paths, target: str | int | None = None, **options: Any) -> 
         options: the other fields of `ReadOptions`, such as `sep`, `missing` or `drop`.
     """
     refuse_unknown(options, [field.name for field in fields(ReadOptions)], "read_table: ")
-    for role, argument in {"weight": "sample_weight", "group": "groups", "time": "time"}.items():
+    for role, argument in {"weight": "sample_weight", "group": "groups", "time": "time", "by": "by"}.items():
         if (column := options.get(role)) is not None:
-            remedy = (
-                f"Leave it out, and give {argument}=X.pop({column!r}) to fit, cross_validate, select_order or compare"
-            )
+            remedy = f"Leave it out, and give {argument}=X.pop({column!r}) to the function that fits or validates"
             raise InputError(f"read_table returns X and y alone, so it takes no {role}. {remedy}.")
     table = load_table(path, read := ReadOptions(target, **options))
     if test := test_part(files_of(path)[0]):

@@ -58,6 +58,7 @@ class TableParser:
                 self.names[position] = name
         self.weight, self.group = self._part("weight"), self._part("group")
         self.time = None if like else self._part("time")
+        self.by = None if self.options.by is None else find_column(self.options.by, self.names, option("by"))
         self.carried = list(dict.fromkeys(find_column(each, self.names, "carry") for each in request.carry))
         if self.weight is None and first.weight:
             self.weight = first.names.index(first.weight)
@@ -175,7 +176,8 @@ class TableParser:
         time = None if self.time is None else self._times(cells.column(self.time))
         copies = pd.DataFrame({self.names[at]: _copied(cells.columns[at]) for at in self.carried}, X.index)
         about = cells.lines, self.request.name, target, unlabelled, order, dict(self.fields)
-        return Table(X, y, weight, groups, *about, time, copies)
+        by = None if self.by is None else self._subgroups(cells.column(self.by), X)
+        return Table(X, y, weight, groups, *about, time, copies, by)
 
     def _tell_of_marks(self, before: dict[str, Field], source: str) -> None:
         fields = [(self.fields[name], before.get(name)) for name in self.features if name in self.fields]
@@ -249,6 +251,18 @@ class TableParser:
         if (gaps := pd.isna(times)).any():
             raise column.refusal(int(gaps.argmax()), "the row has no time")
         return times
+
+    def _subgroups(self, column: Column, X: pd.DataFrame) -> pd.Series:
+        """A column that is no feature is read as it would be if it were one."""
+        if column.name in X and (known := self.fields.get(column.name)) and known.used:
+            return X[column.name]
+        field = choose_role(column, self.options, keep=True) or Field(column.name, "symbol")
+        if field.role == "number":
+            return pd.Series(to_numbers(column, self.options, field)[0], name=column.name)
+        values = (
+            self._dates(column, field)[0] if field.role == "date" else symbols_of(column.coded, self.options.missing)
+        )
+        return pd.Series(values, name=column.name)
 
     def _weights(self, column: Column) -> np.ndarray:
         weights = to_numbers(column, replace(self.options, missing=()))[0]

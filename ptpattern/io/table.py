@@ -16,7 +16,7 @@ from ptpattern.schema.profile import TableProfile
 from ptpattern.schema.read_options import ROLE_OPTIONS
 
 BUNDLED = ("digits", "iris", "wine", "breast_cancer")
-_FRAMES, _ARRAYS = ("X", "y", "copies"), ("weight", "groups", "time", "lines")
+_FRAMES, _ARRAYS = ("X", "y", "copies", "by"), ("weight", "groups", "time", "lines")
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +35,7 @@ class Table:
     fields: Mapping[str, Field] = field(default_factory=dict)  # the roles that reading has settled
     time: np.ndarray | None = None
     copies: pd.DataFrame | None = None  # of the columns that are to be carried beside the predictions
+    by: pd.Series | None = None
 
     def __len__(self) -> int:
         return len(self.X)

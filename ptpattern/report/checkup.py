@@ -11,7 +11,7 @@ from ptpattern.report.measure import Measure
 from ptpattern.report.performance import account, headline_detail, watched_class
 from ptpattern.report.quantities import counted, first_few, percent
 from ptpattern.report.tables import MOST_ROWS, Grid
-from ptpattern.report.wording import decision_line, reliance
+from ptpattern.report.wording import decision_line, differences, reliance
 
 
 def headline(findings: Findings, checkup: Checkup) -> str:
@@ -43,6 +43,8 @@ def verdicts(findings: Findings, checkup: Checkup) -> Iterator[tuple[str, str]]:
     if evaluation:
         yield "Now", account(evaluation, evaluation.metrics, watched_class(classifier))
         yield "Promised", _promise(checkup, Measure.of(evaluation))
+    if checkup.by_group is not None:
+        yield "Groups", differences(checkup.by_group)
     if not checkup.drift.empty:
         changes = _changes(checkup.drift)
         yield "Drift", f"{changes}." if changes else "No column differs from training by more than chance or a trifle."

@@ -138,6 +138,18 @@ def of_importance(table: pd.DataFrame | None) -> Iterator[Picture]:
         yield Picture("What the model relies on", caption, partial(plot.importance, table), height)
 
 
+def of_groups(evaluation: Evaluation) -> Iterator[Picture]:
+    assert evaluation.by_group is not None
+    table, names = evaluation.by_group, evaluation.labels.names if len(evaluation.labels) <= FEW_CLASSES else ()
+    titles = {"accuracy": "Accuracy", "coverage": "Coverage of the sets", "rejected": "Share rejected"}
+    titles |= {f"share_{name}": f"Share called {name!r}" for name in names[len(names) == 2 :]}
+    titles |= {f"recall_{name}": f"Recall of {name!r}" for name in names}
+    caption, height = "Each line is a 95 % interval.", _tall(min(len(table), reliance.MOST_GROUPS) * 4 // 3)
+    for rate in (rate for rate in titles if rate in table):
+        yield Picture(titles[rate], caption, partial(plot.groups, table, rate), height if len(table) > 8 else 2.4)
+        caption = ""
+
+
 def of_drift(checkup: Checkup) -> Iterator[Picture]:
     if not checkup.drift.empty:
         caption = "The largest change in the share of a symbol, of the gaps, or of the values up to some point. "
@@ -160,7 +172,7 @@ def of_model(classifier: Classifier, sample: Sample) -> Iterator[Picture]:
         yield Picture("Weights", caption, partial(columns.draw_weights, classifier, sample), 4 + 2 * is_wide, is_wide)
     if isinstance(classifier.model_, Additive) and not classifier.schema_.media:
         names = curves.by_effect(classifier, sample)
-        caption = "What the column adds to each class's score, or to the log-odds, besides any part in a pair."
+        caption = "What the column adds to the log-odds, or to each class's score, in a row that is otherwise typical."
         caption += f" These are the {_MOST_CURVES} strongest of {len(names):,} columns." * (len(names) > _MOST_CURVES)
         for name in names[:_MOST_CURVES]:
             yield Picture(f"The curve of {name}", caption, partial(curves.draw_curve, classifier, sample, name), 2.8)

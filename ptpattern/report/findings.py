@@ -1,12 +1,15 @@
 """All that a run has found, as the summary and the report take it."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
 
 import pandas as pd
 
+from ptpattern.errors import InputError
 from ptpattern.estimators import Classifier, Clusterer
 from ptpattern.evaluation.metrics import Evaluation
 from ptpattern.evaluation.monitoring import Checkup
@@ -35,6 +38,17 @@ class Findings:
     folder: Path = Path()
     made_by: str = ""  # the command
     next_command: str = ""
+
+    @property
+    def by_group(self) -> pd.DataFrame | None:
+        return judged.by_group if (judged := self.test or self.validation) else None
+
+    @cached_property
+    def scorecard(self) -> pd.DataFrame | None:
+        if isinstance(self.estimator, Classifier) and self.command != "evaluate":
+            with suppress(InputError):  # it is no sum of terms, or has more than two classes
+                return self.estimator.scorecard()
+        return None
 
 
 def described_data(estimator: Classifier | Clusterer, table: Table) -> dict[str, Any]:

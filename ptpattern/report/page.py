@@ -75,6 +75,12 @@ def _quality(classifier: Classifier, evaluation: Evaluation) -> Parts:
     yield tables.classes(evaluation)
 
 
+def _of_groups(judged: Evaluation | None) -> Outline:
+    if judged and (table := judged.by_group) is not None:
+        opening = f"The same rows, by {table.index.name!r}. A gap may lie in the groups' rows, and not in the model."
+        yield "Groups", opening, lambda: [*figures.of_groups(judged), tables.groups(table)]
+
+
 def _of_checkup(findings: Findings, found: Checkup) -> Outline:
     def drift() -> Parts:
         yield from figures.of_drift(found)
@@ -86,6 +92,7 @@ def _of_checkup(findings: Findings, found: Checkup) -> Outline:
 
     if judged := found.evaluation:
         yield "How good", "", lambda: [checkup.promises(found), *_quality(found.classifier, judged)]
+    yield from _of_groups(judged)
     yield "Drift", "These rows beside those of training.", drift
     yield "Mistakes", "", lambda: _mistakes(findings)
     yield "The model", "", lambda: figures.of_importance(findings.importance)
@@ -101,12 +108,15 @@ def _of_classifier(findings: Findings, classifier: Classifier) -> Outline:
         rows = "the test file" if findings.test else f"validation, by {wording.method_words(findings)}"
         text = f"From {rows}: no row was predicted by a model that had learnt from it."
         yield "How good", text, lambda: [tables.scores(findings), *_quality(classifier, judged)]
+    yield from _of_groups(judged)
     yield "Mistakes", "", lambda: _mistakes(findings)
     yield (
         "The model",
         source,
         lambda: [*figures.of_importance(findings.importance), *figures.of_model(classifier, sample())],
     )
+    if (scorecard := findings.scorecard) is not None:
+        yield "Scorecard", "", lambda: [tables.scorecard(scorecard)]
     yield "Columns", source, lambda: [*figures.of_columns(classifier, sample()), tables.columns(findings)]
 
 

@@ -116,6 +116,27 @@ def classes(evaluation: Evaluation) -> Grid:
     return Grid("Each class, the hardest first", head, rows[:MOST_ROWS], range(1, 5), caption)
 
 
+def groups(by_group: pd.DataFrame) -> Grid:
+    rows = [
+        [_cell(group), f"{line['rows']:,}", percent(line["accuracy"]), f"{line['log_loss']:.3f}", line["differs"]]
+        for group, line in by_group.iloc[:MOST_ROWS].iterrows()
+    ]
+    head = [str(by_group.index.name), "Rows", "Right", "Log loss", "What differs beyond chance"]
+    caption = "Each rate is tested against the other rows', allowing for the number of tests. groups.csv has all."
+    return Grid("Each group", head, rows, range(1, 4), caption)
+
+
+def scorecard(table: pd.DataFrame) -> Grid:
+    rows = [
+        [line.term, line.bin, f"{line.log_odds:+.3f}", f"{line.points:+.1f}", _cell(line.per_unit)]
+        for line in table[: 10 * MOST_ROWS].itertuples()
+    ]
+    caption = f"A row's log-odds of {table['of'][0]!r} are the intercept plus its bin of each term, and 20 points "
+    caption += "double the odds. A number's figures are for the first value that its bin names, and the log-odds go on "
+    caption += "by so much for each unit. A pair's term goes straight between its values. scorecard.csv has all."
+    return Grid("Scorecard", ["Term", "Bin", "Log-odds", "Points", "For each unit"], rows, range(2, 5), caption)
+
+
 def mistakes(evaluation: Evaluation, table: Table, schema: Schema) -> Grid:
     """List the wrong predictions that had most probability, each row once."""
     assert table.y is not None
@@ -142,6 +163,7 @@ def mistakes(evaluation: Evaluation, table: Table, schema: Schema) -> Grid:
         *map(_cell, shown),
     ]
     caption = "Look at these rows first: a sure mistake is often a wrong label."
+    caption += " suspect_labels.csv ranks them all." * (evaluation.method != "test")
     return Grid(f"The most confident mistakes in {table.name}", head, rows, range(2), caption)
 
 

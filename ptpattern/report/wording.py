@@ -88,6 +88,15 @@ def reliance(importance: pd.DataFrame) -> str:
     return f"{listing(needed.index, 5)}: shuffling these harms the probabilities most."
 
 
+def differences(by_group: pd.DataFrame, most: int = 3) -> str:
+    found = by_group["differs"][by_group["differs"] != ""]
+    if found.empty:
+        return f"No value of {by_group.index.name!r} differs from the other rows beyond chance."
+    sentences = [f"For {str(group)!r}, {words}." for group, words in found.iloc[:most].items()]
+    rest = f" groups.csv has {len(found) - most} more." * (len(found) > most)
+    return f"By {by_group.index.name!r}, these differ beyond chance. " + " ".join(sentences) + rest
+
+
 def method_words(findings: Findings) -> str:
     assert findings.validator is not None
     splits = findings.validator.splits
@@ -156,6 +165,8 @@ def verdicts(findings: Findings) -> Iterator[tuple[str, str]]:
             yield "Expect", f"On new rows, {measure.phrase(measure.expected(validation))}. {luck}."
     if findings.test:
         yield "Test", account(findings.test, result["test"], target)
+    if findings.by_group is not None:
+        yield "Groups", differences(findings.by_group)
     if findings.importance is not None:
         yield "Relies on", reliance(findings.importance)
     if "ambiguous_training_rows" in result:

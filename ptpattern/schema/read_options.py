@@ -39,6 +39,7 @@ class ReadOptions:
         first_year: the earliest year that a date with two digits for its year may have.
         time: the column of dates or numbers that orders the rows. It is no feature, unless `keep` names it.
         text: columns of free text, whatever they look like.
+        by: the column for each of whose values the figures are given too. It stays a feature, unless `drop` names it.
     """
 
     target: str | int | None = None
@@ -61,6 +62,7 @@ class ReadOptions:
     first_year: int | None = None
     time: str | int | None = None
     text: Sequence[str] = ()
+    by: str | int | None = None
 
     def __post_init__(self) -> None:
         settle = partial(object.__setattr__, self)
@@ -87,7 +89,7 @@ class ReadOptions:
     def for_new_files(self) -> Self:
         """Return the options that say what the cells mean, without those that describe one file's layout."""
         of_columns: dict[str, Any] = dict.fromkeys(ROLE_OPTIONS, ())
-        return replace(self, sheet=None, encoding=None, sep=None, header=None, skip=(), **of_columns)
+        return replace(self, sheet=None, encoding=None, sep=None, header=None, skip=(), by=None, **of_columns)
 
 
 def texts_of(given: object) -> tuple[str, ...]:

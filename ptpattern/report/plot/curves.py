@@ -3,12 +3,12 @@
 from typing import Any
 
 import numpy as np
-import torch
 from matplotlib.axes import Axes
 
-from ptpattern.data import find_column
+from ptpattern.data import by_value, find_column
 from ptpattern.errors import InputError
 from ptpattern.estimators import Classifier
+from ptpattern.estimators.scorecard import Terms
 from ptpattern.models import Additive
 from ptpattern.report.plot import style
 from ptpattern.report.plot.sample import Sample
@@ -24,23 +24,17 @@ def curve(classifier: Classifier, X: Any, y: Any, column: Any = None, ax: Axes |
     return draw_curve(classifier, sample, by_effect(classifier, sample)[0] if column is None else column, ax)
 
 
-def _effects(classifier: Classifier, sample: Sample, position: int, values: np.ndarray) -> np.ndarray:
-    """Return the scores (N, C) of one row with each of some values in a column, less their mean over the classes."""
-    model = classifier.model_
-    if not isinstance(model, Additive):
+def _terms(classifier: Classifier) -> Terms:
+    if not isinstance(classifier.model_, Additive):
         raise InputError("only an additive model has a curve for each column. Fit pp.Additive().")
-    rows = np.repeat(sample.x[:1], len(values), 0)
-    rows[:, position] = values
-    with torch.no_grad():
-        x = classifier.pipeline.transform(torch.from_numpy(rows)).to(model.counts_.device)
-        scores = model.main_effects(x).cpu().numpy()
-    return scores - scores.mean(1, keepdims=True)
+    return classifier.terms()
 
 
 def by_effect(classifier: Classifier, sample: Sample) -> list[str]:
     """Return the columns, first the one whose curve varies most over the rows."""
     names, rows = classifier.schema_.columns.names, sample.x[: max(20, 20_000 // sample.x.shape[1])][:500]
-    spreads = [_effects(classifier, sample, position, values).var(0).sum() for position, values in enumerate(rows.T)]
+    terms = _terms(classifier)
+    spreads = [terms.gains([position], values).var(0).sum() for position, values in enumerate(rows.T)]
     return [names[position] for position in np.argsort(np.negative(spreads), kind="stable")]
 
 
@@ -52,11 +46,10 @@ def draw_curve(classifier: Classifier, sample: Sample, column: Any, ax: Axes | N
     if symbols:
         known = known[np.argsort(-counts, kind="stable")[:_MOST_SYMBOLS]]
     points = known[np.unique(np.linspace(0, len(known) - 1, _POINTS).astype(int))] if len(known) else known
-    effects = _effects(classifier, sample, position, np.append(points, values[:500]))
-    effects = effects[: len(points)] - effects[len(points) :].mean(0)
-    names = [classifier.labels_.names[index] for index in classifier.model_.seen_]
+    effects, names = _terms(classifier).gains([position], points), list(classifier.labels_.names)
     if len(names) == 2:
-        effects, names = np.diff(effects), [f"{names[1]} against {names[0]}"]
+        against, of = by_value(names)
+        names = [f"{names[of]} against {names[against]}"]
     ax, places = style.canvas(ax), np.arange(len(points)) if symbols else points
     lines: list[Any] = []
     for number in np.sort(np.argsort(-effects.var(0), kind="stable")[:_MOST_CLASSES]):

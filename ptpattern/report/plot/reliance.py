@@ -1,4 +1,4 @@
-"""The columns that a model relies on, and those that have changed since it was trained."""
+"""The columns that a model relies on, those that have changed since it was trained, and its figures by group."""
 
 import numpy as np
 import pandas as pd
@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from ptpattern.evaluation.monitoring import Checkup
 from ptpattern.report.plot import style
 
-MOST_COLUMNS = 15
+MOST_COLUMNS, MOST_GROUPS = 15, 30
 
 
 def _bars(ax: Axes | None, values: pd.Series, stands_out: pd.Series, xlabel: str) -> Axes:
@@ -33,4 +33,16 @@ def drift(checkup: Checkup, ax: Axes | None = None) -> Axes:
     ax = _bars(ax, table["shift"], table["drifted"], "rows that have moved")
     ax.set_xlim(0, max(0.2, ax.get_xlim()[1]))
     style.percent_ticks(ax.xaxis)
+    return ax
+
+
+def groups(by_group: pd.DataFrame, rate: str = "accuracy", ax: Axes | None = None) -> Axes:
+    """Draw one rate of a `by_group` table, with its 95 % intervals, for the 30 largest groups."""
+    table = by_group[by_group["rows"].rank(method="first", ascending=False) <= MOST_GROUPS]
+    ax, places = style.canvas(ax), np.arange(len(table))
+    ax.hlines(places, table[f"{rate}_low"], table[f"{rate}_high"], color=style.INK, linewidth=1)
+    ax.plot(table[rate], places, "o", color=style.BLUE)
+    style.name_ticks(ax.yaxis, table.index, 22)
+    style.percent_ticks(ax.xaxis)
+    ax.set(xlabel=style.label(rate.replace("_", " of ", 1), 44), ylim=(len(table) - 0.5, -0.5))
     return ax
