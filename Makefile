@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-slow lint benchmark
+.PHONY: demo test test-slow lint docs benchmark
 
 demo: .venv/installed
 	$(BIN)/python scripts/train.py model=mlp
@@ -17,6 +17,10 @@ lint: .venv/installed
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: .venv/installed
+	$(BIN)/sphinx-build -q -W --keep-going -c docs . outputs/site
+	@echo "Open outputs/site/docs/index.html"
 
 benchmark: .venv/installed
 	$(BIN)/python -m pip install -q -c constraints.txt -e ".[benchmark]"

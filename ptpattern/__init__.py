@@ -1,4 +1,4 @@
-"""Pattern classification in PyTorch: which classifier, at which order, and which decision costs least.
+"""Pattern classification in PyTorch: which classifier, with which hyperparameters, and which decision costs least.
 
 Names are imported on first use, so that the command line answers before torch has loaded.
 """

@@ -101,11 +101,14 @@ def test_the_readme_links_every_page():
 
 
 @pytest.mark.parametrize(("page", "kinds"), [("models", pp.MODELS), ("features", pp.FEATURES)], ids=["models", "steps"])
-def test_the_manual_names_every_model_and_step_and_their_options(page, kinds):
-    options = {field.name for kind in kinds.values() for field in dataclasses.fields(kind)}
+def test_the_manual_names_every_model_and_step_and_the_reference_explains_their_options(page, kinds):
     written = set(re.findall(r"`(\w+)", text(ROOT / "docs" / f"{page}.md")))
+    listed = set(re.findall(r"autoclass:: (\w+)", text(ROOT / "docs" / "reference.rst")))
 
-    assert (set(kinds) | options) - written == set()
+    assert set(kinds) <= written and {kind.__name__ for kind in kinds.values()} <= listed
+    for kind in kinds.values():
+        explained = set(re.findall(r"\w+", " ".join(base.__doc__ or "" for base in kind.__mro__)))
+        assert {field.name for field in dataclasses.fields(kind)} <= explained, kind
 
 
 def test_the_help_of_train_names_every_model(run):

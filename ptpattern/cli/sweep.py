@@ -19,7 +19,7 @@ from ptpattern.cli.outputs import OF_LINEAR_MODELS, require_room, write_model, w
 from ptpattern.cli.train import experiment_of, score_of, trained
 from ptpattern.errors import InputError, described
 from ptpattern.estimators import load
-from ptpattern.evaluation.leaderboard import Entry, leaderboard, summary
+from ptpattern.evaluation.leaderboard import Entry, format_params, leaderboard, summary
 from ptpattern.evaluation.metrics import Evaluation
 from ptpattern.evaluation.ranking import Score, correction, ranking
 from ptpattern.kernels.metrics import METRICS, sign_of_loss
@@ -86,8 +86,13 @@ def _entry(record: dict[str, Any], common: set[str], score: Score | None) -> Ent
     pairs = (override.lstrip("+").partition("=")[::2] for override in record["overrides"] if override not in common)
     params = {key.removeprefix("model."): value for key, value in pairs if key != "model"}
     if score is None:
-        return Entry(record["model"], params, {"job": record["job"]}, reason=record["error"])
-    return Entry(record["model"], params | record["chosen"], record["columns"] | {"job": record["job"]}, score.loss)
+        return Entry(record["model"], format_params(params), {"job": record["job"]}, reason=record["error"])
+    return Entry(
+        record["model"],
+        format_params(params | record["chosen"]),
+        record["columns"] | {"job": record["job"]},
+        score.loss,
+    )
 
 
 def gather(folder: Path, typed: list[str]) -> int:

@@ -30,7 +30,11 @@ def _added(a: Any, b: Any) -> Any:
 
 @dataclass(frozen=True)
 class Dataset:
-    """Training rows, with the steps that are applied to each block as it is read."""
+    """Training rows, with the steps that are applied to each block as it is read.
+
+    They may be in memory, on disk or shared among processes. Make tensors on `run.device`, and draw random numbers
+    from `run.generator()`. `classes` has the classes' names, and `columns` describes x.
+    """
 
     parts: Sequence[Rows]  # one part in memory, or a stream's shuffled parts, read from disk on demand
     columns: Columns

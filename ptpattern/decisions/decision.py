@@ -87,6 +87,10 @@ class Decision(BaseModule, name="decision"):
         return self.costs_ is not None or self.reject_cost is not None
 
     @property
+    def rejects(self) -> bool:
+        return self.reject_cost is not None or self.max_error is not None
+
+    @property
     def point(self) -> OperatingPoint | None:
         return None if self.operating_point is None else OperatingPoint.read(self.operating_point, self.classes_)
 

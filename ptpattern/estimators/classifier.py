@@ -242,7 +242,11 @@ class Classifier(Predictor):
 
     @available_if(_can_partial_fit)
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
-        """Add rows to a model that is fitted from moments. The first call names all `classes` if it lacks some."""
+        """Add rows to a model that is fitted from moments. The first call names all `classes` if it lacks some.
+
+        The result is that of one fit, but the first call settles the categories and the means that impute. It takes no
+        steps but one `Standardize`. A model that was loaded or fine-tuned keeps no moments to add to.
+        """
         if not hasattr(self, "pipeline_"):
             labels = None if classes is None else Labels.of(np.repeat(np.asarray(classes), 3))
             return self.fit_encoded(EncodedTable.of(X, y, sample_weight, None, self.infer_schema(X), labels))

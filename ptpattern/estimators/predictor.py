@@ -84,20 +84,20 @@ class Predictor(ClassifierMixin, TableEstimator):
         return float(accuracy_score(y, predicted, sample_weight=sample_weight))
 
     def decide(self, X: Any, probabilities: bool = False) -> pd.DataFrame:
-        """Return each row's `prediction`, whether it is `rejected`, and the prediction's `risk`.
+        """Return each row's `prediction` and that prediction's `risk`.
 
-        Two classes add `log_likelihood_ratio` and `threshold`, and `OneVsRest` and `OneVsOne` add `ambiguous`.
-        A `coverage` adds the `set` as a tuple of classes, `unfamiliar` adds that, and `probabilities` adds `p_<class>`.
+        A `reject_cost` or `max_error` adds `rejected`, a `coverage` adds the `set` as a tuple of classes, `unfamiliar`
+        adds that, and `probabilities` adds `p_<class>`. Two classes add `log_likelihood_ratio` and
+        `log_likelihood_threshold`, and `OneVsRest` and `OneVsOne` add `ambiguous`.
         """
         x, counts = self.rows_of(X), self.model_.counts_.cpu()
         raw_log_proba = self.scored(x)
         posterior = self.decision_.posterior(raw_log_proba, counts)
         decided, risk, rejected = self.decision_.choose(posterior)
-        table: dict[str, Any] = {
-            "prediction": self.classes_[decided.numpy()],
-            "rejected": rejected.numpy(),
-            "risk": risk.numpy(),
-        }
+        table: dict[str, Any] = {"prediction": self.classes_[decided.numpy()]}
+        if self.decision_.rejects:
+            table["rejected"] = rejected.numpy()
+        table["risk"] = risk.numpy()
         if self.decision_.coverage is not None:
             distinct, position = np.unique(self.decision_.sets(posterior).numpy(), axis=0, return_inverse=True)
             table["set"] = pd.Series([tuple(self.classes_[held].tolist()) for held in distinct]).to_numpy()[position]
@@ -107,7 +107,7 @@ class Predictor(ClassifierMixin, TableEstimator):
             table |= zip((f"p_{name}" for name in self.labels_.names), posterior.exp().numpy().T, strict=True)
         if len(self.classes_) == 2:
             ratio, threshold = self.decision_.likelihood_ratio(raw_log_proba, counts)
-            table |= {"log_likelihood_ratio": ratio.numpy(), "threshold": threshold}
+            table |= {"log_likelihood_ratio": ratio.numpy(), "log_likelihood_threshold": threshold}
         if hasattr(self.model_, "ambiguous"):
             with torch.inference_mode():
                 table["ambiguous"] = self.pipeline_.after_steps(self.model_.ambiguous, x).cpu().numpy()
@@ -116,7 +116,9 @@ class Predictor(ClassifierMixin, TableEstimator):
     def explain(self, X: Any, target: Any = None) -> pd.DataFrame:
         """Return what each column adds to each row's log-odds, log p / (1 - p), of its prediction or of `target`.
 
-        A row adds up to those log-odds, with the last column, `baseline`: their mean over typical training rows.
+        A row adds up to those log-odds, with the last column, `baseline`: their mean over 16 typical rows.
+        From each of those, the columns take the row's values one by one, in a fixed random order and in its reverse.
+        Of more than 32 numbers, several move at once, and share their change by its gradient.
         """
         x, decision, counts = self.schema_.encode(X), self.decision_, self.model_.counts_
         raw_log_proba = self.scored(x)
@@ -145,8 +147,8 @@ class Predictor(ClassifierMixin, TableEstimator):
     def log_odds(self) -> pd.DataFrame:
         """Return what each column adds to the log-odds of the second of two classes, and the odds ratio that makes.
 
-        A number's row is for one more unit, and a symbol's is against its column's `reference` symbol. The last row
-        has the log-odds themselves where all numbers are 0 and all symbols are the references.
+        A number's row is for one more unit, and a category's is against its column's `reference` category. The last row
+        has the log-odds themselves where all numbers are 0 and all categories are the references.
         """
         return boundaries.log_odds(self.pipeline, self.decision_, self.linear_weights())
 

@@ -14,7 +14,7 @@ from ptpattern.errors import InputError, caution, listing, note, option, quiet
 from ptpattern.estimators import Classifier
 from ptpattern.evaluation.candidates import BASELINE, Lineup, Preset
 from ptpattern.evaluation.ensembling import ENSEMBLE, Blend
-from ptpattern.evaluation.leaderboard import Entry, cheapest, leaderboard, resources, summary
+from ptpattern.evaluation.leaderboard import Entry, cheapest, format_params, leaderboard, resources, summary
 from ptpattern.evaluation.ranking import correction, ranking
 from ptpattern.evaluation.reference import reference_entry
 from ptpattern.evaluation.search import Candidate, Search, Trial
@@ -153,13 +153,16 @@ def _resources(
 
 def _entry(trial: Trial, measured: dict[str, Any], tried: int, planned: int) -> Entry:
     columns = summary(trial.evaluation) | measured | {"orders_tried": tried, "orders": planned}
-    return Entry(trial.name, trial.params, columns, trial.evaluation.losses)
+    params = format_params(trial.params)
+    if trial.name == ENSEMBLE:
+        params = " + ".join(f"{share:.0%} {name}" for name, share in trial.params.items())
+    return Entry(trial.name, params, columns, trial.evaluation.losses)
 
 
 def _without_result(search: Search, budget: float | None) -> list[Entry]:
     stopped = f"skipped: the budget of {budget:g} s ran out" if search.is_out_of_time else "skipped: interrupted"
     finished = {trial.name for trial in search.trials}
-    return [Entry(name, {}, reason=search.errors.get(name, stopped)) for name in search.planned if name not in finished]
+    return [Entry(name, "", reason=search.errors.get(name, stopped)) for name in search.planned if name not in finished]
 
 
 def _tell_what_is_missing(search: Search, entries: Sequence[Entry], cut_short: Mapping[str, Any]) -> None:

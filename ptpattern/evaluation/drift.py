@@ -48,7 +48,7 @@ def _rivals(schema: Schema) -> np.ndarray:
 
 
 def _with_risen_symbols(training: Distributions, x: np.ndarray) -> Distributions:
-    """Put a rare symbol that has become common in the place of the last listed one, which was at least as common."""
+    """Put a rare category that has become common in the place of the last listed one, which was at least as common."""
     training = copy.deepcopy(training)
     for column in training.symbolic_:
         listed, cells = training.cuts_[column, :_RARE].numpy(), x[:, column]
@@ -105,7 +105,7 @@ def _event(schema: Schema, training: Distributions, column: int, event: int) -> 
     if column >= len(schema.plain):
         return f"low in number {schema.columns.names[column].rpartition('=')[2]} of its vector"
     if np.isnan(cut := float(training.cuts_[column, event])):
-        return "a rare symbol" if symbols else "any value"
+        return "a rare category" if symbols else "any value"
     if symbols:
         return repr(symbols[int(cut)])
     if schema.columns.names[column] in schema.dates:

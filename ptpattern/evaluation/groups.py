@@ -70,7 +70,7 @@ def _rates(evaluation: Evaluation) -> dict[str, Rate]:
     rates = {"accuracy": ("the accuracy", every, evaluation.right)}
     rates |= {f"recall_{name}": (f"the recall of {name!r}", y == c, evaluation.right) for c, name in classes}
     rates |= {f"share_{name}": (f"the share called {name!r}", every, decided == c) for c, name in classes}
-    if decision.reject_cost is not None or decision.max_error is not None:
+    if decision.rejects:
         rates["rejected"] = "the share rejected", every, evaluation.choices[2].numpy()
     if decision.coverage is not None:
         is_covered = decision.sets(evaluation.posterior).numpy()[np.arange(len(y)), y] & (y >= 0)
@@ -114,14 +114,17 @@ def with_groups(evaluation: Evaluation, groups: pd.Series) -> Evaluation:
     def sample(is_hit: np.ndarray, among: np.ndarray) -> tuple[float, float, float] | None:
         return effective_sample(is_hit[among], weight[among], unit[among], grouped) if weight[among].any() else None
 
-    lines = []
+    names = evaluation.labels.names
+    tested = rates.keys() - ({f"share_{names[1]}"} if len(names) == 2 else set())  # which mirrors the first's
+    lines, level = [], _LEVEL / (len(present) * len(tested))
     for code in present:
-        inside, line, differences = codes == code, {"rows": 0.0}, []
+        inside, line, differences = codes == code, {"rows": 0.0}, {}
         for name, (words, among, is_hit) in rates.items():
             own, others = sample(is_hit, among & inside), sample(is_hit, among & ~inside)
             line |= _with_interval(name, own[0] if own else math.nan, wilson_interval(*own) if own else [math.nan] * 2)
-            if own and others and _chance(*own[:2], *others[:2]) < _LEVEL / (len(present) * len(rates)):
-                differences.append(f"{words} is {100 * own[0]:.1f} % against {100 * others[0]:.1f} % elsewhere")
-        lines.append({**line, **_metrics(evaluation, inside), "differs": "; ".join(differences)})
+            if own and others and name in tested and (chance := _chance(*own[:2], *others[:2])) < level:
+                differences[f"{words} is {100 * own[0]:.1f} % against {100 * others[0]:.1f} % elsewhere"] = chance
+        clearest_first = "; ".join(sorted(differences, key=differences.__getitem__))
+        lines.append({**line, **_metrics(evaluation, inside), "differs": clearest_first})
     table = pd.DataFrame(lines, groups.cat.categories[present].rename(groups.name))
     return replace(evaluation, by_group=table.assign(differs=table.pop("differs")))

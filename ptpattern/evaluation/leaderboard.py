@@ -65,7 +65,7 @@ class Entry:
     """A row of the leaderboard. One that failed or was skipped has only its reason."""
 
     model: str
-    params: Mapping[str, Any]
+    params: str
     columns: Mapping[str, Any] = field(default_factory=dict)  # the metrics and the resources
     losses: np.ndarray | None = None  # of each independent unit
     reason: str = ""
@@ -81,7 +81,7 @@ def leaderboard(entries: Sequence[Entry]) -> pd.DataFrame:
         if best is not None and entry.losses is not None and entry.losses.shape == best.shape:
             p_value = paired_p_value(entry.losses - best)
         named = {"rank": None if entry.reason or entry.is_reference else rank, "model": entry.model}
-        named |= {"params": "(reference)" if entry.is_reference else format_params(entry.params)}
+        named |= {"params": "(reference)" if entry.is_reference else entry.params}
         tested = {"p_value": p_value, "differs": None if p_value is None else p_value < _LEVEL, "error": entry.reason}
         rows.append({**named, **entry.columns, **tested})
     table = pd.DataFrame(rows).astype({"rank": "Int64", "differs": "boolean"})

@@ -144,7 +144,19 @@ class Evaluation:
 
     @cached_property
     def metrics(self) -> dict[str, Any]:
-        """Rates are weighted. Counts are not, and with repeats they are means over the repeats."""
+        """The figures of the pooled predictions. Rates are weighted. Counts are not, and are means over any repeats.
+
+        - `accuracy` counts rejected rows too, and `risk` charges `reject_cost` for each. `constant_risk` is that of the
+          best decision that ignores the rows.
+        - `interval` is the chosen metric's, or under risk Wilson's of the accuracy. `risk_interval` allows for one more
+          row of the worst cost. Groups and unequal weights widen them. A metric of your own gets a jackknife.
+        - `auroc` and `average_precision` are means over each class against the rest; the second, with two classes,
+          is the later class's. On some 60 rows, pooling the folds lowers the AUROC by about 0.02.
+        - `calibration_error` is the mean difference between the top probability and how often it was right.
+        - `confusion` has a row for each true class, and `per_class` has `rows`, `precision`, `recall` and `f1`.
+        - Others are `balanced_accuracy`, `macro_f1`, `log_loss`, `brier`, `method`, `rows`, `errors` and `rejected`,
+          and by the decision `recall`, `precision`, `false_alarms`, `accepted_error`, `coverage` and `set_size`.
+        """
         decided, _, rejected = self.choices
         size, rows = len(self.labels), self.held_out.rows
 
@@ -194,7 +206,7 @@ class Evaluation:
             for name, among_its_own in (("recall", True), ("false_alarms", False)):
                 found[name] = _plain(self.rows.share @ share_called(self.rows, point.target, among_its_own))
             found["precision"] = _plain(self._class_rates()[1][point.target])
-        if decision.max_error is not None or decision.reject_cost is not None:
+        if decision.rejects:
             accepted = weight * ~self.choices[2].numpy()
             found["accepted_error"] = float(accepted @ ~self.right / accepted.sum()) if accepted.any() else None
         if decision.coverage is not None:

@@ -113,7 +113,11 @@ class Checkup:
 
     @cached_property
     def drift(self) -> pd.DataFrame:
-        """A line for each column, the worst first, with whether it has `drifted`."""
+        """A line for each column, the worst first, with whether it has `drifted`.
+
+        Its missing values, and 15 quantiles or its 14 commonest categories, are set beside up to 8,192 training rows.
+        It has drifted if a G-test is significant, the odds have changed by a quarter, and the share by half a point.
+        """
         if not (summary := self.classifier.training_summary):
             return pd.DataFrame(columns=DRIFT_COLUMNS).astype({"drifted": bool}).rename_axis("column")
         x = self.x

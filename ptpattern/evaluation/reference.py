@@ -69,10 +69,10 @@ class Reference(Model):
 def reference_entry(name: str, estimator: Any, template: Classifier, validator: Validator) -> Entry:
     """Its time is that of a fold, with its predictions."""
     options = {"model": Reference(estimator), "features": encoders_among(template.features), "finetuning": False}
-    classifier, start = clone(template).set_params(**options), time.perf_counter()
+    classifier, start = clone(template).set_params(**options, monotone=None), time.perf_counter()
     try:
         evaluation = validator.evaluate(classifier, *validator.predict([classifier], on_fold=lambda: None))
     except Exception as error:  # whatever it is, the others stand
-        return Entry(name, {}, reason=described(error), is_reference=True)
+        return Entry(name, "", reason=described(error), is_reference=True)
     columns = summary(evaluation) | {"fit_seconds": (time.perf_counter() - start) / len(validator.splits)}
-    return Entry(name, {}, columns, evaluation.losses, is_reference=True)
+    return Entry(name, "", columns, evaluation.losses, is_reference=True)

@@ -77,7 +77,7 @@ def select_order(
     metric: Any = "risk",
     time: Any = None,
 ) -> Selection:
-    """Choose options by the cross-validated `metric`, with ties to the simpler order.
+    """Choose options by the cross-validated `metric`, with ties to the simpler model.
 
     Args:
         grid: the values to try for each option, as in {"k": range(1, 31)} or {"features__pca__components": [5, 10]};

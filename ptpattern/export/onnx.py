@@ -88,9 +88,14 @@ def export_onnx(classifier: Classifier, path: str | os.PathLike[str], inputs: In
     JSON, the `columns`, their `symbols`, those that are `dates`, and the `classes` that `prediction` indexes.
 
     Args:
-        inputs: `encoded` is one float64 matrix `x`, with a symbol as its position, a date as days since 1970, and NaN
-            for a gap. `columns` is a vector for each column by its name: float64 numbers, strings with "" for a gap,
-            or dates as float64 seconds since 1970. That graph also gives the `label` as a string.
+        inputs: `encoded` is one float64 matrix `x`, with a category as its position, a date as days since 1970, and NaN
+            for a missing value. `columns` is a vector for each column by its name, and adds the output `label`.
+
+    Among `columns`, a number in training's `missing` is missing, and infinity is an error. A category may differ in its
+    spaces, accents' encoding, usual letter cases, a final dot, or the zeros round a numeral; rarer spellings count as
+    unseen. An output that has a column's name gains " (output)". Tensors of over 1.9 GB go in NAME.onnx.data, which
+    must stay beside the graph. `soft_knn` and `kernel` take up to 0.5 MB and 50 kB for each row of a batch.
+    Estimated priors, clusterers, and code that torch cannot trace are refused.
     """
     require_onnx()
     check_option(option("inputs"), inputs, Inputs)

@@ -58,8 +58,8 @@ class Feature(Estimator):
         chosen = named(self.columns, columns, f"{self.key()}: columns")
         if unable := sorted(set(chosen) - set(able)):
             remedy = "Put one_hot before it." if self.takes == "numbers" else f"Name it in {option('symbolic')}."
-            name = columns.names[unable[0]]
-            raise InputError(f"{self.key()} takes {self.takes}, but not the column {name!r}. {remedy}")
+            name, kind = columns.names[unable[0]], self.takes.replace("symbols", "categories")
+            raise InputError(f"{self.key()} takes {kind}, but not the column {name!r}. {remedy}")
         return chosen
 
     def learn(self, data: Dataset) -> Self:

@@ -23,11 +23,11 @@ def _sums(rows: Rows) -> tuple[Tensor, Tensor, Tensor]:
 
 
 class FillGaps(Feature, name="fill_gaps"):
-    """Puts a typical training value in each gap among numbers.
+    """Puts a typical training value in each missing value among numbers.
 
     Args:
         strategy: the column's mean or median, or zero.
-        indicators: also add a 0/1 column for each column that has gaps in training.
+        indicators: also add a 0/1 column for each column that has missing values in training.
     """
 
     strategy: Literal["mean", "median", "zero"] = "mean"

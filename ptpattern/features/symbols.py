@@ -37,11 +37,11 @@ def _by_symbol(given: Mapping[Any, Any], symbols: Sequence[str], what: str) -> l
 
 
 class OneHot(Feature, name="one_hot"):
-    """1-in-N encoding: a 0/1 column for each symbol seen in training. A gap or an unseen symbol is all zeros.
+    """1-in-N encoding: a 0/1 column for each category seen in training. A missing or unseen one is all zeros.
 
     Args:
-        most: symbols of each column, the commonest. The others are all zeros too.
-        impute: in a column where training had no such row, give it the symbols' shares instead.
+        most: categories of each column, the commonest. The others are all zeros too.
+        impute: in a column where training had no such row, give it the categories' shares instead.
     """
 
     most: Count | None = None
@@ -55,14 +55,14 @@ class OneHot(Feature, name="one_hot"):
         seen = [codes[weight[codes] > 0] for codes, weight in zip(commonest, weights, strict=True)]
         columns = zip(data.columns.names, weights, seen, strict=True)
         if cut := [name for name, weight, codes in columns if weight.count_nonzero() > len(codes)]:
-            note(f"one_hot keeps the {self.most:,} commonest symbols of {listing(cut)}. The rest count as missing.")
+            note(f"one_hot keeps the {self.most:,} commonest categories of {listing(cut)}. The rest count as missing.")
         self.source_ = torch.cat([torch.full_like(codes, column) for column, codes in enumerate(seen)])
         self.code_ = torch.cat(seen)
         if self.impute:
             total = data.counts.sum()
             shares = [weight[codes] / total for weight, codes in zip(weights, seen, strict=True)]
             self.shares_ = torch.cat([share * (share.sum() > 1 - 1e-12) for share in shares])
-        self._require_outputs(len(self.code_), data, "Lower its option most, or drop the columns with most symbols.")
+        self._require_outputs(len(self.code_), data, "Lower its option most, or drop the columns with most categories.")
 
     def _outputs(self, inputs: Columns) -> Columns:
         pairs = zip(self.source_.tolist(), self.code_.tolist(), strict=True)
@@ -100,10 +100,10 @@ class _Lookup(Feature):
 
 
 class Ordinal(_Lookup, name="ordinal"):
-    """Real-number encoding: each symbol becomes its rank 0, 1, 2, ... or a given number.
+    """Real-number encoding: each category becomes its rank 0, 1, 2, ... or a given number.
 
     Args:
-        order: for each column, by name, its symbols in order or a number for each. By default they are sorted.
+        order: for each column, by name, its categories in order or a number for each. By default they are sorted.
     """
 
     order: Mapping[Any, Sequence[Any] | Mapping[Any, Number]] | None = None
@@ -121,22 +121,22 @@ class Ordinal(_Lookup, name="ordinal"):
 
 
 class Fuzzy(_Lookup, name="fuzzy"):
-    """Fuzzy encoding: each symbol becomes its memberships of some sets, so that similar symbols lie close.
+    """Fuzzy encoding: each category becomes its memberships of some sets, so that similar categories lie close.
 
     Args:
-        memberships: a list of numbers for each symbol, as in {"red": [1, 0.5, 0], "green": [0.5, 1, 0.5]}.
-            By default the step takes the columns that have any of these symbols.
+        memberships: a list of numbers for each category, as in {"red": [1, 0.5, 0], "green": [0.5, 1, 0.5]}.
+            By default the step takes the columns that have any of these categories.
     """
 
     memberships: Mapping[Any, Sequence[Number]] | None = None
 
     def choose(self, columns: Columns) -> list[int]:
         if len({len(row) for row in (self.memberships or {}).values()} or {0, 1}) > 1:
-            raise InputError("fuzzy: memberships must give each symbol a list of numbers, all of one length.")
+            raise InputError("fuzzy: memberships must give each category a list of numbers, all of one length.")
         names = set(map(str, self.memberships or ()))
         chosen = [i for i in super().choose(columns) if self.columns is not None or names & set(columns.symbols[i])]
         if not chosen:
-            raise InputError(f"fuzzy: no column has the symbols {listing(sorted(names))}. Check their spelling.")
+            raise InputError(f"fuzzy: no column has the categories {listing(sorted(names))}. Check their spelling.")
         return chosen
 
     def _rows(self, column: int, columns: Columns, seen: Tensor) -> Sequence[Sequence[float]]:

@@ -33,16 +33,16 @@ def _positions(keys: Tensor, wanted: Tensor) -> Tensor:
 
 
 class TargetEncode(Feature, name="target_encode"):
-    """Gives each symbol as log P(c | symbol) / P(c), and as the logarithm of its count. Two classes need one ratio.
+    """Gives each category as log P(c | category) / P(c), and as the logarithm of its count. Two classes need one ratio.
 
     In a `Classifier`, a training row gets the statistics of the other folds' rows, so it never sees its own label;
-    with a time, those of the earlier folds. A gap is one more symbol, and an unseen symbol tells nothing.
+    with a time, those of the earlier folds. A missing value is one more category, and an unseen category tells nothing.
 
     Args:
-        smoothing: imagined rows of each symbol, in the shares of the classes. By default, the likeliest number for each
+        smoothing: imagined rows of each category, in the classes' shares. By default, the likeliest number for each
             column; one that tells nothing of the class becomes zeros.
         pairs: the most crossed pairs of columns to encode too. Those that tell more than their columns come first.
-        above: a column of no more symbols than this stays as it is, and only takes part in pairs.
+        above: a column of no more categories than this stays as it is, and only takes part in pairs.
     """
 
     smoothing: Positive | None = None

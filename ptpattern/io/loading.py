@@ -38,6 +38,14 @@ def read_table(path: Paths, target: str | int | None = None, **options: Any) -> 
             subfolder of images, sound or text for each class. A list of files gives their rows in turn.
         target: the label column's name or 0-based position.
         options: the other fields of `ReadOptions`, such as `sep`, `missing` or `drop`.
+
+    A merged cell holds for all its rows and columns, and a header of two rows gives names such as "Leaf length". In
+    .xls and .ods, zeros that only a cell's format adds (007) are not read. Without a header, the columns are named 0,
+    1, ... A time such as 27:05:00 counts in seconds. Years of two digits are placed so that the column stays in
+    order, with a note. The encoding is told from the first 130 MB.
+
+    Columns that are left out, such as identifiers, stay in X as text of a type that says so, and `Classifier(keep=)`
+    brings one back. A conversion, as by `convert_dtypes`, loses that type, and the column is then judged afresh.
     """
     refuse_unknown(options, [field.name for field in fields(ReadOptions)], "read_table: ")
     for role, argument in {"weight": "sample_weight", "group": "groups", "time": "time", "by": "by"}.items():

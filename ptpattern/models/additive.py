@@ -40,6 +40,8 @@ def _edges(ordered: Tensor, bins: int, with_special: bool) -> Tensor:
     value, count = ordered.unique_consecutive(return_counts=True)
     if len(value) <= bins + 1:
         return value if len(value) > 1 else torch.cat([value, value + 1])
+    is_given = value.abs() > 1e-6  # the mean stands for the missing values, which have a column of their own
+    value, count, ordered = value[is_given], count[is_given], ordered[ordered.abs() > 1e-6]
     is_special = with_special & (count >= max(_SPECIAL * len(ordered), 5 * len(ordered) / len(value), 5))
     near = (is_special.nonzero() + torch.arange(-1, 2, device=value.device)).clamp(0, len(value) - 1)
     return torch.cat([knots(ordered, bins), value[near.flatten()]]).unique()

@@ -37,7 +37,7 @@ class Boosting(Trees, name="boosting"):
         bins: the most thresholds of a column.
         l2: the penalty on the leaves.
         early_stopping: hold out a tenth of the rows to find how many trees are best.
-        refit: then grow them again on all rows.
+        refit: then grow 15 % more than that on all rows, unless those are over 80,000.
         crossed: so many of the most telling numbers are also given as the sum, difference and ratio of each two.
     """
 

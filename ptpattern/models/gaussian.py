@@ -131,7 +131,7 @@ class Gaussian(MomentModel, name="gaussian"):
         except torch.linalg.LinAlgError:
             raise InputError(f"a covariance is singular with ridge={self.ridge}. Raise ridge or shrinkage.") from None
         if self._pooling != self.pooling:
-            note(f"a class's covariance is singular, so pooling={self._pooling} is used. Order selection tunes it.")
+            note(f"a class's covariance is singular, so pooling={self._pooling} is used. A grid search can tune it.")
         self.breadth_ += 0 if self.linear else self.normals_.breadth
 
     def _regularized(self, scatter: Tensor, weight: Tensor, variance: Tensor) -> Tensor:

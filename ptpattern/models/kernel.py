@@ -39,7 +39,8 @@ class KernelLeastSquares(Model, name="kernel"):
     """y_c(x) = sum_k a_kc exp(-|x - centre_k|_M), fitted to the class indicators by ridge regression.
 
     Each round fits that to a sample, and then makes M the root of the mean outer product of the fit's gradients, so
-    that distance counts in the directions in which the class changes. Held-out rows choose the round.
+    that distance counts in the directions in which the class changes. Held-out rows choose the round. This is a
+    recursive feature machine (Radhakrishnan et al., 2024), on 1,500 rows. Beyond 1,000 inputs M is diagonal.
 
     Args:
         centers: the most training rows that become centres. All rows are fitted, whatever their number.

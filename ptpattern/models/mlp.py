@@ -49,8 +49,9 @@ class MLP(Model, name="mlp"):
         input_dropout: the share of inputs that each step leaves out; by default 0.1, or less if they are few.
         sparsity: the mean loss gains sparsity / sqrt(rows) times the sum of the inputs' |gains|, to mute useless ones.
         metric: what early stopping goes by; by default the log loss.
-        embedding: numbers to learn for each symbol of a column with over 100, in place of its target statistics.
-        waves: cosines of learnt frequency that each many-valued number is also given as; by default 12 or none.
+        embedding: numbers to learn for each category of a column with over 100, in place of its target statistics.
+        waves: cosines of learnt frequency that each many-valued number is also given as (Gorishniy et al., 2022).
+            By default 12 from 10,000 rows, for up to 24 columns whose values each have 50 rows on average.
     """
 
     width: Count = 128

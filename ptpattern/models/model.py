@@ -29,7 +29,18 @@ _NO_PART_IN_ANSWERS = ("grid", "flexibility", "make_trainable", "statistics_key"
 class Model(Estimator):
     """Maps rows (N, D) to finite log-posteriors (N, C).
 
-    A subclass implements `_fit` and `scores`, and sees only the classes that have rows. The rest are hooks.
+    A subclass implements `_fit` and `scores`, and sees only the classes that have rows. The rest are hooks: the methods
+    below, and these class attributes.
+
+    - `linear`, `additive`, `generative`, `tempered`: the scores are affine, are sums of curves, are log-densities, or
+      need a temperature.
+    - `preparation`: it wants "raw" columns, "numbers" or "standardized" numbers. `measures_distances`: units matter.
+    - `takes_gaps`, `marks_gaps`: its rows may hold NaN, or it wants 0/1 columns for what was missing.
+    - `takes_shape`, `embeds_symbols`: its rows may be arrays, or hold the codes of very many categories.
+    - `stops_early`: it has the option `metric`. `holds_monotone`: it obeys `data.columns.directions`.
+
+    A changed parameter counts from the next call. `to(dtype)` leaves buffers as they are, since they hold the user's
+    units. `load_state_dict` also restores the options, and another `fit` keeps the same parameter objects.
     """
 
     linear: ClassVar[bool] = False  # whether `scores` is affine in x
@@ -176,7 +187,10 @@ def _bypasses_overrides(kind: type, shortcut: str) -> bool:
 
 
 class MomentModel(Model):
-    """A model that accumulates mergeable statistics, then solves. So it can also learn a batch at a time."""
+    """A model that accumulates mergeable statistics, then solves. So it can also learn a batch at a time.
+
+    A subclass implements `statistics(data)` and `solve(statistics, data)` instead of `_fit`.
+    """
 
     def statistics(self, data: Dataset) -> Any:
         """Return something that adds up over datasets, and that can be indexed by class."""

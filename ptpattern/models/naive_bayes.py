@@ -41,10 +41,10 @@ def _terms(dtype: torch.dtype, log_gain: Tensor, mean: Tensor) -> tuple[Tensor, 
 class NaiveBayes(MomentModel, name="naive_bayes"):
     """Columns are independent within a class: P(c | x) is proportional to P(c) times the product of P(x_d | c).
 
-    A number is Gaussian and a symbol categorical. A gap or an unseen symbol is left out of the product.
+    A number is Gaussian and a category categorical. A missing value or an unseen category is left out of the product.
 
     Args:
-        smoothing: imagined rows of each symbol in each class.
+        smoothing: imagined rows of each category in each class.
         ridge: the share of each column's total variance that is added to its variance in each class.
         fallback: the share of the pooled variance that a class gets where it has none, unless the ridge is raised.
     """

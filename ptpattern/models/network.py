@@ -49,9 +49,9 @@ class Network(Model, name="network"):
         weight_decay: AdamW's, on the matrices alone.
         early_stopping: hold out a tenth of the rows, and keep the epoch and the temperature that are best on them.
         optimizer: takes the parameters, as `partial(torch.optim.SGD, lr=0.1)` does.
-        scheduler: takes the optimizer. It steps after each epoch, or each batch if it is cyclic.
+        scheduler: takes the optimizer, and any `total_steps` or `T_max`. It steps each epoch, or each batch if cyclic.
         loss: takes the logits and the class indexes; by default the cross-entropy.
-        augment: takes each training batch and returns it changed. Held-out rows never pass through it.
+        augment: takes each training batch and returns it changed; MixUp and CutMix also take its labels.
     """
 
     module: Any = None

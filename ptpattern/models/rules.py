@@ -21,7 +21,7 @@ _FORM = "Write a rule as {class: jumbo, when: [[weight, '>', 20], [length, '>', 
 class Rules(Model, name="rules"):
     """An ordered list of rules on raw columns: the first whose conditions all hold names the class.
 
-    A gap meets no condition. Training only measures how often the rules are right, which sets the probabilities.
+    A missing value meets no condition. Training only measures how often the rules are right, for the probabilities.
 
     Args:
         rules: each is {"class": name, "when": [[column, operator, value], ...]}, with the operators
@@ -94,7 +94,7 @@ def _condition(condition: Any, where: str, columns: Columns) -> list[Any]:
     values = list(value) if isinstance(value, list | tuple) and relation in _MEMBERSHIP else [value]
     if symbols := columns.symbols[column]:
         if relation in _ORDERS:
-            raise InputError(f"{where}: {name!r} holds symbols, which have no order. Use ==, !=, in or not in.")
+            raise InputError(f"{where}: {name!r} holds categories, which have no order. Use ==, !=, in or not in.")
         codes = [_code(value, symbols, f"{where}, column {name!r},") for value in values]
         return [column, _MEMBERSHIP[relation], codes]
     if not all(isinstance(value, int | float) and math.isfinite(value) for value in values):

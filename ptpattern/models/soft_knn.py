@@ -42,7 +42,8 @@ def _log_votes(z: Tensor, points: Tensor, ballots: Tensor, without_self: bool = 
 class SoftKNN(Model, name="soft_knn"):
     """P(c | x) is class c's share of a vote in which each training row counts exp(-|f(x) - f(row)|).
 
-    The network f is trained on the log loss of that vote, against a new sample of the rows in each step.
+    The network f is trained on the log loss of that vote, against a new sample of the rows in each step, as in
+    ModernNCA (Ye et al., 2025). At most 20,000 rows are stored.
 
     Args:
         width: units in each hidden layer of f.

@@ -83,7 +83,7 @@ def of_choice(findings: Findings) -> Iterator[Picture]:
         caption = "The best come first. Grey models are measurably worse than the winner on the same rows."
         caption += " Those that are as good are ranked by log loss." * ("metric" not in table)
         name, height = Measure.of_table(table).name, _tall(3 * min(scored, MOST_MODELS) // 2)
-        title = name.replace("false_alarms", "False alarms") if "metric" in table else name.title()
+        title = name.replace("false_alarms", "False positives") if "metric" in table else name.title()
         yield Picture(title, caption, partial(plot.leaderboard, table), height)
         caption, loss = (
             "The line joins the models that no other beats on both.",
@@ -95,7 +95,7 @@ def of_choice(findings: Findings) -> Iterator[Picture]:
     if orders is not None:
         caption = "The ring marks the choice, and the band is the 95 % interval. The dashed line is for rows that the "
         caption += "model has learnt from. Where that improves and validation does not, the model is overfitting."
-        yield Picture(f"The order of {findings.result['model']}", caption, partial(plot.orders, orders))
+        yield Picture(f"Hyperparameters of {findings.result['model']}", caption, partial(plot.orders, orders))
 
 
 def of_quality(evaluation: Evaluation) -> Iterator[Picture]:
@@ -106,7 +106,7 @@ def of_quality(evaluation: Evaluation) -> Iterator[Picture]:
     caption = (
         "Below the dashed line the model is too sure, and above it too modest. Larger dots hold more rows, "
         "and each has its 95 % interval. "
-        f"The mean gap is {percent(evaluation.metrics['calibration_error'])}."
+        f"The mean difference is {percent(evaluation.metrics['calibration_error'])}."
     )
     yield Picture("Calibration", caption, partial(plot.calibration, evaluation))
     caption = (
@@ -124,7 +124,7 @@ def of_detection(evaluation: Evaluation, target: int | None) -> Iterator[Picture
     name = evaluation.labels.names[target]
     caption = f"Each point is a threshold on the probability of {name!r}. decision.operating_point moves the ring."
     yield Picture("ROC curve", caption, partial(plot.roc, evaluation, name))
-    caption = "The more of the class is to be found, the fewer of the alarms are true."
+    caption = "The more of the class is to be found, the fewer of the flagged rows are right."
     yield Picture("Precision and recall", caption, partial(plot.precision_recall, evaluation, name))
     caption = "How much of the class is found by working down a list that is sorted by its probability."
     yield Picture("Gains", caption, partial(plot.gains, evaluation, name))
@@ -142,7 +142,7 @@ def of_groups(evaluation: Evaluation) -> Iterator[Picture]:
     assert evaluation.by_group is not None
     table, names = evaluation.by_group, evaluation.labels.names if len(evaluation.labels) <= FEW_CLASSES else ()
     titles = {"accuracy": "Accuracy", "coverage": "Coverage of the sets", "rejected": "Share rejected"}
-    titles |= {f"share_{name}": f"Share called {name!r}" for name in names[len(names) == 2 :]}
+    titles |= {f"share_{name}": f"Share called {name!r}" for name in names[: 1 if len(names) == 2 else None]}
     titles |= {f"recall_{name}": f"Recall of {name!r}" for name in names}
     caption, height = "Each line is a 95 % interval.", _tall(min(len(table), reliance.MOST_GROUPS) * 4 // 3)
     for rate in (rate for rate in titles if rate in table):
@@ -152,7 +152,9 @@ def of_groups(evaluation: Evaluation) -> Iterator[Picture]:
 
 def of_drift(checkup: Checkup) -> Iterator[Picture]:
     if not checkup.drift.empty:
-        caption = "The largest change in the share of a symbol, of the gaps, or of the values up to some point. "
+        caption = (
+            "The largest change in the share of a category, of missing values, or of the values up to some point. "
+        )
         caption += "Grey ones may be chance, or are trifles."
         height = _tall(min(len(checkup.drift), reliance.MOST_COLUMNS) * 4 // 3)
         yield Picture("How far each column has moved", caption, partial(plot.drift, checkup), height)
@@ -160,7 +162,7 @@ def of_drift(checkup: Checkup) -> Iterator[Picture]:
 
 def of_model(classifier: Classifier, sample: Sample) -> Iterator[Picture]:
     caption = (
-        "The shade is the class decided there, and the marks are training rows. "
+        "Each region is named after the class that is decided there, and the marks are training rows. "
         "If the map is only a slice, a row may be classified rightly though it lies in another shade."
     )
     if not (classifier.model_.takes_shape and classifier.schema_.columns.shape):  # no plane holds images or ids
@@ -192,11 +194,8 @@ def of_columns(classifier: Classifier, sample: Sample) -> Iterator[Picture]:
     caption = "The less the classes overlap, the more a column tells on its own."
     caption += f" These are the {MOST_CLASSES} largest classes." * (len(classifier.classes_) > MOST_CLASSES)
     yield Picture("Most separating column", caption, partial(draw, ranked[0]), *size)
-    if len(ranked) > 2:
-        yield Picture("Second most separating column", "", partial(draw, ranked[1]), *size)
     if len(ranked) > 1:
-        caption = "A column that tells little alone may still help together with others."
-        yield Picture("Least separating column", caption, partial(draw, ranked[-1]), *size)
+        yield Picture("Second most separating column", "", partial(draw, ranked[1]), *size)
 
 
 def of_clusters(clusterer: Clusterer, X: pd.DataFrame) -> Iterator[Picture]:

@@ -45,7 +45,7 @@ class Measure:
 
     @property
     def title(self) -> str:
-        titles = {"accuracy": "rows right", "risk": "risk: the mean cost of a row", "false_alarms": "false alarms"}
+        titles = {"accuracy": "rows right", "risk": "risk: the mean cost of a row", "false_alarms": "false positives"}
         return titles.get(self.name, self.name)
 
     @property
@@ -80,6 +80,6 @@ class Measure:
             "accuracy": "{} right",
             "risk": "a risk of {} a row",
             "recall": "{} recall",
-            "false_alarms": "{} false alarms",
+            "false_alarms": "{} false positives",
         }
         return forms.get(self.name, f"{self.name} {{}}").format(self.cell(value))

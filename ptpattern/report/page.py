@@ -77,7 +77,7 @@ def _quality(classifier: Classifier, evaluation: Evaluation) -> Parts:
 
 def _of_groups(judged: Evaluation | None) -> Outline:
     if judged and (table := judged.by_group) is not None:
-        opening = f"The same rows, by {table.index.name!r}. A gap may lie in the groups' rows, and not in the model."
+        opening = f"The same rows, by {table.index.name!r}. A difference may come from the rows themselves."
         yield "Groups", opening, lambda: [*figures.of_groups(judged), tables.groups(table)]
 
 

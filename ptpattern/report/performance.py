@@ -48,9 +48,7 @@ def headline_detail(classifier: Classifier, metrics: Mapping[str, Any]) -> str:
     rates = metrics["per_class"][name := classifier.labels_.names[target]]
     if not rates["recall"]:
         return "" if rates["recall"] is None else f"; it finds none of {name!r}"
-    return (
-        f"; it finds {percent(rates['recall'])} of {name!r}, and {percent(rates['precision'])} of its alarms are true"
-    )
+    return f"; it finds {percent(rates['recall'])} of {name!r}, with a precision of {percent(rates['precision'])}"
 
 
 def _capitalised(text: str) -> str:
@@ -91,15 +89,15 @@ def _of_constant(evaluation: Evaluation) -> float:
 
 
 def findings_of_class(metrics: Mapping[str, Any], target: int) -> str:
-    """Say how many rows of a class are found, and how many alarms are true."""
+    """Say how many rows of a class are found, and how many of those called so are right."""
     confusion, name = np.array(metrics["confusion"]), list(metrics["per_class"])[target]
-    found, rows, alarms = confusion[target, target], confusion[target].sum(), confusion[:, target].sum()
+    found, rows, called = confusion[target, target], confusion[target].sum(), confusion[:, target].sum()
     if not rows:
-        return f"No row is {name!r}, and it raises {counted(alarms, 'false alarm')}."
-    line = f"It finds {round(found, 1):,.10g} of the {counted(rows, 'row')} of {name!r} ({percent(found / rows)}), and "
-    if not alarms:
-        return f"{line}raises no alarm."
-    return f"{line}{round(found, 1):,.10g} of its {counted(alarms, 'alarm')} are true ({percent(found / alarms)})."
+        return f"No row is {name!r}, and it calls {counted(called, 'row')} so."
+    line = f"It finds {round(found, 1):,.10g} of the {counted(rows, 'row')} of {name!r} ({percent(found / rows)})"
+    if not called:
+        return f"{line}, and calls no row so."
+    return f"{line}. Of the {counted(called, 'row')} that it calls so, {percent(found / called)} are right."
 
 
 def _promises(metrics: Mapping[str, Any]) -> list[str]:

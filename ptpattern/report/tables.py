@@ -182,7 +182,7 @@ def columns(findings: Findings) -> Grid:
     for name, symbols in zip(used.names, used.symbols, strict=True):
         low, high = fields[name].low, fields[name].high
         if symbols:
-            roles.setdefault(name, ("symbols", listing([shortened(symbol, 30) for symbol in symbols], 6)))
+            roles.setdefault(name, ("categories", listing([shortened(symbol, 30) for symbol in symbols], 6)))
         elif name in data["dates"]:
             roles.setdefault(name, ("date", "counted in days"))
         else:
@@ -197,7 +197,7 @@ def columns(findings: Findings) -> Grid:
 def centers(clusterer: Clusterer) -> Grid:
     table = clusterer.centers_.iloc[:_MOST_CLUSTERS, :MOST_ROWS]
     rows = [[str(name), *map(_cell, values.tolist())] for name, values in table.items()]
-    caption = "The mean of each number and the commonest of each symbol, in the units of the file."
+    caption = "The mean of each number and the commonest category, in the units of the file."
     caption += " The rest is in centers.csv." * (table.shape != clusterer.centers_.shape)
     return Grid("Centres", ["Cluster", *map(str, table.index)], rows, range(1, len(table) + 1), caption)
 

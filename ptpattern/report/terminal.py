@@ -42,7 +42,7 @@ def _wrapped(text: str, first: str, later: str) -> list[str]:
 def _scores(table: pd.DataFrame) -> dict[str, list[str]]:
     measure = Measure.of_table(table)
     scale, digits = (100, 1) if measure.is_share else (1, 3)
-    title = {"accuracy": "right", "false_alarms": "false alarms"}.get(
+    title = {"accuracy": "right", "false_alarms": "false positives"}.get(
         measure.name, measure.name
     ) + " %" * measure.is_share
     places = digits + (not measure.is_share and measure.name != "risk")
@@ -82,7 +82,7 @@ def _orders(findings: Findings, table: pd.DataFrame) -> list[str]:
     shown = shown[: _MOST_ROWS // 2]
     names = [format_params(row) for row in shown[list(findings.chosen)].to_dict("records")]
     rest = [f"({len(table) - len(shown)} more rows are in orders.csv)"] * (len(table) > len(shown))
-    return _grid({"order": names, **_scores(shown)}) + rest
+    return _grid({"hyperparameters": names, **_scores(shown)}) + rest
 
 
 def _center_cell(value: object) -> str:

@@ -27,7 +27,7 @@ def entry_name(model: str, params: str) -> str:
 def data_line(findings: Findings) -> str:
     data = findings.result["data"]
     dates, ignored = len(data["dates"]), data["ignored"]
-    kinds = {"numbers": len(data["numeric"]) - dates, "symbols": len(data["symbolic"]), "dates": dates}
+    kinds = {"numbers": len(data["numeric"]) - dates, "categories": len(data["symbolic"]), "dates": dates}
     kinds |= Counter("images" if kind == "image" else kind for kind in data["media"].values())
     roles = enumeration([f"{counted(count, 'column')} of {kind}" for kind, count in kinds.items() if count])
     line = f"{data['source']}: {counted(data['rows'], 'row')}, {roles}."
@@ -71,7 +71,7 @@ def _tuning(decision: Decision) -> Iterator[str]:
         yield "No calibration helped, so the probabilities are the model's own."
     if point := decision.point:
         least = torch.tensor(decision.thresholds_["operating_point"], dtype=torch.float64, device="cpu").sigmoid()
-        aim = f"{percent(point.level)} {point.aim.replace('_', ' ')}"
+        aim = f"{percent(point.level)} {point.aim.replace('false_alarms', 'false positives')}"
         yield f"For {aim}, a row is called {point.name!r} from a probability of {least:.3g}."
     if decision.max_error is not None:
         yield f"Doubtful rows are rejected, to hold the error of the others under {percent(decision.max_error)}."
@@ -88,12 +88,13 @@ def reliance(importance: pd.DataFrame) -> str:
     return f"{listing(needed.index, 5)}: shuffling these harms the probabilities most."
 
 
-def differences(by_group: pd.DataFrame, most: int = 3) -> str:
+def differences(by_group: pd.DataFrame, most: int = 4) -> str:
+    """Give the clearest difference of each of some groups."""
     found = by_group["differs"][by_group["differs"] != ""]
     if found.empty:
         return f"No value of {by_group.index.name!r} differs from the other rows beyond chance."
-    sentences = [f"For {str(group)!r}, {words}." for group, words in found.iloc[:most].items()]
-    rest = f" groups.csv has {len(found) - most} more." * (len(found) > most)
+    sentences = [f"For {str(group)!r}, {words.partition('; the ')[0]}." for group, words in found.iloc[:most].items()]
+    rest = " groups.csv has the rest." * (len(found) > most or found.str.contains("; the ").any())
     return f"By {by_group.index.name!r}, these differ beyond chance. " + " ".join(sentences) + rest
 
 

@@ -52,7 +52,7 @@ class Column:
     def other_role(self) -> str:
         """Return the end of a remedy that offers to take the column for something else."""
         symbolic, drop = option("symbolic", [self.name]), option("drop", [self.name])
-        return "" if self.settled else f", or {symbolic} if it holds symbols, or {drop}"
+        return "" if self.settled else f", or {symbolic} if it holds categories, or {drop}"
 
     def refusal(self, position: int, cause: str, offer: str = "") -> InputError:
         """Return the error for one cell. `offer` completes the sentence "Correct it, or pass ..."."""

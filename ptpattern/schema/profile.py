@@ -114,7 +114,7 @@ class TableProfile:
             self.filled[name] = spellings.total()
             if len(spellings) > MOST_SYMBOLS:
                 remedy = option("drop", [name])
-                raise InputError(f"column {name!r} has over {MOST_SYMBOLS:,} symbols, the limit. Pass {remedy}.")
+                raise InputError(f"column {name!r} has over {MOST_SYMBOLS:,} categories, the limit. Pass {remedy}.")
             if spellings:
                 self.fields[name] = field
         elif field.role == "date":
@@ -194,10 +194,10 @@ def _remark_on_symbols(fields: list[Field]) -> None:
             spellings[canonical_form(symbol)].append(symbol)
         if alike := next((each for each in spellings.values() if len(each) > 1 and max(map(len, each)) > 1), None):
             remedy = "Spell them alike if they are one"
-            untidy[field.name] = f"has {listing(alike)}, which count as different symbols. {remedy}."
+            untidy[field.name] = f"has {listing(alike)}, which count as different categories. {remedy}."
         words = [symbol for symbol in field.symbols if not re.fullmatch(NUMBER, symbol)]
         if words and len(words) * 2 < len(field.symbols):
-            mixed[field.name] = f"is taken as symbols, as it has {listing(words, 3)} among its numbers."
+            mixed[field.name] = f"is taken as categories, as it has {listing(words, 3)} among its numbers."
     for tell, remarks in ((caution, untidy), (note, mixed)):
         names = list(remarks)
         for name in names if len(names) <= _FEW_NOTES else names[:1]:

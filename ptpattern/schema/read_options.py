@@ -25,10 +25,10 @@ class ReadOptions:
         sep: the separator: one character, or tab, space, comma, semicolon or bar.
         decimal: the decimal mark: point or comma.
         header: whether there are column names, or their line, counted from 1.
-        missing: further spellings of a gap, outside the label column.
-        keep: columns to use although they look like identifiers, or to take free text as symbols.
+        missing: further spellings of a missing value, outside the label column.
+        keep: columns to use although they look like identifiers, or to take free text as categories.
         drop: columns to leave out.
-        symbolic: columns whose values are symbols, whatever they look like.
+        symbolic: columns whose values are categories, whatever they look like.
         weight: the column of row weights.
         group: the column that says which rows belong together.
         thousands: the mark between groups of three digits.

@@ -59,7 +59,9 @@ class Schema:
         """Learn the schema of a DataFrame, an array, a tensor, a list of rows or a torch Dataset."""
         if isinstance(X := as_items(X), Items):
             if any(map(len, map(texts_of, (keep, drop, symbolic, text)))):
-                raise InputError("a dataset has no columns to keep, drop or take as symbols or text. Leave that out.")
+                raise InputError(
+                    "a dataset has no columns to keep, drop or take as categories or text. Leave that out."
+                )
             return cls._of_items(X.source.first.layout)
         profile = TableProfile(rows := as_rows(X), keep, drop, symbolic, text)
         profile.add(rows)

@@ -50,7 +50,7 @@ class UnseenValues(Tally):
 class UnseenSymbols(UnseenValues):
     def __str__(self) -> str:
         examples = [f"{listing(cells, 3)} in {name!r}" for name, cells in self.examples.items()]
-        return f"{self.cells} a symbol unseen in training, taken as missing: {'; '.join(examples[:5])}."
+        return f"{self.cells} a category unseen in training, taken as missing: {'; '.join(examples[:5])}."
 
 
 class OutOfRange(UnseenValues):

@@ -175,7 +175,11 @@ class Splitter:
         """Return whether a row of another length is data with spare separators, or blank. Refuse a ragged one."""
         reach = Row(row.line, [cell.strip(BLANKS) for cell in row.cells]).reach
         if reach and not reach <= width < len(row.cells):
-            cause = f"a cell with {self.sep!r} in it needs quotes" if reach > width else "a gap needs its separator too"
+            cause = (
+                f"a cell with {self.sep!r} in it needs quotes"
+                if reach > width
+                else "an empty cell needs its separator too"
+            )
             raise InputError(
                 f"{self.request.name}, line {row.line}: the row has {len(row.cells)} cell{'s' * (len(row.cells) > 1)}, "
                 f"but the table has {width} columns. Correct it ({cause}), or pass {self.request.skipping(row.line)} "

@@ -188,7 +188,9 @@ def _width_like(like: Schema, cells: int, reach: int, source: str) -> int:
     """Return the width of a headerless file. Empty cells at the end of every row count if training had as many."""
     widths = {like.width, len(like.order) or like.width + 1, len(like.order) - 1}
     if reach < cells and {reach, cells} <= widths and like.order and like.order[-1] in like.columns.names:
-        raise InputError(f"{source}: each row ends in a separator, which may be spare or a gap. Give it a header.")
+        raise InputError(
+            f"{source}: each row ends in a separator, which may be spare or an empty cell. Give it a header."
+        )
     return cells if cells in widths else next((width for width in range(reach, cells) if width in widths), reach)
 
 

@@ -75,15 +75,17 @@ def roc(evaluation: Evaluation, target: Any = None, ax: Axes | None = None) -> A
     """Draw a class's recall against its false alarms, and mark the decision's operating point."""
     alarms = _Alarms.of(evaluation, target)
     false_alarms = alarms.false / (1 - alarms.share)
-    return _draw(ax, false_alarms, alarms.recall, [0, 1], "false alarms, of the other rows", _found(alarms))
+    return _draw(ax, false_alarms, alarms.recall, [0, 1], "false positives, of the other rows", _found(alarms))
 
 
 def precision_recall(evaluation: Evaluation, target: Any = None, ax: Axes | None = None) -> Axes:
-    """Draw the share of a class's alarms that are true against its recall, and mark the operating point."""
+    """Draw the share of a class's flagged rows that are right against its recall, and mark the operating point."""
     alarms = _Alarms.of(evaluation, target)
     called = alarms.true + alarms.false
     precision = alarms.true / np.where(called > 0, called, np.nan)
-    return _draw(ax, alarms.recall, precision, [alarms.share] * 2, _found(alarms), "precision: alarms that are true")
+    return _draw(
+        ax, alarms.recall, precision, [alarms.share] * 2, _found(alarms), "precision: flagged rows that are right"
+    )
 
 
 def gains(evaluation: Evaluation, target: Any = None, ax: Axes | None = None) -> Axes:

@@ -1,14 +1,15 @@
 """Maps of a plane: the region of each class or cluster, with rows on top."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import torch
 from matplotlib.axes import Axes
-from matplotlib.colors import to_rgb, to_rgba_array
+from matplotlib.colors import to_rgb
 from matplotlib.patches import Patch
 from rich.cells import cell_len
+from scipy.ndimage import distance_transform_edt
 from torch import Tensor, nn
 
 from ptpattern.estimators import Classifier, Clusterer
@@ -20,7 +21,7 @@ from ptpattern.report.plot.sample import Sample
 Extent = tuple[float, float, float, float]
 
 _MOST_POINTS = 1_000
-_MOST_IN_LEGEND = 7
+_MOST_IN_LEGEND = 10
 _MOST_NAMED = 30
 _WORK = 2e9  # stored numbers of the model times points of the grid
 _CELLS = 4e6  # numbers in one array of the grid
@@ -44,13 +45,15 @@ def draw_regions(classifier: Classifier, sample: Sample, ax: Axes | None) -> Axe
     extent = _extent(plane)
     scores = _scores(plane, extent)
     decided, _, rejected = decision.choose(decision.posterior(scores.flatten(0, 1).log_softmax(1), counts))
-    _paint(ax, torch.where(rejected, -1, decided).view(scores.shape[:2]).numpy(), extent)
+    owner = torch.where(rejected, -1, decided).view(scores.shape[:2]).numpy()
+    _paint(ax, owner, extent)
     key = _scatter(ax, plane, y, len(names))
-    if len(names) > _MOST_IN_LEGEND:
-        key = []
-        if len(names) <= _MOST_NAMED:
-            _name_centres(ax, plane, y, names, extent)
-    entries = [(dots, names[index]) for index, dots in key]
+    if len(names) <= _MOST_NAMED:
+        _name(ax, _hearts(owner, extent), names, extent)
+    entries: list[tuple[Any, str]] = []
+    entries += [
+        ((Patch(color=_tint(index)), dots), names[index]) for index, dots in key if len(names) <= _MOST_IN_LEGEND
+    ]
     entries += [(Patch(color=_REJECTED), "rejected")] * bool(rejected.any())
     if entries:
         handles, texts = zip(*entries, strict=True)
@@ -68,7 +71,9 @@ def clusters(clusterer: Clusterer, X: Any, ax: Axes | None = None) -> Axes:
     _paint(ax, (sign * _scores(plane, extent)).argmax(2).numpy(), extent)
     _scatter(ax, plane, members, clusterer.k_)
     if clusterer.k_ <= _MOST_NAMED:
-        _name_centres(ax, plane, members, range(clusterer.k_), extent)
+        known = ~np.isnan(plane.points).any(1)
+        centres = {index: plane.points[known & (members == index)].mean(0) for index in np.unique(members[known])}
+        _name(ax, centres, range(clusterer.k_), extent)
     return _frame(ax, plane, extent, clusterer.schema_.dates)
 
 
@@ -96,9 +101,23 @@ def _scores(plane: Plane, extent: Extent) -> Tensor:
     return nn.functional.interpolate(image, pixels, mode="bilinear", align_corners=True)[0].permute(1, 2, 0)
 
 
+def _tint(index: int) -> np.ndarray:
+    return 1 - 0.3 * (1 - np.array(to_rgb(style.colour(index))))
+
+
+def _hearts(owner: np.ndarray, extent: Extent) -> dict[int, np.ndarray]:
+    """Return the point of each region that is farthest from its edges."""
+    hearts = {}
+    for index in np.unique(owner[owner >= 0]):
+        depth = distance_transform_edt(np.pad(owner == index, 1))[1:-1, 1:-1]
+        shares = np.divide(np.unravel_index(depth.argmax(), owner.shape), owner.shape)[::-1]
+        hearts[index] = extent[::2] + shares * np.subtract(extent[1::2], extent[::2])
+    return hearts
+
+
 def _paint(ax: Axes, owner: np.ndarray, extent: Extent) -> None:
     """Tint each pixel for its owner, -1 being nobody, and darken the boundaries."""
-    tints = 1 - 0.2 * (1 - to_rgba_array(style.COLOURS)[:, :3])
+    tints = np.array([_tint(index) for index in range(len(style.COLOURS))])
     image = tints[owner % len(tints)]
     image[owner < 0] = to_rgb(_REJECTED)
     image[(np.diff(owner, axis=0, prepend=owner[:1]) != 0) | (np.diff(owner, prepend=owner[:, :1]) != 0)] = 0.35
@@ -118,14 +137,14 @@ def _scatter(ax: Axes, plane: Plane, owner: np.ndarray, count: int) -> list[tupl
     return key
 
 
-def _name_centres(ax: Axes, plane: Plane, owner: np.ndarray, names: Sequence[object], extent: Extent) -> None:
-    """Write each name at the mean of its rows or, if another is there, at the nearest free spot, with a line."""
-    known, corner = ~np.isnan(plane.points).any(1), np.array(extent[::2])
+def _name(ax: Axes, places: Mapping[int, np.ndarray], names: Sequence[object], extent: Extent) -> None:
+    """Write each name at its place or, if another is there, at the nearest free spot, with a line."""
+    corner = np.array(extent[::2])
     span = np.array(extent[1::2]) - corner
     grid = np.mgrid[0:1:41j, 0:1:41j].reshape(2, -1).T  # spots and sizes are shares of the axis
     taken: list[tuple[np.ndarray, np.ndarray]] = []
-    for index in np.unique(owner[known]):
-        centre, name = plane.points[known & (owner == index)].mean(0), style.label(names[index], 10)
+    for index, centre in places.items():
+        name = style.label(names[index], 10)
         half, own = np.array([0.013 * (cell_len(name) + 1), 0.034]), (centre - corner) / span
         spots = np.vstack([own, grid])
         clashes = sum((abs(spots - spot) < half + size).all(1) for spot, size in taken)
