@@ -36,6 +36,6 @@ def _leave_one_out(setting: Setting) -> Row:
 
 
 def rows(setting: Setting) -> Iterator[Row]:
-    for name, split in public_arrays(setting.data, ["letter"]):
+    for name, split in public_arrays(setting.data, ["letter", "magic"]):
         yield _every_k(setting, name, split.x, split.y)
     yield _leave_one_out(setting)

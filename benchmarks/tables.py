@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-REAL = ("letter", "optdigits", "shuttle", "spambase", "satimage")  # with ties, duplicates and outliers
+REAL = ("letter", "optdigits", "shuttle", "spambase", "satimage", "phoneme", "magic", "pendigits", "zip")
 SIGNALS = ("letter", "optdigits", "satimage", "dna")  # whose columns are of one kind, and whose errors are few
 
 

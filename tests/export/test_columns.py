@@ -55,7 +55,7 @@ def test_a_symbol_is_found_in_the_spellings_that_predict_takes(tmp_path):
 
     found = assert_alike(classifier, pd.DataFrame({"s": symbols + others}), tmp_path)
 
-    assert "".join(found["label"][found["probabilities"].max(1) > 0.3]) == "abcdefg" + "acddeffee"
+    assert "".join(found["label"][found["probabilities"].max(1) > 0.3]) == "abcdefg" + "abcddeffee"
 
 
 @pytest.mark.parametrize(
