@@ -51,4 +51,6 @@ def _races(setting: Setting, name: str, x: np.ndarray, y: np.ndarray, singular: 
 def rows(setting: Setting) -> Iterator[Row]:
     yield from _races(setting, "", *blobs(200_000, 64, 10), singular=False)
     for name, split in public_arrays(setting.data):
-        yield from _races(setting, f"{name}, ", split.x, split.y, singular=name not in ("letter", "satimage", "phoneme", "magic"))
+        yield from _races(
+            setting, f"{name}, ", split.x, split.y, singular=name not in ("letter", "satimage", "phoneme", "magic")
+        )

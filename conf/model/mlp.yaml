@@ -8,7 +8,7 @@ batch_size: null
 learning_rate: 0.01
 weight_decay: 0.1
 restarts: 1
-members: 4
+members: null  # 4, or 2 for a very large table
 bins: null
 early_stopping: true
 input_dropout: null

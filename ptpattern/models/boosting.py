@@ -15,7 +15,7 @@ from ptpattern.errors import InputError
 from ptpattern.kernels.trees import symmetric_sums
 from ptpattern.models.crosses import Crosses
 from ptpattern.models.model import Grid
-from ptpattern.models.trees import Trees, for_library
+from ptpattern.models.trees import Trees, for_library, side_by_side
 from ptpattern.options import Count, NonNegative, Positive, Share, Whole
 from ptpattern.training.batches import InnerSplit
 
@@ -52,6 +52,7 @@ class Boosting(Trees, name="boosting"):
     crossed: Whole = 0
 
     holds_monotone = True
+    learn_each = side_by_side
 
     def check(self) -> None:
         super().check()
@@ -102,7 +103,7 @@ class Boosting(Trees, name="boosting"):
             monotone_constraints=data.columns.directions if data.columns.monotone else None,
             model_shrink_rate=0,  # which constraints would turn on, and which does not go with a baseline
             random_seed=data.run.library_seed(15),
-            thread_count=torch.get_num_threads(),
+            thread_count=self._threads,
             logging_level="Silent",
             allow_writing_files=False,
         )

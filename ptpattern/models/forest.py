@@ -11,7 +11,7 @@ from ptpattern.data.hashing import row_hashes
 from ptpattern.kernels.trees import leaf_sums
 from ptpattern.kernels.votes import FLOOR
 from ptpattern.models.model import Grid
-from ptpattern.models.trees import Trees, for_library
+from ptpattern.models.trees import Trees, for_library, side_by_side
 from ptpattern.options import Count, Share
 
 _ROWS_FOR_LARGER_LEAVES, _MOST_LEAVES = 10_000, 5000
@@ -30,6 +30,8 @@ class Forest(Trees, name="forest"):
     column_share: Share = 0.4
     leaf_rows: Count | None = None
 
+    learn_each = side_by_side
+
     def _fit(self, data: Dataset) -> None:
         self._take([grown.tree_ for grown in self.grown(data).estimators_], data.run.device)
 
@@ -44,7 +46,7 @@ class Forest(Trees, name="forest"):
             max_features=max(1, round(self.column_share * data.width)),
             min_samples_leaf=self.leaf_rows or usual_leaf,
             random_state=data.run.library_seed(15),
-            n_jobs=torch.get_num_threads(),
+            n_jobs=self._threads,
         )
         return forest.fit(rows.x.numpy(), rows.y.numpy(), None if rows.weight is None else rows.weight.numpy())
 

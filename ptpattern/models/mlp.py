@@ -24,6 +24,7 @@ from ptpattern.training.stacked import StackedTraining
 
 _STACKED_ON_CPU, _STACKED_ON_GPU = 2**20, 2**28  # activations of one layer; more than a CPU's cache gain nothing
 _BINS, _WAVES = 8, 12
+_MANY_ROWS = 2**17.75
 _ROWS_FOR_WAVES, _MOST_PERIODIC = 10_000, 24
 _TABLE_DECAY = 1.0  # a rare symbol's vector must fade between its rows, or it would learn them by heart
 _FREQUENCY = 60  # the spread of the waves' first frequencies, for each standard deviation of a column
@@ -39,11 +40,12 @@ class MLP(Model, name="mlp"):
         activation: of the hidden units.
         dropout: the share of hidden units that each step leaves out.
         epochs: passes over the rows. By default the length is counted in steps, which grow slowly with the rows.
-        batch_size: rows in each step; by default 256, or fewer for a small table.
+        batch_size: rows in each step; by default 256, or fewer for a small table, and 1,024 from 220,000 rows.
         learning_rate: the peak of the one cycle.
         weight_decay: AdamW's, on the weights alone.
         restarts: trainings of each member from other starts; the best on its held-out rows is kept.
-        members: networks whose scores are averaged. Each holds out another tenth of the rows.
+        members: networks whose scores are averaged. Each holds out another tenth of the rows. By default 4, or 2
+            from 220,000 rows, where more gain little.
         bins: ramps that each many-valued number is also given as; by default 8, or fewer for a wide table.
         early_stopping: keep the weights and the temperature that are best on the held-out rows.
         input_dropout: the share of inputs that each step leaves out; by default 0.1, or less if they are few.
@@ -63,7 +65,7 @@ class MLP(Model, name="mlp"):
     learning_rate: Positive = 0.01
     weight_decay: NonNegative = 0.1
     restarts: Count = 1
-    members: Count = 4
+    members: Count | None = None
     bins: Whole | None = None
     early_stopping: bool = True
     input_dropout: Fraction | None = None
@@ -86,12 +88,18 @@ class MLP(Model, name="mlp"):
         # The size is rounded so that the folds of a table mostly share a schedule, and can be stacked.
         size = 2 ** (round(2 * math.log2(rows)) / 2)
         batch = min(256, 2 ** math.ceil(math.log2(8 + size / 16)))
+        length = 18 * math.sqrt(size)  # in steps
         if self.batch_size:
             batch = min(self.batch_size, max(rows, 2))
-        steps = round(max(18 * math.sqrt(size), 375, 3 * size / batch))
+        elif rows >= _MANY_ROWS:
+            batch, length = 1024, length / 3.2
+        steps = round(max(length, 375, 3 * size / batch))
         if self.epochs:
             steps = math.ceil(self.epochs * rows / batch)
         return Schedule(steps, batch, self.learning_rate)
+
+    def _members(self, data: Dataset) -> int:
+        return self.members or (2 if len(data) >= _MANY_ROWS else 4)
 
     def _bins(self, data: Dataset) -> int:
         return affordable_bins(data, _BINS) if self.bins is None else self.bins
@@ -118,7 +126,7 @@ class MLP(Model, name="mlp"):
             data = model._embed(data)
             schedule, first = self._schedule(len(data)), embedded[0] if embedded else data
             most = _STACKED_ON_CPU if data.run.device == CPU else _STACKED_ON_GPU
-            room = most // (self.members * self.restarts * self.width * schedule.batch_size)
+            room = most // (self._members(data) * self.restarts * self.width * schedule.batch_size)
             alike = (schedule, data.width, data.classes) == (self._schedule(len(first)), first.width, first.classes)
             alike &= not models or model.periodic_ == models[0].periodic_
             alike &= not model.embedding_.symbols  # whose tables differ from fold to fold
@@ -134,7 +142,7 @@ class MLP(Model, name="mlp"):
         data = self._begin(data).cached()
         self.embedding_ = embedding = InputEmbedding(self._bins(data)).learn(data)
         self.periodic_ = self._periodic(data)
-        self.breadth_ = self.members * (embedding.outputs + self.width + len(data.classes))
+        self.breadth_ = self._members(data) * (embedding.outputs + self.width + len(data.classes))
         with fitting():
             return data.through(lambda x: embedding(x).float(), Columns.numeric(range(embedding.outputs))).cached()
 
@@ -150,7 +158,8 @@ class MLP(Model, name="mlp"):
         return start
 
     def _train(self, models: list[Self], datasets: list[Dataset]) -> list[Self]:
-        data, size = datasets[0], self.members * self.restarts
+        data, members = datasets[0], self._members(datasets[0])
+        size = members * self.restarts
         run, schedule = data.run, self._schedule(len(data))
         layers = StackedLayers(self.activation, models[0].embedding_.symbols, models[0].periodic_)
         inputs = data.width + layers.symbols * (self.embedding - 1) + len(layers.periodic) * (self.waves or _WAVES)
@@ -166,9 +175,7 @@ class MLP(Model, name="mlp"):
             dropout = Dropout([first, *[self.dropout] * self.depth], widths, size, schedule.batch_size, run)
             pull = [self.sparsity / math.sqrt(len(rows)) for rows in datasets for _ in range(size)]
             stack = _Regularized(network, dropout, network.gain_.new_tensor(pull)[:, None, None], self.weight_decay)
-            task = StackedTraining(
-                stack, datasets, self.members, self.restarts, schedule, self.early_stopping, self.metric
-            )
+            task = StackedTraining(stack, datasets, members, self.restarts, schedule, self.early_stopping, self.metric)
             history = train(task)
             for number, model in enumerate(models):
                 chosen = {name.removeprefix("network."): value for name, value in task.chosen(number).items()}

@@ -1,7 +1,16 @@
 """What boosting and forests share. A library grows the trees, and the model keeps them as tensors."""
 
+import math
+import warnings
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
 from dataclasses import replace
+from itertools import islice
+from typing import Any, ClassVar
 
+import torch
+from sklearn.base import clone
 from torch import Tensor
 
 from ptpattern.data import Dataset, Rows
@@ -11,12 +20,18 @@ from ptpattern.modules import Preparation, Scaler
 from ptpattern.runtime import CPU
 
 _LARGEST = 1e30  # standard deviations, which float32 still holds
+_SMALL, _FOLDS_AT_ONCE = 2**22, 5  # numbers of a fold
 
 
 class Trees(Model):
     """The libraries compare in float32, so the columns are standardised first, and no offset costs any digits."""
 
     marks_gaps = True
+    _fits_at_once: ClassVar[int] = 1  # an instance has its own, while it shares the cores with other folds
+
+    @property
+    def _threads(self) -> int:
+        return math.ceil(torch.get_num_threads() / self._fits_at_once)
 
     @property
     def preparation(self) -> Preparation:
@@ -33,6 +48,31 @@ class Trees(Model):
 
     def make_trainable(self) -> bool:
         return False  # no gradient passes a threshold
+
+
+def side_by_side(model: Any, datasets: Iterable[Dataset]) -> Iterator[Any]:
+    """`learn_each` for trees. Small folds grow side by side, as a library's threads would mostly wait for one another.
+
+    The trees do not depend on the number of threads.
+    """
+    remaining = iter(datasets)
+    for first in remaining:
+        run = first.run
+        is_free = run.device == CPU and not run.distributed and run.deadline == math.inf and torch.get_num_threads() > 1
+        if not (is_free and first.resident and len(first) * first.width <= _SMALL):
+            yield clone(model).learn(first)
+            continue
+        batch = [first, *islice(remaining, _FOLDS_AT_ONCE - 1)]
+        models = [clone(model) for _ in batch]
+        # scikit-learn's threads would leave their warning filters behind.
+        with warnings.catch_warnings(), ThreadPoolExecutor(len(batch)) as pool:
+            fits = []
+            for each, data in zip(models, batch, strict=True):
+                each._fits_at_once = len(batch)
+                fits.append(pool.submit(copy_context().run, each.learn, data))
+        for fit in fits:
+            del fit.result()._fits_at_once
+        yield from models
 
 
 def for_library(rows: Rows) -> Rows:
