@@ -32,7 +32,7 @@ def example(tmp_path, monkeypatch, capsys):
 @pytest.mark.parametrize("name", sorted(script.stem for script in EXAMPLES.glob("*.py")))
 def test_each_example_has_a_test_and_a_line_in_the_manual(name):
     assert f'example("{name}")' in Path(__file__).read_text(encoding="utf-8") or name in ("own_network", "fine_tuning")
-    assert f"{name}.py" in (EXAMPLES.parent / "docs" / "report.md").read_text(encoding="utf-8")
+    assert f"{name}.py" in "".join(page.read_text(encoding="utf-8") for page in EXAMPLES.parent.glob("docs/*.md"))
 
 
 @pytest.mark.slow

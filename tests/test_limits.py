@@ -54,7 +54,7 @@ def test_many_tiny_classes_or_empty_columns_give_one_note_each():
 def test_a_kept_column_of_many_symbols_is_not_spread_over_as_many_columns():
     X = pd.DataFrame({"code": [f"c{row % 1500}" for row in range(3000)] + ["common"] * 5})
     classifier = pp.Classifier(pp.KNN(), keep=["code"]).fit(X, np.arange(3005) % 2)
-    with pytest.warns(pp.Note, match="1,000 commonest symbols of 'code'"):
+    with pytest.warns(pp.Note, match="1,000 commonest categories of 'code'"):
         names = pp.Clusterer(k=2, keep=["code"], restarts=1).fit(X).features_[-1].names_
 
     assert (classifier.model_.inputs_, len(names), "code=common" in names) == (2, 1000, True)

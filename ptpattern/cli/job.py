@@ -203,7 +203,7 @@ class Job:
 
     def monotone(self) -> Any:
         """Hydra's mappings cannot have every column's name as a key, so pairs are taken too."""
-        given = self.config.get("monotone")
+        given: Any = self.config.get("monotone")
         is_pairs = isinstance(given, list) and all(isinstance(pair, list) and len(pair) == 2 for pair in given)
         return dict(given) if is_pairs else given
 

@@ -60,7 +60,10 @@ class WorkingList:
             yield lines.join(_reasons(model, X, self.explain), lsuffix=" (input)") if self.explain else lines
 
     def _answers(self, model: Any, table: Table, typed: bool) -> pd.DataFrame:
-        answers = model.decide(table.X, probabilities=True)
+        # People read this list, and would take these two for a refusal and for a probability.
+        answers = model.decide(table.X, probabilities=True).rename(columns={"threshold": "log_likelihood_threshold"})
+        if "rejected" in answers and not model.decision_.rejects:
+            del answers["rejected"]
         first = [name for name in answers if name in ("prediction", "rejected", "cluster") or name.startswith("p_")]
         answers = answers[[*first, *answers.columns.drop(first)]]
         if "set" in answers:

@@ -84,20 +84,18 @@ class Predictor(ClassifierMixin, TableEstimator):
         return float(accuracy_score(y, predicted, sample_weight=sample_weight))
 
     def decide(self, X: Any, probabilities: bool = False) -> pd.DataFrame:
-        """Return each row's `prediction` and that prediction's `risk`.
+        """Return each row's `prediction`, whether it is `rejected` as too doubtful, and the prediction's `risk`.
 
-        A `reject_cost` or `max_error` adds `rejected`, a `coverage` adds the `set` as a tuple of classes, `unfamiliar`
-        adds that, and `probabilities` adds `p_<class>`. Two classes add `log_likelihood_ratio` and
-        `log_likelihood_threshold`, and `OneVsRest` and `OneVsOne` add `ambiguous`.
+        A `coverage` adds the `set` as a tuple of classes, `unfamiliar` adds that, and `probabilities` adds `p_<class>`.
+        Two classes add `log_likelihood_ratio` and that ratio's `threshold`, which is no probability. `OneVsRest` and
+        `OneVsOne` add `ambiguous`.
         """
         x, counts = self.rows_of(X), self.model_.counts_.cpu()
         raw_log_proba = self.scored(x)
         posterior = self.decision_.posterior(raw_log_proba, counts)
         decided, risk, rejected = self.decision_.choose(posterior)
         table: dict[str, Any] = {"prediction": self.classes_[decided.numpy()]}
-        if self.decision_.rejects:
-            table["rejected"] = rejected.numpy()
-        table["risk"] = risk.numpy()
+        table |= {"rejected": rejected.numpy(), "risk": risk.numpy()}
         if self.decision_.coverage is not None:
             distinct, position = np.unique(self.decision_.sets(posterior).numpy(), axis=0, return_inverse=True)
             table["set"] = pd.Series([tuple(self.classes_[held].tolist()) for held in distinct]).to_numpy()[position]
@@ -107,7 +105,7 @@ class Predictor(ClassifierMixin, TableEstimator):
             table |= zip((f"p_{name}" for name in self.labels_.names), posterior.exp().numpy().T, strict=True)
         if len(self.classes_) == 2:
             ratio, threshold = self.decision_.likelihood_ratio(raw_log_proba, counts)
-            table |= {"log_likelihood_ratio": ratio.numpy(), "log_likelihood_threshold": threshold}
+            table |= {"log_likelihood_ratio": ratio.numpy(), "threshold": threshold}
         if hasattr(self.model_, "ambiguous"):
             with torch.inference_mode():
                 table["ambiguous"] = self.pipeline_.after_steps(self.model_.ambiguous, x).cpu().numpy()

@@ -97,7 +97,7 @@ def findings_of_class(metrics: Mapping[str, Any], target: int) -> str:
     line = f"It finds {round(found, 1):,.10g} of the {counted(rows, 'row')} of {name!r} ({percent(found / rows)})"
     if not called:
         return f"{line}, and calls no row so."
-    return f"{line}. Of the {counted(called, 'row')} that it calls so, {percent(found / called)} are right."
+    return f"{line}. Of the {counted(called, 'row')} that it calls so, {percent(found / called)} really are."
 
 
 def _promises(metrics: Mapping[str, Any]) -> list[str]:

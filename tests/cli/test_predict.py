@@ -47,7 +47,7 @@ def test_the_output_has_identifiers_then_the_decision_then_the_models_probabilit
     outcome = predict(table())
     answers = read(outcome)
 
-    assert list(answers)[:5] == ["id", "prediction", "rejected", "p_high", "p_low"]
+    assert list(answers)[:4] == ["id", "prediction", "p_high", "p_low"]
     assert answers[["id", "prediction"]].to_numpy().tolist() == table()[["id", "class"]].to_numpy().tolist()
     np.testing.assert_allclose(answers[["p_high", "p_low"]], pp.load("out/model.safetensors").predict_proba(table()))
     assert outcome.err == ""
@@ -88,7 +88,7 @@ def test_unseen_symbols_and_far_values_are_counted_over_all_blocks(predict):
 
     assert len(pd.read_parquet("p.parquet")) == 50_005
     assert outcome.err.splitlines() == [
-        "warning: 3 cells have a symbol unseen in training, taken as missing: 'fir' and 'yew' in 'tree'.",
+        "warning: 3 cells have a category unseen in training, taken as missing: 'fir' and 'yew' in 'tree'.",
         "warning: 2 cells have a value far outside the training range, in 'size'. Check the units.",
     ]
 

@@ -28,7 +28,7 @@ def test_the_main_job_reaches_its_accuracy_and_ends_with_a_command_that_works(ru
     assert set(result["validation"]) >= FIGURES
     assert set(result["resources"]) == {"fit_seconds", "predict_seconds_per_row", "model_bytes"}
     assert result["resources"]["model_bytes"] == Path("out/model.safetensors").stat().st_size
-    assert predicted.out.startswith("prediction,rejected,p_0,p_1,")
+    assert predicted.out.startswith("prediction,p_0,p_1,")
 
 
 def test_a_test_file_is_scored_by_the_model_of_all_training_rows(run, eggs):

@@ -55,7 +55,7 @@ def test_numbers_sort_by_value_and_gaps_come_last(predict, table):
 
 
 def test_text_stays_text_in_a_workbook(predict, table):
-    predict("carry=[remark,a]", "output=list.xlsx")
+    predict("decision.reject_cost=0.2", "carry=[remark,a]", "output=list.xlsx")
 
     header, *rows = openpyxl.load_workbook("list.xlsx").active.iter_rows()
     cells = {title.value: [row[column] for row in rows] for column, title in enumerate(header)}
@@ -94,6 +94,15 @@ def test_only_what_speaks_for_the_decision_is_a_reason(predict, table):
         expected = own[own >= 0.005].sort_values(ascending=False).index
         assert [reason.split()[0] for reason in reasons if pd.notna(reason)] == list(expected)
     assert lines["reason_5"].isna().any()
+
+
+def test_the_list_has_no_column_that_reads_as_a_refusal_or_a_probability(run, blobs):
+    pd.DataFrame(blobs[0]).add_prefix("x").assign(label=blobs[1] > 0).to_csv("two.csv", index=False)
+    run("train", "model=lda", "data.path=two.csv", "output_dir=two", "report=false")
+
+    header = run("predict", "model_path=two", "data.path=two.csv").out.splitlines()[0]
+
+    assert header == "prediction,p_False,p_True,risk,log_likelihood_ratio,log_likelihood_threshold"
 
 
 def test_the_decision_changes_with_no_refit_or_on_fresh_rows(predict, table):

@@ -16,9 +16,11 @@ def test_a_saved_model_gives_the_scores_that_it_gave(name):
             huggingface_hub.hf_hub_download("sentence-transformers/all-MiniLM-L6-v2", "config.json")
         except OSError:
             pytest.skip("its encoder cannot be downloaded")
-    expected = pd.DataFrame(SCORES[name])
+    expected = pd.DataFrame(SCORES[name]).rename(columns={"threshold": "log_likelihood_threshold"})
+    predicted = record.predicted(name)
+    predicted["rejected"] = predicted.get("rejected", False)  # as the changelog says
 
-    pd.testing.assert_frame_equal(record.predicted(name)[expected.columns], expected, check_dtype=False, atol=1e-4)
+    pd.testing.assert_frame_equal(predicted[expected.columns], expected, check_dtype=False, atol=1e-4)
 
 
 def test_every_model_and_step_has_a_saved_file():

@@ -24,7 +24,7 @@ def test_under_costs_it_speaks_of_risk_and_of_what_is_saved(run):
     risk, constant = (5 * missed + false_alarms) / 1000, min(5 * y.mean(), 1 - y.mean())
 
     assert f"A risk of {risk:.3g} a row" in text and f"saves {100 * (1 - risk / constant):.1f} %" in text
-    assert f"finds {found} of the {y.sum()} rows of 'sick'" in text and f"its {found + false_alarms} alarms" in text
+    assert f"finds {found} of the {y.sum()} rows of 'sick'" in text and f"the {found + false_alarms} rows that" in text
     assert f"a risk of {figures['corrected_risk']:.3g}" in text
     assert figures["risk_interval"][0] < risk < figures["risk_interval"][1]
     assert "right" not in text and "Cost" not in text
@@ -32,7 +32,7 @@ def test_under_costs_it_speaks_of_risk_and_of_what_is_saved(run):
 
 @pytest.mark.parametrize("share", [0.06, 0.5])
 def test_a_rare_class_is_spoken_of(share, run):
-    assert ("alarms are true" in summary(run, share, "train", "model=lda")[0]) == (share < 0.5)
+    assert ("rows that it calls so" in summary(run, share, "train", "model=lda")[0]) == (share < 0.5)
 
 
 def test_the_baseline_is_in_the_chosen_metric(run):

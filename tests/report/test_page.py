@@ -14,7 +14,7 @@ pytestmark = pytest.mark.slow
 
 QUALITY = {"Confusion matrix", "Calibration", "Rejecting doubtful rows", "Figures", "Each class, the hardest first"}
 CHOICE = {"Leaderboard", "Accuracy", "Error against time", "Error against size"}
-COLUMNS = {"Most separating column", "Least separating column", "What was decided about each column"}
+COLUMNS = {"Most separating column", "Second most separating column", "What was decided about each column"}
 
 
 class Page(HTMLParser):
@@ -79,7 +79,7 @@ def test_a_report_opens_with_the_figures_of_the_result(report, eggs):
     assert f"{100 * low:.1f} to {100 * high:.1f} %), {figures['errors']} errors in 240" in page.verdicts["Validation"]
     assert page.titles >= QUALITY | COLUMNS | {"Decision regions", "Weights"}
     roles = page.table("What was decided about each column").set_index("Column")["Role"]
-    assert roles[["egg_id", "grade", "weight", "shell"]].tolist() == ["left out", "label", "number", "symbols"]
+    assert roles[["egg_id", "grade", "weight", "shell"]].tolist() == ["left out", "label", "number", "categories"]
     command, made_by, config = page.texts["pre"]
     assert made_by.endswith(" model=lda output_dir=out")
     assert "predict model_path=out" in command
@@ -128,7 +128,7 @@ def test_a_sweep_names_the_winning_order_and_the_failed_job(report):
     page = report("train", "-m", "data=wine", "model=knn", "model.k=0,1,15", status=1)
 
     assert page.headline.startswith(f"knn k={page.result['params']['k']} wins")
-    assert page.titles >= CHOICE | QUALITY | {"The order of knn"}
+    assert page.titles >= CHOICE | QUALITY | {"Hyperparameters of knn"}
     assert sorted(page.table("Leaderboard")["Model"]) == ["knn k=1", "knn k=15"]
     assert page.table("Without a result")["Model"].tolist() == ["knn k=0"]
 

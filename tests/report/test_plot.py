@@ -52,6 +52,7 @@ ARGUMENTS = {
     "drift": lambda X, y: [pp.evaluate(lda(X, y), X + 1)],
     **{name: lambda X, y: [validated(X, y)] for name in ("gains", "precision_recall", "roc")},
     "importance": lambda X, y: [pp.importance(lda(X[::2], y[::2]), X[1::2], y[1::2])],
+    "groups": lambda X, y: [pp.cross_validate(pp.LDA(), X, y, by=y).by_group],
     "histogram": lambda X, y: [lda(X, y), X, y],
     "leaderboard": lambda X, y: [compared(X, y)],
     "learning": lambda X, y: [pp.Clusterer(k=3).fit(X)],

@@ -101,7 +101,7 @@ def _scores(plane: Plane, extent: Extent) -> Tensor:
     return nn.functional.interpolate(image, pixels, mode="bilinear", align_corners=True)[0].permute(1, 2, 0)
 
 
-def _tint(index: int) -> np.ndarray:
+def _tint(index: int) -> Any:
     return 1 - 0.3 * (1 - np.array(to_rgb(style.colour(index))))
 
 
@@ -154,7 +154,7 @@ def _name(ax: Axes, places: Mapping[int, np.ndarray], names: Sequence[object], e
         box = {"boxstyle": "round,pad=0.2", "fc": "white", "ec": style.colour(index), "alpha": 0.9}
         line = {"arrowstyle": "-", "color": style.colour(index), "linewidth": 0.7, "shrinkA": 0, "shrinkB": 0}
         look: dict[str, Any] = {"ha": "center", "va": "center", "weight": "bold", "zorder": 4, "in_layout": False}
-        ax.annotate(name, centre, spot, textcoords="axes fraction", bbox=box, arrowprops=line, **look)
+        ax.annotate(name, tuple(centre), spot, textcoords="axes fraction", bbox=box, arrowprops=line, **look)
 
 
 def _frame(ax: Axes, plane: Plane, extent: Extent, dates: Sequence[str]) -> Axes:
