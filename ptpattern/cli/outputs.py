@@ -85,6 +85,7 @@ def _tables(job: Job, findings: Findings) -> dict[str, pd.DataFrame | None]:
         doubts = suspects(findings.validation)
         rows = findings.table.take(doubts.index)
         doubts = doubts.reset_index(drop=True).assign(line=rows.lines)
+        doubts = doubts if rows.files is None else doubts.assign(file=rows.files)
         tables["suspect_labels.csv"] = beside_identifiers(findings.estimator, rows, doubts)
     is_bundled = not (job.config["data"]["path"] or job.config["data"].get("dataset"))
     if is_bundled:  # and so has no file to try `predict` on

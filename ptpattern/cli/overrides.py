@@ -88,6 +88,8 @@ def protected(argument: str) -> str:
     if name == "decision.operating_point" and (named := _CLASS.search(value)) and not _is_quoted(named[1]):
         return f"{key}={value[: named.start(1)]}{quoted(named[1])}{value[named.end(1) :]}"
     if name == "monotone" and re.fullmatch(r"\{.+:.+\}", value):
+        if rest := _PAIR.sub("", value[1:-1]).strip():
+            raise InputError(f"monotone has {rest!r}, with no class. Write each as column:class.")
         lists = (_list(["".join(found[:3]), "".join(found[3:])]) for found in _PAIR.findall(value[1:-1]))
         return f"{key}=[{','.join(lists)}]"
     if name == "data.rename" and (pairs := re.fullmatch(r"\[\s*\[(.*)\]\s*\]", value)):

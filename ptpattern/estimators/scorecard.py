@@ -103,7 +103,7 @@ class Terms:
         if math.isnan(value):
             return "missing"
         if schema.columns.names[column] in schema.dates:
-            return str(pd.Timestamp(0) + pd.Timedelta(seconds=round(86_400 * value))).removesuffix(" 00:00:00")
+            return str(np.datetime64(round(86_400 * value), "s")).removesuffix("T00:00:00")
         return symbols[int(value)] if (symbols := schema.columns.symbols[column]) else f"{value:.10g}"
 
     def _bins(self, column: int) -> Iterator[dict[str, Any]]:
@@ -137,7 +137,10 @@ class Terms:
             found = "a model of images, sound or text" if self.pipeline.schema.media else model.key()
             raise InputError(f"{found} has no scorecard. Fit logistic or additive to numbers and categories.")
         for step in (step for step in self.pipeline.steps if not step.affine):
-            remedy = "Give it pairs=0." if step.key() == "target_encode" else "Leave it out; additive finds curves."
+            if step.key() == "target_encode":
+                remedy = "Name that step in features, with pairs=0 and above=100"
+                raise InputError(f"target_encode crosses wide categories with others, so no scorecard fits. {remedy}.")
+            remedy = "Leave it out; additive finds curves."
             raise InputError(f"the step {step.key()} leaves no scorecard in the columns' own units. {remedy}")
         if self.is_bent:
             note("the scorecard adds up to the log-odds before the isotonic calibration, which keeps the rows' order.")

@@ -57,7 +57,8 @@ class Blend:
             return None
         kept = [[pipeline.module for pipeline in member.results.pipelines[: self.folds]] for member in self.members]
         with quiet(UserWarning):
-            model = clone(self.trial.classifier.model).learn(validator.encoded.dataset(validator.run), kept)
+            recipe, data = self.trial.classifier.recipe(validator.encoded), validator.encoded.dataset(validator.run)
+            model = clone(recipe.model).learn(data.constrained(recipe.monotone), kept)  # and fits any not kept
         return Pipeline(validator.encoded.schema, nn.Sequential(model).eval())
 
 

@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -31,7 +32,8 @@ def groups_of(by: Any, X: Any, rows: int) -> pd.Series:
     if np.shape(by) != (rows,):
         raise InputError(f"by must name one column, or give a value for each of the {rows:,} rows.")
     values = pd.Series(np.asarray(by), name=getattr(by, "name", None) or "group").infer_objects()
-    if values.dtype.kind in "iufM" and values.nunique() > _FEW_VALUES:
+    is_categorical = isinstance(getattr(by, "dtype", None), pd.CategoricalDtype)
+    if values.dtype.kind in "iufM" and not is_categorical and values.nunique() > _FEW_VALUES:
         groups = _bands(values)
     else:
         groups = pd.Categorical(_respelt(values) if values.dtype.kind == "O" else values)
@@ -54,8 +56,9 @@ def _respelt(values: pd.Series) -> pd.Series:
 def _bands(values: pd.Series) -> pd.Categorical:
     """Cut at the quintiles, and name each band by its least and greatest value."""
     known = values.dropna()
-    edges = known.quantile(np.arange(1, _BANDS) / _BANDS, "lower").unique()
-    band = pd.Series(np.searchsorted(edges, known), known.index)
+    edges = known.quantile(np.arange(1, _BANDS) / _BANDS, "lower")
+    edges = edges.clip(upper=known[known < known.max()].max())  # so that a common maximum is a band of its own
+    band = pd.Series(edges.searchsorted(known), known.index)
 
     def spelt(value: Any) -> str:
         return str(value).removesuffix(" 00:00:00") if values.dtype.kind == "M" else f"{value:.10g}"
@@ -91,8 +94,9 @@ def _metrics(evaluation: Evaluation, inside: np.ndarray) -> dict[str, float]:
     found = {"rows": held_out.rows} | _with_interval("risk", own.headline["risk"], own.headline["risk_interval"])
     scorers = [scorer_of(name, len(own.labels)) for name in ("log_loss", "auroc")]
     for scorer in scorers + [evaluation.scorer] * (evaluation.scorer != RISK):
-        if math.isfinite((scored := replace(own, scorer=scorer)).loss):
-            found |= _with_interval(scorer.name, scorer.sign * scored.loss, scored.metric_interval())
+        with suppress(InputError):  # a metric of the user's may refuse so few rows
+            if math.isfinite((scored := replace(own, scorer=scorer)).loss):
+                found |= _with_interval(scorer.name, scorer.sign * scored.loss, scored.metric_interval())
     return found
 
 

@@ -130,7 +130,7 @@ class Evaluation:
         scorer, sizes = self.scorer, self.summed(1)
         if scorer.function:
             return mean_interval(scorer.sign * self.losses, sizes)
-        if scorer.name in ("log_loss", "brier"):
+        if scorer.is_named and scorer.sign > 0:  # a loss
             worst = math.log(self.held_out.rows) if scorer.name == "log_loss" else 1
             return loss_interval(self.losses, sizes, worst * self._share_of_a_row(), math.inf)
         if scorer.name == "false_alarms":

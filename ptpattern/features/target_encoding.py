@@ -53,7 +53,7 @@ class TargetEncode(Feature, name="target_encode"):
 
     @property
     def affine(self) -> bool:  # type: ignore[override]
-        return not self.pairs
+        return all(first == second for first, second in self.terms_) if self.has("terms_") else not self.pairs
 
     def learn_and_map(self, data: Dataset) -> Dataset:
         data = data.with_folds(_FOLDS)

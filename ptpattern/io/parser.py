@@ -1,5 +1,6 @@
 """Giving the cells of a file their meaning: label, weight, group, and a type for each feature."""
 
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
 from dataclasses import replace
@@ -58,7 +59,7 @@ class TableParser:
                 self.names[position] = name
         self.weight, self.group = self._part("weight"), self._part("group")
         self.time = None if like else self._part("time")
-        self.by = None if self.options.by is None else find_column(self.options.by, self.names, option("by"))
+        self.by = None if self.options.by is None else self._by(like.order if like else ())
         self.carried = list(dict.fromkeys(find_column(each, self.names, "carry") for each in request.carry))
         if self.weight is None and first.weight:
             self.weight = first.names.index(first.weight)
@@ -103,6 +104,13 @@ class TableParser:
             if -len(order) <= int(wanted) < len(order):
                 return spare.get(normalized_name(order[int(wanted)]))
         return None
+
+    def _by(self, trained_on: Sequence[str]) -> int:
+        """A position counts in the training file."""
+        wanted = str(self.options.by)
+        if trained_on and wanted.removeprefix("-").isdecimal():
+            wanted = trained_on[find_column(wanted, trained_on, option("by"))]
+        return find_column(wanted, self.names, f"{self.request.name}: {option('by')}")
 
     def _target(self, index: list[int]) -> int | None:
         request, target = self.request, self._part("target")
@@ -256,7 +264,8 @@ class TableParser:
         """A column that is no feature is read as it would be if it were one."""
         if column.name in X and (known := self.fields.get(column.name)) and known.used:
             return X[column.name]
-        field = choose_role(column, self.options, keep=True) or Field(column.name, "symbol")
+        is_symbolic = normalized_name(column.name) in map(normalized_name, self.options.symbolic)
+        field = (not is_symbolic and choose_role(column, self.options, keep=True)) or Field(column.name, "symbol")
         if field.role == "number":
             return pd.Series(to_numbers(column, self.options, field)[0], name=column.name)
         values = (

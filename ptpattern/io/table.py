@@ -16,7 +16,7 @@ from ptpattern.schema.profile import TableProfile
 from ptpattern.schema.read_options import ROLE_OPTIONS
 
 BUNDLED = ("digits", "iris", "wine", "breast_cancer")
-_FRAMES, _ARRAYS = ("X", "y", "copies", "by"), ("weight", "groups", "time", "lines")
+_FRAMES, _ARRAYS = ("X", "y", "copies", "by"), ("weight", "groups", "time", "lines", "files")
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,6 +36,7 @@ class Table:
     time: np.ndarray | None = None
     copies: pd.DataFrame | None = None  # of the columns that are to be carried beside the predictions
     by: pd.Series | None = None
+    files: np.ndarray | None = None  # which of several each row is from
 
     def __len__(self) -> int:
         return len(self.X)
@@ -54,6 +55,7 @@ class Table:
         symbolic = [name for name, field in tables[-1].fields.items() if field.role == "symbol" and name in whole["X"]]
         whole["X"] = whole["X"].astype(dict.fromkeys(symbolic, "category"))
         name, unlabelled = " + ".join(table.name for table in tables), sum(table.unlabelled for table in tables)
+        whole["files"] = np.repeat([table.name for table in tables], list(map(len, tables)))
         return replace(tables[-1], **whole, name=name, unlabelled=unlabelled)
 
     def take(self, positions: Any) -> Self:

@@ -1,7 +1,6 @@
 """All that a run has found, as the summary and the report take it."""
 
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -9,12 +8,15 @@ from typing import Any, Literal
 
 import pandas as pd
 
-from ptpattern.errors import InputError
+from ptpattern.errors import InputError, note
 from ptpattern.estimators import Classifier, Clusterer
 from ptpattern.evaluation.metrics import Evaluation
 from ptpattern.evaluation.monitoring import Checkup
 from ptpattern.evaluation.validation import Validator
 from ptpattern.io import Table
+from ptpattern.models import Additive
+
+_WIDEST_SCORECARD = 200  # columns
 
 
 @dataclass(frozen=True)
@@ -45,10 +47,15 @@ class Findings:
 
     @cached_property
     def scorecard(self) -> pd.DataFrame | None:
-        if isinstance(self.estimator, Classifier) and self.command != "evaluate":
-            with suppress(InputError):  # it is no sum of terms, or has more than two classes
-                return self.estimator.scorecard()
-        return None
+        classifier = self.estimator
+        if self.command == "evaluate" or not isinstance(classifier, Classifier) or len(classifier.classes_) != 2:
+            return None
+        try:
+            return classifier.scorecard() if len(classifier.schema_.columns) <= _WIDEST_SCORECARD else None
+        except InputError as error:
+            if isinstance(classifier.model_, Additive):  # of which one is expected
+                note(str(error))
+            return None
 
 
 def described_data(estimator: Classifier | Clusterer, table: Table) -> dict[str, Any]:

@@ -115,7 +115,7 @@ class Schema:
         """The columns that tell the rows apart, and so belong beside the predictions."""
         return [field.name for field in self.fields if field.role in ("identifier", "image", "sound")]
 
-    @property
+    @cached_property
     def dates(self) -> list[str]:
         """The columns that are encoded as days since 1970."""
         return [field.name for field in self.fields if field.role == "date"]

@@ -62,6 +62,18 @@ def test_spellings_are_one_group_and_a_lone_row_has_one(loans):
     assert table["rows"].to_dict() == {"Isle": 1, "North": 672, "South": 225, "(missing)": 2}
 
 
+def test_codes_stay_apart_a_common_maximum_is_a_band_and_a_metric_may_fail_in_a_group(loans):
+    def loss(y, probabilities):
+        return log_loss(y, probabilities)
+
+    rows = np.arange(900)
+    codes = pd.Series(rows % 30, dtype="category")
+    assert list(pp.cross_validate(pp.LDA(), *loans, by=codes).by_group.index) == list(range(30))
+    assert list(groups_of(rows.clip(max=50), None, 900).cat.categories) == ["0 to 49", "50"]
+    table = pp.cross_validate(pp.LDA(), *loans, by=rows == 0, metric=loss).by_group
+    assert list(table["loss"].isna()) == [False, True]
+
+
 @pytest.mark.parametrize("copies", [1, 5])
 def test_groups_that_are_alike_are_seldom_said_to_differ(loans, copies):
     X, y = (part[:300].loc[np.repeat(np.arange(300), copies)] for part in loans)

@@ -94,3 +94,12 @@ def test_more_classes_are_refused_and_an_isotonic_curve_is_named(blobs):
     with pytest.warns(pp.Note, match="before the isotonic"):
         card = pp.Classifier(pp.Logistic(), calibration="isotonic").fit(*table()).scorecard()
     pd.testing.assert_frame_equal(card, plain.scorecard())
+
+
+def test_far_dates_and_a_wide_category_have_their_bins():
+    X, y = table()
+    X["end"] = np.resize(np.array(["2020-01-01", "2021-06-30", "9999-12-31"], "M8[s]"), len(X))
+    X["home"] = [f"street {number % 120}" for number in range(len(X))]
+    fitted = pp.Classifier(pp.Additive(pairs=0), symbolic=["home"]).fit(X, y)
+    bins = fitted.scorecard().groupby("term")["bin"].agg(list)
+    assert len(bins["home"]) == 121 and bins["end"][-2] == "9999-12-31 or more"

@@ -106,6 +106,18 @@ def test_what_cannot_hold_is_refused_by_name(options, message):
         pp.Classifier(**{"model": pp.Logistic(), "monotone": MONOTONE} | options).fit(*table(rows=100))
 
 
+def test_a_blend_holds_it_in_a_member_that_is_fitted_again():
+    X, y = table()
+    comparison = pp.compare(
+        X.assign(down=3 * X.free * X.other), y, 2, models=["logistic", "ensemble"], monotone=MONOTONE
+    )
+    assert comparison.winner == "ensemble" and worst_fall(of_good(comparison.best)) < 1e-12
+
+
+def test_a_constraint_without_its_class_is_refused(run):
+    assert "'amount=bad', with no class" in run("train", "monotone={income:good,amount=bad}").err
+
+
 def test_compare_refuses_a_named_model_and_three_classes(blobs):
     with pytest.raises(pp.InputError, match="lda cannot hold"):
         pp.compare(*table(rows=100), models=["logistic", "lda"], monotone=MONOTONE)
