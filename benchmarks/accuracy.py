@@ -15,6 +15,7 @@ from benchmarks.race import Row, Setting, spelt
 from benchmarks.tables import SIGNALS, Split, public
 
 _PRESETS = ("quick", "balanced")
+_UNSEEN = ("german_credit", "glass", "ionosphere", "segment", "sonar", "vehicle", "pendigits")
 
 
 def _score(fitted: Any, x: pd.DataFrame, y: np.ndarray, metric: str) -> float:
@@ -53,15 +54,15 @@ def _row(name: str, metric: str, results: dict[str, tuple[float, float]]) -> Row
     return {"table": name, "loss": loss, **cells}
 
 
-def rows(setting: Setting) -> Iterator[Row]:
-    """The tables are those that `peers.json` lists."""
+def standings(setting: Setting, names: Sequence[str], presets: Sequence[str]) -> Iterator[Row]:
+    """Yield a row for each table, and then one for each preset."""
     contests = []
-    for name, split in public(setting.data, list(json.loads((setting.data / "peers.json").read_bytes()))):
+    for name, split in public(setting.data, names):
         metric = "auroc" if len(set(split.y)) == 2 else "log_loss"
-        contests.append(_contest(setting, split, metric, _PRESETS))
+        contests.append(_contest(setting, split, metric, presets))
         yield _row(name, metric, contests[-1])
     their_loss, their_seconds = np.transpose([contest["CatBoost"] for contest in contests])
-    for preset in _PRESETS:
+    for preset in presets:
         loss, seconds = np.transpose([contest[preset] for contest in contests])
         ratio = (loss + 1e-3) / (their_loss + 1e-3)
         yield {
@@ -71,5 +72,11 @@ def rows(setting: Setting) -> Iterator[Row]:
             "worst": f"{ratio.max():.2f}",
             "time over CatBoost's": f"{seconds.sum() / their_seconds.sum():.2f}",
         }
+
+
+def rows(setting: Setting) -> Iterator[Row]:
+    """`peers.json` lists the tables from which the presets were learnt."""
+    yield from standings(setting, list(json.loads((setting.data / "peers.json").read_bytes())), _PRESETS)
+    yield from standings(setting, _UNSEEN, ["balanced"])
     for name, split in public(setting.data, SIGNALS):
         yield _row(name, "risk", _contest(setting, split, "risk", ["balanced"]))

@@ -75,6 +75,7 @@ def _time(setting: Setting) -> Row:
         torch.manual_seed(0)
         module, (kept, held) = _Convolutions(), random_split(train, [0.9, 0.1])
         bare: dict[str, Any] = dict.fromkeys(["logger", "enable_checkpointing", "enable_progress_bar"], False)
+        bare["enable_model_summary"] = False
         trainer = lightning.Trainer(setting.device.type, devices=1, max_epochs=_EPOCHS, **bare)
         trainer.fit(module, DataLoader(kept, _BATCH, shuffle=True), DataLoader(held, 4 * _BATCH))
         return lambda: module.eval()(images).argmax(1).numpy()

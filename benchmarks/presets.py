@@ -48,7 +48,9 @@ POOL: list[tuple[str, dict[str, Any]]] = [
 # of balanced's blend by 7, 9 and 2 %. Its time is that of several other candidates, so it is for small sizes alone.
 FOR_SIGNALS = "mlp", {"members": 2, "width": 256, "dropout": 0.2, "bins": 0}, 35_000
 SIZES = (75_000, 200_000, 500_000, math.inf)  # up to which a candidate may be tried
-LARGEST = {"forest": 2e6}  # beyond the public tables, its time and its file grow faster than the rows
+# Beyond the public tables nothing was learnt. There a forest's file grows too large, and balanced has time for boosting
+# and one more model: a network, which gains most from more rows.
+BEYOND = 2_000_000
 SECONDS = {"quick": 12, "balanced": 31, "thorough": 90}  # of one core, for a table on average
 _CHEAP = dict.fromkeys(["lda", "naive_bayes", "least_squares", "fisher", "logistic"], math.inf) | {
     "qda": 1e7,
@@ -152,10 +154,17 @@ def learnt(tables: Sequence[Table]) -> Iterator[tuple[str, Reach]]:
 def _entries(preset: str, reach: Reach) -> Iterator[str]:
     """Put the models that are only there to be shown round the learnt ones. The first runs whatever the budget."""
     first, *shown = [(name, "auto", size) for name, size in SHOWN[preset].items()]
-    chosen = [(*POOL[at], min(size, LARGEST.get(POOL[at][0], size))) for at, size in reach.items()]
+    chosen = []
+    for at, size in reach.items():
+        goes_beyond = at == 0 or (preset == "thorough" and POOL[at][0] != "forest")
+        chosen.append((*POOL[at], size if goes_beyond else min(size, BEYOND)))
     chosen += [FOR_SIGNALS] * (preset != "quick")
-    for name, options, size in (first, *chosen, *shown):
-        entry = {"model": name, "options": options} | ({"up_to": int(size)} if size < math.inf else {})
+    entries = [
+        {"model": name, "options": options} | ({"up_to": int(size)} if size < math.inf else {})
+        for name, options, size in (first, *chosen, *shown)
+    ]
+    entries += [{"model": "mlp", "options": {}, "above": BEYOND}] * (preset == "balanced")
+    for entry in entries:
         yield "- " + yaml.safe_dump(entry, sort_keys=False, default_flow_style=True, width=200)
 
 

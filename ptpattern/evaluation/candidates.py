@@ -101,5 +101,5 @@ def _listed(preset: Preset, encoded: EncodedTable) -> list[tuple[str, Model, Any
     entries = yaml.safe_load(resources.files(__package__).joinpath("presets.yaml").read_bytes())[preset]
     classes = len(encoded.labels)
     size = table_size(len(encoded.parts[0]) * len(encoded.parts), len(encoded.schema.columns), classes)
-    reached = [entry for entry in entries if size <= entry.get("up_to", size)]
+    reached = [entry for entry in entries if entry.get("above", 0) < size <= entry.get("up_to", size)]
     return [(entry["model"], MODELS[entry["model"]](), for_classes(entry["options"], classes)) for entry in reached]

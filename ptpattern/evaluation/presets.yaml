@@ -12,11 +12,11 @@ balanced:
 - {model: forest, options: {}, up_to: 500000}
 - {model: additive, options: {}, up_to: 500000}
 - {model: kernel, options: {centers: 1000, rounds: 2}, up_to: 75000}
-- {model: boosting, options: {trees: 2000, crossed: 8, column_share: 0.25, learning_rate: 0.1, refit: false}}
+- {model: boosting, options: {trees: 2000, crossed: 8, column_share: 0.25, learning_rate: 0.1, refit: false}, up_to: 2000000}
 - {model: mlp, options: {members: 1}, up_to: 200000}
 - {model: soft_knn, options: {steps: 200}, up_to: 75000}
 - {model: kernel, options: {bins: 0}, up_to: 75000}
-- {model: additive, options: {l2: 6.0}}
+- {model: additive, options: {l2: 6.0}, up_to: 2000000}
 - {model: forest, options: {leaf_rows: 5, column_share: 0.2}, up_to: 2000000}
 - {model: mlp, options: {members: 2, width: 256, dropout: 0.2, bins: 0}, up_to: 35000}
 - {model: naive_bayes, options: auto}
@@ -25,6 +25,7 @@ balanced:
 - {model: logistic, options: auto}
 - {model: qda, options: auto, up_to: 10000000}
 - {model: knn, options: auto, up_to: 1000000}
+- {model: mlp, options: {}, above: 2000000}
 thorough:
 - {model: lda, options: auto}
 - {model: boosting, options: {trees: 2000, depth: 7, column_share: 0.25, learning_rate: 0.12, refit: false}}

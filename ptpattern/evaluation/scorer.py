@@ -65,7 +65,7 @@ def scorer_of(metric: Any, classes: int) -> Scorer:
     call = _of_torchmetrics(metric) if hasattr(metric, "compute") else metric
 
     def function(y: np.ndarray, probabilities: np.ndarray, weight: np.ndarray) -> float:
-        weights = {} if (weight == weight[0]).all() else {"sample_weight": weight}
+        weights = {} if (weight == weight[:1]).all() else {"sample_weight": weight}
         try:
             with quiet(Warning):
                 return float(call(y, probabilities, **weights))

@@ -94,7 +94,7 @@ def differences(by_group: pd.DataFrame, most: int = 4) -> str:
     if found.empty:
         return f"No value of {by_group.index.name!r} differs from the other rows beyond chance."
     sentences = [f"For {str(group)!r}, {words.partition('; the ')[0]}." for group, words in found.iloc[:most].items()]
-    rest = " groups.csv has the rest." * (len(found) > most or found.str.contains("; the ").any())
+    rest = " groups.csv has the rest." * (len(found) > most or any("; the " in words for words in found))
     return f"By {by_group.index.name!r}, these differ beyond chance. " + " ".join(sentences) + rest
 
 

@@ -7,37 +7,38 @@ from torch import Tensor
 
 from ptpattern.kernels.compiled.arrays import as_array
 from ptpattern.kernels.compiled.threads import SharedLoop, Span, Spans
+from ptpattern.kernels.compiled.vectors import broadcast, lanes, load, splat, store, where
 
 _BLOCK = 256  # rows
 
 
 def symmetric_sums(x: Tensor, column: Tensor, threshold: Tensor, leaves: Tensor) -> Tensor:
-    total = np.zeros((leaves.shape[2], len(x)))
-    spans = Spans(len(x), column.numel(), size=_BLOCK)
-    reached = np.empty((spans.threads, _BLOCK), np.uint32)
-    tables = as_array(column), as_array(threshold), as_array(leaves)
-    _add_symmetric(spans, as_array(x.T), *tables, reached, total)
-    return torch.from_numpy(total).T.contiguous()
+    blocks = torch.nn.functional.pad(x, (0, 0, 0, -len(x) % _BLOCK)).view(-1, _BLOCK, x.shape[1]).mT
+    total = np.zeros((len(blocks), leaves.shape[2], _BLOCK))
+    spans = Spans(len(blocks), _BLOCK * column.numel(), size=1)
+    reached = np.empty((spans.threads, 1, _BLOCK), np.float32)
+    _add_symmetric(spans, *map(as_array, (blocks, column, threshold, leaves.mT)), reached, total)
+    return torch.from_numpy(total).mT.flatten(0, 1)[: len(x)].contiguous()
 
 
 @SharedLoop
 def _add_symmetric(
-    span: Span, columns: ndarray, column: ndarray, threshold: ndarray, leaves: ndarray, reached: ndarray, total: ndarray
+    span: Span, blocks: ndarray, column: ndarray, threshold: ndarray, leaves: ndarray, reached: ndarray, total: ndarray
 ) -> None:
-    """`columns` (D, N) and `total` (C, N) are on their sides, so that the loops over rows become vector operations."""
-    leaf = reached[span.thread, : span.stop - span.start]
+    """Each block (D, rows) and its total (C, rows) are on their sides, so that a register holds neighbouring rows."""
+    values, sums, leaf = blocks[span.start], total[span.start], reached[span.thread]
+    bits, shift = leaf[0].view(np.uint32), splat(np.float32(2**23), lanes(leaf))  # 2**23 + n ends in n's bits
+    zero, one = splat(np.float32(0), lanes(leaf)), splat(np.float32(1), lanes(leaf))
     for tree in range(len(leaves)):
-        for n in range(len(leaf)):
-            leaf[n] = 0
-        for level in range(column.shape[1]):
-            values, bound = columns[column[tree, level], span.start : span.stop], threshold[tree, level]
-            bit = np.uint32(1 << level)
-            for n in range(len(leaf)):
-                leaf[n] |= bit if values[n] > bound else np.uint32(0)
-        for c in range(len(total)):
-            sums, table = total[c, span.start : span.stop], leaves[tree, :, c]
-            for n in range(len(leaf)):
-                sums[n] += table[leaf[n]]
+        for first in range(0, _BLOCK, lanes(leaf)):
+            number = zero  # of the leaf, which float32 holds exactly
+            for level in range(column.shape[1] - 1, -1, -1):
+                value = load(values, (column[tree, level], first), lanes(leaf))
+                number = number + number + where(broadcast(threshold, (tree, level), lanes(leaf)) < value, one, zero)
+            store(leaf, (0, first), number + shift)
+        for c in range(len(sums)):
+            for n in range(_BLOCK):
+                sums[c, n] += leaves[tree, c, np.uint32(bits[n] & 0xFFFF)]
 
 
 def leaf_sums(
