@@ -111,12 +111,12 @@ def try_numbers(column: Column, options: ReadOptions) -> np.ndarray | None:
     return numbers
 
 
-def _refuse_thousands_points(column: Column) -> None:
+def _refuse_thousands_points(column: Column, reason: str, other: str = "") -> None:
     text = column.values.cast(pa.string())
     pointed = np.flatnonzero(np.asarray(pc.match_substring(text, ".").fill_null(False)))
     if len(pointed) and matches(text_of(text.take(pointed)), grouped(".")).all():
-        cause = f"{text[pointed[0]].as_py().strip()!r} seems to have a thousands mark, as this file has decimal commas"
-        raise column.refusal(pointed[0], cause, option("thousands", "point"))
+        cause = f"{text[pointed[0]].as_py().strip()!r} seems to have a thousands mark, as {reason}"
+        raise column.refusal(pointed[0], cause, option("thousands", "point") + other)
 
 
 def _undressed(column: Column, options: ReadOptions, unit: str) -> tuple[Column, ReadOptions]:
@@ -141,6 +141,10 @@ def to_numbers(column: Column, options: ReadOptions, field: Field | None = None)
         options = replace(options, thousands=mark, decimal=None if mark in ".," else options.decimal)
         options = replace(options, decimal=decimal_mark([column.values], "", options))
     numbers = _finite_numbers(column, options)
+    is_unmarked = column.settled and not (options.decimal or options.thousands) and is_text(written)
+    if is_unmarked and (field.high or 0) >= 1000 and not (abs(numbers) >= 1000).any():
+        other = f", or {option('decimal', 'point')} if it is a decimal point"
+        _refuse_thousands_points(column, f"training had values up to {field.high:,.0f}", other)
     if field.unit == "%" and is_text(written):  # as a spreadsheet holds them
         numbers = np.where(matches(written, ".*%.*"), numbers / 100, numbers)
     return numbers, field
@@ -152,7 +156,7 @@ def _finite_numbers(column: Column, options: ReadOptions) -> np.ndarray:
         text = numerals(column.values, options)
         raise _not_a_number(column, np.flatnonzero(filled(text) & ~matches(text, NUMBER)), options)
     if options.decimal == "," and options.thousands != "." and is_text(column.values):
-        _refuse_thousands_points(column)
+        _refuse_thousands_points(column, "this file has decimal commas")
     if (infinite := np.isinf(numbers)).any():
         position = int(infinite.argmax())
         offer = treating_as_gaps(np.unique(numbers[infinite]).astype(str).tolist(), options)

@@ -139,3 +139,16 @@ def test_a_refusal_in_a_late_block_leaves_an_earlier_output_as_it_was(predict):
 
     assert "line 100003" in outcome.err
     assert Path("p.csv").read_text() == "earlier"
+
+
+def test_points_that_may_be_thousands_marks_are_refused_where_training_had_thousands(run):
+    Path("train.csv").write_text("income,class\n" + "".join(f"{900 + 97 * n},{n > 15}\n" for n in range(30)))
+    Path("new.csv").write_text("income\n3.440\n950\n")
+    run("train", "model=lda", "data.path=train.csv", "output_dir=out", "report=false")
+
+    def predicted(*options):
+        return run("predict", "model_path=out", "data.path=new.csv", *options)
+
+    assert "'3.440' seems to have a thousands mark" in predicted().err
+    assert list(read(predicted("data.thousands=point"))["prediction"].astype(str)) == ["True", "False"]
+    assert list(read(predicted("data.decimal=point"))["prediction"].astype(str)) == ["False", "False"]
