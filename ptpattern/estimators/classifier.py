@@ -50,10 +50,12 @@ class Classifier(Predictor):
         operating_point: a class, with its recall, precision or false_alarms: {"class": "fraud", "recall": 0.9}.
         max_error: as many rows are rejected as hold the error among the others under this.
         coverage, coverage_by_class: how often a prediction set holds the true class, overall or in each class.
-        unfamiliar: rows far from all training rows are marked, with this rate of false alarms.
+        unfamiliar: rows far from all training rows are marked, and about this share of ordinary ones.
         finetuning: True, or the options of `finetune`, makes `fit` end with that.
         monotone: with two classes, {"Income": "good"} says that more Income never makes "good" less likely.
-        keep, drop, symbolic, text: columns to use whatever they look like, to leave out, and to take as such.
+        keep: columns to use although they look like identifiers.
+        drop: columns to leave out.
+        symbolic, text: columns to read as categories, or as free text.
         device: auto, cpu, cuda or cuda:N.
         seed: the same seed gives the same model.
         trainer: callbacks, logger, log_dir, metrics, precision, progress, workers, distributed, checkpoints and

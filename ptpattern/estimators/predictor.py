@@ -177,7 +177,7 @@ class Predictor(ClassifierMixin, TableEstimator):
 
     @property
     def coef_(self) -> np.ndarray:
-        """(C, D), from `linear_weights`: a row for each class, also of two. `log_odds` has scikit-learn's one row."""
+        """A row of `linear_weights` for each class, also of two. `log_odds` has scikit-learn's one row."""
         return self._linear_terms()[:, :-1]
 
     @property

@@ -134,7 +134,9 @@ def scorecard(table: pd.DataFrame) -> Grid:
     caption = f"A row's log-odds of {table['of'][0]!r} are the intercept plus its bin of each term, and 20 points "
     caption += "double the odds. A number's figures are for the first value that its bin names, and the log-odds go on "
     caption += "by so much for each unit. A pair's term goes straight between its values. scorecard.csv has all."
-    return Grid("Scorecard", ["Term", "Bin", "Log-odds", "Points", "For each unit"], rows, range(2, 5), caption)
+    return Grid(
+        "What each bin adds", ["Term", "Bin", "Log-odds", "Points", "For each unit"], rows, range(2, 5), caption
+    )
 
 
 def mistakes(evaluation: Evaluation, table: Table, schema: Schema) -> Grid:
