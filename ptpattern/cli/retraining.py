@@ -85,6 +85,7 @@ def _inherit_data(job: Job, saved: Classifier, earlier: Mapping[str, Any] | None
         _adopt(job, "data", earlier)
     elif path is not None:
         _adopt(job, "data", saved.source_ | _columns_by_name(saved) | {"stream": bool(earlier and earlier["stream"])})
+        _adopt(job, "data", {"by": earlier and earlier.get("by")})
         _match_columns(job, saved)
 
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from contextvars import Context
 from dataclasses import dataclass
 from typing import Any
 
@@ -57,7 +58,10 @@ class WorkingList:
         if self.sort_by is not None:
             blocks = self._ranked(blocks)
         for lines, X in blocks:
-            yield lines.join(_reasons(model, X, self.explain), lsuffix=" (input)") if self.explain else lines
+            if self.explain:  # in a context of its own, where odd cells are not counted a second time
+                reasons = Context().run(_reasons, model, X, self.explain)
+                lines = lines.rename(columns={name: f"{name} (input)" for name in reasons}).join(reasons)
+            yield lines
 
     def _answers(self, model: Any, table: Table, typed: bool) -> pd.DataFrame:
         # People read this list, and would take these two for a refusal and for a probability.

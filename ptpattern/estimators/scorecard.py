@@ -23,7 +23,7 @@ from ptpattern.errors import InputError, note
 from ptpattern.estimators.pipeline import Pipeline
 from ptpattern.models import Additive
 
-_POINTS_TO_DOUBLE = 20  # the odds
+POINTS = 20 / math.log(2)  # for a unit of log-odds, so that 20 double the odds
 
 
 @dataclass(frozen=True)
@@ -152,6 +152,4 @@ class Terms:
             rows += [{"term": f"{names[first]} & {names[second]}"} | row for row in self._cells(first, second)]
         table = pd.DataFrame(rows, columns=["term", "bin", "log_odds", "points", "at", "per_unit"])
         table["log_odds"] = table["log_odds"].round(12) + 0.0
-        return table.assign(
-            points=table["log_odds"] * _POINTS_TO_DOUBLE / math.log(2), of=classes[by_value(classes)[1]]
-        )
+        return table.assign(points=table["log_odds"] * POINTS, of=classes[by_value(classes)[1]])

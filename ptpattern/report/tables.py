@@ -11,6 +11,7 @@ import pandas as pd
 
 from ptpattern.errors import listing
 from ptpattern.estimators import Clusterer
+from ptpattern.estimators.scorecard import POINTS
 from ptpattern.evaluation.metrics import Evaluation
 from ptpattern.io import Table
 from ptpattern.io.table import BUNDLED
@@ -128,14 +129,14 @@ def groups(by_group: pd.DataFrame) -> Grid:
 
 def scorecard(table: pd.DataFrame) -> Grid:
     rows = [
-        [line.term, line.bin, f"{line.log_odds:+.3f}", f"{line.points:+.1f}", _cell(line.per_unit)]
+        [line.term, line.bin, f"{line.log_odds:+.3f}", f"{line.points:+.1f}", _cell(line.per_unit * POINTS)]
         for line in table[: 10 * MOST_ROWS].itertuples()
     ]
     caption = f"A row's log-odds of {table['of'][0]!r} are the intercept plus its bin of each term, and 20 points "
-    caption += "double the odds. A number's figures are for the first value that its bin names, and the log-odds go on "
+    caption += "double the odds. A number's figures are for the first value that its bin names, and the points go on "
     caption += "by so much for each unit. A pair's term goes straight between its values. scorecard.csv has all."
     return Grid(
-        "What each bin adds", ["Term", "Bin", "Log-odds", "Points", "For each unit"], rows, range(2, 5), caption
+        "What each bin adds", ["Term", "Bin", "Log-odds", "Points", "Points for each unit"], rows, range(2, 5), caption
     )
 
 

@@ -152,3 +152,15 @@ def test_points_that_may_be_thousands_marks_are_refused_where_training_had_thous
     assert "'3.440' seems to have a thousands mark" in predicted().err
     assert list(read(predicted("data.thousands=point"))["prediction"].astype(str)) == ["True", "False"]
     assert list(read(predicted("data.decimal=point"))["prediction"].astype(str)) == ["False", "False"]
+
+
+def test_a_frame_has_trainings_missing_values_and_reasons_count_no_cell_twice(run):
+    Path("train.csv").write_text("age,class\n-999,True\n" + "".join(f"{20 + n},{n > 15}\n" for n in range(30)))
+    Path("new.csv").write_text("age\n-999\n30\n9000\n")
+    run("train", "model=lda", "data.path=train.csv", "data.missing=[-999]", "output_dir=out", "report=false")
+
+    outcome = run("predict", "model_path=out", "data.path=new.csv", "explain=1")
+
+    assert "1 cell has a value far" in outcome.err
+    for frame in pd.read_csv("new.csv")[:2], pd.read_csv("new.csv", dtype=str)[:2]:
+        np.testing.assert_allclose(pp.load("out").predict_proba(frame)[:, 1], read(outcome)["p_True"][:2])

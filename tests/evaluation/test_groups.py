@@ -99,6 +99,8 @@ def test_a_run_writes_the_groups_of_a_column_that_is_no_feature(run, loans):
     assert "Groups" in outcome.out and "age" not in pp.load("out").schema_.columns.names
     assert run("evaluate", "model_path=out", *data, "output_dir=checked").status == 0
     assert list(pd.read_csv("checked/groups.csv")["age"]) == list(expected.index)
+    run("train", "like=out", data[0], "report=false", "output_dir=again")
+    assert Path("again/groups.csv").read_bytes() == Path("out/groups.csv").read_bytes()
     assert "no effect on predict" in run("predict", "model_path=out", *data[:2]).err
 
 
