@@ -101,8 +101,11 @@ class Predictor(ClassifierMixin, TableEstimator):
         raw_log_proba = self.scored(x)
         posterior = self.decision_.posterior(raw_log_proba, counts)
         decided, risk, rejected = self.decision_.choose(posterior)
-        table: dict[str, Any] = {"prediction": self.classes_[decided.numpy()]}
-        table |= {"rejected": rejected.numpy(), "risk": risk.numpy()}
+        table: dict[str, Any] = {
+            "prediction": self.classes_[decided.numpy()],
+            "rejected": rejected.numpy(),
+            "risk": risk.numpy(),
+        }
         if self.decision_.coverage is not None:
             distinct, position = np.unique(self.decision_.sets(posterior).numpy(), axis=0, return_inverse=True)
             table["set"] = pd.Series([tuple(self.classes_[held].tolist()) for held in distinct]).to_numpy()[position]

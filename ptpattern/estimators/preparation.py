@@ -55,7 +55,8 @@ def fit_steps(steps: Sequence[Feature] | None, model: Estimator, data: Dataset) 
         if isinstance(step, OneHot) and needs_imputed_symbols(model):
             step.impute = True
         inputs, data = data.columns, step.learn_and_map(data)
-        require_order_kept(step, inputs, given.monotone)
+        if given.monotone:
+            require_order_kept(step, inputs, given.monotone)
         fitted.append(step)
 
     def make_numeric(wanted: Sequence[object] | None, embeds: bool = False) -> None:

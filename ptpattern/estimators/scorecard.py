@@ -60,9 +60,13 @@ class Terms:
             return np.diff(scores[:, by_value(decision.classes_)])
         return scores - scores[:, self.pipeline.model.seen_].mean(1, keepdims=True)
 
+    @cached_property
+    def _intercept(self) -> np.ndarray:
+        return self._scores(self.reference)
+
     def gains(self, columns: Sequence[int], values: Any) -> np.ndarray:
         """Return what the scores gain when some columns of the typical row take each of some values."""
-        return self._scores(self._rows(columns, values)) - self._scores(self.reference)
+        return self._scores(self._rows(columns, values)) - self._intercept
 
     def _ends(self, column: int) -> np.ndarray:
         """Return two values of a number, or all codes of a symbol, and last a gap."""
@@ -146,7 +150,7 @@ class Terms:
             note("the scorecard adds up to the log-odds before the isotonic calibration, which keeps the rows' order.")
         owners = {} if model.linear else self._owners
         pairs = {tuple(sorted(owners[each] for each in pair)) for pair in getattr(model, "pairs_", ())}
-        rows = [{"term": "(intercept)", "bin": "", "log_odds": self._scores(self.reference)[0, 0]}]
+        rows = [{"term": "(intercept)", "bin": "", "log_odds": self._intercept[0, 0]}]
         rows += [{"term": name} | row for column, name in enumerate(names) for row in self._bins(column)]
         for first, second in sorted(pair for pair in pairs if pair[0] != pair[1]):
             rows += [{"term": f"{names[first]} & {names[second]}"} | row for row in self._cells(first, second)]

@@ -76,8 +76,7 @@ def _rates(evaluation: Evaluation) -> dict[str, Rate]:
     if decision.rejects:
         rates["rejected"] = "the share rejected", every, evaluation.choices[2].numpy()
     if decision.coverage is not None:
-        is_covered = decision.sets(evaluation.posterior).numpy()[np.arange(len(y)), y] & (y >= 0)
-        rates["coverage"] = "the coverage", every, is_covered
+        rates["coverage"] = "the coverage", every, evaluation.covered
     return rates
 
 

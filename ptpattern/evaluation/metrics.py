@@ -62,6 +62,16 @@ class Evaluation:
         return (self.choices[0] == self.held_out.y).numpy()
 
     @cached_property
+    def sets(self) -> np.ndarray:
+        return self.decision.sets(self.posterior).numpy()
+
+    @property
+    def covered(self) -> np.ndarray:
+        """Whether each row's prediction set holds its class."""
+        y = self.rows.y
+        return self.sets[np.arange(len(y)), y] & (y >= 0)
+
+    @cached_property
     def cost(self) -> np.ndarray:
         return self.decision.charged(self.held_out.y, self.choices[0], self.choices[2]).numpy()
 
@@ -210,9 +220,8 @@ class Evaluation:
             accepted = weight * ~self.choices[2].numpy()
             found["accepted_error"] = float(accepted @ ~self.right / accepted.sum()) if accepted.any() else None
         if decision.coverage is not None:
-            sets, y = decision.sets(self.posterior).numpy(), self.rows.y
-            found["coverage"] = float(np.average(sets[np.arange(len(y)), y] & (y >= 0), weights=weight))
-            found["set_size"] = float(np.average(sets.sum(1), weights=weight))
+            found["coverage"] = float(np.average(self.covered, weights=weight))
+            found["set_size"] = float(np.average(self.sets.sum(1), weights=weight))
         return found
 
     def _class_rates(self) -> tuple[np.ndarray, ...]:

@@ -180,7 +180,6 @@ def _batches(settings: Sequence[Setting]) -> Iterator[list[int]]:
         needs = type(model), model.preparation, model.linear, model.embeds_symbols
         stands_alone = classifier.finetuning or not model.shares_work()
         with np.printoptions(threshold=2**31):
-            batches[position if stands_alone else repr((needs, steps, classifier.seed, classifier.monotone))].append(
-                position
-            )
+            key = position if stands_alone else repr((needs, steps, classifier.seed, classifier.monotone))
+        batches[key].append(position)
     return iter(batches.values())

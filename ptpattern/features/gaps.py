@@ -23,7 +23,7 @@ def _sums(rows: Rows) -> tuple[Tensor, Tensor, Tensor]:
 
 
 class FillGaps(Feature, name="fill_gaps"):
-    """Puts a typical training value in each missing value among numbers.
+    """Replaces each missing number by a typical training value.
 
     Args:
         strategy: the column's mean or median, or zero.

@@ -41,7 +41,7 @@ def _terms(dtype: torch.dtype, log_gain: Tensor, mean: Tensor) -> tuple[Tensor, 
 class NaiveBayes(MomentModel, name="naive_bayes"):
     """Columns are independent within a class: P(c | x) is proportional to P(c) times the product of P(x_d | c).
 
-    A number is Gaussian and a category categorical. A missing value or an unseen category is left out of the product.
+    Numbers are Gaussian, and categories are counted. A missing value or an unseen category is left out of the product.
 
     Args:
         smoothing: imagined rows of each category in each class.

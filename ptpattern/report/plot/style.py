@@ -11,7 +11,7 @@ from rich.cells import cell_len
 
 from ptpattern.runtime.text import shortened
 
-# Okabe and Ito's colours, then four of Tol's. Markers differ too, so colour is never the only sign.
+# Okabe and Ito's colours, then three of Tol's and a grey. Markers differ too, so colour is never the only sign.
 COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#332288", "#999933", "#882255", "#555555")
 MARKERS = ("o", "^", "s", "D", "v", "P", "X")
 _USUAL_INCHES = 3.5  # the width of an axis in the report
