@@ -12,8 +12,8 @@ from ptpattern.kernels.neighbours import Index
 
 
 def _tree_prunes(count: int, width: int) -> bool:
-    """A tree prunes once its leaves outnumber the corners of a cube."""
-    return count >= 2 ** (width + 6)
+    """A tree prunes once its leaves outnumber the corners of a cube. A few thousand rows are scanned sooner."""
+    return count >= 2 ** (width + 6) + 4096
 
 
 def search(index: Index, queries: Tensor, k: int) -> tuple[Tensor, Tensor]:

@@ -16,7 +16,7 @@ from ptpattern.kernels.compiled import vectors
 from ptpattern.kernels.compiled.distances import measure
 from ptpattern.kernels.compiled.jit import inlined
 from ptpattern.kernels.compiled.threads import SharedLoop, Span, Spans
-from ptpattern.kernels.compiled.vectors import add_pair_products, broadcast, load, pair_sums, start_pair_sums
+from ptpattern.kernels.compiled.vectors import add_pair_products, broadcast, load, pair_sums, splat, start_pair_sums
 
 LANES = vectors.lane_count(4)  # points that a tile holds side by side
 FARTHEST = 2**31 - 1  # a score that no point has
@@ -109,7 +109,14 @@ def tile_scores(block: ndarray, points: Points, first: int) -> tuple[Any, Any, A
 def distances_of(scores: Any, half_squares: Any) -> Any:
     """Return the least distances on the lattice that a vector of scores allows. With scores + 1, they are the most."""
     half = vectors.as_float64(scores) + vectors.as_float64(half_squares)
-    return vectors.square_root(vectors.maximum(half + half, vectors.splat(0.0, LANES)))
+    return vectors.square_root(vectors.maximum(half + half, splat(0.0, LANES)))
+
+
+@inlined
+def scores_within(distances: Any, half_squares: Any) -> Any:
+    """As `score_within`, for vectors."""
+    scores = distances * distances * splat(0.5, LANES) - vectors.as_float64(half_squares) + splat(1.0, LANES)
+    return vectors.as_int32(vectors.minimum(scores, splat(FARTHEST - 1.0, LANES)))
 
 
 @inlined

@@ -21,16 +21,16 @@ from ptpattern.kernels.compiled.quantization import (
     Quantizer,
     distances_of,
     score_within,
+    scores_within,
     tile_scores,
 )
 from ptpattern.kernels.compiled.threads import SharedLoop, Span, Spans
-from ptpattern.kernels.compiled.vectors import bits, lane, load, lowest_bit, maximum, minimum, splat, store
+from ptpattern.kernels.compiled.vectors import bits, load, lowest_bit, maximum, minimum, splat, store
 
 _QUERIES = 128  # that a thread takes at once; up to four times as many if the rows must come from memory for each span
 _CACHED_PAIRS = 2**15  # of the rows, which stay in the cache while those queries pass
-_BATCH = 8  # tiles that are logged before the limits follow
+_BATCH = 8  # tiles that are logged before the limits follow; fewer where the rows would not fill 4 k batches
 _LONGEST_LOG = 2048  # tiles
-_MOST_RANKED = 128  # for more neighbours than this, ranking scores costs more than measuring rows
 
 
 class _Rows(NamedTuple):
@@ -44,6 +44,7 @@ class _Queries(NamedTuple):
     values: ndarray
     points: Points
     blocks: ndarray  # (Q / LANES, D / 2, LANES): their pairs, side by side
+    margins: ndarray  # (Q,): what rounding may add to the k-th distance on the lattice
     limits: ndarray  # (Q,): a row with a greater score is not among the k nearest
     distances: ndarray  # (Q, k)
     positions: ndarray  # (Q, k)
@@ -55,7 +56,8 @@ class _Logs(NamedTuple):
     sizes: ndarray  # (B,)
     rows: ndarray  # (B, length): each tile's first
     scores: ndarray  # (B, length, 4, LANES)
-    least: ndarray  # (B, k or 0, LANES): the least of the tiles' minima, in order
+    least: ndarray  # (B, k, LANES): the least of the batches' minima, in order
+    batch: int
     per_thread: int
 
 
@@ -73,20 +75,21 @@ class Scan:
         points, count, k = self.quantizer.points(queries), len(self.rows.values), distances.shape[1]
         blocks, limits = side_by_side(points.pairs, LANES), aligned((len(points.pairs),), np.int32, -FARTHEST)
         limits[: len(queries)] = FARTHEST - 1
-        asked = _Queries(queries, points, blocks, limits, distances, positions)
+        margins = np.where(points.pulled, np.inf, 2 * (self.rows.rounding + points.rounding))
+        asked = _Queries(queries, points, blocks, margins, limits, distances, positions)
         affordable = min(4, len(queries) // (2 * _QUERIES * torch.get_num_threads()), self.rows.values.size >> 19)
         spans = Spans(len(queries), self.rows.values.size, size=_QUERIES * max(1, affordable))
         expected = k * (1 + math.log(count / k))  # in a random order, so many rows are among the nearest when met
         finished = np.zeros(spans.number, bool)
-        _scan(spans, self.rows, asked, _empty_logs(spans, k), 3 * expected + count / 16, finished)
+        _scan(spans, self.rows, asked, _empty_logs(spans, k, count), 3 * expected + count / 16, finished)
         return np.repeat(~finished, spans.size)[: len(queries)]
 
 
-def _empty_logs(spans: Spans, k: int) -> _Logs:
+def _empty_logs(spans: Spans, k: int, rows: int) -> _Logs:
     blocks, length = spans.threads * spans.size // LANES, min(_LONGEST_LOG, _BATCH * LANES * (1 + k))
-    least = aligned((blocks, k if k <= _MOST_RANKED else 0, LANES), np.int32)
-    scores = aligned((blocks, length, 4, LANES), np.int32)
-    return _Logs(np.empty(blocks, np.int64), np.empty((blocks, length), np.int64), scores, least, spans.size // LANES)
+    sizes, firsts = np.empty(blocks, np.int64), np.empty((blocks, length), np.int64)
+    scores, least = aligned((blocks, length, 4, LANES), np.int32), aligned((blocks, k, LANES), np.int32)
+    return _Logs(sizes, firsts, scores, least, max(1, min(_BATCH, rows // (16 * k))), spans.size // LANES)
 
 
 @inlined
@@ -94,16 +97,15 @@ def _log_tiles(rows: _Rows, queries: _Queries, first: int, logs: _Logs, log: int
     """Score tiles from `row` on until the log has a whole batch more, and return the row that is next."""
     block, limit, scores = queries.blocks[first // LANES], load(queries.limits, (first,), LANES), logs.scores[log]
     size = logs.sizes[log]
-    full = (size // _BATCH + 1) * _BATCH
+    full = min(size + logs.batch, len(scores))
     while row < end and size < full:
         a, b, c, d = tile_scores(block, rows.points, row)
-        if bits(minimum(minimum(a, b), minimum(c, d)) <= limit):
-            store(scores, (size, 0, 0), a)
-            store(scores, (size, 1, 0), b)
-            store(scores, (size, 2, 0), c)
-            store(scores, (size, 3, 0), d)
-            logs.rows[log, size] = row
-            size += 1
+        store(scores, (size, 0, 0), a)  # whether it passes or not, as a branch could not be predicted
+        store(scores, (size, 1, 0), b)
+        store(scores, (size, 2, 0), c)
+        store(scores, (size, 3, 0), d)
+        logs.rows[log, np.uint64(size)] = row
+        size += bits(minimum(minimum(a, b), minimum(c, d)) <= limit) != 0
         row += 4
     logs.sizes[log] = size
     return row
@@ -111,37 +113,36 @@ def _log_tiles(rows: _Rows, queries: _Queries, first: int, logs: _Logs, log: int
 
 @inlined
 def _tighten(rows: _Rows, queries: _Queries, first: int, logs: _Logs, log: int, start: int) -> None:
-    """Rank the tiles of a log from `start` on. The minima of k tiles are k rows, so they bound the k-th distance."""
+    """Rank the tiles of a log from `start` on as one. The minima of k such batches bound the k-th distance."""
     least, scores, pulled = logs.least[log], logs.scores[log], rows.points.pulled
+    score = splat(np.int32(FARTHEST - 1), LANES)
     for tile in range(start, logs.sizes[log]):
         row = logs.rows[log, tile]
         if not (pulled[row] | pulled[row + 1] | pulled[row + 2] | pulled[row + 3]):
-            score = load(scores, (tile, 0, 0), LANES)
-            for offset in range(1, 4):
+            for offset in range(4):
                 score = minimum(score, load(scores, (tile, offset, 0), LANES))
-            for rank in range(len(least)):
-                held = load(least, (rank, 0), LANES)
-                store(least, (rank, 0), minimum(held, score))
-                score = maximum(held, score)
-    if not len(least):
-        return
-    kth, points = load(least, (len(least) - 1, 0), LANES), queries.points
-    reaches = distances_of(kth + splat(np.int32(1), LANES), load(points.half_square, (first,), LANES))
-    for offset in range(LANES):
-        query = np.uint64(first + offset)
-        reach = lane(reaches, offset) + 2 * (rows.rounding + points.rounding[query])
-        limit = FARTHEST if points.pulled[query] else score_within(reach, points.half_square[query])
-        queries.limits[query] = min(queries.limits[query], limit)
+    for rank in range(len(least)):
+        held = load(least, (rank, 0), LANES)
+        store(least, (rank, 0), minimum(held, score))
+        score = maximum(held, score)
+    half_squares, margins = load(queries.points.half_square, (first,), LANES), load(queries.margins, (first,), LANES)
+    reaches = distances_of(load(least, (len(least) - 1, 0), LANES) + splat(np.int32(1), LANES), half_squares) + margins
+    store(
+        queries.limits, (first,), minimum(load(queries.limits, (first,), LANES), scores_within(reaches, half_squares))
+    )
 
 
 @inlined
 def _measure_log(rows: _Rows, queries: _Queries, first: int, logs: _Logs, log: int) -> int:
     """Offer the rows of a log that still pass to their queries, empty it, and return how many those were."""
     scores, limit, measured = logs.scores[log], load(queries.limits, (first,), LANES), 0
-    for entry in range(4 * logs.sizes[log]):
-        passed = bits(load(scores, (entry >> 2, entry & 3, 0), LANES) <= limit)
+    for entry in range(0, 4 * logs.sizes[log], 2):  # two rows at a time, whose lanes fit in an integer
+        tile, offset = entry >> 2, entry & 3
+        passed = bits(load(scores, (tile, offset, 0), LANES) <= limit)
+        passed |= bits(load(scores, (tile, offset + 1, 0), LANES) <= limit) << LANES
         while passed:
-            query, row = first + lowest_bit(passed), logs.rows[log, entry >> 2] + (entry & 3)
+            bit = lowest_bit(passed)
+            query, row = first + bit % LANES, logs.rows[log, tile] + offset + bit // LANES
             passed, measured = passed & (passed - 1), measured + 1
             distance = measure(queries.values, query, rows.values, row, False)
             offer(queries.distances[query], queries.positions[query], distance, row)

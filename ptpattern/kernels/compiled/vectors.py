@@ -130,6 +130,14 @@ def as_float64(typing: Any, vector: Any) -> Any:
 
 
 @intrinsic
+def as_int32(typing: Any, vector: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.fptosi(values[0], ir.VectorType(_INT32, vector.count))
+
+    return Vector(types.int32, vector.count)(vector), emit
+
+
+@intrinsic
 def where(typing: Any, mask: Any, yes: Any, no: Any) -> Any:
     return yes(mask, yes, no), lambda context, builder, signature, values: builder.select(*values)
 
