@@ -25,6 +25,11 @@ from ptpattern.training.placement import placement
 from ptpattern.training.rounds import Rounds
 from ptpattern.training.task import History, TrainingTask
 
+_TALKATIVE = (
+    "lightning.fabric.utilities.rank_zero",
+    "lightning.pytorch.utilities.rank_zero",
+    "lightning.pytorch.trainer.connectors.signal_connector",
+)
 _IDLE: dict[tuple[torch.device, bool], Trainer] = {}
 
 
@@ -119,12 +124,12 @@ def _contained(device: torch.device) -> Iterator[None]:
     with ExitStack() as stack:
         if device.type == "cuda":
             stack.enter_context(torch.cuda.device(device))
-        stack.enter_context(ONE_AT_A_TIME)  # as the levels of the loggers are global
+        stack.enter_context(ONE_AT_A_TIME)  # as the loggers are global
         stack.enter_context(quiet(Warning, r"lightning|torch\.(distributed|nn\.parallel|autograd)"))
         undo: Callable[..., Any] = stack.callback
-        for logger in map(logging.getLogger, ("lightning.pytorch", "lightning.fabric")):
-            undo(logger.setLevel, logger.level)
-            logger.setLevel(logging.ERROR)
+        for logger in map(logging.getLogger, _TALKATIVE):
+            undo(setattr, logger, "disabled", logger.disabled)
+            logger.disabled = True  # setting a level would visit every logger of the program
         if threading.current_thread() is threading.main_thread():
             for number in (signal.SIGINT, signal.SIGTERM):
                 if (handler := signal.getsignal(number)) is not None:
