@@ -106,8 +106,9 @@ class Dataset:
 
     @cached_property
     def _census(self) -> tuple[Tensor, Tensor]:
-        relabelled = replace(self, steps=tuple(step for step in self.steps if not isinstance(step, _Through)))
-        labels_alone = relabelled.with_parts(lambda part, number: replace(part, x=part.x[:, :0]))
+        relabelling = tuple(step for step in self.steps if not isinstance(step, _Through))
+        without_x = _Changed(self.parts, lambda part, number: Rows(part.x[:, :0], part.y, part.weight))
+        labels_alone = Dataset(without_x, self.columns, self.classes, self.run, relabelling)
 
         def count(rows: Rows) -> tuple[Tensor, Tensor]:
             sizes = torch.bincount(rows.y, minlength=len(self.classes))
@@ -133,8 +134,14 @@ class Dataset:
 
     def through_rows(self, transform: Callable[[Rows], Tensor], columns: Columns | None = None) -> "Dataset":
         """As `through`, for a transform that needs more of the rows than x."""
-        step = _Through(transform, self.width)
-        return replace(self, steps=(*self.steps, step), columns=columns or self.columns)
+        return self.same_rows(steps=(*self.steps, _Through(transform, self.width)), columns=columns or self.columns)
+
+    def same_rows(self, **changes: Any) -> "Dataset":
+        """As `replace`, where each row keeps its class and weight, so that they are not counted again."""
+        other = replace(self, **changes)
+        if "_census" in vars(self):
+            vars(other)["_census"] = self._census
+        return other
 
     def with_parts(self, change: Callable[[Rows, int], Rows]) -> "Dataset":
         """Change each part, given with its number. A stream's are changed as they are read, and stay on the disk."""
@@ -216,7 +223,7 @@ class Dataset:
         is_swollen = size > max(_MOST_CACHED, 4 * self.parts[0].x.nbytes)
         if is_swollen or (size > 1e8 and 3 * size > free_bytes(self.run.device)):
             return self
-        return replace(self, parts=[self.whole("training")], steps=())
+        return self.same_rows(parts=[self.whole("training")], steps=())
 
     def sample(self, size: int) -> Rows:
         """Return all rows or, if there are more than `size`, about that many at random, with some of each class."""

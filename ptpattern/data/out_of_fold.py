@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import Self
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -42,7 +43,7 @@ class OutOfFold:
     @property
     def rows(self) -> int:
         """The number of different rows."""
-        return len(self if self.positions is None else self.positions.unique())
+        return len(self) if self.positions is None else int(np.bincount(self.positions.numpy()).astype(bool).sum())
 
     def cross_fits(self, count: int) -> list[tuple[Tensor, Tensor]]:
         """As `Splitter.cross_fits`."""

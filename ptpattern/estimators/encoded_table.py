@@ -59,12 +59,13 @@ class EncodedTable:
         x, y = schema.encode(X, warn=labels is not None, lazily=lazily).detach(), labels_of(X, y)
         if isinstance(x, Items):
             x = x.source.survey.handles[x.positions]
-        is_whole, labels = labels is None, labels or Labels.of(y)
-        indexes = labels.encode(y).to(x.device)
+        is_whole = labels is None
+        labels, indexes = (labels, labels.encode(y)) if labels else Labels.with_indexes(y)
         if len(indexes) != len(x):
             raise InputError(f"X has {len(x):,} rows but y has {len(indexes):,}: inconsistent numbers of samples.")
-        if indexes.min() < 0:
+        if not is_whole and indexes.min() < 0:
             raise InputError("y has a label that is not one of the classes. Name them all in the first call.")
+        indexes = indexes.to(x.device)
         rows = Rows(x, indexes, checked_weights(weight, len(x), x.device), group_codes(groups, len(x), x.device))
         if (ranks := time_ranks(time, X, len(x))) is not None:
             rows = replace(rows, time=ranks.to(x.device))

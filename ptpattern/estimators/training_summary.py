@@ -50,21 +50,26 @@ class TrainingSummary:
 
 @dataclass(frozen=True)
 class TrainingSample:
-    """Shuffled training rows. A fit only copies them; the summary takes longer, and waits until it is needed."""
+    """Some training rows. A fit only copies them; shuffling and the summary wait until they are needed."""
 
-    rows: Rows
+    copied: Rows
+    is_drawn: bool  # or else those are all the rows of a small table
     total: int
     schema: Schema
 
     @classmethod
     def of(cls, parts: Sequence[Rows], schema: Schema) -> Self | None:
         """Draw from the first part, which of a stream is a sample itself."""
-        part, size = parts[0], _room(schema)
+        part = parts[0]
         if isinstance(part.x, Items) and len(schema.columns) > _LARGEST_ITEM:
             return None
-        chosen = np.random.default_rng(0).choice(len(part), min(size, len(part)), replace=False)
-        rows = part.take(torch.from_numpy(chosen)).to(CPU)
-        return cls(replace(rows, x=stacked(rows.x)), len(part) * len(parts), schema)
+        is_drawn = isinstance(part.x, Items) or part.x.numel() > _MOST_CELLS
+        rows = (_drawn(part, _room(schema)) if is_drawn else Rows.joined([part], len(part))).to(CPU)
+        return cls(replace(rows, x=stacked(rows.x)), is_drawn, len(part) * len(parts), schema)
+
+    @cached_property
+    def rows(self) -> Rows:
+        return self.copied if self.is_drawn else _drawn(self.copied, _room(self.schema))
 
     def __add__(self, other: Self) -> Self:
         total, generator = self.total + other.total, np.random.default_rng(self.total)
@@ -72,7 +77,7 @@ class TrainingSample:
         own = int(generator.binomial(size, self.total / total))
         own = max(min(own, len(self.rows)), size - len(other.rows))
         x = torch.cat([self.rows.x[:own].double(), other.rows.x[: size - own].double()])[generator.permutation(size)]
-        return replace(self, rows=Rows(x, x.new_zeros(size, dtype=torch.int64)), total=total)
+        return replace(self, copied=Rows(x, x.new_zeros(size, dtype=torch.int64)), is_drawn=True, total=total)
 
     @cached_property
     def summary(self) -> TrainingSummary:
@@ -85,6 +90,10 @@ class TrainingSample:
             familiarity = Familiarity().fit(rows, self.schema, distributions)
             some_marks = torch.from_numpy(marks[: _MARKED * are_distinct].copy())
             return TrainingSummary(distributions, typical_rows(x.numpy(), columns), familiarity, some_marks, self.total)
+
+
+def _drawn(rows: Rows, most: int) -> Rows:
+    return rows.take(torch.from_numpy(np.random.default_rng(0).choice(len(rows), min(most, len(rows)), replace=False)))
 
 
 def _room(schema: Schema) -> int:

@@ -37,11 +37,18 @@ class FillGaps(Feature, name="fill_gaps"):
 
     def _fit(self, data: Dataset) -> None:
         total, weight, gaps = data.total(_sums, block_rows(4 * data.width, data.run.device))
-        self.fill_ = ratio(total, weight) * (self.strategy == "mean")
+        self.fill_ = ratio(total, weight) if self.strategy == "mean" else torch.zeros_like(total)
         if self.strategy == "median":
             rows = data.sample(200_000)
             self.fill_ = quantiles(rows.x, rows.weight, [0.5])[0]
-        self.marked_ = gaps.nonzero()[:, 0].tolist() if self.indicators else []
+        self._incomplete = [position for position, count in enumerate(gaps.tolist()) if count]
+        self.marked_ = self._incomplete if self.indicators else []
+
+    def learn_and_map(self, data: Dataset) -> Dataset:
+        """Rows that are complete go on as they are, and so need no copy."""
+        if self.learn(data).idle_ or self._incomplete:
+            return data.through(self, self.columns_)
+        return data.same_rows(columns=self.columns_)
 
     def _outputs(self, inputs: Columns) -> Columns:
         return inputs + Columns.numeric(f"{inputs.names[position]} is missing" for position in self.marked_)

@@ -112,12 +112,12 @@ class Gaussian(MomentModel, name="gaussian"):
         return data.total(lambda rows: Moments.of(rows.x, rows.weight, rows.y, classes, pooled=tied), size)
 
     def solve(self, statistics: Moments | Marginals, data: Dataset) -> None:
-        weight, overall = self.counts_[self.seen_], statistics.merged()
+        weight, overall = self.counts_[self.counts_ > 0], statistics.merged()
         is_wide = self._tunes_shrinkage(max(len(data), float(weight.sum())), data.width)
         self._shrinkage = shrinkage = self._tuned(data) if is_wide else self.shrinkage or 0
         mean, variance = overall.mean[0], overall.variance[0]
         covariance = self._regularized(statistics.scatter, weight, variance)
-        spread = variance.maximum(diagonal(covariance).mean(0) * bool(shrinkage))
+        spread = variance.maximum(diagonal(covariance).mean(0)) if shrinkage else variance
         scaler = scaler_for(mean, spread, self.covariance)
         gain = scaler.gain_
         covariance = covariance * (gain.square() if covariance.ndim == 2 else gain[:, None] * gain)
@@ -135,20 +135,21 @@ class Gaussian(MomentModel, name="gaussian"):
         self.breadth_ += 0 if self.linear else self.normals_.breadth
 
     def _regularized(self, scatter: Tensor, weight: Tensor, variance: Tensor) -> Tensor:
-        pooling, pooled = self.pooling, scatter.sum(0) / weight.sum()
+        pooling, total, all_scatter = self.pooling, weight.sum(), scatter.sum(0)
         plain = not (self.pooling or self._shrinkage or self.ridge > RIDGE)
         # With fewer rows than columns the pooled covariance is starved too, and has nothing to lend.
-        if plain and self.covariance == "full" and not weight.sum() < len(weight) + len(variance):
-            pooling = self.fallback * lacks_spread(scatter / weight[:, None, None], pooled)
+        if plain and self.covariance == "full" and not total < len(weight) + len(variance):
+            pooling = self.fallback * lacks_spread(scatter / weight[:, None, None], all_scatter / total)
         self._pooling = pooling
-        weight = weight.sum(0, keepdim=True) if self.covariance == "tied" else weight
-        weight = weight.lerp(weight.sum(), pooling).view(-1, *[1] * (scatter.ndim - 1))
-        covariance = scatter.lerp(scatter.sum(0), pooling) / weight
+        weight = total if self.covariance == "tied" else weight.view(-1, *[1] * (scatter.ndim - 1))
+        covariance = scatter.lerp(all_scatter, pooling) / weight.lerp(total, pooling) if pooling else scatter / weight
+        if plain and self.covariance == "diag":
+            covariance = with_spread(covariance, all_scatter / total, self.fallback)
+        if not self._shrinkage and self.covariance != "spherical":
+            return add_diagonal(covariance, self.ridge * variance)
         sphere = diagonal(covariance).mean(1, keepdim=True).expand(-1, len(variance))
         if self.covariance == "spherical":
             return sphere + self.ridge * variance.mean()
-        if plain and self.covariance == "diag":
-            covariance = with_spread(covariance, pooled, self.fallback)
         return add_diagonal((1 - self._shrinkage) * covariance, self._shrinkage * sphere + self.ridge * variance)
 
     def scores(self, x: Tensor) -> Tensor:

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from typing import Any, ClassVar, Self, TypeVar, dataclass_transform
 
 import torch
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, clone
 from torch import Tensor, nn
 from xxhash import xxh3_64_intdigest
 
@@ -38,7 +38,7 @@ class BaseModule(PublicNames, nn.Module, BaseEstimator):
     def __init_subclass__(cls, name: str = "", **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
         dataclasses.dataclass(cls, eq=False, repr=False)
-        # It is kept, as each clone asks for it twice. Its annotations are checks, which `help` need not show.
+        # It is kept, as each clone asks for it. Its annotations are checks, which `help` need not show.
         named = inspect.signature(cls.__init__).parameters.values()
         plain = inspect.Signature([each.replace(annotation=each.empty) for each in named])
         cls.__init__.__signature__ = plain  # type: ignore[attr-defined]
@@ -48,8 +48,10 @@ class BaseModule(PublicNames, nn.Module, BaseEstimator):
     def __new__(cls, *args: Any, **kwargs: Any) -> Self:
         part = super().__new__(cls)
         nn.Module.__init__(part)  # the generated __init__ only stores options
-        part.register_load_state_dict_pre_hook(state_dicts.load_structure)
         return part
+
+    def __sklearn_clone__(self) -> Self:
+        return type(self)(**{name: clone(value, safe=False) for name, value in self.get_params(deep=False).items()})
 
     @classmethod
     def key(cls) -> str:
@@ -62,12 +64,20 @@ class BaseModule(PublicNames, nn.Module, BaseEstimator):
         if name in getattr(type(self), "__dataclass_fields__", ()):
             own[name] = value  # an option is never a submodule
             return
-        if is_learnt := serialization.is_learnt(name):
-            own["_learnt"] = self._learnt if name in self._learnt else (*self._learnt, name)
-        if is_learnt and isinstance(value, Tensor) and not isinstance(value, nn.Parameter):
+        is_learnt = serialization.is_learnt(name)
+        if is_new := is_learnt and name not in self._learnt:
+            own["_learnt"] = (*self._learnt, name)
+        if is_new or name == "training":  # torch's checks would find nothing, and take a tenth of a small fit
+            self._home_of(value)[name] = value
+        elif is_learnt and isinstance(value, Tensor) and not isinstance(value, nn.Parameter):
             self.register_buffer(name, value)
         else:
             super().__setattr__(name, value)
+
+    def _home_of(self, value: Any) -> dict[str, Any]:
+        if isinstance(value, Tensor):
+            return self._parameters if isinstance(value, nn.Parameter) else self._buffers
+        return self._modules if isinstance(value, nn.Module) else self.__dict__
 
     def __delattr__(self, name: str) -> None:
         super().__delattr__(name)
@@ -127,6 +137,10 @@ class BaseModule(PublicNames, nn.Module, BaseEstimator):
         state = super().state_dict(*args, **kwargs)
         state_dicts.add_structure(self, state, kwargs.get("prefix", ""))
         return state
+
+    def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *details: Any) -> None:
+        state_dicts.load_structure(self, state_dict, prefix)
+        super()._load_from_state_dict(state_dict, prefix, *details)
 
     def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
         """Let casts, such as `float()`, change parameters alone. Buffers are in the user's units, and need each digit.

@@ -28,7 +28,7 @@ def add_structure(part: nn.Module, state: dict[str, Any], prefix: str) -> None:
         state[prefix + _STRUCTURE] = torch.tensor(list(text.encode()), dtype=torch.int32, device="cpu")
 
 
-def load_structure(part: Any, state: dict[str, Any], prefix: str, *details: Any) -> None:
+def load_structure(part: Any, state: dict[str, Any], prefix: str) -> None:
     """Give a part the options and the attributes that a state dict describes, before torch copies the values."""
     if (structure := state.pop(prefix + _STRUCTURE, None)) is None:
         return

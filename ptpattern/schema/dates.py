@@ -2,7 +2,6 @@
 
 import re
 from contextlib import suppress
-from dataclasses import replace
 from datetime import datetime
 
 import numpy as np
@@ -54,8 +53,8 @@ def to_dates(column: Column, options: ReadOptions, field: Field) -> tuple[np.nda
         dates, form = _from_text(column, options, field)
     days = np.append(days_of(dates), np.array([field.low, field.high], dtype=float))
     if column.settled or np.isnan(days).all():
-        return dates, replace(field, format=form)
-    return dates, replace(field, format=form, low=float(np.nanmin(days)), high=float(np.nanmax(days)))
+        return dates, field._replace(format=form)
+    return dates, field._replace(format=form, low=float(np.nanmin(days)), high=float(np.nanmax(days)))
 
 
 def _from_text(column: Column, options: ReadOptions, field: Field) -> tuple[np.ndarray, str]:

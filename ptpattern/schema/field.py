@@ -1,7 +1,6 @@
 """What is known of one column."""
 
-from dataclasses import dataclass
-from typing import Literal, Self
+from typing import Literal, NamedTuple
 
 from ptpattern.errors import option
 
@@ -10,8 +9,7 @@ Matching = Literal["", "cased", "caseless"]  # exactly, or else but for a final 
 MEDIA = ("image", "sound", "text")  # the roles whose cells an encoder turns into vectors
 
 
-@dataclass(frozen=True)
-class Field:
+class Field(NamedTuple):
     """A column's role, and what training saw in it."""
 
     name: str
@@ -31,5 +29,5 @@ class Field:
         return self.role not in ("identifier", "ignored")
 
     @classmethod
-    def dropped(cls, name: str) -> Self:
+    def dropped(cls, name: str) -> "Field":
         return cls(name, "ignored", f"{option('drop')} names it")

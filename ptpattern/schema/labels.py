@@ -32,8 +32,12 @@ class Labels:
     @classmethod
     def of(cls, y: Any) -> Self:
         """Find the classes of a list, array, Series or tensor of labels."""
-        vector = _as_vector(y, warn=True)
-        codes, distinct = _factorized(vector)
+        return cls.with_indexes(y)[0]
+
+    @classmethod
+    def with_indexes(cls, y: Any) -> tuple[Self, Tensor]:
+        """Return the classes, and what `encode` would give."""
+        codes, distinct = _factorized(_as_vector(y, warn=True))
         what = f"the label {name!r}" if (name := getattr(y, "name", None)) else "y"
         if (codes < 0).any():
             raise InputError(f"{what} is missing (NaN) in row {codes.argmin()}. Label that row or leave it out.")
@@ -53,7 +57,8 @@ class Labels:
         if len(classes) > MOST_CLASSES:
             found = f"{len(classes):,} classes, and the limit is {MOST_CLASSES:,}"
             raise InputError(f"{what} has {found}. Merge classes, {other}")
-        return cls(np.sort(classes))
+        order = classes.argsort()
+        return cls(classes[order]), torch.from_numpy(order.argsort()[codes])
 
     def __repr__(self) -> str:
         return f"Labels({listing(self.names)})"

@@ -137,7 +137,7 @@ def to_numbers(column: Column, options: ReadOptions, field: Field | None = None)
     if is_text(written) and try_numbers(column, options) is None:
         column, options = _undressed(column, options, field.unit)
     if mark := _thousands_mark(column, options, field.format or "," * (field.unit in _WITH_THOUSANDS_COMMAS)):
-        field = replace(field, format=field.format or mark)
+        field = field._replace(format=field.format or mark)
         options = replace(options, thousands=mark, decimal=None if mark in ".," else options.decimal)
         options = replace(options, decimal=decimal_mark([column.values], "", options))
     numbers = _finite_numbers(column, options)

@@ -4,7 +4,6 @@ import math
 import re
 from collections import Counter, defaultdict
 from collections.abc import Mapping
-from dataclasses import replace
 from itertools import compress
 from typing import Any
 
@@ -143,7 +142,7 @@ class TableProfile:
         if low <= high:  # not NaN
             if field.low is not None and field.high is not None:
                 low, high = min(low, field.low), max(high, field.high)
-            self.fields[field.name] = replace(field, low=low, high=high)
+            self.fields[field.name] = field._replace(low=low, high=high)
 
     def finish(self) -> tuple[Field, ...]:
         """Return the fields, and tell the user of those that are left out or look untidy."""
@@ -157,21 +156,21 @@ class TableProfile:
         if (texts := [field.name for field in fields if field.role == "text"]) and len(fields) > 1:
             note(f"the free text in {listing(texts)} is used. Pass {option('drop', texts[:8])} to leave it out.")
         fields = tuple(self._completed(field) if field.used else field for field in fields)
-        if respelt := [field.name for field in fields if len(field.symbols) < len(self.spellings[field.name])]:
+        if respelt := [field.name for field in fields if len(field.symbols) < len(self.spellings.get(field.name, ()))]:
             note(f"spellings that differ only by case or a final dot count as one in {listing(respelt, 5)}.")
         _remark_on_symbols([field for field in fields if field.symbols])
         return fields
 
     def _completed(self, field: Field) -> Field:
         read, gaps = self.read.get(field.name, field), round(1 - self.filled[field.name] / self.rows, 4)
-        field = replace(field, why="", format=field.format or read.format, unit=field.unit or read.unit, gaps=gaps)
+        field = field._replace(why="", format=field.format or read.format, unit=field.unit or read.unit, gaps=gaps)
         if field.role != "symbol":
             return field
         counts, matching = merged(self.spellings[field.name])
         # Good and Turing: later rows have about as many unseen symbols as these have symbols that occur once.
         once, twice = (sum(count == times for count in counts.values()) for times in (1, 2))
         novelty = (once + 2 * math.sqrt(once + 2 * twice)) / self.rows
-        return replace(field, symbols=tuple(counts), matching=matching, novelty=novelty)
+        return field._replace(symbols=tuple(counts), matching=matching, novelty=novelty)
 
     def _empty(self, name: str) -> Field:
         return Field(name, "number") if name in self.keep or self.needs_all else Field(name, "ignored", "it is empty")

@@ -186,7 +186,7 @@ class Schema:
             rows, unseen = self._encode_columns(rows, warn)
         elif type(X) is np.ndarray and len(X) <= FEW_ROWS and self._are_plain(X):
             return rows  # the path of a single query, where each call of torch would count
-        if not warn and rows.detach().sum().isfinite():  # which is far cheaper than the extremes
+        if not warn and math.isfinite(rows.detach().sum()):  # which is far cheaper than the extremes
             return rows
         low, high, gaps = extremes(rows)
         if self._beyond(low, high):
@@ -214,8 +214,8 @@ class Schema:
 
     def to_json(self) -> dict[str, Any]:
         def stated(field: Field) -> dict[str, Any]:
-            given = {key: value for key, value in vars(field).items() if key == "name" or value not in ("", (), None)}
-            return given | ({"symbols": list(field.symbols)} if field.symbols else {})
+            given = {key: value for key, value in field._asdict().items() if value not in ("", (), None)}
+            return {"name": field.name} | given | ({"symbols": list(field.symbols)} if field.symbols else {})
 
         return {
             "columns": list(map(stated, self.fields)),
