@@ -2,6 +2,7 @@
 
 import torch
 from torch import Tensor
+from torch.nn.functional import softplus
 
 from ptpattern.kernels.dispatch import has_compiled_form, table_work
 
@@ -45,7 +46,14 @@ def log_loss_curvature(x: Tensor, weight: Tensor | None, coefficients: Tensor, p
     return weighted_products(x, bends if weight is None else bends * weight.to(x.dtype))
 
 
+def binary_log_loss(x: Tensor, y: Tensor, weight: Tensor | None, coefficients: Tensor) -> tuple[Tensor, Tensor]:
+    """As `log_loss` for two classes, whose one row of coefficients gives the log-odds of the second."""
+    sign = torch.rsub(y.to(x.dtype), 1, alpha=2)
+    against = linear_scores(x, coefficients).mul_(sign).clamp_(min=-50)  # the log-odds of the wrong class
+    return linear_gradient(x, weight, softplus(against, threshold=50)[0], against.sigmoid_().mul_(sign))
+
+
 def weighted_products(x: Tensor, weights: Tensor) -> Tensor:
     """Return in float64 the sum of weight [x, 1] [x, 1]' for each of the (K, N) rows of weights."""
-    padded = torch.nn.functional.pad(x, (0, 1), value=1)
+    padded = torch.cat([x, x.new_ones(len(x), 1)], 1)
     return torch.stack([(padded * weight[:, None]).T @ padded for weight in weights]).double()

@@ -34,7 +34,7 @@ class Fisher(LinearModel, MomentModel, name="fisher"):
         return pooled_moments(data)
 
     def solve(self, statistics: Moments, data: Dataset) -> None:
-        scaler = standard_scaler(statistics)
+        scaler = standard_scaler(statistics.merged())
         moments = statistics.rescaled(*scaler.affine)
         directions = fisher_directions(moments, self.dimensions)
         means = moments.mean @ directions

@@ -63,7 +63,7 @@ class LeastSquares(LinearModel, MomentModel, name="least_squares"):
         return pooled_moments(data)
 
     def solve(self, statistics: Moments, data: Dataset) -> None:
-        scaler, count = standard_scaler(statistics), statistics.weight
+        scaler, count = standard_scaler(statistics.merged()), statistics.weight
         moments = statistics.rescaled(*scaler.affine)
         scatter, cross, prior = moments.total, count * moments.offsets.T, count / count.sum()  # X'X, X'T
         if self.solver == "exact":
@@ -73,7 +73,8 @@ class LeastSquares(LinearModel, MomentModel, name="least_squares"):
             if not torch.equal(data.counts, count):
                 raise InputError("solver=gradient needs all rows, so it cannot add a batch. Use solver=exact.")
             start = torch.nn.functional.pad(prior[:, None], (data.width, 0))
-            both, _, self.history_ = LinearFit(data, _squared_error, _curvature).minimize(self.l2, start, 1000, 1e-8)
+            objective = LinearFit(data, _squared_error, _curvature, len(start))
+            both, _, self.history_ = objective.minimize(self.l2, start, 1000, 1e-8)
             weight, bias = both[:, :-1].T, both[:, -1]
         self._place(scaler, weight, bias)
         error = count @ (1 - prior) + (weight * (scatter @ weight - 2 * cross)).sum()

@@ -20,12 +20,11 @@ from ptpattern.training.quasi_newton import Objective, QuasiNewton, SignedQuasiN
 from ptpattern.training.task import Accumulation, History
 
 # Beyond these columns, a Hessian's block for each class, or even one for all, costs more than the iterations it saves.
-_WIDEST_BY_CLASS, _WIDEST_WHITENED = 200, 2000
+_WIDEST_BY_CLASS, _WIDEST_WHITENED = 320, 2000
 _DAMPING = 0.05
 
 
-def standard_scaler(moments: Moments | Marginals) -> Scaler:
-    overall = moments.merged()
+def standard_scaler(overall: Marginals) -> Scaler:
     return Scaler().place(overall.mean[0], overall.variance[0].sqrt())
 
 
@@ -71,25 +70,27 @@ class LinearFit:
     Args:
         loss: takes rows and (C, D + 1) coefficients, offsets last, and gives the summed loss and its gradient.
         curvature: takes those and `pooled`, and gives the Hessian's blocks as `log_loss_curvature` does.
+        discriminants: C, which is 1 for the log-odds of two classes.
     """
 
-    def __init__(self, data: Dataset, loss: Loss, curvature: Curvature) -> None:
+    def __init__(self, data: Dataset, loss: Loss, curvature: Curvature, discriminants: int) -> None:
         self.loss, self.curvature, self.total = loss, curvature, float(data.counts.sum())
         self.scaler = standard_scaler(data.total(lambda rows: Marginals.of(rows.x, rows.weight)))
         self.data = data.through(lambda x: for_many_passes(self.scaler(x))).cached()
         self.eps = torch.finfo(next(self.data.blocks(1)).x.dtype).eps
-        classes = len(data.classes)
-        self.pooled = classes == 2 or data.width > _WIDEST_BY_CLASS or classes * data.width**2 > 2**23
-        self.block = 8 * block_rows(data.width // 4 + 2 * classes, data.run.device)
+        self.shape = discriminants, data.width + 1
+        self.pooled = data.width > _WIDEST_BY_CLASS or discriminants * data.width**2 > 2**23
+        self.block = 8 * block_rows(data.width // 4 + 2 * len(data.classes), data.run.device)
 
     def minimize(self, l2: float, start: Tensor, iterations: int, tol: float) -> tuple[Tensor, bool, History]:
         """Return the coefficients, whether they have converged, and the history."""
         penalty = nn.functional.pad(l2 * self.scaler.gain_.square(), (0, 1))
         # Blocks cost some passes over the rows: in proportion to the columns, and less if the classes share one.
-        interval = max(min(6, len(start)), self.data.width // (16 * len(start) if self.pooled else 16))
+        is_one_block = self.pooled or len(start) == 1
+        interval = max(min(8, len(start)), self.data.width // (16 * len(self.data.classes) if is_one_block else 16))
         objective = Objective(partial(self._evaluate, penalty), partial(self._whitening, penalty), interval, self.eps)
         task = QuasiNewton(self.data.run, objective, start, iterations, tol)
-        if len(start) == 2 and any(directions := self.data.columns.directions):
+        if len(self.data.classes) == 2 and len(start) == 1 and any(directions := self.data.columns.directions):
             task = SignedQuasiNewton(self.data.run, objective, start, iterations, tol, [*directions, 0])
         history = train(task)
         return task.point, bool(task.done), history
@@ -105,7 +106,7 @@ class LinearFit:
     @cached_property
     def _bowl(self) -> Tensor:
         """The curvature where all scores are 0."""
-        return self._blocks(self.data.counts.new_zeros(len(self.data.classes), self.data.width + 1), pooled=True)
+        return self._blocks(self.data.counts.new_zeros(self.shape), pooled=True)
 
     def _whitening(self, penalty: Tensor, coefficients: Tensor, gradient: Tensor) -> Tensor:
         if self.data.width > _WIDEST_WHITENED:
@@ -113,8 +114,8 @@ class LinearFit:
         blocks = self._bowl
         if coefficients[:, :-1].any():
             # Far from the optimum, a flat direction would allow wild steps (Levenberg and Marquardt).
-            damping = _DAMPING * len(coefficients) * gradient.norm().clamp(max=1)
-            blocks = self._blocks(coefficients, self.pooled) + damping * self._bowl
+            damping = _DAMPING * len(coefficients) * min(1, float(torch.linalg.vector_norm(gradient)))
+            blocks = self._blocks(coefficients, self.pooled).add_(self._bowl, alpha=damping)
         # Dependent columns, and classes that lie wholly apart, leave directions that are flat but for rounding.
         ridge = 16 * self.eps * diagonal(blocks).amax(1, keepdim=True) + 1e-30 * self.total
         while True:

@@ -6,10 +6,11 @@ from typing import Self
 import torch
 from sklearn.base import clone
 from torch import Tensor
+from torch.nn.functional import pad
 
 from ptpattern.data import Dataset, Rows
 from ptpattern.errors import caution
-from ptpattern.kernels.softmax import linear_scores, log_loss, log_loss_curvature
+from ptpattern.kernels.softmax import binary_log_loss, linear_scores, log_loss, log_loss_curvature
 from ptpattern.models.linear import LinearFit, LinearModel
 from ptpattern.models.model import Grid
 from ptpattern.options import Count, NonNegative, Positive
@@ -25,12 +26,27 @@ def _curvature(rows: Rows, coefficients: Tensor, pooled: bool) -> Tensor:
     return log_loss_curvature(rows.x, rows.weight, coefficients, pooled) * (classes / max(1, classes - 1))
 
 
+def _binary_loss(rows: Rows, coefficients: Tensor) -> tuple[Tensor, Tensor]:
+    return binary_log_loss(rows.x, rows.y, rows.weight, coefficients)
+
+
+def _binary_curvature(rows: Rows, coefficients: Tensor, pooled: bool) -> Tensor:
+    return log_loss_curvature(rows.x, rows.weight, pad(coefficients, (0, 0, 1, 0)), True)
+
+
+def _objective(data: Dataset) -> LinearFit:
+    """Two classes need one discriminant, their log-odds, whose one block is the whole Hessian."""
+    if len(data.classes) == 2:
+        return LinearFit(data, _binary_loss, _binary_curvature, discriminants=1)
+    return LinearFit(data, _loss, _curvature, len(data.classes))
+
+
 class Logistic(LinearModel, name="logistic"):
     """P(c | x) = softmax(W'x + b), minimising the summed log loss + l2/2 |W|^2.
 
     Args:
         l2: the penalty, which is 1 / C of scikit-learn. With two classes it is on the one vector w_1 - w_0.
-        max_iter: the most steps, each a Newton step for every class that L-BFGS corrects.
+        max_iter: the most steps, each Newton's. L-BFGS corrects them where the whole Hessian would cost too much.
         tol: stop when the gradient of the mean loss, whitened by its curvature, or that loss itself is this small.
     """
 
@@ -41,21 +57,22 @@ class Logistic(LinearModel, name="logistic"):
     holds_monotone = True
 
     def _fit(self, data: Dataset) -> None:
-        self._descend(LinearFit(data, _loss, _curvature), None)
+        self._descend(_objective(data), None)
 
     def _descend(self, objective: LinearFit, start: Tensor | None) -> Tensor:
         data = objective.data
-        classes = len(data.classes)
+        is_binary = len(data.classes) == 2
         if start is None:
-            start = torch.nn.functional.pad(data.counts.log()[:, None], (data.width, 0))
-        l2 = 2 * self.l2 if classes == 2 else self.l2  # each of two vectors is half of their difference
-        both, converged, self.history_ = objective.minimize(l2, start, self.max_iter, self.tol)
+            offsets = data.counts.log()[:, None]
+            start = pad(offsets.diff(dim=0) if is_binary else offsets, (data.width, 0))
+        found, converged, self.history_ = objective.minimize(self.l2, start, self.max_iter, self.tol)
+        both = torch.cat([-found, found]) / 2 if is_binary else found
         self._place(objective.scaler, both[:, :-1].T, both[:, -1] - both[:, -1].mean())
         if not self.l2 and not data.total(lambda rows: (linear_scores(rows.x, both).argmax(0) != rows.y).sum()):
             caution("the classes are separable, so with l2=0 the weights have no optimum. Give l2 a value above 0.")
         elif not converged:
             caution(f"logistic regression did not converge in {self.max_iter} iterations. Raise max_iter or l2.")
-        return both
+        return found
 
     def grid(self, data: Dataset) -> Grid:
         return {"l2": [300.0, 100.0, 30.0, 10.0, 3.0, 1.0, 0.1, 0.01]}
@@ -69,7 +86,7 @@ class Logistic(LinearModel, name="logistic"):
         fitted = [clone(model) for model in models]
         for model in fitted:
             present = model._begin(data)
-        objective = LinearFit(present, _loss, _curvature)
+        objective = _objective(present)
         start = None
         for model in sorted(fitted, key=lambda model: -model.l2):
             start = model._descend(objective, start if model.l2 else None)

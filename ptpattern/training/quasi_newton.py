@@ -21,7 +21,7 @@ _TRIALS = 30  # of a line search
 
 @dataclass(frozen=True)
 class Objective:
-    """A function from 0 of a (C, P) point, whose optimum has the same sum over the classes as the start.
+    """A function from 0 of a (C, P) point, whose optimum has the same sum over any classes as the start.
 
     Args:
         evaluate: gives the value and the (C, P) gradient.
@@ -38,7 +38,10 @@ class Objective:
 
 
 class QuasiNewton(TrainingTask):
-    """Newton steps for each class, with L-BFGS for what couples the classes and for what changes in between."""
+    """Newton steps for each class, with L-BFGS for what couples the classes and for what changes in between.
+
+    With one discriminant and a new whitening in each iteration, that is Newton's method itself.
+    """
 
     point: Tensor
 
@@ -56,7 +59,7 @@ class QuasiNewton(TrainingTask):
 
 
 class SignedQuasiNewton(QuasiNewton):
-    """For two classes, where some of the second's coefficients must have a given sign: L-BFGS-B, in one round."""
+    """For one discriminant, some of whose coefficients must have a given sign: L-BFGS-B, in one round."""
 
     def __init__(
         self, run: Run, objective: Objective, start: Tensor, iterations: int, tol: float, signs: Sequence[int]
@@ -66,15 +69,15 @@ class SignedQuasiNewton(QuasiNewton):
 
     @torch.no_grad()
     def step(self, batch: int, optimizer: Any, backward: Callable[..., None]) -> Tensor:
-        flips = self.point.new_tensor([[-(sign or 1) for sign in self.signs], [sign or 1 for sign in self.signs]]) / 2
+        flips = self.point.new_tensor([[sign or 1 for sign in self.signs]])
         values = []
 
         def loss_and_gradient(sizes: np.ndarray) -> tuple[float, np.ndarray]:
             value, gradient = self.objective.evaluate(flips * flips.new_tensor(sizes))
             values.append(float(value))
-            return values[-1], (gradient * flips).sum(0).cpu().numpy()
+            return values[-1], (gradient * flips)[0].cpu().numpy()
 
-        start, least = 2 * (self.point * flips).sum(0).cpu().numpy(), [0 if sign else None for sign in self.signs]
+        start, least = (self.point * flips)[0].cpu().numpy(), [0 if sign else None for sign in self.signs]
         limits = {"maxfun": self.iterations, "gtol": self.tol / 10, "ftol": self.objective.rounding}
         self.point.copy_(flips * flips.new_tensor(minimum(loss_and_gradient, start, least, **limits)))
         self.done.fill_(len(values) <= self.iterations)
@@ -110,7 +113,7 @@ class _Search:
 
     def _newton_step(self, gradient: Tensor) -> Tensor:
         step = _times(self.whiten.mT if self.whiten.ndim == 3 else self.whiten, self._whitened(gradient))
-        return (step.mean(0) - step).flatten()
+        return (step.mean(0) - step if self.shape[0] > 1 else -step).flatten()
 
     def _direction(self) -> Tensor:
         """L-BFGS round the blocks' Newton step. Each of its two loops is one triangular system."""
@@ -139,7 +142,7 @@ class _Search:
             # Near the optimum the values are all noise, but the slopes still tell.
             level = rise <= self.objective.rounding * self.value and new_slope <= -slope / 2
             if rise <= 1e-4 * slope or level:
-                if new_slope > slope:
+                if new_slope > slope and self.objective.interval > 1:
                     self.steps = torch.cat([self.steps[1 - _MEMORY :], step[None]])
                     self.changes = torch.cat([self.changes[1 - _MEMORY :], (gradient - self.gradient)[None]])
                 self.point, self.gradient, self.value, self.size = point, gradient, value, size
