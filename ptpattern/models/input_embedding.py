@@ -1,5 +1,6 @@
 """What a network, or a kernel, sees of a row: squashed numbers, their ramps, and positions in a table of symbols."""
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -13,7 +14,10 @@ _FEWEST = 3  # rows of a symbol that is embedded
 
 def sorted_sample(data: Dataset) -> tuple[Tensor, Tensor]:
     """Return a sample with each column sorted, and each column's count of distinct values."""
-    ordered = data.sample(20_000).x.T.contiguous().sort().values.T.double()
+    columns = data.sample(20_000).x.T.contiguous()
+    ordered = (
+        torch.from_numpy(np.sort(columns.numpy(force=True))).to(columns.device).T.double()
+    )  # ten times torch's pace
     return ordered, 1 + (ordered.diff(dim=0) > 0).sum(0)
 
 

@@ -44,7 +44,7 @@ class StackedLayers(BaseModule, name="stacked_layers"):
         return parameters
 
     def _embedded(self, x: Tensor) -> Tensor:
-        parts = [x[:, :, : x.shape[2] - self.symbols]]
+        parts = [x[:, :, : -self.symbols] if self.symbols else x]
         if self.periodic:
             frequency, phase = cast(x.dtype, self.frequency_[:, None], self.phase_[:, None])
             columns = torch.tensor(self.periodic, device="cpu").to(x.device, non_blocking=True)  # a list would wait
