@@ -22,7 +22,7 @@ from ptpattern.runtime import require_memory
 from ptpattern.schema.cells import BLANKS, LONGEST_TEXT, Cells, Values, text_of
 
 QUOTED = re.compile(r'(?<![^\s,;|])"(?:[^"]|"")*+"')
-PIECE = 2**21  # characters that are parsed at once
+PIECE = 2**22  # characters that are parsed at once
 PIECE_PER_COLUMN = 4000  # more for a wide table, as each column of a piece has a fixed cost
 BYTES_PER_CELL = 20  # beside its text: where that starts, its number, and the copy in the table
 _NO_SEPARATOR = "\x1f"  # of a file with one column
@@ -71,7 +71,8 @@ def _separator(head: list[str], request: ReadRequest) -> str:
     ):
         return "\t"  # a stray quote would hide the tabs from what follows
     rows = QUOTED.sub("q", "".join(lines)).splitlines()[-30:]  # of the table, and without the marks inside cells
-    dialect = clevercsv.Sniffer().sniff("\n".join(row[:1000] for row in rows), delimiters=",;\t| ")
+    sample = "\n".join(row[:1000] for row in rows)
+    dialect = clevercsv.Sniffer().sniff(sample, delimiters=",;\t| ") if set(sample) & set(";\t| ") else None
     sep = (dialect and dialect.delimiter) or ","  # one column has no separator
     return _NO_SEPARATOR if _is_one_text(rows, lines[:1], sep, request) else sep
 
