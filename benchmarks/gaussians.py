@@ -6,11 +6,14 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator
+from sklearn.compose import make_column_selector, make_column_transformer
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis, QuadraticDiscriminantAnalysis
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder
 
 import ptpattern as pp
 from benchmarks.race import Row, Setting, shape
-from benchmarks.tables import blobs, public_arrays
+from benchmarks.tables import Split, blobs, public, public_arrays
 
 _RIDGE = 1e-3  # for the tables with singular classes, which scikit-learn's QDA otherwise refuses
 
@@ -48,9 +51,25 @@ def _races(setting: Setting, name: str, x: np.ndarray, y: np.ndarray, singular: 
     yield race(pp.LDA(), {solver: LinearDiscriminantAnalysis(solver) for solver in solvers}, classes)
 
 
+def _from_a_frame(setting: Setting, name: str, split: Split) -> Row:
+    def decided(estimator: Any) -> np.ndarray:
+        return estimator.fit(split.x, split.y).predict(split.x_test)
+
+    one_hot = OneHotEncoder(handle_unknown="ignore", sparse_output=False)
+    columns = make_column_transformer((one_hot, make_column_selector(dtype_exclude="number")), remainder="passthrough")
+    return setting.race(
+        f"LDA on a DataFrame with categories, {name}, {shape(*split.x.shape)}",
+        partial(decided, pp.Classifier(pp.LDA(), device=str(setting.device))),
+        {"scikit-learn svd": partial(decided, make_pipeline(columns, LinearDiscriminantAnalysis()))},
+        lambda a, b: (a == b).mean() >= 0.98,
+    )
+
+
 def rows(setting: Setting) -> Iterator[Row]:
     yield from _races(setting, "", *blobs(200_000, 64, 10), singular=False)
     for name, split in public_arrays(setting.data):
         yield from _races(
             setting, f"{name}, ", split.x, split.y, singular=name not in ("letter", "satimage", "phoneme", "magic")
         )
+    for name, split in public(setting.data, ["german_credit", "adult"]):
+        yield _from_a_frame(setting, name, split)

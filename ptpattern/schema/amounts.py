@@ -16,7 +16,7 @@ CURRENCY = (
 )
 # Other capitals before a number are a currency only if it has cents, since SKU 1042 is a code.
 _BEFORE = rf"[-+]?(?:{CURRENCY})\pZ?(?:{NUMBER_LIKE})|[A-Z]{{3}}\pZ-?[\d.,']*\d[.,]\d\d"
-_AFTER = rf"(?:{NUMBER_LIKE})(?:\pZ?(?:{CURRENCY}|%|°\pL?|\pL[\pL/²³]{{0,4}})|\pZ\p{{Ll}}{{6,12}})"
+_AFTER = rf"(?:{NUMBER_LIKE})(?:\pZ?(?:{CURRENCY}|%|°\pL?|\pL(?:\pL|[/²³]){{0,4}})|\pZ\p{{Ll}}{{6,12}})"
 WITH_UNIT = f"{_BEFORE}|{_AFTER}"
 _AMOUNT = f"(?:{NUMBER_LIKE}|{WITH_UNIT})"
 BRACKETED = rf"(?:{CURRENCY})?\pZ?\({_AMOUNT}\)"

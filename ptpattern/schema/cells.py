@@ -123,6 +123,10 @@ def is_text(values: Values) -> bool:
     return pa.types.is_string(values.type) or pa.types.is_large_string(values.type)
 
 
+def is_ascii(text: Values) -> bool:
+    return pc.all(pc.string_is_ascii(text), min_count=0).as_py()
+
+
 def is_number(values: Values) -> bool:
     return pa.types.is_integer(values.type) or pa.types.is_floating(values.type)
 
@@ -139,7 +143,7 @@ def text_of(values: Values, gaps: Sequence[str] = ()) -> Values:
     if pa.types.is_floating(values.type):
         values = pc.if_else(pc.is_nan(values), None, values)
     text = pc.utf8_trim(values if is_text(values) else values.cast(pa.string()), BLANKS)
-    if not pc.all(pc.string_is_ascii(text), min_count=0).as_py():
+    if not is_ascii(text):
         distinct = pc.unique(text).drop_null()
         composed = pa.array([unicodedata.normalize("NFC", cell) for cell in distinct.to_pylist()], text.type)
         text = composed.take(pc.index_in(text, distinct))
@@ -147,13 +151,17 @@ def text_of(values: Values, gaps: Sequence[str] = ()) -> Values:
     return pc.if_else(absent, None, text) if pc.any(absent).as_py() else text
 
 
-def symbols_of(values: Values, gaps: Sequence[str] = ()) -> pd.Categorical:
-    """Return values as symbols, in sorted order. Kinds of space do not count, nor the case of true and false."""
+def coded_symbols(values: Values, gaps: Sequence[str] = ()) -> tuple[list[str], np.ndarray]:
+    """Return the sorted symbols, and each cell's code or -1. Kinds of space do not count, nor the case of true."""
     distinct, positions = factorized(values)
     spelt = [text and _symbol(text) for text in text_of(distinct, ["?", *gaps]).to_pylist()]
-    symbols = pd.Index(sorted(set(filter(None, spelt))), dtype=str)
-    codes = symbols.get_indexer(pd.Index(spelt, dtype=object)).astype(np.int32)[positions]
-    return pd.Categorical.from_codes(codes, symbols, validate=False)
+    codes = {symbol: code for code, symbol in enumerate(sorted(set(filter(None, spelt))))}
+    return list(codes), np.array([codes.get(symbol, -1) for symbol in spelt], np.int32)[positions]
+
+
+def symbols_of(values: Values, gaps: Sequence[str] = ()) -> pd.Categorical:
+    symbols, codes = coded_symbols(values, gaps)
+    return pd.Categorical.from_codes(codes, pd.Index(symbols, dtype=str), validate=False)
 
 
 def factorized(values: Values) -> tuple[pa.Array, np.ndarray]:
@@ -174,6 +182,8 @@ def _symbol(text: str) -> str:
 
 def matches(text: Values, pattern: str) -> np.ndarray:
     """Return which cells match the whole of a regular expression. A gap does not."""
+    if r"\pL" in pattern and is_ascii(text):  # Arrow compiles for each call, and all letters take it 10 to 40 ms
+        pattern = pattern.replace(r"\pL", "[A-Za-z]").replace(r"\p{Ll}", "[a-z]")
     return np.asarray(pc.match_substring_regex(text, f"^(?:{pattern})$").fill_null(False))
 
 

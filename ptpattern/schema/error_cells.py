@@ -32,6 +32,8 @@ def _errors_in(column: Column, field: Field | None) -> list[str]:
     if (field and not field.used) or not (is_coded_text or (is_text(values) and column.floats is None)):
         return []
     distinct = column.coded.dictionary
+    if not matches(distinct, "(?s).*(#|Err:).*").any():  # as is usual, and far cheaper to show
+        return []
     errors = distinct.filter(pa.array(matches(text_of(distinct), ERROR))).to_pylist()
     return [error for error in errors if not field or error.strip() not in field.symbols]
 

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from ptpattern.errors import InputError, note, option
 from ptpattern.schema.amounts import BOUND, MINUS_LAST, WITH_UNIT, signed, units_of, without_units
-from ptpattern.schema.cells import Column, Values, filled, is_number, is_text, matches, plain_numbers, text_of
+from ptpattern.schema.cells import Column, Values, filled, is_ascii, is_number, is_text, matches, plain_numbers, text_of
 from ptpattern.schema.field import Field
 from ptpattern.schema.read_options import ReadOptions
 
@@ -53,7 +53,7 @@ def decimal_mark(columns: Iterable[Values], sep: str, options: ReadOptions) -> s
 def numerals(values: Values, options: ReadOptions) -> Values:
     """Return text without its gaps, and with the numbers that `options` explains written as a program would."""
     text = without_units(text_of(values, [*GAPS, *options.missing]), options.units)
-    if not pc.all(pc.string_is_ascii(text), min_count=0).as_py():
+    if not is_ascii(text):
         text = _in_ascii_digits(pc.replace_substring(text, "\N{MINUS SIGN}", "-"))
     if mark := options.thousands:
         text = pc.if_else(matches(text, grouped(mark)), pc.replace_substring_regex(text, _spellings(mark), ""), text)

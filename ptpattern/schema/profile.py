@@ -16,7 +16,7 @@ from ptpattern.data import find_column
 from ptpattern.data.magnitudes import extremes, require_moderate
 from ptpattern.errors import InputError, caution, listing, note, option
 from ptpattern.schema.arrays import column_of, names_of, refuse_infinity
-from ptpattern.schema.cells import Column, symbols_of, text_of
+from ptpattern.schema.cells import Column, coded_symbols, text_of
 from ptpattern.schema.dates import to_dates
 from ptpattern.schema.error_cells import without_errors
 from ptpattern.schema.field import MEDIA, Field
@@ -68,7 +68,8 @@ class TableProfile:
         if plain.any():
             numbers = frame.loc[:, plain].to_numpy(float, copy=True)
             self._add_numbers(list(compress(self.names, plain)), torch.from_numpy(numbers))
-        others = {self.names[position]: frame.iloc[:, position] for position in np.flatnonzero(~plain)}
+        every = zip(self.names, (series for _, series in frame.items()), strict=True)
+        others = {} if plain.all() else dict(compress(every, ~plain))
         columns = [
             column_of(*each) for each in others.items() if each[0] not in self.fields or self.fields[each[0]].used
         ]
@@ -108,8 +109,9 @@ class TableProfile:
             self.fields[name] = field
             self.filled[name] += len(series) - text_of(column.values).null_count
         elif field.role == "symbol":
-            counts = symbols_of(column.values).value_counts()
-            (spellings := self.spellings[name]).update(counts.to_dict())
+            symbols, codes = coded_symbols(column.coded)
+            counts = np.bincount(codes + 1, minlength=1 + len(symbols))[1:]
+            (spellings := self.spellings[name]).update(dict(zip(symbols, counts.tolist(), strict=True)))
             self.filled[name] = spellings.total()
             if len(spellings) > MOST_SYMBOLS:
                 remedy = option("drop", [name])

@@ -166,6 +166,8 @@ def _one_unit(distinct: Values, options: ReadOptions) -> str:
 
 def _meant_as_numbers(distinct: Values, counts: np.ndarray, options: ReadOptions) -> bool:
     """Tell numbers with stray words or marks from symbols and codes, some of which are spelt in digits."""
+    if not matches(distinct, r"(?is).*(\p{Nd}|inf).*").any():
+        return False
     text, amounts = numerals(distinct, options), signed(distinct)
     number = matches(text, NUMBER) | matches(distinct, NUMBER_LIKE)
     marked = matches(distinct, f"{BRACKETED}|{MINUS_LAST}|{BOUND}") & ~matches(amounts, WITH_UNIT)

@@ -19,7 +19,7 @@ from ptpattern.data.magnitudes import extremes
 from ptpattern.errors import InputError, listing
 from ptpattern.runtime import Run, require_memory
 from ptpattern.schema.arrays import as_rows, column_of, flattened, names_of, refuse_infinity
-from ptpattern.schema.cells import Column, Values, filled, symbols_of, text_of
+from ptpattern.schema.cells import Column, Values, coded_symbols, filled, text_of
 from ptpattern.schema.dates import days_of, to_dates
 from ptpattern.schema.error_cells import without_errors
 from ptpattern.schema.field import MEDIA, Field
@@ -279,8 +279,7 @@ class Schema:
         unseen, examples = np.zeros(len(positions), dtype=np.int64), {}
         for (i, field), column in zip(others.items(), columns, strict=True):
             if field.role == "symbol":
-                encoded[i], cells = _codes(column, self._spellings[field.name])
-                unseen[i], examples[field.name] = len(cells), list(cells.unique())
+                encoded[i], unseen[i], examples[field.name] = _codes(column, self._spellings[field.name])
             elif field.role == "date":
                 encoded[i] = days_of(to_dates(column, PLAIN, field)[0])
             else:
@@ -306,8 +305,9 @@ class Schema:
         OutOfRange(int(far.sum()), {name: [] for name in names}).tell()
 
 
-def _codes(column: Column, symbols: Spellings) -> tuple[np.ndarray, pd.Series]:
-    """Return each cell's code, and the cells that have none although they are not gaps."""
-    cells = symbols_of(column.values)
-    found = np.array([*map(symbols.find, cells.categories.tolist()), -1])[cells.codes]
-    return np.where(found < 0, np.nan, found), pd.Series(cells[(found < 0) & (cells.codes >= 0)])
+def _codes(column: Column, known: Spellings) -> tuple[np.ndarray, int, list[str]]:
+    """Return each cell's code, and the number and the symbols of the cells that have none although they are no gaps."""
+    symbols, codes = coded_symbols(column.coded)
+    found = np.array([*map(known.find, symbols), -1])[codes]
+    unseen = codes[(found < 0) & (codes >= 0)]
+    return np.where(found < 0, np.nan, found), len(unseen), [symbols[code] for code in pd.unique(unseen)]
