@@ -99,7 +99,8 @@ class Feature(Estimator):
             return x
         if not self.has("order_"):
             return mapping(x)
-        return torch.cat([x[:, self.rest_], mapping(x[:, self.chosen_])], 1)[:, self.order_]
+        both = torch.cat([x[:, self.rest_], mapping(x[:, self.chosen_])], 1)
+        return both[:, self.order_] if both.shape[1] == x.shape[1] else both
 
     def learn_and_map(self, data: Dataset) -> Dataset:
         """Fit, and return the training rows as the next step or the model is to see them."""
