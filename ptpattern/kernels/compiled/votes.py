@@ -13,36 +13,34 @@ from ptpattern.kernels.votes import FLOOR, NUDGE, TIED
 def log_shares(
     labels: Tensor, position: Tensor, votes: Tensor | None, classes: int, nearest_wins: bool, dtype: torch.dtype
 ) -> Tensor:
-    label = as_array(labels).take(position.numpy())
-    result = torch.empty(len(label), classes, dtype=dtype, device="cpu")
-    spans = Spans(len(label), 64 * (classes + label.shape[1]))
+    result = torch.empty(len(position), classes, dtype=dtype, device="cpu")
+    spans = Spans(len(position), 64 * (classes + position.shape[1]))
     weights = np.empty((0, 0)) if votes is None else as_array(votes)
     shares = np.zeros((spans.threads, classes + 16))  # so that no two threads write to one cache line
-    _count(spans, label, weights, nearest_wins, shares, result.numpy())
+    _count(spans, as_array(labels), as_array(position), weights, nearest_wins, shares, result.numpy())
     return result
 
 
 @SharedLoop
-def _count(span: Span, labels: ndarray, weights: ndarray, nearest_wins: bool, shares: ndarray, out: ndarray) -> None:
+def _count(span: Span, labels: ndarray, positions: ndarray, weights: ndarray, nearest_wins: bool, shares: ndarray, out: ndarray) -> None:
     """`weights` is empty for one vote each. A thread's `shares` are all zeros before and after each row."""
     share = shares[span.thread, : out.shape[1]]
     plain_total = 1 + len(share) * FLOOR
     plain_floor, nudged_floor = np.log(FLOOR / plain_total), np.log(FLOOR / (plain_total + NUDGE))
     for n in range(span.start, span.stop):
-        voters, total, most = labels[n], 0.0, 0.0
+        voters, total, most = positions[n], 0.0, 0.0
         for place in range(len(voters)):
-            vote = weights[n, place] if len(weights) else 1.0
-            share[voters[place]] += vote
-            total, most = total + vote, max(most, share[voters[place]])
+            vote, label = weights[n, place] if len(weights) else 1.0, np.uint32(labels[voters[place]])
+            share[label] += vote
+            total, most = total + vote, max(most, share[label])
         winner, tied = -1, False
         for voter in voters if nearest_wins else voters[:0]:
-            if share[voter] >= most - TIED * total:
-                winner = voter if winner < 0 else winner
-                tied |= voter != winner
+            if share[labels[voter]] >= most - TIED * total:
+                winner = labels[voter] if winner < 0 else winner
+                tied |= labels[voter] != winner
         row = out[n]
-        for column in range(len(row)):
-            row[column] = nudged_floor if tied else plain_floor
-        for voter in voters:
-            if share[voter]:
-                own = share[voter] / total + NUDGE * (tied and voter == winner)
-                row[voter], share[voter] = np.log((own + FLOOR) / (plain_total + NUDGE * tied)), 0
+        for label in range(len(row)):
+            row[label] = nudged_floor if tied else plain_floor
+            if share[label]:
+                own = share[label] / total + NUDGE * (tied and label == winner)
+                row[label], share[label] = np.log((own + FLOOR) / (plain_total + NUDGE * tied)), 0
