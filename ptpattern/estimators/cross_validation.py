@@ -112,7 +112,7 @@ class CrossValidation:
 
     def _leave_one_out(self, recipe: Recipe) -> tuple[Tensor, Tensor] | None:
         """Leave one out without refitting, where no step would learn anything that changes the answer."""
-        rows, steps, model = self.splits.rows, recipe.steps, clone(recipe.model)
+        rows, steps, model = self.splits.rows, recipe.steps, recipe.model
         if self.splits.method != "loo" or rows.group is not None or rows.weight is not None or recipe.finetuning:
             return None
         if (
@@ -126,7 +126,7 @@ class CrossValidation:
             return None
         if model.measures_distances and (steps is None or steps):
             return None
-        data = self.encoded.dataset(self.run)
+        data, model = self.encoded.dataset(self.run), clone(model)
         if (log_proba := model.leave_one_out(data)) is None:
             return None
         if self.training_rows:

@@ -33,7 +33,8 @@ def _share_seen(copy_of: np.ndarray, splits: Splits) -> float:
     """The usual folds keep copies together, but the user's own, leave-one-out, groups and times may not."""
     some_folds = (splits[number] for number in range(0, len(splits), 1 + len(splits) // _SCREENED))
     original = torch.from_numpy(copy_of)
-    return float(torch.cat([torch.isin(original[test], original[train]) for train, test in some_folds]).double().mean())
+    seen = [np.isin(original[test], original[train], kind="table") for train, test in some_folds]
+    return float(np.concatenate(seen).mean())
 
 
 def _warn_of_columns(encoded: EncodedTable, chosen: np.ndarray) -> None:

@@ -47,6 +47,11 @@ class Predictions:
         return np.bincount(classes % size, self.share * values, size)
 
     @cached_property
+    def log_loss(self) -> np.ndarray:
+        own = self.posterior.numpy()[np.arange(len(self.y)), self.y]
+        return -np.where(self.y < 0, LEAST_LOG, own.clip(min=LEAST_LOG)).astype(float)
+
+    @cached_property
     def log_odds(self) -> np.ndarray:
         return log_odds(self.posterior).numpy()
 
@@ -60,8 +65,7 @@ def accuracy(rows: Predictions) -> np.ndarray:
 
 
 def log_loss(rows: Predictions) -> np.ndarray:
-    own = np.take_along_axis(rows.posterior.numpy(), rows.y.clip(min=0)[:, None], 1)[:, 0]
-    return -np.where(rows.y < 0, LEAST_LOG, own.clip(min=LEAST_LOG)).astype(float)
+    return rows.log_loss
 
 
 def brier(rows: Predictions) -> np.ndarray:

@@ -4,7 +4,9 @@ import numpy as np
 from numpy import ndarray
 
 from ptpattern.kernels.compiled.jit import inlined
-from ptpattern.kernels.compiled.vectors import as_float64, lane, load, splat
+from ptpattern.kernels.compiled.vectors import as_float64, lane, load, splat, store
+
+_LEAP = 16  # farther rows that make room at once
 
 
 @inlined
@@ -45,40 +47,27 @@ def measure(x: ndarray, i: int, z: ndarray, j: int, manhattan: bool) -> float:
     return total if total < np.inf else np.inf  # NaN could not be ranked
 
 
-def empty_heaps(queries: int, k: int) -> tuple[ndarray, ndarray]:
+def empty_lists(queries: int, k: int) -> tuple[ndarray, ndarray]:
     """Return (Q, k) distances and rows, which any real row precedes."""
     return np.full((queries, k), np.inf), np.full((queries, k), np.iinfo(np.int64).max)
 
 
 @inlined
 def _precedes(distance: float, row: int, other_distance: float, other_row: int) -> bool:
-    return (distance < other_distance) | ((distance == other_distance) & (row < other_row))
-
-
-@inlined
-def _replace_top(distances: ndarray, rows: ndarray, size: int, distance: float, row: int) -> None:
-    place, child = 0, 1
-    while child < size:
-        sibling = min(child + 1, size - 1)
-        child += _precedes(distances[child], rows[child], distances[sibling], rows[sibling])
-        if not _precedes(distance, row, distances[child], rows[child]):
-            break
-        distances[place], rows[place] = distances[child], rows[child]
-        place, child = child, 2 * child + 1
-    distances[place], rows[place] = distance, row
+    return distance < other_distance or (distance == other_distance and row < other_row)
 
 
 @inlined
 def offer(distances: ndarray, rows: ndarray, distance: float, row: int) -> None:
-    """Put a row among a query's k nearest if it belongs there. They are a heap, with the farthest on top."""
-    if _precedes(distance, row, distances[0], rows[0]):
-        _replace_top(distances, rows, len(rows), distance, row)
-
-
-@inlined
-def sort_heap(distances: ndarray, rows: ndarray) -> None:
-    """Put the nearest first, and of equally near rows the earlier."""
-    for last in range(len(rows) - 1, 0, -1):
-        distance, row = distances[last], rows[last]
-        distances[last], rows[last] = distances[0], rows[0]
-        _replace_top(distances, rows, last, distance, row)
+    """Put a row among a query's k nearest if it belongs there. The nearest is first, and of equals the earlier."""
+    place = len(rows) - 1
+    if not _precedes(distance, row, distances[place], rows[place]):
+        return
+    while place >= _LEAP and distance < distances[place - _LEAP]:
+        place -= _LEAP
+        store(distances, (place + 1,), load(distances, (place,), _LEAP))
+        store(rows, (place + 1,), load(rows, (place,), _LEAP))
+    while place > 0 and _precedes(distance, row, distances[place - 1], rows[place - 1]):
+        distances[place], rows[place] = distances[place - 1], rows[place - 1]
+        place -= 1
+    distances[place], rows[place] = distance, row

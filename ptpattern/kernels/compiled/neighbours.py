@@ -5,7 +5,7 @@ from numpy import ndarray
 from torch import Tensor
 
 from ptpattern.kernels.compiled.arrays import as_array
-from ptpattern.kernels.compiled.distances import empty_heaps
+from ptpattern.kernels.compiled.distances import empty_lists
 from ptpattern.kernels.compiled.scan import Scan
 from ptpattern.kernels.compiled.tree import Tree
 from ptpattern.kernels.neighbours import Index
@@ -22,14 +22,14 @@ def search(index: Index, queries: Tensor, k: int) -> tuple[Tensor, Tensor]:
     asked = as_array(queries if index.rows.dtype == torch.float32 else queries.double())
 
     def from_tree(some: ndarray) -> tuple[ndarray, ndarray]:
-        heaps = empty_heaps(len(some), k)
-        index.prepared(Tree, rows, index.manhattan).search(some, *heaps)
-        return heaps
+        lists = empty_lists(len(some), k)
+        index.prepared(Tree, rows, index.manhattan).search(some, *lists)
+        return lists
 
     if index.manhattan or _tree_prunes(*rows.shape):
         distances, positions = from_tree(asked)
     else:
-        distances, positions = empty_heaps(len(asked), k)
+        distances, positions = empty_lists(len(asked), k)
         crowded = index.prepared(Scan, rows).search(asked, distances, positions)
         if crowded.any():
             distances[crowded], positions[crowded] = from_tree(asked[crowded])

@@ -12,7 +12,7 @@ import torch
 from numpy import ndarray
 
 from ptpattern.kernels.compiled.arrays import aligned, side_by_side
-from ptpattern.kernels.compiled.distances import measure, offer, sort_heap
+from ptpattern.kernels.compiled.distances import measure, offer
 from ptpattern.kernels.compiled.jit import inlined
 from ptpattern.kernels.compiled.quantization import (
     FARTHEST,
@@ -68,7 +68,7 @@ class Scan:
         self.rows = _Rows(rows, points, points.rounding.max(), self.quantizer.gain)
 
     def search(self, queries: ndarray, distances: ndarray, positions: ndarray) -> ndarray:
-        """Fill the queries' heaps and sort them. Return which queries it gave up on, as too many rows passed.
+        """Fill the queries' lists. Return which queries it gave up on, as too many rows passed.
 
         That happens among copies of one row, and within groups that are too far apart for the lattice.
         """
@@ -147,7 +147,7 @@ def _measure_log(rows: _Rows, queries: _Queries, first: int, logs: _Logs, log: i
             distance = measure(queries.values, query, rows.values, row, False)
             offer(queries.distances[query], queries.positions[query], distance, row)
     for query in range(first, min(first + LANES, len(queries.values))):
-        reach = np.sqrt(queries.distances[query, 0]) * rows.gain + rows.rounding + queries.points.rounding[query]
+        reach = np.sqrt(queries.distances[query, -1]) * rows.gain + rows.rounding + queries.points.rounding[query]
         queries.limits[query] = min(queries.limits[query], score_within(reach, queries.points.half_square[query]))
     logs.sizes[log] = 0
     return measured
@@ -175,6 +175,4 @@ def _scan(span: Span, rows: _Rows, queries: _Queries, logs: _Logs, allowance: fl
                     allowance -= _measure_log(rows, queries, first, logs, log)
                 if allowance < 0:
                     return
-    for query in range(start, stop):
-        sort_heap(queries.distances[query], queries.positions[query])
     finished[span.number] = True

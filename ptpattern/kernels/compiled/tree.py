@@ -10,7 +10,7 @@ from numpy import ndarray
 
 from ptpattern.kernels.compiled import vectors
 from ptpattern.kernels.compiled.arrays import aligned
-from ptpattern.kernels.compiled.distances import measure, offer, sort_heap
+from ptpattern.kernels.compiled.distances import measure, offer
 from ptpattern.kernels.compiled.jit import Loop, inlined
 from ptpattern.kernels.compiled.threads import SharedLoop, Span, Spans
 from ptpattern.kernels.compiled.vectors import load, lowest_bit, maximum, multiply_add, splat, total
@@ -50,7 +50,7 @@ class Tree:
         _fill(rows, self.nodes)
 
     def search(self, queries: ndarray, distances: ndarray, positions: ndarray) -> None:
-        """Fill the queries' heaps and sort them."""
+        """Fill the queries' lists."""
         depth, width = self.nodes.links[-1, _DEPTH], self.nodes.boxes.shape[2]
         spans = Spans(len(queries), self.rows.size, size=_QUERIES)
         apart = 16  # numbers between the threads' rows, which must not share a cache line
@@ -182,5 +182,4 @@ def _descend(
                     row = nodes.order[block * _LANES + lowest_bit(passed)]
                     passed &= passed - 1
                     offer(distances[n], positions[n], measure(queries, n, rows, row, manhattan), row)
-                    limit = distances[n, 0] * (1 + 1e-10) + 1e-300  # the bounds add up in another order
-        sort_heap(distances[n], positions[n])
+                    limit = distances[n, -1] * (1 + 1e-10) + 1e-300  # the bounds add up in another order

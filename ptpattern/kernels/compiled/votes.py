@@ -22,7 +22,9 @@ def log_shares(
 
 
 @SharedLoop
-def _count(span: Span, labels: ndarray, positions: ndarray, weights: ndarray, nearest_wins: bool, shares: ndarray, out: ndarray) -> None:
+def _count(
+    span: Span, labels: ndarray, positions: ndarray, weights: ndarray, nearest_wins: bool, shares: ndarray, out: ndarray
+) -> None:
     """`weights` is empty for one vote each. A thread's `shares` are all zeros before and after each row."""
     share = shares[span.thread, : out.shape[1]]
     plain_total = 1 + len(share) * FLOOR
@@ -39,8 +41,8 @@ def _count(span: Span, labels: ndarray, positions: ndarray, weights: ndarray, ne
                 winner = labels[voter] if winner < 0 else winner
                 tied |= labels[voter] != winner
         row = out[n]
-        for label in range(len(row)):
-            row[label] = nudged_floor if tied else plain_floor
-            if share[label]:
-                own = share[label] / total + NUDGE * (tied and label == winner)
-                row[label], share[label] = np.log((own + FLOOR) / (plain_total + NUDGE * tied)), 0
+        for c in range(len(row)):
+            row[c] = nudged_floor if tied else plain_floor
+            if share[c]:
+                own = share[c] / total + NUDGE * (tied and c == winner)
+                row[c], share[c] = np.log((own + FLOOR) / (plain_total + NUDGE * tied)), 0
