@@ -59,6 +59,15 @@ def test_the_search_equals_float64_direct_differences(shape, dtype, seed, method
     assert_exact(x[:size], x[-120:], int(k), manhattan=seed == 3)
 
 
+@pytest.mark.parametrize("shape", ["plain", "integers", "sorted", "outliers"])
+@pytest.mark.parametrize(("size", "k"), [(200, 200), (900, 17), (900, 250), (5000, 130)])
+def test_many_neighbours_are_exact_too(shape, size, k, method):
+    generator = np.random.default_rng(k)
+    x = torch.tensor(SHAPES[shape](generator.normal(size=(size + 50, 6)), generator))
+
+    assert_exact(x[:size], x[-70:], k)
+
+
 @pytest.mark.parametrize(
     ("size", "count"), list(itertools.product([255, 256, 257, 511, 512, 513, 1024, 1025], [1, 15, 16, 17, 257]))
 )

@@ -168,6 +168,15 @@ def test_fit_leaves_global_state_its_inputs_and_the_terminal_alone(model, blobs,
     np.testing.assert_array_equal(classifier.predict_proba(X), expected)
 
 
+def test_a_fitted_classifier_shares_no_memory_with_its_training_rows(model, blobs):
+    X = blobs[0].copy()
+    changed, untouched = (fitted(model, rows, blobs[1], features=[]) for rows in (X, blobs[0]))
+    X[:] = 0
+
+    np.testing.assert_array_equal(changed.predict_proba(blobs[0]), untouched.predict_proba(blobs[0]))
+    assert torch.equal(changed.training_summary.typical, untouched.training_summary.typical)
+
+
 def test_fit_works_in_inference_mode(model, blobs):
     with torch.inference_mode():
         inside = fitted(model, *blobs)

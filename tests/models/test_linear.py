@@ -19,6 +19,21 @@ def test_logistic_reaches_the_optimum_of_scikit_learns_objective(blobs, classes,
     )
 
 
+@pytest.mark.filterwarnings("error::ptpattern.Caution")
+@pytest.mark.parametrize("seed", range(12))
+def test_two_classes_reach_the_optimum_in_a_few_newton_steps(seed):
+    random = np.random.default_rng(seed)
+    rows, width = random.integers(200, 1500), random.integers(1, 30)
+    X = random.standard_t(3, size=(rows, width)) @ random.normal(size=(width, width))
+    odds = X[:, 0] / X[:, 0].std() * random.choice([1, 5]) + random.choice([0, -2])
+    y, weight = odds > random.logistic(size=rows), random.uniform(0.1, 3, rows)
+    peer = LogisticRegression(solver="newton-cholesky", tol=1e-10).fit(X, y, weight)
+
+    fitted = pp.Classifier(pp.Logistic(max_iter=15), []).fit(X, y, weight)
+
+    np.testing.assert_allclose(fitted.predict_proba(X), peer.predict_proba(X), atol=1e-4)
+
+
 def test_logistic_says_when_it_has_not_converged(blobs):
     with pytest.warns(pp.Caution, match="max_iter"):
         pp.Logistic(max_iter=2).fit(*blobs)
