@@ -1,7 +1,9 @@
 """What ptpattern tells its user: refusals, warnings and notes."""
 
 import difflib
+import inspect
 import re
+import traceback
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -25,12 +27,19 @@ class Caution(UserWarning):
     """A reason to doubt a result, such as a symbol that training never saw."""
 
 
+def warn(warning: Warning) -> None:
+    """Give a warning at the user's own line: the one that called into the package."""
+    modules = (frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_stack(inspect.currentframe()))
+    outermost = max(level for level, name in enumerate(modules, 1) if name.startswith("ptpattern."))
+    warnings.warn(warning, stacklevel=outermost + 1)
+
+
 def note(message: str) -> None:
-    warnings.warn(message, Note, stacklevel=2)
+    warn(Note(message))
 
 
 def caution(message: str) -> None:
-    warnings.warn(message, Caution, stacklevel=2)
+    warn(Caution(message))
 
 
 class _InContext:

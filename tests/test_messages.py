@@ -49,3 +49,14 @@ def test_results_print_their_gist(mixed):
     for result, gist in gists:
         assert re.search(gist, repr(result)), repr(result)
         assert len(repr(result)) < 200
+
+
+def test_notes_and_cautions_point_at_the_users_own_line(mixed):
+    X, y = mixed
+
+    with pytest.warns((pp.Note, pp.Caution)) as caught:
+        fitted = pp.Classifier().fit(X.assign(id=range(len(X))), y)
+        fitted.predict(X.assign(a=1e9))
+
+    assert {type(each.message) is pp.Note for each in caught} == {True, False}
+    assert {each.filename for each in caught} == {__file__}

@@ -1,7 +1,6 @@
 """The classes of a problem, and the index of each label among them."""
 
 import re
-import warnings
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
@@ -12,7 +11,7 @@ import torch
 from torch import Tensor
 
 from ptpattern.data.columns import DECIMAL
-from ptpattern.errors import InputError, caution, listing, option
+from ptpattern.errors import InputError, caution, listing, option, warn
 from ptpattern.schema.spellings import Spellings, spelling_key
 
 MOST_CLASSES = 5_000
@@ -37,7 +36,7 @@ class Labels:
     @classmethod
     def with_indexes(cls, y: Any) -> tuple[Self, Tensor]:
         """Return the classes, and what `encode` would give."""
-        codes, distinct = _factorized(_as_vector(y, warn=True))
+        codes, distinct = _factorized(_as_vector(y, warns=True))
         what = f"the label {name!r}" if (name := getattr(y, "name", None)) else "y"
         if (codes < 0).any():
             raise InputError(f"{what} is missing (NaN) in row {codes.argmin()}. Label that row or leave it out.")
@@ -132,7 +131,7 @@ def _text(label: Any) -> str:
     return label.decode(errors="backslashreplace") if isinstance(label, bytes) else str(label)
 
 
-def _as_vector(y: Any, warn: bool = False) -> np.ndarray | pd.Series:
+def _as_vector(y: Any, warns: bool = False) -> np.ndarray | pd.Series:
     if y is None:
         raise InputError("fit requires y to be passed, but the target y is None. Pass a label for each row.")
     if isinstance(y, pd.Series):
@@ -141,11 +140,10 @@ def _as_vector(y: Any, warn: bool = False) -> np.ndarray | pd.Series:
     if vector.dtype.kind == "U" and isinstance(y, list | tuple) and any(label != label for label in y):
         vector = np.array(y, dtype=object)  # numpy has spelt NaN as text
     if vector.ndim == 2 and vector.shape[1] == 1:
-        if warn:
+        if warns:
             from sklearn.exceptions import DataConversionWarning
 
-            message = "A column-vector y was passed when a 1d array was expected. Pass y.ravel()."
-            warnings.warn(message, DataConversionWarning, stacklevel=3)
+            warn(DataConversionWarning("A column-vector y was passed when a 1d array was expected. Pass y.ravel()."))
         return vector[:, 0]
     if vector.ndim != 1:
         raise InputError(f"y should be a 1d array, but its shape is {vector.shape}. Pass one label for each row.")

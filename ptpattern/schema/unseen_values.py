@@ -1,6 +1,5 @@
 """Warnings of cells that are unlike those of training. The blocks of one file are judged together."""
 
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -9,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 from scipy.special import rel_entr
 
-from ptpattern.errors import Caution, enumeration, listing
+from ptpattern.errors import Caution, enumeration, listing, warn
 
 _totals: ContextVar[dict[type, Any] | None] = ContextVar("totals", default=None)
 
@@ -26,7 +25,7 @@ class Tally(Caution):
     def tell(self) -> None:
         if (totals := _totals.get()) is None:
             if self.is_remarkable():
-                warnings.warn(self, stacklevel=4)
+                warn(self)
         elif totals.setdefault(type(self), self) is not self:
             totals[type(self)].add(self)
 
