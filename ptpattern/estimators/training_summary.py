@@ -42,10 +42,12 @@ class TrainingSummary:
     marks: Tensor  # hashes of some rows, unless rows repeat by nature
     rows: int
 
-    def warn_of_training_rows(self, x: Tensor, consequence: str) -> None:
+    def warn_of_training_rows(self, x: Tensor, consequence: str) -> bool:
+        """Say whether it has warned."""
         found = int(np.isin(self.marks.numpy(), blockwise(lambda block: torch.from_numpy(_marks(block)), x)).sum())
-        if found >= 5 and found / len(self.marks) * self.rows >= min(len(x), self.rows) / 2:
+        if are_many := found >= 5 and found / len(self.marks) * self.rows >= min(len(x), self.rows) / 2:
             caution(f"many of these rows were training rows, so {consequence}. Use rows that the model has not seen.")
+        return are_many
 
 
 @dataclass(frozen=True)

@@ -39,6 +39,7 @@ class Checkup:
     x: Tensor  # all rows, encoded
     labelled: Rows | None
     groups: pd.Series | None = None  # of the labelled rows
+    has_training_rows: bool = False  # and so many that the figures flatter
 
     def __repr__(self) -> str:
         drifted = self.drift[self.drift["drifted"]].drop(columns=["drifted", "p_value"])
@@ -109,7 +110,8 @@ class Checkup:
         both = [self.evaluation.metrics, self.promised or {}]
         reaches = [np.ptp(each["risk_interval" if scorer == RISK else "interval"]) / 2 for each in both]
         now, promised = (each.get(f"corrected_{scorer.name}", each[scorer.name]) for each in both)
-        return bool(scorer.sign * (now - promised) > math.hypot(*reaches))
+        is_worse = bool(scorer.sign * (now - promised) > math.hypot(*reaches))
+        return None if self.has_training_rows and not is_worse else is_worse
 
     @cached_property
     def drift(self) -> pd.DataFrame:
@@ -153,9 +155,8 @@ class Checkup:
 def checked(classifier: Classifier, x: Tensor, labelled: Rows | None, groups: pd.Series | None = None) -> Checkup:
     if not (summary := classifier.training_summary):
         note(f"the drift is unknown. {NO_SUMMARY}")
-    elif labelled is not None:
-        summary.warn_of_training_rows(labelled.x, "the figures are too good")
-    return Checkup(classifier, x, labelled, groups)
+    flatter = bool(summary and labelled and summary.warn_of_training_rows(labelled.x, "the figures are too good"))
+    return Checkup(classifier, x, labelled, groups, flatter)
 
 
 def evaluate(classifier: Classifier, X: Any, y: Any = None, *, sample_weight: Any = None, by: Any = None) -> Checkup:

@@ -59,9 +59,13 @@ def verdicts(findings: Findings, checkup: Checkup) -> Iterator[tuple[str, str]]:
 
 
 def _promise(checkup: Checkup, measure: Measure) -> str:
-    if checkup.is_worse is None or checkup.promised is None:
+    if checkup.promised is None or (checkup.is_worse is None and not checkup.has_training_rows):
         return "Nothing: the model keeps no figures of a validation."
-    verdict = "The model now does worse than chance explains" if checkup.is_worse else "The model keeps that promise"
+    verdict = {
+        True: "The model now does worse than chance explains",
+        False: "The model keeps that promise",
+        None: "Rows that the model has learnt cannot show whether it keeps that promise",
+    }[checkup.is_worse]
     return f"At training, {measure.phrase(measure.expected(checkup.promised))}. {verdict}."
 
 

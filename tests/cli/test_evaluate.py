@@ -52,8 +52,12 @@ def test_rows_without_a_label_count_for_the_drift_only(run, trained):
     assert (result["data"]["rows"], result["data"]["unlabelled"], result["metrics"]["rows"]) == (600, 400, 200)
 
 
-def test_the_training_file_is_cautioned(run, trained):
-    assert "were training rows" in run("evaluate", "model_path=run", "data.path=train.csv", "report=false").err
+def test_the_training_file_is_cautioned_and_does_not_show_that_the_promise_is_kept(run, trained):
+    outcome = run("evaluate", "model_path=run", "data.path=train.csv", "report=false", "output_dir=out")
+
+    assert "were training rows" in outcome.err
+    assert outcome.result()["worse"] is None
+    assert "cannot show whether" in " ".join(outcome.out.split())
 
 
 @pytest.mark.parametrize(
