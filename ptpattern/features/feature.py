@@ -66,7 +66,8 @@ class Feature(Estimator):
         self.forget()
         chosen = self.choose(data.columns)
         rest = sorted(set(range(data.width)) - set(chosen))
-        inputs, everything = data.columns.take(chosen), chosen == list(range(data.width))
+        everything = chosen == list(range(data.width))
+        inputs = Columns(data.columns.names, data.columns.symbols) if everything else data.columns.take(chosen)
         self.inputs_, self.idle_ = data.width, not chosen
         with fitting():
             if chosen:

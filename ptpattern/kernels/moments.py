@@ -96,8 +96,11 @@ class Moments:
 
     def merged(self) -> Marginals:
         """Return each column's moments over all classes together."""
-        means = Marginals(self.weight[:, None].expand_as(self.mean), self.mean, torch.zeros_like(self.mean)).merged()
-        return Marginals(means.weight, means.mean, means.scatter + self.scatter.diagonal(dim1=1, dim2=2).sum(0))
+        weight, origin = self.weight[None], self.mean.index_select(0, self.weight.argmax(0, keepdim=True))
+        total = weight.sum()
+        mean = torch.addmm(origin, weight / total, self.mean - origin)
+        scatter = torch.addmm(self.scatter.diagonal(dim1=1, dim2=2).sum(0), weight, (self.mean - mean).square())
+        return Marginals(total.expand_as(mean), mean, scatter)
 
     def __getitem__(self, classes: Tensor) -> "Moments":
         """Select classes. Those left out must be empty if the scatter is pooled."""

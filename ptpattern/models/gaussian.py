@@ -119,15 +119,16 @@ class Gaussian(MomentModel, name="gaussian"):
         covariance = self._regularized(statistics.scatter, weight, variance)
         spread = variance.maximum(diagonal(covariance).mean(0)) if shrinkage else variance
         scaler = scaler_for(mean, spread, self.covariance)
-        gain = scaler.gain_
+        gain, means = scaler.gain_, (statistics.mean - mean) * scaler.gain_
         covariance = covariance * (gain.square() if covariance.ndim == 2 else gain[:, None] * gain)
         covariance = add_diagonal(covariance, (gain == 0).double())  # a constant column is the same to all classes
         if self.covariance == "full" and isinstance(statistics, Moments) and not shrinkage and self.ridge:
             # A new row may break a tie between columns, as an imputed one does. Rounding must not decide its class.
-            covariance = covariance + _OFF_THE_PLANE * flat_directions(gain[:, None] * statistics.total * gain)
+            total = torch.addmm(gain[:, None] * statistics.within * gain, weight * means.T, means)
+            covariance = covariance.add(flat_directions(total), alpha=_OFF_THE_PLANE)
         log_prior = (weight / weight.sum()).log()
         try:
-            self.normals_ = Normals().place(scaler, log_prior, scaler(statistics.mean), covariance, self.covariance)
+            self.normals_ = Normals().place(scaler, log_prior, means, covariance, self.covariance)
         except torch.linalg.LinAlgError:
             raise InputError(f"a covariance is singular with ridge={self.ridge}. Raise ridge or shrinkage.") from None
         if self._pooling != self.pooling:

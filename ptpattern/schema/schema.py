@@ -81,9 +81,8 @@ class Schema:
     @cached_property
     def columns(self) -> Columns:
         """The columns that `encode` gives."""
-        plain = Columns(tuple(field.name for field in self._used), tuple(field.symbols for field in self._used))
         sizes = {name: math.prod(encoder.shape_) for name, encoder in self.encoders.items()}
-        every = plain + Columns.numeric(f"{name}={number}" for name, size in sizes.items() for number in range(size))
+        every = self.plain + Columns.numeric(f"{name}={at}" for name, size in sizes.items() for at in range(size))
         shapes = [tuple(encoder.shape_) for encoder in self.encoders.values()]
         is_one_array = len(shapes) == 1 and len(shapes[0]) > 1 and not self._used
         shape = shapes[0] if is_one_array else self.shape
@@ -92,7 +91,7 @@ class Schema:
     @cached_property
     def plain(self) -> Columns:
         """The first of `columns`, each of which is one of the user's."""
-        return self.columns.take(range(len(self._used)))
+        return Columns(tuple(field.name for field in self._used), tuple(field.symbols for field in self._used))
 
     @cached_property
     def media(self) -> dict[str, str]:
