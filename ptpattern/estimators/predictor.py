@@ -35,16 +35,13 @@ class Predictor(ClassifierMixin, TableEstimator):
         self.pipeline  # noqa: B018 - refuses one that is not fitted
         return self._training.summary if isinstance(self._training, TrainingSample) else self._training
 
-    def rows_of(self, X: Any, warn: bool = True) -> Tensor:
-        """Encode rows to be scored. For a network, the items of a dataset stay where they are."""
-        return self.schema_.encode(self.opened(self._as_read(X)), warn=warn, lazily=self.model_.reads_items)
-
-    def _as_read(self, X: Any) -> Any:
-        """What stood for a missing value in the training file does so in a DataFrame too."""
-        if not (spellings := self.source_.get("missing")) or not isinstance(X, pd.DataFrame):
-            return X
-        numbers = pd.to_numeric(pd.Series(spellings), errors="coerce").dropna()
-        return X.mask(X.isin([*spellings, *numbers]))
+    def rows_of(self, X: Any, warn: bool = True, lazily: bool = True) -> Tensor:
+        """Encode rows to be scored. For a network, and `lazily`, the items of a dataset stay where they are."""
+        schema = self.schema_
+        if isinstance(X, pd.DataFrame) and (spellings := self.source_.get("missing")):  # as in the training file
+            numbers = pd.to_numeric(pd.Series(spellings), errors="coerce").dropna()
+            X = X.mask(X.isin([*spellings, *numbers]))
+        return schema.encode(self.opened(X), warn=warn, lazily=lazily and self.model_.reads_items)
 
     def model_posterior(self, X: Any) -> Tensor:
         """Return the model's own (N, C) log-posteriors, before the decision, on the CPU."""
@@ -128,7 +125,7 @@ class Predictor(ClassifierMixin, TableEstimator):
         From each of those, the columns take the row's values one by one, in a fixed random order and in its reverse.
         Of more than 32 numbers, several move at once, and share their change by its gradient.
         """
-        x, decision, counts = self.schema_.encode(self._as_read(X)), self.decision_, self.model_.counts_
+        x, decision, counts = self.rows_of(X, lazily=False), self.decision_, self.model_.counts_
         raw_log_proba = self.scored(x)
         classes = decision.choose(decision.posterior(raw_log_proba, counts))[0]
         if target is not None:
@@ -144,7 +141,7 @@ class Predictor(ClassifierMixin, TableEstimator):
 
         A neighbour goes by its line in the training file, or by the row numbers of the training table.
         """
-        x = self.schema_.encode(self._as_read(X))
+        x = self.rows_of(X, lazily=False)
         table = reasons.named_neighbours(self.pipeline_, x, getattr(self, "row_names_", None), self.classes_)
         return table.set_axis(_index_of(X, len(x))[table.index])
 
@@ -177,9 +174,7 @@ class Predictor(ClassifierMixin, TableEstimator):
 
     def boundary_distances(self, X: Any) -> pd.DataFrame:
         """Return each row's signed distance to each boundary of a linear model. "b vs a" is positive on b's side."""
-        return boundaries.boundary_distances(
-            self.pipeline, self.linear_weights(), self.schema_.encode(self._as_read(X))
-        )
+        return boundaries.boundary_distances(self.pipeline, self.linear_weights(), self.rows_of(X, lazily=False))
 
     def _linear_terms(self) -> np.ndarray:
         try:

@@ -90,7 +90,7 @@ class LinearFit:
         interval = max(min(8, len(start)), self.data.width // (16 * len(self.data.classes) if is_one_block else 16))
         objective = Objective(partial(self._evaluate, penalty), partial(self._whitening, penalty), interval, self.eps)
         task = QuasiNewton(self.data.run, objective, start, iterations, tol)
-        if len(self.data.classes) == 2 and len(start) == 1 and any(directions := self.data.columns.directions):
+        if len(start) == 1 and any(directions := self.data.columns.directions):
             task = SignedQuasiNewton(self.data.run, objective, start, iterations, tol, [*directions, 0])
         history = train(task)
         return task.point, bool(task.done), history
