@@ -48,7 +48,7 @@ def log_loss_curvature(x: Tensor, weight: Tensor | None, coefficients: Tensor, p
 
 def binary_log_loss(x: Tensor, y: Tensor, weight: Tensor | None, coefficients: Tensor) -> tuple[Tensor, Tensor]:
     """As `log_loss` for two classes, whose one row of coefficients gives the log-odds of the second."""
-    sign = torch.rsub(y.to(x.dtype), 1, alpha=2)
+    sign = 1 - 2 * y.to(x.dtype)
     against = linear_scores(x, coefficients).mul_(sign).clamp_(min=-50)  # the log-odds of the wrong class
     return linear_gradient(x, weight, softplus(against, threshold=50)[0], against.sigmoid_().mul_(sign))
 

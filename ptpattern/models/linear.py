@@ -85,9 +85,10 @@ class LinearFit:
     def minimize(self, l2: float, start: Tensor, iterations: int, tol: float) -> tuple[Tensor, bool, History]:
         """Return the coefficients, whether they have converged, and the history."""
         penalty = nn.functional.pad(l2 * self.scaler.gain_.square(), (0, 1))
-        # Blocks cost some passes over the rows: in proportion to the columns, and less if the classes share one.
-        is_one_block = self.pooled or len(start) == 1
-        interval = max(min(8, len(start)), self.data.width // (16 * len(self.data.classes) if is_one_block else 16))
+        # A block costs passes over the rows in proportion to the columns, and a pass costs more with each class.
+        # In between, L-BFGS also finds what the damping hides, such as a column that one outlier has flattened.
+        classes, blocks = len(self.data.classes), 1 if self.pooled else len(start)
+        interval = max(min(8, classes), blocks * self.data.width // (16 * classes))
         objective = Objective(partial(self._evaluate, penalty), partial(self._whitening, penalty), interval, self.eps)
         task = QuasiNewton(self.data.run, objective, start, iterations, tol)
         if len(start) == 1 and any(directions := self.data.columns.directions):

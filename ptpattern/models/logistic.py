@@ -31,7 +31,8 @@ def _binary_loss(rows: Rows, coefficients: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def _binary_curvature(rows: Rows, coefficients: Tensor, pooled: bool) -> Tensor:
-    return log_loss_curvature(rows.x, rows.weight, pad(coefficients, (0, 0, 1, 0)), True)
+    of_both_classes = torch.cat([torch.zeros_like(coefficients), coefficients])
+    return log_loss_curvature(rows.x, rows.weight, of_both_classes, True)  # their blocks are equal, so pool them
 
 
 def _objective(data: Dataset) -> LinearFit:
@@ -46,7 +47,7 @@ class Logistic(LinearModel, name="logistic"):
 
     Args:
         l2: the penalty, which is 1 / C of scikit-learn. With two classes it is on the one vector w_1 - w_0.
-        max_iter: the most steps, each Newton's. L-BFGS corrects them where the whole Hessian would cost too much.
+        max_iter: the most steps, each a Newton step for every discriminant that L-BFGS corrects.
         tol: stop when the gradient of the mean loss, whitened by its curvature, or that loss itself is this small.
     """
 

@@ -38,10 +38,7 @@ class Objective:
 
 
 class QuasiNewton(TrainingTask):
-    """Newton steps for each class, with L-BFGS for what couples the classes and for what changes in between.
-
-    With one discriminant and a new whitening in each iteration, that is Newton's method itself.
-    """
+    """Newton steps for each class, with L-BFGS for what couples the classes and for what changes in between."""
 
     point: Tensor
 
@@ -142,7 +139,7 @@ class _Search:
             # Near the optimum the values are all noise, but the slopes still tell.
             level = rise <= self.objective.rounding * self.value and new_slope <= -slope / 2
             if rise <= 1e-4 * slope or level:
-                if new_slope > slope and self.objective.interval > 1:
+                if new_slope > slope:
                     self.steps = torch.cat([self.steps[1 - _MEMORY :], step[None]])
                     self.changes = torch.cat([self.changes[1 - _MEMORY :], (gradient - self.gradient)[None]])
                 self.point, self.gradient, self.value, self.size = point, gradient, value, size

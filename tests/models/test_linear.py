@@ -34,6 +34,21 @@ def test_two_classes_reach_the_optimum_in_a_few_newton_steps(seed):
     np.testing.assert_allclose(fitted.predict_proba(X), peer.predict_proba(X), atol=1e-4)
 
 
+@pytest.mark.parametrize(("dtype", "outlier"), [("float32", 1e6), ("float64", 1e7)])
+@pytest.mark.parametrize("seed", range(3))
+def test_one_outlier_does_not_hide_its_column_from_logistic_regression(dtype, outlier, seed):
+    random = np.random.default_rng(seed)
+    X = random.normal(size=(400, 6))
+    y = 2 * X[:, 0] + X[:, 1] > random.logistic(size=400)
+    X[y.argmax(), 0] = outlier  # so surely of its class that the row no longer counts
+    others = np.arange(400) != y.argmax()
+    peer = LogisticRegression(solver="newton-cholesky", tol=1e-10).fit(X[others], y[others])
+
+    fitted = pp.Classifier(pp.Logistic(), []).fit(X.astype(dtype), y)
+
+    np.testing.assert_allclose(fitted.predict_proba(X[others]), peer.predict_proba(X[others]), atol=0.02)
+
+
 def test_logistic_says_when_it_has_not_converged(blobs):
     with pytest.warns(pp.Caution, match="max_iter"):
         pp.Logistic(max_iter=2).fit(*blobs)
