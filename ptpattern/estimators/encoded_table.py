@@ -63,7 +63,7 @@ class EncodedTable:
         labels, indexes = (labels, labels.encode(y)) if labels else Labels.with_indexes(y)
         if len(indexes) != len(x):
             raise InputError(f"X has {len(x):,} rows but y has {len(indexes):,}: inconsistent numbers of samples.")
-        if not is_whole and indexes.min() < 0:
+        if indexes.min() < 0:
             raise InputError("y has a label that is not one of the classes. Name them all in the first call.")
         indexes = indexes.to(x.device)
         rows = Rows(x, indexes, checked_weights(weight, len(x), x.device), group_codes(groups, len(x), x.device))

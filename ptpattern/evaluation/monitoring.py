@@ -153,10 +153,12 @@ class Checkup:
 
 
 def checked(classifier: Classifier, x: Tensor, labelled: Rows | None, groups: pd.Series | None = None) -> Checkup:
+    has_training_rows = False
     if not (summary := classifier.training_summary):
         note(f"the drift is unknown. {NO_SUMMARY}")
-    flatter = bool(summary and labelled and summary.warn_of_training_rows(labelled.x, "the figures are too good"))
-    return Checkup(classifier, x, labelled, groups, flatter)
+    elif labelled is not None:
+        has_training_rows = summary.warn_of_training_rows(labelled.x, "the figures are too good")
+    return Checkup(classifier, x, labelled, groups, has_training_rows)
 
 
 def evaluate(classifier: Classifier, X: Any, y: Any = None, *, sample_weight: Any = None, by: Any = None) -> Checkup:

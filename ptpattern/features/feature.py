@@ -101,7 +101,7 @@ class Feature(Estimator):
         if not self.has("order_"):
             return mapping(x)
         both = torch.cat([x[:, self.rest_], mapping(x[:, self.chosen_])], 1)
-        return both[:, self.order_] if both.shape[1] == x.shape[1] else both
+        return both[:, self.order_] if both.shape[1] == x.shape[1] else both  # else the outputs stay last
 
     def learn_and_map(self, data: Dataset) -> Dataset:
         """Fit, and return the training rows as the next step or the model is to see them."""

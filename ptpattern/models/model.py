@@ -211,8 +211,7 @@ class MomentModel(Model):
     def _solved(self, statistics: Any, counts: Tensor, data: Dataset) -> Self:
         data = self._begin(data, counts)
         self._statistics = statistics
-        has_all_classes = len(self.seen_) == counts.shape[0]
-        self.solve(statistics if has_all_classes else statistics[torch.tensor(self.seen_, device=counts.device)], data)
+        self.solve(statistics[torch.tensor(self.seen_, device=counts.device)], data)
         if self.tempered:
             self._temper(data)
         return self.eval()

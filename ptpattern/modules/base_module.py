@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from typing import Any, ClassVar, Self, TypeVar, dataclass_transform
 
 import torch
-from sklearn.base import BaseEstimator, clone
+from sklearn.base import BaseEstimator
 from torch import Tensor, nn
 from xxhash import xxh3_64_intdigest
 
@@ -38,7 +38,7 @@ class BaseModule(PublicNames, nn.Module, BaseEstimator):
     def __init_subclass__(cls, name: str = "", **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
         dataclasses.dataclass(cls, eq=False, repr=False)
-        # It is kept, as each clone asks for it. Its annotations are checks, which `help` need not show.
+        # It is kept, as each clone asks for it twice. Its annotations are checks, which `help` need not show.
         named = inspect.signature(cls.__init__).parameters.values()
         plain = inspect.Signature([each.replace(annotation=each.empty) for each in named])
         cls.__init__.__signature__ = plain  # type: ignore[attr-defined]
@@ -49,9 +49,6 @@ class BaseModule(PublicNames, nn.Module, BaseEstimator):
         part = super().__new__(cls)
         nn.Module.__init__(part)  # the generated __init__ only stores options
         return part
-
-    def __sklearn_clone__(self) -> Self:
-        return type(self)(**{name: clone(value, safe=False) for name, value in self.get_params(deep=False).items()})
 
     @classmethod
     def key(cls) -> str:
@@ -67,7 +64,8 @@ class BaseModule(PublicNames, nn.Module, BaseEstimator):
         is_learnt = serialization.is_learnt(name)
         if is_new := is_learnt and name not in self._learnt:
             own["_learnt"] = (*self._learnt, name)
-        if is_new or name == "training":  # torch's checks would find nothing, and take a tenth of a small fit
+        # For these names torch's checks would find nothing, and take a tenth of a small fit.
+        if (is_new and not hasattr(type(self), name)) or name == "training":
             self._home_of(value)[name] = value
         elif is_learnt and isinstance(value, Tensor) and not isinstance(value, nn.Parameter):
             self.register_buffer(name, value)

@@ -16,6 +16,7 @@ CURRENCY = (
 )
 # Other capitals before a number are a currency only if it has cents, since SKU 1042 is a code.
 _BEFORE = rf"[-+]?(?:{CURRENCY})\pZ?(?:{NUMBER_LIKE})|[A-Z]{{3}}\pZ-?[\d.,']*\d[.,]\d\d"
+# `matches` replaces \pL and \p{Ll} as text, so neither may stand inside brackets.
 _AFTER = rf"(?:{NUMBER_LIKE})(?:\pZ?(?:{CURRENCY}|%|°\pL?|\pL(?:\pL|[/²³]){{0,4}})|\pZ\p{{Ll}}{{6,12}})"
 WITH_UNIT = f"{_BEFORE}|{_AFTER}"
 _AMOUNT = f"(?:{NUMBER_LIKE}|{WITH_UNIT})"

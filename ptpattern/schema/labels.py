@@ -56,8 +56,8 @@ class Labels:
         if len(classes) > MOST_CLASSES:
             found = f"{len(classes):,} classes, and the limit is {MOST_CLASSES:,}"
             raise InputError(f"{what} has {found}. Merge classes, {other}")
-        order = classes.argsort()
-        return cls(classes[order]), torch.from_numpy(order.argsort()[codes])
+        labels = cls(np.sort(classes))
+        return labels, labels._coded(codes, distinct)
 
     def __repr__(self) -> str:
         return f"Labels({listing(self.names)})"
@@ -74,7 +74,9 @@ class Labels:
 
     def encode(self, y: Any) -> Tensor:
         """Return (N,): the index of each label's class, or -1. A label is found by its value, or else by its text."""
-        codes, distinct = _factorized(_as_vector(y))
+        return self._coded(*_factorized(_as_vector(y)))
+
+    def _coded(self, codes: np.ndarray, distinct: np.ndarray) -> Tensor:
         return torch.from_numpy(np.array([*self._indexes(distinct), -1], dtype=np.int64)[codes])
 
     def match(self, y: Any, source: str) -> Tensor:

@@ -219,3 +219,29 @@ def test_torchs_own_functions_are_saved_and_a_parametrization_is_refused(blobs, 
     assert "extra_.bias" in classifier.model_.state_dict()
     with pytest.raises(pp.InputError, match="extra_, which is parametrized"):
         classifier.save(tmp_path / "m")
+
+
+def test_a_learnt_attribute_may_be_a_property(blobs):
+    class Doubling(pp.LDA):
+        @property
+        def twice_(self):
+            return self._twice
+
+        @twice_.setter
+        def twice_(self, value):
+            self._twice = 2 * value
+
+    model = Doubling().fit(*blobs)
+    model.twice_ = 4
+
+    assert model.twice_ == 8
+
+
+def test_a_subclass_of_the_imputation_maps_complete_training_rows_too(blobs):
+    class Doubling(pp.FillGaps):
+        def _map(self, x):
+            return 2 * super()._map(x)
+
+    fitted = pp.Classifier(pp.KNN(), [Doubling()]).fit(*blobs)
+
+    assert torch.equal(fitted.model_.rows_, 2 * torch.from_numpy(blobs[0]))
