@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 from torch.optim import Optimizer
 
+from ptpattern.training.adamw import AdamW
 from ptpattern.training.batches import InnerSplit
 from ptpattern.training.task import TrainingTask
 
@@ -67,7 +68,7 @@ class MinibatchTraining(TrainingTask):
         optimizer.step()
 
     def optimizer(self) -> Optimizer:
-        return torch.optim.AdamW(self.groups(), betas=(0.9, 0.95), weight_decay=0, fused=True)
+        return AdamW(self.groups(), betas=(0.9, 0.95), weight_decay=0, fused=True)
 
     def batches(self, number: int) -> Iterator[tuple[range, Iterator[Tensor], Tensor, Tensor]]:
         schedule = self.schedule
