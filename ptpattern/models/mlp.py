@@ -173,10 +173,8 @@ class MLP(Model, name="mlp"):
             network = clone(layers).place(stacked)
             first = min(0.1, data.width / 320) if self.input_dropout is None else self.input_dropout
             dropout = Dropout([first, *[self.dropout] * self.depth], widths, size, schedule.batch_size, run)
-            pull = [[[self.sparsity / math.sqrt(len(rows))]] for rows in datasets for _ in range(size)]
-            stack = _Regularized(
-                network, dropout, network.gain_.new_tensor(pull) if self.sparsity else None, self.weight_decay
-            )
+            pull = [self.sparsity / math.sqrt(len(rows)) for rows in datasets for _ in range(size)]
+            stack = _Regularized(network, dropout, network.gain_.new_tensor(pull)[:, None, None], self.weight_decay)
             task = StackedTraining(stack, datasets, members, self.restarts, schedule, self.early_stopping, self.metric)
             history = train(task)
             for number, model in enumerate(models):
@@ -200,7 +198,7 @@ class MLP(Model, name="mlp"):
 class _Regularized(nn.Module):
     """The network as it trains: with the dropout of a given step, and a penalty on the gains."""
 
-    def __init__(self, network: StackedLayers, dropout: Dropout, pull: Tensor | None, decay: float) -> None:
+    def __init__(self, network: StackedLayers, dropout: Dropout, pull: Tensor, decay: float) -> None:
         super().__init__()
         self.network, self.dropout, self.pull, self.decay = network, dropout, pull, decay
 
@@ -219,6 +217,5 @@ class _Regularized(nn.Module):
         return self.network(x, None if step is None or not self.dropout.stocks else partial(self.dropout, step))
 
     def penalize(self) -> None:
-        if self.pull is not None:
-            gain = self.network.gain_
-            gain.grad.addcmul_(gain.detach().sign(), self.pull)
+        gain = self.network.gain_
+        gain.grad.addcmul_(gain.detach().sign(), self.pull)
