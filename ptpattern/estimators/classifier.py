@@ -154,10 +154,8 @@ class Classifier(Predictor):
         self.labels_, self.classes_ = encoded.labels, encoded.labels.classes
         self._training = encoded.sample
         self.row_names_ = encoded.numbers_of_learnt_rows() if isinstance(self.model_, KNN) else None
-        self.decision_, self.held_out_ = recipe.decision, held_out
+        self.decision_ = recipe.decision
         self.promised_: dict[str, Any] = {}  # the metrics of its validation
-        if held_out is None and not self.decision_.tuned_options and self.unfamiliar is None:
-            return self
         return self._fit_decision_to(encoded, held_out, promised, is_refit=pipeline is None)
 
     def _fit_decision_to(
