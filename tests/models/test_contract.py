@@ -16,6 +16,7 @@ from sklearn.base import clone
 
 import ptpattern as pp
 from ptpattern.models.model import MomentModel
+from ptpattern.training.trainer import _TALKATIVE
 from tests.conftest import in_other_units
 
 cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
@@ -145,6 +146,7 @@ def global_state():
         "environment": dict(os.environ),
         "signals": (signal.getsignal(signal.SIGINT), signal.getsignal(signal.SIGTERM)),
         "logging": logging.getLogger("lightning.pytorch").level,
+        "disabled loggers": [logging.getLogger(name).disabled for name in _TALKATIVE],
         "warnings": list(warnings.filters),
     }
 
