@@ -106,9 +106,8 @@ class Dataset:
 
     @cached_property
     def _census(self) -> tuple[Tensor, Tensor]:
-        relabelling = tuple(step for step in self.steps if not isinstance(step, _Through))
-        without_x = _Changed(self.parts, lambda part, number: Rows(part.x[:, :0], part.y, part.weight))
-        labels_alone = Dataset(without_x, self.columns, self.classes, self.run, relabelling)
+        relabelled = replace(self, steps=tuple(step for step in self.steps if not isinstance(step, _Through)))
+        labels_alone = relabelled.with_parts(lambda part, number: replace(part, x=part.x[:, :0]))
 
         def count(rows: Rows) -> tuple[Tensor, Tensor]:
             sizes = torch.bincount(rows.y, minlength=len(self.classes))

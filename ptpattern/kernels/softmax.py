@@ -55,5 +55,5 @@ def binary_log_loss(x: Tensor, y: Tensor, weight: Tensor | None, coefficients: T
 
 def weighted_products(x: Tensor, weights: Tensor) -> Tensor:
     """Return in float64 the sum of weight [x, 1] [x, 1]' for each of the (K, N) rows of weights."""
-    padded = torch.cat([x, x.new_ones(len(x), 1)], 1)
+    padded = torch.nn.functional.pad(x, (0, 1), value=1)
     return torch.stack([(padded * weight[:, None]).T @ padded for weight in weights]).double()

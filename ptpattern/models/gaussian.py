@@ -112,18 +112,19 @@ class Gaussian(MomentModel, name="gaussian"):
         return data.total(lambda rows: Moments.of(rows.x, rows.weight, rows.y, classes, pooled=tied), size)
 
     def solve(self, statistics: Moments | Marginals, data: Dataset) -> None:
-        weight, overall = self.counts_[self.counts_ > 0], statistics.merged()
+        weight, overall = self.counts_[self.seen_], statistics.merged()
         is_wide = self._tunes_shrinkage(max(len(data), float(weight.sum())), data.width)
         self._shrinkage = shrinkage = self._tuned(data) if is_wide else self.shrinkage or 0
         mean, variance = overall.mean[0], overall.variance[0]
         covariance = self._regularized(statistics.scatter, weight, variance)
         spread = variance.maximum(diagonal(covariance).mean(0)) if shrinkage else variance
         scaler = scaler_for(mean, spread, self.covariance)
-        gain, means = scaler.gain_, (statistics.mean - mean) * scaler.gain_
+        gain, means = scaler.gain_, scaler(statistics.mean)
         covariance = covariance * (gain.square() if covariance.ndim == 2 else gain[:, None] * gain)
         covariance = add_diagonal(covariance, (gain == 0).double())  # a constant column is the same to all classes
         if self.covariance == "full" and isinstance(statistics, Moments) and not shrinkage and self.ridge:
             # A new row may break a tie between columns, as an imputed one does. Rounding must not decide its class.
+            # This is `statistics.total` in standard units, without merging the classes again.
             total = torch.addmm(gain[:, None] * statistics.within * gain, weight * means.T, means)
             covariance = covariance.add(flat_directions(total), alpha=_OFF_THE_PLANE)
         log_prior = (weight / weight.sum()).log()

@@ -152,7 +152,7 @@ def text_of(values: Values, gaps: Sequence[str] = ()) -> Values:
 
 
 def coded_symbols(values: Values, gaps: Sequence[str] = ()) -> tuple[list[str], np.ndarray]:
-    """Return the sorted symbols, and each cell's code or -1. Kinds of space do not count, nor the case of true."""
+    """Return the sorted symbols, and each cell's code or -1. Spacing does not count, nor the case of true and false."""
     distinct, positions = factorized(values)
     spelt = [text and _symbol(text) for text in text_of(distinct, ["?", *gaps]).to_pylist()]
     codes = {symbol: code for code, symbol in enumerate(sorted(set(filter(None, spelt))))}

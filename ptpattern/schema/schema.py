@@ -213,8 +213,10 @@ class Schema:
 
     def to_json(self) -> dict[str, Any]:
         def stated(field: Field) -> dict[str, Any]:
-            given = {key: value for key, value in field._asdict().items() if value not in ("", (), None)}
-            return {"name": field.name} | given | ({"symbols": list(field.symbols)} if field.symbols else {})
+            given = {
+                key: value for key, value in field._asdict().items() if key == "name" or value not in ("", (), None)
+            }
+            return given | ({"symbols": list(field.symbols)} if field.symbols else {})
 
         return {
             "columns": list(map(stated, self.fields)),

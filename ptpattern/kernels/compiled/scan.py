@@ -125,11 +125,10 @@ def _tighten(rows: _Rows, queries: _Queries, first: int, logs: _Logs, log: int, 
         held = load(least, (rank, 0), LANES)
         store(least, (rank, 0), minimum(held, score))
         score = maximum(held, score)
-    half_squares, margins = load(queries.points.half_square, (first,), LANES), load(queries.margins, (first,), LANES)
-    reaches = distances_of(load(least, (len(least) - 1, 0), LANES) + splat(np.int32(1), LANES), half_squares) + margins
-    store(
-        queries.limits, (first,), minimum(load(queries.limits, (first,), LANES), scores_within(reaches, half_squares))
-    )
+    kth, half_squares = load(least, (len(least) - 1, 0), LANES), load(queries.points.half_square, (first,), LANES)
+    reaches = distances_of(kth + splat(np.int32(1), LANES), half_squares) + load(queries.margins, (first,), LANES)
+    limits = minimum(load(queries.limits, (first,), LANES), scores_within(reaches, half_squares))
+    store(queries.limits, (first,), limits)
 
 
 @inlined
