@@ -7,7 +7,6 @@ from typing import Any, Literal, Self
 
 import torch
 from torch import Tensor
-from torch.optim import Optimizer
 
 from ptpattern.data import Dataset, Rows
 from ptpattern.decisions import Decision
@@ -16,6 +15,7 @@ from ptpattern.estimators.pipeline import Pipeline
 from ptpattern.modules import fitting
 from ptpattern.options import Count, Positive, settings
 from ptpattern.training import train
+from ptpattern.training.adamw import AdamW
 from ptpattern.training.batches import InnerSplit
 from ptpattern.training.minibatch import MinibatchTraining, Schedule
 from ptpattern.training.task import History
@@ -123,9 +123,9 @@ class _Tuning(MinibatchTraining):
         self.first_cost: Tensor | None = None
         self.brakes = _brakes(pipeline, self.tuned)
 
-    def update(self, optimizer: Optimizer) -> None:
+    def update(self, optimizer: AdamW) -> None:
         before = [parameter.detach().clone() for parameter, _ in self.brakes]
-        optimizer.step()
+        super().update(optimizer)
         for (parameter, share), start in zip(self.brakes, before, strict=True):
             parameter.data.lerp_(start, (1 - share).to(parameter))
 
@@ -150,7 +150,7 @@ class _Tuning(MinibatchTraining):
         return ((-8 * risk / costs.abs().mean()).softmax(1) * costs[y]).sum(1)  # a smooth choice of the least risk
 
     def losses(self, x: Tensor, y: Tensor, step: int) -> Tensor:
-        return self._objective(self.module(x[0]), y[0])[None]
+        return self._objective(self.module(x[0]), y)
 
     def costs(self, rows: Rows) -> Tensor:
         """Return each row's part of the mean cost of the decisions."""

@@ -75,4 +75,4 @@ class _BackPropagation(MinibatchTraining):
         return [{"params": [p for p in self.network.parameters() if p.requires_grad], "weight_decay": self.decay}]
 
     def losses(self, x: Tensor, y: Tensor, step: int) -> Tensor:
-        return nn.functional.cross_entropy(self.network(x)[0], y[0], reduction="none")[None]
+        return nn.functional.cross_entropy(self.network(x)[0], y, reduction="none")

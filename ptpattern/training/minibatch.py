@@ -7,7 +7,6 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.optim import Optimizer
 
 from ptpattern.training.adamw import AdamW
 from ptpattern.training.batches import InnerSplit
@@ -58,16 +57,16 @@ class MinibatchTraining(TrainingTask):
         raise NotImplementedError
 
     def losses(self, x: Tensor, y: Tensor, step: int) -> Tensor:
-        """Return the (T, B) losses of the (T, B, D) rows."""
+        """Return the (T B,) losses of the (T, B, D) rows, whose classes are (T B,)."""
         raise NotImplementedError
 
     def penalize(self) -> None:
         """Add the gradient of any penalty to that of the losses."""
 
-    def update(self, optimizer: Optimizer) -> None:
-        optimizer.step()
+    def update(self, optimizer: AdamW) -> None:
+        (optimizer.step if self.run.tools else optimizer.quick_step)()
 
-    def optimizer(self) -> Optimizer:
+    def optimizer(self) -> AdamW:
         return AdamW(self.groups(), betas=(0.9, 0.95), weight_decay=0, fused=True)
 
     def batches(self, number: int) -> Iterator[tuple[range, Iterator[Tensor], Tensor, Tensor]]:
@@ -88,7 +87,7 @@ class MinibatchTraining(TrainingTask):
         share, losses = self.run.share, []
         steps, rows, labels, weights = batch
         # DDP averages over the processes, each of which has a share of the sum.
-        labels, weights = labels[: len(steps), :, share], weights[: len(steps), :, share] * (share.step or 1)
+        labels, weights = (part[: len(steps), :, share].flatten(1) for part in (labels, weights * (share.step or 1)))
         parameters = [parameter for group in optimizer.param_groups for parameter in group["params"]]
         for step, x, y, weight in zip(steps, rows, labels, weights, strict=False):
             rate = self.schedule.rate(step)

@@ -73,7 +73,7 @@ class StackedTraining(MinibatchTraining):
 
     def losses(self, x: Tensor, y: Tensor, step: int) -> Tensor:
         scores = self.network(x.float(), step)
-        return nn.functional.cross_entropy(scores.flatten(0, 1), y.flatten(), reduction="none").view_as(y)
+        return nn.functional.cross_entropy(scores.flatten(0, 1), y, reduction="none")
 
     def penalize(self) -> None:
         self.network.penalize()

@@ -101,7 +101,7 @@ def test_discriminative_models_go_through_the_one_lightning_module(model, blobs,
 @pytest.mark.parametrize("model", [pp.MLP(width=8, epochs=3), pp.MLP(width=8, epochs=3, waves=2)], ids=repr)
 def test_the_short_way_to_adamws_kernel_gives_torchs_own_weights(model, blobs, monkeypatch):
     quick = pp.Classifier(model).fit(*blobs)
-    monkeypatch.setattr("ptpattern.training.minibatch.AdamW", torch.optim.AdamW)
+    monkeypatch.setattr("ptpattern.training.adamw.AdamW.quick_step", torch.optim.AdamW.step)
     usual = pp.Classifier(model).fit(*blobs)
 
     assert all(map(torch.equal, quick.model_.parameters(), usual.model_.parameters()))
