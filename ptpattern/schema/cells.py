@@ -182,8 +182,11 @@ def _symbol(text: str) -> str:
 
 def matches(text: Values, pattern: str) -> np.ndarray:
     """Return which cells match the whole of a regular expression. A gap does not."""
-    if r"\pL" in pattern and is_ascii(text):  # Arrow compiles for each call, and all letters take it 10 to 40 ms
-        pattern = pattern.replace(r"\pL", "[A-Za-z]").replace(r"\p{Ll}", "[a-z]")
+    if r"\pL" in pattern:  # Arrow compiles for each call, and is far quicker with just the letters that occur
+        beyond_ascii = text.filter(pc.invert(pc.string_is_ascii(text))).to_pylist()
+        letters = "".join(filter(str.isalpha, set("".join(beyond_ascii))))
+        small = "".join(filter(str.islower, letters))
+        pattern = pattern.replace(r"\pL", f"[A-Za-z{letters}]").replace(r"\p{Ll}", f"[a-z{small}]")
     return np.asarray(pc.match_substring_regex(text, f"^(?:{pattern})$").fill_null(False))
 
 

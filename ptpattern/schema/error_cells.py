@@ -29,7 +29,8 @@ def without_errors(columns: Sequence[Column], fields: Mapping[str, Field]) -> li
 def _errors_in(column: Column, field: Field | None) -> list[str]:
     values = column.values
     is_coded_text = pa.types.is_dictionary(values.type) and pa.types.is_string(values.type.value_type)
-    if (field and not field.used) or not (is_coded_text or (is_text(values) and column.floats is None)):
+    has_words = is_text(values) and ((field and field.role == "symbol") or column.floats is None)
+    if (field and not field.used) or not (is_coded_text or has_words):
         return []
     distinct = column.coded.dictionary
     if not matches(distinct, "(?s).*(#|Err:).*").any():  # as is usual, and far cheaper to show

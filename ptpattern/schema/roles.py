@@ -170,11 +170,12 @@ def _meant_as_numbers(distinct: Values, counts: np.ndarray, options: ReadOptions
         return False
     text, amounts = numerals(distinct, options), signed(distinct)
     number = matches(text, NUMBER) | matches(distinct, NUMBER_LIKE)
-    marked = matches(distinct, f"{BRACKETED}|{MINUS_LAST}|{BOUND}") & ~matches(amounts, WITH_UNIT)
+    has_unit = matches(amounts, WITH_UNIT)
+    marked = matches(distinct, f"{BRACKETED}|{MINUS_LAST}|{BOUND}") & ~has_unit
     has_fraction = matches(distinct, r".*\d[.,]\d.*")
     if (number | marked).sum() > FEW or has_fraction[marked].any():  # not the grades 1, 1-, 2
         number |= marked
-    if (with_unit := matches(amounts, WITH_UNIT) & ~number).any():
+    if (with_unit := has_unit & ~number).any():
         units = pa.array(units_of(amounts.filter(pa.array(with_unit))))
         measured = with_unit.sum() > FEW or (has_fraction | matches(distinct, r".*(\p{Sc}|%).*"))[with_unit].all()
         if measured and (len(units) <= 2 or matches(units, CURRENCY).all()):
