@@ -4,7 +4,6 @@ import os
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
 from typing import Any, ClassVar, Self, cast
 
 import numpy as np
@@ -149,12 +148,6 @@ class TableEstimator(PublicNames, BaseEstimator):
             count[key := step.key()] += 1
             named[key if count[key] == 1 else f"{key}_{count[key]}"] = step
         return named
-
-    @classmethod
-    @cache
-    def _get_param_names(cls) -> list[str]:
-        """scikit-learn would read the signature anew for each clone of a search."""
-        return super()._get_param_names()
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         params = super().get_params(deep)

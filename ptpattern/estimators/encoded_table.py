@@ -63,7 +63,7 @@ class EncodedTable:
         labels, indexes = (labels, labels.encode(y)) if labels else Labels.with_indexes(y)
         if len(indexes) != len(x):
             raise InputError(f"X has {len(x):,} rows but y has {len(indexes):,}: inconsistent numbers of samples.")
-        if indexes.min() < 0:
+        if not is_whole and indexes.min() < 0:
             raise InputError("y has a label that is not one of the classes. Name them all in the first call.")
         indexes = indexes.to(x.device)
         rows = Rows(x, indexes, checked_weights(weight, len(x), x.device), group_codes(groups, len(x), x.device))
@@ -104,11 +104,11 @@ class EncodedTable:
     def _digest(self) -> str:
         return _digest(tensor for part in self.parts for tensor in vars(part).values() if tensor is not None)
 
-    def numbers_of_learnt_rows(self) -> list[int]:
+    def numbers_of_learnt_rows(self) -> np.ndarray:
         """Number the rows of `dataset`, which lacks those of no weight."""
         rows = self.parts[0]
-        numbers = np.arange(len(rows)) if self.row_numbers is None else self.row_numbers
-        return (numbers if rows.weight is None else numbers[rows.weight.cpu().numpy() > 0]).tolist()
+        numbers = np.arange(len(rows)) if self.row_numbers is None else np.array(self.row_numbers)
+        return numbers if rows.weight is None else numbers[rows.weight.cpu().numpy() > 0]
 
     def dataset(self, run: Run, chosen: Tensor | slice | None = None) -> Dataset:
         """Return all rows, or the chosen ones: positions of rows in memory, or a slice of a stream's parts."""

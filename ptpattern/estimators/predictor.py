@@ -27,6 +27,7 @@ class Predictor(ClassifierMixin, TableEstimator):
     labels_: Labels
     classes_: np.ndarray
     decision_: Decision
+    row_names_: Any  # of a KNN's training rows
     _training: TrainingSample | TrainingSummary | None
 
     @property
@@ -142,7 +143,7 @@ class Predictor(ClassifierMixin, TableEstimator):
         A neighbour goes by its line in the training file, or by the row numbers of the training table.
         """
         x = self.rows_of(X, lazily=False)
-        table = reasons.named_neighbours(self.pipeline_, x, getattr(self, "row_names_", None), self.classes_)
+        table = reasons.named_neighbours(self.pipeline_, x, self.row_names_, self.classes_)
         return table.set_axis(_index_of(X, len(x))[table.index])
 
     def linear_weights(self) -> pd.DataFrame:

@@ -94,8 +94,10 @@ class KNN(Model, name="knn"):
         if x.requires_grad:
             neighbours = self._embedded(self.rows_[position.flatten()]).unflatten(0, (-1, k))
             measure = self._measured(x.double()[:, None] - neighbours)
+            if self.metric == "euclidean":  # a root has no gradient at 0
+                return torch.where(measure == 0, 0, measure.clamp(min=1e-300).sqrt()), position
         if self.metric == "euclidean":
-            return torch.where(measure == 0, 0, measure.clamp(min=1e-300).sqrt()), position
+            return measure.sqrt(), position
         return measure / 2 if self.metric == "cosine" else measure, position
 
     def searched_rows(self) -> Tensor:

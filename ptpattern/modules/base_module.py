@@ -38,7 +38,7 @@ class BaseModule(PublicNames, nn.Module, BaseEstimator):
     def __init_subclass__(cls, name: str = "", **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
         dataclasses.dataclass(cls, eq=False, repr=False)
-        # It is kept, as each clone asks for it twice. Its annotations are checks, which `help` need not show.
+        # The annotations are checks, which `help` need not show.
         named = inspect.signature(cls.__init__).parameters.values()
         plain = inspect.Signature([each.replace(annotation=each.empty) for each in named])
         cls.__init__.__signature__ = plain  # type: ignore[attr-defined]

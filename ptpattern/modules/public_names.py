@@ -3,7 +3,9 @@
 from abc import ABCMeta
 from collections.abc import Iterable
 from dataclasses import fields, is_dataclass
+from functools import cache
 
+from sklearn.base import BaseEstimator
 from torch import nn
 
 _SHOWN = """
@@ -28,6 +30,12 @@ class _ListsPublicNames(ABCMeta):
         return _public(cls, set(super().__dir__()) - of_torch)
 
 
-class PublicNames(metaclass=_ListsPublicNames):
+class PublicNames(BaseEstimator, metaclass=_ListsPublicNames):
+    @classmethod
+    @cache
+    def _get_param_names(cls) -> list[str]:
+        """scikit-learn would read the signature anew for each clone of a search."""
+        return super()._get_param_names()
+
     def __dir__(self) -> list[str]:
         return _public(type(self), super().__dir__())

@@ -134,6 +134,7 @@ class Schema:
 
         A float array or tensor keeps its memory, dtype and device. Everything else becomes float64, but for a table of
         media alone. Their vectors come last. With `lazily`, a dataset or a large column of images gives `Items`.
+        Without `warn` the values are not looked at, which is for rows that `infer` or a file's reader has checked.
         """
         if isinstance(X := as_items(X), Items):
             if self.columns.shape:
@@ -185,14 +186,11 @@ class Schema:
             rows, unseen = self._encode_columns(rows, warn)
         elif type(X) is np.ndarray and len(X) <= FEW_ROWS and self._are_plain(X):
             return rows  # the path of a single query, where each call of torch would count
-        if not warn and math.isfinite(rows.detach().sum()):  # which is far cheaper than the extremes
-            return rows
-        low, high, gaps = extremes(rows)
-        if self._beyond(low, high):
-            refuse_infinity(rows, self.plain.names)
-            if warn:
-                self._caution_far(rows.numpy(force=True))
         if warn:
+            low, high, gaps = extremes(rows)
+            if self._beyond(low, high):
+                refuse_infinity(rows, self.plain.names)
+                self._caution_far(rows.numpy(force=True))
             MoreGaps(self.plain.names, self._usual_gaps, gaps - unseen, len(rows)).tell()
         return rows
 

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import numpy as np
 import torch
 from numpy import ndarray
 from torch import Tensor
@@ -48,5 +47,5 @@ def tiled(rows: int, columns: int, itemsize: int) -> tuple[int, int]:
 
 def symmetric(lower: ndarray, size: int) -> Tensor:
     """Return the (K, size, size) matrices of which `add_product` has summed the lower triangles."""
-    triangles = lower[:, :size, :size]
-    return torch.from_numpy(np.where(np.tri(size, dtype=bool), triangles, triangles.mT))
+    triangles = torch.from_numpy(lower[:, :size, :size])
+    return triangles.tril() + triangles.tril(-1).mT

@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 import torch
 
-from ptpattern.errors import InputError
+from ptpattern.errors import Caution, InputError, quiet
 from ptpattern.estimators import Classifier, Clusterer
 from ptpattern.schema.arrays import as_rows
 
@@ -31,7 +31,8 @@ class Sample:
             order = order[indexes[order] >= 0]
         order = order[: min(_MOST_ROWS, max(200, _MOST_CELLS // len(schema.columns)))]
         chosen = rows[torch.from_numpy(order)] if isinstance(rows, torch.Tensor) else rows.take(order)
-        x = schema.encode(chosen, warn=False).double().numpy(force=True)
+        with quiet(Caution):
+            x = schema.encode(chosen).double().numpy(force=True)
         return cls(x, None if indexes is None else indexes[order])
 
 
