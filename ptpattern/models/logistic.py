@@ -1,6 +1,7 @@
 """Logistic regression."""
 
 from collections.abc import Iterator, Sequence
+from itertools import compress
 from typing import Self
 
 import torch
@@ -9,11 +10,13 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from ptpattern.data import Dataset, Rows
-from ptpattern.errors import caution
+from ptpattern.errors import caution, listing
 from ptpattern.kernels.softmax import binary_log_loss, linear_scores, log_loss, log_loss_curvature
 from ptpattern.models.linear import LinearFit, LinearModel
 from ptpattern.models.model import Grid
 from ptpattern.options import Count, NonNegative, Positive
+
+_FLAT = 1e-4  # the usual distance between two of a column's values, in standard deviations
 
 
 def _loss(rows: Rows, coefficients: Tensor) -> tuple[Tensor, Tensor]:
@@ -42,6 +45,16 @@ def _objective(data: Dataset) -> LinearFit:
     return LinearFit(data, _loss, _curvature, len(data.classes))
 
 
+def _warn_of_flattened_columns(data: Dataset, gain: Tensor) -> None:
+    """Where outliers make nearly all of a column's variance, its optimum is too flat for the solver to find."""
+    x = next(data.blocks()).x
+    apart = x[:: 1 + len(x) // 128].diff(dim=0).abs()
+    if len(apart) > 8 and (flat := apart.where(apart > 0, torch.nan).nanmedian(0).values * gain < _FLAT).any():
+        names = listing(compress(data.columns.names, flat.tolist()), 5)
+        found = f"a few values of {names} lie so far out that logistic regression may make no use of the others"
+        caution(f"{found}. If they stand for missing values, make them so. Or else add a log step.")
+
+
 class Logistic(LinearModel, name="logistic"):
     """P(c | x) = softmax(W'x + b), minimising the summed log loss + l2/2 |W|^2.
 
@@ -59,6 +72,7 @@ class Logistic(LinearModel, name="logistic"):
 
     def _fit(self, data: Dataset) -> None:
         self._descend(_objective(data), None)
+        _warn_of_flattened_columns(data, self.scaler_.gain_)
 
     def _descend(self, objective: LinearFit, start: Tensor | None) -> Tensor:
         data = objective.data

@@ -49,6 +49,24 @@ def test_one_outlier_does_not_hide_its_column_from_logistic_regression(dtype, ou
     np.testing.assert_allclose(fitted.predict_proba(X[others]), peer.predict_proba(X[others]), atol=0.02)
 
 
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("classes", [2, 3])
+@pytest.mark.parametrize("outlier", [1e3, 1e5, 1e6, 1e7, 1e9, 1e12, 1e25])
+def test_logistic_uses_a_column_with_an_outlier_or_else_names_it(dtype, classes, outlier, recwarn):
+    random = np.random.default_rng(0)
+    X = random.normal(size=(400, 6))
+    y = np.digitize(2 * X[:, 4] + X[:, 1] - random.logistic(size=400), [-1, 1][: classes - 1])
+    X[y.argmax(), 4] = outlier
+    others = np.arange(400) != y.argmax()
+    peer = LogisticRegression(solver="newton-cholesky", tol=1e-10).fit(X[others], y[others])
+
+    fitted = pp.Classifier(pp.Logistic(), []).fit(X.astype(dtype), y)
+
+    is_named = any("values of '4' lie so far out" in str(each.message) for each in recwarn)
+    assert is_named == (outlier > 1e5)
+    assert is_named or np.allclose(fitted.predict_proba(X[others]), peer.predict_proba(X[others]), atol=0.002)
+
+
 def test_logistic_says_when_it_has_not_converged(blobs):
     with pytest.warns(pp.Caution, match="max_iter"):
         pp.Logistic(max_iter=2).fit(*blobs)
