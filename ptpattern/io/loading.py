@@ -27,7 +27,6 @@ from ptpattern.schema.schema import Schema
 
 DEFAULTS = ReadOptions()
 Paths = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]  # several files are read as one table
-ENOUGH_ROWS = 10_000  # to choose roles from, however small the blocks that are asked for
 
 
 def read_table(path: Paths, target: str | int | None = None, **options: Any) -> tuple[pd.DataFrame, pd.Series]:
@@ -101,22 +100,20 @@ def stream_table(
     rows: int = 50_000,
     carry: Sequence[str] = (),
 ) -> Iterator[Table]:
-    """Read a file as `load_table` does, in blocks of at most `rows` rows. Roles are chosen from the first rows."""
-    if rows < 1:
-        raise InputError(f"a block of {rows} rows is empty. Ask for 1 row or more.")
+    """Read a file as `load_table` does, in blocks of at most `rows` rows. Roles are chosen from the first."""
     if not (files := files_of(path)):
         raise InputError("the list of files is empty. Name one or more.")
     parser, columns = None, None
     for file in files:
         request = ReadRequest(file, options, labelled, like, rows == sys.maxsize, tuple(carry), is_further=bool(parser))
-        blocks = in_blocks(read_cells(request), max(rows, ENOUGH_ROWS))
+        blocks = in_blocks(read_cells(request), rows)
         if (first := next(blocks, None)) is None:
             raise InputError(f"{request.name} has no rows of data. Check that it was saved whole.")
         parser, columns, unlabelled = parser or TableParser(first, request), columns or first.names, 0
         parser.go_on_with(request)
         for table in _tables(chain([first], blocks), parser, _positions(columns, first)):
             unlabelled += table.unlabelled
-            yield from _split(table, rows)
+            yield table
         if unlabelled:
             count = "1 row has no label and is" if unlabelled == 1 else f"{unlabelled:,} rows have no label and are"
             note(f"{request.name}: {count} left out.")
@@ -149,11 +146,3 @@ def _tables(blocks: Iterator[Cells], parser: TableParser, positions: list[int]) 
         remedy = f"Choose another with {option('target')}."
         raise InputError(f"{request.name}: the label column {table.target!r} is empty. {remedy}")
     yield held
-
-
-def _split(table: Table, rows: int) -> Iterator[Table]:
-    if len(table) <= rows:
-        yield table
-        return
-    for start in range(0, len(table), rows):
-        yield replace(table.take(slice(start, start + rows)), unlabelled=0 if start else table.unlabelled)

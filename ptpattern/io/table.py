@@ -60,7 +60,7 @@ class Table:
 
     def take(self, positions: Any) -> Self:
         """Return the rows at some positions, numbered from 0 again."""
-        rows = np.arange(len(self))[positions if isinstance(positions, slice) else np.asarray(positions)]
+        rows = np.asarray(positions)
         frames = {name: getattr(self, name) for name in _FRAMES}
         arrays = {name: getattr(self, name) for name in _ARRAYS}
         taken = {name: part.take(rows).reset_index(drop=True) for name, part in frames.items() if part is not None}

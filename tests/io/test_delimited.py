@@ -11,7 +11,7 @@ import pandas as pd
 import pytest
 
 from ptpattern.errors import InputError, Note
-from ptpattern.io import load_table, loading, read_table, stream_table
+from ptpattern.io import load_table, read_table, stream_table
 from ptpattern.io.formats import delimited, text as plain_text
 from ptpattern.schema import ReadOptions
 
@@ -156,8 +156,7 @@ def test_a_random_table_in_a_random_dialect_is_read_back_whole(seed, saved, monk
 
 
 @pytest.mark.parametrize("name", ["t.csv", "t.parquet"])
-def test_blocks_add_up_to_the_whole_file(name, tmp_path, monkeypatch):
-    monkeypatch.setattr(loading, "ENOUGH_ROWS", 40)
+def test_blocks_add_up_to_the_whole_file(name, tmp_path):
     rows = np.arange(300)
     frame = pd.DataFrame({"x": rows / 7, "tree": np.where(rows < 200, "oak", "elm")})
     frame["late"] = pd.Series("wet", rows).where(rows > 150)
