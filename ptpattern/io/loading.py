@@ -27,6 +27,7 @@ from ptpattern.schema.schema import Schema
 
 DEFAULTS = ReadOptions()
 Paths = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]  # several files are read as one table
+_MARKED_TEXT = {"identifier": Identifier, "ignored": LeftOut, "text": FreeText}
 
 
 def read_table(path: Paths, target: str | int | None = None, **options: Any) -> tuple[pd.DataFrame, pd.Series]:
@@ -60,11 +61,8 @@ def read_table(path: Paths, target: str | int | None = None, **options: Any) -> 
     X, kept = table.X.drop(columns=roles["drop"]), roles["keep"]
     for name in X:  # what was decided about a column stays with its values, for `Schema.infer` to see
         field = table.fields.get(name, Field(name, "number"))
-        if not field.used:
-            cell = Identifier if field.role == "identifier" else LeftOut
+        if cell := _MARKED_TEXT.get(field.role):
             X[name] = pd.Series([cell(text) if isinstance(text, str) else text for text in X[name]], dtype=object)
-        elif field.role == "text":
-            X[name] = pd.Series([FreeText(text) if isinstance(text, str) else text for text in X[name]], dtype=object)
         elif field.role == "number" and name in kept and IDENTIFIER_NAME.fullmatch(name):
             X[name] = pd.Series(list(map(Kept, X[name])), dtype=object)
     return X, table.y

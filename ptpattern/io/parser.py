@@ -33,9 +33,8 @@ def _converted(column: Column) -> Any:
 
 def _copied(values: Values) -> pd.Series:
     """Return cells as the file has them: with their type, if its format gives them one."""
-    return (values.cast(values.type.value_type) if pa.types.is_dictionary(values.type) else values).to_pandas(
-        types_mapper=pd.ArrowDtype
-    )
+    plain = values.cast(values.type.value_type) if pa.types.is_dictionary(values.type) else values
+    return plain.to_pandas(types_mapper=pd.ArrowDtype)
 
 
 class TableParser:
@@ -213,46 +212,41 @@ class TableParser:
         field = field or choose_role(column, self.options, name in self.keep, is_needed=len(self.features) == 1)
         if field is None:
             return np.full(len(column.values), np.nan)
-        self.fields[name] = field
+        values, self.fields[name] = self._read(column, field)
+        return values
+
+    def _read(self, column: Column, field: Field) -> tuple[Any, Field]:
+        """Return a column's values in the type of its role, and its field with what they have shown."""
         if field.role == "number":
-            numbers, self.fields[name] = to_numbers(column, self.options, field)
-            return numbers
-        if field.role == "symbol":
-            return symbols_of(column.coded, self.options.missing)
+            return to_numbers(column, self.options, field)
         if field.role == "date":
-            dates, self.fields[name] = self._dates(column, field)
-            return dates
-        return text_of(column.values).to_pandas()
+            form = self.date_formats.get(column.name, self.options.date_format)
+            return to_dates(column, replace(self.options, date_format=form), field)
+        if field.role == "symbol":
+            return symbols_of(column.coded, self.options.missing), field
+        return text_of(column.values).to_pandas(), field
 
     def _beside_the_table(self, column: Column, is_of_files: bool) -> Column:
         """A relative path starts from the table's folder, unless it leads to a file only from the current one."""
-        if not is_text(column.values) or not (
-            is_of_files or any(map(kind_of, text_of(column.values[:20]).drop_null().to_pylist()))
-        ):
+        if not is_text(column.values):
+            return column
+        if not (is_of_files or any(map(kind_of, text_of(column.values[:20]).drop_null().to_pylist()))):
             return column
 
         def located(cell: str) -> str:
             own = Path(cell.replace("\\", "/"))
-            return str(
-                own
-                if exists(str(own)) and not exists(str(self.request.path.parent / own))
-                else self.request.path.parent / own
-            )
+            beside = self.request.path.parent / own
+            return str(own if exists(str(own)) and not exists(str(beside)) else beside)
 
         paths = [cell and located(cell) for cell in text_of(column.values, self.options.missing).to_pylist()]
         is_of_files = is_of_files or bool(kind_of_files(list(filter(None, paths))[:200]))
         return replace(column, values=pa.array(paths, pa.string())) if is_of_files else column
 
-    def _dates(self, column: Column, field: Field) -> tuple[np.ndarray, Field]:
-        form = self.date_formats.get(column.name, self.options.date_format)
-        return to_dates(column, replace(self.options, date_format=form), field)
-
     def _times(self, column: Column) -> np.ndarray:
         field = Field(column.name, "date") if column.name in self.date_formats else None
         field = field or choose_role(column, self.options, keep=True) or Field(column.name, "number")
-        times: Any
-        if field.role != "symbol":
-            times = (self._dates(column, field) if field.role == "date" else to_numbers(column, self.options, field))[0]
+        if field.role in ("number", "date"):
+            times = self._read(column, field)[0]
         elif (times := periods(text_of(column.values, ["?"]).to_pandas())) is None:
             cause = f"{option('time')} names {column.name!r}, which holds neither dates nor numbers"
             raise InputError(f"{cause}. Write the times as in 2024-03-31, or pass {option('date_format')}.")
@@ -265,13 +259,10 @@ class TableParser:
         if column.name in X and (known := self.fields.get(column.name)) and known.used:
             return X[column.name]
         is_symbolic = normalized_name(column.name) in map(normalized_name, self.options.symbolic)
-        field = (not is_symbolic and choose_role(column, self.options, keep=True)) or Field(column.name, "symbol")
-        if field.role == "number":
-            return pd.Series(to_numbers(column, self.options, field)[0], name=column.name)
-        values = (
-            self._dates(column, field)[0] if field.role == "date" else symbols_of(column.coded, self.options.missing)
-        )
-        return pd.Series(values, name=column.name)
+        field = None if is_symbolic else choose_role(column, self.options, keep=True)
+        if field is None or field.role not in ("number", "date"):
+            field = Field(column.name, "symbol")
+        return pd.Series(self._read(column, field)[0], name=column.name)
 
     def _weights(self, column: Column) -> np.ndarray:
         weights = to_numbers(column, replace(self.options, missing=()))[0]
