@@ -2,8 +2,8 @@
 
 import hashlib
 import sqlite3
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from collections.abc import Iterable, Sequence
+from contextlib import closing
 
 import numpy as np
 
@@ -24,38 +24,27 @@ class VectorCache:
         self.name, self.is_usable = f"{digest(encoder.encode()).hex()[:24]}.sqlite", True
 
     def get(self, keys: Iterable[bytes]) -> dict[bytes, np.ndarray]:
-        found = {}
-        with self._database() as database:
-            for key in keys:
-                for vector, checksum in database.execute(
-                    "select vector, checksum from vectors where content = ?", [key]
-                ):
-                    if checksum == digest(vector):
-                        found[key] = np.frombuffer(vector, np.float32)
-        return found
+        query = "select content, vector, checksum from vectors where content = ?"
+        return {
+            key: np.frombuffer(vector, np.float32)
+            for key, vector, checksum in self._execute(query, ([key] for key in keys))
+            if isinstance(vector, bytes) and checksum == digest(vector)
+        }
 
     def put(self, keys: Sequence[bytes], vectors: np.ndarray) -> None:
         """Each batch is kept at once, so an interrupted run goes on from there."""
         rows = [(key, bytes(vector), digest(bytes(vector))) for key, vector in zip(keys, vectors, strict=True)]
-        with self._database() as database:
-            database.executemany("replace into vectors values (?, ?, ?)", rows)
+        self._execute("replace into vectors values (?, ?, ?)", rows)
 
-    @contextmanager
-    def _database(self) -> Iterator[sqlite3.Connection]:
-        database = sqlite3.connect(":memory:")
-        with self._giving_up():
-            if self.is_usable:
-                database = sqlite3.connect(cache_folder("vectors") / self.name, timeout=10)
-        with closing(database), self._giving_up(), database:
-            with self._giving_up():
-                database.executescript(_TABLE)
-            yield database
-
-    @contextmanager
-    def _giving_up(self) -> Iterator[None]:
+    def _execute(self, statement: str, parameters: Iterable[Sequence[bytes]]) -> list[tuple]:
+        """Run a statement with each of the parameters, and return all its rows. After one failure, give up."""
+        if not self.is_usable:
+            return []
         try:
-            yield
-        except (OSError, RuntimeError, TypeError, sqlite3.Error) as error:
-            if self.is_usable:
-                note(f"vectors are not cached ({error}). Delete the cache, or set XDG_CACHE_HOME to another folder.")
+            with closing(sqlite3.connect(cache_folder("vectors") / self.name, timeout=10)) as database, database:
+                database.executescript(_TABLE)
+                return [row for each in parameters for row in database.execute(statement, each)]
+        except (OSError, RuntimeError, sqlite3.Error) as error:
+            note(f"vectors are not cached ({error}). Delete the cache, or set XDG_CACHE_HOME to another folder.")
             self.is_usable = False
+            return []
