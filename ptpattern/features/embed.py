@@ -71,8 +71,8 @@ class Embed(Encoder, name="embed"):
         return network
 
     def vectors(self, cells: Sequence[str], device: torch.device, progress: bool) -> np.ndarray:
-        network, content = self._network(), self._content
-        keys = [digest(content(cell)) for cell in cells]
+        network = self._network()
+        keys = [digest(cell.encode() if self.kind_ == "text" else read_bytes(cell)) for cell in cells]
         cache = VectorCache(f"{self.revision_} {self.kind_} {_RECIPE} {network.recipe} {self.learnt().get('files_')}")
         found = cache.get(set(keys))
         wanted = {key: cell for key, cell in zip(keys, cells, strict=True) if key not in found}
@@ -80,12 +80,8 @@ class Embed(Encoder, name="embed"):
         with progress_bar("embedding", len(order), progress and len(order) > self.batch_size) as show:
             for start in range(0, len(order), self.batch_size):
                 batch = order[start : start + self.batch_size]
-                own = [wanted[key] for key in batch]
-                vectors = network.vectors(map(content, own), own, device).copy()  # not a view of all states
+                vectors = network.vectors([wanted[key] for key in batch], device).copy()  # not a view of all states
                 cache.put(batch, vectors)
                 found.update(zip(batch, vectors, strict=True))
                 show(start + len(batch), f"{start + len(batch):,} of {len(order):,}")
         return np.stack([found[key] for key in keys])
-
-    def _content(self, cell: str) -> bytes:
-        return cell.encode() if self.kind_ == "text" else read_bytes(cell)

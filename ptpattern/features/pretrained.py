@@ -15,7 +15,8 @@ import torch
 from torch import Tensor
 
 from ptpattern.errors import InputError, caution, described, listing
-from ptpattern.features.sentence_models import defining_files
+from ptpattern.features.sentence_models import defining_files, needs_own_code
+from ptpattern.media.files import read_bytes
 from ptpattern.media.images import WHITEST, decoded_image, in_8_bits
 from ptpattern.media.sounds import decoded_sound
 from ptpattern.runtime import CPU
@@ -28,18 +29,15 @@ _MOST_TOKENS = 512
 @contextmanager
 def _loading(name: str) -> Iterator[None]:
     if not find_spec("transformers"):
-        raise InputError(
-            f"the encoder {name} needs the media extra. Install it: pip install '.[media]' in the ptpattern folder."
-        )
+        remedy = "Install it: pip install '.[media]' in the ptpattern folder."
+        raise InputError(f"the encoder {name} needs the media extra. {remedy}")
     try:
         yield
     except (InputError, MemoryError):
         raise
     except Exception as error:
         if "trust_remote_code" in str(error):
-            raise InputError(
-                f"the encoder {name} needs code of its own, which is never run. Choose another."
-            ) from error
+            raise needs_own_code(name) from error
         remedy = "Check its name or folder, and the network. Its weights must be safetensors."
         raise InputError(f"cannot load the encoder {name} ({described(error)[:200]}). {remedy}") from error
 
@@ -172,14 +170,13 @@ class Pretrained:
         with torch.inference_mode(), seeded_defaults(0, device):
             return network(**{name: value.to(device) for name, value in inputs.items()}).last_hidden_state.cpu()
 
-    def vectors(self, contents: Iterator[bytes], cells: Sequence[str], device: torch.device) -> np.ndarray:
+    def vectors(self, cells: Sequence[str], device: torch.device) -> np.ndarray:
         """Encode one batch. Each file is decoded and shrunk before the next is read."""
         if self.kind == "text":
             return self._of_texts(cells, device).numpy()
-        files = zip(contents, cells, strict=True)
         if self.kind == "sound":
-            return np.stack([self._of_sound(content, path, device).numpy() for content, path in files])
-        images = (in_8_bits(decoded_image(*file), self.recipe.white) for file in files)
+            return np.stack([self._of_sound(path, device).numpy() for path in cells])
+        images = (in_8_bits(decoded_image(read_bytes(path), path), self.recipe.white) for path in cells)
         pixels = [self.processor(images=image, return_tensors="pt")["pixel_values"] for image in images]
         alike = [torch.cat(pixels)] if len({each.shape for each in pixels}) == 1 else pixels
         return torch.cat([self._pooled(self._states(device, pixel_values=each)) for each in alike]).numpy()
@@ -219,10 +216,10 @@ class Pretrained:
         own = [getattr(processor, "n_samples", None), frames and frames * processor.sampling_rate // 100]
         return min([_CLIP_SECONDS * processor.sampling_rate, *filter(None, own * self.recipe.is_current)])
 
-    def _of_sound(self, content: bytes, path: str, device: torch.device) -> Tensor:
+    def _of_sound(self, path: str, device: torch.device) -> Tensor:
         """Clips go one by one, as padding would change their vectors."""
         rate, states = self.processor.sampling_rate, []
-        wave = decoded_sound(content, path, rate)
+        wave = decoded_sound(read_bytes(path), path, rate)
         for clip in np.array_split(wave, -(-len(wave) // self._window())):
             clip = np.pad(clip, (0, max(0, rate // 10 - len(clip))))
             heard = self._states(device, **self.processor(clip, sampling_rate=rate, return_tensors="pt"))[0]

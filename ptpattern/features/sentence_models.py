@@ -10,6 +10,10 @@ from ptpattern.errors import InputError
 _SETTINGS = ("modules.json", "sentence_bert_config.json", "config_sentence_transformers.json")
 
 
+def needs_own_code(name: str) -> InputError:
+    return InputError(f"the encoder {name} needs code of its own, which is never run. Choose another.")
+
+
 def defining_files(name: str, fetch: Callable[[str], Path | None]) -> dict[str, str]:
     """Return the checksums of a model's files of pooling, layers, prompts and length; none if it has no such modules.
 
@@ -20,7 +24,7 @@ def defining_files(name: str, fetch: Callable[[str], Path | None]) -> dict[str, 
     names = list(_SETTINGS)
     for module in json.loads(listed.read_bytes()):
         if not module["type"].startswith("sentence_transformers."):
-            raise InputError(f"the encoder {name} needs code of its own, which is never run. Choose another.")
+            raise needs_own_code(name)
         needs = {"Pooling": ["config.json"], "Dense": ["config.json", "model.safetensors"]}
         for file in (f"{module['path']}/{file}" for file in needs.get(module["type"].rpartition(".")[2], ())):
             if not fetch(file):

@@ -52,9 +52,9 @@ def batches(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     sizes, vectors = [], pretrained.Pretrained.vectors
 
-    def counted(network, contents, cells, device):
+    def counted(network, cells, device):
         sizes.append(len(cells))
-        return vectors(network, contents, cells, device)
+        return vectors(network, cells, device)
 
     monkeypatch.setattr(pretrained.Pretrained, "vectors", counted)
     return sizes
