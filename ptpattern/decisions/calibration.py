@@ -1,4 +1,4 @@
-"""Making probabilities come true as often as they say."""
+"""Making probabilities come true as often as they say. A calibrator maps log-posteriors (N, C) to better ones."""
 
 import math
 from typing import Literal, Self
@@ -18,14 +18,7 @@ _TILT = 0.01  # keeps the rows of a level stretch in their order
 _LEAST_GAIN = 0.005  # of the log loss
 
 
-class Calibrator(BaseModule):
-    """Maps log-posteriors (N, C) to better ones."""
-
-    def fit(self, rows: OutOfFold) -> Self:
-        raise NotImplementedError
-
-
-class Temperature(Calibrator, name="temperature"):
+class Temperature(BaseModule, name="temperature"):
     """P(c | x)^s, normalised, with the s of least log loss. No row's likeliest class changes."""
 
     def fit(self, rows: OutOfFold) -> Self:
@@ -47,7 +40,7 @@ class Temperature(Calibrator, name="temperature"):
         return (log_proba.double() * self.sharpness_).log_softmax(1).to(log_proba.dtype)
 
 
-class Isotonic(Calibrator, name="isotonic"):
+class Isotonic(BaseModule, name="isotonic"):
     """For each class against the rest, the rising curve from its log-odds to how often it was right; then normalised.
 
     The curve joins the middles of the level stretches of isotonic regression, so that rows keep their order.
@@ -65,9 +58,8 @@ class Isotonic(Calibrator, name="isotonic"):
 
     def forward(self, log_proba: Tensor) -> Tensor:
         scores = _squashed(log_proba)
-        odds = (
-            _interpolated(scores, self.knots_.to(log_proba.device), self.levels_.to(log_proba.device)) + _TILT * scores
-        )
+        knots, levels = self.knots_.to(log_proba.device), self.levels_.to(log_proba.device)
+        odds = _interpolated(scores, knots, levels) + _TILT * scores
         return (-(-odds).exp().log1p()).log_softmax(1).to(log_proba.dtype)
 
 
@@ -103,18 +95,18 @@ def _interpolated(x: Tensor, knots: Tensor, levels: Tensor) -> Tensor:
     return low + (high - low) * ((x - start) / (end - start)).clamp(0, 1)
 
 
-_KINDS: dict[str, type[Calibrator]] = {"temperature": Temperature, "isotonic": Isotonic}
+_KINDS: dict[str, type[Temperature | Isotonic]] = {"temperature": Temperature, "isotonic": Isotonic}
 
 
 def _log_losses(posterior: Tensor, y: Tensor) -> Tensor:
     return -posterior.gather(1, y[:, None])[:, 0].double().clamp(min=LEAST_LOG)
 
 
-def _out_of_fold(kind: type[Calibrator], rows: OutOfFold) -> Tensor:
+def _out_of_fold(method: str, rows: OutOfFold) -> Tensor:
     result = rows.log_proba.clone()
     for others, inside in rows.cross_fits(5 if rows.log_proba.numel() < 50_000 else 2):
         if rows.weight[others].count_nonzero() >= FEWEST_ROWS / 2:
-            result[inside] = kind().fit(rows[others])(rows.log_proba[inside])
+            result[inside] = _KINDS[method]().fit(rows[others])(rows.log_proba[inside])
     return result
 
 
@@ -128,12 +120,10 @@ def _helps(before: Tensor, after: Tensor, rows: OutOfFold) -> bool:
 def cross_calibrated(method: str, rows: OutOfFold) -> tuple[str, Tensor]:
     """Return the method, which settles auto, and each row's log-posteriors after a calibration by other rows."""
     if method != "auto":
-        return method, _out_of_fold(_KINDS[method], rows) if method in _KINDS else rows.log_proba
-    answers = {name: _out_of_fold(kind, rows) for name, kind in _KINDS.items()}
-    losses, before = (
-        {name: _log_losses(log_proba, rows.y) for name, log_proba in answers.items()},
-        _log_losses(rows.log_proba, rows.y),
-    )
+        return method, _out_of_fold(method, rows) if method in _KINDS else rows.log_proba
+    answers = {name: _out_of_fold(name, rows) for name in _KINDS}
+    losses = {name: _log_losses(log_proba, rows.y) for name, log_proba in answers.items()}
+    before = _log_losses(rows.log_proba, rows.y)
     helpful = [name for name in answers if _helps(before, losses[name], rows)]
     best = min(helpful, key=lambda name: float(rows.weight @ losses[name]), default="none")
     return best, answers.get(best, rows.log_proba)

@@ -67,14 +67,11 @@ class Decision(BaseModule, name="decision"):
                 both = f"{option(first)} and {option(second)} do not go together"
                 raise InputError(f"{both}: {reason}. Take one away, as with {option(second, None)}.")
         if self.estimates_priors and (bound := [name for name in self.tuned_options if name in _THRESHOLDS]):
-            both = (
-                f"{option(bound[0])} holds for known shares of the classes, and not for {option('priors', 'estimate')}"
-            )
-            raise InputError(f"{both}. Give the priors.")
+            cause = f"{option(bound[0])} holds for known shares of the classes"
+            raise InputError(f"{cause}, and not for {option('priors', 'estimate')}. Give the priors.")
         if self.coverage_by_class and self.coverage is None:
-            raise InputError(
-                f"{option('coverage_by_class')} needs a coverage. Add one, as in {option('coverage', 0.9)}."
-            )
+            remedy = f"Add one, as in {option('coverage', 0.9)}."
+            raise InputError(f"{option('coverage_by_class')} needs a coverage. {remedy}")
 
     @property
     def estimates_priors(self) -> bool:
@@ -109,9 +106,8 @@ class Decision(BaseModule, name="decision"):
             if calibrator := fitted_calibrator(str(self.calibration), self._for_calibration(rows, counts)):
                 self.calibrator_ = calibrator
         refitted = None if rows.refitted is None else self.posterior(rows.refitted.double(), counts)
-        self._set_thresholds(
-            replace(rows, log_proba=self.posterior(rows.log_proba.double(), counts), refitted=refitted)
-        )
+        posterior = self.posterior(rows.log_proba.double(), counts)
+        self._set_thresholds(replace(rows, log_proba=posterior, refitted=refitted))
         self.require_reached()
         return self
 
@@ -144,9 +140,9 @@ class Decision(BaseModule, name="decision"):
         self.thresholds_ = {name: each.threshold for name, each in found.items()}
         self._refusals = [each.refusal for each in found.values() if each.refusal]
 
-    def _thresholds(self, rows: OutOfFold, boldest: dict[str, Any]) -> dict[str, Found[Any]]:
+    def _thresholds(self, rows: OutOfFold, boldest: dict[str, Any]) -> dict[str, Found]:
         """Find the threshold of each option. It is at least as cautious as the `boldest`, if there is one."""
-        found: dict[str, Found[Any]] = {}
+        found: dict[str, Found] = {}
         odds, y, weight = log_odds(rows.log_proba).numpy(), rows.y.numpy(), rows.in_shares(self.priors_).weight.numpy()
         if point := self.point:
             found["operating_point"] = point.threshold(odds, y, weight, boldest.get("operating_point"))
@@ -160,7 +156,7 @@ class Decision(BaseModule, name="decision"):
             weight = rows.weight.numpy() if by_class else weight
             sets = set_thresholds(odds, y, weight, self.coverage, self.classes_, by_class)
             lowest = np.minimum(sets.threshold, boldest.get("coverage", math.inf))
-            found["coverage"] = replace(sets, threshold=lowest.tolist())
+            found["coverage"] = Found(lowest.tolist(), sets.refusal)
         return found
 
     def require_reached(self) -> None:

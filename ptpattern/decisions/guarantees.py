@@ -5,7 +5,7 @@ Each is a threshold on log-odds. One that is out of reach gives the most cautiou
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Generic, Self, TypeVar
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -14,14 +14,11 @@ from ptpattern.decisions.thresholds import ALWAYS, NEVER, Ranking, rows_needed
 from ptpattern.errors import InputError, listing, option
 from ptpattern.options import OpenShare, check_option
 
-T = TypeVar("T")
-
 _AIMS = ("recall", "precision", "false_alarms")
 
 
-@dataclass(frozen=True)
-class Found(Generic[T]):
-    threshold: T
+class Found(NamedTuple):
+    threshold: float | list[float]  # for sets, one for each class
     refusal: str = ""
 
 
@@ -44,7 +41,7 @@ class OperatingPoint:
         target = find_name(given["class"], classes, what)
         return cls(target, classes[target], aims[0], float(given[aims[0]]))
 
-    def threshold(self, odds: np.ndarray, y: np.ndarray, weight: np.ndarray, start: float | None) -> Found[float]:
+    def threshold(self, odds: np.ndarray, y: np.ndarray, weight: np.ndarray, start: float | None) -> Found:
         score, is_own = odds[:, self.target], y == self.target
         if self.aim == "recall":
             rate, among = 1 - self.level, f"{is_own.sum():,} held-out rows of {self.name!r}"
@@ -71,7 +68,7 @@ def _out_of_reach(asked: str, among: str, best: float) -> str:
 
 def acceptance_threshold(
     sureness: np.ndarray, is_wrong: np.ndarray, weight: np.ndarray, bound: float, start: float | None
-) -> Found[float]:
+) -> Found:
     """Accept as many rows as hold the error among them under the bound."""
     options = Ranking.of(sureness, weight, is_wrong).errors_among_passing()
     if (threshold := options.first_within(bound, start)) is not None:
@@ -82,7 +79,7 @@ def acceptance_threshold(
 
 def set_thresholds(
     odds: np.ndarray, y: np.ndarray, weight: np.ndarray, coverage: float, classes: Sequence[str], by_class: bool
-) -> Found[list[float]]:
+) -> Found:
     """Return the least log-odds of each class in a set, which gives the smallest sets (Sadinle et al., 2019)."""
     score = np.take_along_axis(odds, y[:, None], 1)[:, 0]
     masks = [y == c for c in range(len(classes))] if by_class else [y >= 0]
@@ -95,6 +92,5 @@ def set_thresholds(
     among = f"{masks[worst].sum():,} held-out rows" + f" of {classes[worst]!r}" * by_class
     best, needed = 1 - options[worst].least_rate, rows_needed(1 - coverage)
     asked = f"{option('coverage')} asks for {coverage:g}, which takes {needed:,} rows or more"
-    return Found(
-        thresholds, f"{asked}, but there are {among}, which promise {best:.6g} at best. Ask for less, or use more rows."
-    )
+    at_hand = f"there are {among}, which promise {best:.6g} at best"
+    return Found(thresholds, f"{asked}, but {at_hand}. Ask for less, or use more rows.")

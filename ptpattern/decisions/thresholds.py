@@ -79,9 +79,8 @@ class Ranking:
     def false_alarms(self, margin: float = 0) -> Options:
         """For rows that should not pass: the share that does, and `margin` standard errors, from the lowest up."""
         higher, every = np.append(0, self.passing)[:-1], self.passing[-1:]
-        return Options(
-            self.above[::-1], self._rates(higher + margin * self._standard_error(higher, every), every)[::-1]
-        )
+        rates = self._rates(higher + margin * self._standard_error(higher, every), every)
+        return Options(self.above[::-1], rates[::-1])
 
     def errors_among_passing(self) -> Options:
         """The share of mistakes among the rows that pass, from the lowest threshold.
