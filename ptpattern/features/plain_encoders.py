@@ -1,9 +1,8 @@
 """The encoders that need no download: pixels, log-mel spectra and hashed n-grams."""
 
-import operator
 from collections.abc import Sequence
-from functools import cache, reduce
-from typing import Self
+from functools import cache
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -74,9 +73,8 @@ class LogMel(Encoder, name="log_mel"):
         return kind == "sound"
 
     def settle(self, cells: Sequence[str], kind: str, rows: int) -> Self:
-        self.rate_ = self.rate or min(
-            _HIGHEST_RATE, *(opened_sound(read_bytes(path), path).samplerate for path in cells)
-        )
+        rates = (opened_sound(read_bytes(path), path).samplerate for path in cells)
+        self.rate_ = self.rate or min(_HIGHEST_RATE, *rates)
         self.shape_ = [1, self.bands, self.frames]
         return self
 
@@ -92,9 +90,8 @@ def log_mel(content: bytes, path: str, rate: int, bands: int, frames: int) -> np
     wave = np.pad(wave[loud[0] : loud[-1] + 1], window // 2 + 1)
     pieces = np.lib.stride_tricks.sliding_window_view(wave, window)[:: window // 4]
     blocks = np.array_split(pieces, 1 + len(pieces) // 4096)
-    power = np.concatenate(
-        [abs(np.fft.rfft(block * np.hanning(window))) ** 2 @ _mel(rate, window, bands) for block in blocks]
-    )
+    taper, triangles = np.hanning(window), _mel(rate, window, bands)
+    power = np.concatenate([abs(np.fft.rfft(block * taper)) ** 2 @ triangles for block in blocks])
     level = 1 - np.log(power / max(power.max(), 1e-30) + _FLOOR) / np.log(_FLOOR)
     return _stretched(level, frames).T
 
@@ -145,6 +142,6 @@ class NGrams(Encoder, name="ngrams"):
         runs = {"word": (1, self.words), "char_wb": (min(3, self.letters), self.letters)}
         options = {"n_features": self.shape_[0], "alternate_sign": False, "norm": None, "dtype": np.float32}
         hashers = [HashingVectorizer(analyzer=unit, ngram_range=run, **options) for unit, run in runs.items() if run[1]]
-        counts = reduce(operator.add, (hasher.transform(cells) for hasher in hashers))
+        counts: Any = sum(hasher.transform(cells) for hasher in hashers)
         counts.data = 1 + np.log(counts.data)
         return counts.toarray()

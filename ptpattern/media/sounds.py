@@ -1,7 +1,6 @@
 """A recording as one channel at a given rate."""
 
 import io
-import math
 import re
 from typing import Any
 
@@ -22,9 +21,8 @@ def opened_sound(content: bytes, path: str) -> Any:
     with naming(path):
         sound = soundfile.SoundFile(io.BytesIO(content))
     if sound.samplerate > HIGHEST_RATE:
-        raise InputError(
-            f"{path} has {sound.samplerate:,} samples a second, and the limit is {HIGHEST_RATE:,}. Resample it."
-        )
+        found = f"{path} has {sound.samplerate:,} samples a second"
+        raise InputError(f"{found}, and the limit is {HIGHEST_RATE:,}. Resample it.")
     if sound.frames != _UNKNOWN:
         _require_length(sound.frames, sound, path)
     # libsndfile reads what there is of a file, and only logs that it was cut. A stream's header claims 2 GB or more.
@@ -65,9 +63,9 @@ def decoded_sound(content: bytes, path: str, rate: int) -> np.ndarray:
     from scipy.signal import resample_poly
 
     with opened_sound(content, path) as sound, naming(path):
-        samples, common = _samples(sound, path), math.gcd(rate, sound.samplerate)
+        samples = _samples(sound, path)
         if sound.frames != _UNKNOWN and len(samples) < 0.97 * sound.frames - 4096:  # an MP3's length may be an estimate
             raise ValueError("it is cut short")
         if not np.isfinite(samples).all():
             raise ValueError("some samples are not numbers")
-        return resample_poly(_one_channel(samples), rate // common, sound.samplerate // common)
+        return resample_poly(_one_channel(samples), rate, sound.samplerate)
