@@ -58,9 +58,8 @@ def typical_rows(x: np.ndarray, columns: Columns) -> Tensor:
     order that the first rows of x have in that column, which keeps the columns' correlations.
     """
     ordered, filled = np.sort(x, 0), (~np.isnan(x)).sum(0)
-    middle = np.take_along_axis(
-        ordered, ((np.arange(TYPICAL_ROWS)[:, None] + 0.5) / TYPICAL_ROWS * filled).astype(int), 0
-    )
+    middle_ranks = ((np.arange(TYPICAL_ROWS)[:, None] + 0.5) / TYPICAL_ROWS * filled).astype(int)
+    middle = np.take_along_axis(ordered, middle_ranks, 0)
     centred = np.nan_to_num(ordered - ordered[0])
     edge, part = np.divmod(np.arange(TYPICAL_ROWS + 1)[:, None] / TYPICAL_ROWS * filled, 1)
     edge, before = edge.astype(int), np.vstack([0 * centred[:1], centred.cumsum(0)])

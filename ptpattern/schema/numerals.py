@@ -191,10 +191,8 @@ def _not_a_number(column: Column, positions: np.ndarray, options: ReadOptions) -
         cause, offer = "seems to have a decimal comma", option("decimal", "comma")
     elif matches(bare, WITH_UNIT)[0]:
         units = list(dict.fromkeys([*options.units, *units_of(cells)[:5]]))
-        cause, offer = (
-            "has a unit that not all of the column's numbers have",
-            f"{option('units', units)} to take it off",
-        )
+        cause = "has a unit that not all of the column's numbers have"
+        offer = f"{option('units', units)} to take it off"
     else:
         cause, offer = "is not a number", treating_as_gaps(pc.unique(cells).to_pylist(), options)
     return column.refusal(position, f"{shown!r} {cause}", offer + column.other_role())

@@ -68,11 +68,9 @@ class TableProfile:
         if plain.any():
             numbers = frame.loc[:, plain].to_numpy(float, copy=True)
             self._add_numbers(list(compress(self.names, plain)), torch.from_numpy(numbers))
-        every = zip(self.names, (series for _, series in frame.items()), strict=True)
-        others = {} if plain.all() else dict(compress(every, ~plain))
-        columns = [
-            column_of(*each) for each in others.items() if each[0] not in self.fields or self.fields[each[0]].used
-        ]
+        others = {self.names[at]: frame.iloc[:, at] for at in np.flatnonzero(~plain)}
+        left_out = {name for name in others if name in self.fields and not self.fields[name].used}
+        columns = [column_of(name, series) for name, series in others.items() if name not in left_out]
         for column in without_errors(columns, self.read):
             self._add_column(column, others[column.name])
 

@@ -70,7 +70,7 @@ def choose_role(column: Column, options: ReadOptions, keep: bool = False, is_nee
     A column that is meant to hold numbers is given that role even if some cells are not, so that they are refused.
     One that the user asks to `keep`, or that `is_needed` for want of others, is never left out.
     """
-    name, values, is_kept, keep = column.name, column.values, keep, keep or is_needed
+    name, values, must_stay = column.name, column.values, keep or is_needed
     if values.null_count == len(values):
         return None
     if is_date(values):
@@ -83,21 +83,21 @@ def choose_role(column: Column, options: ReadOptions, keep: bool = False, is_nee
         seen = numbers[~gaps] if (gaps := np.isnan(numbers)).any() else numbers
         if not len(seen):
             return None
-        why = "" if keep else _why_not_measured(column, seen)
+        why = "" if must_stay else _why_not_measured(column, seen)
         return Field(name, "identifier" if why else "number", why)
     distinct, counts = _counted(column.coded, options)
     if are_dates(distinct, counts, options):
         return Field(name, "date")
     if kind := kind_of_files(distinct[:_LOOKED_AT].to_pylist()):
         return Field(name, kind)
-    named = not keep and IDENTIFIER_NAME.fullmatch(name) and len(distinct) * 2 > counts.sum()
+    named = not must_stay and IDENTIFIER_NAME.fullmatch(name) and len(distinct) * 2 > counts.sum()
     if not named and not _names_files(distinct) and _meant_as_numbers(distinct, counts, options):
         return Field(name, "number", unit=_one_unit(distinct, options))
     field = _role_of_words(name, distinct, counts, bool(named))
-    if is_kept or (is_needed and not field.used):
-        return Field(
-            name, "text" if field.role == "identifier" and not is_kept and _has_words(distinct, 2) else "symbol"
-        )
+    if keep:
+        return Field(name, "symbol")
+    if is_needed and not field.used:
+        return Field(name, "text" if field.role == "identifier" and _has_words(distinct, 2) else "symbol")
     return field
 
 

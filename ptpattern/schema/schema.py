@@ -59,9 +59,8 @@ class Schema:
         """Learn the schema of a DataFrame, an array, a tensor, a list of rows or a torch Dataset."""
         if isinstance(X := as_items(X), Items):
             if any(map(len, map(texts_of, (keep, drop, symbolic, text)))):
-                raise InputError(
-                    "a dataset has no columns to keep, drop or take as categories or text. Leave that out."
-                )
+                cause = "a dataset has no columns to keep, drop or take as categories or text"
+                raise InputError(f"{cause}. Leave that out.")
             return cls._of_items(X.source.first.layout)
         profile = TableProfile(rows := as_rows(X), keep, drop, symbolic, text)
         profile.add(rows)
@@ -142,7 +141,9 @@ class Schema:
                 return X if lazily else stacked(X)
             X = stacked(X)
         if self.shape and np.ndim(X) > 2:
-            X = self._flattened(X)
+            if tuple(np.shape(X)[1:]) != self.shape:
+                raise InputError(f"X has rows of the shape {tuple(np.shape(X)[1:])}, but training had {self.shape}.")
+            X = flattened(X)
         if not self.encoders:
             return self._encode_plain(X, warn)
         frame = pd.DataFrame(as_rows(X))
@@ -159,9 +160,8 @@ class Schema:
         require_memory(2 * size, what, "Use fewer of either.")
         if warn:
             usual = np.array([field.gaps for field in self.fields if field.name in self.encoders], dtype=float)
-            MoreGapsInMedia(
-                tuple(self.encoders), usual, np.array([each.null_count for each in cells]), len(frame)
-            ).tell()
+            gaps = np.array([each.null_count for each in cells])
+            MoreGapsInMedia(tuple(self.encoders), usual, gaps, len(frame)).tell()
         return torch.cat([plain, *map(self._vectors, self.encoders.values(), cells)], 1)
 
     def _vectors(self, encoder: Any, cells: Values) -> Tensor:
@@ -175,11 +175,6 @@ class Schema:
         if in_words(layout) != expected:
             raise InputError(f"X has the items {in_words(layout)}, but training had {expected}. Prepare them alike.")
 
-    def _flattened(self, X: Any) -> Any:
-        if tuple(np.shape(X)[1:]) != self.shape:
-            raise InputError(f"X has rows of the shape {tuple(np.shape(X)[1:])}, but training had {self.shape}.")
-        return flattened(X)
-
     def _encode_plain(self, X: Any, warn: bool) -> Tensor:
         rows, unseen = as_rows(X), 0
         if not (self._all_numbers and isinstance(rows, Tensor) and rows.shape[1] == len(self.fields)):
@@ -188,9 +183,7 @@ class Schema:
             return rows  # the path of a single query, where each call of torch would count
         if warn:
             low, high, gaps = extremes(rows)
-            if self._beyond(low, high):
-                refuse_infinity(rows, self.plain.names)
-                self._caution_far(rows.numpy(force=True))
+            self._check_range(rows, low, high)
             MoreGaps(self.plain.names, self._usual_gaps, gaps - unseen, len(rows)).tell()
         return rows
 
@@ -211,9 +204,8 @@ class Schema:
 
     def to_json(self) -> dict[str, Any]:
         def stated(field: Field) -> dict[str, Any]:
-            given = {
-                key: value for key, value in field._asdict().items() if key == "name" or value not in ("", (), None)
-            }
+            items = field._asdict().items()
+            given = {key: value for key, value in items if key == "name" or value not in ("", (), None)}
             return given | ({"symbols": list(field.symbols)} if field.symbols else {})
 
         return {
@@ -293,15 +285,14 @@ class Schema:
         floor, ceiling = self._bounds
         return np.count_nonzero((values >= floor) & (values <= ceiling)) == values.size
 
-    def _beyond(self, low: np.ndarray, high: np.ndarray) -> bool:
+    def _check_range(self, rows: Tensor, low: np.ndarray, high: np.ndarray) -> None:
+        """Refuse infinity and warn of far values, if the least or the greatest of a column is out of bounds."""
         floor, ceiling = self._bounds
-        return bool(np.count_nonzero(low < floor) or np.count_nonzero(high > ceiling))
-
-    def _caution_far(self, values: np.ndarray) -> None:
-        floor, ceiling = self._bounds
-        far = ((values < floor) | (values > ceiling)).sum(0)
-        names = [self.columns.names[position] for position in np.flatnonzero(far)]
-        OutOfRange(int(far.sum()), {name: [] for name in names}).tell()
+        if np.count_nonzero(low < floor) or np.count_nonzero(high > ceiling):
+            refuse_infinity(rows, self.plain.names)
+            values = rows.numpy(force=True)
+            far = ((values < floor) | (values > ceiling)).sum(0)
+            OutOfRange(int(far.sum()), {self.columns.names[at]: [] for at in np.flatnonzero(far)}).tell()
 
 
 def _codes(column: Column, known: Spellings) -> tuple[np.ndarray, int, list[str]]:
