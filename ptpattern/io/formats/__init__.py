@@ -45,8 +45,7 @@ def read_cells(request: ReadRequest) -> Iterator[Cells]:
             _require_file(request)
     suffix = request.path.suffix.lower()
     if suffix in FOREIGN.split() and not of_files:
-        remedy = "Save it as CSV, xlsx or Parquet."
-        raise InputError(f"{request.name}: {suffix} files are not read. {remedy}")
+        raise InputError(f"{request.name}: {suffix} files are not read. Save it as CSV, xlsx or Parquet.")
     for name in _LAYOUT - layout_options(request.path):
         if getattr(request.options, name) not in (None, ()):
             raise InputError(f"{option(name)} has no effect on a file such as {request.name}. Leave it out.")

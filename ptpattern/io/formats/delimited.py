@@ -26,9 +26,8 @@ PIECE = 2**22  # characters that are parsed at once
 PIECE_PER_COLUMN = 4000  # more for a wide table, as each column of a piece has a fixed cost
 BYTES_PER_CELL = 20  # beside its text: where that starts, its number, and the copy in the table
 _NO_SEPARATOR = "\x1f"  # of a file with one column
-_STRAY_QUOTE = re.compile(
-    r'(?m)(?<![^\t\n])"(?!(?:[^"\t\n]|"")*+" *(?:\t|$))[^\t\n]*'
-)  # starts a cell, but not a quoted one
+# Starts a cell, but not a quoted one.
+_STRAY_QUOTE = re.compile(r'(?m)(?<![^\t\n])"(?!(?:[^"\t\n]|"")*+" *(?:\t|$))[^\t\n]*')
 _OPEN_QUOTE = "a quote opens and does not close"
 
 
@@ -41,9 +40,8 @@ def read_delimited(head: list[str], file: IO[str], request: ReadRequest) -> Iter
     else:
         sep = request.options.sep or _separator(head, request)
     csv.field_size_limit(max(csv.field_size_limit(), LONGEST_TEXT))
-    splitter = Splitter(
-        request, sep, tabs=mode(line.count("\t") for line in head if line.strip()) if sep == "\t" else 0
-    )
+    tabs = mode(line.count("\t") for line in head if line.strip()) if sep == "\t" else 0
+    splitter = Splitter(request, sep, tabs)
     layout = find_layout(splitter.sample(head), request, request.name, "line")
     start = next((row.line for row in splitter.sample(head) if row.line >= layout.start), len(head) + 1)
     size = max(PIECE, PIECE_PER_COLUMN * len(layout.names))
@@ -63,12 +61,8 @@ def read_delimited(head: list[str], file: IO[str], request: ReadRequest) -> Iter
 def _separator(head: list[str], request: ReadRequest) -> str:
     lines = [line for line in head if line.strip(BLANKS + ",;|")]
     lines = [line for line in lines if not COMMENT.match(line)] or lines
-    if (
-        len(lines) > 1
-        and len(tabs := {line.count("\t") for line in lines}) == 1
-        and tabs != {0}
-        and any(map(_STRAY_QUOTE.search, lines))
-    ):
+    tabs = {line.count("\t") for line in lines}
+    if len(lines) > 1 and len(tabs) == 1 and tabs != {0} and any(map(_STRAY_QUOTE.search, lines)):
         return "\t"  # a stray quote would hide the tabs from what follows
     rows = QUOTED.sub("q", "".join(lines)).splitlines()[-30:]  # of the table, and without the marks inside cells
     sample = "\n".join(row[:1000] for row in rows)
@@ -84,9 +78,8 @@ def _is_one_text(rows: list[str], first: list[str], sep: str, request: ReadReque
     names = {normalized_name(cell.strip(BLANKS + '"')) for line in first for cell in line.split(sep)}
     if sep == " " or names & request.expected_names:
         return sep == " " or len(names) == 1
-    return sep != "\t" and (
-        len(rows) < 3 or len({row.count(sep) for row in rows}) > 1 or all(f"{sep} " in row for row in rows)
-    )
+    is_ragged = len({row.count(sep) for row in rows}) > 1
+    return sep != "\t" and (len(rows) < 3 or is_ragged or all(f"{sep} " in row for row in rows))
 
 
 class Splitter:
@@ -153,9 +146,8 @@ class Splitter:
     def _split_regular(self, text: str, width: int) -> list[Values] | None:
         text = "".join(map(self._spaced, io.StringIO(text))) if self.sep == " " else text
         first, last = text[: text.find("\n") + 1] or text, text[text.rfind("\n", 0, -1) + 1 :]
-        if (quotes := '"' in text) and (last.count('"') % 2 or (self.sep != " " and f'{self.sep} "' in text)):
-            return None
-        if quotes and '  "' in text:
+        quotes = '"' in text
+        if quotes and (last.count('"') % 2 or '  "' in text or f'{self.sep} "' in text):
             return None
         names = [str(position) for position in range(max(width, len(next(self._rows([first], 1))[0].cells)))]
         data, as_text = text.encode(), dict.fromkeys(names, pa.string())
@@ -176,11 +168,8 @@ class Splitter:
         """Return whether a row of another length is data with spare separators, or blank. Refuse a ragged one."""
         reach = Row(row.line, [cell.strip(BLANKS) for cell in row.cells]).reach
         if reach and not reach <= width < len(row.cells):
-            cause = (
-                f"a cell with {self.sep!r} in it needs quotes"
-                if reach > width
-                else "an empty cell needs its separator too"
-            )
+            needs_quotes = f"a cell with {self.sep!r} in it needs quotes"
+            cause = needs_quotes if reach > width else "an empty cell needs its separator too"
             raise InputError(
                 f"{self.request.name}, line {row.line}: the row has {len(row.cells)} cell{'s' * (len(row.cells) > 1)}, "
                 f"but the table has {width} columns. Correct it ({cause}), or pass {self.request.skipping(row.line)} "

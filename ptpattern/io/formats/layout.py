@@ -85,9 +85,8 @@ class Body:
     def has_sentence(self, row: Row) -> bool:
         """Say whether a row has several words in a column of free text, where a name would have one or two."""
         free = [i for i, words in self.words.items() if 2 * len(words) > words.total() and i < len(row.cells)]
-        return any(
-            len(row.cells[i].split()) > 2 and median(len(text.split()) for text in self.words[i]) > 2 for i in free
-        )
+        wordy = (i for i in free if len(row.cells[i].split()) > 2)
+        return any(median(len(text.split()) for text in self.words[i]) > 2 for i in wordy)
 
     def is_header(self, row: Row, expected: set[str]) -> bool:
         figures, words = self.tally(row)
@@ -188,9 +187,8 @@ def _width_like(like: Schema, cells: int, reach: int, source: str) -> int:
     """Return the width of a headerless file. Empty cells at the end of every row count if training had as many."""
     widths = {like.width, len(like.order) or like.width + 1, len(like.order) - 1}
     if reach < cells and {reach, cells} <= widths and like.order and like.order[-1] in like.columns.names:
-        raise InputError(
-            f"{source}: each row ends in a separator, which may be spare or an empty cell. Give it a header."
-        )
+        cause = "each row ends in a separator, which may be spare or an empty cell"
+        raise InputError(f"{source}: {cause}. Give it a header.")
     return cells if cells in widths else next((width for width in range(reach, cells) if width in widths), reach)
 
 

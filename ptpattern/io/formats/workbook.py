@@ -76,8 +76,10 @@ def _rows(book: CalamineWorkbook, request: ReadRequest, title: str) -> Sheet:
     merges: list[Merge] = []
     if (suffix := request.path.suffix.lower()) == ".ods":
         corrections, merges = errors_and_merges(request.path, title)
+    elif suffix == ".xls" and not zipfile.is_zipfile(request.path):  # a zip is a newer workbook under the old name
+        corrections = _errors_in_xls(request, title)
     else:
-        corrections = _errors_in_xls(request, title) if suffix == ".xls" else shown_otherwise(request, title)
+        corrections = shown_otherwise(request, title)
     sheet = book.get_sheet_by_name(title)
     top, left = sheet.start or (0, 0)
     rows = {line: [""] * left + list(map(_text, values)) for line, values in enumerate(sheet.to_python(), top + 1)}
@@ -93,8 +95,6 @@ def _rows(book: CalamineWorkbook, request: ReadRequest, title: str) -> Sheet:
 
 def _errors_in_xls(request: ReadRequest, title: str) -> dict[tuple[int, int], str]:
     """Return the text of a sheet's errors, by line and column. Calamine gives them as empty cells."""
-    if zipfile.is_zipfile(request.path):  # a newer workbook under the old name
-        return shown_otherwise(request, title)
     with xlrd.open_workbook(request.path, logfile=io.StringIO(), on_demand=True) as book:
         rows = enumerate(book.sheet_by_name(title).get_rows(), 1)
         cells = (((line, column), cell) for line, row in rows for column, cell in enumerate(row))
