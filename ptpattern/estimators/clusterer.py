@@ -16,8 +16,7 @@ from ptpattern.estimators.base import TableEstimator
 from ptpattern.estimators.cluster_evidence import has_clusters
 from ptpattern.estimators.pipeline import Pipeline
 from ptpattern.features import Feature
-from ptpattern.features.scaling import column_moments
-from ptpattern.kernels.moments import Marginals
+from ptpattern.kernels.moments import Marginals, column_moments
 from ptpattern.models import GaussianMixture, KMeans
 from ptpattern.modules import fitting
 from ptpattern.options import Count, check_option

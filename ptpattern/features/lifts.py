@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from ptpattern.data import Columns, Dataset
 from ptpattern.features.feature import Feature
-from ptpattern.features.scaling import column_moments
+from ptpattern.kernels.moments import column_moments
 from ptpattern.kernels.seeding import spread_seeds
 from ptpattern.modules import Scaler
 from ptpattern.options import Count, Positive

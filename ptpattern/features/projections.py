@@ -11,9 +11,8 @@ from torch import Tensor, nn
 from ptpattern.data import Columns, Dataset
 from ptpattern.errors import InputError, note
 from ptpattern.features.feature import Feature
-from ptpattern.features.scaling import column_moments
 from ptpattern.kernels.directions import fisher_directions, upright
-from ptpattern.kernels.moments import Moments
+from ptpattern.kernels.moments import Moments, column_moments
 from ptpattern.modules import Scaler, as_tensor
 from ptpattern.options import Count, Fraction, Number
 from ptpattern.runtime import block_rows, require_memory
@@ -105,8 +104,7 @@ class FisherProjection(_Projection, name="fisher_projection"):
             raise InputError("fisher_projection needs labels of two or more classes. Without labels, use pca.")
         require_memory(64 * data.width**2, "fisher_projection", "Put pca before it.", data.run.device)
         moments = data.total(lambda rows: Moments.of(rows.x, rows.weight, rows.y, len(data.classes), pooled=True))
-        overall = moments.merged()
-        scaler = Scaler().place(overall.mean[0], overall.variance[0].sqrt())
+        scaler = moments.merged().standard_scaler()
         self._place(scaler, fisher_directions(moments.rescaled(*scaler.affine)[moments.weight > 0], self.dimensions))
 
 

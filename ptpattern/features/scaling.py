@@ -9,7 +9,7 @@ from torch import Tensor
 from ptpattern.data import Dataset
 from ptpattern.errors import InputError
 from ptpattern.features.feature import Feature
-from ptpattern.kernels.moments import Marginals
+from ptpattern.kernels.moments import column_moments
 from ptpattern.kernels.quantiles import quantiles
 from ptpattern.modules import Scaler
 from ptpattern.options import Number
@@ -29,10 +29,6 @@ class Range:
 
     def __add__(self, other: Self) -> "Range":
         return Range(self.low.minimum(other.low), self.high.maximum(other.high))
-
-
-def column_moments(data: Dataset) -> Marginals:
-    return data.total(lambda rows: Marginals.of(rows.x, rows.weight))
 
 
 class _Scaling(Feature):

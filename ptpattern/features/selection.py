@@ -7,9 +7,8 @@ from ptpattern.data import Columns, Dataset
 from ptpattern.errors import InputError, listing, note
 from ptpattern.features.feature import Feature
 from ptpattern.features.projections import centered_factor
-from ptpattern.features.scaling import column_moments
 from ptpattern.kernels.histograms import class_histograms, overlaps
-from ptpattern.modules import Scaler
+from ptpattern.kernels.moments import column_moments
 from ptpattern.options import Count, Fraction, NonNegative, Share
 
 
@@ -105,7 +104,7 @@ class DropRedundant(Selector, name="drop_redundant"):
 
     def _reasons(self, data: Dataset) -> dict[int, str]:
         moments = column_moments(data)
-        scaler = Scaler().place(moments.mean[0], moments.variance[0].sqrt())
+        scaler = moments.standard_scaler()
         _, values, axes = torch.linalg.svd(centered_factor(data, scaler, "drop_redundant"))
         values = torch.nn.functional.pad(values / values[0].clamp(min=1e-300), (0, data.width - len(values)))
         wanted = self.keep or max(1, int((values > self.tolerance).sum()))

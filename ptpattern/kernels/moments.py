@@ -6,8 +6,9 @@ from typing import Self
 import torch
 from torch import Tensor
 
-from ptpattern.data import group_sums, group_weights
+from ptpattern.data import Dataset, group_sums, group_weights
 from ptpattern.kernels.dispatch import has_compiled_form, table_work
+from ptpattern.modules import Scaler
 
 _ROUNDING = 4 * torch.finfo(torch.float64).eps
 
@@ -68,6 +69,10 @@ class Marginals:
         """(C, D), and exactly 0 where the spread is mere rounding."""
         variance = ratio(self.scatter, self.weight)
         return torch.where(variance.sqrt() > _ROUNDING * self.mean.abs(), variance, 0)
+
+    def standard_scaler(self) -> Scaler:
+        """Return what standardises the rows, if they are one class."""
+        return Scaler().place(self.mean[0], self.variance[0].sqrt())
 
 
 @dataclass(frozen=True)
@@ -135,6 +140,10 @@ class Moments:
     @property
     def total(self) -> Tensor:
         return self.within + self.between
+
+
+def column_moments(data: Dataset) -> Marginals:
+    return data.total(lambda rows: Marginals.of(rows.x, rows.weight))
 
 
 @has_compiled_form(table_work)

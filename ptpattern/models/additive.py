@@ -7,11 +7,11 @@ from torch import Tensor, nn
 
 from ptpattern.data import Columns, Dataset, Rows, group_weights
 from ptpattern.errors import Caution, quiet
-from ptpattern.kernels.moments import Marginals
+from ptpattern.kernels.moments import column_moments
 from ptpattern.models.input_embedding import knots, sorted_sample
 from ptpattern.models.logistic import Logistic
 from ptpattern.models.model import Grid, Model
-from ptpattern.modules import BaseModule, Preparation, Scaler
+from ptpattern.modules import BaseModule, Preparation
 from ptpattern.modules.base_module import cast
 from ptpattern.options import Count, Positive, Whole
 
@@ -72,8 +72,7 @@ class Additive(Model, name="additive"):
         return "numbers"
 
     def _fit(self, data: Dataset) -> None:
-        moments = data.total(lambda rows: Marginals.of(rows.x, rows.weight))
-        self.scaler_ = Scaler().place(moments.mean[0], moments.variance[0].sqrt())
+        self.scaler_ = column_moments(data).standard_scaler()
         data = data.through(lambda x: self.scaler_(x.double())).cached()
         ordered, values = sorted_sample(data)
         room = max(_MOST_RAMPS // 3, min(_MOST_RAMPS, 2**23 // len(data)))

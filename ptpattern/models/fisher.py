@@ -3,7 +3,7 @@
 from ptpattern.data import Dataset
 from ptpattern.kernels.directions import fisher_directions
 from ptpattern.kernels.moments import Moments
-from ptpattern.models.linear import LinearModel, pooled_moments, standard_scaler
+from ptpattern.models.linear import LinearModel, pooled_moments
 from ptpattern.models.model import Grid, MomentModel, sharing_statistics
 from ptpattern.modules import Preparation
 from ptpattern.options import Count
@@ -34,7 +34,7 @@ class Fisher(LinearModel, MomentModel, name="fisher"):
         return pooled_moments(data)
 
     def solve(self, statistics: Moments, data: Dataset) -> None:
-        scaler = standard_scaler(statistics.merged())
+        scaler = statistics.merged().standard_scaler()
         moments = statistics.rescaled(*scaler.affine)
         directions = fisher_directions(moments, self.dimensions)
         means = moments.mean @ directions

@@ -5,7 +5,7 @@ import torch
 from torch import Tensor
 
 from ptpattern.data import Dataset
-from ptpattern.kernels.moments import Marginals
+from ptpattern.kernels.moments import column_moments
 from ptpattern.modules import Estimator, Scaler
 from ptpattern.modules.base_module import cast
 
@@ -52,7 +52,7 @@ class InputEmbedding(Estimator, name="input_embedding"):
             if not self.numbers_:
                 return
             data = data.through(lambda x: x[:, self.numbers_], data.columns.take(self.numbers_))
-        moments = data.total(lambda rows: Marginals.of(rows.x, rows.weight))
+        moments = column_moments(data)
         spread = moments.variance[0].sqrt()
         ordered, values = sorted_sample(data)
         step = ordered[-1] - ordered[0]

@@ -11,7 +11,7 @@ from ptpattern.kernels.directions import inverse_root
 from ptpattern.kernels.leave_one_out import least_squares_scores
 from ptpattern.kernels.moments import Moments
 from ptpattern.kernels.softmax import linear_gradient, linear_scores, weighted_products
-from ptpattern.models.linear import LinearFit, LinearModel, pooled_moments, standard_scaler
+from ptpattern.models.linear import LinearFit, LinearModel, pooled_moments
 from ptpattern.models.model import UNEQUAL, Grid, MomentModel, sharing_statistics
 from ptpattern.modules import Preparation
 from ptpattern.options import NonNegative
@@ -63,7 +63,7 @@ class LeastSquares(LinearModel, MomentModel, name="least_squares"):
         return pooled_moments(data)
 
     def solve(self, statistics: Moments, data: Dataset) -> None:
-        scaler, count = standard_scaler(statistics.merged()), statistics.weight
+        scaler, count = statistics.merged().standard_scaler(), statistics.weight
         moments = statistics.rescaled(*scaler.affine)
         scatter, cross, prior = moments.total, count * moments.offsets.T, count / count.sum()  # X'X, X'T
         if self.solver == "exact":

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from ptpattern.data import Dataset, Rows
 from ptpattern.errors import InputError
 from ptpattern.kernels.gaussian import add_diagonal, diagonal, whitening
-from ptpattern.kernels.moments import Marginals, Moments
+from ptpattern.kernels.moments import Moments, column_moments
 from ptpattern.models.model import Model
 from ptpattern.models.normals import require_covariances
 from ptpattern.modules import Scaler
@@ -22,10 +22,6 @@ from ptpattern.training.task import Accumulation, History
 # Beyond these columns, a Hessian's block for each class, or even one for all, costs more than the iterations it saves.
 _WIDEST_BY_CLASS, _WIDEST_WHITENED = 320, 2000
 _DAMPING = 0.05
-
-
-def standard_scaler(overall: Marginals) -> Scaler:
-    return Scaler().place(overall.mean[0], overall.variance[0].sqrt())
 
 
 def pooled_moments(data: Dataset) -> Moments:
@@ -75,7 +71,7 @@ class LinearFit:
 
     def __init__(self, data: Dataset, loss: Loss, curvature: Curvature, discriminants: int) -> None:
         self.loss, self.curvature, self.total = loss, curvature, float(data.counts.sum())
-        self.scaler = standard_scaler(data.total(lambda rows: Marginals.of(rows.x, rows.weight)))
+        self.scaler = column_moments(data).standard_scaler()
         self.data = data.through(lambda x: for_many_passes(self.scaler(x))).cached()
         self.eps = torch.finfo(next(self.data.blocks(1)).x.dtype).eps
         self.shape = discriminants, data.width + 1

@@ -11,7 +11,7 @@ from ptpattern.data import Dataset, Rows, group_weights
 from ptpattern.errors import note
 from ptpattern.kernels.assignment import nearest_center
 from ptpattern.kernels.gaussian import diagonal, expectation, floored, needs_float64, whitening
-from ptpattern.kernels.moments import Marginals, Moments, class_sums, ratio
+from ptpattern.kernels.moments import Marginals, Moments, class_sums, column_moments, ratio
 from ptpattern.kernels.seeding import spread_seeds
 from ptpattern.models.kmeans import given_centers
 from ptpattern.models.normals import Covariance, Normals, require_covariances, scaler_for
@@ -130,7 +130,7 @@ class GaussianMixture(Estimator, name="gaussian_mixture"):
     floor: Positive = 1e-6
 
     def _fit(self, data: Dataset) -> None:
-        overall = data.total(lambda rows: Marginals.of(rows.x, rows.weight))
+        overall = column_moments(data)
         scaler = scaler_for(overall.mean[0], overall.variance[0], self.covariance)
         given = given_centers(self.init, self.components, data)
         data = data.through(scaler).cached()

@@ -7,9 +7,8 @@ import torch
 from torch import Tensor, nn
 
 from ptpattern.data import Dataset
-from ptpattern.kernels.moments import Marginals
+from ptpattern.kernels.moments import column_moments
 from ptpattern.models.layers import Activation, StackedLayers
-from ptpattern.models.linear import standard_scaler
 from ptpattern.models.model import Grid, Model
 from ptpattern.options import Count, NonNegative, Positive, Whole
 from ptpattern.training import train
@@ -42,7 +41,7 @@ class TextbookMLP(Model, name="mlp_textbook"):
 
     def _fit(self, data: Dataset) -> None:
         run, batch = data.run, min(self.batch_size, len(data))
-        self.scaler_ = standard_scaler(data.total(lambda rows: Marginals.of(rows.x, rows.weight)))
+        self.scaler_ = column_moments(data).standard_scaler()
         data = data.through(lambda x: self.scaler_(x).float()).cached()
         start = StackedLayers.initial([data.width, *[self.width] * self.depth, len(data.classes)], run.generator(7))
         self.network_ = StackedLayers(self.activation).place(

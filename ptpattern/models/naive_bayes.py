@@ -11,7 +11,7 @@ from ptpattern.kernels.directions import RIDGE
 from ptpattern.kernels.gaussian import FALLBACK, with_spread
 from ptpattern.kernels.moments import Marginals, ratio
 from ptpattern.models.model import Grid, MomentModel, sharing_statistics
-from ptpattern.modules import Preparation, Scaler
+from ptpattern.modules import Preparation
 from ptpattern.options import NonNegative, Positive, Share
 
 
@@ -81,7 +81,7 @@ class NaiveBayes(MomentModel, name="naive_bayes"):
         weight, moments, overall = self.counts_[self.seen_], statistics.numbers, statistics.numbers.merged()
         self.log_prior_ = nn.Parameter((weight / weight.sum()).log())
         self.numbers_, self.symbolic_, self.starts_ = data.columns.numbers, data.columns.symbolic, self._starts(data)
-        self.scaler_ = Scaler().place(overall.mean[0], overall.variance[0].sqrt())
+        self.scaler_ = overall.standard_scaler()
         # A class with no value in a column is given that of all classes.
         known = (moments.weight > 0) & (self.scaler_.gain_ > 0)
         pooled = ratio(moments.scatter.sum(0), moments.weight.sum(0))

@@ -10,8 +10,8 @@ from torch import Tensor
 
 from ptpattern.data import Dataset, Rows, group_sums
 from ptpattern.errors import note
-from ptpattern.kernels.moments import Marginals
-from ptpattern.models.linear import LinearModel, standard_scaler
+from ptpattern.kernels.moments import column_moments
+from ptpattern.models.linear import LinearModel
 from ptpattern.models.model import Grid
 from ptpattern.options import Count
 from ptpattern.training import TrainingTask, train
@@ -37,7 +37,7 @@ class Perceptron(LinearModel, name="perceptron"):
     tempered = True
 
     def _fit(self, data: Dataset) -> None:
-        scaler = standard_scaler(data.total(lambda rows: Marginals.of(rows.x, rows.weight)))
+        scaler = column_moments(data).standard_scaler()
         rule = _Corrections(data.through(scaler).cached(), self.epochs)
         self.history_ = train(rule)
         self.converged_, self.epochs_ = bool(rule.last_mistakes == 0), int(rule.epoch)

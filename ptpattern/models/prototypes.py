@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from ptpattern.data import Dataset
-from ptpattern.kernels.moments import Marginals
+from ptpattern.kernels.moments import column_moments
 from ptpattern.models.kmeans import KMeans
 from ptpattern.models.model import Grid, Model
 from ptpattern.models.per_class import PerClass, by_class, class_orders, class_slots, largest_order
@@ -27,7 +27,7 @@ class Prototypes(Model, name="prototypes"):
 
     def _fit(self, data: Dataset) -> None:
         data = data.cached()
-        overall = data.total(lambda rows: Marginals.of(rows.x, rows.weight))
+        overall = column_moments(data)
         self.scaler_ = Scaler().place(overall.mean[0], overall.variance.mean().sqrt().expand(data.width))
         classes = class_orders(self.per_class, "per_class", self._names, data)
         centers = [KMeans(k, tol=1e-3, restarts=self.restarts).learn(rows).centers_ for k, rows in classes]

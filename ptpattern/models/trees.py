@@ -14,9 +14,9 @@ from sklearn.base import clone
 from torch import Tensor
 
 from ptpattern.data import Dataset, Rows
-from ptpattern.kernels.moments import Marginals
+from ptpattern.kernels.moments import column_moments
 from ptpattern.models.model import Model
-from ptpattern.modules import Preparation, Scaler
+from ptpattern.modules import Preparation
 from ptpattern.runtime import CPU
 
 _LARGEST = 1e30  # standard deviations, which float32 still holds
@@ -38,8 +38,7 @@ class Trees(Model):
         return "numbers"
 
     def _standardized(self, data: Dataset) -> Dataset:
-        moments = data.total(lambda rows: Marginals.of(rows.x.double(), rows.weight))
-        self.scaler_ = Scaler().place(moments.mean[0], moments.variance[0].sqrt())
+        self.scaler_ = column_moments(data.through(Tensor.double)).standard_scaler()
         return data.through(self.narrowed)
 
     def narrowed(self, x: Tensor) -> Tensor:
