@@ -31,10 +31,10 @@ def _models(given: Any) -> Any:
 def run(job: Job) -> None:
     require_room(job, "leaderboard.csv", "orders.csv", *OF_LINEAR_MODELS)
     config = job.config
-    lineup = Lineup.of(_models(config["models"]), config["preset"])
+    lineup = Lineup.of(_models(config["models"]), config["preset"], config["finetune"])
     experiment = Experiment.of(job, calibration=config["decision"]["calibration"])
     validator = experiment.required_validator("compare")
-    comparison = compare_on(experiment.template, validator, lineup, config["budget"], config["finetune"])
+    comparison = compare_on(experiment.template, validator, lineup, config["budget"])
     choice, trials = comparison.choice, comparison.trials[comparison.winner]
     resources = {key: float(comparison.table[key][0]) for key in _RESOURCES}
     model = comparison.winner.removesuffix("+finetune")

@@ -35,13 +35,14 @@ def for_classes(options: Any, classes: int) -> Any:
 @dataclass
 class Lineup:
     preset: Preset
+    finetune: bool  # whether the best generative models are tried once more, fine-tuned
     models: dict[str, Model] = field(default_factory=dict)  # in the order in which they run, instead of the preset's
     steps: dict[str, Any] = field(default_factory=dict)  # of those that have their own
     references: dict[str, Any] = field(default_factory=dict)
     wants_ensemble: bool | None = None  # None leaves it to the default
 
     @classmethod
-    def of(cls, given: Any, preset: Preset) -> Self:
+    def of(cls, given: Any, preset: Preset, finetune: bool) -> Self:
         check_option(option("preset"), preset, Preset)
         if not isinstance(given, list | tuple | Mapping | None):
             raise InputError(f"models={given!r} is not possible: it must be a list, or a mapping by name.")
@@ -49,7 +50,7 @@ class Lineup:
         names = [each for label, each in pairs if isinstance(each, str) and (label is None or each == ENSEMBLE)]
         for name in (each for _, each in pairs if isinstance(each, str) and each not in (*MODELS, ENSEMBLE)):
             raise InputError(f"models names {name!r}, which is not a model. {suggest(name, [*MODELS, ENSEMBLE])}")
-        lineup = cls(preset, {name: MODELS[name]() for name in MODELS if name in names})
+        lineup = cls(preset, finetune, {name: MODELS[name]() for name in MODELS if name in names})
         for label, each in pairs:
             if not (isinstance(each, str) and (label is None or each == ENSEMBLE)):
                 lineup._add(label, MODELS[each]() if isinstance(each, str) else each)
@@ -82,8 +83,9 @@ class Lineup:
         listed = [(name, model, "auto") for name, model in self.models.items()] or _listed(self.preset, encoded)
         if template.monotone:
             listed = [entry for entry in listed if self.models or entry[1].holds_monotone]
+            constrained = clone(template).set_params(finetuning=bool(self.finetune or template.finetuning))
             for _, model, _ in listed:
-                clone(template).set_params(model=model).recipe(encoded)  # which refuses what cannot hold
+                constrained.set_params(model=model).recipe(encoded)  # which refuses what cannot hold
         candidates = []
         for name, model, grid in [(BASELINE, MODELS["rules"](), {}), *listed]:
             classifier = clone(template).set_params(model=model, features=self.steps.get(name, template.features))

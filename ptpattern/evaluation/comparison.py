@@ -67,18 +67,14 @@ class Comparison:
         return shown.to_string(index=False, float_format="{:.4f}".format, na_rep="", max_colwidth=40)
 
 
-def compare_on(
-    template: Classifier, validator: Validator, lineup: Lineup, budget: float | None, finetune: bool
-) -> Comparison:
+def compare_on(template: Classifier, validator: Validator, lineup: Lineup, budget: float | None) -> Comparison:
     """A `template` whose calibration is None leaves it to the held-out rows whether the winner gets one."""
     check_option("budget", budget, NonNegative | None)
     if template.finetuning and lineup.wants_ensemble:
         raise InputError("the ensemble's members are not fine-tuned. Leave out finetuning, or the ensemble.")
-    if finetune and template.monotone:
-        raise InputError("fine-tuning would not hold monotone. Leave out one of them.")
     template.decision(validator.encoded.labels)  # a mistake here is the user's, not one model's
     with quiet(UserWarning):
-        search = _searched(template, validator, lineup, budget, finetune)
+        search = _searched(template, validator, lineup, budget)
         members = [trial for trial in search.trials if trial.name != BASELINE and not trial.classifier.finetuning]
         blend = Blend.of(members, template, validator) if members and lineup.wants_ensemble is not False else None
     trials = [*search.trials, *([blend.trial] if blend else [])]
@@ -106,9 +102,7 @@ def compare_on(
     return Comparison(leaderboard(entries), best, metrics, winner, by_name, cut_short, search.is_interrupted)
 
 
-def _searched(
-    template: Classifier, validator: Validator, lineup: Lineup, budget: float | None, finetune: bool
-) -> Search:
+def _searched(template: Classifier, validator: Validator, lineup: Lineup, budget: float | None) -> Search:
     importlib.import_module("ptpattern.training.trainer")  # or the first model to train would seem seconds slower
     # The search leaves time for one more fit to all rows.
     rows = len(validator.splits.rows)
@@ -116,7 +110,7 @@ def _searched(
     deadline = math.inf if budget is None else clock.monotonic() + budget * trained_on / (trained_on + rows)
     search = Search(validator, scores_training=True, is_comparison=True, deadline=deadline)
     search.run(lineup.candidates(template, validator.encoded))
-    if finetune:
+    if lineup.finetune:
         generative = [trial for trial in search.trials if trial.classifier.chosen_model().generative]
         leaders = ranking([trial.score for trial in generative]) if generative else []
         search.run([_finetuned(generative[position]) for position in leaders[:_FINETUNED]])
@@ -209,8 +203,8 @@ def compare(
     if "model" in options:
         raise InputError("compare tries several models, so it takes no model. Name those to try in models.")
     options.setdefault("calibration", None)
-    template, lineup = Classifier(**options), Lineup.of(models, preset)
+    template, lineup = Classifier(**options), Lineup.of(models, preset, finetune)
     takes_shape = [model for model in lineup.models.values() if model.takes_shape]  # the others get such rows flat
     encoded = clone(template).set_params(model=next(iter(takes_shape), None)).encode(X, y, sample_weight, groups, time)
     validator = Validator.of(template, encoded, folds, repeats, test_share, metric)
-    return compare_on(template, validator, lineup, budget, finetune)
+    return compare_on(template, validator, lineup, budget)

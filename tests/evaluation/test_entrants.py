@@ -54,6 +54,13 @@ def test_what_is_no_model_of_a_comparison_is_refused(entry, blobs):
         pp.compare(*blobs, models=[entry])
 
 
+@pytest.mark.parametrize("options", [{"finetune": True}, {"finetuning": True}], ids=repr)
+def test_a_monotone_comparison_refuses_fine_tuning(options, blobs):
+    X, y = blobs
+    with pytest.raises(pp.InputError, match="fine-tuning would not hold monotone"):
+        pp.compare(X, y == 0, preset="quick", monotone={0: True}, **options)
+
+
 def test_the_command_shows_a_better_reference_as_better(run):
     models = "models=[{name:least_squares,l2:1000},sklearn.discriminant_analysis.LinearDiscriminantAnalysis]"
 
