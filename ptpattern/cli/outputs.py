@@ -79,8 +79,8 @@ def _tables(job: Job, findings: Findings) -> dict[str, pd.DataFrame | None]:
     tables["scorecard.csv"] = findings.scorecard
     if findings.importance is not None:
         tables["importance.csv"] = findings.importance.reset_index()
-    if findings.by_group is not None:
-        tables["groups.csv"] = findings.by_group.reset_index(allow_duplicates=True)
+    if findings.evaluation and findings.evaluation.by_group is not None:
+        tables["groups.csv"] = findings.evaluation.by_group.reset_index(allow_duplicates=True)
     if findings.validation and findings.validator and not findings.validator.encoded.streamed:
         doubts = suspects(findings.validation)
         rows = findings.table.take(doubts.index)

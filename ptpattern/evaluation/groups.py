@@ -119,15 +119,16 @@ def with_groups(evaluation: Evaluation, groups: pd.Series) -> Evaluation:
 
     names = evaluation.labels.names
     tested = rates.keys() - ({f"share_{names[1]}"} if len(names) == 2 else set())  # which mirrors the first's
-    lines, level = [], _LEVEL / (len(present) * len(tested))
+    lines, differences, level = [], {}, _LEVEL / (len(present) * len(tested))
     for code in present:
-        inside, line, differences = codes == code, {"rows": 0.0}, {}
+        inside, line, chances = codes == code, {"rows": 0.0}, {}
         for name, (words, among, is_hit) in rates.items():
             own, others = sample(is_hit, among & inside), sample(is_hit, among & ~inside)
             line |= _with_interval(name, own[0] if own else math.nan, wilson_interval(*own) if own else [math.nan] * 2)
             if own and others and name in tested and (chance := _chance(*own[:2], *others[:2])) < level:
-                differences[f"{words} is {100 * own[0]:.1f} % against {100 * others[0]:.1f} % elsewhere"] = chance
-        clearest_first = "; ".join(sorted(differences, key=differences.__getitem__))
-        lines.append({**line, **_metrics(evaluation, inside), "differs": clearest_first})
+                chances[f"{words} is {100 * own[0]:.1f} % against {100 * others[0]:.1f} % elsewhere"] = chance
+        lines.append(line | _metrics(evaluation, inside))
+        differences[groups.cat.categories[code]] = sorted(chances, key=chances.__getitem__)
     table = pd.DataFrame(lines, groups.cat.categories[present].rename(groups.name))
-    return replace(evaluation, by_group=table.assign(differs=table.pop("differs")))
+    table["differs"] = ["; ".join(phrases) for phrases in differences.values()]
+    return replace(evaluation, by_group=table, differences=differences)

@@ -1,7 +1,7 @@
 """The figures of pooled predictions."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -32,6 +32,7 @@ class Evaluation:
     scorer: Scorer = RISK
     training: "Evaluation | None" = None  # of some rows that the first fold's model did learn from
     by_group: pd.DataFrame | None = None  # the figures for each value of a column, if `by` named one
+    differences: dict[Any, list[str]] = field(default_factory=dict)  # each group's `differs`, phrase by phrase
 
     def __repr__(self) -> str:
         names = dict.fromkeys(["accuracy", "risk", "log_loss", self.scorer.name])

@@ -43,8 +43,8 @@ def verdicts(findings: Findings, checkup: Checkup) -> Iterator[tuple[str, str]]:
     if evaluation:
         yield "Now", account(evaluation, evaluation.metrics, watched_class(classifier))
         yield "Promised", _promise(checkup, Measure.of(evaluation))
-    if checkup.by_group is not None:
-        yield "Groups", differences(checkup.by_group)
+        if evaluation.by_group is not None:
+            yield "Groups", differences(evaluation)
     if not checkup.drift.empty:
         changes = _changes(checkup.drift)
         yield "Drift", f"{changes}." if changes else "No column differs from training by more than chance or a trifle."

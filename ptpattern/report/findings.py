@@ -42,8 +42,9 @@ class Findings:
     next_command: str = ""
 
     @property
-    def by_group(self) -> pd.DataFrame | None:
-        return judged.by_group if (judged := self.test or self.validation) else None
+    def evaluation(self) -> Evaluation | None:
+        """That of the test file, or else of validation."""
+        return self.test or self.validation
 
     @cached_property
     def scorecard(self) -> pd.DataFrame | None:

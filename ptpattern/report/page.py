@@ -104,7 +104,7 @@ def _of_classifier(findings: Findings, classifier: Classifier) -> Outline:
     streamed = len(table) < findings.result["data"]["rows"]
     source = f"The plots show only the first {len(table):,} rows of the stream." * streamed
     yield "The choice", "", lambda: _choice(findings)
-    if judged := findings.test or findings.validation:
+    if judged := findings.evaluation:
         rows = "the test file" if findings.test else f"validation, by {wording.method_words(findings)}"
         text = f"From {rows}: no row was predicted by a model that had learnt from it."
         yield "How good", text, lambda: [tables.scores(findings), *_quality(classifier, judged)]

@@ -13,10 +13,13 @@ from ptpattern.decisions.calibration import Temperature
 from ptpattern.errors import enumeration, listing
 from ptpattern.estimators import Classifier
 from ptpattern.evaluation.leaderboard import format_params
+from ptpattern.evaluation.metrics import Evaluation
 from ptpattern.report.findings import Findings
 from ptpattern.report.measure import Measure
 from ptpattern.report.performance import account, headline_detail, watched_class
 from ptpattern.report.quantities import counted, duration, first_few, percent, size
+
+_MOST_GROUPS = 4
 
 
 def entry_name(model: str, params: str) -> str:
@@ -88,14 +91,17 @@ def reliance(importance: pd.DataFrame) -> str:
     return f"{listing(needed.index, 5)}: shuffling these harms the probabilities most."
 
 
-def differences(by_group: pd.DataFrame, most: int = 4) -> str:
+def differences(evaluation: Evaluation) -> str:
     """Give the clearest difference of each of some groups."""
-    found = by_group["differs"][by_group["differs"] != ""]
-    if found.empty:
-        return f"No value of {by_group.index.name!r} differs from the other rows beyond chance."
-    sentences = [f"For {str(group)!r}, {words.partition('; the ')[0]}." for group, words in found.iloc[:most].items()]
-    rest = " groups.csv has the rest." * (len(found) > most or any("; the " in words for words in found))
-    return f"By {by_group.index.name!r}, these differ beyond chance. " + " ".join(sentences) + rest
+    assert evaluation.by_group is not None
+    column = evaluation.by_group.index.name
+    found = [(str(group), phrases) for group, phrases in evaluation.differences.items() if phrases]
+    if not found:
+        return f"No value of {column!r} differs from the other rows beyond chance."
+    sentences = [f"For {group!r}, {phrases[0]}." for group, phrases in found[:_MOST_GROUPS]]
+    if sum(len(phrases) for _, phrases in found) > len(sentences):
+        sentences.append("groups.csv has the rest.")
+    return f"By {column!r}, these differ beyond chance. " + " ".join(sentences)
 
 
 def method_words(findings: Findings) -> str:
@@ -117,13 +123,13 @@ def headline(findings: Findings) -> str:
     if not isinstance(findings.estimator, Classifier):
         return f"{counted(result['data']['rows'], 'row')} in {counted(len(result['sizes']), 'cluster')}"
     name, metrics = result["model"] + "+finetune" * result["finetuned"], result["test"] or result["validation"]
-    if not (judged := findings.test or findings.validation):
+    if findings.evaluation is None:
         return f"{name} is fitted, but not validated"
     table = findings.leaderboard
     if table is not None and table["model"].nunique() == 1:
         name = entry_name(table["model"][0], table["params"][0])
     subject = name if table is None else f"{name} wins, and"
-    measure, detail = Measure.of(judged), headline_detail(findings.estimator, metrics)
+    measure, detail = Measure.of(findings.evaluation), headline_detail(findings.estimator, metrics)
     if measure.name != "accuracy":
         return f"{subject} has {measure.phrase(measure.expected(metrics))}{detail}"
     if result["test"]:
@@ -166,8 +172,8 @@ def verdicts(findings: Findings) -> Iterator[tuple[str, str]]:
             yield "Expect", f"On new rows, {measure.phrase(measure.expected(validation))}. {luck}."
     if findings.test:
         yield "Test", account(findings.test, result["test"], target)
-    if findings.by_group is not None:
-        yield "Groups", differences(findings.by_group)
+    if findings.evaluation and findings.evaluation.by_group is not None:
+        yield "Groups", differences(findings.evaluation)
     if findings.importance is not None:
         yield "Relies on", reliance(findings.importance)
     if "ambiguous_training_rows" in result:

@@ -104,6 +104,14 @@ def test_a_run_writes_the_groups_of_a_column_that_is_no_feature(run, loans):
     assert "no effect on predict" in run("predict", "model_path=out", *data[:2]).err
 
 
+def test_the_summary_gives_a_difference_whole_whatever_its_class_is_called(run):
+    pd.read_csv(LOANS).replace({"outcome": {"bad": "bad; the worst"}}).to_csv("loans.csv", index=False)
+
+    outcome = run("train", "model=logistic", "data.path=loans.csv", "data.by=home", "report=false", "output_dir=out")
+
+    assert "For 'rent', the share called 'bad; the worst' is" in " ".join(outcome.out.split())
+
+
 @pytest.mark.slow
 def test_the_report_shows_the_groups_and_the_scorecard(run):
     run("train", "model=additive", f"data.path={LOANS}", "data.by=home", "output_dir=out")
