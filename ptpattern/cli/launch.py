@@ -29,7 +29,7 @@ from ptpattern.errors import InputError
 _LEAVE_A_FOLDER = ("train", "compare", "cluster", "evaluate")
 _FOLDER_KEYS = ("hydra.sweep.dir", "hydra.run.dir", "output_dir")
 _NO_FILES_OF_HYDRA = ("hydra.output_subdir=null", "hydra.job_logging.handlers.file.delay=true")
-_NO_LOG = ("hydra.job_logging.root.handlers=[console]", "hydra.job_logging.root.level=WARNING")
+_NO_LOG = ["hydra.job_logging.root.handlers=[console]", "hydra.job_logging.root.level=WARNING"]
 
 
 class _Unreported(BaseException):
@@ -73,43 +73,31 @@ def _new_folder() -> Path:
     return folder
 
 
-def _config_file(arguments: list[str]) -> tuple[Path | None, Any, list[str]]:
-    """Return any file of options that the flags name, its content, and the other arguments."""
+def _with_config_file(command: str, arguments: list[str]) -> tuple[list[str], Any]:
+    """Fit the arguments to any file of options that they name. Return them, and its content if no run saved it."""
     parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
     parser.add_argument("--config-dir", "--config-path", "-cd", "-cp", dest="folder")
     parser.add_argument("--config-name", "-cn", dest="name")
     flags, others = parser.parse_known_args(arguments)
     if not (flags.folder and flags.name and (file := Path(flags.folder, flags.name).with_suffix(".yaml")).is_file()):
-        return None, {}, others
-    return file, OmegaConf.to_container(OmegaConf.load(file)), others
+        return arguments, {}
+    content: Any = OmegaConf.to_container(OmegaConf.load(file))
+    if file.name != "config.yaml" or not file.with_name("result.json").exists():
+        return arguments, content
+    # The configuration of a comparison, or of a run `like` another, spells out no model. Its model file does.
+    if command == "train" and ("budget" in content or "like" in content.get("model", ())):
+        return _with_overrides(others, [protected(f"like={file.parent}")]), {}
+    return _with_overrides(arguments, _NO_LOG), {}
 
 
-def _is_of_a_run(file: Path | None) -> bool:
-    return file is not None and file.name == "config.yaml" and file.with_name("result.json").exists()
-
-
-def _with_a_saved_winner_as_like(arguments: list[str]) -> list[str]:
-    """The configuration of a comparison, or of a run `like` another, spells out no model. Its model file does."""
-    file, content, others = _config_file(arguments)
-    if file and _is_of_a_run(file) and ("budget" in content or "like" in content.get("model", ())):
-        return _with_overrides(others, [protected(f"like={file.parent}")])
-    return arguments
-
-
-def _folder_in_config_file(arguments: list[str]) -> str | None:
-    """Return the output_dir of the user's own configuration, unless that is the run which saved it."""
-    file, content, _ = _config_file(arguments)
-    return None if _is_of_a_run(file) else content.get("output_dir")
-
-
-def _given_folder(arguments: list[str]) -> Path | None:
+def _given_folder(arguments: list[str], own_config: Any) -> Path | None:
     if (resume := value_of("resume", arguments)) and not Path(resume).expanduser().is_dir():
         raise InputError(f"resume={resume} is not a folder. Give the output_dir of the interrupted run.")
     setup_globals()  # for ${now:...}
     given = {key: value for key in _FOLDER_KEYS if (value := value_of(key, arguments))}
     if "output_dir" in given and len(set(given.values())) > 1:
         raise InputError(f"{' and '.join(given)} name different folders. Give output_dir alone.")
-    text = next(iter(given.values()), resume) or _folder_in_config_file(arguments)
+    text = next(iter(given.values()), resume) or own_config.get("output_dir")
     with contextlib.suppress(InterpolationKeyError):  # only a job can resolve its own options
         text = text and OmegaConf.create([str(text)])[0]
     return Path(text).expanduser() if text else None
@@ -126,19 +114,17 @@ def launch(command: str, typed: list[str]) -> int:
         return _run_job(config, [command, *typed])
 
     flags = [word for word in typed if word in ("-m", "--multirun")]
-    arguments = [protected(word) for word in typed if word not in flags]
+    arguments, own_config = _with_config_file(command, [protected(word) for word in typed if word not in flags])
     if command == "train":
-        arguments = _with_a_saved_winner_as_like(arguments)
         refuse_another_model(arguments)
     # These are given here, and not in conf/, so that they hold for a saved config.yaml too.
     added, draft, status = [f"hydra.job.name={command}"], None, 0
     added += [f"++{setting}" for setting in _NO_FILES_OF_HYDRA]
-    added += _NO_LOG if _is_of_a_run(_config_file(arguments)[0]) else ()
     with contextlib.ExitStack() as ending:
         ending.callback(setattr, sys, "argv", sys.argv)
         try:
             if command in _LEAVE_A_FOLDER:
-                given = _given_folder(arguments)
+                given = _given_folder(arguments, own_config)
                 folder = given or _new_folder()
                 if not (given and given.exists()):
                     ending.callback(_remove_if_empty, folder)
