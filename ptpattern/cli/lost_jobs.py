@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 from hydra.core.utils import JobReturn, JobStatus
 
@@ -35,11 +36,9 @@ def outliving_lost_jobs(draft: Path) -> Iterator[None]:
         except UncompletedJobError:
             return [_recorded(job, draft)]
 
-    strict, Job.results = Job.results, results  # type: ignore[method-assign, assignment]
-    try:
+    strict = Job.results
+    with patch.object(Job, "results", results):
         yield
-    finally:
-        Job.results = strict  # type: ignore[method-assign]
 
 
 def _leaves_the_queue_unfinished(job: Any) -> bool:

@@ -15,6 +15,7 @@ from hydra.errors import HydraException
 from omegaconf import OmegaConf
 
 from ptpattern.errors import InputError, suggest
+from ptpattern.options import refuse_unknown
 
 _PACKAGE = Path(__file__).parents[1]
 CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / "conf"  # installed, or a checkout
@@ -122,11 +123,9 @@ def refuse_idle_keys(command: str, config: Mapping[str, Any], overrides: list[st
         if key not in known and not is_variable:
             raise InputError(f"{key} is not an option of {command}. {suggest(key, own)}")
     decision = yaml.safe_load((CONF / "decision.yaml").read_bytes())["decision"]
-    for key in config.get("decision", {}).keys() - decision.keys():
-        raise InputError(f"decision.{key} is not an option. {suggest(key, decision)}")
+    refuse_unknown(config.get("decision", {}), list(decision), "decision.")
     validation = yaml.safe_load((CONF / "validation" / "auto.yaml").read_bytes())
-    for key in config.get("validation", {}).keys() - validation.keys():
-        raise InputError(f"validation.{key} is not an option. {suggest(key, validation)}")
+    refuse_unknown(config.get("validation", {}), list(validation), "validation.")
 
 
 def refuse_another_model(arguments: list[str]) -> None:
