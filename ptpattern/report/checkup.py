@@ -1,7 +1,6 @@
 """What `evaluate` has found, in words and tables."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import pandas as pd
 
@@ -73,23 +72,28 @@ def advice(checkup: Checkup) -> Iterator[str]:
     if checkup.is_worse:
         yield "Train again on recent rows."
     elif checkup.drift["drifted"].any():
-        yield "Check how the drifted columns are now recorded." + " Labels would show any harm." * (
-            not checkup.evaluation
-        )
+        yield "Check how the drifted columns are now recorded."
+        if not checkup.evaluation:
+            yield "Labels would show any harm."
 
 
-def _figure(value: Any) -> str:
+def figure(value: float) -> str:
     return "-" if pd.isna(value) else f"{value:.4f}"
 
 
 def promises(checkup: Checkup) -> Grid:
-    rows = [[str(name), *map(_figure, line)] for name, line in checkup.table.iterrows()]
+    rows = [[str(name), *map(figure, line)] for name, line in checkup.table.iterrows()]
     caption = "The promise is from rows that were held out in training, under the same decision."
     return Grid("Promised and now", ["Metric", "Promised", "Now"], rows, range(1, 3), caption, leads=True)
 
 
-def changes(title: str, table: pd.DataFrame) -> Grid:
-    """List the drift of the columns or of the classes."""
+def drift_grids(checkup: Checkup) -> Iterator[Grid]:
+    yield _drift_grid("Each column, the worst first", checkup.drift)
+    if checkup.class_shares is not None:
+        yield _drift_grid(f"Shares of the {'labels' if checkup.evaluation else 'predictions'}", checkup.class_shares)
+
+
+def _drift_grid(title: str, table: pd.DataFrame) -> Grid:
     words = ["where"] * ("where" in table)
     rows = [
         [str(name), *line[words], percent(line["training"]), percent(line["now"]), "drifted" * line["drifted"]]

@@ -82,18 +82,11 @@ def _of_groups(judged: Evaluation | None) -> Outline:
 
 
 def _of_checkup(findings: Findings, found: Checkup) -> Outline:
-    def drift() -> Parts:
-        yield from figures.of_drift(found)
-        yield checkup.changes("Each column, the worst first", found.drift)
-        if found.class_shares is not None:
-            yield checkup.changes(
-                f"Shares of the {'labels' if found.evaluation else 'predictions'}", found.class_shares
-            )
-
     if judged := found.evaluation:
         yield "How good", "", lambda: [checkup.promises(found), *_quality(found.classifier, judged)]
     yield from _of_groups(judged)
-    yield "Drift", "These rows beside those of training.", drift
+    opening = "These rows beside those of training."
+    yield "Drift", opening, lambda: [*figures.of_drift(found), *checkup.drift_grids(found)]
     yield "Mistakes", "", lambda: _mistakes(findings)
     yield "The model", "", lambda: figures.of_importance(findings.importance)
 

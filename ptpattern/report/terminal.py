@@ -42,12 +42,10 @@ def _wrapped(text: str, first: str, later: str) -> list[str]:
 def _scores(table: pd.DataFrame) -> dict[str, list[str]]:
     measure = Measure.of_table(table)
     scale, digits = (100, 1) if measure.is_share else (1, 3)
-    title = {"accuracy": "right", "false_alarms": "false positives"}.get(
-        measure.name, measure.name
-    ) + " %" * measure.is_share
+    titles = {"accuracy": "right %", "recall": "recall %", "false_alarms": "false positives %"}
     places = digits + (not measure.is_share and measure.name != "risk")
     return {
-        title: [f"{scale * value:.{places}f}" for value in table[measure.name]],
+        titles.get(measure.name, measure.name): [f"{scale * value:.{places}f}" for value in table[measure.name]],
         "interval": [f"{low:.{digits}f}-{high:.{digits}f}" for low, high in scale * table[measure.ends].to_numpy()],
     }
 
@@ -98,7 +96,7 @@ def _centers(table: pd.DataFrame) -> list[str]:
     return _grid({"centre": list(shown.columns), **columns}) + rest
 
 
-def summary(findings: Findings, with_report: bool = False) -> str:
+def summary(findings: Findings, with_report: bool) -> str:
     lines = []
     if findings.leaderboard is not None:
         lines += [*_leaderboard(findings.leaderboard), ""]
@@ -107,7 +105,7 @@ def summary(findings: Findings, with_report: bool = False) -> str:
     elif findings.command == "cluster":
         lines += [*_centers(findings.estimator.centers_), ""]
     elif findings.checkup and len(table := findings.checkup.table):
-        figures = {str(name): ["-" if pd.isna(value) else f"{value:.4f}" for value in table[name]] for name in table}
+        figures = {str(name): list(map(checkup.figure, table[name])) for name in table}
         lines += [*_grid({"metric": list(table.index), **figures}), ""]
     for heading, text in checkup.verdicts(findings, findings.checkup) if findings.checkup else verdicts(findings):
         lines += _wrapped(text, f"{heading:<13}", " " * 13)

@@ -23,8 +23,7 @@ _MOST_GROUPS = 4
 
 
 def entry_name(model: str, params: str) -> str:
-    """Name a row of the leaderboard, without saying twice that it is fine-tuned."""
-    return f"{model} {params.replace('finetune=true', '') if model.endswith('+finetune') else params}".strip()
+    return f"{model} {params}".strip()
 
 
 def data_line(findings: Findings) -> str:
