@@ -85,10 +85,8 @@ def of_choice(findings: Findings) -> Iterator[Picture]:
         name, height = Measure.of_table(table).name, _tall(3 * min(scored, MOST_MODELS) // 2)
         title = name.replace("false_alarms", "False positives") if "metric" in table else name.title()
         yield Picture(title, caption, partial(plot.leaderboard, table), height)
-        caption, loss = (
-            "The line joins the models that no other beats on both.",
-            "Error" if name == "accuracy" else title,
-        )
+        caption = "The line joins the models that no other beats on both."
+        loss = "Error" if name == "accuracy" else title
         yield Picture(f"{loss} against time", caption, partial(plot.tradeoff, table, "fit_seconds"))
         yield Picture(f"{loss} against size", caption, partial(plot.tradeoff, table, "model_bytes"))
         orders = _swept_orders(table) if findings.command == "sweep" else orders
@@ -103,15 +101,12 @@ def of_quality(evaluation: Evaluation) -> Iterator[Picture]:
     caption = "Whatever is off the diagonal is a mistake. The shade is the share of the true class."
     caption += f" These are the {MOST_CLASSES} most confused of {classes:,} classes." * (classes > MOST_CLASSES)
     yield Picture("Confusion matrix", caption, partial(plot.confusion, evaluation), _tall(classes), is_crowded(names))
-    caption = (
-        "Below the dashed line the model is too sure, and above it too modest. Larger dots hold more rows, "
-        "and each has its 95 % interval. "
-        f"The mean difference is {percent(evaluation.metrics['calibration_error'])}."
-    )
+    difference = percent(evaluation.metrics["calibration_error"])
+    caption = "Below the dashed line the model is too sure, and above it too modest. Larger dots hold more rows, "
+    caption += f"and each has its 95 % interval. The mean difference is {difference}."
     yield Picture("Calibration", caption, partial(plot.calibration, evaluation))
-    caption = (
-        "What is gained by passing the most doubtful rows to a person. decision.max_error or reject_cost sets how many."
-    )
+    caption = "What is gained by passing the most doubtful rows to a person. "
+    caption += "decision.max_error or reject_cost sets how many."
     yield Picture("Rejecting doubtful rows", caption, partial(plot.rejection, evaluation))
 
 
@@ -152,20 +147,16 @@ def of_groups(evaluation: Evaluation) -> Iterator[Picture]:
 
 def of_drift(checkup: Checkup) -> Iterator[Picture]:
     if not checkup.drift.empty:
-        caption = (
-            "The largest change in the share of a category, of missing values, or of the values up to some point. "
-        )
-        caption += "Grey ones may be chance, or are trifles."
+        caption = "The largest change in the share of a category, of missing values, "
+        caption += "or of the values up to some point. Grey ones may be chance, or are trifles."
         height = _tall(min(len(checkup.drift), reliance.MOST_COLUMNS) * 4 // 3)
         yield Picture("How far each column has moved", caption, partial(plot.drift, checkup), height)
 
 
 def of_model(classifier: Classifier, sample: Sample) -> Iterator[Picture]:
-    caption = (
-        "Each region is named after the class that is decided there, and the marks are training rows. "
-        "If the map is only a slice, a row may be classified rightly though it lies in another shade."
-    )
     if not (classifier.model_.takes_shape and classifier.schema_.columns.shape):  # no plane holds images or ids
+        caption = "Each region is named after the class that is decided there, and the marks are training rows. "
+        caption += "If the map is only a slice, a row may be classified rightly though it lies in another shade."
         yield Picture("Decision regions", caption, partial(maps.draw_regions, classifier, sample), 4)
     if classifier.model_.linear and all(step.affine for step in classifier.features_):
         caption = "The largest weights, each times its column's standard deviation. weights.csv has all, unscaled."

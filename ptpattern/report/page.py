@@ -103,11 +103,8 @@ def _of_classifier(findings: Findings, classifier: Classifier) -> Outline:
         yield "How good", text, lambda: [tables.scores(findings), *_quality(classifier, judged)]
     yield from _of_groups(judged)
     yield "Mistakes", "", lambda: _mistakes(findings)
-    yield (
-        "The model",
-        source,
-        lambda: [*figures.of_importance(findings.importance), *figures.of_model(classifier, sample())],
-    )
+    importance = figures.of_importance(findings.importance)
+    yield "The model", source, lambda: [*importance, *figures.of_model(classifier, sample())]
     if (scorecard := findings.scorecard) is not None:
         yield "Scorecard", "", lambda: [tables.scorecard(scorecard)]
     yield "Columns", source, lambda: [*figures.of_columns(classifier, sample()), tables.columns(findings)]

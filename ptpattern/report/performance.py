@@ -1,6 +1,6 @@
 """How a classifier did, in sentences that use the user's own measure and classes."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -28,11 +28,9 @@ def class_of_interest(decision: Decision, sizes: np.ndarray) -> int | None:
         if np.count_nonzero(misses == misses.max()) == 1:
             return int(misses.argmax())
     rarest = int(np.where(sizes > 0, sizes, np.inf).argmin())
-    is_rare = sizes[rarest] < _RARE * sizes.mean() and (
-        len(sizes) <= FEW_CLASSES or sizes.max() >= _DOMINANT * sizes.sum()
-    )
-    is_remarkable = decision.costs_ is not None or is_rare
-    return rarest if is_remarkable else None
+    is_rare = sizes[rarest] < _RARE * sizes.mean()
+    stands_out = len(sizes) <= FEW_CLASSES or sizes.max() >= _DOMINANT * sizes.sum()
+    return rarest if decision.costs_ is not None or (is_rare and stands_out) else None
 
 
 def watched_class(classifier: Classifier) -> int | None:
@@ -83,9 +81,8 @@ def _of_constant(evaluation: Evaluation) -> float:
     """Score the classes' shares as every row's posterior."""
     shares = torch.from_numpy(evaluation.rows.by_class(evaluation.rows.y)[:-1]).clamp(min=1e-12)
     posterior = (shares / shares.sum()).log().expand_as(evaluation.posterior)
-    return replace(evaluation, posterior=posterior, decision=evaluation.decision.untuned()).headline[
-        Measure.of(evaluation).name
-    ]
+    constant = replace(evaluation, posterior=posterior, decision=evaluation.decision.untuned())
+    return constant.headline[Measure.of(evaluation).name]
 
 
 def findings_of_class(metrics: Mapping[str, Any], target: int) -> str:
@@ -100,18 +97,14 @@ def findings_of_class(metrics: Mapping[str, Any], target: int) -> str:
     return f"{line}. Of the {counted(called, 'row')} that it calls so, {percent(found / called)} really are."
 
 
-def _promises(metrics: Mapping[str, Any]) -> list[str]:
-    sentences = []
+def _promises(metrics: Mapping[str, Any]) -> Iterator[str]:
     if "accepted_error" in metrics:
         rejected = f"{counted(metrics['rejected'], 'row')} rejected ({percent(metrics['rejected'] / metrics['rows'])})"
         error = metrics["accepted_error"]
-        sentences.append(
-            f"{rejected}." if error is None else f"{rejected}, and {percent(error)} of the others are wrong."
-        )
+        yield f"{rejected}." if error is None else f"{rejected}, and {percent(error)} of the others are wrong."
     if "coverage" in metrics:
         held = f"The sets hold the true class for {percent(metrics['coverage'])} of the rows"
-        sentences.append(f"{held}, with {metrics['set_size']:.2f} classes on average.")
-    return sentences
+        yield f"{held}, with {metrics['set_size']:.2f} classes on average."
 
 
 def account(evaluation: Evaluation, metrics: Mapping[str, Any], target: int | None, method: str = "") -> str:

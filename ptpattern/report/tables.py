@@ -135,9 +135,8 @@ def scorecard(table: pd.DataFrame) -> Grid:
     caption = f"A row's log-odds of {table['of'][0]!r} are the intercept plus its bin of each term, and 20 points "
     caption += "double the odds. A number's figures are for the first value that its bin names, and the points go on "
     caption += "by so much for each unit. A pair's term goes straight between its values. scorecard.csv has all."
-    return Grid(
-        "What each bin adds", ["Term", "Bin", "Log-odds", "Points", "Points for each unit"], rows, range(2, 5), caption
-    )
+    head = ["Term", "Bin", "Log-odds", "Points", "Points for each unit"]
+    return Grid("What each bin adds", head, rows, range(2, 5), caption)
 
 
 def mistakes(evaluation: Evaluation, table: Table, schema: Schema) -> Grid:
@@ -146,25 +145,17 @@ def mistakes(evaluation: Evaluation, table: Table, schema: Schema) -> Grid:
     wrong, decided = np.flatnonzero(~evaluation.right), evaluation.choices[0].numpy()
     wrong = wrong[np.argsort(-evaluation.log_proba[wrong, decided[wrong]], kind="stable")]
     wrong = wrong[~pd.Index(evaluation.positions[wrong]).duplicated()][:_MOST_MISTAKES]
-    shown = (
-        list(table.X)
-        if table.X.shape[1] <= _FEW_COLUMNS
-        else [name for name in schema.identifiers if name in table.X][:1]
-    )
-    shown = list(dict.fromkeys([*schema.media, *shown]))
+    identifiers = [name for name in schema.identifiers if name in table.X]
+    telling = list(table.X) if table.X.shape[1] <= _FEW_COLUMNS else identifiers[:1]
+    shown = list(dict.fromkeys([*schema.media, *telling]))
     rows = []
     for index, row in zip(wrong, evaluation.positions[wrong], strict=True):
         sure = percent(round(float(np.exp(evaluation.log_proba[index, decided[index]])), 3))
         label, predicted = str(table.y.iloc[row]), evaluation.labels.names[decided[index]]
         values = (_content(table.X[name].iloc[row], schema.media.get(name)) for name in shown)
         rows.append([str(table.lines[row]), sure, label, predicted, *values])
-    head = [
-        "Row" if table.name in BUNDLED or table.order[:1] == ("file",) else "Line",
-        "How sure",
-        "Label",
-        "Predicted",
-        *map(_cell, shown),
-    ]
+    place = "Row" if table.name in BUNDLED or table.order[:1] == ("file",) else "Line"
+    head = [place, "How sure", "Label", "Predicted", *map(_cell, shown)]
     caption = "Look at these rows first: a sure mistake is often a wrong label."
     caption += " suspect_labels.csv ranks them all." * (evaluation.method != "test")
     return Grid(f"The most confident mistakes in {table.name}", head, rows, range(2), caption)

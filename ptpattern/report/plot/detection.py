@@ -83,14 +83,12 @@ def precision_recall(evaluation: Evaluation, target: Any = None, ax: Axes | None
     alarms = _Alarms.of(evaluation, target)
     called = alarms.true + alarms.false
     precision = alarms.true / np.where(called > 0, called, np.nan)
-    return _draw(
-        ax, alarms.recall, precision, [alarms.share] * 2, _found(alarms), "precision: flagged rows that are right"
-    )
+    chance = [alarms.share] * 2
+    return _draw(ax, alarms.recall, precision, chance, _found(alarms), "precision: flagged rows that are right")
 
 
 def gains(evaluation: Evaluation, target: Any = None, ax: Axes | None = None) -> Axes:
     """Draw a class's recall against the share of all rows that is called, and mark the operating point."""
     alarms = _Alarms.of(evaluation, target)
-    return _draw(
-        ax, alarms.true + alarms.false, alarms.recall, [0, 1], "rows called, the likeliest first", _found(alarms)
-    )
+    called = alarms.true + alarms.false
+    return _draw(ax, called, alarms.recall, [0, 1], "rows called, the likeliest first", _found(alarms))

@@ -51,9 +51,8 @@ def draw_regions(classifier: Classifier, sample: Sample, ax: Axes | None) -> Axe
     if len(names) <= _MOST_NAMED:
         _name(ax, _hearts(owner, extent), names, extent)
     entries: list[tuple[Any, str]] = []
-    entries += [
-        ((Patch(color=_tint(index)), dots), names[index]) for index, dots in key if len(names) <= _MOST_IN_LEGEND
-    ]
+    if len(names) <= _MOST_IN_LEGEND:
+        entries += [((Patch(color=_tint(index)), dots), names[index]) for index, dots in key]
     entries += [(Patch(color=_REJECTED), "rejected")] * bool(rejected.any())
     if entries:
         handles, texts = zip(*entries, strict=True)

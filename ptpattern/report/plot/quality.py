@@ -45,11 +45,8 @@ def confusion(evaluation: Evaluation, ax: Axes | None = None) -> Axes:
     style.name_ticks(ax.xaxis, names, 16)
     style.name_ticks(ax.yaxis, names, 20 if is_crowded(names) else 16)
     if is_crowded(names):  # each name is written once, and has a number
-        numbers = [str(number) for number in range(1, len(names) + 1)]
-        ax.set_yticklabels(
-            [f"{text.get_text()}  {n:>2}" for text, n in zip(ax.get_yticklabels(), numbers, strict=True)]
-        )
-        ax.set_xticklabels(numbers, rotation=0)
+        ax.set_yticklabels([f"{text.get_text()}  {n:>2}" for n, text in enumerate(ax.get_yticklabels(), 1)])
+        ax.set_xticklabels([str(n) for n in range(1, len(names) + 1)], rotation=0)
     ax.spines[:].set_visible(False)
     ax.set(xlabel="predicted class", ylabel="true class")
     return ax
