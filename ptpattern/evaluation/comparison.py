@@ -14,7 +14,7 @@ from ptpattern.errors import InputError, caution, listing, note, option, quiet
 from ptpattern.estimators import Classifier
 from ptpattern.evaluation.candidates import BASELINE, Lineup, Preset
 from ptpattern.evaluation.ensembling import ENSEMBLE, Blend
-from ptpattern.evaluation.leaderboard import Entry, cheapest, format_params, leaderboard, resources, summary
+from ptpattern.evaluation.leaderboard import Entry, format_params, leaderboard, resources, summary
 from ptpattern.evaluation.ranking import correction, ranking
 from ptpattern.evaluation.reference import reference_entry
 from ptpattern.evaluation.search import Candidate, Search, Trial
@@ -43,8 +43,10 @@ class Comparison:
 
     @property
     def cheapest(self) -> str:
-        """The quickest model that is not measurably worse than the winner."""
-        return self.table["model"][cheapest(self.table)]
+        """The quickest model to fit and to score 10,000 rows that is not measurably worse than the winner."""
+        equals = self.table[self.table["differs"].eq(False).fillna(False) & self.table["rank"].notna()]
+        seconds = equals["fit_seconds"] + 1e4 * equals["predict_seconds_per_row"]
+        return equals["model"][seconds.idxmin()]
 
     @property
     def skipped(self) -> dict[str, str]:
@@ -130,13 +132,11 @@ def _calibrated(trial: Trial, validator: Validator) -> Trial:
     return replace(trial, classifier=classifier, evaluation=evaluation) if helps else trial
 
 
-def _resources(
-    trial: Trial, validator: Validator, blend: Blend | None, fitted: Classifier | None = None
-) -> dict[str, Any]:
+def _resources(trial: Trial, validator: Validator, blend: Blend | None, fitted: Classifier | None) -> dict[str, Any]:
     """Measure the final fit, or else the first fold's. A trial that kept none took a shortcut, and is quick to fit."""
     encoded, seconds = validator.encoded, trial.seconds
     if blend and trial is blend.trial and not fitted:
-        of_members = pd.DataFrame(_resources(member, validator, None) for member in blend.members)
+        of_members = pd.DataFrame(_resources(member, validator, blend=None, fitted=None) for member in blend.members)
         return (blend.folds * of_members.sum()).to_dict()
     pipelines = [fitted.pipeline] if fitted else trial.results.pipelines
     if not pipelines:

@@ -87,9 +87,3 @@ def leaderboard(entries: Sequence[Entry]) -> pd.DataFrame:
     table = pd.DataFrame(rows).astype({"rank": "Int64", "differs": "boolean"})
     last = ["p_value", "differs", "error"]
     return table[[*table.columns.drop(last), *last]]
-
-
-def cheapest(table: pd.DataFrame) -> int:
-    """Return the row that takes least time to fit and to score 10,000 rows, of those not measurably worse."""
-    equals = table[table["differs"].eq(False).fillna(False) & table["rank"].notna()]
-    return int((equals["fit_seconds"] + 1e4 * equals["predict_seconds_per_row"]).idxmin())

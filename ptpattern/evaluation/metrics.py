@@ -78,9 +78,8 @@ class Evaluation:
 
     @cached_property
     def rows(self) -> Predictions:
-        return Predictions(
-            self.posterior, self.held_out.y.numpy(), self.held_out.weight.numpy(), self.choices[0].numpy(), self.cost
-        )
+        y, weight, decided = self.held_out.y, self.held_out.weight, self.choices[0]
+        return Predictions(self.posterior, y.numpy(), weight.numpy(), decided.numpy(), self.cost)
 
     @cached_property
     def units(self) -> np.ndarray:
@@ -110,9 +109,8 @@ class Evaluation:
         interval = accuracy_interval(self.right, self.rows.weight, unit, grouped=unit.max() + 1 < self.held_out.rows)
         found = {"accuracy": self._mean("accuracy"), "interval": interval}
         found |= {"risk": self._mean("risk"), "log_loss": self._mean("log_loss")}
-        found["risk_interval"] = (
-            self._cost_interval() if self.decision.has_costs else [1 - interval[1], 1 - interval[0]]
-        )
+        error_interval = [1 - interval[1], 1 - interval[0]]
+        found["risk_interval"] = self._cost_interval() if self.decision.has_costs else error_interval
         if self.scorer == RISK:
             return found
         if math.isinf(self.loss):
@@ -175,9 +173,8 @@ class Evaluation:
             return (number if rows == len(decided) else number * rows / len(decided)).tolist()
 
         known = self.rows.y >= 0
-        confusion = np.bincount(self.rows.y[known] * size + self.rows.decided[known], minlength=size**2).reshape(
-            size, size
-        )
+        cells = self.rows.y[known] * size + self.rows.decided[known]
+        confusion = np.bincount(cells, minlength=size**2).reshape(size, size)
         recall, precision, f1 = self._class_rates()
         per_class = zip(self.labels.names, count(confusion.sum(1)), precision, recall, f1, strict=True)
         return {

@@ -94,11 +94,8 @@ class Checkup:
     def table(self) -> pd.DataFrame:
         """A line for each metric: what was `promised`, and what it is `now`."""
         now, promised = self.metrics or {}, self.promised or {}
-        names = [
-            name
-            for name in dict.fromkeys([self.scorer.name, *_OF_DECISIONS, *METRICS, "calibration_error"])
-            if name in now
-        ]
+        wanted = dict.fromkeys([self.scorer.name, *_OF_DECISIONS, *METRICS, "calibration_error"])
+        names = [name for name in wanted if name in now]
         figures = {"promised": [promised.get(name) for name in names], "now": [now[name] for name in names]}
         return pd.DataFrame(figures, pd.Index(names, name="metric"), dtype=float)
 

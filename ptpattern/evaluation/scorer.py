@@ -48,11 +48,9 @@ class Scorer:
         """At an operating point, the risk gives way to the side of the trade that was left open."""
         if self != RISK or not (point := decision.point):
             return self
-        return (
-            Scorer("false_alarms", 1, None, point.target)
-            if point.aim == "recall"
-            else Scorer("recall", -1, None, point.target)
-        )
+        if point.aim == "recall":
+            return Scorer("false_alarms", 1, target=point.target)
+        return Scorer("recall", -1, target=point.target)
 
 
 def scorer_of(metric: Any, classes: int) -> Scorer:

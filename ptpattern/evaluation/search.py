@@ -4,7 +4,7 @@ import itertools
 import math
 import time
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -98,23 +98,20 @@ class Search:
                     continue
                 try:
                     self._try(candidate, lambda share: show(number + share, self._status(candidate)))  # noqa: B023
+                except OutOfTime:
+                    self.is_out_of_time = True
                 except (Exception, KeyboardInterrupt) as error:
                     if not (self.is_comparison and self.trials):  # if even the baseline fails, the input is wrong
                         raise
-                    self._record(candidate.name, error)
+                    if isinstance(error, KeyboardInterrupt):
+                        self.is_interrupted = True
+                    else:
+                        self.errors[candidate.name] = described(error)
 
     def _is_hopeless(self, name: str) -> bool:
         """Say whether a model's earlier trials were so far behind that other settings would hardly help."""
         losses = [(trial.evaluation.headline["log_loss"], trial.name) for trial in self.trials]
         return min((loss for loss, of in losses if of == name), default=0) > _FAR_BEHIND * min(losses, default=[0])[0]
-
-    def _record(self, name: str, error: BaseException) -> None:
-        if isinstance(error, OutOfTime):
-            self.is_out_of_time = True
-        elif isinstance(error, Exception):
-            self.errors[name] = described(error)
-        else:
-            self.is_interrupted = True
 
     def _status(self, candidate: Candidate) -> str:
         if not (self.is_comparison and self.trials):
@@ -124,9 +121,8 @@ class Search:
 
     def _timed_validator(self, tuned: Iterable[str] = ()) -> Validator:
         deadline = self.deadline if len(self.trials) > 1 else math.inf
-        run = replace(
-            self.validator.run, deadline=deadline, tuned=tuple(name.removeprefix("model__") for name in tuned)
-        )
+        options = tuple(name.removeprefix("model__") for name in tuned)
+        run = replace(self.validator.run, deadline=deadline, tuned=options)
         run.check_time()
         return replace(self.validator, run=run)
 
@@ -171,7 +167,7 @@ def _settings(candidate: Candidate, validator: Validator) -> list[Setting]:
     return settings
 
 
-def _batches(settings: Sequence[Setting]) -> Iterator[list[int]]:
+def _batches(settings: Sequence[Setting]) -> list[list[int]]:
     """Group the settings that can share fitted steps and their model's shortcut. Each other one stands alone."""
     batches = defaultdict(list)
     for position, (_, classifier) in enumerate(settings):
@@ -182,4 +178,4 @@ def _batches(settings: Sequence[Setting]) -> Iterator[list[int]]:
         with np.printoptions(threshold=2**31):
             key = position if stands_alone else repr((needs, steps, classifier.seed, classifier.monotone))
         batches[key].append(position)
-    return iter(batches.values())
+    return list(batches.values())

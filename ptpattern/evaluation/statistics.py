@@ -37,9 +37,8 @@ def wilson_interval(accuracy: float, rows: float, z: float = Z) -> list[float]:
 def mean_interval(total: np.ndarray, size: np.ndarray) -> list[float]:
     """Return Student's 95 % interval of a mean, from the sum and the weight of each independent unit."""
     mean, units = total.sum() / size.sum(), max(len(size), 2)
-    reach = (
-        stdtrit(units - 1, 0.975) * math.sqrt(np.square(total - mean * size).sum() * units / (units - 1)) / size.sum()
-    )
+    scatter = np.square(total - mean * size).sum() * units / (units - 1)
+    reach = stdtrit(units - 1, 0.975) * math.sqrt(scatter) / size.sum()
     return [float(mean - reach), float(mean + reach)]
 
 

@@ -70,13 +70,10 @@ class Validator:
         """Fit classifiers that differ only in their model's options, or in their decision, to each fold."""
         with quiet():
             recipes = [classifier.recipe(self.encoded) for classifier in classifiers]
-        run, training_rows = (
-            replace(self.run, seed=classifiers[0].seed),
-            self.training_rows if scores_training else None,
-        )
-        results = CrossValidation(self.encoded, self.splits, run, training_rows, keeps_pipelines).predict(
-            recipes, on_fold
-        )
+        run = replace(self.run, seed=classifiers[0].seed)
+        training_rows = self.training_rows if scores_training else None
+        folds = CrossValidation(self.encoded, self.splits, run, training_rows, keeps_pipelines)
+        results = folds.predict(recipes, on_fold)
         for remark in dict.fromkeys(self.run.remarks):
             note(remark)
         return results
@@ -89,9 +86,8 @@ class Validator:
         counts = results.counts[0][0] if decision.priors is None else results.training_counts(self.splits)
         held_out = results.out_of_fold(self.splits)
         posterior = decision.cross_fit(held_out, counts)
-        return Evaluation(
-            self.splits.method, labels, held_out, decision, posterior, self.scorer, self._on_training(decision, results)
-        )
+        training = self._on_training(decision, results)
+        return Evaluation(self.splits.method, labels, held_out, decision, posterior, self.scorer, training)
 
     def _on_training(self, decision: Decision, results: FoldResults) -> Evaluation | None:
         if results.on_training_rows is None:
