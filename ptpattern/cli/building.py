@@ -25,9 +25,8 @@ def _target(name: Any, where: str) -> Any:
         raise InputError(f"{where}._target_ must name a class with its module, as in my_file.Net.")
     module = import_own(home)
     if not hasattr(module, own):
-        raise InputError(
-            f"{where}._target_: {home} has no {own}. {suggest(own, [name for name in dir(module) if name[0] != '_'])}"
-        )
+        public = [name for name in dir(module) if not name.startswith("_")]
+        raise InputError(f"{where}._target_: {home} has no {own}. {suggest(own, public)}")
     return getattr(module, own)
 
 
@@ -95,12 +94,8 @@ def build_model(config: Mapping[str, Any] | str, where: str = "model") -> Model:
 
 def own_models() -> dict[str, Any]:
     """Return the user's imported models, by their keys."""
-    kinds = (
-        kind
-        for kind in registered_classes()
-        if issubclass(kind, Model) and not kind.__module__.startswith("ptpattern.")
-    )
-    return {kind.key(): kind for kind in kinds}
+    models = (kind for kind in registered_classes() if issubclass(kind, Model))
+    return {kind.key(): kind for kind in models if not kind.__module__.startswith("ptpattern.")}
 
 
 def build_features(config: Any) -> list[Feature] | None:

@@ -20,7 +20,7 @@ from ptpattern.evaluation.groups import groups_of, with_groups
 from ptpattern.evaluation.leakage import warn_of_overlap
 from ptpattern.evaluation.metrics import Evaluation
 from ptpattern.evaluation.monitoring import tested
-from ptpattern.evaluation.scorer import Scorer, scorer_of
+from ptpattern.evaluation.scorer import scorer_of
 from ptpattern.evaluation.validation import Validator
 from ptpattern.io import Table, infer_schema, load_table, stream_table
 from ptpattern.io.formats.folders import test_part
@@ -59,8 +59,7 @@ class Experiment:
 
     @classmethod
     def of(cls, job: Job, **arguments: Any) -> Self:
-        monotone = job.monotone()
-        template = Classifier(**job.common() | job.decision() | arguments, monotone=monotone)
+        template = Classifier(**job.common() | job.decision() | arguments, monotone=job.monotone())
         data, options = job.config["data"], job.read_options()
         validates = job.config["validation"]["method"] != "none"
         template.run()  # which refuses a wrong device before the rows are read
@@ -68,6 +67,7 @@ class Experiment:
             data["test_path"] = str(test_set)
         if options.by is not None and (data["stream"] or not (data["test_path"] or validates)):
             raise InputError("data.by needs held-out rows that are no stream. Give it to evaluate instead.")
+        lazily = template.chosen_model().reads_items
         if data["stream"] and data["path"]:
             if options.time is not None:
                 raise InputError(
@@ -85,9 +85,7 @@ class Experiment:
             table = job.table()
             schema = template.completed(infer_schema([table], options), table.X)
             roles = table.y, table.weight, table.groups
-            encoded = EncodedTable.of(
-                table.X, *roles, schema, time=table.time, lazily=template.chosen_model().reads_items
-            )
+            encoded = EncodedTable.of(table.X, *roles, schema, time=table.time, lazily=lazily)
             encoded = replace(encoded, row_numbers=table.lines if len(files_of(data["path"])) == 1 else None)
         template.set_params(**table.roles(options))
         if not encoded.streamed:
@@ -97,10 +95,7 @@ class Experiment:
         template.decision(encoded.labels)  # mistakes show now, and not after the training
         groups_in(table)
         if (test := next(experiment.test_blocks(), None)) is not None:
-            rows = Rows(
-                encoded.schema.encode(test.X, warn=False, lazily=template.chosen_model().reads_items),
-                encoded.labels.encode(test.y),
-            )
+            rows = Rows(encoded.schema.encode(test.X, warn=False, lazily=lazily), encoded.labels.encode(test.y))
             warn_of_overlap(encoded, rows, test.name)
         return experiment
 
@@ -120,11 +115,6 @@ class Experiment:
             raise InputError(f"validation={method} has no folds. Leave out validation.folds, or pass validation=kfold.")
         splitting = method if folds is None else folds, repeats, options["test_share"]
         return Validator.of(self.template, self.encoded, *splitting, options["metric"], options["seed"])
-
-    @property
-    def scorer(self) -> Scorer:
-        labels, metric = self.encoded.labels, self.job.config["validation"]["metric"]
-        return scorer_of(metric, len(labels)).under(self.template.decision(labels))
 
     def required_validator(self, what: str) -> Validator:
         if self.validator is None:
@@ -157,7 +147,9 @@ class Experiment:
         log_proba, labels, weights = zip(*blocks, strict=True)
         y = fitted.labels_.match(np.concatenate(labels), self.test_table.name if self.test_table else "the test file")
         weight = None if weights[0] is None else torch.from_numpy(np.concatenate(weights))
-        return tested(fitted, OutOfFold.of(torch.cat(log_proba), Rows(y[:, None], y, weight)), self.scorer)
+        metric, decision = self.job.config["validation"]["metric"], self.template.decision(self.encoded.labels)
+        scorer = scorer_of(metric, len(self.encoded.labels)).under(decision)
+        return tested(fitted, OutOfFold.of(torch.cat(log_proba), Rows(y[:, None], y, weight)), scorer)
 
     def findings(
         self, name: str, fitted: Classifier, resources: dict[str, Any], validation: Evaluation | None, metrics: Any

@@ -36,10 +36,7 @@ def with_importance(findings: Findings, config: dict[str, Any]) -> Findings:
     validator = None if findings.validator is None or findings.validator.run.distributed else findings.validator
     if not wanted or not isinstance(classifier, Classifier) or (table is None and validator is None):
         return findings
-    patience = _QUICK_TO_EVALUATE if findings.checkup else _QUICK
-    if wanted == "auto" and not (
-        config["report"] and len(classifier.schema_.owners[0]) > 1 and _seconds(findings) < patience
-    ):
+    if wanted == "auto" and not (config["report"] and len(classifier.schema_.owners[0]) > 1 and _is_quick(findings)):
         return findings
     with quiet(UserWarning):  # the run has given these already
         if table is not None:
@@ -51,11 +48,12 @@ def with_importance(findings: Findings, config: dict[str, Any]) -> Findings:
     return replace(findings, importance=measured)
 
 
-def _seconds(findings: Findings) -> float:
+def _is_quick(findings: Findings) -> bool:
     used, is_tested = findings.result["resources"], findings.test_table is not None
     rows = len(findings.test_table) if findings.test_table is not None else findings.result["data"]["rows"] / 5
     shuffle = min(rows, _MOST_ROWS) * used["predict_seconds_per_row"] + _SECONDS_A_SHUFFLE
-    return _REPEATS * len(findings.estimator.schema_.owners[0]) * shuffle + (0 if is_tested else used["fit_seconds"])
+    seconds = _REPEATS * len(findings.estimator.schema_.owners[0]) * shuffle + (0 if is_tested else used["fit_seconds"])
+    return seconds < (_QUICK_TO_EVALUATE if findings.checkup else _QUICK)
 
 
 def _on_a_fold(classifier: Classifier, validator: Validator) -> tuple[Classifier, Rows]:

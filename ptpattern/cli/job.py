@@ -126,9 +126,8 @@ class Job:
             return None
         for name in (name for name, value in data.items() if value and name not in ("name", "dataset")):
             raise InputError(f"data.{name} is for a file, and does not go with data.dataset. Leave one out.")
-        items = as_items(
-            build_object(data["dataset"], "data.dataset"), self.config.get("trainer", {}).get("workers", 0)
-        )
+        workers = self.config.get("trainer", {}).get("workers", 0)
+        items = as_items(build_object(data["dataset"], "data.dataset"), workers)
         if not isinstance(items, Items):
             raise InputError("data.dataset._target_ must name a torch Dataset, or a function that makes one.")
         if (labels := labels_of(items, None)) is None and labelled:
@@ -144,13 +143,12 @@ class Job:
             if data["name"] not in (None, "digits"):  # the default
                 note(f"data.path takes the place of data={data['name']}.")
             return load_table(data["path"], self.file_options(data["path"]), labelled=labelled)
-        idle = (
-            {"weight", "group", "time"}
-            if data["test_path"]
-            else set(vars(options)) - {"target", "keep", "drop", "symbolic", "by"}
-        )
+        of_files = set(vars(options)) - {"target", "keep", "drop", "symbolic", "by"}
+        idle = {"weight", "group", "time"} if data["test_path"] else of_files
         given = [name for name in (*idle, "stream") if data.get(name) not in (None, False, [])]
-        if given := given + ["target"] * (options.target not in (None, "class")):
+        if options.target not in (None, "class"):
+            given.append("target")
+        if given:
             raise InputError(f"data.{min(given)} is for a file, and {data['name']} is bundled. Give data.path.")
         table, by = bundled(data["name"]), options.by
         return table if by is None else replace(table, by=table.X.iloc[:, find_column(by, list(table.X), "data.by")])
@@ -167,13 +165,8 @@ class Job:
             trainer.setdefault("log_dir", self.folder / "logs")
         if "resume" in config:
             trainer["checkpoints"] = self.checkpoints
-        features = build_features(config["features"])
-        return {
-            "features": features,
-            "device": self.device or config["device"],
-            "seed": config["seed"],
-            "trainer": trainer,
-        }
+        features, device = build_features(config["features"]), self.device or config["device"]
+        return {"features": features, "device": device, "seed": config["seed"], "trainer": trainer}
 
     @property
     def checkpoints(self) -> Path:

@@ -56,12 +56,10 @@ def _start(job: Job, stack: ExitStack) -> dict[str, str]:
     stack.callback(torch.set_num_threads, torch.get_num_threads())
     torch.set_num_threads(threads)
     local = {"OMP_NUM_THREADS": str(threads), **_ON_ONE_NODE}
+    command = [sys.executable, "-m", "ptpattern", *job.typed, f"output_dir={job.folder}"]
     for rank in range(1, size):
         variables = os.environ | local | _place(rank, rank, size, "127.0.0.1", port)
-        process = subprocess.Popen(
-            [sys.executable, "-m", "ptpattern", *job.typed, f"output_dir={job.folder}"], env=variables
-        )
-        stack.push(partial(_end, process))
+        stack.push(partial(_end, subprocess.Popen(command, env=variables)))
     return local | _place(0, 0, size, "127.0.0.1", port)
 
 

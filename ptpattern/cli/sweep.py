@@ -87,12 +87,8 @@ def _entry(record: dict[str, Any], common: set[str], score: Score | None) -> Ent
     params = {key.removeprefix("model."): value for key, value in pairs if key != "model"}
     if score is None:
         return Entry(record["model"], format_params(params), {"job": record["job"]}, reason=record["error"])
-    return Entry(
-        record["model"],
-        format_params(params | record["chosen"]),
-        record["columns"] | {"job": record["job"]},
-        score.loss,
-    )
+    columns = record["columns"] | {"job": record["job"]}
+    return Entry(record["model"], format_params(params | record["chosen"]), columns, score.loss)
 
 
 def gather(folder: Path, typed: list[str]) -> int:

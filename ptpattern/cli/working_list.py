@@ -21,6 +21,7 @@ from ptpattern.runtime.text import shortened
 Block = tuple[pd.DataFrame, pd.DataFrame]  # lines of the output, and the features of their rows
 
 _BETWEEN = " | "  # the classes of a set, and a row's neighbours
+_KEY = "\0key"  # the column to sort by, under a name that no file has
 _EXPLAINED_AT_ONCE = 10_000
 _LEAST_REASON = 0.005  # in log-odds; less would be shown as 0.00
 
@@ -82,18 +83,17 @@ class WorkingList:
         held: list[Block] = []
         for lines, X in blocks:
             column = lines.columns[find_column(self.sort_by, list(lines), "sort_by")]
-            held.append(
-                (lines.assign(**{"\0key": _sort_key(lines[column], X.get(column))}), X if self.explain else X[[]])
-            )
+            keyed = lines.assign(**{_KEY: _sort_key(lines[column], X.get(column))})
+            held.append((keyed, X if self.explain else X[[]]))
             held = [self._best(held)] if self.top else held
         lines, X = self._best(held)
         for start in range(0, len(lines), _EXPLAINED_AT_ONCE):
             rows = slice(start, start + _EXPLAINED_AT_ONCE)
-            yield lines[rows].drop(columns="\0key"), X[rows]
+            yield lines[rows].drop(columns=_KEY), X[rows]
 
     def _best(self, held: list[Block]) -> Block:
         lines, X = (pd.concat(parts, ignore_index=True) for parts in zip(*held, strict=True))
-        order = _by_value(lines["\0key"]).sort_values(ascending=self.ascending, kind="stable").index[: self.top]
+        order = _by_value(lines[_KEY]).sort_values(ascending=self.ascending, kind="stable").index[: self.top]
         return lines.loc[order].reset_index(drop=True), X.loc[order].reset_index(drop=True)
 
 
