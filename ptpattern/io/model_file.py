@@ -34,7 +34,15 @@ def serialize(content: Mapping[str, Any]) -> bytes:
     if len(description) > _LONGEST_METADATA:
         tensors[_OVERFLOW] = torch.frombuffer(bytearray(description.encode()), dtype=torch.uint8)
         description = json.dumps({"format": FORMAT})
-    return safetensors.torch.save(tensors, {_KEY: description, "sha256": _digest(description, tensors)})
+    return _in_order(safetensors.torch.save(tensors, {_KEY: description, "sha256": _digest(description, tensors)}))
+
+
+def _in_order(file: bytes) -> bytes:
+    """safetensors writes the metadata's keys in a random order, which would give one model two checksums."""
+    end = 8 + int.from_bytes(file[:8], "little")
+    header = json.dumps(json.loads(file[8:end]), sort_keys=True, separators=(",", ":"), ensure_ascii=False)
+    padded = header.encode().ljust(end - 8)
+    return b"".join([len(padded).to_bytes(8, "little"), padded, memoryview(file)[end:]])
 
 
 def located(path: str | os.PathLike[str]) -> Path:

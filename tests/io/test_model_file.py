@@ -36,6 +36,15 @@ def test_a_damaged_file_is_refused(damage, saved):
         pp.load(saved)
 
 
+def test_equal_fits_save_the_same_bytes(blobs, saved):
+    files = set()
+    for _ in range(20):
+        pp.Classifier(pp.QDA()).fit(*blobs).save(saved)
+        files.add(saved.read_bytes())
+
+    assert len(files) == 1
+
+
 def test_a_newer_file_asks_for_an_upgrade(saved):
     safetensors.torch.save_file({}, saved, {"ptpattern": json.dumps({"format": model_file.FORMAT + 1})})
 
