@@ -57,7 +57,8 @@ class _Workspace(NamedTuple):
 class _Bounded:
     def __init__(self, x: ndarray, k: int, keep: bool) -> None:
         count, width = x.shape
-        self.quantizer, self.spans = Quantizer(x), Spans(count, (k + 32) * (width + 16) // 2, k * (width + 2))
+        # Most rows are passed over in most iterations, but each span's sums are always added.
+        self.quantizer, self.spans = Quantizer(x), Spans(count, (k + 32) * (width + 16) // 2, 4 * k * (width + 2))
         self.points = self.quantizer.points(x) if keep else None
         self.label, self.slack = np.zeros(count, np.uint32), np.zeros(count)
         points, sums = quantization.empty_points(k, width), np.zeros((k, width + 2))
