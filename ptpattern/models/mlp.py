@@ -48,7 +48,8 @@ class MLP(Model, name="mlp"):
             from 220,000 rows, where more gain little.
         bins: ramps that each many-valued number is also given as; by default 8, or fewer for a wide table.
         early_stopping: keep the weights and the temperature that are best on the held-out rows.
-        input_dropout: the share of inputs that each step leaves out; by default 0.1, or less if they are few.
+        input_dropout: the share of inputs that each step leaves out; by default 0.1, less if they are few, and none
+            from 220,000 rows, where it only slows learning.
         sparsity: the mean loss gains sparsity / sqrt(rows) times the sum of the inputs' |gains|, to mute useless ones.
         metric: what early stopping goes by; by default the log loss.
         embedding: numbers to learn for each category of a column with over 100, in place of its target statistics.
@@ -92,7 +93,7 @@ class MLP(Model, name="mlp"):
         if self.batch_size:
             batch = min(self.batch_size, max(rows, 2))
         elif rows >= _MANY_ROWS:
-            batch, length = 1024, length / 3.2
+            batch, length = 1024, length / 4.5
         steps = round(max(length, 375, 3 * size / batch))
         if self.epochs:
             steps = math.ceil(self.epochs * rows / batch)
@@ -171,7 +172,8 @@ class MLP(Model, name="mlp"):
             starts = [models[0]._start(widths, run.generator(7, index)) for index in range(size)] * len(models)
             stacked = {name: torch.stack([start[name] for start in starts]).to(run.device) for name in starts[0]}
             network = clone(layers).place(stacked)
-            first = min(0.1, data.width / 320) if self.input_dropout is None else self.input_dropout
+            usual = 0 if len(data) >= _MANY_ROWS else min(0.1, data.width / 320)
+            first = usual if self.input_dropout is None else self.input_dropout
             dropout = Dropout([first, *[self.dropout] * self.depth], widths, size, schedule.batch_size, run)
             pull = [self.sparsity / math.sqrt(len(rows)) for rows in datasets for _ in range(size)]
             stack = _Regularized(network, dropout, network.gain_.new_tensor(pull)[:, None, None], self.weight_decay)
