@@ -31,6 +31,7 @@ class Column:
     lines: np.ndarray | None = None
     unit: str = "row"
     settled: bool = False  # training has given it its role, so no option can change that
+    doubt_of_points: str = ""  # as its `Cells` have it
     _converted: dict[object, Any] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     @property
@@ -75,6 +76,7 @@ class Cells:
     named: bool = True  # otherwise the names are positions
     sep: str = ""
     # What a format may declare:
+    doubt_of_points: str = ""  # why 3.440 may be 3440, if no other number shows the decimal mark
     index: Sequence[str] = ()  # the columns that name the rows
     weight: str | None = None  # the column of row weights
     roles: Mapping[str, Role] = field(default_factory=dict)  # of a folder's columns
@@ -88,7 +90,8 @@ class Cells:
         return replace(self, columns=columns, lines=self.lines[rows])
 
     def column(self, position: int, settled: bool = False) -> Column:
-        return Column(self.names[position], self.columns[position], self.source, self.lines, self.unit, settled)
+        name, values = self.names[position], self.columns[position]
+        return Column(name, values, self.source, self.lines, self.unit, settled, self.doubt_of_points)
 
 
 def in_blocks(pieces: Iterable[Cells], rows: int) -> Iterator[Cells]:

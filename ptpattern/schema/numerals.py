@@ -141,10 +141,12 @@ def to_numbers(column: Column, options: ReadOptions, field: Field | None = None)
         options = replace(options, thousands=mark, decimal=None if mark in ".," else options.decimal)
         options = replace(options, decimal=decimal_mark([column.values], "", options))
     numbers = _finite_numbers(column, options)
-    is_unmarked = column.settled and not (options.decimal or options.thousands) and is_text(written)
-    if is_unmarked and (field.high or 0) >= 1000 and not (abs(numbers) >= 1000).any():
-        other = f", or {option('decimal', 'point')} if it is a decimal point"
-        _refuse_thousands_points(column, f"training had values up to {field.high:,.0f}", other)
+    doubt = column.doubt_of_points
+    if column.settled:
+        has_shrunk = (field.high or 0) >= 1000 and not (abs(numbers) >= 1000).any()
+        doubt = f"training had values up to {field.high:,.0f}" if has_shrunk else ""
+    if doubt and is_text(written) and not (options.decimal or options.thousands):
+        _refuse_thousands_points(column, doubt, f", or {option('decimal', 'point')} if it is a decimal point")
     if field.unit == "%" and is_text(written):  # as a spreadsheet holds them
         numbers = np.where(matches(written, ".*%.*"), numbers / 100, numbers)
     return numbers, field

@@ -1,5 +1,6 @@
 """What is ambiguous is refused in one line, and the option that the line names settles it."""
 
+import pandas as pd
 import pytest
 
 from ptpattern.errors import InputError
@@ -21,6 +22,8 @@ CASES = [
     (column(1, "-", 2, "-", 1), r"line 3.*missing=\['-'\]", {"missing": "-"}, [1, 2, 1]),
     (column(1.5, "inf", 2), r"line 3.*infinity.*missing=\['inf'\]", {"missing": "inf"}, [1.5, 2]),
     (column('"1,234"', 7), "thousands='comma', or decimal='comma'", {"decimal": "comma"}, [1.234, 7]),
+    (column("3.440", 980, sep=";"), "line 2.*semicolons.*thousands='point'", {"thousands": "point"}, [3440, 980]),
+    (column("3.440", "1.512", sep=";"), "line 2.*or decimal='point'", {"decimal": "point"}, [3.44, 1.512]),
     (column("1.234", "7,5", sep=";"), "line 2.*thousands='point'", {"thousands": "point"}, [1234, 7.5]),
     (column("1.5", "2.5", "7,5", sep=";"), "line 4.*decimal='comma'", {"decimal": "comma"}, [1.5, 2.5, 7.5]),
     (column("$1.50", "-€2.00", "$3"), r"units=\['\$', '€'\]", {"units": ["$", "€"]}, [1.5, -2, 3]),
@@ -43,6 +46,22 @@ def test_the_named_option_settles_it(text, message, option, values, saved):
 
     assert "\n" not in str(refusal.value)
     assert read_table(saved(text), **option)[0]["x"].dropna().tolist() == values
+
+
+@pytest.mark.parametrize(("sep", "other"), [(",", 1.512), (";", 0.512), (";", 1.5)])
+def test_a_point_is_decimal_among_commas_or_where_another_number_shows_it(sep, other, saved):
+    assert read_table(saved(column("3.440", other, sep=sep)))[0]["x"].tolist() == [3.44, other]
+
+
+def test_a_point_before_three_digits_is_in_doubt_in_a_workbooks_text_but_not_in_its_numbers(tmp_path):
+    path, labels = tmp_path / "t.xlsx", ["a", "b"]
+    pd.DataFrame({"x": [3.441, 1.512], "class": labels}).to_excel(path, index=False)
+    assert read_table(path)[0]["x"].tolist() == [3.441, 1.512]
+
+    pd.DataFrame({"x": ["3.441", "1.512"], "class": labels}).to_excel(path, index=False)
+    with pytest.raises(InputError, match=r"row 2.*stored as text.*thousands='point'"):
+        read_table(path)
+    assert read_table(path, thousands="point")[0]["x"].tolist() == [3441, 1512]
 
 
 @pytest.mark.parametrize(("first", "second"), [("yes", "Yes"), ("good", "good."), ("1", "1.0")])

@@ -44,6 +44,7 @@ def read_delimited(head: list[str], file: IO[str], request: ReadRequest) -> Iter
     splitter = Splitter(request, sep, tabs)
     layout = find_layout(splitter.sample(head), request, request.name, "line")
     start = next((row.line for row in splitter.sample(head) if row.line >= layout.start), len(head) + 1)
+    doubt = "files with semicolons mostly have decimal commas" if sep == ";" else ""
     size = max(PIECE, PIECE_PER_COLUMN * len(layout.names))
     text, ahead, cells = "".join(head[start - 1 :]), request.path.stat().st_size, 0
     while text := "".join([text, file.read(size), file.readline()]):
@@ -54,7 +55,8 @@ def read_delimited(head: list[str], file: IO[str], request: ReadRequest) -> Iter
             cells += held
             need = ahead + BYTES_PER_CELL * (cells + held * ahead / len(text))
             require_memory(need, request.name, STREAM_IT)
-        yield _without_blank_rows(Cells(request.name, layout.names, columns, numbers, named=layout.named, sep=sep))
+        piece = Cells(request.name, layout.names, columns, numbers, named=layout.named, sep=sep, doubt_of_points=doubt)
+        yield _without_blank_rows(piece)
         text = ""
 
 
