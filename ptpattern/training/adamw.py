@@ -1,9 +1,6 @@
 """torch's fused AdamW, without the bookkeeping that takes longer than a small network's update."""
 
-from functools import cached_property
-
 import torch
-from torch import Tensor
 
 
 class AdamW(torch.optim.AdamW):
@@ -14,14 +11,11 @@ class AdamW(torch.optim.AdamW):
             self.step()
             return
         with torch.no_grad():
-            torch._foreach_add_([step for *_, steps in self._states for step in steps], 1)
-            for group, (means, squares, steps) in zip(self.param_groups, self._states, strict=True):
+            torch._foreach_add_([state["step"] for state in self.state.values()], 1)
+            for group in self.param_groups:
+                states = [self.state[parameter] for parameter in group["params"]]
+                means, squares, steps = ([each[name] for each in states] for name in ("exp_avg", "exp_avg_sq", "step"))
                 options = {name: group[name] for name in ("lr", "weight_decay", "eps", "amsgrad", "maximize")}
                 options["beta1"], options["beta2"] = group["betas"]
                 gradients = [parameter.grad for parameter in group["params"]]
                 torch._fused_adamw_(group["params"], gradients, means, squares, [], steps, **options)
-
-    @cached_property
-    def _states(self) -> list[list[list[Tensor]]]:
-        names = "exp_avg", "exp_avg_sq", "step"
-        return [[[self.state[p][name] for p in group["params"]] for name in names] for group in self.param_groups]
