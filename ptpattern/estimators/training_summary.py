@@ -65,7 +65,7 @@ class TrainingSample:
         part = parts[0]
         if isinstance(part.x, Items) and len(schema.columns) > _LARGEST_ITEM:
             return None
-        is_drawn = isinstance(part.x, Items) or part.x.numel() > _MOST_CELLS
+        is_drawn = isinstance(part.x, Items) or len(part) > _room(schema)
         rows = (_drawn(part, _room(schema)) if is_drawn else Rows.joined([part], len(part))).to(CPU)
         return cls(replace(rows, x=stacked(rows.x)), is_drawn, len(part) * len(parts), schema)
 
