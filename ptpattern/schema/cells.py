@@ -188,7 +188,7 @@ def matches(text: Values, pattern: str) -> np.ndarray:
     if r"\pL" in pattern:  # Arrow compiles for each call, and is far quicker with just the letters that occur
         beyond_ascii = text.filter(pc.invert(pc.string_is_ascii(text))).to_pylist()
         letters = "".join(filter(str.isalpha, set("".join(beyond_ascii))))
-        small = "".join(filter(str.islower, letters))
+        small = "".join(letter for letter in letters if unicodedata.category(letter) == "Ll")
         pattern = pattern.replace(r"\pL", f"[A-Za-z{letters}]").replace(r"\p{Ll}", f"[a-z{small}]")
     return np.asarray(pc.match_substring_regex(text, f"^(?:{pattern})$").fill_null(False))
 
