@@ -16,7 +16,7 @@ from ptpattern.models.linear import LinearFit, LinearModel
 from ptpattern.models.model import Grid
 from ptpattern.options import Count, NonNegative, Positive
 
-_FLAT = 1e-4  # the usual distance between two of a column's values, in standard deviations
+_FLAT = 3e-4  # the range of nine tenths of a column's values, in standard deviations
 
 
 def _loss(rows: Rows, coefficients: Tensor) -> tuple[Tensor, Tensor]:
@@ -48,8 +48,10 @@ def _objective(data: Dataset) -> LinearFit:
 def _warn_of_flattened_columns(data: Dataset, gain: Tensor) -> None:
     """Where outliers make nearly all of a column's variance, its optimum is too flat for the solver to find."""
     x = next(data.blocks()).x
-    apart = x[:: 1 + len(x) // 128].diff(dim=0).abs()
-    if len(apart) > 8 and (flat := apart.where(apart > 0, torch.nan).nanmedian(0).values * gain < _FLAT).any():
+    ordered = x[:: 1 + len(x) // 128].sort(0).values
+    half, most = (ordered[-1 - cut] - ordered[cut] for cut in (len(ordered) // 4, len(ordered) // 20))
+    # A column that only trails off towards 0, as a radial basis does, has no such bulk of ordinary values.
+    if (flat := (gain > 0) & (most * gain < _FLAT) & (half > most / 10)).any():
         names = listing(compress(data.columns.names, flat.tolist()), 5)
         found = f"a few values of {names} lie so far out that logistic regression may make no use of the others"
         caution(f"{found}. If they stand for missing values, make them so. Or else add a log step.")

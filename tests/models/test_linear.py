@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from sklearn.datasets import load_iris
 from sklearn.linear_model import LogisticRegression, Ridge
 
 import ptpattern as pp
@@ -65,6 +66,18 @@ def test_logistic_uses_a_column_with_an_outlier_or_else_names_it(dtype, classes,
     is_named = any("values of '4' lie so far out" in str(each.message) for each in recwarn)
     assert is_named == (outlier > 1e5)
     assert is_named or np.allclose(fitted.predict_proba(X[others]), peer.predict_proba(X[others]), atol=0.002)
+
+
+@pytest.mark.filterwarnings("error::ptpattern.errors.Caution")
+def test_logistic_sees_no_outliers_in_radial_bases_in_rounding_or_in_two_batches():
+    X, y = load_iris(return_X_y=True)
+    all_but_constant = np.random.default_rng(0).dirichlet([1, 1, 1], 150).sum(1)
+    times = np.repeat([1.6e9, 1.7e9], 75) + 60 * np.arange(150)
+
+    assert pp.Classifier(pp.Logistic(), [pp.RadialBasis()]).fit(X, y).score(X, y) > 0.9
+    for column in all_but_constant, times:
+        table = np.column_stack([X, column])
+        assert pp.Classifier(pp.Logistic(), []).fit(table, y).score(table, y) > 0.9
 
 
 def test_logistic_says_when_it_has_not_converged(blobs):
