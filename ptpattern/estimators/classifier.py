@@ -276,7 +276,7 @@ class Classifier(Predictor):
             "refitted": self.held_out_ and self.held_out_.refitted,
             "promised": self.promised_,
             "training": summary and vars(summary),
-            "row_names": None if self.row_names_ is None else np.asarray(self.row_names_, object).tolist(),
+            "row_names": self.row_names_,
         }
 
     @classmethod

@@ -101,7 +101,7 @@ class KMeans(Estimator, name="kmeans"):
             mine = [assignment.tally(rows.x, rows.weight, centers) for assignment, rows in blocks]
             mine = mine or [Tally(centers.new_zeros(self.k, data.width + 2))]  # a process may have no rows
             tally = reduce(add, data.run.gathered(reduce(add, mine)))
-            distortions, weights = tally.sums.cpu().numpy()[:, -2:].T.tolist()  # one wait for the device, not two
+            distortions, weights = tally.sums[:, -2:].T.tolist()  # one wait for the device, not two
             history.append(math.fsum(distortions))
             settled = len(history) > 1 and self.tol and history[-2] - history[-1] <= self.tol * history[-2]
             if len(history) > self.max_iter or (settled and (all(weights) or torch.equal(*path[-2:]))):
