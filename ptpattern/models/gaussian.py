@@ -122,12 +122,8 @@ class Gaussian(MomentModel, name="gaussian"):
         gain, means = scaler.gain_, scaler(statistics.mean)
         covariance = covariance * (gain.square() if covariance.ndim == 2 else gain[:, None] * gain)
         covariance = add_diagonal(covariance, (gain == 0).double())  # a constant column is the same to all classes
-        if (
-            self.covariance == "full"
-            and isinstance(statistics, Moments)
-            and not shrinkage
-            and 0 < self.ridge < _OFF_THE_PLANE
-        ):
+        has_tiny_ridge = 0 < self.ridge < _OFF_THE_PLANE  # a greater one gives every direction that variance already
+        if self.covariance == "full" and isinstance(statistics, Moments) and not shrinkage and has_tiny_ridge:
             # A new row may break a tie between columns, as an imputed one does. Rounding must not decide its class.
             # This is `statistics.total` in standard units, without merging the classes again.
             total = torch.addmm(gain[:, None] * statistics.within * gain, weight * means.T, means)

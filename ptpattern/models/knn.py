@@ -22,6 +22,11 @@ _PRODUCTS = 2**35  # of a search, after which it looks at the clock
 _FRESH_INDEX = 2000  # queries, beside which building an index costs too little to check a kept one
 
 
+def _root(squares: Tensor) -> Tensor:
+    """A root has no gradient at 0, so one that needs a gradient takes a way round."""
+    return torch.where(squares == 0, 0, squares.clamp(min=1e-300).sqrt()) if squares.requires_grad else squares.sqrt()
+
+
 class KNN(Model, name="knn"):
     """P(c | x) is the share of class c in the vote of the k nearest training rows.
 
@@ -94,10 +99,8 @@ class KNN(Model, name="knn"):
         if x.requires_grad:
             neighbours = self._embedded(self.rows_[position.flatten()]).unflatten(0, (-1, k))
             measure = self._measured(x.double()[:, None] - neighbours)
-            if self.metric == "euclidean":  # a root has no gradient at 0
-                return torch.where(measure == 0, 0, measure.clamp(min=1e-300).sqrt()), position
         if self.metric == "euclidean":
-            return measure.sqrt(), position
+            return _root(measure), position
         return measure / 2 if self.metric == "cosine" else measure, position
 
     def searched_rows(self) -> Tensor:
