@@ -42,10 +42,11 @@ def _wrapped(text: str, first: str, later: str) -> list[str]:
 def _scores(table: pd.DataFrame) -> dict[str, list[str]]:
     measure = Measure.of_table(table)
     scale, digits = (100, 1) if measure.is_share else (1, 3)
-    titles = {"accuracy": "right %", "recall": "recall %", "false_alarms": "false positives %"}
+    word = {"accuracy": "right", "false_alarms": "false positives"}.get(measure.name, measure.name)
+    title = f"{word} %" if measure.is_share else word
     places = digits + (not measure.is_share and measure.name != "risk")
     return {
-        titles.get(measure.name, measure.name): [f"{scale * value:.{places}f}" for value in table[measure.name]],
+        title: [f"{scale * value:.{places}f}" for value in table[measure.name]],
         "interval": [f"{low:.{digits}f}-{high:.{digits}f}" for low, high in scale * table[measure.ends].to_numpy()],
     }
 
