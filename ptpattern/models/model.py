@@ -23,7 +23,7 @@ LARGEST = 1e30  # scores stay within this, so that log-posteriors are finite
 _UNSEEN = -30.0  # the log-posterior of a class with no training rows
 UNEQUAL = 1.5  # the largest class's weight over the smallest's
 _SHORTCUTS = ("learn_each", "across_orders", "across_folds", "leave_one_out")
-_NO_PART_IN_ANSWERS = ("grid", "flexibility", "make_trainable", "statistics_key", *_SHORTCUTS)
+_NO_PART_IN_ANSWERS = ("grid", "flexibility", "make_trainable", "stand_in", "statistics_key", *_SHORTCUTS)
 
 
 class Model(Estimator):
@@ -172,6 +172,10 @@ class Model(Estimator):
     def make_trainable(self) -> bool:
         """Make ready for fine-tuning, and return whether the features before the model may move too."""
         return True
+
+    def stand_in(self) -> "Model":
+        """Return the model through which a network is trained to give this one its rows."""
+        return self
 
 
 def _bypasses_overrides(kind: type, shortcut: str) -> bool:

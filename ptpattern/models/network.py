@@ -12,7 +12,7 @@ import torch
 from sklearn.base import clone
 from torch import Tensor, nn
 
-from ptpattern.data import Columns, Dataset
+from ptpattern.data import Columns, Dataset, Rows
 from ptpattern.data.items import Items, as_items, blockwise, stacked
 from ptpattern.data.layout import Array, Layout, in_words, unpacked
 from ptpattern.errors import InputError, caution, described, quiet, suggest
@@ -135,17 +135,18 @@ class Network(Model, name="network"):
         with seeded_defaults(run.generator(7).initial_seed(), run.device):
             self.module_ = self._made(len(data.classes)).to(run.device).eval()
             self._try_out(data)
-            follows = self._attach_head(split.kept()) if self.head else True
+            follows = self._attach_head(self.head, split.kept()) if self.head else True
             loss = copy.deepcopy(self.loss) if isinstance(self.loss, nn.Module) else self.loss
             trained = Trained(self.module_, self.head_ if self.head and follows else None, loss).to(run.device).train()
             task = EpochTraining(self, trained, split, self._epochs(len(data)))
-            if not follows:
-                task.before_epoch = partial(self._renew_head, split.kept())
+            if self.head and not follows:
+                task.before_epoch = partial(self._renew_head, self.head, split.kept())
             self.history_ = train(task)
             task.keep_best()
             self.eval()
         if self.head:
-            self._refit_head(data, split, task)
+            if not follows or self._is_better_anew(self.head, split.kept(), task.held or data.sample(4096)):
+                self.head_: Model = self._fitted(self.head, data)
         elif task.held:
             self.sharpness_ = fit_sharpness(task.held_out_logits(), task.held.y, task.held.weights).clamp(0.2, 2)
 
@@ -226,18 +227,18 @@ class Network(Model, name="network"):
             return torch.where(_are_probabilities(outputs)[:, None], outputs.clamp(min=1e-30).log(), outputs)
         return self.head_(outputs.float()) if self.head else outputs
 
-    def _fitted_head(self, data: Dataset) -> Model:
-        def vectors(x: Tensor) -> Tensor:
-            return torch.cat([self.outputs(block) for block in x.split(_AT_ONCE)]).float()
+    def _vectors(self, x: Tensor) -> Tensor:
+        return torch.cat([self.outputs(block) for block in x.split(_AT_ONCE)]).float()
 
-        columns = Columns.numeric(range(vectors(next(data.blocks(2)).x).shape[1]))
+    def _fitted(self, head: Model, data: Dataset) -> Model:
+        columns = Columns.numeric(range(self._vectors(next(data.blocks(2)).x).shape[1]))
         plain = replace(data, run=replace(data.run, tools=None, checkpoints=None))
         with quiet():
-            return clone(self.head).learn(plain.through(vectors, columns).cached())
+            return clone(head).learn(plain.through(self._vectors, columns).cached())
 
-    def _attach_head(self, data: Dataset) -> bool:
+    def _attach_head(self, given: Model, data: Dataset) -> bool:
         """Fit the head to today's vectors, and return whether gradients can keep it in step with them."""
-        self.head_ = head = self._fitted_head(data)
+        self.head_ = head = self._fitted(given.stand_in(), data)
         follows = head.make_trainable()
         if head.generative:  # densities are so sure that few rows would have a gradient
             head.sharpness_ = head.counts_.new_tensor(_SOFT)
@@ -248,23 +249,20 @@ class Network(Model, name="network"):
         return follows
 
     @fitting()
-    def _renew_head(self, data: Dataset, epoch: int) -> None:
+    def _renew_head(self, given: Model, data: Dataset, epoch: int) -> None:
         """A head that stores rows gets half of them anew for each epoch. The others cannot vote for themselves."""
         self.module_.eval()
-        self._attach_head(InnerSplit(data, epoch, slices=2).kept())
+        self._attach_head(given, InnerSplit(data, epoch, slices=2).kept())
         self.module_.train()
 
-    def _refit_head(self, data: Dataset, split: InnerSplit, task: EpochTraining) -> None:
-        """A head that is fitted anew, to the final vectors of all rows, stays if it is no worse."""
-        rows, trained = task.held or data.sample(4096), self.head_
+    def _is_better_anew(self, given: Model, data: Dataset, rows: Rows) -> bool:
+        """Say whether a head that is fitted anew, to the final vectors, is no worse than the trained one."""
+        vectors, truth = self._vectors(rows.x), nn.functional.one_hot(rows.y, len(data.classes))
 
         def brier(head: Model) -> float:
-            self.head_ = head
-            errors = blockwise(self, rows.x).exp()[:, self.seen_] - nn.functional.one_hot(rows.y, len(data.classes))
-            return float(rows.weights @ errors.double().square().sum(1))
+            return float(rows.weights @ (head(vectors).exp() - truth).double().square().sum(1))
 
-        is_better = brier(self._fitted_head(split.kept())) <= brier(trained)
-        self.head_ = self._fitted_head(data) if is_better else trained
+        return brier(self._fitted(given, data)) <= brier(self.head_)
 
     def scores(self, x: Tensor) -> Tensor:
         return self.logits(self.inputs(x))

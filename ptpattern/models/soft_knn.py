@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from ptpattern.data import Columns, Dataset, Rows
 from ptpattern.kernels.metrics import MetricName
 from ptpattern.models.input_embedding import InputEmbedding, affordable_bins
+from ptpattern.models.knn import KNN
 from ptpattern.models.layers import StackedLayers
 from ptpattern.models.model import Grid, Model
 from ptpattern.modules import Preparation
@@ -92,6 +93,10 @@ class SoftKNN(Model, name="soft_knn"):
 
     def make_trainable(self) -> bool:
         return False  # the stored rows would not follow the features
+
+    def stand_in(self) -> Model:
+        """The network learns the space. A second one after it would fit any poor space, and so leave it as it is."""
+        return KNN(9)
 
     def grid(self, data: Dataset) -> Grid:
         return {"depth": [1, 0]}

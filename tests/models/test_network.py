@@ -141,6 +141,21 @@ def test_a_backbone_is_trained_through_its_head(head):
     assert fitted.score(X[600:], y[600:]) > 0.9
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_a_head_that_stores_rows_ends_with_the_final_vectors_of_all(blobs, seed):
+    x, y = torch.tensor(blobs[0]).float(), torch.tensor(blobs[1])
+    heads = pp.KNN(9), pp.SoftKNN(width=4, steps=8)
+
+    hard, soft = (
+        pp.Classifier(network(module=backbone, head=head, epochs=2), features=[], seed=seed) for head in heads
+    )
+    hard, soft = hard.fit(x, y).model_, soft.fit(x, y).model_
+
+    torch.testing.assert_close(hard.head_.rows_, hard.module_(x))
+    assert len(soft.head_.points_) == len(x)
+    assert torch.equal(soft.module_(x), hard.module_(x))  # the soft head's own network had no say
+
+
 def test_the_users_optimizer_scheduler_and_loss_do_what_they_do_by_hand(blobs):
     x, y = torch.tensor(blobs[0]).float(), torch.tensor(blobs[1])
     start, loss = nn.Linear(4, 3), nn.MultiMarginLoss()
