@@ -35,7 +35,10 @@ class Items(Tensor):
         """Yield the items as flat rows, with their labels."""
         positions, size = self.positions, min(_MOST_AT_ONCE, 1 + _AT_ONCE // self.source.width)
         batches = [positions[start : start + size] for start in range(0, len(positions), size)]
-        return self.source.read(batches, in_workers=len(batches) > 1)
+        for batch, (x, labels) in zip(batches, self.source.read(batches, in_workers=len(batches) > 1), strict=True):
+            if not x.sum().isfinite() and (infinite := x.isinf().any(1).nonzero()).numel():
+                raise InputError(f"item {batch[int(infinite[0])]} holds infinity. Make it a number or NaN.")
+            yield x, labels
 
 
 class Survey(NamedTuple):
@@ -84,10 +87,7 @@ class Source:
         labels: list[Any] = []
         hashes, has_gaps = [], False
         for x, of_block in self.items(range(len(self.dataset))).blocks():
-            if not x.sum().isfinite():
-                has_gaps = True
-                for row in x.isinf().any(1).nonzero()[:, 0]:
-                    raise InputError(f"item {len(labels) + int(row)} holds infinity. Make it a number or NaN.")
+            has_gaps |= bool(x.sum().isnan())
             hashes += _hashes(x)
             labels += of_block
         x, again = next(self.items(range(min(_READ_TWICE, len(labels)))).blocks())

@@ -288,3 +288,15 @@ def test_the_commands_take_a_dataset(report, run, monkeypatch):
     assert right > 0.85 and checked.result("check")["metrics"]["accuracy"] == pytest.approx(right)
     assert not any("could not be drawn" in page.read_text() for page in Path().glob("*/report.html"))
     assert "does not go with data.dataset" in run("train", data, "data.path=later.csv").err
+
+
+@pytest.mark.parametrize("estimator", [pp.Classifier(), pp.Classifier(network(epochs=1)), pp.Clusterer(k=2)], ids=repr)
+def test_infinity_in_an_item_is_refused_wherever_it_is_read(estimator):
+    x, y = pictures()
+    spoilt = x.clone()
+    spoilt[7, 0, 0, 0] = -torch.inf
+
+    with pytest.raises(pp.InputError, match="item 7 holds infinity"):
+        estimator.fit(TensorDataset(spoilt), y)
+    with pytest.raises(pp.InputError, match="item 7 holds infinity"):
+        estimator.fit(TensorDataset(x), y).predict(TensorDataset(spoilt))
