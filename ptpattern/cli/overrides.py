@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Iterator, Mapping
 from importlib.util import find_spec
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -146,7 +147,9 @@ def explained(error: Exception, command: str, arguments: list[str]) -> InputErro
     folders = filter(Path.is_dir, CONF.iterdir())
     groups = {folder.name: sorted(file.stem for file in folder.glob("*.yaml")) for folder in folders}
     chosen, others = [], []
-    for argument in (argument for argument in arguments if not argument.startswith("-")):
+    for before, argument in pairwise(["", *arguments]):
+        if argument.startswith("-") or re.fullmatch("-c[dnp]|--config-[a-z]+", before):
+            continue
         key, equals, value = argument.lstrip("+").partition("=")
         if not equals:
             return InputError(f"{argument!r} is not option=value. For a file, write data.path={argument}.")
@@ -168,6 +171,9 @@ def explained(error: Exception, command: str, arguments: list[str]) -> InputErro
             hint = "For your own file, write data.path=FILE." if is_file else suggest(unknown[0], groups[key])
             return InputError(f"{key}={unknown[0]} is unknown. {hint}")
         chosen.append(f"{key}={names[-1] if sweep else value}")
+    if chosen and "No match in the defaults list" in str(error):
+        remedy = "Change its options one by one, or type the command anew without the file."
+        return InputError(f"the file of options has made its own choice, so it does not go with {chosen[0]}. {remedy}")
     try:
         with initialize_config_dir(str(CONF), version_base="1.3"):
             known = list(_keys(OmegaConf.to_container(compose(command, chosen))))

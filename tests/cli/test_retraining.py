@@ -87,6 +87,8 @@ def test_an_ensemble_from_python_is_repeated_and_given_options_win(run, eggs):
         ("train like=first output_dir=first", "would replace its input"),
         ("train like=absent", "no model file"),
         ("compare --config-dir=first --config-name=config", "not those of compare"),
+        ("train -cd first -cn config model=knn", "does not go with model=knn"),
+        ("train --config-dir first --config-name config sed=1", "sed is not an option"),
     ],
 )
 def test_a_mistake_is_refused(words, message, run):
