@@ -85,10 +85,13 @@ def packed(layout: Layout, batch: Sequence[Any]) -> tuple[Tensor, list[Any]]:
 
 
 def unpacked(layout: Layout, x: Tensor, floats: torch.dtype) -> Any:
-    """Return flat rows as a batch: a tensor, or a dict of them. Integers keep their type, and the rest are `floats`."""
+    """Return flat rows as a batch: a tensor, or a dict of them. Integers keep their type, and the rest are `floats`.
+
+    It is a copy, as a module may change its input in place.
+    """
     batch = {}
     for array, part in zip(layout, x.split([math.prod(each.shape) for each in layout], 1), strict=True):
-        typed = part.to(floats if array.is_float else getattr(torch, array.dtype))
+        typed = part.to(floats if array.is_float else getattr(torch, array.dtype), copy=True)
         if not (array.is_float or torch.compiler.is_exporting() or bool((typed == part).all())):
             raise InputError(f"the module takes {in_words([array])}, but a row has a fraction or a missing value.")
         batch[array.key] = typed.reshape(x.shape[0], *array.shape)
