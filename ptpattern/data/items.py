@@ -3,7 +3,7 @@
 A row then holds only a handle on its item. So folds, groups and held-out rows are cut as for any table.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property, partial
 from typing import Any, ClassVar, NamedTuple, Self
 
@@ -114,9 +114,17 @@ def as_items(X: Any, workers: int = 0) -> Any:
         raise InputError("a DataLoader cannot be cut into folds. Give its .dataset; trainer takes the workers.")
     if isinstance(X, torch_data.IterableDataset):
         raise InputError("an IterableDataset cannot be cut into folds. Give a Dataset with __getitem__ and __len__.")
-    if isinstance(X, Mapping) and any(isinstance(each, Tensor) and each.ndim > 1 for each in X.values()):
+    if isinstance(X, Mapping) and any(getattr(each, "ndim", 0) > 1 for each in X.values()):
         X = torch_data.StackDataset(**X)
-    return Source(X, workers).items(range(len(X))) if isinstance(X, torch_data.Dataset) else X  # type: ignore[arg-type]
+    return Source(X, workers).items(range(len(X))) if _is_dataset(X) else X
+
+
+def _is_dataset(X: Any) -> bool:
+    """As for a DataLoader, the two methods are enough. A list is a table, unless its items are (array, label)."""
+    if isinstance(X, list):
+        return bool(X) and isinstance(X[0], tuple) and len(X[0]) == 2 and getattr(X[0][0], "ndim", 0) > 0
+    is_table = isinstance(X, Sequence | Mapping) or hasattr(X, "shape") or hasattr(X, "__array__")
+    return isinstance(X, torch_data.Dataset) or (hasattr(X, "__len__") and hasattr(X, "__getitem__") and not is_table)
 
 
 def labels_of(X: Any, y: Any) -> Any:

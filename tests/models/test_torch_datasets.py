@@ -290,7 +290,7 @@ def test_the_commands_take_a_dataset(report, run, monkeypatch):
     assert "does not go with data.dataset" in run("train", data, "data.path=later.csv").err
 
 
-@pytest.mark.parametrize("estimator", [pp.Classifier(), pp.Classifier(network(epochs=1)), pp.Clusterer(k=2)], ids=repr)
+@pytest.mark.parametrize("estimator", [pp.Classifier(), pp.Classifier(network(epochs=1)), pp.Clusterer(k=2)])
 def test_infinity_in_an_item_is_refused_wherever_it_is_read(estimator):
     x, y = pictures()
     spoilt = x.clone()
@@ -300,3 +300,25 @@ def test_infinity_in_an_item_is_refused_wherever_it_is_read(estimator):
         estimator.fit(TensorDataset(spoilt), y)
     with pytest.raises(pp.InputError, match="item 7 holds infinity"):
         estimator.fit(TensorDataset(x), y).predict(TensorDataset(spoilt))
+
+
+class Plain:
+    __init__, __len__, __getitem__ = Listed.__init__, Listed.__len__, Listed.__getitem__
+
+
+@pytest.mark.parametrize("kind", [Plain, list])
+def test_whatever_a_loader_would_take_is_a_dataset(kind):
+    x, y = pictures()
+
+    fitted = pp.Classifier(network()).fit(kind(zip(x, y, strict=True)))
+
+    expected = pp.Classifier(network()).fit(TensorDataset(x, y)).predict_proba(x)
+    np.testing.assert_array_equal(fitted.predict_proba(kind(zip(x.numpy(), y, strict=True))), expected)
+
+
+def test_a_dict_may_hold_arrays_as_well_as_tensors():
+    x, y = pictures()
+
+    fitted = pp.Classifier(pp.KNN()).fit({"image": x}, y)
+
+    np.testing.assert_array_equal(fitted.predict_proba({"image": x.numpy()}), fitted.predict_proba({"image": x}))
