@@ -184,7 +184,9 @@ class Encoder:
                 raise InputError(f"cannot save {path}, which is parametrized. Remove its parametrizations first.")
             blank, state = vars(nn.Module()), module.__getstate__()
             own = {name: value for name, value in state.items() if name not in blank or value != blank[name]}
-            return {"$module": import_path(kind), "state": self.encode(_with_arrays_marked(own), path)}
+            is_metric = any(base.__module__ == "torchmetrics.metric" for base in kind.mro())
+            encode = self._option if is_metric else self.encode  # only a training needs a metric's functions
+            return {"$module": import_path(kind), "state": encode(_with_arrays_marked(own), path)}
         registered = [*module.named_buffers(recurse=False), *module.named_parameters(recurse=False)]
         learnt = dict([*registered, *module.named_children()]) | module.learnt()
         options = module.options()
