@@ -1,7 +1,7 @@
 """Training features and model together by gradient, from their classical fit."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, Self
 
@@ -12,8 +12,9 @@ from ptpattern.data import Dataset, Rows
 from ptpattern.decisions import Decision
 from ptpattern.errors import note
 from ptpattern.estimators.pipeline import Pipeline
-from ptpattern.modules import fitting
+from ptpattern.modules import BaseModule, fitting
 from ptpattern.options import Count, Positive, settings
+from ptpattern.runtime.process import seeded_defaults
 from ptpattern.training import train
 from ptpattern.training.adamw import AdamW
 from ptpattern.training.batches import InnerSplit
@@ -118,8 +119,11 @@ class _Tuning(MinibatchTraining):
         self.loss, self.held = loss, held
         self.__dict__["decision"] = decision  # no submodule, as it is not trained and stays on the CPU
         movable = self.module if self.model.make_trainable() else self.model
+        plain = (part for part in movable.modules() if not isinstance(part, BaseModule))
+        frozen_by_user = {each for part in plain for each in part.parameters(recurse=False) if not each.requires_grad}
         self.module.requires_grad_(False)  # DDP waits for the gradient of every parameter that wants one
-        self.tuned = [parameter.requires_grad_() for parameter in movable.parameters() if parameter.numel()]
+        wanted = (parameter for parameter in movable.parameters() if parameter not in frozen_by_user)
+        self.tuned = [parameter.requires_grad_() for parameter in wanted if parameter.numel()]
         self.first_cost: Tensor | None = None
         self.brakes = _brakes(pipeline, self.tuned)
 
@@ -133,8 +137,13 @@ class _Tuning(MinibatchTraining):
         if self.model.generative:
             # Densities are so sure that only a few rows would have a gradient, and the model would learn them by heart.
             self.model.sharpness_ = self.model.counts_.new_tensor(_SOFT)
+        with seeded_defaults(self.run.seed, self.run.device):
+            return train(self)
+
+    def batches(self, number: int) -> Iterator[Any]:
+        self.seed_round(number)
         self.module.train()
-        return train(self)
+        return super().batches(number)
 
     def groups(self) -> list[dict[str, Any]]:
         # Adam's steps ignore a parameter's size, so small parameters get a slower pace.
@@ -165,7 +174,8 @@ class _Tuning(MinibatchTraining):
             return {}
         rows, cost = self.held, self.costs(self.held)
         self.first_cost = cost if self.first_cost is None else self.first_cost
-        self.module.train()
+        for part in self.module.modules():
+            part.training = isinstance(part, BaseModule)  # soft votes, but no dropout and no new running means
         with torch.no_grad():
             self.judged = self.pipeline(rows.x), rows.y
             loss = self._objective(*self.judged)

@@ -3,7 +3,8 @@
 import inspect
 import math
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from itertools import islice, tee
@@ -16,11 +17,11 @@ from torch.optim import Optimizer, lr_scheduler
 from ptpattern.data import Rows
 from ptpattern.data.items import blockwise
 from ptpattern.errors import InputError, caution
-from ptpattern.runtime.process import seed_defaults
 from ptpattern.training.batches import InnerSplit
 from ptpattern.training.minibatch import Schedule
 from ptpattern.training.task import TrainingTask
 
+BATCH_HOOKS = ("on_before_batch_transfer", "on_after_batch_transfer")
 _BY_STEP = (lr_scheduler.OneCycleLR, lr_scheduler.CyclicLR)
 _REPLACED_BY = {"training_step": ("loss", "head"), "configure_optimizers": ("optimizer", "scheduler", "weight_decay")}
 
@@ -29,6 +30,16 @@ def _called_with(factory: Callable[..., Any], *arguments: Any, **offers: Any) ->
     """Call a class or function, with those of `offers` that it names and that the user has not bound."""
     wanted = inspect.signature(factory).parameters.keys() - getattr(factory, "keywords", {}).keys()
     return factory(*arguments, **{name: value for name, value in offers.items() if name in wanted})
+
+
+@contextmanager
+def evaluating(module: nn.Module) -> Iterator[None]:
+    """Put a module in evaluation mode, and then each of its parts back in its own."""
+    modes = [(part, part.training) for part in module.modules()]
+    module.eval()
+    yield
+    for part, mode in modes:
+        part.training = mode
 
 
 class Trained(nn.Module):
@@ -94,7 +105,24 @@ class EpochTraining(TrainingTask):
         stepping = {"scheduler": scheduler, "interval": interval, "monitor": "val_loss" if self.held else "train_loss"}
         return {"optimizer": optimizer, "lr_scheduler": stepping}
 
-    def check_optimizers(self, optimizers: Sequence[Optimizer]) -> None:
+    def check_start(self, trainer: Any) -> None:
+        self._check_optimizers(trainer.optimizers)
+        for name in BATCH_HOOKS:
+            if name in self.left_to_module and self._changes_queries(getattr(self.network.module, name), trainer):
+                cause = f"the module's {name} changes rows outside training too, but prediction calls forward alone"
+                raise InputError(f"network: {cause}. Move that work into forward.")
+
+    def _changes_queries(self, hook: Callable[..., Any], trainer: Any) -> bool:
+        (rows,) = self._read(islice(self.split.data.blocks(8), 1))
+        trainer.predicting = True
+        with evaluating(self.network):
+            batch = hook(self._batch(rows, augment=None), 0)
+        trainer.training = True
+        before, after = self.inputs(rows.x), batch if isinstance(batch, Mapping) else batch[0]
+        pairs = [(before[key], after.get(key)) for key in before] if isinstance(before, Mapping) else [(before, after)]
+        return not all(isinstance(new, Tensor) and torch.equal(old, new) for old, new in pairs)
+
+    def _check_optimizers(self, optimizers: Sequence[Optimizer]) -> None:
         rates = [group.get("initial_lr", group.get("lr")) for each in optimizers for group in each.param_groups]
         if self.options["learning_rate"] not in rates:
             cause = "network: learning_rate has no effect, as the optimizer or its scheduler has a rate of its own"
@@ -104,9 +132,7 @@ class EpochTraining(TrainingTask):
                 caution(f"{cause}.")
 
     def batches(self, number: int) -> Iterator[Any]:
-        # Dropout draws from torch's own generator, which the model has forked. A resumed epoch draws the same.
-        seed = self.run.generator(13, number, self.run.share.start or 0).initial_seed()
-        seed_defaults(seed, self.run.device)
+        self.seed_round(number)
         self.before_epoch(number)
         draws = islice(self.split.draws(self.batch_size, self.run.generator(2, number)), self.epoch_steps)
         for step, rows in enumerate(self._read(rows[self.run.share] for rows in draws), 1):
@@ -114,7 +140,7 @@ class EpochTraining(TrainingTask):
             yield self._batch(rows, self.options["augment"])
 
     def validation_batches(self) -> tuple[Callable[[], Iterable[Any]], int]:
-        if "validation_step" not in self.left_to_module:
+        if self.left_to_module.isdisjoint(["validation_step", *BATCH_HOOKS]):
             return super().validation_batches()
         held = self.held
         blocks = (
@@ -159,12 +185,8 @@ class EpochTraining(TrainingTask):
             return torch.cat([self.logits(self.inputs(part)) for part in x.split(4 * self.batch_size)])
 
         assert self.held is not None
-        modes = [(part, part.training) for part in self.network.modules()]
-        self.network.eval()
-        logits = blockwise(of_block, self.held.x)
-        for part, mode in modes:
-            part.training = mode
-        return logits
+        with evaluating(self.network):
+            return blockwise(of_block, self.held.x)
 
     def validate(self, number: int) -> dict[str, float]:
         for buffer in self.network.buffers() if self.run.distributed else ():

@@ -11,7 +11,7 @@ from torch import Tensor
 from torch.optim import Optimizer
 
 from ptpattern.errors import InputError
-from ptpattern.training.epochs import EpochTraining
+from ptpattern.training.epochs import BATCH_HOOKS, EpochTraining
 from ptpattern.training.task import TrainingTask
 
 _METHODS = ("training_step", "validation_step", "configure_optimizers")
@@ -63,7 +63,7 @@ def _completed(task: EpochTraining) -> Iterator[LightningModule]:
     host = module if isinstance(module, LightningModule) else LightningModule()
     if host is not module:
         host.module = module
-    task.leave_to_module({name for name in _METHODS if is_overridden(name, host)})
+    task.leave_to_module({name for name in (*_METHODS, *BATCH_HOOKS) if is_overridden(name, host)})
     lent = {name: getattr(task, name) for name in _METHODS if name not in task.left_to_module}
     lent |= {"classical_head": head} if head else {}
     for name, part in lent.items():

@@ -29,7 +29,7 @@ class Rounds(Callback):
         del self.task, self.watch, self.after_round
 
     def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        self.task.check_optimizers(trainer.optimizers)
+        self.task.check_start(trainer)
 
     def on_train_batch_end(self, trainer: Trainer, pl_module: LightningModule, outputs: Any, *batch: Any) -> None:
         loss = (outputs or {}).get("loss")  # a user's step may give none

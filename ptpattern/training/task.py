@@ -1,7 +1,7 @@
 """What a model hands to the Lightning module, and the simplest such task."""
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import Any, Generic, TypeVar
 
@@ -11,6 +11,7 @@ from torch.optim import Optimizer
 
 from ptpattern.data import Dataset, Rows
 from ptpattern.runtime import Run
+from ptpattern.runtime.process import seed_defaults
 
 T = TypeVar("T")
 History = list[dict[str, float]]
@@ -38,8 +39,12 @@ class TrainingTask(nn.Module):
     def optimizer(self) -> Optimizer | None:
         return None
 
-    def check_optimizers(self, optimizers: Sequence[Optimizer]) -> None:
-        """Refuse options that the optimisers, as they are at the start, show to have no effect."""
+    def check_start(self, trainer: Any) -> None:
+        """Refuse what shows only once Lightning's Trainer is set up, such as an option that has no effect."""
+
+    def seed_round(self, number: int) -> None:
+        """Seed what the user's code draws from, within `seeded_defaults`. A resumed round then draws the same."""
+        seed_defaults(self.run.generator(13, number, self.run.share.start or 0).initial_seed(), self.run.device)
 
     def batches(self, number: int) -> Iterable[Any]:
         return [number]

@@ -197,3 +197,25 @@ def test_help_is_a_short_page_and_completion_offers_public_names(blobs):
         *dir(fitted),
         *dir(fitted.model_),
     }
+
+
+def test_an_instance_that_holds_a_metric_is_saved(blobs, tmp_path):
+    (fitted := pp.Classifier(pp.Network(Validating(4, 3), epochs=2)).fit(*blobs)).save(tmp_path / "model")
+
+    np.testing.assert_array_equal(pp.load(tmp_path / "model").predict_proba(blobs[0]), fitted.predict_proba(blobs[0]))
+
+
+@pytest.mark.parametrize("hook", ["on_before_batch_transfer", "on_after_batch_transfer"])
+@pytest.mark.parametrize("stops", [True, False])
+def test_a_batch_hook_may_augment_but_not_prepare_what_prediction_would_need(hook, stops, blobs):
+    def fitted(module, **options):
+        return pp.Classifier(pp.Network(module, epochs=2, early_stopping=stops, **options)).fit(*blobs)
+
+    def hooked(applies):
+        return type("Hooked", (Own,), {hook: lambda self, batch, _: (batch[0] + applies(self), batch[1])})
+
+    expected = fitted(Own, augment=lambda x: x + 1).predict_proba(blobs[0])
+    for applies in lambda module: module.trainer.training, lambda module: module.training:
+        np.testing.assert_array_equal(fitted(hooked(applies)).predict_proba(blobs[0]), expected)
+    with pytest.raises(pp.InputError, match=f"{hook} changes rows outside training"):
+        fitted(hooked(lambda module: True))
