@@ -24,7 +24,7 @@ from ptpattern.options import Count, NonNegative, Positive
 from ptpattern.runtime.process import seeded_defaults
 from ptpattern.training import train
 from ptpattern.training.batches import InnerSplit
-from ptpattern.training.epochs import EpochTraining, Trained
+from ptpattern.training.epochs import EpochTraining, Trained, evaluating
 
 _FEWEST_STEPS, _USUAL_EPOCHS = 400, 20
 _SOFT = 0.3  # the sharpness at which a generative head is trained
@@ -69,7 +69,7 @@ class Network(Model, name="network"):
     loss: Any = None
     augment: Any = None
 
-    takes_shape = reads_items = True
+    takes_shape = reads_items = knows_every_class = True
     saved_by_name = ("augment",)
 
     def check(self) -> None:
@@ -122,6 +122,8 @@ class Network(Model, name="network"):
 
     def forward(self, x: Tensor) -> Tensor:
         x = as_tensor(x)
+        if x.ndim > 2 and x.ndim - 1 == len(self.shape_) and list(x.shape[1:]) != self.shape_:
+            raise InputError(f"x has rows of the shape {tuple(x.shape[1:])}, but training had {tuple(self.shape_)}.")
         return super().forward(x.flatten(1) if x.ndim > 2 else x)
 
     def _fit(self, data: Dataset) -> None:
@@ -133,11 +135,14 @@ class Network(Model, name="network"):
         data = data.cached()
         split = InnerSplit(data, 0 if self.early_stopping else None)
         with seeded_defaults(run.generator(7).initial_seed(), run.device):
-            self.module_ = self._made(len(data.classes)).to(run.device).eval()
+            self.module_ = self._made(len(data.classes)).to(run.device)
+            if frozen := [name for name, part in self.module_.named_modules() if _is_frozen(part)]:
+                self.frozen_ = frozen
+            self.eval()
             self._try_out(data)
             follows = self._attach_head(self.head, split.kept()) if self.head else True
-            loss = copy.deepcopy(self.loss) if isinstance(self.loss, nn.Module) else self.loss
-            trained = Trained(self.module_, self.head_ if self.head and follows else None, loss).to(run.device).train()
+            trained = Trained(self.module_, self.head_ if self.head and follows else None, self._loss()).to(run.device)
+            self.train()
             task = EpochTraining(self, trained, split, self._epochs(len(data)))
             if self.head and not follows:
                 task.before_epoch = partial(self._renew_head, self.head, split.kept())
@@ -149,6 +154,17 @@ class Network(Model, name="network"):
                 self.head_: Model = self._fitted(self.head, data)
         elif task.held:
             self.sharpness_ = fit_sharpness(task.held_out_logits(), task.held.y, task.held.weights).clamp(0.2, 2)
+
+    def train(self, mode: bool = True) -> Self:
+        super().train(mode)
+        for name in self.frozen_ if self.has("frozen_") else ():
+            self.module_.get_submodule(name).eval()
+        return self
+
+    def _loss(self) -> Any:
+        if isinstance(self.loss, nn.Module):
+            return copy.deepcopy(self.loss).train()
+        return self.loss() if inspect.isclass(self.loss) else self.loss
 
     def _epochs(self, rows: int) -> int:
         return self.epochs or max(_USUAL_EPOCHS, math.ceil(_FEWEST_STEPS / math.ceil(rows / self.batch_size)))
@@ -251,9 +267,8 @@ class Network(Model, name="network"):
     @fitting()
     def _renew_head(self, given: Model, data: Dataset, epoch: int) -> None:
         """A head that stores rows gets half of them anew for each epoch. The others cannot vote for themselves."""
-        self.module_.eval()
-        self._attach_head(given, InnerSplit(data, epoch, slices=2).kept())
-        self.module_.train()
+        with evaluating(self.module_):
+            self._attach_head(given, InnerSplit(data, epoch, slices=2).kept())
 
     def _is_better_anew(self, given: Model, data: Dataset, rows: Rows) -> bool:
         """Say whether a head that is fitted anew, to the final vectors, is no worse than the trained one."""
@@ -267,8 +282,19 @@ class Network(Model, name="network"):
     def scores(self, x: Tensor) -> Tensor:
         return self.logits(self.inputs(x))
 
+    def make_trainable(self) -> bool:
+        if not (follows := not self.head or self.head_.make_trainable()):
+            self.module_.requires_grad_(False)  # or the head's stored vectors would be out of date
+            self.frozen_ = [""]
+        return follows
+
     def flexibility(self) -> tuple[float, ...]:
         return tuple(value for _, value in sorted((self.arguments or {}).items()) if isinstance(value, int | float))
+
+
+def _is_frozen(part: nn.Module) -> bool:
+    """Evaluation mode alone says little, as every loaded network is in it."""
+    return not part.training and {each.requires_grad for each in part.parameters()} == {False}
 
 
 def _are_probabilities(outputs: Tensor) -> Tensor:
