@@ -171,14 +171,14 @@ def explained(error: Exception, command: str, arguments: list[str]) -> InputErro
             hint = "For your own file, write data.path=FILE." if is_file else suggest(unknown[0], groups[key])
             return InputError(f"{key}={unknown[0]} is unknown. {hint}")
         chosen.append(f"{key}={names[-1] if sweep else value}")
-    if chosen and "No match in the defaults list" in str(error):
-        remedy = "Change its options one by one, or type the command anew without the file."
-        return InputError(f"the file of options has made its own choice, so it does not go with {chosen[0]}. {remedy}")
     try:
         with initialize_config_dir(str(CONF), version_base="1.3"):
             known = list(_keys(OmegaConf.to_container(compose(command, chosen))))
     except HydraException:
         return InputError(f"{command} does not take {' '.join(chosen)}. See ptpattern {command} --help.")
+    if chosen and "No match in the defaults list" in str(error):
+        remedy = "Change its options one by one, or type the command anew without the file."
+        return InputError(f"the file of options has made its own choice, so it does not go with {chosen[0]}. {remedy}")
     for key in (key for key in others if key not in known and not key.startswith("hydra")):
         endings = [name for name in known if name.endswith(f".{key}")]
         siblings = [name for name in known if name.startswith(key.partition(".")[0] + ".")]
