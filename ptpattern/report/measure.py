@@ -54,9 +54,9 @@ class Measure:
         return ["risk_low", "risk_high"] if self.name == "risk" else ["interval_low", "interval_high"]
 
     def is_worse(self, table: pd.DataFrame) -> pd.Series:
-        """Mark the rows that measurably differ from the winner, but for a reference that is better."""
+        """Mark the rows that measurably differ from the winner, and not for the better."""
         lead = (table[self.name] - table[self.name].iloc[0]) * (-1 if self.is_loss else 1)
-        return table["differs"].fillna(False) & ~(table["rank"].isna() & (lead > 0))
+        return table["differs"].fillna(False) & ~(lead > 0)
 
     def interval(self, metrics: Mapping[str, Any]) -> Sequence[float]:
         return metrics.get(f"{self.name}_interval") or metrics["interval"]

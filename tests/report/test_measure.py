@@ -1,11 +1,13 @@
 """The summary and the plots speak in the measure that chose the winner, and of the class that matters."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from matplotlib.figure import Figure
 from sklearn.metrics import roc_auc_score
 
 import ptpattern as pp
+from ptpattern.report.measure import Measure
 from tests.evaluation.test_monitoring import draw
 
 
@@ -62,3 +64,9 @@ def test_the_curves_have_the_right_area_and_mark_the_operating_point():
     recall = called[y].mean()
     expected = [(called[~y].mean(), recall), (recall, y[called].mean()), (called.mean(), recall)]
     np.testing.assert_allclose([ax.lines[2].get_xydata()[0] for ax in axes], expected)
+
+
+def test_a_model_that_is_measurably_better_than_the_winner_is_not_called_worse():
+    table = pd.DataFrame({"rank": [1, 2, 3], "accuracy": [0.6, 0.7, 0.5], "differs": [False, True, True]})
+
+    assert Measure("accuracy").is_worse(table).tolist() == [False, False, True]
