@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import torch
 from torch import Tensor
 
@@ -83,6 +84,15 @@ def checked_weights(weight: Any, size: int, device: torch.device) -> Tensor | No
         limits = f"{1 / LARGEST_WEIGHT:g} to {LARGEST_WEIGHT:g}"
         raise InputError(f"the largest sample weight is {largest:.3g}, outside {limits}. Scale the weights to about 1.")
     return weight.to(device, torch.float64)
+
+
+def warn_of_another_order(X: Any, **given: Any) -> None:
+    """Rows are paired by position, as in scikit-learn, where pandas itself would go by the index."""
+    for name, values in given.items() if isinstance(X, pd.DataFrame) else ():
+        is_other = isinstance(values, pd.Series | pd.DataFrame) and not values.index.equals(X.index)
+        if is_other and len(values) == len(X) and values.index.isin(X.index).all():
+            found = f"{name} has the index of X in another order, but rows are paired by position"
+            caution(f"{found}. Pass {name}.loc[X.index] to pair them by index, or {name}.to_numpy() if this is right.")
 
 
 def warn_of_weightless_classes(weights: Sequence[float], classes: Sequence[str]) -> None:

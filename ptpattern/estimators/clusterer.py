@@ -10,7 +10,7 @@ import torch
 from sklearn.base import ClusterMixin
 from torch import Tensor
 
-from ptpattern.data import Dataset, Rows, checked_weights, group_weights
+from ptpattern.data import Dataset, Rows, checked_weights, group_weights, warn_of_another_order
 from ptpattern.errors import InputError, caution, note, option, quiet
 from ptpattern.estimators.base import TableEstimator
 from ptpattern.estimators.cluster_evidence import has_clusters
@@ -23,6 +23,7 @@ from ptpattern.options import Count, check_option
 from ptpattern.schema import Schema
 
 _MOST_AUTO = 12
+_FLAG_FLOOR = 3 / 8  # with under 1/3, dividing the rows by an unrelated category would raise the likelihood
 
 
 @dataclass(eq=False, repr=False)
@@ -61,6 +62,7 @@ class Clusterer(ClusterMixin, TableEstimator):
         x = schema.encode(X, warn=False).detach()
         if self.k != "auto" and int(self.k) > len(x):
             raise InputError(f"k={self.k} is more than the {len(x):,} rows. Lower k.")
+        warn_of_another_order(X, sample_weight=sample_weight)
         weight = checked_weights(sample_weight, len(x), x.device)
         rows = Rows(x, x.new_zeros(len(x), dtype=torch.int64), weight)
         with fitting():
@@ -87,7 +89,7 @@ class Clusterer(ClusterMixin, TableEstimator):
     def _model(self, k: int) -> KMeans | GaussianMixture:
         if self.method == "kmeans":
             return KMeans(k, restarts=self.restarts)
-        return GaussianMixture(k, self.covariance, restarts=self.restarts, floor=1e-2)
+        return GaussianMixture(k, self.covariance, restarts=self.restarts, floor=1e-2, flag_floor=_FLAG_FLOOR)
 
     def _scores(self, data: Dataset) -> dict[int, float]:
         data = Dataset([data.sample(20_000)], data.columns, run=data.run)

@@ -13,6 +13,7 @@ from ptpattern.kernels.assignment import nearest_center
 from ptpattern.kernels.gaussian import diagonal, expectation, floored, needs_float64, whitening
 from ptpattern.kernels.moments import Marginals, Moments, class_sums, column_moments, ratio
 from ptpattern.kernels.seeding import spread_seeds
+from ptpattern.models.input_embedding import sorted_sample
 from ptpattern.models.kmeans import given_centers
 from ptpattern.models.normals import Covariance, Normals, require_covariances, scaler_for
 from ptpattern.modules import Estimator, Scaler, as_floats
@@ -119,6 +120,7 @@ class GaussianMixture(Estimator, name="gaussian_mixture"):
         tol: stop when the mean log-likelihood rises by no more than this. 0 runs every iteration.
         restarts: how many starts to run side by side; the likeliest wins.
         floor: the least variance in any direction, as a share of the variance within the starting clusters.
+        flag_floor: the least variance of a column with two values, as a share of the square of their distance.
     """
 
     components: Count = 1
@@ -128,16 +130,23 @@ class GaussianMixture(Estimator, name="gaussian_mixture"):
     tol: NonNegative = 1e-4
     restarts: Count = 1
     floor: Positive = 1e-6
+    flag_floor: NonNegative = 0.0
+
+    def _least_variances(self, data: Dataset) -> Tensor:
+        if not self.flag_floor:
+            return data.counts.new_zeros(data.width)
+        ordered, values = sorted_sample(data)
+        return self.flag_floor * (ordered[-1] - ordered[0]).square() * (values == 2)
 
     def _fit(self, data: Dataset) -> None:
-        overall = column_moments(data)
-        scaler = scaler_for(overall.mean[0], overall.variance[0], self.covariance)
+        overall, least = column_moments(data), self._least_variances(data)
+        scaler = scaler_for(overall.mean[0], overall.variance[0].maximum(least), self.covariance)
         given = given_centers(self.init, self.components, data)
         data = data.through(scaler).cached()
         em = EM(self.components, self.covariance, self.restarts, self.max_iter, self.tol)
         weight, _, scatter = start = em.start(data, None if given is None else scaler(given))
         floor = covariance_floor(self.floor, diagonal(scatter[0]).sum(0) / weight[0].sum(), scaler, self.covariance)
-        best, history = em.run(data, start, floor)
+        best, history = em.run(data, start, floor.maximum(least * scaler.gain_.square()))
         covariance = best.covariance[:1] if self.covariance == "tied" else best.covariance
         self.normals_ = Normals().place(scaler, best.log_share, best.mean, covariance, self.covariance)
         self.normals_.requires_grad_(False)

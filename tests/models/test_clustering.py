@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from sklearn import mixture
@@ -137,3 +138,15 @@ def test_the_clusterer_finds_k_and_gives_centres_in_the_users_units(method, tmp_
     assert loaded.k_ == 4
     np.testing.assert_allclose(loaded.centers_.iloc[loaded.predict(true), 1:] / [1000, 1], true / [1000, 1], atol=0.3)
     np.testing.assert_array_equal(loaded.predict(X), clusterer.labels_)
+
+
+@pytest.mark.parametrize("symbols", [2, 3, 6])
+def test_a_mixture_divides_by_a_category_only_where_other_columns_agree(symbols):
+    generator, cluster = np.random.default_rng(symbols), np.arange(300) % 3
+    numbers = pd.DataFrame(generator.normal(size=(300, 3)) + 8 * np.eye(3)[cluster], columns=list("abc"))
+    unrelated = numbers.assign(kind=generator.choice(list("uvwxyz")[:symbols], 300))
+    agreeing = pd.DataFrame({name: np.array(["p", "q", "r"])[cluster] for name in "abcd"})
+
+    for table, k in (unrelated, 3), (unrelated, "auto"), (agreeing, 3):
+        found = pp.Clusterer("mixture", k).fit(table).labels_
+        assert len(set(found)) == len(set(zip(found, cluster, strict=True))) == 3
