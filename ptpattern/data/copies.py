@@ -1,6 +1,7 @@
 """Rows that were copied, as opposed to rows that are equal because their columns have few values."""
 
 import numpy as np
+import pandas as pd
 
 from ptpattern.data.hashing import row_hashes
 
@@ -11,10 +12,17 @@ def copy_groups(x: np.ndarray, y: np.ndarray) -> np.ndarray | None:
     if not _repeats(hashes):
         return None
     _, first, pattern, counts = np.unique(hashes, return_index=True, return_inverse=True, return_counts=True)
-    if _few_values_explain(x, y, pattern, counts):
+    if _few_values_explain(x, y, pattern, counts, y[first]):
         return None
-    is_default_row = counts[pattern] > max(2, len(x) / 10)  # such as all zeros, and too many for one fold
-    return np.where(is_default_row, np.arange(len(x)), first[pattern])
+    # A default row, such as all zeros, is too common for one fold. A tiny class that was oversampled is not that.
+    stands_out = (_beside_its_class(counts, y[first]) > 3) | (np.bincount(y[first])[y[first]] == 1)
+    is_default_row = stands_out & (counts > max(2, len(x) / 10))
+    return np.where(is_default_row[pattern], np.arange(len(x)), first[pattern])
+
+
+def _beside_its_class(counts: np.ndarray, classes: np.ndarray) -> np.ndarray:
+    """Divide counts by their class's median, as oversampling copies each class at a rate of its own."""
+    return counts / pd.Series(counts).groupby(classes).transform("median").to_numpy()
 
 
 def _repeats(values: np.ndarray) -> int:
@@ -22,7 +30,9 @@ def _repeats(values: np.ndarray) -> int:
     return len(values) - 1 - int(np.count_nonzero(np.diff(np.sort(values))))
 
 
-def _few_values_explain(x: np.ndarray, y: np.ndarray, pattern: np.ndarray, counts: np.ndarray) -> bool:
+def _few_values_explain(
+    x: np.ndarray, y: np.ndarray, pattern: np.ndarray, counts: np.ndarray, classes: np.ndarray
+) -> bool:
     if any(len(np.unique(column)) > len(x) / 4 for column in x.T):
         return False
     shuffled = np.random.default_rng(0).permuted(x, axis=0)
@@ -31,6 +41,6 @@ def _few_values_explain(x: np.ndarray, y: np.ndarray, pattern: np.ndarray, count
     # Columns that depend on one another repeat more than shuffled ones do. Unlike after copying, a few rows are
     # then very common, or equal rows differ in their class.
     repeated = counts[counts > 1]
-    is_skewed = repeated.mean() > 1.7 * np.median(repeated)
+    is_skewed = _beside_its_class(repeated, classes[counts > 1]).mean() > 1.7
     clashes = len(np.unique(pattern * (y.max() + 1) + y)) - len(counts)
     return bool(is_skewed or clashes > len(repeated) / 10) and (counts == 1).mean() > 0.05

@@ -18,6 +18,7 @@ from ptpattern.data import (
     find_column,
     group_codes,
     group_weights,
+    warn_of_another_order,
     warn_of_weightless_classes,
 )
 from ptpattern.data.items import Items, labels_of
@@ -57,6 +58,7 @@ class EncodedTable:
         lazily: bool = False,
     ) -> Self:
         x, y = schema.encode(X, warn=labels is not None, lazily=lazily).detach(), labels_of(X, y)
+        warn_of_another_order(X, y=y, sample_weight=weight, groups=groups, time=time)
         if isinstance(x, Items):
             x = x.source.survey.handles[x.positions]
         is_whole = labels is None
@@ -85,8 +87,9 @@ class EncodedTable:
         if not (found := repeated_entity(X, names, open_to_it, rows.y.numpy(force=True))):
             return self
         name, group = found
-        decision = f"column {name!r} names {group.max() + 1:,} entities that have several rows, so it gives the groups"
-        note(f"{decision}, and is no feature. If new rows will be of the same ones, pass {option('keep', [name])}.")
+        what, remedy = ("column", f"pass {option('keep', [name])}") if name in names else ("the index", "drop it")
+        decision = f"{what} {name!r} names {group.max() + 1:,} entities that have several rows, so it gives the groups"
+        note(f"{decision}, and is no feature. If new rows will be of the same ones, {remedy}.")
         others = [position for position, column in enumerate(schema.columns.names) if column != name]
         rows = replace(rows, x=rows.x[:, others], group=torch.from_numpy(group).to(rows.y.device))
         fields = (Field(name, "identifier", "it gives the groups") if f.name == name else f for f in schema.fields)

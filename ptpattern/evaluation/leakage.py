@@ -47,7 +47,8 @@ def _warn_of_columns(encoded: EncodedTable, chosen: np.ndarray) -> None:
     remedy = "If it is not known when you predict, the scores are too good: pass"
     if telling:
         found = f"{listing(telling)} tells the class by itself, as if it were the label under other names"
-        caution(f"{found}. {remedy} {option('drop', telling[:8])}.")
+        as_groups = f"If it names a subject that has several rows, give it as {option('groups')} too"
+        caution(f"{found}. {remedy} {option('drop', telling[:8])}. {as_groups}.")
     gappy = [at for at in np.flatnonzero(np.isnan(x.sum(0))) if names[at] not in telling]
     gaps = {names[at]: _class_of_gaps(np.isnan(x[chosen, at]), y) for at in gappy}
     if found_in := {name: found for name, found in gaps.items() if found}:

@@ -10,11 +10,13 @@ import pandas as pd
 from ptpattern.schema.arrays import as_rows
 from ptpattern.schema.roles import IDENTIFIER_NAME
 
-_STUDIED = "patient|subject|participant|respondent|speaker|donor"
-_OTHERS = "person|individual|customer|client|user|member|student|employee|writer|animal|household"
+_STUDIED = "patient|u?subj|subject|participant|respondent|speaker|donor"
+_OTHERS = "person|individual|customer|client|user|member|student|employee|writer|animal|mouse|rat|household"
 _KEY = r"[\W_]?(id|no|nr|nbr|num|number|code|key|name|#)\.?"
-_NAMES_INDIVIDUALS = re.compile(rf"(?i)mrn|({_STUDIED})({_KEY})?|({_OTHERS}){_KEY}")
-_MAY_NAME_ENTITIES = re.compile(rf"{IDENTIFIER_NAME.pattern}|(?i:{_OTHERS}|.+[\W_](nbr|no|nr|key)|.+#)")
+_NAMES_INDIVIDUALS = re.compile(rf"(?i)mrn|pt_?id|({_STUDIED})({_KEY})?|({_OTHERS}){_KEY}")
+_MAY_NAME_ENTITIES = re.compile(
+    rf"{IDENTIFIER_NAME.pattern}|(?i:{_OTHERS}|.+[\W_](nbr|no|nr|key)|.+#|([persu]|study|case)id)"
+)
 _FEWEST = 10  # entities; fewer are the categories of a column
 _REPEATED = 0.02  # of the rows; fewer are slips in a column of identifiers
 _AGREEMENT = 0.5
@@ -24,14 +26,17 @@ def repeated_entity(X: Any, names: Sequence[str], among: Sequence[str], y: np.nd
     """Return the column `among` some that names the fewest, and so the largest, repeated entities, and their numbers.
 
     A column that is named for individuals does so. Any other identifier, such as a shop's, does only if rows that
-    share it mostly share their class.
+    share it mostly share their class. The named levels of a frame's index count as columns.
     """
+    levels = [name for name in X.index.names if isinstance(name, str)] if isinstance(X, pd.DataFrame) else []
     found = []
-    for name in among:
+    for name in [*among, *(level for level in levels if level not in names)]:
         names_individuals = _NAMES_INDIVIDUALS.fullmatch(name)
         if not (names_individuals or _MAY_NAME_ENTITIES.fullmatch(name)):
             continue
-        codes, values = pd.factorize(pd.DataFrame(as_rows(X)).iloc[:, names.index(name)])
+        frame = pd.DataFrame(as_rows(X))
+        cells = frame.iloc[:, names.index(name)] if name in names else frame.index.get_level_values(name)
+        codes, values = pd.factorize(cells if cells.dtype.kind != "O" else cells.astype("string").str.strip())
         if len(values) < _FEWEST or (codes >= 0).sum() - len(values) < _REPEATED * len(y):
             continue
         codes[codes < 0] = len(values) + np.arange((codes < 0).sum())  # a row with no entity stands alone
