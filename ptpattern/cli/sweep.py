@@ -57,6 +57,7 @@ def run_job(job: Job, command: str) -> float | None:
             "columns": summary(winner) | findings.result["resources"],
             "chosen": findings.chosen,
             "simplicity": [score.simplicity for score in scores],
+            "grid_flattens": scores[0].grid_flattens,
             "device": selection.validator.run.device.type,
         }
         write_file(record_file, record | outcome)
@@ -74,7 +75,8 @@ def _scores(record: dict[str, Any], folder: Path) -> list[Score]:
     """Read what a job has stored of each of its trials."""
     with np.load(folder / record["job"] / "validation.npz") as stored:
         sums = {name: stored[name] for name in _SUMS}
-    common = {"model": record["model"], "is_risk": "metric" not in record["columns"], "job": record["job"]}
+    common = {key: record[key] for key in ("model", "grid_flattens", "job")}
+    common["is_risk"] = "metric" not in record["columns"]
     return [
         Score(simplicity=simplicity, **common, **{name: rows[trial] for name, rows in sums.items()})
         for trial, simplicity in enumerate(record["simplicity"])

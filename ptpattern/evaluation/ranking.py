@@ -2,12 +2,13 @@
 
 The least loss wins, and of equals the simplest. There are two exceptions, for candidates that are not measurably
 worse than that one. A blend wins, since averaging its folds gains more than its score can show. And among different
-models under risk the least log loss wins, since few errors say little, above all of a rare class.
+models under risk the least log loss wins, since few errors say little, above all of a rare class. So it does among the
+orders of a model whose penalty flattens its probabilities, which errors do not show at all.
 """
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -28,7 +29,8 @@ class Score:
     right: np.ndarray
     size: np.ndarray
     is_blend: bool = False
-    job: str | None = None  # of a sweep, each of whose jobs enters only its trial with the least loss
+    grid_flattens: bool = False
+    job: str | None = None  # of a sweep, each of whose jobs enters only its own winner
 
     @property
     def mean(self) -> float:
@@ -82,7 +84,7 @@ def _keys(scores: Sequence[Score], drawn: np.ndarray) -> np.ndarray:
     losses = np.stack([score.loss for score in scores])
     keys = totals = (drawn @ losses.T).round(9)
     is_blend = np.array([score.is_blend for score in scores])
-    by_log_loss = scores[0].is_risk and len({score.model for score in scores}) > 1
+    by_log_loss = scores[0].is_risk and (scores[0].grid_flattens or len({score.model for score in scores}) > 1)
     if by_log_loss or is_blend.any():
         is_equal = _not_measurably_worse(losses, totals, drawn)
         if by_log_loss:
@@ -90,7 +92,8 @@ def _keys(scores: Sequence[Score], drawn: np.ndarray) -> np.ndarray:
         keys = np.where(is_equal & is_blend, -np.inf, keys)
     for job in {score.job for score in scores} - {None}:
         own = np.flatnonzero([score.job == job for score in scores])
-        is_entered = own == own[totals[:, own].argmin(1), None]
+        within = _keys([replace(score, job=None) for score in scores if score.job == job], drawn)
+        is_entered = np.arange(len(own)) == within.argmin(1, keepdims=True)
         keys[:, own] = np.where(is_entered, keys[:, own], np.inf)
     return keys
 

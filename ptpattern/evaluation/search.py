@@ -65,6 +65,7 @@ class Trial:
             right=evaluation.summed(evaluation.right),
             size=evaluation.summed(1),
             is_blend=self.is_blend,
+            grid_flattens=self.classifier.chosen_model().grid_flattens,
         )
 
     def fitted(self, encoded: EncodedTable, metrics: Mapping[str, Any], pipeline: Pipeline | None = None) -> Classifier:

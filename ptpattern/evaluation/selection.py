@@ -79,6 +79,8 @@ def select_order(
 ) -> Selection:
     """Choose options by the cross-validated `metric`, with ties to the simpler model.
 
+    Under the risk, the log loss chooses among the values of a penalty `l2` that are not measurably worse.
+
     Args:
         grid: the values to try for each option, as in {"k": range(1, 31)} or {"features__pca__components": [5, 10]};
             or "auto" for the model's own grid. The other arguments are those of `cross_validate`.

@@ -65,7 +65,7 @@ class Additive(Model, name="additive"):
     pairs: Whole = 8
     l2: Positive = 1.0
 
-    marks_gaps = additive = holds_monotone = True
+    marks_gaps = additive = holds_monotone = grid_flattens = True
 
     @property
     def preparation(self) -> Preparation:

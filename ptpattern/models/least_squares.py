@@ -49,6 +49,7 @@ class LeastSquares(LinearModel, MomentModel, name="least_squares"):
     l2: NonNegative = 0.0
     solver: Literal["exact", "gradient"] = "exact"
 
+    grid_flattens = True
     across_orders = staticmethod(sharing_statistics)
 
     @property

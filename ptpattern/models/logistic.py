@@ -70,7 +70,7 @@ class Logistic(LinearModel, name="logistic"):
     max_iter: Count = 1000
     tol: Positive = 1e-6
 
-    holds_monotone = True
+    holds_monotone = grid_flattens = True
 
     def _fit(self, data: Dataset) -> None:
         self._descend(_objective(data), None)

@@ -51,6 +51,7 @@ class Model(Estimator):
     )
     measures_distances: ClassVar[bool] = False  # whether the units of the columns change its answers
     stops_early: ClassVar[bool] = False  # whether it has the option `metric`, which a choice by a metric then sets
+    grid_flattens: ClassVar[bool] = False  # whether its orders differ more in their probabilities than in their errors
     knows_every_class: ClassVar[bool] = False  # whether it scores classes with no rows too
 
     def __init_subclass__(cls, **kwargs: Any) -> None:

@@ -175,3 +175,58 @@ def test_a_threshold_holds_for_the_model_that_is_saved(when, tmp_path):
         rates.append(saved.predict(shifted(40_000, 99, 0, columns=10)[0]).mean())
 
     assert np.mean(rates) < 0.011 and max(rates) < 0.014
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_choice_of_penalty_leaves_the_probabilities_sound(seed):
+    X = shifted(20_000, 99, apart=2, columns=3)[0]
+    truth = 1 / (1 + np.exp(2 - 2 * X[:, 0]))
+
+    best = pp.select_order(pp.Logistic(), *shifted(600, seed, apart=2, columns=3)).best
+
+    assert abs(best.predict_proba(X)[:, 1] - truth).mean() < 0.04
+
+
+def test_a_sweep_chooses_the_penalty_that_its_jobs_do(run):
+    X, y = shifted(600, 0, apart=2, columns=3)
+    pd.DataFrame(X).add_prefix("x").assign(label=y).to_csv("rows.csv", index=False)
+    train = "train", "model=logistic", "data.path=rows.csv", "report=false"
+
+    selected = run(*train, "select={l2:[1,300]}", "output_dir=selected").result("selected")
+    run(train[0], "-m", *train[1:], "model.l2=1,300", "output_dir=swept")
+
+    assert selected["params"]["l2"] == pp.load("swept").model.l2 == 1
+
+
+@pytest.mark.parametrize("sizes", [(300, 100, 15), (681, 638, 199, 53, 18, 10), (100, 4)], ids=str)
+@pytest.mark.parametrize("seed", range(3))
+def test_classes_that_were_oversampled_at_any_rates_are_copies(sizes, seed):
+    generator, y = np.random.default_rng(seed), np.repeat(range(len(sizes)), sizes)
+    X = generator.normal(5, 1, (len(y), 8)).round(1)
+    added = [generator.choice(np.flatnonzero(y == c), sizes[0] - size) for c, size in enumerate(sizes)]
+    original = np.concatenate([np.arange(len(y)), *added])
+
+    assert copy_groups(X[original], y[original]).tolist() == original.tolist()
+
+
+def test_a_class_of_one_common_row_is_no_copies():
+    X, y = noise(100, 3, 0)
+
+    assert copy_groups(np.r_[X, np.zeros((50, 3))], np.r_[y, [2] * 50]).tolist() == list(range(150))
+
+
+@pytest.mark.parametrize(
+    "named",
+    [
+        lambda X, patient: X.set_axis(pd.Index(patient, name="patient_id")),
+        lambda X, patient: X.assign(subject=patient, visit=np.arange(1000) % 5).set_index(["subject", "visit"]),
+        lambda X, patient: X.assign(patient=[f"P{each}" + " " * (row % 2) for row, each in enumerate(patient)]),
+        lambda X, patient: X.assign(USUBJID=patient + 1000),
+    ],
+    ids=["index", "level", "spaces", "abbreviation"],
+)
+def test_entities_are_found_in_other_forms_too(visits, named):
+    X, y, patient = visits
+
+    with pytest.warns(pp.Note, match="names 200 entities"):
+        assert pp.cross_validate(pp.KNN(k=1), named(X, patient), y).metrics["accuracy"] < 0.58
