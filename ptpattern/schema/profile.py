@@ -24,6 +24,7 @@ from ptpattern.schema.labels import canonical_form
 from ptpattern.schema.numerals import NUMBER, to_numbers, units_taken_off
 from ptpattern.schema.read_options import ReadOptions, texts_of
 from ptpattern.schema.roles import IDENTIFIER_NAME, MOST_SYMBOLS, FreeText, Kept, LeftOut, choose_role
+from ptpattern.schema.sentinels import looks_like_sentinel, sentinels_in, warn_of_sentinels
 from ptpattern.schema.spellings import merged
 
 PLAIN = ReadOptions()
@@ -49,6 +50,7 @@ class TableProfile:
         self.fields |= {name: Field.dropped(name) for name in self.drop}
         self.rows, self.filled, self.is_float32 = 0, Counter[str](), False
         self.spellings: dict[str, Counter[str]] = defaultdict(Counter)  # of each column of symbols
+        self.sentinels: dict[str, list[float]] = defaultdict(list)
 
     def _found(self, wanted: Any, name: str) -> set[str]:
         found = {each: self.names[find_column(each, self.names, option(name))] for each in texts_of(wanted)}
@@ -87,7 +89,9 @@ class TableProfile:
         self.filled.update(dict(zip(names, (len(x) - gaps).tolist(), strict=True)))
         if np.isinf(low).any() or np.isinf(high).any():
             refuse_infinity(x, names)
-        for name, least, greatest in zip(names, low.tolist(), high.tolist(), strict=True):
+        for at, (name, least, greatest) in enumerate(zip(names, low.tolist(), high.tolist(), strict=True)):
+            if looks_like_sentinel(least) or looks_like_sentinel(greatest):
+                self.sentinels[name] += sentinels_in(x[:, at].numpy(force=True), (least, greatest))
             if name not in self.fields and least <= greatest:
                 self.fields[name] = Field(name, "number", low=least, high=greatest)
             elif name in self.fields and name not in self.drop:
@@ -126,7 +130,9 @@ class TableProfile:
             self.filled[name] += int((~np.isnan(numbers)).sum())
             if field.unit and name not in self.fields and name not in self.read:
                 note(units_taken_off([field]))
-            self._widen(field, float(np.fmin.reduce(numbers)), float(np.fmax.reduce(numbers)))
+            ends = float(np.fmin.reduce(numbers)), float(np.fmax.reduce(numbers))
+            self.sentinels[name] += sentinels_in(numbers, ends)
+            self._widen(field, *ends)
 
     def _given_role(self, name: str, series: pd.Series) -> Field | None:
         """Return the role that an option or the file's reader has settled already."""
@@ -159,6 +165,7 @@ class TableProfile:
         if respelt := [field.name for field in fields if len(field.symbols) < len(self.spellings.get(field.name, ()))]:
             note(f"spellings that differ only by case or a final dot count as one in {listing(respelt, 5)}.")
         _remark_on_symbols([field for field in fields if field.symbols])
+        warn_of_sentinels({name: found for name, found in self.sentinels.items() if name not in self.drop})
         return fields
 
     def _completed(self, field: Field) -> Field:
