@@ -11,7 +11,7 @@ from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 from torch import Tensor
 
-from ptpattern.data import OutOfFold, Rows, checked_weights
+from ptpattern.data import OutOfFold, Rows, checked_weights, warn_of_another_order
 from ptpattern.data.items import labels_of
 from ptpattern.decisions import Decision
 from ptpattern.errors import InputError, option, quiet
@@ -98,6 +98,7 @@ class Classifier(Predictor):
         """Encode a table as `fit` does."""
         X, lazily = self.opened(X), self.chosen_model().reads_items
         encoded = EncodedTable.of(X, y, sample_weight, groups, self.infer_schema(X), time=time, lazily=lazily)
+        encoded.labels.warn_of_slips()
         return encoded.by_entity(X, self.keep, self.symbolic)
 
     def infer_schema(self, X: Any) -> Schema:
@@ -214,6 +215,7 @@ class Classifier(Predictor):
         """Encode rows to be judged on, on the CPU. A class that training never saw is -1."""
         X = self.opened(X)
         y = labels_of(X, y)
+        warn_of_another_order(X, y=y, sample_weight=sample_weight)
         x, labels = self.rows_of(X, warn).detach().cpu(), self.labels_.match(y, source)
         if len(x) != len(labels) or (labels.min() < 0 and pd.isna(np.asarray(y)).any()):
             raise InputError(f"y must have a label for each of the {len(x):,} rows of X, and none missing.")

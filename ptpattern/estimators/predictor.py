@@ -10,7 +10,7 @@ from sklearn.base import ClassifierMixin
 from sklearn.metrics import accuracy_score
 from torch import Tensor
 
-from ptpattern.data import find_name
+from ptpattern.data import find_name, warn_of_another_order
 from ptpattern.data.items import labels_of
 from ptpattern.decisions import Decision
 from ptpattern.errors import InputError, note
@@ -84,8 +84,10 @@ class Predictor(ClassifierMixin, TableEstimator):
         """Return the share of the rows that `predict` gets right."""
         X = self.opened(X)
         predicted, y = self.predict(X), labels_of(X, y)
-        if isinstance(predicted[0], bytes):  # which scikit-learn refuses
-            y, predicted = self.labels_.encode(y).numpy(), self.labels_.encode(predicted).numpy()
+        warn_of_another_order(X, y=y, sample_weight=sample_weight)
+        indexes = self.labels_.encode(y).numpy()
+        if indexes.min() >= 0 or isinstance(predicted[0], bytes):  # scikit-learn refuses some types, such as fractions
+            y, predicted = indexes, self.labels_.encode(predicted).numpy()
         return float(accuracy_score(y, predicted, sample_weight=sample_weight))
 
     def decide(self, X: Any, probabilities: bool = False) -> pd.DataFrame:

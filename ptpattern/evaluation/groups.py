@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 import torch
 
-from ptpattern.data import find_column
+from ptpattern.data import find_column, warn_of_another_order
 from ptpattern.errors import InputError, option
 from ptpattern.evaluation.metrics import Evaluation
 from ptpattern.evaluation.scorer import RISK, scorer_of
@@ -31,6 +31,7 @@ def groups_of(by: Any, X: Any, rows: int) -> pd.Series:
         by = frame.iloc[:, find_column(by, list(map(str, frame)), option("by"))]
     if np.shape(by) != (rows,):
         raise InputError(f"by must name one column, or give a value for each of the {rows:,} rows.")
+    warn_of_another_order(X, by=by)
     values = pd.Series(np.asarray(by), name=getattr(by, "name", None) or "group").infer_objects()
     is_categorical = isinstance(getattr(by, "dtype", None), pd.CategoricalDtype)
     if values.dtype.kind in "iufM" and not is_categorical and values.nunique() > _FEW_VALUES:

@@ -72,6 +72,15 @@ class Labels:
     def names(self) -> tuple[str, ...]:
         return tuple(map(_text, self.classes))
 
+    def warn_of_slips(self) -> None:
+        """A file's reader tidies or refuses these. Single letters may be an alphabet in both cases."""
+        first: dict[str, str] = {}
+        for name in self.names:
+            if not name.strip():
+                caution(f"y has the empty label {name!r}, which counts as a class. Leave out the rows with no label.")
+            elif (other := first.setdefault(canonical_form(name), name)) != name and len(other + name) > 2:
+                caution(f"y has {other!r} and {name!r}, which count as two classes. Spell them alike if they are one.")
+
     def encode(self, y: Any) -> Tensor:
         """Return (N,): the index of each label's class, or -1. A label is found by its value, or else by its text."""
         return self._coded(*_factorized(_as_vector(y)))

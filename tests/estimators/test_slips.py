@@ -1,0 +1,92 @@
+"""Tables and labels as pandas hands them over: each slip gets a message, and its clean twin gets none."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import ptpattern as pp
+
+pytestmark = pytest.mark.filterwarnings("error::ptpattern.errors.Caution")
+
+
+@pytest.fixture
+def table():
+    X = pd.DataFrame(np.random.default_rng(0).normal(size=(200, 3)), columns=list("abc"))
+    return X, pd.Series(np.where(X["a"] > 0, "yes", "no"))
+
+
+@pytest.mark.parametrize("name", ["y", "sample_weight", "groups", "time", "by"])
+def test_a_series_in_another_order_than_the_table_is_named(table, name):
+    X, y = table
+    series = y if name in ("y", "by") else pd.Series(1 + np.arange(200))
+    shuffled = series.sample(frac=1, random_state=0)
+
+    with pytest.warns(pp.Caution, match=f"^{name} has the index of X in another order"):
+        pp.cross_validate(pp.LDA(), X, **{"y": y, name: shuffled})
+    for clean in shuffled.loc[X.index], shuffled.to_numpy(), series.set_axis(X.index + 1000):
+        pp.cross_validate(pp.LDA(), X, **{"y": y, name: clean})
+
+
+@pytest.mark.parametrize("judge", [pp.Classifier.score, pp.evaluate, pp.Classifier.calibrate])
+def test_so_it_is_where_a_fitted_model_is_judged(table, judge):
+    X, y = table
+
+    with pytest.warns(pp.Caution, match="another order"):
+        judge(pp.Classifier().fit(X[:100], y[:100]), X[100:].sort_values("c"), y[100:])
+
+
+@pytest.mark.parametrize("names", [[400, 450, 500], [2021, 2022, 2023]])
+def test_columns_that_are_named_by_numbers_are_matched_by_them(table, names):
+    X = table[0].set_axis(names, axis=1)
+    fitted = pp.Classifier().fit(X, table[1])
+
+    for queries in X[names[::-1]], X.to_numpy(), pd.DataFrame(X.to_numpy()):
+        np.testing.assert_array_equal(fitted.predict_proba(queries), fitted.predict_proba(X))
+    with pytest.raises(pp.InputError, match=f"missing the column '{names[0]}'"):
+        fitted.predict(X.rename(columns={names[0]: 7}))
+
+
+def test_columns_that_were_counted_off_beside_a_label_go_by_position(table):
+    fitted = pp.Classifier().fit(table[0].set_axis([1, 2, 3], axis=1), table[1])
+
+    assert fitted.score(*table) > 0.95
+
+
+@pytest.mark.parametrize(("slip", "words"), [("yes ", "'yes' and 'yes '"), ("Yes", "'Yes' and 'yes'"), ("", "empty")])
+def test_a_label_that_is_nearly_another_is_named(table, slip, words):
+    X, y = table
+
+    with pytest.warns(pp.Caution, match=words):
+        pp.Classifier().fit(X, y.mask(X["a"] > 1, slip))
+    pp.Classifier().fit(X, y.map({"yes": "A", "no": "a"}))
+
+
+@pytest.mark.parametrize("labelled", [lambda a: pd.cut(a, [-9, 0, 9]), lambda a: (a > 0) / 2], ids=["bands", "halves"])
+def test_any_labels_that_are_fitted_are_scored(table, labelled):
+    X, y = table
+
+    assert pp.Classifier().fit(X, labelled(X["a"])).score(X, labelled(X["a"])) == pp.Classifier().fit(X, y).score(X, y)
+
+
+@pytest.mark.parametrize("code", [-999, 99, 999999, -999.25])
+@pytest.mark.parametrize("form", [np.asarray, lambda X: X, lambda X: X.astype("Float64")], ids=["array", "frame", "NA"])
+def test_a_number_that_stands_for_a_missing_value_is_named(table, code, form):
+    X, y = table
+    is_unknown = X.index % 20 == 0
+
+    with pytest.warns(pp.Caution, match=f"^{code} in .* far from all other values"):
+        pp.cross_validate(pp.LDA(), form(X.assign(b=X["b"].mask(is_unknown, code))), y)
+    for ordinary in np.linspace(0, code, 10).repeat(20), code * is_unknown:
+        pp.cross_validate(pp.LDA(), form(X.assign(b=ordinary)), y)
+
+
+@pytest.mark.filterwarnings("default::ptpattern.errors.Caution")
+def test_the_command_names_it_once_with_a_remedy_that_works(table, run):
+    X, y = table
+    X.assign(b=(10 * X["b"]).astype(int).mask(X.index % 20 == 0, -999), label=y).to_csv("rows.csv", index=False)
+    train = "train", "model=lda", "data.path=rows.csv", "report=false"
+
+    remedy = "data.missing=['-999']"
+
+    assert run(*train).err.count(remedy) == 1
+    assert (mended := run(*train, remedy)).status == 0 and "-999" not in mended.err
