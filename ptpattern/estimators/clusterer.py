@@ -23,7 +23,7 @@ from ptpattern.options import Count, check_option
 from ptpattern.schema import Schema
 
 _MOST_AUTO = 12
-_FLAG_FLOOR = 3 / 8  # with under 1/3, dividing the rows by an unrelated category would raise the likelihood
+_STEP_FLOOR = 3 / 8  # with under 1/3, dividing the rows by an unrelated category would raise the likelihood
 
 
 @dataclass(eq=False, repr=False)
@@ -89,7 +89,7 @@ class Clusterer(ClusterMixin, TableEstimator):
     def _model(self, k: int) -> KMeans | GaussianMixture:
         if self.method == "kmeans":
             return KMeans(k, restarts=self.restarts)
-        return GaussianMixture(k, self.covariance, restarts=self.restarts, floor=1e-2, flag_floor=_FLAG_FLOOR)
+        return GaussianMixture(k, self.covariance, restarts=self.restarts, floor=1e-2, step_floor=_STEP_FLOOR)
 
     def _scores(self, data: Dataset) -> dict[int, float]:
         data = Dataset([data.sample(20_000)], data.columns, run=data.run)

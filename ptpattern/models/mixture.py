@@ -120,7 +120,7 @@ class GaussianMixture(Estimator, name="gaussian_mixture"):
         tol: stop when the mean log-likelihood rises by no more than this. 0 runs every iteration.
         restarts: how many starts to run side by side; the likeliest wins.
         floor: the least variance in any direction, as a share of the variance within the starting clusters.
-        flag_floor: the least variance of a column with two values, as a share of the square of their distance.
+        step_floor: the least variance of a column, as a share of the square of the least step between its values.
     """
 
     components: Count = 1
@@ -130,13 +130,14 @@ class GaussianMixture(Estimator, name="gaussian_mixture"):
     tol: NonNegative = 1e-4
     restarts: Count = 1
     floor: Positive = 1e-6
-    flag_floor: NonNegative = 0.0
+    step_floor: NonNegative = 0.0
 
     def _least_variances(self, data: Dataset) -> Tensor:
-        if not self.flag_floor:
+        if not self.step_floor:
             return data.counts.new_zeros(data.width)
-        ordered, values = sorted_sample(data)
-        return self.flag_floor * (ordered[-1] - ordered[0]).square() * (values == 2)
+        ordered = sorted_sample(data)[0]
+        steps = ordered.diff(dim=0, prepend=ordered[:1])
+        return self.step_floor * torch.where(steps > 0, steps, steps.amax(0)).amin(0).square()
 
     def _fit(self, data: Dataset) -> None:
         overall, least = column_moments(data), self._least_variances(data)
@@ -150,6 +151,8 @@ class GaussianMixture(Estimator, name="gaussian_mixture"):
         covariance = best.covariance[:1] if self.covariance == "tied" else best.covariance
         self.normals_ = Normals().place(scaler, best.log_share, best.mean, covariance, self.covariance)
         self.normals_.requires_grad_(False)
+        if flags := int((least > overall.variance[0]).sum()):
+            self.flags_ = flags  # columns whose variance is the floor's, and so no parameter
         varying = scaler.gain_ > 0
         units = float(scaler.gain_[varying].log().sum() + (~varying).sum() * math.log(2 * math.pi) / 2)
         self.history_ = [value + units for value in history]
@@ -194,5 +197,7 @@ class GaussianMixture(Estimator, name="gaussian_mixture"):
 
     def _bic(self, mean_log_likelihood: float, rows: float) -> float:
         k, d = self.components, int((self.normals_.scaler_.gain_ > 0).sum())
-        spread = {"full": k * d * (d + 1) / 2, "tied": d * (d + 1) / 2, "diag": k * d, "spherical": k}[self.covariance]
+        free = d - (self.flags_ if self.has("flags_") else 0)
+        matrix = free * (free + 1) / 2
+        spread = {"full": k * matrix, "tied": matrix, "diag": k * free, "spherical": k}[self.covariance]
         return -2 * rows * mean_log_likelihood + (k - 1 + k * d + spread) * math.log(rows)

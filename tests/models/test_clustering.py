@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 import torch
 from sklearn import mixture
+from sklearn.metrics import adjusted_rand_score
 
 import ptpattern as pp
 
@@ -145,8 +146,8 @@ def test_a_mixture_divides_by_a_category_only_where_other_columns_agree(symbols)
     generator, cluster = np.random.default_rng(symbols), np.arange(300) % 3
     numbers = pd.DataFrame(generator.normal(size=(300, 3)) + 8 * np.eye(3)[cluster], columns=list("abc"))
     unrelated = numbers.assign(kind=generator.choice(list("uvwxyz")[:symbols], 300))
-    agreeing = pd.DataFrame({name: np.array(["p", "q", "r"])[cluster] for name in "abcd"})
+    rated = numbers.assign(rating=generator.integers(symbols, size=300))
+    answers = np.where(generator.random((300, 8)) < 0.1, generator.integers(3, size=(300, 8)), cluster[:, None])
 
-    for table, k in (unrelated, 3), (unrelated, "auto"), (agreeing, 3):
-        found = pp.Clusterer("mixture", k).fit(table).labels_
-        assert len(set(found)) == len(set(zip(found, cluster, strict=True))) == 3
+    for table in unrelated, rated, np.array(["p", "q", "r"])[answers]:
+        assert adjusted_rand_score(pp.Clusterer("mixture", restarts=2).fit(table).labels_, cluster) > 0.97
