@@ -104,15 +104,8 @@ def _require_shape(shape: tuple[int, ...]) -> None:
 
 
 def names_of(rows: Tensor | pd.DataFrame) -> list[str] | None:
-    """Return the names of the columns, or None if they are only counted off, perhaps without the label's place."""
-    if isinstance(rows, Tensor):
-        return None
-    numbers = rows.columns
-    if (
-        pd.api.types.is_integer_dtype(numbers)
-        and numbers.is_monotonic_increasing
-        and 0 <= numbers[0] <= numbers[-1] <= len(numbers)
-    ):
+    """Return the names of the columns, or None if they are only numbered."""
+    if isinstance(rows, Tensor) or pd.api.types.is_integer_dtype(rows.columns):
         return None
     if rows.columns.has_duplicates:
         raise InputError(f"X has two columns named {rows.columns[rows.columns.duplicated()][0]!r}. Rename one.")

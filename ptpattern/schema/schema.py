@@ -50,6 +50,7 @@ class Schema:
     encoders: Mapping[str, Any] = defaulted(default_factory=dict)  # of each column of images, sound or text
     shape: tuple[int, ...] = ()  # of a row, if X had more than two axes
     layout: Layout = ()  # of an item, if X was a torch Dataset
+    numbers: tuple[int, ...] = defaulted(default=(), compare=False)  # that a frame's columns had, if not names
     run: Run = defaulted(default_factory=Run, compare=False)  # where encoders work
 
     @classmethod
@@ -64,7 +65,8 @@ class Schema:
             return cls._of_items(X.source.first.layout)
         profile = TableProfile(rows := as_rows(X), keep, drop, symbolic, text)
         profile.add(rows)
-        return cls(profile.finish(), profile.named)
+        is_numbered = not profile.named and isinstance(X, pd.DataFrame) and X.columns.is_unique
+        return cls(profile.finish(), profile.named, numbers=tuple(X.columns.tolist()) if is_numbered else ())
 
     @classmethod
     def _of_items(cls, layout: Layout) -> Self:
@@ -213,6 +215,7 @@ class Schema:
             "named": self.named,
             "order": list(self.order),
             **({"shape": list(self.shape)} if self.shape else {}),
+            **({"numbers": list(self.numbers)} if self.numbers else {}),
             **({"layout": self.layout} if self.layout else {}),
         }
 
@@ -220,7 +223,8 @@ class Schema:
     def from_json(cls, saved: dict[str, Any]) -> Self:
         fields = (Field(**column | {"symbols": tuple(column.get("symbols", ()))}) for column in saved["columns"])
         shape, layout = tuple(saved.get("shape", ())), tuple(Array(*each) for each in saved.get("layout", ()))
-        return cls(tuple(fields), saved["named"], tuple(saved["order"]), shape=shape, layout=layout)
+        numbers = tuple(saved.get("numbers", ()))
+        return cls(tuple(fields), saved["named"], tuple(saved["order"]), shape=shape, layout=layout, numbers=numbers)
 
     @cached_property
     def _used(self) -> list[Field]:
@@ -253,8 +257,11 @@ class Schema:
         if rows.shape[1] != self.width:
             found = f"X has {rows.shape[1]} features, but Classifier is expecting {self.width} features as input"
             raise InputError(f"{found}. Pass the columns that training had.")
+        order: Sequence[int] = range(self.width)
+        if isinstance(rows, pd.DataFrame) and {*self.numbers} == {*rows.columns.tolist()}:
+            order = rows.columns.get_indexer(self.numbers).tolist()
         wanted = {field.name for field in fields}
-        return [position for position, field in enumerate(self.fields) if field.name in wanted]
+        return [position for position, field in zip(order, self.fields, strict=True) if field.name in wanted]
 
     def _encode_columns(self, rows: Tensor | pd.DataFrame, warn: bool) -> tuple[Tensor, Any]:
         """Return the encoded rows, and each column's number of unseen symbols."""
