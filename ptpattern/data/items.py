@@ -121,8 +121,8 @@ def as_items(X: Any, workers: int = 0) -> Any:
 
 def _is_dataset(X: Any) -> bool:
     """As for a DataLoader, the two methods are enough. A list is a table, unless its items are (array, label)."""
-    if isinstance(X, list):
-        return bool(X) and isinstance(X[0], tuple) and len(X[0]) == 2 and getattr(X[0][0], "ndim", 0) > 0
+    if isinstance(X, list | tuple) and X and isinstance(X[0], list | tuple) and len(X[0]) == 2:
+        return [getattr(part, "ndim", 0) > 0 for part in X[0]] == [True, False]
     is_table = isinstance(X, Sequence | Mapping) or hasattr(X, "shape") or hasattr(X, "__array__")
     return isinstance(X, torch_data.Dataset) or (hasattr(X, "__len__") and hasattr(X, "__getitem__") and not is_table)
 

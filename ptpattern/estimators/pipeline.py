@@ -1,6 +1,5 @@
 """The way from a table's columns to a model's answer."""
 
-import copy
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -18,6 +17,7 @@ from ptpattern.estimators.preparation import fit_steps
 from ptpattern.features import Feature, FillGaps, Standardize
 from ptpattern.models.model import Model, MomentModel
 from ptpattern.modules import Estimator, fitting
+from ptpattern.modules.serialization import copied
 from ptpattern.runtime import block_rows
 from ptpattern.schema import Schema
 
@@ -82,7 +82,7 @@ class Pipeline:
         return pipeline
 
     def copy(self) -> Self:
-        return replace(self, module=copy.deepcopy(self.module))
+        return replace(self, module=copied(self.module))
 
     @property
     def steps(self) -> list[Any]:

@@ -20,7 +20,7 @@ Fold = tuple[Dataset, Tensor]  # rows to learn from, and rows to score
 Grid = Mapping[str, Sequence[Any]]
 
 LARGEST = 1e30  # scores stay within this, so that log-posteriors are finite
-_UNSEEN = -30.0  # the log-posterior of a class with no training rows
+UNSEEN = -30.0  # the log-posterior of a class with no training rows
 UNEQUAL = 1.5  # the largest class's weight over the smallest's
 _SHORTCUTS = ("learn_each", "across_orders", "across_folds", "leave_one_out")
 _NO_PART_IN_ANSWERS = ("grid", "flexibility", "make_trainable", "stand_in", "statistics_key", *_SHORTCUTS)
@@ -134,7 +134,7 @@ class Model(Estimator):
         if self.seen_ == list(range(classes)):
             return log_posterior
         seen = torch.tensor(self.seen_, device=log_posterior.device)
-        return log_posterior.new_full((log_posterior.shape[0], classes), _UNSEEN).index_copy(1, seen, log_posterior)
+        return log_posterior.new_full((log_posterior.shape[0], classes), UNSEEN).index_copy(1, seen, log_posterior)
 
     def grid(self, data: Dataset) -> Grid:
         """Return the options that `select=auto` tries on this data."""

@@ -17,7 +17,7 @@ from ptpattern.data.items import Items, as_items, blockwise, stacked
 from ptpattern.data.layout import Array, Layout, in_words, unpacked
 from ptpattern.errors import InputError, caution, described, quiet, suggest
 from ptpattern.kernels.temperature import fit_sharpness
-from ptpattern.models.model import Model
+from ptpattern.models.model import UNSEEN, Model
 from ptpattern.modules import as_tensor, fitting
 from ptpattern.modules.serialization import remember_construction
 from ptpattern.options import Count, NonNegative, Positive
@@ -122,7 +122,7 @@ class Network(Model, name="network"):
 
     def forward(self, x: Tensor) -> Tensor:
         x = as_tensor(x)
-        if x.ndim > 2 and x.ndim - 1 == len(self.shape_) and list(x.shape[1:]) != self.shape_:
+        if not self.shape and x.ndim - 1 == len(self.shape_) > 1 and list(x.shape[1:]) != self.shape_:
             raise InputError(f"x has rows of the shape {tuple(x.shape[1:])}, but training had {tuple(self.shape_)}.")
         return super().forward(x.flatten(1) if x.ndim > 2 else x)
 
@@ -154,6 +154,8 @@ class Network(Model, name="network"):
                 self.head_: Model = self._fitted(self.head, data)
         elif task.held:
             self.sharpness_ = fit_sharpness(task.held_out_logits(), task.held.y, task.held.weights).clamp(0.2, 2)
+        if not all(data.sizes):  # the module keeps an output for such a class, but has learnt nothing of it
+            self.offset_ = UNSEEN * (self.counts_ == 0).double()
 
     def train(self, mode: bool = True) -> Self:
         super().train(mode)

@@ -1,12 +1,13 @@
 """Modules as JSON and tensors, for model files and state dicts. Restoring them imports nothing by name."""
 
+import copy
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from inspect import isclass, isroutine
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TypeVar
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -18,6 +19,8 @@ from ptpattern.modules.class_names import REGISTERED, class_named, find_class, i
 from ptpattern.runtime.devices import CPU
 from ptpattern.runtime.nested import leaves
 from ptpattern.runtime.process import seeded_defaults
+
+M = TypeVar("M", bound=nn.Module)
 
 _FUNCTIONS = {name: value for name, value in vars(nn.functional).items() if isroutine(value) and name[0] != "_"}
 _FUNCTIONS |= {
@@ -49,6 +52,15 @@ def remember_construction(module: nn.Module, factory: Any, arguments: Mapping[st
     bound = factory.keywords if isinstance(factory, partial) and not factory.args else None
     if (factory if bound is None else factory.func) is type(module):
         _CONSTRUCTIONS[module] = type(module), {**(bound or {}), **arguments}
+
+
+def copied(module: M) -> M:
+    """Return a deep copy that can be saved as the module itself can."""
+    other = copy.deepcopy(module)
+    for part, twin in zip(module.modules(), other.modules(), strict=True):
+        if part in _CONSTRUCTIONS:
+            _CONSTRUCTIONS[twin] = _CONSTRUCTIONS[part]
+    return other
 
 
 @dataclass(frozen=True)

@@ -21,7 +21,7 @@ from ptpattern.training.batches import InnerSplit
 from ptpattern.training.minibatch import Schedule
 from ptpattern.training.task import TrainingTask
 
-BATCH_HOOKS = ("on_before_batch_transfer", "on_after_batch_transfer")
+BATCH_HOOKS = ("on_before_batch_transfer", "transfer_batch_to_device", "on_after_batch_transfer")
 _BY_STEP = (lr_scheduler.OneCycleLR, lr_scheduler.CyclicLR)
 _REPLACED_BY = {"training_step": ("loss", "head"), "configure_optimizers": ("optimizer", "scheduler", "weight_decay")}
 
@@ -30,6 +30,13 @@ def _called_with(factory: Callable[..., Any], *arguments: Any, **offers: Any) ->
     """Call a class or function, with those of `offers` that it names and that the user has not bound."""
     wanted = inspect.signature(factory).parameters.keys() - getattr(factory, "keywords", {}).keys()
     return factory(*arguments, **{name: value for name, value in offers.items() if name in wanted})
+
+
+def _tensors_in(batch: Any) -> list[Tensor]:
+    if isinstance(batch, Tensor):
+        return [batch]
+    parts = list(batch.values()) if isinstance(batch, Mapping) else batch
+    return [tensor for part in parts for tensor in _tensors_in(part)] if isinstance(parts, list | tuple) else []
 
 
 @contextmanager
@@ -108,19 +115,21 @@ class EpochTraining(TrainingTask):
     def check_start(self, trainer: Any) -> None:
         self._check_optimizers(trainer.optimizers)
         for name in BATCH_HOOKS:
-            if name in self.left_to_module and self._changes_queries(getattr(self.network.module, name), trainer):
+            if name in self.left_to_module and self._changes_queries(name, trainer):
                 cause = f"the module's {name} changes rows outside training too, but prediction calls forward alone"
                 raise InputError(f"network: {cause}. Move that work into forward.")
 
-    def _changes_queries(self, hook: Callable[..., Any], trainer: Any) -> bool:
+    def _changes_queries(self, hook: str, trainer: Any) -> bool:
+        """A hook may pack a batch in its own way, so long as the rows are still in it."""
         (rows,) = self._read(islice(self.split.data.blocks(8), 1))
-        trainer.predicting = True
+        device = [self.run.device] * (hook == "transfer_batch_to_device")
+        trainer.validating = True
         with evaluating(self.network):
-            batch = hook(self._batch(rows, augment=None), 0)
+            batch = getattr(self.network.module, hook)(self._batch(rows, augment=None), *device, 0)
         trainer.training = True
-        before, after = self.inputs(rows.x), batch if isinstance(batch, Mapping) else batch[0]
-        pairs = [(before[key], after.get(key)) for key in before] if isinstance(before, Mapping) else [(before, after)]
-        return not all(isinstance(new, Tensor) and torch.equal(old, new) for old, new in pairs)
+        return not all(
+            any(torch.equal(old, new) for new in _tensors_in(batch)) for old in _tensors_in(self.inputs(rows.x))
+        )
 
     def _check_optimizers(self, optimizers: Sequence[Optimizer]) -> None:
         rates = [group.get("initial_lr", group.get("lr")) for each in optimizers for group in each.param_groups]

@@ -205,17 +205,31 @@ def test_an_instance_that_holds_a_metric_is_saved(blobs, tmp_path):
     np.testing.assert_array_equal(pp.load(tmp_path / "model").predict_proba(blobs[0]), fitted.predict_proba(blobs[0]))
 
 
-@pytest.mark.parametrize("hook", ["on_before_batch_transfer", "on_after_batch_transfer"])
+@pytest.mark.parametrize("hook", ["on_before_batch_transfer", "transfer_batch_to_device", "on_after_batch_transfer"])
 @pytest.mark.parametrize("stops", [True, False])
 def test_a_batch_hook_may_augment_but_not_prepare_what_prediction_would_need(hook, stops, blobs):
     def fitted(module, **options):
         return pp.Classifier(pp.Network(module, epochs=2, early_stopping=stops, **options)).fit(*blobs)
 
     def hooked(applies):
-        return type("Hooked", (Own,), {hook: lambda self, batch, _: (batch[0] + applies(self), batch[1])})
+        return type("Hooked", (Own,), {hook: lambda self, batch, *_: (batch[0] + applies(self), batch[1])})
 
     expected = fitted(Own, augment=lambda x: x + 1).predict_proba(blobs[0])
     for applies in lambda module: module.trainer.training, lambda module: module.training:
         np.testing.assert_array_equal(fitted(hooked(applies)).predict_proba(blobs[0]), expected)
-    with pytest.raises(pp.InputError, match=f"{hook} changes rows outside training"):
-        fitted(hooked(lambda module: True))
+    for applies in lambda module: True, lambda module: not module.trainer.predicting:
+        with pytest.raises(pp.InputError, match=f"{hook} changes rows outside training"):
+            fitted(hooked(applies))
+
+
+def test_a_batch_hook_may_pack_the_batch_for_the_modules_own_step(blobs):
+    class Packing(Own):
+        def on_before_batch_transfer(self, batch, dataloader_idx):
+            return {"pair": batch}
+
+        def training_step(self, batch, batch_idx):
+            return super().training_step(batch["pair"], batch_idx)
+
+    plain, packing = (pp.Network(module, epochs=2).fit(*blobs) for module in (Own, Packing))
+
+    assert torch.equal(packing(blobs[0]), plain(blobs[0]))

@@ -5,10 +5,11 @@ import random
 import numpy as np
 import pytest
 import torch
+from lightning.pytorch import Callback
 from torch import nn
 
 import ptpattern as pp
-from tests.models.test_network import Net, convolution, network
+from tests.models.test_network import Counter, Net, WithLambda, convolution, network
 
 
 class Shifting(nn.Linear):
@@ -112,5 +113,54 @@ def test_a_loss_may_be_a_class(blobs):
 def test_a_bare_network_refuses_images_whose_axes_are_in_another_order(blobs):
     images = torch.tensor(blobs[0]).view(-1, 1, 2, 2)
 
+    assert network(module=convolution, shape=(1, 2, 2), epochs=1).fit(wide := images.view(-1, 1, 1, 4), blobs[1])(
+        wide
+    ).shape == (120, 3)
     with pytest.raises(pp.InputError, match=r"training had \(1, 2, 2\)"):
         network(module=convolution, epochs=1).fit(images, blobs[1])(images.permute(0, 2, 3, 1))
+
+
+def test_a_class_whose_rows_have_no_weight_is_never_given(blobs):
+    X, y = blobs
+
+    with pytest.warns(pp.Caution, match="no row will be given that class"):
+        fitted = pp.Classifier(network(epochs=1, learning_rate=1e-4), priors="uniform").fit(X, y, sample_weight=y != 1)
+
+    assert fitted.predict_proba(X)[:, 1].max() < 1e-9
+
+
+def test_a_fine_tuned_module_is_saved_as_any_other(blobs, tmp_path):
+    fitted = pp.Classifier(network(module=WithLambda, epochs=1, learning_rate=1e-4)).fit(*blobs)
+    before = fitted.predict_proba(blobs[0])
+    fitted.finetune(*blobs).save(tmp_path / "model")
+
+    assert abs(fitted.predict_proba(blobs[0]) - before).max() > 0.1
+    np.testing.assert_array_equal(pp.load(tmp_path / "model").predict_proba(blobs[0]), fitted.predict_proba(blobs[0]))
+
+
+def test_a_module_before_stored_vectors_does_not_move_in_fine_tuning(blobs):
+    model = network(head=pp.KNN(), epochs=1).fit(*blobs)
+
+    assert not model.make_trainable()
+    assert not model.train().module_.training and not any(each.requires_grad for each in model.module_.parameters())
+
+
+def test_an_interrupted_fine_tuning_resumes_with_the_same_dropout(blobs, tmp_path):
+    class Stop(Callback):
+        def on_train_epoch_start(self, trainer, module):
+            if trainer.current_epoch == 5:
+                raise KeyboardInterrupt
+
+    def tuned(**trainer):
+        return pp.Classifier(network(epochs=1, learning_rate=1e-4), finetuning=True, trainer=trainer).fit(*blobs)
+
+    whole, resumed = Counter(), Counter()
+    expected = tuned(callbacks=[whole])
+    with pytest.raises(KeyboardInterrupt):
+        tuned(checkpoints=tmp_path, callbacks=[Stop()])
+
+    found = tuned(checkpoints=tmp_path, callbacks=[resumed])
+
+    assert resumed.batches < whole.batches
+    assert found.model_.history_ == expected.model_.history_
+    np.testing.assert_array_equal(found.predict_proba(blobs[0]), expected.predict_proba(blobs[0]))
