@@ -13,7 +13,7 @@ from ptpattern.cli.experiment import Experiment
 from ptpattern.cli.job import Job
 from ptpattern.cli.outputs import OF_LINEAR_MODELS, require_room, write_run
 from ptpattern.cli.processes import shared
-from ptpattern.errors import note
+from ptpattern.errors import InputError, note
 from ptpattern.estimators import Classifier
 from ptpattern.estimators.finetuning import Finetuning
 from ptpattern.evaluation.leaderboard import resources
@@ -27,6 +27,8 @@ def _recipe(job: Job) -> dict[str, Any]:
     config = job.config
     if earlier_run := config["model"].get("like"):
         return retraining.recipe(earlier_run)
+    if not isinstance(config["finetuning"], dict):
+        raise InputError("finetuning holds options, such as finetuning.steps=100. To turn it on, write finetune=true.")
     options: dict[str, Any] = {key: value for key, value in config["finetuning"].items() if value is not None}
     settings(Finetuning, options, "finetuning.")
     if options and not config["finetune"]:

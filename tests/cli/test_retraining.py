@@ -85,6 +85,7 @@ def test_an_ensemble_from_python_is_repeated_and_given_options_win(run, eggs):
     [
         ("train like=first model=lda", "does not go with model"),
         ("train like=first output_dir=first", "would replace its input"),
+        ("train finetuning=true", "write finetune=true"),
         ("train like=absent", "no model file"),
         ("compare --config-dir=first --config-name=config", "not those of compare"),
         ("train -cd first -cn config model=knn", "does not go with model=knn"),
