@@ -21,8 +21,8 @@ def copy_groups(x: np.ndarray, y: np.ndarray) -> np.ndarray | None:
 
 
 def _beside_its_class(counts: np.ndarray, classes: np.ndarray) -> np.ndarray:
-    """Divide counts by their class's median, as oversampling copies each class at a rate of its own."""
-    return counts / pd.Series(counts).groupby(classes).transform("median").to_numpy()
+    """Divide counts by their class's lower median, as oversampling copies each class at a rate of its own."""
+    return counts / pd.Series(counts).groupby(classes).transform("quantile", interpolation="lower").to_numpy()
 
 
 def _repeats(values: np.ndarray) -> int:

@@ -90,7 +90,11 @@ def warn_of_another_order(X: Any, **given: Any) -> None:
     """Rows are paired by position, as in scikit-learn, where pandas itself would go by the index."""
     for name, values in given.items() if isinstance(X, pd.DataFrame) else ():
         is_other = isinstance(values, pd.Series | pd.DataFrame) and not values.index.equals(X.index)
-        if is_other and len(values) == len(X) and values.index.isin(X.index).all():
+        if (
+            is_other
+            and (len(values), values.index.nlevels) == (len(X), X.index.nlevels)
+            and values.index.isin(X.index).all()
+        ):
             found = f"{name} has the index of X in another order, but rows are paired by position"
             caution(f"{found}. Pass {name}.loc[X.index] to pair them by index, or {name}.to_numpy() if this is right.")
 

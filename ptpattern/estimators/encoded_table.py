@@ -78,7 +78,7 @@ class EncodedTable:
     def by_entity(self, X: Any, keep: Any, symbolic: Any) -> Self:
         """Make a column that names repeated entities, such as patients, the groups. It is then no feature."""
         rows, schema = self.parts[0], self.schema
-        if rows.group is not None or rows.time is not None or not schema.named:
+        if rows.group is not None or rows.time is not None or not (schema.named or isinstance(X, pd.DataFrame)):
             return self
         names = [field.name for field in schema.fields]
         asked_for = [names[find_column(each, names, "keep")] for each in (*texts_of(keep), *texts_of(symbolic))]

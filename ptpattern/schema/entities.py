@@ -28,15 +28,18 @@ def repeated_entity(X: Any, names: Sequence[str], among: Sequence[str], y: np.nd
     A column that is named for individuals does so. Any other identifier, such as a shop's, does only if rows that
     share it mostly share their class. The named levels of a frame's index count as columns.
     """
-    levels = [name for name in X.index.names if isinstance(name, str)] if isinstance(X, pd.DataFrame) else []
+    levels = X.index.names if isinstance(X, pd.DataFrame) else []
     found = []
-    for name in [*among, *(level for level in levels if level not in names)]:
+    for name in [*among, *(level for level in levels if isinstance(level, str) and level not in names)]:
         names_individuals = _NAMES_INDIVIDUALS.fullmatch(name)
         if not (names_individuals or _MAY_NAME_ENTITIES.fullmatch(name)):
             continue
-        frame = pd.DataFrame(as_rows(X))
-        cells = frame.iloc[:, names.index(name)] if name in names else frame.index.get_level_values(name)
-        codes, values = pd.factorize(cells if cells.dtype.kind != "O" else cells.astype("string").str.strip())
+        if name in names:
+            codes, values = _numbered(pd.DataFrame(as_rows(X)).iloc[:, names.index(name)])
+        else:
+            codes, values = _numbered(X.index.get_level_values(levels.index(name)))
+            if np.array_equal(codes, pd.factorize(y)[0]):  # the task is to tell these individuals apart
+                continue
         if len(values) < _FEWEST or (codes >= 0).sum() - len(values) < _REPEATED * len(y):
             continue
         codes[codes < 0] = len(values) + np.arange((codes < 0).sum())  # a row with no entity stands alone
@@ -44,6 +47,12 @@ def repeated_entity(X: Any, names: Sequence[str], among: Sequence[str], y: np.nd
         if not is_measured and (names_individuals or _agreement(codes, y) >= _AGREEMENT):
             found.append((name, codes))
     return min(found, key=lambda each: each[1].max(), default=None)
+
+
+def _numbered(cells: pd.Series | pd.Index) -> tuple[np.ndarray, pd.Index]:
+    """As `pd.factorize`, without the spaces round a text."""
+    tidy = cells.map(lambda cell: cell.strip() if isinstance(cell, str) else cell) if cells.dtype.kind == "O" else cells
+    return pd.factorize(tidy)
 
 
 def _agreement(entity: np.ndarray, y: np.ndarray) -> float:

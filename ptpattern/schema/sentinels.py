@@ -7,11 +7,12 @@ import numpy as np
 from ptpattern.errors import caution, listing, option
 
 _NINES = {10**digits - 1 for digits in range(2, 13)}
+_FRACTIONS = 0, 0.9, 0.25  # as in 999.9 and -999.25, but not in the price 99.99
 _FAR = 3  # times the range of the other values
 
 
 def looks_like_sentinel(value: float) -> bool:
-    return abs(value) // 1 in _NINES
+    return abs(value) // 1 in _NINES and round(abs(value) % 1, 2) in _FRACTIONS
 
 
 def sentinels_in(values: np.ndarray, ends: tuple[float, float]) -> list[float]:

@@ -35,21 +35,23 @@ def test_so_it_is_where_a_fitted_model_is_judged(table, judge):
         judge(pp.Classifier().fit(X[:100], y[:100]), X[100:].sort_values("c"), y[100:])
 
 
-@pytest.mark.parametrize("names", [[400, 450, 500], [2021, 2022, 2023]])
-def test_columns_that_are_named_by_numbers_are_matched_by_them(table, names):
+@pytest.mark.parametrize("names", [[400, 450, 500], [0, 1, 2], [3, 2, 1]])
+def test_columns_that_are_named_by_numbers_are_matched_by_them(table, names, tmp_path):
     X = table[0].set_axis(names, axis=1)
-    fitted = pp.Classifier().fit(X, table[1])
+    (fitted := pp.Classifier().fit(X, table[1])).save(tmp_path / "model")
 
-    for queries in X[names[::-1]], X.to_numpy(), pd.DataFrame(X.to_numpy()):
-        np.testing.assert_array_equal(fitted.predict_proba(queries), fitted.predict_proba(X))
-    with pytest.raises(pp.InputError, match=f"missing the column '{names[0]}'"):
-        fitted.predict(X.rename(columns={names[0]: 7}))
+    for queries in X[names[::-1]], X.to_numpy(), X.set_axis([7, 8, 9], axis=1), table[0]:
+        np.testing.assert_array_equal(pp.load(tmp_path / "model").predict_proba(queries), fitted.predict_proba(X))
 
 
-def test_columns_that_were_counted_off_beside_a_label_go_by_position(table):
-    fitted = pp.Classifier().fit(table[0].set_axis([1, 2, 3], axis=1), table[1])
+def test_an_index_of_another_kind_is_no_other_order(table):
+    X, y = table
 
-    assert fitted.score(*table) > 0.95
+    assert pp.Classifier().fit(X, y.set_axis(pd.MultiIndex.from_product([range(100), range(2)]))).score(X, y) > 0.95
+
+
+def test_prices_are_no_missing_values(table):
+    pp.Classifier().fit(table[0].assign(price=[4.99, 9.99, 19.99, 99.99] * 50), table[1])
 
 
 @pytest.mark.parametrize(("slip", "words"), [("yes ", "'yes' and 'yes '"), ("Yes", "'Yes' and 'yes'"), ("", "empty")])

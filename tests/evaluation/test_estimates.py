@@ -6,6 +6,7 @@ import pytest
 
 import ptpattern as pp
 from ptpattern.data.copies import copy_groups
+from ptpattern.evaluation.ranking import Score, ranking
 from ptpattern.training.batches import InnerSplit
 
 
@@ -209,8 +210,10 @@ def test_classes_that_were_oversampled_at_any_rates_are_copies(sizes, seed):
     assert copy_groups(X[original], y[original]).tolist() == original.tolist()
 
 
-def test_a_class_of_one_common_row_is_no_copies():
+@pytest.mark.parametrize("others", [0, 1, 2])
+def test_a_class_that_is_mostly_one_common_row_is_no_copies(others):
     X, y = noise(100, 3, 0)
+    y[:others] = 2
 
     assert copy_groups(np.r_[X, np.zeros((50, 3))], np.r_[y, [2] * 50]).tolist() == list(range(150))
 
@@ -230,3 +233,19 @@ def test_entities_are_found_in_other_forms_too(visits, named):
 
     with pytest.warns(pp.Note, match="names 200 entities"):
         assert pp.cross_validate(pp.KNN(k=1), named(X, patient), y).metrics["accuracy"] < 0.58
+
+
+def test_an_index_that_names_the_class_gives_no_groups(visits):
+    X, _, patient = visits
+
+    found = pp.cross_validate(pp.KNN(k=1), X.set_axis(pd.Index(patient, name="speaker")), patient)
+
+    assert found.metrics["accuracy"] == 1
+
+
+def test_a_job_enters_a_sweep_with_its_own_winner():
+    def score(errors, log_loss, job):
+        loss = 1.0 * (np.arange(100) < errors)
+        return Score("logistic", [], True, loss, np.full(100, log_loss), 1 - loss, np.ones(100), False, True, job)
+
+    assert ranking([score(10, 0.6, "a"), score(11, 0.3, "a"), score(10, 0.4, "b")]) == [1, 2]
