@@ -54,7 +54,7 @@ class OperatingPoint:
         else:
             rate, among = 1 - self.level, f"{len(y):,} held-out rows, {is_own.sum():,} of them {self.name!r}"
             options = Ranking.of(score, weight, ~is_own).errors_among_passing()
-        if (threshold := options.first_within(rate, start, rising=self.aim != "recall")) is not None:
+        if (threshold := options.first_within(rate, start)) is not None:
             return Found(threshold)
         best = options.least_rate if self.aim == "false_alarms" else 1 - options.least_rate
         asked = f"{option('operating_point')} asks for {self.aim} {self.level:g}"

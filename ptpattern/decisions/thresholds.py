@@ -5,7 +5,7 @@ rows promise a rate of (m + 1) / (n + 1), on average. A score passes a threshold
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -20,14 +20,17 @@ class Options:
 
     thresholds: np.ndarray
     rates: np.ndarray
+    rising: bool = True
+    pass_their_rows: bool = True  # whether each lies just below a score, or else just above it
 
-    def first_within(self, rate: float, start: float | None = None, rising: bool = True) -> float | None:
+    def first_within(self, rate: float, start: float | None = None) -> float | None:
         """Return the preferred threshold that keeps the rate. Given one to `start` from, return that if it does."""
         is_kept = self.rates <= rate + 1e-12
         if start is not None:
-            is_beyond = self.thresholds > start if rising else self.thresholds < start
-            nearest = max(0, int((~is_beyond).sum()) - 1)  # of those that are no more cautious
-            if is_kept[nearest : nearest + 1].all():
+            is_beyond = self.thresholds > start if self.rising else self.thresholds < start
+            bolder = int((~is_beyond).sum())
+            alike = bolder if self.rising == self.pass_their_rows else max(0, bolder - 1)  # passes the same rows
+            if is_kept[alike : alike + 1].all():
                 return start
             is_kept &= is_beyond
         return float(self.thresholds[is_kept][0]) if is_kept.any() else None
@@ -40,7 +43,7 @@ class Options:
         return min(1, math.ceil(least * scale - 1e-9) / scale)
 
     def where(self, kept: np.ndarray) -> "Options":
-        return Options(self.thresholds[kept], self.rates[kept])
+        return replace(self, thresholds=self.thresholds[kept], rates=self.rates[kept])
 
 
 @dataclass(frozen=True)
@@ -71,7 +74,7 @@ class Ranking:
 
     def misses(self) -> Options:
         """For rows that should pass: the share that fails, from the highest threshold."""
-        return Options(self.below, self._rates(self.passing[-1:] - self.passing, self.passing[-1:]))
+        return Options(self.below, self._rates(self.passing[-1:] - self.passing, self.passing[-1:]), rising=False)
 
     def _standard_error(self, mistakes: np.ndarray, among: np.ndarray) -> np.ndarray:
         return np.sqrt(self.row * mistakes * (1 - mistakes / among).clip(min=0))
@@ -80,7 +83,7 @@ class Ranking:
         """For rows that should not pass: the share that does, and `margin` standard errors, from the lowest up."""
         higher, every = np.append(0, self.passing)[:-1], self.passing[-1:]
         rates = self._rates(higher + margin * self._standard_error(higher, every), every)
-        return Options(self.above[::-1], rates[::-1])
+        return Options(self.above[::-1], rates[::-1], pass_their_rows=False)
 
     def errors_among_passing(self) -> Options:
         """The share of mistakes among the rows that pass, from the lowest threshold.

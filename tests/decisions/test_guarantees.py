@@ -189,3 +189,30 @@ def test_more_rows_make_the_held_out_ones_stale(draw):
 
     with pytest.raises(pp.InputError, match="keeps none"):
         updated.with_decision(coverage=0.9)
+
+
+@pytest.mark.parametrize("model", [pp.Forest(30), pp.KNN(15, "distance")], ids=["forest", "knn"])
+def test_a_model_that_knows_its_rows_by_heart_still_flags_new_ones_at_its_precision(model):
+    generator = np.random.default_rng(0)
+    y = generator.random(6500) < 0.2
+    X = generator.normal(size=(6500, 3)) + y[:, None] * 0.8
+
+    called = (
+        pp.Classifier(model, operating_point={"class": True, "precision": 0.5})
+        .fit(X[:1500], y[:1500])
+        .predict(X[1500:])
+    )
+
+    assert called[y[1500:]].mean() > 0.3 and y[1500:][called].mean() == pytest.approx(0.52, abs=0.05)
+
+
+@settings(derandomize=True, max_examples=200, deadline=None)
+@given(st.lists(st.tuples(st.integers(-4, 4), st.booleans()), min_size=1, max_size=30), st.integers(-4, 3))
+def test_a_threshold_to_start_from_stands_just_if_the_rows_that_it_passes_keep_the_rate(rows, below):
+    score, is_mistake = map(np.array, zip(*rows, strict=True))
+    passing, mistakes = (score > below).sum(), is_mistake[score > below].sum()
+    options = Ranking.of(score.astype(float), np.ones(len(rows)), is_mistake).errors_among_passing()
+
+    is_kept = not passing or (mistakes + math.sqrt(mistakes * (1 - mistakes / passing)) + 1) / (passing + 1) <= 0.51
+
+    assert (options.first_within(0.51, below + 0.5) == below + 0.5) == is_kept
