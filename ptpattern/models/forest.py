@@ -23,7 +23,8 @@ class Forest(Trees, name="forest"):
     Args:
         trees: their number.
         column_share: of the columns, each of which is tried with one random threshold at each node.
-        leaf_rows: the fewest rows of a leaf. By default 1, or from 10,000 rows 5 or a 5,000th of them.
+        leaf_rows: the fewest rows of a leaf. By default 1. From 10,000 rows, or where some rows weigh over twice
+            what others do, it is 5 or a 5,000th of the rows.
     """
 
     trees: Count = 100
@@ -40,7 +41,8 @@ class Forest(Trees, name="forest"):
         from sklearn.ensemble import ExtraTreesClassifier
 
         rows = for_library(self._standardized(data).whole("forest"))
-        usual_leaf = 1 if len(rows) < _ROWS_FOR_LARGER_LEAVES else max(5, len(rows) // _MOST_LEAVES)
+        is_weighted = rows.weights.max() > 2 * rows.weights.min()  # which a leaf of one row would not show
+        usual_leaf = 1 if len(rows) < _ROWS_FOR_LARGER_LEAVES and not is_weighted else max(5, len(rows) // _MOST_LEAVES)
         forest = ExtraTreesClassifier(
             self.trees,
             max_features=max(1, round(self.column_share * data.width)),

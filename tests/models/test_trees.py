@@ -113,3 +113,14 @@ def test_folds_that_grow_side_by_side_are_those_of_separate_fits(model, mixed, m
     for train, test in pairs:
         alone = pp.Classifier(model).fit(X.iloc[train], y[train]).predict_log_proba(X.iloc[test])
         np.testing.assert_allclose(together.log_proba[np.isin(together.positions, test)], alone, atol=1e-6)
+
+
+def test_a_forest_follows_weights_that_make_up_for_undersampling():
+    generator = np.random.default_rng(0)
+    y = generator.random(6000) < 0.1
+    X = generator.normal(size=(6000, 3)) + 0.7 * y[:, None]
+    kept = y | (generator.random(6000) < 0.1)
+
+    fitted = pp.Classifier(pp.Forest(30)).fit(X[kept], y[kept], np.where(y[kept], 1, 10))
+
+    assert fitted.predict_proba(X[~kept])[:, 1].mean() == pytest.approx(0.1, abs=0.04)
