@@ -59,8 +59,10 @@ class Comparison:
     @property
     def bayes_error(self) -> list[float] | None:
         """The bracket that the 1-NN error puts on the least possible error. It holds for very many rows only."""
-        nearest = [trial.evaluation for trial in self.trials.get("knn", ()) if trial.params.get("k") == 1]
-        errors = [1 - evaluation.headline["accuracy"] for evaluation in nearest]
+        nearest = [trial.evaluation.held_out for trial in self.trials.get("knn", ()) if trial.params.get("k") == 1]
+        errors = [
+            float(rows.weight @ (rows.log_proba.argmax(1) != rows.y).double() / rows.weight.sum()) for rows in nearest
+        ]
         return bayes_error_bracket(min(errors), len(self.best.classes_)) if errors else None
 
     def __repr__(self) -> str:

@@ -14,6 +14,7 @@ import ptpattern as pp
 from ptpattern.errors import caution
 from ptpattern.evaluation.search import Candidate, Search
 from ptpattern.evaluation.validation import Validator
+from tests.conftest import ROOT
 
 
 @pytest.fixture(scope="module")
@@ -209,3 +210,14 @@ def test_the_winners_cautions_are_told_and_no_others(blobs, monkeypatch):
         pp.compare(*blobs, models=["kmeans"])
 
     assert [str(each.message) for each in caught] == ["prototypes has doubts"]
+
+
+def test_the_bayes_error_does_not_depend_on_the_decision():
+    X, y = pp.read_table(ROOT / "examples" / "loans.csv", target="outcome")
+
+    plain, pointed = (
+        pp.compare(X, y, 2, models=["lda", "knn"], **options).bayes_error
+        for options in ({}, {"operating_point": {"class": "bad", "recall": 0.9}})
+    )
+
+    assert pointed == plain and plain[1] < 0.45
