@@ -81,7 +81,7 @@ class Decision(BaseModule, name="decision"):
     @property
     def has_costs(self) -> bool:
         """Whether the risk is other than the share of errors."""
-        return self.costs_ is not None or self.reject_cost is not None
+        return self.costs_ is not None or self.reject_cost is not None or self.priors_ is not None
 
     @property
     def rejects(self) -> bool:

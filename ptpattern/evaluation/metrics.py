@@ -14,7 +14,7 @@ from ptpattern.decisions import Decision
 from ptpattern.errors import InputError
 from ptpattern.evaluation.scorer import RISK, Scorer
 from ptpattern.evaluation.statistics import accuracy_interval, loss_interval, mean_interval
-from ptpattern.kernels.metrics import METRICS, Predictions, share_called
+from ptpattern.kernels.metrics import METRICS, Predictions
 from ptpattern.schema import Labels
 
 _CALIBRATION_BINS = 10
@@ -74,12 +74,20 @@ class Evaluation:
 
     @cached_property
     def cost(self) -> np.ndarray:
-        return self.decision.charged(self.held_out.y, self.choices[0], self.choices[2]).numpy()
+        return self.decision.charged(self.held_out.y, self.choices[0], self.choices[2]).numpy() * self.prior_ratio
 
     @cached_property
     def rows(self) -> Predictions:
         y, weight, decided = self.held_out.y, self.held_out.weight, self.choices[0]
         return Predictions(self.posterior, y.numpy(), weight.numpy(), decided.numpy(), self.cost)
+
+    @cached_property
+    def prior_ratio(self) -> np.ndarray:
+        """Each row's prior over its class's share. Training rows stand for later ones, but test rows are such rows."""
+        rows = self.held_out
+        if self.method == "test" or self.decision.priors_ is None:
+            return np.ones(len(rows))
+        return (rows.in_shares(self.decision.priors_).weight / rows.weight).nan_to_num().numpy()
 
     @cached_property
     def units(self) -> np.ndarray:
@@ -131,6 +139,7 @@ class Evaluation:
 
     def _cost_interval(self) -> list[float]:
         costs = np.append(self.decision.cost_matrix(self.posterior).numpy(), self.decision.reject_cost or 0)
+        costs *= self.prior_ratio.max()
         least, span, unit = min(0, costs.min()), np.ptp(costs), self.held_out.unit.numpy()
         totals, sizes = (np.bincount(unit, self.rows.weight * values) for values in (self.cost - least, 1))
         return [float(least + end) for end in loss_interval(totals, sizes, span * self._share_of_a_row(), span)]
@@ -156,7 +165,8 @@ class Evaluation:
         """The figures of the pooled predictions. Rates are weighted. Counts are not, and are means over any repeats.
 
         - `accuracy` counts rejected rows too, and `risk` charges `reject_cost` for each. `constant_risk` is that of the
-          best decision that ignores the rows.
+          best decision that ignores the rows. In a validation, both are for rows in the shares of any priors, as are
+          the rates of the decision.
         - `interval` is the chosen metric's, or under risk Wilson's of the accuracy. `risk_interval` allows for one more
           row of the worst cost. Groups and unequal weights widen them. A metric of your own gets a jackknife.
         - `auroc` and `average_precision` are means over each class against the rest; the second, with two classes,
@@ -199,7 +209,7 @@ class Evaluation:
     @cached_property
     def constant(self) -> tuple[int | None, float]:
         """The best decision that ignores the rows, a class or None for rejecting all, and its risk."""
-        y, weight, decision = self.held_out.y, self.rows.weight, self.decision
+        y, weight, decision = self.held_out.y, self.rows.weight * self.prior_ratio, self.decision
         shares = np.bincount(y.numpy() + 1, weight, len(self.labels) + 1) / weight.sum()
         costs = decision.cost_matrix(self.posterior).numpy()
         risks = shares[0] * costs.max() + shares[1:] @ costs
@@ -209,18 +219,32 @@ class Evaluation:
 
     def _promises_kept(self) -> dict[str, float | None]:
         """Return the metrics that the options of the decision are about."""
-        decision, weight, found = self.decision, self.rows.weight, {}
-        if point := decision.point:
-            for name, among_its_own in (("recall", True), ("false_alarms", False)):
-                found[name] = _plain(self.rows.share @ share_called(self.rows, point.target, among_its_own))
-            found["precision"] = _plain(self._class_rates()[1][point.target])
-        if decision.rejects:
-            accepted = weight * ~self.choices[2].numpy()
-            found["accepted_error"] = float(accepted @ ~self.right / accepted.sum()) if accepted.any() else None
-        if decision.coverage is not None:
-            found["coverage"] = float(np.average(self.covered, weights=weight))
-            found["set_size"] = float(np.average(self.sets.sum(1), weights=weight))
+        found = {
+            name: float(np.average(counted, weights=weight)) if weight.any() else None
+            for name, (counted, weight) in self._rates.items()
+        }
+        if self.decision.coverage is not None:
+            found["set_size"] = float(np.average(self.sets.sum(1), weights=self._rates["coverage"][1]))
         return found
+
+    @cached_property
+    def _rates(self) -> dict[str, tuple[np.ndarray, np.ndarray]]:
+        """For each rate of the decision: the rows that it counts, and the weights of those that it is a share of."""
+        decision, weight, rates = self.decision, self.rows.weight * self.prior_ratio, {}
+        if point := decision.point:
+            is_own, is_called = self.rows.y == point.target, self.rows.decided == point.target
+            rates["recall"], rates["false_alarms"] = (is_called, weight * is_own), (is_called, weight * ~is_own)
+            rates["precision"] = is_own, weight * is_called
+        if decision.rejects:
+            rates["accepted_error"] = ~self.right, weight * ~self.choices[2].numpy()
+        if decision.coverage is not None:
+            rates["coverage"] = self.covered, weight
+        return rates
+
+    def rate_interval(self, name: str) -> list[float]:
+        counted, weight = self._rates[name]
+        unit = self.held_out.unit.numpy()
+        return accuracy_interval(counted, weight, unit, grouped=unit.max() + 1 < self.held_out.rows)
 
     def _class_rates(self) -> tuple[np.ndarray, ...]:
         """Return each class's recall, precision and F1, or NaN for 0 / 0. torchmetrics cannot weigh rows."""

@@ -101,14 +101,30 @@ class Checkup:
 
     @cached_property
     def is_worse(self) -> bool | None:
-        """Whether the metric falls short of the promise by more than the two intervals explain; None if unknown."""
+        """Whether the metric or an aim misses the promise by more than the two intervals explain; None if unknown."""
         if self.evaluation is None or (scorer := self.evaluation.scorer).name not in (self.promised or {}):
             return None
         both = [self.evaluation.metrics, self.promised or {}]
         reaches = [np.ptp(each["risk_interval" if scorer == RISK else "interval"]) / 2 for each in both]
         now, promised = (each.get(f"corrected_{scorer.name}", each[scorer.name]) for each in both)
-        is_worse = bool(scorer.sign * (now - promised) > math.hypot(*reaches))
+        is_worse = bool(scorer.sign * (now - promised) > math.hypot(*reaches) or self.missed_aims)
         return None if self.has_training_rows and not is_worse else is_worse
+
+    @cached_property
+    def missed_aims(self) -> list[str]:
+        """The rates that the decision is set to hold, and that now miss its promise by more than chance explains."""
+        if self.evaluation is None or self.expected is None:
+            return []
+        decision, missed = self.classifier.decision_, []
+        aims = [point.aim] if (point := decision.point) else []
+        aims += ["accepted_error"] * (decision.max_error is not None) + ["coverage"] * (decision.coverage is not None)
+        for aim in aims:
+            now, promised = both = [each.metrics[aim] for each in (self.evaluation, self.expected)]
+            if None not in both:
+                reaches = [np.ptp(each.rate_interval(aim)) / 2 for each in (self.evaluation, self.expected)]
+                shortfall = now - promised if aim in ("false_alarms", "accepted_error") else promised - now
+                missed += [aim] * bool(shortfall > math.hypot(*reaches))
+        return missed
 
     @cached_property
     def drift(self) -> pd.DataFrame:

@@ -61,7 +61,7 @@ class Trial:
             simplicity=[*self.classifier.chosen_model().flexibility(), *numbers],
             is_risk=evaluation.scorer == RISK,
             loss=evaluation.losses,
-            log_loss=evaluation.summed(log_loss(evaluation.rows)),
+            log_loss=evaluation.summed(log_loss(evaluation.rows) * evaluation.prior_ratio),
             right=evaluation.summed(evaluation.right),
             size=evaluation.summed(1),
             is_blend=self.is_blend,

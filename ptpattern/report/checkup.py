@@ -65,7 +65,8 @@ def _promise(checkup: Checkup, measure: Measure) -> str:
         False: "The model keeps that promise",
         None: "Rows that the model has learnt cannot show whether it keeps that promise",
     }[checkup.is_worse]
-    return f"At training, {measure.phrase(measure.expected(checkup.promised))}. {verdict}."
+    aims = (f"{aim.replace('_', ' ')} {percent(checkup.promised[aim])}" for aim in checkup.missed_aims)
+    return f"At training, {' and '.join([*aims, measure.phrase(measure.expected(checkup.promised))])}. {verdict}."
 
 
 def advice(checkup: Checkup) -> Iterator[str]:

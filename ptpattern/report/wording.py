@@ -62,7 +62,8 @@ def decision_line(classifier: Classifier) -> str:
         sentences.append(f"An error costs 1, but {first_few(prices)}." if prices else "An error costs 1.")
     if decision.reject_cost is not None:
         sentences.append(f"Rejecting a row costs {decision.reject_cost:g}.")
-    return " ".join([*sentences, *["Risk is the mean cost."] * decision.has_costs, *_tuning(decision)])
+    risk = "Risk is the mean cost." if decision.priors_ is None else "Risk is the mean cost, validated in those shares."
+    return " ".join([*sentences, *[risk] * decision.has_costs, *_tuning(decision)])
 
 
 def _tuning(decision: Decision) -> Iterator[str]:

@@ -160,3 +160,36 @@ def test_a_fourth_of_a_public_table_has_not_drifted_from_the_rest(public):
 
     for earlier in is_fourth, ~is_fourth:
         assert not pp.evaluate(pp.Classifier().fit(X[earlier], y[earlier]), X[~earlier]).drift["drifted"].any()
+
+
+@pytest.mark.parametrize(
+    ("options", "shift", "aim"),
+    [
+        ({"operating_point": {"class": True, "recall": 0.9}}, -1.5, "recall"),
+        ({"operating_point": {"class": True, "false_alarms": 0.05}}, 1.5, "false_alarms"),
+        ({"operating_point": {"class": True, "precision": 0.8}}, 1.5, "precision"),
+        ({"max_error": 0.05}, 1.5, "accepted_error"),
+        ({"coverage": 0.9}, 1.5, "coverage"),
+    ],
+)
+def test_a_model_that_misses_its_aim_is_worse_though_the_open_rate_improves(selection, options, shift, aim):
+    classifier, (X, y) = selection.best.with_decision(**options), draw(2000, 1)
+
+    shifted = pp.evaluate(classifier, X.assign(strong=X["strong"] + shift), y)
+
+    assert shifted.is_worse and shifted.missed_aims == [aim]
+    unchanged = (
+        pp.evaluate(pp.Classifier(**options).fit(*draw(1000, seed)), *draw(1000, 99 + seed)) for seed in range(40)
+    )
+    assert sum(bool(each.missed_aims) for each in unchanged) <= 4  # 1 is expected
+
+
+def test_under_priors_a_choice_and_its_promise_are_for_rows_in_those_shares():
+    (X, y), later = draw(1500, 0, share=0.5), draw(8000, 1, share=0.05)
+
+    selection = pp.select_order(pp.Classifier(pp.KNN(), priors={False: 0.95, True: 0.05}), X, y, {"k": [1, 45]})
+
+    assert selection.best_params == {"k": 45}
+    assert selection.metrics["risk"] == pytest.approx(1 - selection.best.score(*later), abs=0.015)
+    assert pp.evaluate(selection.best, *later).is_worse is False
+    assert selection.best.held_out_.weight.unique().tolist() == [1]  # which other priors will need
