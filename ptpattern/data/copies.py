@@ -12,10 +12,12 @@ def copy_groups(x: np.ndarray, y: np.ndarray) -> np.ndarray | None:
     if not _repeats(hashes):
         return None
     _, first, pattern, counts = np.unique(hashes, return_index=True, return_inverse=True, return_counts=True)
-    if _few_values_explain(x, y, pattern, counts, y[first]):
+    classes = y[first]  # of the distinct rows
+    if _few_values_explain(x, y, pattern, counts, classes):
         return None
     # A default row, such as all zeros, is too common for one fold. A tiny class that was oversampled is not that.
-    stands_out = (_beside_its_class(counts, y[first]) > 3) | (np.bincount(y[first])[y[first]] == 1)
+    is_whole_class = np.bincount(classes)[classes] == 1
+    stands_out = is_whole_class | (_beside_its_class(counts, classes) > 3)
     is_default_row = stands_out & (counts > max(2, len(x) / 10))
     return np.where(is_default_row[pattern], np.arange(len(x)), first[pattern])
 

@@ -86,15 +86,15 @@ def checked_weights(weight: Any, size: int, device: torch.device) -> Tensor | No
     return weight.to(device, torch.float64)
 
 
+def _is_reordered(index: pd.Index, other: pd.Index) -> bool:
+    is_comparable = len(index) == len(other) and index.nlevels == other.nlevels
+    return is_comparable and not index.equals(other) and bool(index.isin(other).all())
+
+
 def warn_of_another_order(X: Any, **given: Any) -> None:
     """Rows are paired by position, as in scikit-learn, where pandas itself would go by the index."""
     for name, values in given.items() if isinstance(X, pd.DataFrame) else ():
-        is_other = isinstance(values, pd.Series | pd.DataFrame) and not values.index.equals(X.index)
-        if (
-            is_other
-            and (len(values), values.index.nlevels) == (len(X), X.index.nlevels)
-            and values.index.isin(X.index).all()
-        ):
+        if isinstance(values, pd.Series | pd.DataFrame) and _is_reordered(values.index, X.index):
             found = f"{name} has the index of X in another order, but rows are paired by position"
             caution(f"{found}. Pass {name}.loc[X.index] to pair them by index, or {name}.to_numpy() if this is right.")
 

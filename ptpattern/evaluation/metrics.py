@@ -113,8 +113,7 @@ class Evaluation:
     @cached_property
     def headline(self) -> dict[str, Any]:
         """The few metrics that a ranking needs. The interval is the chosen metric's, or under risk the accuracy's."""
-        unit, name = self.held_out.unit.numpy(), self.scorer.name
-        interval = accuracy_interval(self.right, self.rows.weight, unit, grouped=unit.max() + 1 < self.held_out.rows)
+        name, interval = self.scorer.name, self._share_interval(self.right, self.rows.weight)
         found = {"accuracy": self._mean("accuracy"), "interval": interval}
         found |= {"risk": self._mean("risk"), "log_loss": self._mean("log_loss")}
         error_interval = [1 - interval[1], 1 - interval[0]]
@@ -242,7 +241,9 @@ class Evaluation:
         return rates
 
     def rate_interval(self, name: str) -> list[float]:
-        counted, weight = self._rates[name]
+        return self._share_interval(*self._rates[name])
+
+    def _share_interval(self, counted: np.ndarray, weight: np.ndarray) -> list[float]:
         unit = self.held_out.unit.numpy()
         return accuracy_interval(counted, weight, unit, grouped=unit.max() + 1 < self.held_out.rows)
 
