@@ -37,11 +37,12 @@ def _large(setting: Setting, entrant: str) -> str:
 
 
 def _batch(setting: Setting, model: Any, library: str) -> Row:
-    (x, queries), (y, _) = (np.split(part, [20_000]) for part in _table(120_000))
+    x, y = _table(20_000)
+    queries = np.tile(x, (5, 1))  # only training rows have stand-ins, which the library's model takes
     fitted, twin = pp.Classifier(model, device=str(setting.device)).fit(x, y), clone(model)
     rows = pp.Rows(torch.from_numpy(x), torch.from_numpy(y))
-    grown = twin.grown(pp.Dataset.of(rows, pp.Columns.numeric(range(_WIDTH)), ("0", "1"), pp.Run()))
-    theirs = partial(grown.predict_proba, twin.narrowed(torch.from_numpy(queries)).numpy())
+    grown, stand_ins = twin.grown(pp.Dataset.of(rows, pp.Columns.numeric(range(_WIDTH)), ("0", "1"), pp.Run()))
+    theirs = partial(grown.predict_proba, stand_ins(torch.from_numpy(queries)))
     work = f"{model.key()}, predicting {len(queries):,} x {_WIDTH}"
     return setting.race(
         work, partial(fitted.predict_proba, queries), {library: theirs}, partial(np.allclose, atol=1e-6)
@@ -53,4 +54,4 @@ def rows(setting: Setting) -> Iterator[Row]:
         cells = {entrant: pool.submit(_large, setting, entrant).result() for entrant in ("balanced", "CatBoost")}
     yield {"work": f"fit, {_ROWS:,} x {_WIDTH}", **cells}
     yield _batch(setting, pp.Boosting(), "CatBoost")
-    yield _batch(setting, pp.Forest(), "scikit-learn")
+    yield _batch(setting, pp.Forest(smoothing=0), "scikit-learn")

@@ -2,3 +2,4 @@ name: forest
 trees: 100
 column_share: 0.4
 leaf_rows: null
+smoothing: 0.25

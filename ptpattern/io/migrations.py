@@ -51,8 +51,8 @@ def _to_format_2(old: Description) -> Description:
     return new
 
 
-# By the format that each starts from. Format 3 only adds kinds and keys, which an earlier release would not know.
-_STEPS: dict[int, Callable[[Description], Description]] = {1: _to_format_2, 2: dict}
+# By the format that each starts from. Formats 3 and 4 only add kinds and keys, which an earlier release would not know.
+_STEPS: dict[int, Callable[[Description], Description]] = {1: _to_format_2, 2: dict, 3: dict}
 FORMAT = len(_STEPS) + 1
 
 

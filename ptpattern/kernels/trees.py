@@ -14,7 +14,7 @@ def symmetric_sums(x: Tensor, column: Tensor, threshold: Tensor, leaves: Tensor)
     """Return the (N, C) sums over trees that ask one question at each level.
 
     Args:
-        x: (N, D), float32.
+        x: (N, D).
         column, threshold: (T, depth). Level d sets bit d of a row's leaf if its value exceeds the threshold.
         leaves: (T, 2**depth, C), float64.
     """
@@ -35,7 +35,7 @@ def leaf_sums(
     """Return the (N, C) sums over trees of any shape.
 
     Args:
-        x: (N, D), float32.
+        x: (N, D), in the dtype of the thresholds.
         roots: (T,), each tree's first node.
         column, threshold, right: of each node. A row above the threshold goes to `right`, and any other to the next
             node. A leaf has the threshold -inf, is its own `right`, and has ~column as its row of `leaves`.

@@ -10,6 +10,16 @@ from ptpattern.kernels.neighbours import search_work
 FLOOR = 1e-9  # the share of a class with no vote, which keeps its log finite
 NUDGE = 8e-7  # settles a tied vote, and still shows in float32
 TIED = 1e-12  # shares that differ by no more than this
+SMOOTHING = 0.25  # of one vote
+
+
+def vote_floor(smoothing: float, voters: int, counts: Tensor) -> Tensor:
+    """Return the (C,) logs of the least shares of a vote: part of one voter's, dealt out as the training classes are.
+
+    A few votes cannot show that a class is impossible. No floor reaches the winner's share, so no decision changes
+    unless there are costs or priors, and the classes that have no vote keep the odds of their priors.
+    """
+    return (smoothing / voters * counts / counts.sum(-1, keepdim=True)).clamp(min=FLOOR / 2).log()
 
 
 def votes_by_distance(distance: Tensor, weights: str) -> Tensor | None:

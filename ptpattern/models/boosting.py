@@ -4,6 +4,7 @@ import json
 import math
 import tempfile
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,11 +16,13 @@ from ptpattern.errors import InputError
 from ptpattern.kernels.trees import symmetric_sums
 from ptpattern.models.crosses import Crosses
 from ptpattern.models.model import Grid
+from ptpattern.models.stand_ins import StandIns, in_bins
 from ptpattern.models.trees import Trees, for_library, side_by_side
 from ptpattern.options import Count, NonNegative, Positive, Share, Whole
 from ptpattern.training.batches import InnerSplit
 
 _PATIENCE = 4  # over the learning rate: the trees that may follow the best one
+_FEWEST_COLUMNS = 4
 _DEEPEST, _MOST_BINS = 16, 65_535
 _WORTH_A_REFIT = 0.05  # of the rows, held out; a large table holds out fewer
 
@@ -33,7 +36,7 @@ class Boosting(Trees, name="boosting"):
         trees: the most trees.
         depth: questions that each tree asks.
         learning_rate: the share of each tree's correction that is taken.
-        column_share: of the columns, drawn anew for each question.
+        column_share: of the columns, drawn anew for each question; but on average at least four columns.
         bins: the most thresholds of a column.
         l2: the penalty on the leaves.
         early_stopping: hold out a tenth of the rows to find how many trees are best.
@@ -61,26 +64,34 @@ class Boosting(Trees, name="boosting"):
             raise InputError(f"boosting takes {limits}. Check those.")
 
     def _fit(self, data: Dataset) -> None:
-        self._take(self.grown(data), data)
+        self._take(*self.grown(data), data)
 
-    def grown(self, data: Dataset) -> Any:
-        """Return CatBoost's own model of the narrowed rows, or None if there is nothing to tell apart."""
-        data = self._standardized(data)
+    def grown(self, data: Dataset) -> tuple[Any, StandIns]:
+        """Return CatBoost's own model, or None if there is nothing to tell apart, and the stand-ins that it takes."""
+        data = data.through(Tensor.double)
         if self.crossed:
             self.crosses_ = Crosses(self.crossed).learn(data)
             added = Columns.numeric([""] * self.crosses_.added)
             data = data.through(self.crosses_, replace(data.columns + added, monotone=data.columns.monotone))
+        stand_ins = StandIns.of(data.whole("boosting").x, partial(in_bins, self.bins))
+        binned = data.through(lambda x: torch.from_numpy(stand_ins(x)).to(x.device)).cached()
+        return self._stopped_early(binned, stand_ins.varying), stand_ins
+
+    def _stopped_early(self, data: Dataset, varying: int) -> Any:
+        """Return CatBoost's model with the best number of trees, for rows of which so many columns vary."""
         split = InnerSplit(data, 0 if self.early_stopping else None)
         kept, held = split.kept().whole("boosting"), split.held_out()
         if len(data.classes) < 2 or (kept.x == kept.x[0]).all():
             return None
-        booster = self._boosted(self.trees, kept, held, data)
+        # CatBoost tosses a coin for each column, and ends a tree at a level that gets none.
+        share = min(1, max(self.column_share, _FEWEST_COLUMNS / varying))
+        booster = self._boosted(self.trees, share, kept, held, data)
         if held is None or not self.refit or len(held) < _WORTH_A_REFIT * len(data):
             return booster
         trees = min(self.trees, round(booster.tree_count_ * 1.15))  # more rows bear more trees
-        return self._boosted(trees, data.whole("boosting"), None, data)
+        return self._boosted(trees, share, data.whole("boosting"), None, data)
 
-    def _boosted(self, trees: int, rows: Rows, held: Rows | None, data: Dataset) -> Any:
+    def _boosted(self, trees: int, column_share: float, rows: Rows, held: Rows | None, data: Dataset) -> Any:
         from catboost import CatBoostClassifier, Pool
 
         # The trees start from the classes' shares. Two classes have one score.
@@ -96,7 +107,7 @@ class Boosting(Trees, name="boosting"):
             iterations=trees,
             depth=self.depth,
             learning_rate=self.learning_rate,
-            rsm=self.column_share,
+            rsm=column_share,
             border_count=self.bins,
             l2_leaf_reg=self.l2,
             boosting_type="Plain",
@@ -112,23 +123,26 @@ class Boosting(Trees, name="boosting"):
         booster.fit(pool(rows), **stopping).set_scale_and_bias(1, start.tolist())
         return booster
 
-    def _take(self, booster: Any, data: Dataset) -> None:
+    def _take(self, booster: Any, stand_ins: StandIns, data: Dataset) -> None:
         """Copy the trees into tensors. One that is less deep gets questions that no row answers with yes."""
         trees = _trees_of(booster) if booster else []
         outputs = 1 if len(data.classes) == 2 else len(data.classes)
         column = torch.zeros(len(trees), self.depth, dtype=torch.int64, device="cpu")
-        threshold = torch.full(column.shape, math.inf, dtype=torch.float32, device="cpu")
+        threshold = torch.full(column.shape, math.inf, dtype=torch.float64, device="cpu")
         leaves = torch.zeros(len(trees), 2**self.depth, outputs, dtype=torch.float64, device="cpu")
         for number, tree in enumerate(trees):
             splits = tree["splits"] or []
             column[number, : len(splits)] = column.new_tensor([split["float_feature_index"] for split in splits])
             threshold[number, : len(splits)] = threshold.new_tensor([split["border"] for split in splits])
             leaves[number, : 2 ** len(splits)] = leaves.new_tensor(tree["leaf_values"]).view(-1, outputs)
+        is_asked = threshold.isfinite()
+        in_units = stand_ins.thresholds(column[is_asked].numpy(), threshold[is_asked].numpy())
+        threshold[is_asked] = torch.from_numpy(in_units)
         self.column_, self.threshold_, self.leaves_ = (part.to(data.run.device) for part in (column, threshold, leaves))
         self.offset_ = (data.counts / data.counts.sum()).log()
 
     def scores(self, x: Tensor) -> Tensor:
-        x = self.crosses_(self.narrowed(x)) if self.crossed else self.narrowed(x)
+        x = self.crosses_(self._compared(x)) if self.crossed else self._compared(x)
         sums = symmetric_sums(x, self.column_, self.threshold_, self.leaves_)
         return torch.cat([torch.zeros_like(sums), sums], 1) if len(self.seen_) == 2 else sums
 

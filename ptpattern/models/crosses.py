@@ -6,15 +6,31 @@ import torch
 from torch import Tensor
 
 from ptpattern.data import Dataset
-from ptpattern.modules import Estimator
+from ptpattern.kernels.moments import Marginals
+from ptpattern.kernels.quantiles import quantiles
+from ptpattern.modules import Estimator, Scaler
 
 _SAMPLED, _FEW_VALUES = 5000, 10
+_LARGEST = 1e30  # standard deviations, which float32 still holds
+_FAR = 10  # times the range of the middle 70 % of a column
+
+
+def narrowed(scaler: Scaler, x: Tensor) -> Tensor:
+    """Return rows in standard units and in float32."""
+    return scaler(x.double()).clamp(-_LARGEST, _LARGEST).float()
+
+
+def _bulk(x: Tensor) -> Tensor:
+    """Return rows with NaN for the values that lie far from the others of their column."""
+    low, high = quantiles(x, None, [0.15, 0.85])
+    margin = torch.where(high > low, _FAR * (high - low), torch.inf)
+    return torch.where((x < low - margin) | (x > high + margin), torch.nan, x.double())
 
 
 class Crosses(Estimator, name="crosses"):
-    """Adds to standardised rows the sum, difference and ratio of each two of the most telling many-valued columns.
+    """Adds to rows the sum, difference and ratio of each two of the most telling many-valued columns.
 
-    A ratio counts from each column's least value, so that it does not depend on an offset.
+    Those are in standard units, and a ratio counts from each column's least value, so that no unit or offset matters.
     """
 
     columns: int = 0
@@ -23,13 +39,16 @@ class Crosses(Estimator, name="crosses"):
         from sklearn.ensemble import ExtraTreesClassifier
 
         rows = data.sample(_SAMPLED)
+        bulk = _bulk(rows.x)
+        self.scaler_ = Marginals.of(bulk).standard_scaler()
+        z = narrowed(self.scaler_, bulk).nan_to_num()
         forest = ExtraTreesClassifier(20, min_samples_leaf=5, max_features=0.3, random_state=data.run.library_seed(16))
-        merit = forest.fit(rows.x.numpy(force=True), rows.y.numpy(force=True)).feature_importances_
+        merit = forest.fit(z.numpy(force=True), rows.y.numpy(force=True)).feature_importances_
         free = [at for at, direction in enumerate(data.columns.directions) if not direction]
-        many_valued = [at for at in free if len(rows.x[:, at].unique()) > _FEW_VALUES]
+        many_valued = [at for at in free if len(z[:, at].unique()) > _FEW_VALUES]
         strongest = sorted(many_valued, key=lambda at: -merit[at])[: self.columns]
         self.pairs_ = rows.y.new_tensor(list(itertools.combinations(strongest, 2))).view(-1, 2).T.contiguous()
-        self.least_ = rows.x.amin(0)
+        self.least_ = z.amin(0)
 
     @property
     def added(self) -> int:
@@ -38,6 +57,8 @@ class Crosses(Estimator, name="crosses"):
     def forward(self, x: Tensor) -> Tensor:
         if not self.added:
             return x
-        first, second = (x[:, columns] for columns in self.pairs_)
-        above_first, above_second = ((x - self.least_).clamp(min=0)[:, columns] + 1e-3 for columns in self.pairs_)
-        return torch.cat([x, first + second, first - second, above_first / above_second], 1)
+        z = narrowed(self.scaler_, x) if self.has("scaler_") else x  # before format 4, the trees had the scaler
+        first, second = (z[:, columns] for columns in self.pairs_)
+        above_first, above_second = ((z - self.least_).clamp(min=0)[:, columns] + 1e-3 for columns in self.pairs_)
+        crosses = torch.cat([first + second, first - second, above_first / above_second], 1)
+        return torch.cat([x, crosses.to(x.dtype)], 1)

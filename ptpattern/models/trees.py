@@ -14,19 +14,19 @@ from sklearn.base import clone
 from torch import Tensor
 
 from ptpattern.data import Dataset, Rows
-from ptpattern.kernels.moments import column_moments
+from ptpattern.models.crosses import narrowed
 from ptpattern.models.model import Model
 from ptpattern.modules import Preparation
 from ptpattern.runtime import CPU
 
-_LARGEST = 1e30  # standard deviations, which float32 still holds
 _SMALL, _FOLDS_AT_ONCE = 2**22, 5  # numbers of a fold
 
 
 class Trees(Model):
-    """The libraries compare in float32, so the columns are standardised first, and no offset costs any digits."""
+    """Trees compare the columns as they are, in float64. Only the order of a column's values matters to them."""
 
     marks_gaps = True
+    tames_far_values = False
     _fits_at_once: ClassVar[int] = 1  # an instance has its own, while it shares the cores with other folds
 
     @property
@@ -37,13 +37,9 @@ class Trees(Model):
     def preparation(self) -> Preparation:
         return "numbers"
 
-    def _standardized(self, data: Dataset) -> Dataset:
-        self.scaler_ = column_moments(data.through(Tensor.double)).standard_scaler()
-        return data.through(self.narrowed)
-
-    def narrowed(self, x: Tensor) -> Tensor:
-        """Return rows as the trees see them."""
-        return self.scaler_(x.double()).clamp(-_LARGEST, _LARGEST).float()
+    def _compared(self, x: Tensor) -> Tensor:
+        """Return rows in the units of the thresholds. A model file before format 4 has those in standard units."""
+        return narrowed(self.scaler_, x) if self.has("scaler_") else x.double()
 
     def make_trainable(self) -> bool:
         return False  # no gradient passes a threshold

@@ -19,40 +19,74 @@ def table(classes, rows=400):
     return x, np.searchsorted(np.quantile(score, np.arange(1, classes) / classes), score)
 
 
-def of_library(model, x, y, weight, queries):
+def of_library(model, x, y, weight):
+    """Return the probabilities that the library's own model gives the training rows."""
     rows = pp.Rows(torch.tensor(x), torch.tensor(y), None if weight is None else torch.tensor(weight))
     twin = clone(model)
-    grown = twin.grown(pp.Dataset.of(rows, pp.Columns.numeric(range(5)), tuple(map(str, set(y))), pp.Run()))
-    narrowed = twin.narrowed(torch.tensor(queries))
-    return grown.predict_proba((twin.crosses_(narrowed) if twin.has("crosses_") else narrowed).numpy())
+    grown, stand_ins = twin.grown(pp.Dataset.of(rows, pp.Columns.numeric(range(5)), tuple(map(str, set(y))), pp.Run()))
+    return grown.predict_proba(stand_ins(twin.crosses_(rows.x) if twin.has("crosses_") else rows.x))
+
+
+WRAPPERS = [pp.Boosting(trees=150), pp.Boosting(50, crossed=3), pp.Forest(trees=20, smoothing=0)]
 
 
 @pytest.mark.parametrize(("classes", "is_weighted"), [(2, False), (4, True)])
-@pytest.mark.parametrize(
-    "model",
-    [pp.Boosting(trees=150), pp.Boosting(50, crossed=3), pp.Forest(trees=20), pp.Forest(20, leaf_rows=7)],
-    ids=repr,
-)
+@pytest.mark.parametrize("model", [*WRAPPERS, pp.Forest(20, leaf_rows=7, smoothing=0)], ids=repr)
 def test_the_probabilities_are_the_librarys(model, classes, is_weighted, form):
     x, y = table(classes)
-    weight, queries = np.linspace(0.1, 3, len(y)) if is_weighted else None, np.r_[x, x[::-1] * 1.5]
+    weight = np.linspace(0.1, 3, len(y)) if is_weighted else None
 
-    found = clone(model).fit(x, y, weight)(torch.tensor(queries)).exp()
+    found = clone(model).fit(x, y, weight)(torch.tensor(x)).exp()
 
-    np.testing.assert_allclose(found, of_library(model, x, y, weight, queries), atol=1e-6)
+    np.testing.assert_allclose(found, of_library(model, x, y, weight), atol=1e-6)
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("model", [pp.Boosting(trees=150), pp.Boosting(50, crossed=3), pp.Forest(trees=20)], ids=repr)
+@pytest.mark.parametrize("model", WRAPPERS, ids=repr)
 def test_the_graphs_probabilities_are_the_librarys(model, tmp_path):
     import onnxruntime
 
     x, y = table(3)
-    pp.export_onnx(pp.Classifier(model).fit(x, y), tmp_path / "m.onnx")
+    fitted = pp.Classifier(model).fit(x, y)
+    pp.export_onnx(fitted, tmp_path / "m.onnx")
 
-    found = onnxruntime.InferenceSession(tmp_path / "m.onnx").run(["probabilities"], {"x": x * 1.5})[0]
+    found = onnxruntime.InferenceSession(tmp_path / "m.onnx").run(["probabilities"], {"x": np.r_[x, x * 1.5]})[0]
 
-    np.testing.assert_allclose(found, of_library(model, x, y, None, x * 1.5), atol=1e-6)
+    np.testing.assert_allclose(found, np.r_[of_library(model, x, y, None), fitted.predict_proba(x * 1.5)], atol=1e-6)
+
+
+@pytest.mark.parametrize("values", [[1.0, 3.0], [1e-300, 3e-300], [1.7e9, 1.7e9 + 1e-3], [-1e100, 1e100]], ids=str)
+def test_a_threshold_lies_midway_between_two_values_of_any_size(values):
+    low, high = values
+    x = np.column_stack([np.resize([low, high, 2e100], 60), np.zeros(60)])
+
+    fitted = pp.Boosting(10, early_stopping=False).fit(x, 1 * (x[:, 0] > low))
+
+    queries = torch.tensor([[low + share * (high - low), 0] for share in (0, 0.45, 0.55, 1)], dtype=torch.float64)
+    assert fitted(queries).argmax(1).tolist() == [0, 0, 1, 1]
+
+
+@pytest.mark.parametrize("columns", [1, 2, 4, 8])
+def test_boosted_trees_are_grown_in_full_on_few_columns(columns):
+    x = np.random.default_rng(0).uniform(-1, 1, (1000, columns))
+    y = np.sin(6 * x[:, 0]) * np.sin(6 * x[:, -1] + 1) > 0.2
+    model = pp.Boosting(60, depth=7, column_share=0.25, early_stopping=False)
+
+    depths = model.fit(np.c_[x, np.zeros((1000, 8))], 1 * y).threshold_.isfinite().sum(1)
+
+    assert depths.double().mean() > 6 and (depths == 0).double().mean() < 0.03
+
+
+def test_a_wild_value_leaves_the_crosses_of_its_column_whole():
+    x = np.random.default_rng(0).normal(size=(3000, 5))
+    y, dirty = x[:, 1] > x[:, 3], x[:300].copy()
+    dirty[0, 1] = -1e12
+
+    clean_score, score = (
+        pp.Classifier(pp.Boosting(crossed=3)).fit(rows, y[:300]).score(x, y) for rows in (x[:300], dirty)
+    )
+
+    assert score > clean_score - 0.01
 
 
 def test_boosting_stops_soon_on_noise_and_late_on_a_rule():

@@ -13,11 +13,11 @@ _BLOCK = 256  # rows
 
 
 def symmetric_sums(x: Tensor, column: Tensor, threshold: Tensor, leaves: Tensor) -> Tensor:
-    blocks = torch.nn.functional.pad(x, (0, 0, 0, -len(x) % _BLOCK)).view(-1, _BLOCK, x.shape[1]).mT
+    blocks = torch.nn.functional.pad(x.double(), (0, 0, 0, -len(x) % _BLOCK)).view(-1, _BLOCK, x.shape[1]).mT
     total = np.zeros((len(blocks), leaves.shape[2], _BLOCK))
     spans = Spans(len(blocks), _BLOCK * column.numel(), size=1)
-    reached = np.empty((spans.threads, 1, _BLOCK), np.float32)
-    _add_symmetric(spans, *map(as_array, (blocks, column, threshold, leaves.mT)), reached, total)
+    reached = np.empty((spans.threads, 1, _BLOCK))
+    _add_symmetric(spans, *map(as_array, (blocks, column, threshold.double(), leaves.mT)), reached, total)
     return torch.from_numpy(total).mT.flatten(0, 1)[: len(x)].contiguous()
 
 
@@ -27,18 +27,18 @@ def _add_symmetric(
 ) -> None:
     """Each block (D, rows) and its total (C, rows) are on their sides, so that a register holds neighbouring rows."""
     values, sums, leaf = blocks[span.start], total[span.start], reached[span.thread]
-    bits, shift = leaf[0].view(np.uint32), splat(np.float32(2**23), lanes(leaf))  # 2**23 + n ends in n's bits
-    zero, one = splat(np.float32(0), lanes(leaf)), splat(np.float32(1), lanes(leaf))
+    bits, shift = leaf[0].view(np.uint64), splat(np.float64(2**52), lanes(leaf))  # 2**52 + n ends in n's bits
+    zero, one = splat(np.float64(0), lanes(leaf)), splat(np.float64(1), lanes(leaf))
     for tree in range(len(leaves)):
         for first in range(0, _BLOCK, lanes(leaf)):
-            number = zero  # of the leaf, which float32 holds exactly
+            number = zero  # of the leaf, which a float holds exactly
             for level in range(column.shape[1] - 1, -1, -1):
                 value = load(values, (column[tree, level], first), lanes(leaf))
                 number = number + number + where(broadcast(threshold, (tree, level), lanes(leaf)) < value, one, zero)
             store(leaf, (0, first), number + shift)
         for c in range(len(sums)):
             for n in range(_BLOCK):
-                sums[c, n] += leaves[tree, c, np.uint32(bits[n] & 0xFFFF)]
+                sums[c, n] += leaves[tree, c, bits[n] & np.uint64(0xFFFF)]
 
 
 def leaf_sums(
