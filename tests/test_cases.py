@@ -40,7 +40,8 @@ def metric(case, X, folder):
 
 def validate(case, X, folder):
     folds = PredefinedSplit(case["options"]["fold_of_row"])
-    result = pp.cross_validate(pp.Classifier(pp.KNN(k=case["options"]["k"]), features=[]), X, case["y"], folds=folds)
+    textbook = pp.KNN(k=case["options"]["k"], smoothing=0)
+    result = pp.cross_validate(pp.Classifier(textbook, features=[]), X, case["y"], folds=folds)
     return {"proba": np.exp(result.log_proba), "predict": result.predictions}
 
 

@@ -12,9 +12,9 @@ from torch import Tensor, nn
 from ptpattern.data import Dataset, Rows
 from ptpattern.errors import note
 from ptpattern.kernels.neighbours import Index
-from ptpattern.kernels.votes import log_shares, shares, votes_by_distance
+from ptpattern.kernels.votes import SMOOTHING, log_shares, shares, vote_floor, votes_by_distance
 from ptpattern.models.model import Grid, Model
-from ptpattern.options import Count
+from ptpattern.options import Count, Fraction
 from ptpattern.runtime import block_rows
 
 _SOFT_NEIGHBOURS = 32
@@ -36,6 +36,8 @@ class KNN(Model, name="knn"):
         metric: the distance d.
         ties: a tied vote goes to the class of the nearest tied neighbour, or to the first class.
         condense: keep only the rows that the others would misclassify (Hart's rule).
+        smoothing: a class gets at least this part of one vote, times its share of the training rows. With 0 it is the
+            textbook's vote, which rules out a class that no neighbour has.
     """
 
     k: Count = 5
@@ -43,6 +45,7 @@ class KNN(Model, name="knn"):
     metric: Literal["euclidean", "manhattan", "cosine"] = "euclidean"
     ties: Literal["nearest", "first"] = "nearest"
     condense: bool = False
+    smoothing: Fraction = SMOOTHING
 
     measures_distances = True
     block_factor = 8  # each search reads all stored rows, so it wants many queries
@@ -50,6 +53,7 @@ class KNN(Model, name="knn"):
     def _fit(self, data: Dataset) -> None:
         rows = data.whole("knn")
         self._store(rows)
+        self.floor_ = vote_floor(self.smoothing, self.k, data.counts)
         if self.condense:
             self.kept_ = self._needed(rows, data.run.generator(3)).nonzero()[:, 0]
             self._store(rows[self.kept_])
@@ -117,17 +121,20 @@ class KNN(Model, name="knn"):
     def scores(self, x: Tensor) -> Tensor:
         if self.training and self.has("projection_"):
             return self._soft_vote(x)
-        return self._vote(*self.neighbours(x), torch.float64)
+        floor = self.floor_ if self.has("floor_") else None  # which a model file before format 4 lacks
+        return self._vote(*self.neighbours(x), floor, torch.float64)
 
     def _weighted(self, votes: Any, position: Tensor) -> Any:
         if not self.has("weight_"):
             return votes
         return self.weight_[position] if votes is None else votes * self.weight_[position]
 
-    def _vote(self, distance: Tensor, position: Tensor, dtype: torch.dtype) -> Tensor:
+    def _vote(self, distance: Tensor, position: Tensor, floor: Tensor | None, dtype: torch.dtype) -> Tensor:
         """Return the log-posteriors of the seen classes."""
         votes = self._weighted(votes_by_distance(distance, self.weights), position)
         log_posterior = log_shares(self.labels_, position, votes, len(self.seen_), self.ties == "nearest", dtype)
+        if floor is not None:
+            log_posterior = log_posterior.maximum(floor.to(dtype)).log_softmax(1)
         # Rows that are infinitely far, or NaN, are no neighbours: such a query gets NaN.
         return log_posterior + (0 * distance[:, -1:].detach()).to(dtype)
 
@@ -172,7 +179,8 @@ class KNN(Model, name="knn"):
         distance, position = map(torch.cat, zip(*found, strict=True))
         for model in models:
             widest.weights, widest.ties, k = model.weights, model.ties, model.k
-            yield widest.of_all_classes(widest._vote(distance[:, :k], position[:, :k], x.dtype))
+            floor = vote_floor(model.smoothing, k, widest.counts_[widest.seen_])
+            yield widest.of_all_classes(widest._vote(distance[:, :k], position[:, :k], floor, x.dtype))
 
     def leave_one_out(self, data: Dataset) -> Tensor | None:
         """One search for k + 1 neighbours, among which each row finds itself, or else k + 1 earlier copies."""
@@ -182,5 +190,7 @@ class KNN(Model, name="knn"):
         for own in torch.arange(len(rows), device=rows.device).split(block_rows(self.breadth_, rows.device)):
             distance, position = self.neighbours(rows[own], self.k + 1)
             others = (position == own[:, None]).byte().argsort(stable=True)[:, :-1]
-            answers.append(self._vote(distance.gather(1, others), position.gather(1, others), rows.dtype))
+            counts = self.counts_ - nn.functional.one_hot(self.labels_[own].long(), len(self.counts_))
+            floor = vote_floor(self.smoothing, self.k, counts)
+            answers.append(self._vote(distance.gather(1, others), position.gather(1, others), floor, rows.dtype))
         return torch.cat(answers)

@@ -18,9 +18,16 @@ def kernel(distance):
 def test_votes_agree_with_scikit_learn(blobs, metric, weights):
     X, y = blobs
     peer = KNeighborsClassifier(7, weights=kernel if weights == "kernel" else weights, metric=metric).fit(X, y)
-    found = pp.Classifier(pp.KNN(7, weights, metric), features=[]).fit(X, y).predict_proba(X + 0.1)
+    found = pp.Classifier(pp.KNN(7, weights, metric, smoothing=0), features=[]).fit(X, y).predict_proba(X + 0.1)
 
     np.testing.assert_allclose(found, peer.predict_proba(X + 0.1), atol=1e-6)
+
+
+def test_a_class_with_no_vote_gets_part_of_one_by_its_share():
+    classifier = pp.Classifier(pp.KNN(2)).fit([[0], [1], [2], [8], [9]], list("aaabc"))
+    floor = 0.25 / 2 * 1 / 5
+
+    np.testing.assert_allclose(classifier.predict_proba([[0]]), np.array([[1, floor, floor]]) / (1 + 2 * floor))
 
 
 def test_a_rows_weight_multiplies_its_vote():
