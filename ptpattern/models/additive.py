@@ -17,6 +17,7 @@ from ptpattern.options import Count, Positive, Whole
 
 _COARSE = 4  # ramps of each column in a pair
 _MOST_RAMPS = 1000
+_WIDEST = 5  # standard deviations, beyond which a ramp gets no more room to rise
 _TESTED_COLUMNS, _TESTED_CLASSES = 100, 10  # the strongest and the commonest, in the search for pairs
 _SPECIAL = 0.02  # the share of the rows from which one value of many has an effect of its own
 
@@ -28,20 +29,23 @@ class Ramps(BaseModule, name="ramps"):
         """Take each column's distinct knots."""
         self.source_ = torch.cat([torch.full_like(each[1:], at, dtype=torch.int64) for at, each in enumerate(edges)])
         self.start_ = torch.cat([each[:-1] for each in edges])
-        self.slope_ = torch.cat([1 / each.diff() for each in edges])
+        self.slope_ = torch.cat([1 / each.diff().clamp(min=1e-300) for each in edges])
         return self
 
     def forward(self, z: Tensor) -> Tensor:
         return ((z[:, self.source_] - self.start_) * self.slope_).clamp(0, 1)
 
 
-def _edges(ordered: Tensor, bins: int, with_special: bool) -> Tensor:
-    """A value that many rows share, such as 0 or 999, is set apart from its neighbours by knots of its own."""
-    value, count = ordered.unique_consecutive(return_counts=True)
+def _edges(ordered: Tensor, is_given: Tensor, bins: int, with_special: bool) -> Tensor:
+    """Return the knots of a sorted column. `is_given` is false for the values that stand for missing ones.
+
+    A value that many rows share, such as 0 or 999, is set apart from its neighbours by knots of its own.
+    """
+    value = ordered.unique_consecutive()
     if len(value) <= bins + 1:
-        return value if len(value) > 1 else torch.cat([value, value + 1])
-    is_given = value.abs() > 1e-6  # the mean stands for the missing values, which have a column of their own
-    value, count, ordered = value[is_given], count[is_given], ordered[ordered.abs() > 1e-6]
+        return value if len(value) > 1 else torch.cat([value, value + 1 + value.abs()])
+    ordered = ordered[is_given]
+    value, count = ordered.unique_consecutive(return_counts=True)
     is_special = with_special & (count >= max(_SPECIAL * len(ordered), 5 * len(ordered) / len(value), 5))
     near = (is_special.nonzero() + torch.arange(-1, 2, device=value.device)).clamp(0, len(value) - 1)
     return torch.cat([knots(ordered, bins), value[near.flatten()]]).unique()
@@ -51,9 +55,9 @@ class Additive(Model, name="additive"):
     """y_c(x) = b_c + sum_d f_cd(x_d) + sum_de g_cde(x_d, x_e), with P(c | x) = softmax(y(x)).
 
     A curve f is piecewise linear between its column's quantiles, and level beyond them. The penalty is on its rises,
-    and more so on their differences. After a first fit, columns that matter are penalised less and the others more,
-    and the pairs that best explain the residuals get a surface g. A monotone column's rises all have its sign, and it
-    is in no pair.
+    and more so on their differences. After a first fit, columns that matter and wide pieces that rose are penalised
+    less, and the pairs that best explain the residuals get a surface g. A monotone column's
+    rises all have its sign, and it is in no pair.
 
     Args:
         bins: pieces of each curve; fewer in a very wide table.
@@ -72,13 +76,15 @@ class Additive(Model, name="additive"):
         return "numbers"
 
     def _fit(self, data: Dataset) -> None:
-        self.scaler_ = column_moments(data).standard_scaler()
-        data = data.through(lambda x: self.scaler_(x.double())).cached()
+        data = data.through(Tensor.double).cached()
+        standard = column_moments(data).standard_scaler()
         ordered, values = sorted_sample(data)
+        is_given = standard(ordered).abs() > 1e-9  # the mean stands for missing values, which have their own column
+        columns = list(zip(ordered.T, is_given.T, strict=True))
         room = max(_MOST_RAMPS // 3, min(_MOST_RAMPS, 2**23 // len(data)))
         bins = max(1, min(self.bins, room // max(1, int((values > 2).sum())), len(data) // 10))
-        self.fine_ = Ramps().place([_edges(column, bins, bins > 1) for column in ordered.T])
-        self.coarse_ = Ramps().place([_edges(column, min(bins, _COARSE), False) for column in ordered.T])
+        self.fine_ = Ramps().place([_edges(*column, bins, bins > 1) for column in columns])
+        self.coarse_ = Ramps().place([_edges(*column, min(bins, _COARSE), False) for column in columns])
         self.pairs_: list[list[int]] = []
         self.factors_ = self.fine_.source_.new_zeros(2, 0)
         rows, source = data.sample(min(20_000, 2**24 // len(self.fine_.source_))), self.fine_.source_
@@ -89,8 +95,21 @@ class Additive(Model, name="additive"):
         effects = self._effects(rows, source)
         scale = (effects / effects.square().mean().sqrt().clamp(min=1e-12) + 0.05).sqrt()
         pair_scales = self._choose_pairs(rows, effects, directions == 0)
-        self._regress(data, torch.block_diag(smoothing * scale[source], torch.diag(pair_scales)))
+        root = smoothing * scale[source]
+        covariance = root @ root.T + torch.diag(self._room_to_rise(standard.gain_))
+        self._regress(data, torch.block_diag(torch.linalg.cholesky(covariance), torch.diag(pair_scales)))
         self.breadth_ += 3 * len(self.weight_) + len(self.middle_)
+
+    def _room_to_rise(self, gain: Tensor) -> Tensor:
+        """Return the further prior variance of each ramp's rise, by its first rise and its width in deviations.
+
+        A rare class that lies far off is all within one wide ramp, which must rise more than all the others together.
+        """
+        source = self.fine_.source_
+        rise = self.weight_.amax(1) - self.weight_.amin(1)
+        width = (gain[source] / self.fine_.slope_).clamp(max=_WIDEST)
+        is_of_curve = source.bincount()[source] > 1  # and not of a 0/1 column
+        return 2 * (rise * width * is_of_curve).square()
 
     def _bases(self, z: Tensor) -> Tensor:
         if not self.pairs_:
@@ -147,7 +166,8 @@ class Additive(Model, name="additive"):
 
     def scores(self, x: Tensor) -> Tensor:
         weight, bias = self.cached(cast, torch.float64, self.weight_, self.bias_)
-        return torch.addmm(bias, self._bases(self.scaler_(x.double())), weight)
+        x = self.scaler_(x.double()) if self.has("scaler_") else x.double()  # before format 4, knots were standardised
+        return torch.addmm(bias, self._bases(x), weight)
 
     def knots(self, column: int, of_pairs: bool = False) -> Tensor:
         """Return the values of a column at which its curve or its surfaces bend, or its surfaces alone."""
@@ -156,7 +176,11 @@ class Additive(Model, name="additive"):
         for ramps in [self.fine_] * (not of_pairs) + [self.coarse_] * is_paired:
             own = ramps.source_ == column
             bends += [ramps.start_[own], (ramps.start_ + 1 / ramps.slope_)[own][-1:]]
-        return self.scaler_.origin_[column] + torch.cat(bends) * self.scaler_.unit[column]
+        if self.has("scaler_"):
+            origin = self.scaler_.origin_[column]
+            values = origin + torch.cat(bends) * self.scaler_.unit[column]
+            return torch.where(values.abs() < 1e-13 * origin.abs(), 0, values)
+        return torch.cat(bends)
 
     def grid(self, data: Dataset) -> Grid:
         return {"l2": [1.0, 0.15, 6.0]}
