@@ -5,6 +5,7 @@ from torch import Tensor
 
 from ptpattern.data import Dataset
 from ptpattern.kernels.moments import Marginals
+from ptpattern.models.input_embedding import sorted_sample
 from ptpattern.models.mixture import EM, covariance_floor
 from ptpattern.models.model import Grid, Model
 from ptpattern.models.normals import Covariance, Normals, require_covariances, scaler_for
@@ -21,6 +22,7 @@ class MixtureClassifier(Model, name="mixture_classifier"):
         covariance: as in `GaussianMixture`; tied shares one matrix within each class.
         restarts: how many starts to run side by side; the likeliest wins.
         floor: the least variance in any direction, as a share of each column's variance within the classes.
+            A column of two values, such as a category's, has at least twice that variance, unless spherical.
         max_iter: the most EM iterations.
         tol: stop when a class's mean log-likelihood rises by no more than this.
     """
@@ -44,6 +46,10 @@ class MixtureClassifier(Model, name="mixture_classifier"):
         scaler = scaler_for(overall.mean[0], overall.variance[0], self.covariance)
         within = moments.scatter.sum(0) / data.counts.sum() * scaler.gain_.square()
         floor = covariance_floor(self.floor, within, scaler, self.covariance)
+        if self.covariance != "spherical":
+            # Or a component would take one category for itself, and its peak there would outweigh all other columns.
+            has_two_values = sorted_sample(data)[1] == 2
+            floor = torch.where(has_two_values, floor.maximum(2 * within), floor)
         classes = class_orders(self.components, "components", self._names, data.through(scaler).cached())
         orders = [order for order, _ in classes]
         if self.covariance in ("full", "tied"):
