@@ -23,6 +23,7 @@ from ptpattern.estimators.encoded_table import EncodedTable
 from ptpattern.io import Table, infer_schema
 from ptpattern.runtime import CPU
 from ptpattern.schema import Labels, ReadOptions
+from ptpattern.schema.labels import ROWS_OF_A_CODE
 
 _PART = 2**20  # numbers
 
@@ -48,21 +49,30 @@ class _Spool(Sequence[Rows]):
         return Rows(cells[:, 3:], y.long(), weight if weighted else None, group.long() if grouped else None)
 
 
+def _labels(counts: Counter[str], are_codes: bool) -> Labels:
+    """Return the classes, from enough rows of each to tell whether they are measurements."""
+    repeats = np.minimum(list(counts.values()), 100 * ROWS_OF_A_CODE)
+    y = pd.Series(np.repeat(np.array(list(counts), dtype=object), repeats), dtype="category" if are_codes else object)
+    return Labels.of(y)
+
+
 def streamed_table(
     blocks: Callable[[], Iterator[Table]], estimator: TableEstimator, options: ReadOptions
 ) -> EncodedTable:
     """Spool the tables that `blocks` yields, each time it is called."""
     counts: Counter[str] = Counter()
+    kinds: set[str] = set()  # the dtypes of the labels
 
     def counted() -> Iterator[Table]:
         for table in blocks():
             counts.update(table.y.value_counts().to_dict() if table.y is not None else {})
+            kinds.add(str(getattr(table.y, "dtype", "")))
             yield table
 
     schema, seed = infer_schema(counted(), options), estimator.seed
     with quiet(UserWarning):  # the first pass has given them
         schema = estimator.completed(schema, next(blocks()).X if schema.media else None, counts.total())
-    labels = Labels.of(np.repeat(np.array(list(counts), dtype=object), np.minimum(list(counts.values()), 3)))
+    labels = _labels(counts, are_codes="category" in kinds)
     width = len(schema.columns)
     folder = tempfile.TemporaryDirectory(prefix="ptpattern-")
     files = [Path(folder.name, str(n)) for n in range(max(5, math.ceil(counts.total() * (3 + width) / _PART)))]

@@ -22,7 +22,7 @@ from ptpattern.schema.dates import periods, to_dates
 from ptpattern.schema.error_cells import without_errors
 from ptpattern.schema.field import Field
 from ptpattern.schema.numerals import decimal_mark, to_numbers, units_taken_off
-from ptpattern.schema.roles import choose_role, kind_of_files
+from ptpattern.schema.roles import are_padded_codes, choose_role, kind_of_files
 from ptpattern.schema.schema import Schema
 
 
@@ -46,6 +46,7 @@ class TableParser:
         self.names, self.declared = list(first.names), first.roles
         self.fields: dict[str, Field] = {}
         self.keep: set[str] = set()
+        self.labels_are_codes = False
         self.features: dict[str, int] = {}
         if like and first.roles and len(like.media) == 1 and set(like.media).isdisjoint(self.names):
             self.names[len(first.roles) - 1] = next(iter(like.media))  # a folder stands for a table's one such column
@@ -151,6 +152,7 @@ class TableParser:
         }
         self.fields |= {name: Field(name, "date") for name in self.date_formats}
         self.fields |= {name: Field(name, "symbol") for name in found("symbolic")}
+        self.labels_are_codes = self.target is not None and self.names[self.target] in found("symbolic")
         self.fields |= {name: Field(name, "text") for name in found("text")}
         if self.time is not None and (name := self.names[self.time]) not in self.keep:
             self.fields[name] = Field(name, "ignored", "it is the time")
@@ -165,6 +167,8 @@ class TableParser:
         y = None if self.target is None else self.labels.read(cells.column(self.target))
         if y is not None and self.request.labelled and y.hasnans:
             cells, y = cells[np.flatnonzero(y.notna())], y.dropna().reset_index(drop=True)
+        if y is not None and self.labels_are_codes:
+            y = y.astype("category")
         if not self.options.decimal:
             self._find_decimal_mark(cells)
         columns = [cells.column(position, settled=bool(self.request.like)) for position in self.features.values()]
@@ -260,7 +264,7 @@ class TableParser:
             return X[column.name]
         is_symbolic = normalized_name(column.name) in map(normalized_name, self.options.symbolic)
         field = None if is_symbolic else choose_role(column, self.options, keep=True)
-        if field is None or field.role not in ("number", "date"):
+        if field is None or field.role not in ("number", "date") or are_padded_codes(column, self.options):
             field = Field(column.name, "symbol")
         return pd.Series(self._read(column, field)[0], name=column.name)
 

@@ -22,19 +22,51 @@ WITH_UNIT = f"{_BEFORE}|{_AFTER}"
 _AMOUNT = f"(?:{NUMBER_LIKE}|{WITH_UNIT})"
 BRACKETED = rf"(?:{CURRENCY})?\pZ?\({_AMOUNT}\)"
 MINUS_LAST = f"{_AMOUNT}-"
-BOUND = rf"[<>≤≥]=?\pZ?{_AMOUNT}|{_AMOUNT}\+"
+_UPPER_BOUND = rf"[<≤]=?\pZ?{_AMOUNT}"
+_LOWER_BOUND = rf"[>≥]=?\pZ?{_AMOUNT}|{_AMOUNT}\+"
+BOUND = f"{_UPPER_BOUND}|{_LOWER_BOUND}"
+_GRADES = r"[\d.,]+\+", r"[\d.,]+", r"[\d.,]+-"
+
+
+def _unmarked(text: Values) -> Values:
+    return pc.replace_substring_regex(text, r"^[<>≤≥]=?\pZ?|[()]|[-+]$", "")
+
+
+def are_choices(distinct: Values) -> bool:
+    """Say whether the marks on some numbers make them the steps of a scale, which would be lost with the marks.
+
+    >>> [are_choices(pa.array(cells)) for cells in (["<2.5 cm", ">=2.5 cm"], ["4+", "4", "4-"], ["1.5", "2.5-"])]
+    [True, True, False]
+    """
+    is_marked = matches(distinct, f"{BRACKETED}|{MINUS_LAST}|{BOUND}")
+    if not is_marked.any():
+        return False
+    plus, plain, minus = (_unmarked(distinct.filter(pa.array(matches(distinct, form)))) for form in _GRADES)
+    if set(plus.to_pylist()) & set(plain.to_pylist()) & set(minus.to_pylist()):
+        return True
+    # An accountant's negative amounts have cents or a currency, however few they are.
+    is_amount = ~matches(distinct, BOUND) & matches(distinct, r".*(\d[.,]\d|\p{Sc}).*")
+    return len(pc.unique(_unmarked(distinct))) <= FEW and not is_amount[is_marked].all()
+
+
+def opposite_bounds(distinct: Values) -> list[str]:
+    """Return the cells that bound one number from above and from below, if there are any."""
+    upper, lower = (distinct.filter(pa.array(matches(distinct, form))) for form in (_UPPER_BOUND, _LOWER_BOUND))
+    by_number = dict(zip(_unmarked(upper).to_pylist(), upper.to_pylist(), strict=True))
+    for number, cell in zip(_unmarked(lower).to_pylist(), lower.to_pylist(), strict=True):
+        if number in by_number:
+            return [by_number[number], cell]
+    return []
 
 
 def signed(text: Values) -> Values:
     """Write negatives with their minus in front, and bounds as the number itself.
 
-    >>> signed(pa.array(["(1.5)", "$(2)", "2.5-", "1-", ">20", "10+", "(a)"])).to_pylist()
-    ['-1.5', '-$2', '-2.5', '1-', '20', '10', '(a)']
+    >>> signed(pa.array(["(1.5)", "$(2)", "2.5-", ">20", "10+", "(a)"])).to_pylist()
+    ['-1.5', '-$2', '-2.5', '20', '10', '(a)']
     """
-    is_measured = len(pc.unique(text)) > FEW  # or 1- may be a grade
-    is_minus_last = matches(text, MINUS_LAST) & (is_measured | matches(text, r".*\d[.,]\d.*"))
-    is_negative = matches(text, BRACKETED) | is_minus_last
-    bare = pc.replace_substring_regex(text, r"^[<>≤≥]=?\pZ?|[()]|[-+]$", "")
+    is_negative = matches(text, f"{BRACKETED}|{MINUS_LAST}")
+    bare = _unmarked(text)
     negated = pc.replace_substring_regex(bare, r"^(.+)$", r"-\1")
     return pc.if_else(is_negative, negated, pc.if_else(matches(text, BOUND), bare, text))
 

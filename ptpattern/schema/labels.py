@@ -15,6 +15,7 @@ from ptpattern.errors import InputError, caution, listing, option, warn
 from ptpattern.schema.spellings import Spellings, spelling_key
 
 MOST_CLASSES = 5_000
+ROWS_OF_A_CODE = 20  # on average, from which many labels with decimals, such as 250.1, are classes
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,9 +44,12 @@ class Labels:
         classes = _typed(distinct, what)
         numbers = _as_numbers(classes)
         other = f"or choose another column with {option('target')}."
-        if numbers is not None and _are_measurements(numbers, len(codes)):
+        is_categorical = isinstance(getattr(y, "dtype", None), pd.CategoricalDtype)
+        if numbers is not None and not is_categorical and _are_measurements(numbers, len(codes)):
             found = f"a measurement with {len(classes):,} values in {len(codes):,} rows"
-            raise InputError(f"Unknown label type: {what} is continuous, {found}. Cut it into classes, {other}")
+            remedy = f"Cut it into classes, {other} If they are codes, name the column in {option('symbolic')}"
+            remedy += " as the file is read, or give y the dtype category"
+            raise InputError(f"Unknown label type: {what} is continuous, {found}. {remedy}.")
         if numbers is None and (mark := _between_tags(list(map(_text, classes)))):
             found = f"{what} holds several tags joined by {mark.strip()!r}, and a row can have only one class"
             remedy = f"Make a 0/1 column for each tag, as y.str.get_dummies({mark!r}) does, and train a model for each"
@@ -214,5 +218,5 @@ def _are_measurements(numbers: np.ndarray, rows: int) -> bool:
     if np.isinf(numbers).any():
         return True
     if (numbers != numbers.round()).any():
-        return kinds > 30 or kinds * 2 > rows
+        return kinds * 2 > rows or (kinds > 30 and kinds * ROWS_OF_A_CODE > rows)
     return kinds > 20 and kinds * 2 > rows and np.ptp(numbers) >= kinds  # unless they count the classes off

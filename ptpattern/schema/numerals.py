@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ptpattern.errors import InputError, note, option
-from ptpattern.schema.amounts import BOUND, MINUS_LAST, WITH_UNIT, signed, units_of, without_units
+from ptpattern.schema.amounts import BOUND, WITH_UNIT, opposite_bounds, signed, units_of, without_units
 from ptpattern.schema.cells import Column, Values, filled, is_ascii, is_number, is_text, matches, plain_numbers, text_of
 from ptpattern.schema.field import Field
 from ptpattern.schema.read_options import ReadOptions
@@ -125,6 +125,10 @@ def _undressed(column: Column, options: ReadOptions, unit: str) -> tuple[Column,
     bare = without_units(signed(distinct), (unit,) if unit else ())
     if bare.equals(distinct):
         return column, options
+    if opposite := opposite_bounds(distinct):
+        position = int(np.argmax(np.asarray(pc.equal(text_of(column.values), opposite[1]).fill_null(False))))
+        cause = f"{opposite[1]!r} and {opposite[0]!r} would both count as the number in them"
+        raise column.refusal(position, cause, column.other_role().removeprefix(", or "))
     if bounds := distinct.filter(pa.array(matches(distinct, BOUND))).to_pylist():
         note(f"column {column.name!r} has bounds, such as {bounds[0]!r}. Each counts as the number in it.")
     decimal = decimal_mark([bare], "", replace(options, decimal=None)) or options.decimal
@@ -186,9 +190,6 @@ def _not_a_number(column: Column, positions: np.ndarray, options: ReadOptions) -
             offer = option("thousands", name)
             offer += f", or {option('decimal', 'comma')} if it is a decimal comma" if decimal_comma else ""
             return column.refusal(position, f"{shown!r} seems to have a thousands mark", offer)
-    if matches(bare, MINUS_LAST)[0]:  # calling these gaps would take out every negative number
-        cause = f"{shown!r} seems to be a negative number, which needs its minus sign in front"
-        return column.refusal(position, cause, column.other_role().removeprefix(", or "))
     if decimal_comma:
         cause, offer = "seems to have a decimal comma", option("decimal", "comma")
     elif matches(bare, WITH_UNIT)[0]:

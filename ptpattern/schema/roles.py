@@ -20,6 +20,7 @@ from ptpattern.schema.amounts import (
     MINUS_LAST,
     NUMBER_LIKE,
     WITH_UNIT,
+    are_choices,
     signed,
     units_of,
 )
@@ -31,6 +32,7 @@ from ptpattern.schema.read_options import ReadOptions
 
 MOST_SYMBOLS = 100_000
 _LOOKED_AT = 200  # distinct cells
+_ONE_WIDTH, _PADDED = 0.9, 0.01  # of the cells of codes; fewer leading zeros are slips
 _UNSPACED = re.compile("[\u0e00-\u109f\u1780-\u17ff\u3040-\u30ff\u4e00-\u9fff]")  # Thai to Burmese, Khmer, CJK
 
 IDENTIFIER_NAME = re.compile(
@@ -84,7 +86,9 @@ def choose_role(column: Column, options: ReadOptions, keep: bool = False, is_nee
         if not len(seen):
             return None
         why = "" if must_stay else _why_not_measured(column, seen)
-        return Field(name, "identifier" if why else "number", why)
+        if why:
+            return Field(name, "identifier", why)
+        return Field(name, "symbol" if not keep and are_padded_codes(column, options) else "number")
     distinct, counts = _counted(column.coded, options)
     if are_dates(distinct, counts, options):
         return Field(name, "date")
@@ -145,6 +149,8 @@ def _why_not_measured(column: Column, numbers: np.ndarray) -> str:
     named = IDENTIFIER_NAME.fullmatch(column.name)
     if not np.isfinite(first).all() or (first != first.round()).any() or len(np.unique(first)) * 2 <= len(first):
         return ""
+    if named and len(np.unique(numbers)) * 2 <= rows:  # as of many stores, which the first rows hardly repeat
+        return ""
     if (np.diff(numbers) == 1).all():
         from_the_start = numbers[0] in (0, 1) and rows >= 10
         if named or from_the_start or rows >= 500 or (rows >= 3 and COUNTER_NAME.fullmatch(column.name)):
@@ -155,6 +161,24 @@ def _why_not_measured(column: Column, numbers: np.ndarray) -> str:
         return "it numbers the rows"
     padded = is_text(column.values) and matches(text_of(column.values[:1000]), r"0\d+").any()
     return "it identifies the rows" if padded and rows >= 10 and len(np.unique(numbers)) == rows else ""
+
+
+def are_padded_codes(column: Column, options: ReadOptions) -> bool:
+    """Say whether numerals are codes, such as the zip code 02134: of one width, with leading zeros, and repeated."""
+    if not is_text(column.values) or not matches(text_of(column.values[:16]).drop_null(), r"\D*|\d+").all():
+        return False
+    if not pc.any(pc.match_substring_regex(column.values, r"^\s*0\d")).as_py():
+        return False
+    distinct, counts = _counted(column.coded, options)
+    if not matches(distinct, r"\d+").all() or _are_mostly_distinct(len(distinct), counts.sum()):
+        return False
+    by_width = np.bincount(np.asarray(pc.utf8_length(distinct)), counts)
+    is_padded = matches(distinct, r"0\d+")
+    return bool(by_width.max() >= _ONE_WIDTH * counts.sum() and counts[is_padded].sum() >= _PADDED * counts.sum())
+
+
+def _are_mostly_distinct(kinds: int, cells: int) -> bool:
+    return (kinds == cells >= 10) or (kinds > 30 and kinds * 2 > cells)
 
 
 def _one_unit(distinct: Values, options: ReadOptions) -> str:
@@ -168,13 +192,14 @@ def _meant_as_numbers(distinct: Values, counts: np.ndarray, options: ReadOptions
     """Tell numbers with stray words or marks from symbols and codes, some of which are spelt in digits."""
     if not matches(distinct, r"(?is).*(\p{Nd}|inf).*").any():
         return False
+    if are_choices(distinct):
+        return False
     text, amounts = numerals(distinct, options), signed(distinct)
     number = matches(text, NUMBER) | matches(distinct, NUMBER_LIKE)
     has_unit = matches(amounts, WITH_UNIT)
     marked = matches(distinct, f"{BRACKETED}|{MINUS_LAST}|{BOUND}") & ~has_unit
     has_fraction = matches(distinct, r".*\d[.,]\d.*")
-    if (number | marked).sum() > FEW or has_fraction[marked].any():  # not the grades 1, 1-, 2
-        number |= marked
+    number |= marked
     if (with_unit := has_unit & ~number).any():
         units = pa.array(units_of(amounts.filter(pa.array(with_unit))))
         measured = with_unit.sum() > FEW or (has_fraction | matches(distinct, r".*(\p{Sc}|%).*"))[with_unit].all()
@@ -193,7 +218,7 @@ def _role_of_words(name: str, distinct: Values, counts: np.ndarray, named: bool)
     kinds, cells = len(distinct), int(counts.sum())
     if named:
         return Field(name, "identifier", "it identifies the rows")
-    mostly_distinct = (kinds == cells >= 10) or (kinds > 30 and kinds * 2 > cells)
+    mostly_distinct = _are_mostly_distinct(kinds, cells)
     if (mostly_distinct or kinds > 1000) and _is_prose(distinct):
         return Field(name, "text")
     if mostly_distinct and _names_files(distinct):

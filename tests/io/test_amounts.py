@@ -41,7 +41,7 @@ WRITTEN = {
 
 
 def csv_of(cells, **others):
-    return pd.DataFrame({"x": cells, **others, "class": LABELS[: len(cells)]}).to_csv(index=False)
+    return pd.DataFrame({"x": cells, **others, "class": np.resize(LABELS, len(cells))}).to_csv(index=False)
 
 
 @pytest.mark.parametrize("name", WRITTEN)
@@ -258,3 +258,52 @@ def test_errors_in_older_and_open_workbooks_get_their_note(write, name, tmp_path
         X, _ = pp.read_table(tmp_path / name)
 
     np.testing.assert_array_equal(X["x"], [1, np.nan, 3])
+
+
+def grades(numbers, signs):
+    return [f"{number}{sign}" for number in numbers for sign in signs]
+
+
+@pytest.mark.parametrize(
+    "choices",
+    [
+        ["<2.5 cm", ">=2.5 cm"],
+        ["<2.5", "2.5", ">2.5"],
+        ["<=$50", ">$50"],
+        ["<5%", "5%", "10%", ">10%"],
+        ["0.5", "1.5", "2.5+"],
+        grades(range(1, 7), ["+", "", "-"]),
+        grades(range(1, 11), ["", "-"]),
+        grades(range(1, 16), ["+", "", "-"]),
+        grades(["5.5", "6.5"], ["+", "", "-"]),
+        ["02134", "10001", "94110", "00501"],
+        [f"{code:05d}" for code in range(500, 9999, 250)],
+        ["01", "13", "75", "2A"],
+    ],
+    ids=lambda choices: " ".join(choices[:4]) + f" of {len(choices)}",
+)
+def test_cells_that_a_number_would_not_do_justice_stay_categories(choices, saved):
+    cells = choices * 6
+
+    from_file = pp.read_table(saved(csv_of(cells)))[0]["x"]
+
+    assert from_file.dtype == "category" and from_file.tolist() == cells
+    assert set(Schema.infer(pd.DataFrame({"x": cells})).columns.symbols[0]) == set(choices)
+
+
+def test_opposite_bounds_among_many_numbers_are_refused(saved):
+    path = saved(csv_of([*map(str, range(1, 31)), "<7", ">7"]))
+
+    with pytest.raises(pp.InputError, match=r"line 33.*'>7' and '<7' would both count.*symbolic=\['x'\]"):
+        pp.read_table(path)
+
+
+def test_padded_numerals_are_numbers_if_kept_or_if_the_zeros_are_slips(saved):
+    ages = [str(18 + row % 50) for row in range(300)]
+    padded = saved(csv_of([age.zfill(3) for age in ages]))
+
+    with pytest.warns(pp.Note, match=r"leading zeros.*keep=\['x'\]"):
+        pp.Classifier().fit(*pp.read_table(padded))
+
+    assert pp.read_table(padded, keep=["x"])[0]["x"].tolist() == list(map(float, ages))
+    assert pp.read_table(saved(csv_of([*ages, "05"])))[0]["x"].dtype == float

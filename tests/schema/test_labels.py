@@ -6,6 +6,7 @@ import pytest
 import torch
 from sklearn.exceptions import DataConversionWarning
 
+import ptpattern as pp
 from ptpattern.errors import Caution, InputError
 from ptpattern.schema import Labels
 
@@ -86,3 +87,24 @@ def test_several_tags_in_a_label_are_refused(classes):
 )
 def test_a_mark_within_a_class_makes_no_tags(classes):
     assert len(Labels.of(classes * 3)) == len(classes)
+
+
+CODES = [f"{250 + 7 * number}.{number % 9 + 1}" for number in range(40)]
+
+
+@pytest.mark.parametrize("spelt", [str, float])
+def test_many_codes_with_decimals_are_classes_if_each_has_many_rows(spelt):
+    assert len(Labels.of(list(map(spelt, CODES)) * 100)) == 40
+
+
+@pytest.mark.parametrize("stream", [False, True])
+def test_codes_with_few_rows_are_refused_with_a_way_to_accept_them(run, stream):
+    table = pd.DataFrame({"x": np.random.default_rng(0).normal(size=200), "code": CODES * 5})
+    table.to_csv("codes.csv", index=False)
+    train = "train", "model=lda", "data.path=codes.csv", f"data.stream={stream}", "report=false", "output_dir=out"
+
+    assert "If they are codes, name the column in data.symbolic" in run(*train).err
+    assert run(*train, "data.symbolic=[code]").status == 0
+    assert pp.load("out").classes_.tolist() == sorted(CODES)
+    assert len(pp.Classifier().fit(*pp.read_table("codes.csv", symbolic=["code"])).classes_) == 40
+    assert len(Labels.of(table["code"].astype("category"))) == 40
