@@ -57,7 +57,7 @@ def run(job: Job) -> None:
         table = _labelled_rows(job, model, every)
     else:
         every, table = items, None if items.y is None else items
-    x, rows = model.rows_of(every.X), None
+    x, rows = model.rows_of(every.by_line), None
     if table is not None:
         rows = model.labelled(table.X, table.y, table.weight, table.name, warn=False)
     if table is None and every.by is not None:

@@ -141,7 +141,8 @@ class Experiment:
 
     def tested(self, fitted: Classifier) -> Evaluation | None:
         with summed_over_blocks():
-            blocks = [(fitted.model_posterior(each.X), np.asarray(each.y), each.weight) for each in self.test_blocks()]
+            tables = self.test_blocks()
+            blocks = [(fitted.model_posterior(each.by_line), np.asarray(each.y), each.weight) for each in tables]
         if not blocks:
             return None
         log_proba, labels, weights = zip(*blocks, strict=True)

@@ -65,8 +65,9 @@ class WorkingList:
             yield lines
 
     def _answers(self, model: Any, table: Table, typed: bool) -> pd.DataFrame:
+        answers = model.decide(table.by_line, probabilities=True).reset_index(drop=True)
         # People read this list, and would take these two for a refusal and for a probability.
-        answers = model.decide(table.X, probabilities=True).rename(columns={"threshold": "log_likelihood_threshold"})
+        answers = answers.rename(columns={"threshold": "log_likelihood_threshold"})
         if "rejected" in answers and not model.decision_.rejects:
             del answers["rejected"]
         first = [name for name in answers if name in ("prediction", "rejected", "cluster") or name.startswith("p_")]

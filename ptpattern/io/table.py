@@ -14,6 +14,7 @@ from ptpattern.schema import ReadOptions, Schema
 from ptpattern.schema.field import Field
 from ptpattern.schema.profile import TableProfile
 from ptpattern.schema.read_options import ROLE_OPTIONS
+from ptpattern.schema.schema import LINE
 
 BUNDLED = ("digits", "iris", "wine", "breast_cancer")
 _FRAMES, _ARRAYS = ("X", "y", "copies", "by"), ("weight", "groups", "time", "lines", "files")
@@ -41,6 +42,11 @@ class Table:
     def __len__(self) -> int:
         return len(self.X)
 
+    @property
+    def by_line(self) -> Any:
+        """X with the file's lines as its index, so that a warning about some rows names those."""
+        return self.X.set_axis(pd.Index(self.lines, name=LINE)) if isinstance(self.X, pd.DataFrame) else self.X
+
     @classmethod
     def joined(cls, tables: Sequence[Self]) -> Self:
         """Return the rows of several files, which one parser has read, as one table."""
@@ -54,6 +60,8 @@ class Table:
         }
         symbolic = [name for name, field in tables[-1].fields.items() if field.role == "symbol" and name in whole["X"]]
         whole["X"] = whole["X"].astype(dict.fromkeys(symbolic, "category"))
+        if isinstance(getattr(tables[-1].y, "dtype", None), pd.CategoricalDtype):
+            whole["y"] = whole["y"].astype("category")
         name, unlabelled = " + ".join(table.name for table in tables), sum(table.unlabelled for table in tables)
         whole["files"] = np.repeat([table.name for table in tables], list(map(len, tables)))
         return replace(tables[-1], **whole, name=name, unlabelled=unlabelled)

@@ -27,10 +27,11 @@ from ptpattern.schema.numerals import to_numbers
 from ptpattern.schema.profile import PLAIN, TableProfile
 from ptpattern.schema.read_options import texts_of
 from ptpattern.schema.spellings import Spellings
-from ptpattern.schema.unseen_values import MoreGaps, MoreGapsInMedia, OutOfRange, UnseenSymbols
+from ptpattern.schema.unseen_values import MoreGaps, MoreGapsInMedia, NewlyMissing, OutOfRange, UnseenSymbols
 
 FAR = 5  # times the width of the training range, beyond either of its ends
 FEW_ROWS = 64
+LINE = "line"
 _MOST_HELD = 2**27  # bytes of decoded images; more are decoded anew for each batch
 LARGEST = float(np.finfo(np.float64).max)
 
@@ -164,6 +165,8 @@ class Schema:
             usual = np.array([field.gaps for field in self.fields if field.name in self.encoders], dtype=float)
             gaps = np.array([each.null_count for each in cells])
             MoreGapsInMedia(tuple(self.encoders), usual, gaps, len(frame)).tell()
+            newly = zip(self.encoders, cells, (usual == 0) & (gaps > 0), strict=True)
+            _tell_of_newly_missing({name: ~filled(each) for name, each, is_new in newly if is_new}, frame)
         return torch.cat([plain, *map(self._vectors, self.encoders.values(), cells)], 1)
 
     def _vectors(self, encoder: Any, cells: Values) -> Tensor:
@@ -178,7 +181,8 @@ class Schema:
             raise InputError(f"X has the items {in_words(layout)}, but training had {expected}. Prepare them alike.")
 
     def _encode_plain(self, X: Any, warn: bool) -> Tensor:
-        rows, unseen = as_rows(X), 0
+        rows = as_rows(X)
+        unseen: dict[int, np.ndarray] = {}
         if not (self._all_numbers and isinstance(rows, Tensor) and rows.shape[1] == len(self.fields)):
             rows, unseen = self._encode_columns(rows, warn)
         elif type(X) is np.ndarray and len(X) <= FEW_ROWS and self._are_plain(X):
@@ -186,8 +190,19 @@ class Schema:
         if warn:
             low, high, gaps = extremes(rows)
             self._check_range(rows, low, high)
-            MoreGaps(self.plain.names, self._usual_gaps, gaps - unseen, len(rows)).tell()
+            self._check_gaps(X, rows, gaps, unseen)
         return rows
+
+    def _check_gaps(self, X: Any, rows: Tensor, gaps: np.ndarray, unseen: dict[int, np.ndarray]) -> None:
+        """Warn of missing values that training did not prepare for. An unseen category is NaN too, but not missing."""
+        for at, is_unseen in unseen.items():
+            gaps[at] -= is_unseen.sum()
+        MoreGaps(self.plain.names, self._usual_gaps, gaps, len(rows)).tell()
+        newly_missing = {}
+        for at in np.flatnonzero((self._usual_gaps == 0) & (gaps > 0)).tolist():
+            is_nan = rows[:, at].isnan().numpy(force=True)
+            newly_missing[self.plain.names[at]] = is_nan & ~unseen[at] if at in unseen else is_nan
+        _tell_of_newly_missing(newly_missing, X)
 
     def locate(self, names: Sequence[str], source: str) -> dict[str, int]:
         """Return where each field is among `names`, in any order or case. Only one that is left out may be absent."""
@@ -203,6 +218,13 @@ class Schema:
             columns = f"column{'s' * (len(absent) > 1)} {listing(absent)}"
             raise InputError(f"{source} is missing the {columns}, which training used. {remedy}.")
         return {name: position for name, position in places.items() if position is not None}
+
+    def spelt(self, column: int, value: float, digits: int = 10) -> str:
+        """Return an encoded value of one of `columns` as the user would write it."""
+        if self.columns.names[column] in self.dates:
+            return str(np.datetime64(round(86_400 * value), "s")).removesuffix("T00:00:00")
+        symbols = self.columns.symbols[column]
+        return symbols[int(value)] if symbols else f"{value:.{digits}g}"
 
     def to_json(self) -> dict[str, Any]:
         def stated(field: Field) -> dict[str, Any]:
@@ -263,8 +285,8 @@ class Schema:
         wanted = {field.name for field in fields}
         return [position for position, field in zip(order, self.fields, strict=True) if field.name in wanted]
 
-    def _encode_columns(self, rows: Tensor | pd.DataFrame, warn: bool) -> tuple[Tensor, Any]:
-        """Return the encoded rows, and each column's number of unseen symbols."""
+    def _encode_columns(self, rows: Tensor | pd.DataFrame, warn: bool) -> tuple[Tensor, dict[int, np.ndarray]]:
+        """Return the encoded rows, and for each column of categories which of its cells are unseen ones."""
         positions = self._positions(rows, self._used)
         frame = pd.DataFrame(rows.numpy(force=True)) if isinstance(rows, Tensor) else rows
         plain = [isinstance(dtype, np.dtype) and dtype.kind in "fiu" for dtype in frame.dtypes.tolist()]
@@ -274,7 +296,7 @@ class Schema:
         others = {i: self._used[i] for i in sorted(set(range(len(positions))) - set(ready))}
         columns = [column_of(field.name, frame.iloc[:, positions[i]]) for i, field in others.items()]
         columns = without_errors(columns, {field.name: field for field in others.values()})
-        unseen, examples = np.zeros(len(positions), dtype=np.int64), {}
+        unseen, examples = {}, {}
         for (i, field), column in zip(others.items(), columns, strict=True):
             if field.role == "symbol":
                 encoded[i], unseen[i], examples[field.name] = _codes(column, self._spellings[field.name])
@@ -282,8 +304,9 @@ class Schema:
                 encoded[i] = days_of(to_dates(column, PLAIN, field)[0])
             else:
                 encoded[i] = to_numbers(column, PLAIN, field)[0]
-        if warn and unseen.any():
-            UnseenSymbols(int(unseen.sum()), {name: cells for name, cells in examples.items() if cells}).tell()
+        if warn and any(examples.values()):
+            count = sum(int(is_unseen.sum()) for is_unseen in unseen.values())
+            UnseenSymbols(count, {name: cells for name, cells in examples.items() if cells}).tell()
         x = torch.from_numpy(encoded).T.contiguous()
         return x.to(rows.device) if isinstance(rows, Tensor) else x, unseen
 
@@ -302,9 +325,18 @@ class Schema:
             OutOfRange(int(far.sum()), {self.columns.names[at]: [] for at in np.flatnonzero(far)}).tell()
 
 
-def _codes(column: Column, known: Spellings) -> tuple[np.ndarray, int, list[str]]:
-    """Return each cell's code, and the number and the symbols of the cells that have none although they are no gaps."""
+def _codes(column: Column, known: Spellings) -> tuple[np.ndarray, np.ndarray, list[str]]:
+    """Return each cell's code, which cells have none although they are not missing, and those cells' categories."""
     symbols, codes = coded_symbols(column.coded)
     found = np.array([*map(known.find, symbols), -1])[codes]
-    unseen = codes[(found < 0) & (codes >= 0)]
-    return np.where(found < 0, np.nan, found), len(unseen), [symbols[code] for code in pd.unique(unseen)]
+    is_unseen = (found < 0) & (codes >= 0)
+    return np.where(found < 0, np.nan, found), is_unseen, [symbols[code] for code in pd.unique(codes[is_unseen])]
+
+
+def _tell_of_newly_missing(is_missing: dict[str, np.ndarray], X: Any) -> None:
+    """Take the cells of some columns that training always had. A table that a command has read is indexed by LINE."""
+    if not is_missing:
+        return
+    index = X.index if isinstance(X, pd.DataFrame) else pd.RangeIndex(len(next(iter(is_missing.values()))))
+    rows = {name: index[cells].tolist() for name, cells in is_missing.items()}
+    NewlyMissing(rows, LINE if index.name == LINE else "row").tell()

@@ -11,6 +11,7 @@ from scipy.special import rel_entr
 from ptpattern.errors import Caution, enumeration, listing, warn
 
 _totals: ContextVar[dict[type, Any] | None] = ContextVar("totals", default=None)
+_MOST_COLUMNS, _MOST_ROWS = 5, 10  # in a message
 
 
 class Tally(Caution):
@@ -57,6 +58,36 @@ class OutOfRange(UnseenValues):
         return f"{self.cells} a value far outside the training range, in {listing(self.examples, 5)}. Check the units."
 
 
+class NewlyMissing(Tally):
+    """Cells that are missing in columns which training always had.
+
+    `rows` has, for each such column, all of its rows: by the index of a DataFrame, or else by position.
+    """
+
+    def __init__(self, rows: dict[str, list[Any]], unit: str) -> None:
+        self.rows = rows
+        self.unit = unit
+
+    def add(self, other: "NewlyMissing") -> None:
+        for name, rows in other.rows.items():
+            self.rows.setdefault(name, []).extend(rows)
+
+    def is_remarkable(self) -> bool:
+        return bool(self.rows)
+
+    def __str__(self) -> str:
+        phrases = []
+        for name, rows in list(self.rows.items())[:_MOST_COLUMNS]:
+            shown = list(map(str, rows[:_MOST_ROWS]))
+            if len(rows) > _MOST_ROWS:
+                shown.append(f"{len(rows) - _MOST_ROWS:,} more")
+            phrases.append(f"{name!r} in {self.unit}{'s' if len(rows) > 1 else ''} {enumeration(shown)}")
+        if others := list(self.rows)[_MOST_COLUMNS:]:
+            phrases.append(f"also {listing(others)}")
+        consequence = "The model had to do without them, so fill them in before you act on those rows"
+        return f"values are missing in columns that training always had: {'; '.join(phrases)}. {consequence}."
+
+
 class MoreGaps(Tally):
     """Each column's gaps in some rows, beside its share of gaps in training: NaN if the model file does not say."""
 
@@ -71,7 +102,8 @@ class MoreGaps(Tally):
         now, usual = self.gaps / self.rows, np.nan_to_num(self.usual, nan=0.75).clip(0.03, 1)
         far_more = now * (1 - usual) > 3 * usual * (1 - now)
         surprise = self.rows * (rel_entr(now, usual) + rel_entr(1 - now, 1 - usual))  # Chernoff's bound
-        return np.flatnonzero(far_more & (surprise > np.log(1e4)))
+        was_complete = self.usual == 0  # which `NewlyMissing` tells of
+        return np.flatnonzero(far_more & ~was_complete & (surprise > np.log(1e4)))
 
     def is_remarkable(self) -> bool:
         return bool(self.gaps.any() and len(self._columns()))

@@ -78,7 +78,8 @@ def test_rows_with_gaps_or_without_a_label_get_their_line(predict):
 def test_the_options_of_training_hold_for_a_new_file(predict):
     outcome = predict("size,tree\n10 cm,oak\n-999,elm\n", reading=["data.units=[cm]", "data.missing=[-999]"])
 
-    assert (len(read(outcome)), outcome.err) == (2, "")
+    assert len(read(outcome)) == 2
+    assert outcome.err.count("warning") == 1 and "training always had: 'size' in line 3." in outcome.err
 
 
 def test_unseen_symbols_and_far_values_are_counted_over_all_blocks(predict):

@@ -144,13 +144,37 @@ def test_a_resaved_symbol_is_found_if_it_has_one_meaning(trained, resaved, codes
     assert schema.encode(pd.DataFrame({"x": resaved}), warn=False)[:, 0].nan_to_num(-1).tolist() == codes
 
 
-@pytest.mark.parametrize("column", ["a", "b", "tree"])
+@pytest.mark.parametrize("column", ["b", "tree"])
 def test_far_more_gaps_than_in_training_are_pointed_out(mixed, column):
     X, y = mixed
     classifier = pp.Classifier().fit(X, y)
 
     with pytest.warns(pp.Caution, match=rf"missing in '{column}' \(\d+% of the rows, against \d+% in training\)\."):
         classifier.predict(X.assign(**{column: X[column].where(X.index % 2 == 0)}))
+
+
+@pytest.mark.parametrize("column", ["a", "kind"])
+@pytest.mark.parametrize("rows", [[7], [3, 7, 50], range(120)], ids=len)
+def test_a_blank_in_a_column_that_training_always_had_is_named_with_its_row(mixed, column, rows):
+    X, y = mixed
+    X = X.assign(kind=np.resize(["x", "y"], 120)).set_axis([f"r{row}" for row in range(120)])
+    classifier = pp.Classifier().fit(X, y)
+    later = X.iloc[list(rows)].copy()
+    later.loc["r7", column] = None
+
+    with pytest.warns(pp.Caution, match=f"training always had: '{column}' in row r7\\.") as caught:
+        classifier.predict(later)
+
+    assert [each.message.rows for each in caught] == [{column: ["r7"]}]
+
+
+def test_blanks_in_an_array_are_named_by_position_and_one_blank_in_training_is_usual():
+    X = np.random.default_rng(0).normal(size=(30_000, 2))
+    X[0, 0] = np.nan
+    classifier = pp.Classifier().fit(X, X[:, 1] > 0)
+
+    with pytest.warns(pp.Caution, match="always had: '1' in row 0\\."):
+        classifier.predict(np.array([[np.nan, np.nan]]))
 
 
 def test_usual_gaps_are_not_pointed_out_even_if_one_block_has_them_all(mixed, tmp_path):

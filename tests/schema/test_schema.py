@@ -84,7 +84,9 @@ def test_unseen_symbols_and_far_values_are_counted_once_each():
     with pytest.warns(Caution) as caught:
         x = schema.encode([["ash", 1000], ["ash", 2], [None, 1]])
 
-    assert [str(each.message)[:22] for each in caught] == ["2 cells have a categor", "1 cell has a value far"]
+    unseen, far, missing = (each.message for each in caught)
+    assert (str(unseen)[:23], str(far)[:22]) == ("2 cells have a category", "1 cell has a value far")
+    assert missing.rows == {"0": [2]}
     assert x[:, 0].isnan().all()
     with warnings.catch_warnings(action="error"):
         schema.encode([["ash", 1000]], warn=False)
