@@ -1,5 +1,6 @@
 """What the columns of an encoded table are."""
 
+import math
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
@@ -70,6 +71,15 @@ def positional_classes(classes: Sequence[str], option: str) -> list[str]:
     return ordered
 
 
+def name_of_missing(usual: str, categories: Sequence[str]) -> str:
+    """Return what to call the missing values in a table of some categories.
+
+    >>> name_of_missing("missing", ["own", "rent"]), name_of_missing("missing", ["own", "missing"])
+    ('missing', '(missing)')
+    """
+    return name_of_missing(f"({usual})", categories) if usual in categories else usual
+
+
 def _number(text: str) -> float:
     try:
         return float(text)
@@ -89,6 +99,7 @@ class Columns:
     layout: Layout = ()  # of a row that is an item of a torch Dataset
     # For each column that is constrained, 1 if the second class's probability must not fall as it grows, or else -1.
     monotone: tuple[tuple[str, int], ...] = ()
+    has_far_columns: bool = False  # whether some columns only say that another's value is far out
 
     @classmethod
     def numeric(cls, names: Iterable[object]) -> Self:
@@ -108,6 +119,12 @@ class Columns:
     def numbers(self) -> list[int]:
         """The positions of the columns of numbers."""
         return [position for position, symbols in enumerate(self.symbols) if not symbols]
+
+    @property
+    def plain_numbers(self) -> list[int]:
+        """Those of `numbers` that are no part of an encoder's vectors, which come last."""
+        first_vector = len(self) - sum(math.prod(encoder.shape_) for _, encoder in self.encoders)
+        return [position for position in self.numbers if position < first_vector]
 
     @property
     def symbolic(self) -> list[int]:

@@ -110,8 +110,15 @@ def group_codes(groups: Any, size: int, device: torch.device) -> Tensor | None:
     """Number the user's groups from 0."""
     if groups is None:
         return None
-    values = np.asarray(groups.cpu() if isinstance(groups, Tensor) else groups)
+    given = groups.cpu() if isinstance(groups, Tensor) else groups
+    values = np.asarray(given)
     if values.shape != (size,):
         raise InputError(f"groups has the shape {values.shape}. Give one group to each of {size} rows.")
+    is_missing = pd.isna(np.array(given, dtype=object) if isinstance(given, list) else values)  # or NaN becomes text
+    if values.dtype.kind in "OU":
+        is_missing |= np.strings.strip(values.astype(str)) == ""
+    if is_missing.any():
+        found = f"groups is missing in {is_missing.sum():,} of the rows, first in row {is_missing.argmax()}"
+        raise InputError(f"{found}. Give each such row its group, or one of its own.")
     codes = np.unique(values.astype(str) if values.dtype == object else values, return_inverse=True)[1]
     return torch.from_numpy(codes).to(device)

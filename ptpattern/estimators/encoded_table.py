@@ -22,11 +22,11 @@ from ptpattern.data import (
     warn_of_weightless_classes,
 )
 from ptpattern.data.items import Items, labels_of
-from ptpattern.errors import InputError, note, option
+from ptpattern.errors import InputError, listing, note, option
 from ptpattern.estimators.training_summary import TrainingSample
 from ptpattern.runtime import Run
 from ptpattern.schema import Labels, Schema
-from ptpattern.schema.entities import repeated_entity
+from ptpattern.schema.entities import Entities, repeated_entities
 from ptpattern.schema.field import MEDIA, Field
 from ptpattern.schema.read_options import texts_of
 from ptpattern.schema.times import time_ranks
@@ -44,6 +44,7 @@ class EncodedTable:
     parts: Sequence[Rows]  # a list of one, or the parts of a stream
     row_numbers: Any = None  # (N,), their lines or their index; by default their positions. No cell names a row.
     source: Mapping[str, Any] | None = None  # how their file was read
+    shared_entities: tuple[str, ...] = ()  # columns such as store_id, whose values a split may put on both sides
 
     @classmethod
     def of(
@@ -76,24 +77,43 @@ class EncodedTable:
         return cls(schema, labels, [rows], _row_numbers(X))
 
     def by_entity(self, X: Any, keep: Any, symbolic: Any) -> Self:
-        """Make a column that names repeated entities, such as patients, the groups. It is then no feature."""
+        """Make a column that surely names repeated individuals, such as patient_id, the groups, and note any other."""
         rows, schema = self.parts[0], self.schema
-        if rows.group is not None or rows.time is not None or not (schema.named or isinstance(X, pd.DataFrame)):
+        if rows.group is not None or not (schema.named or isinstance(X, pd.DataFrame)):
             return self
         names = [field.name for field in schema.fields]
-        asked_for = [names[find_column(each, names, "keep")] for each in (*texts_of(keep), *texts_of(symbolic))]
-        open_to_it = [field.name for field in schema.fields if field.role not in MEDIA and field.name not in asked_for]
-        open_to_it = [name for name in open_to_it if [name] != schema.owners[0]]
-        if not (found := repeated_entity(X, names, open_to_it, rows.y.numpy(force=True))):
-            return self
-        name, group = found
-        what, remedy = ("column", f"pass {option('keep', [name])}") if name in names else ("the index", "drop it")
-        decision = f"{what} {name!r} names {group.max() + 1:,} entities that have several rows, so it gives the groups"
+        found = repeated_entities(X, names, [field.name for field in schema.fields if field.role not in MEDIA])
+        # An index may be a copy of the label: the task is then to tell these individuals apart.
+        label = pd.factorize(rows.y.numpy(force=True))[0]
+        found = [each for each in found if each.name in names or not np.array_equal(each.codes, label)]
+        must_stay = [names[find_column(each, names, "keep")] for each in (*texts_of(keep), *texts_of(symbolic))]
+        if len(schema.owners[0]) == 1:
+            must_stay += schema.owners[0]
+        individuals = [each for each in found if each.are_individuals and each.name not in must_stay]
+        if not individuals or rows.time is not None:
+            return replace(self, shared_entities=tuple(each.name for each in found))
+        largest = min(individuals, key=len)
+        others = tuple(each.name for each in found if not each.lie_within(largest))
+        return replace(self._grouped_by(largest), shared_entities=others)
+
+    def _grouped_by(self, entities: Entities) -> Self:
+        """Return the table in which these are the groups, and no feature."""
+        rows, schema, name = self.parts[0], self.schema, entities.name
+        is_column = any(field.name == name for field in schema.fields)
+        what, remedy = ("column", f"pass {option('keep', [name])}") if is_column else ("the index", "drop it")
+        decision = f"{what} {name!r} names {len(entities):,} entities that have several rows, so it gives the groups"
         note(f"{decision}, and is no feature. If new rows will be of the same ones, {remedy}.")
         others = [position for position, column in enumerate(schema.columns.names) if column != name]
-        rows = replace(rows, x=rows.x[:, others], group=torch.from_numpy(group).to(rows.y.device))
+        rows = replace(rows, x=rows.x[:, others], group=torch.from_numpy(entities.codes).to(rows.y.device))
         fields = (Field(name, "identifier", "it gives the groups") if f.name == name else f for f in schema.fields)
         return replace(self, schema=replace(schema, fields=tuple(fields)), parts=[rows])
+
+    def tell_of_shared_entities(self) -> None:
+        """Say what a validation of these rows is about, if its folds will share stores, machines or the like."""
+        if self.shared_entities:
+            names = listing(self.shared_entities, 5)
+            remedy = f"If new rows will have others, give that column as {option('groups')}"
+            note(f"the folds share values of {names}, so the estimate is for values that training has seen. {remedy}.")
 
     @property
     def streamed(self) -> bool:

@@ -10,11 +10,12 @@ import numpy as np
 import pandas as pd
 import torch
 
-from ptpattern.data import find_column, warn_of_another_order
+from ptpattern.data import find_column, name_of_missing, normalized_name, warn_of_another_order
 from ptpattern.errors import InputError, option
 from ptpattern.evaluation.metrics import Evaluation
 from ptpattern.evaluation.scorer import RISK, scorer_of
 from ptpattern.evaluation.statistics import effective_sample, wilson_interval
+from ptpattern.schema.read_options import texts_of
 from ptpattern.schema.spellings import Spellings, merged
 
 _MISSING = "(missing)"
@@ -24,34 +25,49 @@ _LEVEL = 0.05  # of all the tests of one table together
 Rate = tuple[str, np.ndarray, np.ndarray]  # its name in words, the rows that it is about, and those that count for it
 
 
-def groups_of(by: Any, X: Any, rows: int) -> pd.Series:
-    """Return each row's group, as a categorical. `by` names a column of X, or has a value for each row."""
+def groups_of(by: Any, X: Any, rows: int, symbolic: Any = ()) -> pd.Series:
+    """Return each row's group, as a categorical. `by` names a column of X, or has a value for each row.
+
+    Many numbers are cut into bands, unless their column is one of those that `symbolic` names.
+    """
     if isinstance(by, str | int):
         frame = X if isinstance(X, pd.DataFrame) else pd.DataFrame(np.asarray(X))
         by = frame.iloc[:, find_column(by, list(map(str, frame)), option("by"))]
     if np.shape(by) != (rows,):
         raise InputError(f"by must name one column, or give a value for each of the {rows:,} rows.")
     warn_of_another_order(X, by=by)
-    values = pd.Series(np.asarray(by), name=getattr(by, "name", None) or "group").infer_objects()
-    is_categorical = isinstance(getattr(by, "dtype", None), pd.CategoricalDtype)
+    name = getattr(by, "name", None)
+    values = pd.Series(np.asarray(by), name=name or "group").infer_objects()
+    is_categorical = isinstance(getattr(by, "dtype", None), pd.CategoricalDtype) or _is_among(name, symbolic, X)
     if values.dtype.kind in "iufM" and not is_categorical and values.nunique() > _FEW_VALUES:
         groups = _bands(values)
     else:
-        groups = pd.Categorical(_respelt(values) if values.dtype.kind == "O" else values)
+        values = _respelt(values) if values.dtype.kind == "O" else values
+        groups = pd.Categorical(values)
     if len(groups.categories) > _MOST_GROUPS:
         found = f"{len(groups.categories):,} values, and the limit is {_MOST_GROUPS}"
         raise InputError(f"{option('by')} has {found}. Merge some, or choose another column.")
-    groups = groups.add_categories([_MISSING]).fillna(_MISSING) if values.hasnans else groups
+    if values.hasnans:
+        missing = name_of_missing(_MISSING, groups.categories.tolist())
+        groups = groups.add_categories([missing]).fillna(missing)
     return pd.Series(groups, name=values.name)
 
 
+def _is_among(name: Any, wanted: Any, X: Any) -> bool:
+    """Say whether an option names a column of X, by its name or its position."""
+    names = list(map(str, X.columns)) if isinstance(X, pd.DataFrame) else []
+    spellings = {str(name), str(names.index(str(name)))} if str(name) in names else {str(name)}
+    return not set(map(normalized_name, spellings)).isdisjoint(map(normalized_name, texts_of(wanted)))
+
+
 def _respelt(values: pd.Series) -> pd.Series:
-    """Give each category its commonest spelling, as a feature's would have."""
+    """Give each category its commonest spelling, as a feature's would have. An empty text is missing."""
     texts = values.dropna().map(str).str.strip()
-    counts, matching = merged(Counter(texts[texts != ""]))
+    texts = texts[texts != ""]
+    counts, matching = merged(Counter(texts))
     spellings = Spellings(list(counts), matching)
-    usual = {text: spellings.symbols[spellings.find(text)] if text else _MISSING for text in texts.unique()}
-    return texts.map(usual).reindex(values.index).replace(_MISSING, None)
+    usual = {text: spellings.symbols[spellings.find(text)] for text in texts.unique()}
+    return texts.map(usual).reindex(values.index)
 
 
 def _bands(values: pd.Series) -> pd.Categorical:

@@ -20,6 +20,7 @@ from ptpattern.evaluation.groups import groups_of, with_groups
 from ptpattern.evaluation.metrics import Evaluation
 from ptpattern.evaluation.scorer import RISK, Scorer, scorer_of
 from ptpattern.kernels.metrics import METRICS
+from ptpattern.schema.read_options import texts_of
 
 _OF_DECISIONS = ("recall", "precision", "false_alarms", "accepted_error", "coverage", "set_size")
 _MOST_READ = 2**23  # numbers of a dataset, for its drift
@@ -188,4 +189,6 @@ def evaluate(classifier: Classifier, X: Any, y: Any = None, *, sample_weight: An
         return checked(classifier, classifier.rows_of(X).detach().cpu().clone(), None)
     rows = classifier.labelled(X, y, sample_weight)
     rows = rows.take(torch.arange(len(rows), device="cpu"))  # a copy, as the figures are worked out when asked for
-    return checked(classifier, rows.x, rows, None if by is None else groups_of(by, X, len(rows)))
+    columns = classifier.schema_.plain
+    symbolic = [*columns.take(columns.symbolic).names, *texts_of(classifier.symbolic)]
+    return checked(classifier, rows.x, rows, None if by is None else groups_of(by, X, len(rows), symbolic))

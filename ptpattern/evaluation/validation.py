@@ -47,6 +47,8 @@ class Validator:
         run = classifier.run()
         splits = make_splits(encoded, folds, run.seed if seed is None else seed, repeats, test_share)
         warn_of_leaks(encoded, splits)
+        if splits.method != "custom":  # the user's own folds may keep them apart
+            encoded.tell_of_shared_entities()
         with quiet():
             scorer = scorer_of(metric, len(encoded.labels)).under(classifier.decision(encoded.labels))
         return cls(encoded, splits, run, scorer)
@@ -130,7 +132,7 @@ def cross_validate(
     """
     classifier = as_classifier(classifier)
     encoded = classifier.encode(X, y, sample_weight, groups, time)
-    subgroups = None if by is None else groups_of(by, X, len(encoded.parts[0]))
+    subgroups = None if by is None else groups_of(by, X, len(encoded.parts[0]), classifier.symbolic)
     validator = Validator.of(classifier, encoded, folds, repeats, test_share, metric)
     with progress_bar("validating", len(validator.splits), validator.run.progress) as show:
         done = itertools.count(1)

@@ -55,7 +55,7 @@ def visits():
     return pd.DataFrame(measured).add_prefix("m"), generator.integers(0, 2, 200)[patient], patient
 
 
-@pytest.mark.parametrize("name", ["patient_id", "PatientID", "subject#", "patient_nbr", "user", "machine_id"])
+@pytest.mark.parametrize("name", ["patient_id", "PatientID", "subject_id", "patient_nbr", "participant", "user_id"])
 @pytest.mark.parametrize("spelt", [lambda number: number + 1000, "P{:03}".format], ids=["number", "text"])
 def test_a_column_that_names_repeated_entities_gives_the_groups(visits, name, spelt):
     X, y, patient = visits
@@ -82,11 +82,25 @@ def test_the_command_finds_the_entity_too_and_keep_declines(run, visits):
     assert run("predict", "model_path=out", "data.path=visits.csv").out.startswith("patient_id,")
 
 
-def test_an_identifier_whose_rows_differ_in_their_class_stays_a_feature():
+@pytest.mark.parametrize("name", ["store_id", "category_id", "employee_num", "subject", "subject_code", "user"])
+@pytest.mark.parametrize("tells_class", [True, False])
+def test_any_other_such_column_stays_a_feature_whatever_the_labels(name, tells_class):
     X, y = noise(1000, 2, 0)
-    X = pd.DataFrame(X, columns=["a", "b"]).assign(shop_id=np.random.default_rng(1).integers(0, 50, 1000))
+    value = np.random.default_rng(1).integers(0, 40, 1000)
+    X = pd.DataFrame(X, columns=["a", "b"]).assign(**{name: [f"S{each}" for each in value]})
+    y = value % 2 if tells_class else y
 
-    assert "shop_id" in pp.Classifier().fit(X, y).schema_.columns.names
+    with pytest.warns(pp.Note, match=f"share values of '{name}', so the estimate is for values that training has seen"):
+        accuracy = pp.cross_validate(pp.LDA(), X, y).metrics["accuracy"]
+
+    assert accuracy == pytest.approx(1 if tells_class else 0.5, abs=0.06)
+    assert name in pp.Classifier().fit(X, y).schema_.columns.names
+
+
+def test_many_stores_are_no_identifier_though_the_first_rows_hardly_repeat():
+    X = pd.DataFrame({"store_id": np.random.default_rng(0).integers(0, 2000, 20_000), "a": np.arange(20_000) % 7})
+
+    assert pp.Classifier().fit(X, X["store_id"] > 1000).schema_.columns.names == ("store_id", "a")
 
 
 @pytest.mark.parametrize("rows", [24, 44, 60, 62, 99])

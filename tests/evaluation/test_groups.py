@@ -119,3 +119,23 @@ def test_the_report_shows_the_groups_and_the_scorecard(run):
     assert all(text in page for text in ("Recall of &#39;good&#39;", "differ beyond chance", "<h2>Scorecard"))
     assert "could not be drawn" not in page
     np.testing.assert_allclose(pd.read_csv("out/scorecard.csv")["points"], pp.load("out").scorecard()["points"], 1e-5)
+
+
+@pytest.mark.parametrize("symbolic", [["branch"], ["BRANCH"], [1]])
+def test_numbers_that_are_declared_categories_are_not_cut_into_bands(symbolic):
+    generator = np.random.default_rng(0)
+    X = pd.DataFrame({"x": generator.normal(size=600), "branch": generator.integers(1, 16, 600)})
+    y, classifier = X["x"] > 0, pp.Classifier(symbolic=symbolic)
+
+    validated = pp.cross_validate(classifier, X, y, by="branch")
+    evaluated = pp.evaluate(classifier.fit(X[:300], y[:300]), X[300:], y[300:], by=X["branch"][300:])
+
+    assert validated.by_group.index.tolist() == evaluated.by_group.index.tolist() == list(range(1, 16))
+
+
+def test_a_group_that_is_spelt_like_the_missing_values_stays_apart_from_them():
+    x = np.random.default_rng(0).normal(size=(300, 1))
+
+    found = pp.cross_validate(pp.LDA(), x, x[:, 0] > 0, by=["own"] * 150 + ["(missing)"] * 100 + [None] * 50)
+
+    assert found.by_group["rows"].to_dict() == {"own": 150, "(missing)": 100, "((missing))": 50}
