@@ -28,6 +28,7 @@ def discriminants(pipeline: Pipeline, x: Tensor) -> Tensor:
 
 def linear_weights(pipeline: Pipeline, classes: Sequence[Any]) -> pd.DataFrame:
     """Return a row for each class: the weight of each number, what each symbol adds, and last the offset."""
+    pipeline = pipeline.on_bulk()
     columns = pipeline.schema.columns
     origin = torch.zeros(1, len(columns), dtype=torch.float64, device="cpu")
     origin[0, columns.symbolic] = torch.nan
@@ -59,7 +60,7 @@ def log_odds(pipeline: Pipeline, decision: Decision, weights: pd.DataFrame) -> p
         terms += [] if symbols else [(name, None, None, first)]
     origin = torch.zeros(1, len(columns), dtype=torch.float64, device="cpu")
     with torch.no_grad():
-        posterior = pipeline(origin)
+        posterior = pipeline.on_bulk()(origin)
     posterior = decision.untuned().posterior(posterior, model.counts_)
     terms.append(("(intercept)", None, None, float(posterior[0, b] - posterior[0, a])))
     table = pd.DataFrame(terms, columns=["column", "symbol", "reference", "log_odds"])

@@ -11,13 +11,14 @@ from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 from torch import Tensor
 
-from ptpattern.data import OutOfFold, Rows, checked_weights, warn_of_another_order
+from ptpattern.data import Dataset, OutOfFold, Rows, checked_weights, warn_of_another_order
 from ptpattern.data.items import labels_of
 from ptpattern.decisions import Decision
 from ptpattern.errors import InputError, option, quiet
 from ptpattern.estimators.base import TableEstimator
 from ptpattern.estimators.cross_validation import CrossValidation
 from ptpattern.estimators.encoded_table import EncodedTable
+from ptpattern.estimators.far_value_notes import tell_of_far_values
 from ptpattern.estimators.finetuning import Finetuning
 from ptpattern.estimators.mending import mend_imputation, sort_classes
 from ptpattern.estimators.monotone import read_monotone, require_holding
@@ -26,12 +27,14 @@ from ptpattern.estimators.predictor import Predictor
 from ptpattern.estimators.recipe import Recipe
 from ptpattern.estimators.splits import make_splits
 from ptpattern.estimators.training_summary import NO_SUMMARY, TrainingSample, TrainingSummary
+from ptpattern.estimators.wild_batches import without_wild_cells
 from ptpattern.features import Feature
 from ptpattern.models import KNN, MODELS, Model
 from ptpattern.modules import fitting
 from ptpattern.options import refuse_unknown
 from ptpattern.schema import Labels, Schema
 from ptpattern.schema.arrays import flattened
+from ptpattern.schema.labels import ROWS_OF_A_CODE
 
 _DECISION = tuple(field.name for field in fields(Decision))
 
@@ -150,6 +153,7 @@ class Classifier(Predictor):
         """
         run, recipe = self.run(), self.recipe(encoded)
         self._adopt(pipeline or recipe.fit(encoded.dataset(run)), encoded.source)
+        tell_of_far_values(self.pipeline_)
         if run.tools and pipeline is None:
             run.tools.warn_if_idle(self.model_.key())
         self.labels_, self.classes_ = encoded.labels, encoded.labels.classes
@@ -250,15 +254,23 @@ class Classifier(Predictor):
 
         The result is that of one fit, but the first call settles the categories and the means that impute. It takes no
         steps but one `Standardize`. A model that was loaded or fine-tuned keeps no moments to add to.
+        Of the far values that `fit` tames, a batch shows only the wildest, and the model learns without those.
         """
         if not hasattr(self, "pipeline_"):
-            labels = None if classes is None else Labels.of(np.repeat(np.asarray(classes), 3))
-            return self.fit_encoded(EncodedTable.of(X, y, sample_weight, None, self.infer_schema(X), labels))
+            labels = None if classes is None else Labels.of(np.repeat(np.asarray(classes), ROWS_OF_A_CODE))
+            encoded = EncodedTable.of(X, y, sample_weight, None, self.infer_schema(X), labels)
+            data = self._batch(encoded)
+            first = Pipeline.fit(encoded.schema, self.features, self.chosen_model(), data, has_all_rows=False)
+            return self.fit_encoded(encoded, pipeline=first)
         encoded = self._more_rows(X, y, sample_weight, None)
-        self.pipeline_ = self.pipeline_.partial_fit(encoded.dataset(self.run()))
+        self.pipeline_ = self.pipeline_.partial_fit(self._batch(encoded))
         if isinstance(self._training, TrainingSample) and encoded.sample:
             self._training += encoded.sample
         return self._fit_decision_to(encoded, promised={})
+
+    def _batch(self, encoded: EncodedTable) -> Dataset:
+        data = encoded.dataset(self.run())
+        return without_wild_cells(data, encoded.schema) if self.features is None else data
 
     def with_decision(self, **options: Any) -> Self:
         """Return this classifier with other options of the decision. The model is shared, not refitted."""

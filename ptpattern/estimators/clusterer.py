@@ -14,6 +14,7 @@ from ptpattern.data import Dataset, Rows, checked_weights, group_weights, warn_o
 from ptpattern.errors import InputError, caution, note, option, quiet
 from ptpattern.estimators.base import TableEstimator
 from ptpattern.estimators.cluster_evidence import has_clusters
+from ptpattern.estimators.far_value_notes import tell_of_far_values
 from ptpattern.estimators.pipeline import Pipeline
 from ptpattern.features import Feature
 from ptpattern.kernels.moments import Marginals, column_moments
@@ -80,6 +81,7 @@ class Clusterer(ClusterMixin, TableEstimator):
             pipeline.module[-1] = self._model(self.k_).learn(data)
         pipeline.module.eval()
         self._adopt(pipeline)
+        tell_of_far_values(pipeline)
         if self.k == "auto" and self.k_ == _MOST_AUTO:
             note(f"k=auto chose {_MOST_AUTO}, the most that it tries. Give a larger k to see more.")
         label = self._assign(x)

@@ -14,6 +14,7 @@ from ptpattern.estimators.encoded_table import EncodedTable
 from ptpattern.estimators.pipeline import Pipeline
 from ptpattern.estimators.recipe import Recipe
 from ptpattern.estimators.splits import Splits
+from ptpattern.features.far_bands import far_bands
 from ptpattern.models.model import Fold
 from ptpattern.modules import fitting
 from ptpattern.runtime import Run, has_room, require_memory
@@ -127,6 +128,8 @@ class CrossValidation:
         if model.measures_distances and (steps is None or steps):
             return None
         data, model = self.encoded.dataset(self.run), clone(model)
+        if steps is None and model.tames_far_values and far_bands(data, data.columns.numbers):
+            return None
         if (log_proba := model.leave_one_out(data)) is None:
             return None
         if self.training_rows:

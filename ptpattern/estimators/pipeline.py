@@ -15,6 +15,7 @@ from ptpattern.data.items import Items, blockwise
 from ptpattern.errors import caution
 from ptpattern.estimators.preparation import fit_steps
 from ptpattern.features import Feature, FillGaps, Standardize
+from ptpattern.features.far_values import FarValues
 from ptpattern.models.model import Model, MomentModel
 from ptpattern.modules import Estimator, fitting
 from ptpattern.modules.serialization import copied
@@ -38,9 +39,11 @@ class Pipeline:
         return cls(schema, nn.Sequential(*fitted, model)), data
 
     @classmethod
-    def fit(cls, schema: Schema, steps: Sequence[Feature] | None, model: Estimator, data: Dataset) -> Self:
+    def fit(
+        cls, schema: Schema, steps: Sequence[Feature] | None, model: Estimator, data: Dataset, has_all_rows: bool = True
+    ) -> Self:
         """Fit clones of the steps and of the model."""
-        fitted, data = fit_steps(steps, model, data)
+        fitted, data = fit_steps(steps, model, data, has_all_rows)
         return cls(schema, nn.Sequential(*fitted, clone(model).learn(data)).eval())
 
     @staticmethod
@@ -87,6 +90,16 @@ class Pipeline:
     @property
     def steps(self) -> list[Any]:
         return list(self.module)[:-1]
+
+    @property
+    def far_values(self) -> FarValues | None:
+        """The step that tames far values, if training had any."""
+        return next((step for step in self.steps if isinstance(step, FarValues)), None)
+
+    def on_bulk(self) -> Self:
+        """Return the pipeline that treats every value as the ordinary ones of its column are treated."""
+        parts = (part.on_bulk() if isinstance(part, FarValues) else part for part in self.module)
+        return replace(self, module=nn.Sequential(*parts))
 
     @property
     def model(self) -> Any:

@@ -12,6 +12,7 @@ from ptpattern.estimators.encoders import encoders_among
 from ptpattern.estimators.monotone import require_holding, require_order_kept
 from ptpattern.features import Encoder, Feature, FillGaps, OneHot, Standardize, TargetEncode
 from ptpattern.features.encoder import VectorScale
+from ptpattern.features.far_values import FarValues
 from ptpattern.features.feature import named
 from ptpattern.features.projections import RowSpan
 from ptpattern.modules import Estimator
@@ -35,8 +36,13 @@ def needs_imputed_symbols(model: Estimator) -> bool:
     return getattr(model, "generative", False) and not getattr(model, "linear", False) and model.preparation != "raw"
 
 
-def fit_steps(steps: Sequence[Feature] | None, model: Estimator, data: Dataset) -> tuple[list[Feature], Dataset]:
-    """Return fitted clones of the steps, or of the model's usual ones, and the data as the model will see it."""
+def fit_steps(
+    steps: Sequence[Feature] | None, model: Estimator, data: Dataset, has_all_rows: bool = True
+) -> tuple[list[Feature], Dataset]:
+    """Return fitted clones of the steps, or of the model's usual ones, and the data as the model will see it.
+
+    A first batch, which is not all rows, cannot say what will be far from the others.
+    """
     model.check()
     if not isinstance(steps, list | tuple | None) or not all(isinstance(step, Feature) for step in steps or ()):
         raise InputError(f"features={steps!r} is not a list of steps. Write, for example, [pp.Standardize()].")
@@ -48,7 +54,15 @@ def fit_steps(steps: Sequence[Feature] | None, model: Estimator, data: Dataset) 
     if data.source and model.reads_items and not (steps_are_own or data.source.survey.has_gaps):
         return [], data
     data = data.stacked()
-    steps, scaled = _own_or_usual(steps, model, data)
+    numbers, monotone = given.take(given.plain_numbers).names, given.monotone
+    far_values = _usual_far_values(steps, model, given) if has_all_rows else None
+    if far_values:
+        data = far_values.learn_and_map(data)
+    far_columns = data.columns.names[len(given) :]
+    if far_values and not far_values.idle_:
+        fitted.append(far_values)
+        monotone += far_values.constraints(given)
+    steps, scaled = _own_or_usual(steps, model, given, len(data), [*numbers, *far_columns])
 
     def add(step: Feature) -> None:
         nonlocal data
@@ -88,24 +102,35 @@ def fit_steps(steps: Sequence[Feature] | None, model: Estimator, data: Dataset) 
         make_numeric(None, model.embeds_symbols)
     if given.shape and data.columns.names == given.names:
         data = replace(data, columns=replace(data.columns, shape=given.shape, layout=given.layout))
-    return fitted, data.constrained(given.monotone)
+    if far_columns:
+        data = replace(data, columns=replace(data.columns, has_far_columns=True))
+    return fitted, data.constrained(monotone)
+
+
+def _usual_far_values(steps: Sequence[Feature] | None, model: Estimator, columns: Columns) -> FarValues | None:
+    """Return the step that tames far values, unless the user has chosen the steps, or the model needs none."""
+    if not (_are_usual(steps) and model.tames_far_values) or (model.takes_shape and columns.shape):
+        return None
+    return FarValues(adds_columns=model.takes_added_columns)
+
+
+def _are_usual(steps: Sequence[Feature] | None) -> bool:
+    """Say whether the user has left the steps to the model. Encoders alone do not replace them."""
+    return steps is None or 0 < len(steps) == len(encoders_among(steps))
 
 
 def _own_or_usual(
-    steps: Sequence[Feature] | None, model: Estimator, data: Dataset
+    steps: Sequence[Feature] | None, model: Estimator, columns: Columns, rows: int, numbers: list[str]
 ) -> tuple[list[Feature], Sequence[tuple[str, Encoder]]]:
     """Return the steps but for the encoders, whose work the schema has done, and the vectors that are to be scaled."""
-    columns = data.columns
     for step in encoders_among(steps):
         if not any(repr(step) == repr(encoder) for _, encoder in columns.encoders):
             raise InputError(f"{step!r} must be among the classifier's own features, and have a column to itself.")
     own = [step for step in steps or () if not isinstance(step, Encoder)]
     if not own and (model.preparation == "raw" or (model.takes_shape and columns.shape)):
         return [], ()
-    if own or (steps is not None and not steps) or not model.wants_standardized(len(data), _width(columns)):
+    if not _are_usual(steps) or not model.wants_standardized(rows, _width(columns)):
         return own, columns.encoders
     if not columns.encoders:
         return [Standardize()], ()
-    first_vector = len(columns) - sum(math.prod(encoder.shape_) for _, encoder in columns.encoders)
-    numbers = [columns.names[position] for position in columns.numbers if position < first_vector]
     return [Standardize(columns=numbers)] if numbers else [], columns.encoders

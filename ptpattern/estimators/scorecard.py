@@ -6,6 +6,7 @@ then gain beyond their own terms.
 
 import itertools
 import math
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -16,14 +17,18 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from ptpattern.data import by_value
+from ptpattern.data import by_value, name_of_missing
 from ptpattern.decisions import Decision
 from ptpattern.decisions.calibration import Isotonic
 from ptpattern.errors import InputError, note
 from ptpattern.estimators.pipeline import Pipeline
+from ptpattern.features.far_bands import Band
 from ptpattern.models import Additive
+from ptpattern.schema.field import Field
 
 POINTS = 20 / math.log(2)  # for a unit of log-odds, so that 20 double the odds
+_EXACT_DIGITS = 14
+_JUMP = 1e-7  # of a column's range
 
 
 @dataclass(frozen=True)
@@ -68,70 +73,128 @@ class Terms:
         """Return what the scores gain when some columns of the typical row take each of some values."""
         return self._scores(self._rows(columns, values)) - self._intercept
 
-    def _ends(self, column: int) -> np.ndarray:
-        """Return two values of a number, or all codes of a symbol, and last a gap."""
+    @cached_property
+    def _fields(self) -> dict[str, Field]:
+        return {field.name: field for field in self.pipeline.schema.fields}
+
+    @cached_property
+    def _bands(self) -> dict[int, list[Band]]:
+        """The far bands of each column."""
+        step, bands = self.pipeline.far_values, defaultdict(list)
+        for column, band in step.bands if step else []:
+            bands[column].append(band)
+        return bands
+
+    def _bulk(self, column: int) -> tuple[float, float]:
+        """Return the least and the greatest ordinary value of a number in training, or two others if they are equal."""
+        field = self._fields[self.pipeline.schema.columns.names[column]]
+        low, high = field.low or 0.0, field.high or 0.0
+        for band in self._bands[column]:
+            low, high = (min(low, band.edge), band.edge) if band.is_above else (band.edge, max(high, band.edge))
+        return low, high if high > low else low + max(1, abs(low))
+
+    def _probes(self, column: int) -> np.ndarray:
+        """Return all codes of a category, or values of a number that between them move all its inputs; last NaN."""
         if symbols := self.pipeline.schema.columns.symbols[column]:
             return np.append(np.arange(len(symbols)), np.nan)
-        low, high = (float(end) for end in self.typical[:, column].nan_to_num().aminmax())
-        return np.array([low, high if high > low else low + max(1, abs(low)), np.nan])
+        return np.array([*self._bulk(column), *(band.low for band in self._bands[column]), np.nan])
 
     @cached_property
     def _owners(self) -> dict[int, int]:
         """The user's column from which each of the model's inputs is made."""
         owners: dict[int, int] = {}
         for column in range(self.reference.shape[1]):
-            inputs = self.pipeline.transform(self._rows([column], self._ends(column)))
+            inputs = self.pipeline.transform(self._rows([column], self._probes(column)))
             for moved in (inputs != inputs[0]).any(0).nonzero()[:, 0].tolist():
                 if owners.setdefault(moved, column) != column:
                     raise InputError("a scorecard needs a curve for each column, and the steps mix the columns.")
         return owners
 
-    def _values(self, column: int, of_pairs: bool = False) -> np.ndarray:
-        """Return a column's codes, or the numbers between which its term is straight; and last a gap."""
-        model, ends = self.pipeline.model, self._ends(column)
-        if self.pipeline.schema.columns.symbols[column]:
-            return ends
-        unit = 10 ** math.floor(math.log10(ends[1] - ends[0]))
-        knots = [(self.typical[1::3, column].numpy() / unit).round(1) * unit] if model.linear else []
-        low, high = self.pipeline.transform(self._rows([column], ends[:2]))
-        for moved in () if model.linear else (low != high).nonzero()[:, 0].tolist():
+    def _bends(self, pipeline: Pipeline, column: int, low: float, high: float, of_pairs: bool) -> np.ndarray:
+        """Return an additive model's knots in the units of a column, by how the steps map two of its values."""
+        model, bends = pipeline.model, [np.zeros(0)]
+        at_low, at_high = pipeline.transform(self._rows([column], [low, high])).numpy()
+        for moved in np.flatnonzero(at_low != at_high).tolist():
             if not of_pairs or any(moved in pair for pair in model.pairs_):
-                shares = (model.knots(moved, of_pairs).cpu() - low[moved]) / (high[moved] - low[moved])
-                knots.append(ends[0] + (ends[1] - ends[0]) * shares.numpy())
-        numbers = np.concatenate([*knots, []]).round(9 - round(math.log10(unit))) + 0.0
+                gain = (at_high[moved] - at_low[moved]) / (high - low)
+                shift = at_low[moved] - gain * low
+                knots = (model.knots(moved, of_pairs).numpy(force=True) - shift) / gain
+                bends.append(_tidied(knots, shift / gain))
+        return np.concatenate(bends)
+
+    def _knots(self, column: int, of_pairs: bool) -> np.ndarray:
+        """Return the values of a number between which its term is straight. At a band's limit, the term may jump."""
+        low, high = self._bulk(column)
+        if self.pipeline.model.linear:  # any will do, so these are round ones
+            typical = self.typical[1::3, column].numpy().clip(low, high)
+            spread = np.ptp(np.nan_to_num(typical)) or high - low
+            knots = [typical.round(1 - math.floor(math.log10(spread)))]
+        else:
+            knots = [self._bends(self.pipeline.on_bulk(), column, low, high, of_pairs)]
+        for band in self._bands[column]:
+            knots.append(np.array([band.limit]))
+            if of_pairs:  # whose grid has no jumps, only steep pieces
+                knots.append(np.array([band.limit - _JUMP * max(high - low, abs(band.limit - band.edge))]))
+            if band.treatment == "apart" and band.low < band.high:
+                knots.append(np.array([band.low, band.high]))
+                if not self.pipeline.model.linear:
+                    knots.append(self._bends(self.pipeline, column, band.low, band.high, of_pairs))
+        numbers = np.concatenate(knots) + 0.0  # which turns -0 into 0
         numbers = np.unique(numbers[~np.isnan(numbers)])
-        return np.append(numbers if len(numbers) else ends[0], np.nan)
+        by_name = {self._spelt(column, number): number for number in numbers}  # which keeps the last of those alike
+        return np.array(list(by_name.values()) or [low])
+
+    def _values(self, column: int, of_pairs: bool = False) -> np.ndarray:
+        """Return a column's codes or knots, and last NaN."""
+        if self.pipeline.schema.columns.symbols[column]:
+            return self._probes(column)
+        return np.append(self._knots(column, of_pairs), np.nan)
 
     def _spelt(self, column: int, value: float) -> str:
-        schema = self.pipeline.schema
-        if math.isnan(value):
-            return "missing"
-        if schema.columns.names[column] in schema.dates:
-            return str(np.datetime64(round(86_400 * value), "s")).removesuffix("T00:00:00")
-        return symbols[int(value)] if (symbols := schema.columns.symbols[column]) else f"{value:.10g}"
+        low, high = self._bulk(column)
+        of_offset = math.floor(math.log10(max(1, abs(low) / (high - low))))
+        return self.pipeline.schema.spelt(column, value, digits=10 + of_offset)
+
+    def _names(self, column: int, values: np.ndarray) -> list[str]:
+        """Return some codes or knots as text, and last the name of the missing values, which no category has."""
+        names = [self._spelt(column, value) for value in values[:-1]]
+        return [*names, name_of_missing("missing", names)]
+
+    def _outer_slopes(self, column: int) -> tuple[float, float]:
+        """Return the slopes below the first knot and above the last. Only a line that meets no band has any."""
+        if not self.pipeline.model.linear:
+            return 0.0, 0.0
+        ends = self._bulk(column)
+        slope = float(np.diff(self.gains([column], ends)[:, 0])[0] / np.diff(ends)[0])
+        sides = [band.is_above for band in self._bands[column]]
+        return 0.0 if False in sides else slope, 0.0 if True in sides else slope
 
     def _bins(self, column: int) -> Iterator[dict[str, Any]]:
         values = self._values(column)
-        gains, names = self.gains([column], values)[:, 0], [self._spelt(column, value) for value in values]
+        names = self._names(column, values)
+        gains = self.gains([column], values)[:, 0]
         if self.pipeline.schema.columns.symbols[column]:
             yield from ({"bin": name, "log_odds": gain} for name, gain in zip(names, gains, strict=True))
             return
-        knots, slope = values[:-1], 0.0  # an additive model is level beyond its knots
-        if self.pipeline.model.linear:
-            ends = self._ends(column)[:2]
-            slope = float(np.diff(self.gains([column], ends)[:, 0])[0] / np.diff(ends)[0])
+        knots = values[:-1]
+        just_under = np.nextafter(knots, -np.inf)
+        gains_under = self.gains([column], just_under)[:, 0]
+        widths = just_under[1:] - knots[:-1]
+        slopes = (gains_under[1:] - gains[: len(widths)]) / np.where(widths > 0, widths, np.inf)
+        first_slope, last_slope = self._outer_slopes(column)
         bins = [f"{low} to under {high}" for low, high in itertools.pairwise(names[:-1])] + [f"{names[-2]} or more"]
-        slopes = [*np.diff(gains[:-1]) / np.diff(knots), slope]
-        yield {"bin": f"under {names[0]}", "log_odds": gains[0], "at": knots[0], "per_unit": slope}
-        for name, gain, knot, per_unit in zip(bins, gains, knots, slopes, strict=False):
+        yield {"bin": f"under {names[0]}", "log_odds": gains_under[0], "at": knots[0], "per_unit": first_slope}
+        for name, gain, knot, per_unit in zip(bins, gains, knots, [*slopes, last_slope], strict=False):
             yield {"bin": name, "log_odds": gain, "at": knot, "per_unit": per_unit}
-        yield {"bin": "missing", "log_odds": gains[-1]}
+        yield {"bin": names[-1], "log_odds": gains[-1]}
 
     def _cells(self, first: int, second: int) -> Iterator[dict[str, Any]]:
-        grid = np.array(list(itertools.product(self._values(first, True), self._values(second, True))))
+        values = self._values(first, True), self._values(second, True)
+        grid = np.array(list(itertools.product(*values)))
         gains = self.gains([first, second], grid) - self.gains([first], grid[:, 0]) - self.gains([second], grid[:, 1])
-        for (one, other), gain in zip(grid, gains[:, 0], strict=True):
-            yield {"bin": f"{self._spelt(first, one)} & {self._spelt(second, other)}", "log_odds": gain}
+        names = itertools.product(self._names(first, values[0]), self._names(second, values[1]))
+        for (one, other), gain in zip(names, gains[:, 0], strict=True):
+            yield {"bin": f"{one} & {other}", "log_odds": gain}
 
     def scorecard(self) -> pd.DataFrame:
         model, names, classes = self.pipeline.model, self.pipeline.schema.columns.names, self.decision.classes_
@@ -157,3 +220,10 @@ class Terms:
         table = pd.DataFrame(rows, columns=["term", "bin", "log_odds", "points", "at", "per_unit"])
         table["log_odds"] = table["log_odds"].round(12) + 0.0
         return table.assign(points=table["log_odds"] * POINTS, of=classes[by_value(classes)[1]])
+
+
+def _tidied(knots: np.ndarray, origin: float) -> np.ndarray:
+    """Round off what a change of origin and unit has done to the last digits of some values."""
+    sizes = np.maximum(np.abs(knots), abs(origin)).clip(min=1e-300)
+    digits = _EXACT_DIGITS - np.floor(np.log10(sizes)).astype(int)
+    return np.array([round(knot, places) for knot, places in zip(knots.tolist(), digits.tolist(), strict=True)])

@@ -26,6 +26,7 @@ class Reference(Model):
     estimator: Any = None
 
     takes_gaps = True
+    tames_far_values = False
 
     @property
     def preparation(self) -> Preparation:

@@ -60,11 +60,12 @@ def typical_rows(x: np.ndarray, columns: Columns) -> Tensor:
     ordered, filled = np.sort(x, 0), (~np.isnan(x)).sum(0)
     middle_ranks = ((np.arange(TYPICAL_ROWS)[:, None] + 0.5) / TYPICAL_ROWS * filled).astype(int)
     middle = np.take_along_axis(ordered, middle_ranks, 0)
-    centred = np.nan_to_num(ordered - ordered[0])
-    edge, part = np.divmod(np.arange(TYPICAL_ROWS + 1)[:, None] / TYPICAL_ROWS * filled, 1)
-    edge, before = edge.astype(int), np.vstack([0 * centred[:1], centred.cumsum(0)])
-    sums = np.take_along_axis(before, edge, 0) + part * np.take_along_axis(centred, edge.clip(max=len(x) - 1), 0)
-    slices = ordered[0] + np.diff(sums, axis=0) * TYPICAL_ROWS / filled.clip(min=1)
+    centred = np.nan_to_num(ordered - middle[TYPICAL_ROWS // 2])
+    size, rank = filled / TYPICAL_ROWS, np.arange(len(x))[:, None]
+    slices = np.empty_like(middle)
+    for number in range(TYPICAL_ROWS):  # each is summed alone, or a wild value would swallow the others' digits
+        share = (np.minimum(rank + 1, (number + 1) * size) - np.maximum(rank, number * size)).clip(min=0)
+        slices[number] = middle[TYPICAL_ROWS // 2] + (share * centred).sum(0) * TYPICAL_ROWS / filled.clip(min=1)
     slices[:, columns.symbolic] = middle[:, columns.symbolic]
     ranks = x[np.arange(TYPICAL_ROWS) % len(x)].argsort(0, kind="stable").argsort(0)
     return torch.from_numpy(np.take_along_axis(slices, ranks, 0))

@@ -12,7 +12,7 @@ from ptpattern.data import Dataset
 from ptpattern.errors import InputError
 from ptpattern.kernels.moments import Marginals, Moments
 from ptpattern.kernels.softmax import log_softmax
-from ptpattern.kernels.temperature import fit_offsets, fit_sharpness, share_error
+from ptpattern.kernels.temperature import fit_offsets, fit_sharpness, matching_offsets, share_error
 from ptpattern.modules import Estimator, as_floats, fitting
 from ptpattern.runtime import block_rows
 
@@ -68,9 +68,16 @@ class Model(Estimator):
         data = self._begin(data)
         with fitting():
             self._fit(data)
-            if self.tempered:
-                self._temper(data)
+            self._finish(data)
         return self.eval()
+
+    def _finish(self, data: Dataset) -> None:
+        if self.tempered:
+            self._temper(data)
+        elif data.columns.has_far_columns and self.generative and not self.linear:
+            # A class with no far values has no spread in their column, and its density would win the ordinary rows too.
+            scores, y, weight = self._sampled_scores(data)
+            self.offset_ = matching_offsets(self._logits(scores), y, weight)
 
     def _sampled_scores(self, data: Dataset) -> tuple[Tensor, Tensor, Tensor]:
         """Return the scores, classes and weights of some training rows. Weights that add up to 1 are no fewer rows."""
@@ -217,8 +224,7 @@ class MomentModel(Model):
         data = self._begin(data, counts)
         self._statistics = statistics
         self.solve(statistics[torch.tensor(self.seen_, device=counts.device)], data)
-        if self.tempered:
-            self._temper(data)
+        self._finish(data)
         return self.eval()
 
     def learn_more(self, data: Dataset, rescaling: tuple[Tensor, Tensor] | None = None) -> Self:

@@ -54,6 +54,7 @@ class NaiveBayes(MomentModel, name="naive_bayes"):
     fallback: Share = FALLBACK
 
     generative = additive = takes_gaps = True
+    tames_far_values = True
     across_orders = staticmethod(sharing_statistics)
 
     @property

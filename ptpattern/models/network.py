@@ -171,6 +171,14 @@ class Network(Model, name="network"):
     def _epochs(self, rows: int) -> int:
         return self.epochs or max(_USUAL_EPOCHS, math.ceil(_FEWEST_STEPS / math.ceil(rows / self.batch_size)))
 
+    @property
+    def takes_added_columns(self) -> bool:
+        """Only a module that is told its number of inputs does."""
+        if isinstance(self.module, nn.Module) or self.shape:
+            return False
+        given = {*getattr(self.module, "keywords", ()), *(self.arguments or ())}
+        return "features" in inspect.signature(self.module).parameters.keys() - given
+
     def _made(self, classes: int) -> nn.Module:
         if isinstance(self.module, nn.Module):
             return copy.deepcopy(self.module)

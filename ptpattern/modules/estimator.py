@@ -57,6 +57,16 @@ class Estimator(BaseModule):
         """What it wants by default: columns as they are, numbers with none missing, or standardised numbers."""
         return "standardized"
 
+    @property
+    def tames_far_values(self) -> bool:
+        """Whether its default steps keep a few far values from deciding the scale of their column."""
+        return self.preparation != "raw"
+
+    @property
+    def takes_added_columns(self) -> bool:
+        """Whether its default steps may give it more inputs than the user's columns would make."""
+        return True
+
     def wants_standardized(self, rows: int, columns: int) -> bool:
         return self.preparation == "standardized"
 

@@ -24,7 +24,6 @@ from ptpattern.schema.labels import canonical_form
 from ptpattern.schema.numerals import NUMBER, to_numbers, units_taken_off
 from ptpattern.schema.read_options import ReadOptions, texts_of
 from ptpattern.schema.roles import IDENTIFIER_NAME, MOST_SYMBOLS, FreeText, Kept, LeftOut, choose_role
-from ptpattern.schema.sentinels import looks_like_sentinel, sentinels_in, warn_of_sentinels
 from ptpattern.schema.spellings import merged
 
 PLAIN = ReadOptions()
@@ -50,7 +49,6 @@ class TableProfile:
         self.fields |= {name: Field.dropped(name) for name in self.drop}
         self.rows, self.filled, self.is_float32 = 0, Counter[str](), False
         self.spellings: dict[str, Counter[str]] = defaultdict(Counter)  # of each column of symbols
-        self.sentinels: dict[str, list[float]] = defaultdict(list)
 
     def _found(self, wanted: Any, name: str) -> set[str]:
         found = {each: self.names[find_column(each, self.names, option(name))] for each in texts_of(wanted)}
@@ -89,9 +87,7 @@ class TableProfile:
         self.filled.update(dict(zip(names, (len(x) - gaps).tolist(), strict=True)))
         if np.isinf(low).any() or np.isinf(high).any():
             refuse_infinity(x, names)
-        for at, (name, least, greatest) in enumerate(zip(names, low.tolist(), high.tolist(), strict=True)):
-            if looks_like_sentinel(least) or looks_like_sentinel(greatest):
-                self.sentinels[name] += sentinels_in(x[:, at].numpy(force=True), (least, greatest))
+        for name, least, greatest in zip(names, low.tolist(), high.tolist(), strict=True):
             if name not in self.fields and least <= greatest:
                 self.fields[name] = Field(name, "number", low=least, high=greatest)
             elif name in self.fields and name not in self.drop:
@@ -130,9 +126,7 @@ class TableProfile:
             self.filled[name] += int((~np.isnan(numbers)).sum())
             if field.unit and name not in self.fields and name not in self.read:
                 note(units_taken_off([field]))
-            ends = float(np.fmin.reduce(numbers)), float(np.fmax.reduce(numbers))
-            self.sentinels[name] += sentinels_in(numbers, ends)
-            self._widen(field, *ends)
+            self._widen(field, float(np.fmin.reduce(numbers)), float(np.fmax.reduce(numbers)))
 
     def _given_role(self, name: str, series: pd.Series) -> Field | None:
         """Return the role that an option or the file's reader has settled already."""
@@ -164,12 +158,11 @@ class TableProfile:
         fields = tuple(self._completed(field) if field.used else field for field in fields)
         if respelt := [field.name for field in fields if len(field.symbols) < len(self.spellings.get(field.name, ()))]:
             note(f"spellings that differ only by case or a final dot count as one in {listing(respelt, 5)}.")
-        _remark_on_symbols([field for field in fields if field.symbols])
-        warn_of_sentinels({name: found for name, found in self.sentinels.items() if name not in self.drop})
+        _remark_on_symbols([field for field in fields if field.symbols], self.keep)
         return fields
 
     def _completed(self, field: Field) -> Field:
-        read, gaps = self.read.get(field.name, field), round(1 - self.filled[field.name] / self.rows, 4)
+        read, gaps = self.read.get(field.name, field), 1 - self.filled[field.name] / self.rows
         field = field._replace(why="", format=field.format or read.format, unit=field.unit or read.unit, gaps=gaps)
         if field.role != "symbol":
             return field
@@ -192,8 +185,8 @@ class TableProfile:
             note(f"column {field.name!r} is left out: {field.why}.{remedy}")
 
 
-def _remark_on_symbols(fields: list[Field]) -> None:
-    untidy, mixed = {}, {}
+def _remark_on_symbols(fields: list[Field], declared: set[str]) -> None:
+    untidy, mixed, padded = {}, {}, []
     for field in fields:
         spellings = defaultdict(list)
         for symbol in field.symbols:
@@ -204,6 +197,11 @@ def _remark_on_symbols(fields: list[Field]) -> None:
         words = [symbol for symbol in field.symbols if not re.fullmatch(NUMBER, symbol)]
         if words and len(words) * 2 < len(field.symbols):
             mixed[field.name] = f"is taken as categories, as it has {listing(words, 3)} among its numbers."
+        if not words and any(re.match(r"0\d", symbol) for symbol in field.symbols):
+            padded.append(field.name)
+    if padded := [name for name in padded if name not in declared]:
+        remedy = f"If they are amounts, pass {option('keep', padded[:8])} as the file is read"
+        note(f"the numerals in {listing(padded, 5)} have leading zeros, so they are taken as categories. {remedy}.")
     for tell, remarks in ((caution, untidy), (note, mixed)):
         names = list(remarks)
         for name in names if len(names) <= _FEW_NOTES else names[:1]:

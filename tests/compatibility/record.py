@@ -34,6 +34,7 @@ NEEDS = {
 }
 VARIANTS = {
     "boosting_crossed": "model=boosting model.trees=10 model.depth=3 model.crossed=3",
+    "far_values": "model=qda data.missing=[]",
     "gaussian_diag": "model=gaussian_map model.covariance=diag",
     "gaussian_spherical": "model=gaussian_map model.covariance=spherical",
     "knn_finetuned": "model=knn model.weights=distance finetune=true finetuning.steps=20",

@@ -72,23 +72,36 @@ def test_any_labels_that_are_fitted_are_scored(table, labelled):
 
 @pytest.mark.parametrize("code", [-999, 99, 999999, -999.25])
 @pytest.mark.parametrize("form", [np.asarray, lambda X: X, lambda X: X.astype("Float64")], ids=["array", "frame", "NA"])
-def test_a_number_that_stands_for_a_missing_value_is_named(table, code, form):
+def test_a_number_that_stands_for_a_missing_value_is_taken_for_one(table, code, form):
     X, y = table
     is_unknown = X.index % 20 == 0
+    blank, coded = (form(X.assign(b=X["b"].mask(is_unknown, cell))) for cell in (np.nan, code))
 
-    with pytest.warns(pp.Caution, match=f"^{code} in .* far from all other values"):
-        pp.cross_validate(pp.LDA(), form(X.assign(b=X["b"].mask(is_unknown, code))), y)
+    with pytest.warns(pp.Note, match=f"{code} \\(10 rows\\) counts as missing"):
+        found = pp.Classifier().fit(coded, y).predict_proba(coded)
+
+    np.testing.assert_allclose(found, pp.Classifier().fit(blank, y).predict_proba(blank), atol=1e-12)
     for ordinary in np.linspace(0, code, 10).repeat(20), code * is_unknown:
-        pp.cross_validate(pp.LDA(), form(X.assign(b=ordinary)), y)
+        assert pp.Classifier().fit(form(X.assign(b=ordinary)), y).pipeline.far_values is None
 
 
-@pytest.mark.filterwarnings("default::ptpattern.errors.Caution")
-def test_the_command_names_it_once_with_a_remedy_that_works(table, run):
+@pytest.mark.filterwarnings("default::ptpattern.errors.Note")
+@pytest.mark.parametrize("command", [("train", "model=lda"), ("compare", "models=[lda,qda,ensemble]")], ids=str)
+def test_the_command_says_so_once(table, run, command):
     X, y = table
     X.assign(b=(10 * X["b"]).astype(int).mask(X.index % 20 == 0, -999), label=y).to_csv("rows.csv", index=False)
-    train = "train", "model=lda", "data.path=rows.csv", "report=false"
+    options = *command, "data.path=rows.csv", "report=false"
 
-    remedy = "data.missing=['-999']"
+    assert run(*options).err.count("in 'b', -999") == 1
+    assert (declared := run(*options, "data.missing=['-999']")).status == 0 and "-999" not in declared.err
 
-    assert run(*train).err.count(remedy) == 1
-    assert (mended := run(*train, remedy)).status == 0 and "-999" not in mended.err
+
+@pytest.mark.parametrize("missing", [None, np.nan, "", " "])
+@pytest.mark.parametrize("form", [list, pd.Series])
+def test_a_row_with_no_group_is_refused(table, missing, form):
+    groups = [f"g{row % 20}" if row != 5 else missing for row in range(200)]
+
+    with pytest.raises(pp.InputError, match="groups is missing in 1 of the rows, first in row 5"):
+        pp.cross_validate(pp.LDA(), *table, groups=form(groups))
+    with pytest.raises(pp.InputError, match="groups is missing"):
+        pp.Classifier().fit(*table, groups=np.r_[np.nan, np.arange(199)])

@@ -1,0 +1,41 @@
+"""Telling the user which values were far outside their column, and what became of them."""
+
+from collections.abc import Sequence
+
+from ptpattern.errors import listing, note
+from ptpattern.estimators.pipeline import Pipeline
+from ptpattern.features.far_bands import Band
+from ptpattern.features.far_values import FarValues
+from ptpattern.schema import Schema
+
+_MOST_TOLD = 4  # bands
+
+
+def tell_of_far_values(pipeline: Pipeline) -> None:
+    """An ensemble has the step once for each member and fold, and the first one speaks for all."""
+    step = next((part for part in pipeline.module.modules() if isinstance(part, FarValues)), None)
+    if step:
+        tell_of_bands(pipeline.schema, step.bands, step.monotone_)
+
+
+def tell_of_bands(schema: Schema, bands: Sequence[tuple[int, Band]], monotone: Sequence[int] = ()) -> None:
+    """`monotone` has the positions of the columns that keep their order."""
+    told = [_in_words(schema, column, band, column in monotone) for column, band in bands[:_MOST_TOLD]]
+    others = dict.fromkeys(schema.columns.names[column] for column, _ in bands[_MOST_TOLD:])
+    if others:
+        told.append(f"there are more in {listing(others, 5)}")
+    note(f"some values lie far outside the rest of their column, and do not set its scale: {'; '.join(told)}.")
+
+
+def _in_words(schema: Schema, column: int, band: Band, is_monotone: bool) -> str:
+    ends = dict.fromkeys(schema.spelt(column, end) for end in (band.low, band.high))
+    rows = "1 row" if band.rows == 1 else f"{band.rows:,} rows"
+    if band.treatment == "apart":
+        outcome = "gets an effect of its own"
+    elif band.treatment == "clipped":
+        outcome = f"counts as {schema.spelt(column, band.edge)}"
+    elif is_monotone:
+        outcome = f"counts as {schema.spelt(column, band.limit)}, to keep the column monotone"
+    else:
+        outcome = "counts as missing"
+    return f"in {schema.columns.names[column]!r}, {' to '.join(ends)} ({rows}) {outcome}"

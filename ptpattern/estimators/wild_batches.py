@@ -1,0 +1,37 @@
+"""Keeping wild cells out of the moments that `partial_fit` adds up, since nothing could take them out again."""
+
+import math
+
+import torch
+from torch import Tensor
+
+from ptpattern.data import Dataset
+from ptpattern.estimators.far_value_notes import tell_of_bands
+from ptpattern.features.far_bands import Band, far_bands
+from ptpattern.schema import Schema
+
+_WILD = 20  # times the distance from a batch's median to its edge. Less may be the tail that other batches fill in.
+
+
+def without_wild_cells(data: Dataset, schema: Schema) -> Dataset:
+    """Return a batch whose wildest values are clipped or missing, unless they tell the class."""
+    medians = data.parts[0].x.nanmedian(0).values.tolist()
+    found = far_bands(data, data.columns.plain_numbers)
+    wild = [(column, band) for column, bands in found.items() for band in bands if _is_wild(band, medians[column])]
+    if not wild:
+        return data
+    tell_of_bands(schema, wild)
+
+    def tamed(x: Tensor) -> Tensor:
+        x = x.clone()
+        for column, band in wild:
+            is_inside = (x[:, column] >= band.low) & (x[:, column] <= band.high)
+            x[:, column] = torch.where(is_inside, band.edge if band.treatment == "clipped" else math.nan, x[:, column])
+        return x
+
+    return data.through(tamed)
+
+
+def _is_wild(band: Band, median: float) -> bool:
+    gap = band.low - band.edge if band.is_above else band.edge - band.high
+    return band.treatment != "apart" and gap > _WILD * abs(band.edge - median)
