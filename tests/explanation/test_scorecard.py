@@ -2,9 +2,9 @@ import numpy as np
 import pandas as pd
 import pytest
 from matplotlib.figure import Figure
-from scipy.interpolate import RegularGridInterpolator
 
 import ptpattern as pp
+from tests.grid.by_hand import added_up, bin_of
 
 
 def table(seed=0, rows=900):
@@ -15,34 +15,6 @@ def table(seed=0, rows=900):
     odds = 2 * wealth - years**2 + 4 * wealth * years + 2 * (X.home == "own") * years + 1
     X.loc[::9, "income"], X.loc[::31, "home"] = np.nan, None
     return X, np.where(generator.logistic(size=rows) < odds, "10", "9")  # 10 is the greater, though it sorts first
-
-
-def bin_of(bins, value):
-    if pd.isna(value) or isinstance(value, str):
-        return bins.set_index("bin")["log_odds"]["missing" if pd.isna(value) else value]
-    line = bins.iloc[int((bins["at"][1:] <= value).sum())]
-    return line["log_odds"] + line["per_unit"] * (value - line["at"])
-
-
-def cell_of(cells, values):
-    keys, axes, point = cells["bin"].str.split(" & ", expand=True), [], []
-    for side, value in enumerate(values):
-        if pd.isna(value) or isinstance(value, str):
-            keys = keys[keys[side] == ("missing" if pd.isna(value) else value)]
-        else:
-            keys = keys[keys[side] != "missing"]
-            axes.append(keys[side].astype(float).unique())
-            point.append(np.clip(value, axes[-1][0], axes[-1][-1]))
-    grid = cells["log_odds"][keys.index].to_numpy().reshape([len(axis) for axis in axes])
-    return RegularGridInterpolator(axes, grid)(point)[0] if axes else float(grid)
-
-
-def by_hand(card, row):
-    terms = dict(list(card.groupby("term")))
-    total = terms.pop("(intercept)")["log_odds"].item()
-    for name, lines in terms.items():
-        total += cell_of(lines, row[name.split(" & ")]) if " & " in name else bin_of(lines, row[name])
-    return total
 
 
 @pytest.mark.filterwarnings("ignore::ptpattern.Caution")
@@ -60,7 +32,7 @@ def test_the_table_alone_gives_the_log_odds_of_any_row(classifier):
     card, rows = classifier.fit(*table()).scorecard(), table(1, 60)[0]
     rows.loc[1:4, "income"], rows.loc[3:6, "age"] = [-5, 0, 1e5, 1e6], [0, 200, np.nan, 18]
     expected = -np.diff(classifier.predict_log_proba(rows))[:, 0]
-    np.testing.assert_allclose([by_hand(card, row) for _, row in rows.iterrows()], expected, atol=1e-6)
+    np.testing.assert_allclose(added_up(card, rows), expected, atol=1e-6)
     assert set(card["of"]) == {"10"} and np.allclose(2 ** (card["points"] / 20), np.exp(card["log_odds"]))
     assert ({"income & age", "home & age"} <= set(card["term"])) == isinstance(classifier.model, pp.Additive)
 
