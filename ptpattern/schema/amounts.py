@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -25,6 +26,7 @@ MINUS_LAST = f"{_AMOUNT}-"
 _UPPER_BOUND = rf"[<≤]=?\pZ?{_AMOUNT}"
 _LOWER_BOUND = rf"[>≥]=?\pZ?{_AMOUNT}|{_AMOUNT}\+"
 BOUND = f"{_UPPER_BOUND}|{_LOWER_BOUND}"
+_OF_MONEY = r".*(\d[.,]\d|\p{Sc}).*"
 _GRADES = r"[\d.,]+\+", r"[\d.,]+", r"[\d.,]+-"
 
 
@@ -45,28 +47,43 @@ def are_choices(distinct: Values) -> bool:
     if set(plus.to_pylist()) & set(plain.to_pylist()) & set(minus.to_pylist()):
         return True
     # An accountant's negative amounts have cents or a currency, however few they are.
-    is_amount = ~matches(distinct, BOUND) & matches(distinct, r".*(\d[.,]\d|\p{Sc}).*")
+    is_amount = ~matches(distinct, BOUND) & matches(distinct, _OF_MONEY)
     return len(pc.unique(_unmarked(distinct))) <= FEW and not is_amount[is_marked].all()
+
+
+def are_consecutive(distinct: np.ndarray, step: float) -> bool:
+    """Say whether the middle half of some sorted numbers has most of the steps between them, as measurements do.
+
+    >>> are_consecutive(np.arange(18, 70), 1), are_consecutive(np.array([250.0, 250.1, 401.1, 401.9, 428.0]), 0.1)
+    (True, False)
+    """
+    middle = distinct[len(distinct) // 4 : len(distinct) - len(distinct) // 4]
+    return bool(2 * len(middle) > np.ptp(middle) / step)
 
 
 def opposite_bounds(distinct: Values) -> list[str]:
     """Return the cells that bound one number from above and from below, if there are any."""
     upper, lower = (distinct.filter(pa.array(matches(distinct, form))) for form in (_UPPER_BOUND, _LOWER_BOUND))
-    by_number = dict(zip(_unmarked(upper).to_pylist(), upper.to_pylist(), strict=True))
-    for number, cell in zip(_unmarked(lower).to_pylist(), lower.to_pylist(), strict=True):
+    by_number = dict(zip(_without_last_zeros(upper), upper.to_pylist(), strict=True))
+    for number, cell in zip(_without_last_zeros(lower), lower.to_pylist(), strict=True):
         if number in by_number:
             return [by_number[number], cell]
     return []
 
 
+def _without_last_zeros(bounds: Values) -> list[str]:
+    return [re.sub(r"([.,]\d*[1-9])0+\b|[.,]0+\b", r"\1", number) for number in _unmarked(bounds).to_pylist()]
+
+
 def signed(text: Values) -> Values:
     """Write negatives with their minus in front, and bounds as the number itself.
 
-    >>> signed(pa.array(["(1.5)", "$(2)", "2.5-", ">20", "10+", "(a)"])).to_pylist()
-    ['-1.5', '-$2', '-2.5', '20', '10', '(a)']
+    >>> signed(pa.array(["(1.5)", "$(2)", "2.5-", "1-", ">20", "10+", "(a)"])).to_pylist()
+    ['-1.5', '-$2', '-2.5', '1-', '20', '10', '(a)']
     """
-    is_negative = matches(text, f"{BRACKETED}|{MINUS_LAST}")
     bare = _unmarked(text)
+    is_amount = matches(text, _OF_MONEY) | (len(pc.unique(bare)) > FEW)  # or 1- may be a grade
+    is_negative = matches(text, BRACKETED) | (matches(text, MINUS_LAST) & is_amount)
     negated = pc.replace_substring_regex(bare, r"^(.+)$", r"-\1")
     return pc.if_else(is_negative, negated, pc.if_else(matches(text, BOUND), bare, text))
 

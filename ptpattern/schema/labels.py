@@ -12,10 +12,12 @@ from torch import Tensor
 
 from ptpattern.data.columns import DECIMAL
 from ptpattern.errors import InputError, caution, listing, option, warn
+from ptpattern.schema.amounts import are_consecutive
 from ptpattern.schema.spellings import Spellings, spelling_key
 
 MOST_CLASSES = 5_000
 ROWS_OF_A_CODE = 20  # on average, from which many labels with decimals, such as 250.1, are classes
+_MOST_FRACTIONS = 30  # labels that are classes however they are spaced
 
 
 @dataclass(frozen=True, eq=False)
@@ -218,5 +220,8 @@ def _are_measurements(numbers: np.ndarray, rows: int) -> bool:
     if np.isinf(numbers).any():
         return True
     if (numbers != numbers.round()).any():
-        return kinds * 2 > rows or (kinds > 30 and kinds * ROWS_OF_A_CODE > rows)
+        if kinds <= _MOST_FRACTIONS:
+            return kinds * 2 > rows
+        step = next((10.0**-places for places in (1, 2, 3) if np.allclose(numbers, numbers.round(places), 1e-7)), 0)
+        return not step or kinds * ROWS_OF_A_CODE > rows or are_consecutive(np.sort(numbers), step)
     return kinds > 20 and kinds * 2 > rows and np.ptp(numbers) >= kinds  # unless they count the classes off

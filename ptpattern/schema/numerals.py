@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ptpattern.errors import InputError, note, option
-from ptpattern.schema.amounts import BOUND, WITH_UNIT, opposite_bounds, signed, units_of, without_units
+from ptpattern.schema.amounts import BOUND, MINUS_LAST, WITH_UNIT, opposite_bounds, signed, units_of, without_units
 from ptpattern.schema.cells import Column, Values, filled, is_ascii, is_number, is_text, matches, plain_numbers, text_of
 from ptpattern.schema.field import Field
 from ptpattern.schema.read_options import ReadOptions
@@ -190,6 +190,9 @@ def _not_a_number(column: Column, positions: np.ndarray, options: ReadOptions) -
             offer = option("thousands", name)
             offer += f", or {option('decimal', 'comma')} if it is a decimal comma" if decimal_comma else ""
             return column.refusal(position, f"{shown!r} seems to have a thousands mark", offer)
+    if matches(bare, MINUS_LAST)[0]:  # calling these gaps would take out every negative number
+        cause = f"{shown!r} may be a grade, or a negative number, which needs its minus sign in front"
+        return column.refusal(position, cause, column.other_role().removeprefix(", or "))
     if decimal_comma:
         cause, offer = "seems to have a decimal comma", option("decimal", "comma")
     elif matches(bare, WITH_UNIT)[0]:

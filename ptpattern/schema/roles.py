@@ -21,6 +21,7 @@ from ptpattern.schema.amounts import (
     NUMBER_LIKE,
     WITH_UNIT,
     are_choices,
+    are_consecutive,
     signed,
     units_of,
 )
@@ -172,6 +173,9 @@ def are_padded_codes(column: Column, options: ReadOptions) -> bool:
     distinct, counts = _counted(column.coded, options)
     if not matches(distinct, r"\d+").all() or _are_mostly_distinct(len(distinct), counts.sum()):
         return False
+    numbers = np.sort(np.asarray(distinct.cast(pa.float64())))
+    if len(numbers) > FEW and numbers[0] < np.ptp(numbers) and are_consecutive(numbers, step=1):
+        return False  # amounts, from about 0 up
     by_width = np.bincount(np.asarray(pc.utf8_length(distinct)), counts)
     is_padded = matches(distinct, r"0\d+")
     return bool(by_width.max() >= _ONE_WIDTH * counts.sum() and counts[is_padded].sum() >= _PADDED * counts.sum())

@@ -278,6 +278,7 @@ def grades(numbers, signs):
         grades(["5.5", "6.5"], ["+", "", "-"]),
         ["02134", "10001", "94110", "00501"],
         [f"{code:05d}" for code in range(500, 9999, 250)],
+        [f"0{code}" for code in range(2100, 2140)],
         ["01", "13", "75", "2A"],
     ],
     ids=lambda choices: " ".join(choices[:4]) + f" of {len(choices)}",
@@ -292,18 +293,29 @@ def test_cells_that_a_number_would_not_do_justice_stay_categories(choices, saved
 
 
 def test_opposite_bounds_among_many_numbers_are_refused(saved):
-    path = saved(csv_of([*map(str, range(1, 31)), "<7", ">7"]))
+    path = saved(csv_of([*map(str, range(1, 31)), "<7.0", ">7"]))
 
-    with pytest.raises(pp.InputError, match=r"line 33.*'>7' and '<7' would both count.*symbolic=\['x'\]"):
+    with pytest.raises(pp.InputError, match=r"line 33.*'>7' and '<7.0' would both count.*symbolic=\['x'\]"):
         pp.read_table(path)
+
+
+def test_a_grade_is_no_negative_number_at_prediction_either():
+    fitted = pp.Classifier().fit(pd.DataFrame({"grade": [1, 2, 3, 4, 5, 6] * 5}), [0, 0, 0, 1, 1, 1] * 5)
+
+    with pytest.raises(pp.InputError, match="'5-' may be a grade"):
+        fitted.predict(
+            pd.DataFrame({"grade": grades(range(1, 7), ["+", "", "-"])[12:] + grades(range(1, 5), ["+", ""])})
+        )
 
 
 def test_padded_numerals_are_numbers_if_kept_or_if_the_zeros_are_slips(saved):
     ages = [str(18 + row % 50) for row in range(300)]
-    padded = saved(csv_of([age.zfill(3) for age in ages]))
+    sizes = [str(50 + 25 * (row % 30)) for row in range(300)]
+    padded = saved(csv_of([size.zfill(3) for size in sizes]))
 
     with pytest.warns(pp.Note, match=r"leading zeros.*keep=\['x'\]"):
         pp.Classifier().fit(*pp.read_table(padded))
 
-    assert pp.read_table(padded, keep=["x"])[0]["x"].tolist() == list(map(float, ages))
+    assert pp.read_table(padded, keep=["x"])[0]["x"].tolist() == list(map(float, sizes))
+    assert pp.read_table(saved(csv_of([age.zfill(4) for age in ages])))[0]["x"].tolist() == list(map(float, ages))
     assert pp.read_table(saved(csv_of([*ages, "05"])))[0]["x"].dtype == float

@@ -108,3 +108,12 @@ def test_codes_with_few_rows_are_refused_with_a_way_to_accept_them(run, stream):
     assert pp.load("out").classes_.tolist() == sorted(CODES)
     assert len(pp.Classifier().fit(*pp.read_table("codes.csv", symbolic=["code"])).classes_) == 40
     assert len(Labels.of(table["code"].astype("category"))) == 40
+
+
+@pytest.mark.parametrize("spelt", [str, float])
+def test_a_rounded_measurement_is_refused_however_many_rows_it_has(spelt):
+    generator = np.random.default_rng(0)
+
+    for values in generator.normal(70, 10, 20_000).round(1), generator.uniform(1, 5, 1000).round(1):
+        with pytest.raises(InputError, match="is continuous"):
+            Labels.of(list(map(spelt, values)))
