@@ -99,7 +99,7 @@ class Columns:
     layout: Layout = ()  # of a row that is an item of a torch Dataset
     # For each column that is constrained, 1 if the second class's probability must not fall as it grows, or else -1.
     monotone: tuple[tuple[str, int], ...] = ()
-    has_far_columns: bool = False  # whether some columns only say that another's value is far out
+    of_far_values: tuple[str, ...] = ()  # the columns that only say that another's value is far out
 
     @classmethod
     def numeric(cls, names: Iterable[object]) -> Self:

@@ -32,10 +32,10 @@ def _in_words(schema: Schema, column: int, band: Band, is_monotone: bool) -> str
     rows = "1 row" if band.rows == 1 else f"{band.rows:,} rows"
     if band.treatment == "apart":
         outcome = "gets an effect of its own"
-    elif band.treatment == "clipped":
-        outcome = f"counts as {schema.spelt(column, band.edge)}"
     elif is_monotone:
         outcome = f"counts as {schema.spelt(column, band.limit)}, to keep the column monotone"
+    elif band.treatment == "clipped":
+        outcome = f"counts as {schema.spelt(column, band.edge)}"
     else:
         outcome = "counts as missing"
     return f"in {schema.columns.names[column]!r}, {' to '.join(ends)} ({rows}) {outcome}"

@@ -22,6 +22,8 @@ from ptpattern.modules.serialization import copied
 from ptpattern.runtime import block_rows
 from ptpattern.schema import Schema
 
+_MOSTLY_FAR = 0.15  # of a column's cells, which is more than a fit would tame
+
 
 @dataclass(frozen=True)
 class Pipeline:
@@ -77,6 +79,10 @@ class Pipeline:
             for step in pipeline.steps:
                 if isinstance(step, Standardize) and not step.idle_ and "_moments" in vars(step):
                     rescaling = step.learn_more(data)
+                if isinstance(step, FarValues) and step.share_tamed(data.parts[0].x) > _MOSTLY_FAR:
+                    caution(
+                        "much of this batch lies where the first fit found only far values, and is tamed. Fit anew."
+                    )
                 numbers = (rows.x[:, data.columns.numbers] for rows in data.blocks())
                 if isinstance(step, FillGaps) and any(x.isnan().any() for x in numbers):
                     caution("partial_fit imputes with the means of the first batch, unlike one fit to all rows.")

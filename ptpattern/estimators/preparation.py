@@ -103,7 +103,7 @@ def fit_steps(
     if given.shape and data.columns.names == given.names:
         data = replace(data, columns=replace(data.columns, shape=given.shape, layout=given.layout))
     if far_columns:
-        data = replace(data, columns=replace(data.columns, has_far_columns=True))
+        data = replace(data, columns=replace(data.columns, of_far_values=far_columns))
     return fitted, data.constrained(monotone)
 
 

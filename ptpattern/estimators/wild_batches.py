@@ -1,6 +1,7 @@
 """Keeping wild cells out of the moments that `partial_fit` adds up, since nothing could take them out again."""
 
 import math
+from dataclasses import replace
 
 import torch
 from torch import Tensor
@@ -14,12 +15,15 @@ _WILD = 20  # times the distance from a batch's median to its edge. Less may be 
 
 
 def without_wild_cells(data: Dataset, schema: Schema) -> Dataset:
-    """Return a batch whose wildest values are clipped or missing, unless they tell the class."""
+    """Return a batch whose codes and wildest values are clipped or missing, unless they are a far class's own."""
     medians = data.parts[0].x.nanmedian(0).values.tolist()
     found = far_bands(data, data.columns.plain_numbers)
     wild = [(column, band) for column, bands in found.items() for band in bands if _is_wild(band, medians[column])]
     if not wild:
         return data
+    wild = [
+        (column, replace(band, treatment="missing") if band.treatment == "apart" else band) for column, band in wild
+    ]
     tell_of_bands(schema, wild)
 
     def tamed(x: Tensor) -> Tensor:
@@ -34,4 +38,7 @@ def without_wild_cells(data: Dataset, schema: Schema) -> Dataset:
 
 def _is_wild(band: Band, median: float) -> bool:
     gap = band.low - band.edge if band.is_above else band.edge - band.high
-    return band.treatment != "apart" and gap > _WILD * abs(band.edge - median)
+    is_one_value = band.low == band.high
+    if gap > _WILD * abs(band.edge - median):
+        return is_one_value or band.treatment != "apart"
+    return is_one_value and band.rows > 1 and band.treatment == "missing"

@@ -100,10 +100,18 @@ class FarValues(Feature, name="far_values"):
     def _map(self, x: Tensor) -> Tensor:
         return self._tamed(self.stand_in_, x)
 
+    def _is_inside(self, values: Tensor) -> Tensor:
+        """Return (N, D, bands) for the columns that have bands."""
+        start, stop = self.limits_
+        return (values.double()[:, :, None] >= start) & (values.double()[:, :, None] < stop)
+
+    def share_tamed(self, x: Tensor) -> float:
+        """Return the greatest share of some rows that one band holds."""
+        return float(self._is_inside(x.to(self.tamed_.device)[:, self.tamed_]).double().mean(0).max())
+
     def _tamed(self, stand_ins: Tensor, x: Tensor) -> Tensor:
         values = x[:, self.tamed_]
-        start, stop = self.limits_
-        is_inside = (values.double()[:, :, None] >= start) & (values.double()[:, :, None] < stop)  # (N, D, bands)
+        is_inside = self._is_inside(values)
         stand_in = torch.where(is_inside, stand_ins, 0).sum(2).to(x.dtype)
         tamed = torch.where(is_inside.any(2), stand_in, values)
         rows = torch.cat([x, tamed], 1)[:, self.places_]

@@ -9,7 +9,8 @@ from typing import Self
 import numpy as np
 
 _FAR_SHARE = 0.15  # of the rows: a tenth, with room for a fold that has more than its part
-_FEWEST_IN_BULK = 10  # values that differ from the median. With fewer, nothing says what is ordinary.
+_FEWEST_IN_BULK = 10  # values that differ from the median. Fewer say little of what is ordinary,
+_HUGE = 100  # so then a gap must be this many times the bulk's length.
 _FEWEST_IN_SPIKE = 5  # rows
 _GAP = 3  # lengths of the tail before it
 _LONG = 30  # distances from the median to the upper quartile
@@ -22,7 +23,7 @@ class Breaks:
     """For the K greatest values of each column in rising order, (K, D): whether a band of values starts there."""
 
     far: np.ndarray  # after a wide gap, or where an unbroken tail has nearly all of the variance
-    spike: np.ndarray  # one repeated value after a narrow gap, which may be a code as well as a measurement
+    spike: np.ndarray  # one repeated value at the end of the tail, which may be a code as well as a measurement
 
     @classmethod
     def of(cls, ordered: np.ndarray) -> Self:
@@ -38,10 +39,11 @@ class Breaks:
         squares = np.square(np.maximum(centred, centred[count]))  # without the other tail, which may be wild too
         inner = squares.cumsum(0)[rows - count - 1 : -1]
         outer = squares[rows - count :][::-1].cumsum(0)[::-1]
-        has_bulk = np.count_nonzero(centred, axis=0) - from_here >= _FEWEST_IN_BULK
-        matters = has_bulk & (outer > _SOME_VARIANCE * inner)
-
         unit = _unit(centred)
+        in_bulk = np.count_nonzero(centred, axis=0) - from_here
+        is_huge = (in_bulk >= 2) & (gap > _HUGE * np.maximum(before, unit))
+        matters = ((in_bulk >= _FEWEST_IN_BULK) | is_huge) & (outer > _SOME_VARIANCE * inner)
+
         middle_half = centred[rows // 4 : 3 * rows // 4 + 1]
         quartile = middle_half[-1]
         spread = np.maximum(quartile - middle_half[0], unit)
@@ -54,8 +56,10 @@ class Breaks:
         usual_gap = np.diff(middle_half, axis=0).max(0)
         usual_gap = np.where(usual_gap > 0, usual_gap, unit)
         is_mostly_copies = value == value[(np.arange(count) + count) // 2]
-        is_spike = is_mostly_copies & (from_here >= _FEWEST_IN_SPIKE) & (gap > 2 * usual_gap)
-        is_far_spike = is_spike & (gap > np.maximum(tail / 2, spread))
+        is_repeated = is_mostly_copies & (from_here >= _FEWEST_IN_SPIKE)
+        is_after_gap = gap > 2 * usual_gap
+        is_far_spike = is_repeated & is_after_gap & (gap > np.maximum(tail / 2, spread))
+        is_spike = is_repeated & (is_after_gap | ((gap > 0) & (value > _GAP * spread)))
         return cls(matters & (is_detached | is_long | is_far_spike), matters & is_spike)
 
     @property

@@ -66,22 +66,3 @@ def fit_offsets(
         is_absent = shares <= 1e-12
         offset = torch.where(is_absent, prior.log() + (offset - shares.log())[~is_absent].mean(), offset)
     return (best[0] / spread).clamp(max=1e30), offset - offset.max()
-
-
-def matching_offsets(scores: Tensor, y: Tensor, weight: Tensor) -> Tensor:
-    """Return the (C,) b for which each class's mean of softmax(scores + b) is its share.
-
-    There is no temperature, which a few rows with enormous scores would decide.
-    """
-    scores = scores.double().log_softmax(1)
-    weight = weight / weight.sum()
-    shares = group_weights(y, weight, scores.shape[1])
-
-    def loss_and_gradient(point: np.ndarray) -> tuple[float, np.ndarray]:
-        offset = scores.new_tensor(point)
-        logits = scores + offset
-        loss = weight @ logits.logsumexp(1) - shares @ offset
-        return float(loss), (weight @ logits.softmax(1) - shares).cpu().numpy()
-
-    classes = len(shares)
-    return scores.new_tensor(minimum(loss_and_gradient, [0] * classes, [None] * classes, maxiter=50, gtol=1e-6))

@@ -12,7 +12,7 @@ from ptpattern.data import Dataset
 from ptpattern.errors import InputError
 from ptpattern.kernels.moments import Marginals, Moments
 from ptpattern.kernels.softmax import log_softmax
-from ptpattern.kernels.temperature import fit_offsets, fit_sharpness, matching_offsets, share_error
+from ptpattern.kernels.temperature import fit_offsets, fit_sharpness, share_error
 from ptpattern.modules import Estimator, as_floats, fitting
 from ptpattern.runtime import block_rows
 
@@ -22,6 +22,8 @@ Grid = Mapping[str, Sequence[Any]]
 LARGEST = 1e30  # scores stay within this, so that log-posteriors are finite
 UNSEEN = -30.0  # the log-posterior of a class with no training rows
 UNEQUAL = 1.5  # the largest class's weight over the smallest's
+_LEVELLED_ROWS = 1000
+_STEP = 0.01  # in a column of far values, which is 0 for the others and from 1 for them
 _SHORTCUTS = ("learn_each", "across_orders", "across_folds", "leave_one_out")
 _NO_PART_IN_ANSWERS = ("grid", "flexibility", "make_trainable", "stand_in", "statistics_key", *_SHORTCUTS)
 
@@ -74,10 +76,6 @@ class Model(Estimator):
     def _finish(self, data: Dataset) -> None:
         if self.tempered:
             self._temper(data)
-        elif data.columns.has_far_columns and self.generative and not self.linear:
-            # A class with no far values has no spread in their column, and its density would win the ordinary rows too.
-            scores, y, weight = self._sampled_scores(data)
-            self.offset_ = matching_offsets(self._logits(scores), y, weight)
 
     def _sampled_scores(self, data: Dataset) -> tuple[Tensor, Tensor, Tensor]:
         """Return the scores, classes and weights of some training rows. Weights that add up to 1 are no fewer rows."""
@@ -242,6 +240,25 @@ class MomentModel(Model):
                 rest = 0, data.width - len(gain)
                 before = before.rescaled(nn.functional.pad(gain, rest, value=1), nn.functional.pad(shift, rest))
             return self._solved(before + self.statistics(data), self.counts_ + data.counts, data)
+
+    def _finish(self, data: Dataset) -> None:
+        super()._finish(data)
+        if data.columns.of_far_values and self.generative and not self.linear:
+            self.offset_ = self._levelling_offsets(data)
+
+    def _levelling_offsets(self, data: Dataset) -> Tensor:
+        """Return the (C,) offsets that take out the peak which each class's density has in the columns of far values.
+
+        A class with no far values has next to no spread there, so its peak would win the ordinary rows too. The height
+        of a Gaussian's peak is the root of its curvature.
+        """
+        ordinary = data.sample(_LEVELLED_ROWS).x.double().nanmedian(0).values
+        far = [data.columns.names.index(name) for name in data.columns.of_far_values]
+        steps = ordinary.new_zeros(len(far), data.width)
+        steps[range(len(far)), far] = _STEP
+        bends = 2 * self.scores(ordinary[None]) - self.scores(ordinary + steps) - self.scores(ordinary - steps)
+        offsets = -bends.clamp(min=1e-12).log().sum(0) / 2
+        return (offsets - offsets.mean()) * (self.sharpness_ if self.has("sharpness_") else 1)
 
     def partial_fit(self, x: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
         """Add rows. The first call names the `classes`, as their number or their indexes, if its rows lack some."""

@@ -69,6 +69,7 @@ DIRT = {
     "codes and a wild cell": several(cells("age", -999, 0.05), cells("rate", 9, 0.05), cells("age", 1e30, 0)),
     "other units": cells("age", lambda generator, rows: 12_000 * generator.normal(40, 10, rows), 0.05),
     "a telling code": cells("age", 9999, 0.05, "bad"),
+    "a code against the trend": cells("age", -1, 0.05, "good"),
     "missing values": cells("age", np.nan, 0.1),
     "tiny values": bent(lambda z: 1e-40 * z),
     "an offset": bent(lambda z: 1.7e9 + z),

@@ -48,7 +48,14 @@ def test_ordinary_columns_have_none(rows):
 
 @pytest.mark.parametrize(
     ("values", "code"),
-    [([0, 1], 9), ([0] * 19 + [1], 99), ([1, 2, 3, 4, 5], 9), (range(18, 90), -1), ([0, 0, 0, 7], -99)],
+    [
+        ([0, 1], 9),
+        ([0] * 19 + [1], 99),
+        ([1, 2, 3, 4, 5], 9),
+        (range(18, 90), -1),
+        ([0, 0, 0, 7], -99),
+        (np.random.default_rng(0).poisson(1.5, 2000).clip(max=8), 9),
+    ],
 )
 @pytest.mark.parametrize("unit", [1, -1e-7])
 def test_a_code_is_found_among_few_values_too(values, code, unit):
@@ -97,6 +104,62 @@ def test_a_rare_class_of_huge_amounts_is_found(model, monotone):
     assert (decided == is_fraud[2000:]).all()
 
 
+@pytest.mark.parametrize(("classes", "far_rows", "own_class"), [(10, 3, True), (10, 4, False), (2, 5, False)])
+@pytest.mark.parametrize("model", [pp.LDA(), pp.Logistic(), pp.KNN(3)], ids=repr)
+def test_even_a_few_far_rows_tell_their_class(model, classes, far_rows, own_class):
+    generator = np.random.default_rng(0)
+    y = np.arange(2000) % classes
+    X = generator.normal(size=(2000, 3)) + np.outer(y, [0, 0.3, 0])
+    X[:far_rows, 0] += 50
+    y[:far_rows] = classes if own_class else 1
+
+    decided = pp.Classifier(model).fit(X, y).predict(generator.normal(size=(200, 3)) + np.array([50, 0.5, 0]))
+
+    assert (decided == y[0]).mean() > 0.9
+
+
+def test_a_heavy_far_row_tells_as_much_as_its_copies():
+    generator = np.random.default_rng(0)
+    x, y = np.r_[generator.uniform(10, 40, 500), 500, 600][:, None], np.r_[generator.random(500) < 0.4, True, True]
+    weight = np.r_[np.ones(500), 200, 200]
+
+    probabilities = pp.Classifier(pp.Logistic()).fit(x, y, weight).predict_proba([[40], [550]])[:, 1]
+
+    assert probabilities == pytest.approx([0.4, 1], abs=0.1)
+
+
+@pytest.mark.parametrize(("code", "blanks"), [(999, 0.8), (-1, 0.6)])
+def test_a_code_is_found_in_a_column_that_is_mostly_blank(code, blanks):
+    X, y = applicants(0, 2000)
+    draw = np.random.default_rng(0).random(2000)
+    X["age"] = X["age"].mask(draw < blanks).mask(draw > 0.9, code)
+
+    ((_, band),) = pp.Classifier().fit(X, y).pipeline.far_values.bands
+
+    assert (band.low, band.high, band.treatment) == (code, code, "missing")
+
+
+@pytest.mark.parametrize("model", [pp.QDA(), pp.NaiveBayes(), pp.Logistic()], ids=repr)
+def test_a_wild_cell_is_found_in_a_rare_flag(model):
+    y = np.arange(100) < 8
+    X = np.c_[y, np.random.default_rng(0).normal(size=100)]
+    dirty = X.copy()
+    dirty[50, 0] = 40_000
+
+    assert pp.Classifier(model).fit(dirty, y).score(X, y) == 1
+
+
+def test_a_wild_cell_does_not_cap_the_values_of_later_rows():
+    generator = np.random.default_rng(0)
+    age = np.r_[400, generator.uniform(18, 50, 1000), generator.uniform(50, 80, 3000)][:, None]
+    y = age[:, 0] + 5 * generator.normal(size=len(age)) > 60
+    classifier = pp.Classifier().fit(age[:1001], y[:1001])
+
+    assert classifier.partial_fit(age[1001:], y[1001:]).score(age[1001:], y[1001:]) > 0.8
+    with pytest.warns(pp.Caution, match="much of this batch"):
+        classifier.partial_fit(age[1001:] + 100, y[1001:])
+
+
 def test_a_threshold_far_out_in_a_long_tail_is_kept():
     amount = np.random.default_rng(0).lognormal(0, 2.5, (40_000, 1))
     y = amount[:, 0] > np.quantile(amount, 0.99)
@@ -117,7 +180,7 @@ def test_one_wild_cell_is_found_among_more_rows_than_are_sampled(run):
         assert on_other_rows(classifier, None) > on_clean_table("lda", None) - 0.01
 
 
-@pytest.mark.parametrize("dirt", ["a wild cell", "a code", "codes and a wild cell"])
+@pytest.mark.parametrize("dirt", ["a wild cell", "a code", "a near code", "codes and a wild cell"])
 def test_batches_learn_without_their_wild_cells(dirt):
     (X, y, _), classifier = table(dirt), pp.Classifier()
 
@@ -158,8 +221,8 @@ def test_a_network_that_is_built_for_so_many_inputs_gets_no_more():
 
 def test_a_wild_cell_hides_no_clusters_and_a_far_cluster_stays_one():
     generator = np.random.default_rng(0)
-    group = np.repeat([0, 1, 2], [280, 280, 40])
-    x = generator.normal(size=(600, 1)) + np.array([0, 10, 1e4])[group, None]
+    group = np.repeat([0, 1, 2], [297, 298, 5])
+    x = generator.normal(size=(600, 1)) + np.array([0, 10, 60])[group, None]
     x[0] = -1e9
 
     labels = pp.Clusterer(k=3).fit(x).labels_

@@ -141,7 +141,7 @@ def test_the_commands_give_the_same_views(model, dirt, run):
 
     assert trained.status == predicted.status == 0
     np.testing.assert_allclose(pd.read_csv("answers.csv")["p_good"], classifier.predict_proba(rows)[:, 1], atol=1e-5)
-    card = pd.read_csv("out/scorecard.csv", float_precision="round_trip")
+    card = pd.read_csv("out/scorecard.csv")
     np.testing.assert_allclose(added_up(card, rows), log_odds(classifier, rows), atol=1e-4)
     by_home = pp.evaluate(classifier, later, labels, by="home").by_group
     np.testing.assert_allclose(pd.read_csv("out/groups.csv")["accuracy"], by_home["accuracy"], atol=1e-5)
