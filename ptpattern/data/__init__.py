@@ -11,5 +11,6 @@ from ptpattern.data.columns import (
 )
 from ptpattern.data.dataset import Dataset
 from ptpattern.data.out_of_fold import OutOfFold
+from ptpattern.data.population import Population
 from ptpattern.data.rows import Rows, checked_weights, group_codes, warn_of_another_order, warn_of_weightless_classes
 from ptpattern.data.sums import group_sums, group_weights
