@@ -15,6 +15,7 @@ from ptpattern.data.items import Items, blockwise, stacked
 from ptpattern.errors import caution
 from ptpattern.estimators.familiarity import Familiarity
 from ptpattern.explanation.distributions import Distributions, typical_rows
+from ptpattern.explanation.sample_design import SampleDesign
 from ptpattern.modules import fitting
 from ptpattern.runtime import CPU
 from ptpattern.schema import Schema
@@ -41,6 +42,7 @@ class TrainingSummary:
     familiarity: Familiarity
     marks: Tensor  # hashes of some rows, unless rows repeat by nature
     rows: int
+    design: SampleDesign | None = None  # which a model file before format 4 lacks
 
     def warn_of_training_rows(self, x: Tensor, consequence: str) -> bool:
         """Say whether it has warned."""
@@ -78,8 +80,9 @@ class TrainingSample:
         size = min(total, _room(self.schema))
         own = int(generator.binomial(size, self.total / total))
         own = max(min(own, len(self.rows)), size - len(other.rows))
-        x = torch.cat([self.rows.x[:own].double(), other.rows.x[: size - own].double()])[generator.permutation(size)]
-        return replace(self, copied=Rows(x, x.new_zeros(size, dtype=torch.int64)), is_drawn=True, total=total)
+        parts = (Rows(rows.x.double(), rows.y, rows.weights) for rows in (self.rows[:own], other.rows[: size - own]))
+        rows = Rows.joined(parts, size).take(torch.from_numpy(generator.permutation(size)))
+        return replace(self, copied=rows, is_drawn=True, total=total)
 
     @cached_property
     def summary(self) -> TrainingSummary:
@@ -91,7 +94,10 @@ class TrainingSample:
             distributions = Distributions().fit(x.numpy(), columns)
             familiarity = Familiarity().fit(rows, self.schema, distributions)
             some_marks = torch.from_numpy(marks[: _MARKED * are_distinct].copy())
-            return TrainingSummary(distributions, typical_rows(x.numpy(), columns), familiarity, some_marks, self.total)
+            dates = [columns.names.index(name) for name in self.schema.dates]
+            design = SampleDesign().fit(replace(self.rows, x=x), self.total, distributions, dates)
+        typical = typical_rows(x.numpy(), columns)
+        return TrainingSummary(distributions, typical, familiarity, some_marks, self.total, design)
 
 
 def _drawn(rows: Rows, most: int) -> Rows:

@@ -1,5 +1,6 @@
 """The distribution of each column on its own, as counts that later rows can be set beside."""
 
+from collections.abc import Iterator
 from typing import Self
 
 import numpy as np
@@ -28,17 +29,25 @@ class Distributions(BaseModule, name="distributions"):
             codes, sizes = np.unique(x[~np.isnan(x[:, column]), column], return_counts=True)
             commonest = codes[np.argsort(-sizes, kind="stable")[: CUTS - 1]]
             cuts[column, : len(commonest)] = commonest
-        self.cuts_, self.symbolic_, self.rows_ = torch.from_numpy(cuts), columns.symbolic, len(x)
+        self.cuts_, self.symbolic_ = torch.from_numpy(cuts), columns.symbolic
+        self.rows_: float = len(x)
         self.counts_ = torch.from_numpy(self.count(x)).int()
         return self
 
+    def events(self, x: np.ndarray) -> Iterator[np.ndarray]:
+        """Yield, for each of the K + 1 events, the (N, D) mask of the cells of some encoded rows that are in it."""
+        cuts, symbolic, is_missing = self.cuts_.numpy(), self.symbolic_, np.isnan(x)
+        codes, is_other = x[:, symbolic], ~is_missing[:, symbolic]
+        for number, cut in enumerate(cuts.T, 1):
+            mask = x <= cut
+            mask[:, symbolic] = is_other if number == CUTS else codes == cut[symbolic]
+            is_other &= ~mask[:, symbolic]
+            yield mask
+        yield is_missing
+
     def count(self, x: np.ndarray) -> np.ndarray:
         """Return the (D, K + 1) counts of some encoded rows."""
-        cuts, symbolic, gaps = self.cuts_.numpy(), self.symbolic_, np.isnan(x).sum(0)
-        counts, codes = np.stack([(x <= cut).sum(0) for cut in cuts.T], 1), x[:, symbolic]
-        counts[symbolic] = np.stack([(codes == cut).sum(0) for cut in cuts[symbolic].T], 1)
-        counts[symbolic, -1] = len(x) - gaps[symbolic] - counts[symbolic].sum(1)
-        return np.column_stack([counts, gaps])
+        return np.stack([mask.sum(0) for mask in self.events(x)], 1)
 
 
 def _quantile_cuts(x: np.ndarray) -> np.ndarray:
