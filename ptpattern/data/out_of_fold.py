@@ -25,7 +25,7 @@ class OutOfFold:
     unit: Tensor  # (N,), from 0; rows with the same number are not independent
     time: Tensor | None = None
     positions: Tensor | None = None  # in their table; by default 0, 1, ...
-    refitted: Tensor | None = None  # (N, C), what the saved model says of them, though it has learnt from them
+    refitted: Tensor | None = None  # (N, C), what the saved model says of them, or others that stand in for it
 
     @classmethod
     def of(cls, log_proba: Tensor, rows: Rows, positions: Tensor | None = None) -> Self:
@@ -68,14 +68,6 @@ class OutOfFold:
             stands_for = (sizes.double() / most).clamp(min=1)
             rows = replace(rows, weight=rows.weight * stands_for[rows.y])[place_in_class < most]
         return replace(rows, log_proba=rows.log_proba.float(), unit=rows.unit.unique(return_inverse=True)[1])
-
-    def in_shares(self, shares: Tensor | None) -> Self:
-        """Weigh the rows so that the classes have these (C,) shares, if any are given."""
-        if shares is None:
-            return self
-        totals = self.y.bincount(self.weight, len(shares))
-        factor = shares.to(totals) / shares.sum() * totals.sum() / totals.clamp(min=1e-300)
-        return replace(self, weight=self.weight * factor[self.y])
 
     def content(self) -> dict[str, Tensor]:
         """Return what a model file holds, in which indexes take less room."""

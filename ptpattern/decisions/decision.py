@@ -13,7 +13,7 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from ptpattern.data import OutOfFold, by_value
+from ptpattern.data import OutOfFold, Population, by_value
 from ptpattern.decisions.calibration import FEWEST_ROWS, Method, cross_calibrated, fitted_calibrator
 from ptpattern.decisions.guarantees import Found, OperatingPoint, acceptance_threshold, set_thresholds
 from ptpattern.decisions.reading import read_costs, read_priors
@@ -81,7 +81,12 @@ class Decision(BaseModule, name="decision"):
     @property
     def has_costs(self) -> bool:
         """Whether the risk is other than the share of errors."""
-        return self.costs_ is not None or self.reject_cost is not None or self.priors_ is not None
+        return self.costs_ is not None or self.reject_cost is not None
+
+    @property
+    def population(self) -> Population:
+        """The rows that this decision is for."""
+        return Population(self.priors_)
 
     @property
     def rejects(self) -> bool:
@@ -107,7 +112,7 @@ class Decision(BaseModule, name="decision"):
                 self.calibrator_ = calibrator
         refitted = None if rows.refitted is None else self.posterior(rows.refitted.double(), counts)
         posterior = self.posterior(rows.log_proba.double(), counts)
-        self._set_thresholds(replace(rows, log_proba=posterior, refitted=refitted))
+        self.set_thresholds(replace(rows, log_proba=posterior, refitted=refitted))
         self.require_reached()
         return self
 
@@ -119,17 +124,18 @@ class Decision(BaseModule, name="decision"):
             says_nothing = (posterior.exp() - self.priors_).abs().amax(1, keepdim=True) < 1e-6
             posterior = torch.where(says_nothing, self.priors_.log().clamp(min=-1e32).to(posterior.dtype), posterior)
         if self.tuned_options:
-            self._set_thresholds(replace(rows, log_proba=posterior, refitted=None))
+            self.set_thresholds(replace(rows, log_proba=posterior, refitted=None))
         return posterior
 
     def _for_calibration(self, rows: OutOfFold, counts: Tensor) -> OutOfFold:
         """Priors are put in the place of the shares of training, so those are what the calibration must assume."""
         has_priors = self.priors_ is not None or self.estimates_priors
-        return rows.in_shares(counts.cpu().reshape(-1, len(self.classes_)).sum(0) if has_priors else None)
+        return Population(counts.cpu().reshape(-1, len(self.classes_)).sum(0) if has_priors else None).of(rows)
 
-    def _set_thresholds(self, rows: OutOfFold) -> None:
-        """The saved model may spread its scores otherwise than the folds' models did.
+    def set_thresholds(self, rows: OutOfFold) -> None:
+        """Set the thresholds on held-out rows whose `log_proba` are this decision's posteriors.
 
+        The saved model may spread its scores otherwise than the folds' models did.
         Where it would break a promise even on rows that it has learnt from, the threshold moves until it does not.
         """
         found = self._thresholds(rows, {})
@@ -143,7 +149,7 @@ class Decision(BaseModule, name="decision"):
     def _thresholds(self, rows: OutOfFold, boldest: dict[str, Any]) -> dict[str, Found]:
         """Find the threshold of each option. It is at least as cautious as the `boldest`, if there is one."""
         found: dict[str, Found] = {}
-        odds, y, weight = log_odds(rows.log_proba).numpy(), rows.y.numpy(), rows.in_shares(self.priors_).weight.numpy()
+        odds, y, weight = log_odds(rows.log_proba).numpy(), rows.y.numpy(), self.population.of(rows).weight.numpy()
         if point := self.point:
             found["operating_point"] = point.threshold(odds, y, weight, boldest.get("operating_point"))
         if self.max_error is not None:

@@ -11,7 +11,7 @@ from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 from torch import Tensor
 
-from ptpattern.data import Dataset, OutOfFold, Rows, checked_weights, warn_of_another_order
+from ptpattern.data import Dataset, OutOfFold, Population, Rows, checked_weights, warn_of_another_order
 from ptpattern.data.items import labels_of
 from ptpattern.decisions import Decision
 from ptpattern.errors import InputError, option, quiet
@@ -25,6 +25,7 @@ from ptpattern.estimators.monotone import read_monotone, require_holding
 from ptpattern.estimators.pipeline import Pipeline
 from ptpattern.estimators.predictor import Predictor
 from ptpattern.estimators.recipe import Recipe
+from ptpattern.estimators.saved_scale import for_all_periods
 from ptpattern.estimators.splits import make_splits
 from ptpattern.estimators.training_summary import NO_SUMMARY, TrainingSample, TrainingSummary
 from ptpattern.estimators.wild_batches import without_wild_cells
@@ -35,6 +36,7 @@ from ptpattern.options import refuse_unknown
 from ptpattern.schema import Labels, Schema
 from ptpattern.schema.arrays import flattened
 from ptpattern.schema.labels import ROWS_OF_A_CODE
+from ptpattern.schema.unseen_values import MoreGaps, NewlyMissing, OutOfRange
 
 _DECISION = tuple(field.name for field in fields(Decision))
 
@@ -117,6 +119,13 @@ class Classifier(Predictor):
         """Return the decision of the options, before any tuning."""
         return Decision(**self._decision_options()).fit(labels.names)
 
+    @property
+    def population(self) -> Population:
+        """The rows that its figures are about: those of its validation, or else those that its decision is for."""
+        if "priors" in self.promised_:
+            return Population.from_json(self.promised_["priors"])
+        return self.decision_.population
+
     def _decision_options(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in _DECISION}
 
@@ -173,7 +182,10 @@ class Classifier(Predictor):
             held_out = results.out_of_fold(splits)
         if held_out is not None:
             held_out = held_out.bounded()
-            if is_refit and not encoded.streamed:
+            if held_out.time is not None:
+                with quiet():
+                    held_out = for_all_periods(held_out, self.recipe(encoded), encoded, self.run())
+            elif is_refit and not encoded.streamed:
                 held_out = replace(held_out, refitted=self.scored(encoded.parts[0].x[held_out.positions]).float())
         with quiet():  # the recipe has given any notes on the options
             return self.fit_decision(held_out, promised)
@@ -262,8 +274,11 @@ class Classifier(Predictor):
             data = self._batch(encoded)
             first = Pipeline.fit(encoded.schema, self.features, self.chosen_model(), data, has_all_rows=False)
             return self.fit_encoded(encoded, pipeline=first)
-        encoded = self._more_rows(X, y, sample_weight, None)
-        self.pipeline_ = self.pipeline_.partial_fit(self._batch(encoded))
+        with quiet(OutOfRange), quiet(MoreGaps), quiet(NewlyMissing):  # as this batch is training too
+            encoded = self._more_rows(X, y, sample_weight, None)
+        before = self._training.total if isinstance(self._training, TrainingSample) else 0
+        schema = self.schema_.with_more_rows(encoded.parts[0].x, before)
+        self.pipeline_ = replace(self.pipeline_.partial_fit(self._batch(encoded)), schema=schema)
         if isinstance(self._training, TrainingSample) and encoded.sample:
             self._training += encoded.sample
         return self._fit_decision_to(encoded, promised={})

@@ -100,6 +100,14 @@ class Ensemble(Model, name="ensemble"):
         of_members = probabilities.unflatten(0, (len(self.exponents_), -1)).mean(1)
         return blended(softened(of_members, self.counts_), self.exponents_)
 
+    def by_fold(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        """Return the (folds, N, C) log-posteriors that each fold's models would give alone, and its own (N, C)."""
+        probabilities = torch.stack([model(x) for model in self.models_]).double().exp()
+        of_members = probabilities.unflatten(0, (len(self.exponents_), -1))
+        each = [*of_members.unbind(1), of_members.mean(1)]
+        answers = [self.normalized(blended(softened(one, self.counts_), self.exponents_), x.dtype) for one in each]
+        return torch.stack(answers[:-1]), answers[-1]
+
     def make_trainable(self) -> bool:
         for fit in self.models_:
             fit[-1].make_trainable()  # type: ignore[index]

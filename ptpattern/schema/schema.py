@@ -204,6 +204,17 @@ class Schema:
             newly_missing[self.plain.names[at]] = is_nan & ~unseen[at] if at in unseen else is_nan
         _tell_of_newly_missing(newly_missing, X)
 
+    def with_more_rows(self, x: Tensor, earlier_rows: int) -> Self:
+        """Return the schema whose ranges and shares of missing values also cover some further encoded rows."""
+        widened = {}
+        for field, low, high, gaps in zip(self._used, *(each.tolist() for each in extremes(x)), strict=False):
+            share = ((field.gaps or 0) * earlier_rows + gaps) / (earlier_rows + len(x))
+            widened[field.name] = field._replace(gaps=share)
+            if not field.symbols and low <= high:
+                ends = [end for end in (field.low, field.high, low, high) if end is not None]
+                widened[field.name] = field._replace(gaps=share, low=min(ends), high=max(ends))
+        return replace(self, fields=tuple(widened.get(field.name, field) for field in self.fields))
+
     def locate(self, names: Sequence[str], source: str) -> dict[str, int]:
         """Return where each field is among `names`, in any order or case. Only one that is left out may be absent."""
         own = {field.name for field in self.fields}

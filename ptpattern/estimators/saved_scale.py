@@ -1,0 +1,94 @@
+"""Putting held-out scores on the scale of the saved model, where the folds' models had another.
+
+A threshold is set on the folds' scores, and used on the saved model's. Those are alike for most models. But a mean of
+several folds' models spreads less than each, and a model of all periods is surer than those of the earlier ones.
+So each class's scores are mapped, in their order, to those that the saved model gives to the same share of rows.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ptpattern.data import OutOfFold, Rows
+from ptpattern.data.splitter import Splitter
+from ptpattern.errors import quiet
+from ptpattern.estimators.encoded_table import EncodedTable
+from ptpattern.estimators.ensemble import Ensemble
+from ptpattern.estimators.recipe import Recipe
+from ptpattern.kernels.metrics import log_odds
+from ptpattern.modules import fitting
+from ptpattern.runtime import Run
+
+_STAND_INS = 3  # fits
+_MADE_UP_ROWS = 3000
+
+
+def rescaled(log_proba: Tensor, before: Tensor, after: Tensor, weight: Tensor) -> Tensor:
+    """Map (N, C) log-posteriors from the scale of one model to that of another, given what both say of some rows."""
+    odds, odds_before, odds_after = (log_odds(each).numpy() for each in (log_proba, before, after))
+    columns = zip(odds.T, odds_before.T, odds_after.T, strict=True)
+    mapped = torch.from_numpy(np.stack([_by_quantile(*column, weight.numpy()) for column in columns], 1))
+    return torch.nn.functional.logsigmoid(mapped).log_softmax(1).to(log_proba.dtype)
+
+
+def _by_quantile(values: np.ndarray, before: np.ndarray, after: np.ndarray, weight: np.ndarray) -> np.ndarray:
+    """Beyond the least and the greatest of `before`, values move as those do."""
+    distinct, levels = _levels(before, weight)
+    goals, goal_levels = _levels(after, weight)
+    within = values.clip(distinct[0], distinct[-1])
+    return np.interp(np.interp(within, distinct, levels), goal_levels, goals) + (values - within)
+
+
+def _levels(values: np.ndarray, weight: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the distinct values, and the weight below the middle of each."""
+    distinct, position = np.unique(values, return_inverse=True)
+    mass = np.bincount(position, weight)
+    return distinct, mass.cumsum() - mass / 2
+
+
+def for_all_periods(held_out: OutOfFold, recipe: Recipe, encoded: EncodedTable, run: Run) -> OutOfFold:
+    """Return rows that models of the past have scored, on the scale of a model that has learnt every period.
+
+    The saved model knows these rows, so others stand in for it. Each lacks a third of them, drawn from all periods.
+    """
+    assert held_out.positions is not None
+    rows, after = encoded.parts[0], torch.empty_like(held_out.log_proba)
+    unit = torch.arange(len(rows), device="cpu") if rows.group is None else rows.group.cpu()
+    splitter = Splitter(held_out.y.numpy(), None if rows.group is None else held_out.unit.numpy())
+    tests = [held_out.positions[torch.from_numpy(part)] for part in splitter.parts(_STAND_INS, run.seed)]
+    trains = (torch.isin(unit, unit[test], invert=True).nonzero()[:, 0] for test in tests)
+    with fitting(), quiet():
+        datasets = (encoded.dataset(run, train).in_fold(number) for number, train in enumerate(trains, 1))
+        for test, stand_in in zip(tests, recipe.fit_each(datasets), strict=True):
+            after[torch.isin(held_out.positions, test)] = stand_in(rows.x[test]).to(after)
+    log_proba = rescaled(held_out.log_proba, held_out.log_proba, after, held_out.weight)
+    return replace(held_out, log_proba=log_proba, refitted=after)
+
+
+def for_mean_of_folds(log_proba: Tensor, ensemble: Ensemble, sample: Rows) -> Tensor:
+    """Return what single folds' models said of some rows, on the scale of their mean.
+
+    Each real row is known to all folds but one. So the two scales are compared on made-up rows, which take each column
+    from one of two rows of a class. A small class gets as many of those as a large one, with less weight.
+    """
+    generator, y = np.random.default_rng(0), sample.y.numpy()
+    sizes = np.bincount(y)
+    by_class = np.argsort(y, kind="stable")
+    classes = np.where(generator.random(_MADE_UP_ROWS) < 0.5, *_drawn_classes(y, sizes, generator))
+    starts = (sizes.cumsum() - sizes)[classes]
+    first, second = (by_class[starts + generator.integers(sizes[classes])] for _ in range(2))
+    is_of_first = torch.from_numpy(generator.random((_MADE_UP_ROWS, sample.x.shape[1])) < 0.5)
+    x = torch.where(is_of_first, sample.x[first], sample.x[second])
+    chance = sizes / len(y) + (sizes > 0) / np.count_nonzero(sizes)
+    weight = torch.from_numpy((sizes / chance)[classes]) * sample.weights[first]
+    with torch.inference_mode():
+        of_folds, of_mean = (each.cpu() for each in ensemble.by_fold(x.to(ensemble.counts_.device)))
+    folds = len(of_folds)
+    return rescaled(log_proba, of_folds.flatten(0, 1), of_mean.repeat(folds, 1), weight.repeat(folds))
+
+
+def _drawn_classes(y: np.ndarray, sizes: np.ndarray, generator: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    """Return classes drawn by their sizes, and classes drawn alike."""
+    return generator.choice(y, _MADE_UP_ROWS), generator.choice(np.flatnonzero(sizes), _MADE_UP_ROWS)
