@@ -17,15 +17,20 @@ from ptpattern.cli.folder import RESULT, write_file
 from ptpattern.cli.job import Job
 from ptpattern.cli.outputs import OF_LINEAR_MODELS, require_room, write_model, write_run
 from ptpattern.cli.train import experiment_of, score_of, trained
-from ptpattern.errors import InputError, described
+from ptpattern.data import Population
+from ptpattern.errors import InputError, described, note, quiet
 from ptpattern.estimators import load
 from ptpattern.evaluation.leaderboard import Entry, format_params, leaderboard, summary
 from ptpattern.evaluation.metrics import Evaluation
-from ptpattern.evaluation.ranking import Score, correction, ranking
+from ptpattern.evaluation.ranking import Score, expectation, ranking
+from ptpattern.evaluation.search import Trial
 from ptpattern.kernels.metrics import METRICS, sign_of_loss
+from ptpattern.report.findings import Findings
 from ptpattern.runtime.text import printable
 
 _SUMS = ("loss", "log_loss", "right", "size")
+# A job is scored in its own priors, and in the table's shares in case the jobs' priors differ.
+_OWN, _OF_TABLE = "validation", "validation_without_priors"
 
 
 def run_job(job: Job, command: str) -> float | None:
@@ -47,17 +52,16 @@ def run_job(job: Job, command: str) -> float | None:
         with job.noting():
             findings, selection = trained(job)
         assert selection is not None
-        winner, scores, arrays = selection.winner.evaluation, [trial.score for trial in selection.trials], io.BytesIO()
-        sums: dict[str, Any] = {name: [getattr(score, name) for score in scores] for name in _SUMS}
-        np.savez(arrays, log_proba=winner.log_proba, **sums)
-        write_file(job.folder / "validation.npz", arrays.getvalue())
+        winner = selection.winner.evaluation
+        in_table = replace(selection.winner, evaluation=_in_population(winner, Population()))
         write_model(findings, job.folder)
         write_file(job.folder / RESULT, findings.result)
         outcome = {
-            "columns": summary(winner) | findings.result["resources"],
+            "priors": winner.population.to_json(),
+            _OWN: _stored(selection.trials, winner, findings, job.folder / f"{_OWN}.npz"),
+            _OF_TABLE: _stored([in_table], in_table.evaluation, findings, job.folder / f"{_OF_TABLE}.npz"),
             "chosen": findings.chosen,
-            "simplicity": [score.simplicity for score in scores],
-            "grid_flattens": scores[0].grid_flattens,
+            "grid_flattens": selection.winner.score.grid_flattens,
             "device": selection.validator.run.device.type,
         }
         write_file(record_file, record | outcome)
@@ -67,13 +71,28 @@ def run_job(job: Job, command: str) -> float | None:
         return worst_score(job.config["validation"]["metric"])
 
 
+def _in_population(evaluation: Evaluation, population: Population) -> Evaluation:
+    training = evaluation.training and replace(evaluation.training, population=population)
+    return replace(evaluation, population=population, training=training)
+
+
+def _stored(trials: list[Trial], winner: Evaluation, findings: Findings, file: Path) -> dict[str, Any]:
+    """Write the arrays that rank some trials, and return what else the ranking needs of them."""
+    scores, arrays = [trial.score for trial in trials], io.BytesIO()
+    sums: dict[str, Any] = {name: [getattr(score, name) for score in scores] for name in _SUMS}
+    np.savez(arrays, log_proba=winner.log_proba, **sums)
+    write_file(file, arrays.getvalue())
+    columns = summary(winner) | findings.result["resources"]
+    return {"columns": columns, "simplicity": [score.simplicity for score in scores], "arrays": file.name}
+
+
 def worst_score(metric: Any) -> float:
     return math.inf * (sign_of_loss(metric) if metric in METRICS else 1)
 
 
 def _scores(record: dict[str, Any], folder: Path) -> list[Score]:
     """Read what a job has stored of each of its trials."""
-    with np.load(folder / record["job"] / "validation.npz") as stored:
+    with np.load(folder / record["job"] / record["arrays"]) as stored:
         sums = {name: stored[name] for name in _SUMS}
     common = {key: record[key] for key in ("model", "grid_flattens", "job")}
     common["is_risk"] = "metric" not in record["columns"]
@@ -102,6 +121,9 @@ def gather(folder: Path, typed: list[str]) -> int:
     failed = [record for record in records if "error" in record]
     if not (finished := {record["job"]: record for record in records if "error" not in record}):
         raise InputError(f"every job failed. The first: {failed[0]['error']}")
+    has_one_population = len({str(record["priors"]) for record in finished.values()}) == 1
+    for record in finished.values():
+        record |= record[_OWN if has_one_population else _OF_TABLE]
     if len({record["columns"].get("metric") for record in finished.values()}) > 1:
         raise InputError(f"jobs with different metrics cannot be ranked. Their results are in {folder}.")
     scores = [score for record in finished.values() for score in _scores(record, folder)]
@@ -117,13 +139,18 @@ def gather(folder: Path, typed: list[str]) -> int:
     with job.noting():
         experiment, fitted = experiment_of(job), load(folder / best["job"], job.device)
         validator = experiment.required_validator("a sweep")
-        with np.load(folder / best["job"] / "validation.npz") as stored:
+        with np.load(folder / best["job"] / best["arrays"]) as stored:
             posterior = torch.from_numpy(stored["log_proba"])
         splits = validator.splits
-        validation = Evaluation(
-            splits.method, fitted.labels_, splits.held_out, fitted.decision_, posterior, validator.scorer
-        )
-        metrics = result["validation"] | correction(validation, scores, validator.run.seed)
+        population = validator.population if has_one_population else Population()
+        if not has_one_population:
+            note("the jobs have different priors, so all are scored in the shares that the table has.")
+        with quiet():
+            decision = fitted.decision(fitted.labels_)
+        decision.set_thresholds(replace(splits.held_out, log_proba=posterior))
+        held_out, scorer = splits.held_out, validator.scorer
+        validation = Evaluation(splits.method, fitted.labels_, held_out, decision, posterior, scorer, population)
+        metrics = expectation(validation, scores, validator.run.seed)
         fitted.fit_decision(fitted.held_out_, metrics)
         findings = experiment.findings(best["model"], fitted, result["resources"], validation, metrics)
         if validator.run.device.type != best["device"] and job.config.get("importance") == "auto":

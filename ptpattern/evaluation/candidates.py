@@ -11,13 +11,11 @@ from sklearn.base import clone, is_classifier
 from ptpattern.errors import InputError, option, suggest
 from ptpattern.estimators import Classifier, EncodedTable
 from ptpattern.evaluation.ensembling import ENSEMBLE
-from ptpattern.evaluation.search import Candidate
+from ptpattern.evaluation.search import BASELINE, Candidate
 from ptpattern.models import MODELS, Model
 from ptpattern.options import check_option
 
 Preset = Literal["quick", "balanced", "thorough"]
-
-BASELINE = "baseline"
 
 _NARROWEST = 30  # columns; with fewer, the number of rows alone sets the time
 

@@ -12,12 +12,12 @@ from sklearn.base import clone
 
 from ptpattern.errors import InputError, caution, listing, note, option, quiet
 from ptpattern.estimators import Classifier
-from ptpattern.evaluation.candidates import BASELINE, Lineup, Preset
+from ptpattern.evaluation.candidates import Lineup, Preset
 from ptpattern.evaluation.ensembling import ENSEMBLE, Blend
 from ptpattern.evaluation.leaderboard import Entry, format_params, leaderboard, resources, summary
-from ptpattern.evaluation.ranking import correction, ranking
+from ptpattern.evaluation.ranking import expectation, ranking
 from ptpattern.evaluation.reference import reference_entry
-from ptpattern.evaluation.search import Candidate, Search, Trial
+from ptpattern.evaluation.search import BASELINE, Candidate, Search, Trial
 from ptpattern.evaluation.statistics import bayes_error_bracket
 from ptpattern.evaluation.validation import Validator
 from ptpattern.options import NonNegative, check_option
@@ -87,9 +87,9 @@ def compare_on(template: Classifier, validator: Validator, lineup: Lineup, budge
     if template.calibration is None and ranked[0].name != ENSEMBLE:  # whose sharpness is a calibration already
         ranked[0] = _calibrated(ranked[0], validator)
     winner = ranked[0]
-    metrics = winner.evaluation.metrics | correction(winner.evaluation, scores, validator.run.seed)
-    pipeline = blend.of_kept_models(validator) if blend and winner is blend.trial else None
-    best = winner.fitted(validator.encoded, metrics, pipeline)
+    metrics = expectation(winner.evaluation, scores, validator.run.seed)
+    is_blend = blend is not None and winner is blend.trial
+    best = blend.fitted(validator, metrics) if blend and is_blend else winner.fitted(validator.encoded, metrics)
     by_name = {row.name: [trial for trial in trials if trial.name == row.name] for row in ranked}
     counts = {name: (len(tried), search.planned[name] or 1) for name, tried in by_name.items()}
     with quiet(UserWarning):

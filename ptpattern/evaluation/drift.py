@@ -1,13 +1,15 @@
 """Whether later rows are unlike those of training, in each column and in the shares of the classes."""
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import pandas as pd
 from scipy.special import chdtrc, comb, rel_entr
 
+from ptpattern.evaluation.usual_rows import Shares
 from ptpattern.explanation.distributions import CUTS, Distributions
+from ptpattern.explanation.sample_design import SampleDesign
 from ptpattern.schema import Schema
 
 _LEVEL = 0.01  # the chance of any alarm in a table that has not changed
@@ -71,31 +73,35 @@ def _with_expected_novelty(schema: Schema, training: Distributions, counts: np.n
     return counts
 
 
-def column_drift(schema: Schema, training: Distributions, x: np.ndarray) -> pd.DataFrame:
+def column_drift(schema: Schema, training: Distributions, x: np.ndarray, design: SampleDesign | None) -> pd.DataFrame:
     """Return a line for each column, the worst first, with the event `where` its share has changed most."""
+    effect = design.of_columns_.numpy()[:, None] if design else 1
+    advancing = design.advancing_ if design else [schema.columns.names.index(name) for name in schema.dates]
 
     def with_totals(counts: np.ndarray, rows: int) -> tuple[np.ndarray, np.ndarray]:
         totals = np.full(counts.shape, float(rows))
         totals[:, :-1] -= counts[:, -1:]  # a value's share is of the rows that have one
-        return counts, totals
+        return counts / effect, totals / effect
 
     training = _with_risen_symbols(training, x)
     counts = training.count(x)
     before = with_totals(training.counts_.numpy(), training.rows_)
     now = with_totals(_with_expected_novelty(schema, training, counts, len(x)), len(x))
     then, later, p, alarms = _compared(*before, *now, _rivals(schema))
-    alarms &= abs(later - then) >= _LEAST_SHIFT
+    has_moved_on = np.zeros_like(alarms)  # later rows have later dates, which is no news
+    has_moved_on[advancing, :CUTS] = (later < then)[advancing, :CUTS]
+    p[has_moved_on] = 1
+    alarms &= (abs(later - then) >= _LEAST_SHIFT) & ~has_moved_on
     later[:, CUTS] = np.where(alarms[:, CUTS], counts[:, CUTS] / len(x), later[:, CUTS])
-    shifts = abs(later - then) * (np.minimum(before[1], now[1]) > 0)
+    shifts = abs(later - then) * (np.minimum(before[1], now[1]) > 0) * ~has_moved_on
     columns, worst = np.arange(len(p)), (shifts + alarms).argmax(1)
     where = [_event(schema, training, column, event) for column, event in enumerate(worst)]
     found = alarms.any(1), shifts[columns, worst], p.min(1), where, then[columns, worst], later[columns, worst]
     table = pd.DataFrame(dict(zip(DRIFT_COLUMNS, found, strict=True)))
     names, owner = schema.owners
     table.index = pd.Index(np.array(names)[owner], name="column")
-    # Later rows have later dates, which is no news. An encoder's vector goes by its worst number.
-    table = table.iloc[np.lexsort((-table["shift"], table.index.isin(schema.dates), ~table["drifted"]))]
-    return table[~table.index.duplicated()]
+    table = table.iloc[np.lexsort((-table["shift"], ~table["drifted"]))]
+    return table[~table.index.duplicated()]  # an encoder's vector goes by its worst number
 
 
 def _event(schema: Schema, training: Distributions, column: int, event: int) -> str:
@@ -113,13 +119,14 @@ def _event(schema: Schema, training: Distributions, column: int, event: int) -> 
     return f"{'at most' if event else 'below'} {round(cut, 200):.6g}"
 
 
-def class_drift(
-    classes: Sequence[str], before: np.ndarray, rows_before: int, now: np.ndarray, rows: int
-) -> pd.DataFrame:
-    """Return a line for each class, from its weight among so many rows in training, and now."""
-    totals = np.full(len(classes), rows_before), np.full(len(classes), rows)
-    then, later, p, alarms = _compared(
-        before / before.sum() * rows_before, totals[0], now / now.sum() * rows, totals[1]
-    )
+def class_drift(classes: Sequence[str], before: Shares, now: Shares, effect: float) -> pd.DataFrame:
+    """Return a line for each class. `effect` is how many rows of a group tell as much as one independent row."""
+    totals = [np.full(len(classes), each.rows / effect) for each in (before, now)]
+    then, later, p, alarms = _compared(before.shares * totals[0], totals[0], now.shares * totals[1], totals[1])
     table = {"drifted": alarms, "p_value": p, "training": then, "now": later}
     return pd.DataFrame(table, pd.Index(classes, name="class"))
+
+
+def least_drifted(tables: Iterable[pd.DataFrame]) -> pd.DataFrame:
+    """Return the first of the tables with the fewest alarms. Rows that fit any reference have not drifted."""
+    return min(tables, key=lambda table: table["drifted"].sum())

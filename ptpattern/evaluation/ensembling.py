@@ -1,9 +1,9 @@
 """The ensemble of a comparison, from the trials of its search."""
 
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Self
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import torch
 from sklearn.base import clone
@@ -14,6 +14,7 @@ from ptpattern.errors import quiet
 from ptpattern.estimators import Classifier, Ensemble, Pipeline
 from ptpattern.estimators.cross_validation import MOST_KEPT, FoldResults
 from ptpattern.estimators.encoders import encoders_among
+from ptpattern.estimators.saved_scale import for_mean_of_folds, rescaled
 from ptpattern.evaluation.search import Trial
 from ptpattern.evaluation.validation import Validator
 from ptpattern.kernels.blending import blended, fit_weights, softened
@@ -29,6 +30,7 @@ class Blend:
     members: list[Trial]
     trial: Trial
     folds: int  # models of each member
+    by_final_weights: Tensor  # (N, C), the members' held-out answers as the saved ensemble would blend them
 
     @classmethod
     def of(cls, trials: Sequence[Trial], template: Classifier, validator: Validator) -> Self:
@@ -49,17 +51,25 @@ class Blend:
         params = {name: round(share, 2) for name, share in by_model.most_common()}
         seconds = folds * sum(member.seconds for member in members)
         evaluation = validator.evaluate(classifier, results)
-        return cls(members, Trial(ENSEMBLE, params, classifier, evaluation, results, seconds, len(members) > 1), folds)
+        trial = Trial(ENSEMBLE, params, classifier, evaluation, results, seconds, is_blend=len(members) > 1)
+        return cls(members, trial, folds, blended(answers, weights).log_softmax(1).float())
 
-    def of_kept_models(self, validator: Validator) -> Pipeline | None:
-        """Return what fitting the ensemble would give, from the folds' models. None means that it needs fits anew."""
-        if self.folds == 1:
-            return None
-        kept = [[pipeline.module for pipeline in member.results.pipelines[: self.folds]] for member in self.members]
-        with quiet(UserWarning):
-            recipe, data = self.trial.classifier.recipe(validator.encoded), validator.encoded.dataset(validator.run)
-            model = clone(recipe.model).learn(data.constrained(recipe.monotone), kept)  # and fits any not kept
-        return Pipeline(validator.encoded.schema, nn.Sequential(model).eval())
+    def fitted(self, validator: Validator, metrics: Mapping[str, Any]) -> Classifier:
+        """Return the ensemble as its fit would give it: from the folds' own models, where those are the same."""
+        encoded, held_out = validator.encoded, self.trial.evaluation.held_out
+        # Each part of the rows was blended by weights of its own, which differ by chance from the final ones.
+        log_proba = rescaled(held_out.log_proba, held_out.log_proba, self.by_final_weights, held_out.weight)
+        pipeline = None
+        if self.folds > 1:
+            kept = [[each.module for each in member.results.pipelines[: self.folds]] for member in self.members]
+            with quiet(UserWarning):
+                recipe, data = self.trial.classifier.recipe(encoded), encoded.dataset(validator.run)
+                model: Any = clone(recipe.model).learn(data.constrained(recipe.monotone), kept)  # and fits any not kept
+            pipeline = Pipeline(encoded.schema, nn.Sequential(model).eval())
+            if encoded.sample:
+                log_proba = for_mean_of_folds(log_proba, model, encoded.sample.rows)
+        held_out = replace(held_out, log_proba=log_proba)
+        return clone(self.trial.classifier).fit_encoded(encoded, held_out, metrics, pipeline)
 
 
 def _best_of_each_model(trials: Sequence[Trial]) -> list[Trial]:

@@ -104,9 +104,9 @@ def _with_interval(name: str, value: float, interval: Any) -> dict[str, float]:
 def _metrics(evaluation: Evaluation, inside: np.ndarray) -> dict[str, float]:
     """Return the figures of some rows that are no plain rates. One that they do not define is left out."""
     chosen = torch.from_numpy(inside)
-    held_out = evaluation.held_out[chosen]
+    held_out = evaluation.population.of(evaluation.held_out)[chosen]  # so a group keeps its own mix of classes
     held_out = replace(held_out, unit=held_out.unit.unique(return_inverse=True)[1])
-    own = replace(evaluation, held_out=held_out, posterior=evaluation.posterior[chosen], scorer=RISK)
+    own = Evaluation("test", evaluation.labels, held_out, evaluation.decision, evaluation.posterior[chosen])
     found = {"rows": held_out.rows} | _with_interval("risk", own.headline["risk"], own.headline["risk_interval"])
     scorers = [scorer_of(name, len(own.labels)) for name in ("log_loss", "auroc")]
     for scorer in scorers + [evaluation.scorer] * (evaluation.scorer != RISK):

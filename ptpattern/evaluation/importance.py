@@ -52,7 +52,7 @@ def importance_on(classifier: Classifier, rows: Rows, scorer: Scorer, repeats: i
     def judged() -> Evaluation:
         held_out = OutOfFold.of(classifier.scored(x), rows)
         posterior = decision.posterior(held_out.log_proba, counts)
-        return Evaluation("test", classifier.labels_, held_out, decision, posterior, scorer)
+        return Evaluation("test", classifier.labels_, held_out, decision, posterior, scorer, classifier.population)
 
     intact, generator, lines = judged(), np.random.default_rng(seed), []
     if not np.isfinite(intact.loss):

@@ -12,10 +12,8 @@ import torch
 
 from ptpattern.estimators import Pipeline
 from ptpattern.evaluation.metrics import Evaluation
-from ptpattern.evaluation.statistics import paired_p_value
+from ptpattern.evaluation.statistics import LEVEL, p_value_of
 from ptpattern.io.model_file import serialize
-
-_LEVEL = 0.05
 
 
 def summary(evaluation: Evaluation) -> dict[str, Any]:
@@ -25,6 +23,7 @@ def summary(evaluation: Evaluation) -> dict[str, Any]:
     row["interval_low"], row["interval_high"] = headline["interval"]
     row["log_loss"] = headline["log_loss"]
     row["risk_low"], row["risk_high"] = headline["risk_interval"]
+    row["accuracy_low"], row["accuracy_high"] = headline["accuracy_interval"]
     if name := headline.get("metric"):
         row |= {"metric": name, name: headline[name]}
     if training := evaluation.training:
@@ -79,10 +78,10 @@ def leaderboard(entries: Sequence[Entry]) -> pd.DataFrame:
     for rank, entry in enumerate(entries, 1):
         p_value = None
         if best is not None and entry.losses is not None and entry.losses.shape == best.shape:
-            p_value = paired_p_value(entry.losses - best)
+            p_value = p_value_of(entry.losses - best)
         named = {"rank": None if entry.reason or entry.is_reference else rank, "model": entry.model}
         named |= {"params": "(reference)" if entry.is_reference else entry.params}
-        tested = {"p_value": p_value, "differs": None if p_value is None else p_value < _LEVEL, "error": entry.reason}
+        tested = {"p_value": p_value, "differs": None if p_value is None else p_value < LEVEL, "error": entry.reason}
         rows.append({**named, **entry.columns, **tested})
     table = pd.DataFrame(rows).astype({"rank": "Int64", "differs": "boolean"})
     last = ["p_value", "differs", "error"]

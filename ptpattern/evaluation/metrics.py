@@ -1,19 +1,21 @@
 """The figures of pooled predictions."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import torch
 from torch import Tensor
 
-from ptpattern.data import OutOfFold
+from ptpattern.data import OutOfFold, Population
 from ptpattern.decisions import Decision
 from ptpattern.errors import InputError
 from ptpattern.evaluation.scorer import RISK, Scorer
 from ptpattern.evaluation.statistics import accuracy_interval, loss_interval, mean_interval
+from ptpattern.evaluation.threshold_noise import influence_of_threshold
 from ptpattern.kernels.metrics import METRICS, Predictions
 from ptpattern.schema import Labels
 
@@ -30,6 +32,7 @@ class Evaluation:
     decision: Decision
     posterior: Tensor  # (N, C), logarithms, after the decision's calibration and priors
     scorer: Scorer = RISK
+    population: Population = field(default_factory=Population)  # which every rate and mean is about
     training: "Evaluation | None" = None  # of some rows that the first fold's model did learn from
     by_group: pd.DataFrame | None = None  # the figures for each value of a column, if `by` named one
     differences: dict[Any, list[str]] = field(default_factory=dict)  # each group's `differs`, phrase by phrase
@@ -74,20 +77,13 @@ class Evaluation:
 
     @cached_property
     def cost(self) -> np.ndarray:
-        return self.decision.charged(self.held_out.y, self.choices[0], self.choices[2]).numpy() * self.prior_ratio
+        return self.decision.charged(self.held_out.y, self.choices[0], self.choices[2]).numpy()
 
     @cached_property
     def rows(self) -> Predictions:
-        y, weight, decided = self.held_out.y, self.held_out.weight, self.choices[0]
+        """The predictions, in the weights of the population."""
+        y, weight, decided = self.held_out.y, self.population.of(self.held_out).weight, self.choices[0]
         return Predictions(self.posterior, y.numpy(), weight.numpy(), decided.numpy(), self.cost)
-
-    @cached_property
-    def prior_ratio(self) -> np.ndarray:
-        """Each row's prior over its class's share. Training rows stand for later ones, but test rows are such rows."""
-        rows = self.held_out
-        if self.method == "test" or self.decision.priors_ is None:
-            return np.ones(len(rows))
-        return (rows.in_shares(self.decision.priors_).weight / rows.weight).nan_to_num().numpy()
 
     @cached_property
     def units(self) -> np.ndarray:
@@ -100,32 +96,44 @@ class Evaluation:
     @cached_property
     def losses(self) -> np.ndarray:
         """Each unit's part of the scorer, of which less is better."""
-        return self.scorer.sign * self.summed(self.scorer.of_rows(self.rows, self.held_out.unit.numpy()))
+        values = self.scorer.of_rows(self.rows, self.held_out.unit.numpy())
+        point = self.decision.point
+        if point and self.scorer.target is not None and self.method != "test":  # so these rows have set the threshold
+            values = values + influence_of_threshold(self.rows, point)
+        return self.scorer.sign * self.summed(values)
 
     @cached_property
     def loss(self) -> float:
         loss = float(self.losses.sum() / self.rows.weight.sum())
         return math.inf if math.isnan(loss) else loss
 
+    @property
+    def worst_loss(self) -> float:
+        """The bound of `loss`. For a metric of which more is better, that is a score of 0."""
+        if self.scorer == RISK:
+            return max(float(self.decision.cost_matrix(self.posterior).max()), self.decision.reject_cost or 0)
+        if self.scorer.function or self.scorer.name in ("log_loss", "brier"):
+            return math.inf
+        return 1 if self.scorer.sign > 0 else 0
+
     def _mean(self, metric: str) -> float:
         return float(np.average(METRICS[metric](self.rows), weights=self.rows.weight))
 
     @cached_property
     def headline(self) -> dict[str, Any]:
-        """The few metrics that a ranking needs. The interval is the chosen metric's, or under risk the accuracy's."""
-        name, interval = self.scorer.name, self._share_interval(self.right, self.rows.weight)
-        found = {"accuracy": self._mean("accuracy"), "interval": interval}
-        found |= {"risk": self._mean("risk"), "log_loss": self._mean("log_loss")}
-        error_interval = [1 - interval[1], 1 - interval[0]]
-        found["risk_interval"] = self._cost_interval() if self.decision.has_costs else error_interval
+        """The few metrics that a ranking needs. The interval is the chosen metric's."""
+        found: dict[str, Any] = {name: self._mean(name) for name in ("accuracy", "risk", "log_loss")}
+        low, high = self._share_interval(self.right, self.rows.weight)
+        found["accuracy_interval"] = [low, high]
+        found["risk_interval"] = self._cost_interval() if self.decision.has_costs else [1 - high, 1 - low]
+        name = self.scorer.name
         if self.scorer == RISK:
-            return found
+            return found | {"interval": found["risk_interval"]}
         if math.isinf(self.loss):
             raise InputError(f"{name} is not defined on these held-out rows. Hold out rows of each class.")
-        found |= {"metric": name, name: self.scorer.sign * self.loss, "accuracy_interval": interval}
-        if name != "accuracy" or self.scorer.function:
-            found["interval"] = self.metric_interval()
-        return found
+        is_accuracy = name == "accuracy" and not self.scorer.function
+        interval = found["accuracy_interval"] if is_accuracy else self.metric_interval()
+        return found | {"metric": name, name: self.scorer.sign * self.loss, "interval": interval}
 
     def _share_of_a_row(self, classes: np.ndarray | None = None) -> float:
         """Return how much one more row would weigh among all rows, or among those of the rarest of some classes."""
@@ -138,7 +146,6 @@ class Evaluation:
 
     def _cost_interval(self) -> list[float]:
         costs = np.append(self.decision.cost_matrix(self.posterior).numpy(), self.decision.reject_cost or 0)
-        costs *= self.prior_ratio.max()
         least, span, unit = min(0, costs.min()), np.ptp(costs), self.held_out.unit.numpy()
         totals, sizes = (np.bincount(unit, self.rows.weight * values) for values in (self.cost - least, 1))
         return [float(least + end) for end in loss_interval(totals, sizes, span * self._share_of_a_row(), span)]
@@ -161,12 +168,14 @@ class Evaluation:
 
     @cached_property
     def metrics(self) -> dict[str, Any]:
-        """The figures of the pooled predictions. Rates are weighted. Counts are not, and are means over any repeats.
+        """The figures of the pooled predictions. Counts are of the rows as they are, and are means over any repeats.
+
+        All other figures are about the rows in their weights, and with the classes in the shares of `priors` if that
+        is not None.
 
         - `accuracy` counts rejected rows too, and `risk` charges `reject_cost` for each. `constant_risk` is that of the
-          best decision that ignores the rows. In a validation, both are for rows in the shares of any priors, as are
-          the rates of the decision.
-        - `interval` is the chosen metric's, or under risk Wilson's of the accuracy. `risk_interval` allows for one more
+          best decision that ignores the rows.
+        - `interval` is the chosen metric's. `accuracy_interval` is Wilson's, and `risk_interval` allows for one more
           row of the worst cost. Groups and unequal weights widen them. A metric of your own gets a jackknife.
         - `auroc` and `average_precision` are means over each class against the rest; the second, with two classes,
           is the later class's. On some 60 rows, pooling the folds lowers the AUROC by about 0.02.
@@ -188,6 +197,7 @@ class Evaluation:
         per_class = zip(self.labels.names, count(confusion.sum(1)), precision, recall, f1, strict=True)
         return {
             "method": self.method,
+            "priors": self.population.to_json(),
             "rows": rows,
             "errors": count((~self.right).sum()),
             "balanced_accuracy": float(np.nanmean(recall)),
@@ -206,9 +216,16 @@ class Evaluation:
         }
 
     @cached_property
+    def guessing(self) -> "Evaluation":
+        """The same rows, each of which is given the shares of the classes in place of a model's answer."""
+        shares = torch.from_numpy(self.rows.by_class(self.rows.y)[:-1]).clamp(min=1e-12)
+        posterior = (shares / shares.sum()).log().expand_as(self.posterior)
+        return replace(self, posterior=posterior, decision=self.decision.untuned())
+
+    @cached_property
     def constant(self) -> tuple[int | None, float]:
         """The best decision that ignores the rows, a class or None for rejecting all, and its risk."""
-        y, weight, decision = self.held_out.y, self.rows.weight * self.prior_ratio, self.decision
+        y, weight, decision = self.held_out.y, self.rows.weight, self.decision
         shares = np.bincount(y.numpy() + 1, weight, len(self.labels) + 1) / weight.sum()
         costs = decision.cost_matrix(self.posterior).numpy()
         risks = shares[0] * costs.max() + shares[1:] @ costs
@@ -229,7 +246,7 @@ class Evaluation:
     @cached_property
     def _rates(self) -> dict[str, tuple[np.ndarray, np.ndarray]]:
         """For each rate of the decision: the rows that it counts, and the weights of those that it is a share of."""
-        decision, weight, rates = self.decision, self.rows.weight * self.prior_ratio, {}
+        decision, weight, rates = self.decision, self.rows.weight, {}
         if point := decision.point:
             is_own, is_called = self.rows.y == point.target, self.rows.decided == point.target
             rates["recall"], rates["false_alarms"] = (is_called, weight * is_own), (is_called, weight * ~is_own)

@@ -1,8 +1,9 @@
 """A model on later rows: whether it keeps its promises, and what has changed."""
 
 import math
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -15,10 +16,11 @@ from ptpattern.data.items import Items, labels_of, stacked
 from ptpattern.errors import InputError, note, quiet
 from ptpattern.estimators import Classifier
 from ptpattern.estimators.training_summary import NO_SUMMARY
-from ptpattern.evaluation.drift import DRIFT_COLUMNS, class_drift, column_drift
+from ptpattern.evaluation.drift import DRIFT_COLUMNS, class_drift, column_drift, least_drifted
 from ptpattern.evaluation.groups import groups_of, with_groups
 from ptpattern.evaluation.metrics import Evaluation
 from ptpattern.evaluation.scorer import RISK, Scorer, scorer_of
+from ptpattern.evaluation.usual_rows import Shares, UsualRows, shares_of
 from ptpattern.kernels.metrics import METRICS
 from ptpattern.schema.read_options import texts_of
 
@@ -29,7 +31,8 @@ _MOST_READ = 2**23  # numbers of a dataset, for its drift
 def tested(classifier: Classifier, held_out: OutOfFold, scorer: Scorer) -> Evaluation:
     """Judge what a fitted classifier's model said of some new rows, under its decision."""
     posterior = classifier.decision_.posterior(held_out.log_proba, classifier.model_.counts_)
-    return Evaluation("test", classifier.labels_, held_out, classifier.decision_, posterior, scorer)
+    decision, population = classifier.decision_, classifier.population
+    return Evaluation("test", classifier.labels_, held_out, decision, posterior, scorer, population)
 
 
 @dataclass(frozen=True)
@@ -80,11 +83,10 @@ class Checkup:
         classifier, held = self.classifier, self.classifier.held_out_
         if held is None:
             return None
-        held = held.in_shares(classifier.decision_.priors_)
         with quiet():
             decision = classifier.decision(classifier.labels_)
         posterior = decision.cross_fit(held, classifier.model_.counts_.cpu())
-        return Evaluation("held out", classifier.labels_, held, decision, posterior, self.scorer)
+        return Evaluation("held out", classifier.labels_, held, decision, posterior, self.scorer, classifier.population)
 
     @cached_property
     def promised(self) -> dict[str, Any] | None:
@@ -101,31 +103,64 @@ class Checkup:
         return pd.DataFrame(figures, pd.Index(names, name="metric"), dtype=float)
 
     @cached_property
+    def _comparable(self) -> Evaluation | None:
+        """The held-out rows in the part of the population that the later rows can stand for."""
+        if self.evaluation is None or self.expected is None:
+            return None
+        population = self.expected.population.among(self.evaluation.held_out.y)
+        return replace(self.expected, population=population, scorer=self.evaluation.scorer)
+
+    def _falls_short(self, shortfall: float, interval_of: Callable[[Evaluation], Sequence[float]]) -> bool:
+        """Say whether a figure is worse than promised by more than the two intervals explain.
+
+        The later rows are taken to come in groups, if the held-out ones did.
+        """
+        assert self.evaluation is not None and self._comparable is not None
+        held_out = self._comparable.held_out
+        independent = replace(held_out, unit=torch.arange(len(held_out), device="cpu"))
+        evaluations = self.evaluation, self._comparable, replace(self._comparable, held_out=independent)
+        now, promised, without_groups = (np.ptp(interval_of(each)) / 2 for each in evaluations)
+        widening = max(1, promised / without_groups) if without_groups else 1
+        return bool(shortfall > math.hypot(widening * now, promised))
+
+    @cached_property
     def is_worse(self) -> bool | None:
         """Whether the metric or an aim misses the promise by more than the two intervals explain; None if unknown."""
-        if self.evaluation is None or (scorer := self.evaluation.scorer).name not in (self.promised or {}):
+        if self.evaluation is None or self.expected is None or self._comparable is None:
             return None
-        both = [self.evaluation.metrics, self.promised or {}]
-        reaches = [np.ptp(each["risk_interval" if scorer == RISK else "interval"]) / 2 for each in both]
-        now, promised = (each.get(f"corrected_{scorer.name}", each[scorer.name]) for each in both)
-        is_worse = bool(scorer.sign * (now - promised) > math.hypot(*reaches) or self.missed_aims)
+        if not math.isfinite(self._comparable.loss):
+            return None
+        scorer, promised = self.evaluation.scorer, self.promised or {}
+        expected = scorer.sign * promised.get(f"corrected_{scorer.name}", promised[scorer.name])
+        of_absent_classes = self._comparable.loss - replace(self.expected, scorer=scorer).loss
+        shortfall = self.evaluation.loss - (expected + of_absent_classes)
+        is_worse = self._falls_short(shortfall, lambda each: each.headline["interval"]) or bool(self.missed_aims)
         return None if self.has_training_rows and not is_worse else is_worse
 
     @cached_property
     def missed_aims(self) -> list[str]:
         """The rates that the decision is set to hold, and that now miss its promise by more than chance explains."""
-        if self.evaluation is None or self.expected is None:
+        if self.evaluation is None or self._comparable is None:
             return []
         decision, missed = self.classifier.decision_, []
-        aims = [point.aim] if (point := decision.point) else []
-        aims += ["accepted_error"] * (decision.max_error is not None) + ["coverage"] * (decision.coverage is not None)
+        aims = [decision.point.aim] if decision.point else []
+        if decision.max_error is not None:
+            aims.append("accepted_error")
+        if decision.coverage is not None:
+            aims.append("coverage")
         for aim in aims:
-            now, promised = both = [each.metrics[aim] for each in (self.evaluation, self.expected)]
-            if None not in both:
-                reaches = [np.ptp(each.rate_interval(aim)) / 2 for each in (self.evaluation, self.expected)]
-                shortfall = now - promised if aim in ("false_alarms", "accepted_error") else promised - now
-                missed += [aim] * bool(shortfall > math.hypot(*reaches))
+            now, promised = self.evaluation.metrics[aim], self._comparable.metrics[aim]
+            if now is None or promised is None:
+                continue
+            shortfall = now - promised if aim in ("false_alarms", "accepted_error") else promised - now
+            if self._falls_short(shortfall, partial(Evaluation.rate_interval, name=aim)):
+                missed.append(aim)
         return missed
+
+    @cached_property
+    def _usual(self) -> UsualRows:
+        counts = self.classifier.model_.counts_.numpy(force=True)
+        return UsualRows(self.classifier.training_summary, counts, self.classifier.population)
 
     @cached_property
     def drift(self) -> pd.DataFrame:
@@ -133,6 +168,7 @@ class Checkup:
 
         Its missing values, and 15 quantiles or its 14 commonest categories, are set beside up to 8,192 training rows.
         It has drifted if a G-test is significant, the odds have changed by a quarter, and the share by half a point.
+        Dates may move on, and the rows may also come in the weights of training or in the declared priors.
         """
         if not (summary := self.classifier.training_summary):
             return pd.DataFrame(columns=DRIFT_COLUMNS).astype({"drifted": bool}).rename_axis("column")
@@ -140,22 +176,31 @@ class Checkup:
         if isinstance(x, Items):
             drawn = np.random.default_rng(0).permutation(len(x))[: _MOST_READ // x.source.width]
             x = stacked(x[torch.from_numpy(drawn)])
-        return column_drift(self.classifier.schema_, summary.distributions, x.double().numpy())
+        schema, values = self.classifier.schema_, x.double().numpy()
+        return least_drifted(column_drift(schema, usual, values, summary.design) for usual in self._usual.columns())
 
     @cached_property
     def class_shares(self) -> pd.DataFrame | None:
         """Of the labels. Without them, of the predictions beside those for the held-out rows, if the model has any."""
-        classifier, summary, size = self.classifier, self.classifier.training_summary, len(self.classifier.labels_)
+        classifier, held_out = self.classifier, self.classifier.held_out_
         names, counts = classifier.labels_.names, classifier.model_.counts_.cpu()
-        if (rows := self.labelled) is not None:
-            known = rows[rows.y >= 0]
-            now, trained = known.y.bincount(known.weights, size), summary.rows if summary else int(counts.sum())
-            return class_drift(names, counts.numpy(), trained, now.numpy(), len(known))
-        if self.expected is None:
+        if self.labelled is not None:
+            usual = list(self._usual.labels())
+            later = list(shares_of(self.labelled[self.labelled.y >= 0], len(names)))
+            effect = self._usual.group_effect
+        elif held_out is not None:
+            decision = classifier.decision_.settled(held_out.log_proba, counts)  # the same for both sets of rows
+
+            def decided(log_proba: Tensor) -> np.ndarray:
+                return decision.choose(decision.posterior(log_proba, counts))[0].numpy()
+
+            before = decided(held_out.log_proba)
+            usual = list(self._usual.predictions(held_out, before))
+            later = [Shares.of(decided(classifier.scored(self.x)), np.ones(len(self.x)), len(names))]
+            effect = self._usual.group_effect_on(held_out, before)
+        else:
             return None
-        decision, expected = classifier.decision_, self.expected.rows
-        now = decision.choose(decision.posterior(classifier.scored(self.x), counts))[0].bincount(minlength=size)
-        return class_drift(names, expected.by_class(expected.decided)[:-1], len(expected.y), now.numpy(), len(self.x))
+        return least_drifted(class_drift(names, then, now, effect) for then in usual for now in later)
 
     @cached_property
     def unfamiliar(self) -> float | None:

@@ -3,7 +3,8 @@
 The least loss wins, and of equals the simplest. There are two exceptions, for candidates that are not measurably
 worse than that one. A blend wins, since averaging its folds gains more than its score can show. And among different
 models under risk the least log loss wins, since few errors say little, above all of a rare class. So it does among the
-orders of a model whose penalty flattens its probabilities, which errors do not show at all.
+orders of a model whose penalty flattens its probabilities, which errors do not show at all. No exception lifts a
+candidate over a baseline that scores better, unless its log loss is measurably less than the baseline's.
 """
 
 import math
@@ -14,7 +15,8 @@ from typing import Any
 import numpy as np
 
 from ptpattern.evaluation.metrics import Evaluation
-from ptpattern.evaluation.statistics import Z
+from ptpattern.evaluation.scorer import scorer_of
+from ptpattern.evaluation.statistics import LEVEL, p_value_of, paired_p_value
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,7 @@ class Score:
     is_blend: bool = False
     grid_flattens: bool = False
     job: str | None = None  # of a sweep, each of whose jobs enters only its own winner
+    is_baseline: bool = False
 
     @property
     def mean(self) -> float:
@@ -49,23 +52,52 @@ def ranking(scores: Sequence[Score]) -> list[int]:
     return list(best.values())
 
 
+def expectation(winner: Evaluation, scores: Sequence[Score], seed: int) -> dict[str, Any]:
+    """Return the winner's metrics, whether it beats guessing, and after any choice what to expect of it."""
+    corrected = correction(winner, scores, seed) if len(scores) > 1 else {}
+    return winner.metrics | {"beats_guessing": beats_guessing(winner, scores)} | corrected
+
+
 def correction(winner: Evaluation, scores: Sequence[Score], seed: int) -> dict[str, Any]:
     """Return what to expect of the winner, without the luck of the choice (Tsamardinos et al., 2018).
 
     Each bootstrap sample of the units chooses a winner, and the units that it left out score that winner. Choosing
-    only flatters, so an estimate that is better than the winner's own score is noise.
+    only flatters, so an estimate that is better than the winner's own score is noise. The interval holds the winner's
+    own, and reaches as far to the bad side as the samples' scores do.
     """
     rivals = [scores[at] for at in _rivals(scores)]
+    sign, name = winner.scorer.sign, winner.scorer.name
     accuracy, loss = winner.headline["accuracy"], winner.loss
+    least, most = sorted(sign * end for end in winner.headline["interval"])
     if len(rivals) > 1 and (units := len(rivals[0].size)) > 1:
         samples = int(np.clip(1_000_000 // units, 50, 1000))
         drawn = np.random.default_rng(seed).multinomial(units, np.full(units, 1 / units), samples).astype(float)
         winners, left_out = [rivals[at] for at in _keys(rivals, drawn).argmin(1)], drawn == 0
-        size = (left_out @ rivals[0].size).sum()
-        accuracy = min(accuracy, float((np.stack([each.right for each in winners]) * left_out).sum() / size))
-        loss = max(loss, float((np.stack([each.loss for each in winners]) * left_out).sum() / size))
-    corrected = {f"corrected_{winner.scorer.name}": winner.scorer.sign * loss}
-    return {"selected_from": len(rivals), "corrected_accuracy": accuracy, **corrected}
+        sizes = left_out @ rivals[0].size
+        accuracy = min(accuracy, float((np.stack([each.right for each in winners]) * left_out).sum() / sizes.sum()))
+        losses = (np.stack([each.loss for each in winners]) * left_out).sum(1)
+        loss = max(loss, float(losses.sum() / sizes.sum()))
+        unlucky = float(np.quantile(losses[sizes > 0] / sizes[sizes > 0], 0.975))
+        most = min(max(most + loss - winner.loss, unlucky), max(most, winner.worst_loss))
+    return {
+        "selected_from": len(rivals),
+        "corrected_accuracy": accuracy,
+        f"corrected_{name}": sign * loss,
+        "corrected_interval": sorted([sign * least, sign * most]),
+    }
+
+
+def beats_guessing(winner: Evaluation, scores: Sequence[Score]) -> bool:
+    """Say whether the winner scores or ranks the rows better than chance, allowing for the number of models tried."""
+    level = LEVEL / len({score.model for score in scores if not score.is_baseline} or {None})
+    scorers = [scorer_of("auroc", len(winner.labels))]
+    if winner.scorer.target is None:  # guessing has no operating point
+        scorers.append(winner.scorer)
+    for scorer in scorers:
+        gains = replace(winner.guessing, scorer=scorer).losses - replace(winner, scorer=scorer).losses
+        if gains.sum() > 0 and p_value_of(gains) < level:
+            return True
+    return False
 
 
 def _simplest_first(scores: Sequence[Score]) -> list[int]:
@@ -87,8 +119,14 @@ def _keys(scores: Sequence[Score], drawn: np.ndarray) -> np.ndarray:
     by_log_loss = scores[0].is_risk and (scores[0].grid_flattens or len({score.model for score in scores}) > 1)
     if by_log_loss or is_blend.any():
         is_equal = _not_measurably_worse(losses, totals, drawn)
+        log_losses = np.stack([score.log_loss for score in scores])
+        log_totals = (drawn @ log_losses.T).round(9)
+        for baseline in (at for at, score in enumerate(scores) if score.is_baseline):
+            differs = _p_values(log_losses - log_losses[baseline], drawn) < LEVEL
+            has_learnt = differs & (log_totals < log_totals[:, [baseline]])
+            is_equal &= has_learnt | (totals <= totals[:, [baseline]])
         if by_log_loss:
-            keys = np.where(is_equal, (drawn @ np.stack([score.log_loss for score in scores]).T).round(9), np.inf)
+            keys = np.where(is_equal, log_totals, np.inf)
         keys = np.where(is_equal & is_blend, -np.inf, keys)
     for job in {score.job for score in scores} - {None}:
         own = np.flatnonzero([score.job == job for score in scores])
@@ -98,11 +136,16 @@ def _keys(scores: Sequence[Score], drawn: np.ndarray) -> np.ndarray:
     return keys
 
 
+def _p_values(differences: np.ndarray, drawn: np.ndarray) -> np.ndarray:
+    """Return the (samples, scores) p-values of (scores, units) differences in loss."""
+    differences = differences.round(12)
+    return paired_p_value(drawn @ differences.T, drawn @ np.square(differences).T, np.abs(differences).max(1))
+
+
 def _not_measurably_worse(losses: np.ndarray, totals: np.ndarray, drawn: np.ndarray) -> np.ndarray:
-    """Test each score against its sample's least: McNemar's test, with its correction for continuity, for any loss."""
+    """Test each score against its sample's least."""
     leaders, is_equal = totals.argmin(1), np.empty(totals.shape, bool)
     for leader in np.unique(leaders):
-        samples, squares = leaders == leader, np.square(losses - losses[leader])
-        excess = totals[samples] - totals[samples, leader, None] - np.sqrt(squares.max(1))
-        is_equal[samples] = excess <= Z * np.sqrt(drawn[samples] @ squares.T)
+        samples = leaders == leader
+        is_equal[samples] = _p_values(losses - losses[leader], drawn[samples]) >= LEVEL
     return is_equal

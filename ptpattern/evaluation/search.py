@@ -25,6 +25,7 @@ from ptpattern.runtime import progress_bar
 
 Setting = tuple[dict[str, Any], Classifier]  # a point of a grid, and the classifier that has it
 
+BASELINE = "baseline"
 _FAR_BEHIND = 1.5  # times the least log loss
 
 
@@ -61,16 +62,17 @@ class Trial:
             simplicity=[*self.classifier.chosen_model().flexibility(), *numbers],
             is_risk=evaluation.scorer == RISK,
             loss=evaluation.losses,
-            log_loss=evaluation.summed(log_loss(evaluation.rows) * evaluation.prior_ratio),
+            log_loss=evaluation.summed(log_loss(evaluation.rows)),
             right=evaluation.summed(evaluation.right),
             size=evaluation.summed(1),
             is_blend=self.is_blend,
+            is_baseline=self.name == BASELINE,
             grid_flattens=self.classifier.chosen_model().grid_flattens,
         )
 
-    def fitted(self, encoded: EncodedTable, metrics: Mapping[str, Any], pipeline: Pipeline | None = None) -> Classifier:
+    def fitted(self, encoded: EncodedTable, metrics: Mapping[str, Any]) -> Classifier:
         """Return the classifier fitted to all rows, with these held-out predictions and the metrics to expect."""
-        return clone(self.classifier).fit_encoded(encoded, self.evaluation.held_out, metrics, pipeline)
+        return clone(self.classifier).fit_encoded(encoded, self.evaluation.held_out, metrics)
 
 
 @dataclass

@@ -8,7 +8,7 @@ import pandas as pd
 
 from ptpattern.estimators import Classifier
 from ptpattern.evaluation.leaderboard import summary
-from ptpattern.evaluation.ranking import correction, ranking
+from ptpattern.evaluation.ranking import expectation, ranking
 from ptpattern.evaluation.search import Candidate, Search, Trial
 from ptpattern.evaluation.validation import Validator, as_classifier
 
@@ -42,9 +42,8 @@ class Selection:
 
     @cached_property
     def metrics(self) -> dict[str, Any]:
-        """The winner's, with `selected_from` and `corrected_accuracy` if there was a choice."""
-        evaluation, scores = self.winner.evaluation, [trial.score for trial in self.trials]
-        return evaluation.metrics | (correction(evaluation, scores, self.validator.run.seed) if len(scores) > 1 else {})
+        """The winner's, with `beats_guessing`, and after a choice `selected_from` and the `corrected_` figures."""
+        return expectation(self.winner.evaluation, [trial.score for trial in self.trials], self.validator.run.seed)
 
 
 def table_of(trials: list[Trial], best: Trial) -> pd.DataFrame:

@@ -3,9 +3,10 @@
 import math
 
 import numpy as np
-from scipy.special import bdtr, gammaincinv, stdtrit
+from scipy.special import erfc, gammaincinv, stdtrit
 
 Z = 1.959963984540054  # for 95 %
+LEVEL = 0.05  # of the paired test
 
 
 def accuracy_interval(right: np.ndarray, weight: np.ndarray, unit: np.ndarray, grouped: bool) -> list[float]:
@@ -19,11 +20,13 @@ def effective_sample(
     size, total = np.bincount(unit, weight), weight.sum()
     # Sums, not dot products, which would wake numpy's threads to compete with torch's.
     accuracy, rows, z = (weight * right).sum() / total, total**2 / np.square(size).sum(), Z
-    if grouped and (units := np.count_nonzero(size)) > 1:
+    is_weighted = np.ptp(weight[weight > 0]) > 0  # and the heavy rows may be those that are often wrong
+    if (grouped or is_weighted) and (units := np.count_nonzero(size)) > 1:
         residuals = np.bincount(unit, weight * right) - accuracy * size
         variance = np.square(residuals).sum() / total**2 * units / (units - 1)
         if 0 < accuracy < 1:
-            rows = min(accuracy * (1 - accuracy) / max(variance, 1e-300), total**2 / np.square(weight).sum())
+            most = total**2 / np.square(weight).sum() if grouped else rows
+            rows = min(accuracy * (1 - accuracy) / max(variance, 1e-300), most)
         z = stdtrit(units - 1, 0.975)
     return accuracy, rows, z
 
@@ -58,19 +61,19 @@ def loss_interval(total: np.ndarray, size: np.ndarray, worst: float, most: float
     return [min(quantile(mean, variance, 0.025), mean), min(quantile(mean + worst, variance + worst**2, 0.975), most)]
 
 
-def paired_p_value(difference: np.ndarray) -> float:
-    """Return the chance of so large a total if each unit's difference were as likely to have the other sign.
+def paired_p_value(total: np.ndarray, squares: np.ndarray, largest: np.ndarray) -> np.ndarray:
+    """Return the two-sided p of the units' differences in loss, from their sum, their squares and the largest in size.
 
-    For errors that cost 1 this is McNemar's test.
+    This is the one test of whether two models differ. For errors that cost 1 it is McNemar's, corrected for continuity.
     """
-    difference = difference[np.abs(difference) > 1e-12]
-    if len(difference) > 200:
-        return math.erfc(abs(difference.sum()) / math.sqrt(2 * np.square(difference).sum()))
-    if not len(difference) or np.ptp(np.abs(difference)) < 1e-12:
-        fewer = min((difference > 0).sum(), (difference < 0).sum())
-        return min(1.0, 2 * float(bdtr(fewer, len(difference), 0.5)))
-    signs = np.random.default_rng(0).integers(0, 2, (20_000, len(difference))) * 2.0 - 1
-    return float((np.abs(signs @ difference) >= abs(difference.sum()) * (1 - 1e-9)).mean())
+    excess = (np.abs(total) - largest).clip(min=0)
+    return erfc(excess / np.sqrt(2 * np.maximum(squares, 1e-300)))
+
+
+def p_value_of(differences: np.ndarray) -> float:
+    """Return `paired_p_value` for each unit's difference in loss."""
+    differences = differences.round(12)
+    return float(paired_p_value(differences.sum(), np.square(differences).sum(), np.abs(differences).max()))
 
 
 def bayes_error_bracket(error: float, classes: int) -> list[float]:

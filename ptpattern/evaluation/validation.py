@@ -8,7 +8,7 @@ from typing import Any, Self
 
 import torch
 
-from ptpattern.data import OutOfFold, Rows
+from ptpattern.data import OutOfFold, Population, Rows
 from ptpattern.decisions import Decision
 from ptpattern.errors import note, quiet
 from ptpattern.estimators import Classifier, EncodedTable
@@ -25,12 +25,13 @@ _TRAINING_ROWS = 1000
 
 @dataclass(frozen=True)
 class Validator:
-    """One table, one set of folds and one metric, by which any number of classifiers are judged."""
+    """One table, one set of folds, one metric and one population, by which any number of classifiers are judged."""
 
     encoded: EncodedTable
     splits: Splits
     run: Run
     scorer: Scorer
+    population: Population  # of all the classifiers, whatever priors one of them decides by
 
     @classmethod
     def of(
@@ -50,8 +51,9 @@ class Validator:
         if splits.method != "custom":  # the user's own folds may keep them apart
             encoded.tell_of_shared_entities()
         with quiet():
-            scorer = scorer_of(metric, len(encoded.labels)).under(classifier.decision(encoded.labels))
-        return cls(encoded, splits, run, scorer)
+            decision = classifier.decision(encoded.labels)
+        scorer = scorer_of(metric, len(encoded.labels)).under(decision)
+        return cls(encoded, splits, run, scorer, decision.population)
 
     @cached_property
     def training_rows(self) -> Rows:
@@ -89,7 +91,8 @@ class Validator:
         held_out = results.out_of_fold(self.splits)
         posterior = decision.cross_fit(held_out, counts)
         training = self._on_training(decision, results)
-        return Evaluation(self.splits.method, labels, held_out, decision, posterior, self.scorer, training)
+        method = self.splits.method
+        return Evaluation(method, labels, held_out, decision, posterior, self.scorer, self.population, training)
 
     def _on_training(self, decision: Decision, results: FoldResults) -> Evaluation | None:
         if results.on_training_rows is None:
@@ -97,7 +100,7 @@ class Validator:
         rows = OutOfFold.of(results.on_training_rows, self.training_rows)
         with quiet(UserWarning):
             posterior = decision.posterior(rows.log_proba, results.counts[0][0])
-        return Evaluation("training", self.encoded.labels, rows, decision, posterior, self.scorer)
+        return Evaluation("training", self.encoded.labels, rows, decision, posterior, self.scorer, self.population)
 
 
 def as_classifier(given: Any) -> Classifier:

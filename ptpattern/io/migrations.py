@@ -51,8 +51,21 @@ def _to_format_2(old: Description) -> Description:
     return new
 
 
-# By the format that each starts from. Formats 3 and 4 only add kinds and keys, which an earlier release would not know.
-_STEPS: dict[int, Callable[[Description], Description]] = {1: _to_format_2, 2: dict, 3: dict}
+def _to_format_4(old: Description) -> Description:
+    """Under the risk, a promise's `interval` was the accuracy's. With priors, only some of its figures were in them."""
+    promised = old.get("promised")
+    if not promised:
+        return old
+    if old["decision"]["learnt"].get("priors_") is not None:  # the others come from the held-out rows again
+        kept = {"metric", "selected_from", "corrected_risk"}
+        promised = {name: value for name, value in promised.items() if name in kept}
+    elif "metric" not in promised and "risk_interval" in promised:
+        promised = promised | {"accuracy_interval": promised["interval"], "interval": promised["risk_interval"]}
+    return old | {"promised": promised}
+
+
+# By the format that each starts from. Format 3 only adds kinds and keys, which an earlier release would not know.
+_STEPS: dict[int, Callable[[Description], Description]] = {1: _to_format_2, 2: dict, 3: _to_format_4}
 FORMAT = len(_STEPS) + 1
 
 

@@ -11,6 +11,7 @@ from ptpattern.evaluation.metrics import Evaluation
 from ptpattern.report.quantities import percent
 
 _OF_ROWS = ("accuracy", "recall", "false_alarms")  # shares, which read best as percentages
+_ALWAYS = ("risk", "accuracy")  # whose intervals every table has
 _LOSSES = ("risk", "log_loss", "brier", "false_alarms")
 
 
@@ -51,7 +52,7 @@ class Measure:
     @property
     def ends(self) -> list[str]:
         """The columns of a ranked table that hold its interval."""
-        return ["risk_low", "risk_high"] if self.name == "risk" else ["interval_low", "interval_high"]
+        return [f"{self.name}_low", f"{self.name}_high"] if self.name in _ALWAYS else ["interval_low", "interval_high"]
 
     def is_worse(self, table: pd.DataFrame) -> pd.Series:
         """Mark the rows that measurably differ from the winner, and not for the better."""
@@ -64,6 +65,11 @@ class Measure:
     def expected(self, metrics: Mapping[str, Any]) -> float:
         """Return the figure that choosing has flattered least."""
         return metrics.get(f"corrected_{self.name}", metrics[self.name])
+
+    def expected_interval(self, metrics: Mapping[str, Any]) -> Sequence[float]:
+        low, high = metrics["corrected_interval"]
+        is_of_risk = self.name == "accuracy" and "metric" not in metrics
+        return (1 - high, 1 - low) if is_of_risk else (low, high)
 
     def cell(self, value: float) -> str:
         return percent(value) if self.is_share else f"{value:.3g}" if self.name == "risk" else f"{value:.4g}"

@@ -1,11 +1,9 @@
 """How a classifier did, in sentences that use the user's own measure and classes."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import torch
 
 from ptpattern.decisions import Decision
 from ptpattern.estimators import Classifier
@@ -70,27 +68,22 @@ def yardstick(evaluation: Evaluation, with_saving: bool) -> str:
         is_random = measure.name != point.aim != "precision" and evaluation.scorer.target is not None
         return f"Calling rows at random would get {measure.phrase(point.level)}." * is_random
     else:
-        line = f"{_capitalised(policy)} would get {measure.phrase(_of_constant(evaluation))}"
+        line = f"{_capitalised(policy)} would get {measure.phrase(evaluation.guessing.headline[measure.name])}"
     if not with_saving or risk <= 0:
         return f"{line}."
     saved, what = 1 - evaluation.headline["risk"] / risk, "cost" if evaluation.decision.has_costs else "errors"
     return f"{line}; the model saves {percent(saved) if saved > 0 else 'none'} of that decision's {what}."
 
 
-def _of_constant(evaluation: Evaluation) -> float:
-    """Score the classes' shares as every row's posterior."""
-    shares = torch.from_numpy(evaluation.rows.by_class(evaluation.rows.y)[:-1]).clamp(min=1e-12)
-    posterior = (shares / shares.sum()).log().expand_as(evaluation.posterior)
-    constant = replace(evaluation, posterior=posterior, decision=evaluation.decision.untuned())
-    return constant.headline[Measure.of(evaluation).name]
-
-
 def findings_of_class(metrics: Mapping[str, Any], target: int) -> str:
-    """Say how many rows of a class are found, and how many of those called so are right."""
+    """Say how many rows of a class are found, and how many of those called so are right; if weighted, as rates."""
     confusion, name = np.array(metrics["confusion"]), list(metrics["per_class"])[target]
     found, rows, called = confusion[target, target], confusion[target].sum(), confusion[:, target].sum()
     if not rows:
         return f"No row is {name!r}, and it calls {counted(called, 'row')} so."
+    rates = metrics["per_class"][name]
+    if called and not np.allclose([rates["recall"], rates["precision"]], [found / rows, found / called]):
+        return f"It finds {percent(rates['recall'])} of {name!r}, with a precision of {percent(rates['precision'])}."
     line = f"It finds {round(found, 1):,.10g} of the {counted(rows, 'row')} of {name!r} ({percent(found / rows)})"
     if not called:
         return f"{line}, and calls no row so."

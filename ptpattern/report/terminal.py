@@ -11,7 +11,7 @@ from ptpattern.report import checkup
 from ptpattern.report.findings import Findings
 from ptpattern.report.measure import Measure, metric_of
 from ptpattern.report.quantities import duration, number, size
-from ptpattern.report.wording import entry_name, verdicts
+from ptpattern.report.wording import entry_name, headline, is_guessing, verdicts
 from ptpattern.runtime.text import printable, shortened
 
 _WIDTH = 80
@@ -99,6 +99,8 @@ def _centers(table: pd.DataFrame) -> list[str]:
 
 def summary(findings: Findings, with_report: bool) -> str:
     lines = []
+    if is_guessing(findings):
+        lines += [*_wrapped(f"{headline(findings)}. More rows, or other columns, may help.", "", ""), ""]
     if findings.leaderboard is not None:
         lines += [*_leaderboard(findings.leaderboard), ""]
     elif findings.orders is not None:

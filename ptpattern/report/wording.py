@@ -55,6 +55,8 @@ def decision_line(classifier: Classifier) -> str:
         shares = [f"{name!r} {percent(share)}" for name, share in zip(names, decision.priors_.tolist(), strict=True)]
         equal = bool((decision.priors_ == decision.priors_[0]).all())
         sentences.append(f"The priors are {'equal' if equal else first_few(shares)}.")
+    if classifier.population.priors is not None:
+        sentences.append("All rates and means are for rows in those shares.")
     if decision.costs_ is not None:
         costs = decision.costs_.numpy(force=True)
         unusual = sorted(np.argwhere(costs != 1 - np.eye(len(costs))), key=lambda at: -costs[tuple(at)])
@@ -62,8 +64,9 @@ def decision_line(classifier: Classifier) -> str:
         sentences.append(f"An error costs 1, but {first_few(prices)}." if prices else "An error costs 1.")
     if decision.reject_cost is not None:
         sentences.append(f"Rejecting a row costs {decision.reject_cost:g}.")
-    risk = "Risk is the mean cost." if decision.priors_ is None else "Risk is the mean cost, validated in those shares."
-    return " ".join([*sentences, *[risk] * decision.has_costs, *_tuning(decision)])
+    if decision.has_costs:
+        sentences.append("Risk is the mean cost.")
+    return " ".join([*sentences, *_tuning(decision)])
 
 
 def _tuning(decision: Decision) -> Iterator[str]:
@@ -117,6 +120,12 @@ def method_words(findings: Findings) -> str:
     return words + f", {repeats} times" * (repeats > 1) + ", with groups kept whole" * grouped
 
 
+def is_guessing(findings: Findings) -> bool:
+    """Say whether validation could not tell the chosen model from one that ignores the rows."""
+    validation = findings.result.get("validation") or {}
+    return validation.get("beats_guessing") is False
+
+
 def headline(findings: Findings) -> str:
     """The answer in one line, by the figure that choosing has flattered least."""
     result = findings.result
@@ -125,6 +134,9 @@ def headline(findings: Findings) -> str:
     name, metrics = result["model"] + "+finetune" * result["finetuned"], result["test"] or result["validation"]
     if findings.evaluation is None:
         return f"{name} is fitted, but not validated"
+    if is_guessing(findings):
+        subject = f"{name} is not" if findings.leaderboard is None else "No model is"
+        return f"{subject} measurably better than guessing"
     table = findings.leaderboard
     if table is not None and table["model"].nunique() == 1:
         name = entry_name(table["model"][0], table["params"][0])
@@ -169,7 +181,8 @@ def verdicts(findings: Findings) -> Iterator[tuple[str, str]]:
         if validation.get("selected_from", 1) > 1:
             measure = Measure.of(findings.validation)
             luck = f"The best of {validation['selected_from']} candidates may have been lucky, and this allows for that"
-            yield "Expect", f"On new rows, {measure.phrase(measure.expected(validation))}. {luck}."
+            interval = f"95 % interval: {measure.span(*measure.expected_interval(validation))}"
+            yield "Expect", f"On new rows, {measure.phrase(measure.expected(validation))} ({interval}). {luck}."
     if findings.test:
         yield "Test", account(findings.test, result["test"], target)
     if findings.evaluation and findings.evaluation.by_group is not None:
