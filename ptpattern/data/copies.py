@@ -65,10 +65,13 @@ def _has_oversampled_class(x: np.ndarray, y: np.ndarray, pattern: np.ndarray) ->
     for rows, own, own_scarcity in zip(classes, counts, scarcity, strict=True):
         if own_scarcity < _SCARCE * min(scarcity) or own.mean() > _SKEWED * np.median(own):
             continue
-        # A class that follows a rule has few distinct rows too, but then no other class has them.
+        # A class that follows a rule has few distinct rows too. Where other classes have those rows, they also repeat
+        # by nature within the class, and copying then spreads their numbers more than chance does.
         others = np.delete(pattern, rows)
         others_counts = np.unique(others, return_counts=True)[1]
         is_shared = np.isin(np.unique(pattern[rows]), others)
-        if is_shared.mean() > 0.5 or own.mean() > _SCARCE * others_counts.mean():
+        is_spread = own.var() > _SCARCE * own.mean()
+        is_repeated_more = own.mean() > _SCARCE * others_counts.mean()
+        if is_spread if is_shared.mean() > 0.8 else is_repeated_more:
             return True
     return False
