@@ -186,6 +186,7 @@ class Decision(BaseModule, name="decision"):
         if not self.estimates_priors:
             return self
         other = copy.deepcopy(self)
+        del other.priors_
         other.priors = other.priors_ = self.estimated_priors(self.calibrated(log_proba), counts)
         return other
 
