@@ -36,7 +36,8 @@ def rescaled(log_proba: Tensor, before: Tensor, after: Tensor, weight: Tensor) -
 def _by_quantile(values: np.ndarray, before: np.ndarray, after: np.ndarray, weight: np.ndarray) -> np.ndarray:
     """Beyond the least and the greatest of `before`, values move as those do."""
     distinct, levels = _levels(before, weight)
-    goals, goal_levels = _levels(after, weight)
+    order = np.argsort(after)
+    goals, goal_levels = after[order], weight[order].cumsum() - weight[order] / 2  # so that tied votes stay votes
     within = values.clip(distinct[0], distinct[-1])
     return np.interp(np.interp(within, distinct, levels), goal_levels, goals) + (values - within)
 
@@ -64,7 +65,7 @@ def for_all_periods(held_out: OutOfFold, recipe: Recipe, encoded: EncodedTable, 
         for test, stand_in in zip(tests, recipe.fit_each(datasets), strict=True):
             after[torch.isin(held_out.positions, test)] = stand_in(rows.x[test]).to(after)
     log_proba = rescaled(held_out.log_proba, held_out.log_proba, after, held_out.weight)
-    return replace(held_out, log_proba=log_proba, refitted=after)
+    return replace(held_out, log_proba=log_proba)
 
 
 def for_mean_of_folds(log_proba: Tensor, ensemble: Ensemble, sample: Rows) -> Tensor:

@@ -121,7 +121,32 @@ class Evaluation:
 
     @cached_property
     def headline(self) -> dict[str, Any]:
-        """The few metrics that a ranking needs. The interval is the chosen metric's."""
+        """The few metrics that a ranking needs. The interval is the chosen metric's.
+
+        With time, the early folds have learnt from far fewer rows than the saved model. So each interval reaches as
+        far to the good side as that of the later half of the rows.
+        """
+        found, later = self._pooled(), self._later_half()
+        if later is None:
+            return found
+        of_later = later._pooled()
+        for name, sign in {"accuracy_interval": -1, "risk_interval": 1, "interval": self.scorer.sign}.items():
+            low, high = found[name]
+            later_low, later_high = of_later[name]
+            found[name] = [min(low, later_low), high] if sign > 0 else [low, max(high, later_high)]
+        return found
+
+    def _later_half(self) -> "Evaluation | None":
+        time = self.held_out.time
+        if time is None or self.method in ("test", "training"):
+            return None
+        is_later = time >= time.median()
+        rows = self.held_out[is_later]
+        rows = replace(rows, unit=rows.unit.unique(return_inverse=True)[1])
+        later = replace(self, held_out=rows, posterior=self.posterior[is_later])
+        return later if rows.weight.any() and math.isfinite(later.loss) else None
+
+    def _pooled(self) -> dict[str, Any]:
         found: dict[str, Any] = {name: self._mean(name) for name in ("accuracy", "risk", "log_loss")}
         low, high = self._share_interval(self.right, self.rows.weight)
         found["accuracy_interval"] = [low, high]

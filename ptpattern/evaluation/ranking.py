@@ -13,9 +13,12 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import torch
+from torch import Tensor
 
+from ptpattern.data.splitter import periods
 from ptpattern.evaluation.metrics import Evaluation
-from ptpattern.evaluation.scorer import scorer_of
+from ptpattern.evaluation.scorer import RISK, scorer_of
 from ptpattern.evaluation.statistics import LEVEL, p_value_of, paired_p_value
 
 
@@ -63,7 +66,8 @@ def correction(winner: Evaluation, scores: Sequence[Score], seed: int) -> dict[s
 
     Each bootstrap sample of the units chooses a winner, and the units that it left out score that winner. Choosing
     only flatters, so an estimate that is better than the winner's own score is noise. The interval holds the winner's
-    own, and reaches as far to the bad side as the samples' scores do.
+    own, and reaches as far to the bad side as the samples' scores do. That side also allows for twice the variance,
+    since each of two units has trained the model that scores the other, and so their luck goes together.
     """
     rivals = [scores[at] for at in _rivals(scores)]
     sign, name = winner.scorer.sign, winner.scorer.name
@@ -78,7 +82,8 @@ def correction(winner: Evaluation, scores: Sequence[Score], seed: int) -> dict[s
         losses = (np.stack([each.loss for each in winners]) * left_out).sum(1)
         loss = max(loss, float(losses.sum() / sizes.sum()))
         unlucky = float(np.quantile(losses[sizes > 0] / sizes[sizes > 0], 0.975))
-        most = min(max(most + loss - winner.loss, unlucky), max(most, winner.worst_loss))
+        widened = loss + math.sqrt(2) * (most - winner.loss)
+        most = min(max(widened, unlucky), max(most, winner.worst_loss))
     return {
         "selected_from": len(rivals),
         "corrected_accuracy": accuracy,
@@ -88,16 +93,29 @@ def correction(winner: Evaluation, scores: Sequence[Score], seed: int) -> dict[s
 
 
 def beats_guessing(winner: Evaluation, scores: Sequence[Score]) -> bool:
-    """Say whether the winner scores or ranks the rows better than chance, allowing for the number of models tried."""
+    """Say whether the winner decides or ranks the rows better than chance, allowing for the number of models tried."""
     level = LEVEL / len({score.model for score in scores if not score.is_baseline} or {None})
-    scorers = [scorer_of("auroc", len(winner.labels))]
-    if winner.scorer.target is None:  # guessing has no operating point
-        scorers.append(winner.scorer)
-    for scorer in scorers:
-        gains = replace(winner.guessing, scorer=scorer).losses - replace(winner, scorer=scorer).losses
-        if gains.sum() > 0 and p_value_of(gains) < level:
-            return True
-    return False
+    in_order = replace(winner, posterior=_without_trend(winner), scorer=scorer_of("auroc", len(winner.labels)))
+    by_risk = [] if winner.decision.point else [replace(winner, scorer=RISK)]  # guessing has no operating point
+    return any(_is_better_than_guessing(each, level) for each in [in_order, *by_risk] if math.isfinite(each.loss))
+
+
+def _is_better_than_guessing(evaluation: Evaluation, level: float) -> bool:
+    """A few groups cannot pass the paired test, however large the gain. So one far beyond the interval counts too."""
+    guessing = evaluation.guessing
+    gain = guessing.loss - evaluation.loss
+    reach = max(evaluation.scorer.sign * end for end in evaluation.headline["interval"]) - evaluation.loss
+    return bool(gain > 0 and (gain > 2 * reach or p_value_of(guessing.losses - evaluation.losses) < level))
+
+
+def _without_trend(evaluation: Evaluation) -> Tensor:
+    """Level the posteriors of each period. Later folds that know a rising share rank the periods, but not the rows."""
+    posterior, time = evaluation.posterior, evaluation.held_out.time
+    if time is None:
+        return posterior
+    period = torch.from_numpy(periods(time.numpy(), min(32, 1 + len(time) // 20)))
+    sums = posterior.new_zeros(int(period.max()) + 1, posterior.shape[1]).index_add_(0, period, posterior.exp())
+    return (posterior - sums.clamp(min=1e-30).log()[period]).log_softmax(1)
 
 
 def _simplest_first(scores: Sequence[Score]) -> list[int]:

@@ -59,7 +59,7 @@ def test_each_way_to_validate(options, method, rows, run):
     validation = run("train", "model=lda", "data=iris", *options, *QUIET).result()["validation"]
 
     assert (validation["method"], validation["rows"]) == (method, rows)
-    assert validation["interval"][0] < 0.98 <= validation["interval"][1]
+    assert validation["accuracy_interval"][0] < 0.98 <= validation["accuracy_interval"][1]
 
 
 def test_costs_features_and_fine_tuning_reach_the_saved_model(run):

@@ -58,12 +58,16 @@ def test_the_rows_values_are_the_metric_and_its_slopes_along_their_weights(name,
 @pytest.mark.parametrize("name", PEERS)
 def test_an_order_is_chosen_by_the_metric_and_its_interval_is_the_bootstraps(rare, name):
     X, y = rare
-    selection = pp.select_order(pp.Classifier(pp.KNN(), priors="uniform"), X, y, {"k": [3, 25, 151]}, metric=name)
+    priors = None if name == "log_loss" else "uniform"  # one more row of the rare class could have a huge log loss
+    selection = pp.select_order(pp.Classifier(pp.KNN(), priors=priors), X, y, {"k": [3, 25, 151]}, metric=name)
     found, sign = selection.metrics, -1 if name in ("log_loss", "brier") else 1
     p, generator = np.exp(selection.winner.evaluation.log_proba), np.random.default_rng(0)
-    drawn = [PEERS[name](y[rows], p[rows]) for rows in generator.integers(1500, size=(100, 1500))]
+    weight = 1 / np.bincount(y)[y] if priors else np.ones(len(y))
+    samples = generator.integers(1500, size=(100, 1500))
+    drawn = [PEERS[name](y[rows], p[rows], sample_weight=weight[rows]) for rows in samples]
 
-    assert found[name] == pytest.approx(PEERS[name](y, p)) == pytest.approx(sign * (sign * selection.table[name]).max())
+    assert found[name] == pytest.approx(PEERS[name](y, p, sample_weight=weight))
+    assert found[name] == pytest.approx(sign * (sign * selection.table[name]).max())
     assert np.ptp(found["interval"]) == pytest.approx(3.92 * np.std(drawn), rel=0.25)
     assert 0 <= sign * (found[name] - found[f"corrected_{name}"]) < 0.06
 

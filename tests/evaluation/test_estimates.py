@@ -176,7 +176,7 @@ def test_no_error_in_forty_rows_is_no_certainty(metric):
     found = pp.cross_validate(pp.Classifier(costs={1: {0: 5}}), *shifted(40, 0, apart=30), metric=metric).metrics
 
     assert found["errors"] == 0 and found["risk_interval"] == pytest.approx([0, 5 * 3.69 / 40], abs=0.01)
-    assert 0.05 < np.ptp(found["interval"]) < 0.2
+    assert 0.05 < np.ptp(found["accuracy_interval" if metric == "risk" else "interval"]) < 0.2
 
 
 @pytest.mark.parametrize("when", ["at once", "after loading"])

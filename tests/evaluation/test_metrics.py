@@ -8,7 +8,7 @@ from sklearn import metrics
 import ptpattern as pp
 from ptpattern.evaluation.ranking import Score, correction
 from ptpattern.evaluation.scorer import RISK
-from ptpattern.evaluation.statistics import accuracy_interval, bayes_error_bracket, paired_p_value
+from ptpattern.evaluation.statistics import accuracy_interval, bayes_error_bracket, p_value_of
 
 
 @pytest.mark.parametrize("weight", [None, np.linspace(0.2, 3, 120)], ids=["plain", "weighted"])
@@ -71,12 +71,12 @@ def test_repeats_do_not_narrow_the_interval(blobs):
 def test_the_paired_test_is_mcnemars(worse, better):
     difference = np.repeat([1.0, -1, 0], [worse, better, 500])
 
-    assert paired_p_value(difference) == pytest.approx(stats.binomtest(worse, worse + better).pvalue, abs=0.006)
+    assert p_value_of(difference) == pytest.approx(stats.binomtest(worse, worse + better).pvalue, abs=0.006)
 
 
 def test_the_luck_of_200_candidates_on_random_labels_is_corrected():
     draws = [np.random.default_rng(seed).random((200, 150)) < 0.5 for seed in range(20)]
-    winner = SimpleNamespace(headline={"accuracy": 1}, loss=0, scorer=RISK)
+    winner = SimpleNamespace(headline={"accuracy": 1, "interval": [0, 0.1]}, loss=0, worst_loss=1, scorer=RISK)
     fields = ([Score("knn", [], True, 1.0 - each, 0 * each, each, np.ones(150)) for each in right] for right in draws)
     corrected = [correction(winner, scores, seed=0)["corrected_accuracy"] for scores in fields]
 

@@ -71,22 +71,26 @@ def test_inner_splits_hold_out_later_rows_too(options, turning, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "options", [{"model": pp.Ensemble([pp.LDA()])}, {"coverage": 0.9}], ids=["ensemble", "coverage"]
+    ("options", "stand_ins"),
+    [({"model": pp.Ensemble([pp.LDA()])}, 0), ({"coverage": 0.9}, 3)],
+    ids=["ensemble", "coverage"],
 )
-def test_the_folds_inside_a_fit_learn_from_the_past_alone(options, turning, monkeypatch):
+def test_the_folds_inside_a_fit_learn_from_the_past_alone(options, stand_ins, turning, monkeypatch):
+    """The stand-ins for the saved model come last, and give only the scale of its scores."""
     X, y = turning
-    statistics, last_days = pp.LDA.statistics, []
+    statistics, last_days, is_of_the_past = pp.LDA.statistics, [], []
 
     def watched(model, data):
         days = data.parts[0].time
-        assert len(days) == (X["day"] <= int(days.max())).sum()
+        is_of_the_past.append(len(days) == (X["day"] <= int(days.max())).sum())
         last_days.append(int(days.max()))
         return statistics(model, data)
 
     monkeypatch.setattr(pp.LDA, "statistics", watched)
     pp.Classifier(**options).fit(X, y, time=X["day"])
 
-    assert len(set(last_days)) == 6 and max(last_days) == 89
+    assert is_of_the_past == [True] * 6 + [False] * stand_ins
+    assert len(set(last_days[:6])) == 6 and max(last_days) == 89
 
 
 def test_target_statistics_come_from_earlier_rows():
