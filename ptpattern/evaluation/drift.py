@@ -78,7 +78,7 @@ def column_drift(schema: Schema, training: Distributions, x: np.ndarray, design:
     effect = design.of_columns_.numpy()[:, None] if design else 1
     advancing = design.advancing_ if design else [schema.columns.names.index(name) for name in schema.dates]
 
-    def with_totals(counts: np.ndarray, rows: int) -> tuple[np.ndarray, np.ndarray]:
+    def with_totals(counts: np.ndarray, rows: float) -> tuple[np.ndarray, np.ndarray]:
         totals = np.full(counts.shape, float(rows))
         totals[:, :-1] -= counts[:, -1:]  # a value's share is of the rows that have one
         return counts / effect, totals / effect

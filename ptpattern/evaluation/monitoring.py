@@ -13,6 +13,7 @@ from torch import Tensor
 
 from ptpattern.data import OutOfFold, Rows
 from ptpattern.data.items import Items, labels_of, stacked
+from ptpattern.decisions.decision import estimated_priors
 from ptpattern.errors import InputError, note, quiet
 from ptpattern.estimators import Classifier
 from ptpattern.estimators.training_summary import NO_SUMMARY
@@ -143,17 +144,15 @@ class Checkup:
         if self.evaluation is None or self._comparable is None:
             return []
         decision, missed = self.classifier.decision_, []
-        aims = [decision.point.aim] if decision.point else []
-        if decision.max_error is not None:
-            aims.append("accepted_error")
-        if decision.coverage is not None:
-            aims.append("coverage")
-        for aim in aims:
-            now, promised = self.evaluation.metrics[aim], self._comparable.metrics[aim]
-            if now is None or promised is None:
+        aims: dict[str, float | None] = {decision.point.aim: decision.point.level} if decision.point else {}
+        aims |= {"accepted_error": decision.max_error, "coverage": decision.coverage}
+        for aim, asked in aims.items():
+            now, promised = self.evaluation.metrics.get(aim), self._comparable.metrics.get(aim)
+            if asked is None or now is None or promised is None:
                 continue
-            shortfall = now - promised if aim in ("false_alarms", "accepted_error") else promised - now
-            if self._falls_short(shortfall, partial(Evaluation.rate_interval, name=aim)):
+            sign = 1 if aim in ("false_alarms", "accepted_error") else -1
+            is_met = sign * now <= sign * asked
+            if not is_met and self._falls_short(sign * (now - promised), partial(Evaluation.rate_interval, name=aim)):
                 missed.append(aim)
         return missed
 
@@ -177,7 +176,15 @@ class Checkup:
             drawn = np.random.default_rng(0).permutation(len(x))[: _MOST_READ // x.source.width]
             x = stacked(x[torch.from_numpy(drawn)])
         schema, values = self.classifier.schema_, x.double().numpy()
-        return least_drifted(column_drift(schema, usual, values, summary.design) for usual in self._usual.columns())
+        references = self._usual.columns(self._later_shares)
+        return least_drifted(column_drift(schema, usual, values, summary.design) for usual in references)
+
+    def _later_shares(self) -> np.ndarray:
+        """Return the classes' shares by the labels, or else as the model estimates them."""
+        counts = self.classifier.model_.counts_.cpu()
+        if self.labelled is not None:
+            return next(shares_of(self.labelled[self.labelled.y >= 0], len(counts))).shares
+        return estimated_priors(self.classifier.scored(self.x), counts).numpy()
 
     @cached_property
     def class_shares(self) -> pd.DataFrame | None:

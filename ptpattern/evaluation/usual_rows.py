@@ -5,7 +5,7 @@ declared priors. Each of these is a reference for drift.
 """
 
 import copy
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -97,14 +97,20 @@ class UsualRows:
             shares, rows = strata.mixed(labels.shares)
             yield Shares(shares[:, 0], rows)
 
-    def columns(self) -> Iterator[Distributions]:
-        """Yield the distributions that the columns may have."""
+    def columns(self, later_shares: Callable[[], np.ndarray]) -> Iterator[Distributions]:
+        """Yield the distributions that the columns may have, given the classes' shares in the later rows.
+
+        Rows that do not come in the priors are not set beside those, as a rare class makes that reference vague.
+        """
         assert self.summary is not None
         distributions, design = self.summary.distributions, self.summary.design
         yield distributions
         if design and design.weighted_:
             yield _mixed(distributions, design.weighted_, design.weighted_.totals_.numpy())
         if self._priors is None:
+            return
+        shares = later_shares()
+        if abs(shares - self._priors).sum() > abs(shares - self._as_drawn().shares).sum():
             return
         if design and design.as_drawn_:
             strata = design.weighted_ or design.as_drawn_
