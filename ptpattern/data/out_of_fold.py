@@ -4,11 +4,12 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
+import pandas as pd
 import torch
 from torch import Tensor
 
 from ptpattern.data.rows import Rows
-from ptpattern.data.splitter import Splitter
+from ptpattern.data.splitter import Splitter, parts_in_time
 from ptpattern.runtime import CPU
 
 _MOST_ROWS, _MOST_CELLS, _FEWEST_ROWS = 20_000, 2**19, 1000
@@ -25,7 +26,7 @@ class OutOfFold:
     unit: Tensor  # (N,), from 0; rows with the same number are not independent
     time: Tensor | None = None
     positions: Tensor | None = None  # in their table; by default 0, 1, ...
-    refitted: Tensor | None = None  # (N, C), what the saved model says of them, or others that stand in for it
+    refitted: Tensor | None = None  # (N, C), what the saved model says of them
 
     @classmethod
     def of(cls, log_proba: Tensor, rows: Rows, positions: Tensor | None = None) -> Self:
@@ -68,6 +69,17 @@ class OutOfFold:
             stands_for = (sizes.double() / most).clamp(min=1)
             rows = replace(rows, weight=rows.weight * stands_for[rows.y])[place_in_class < most]
         return replace(rows, log_proba=rows.log_proba.float(), unit=rows.unit.unique(return_inverse=True)[1])
+
+    def without_order(self) -> Self:
+        """Return the rows with no trace of their places in the table, which would give away each row's label.
+
+        They are sorted by their own contents, since a seeded shuffle could be undone.
+        """
+        time = None if self.time is None else parts_in_time(self.time.numpy())
+        keys = [self.weight.numpy(), *self.log_proba.numpy().T, self.y.numpy()]
+        order = torch.from_numpy(np.lexsort(keys if time is None else [time, *keys]))
+        rows = replace(self, time=None if time is None else torch.from_numpy(time), positions=None)[order]
+        return replace(rows, unit=torch.from_numpy(pd.factorize(rows.unit.numpy())[0]))
 
     def content(self) -> dict[str, Tensor]:
         """Return what a model file holds, in which indexes take less room."""

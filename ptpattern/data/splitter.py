@@ -31,6 +31,11 @@ def periods(time: np.ndarray, count: int) -> np.ndarray:
     return twice_the_middle * count // (2 * len(time))
 
 
+def parts_in_time(time: np.ndarray) -> np.ndarray:
+    """Number the few periods that `Splitter.cross_fits` scores in turn."""
+    return np.digitize(periods(time, 32), _LATER_PARTS)
+
+
 @dataclass(frozen=True)
 class Splitter:
     y: np.ndarray
@@ -90,7 +95,7 @@ class Splitter:
         """
         if self.time is None:
             return ((~part, part) for part in self.parts(count, seed=0))
-        part = np.digitize(periods(self.time, 32), _LATER_PARTS)
+        part = parts_in_time(self.time)
         return ((part < number, part == number) for number in np.unique(part))
 
     def _forward(self, tested: np.ndarray) -> Pair:

@@ -185,14 +185,18 @@ class Classifier(Predictor):
             if held_out.time is not None:
                 with quiet():
                     held_out = for_all_periods(held_out, self.recipe(encoded), encoded, self.run())
-            elif is_refit and not encoded.streamed:
+            if is_refit and not encoded.streamed:
                 held_out = replace(held_out, refitted=self.scored(encoded.parts[0].x[held_out.positions]).float())
         with quiet():  # the recipe has given any notes on the options
             return self.fit_decision(held_out, promised)
 
     def fit_decision(self, held_out: OutOfFold | None, promised: Mapping[str, Any] | None = None) -> Self:
-        """Keep held-out predictions, and tune the decision on them. Of earlier metrics, the chosen one's name stays."""
+        """Keep held-out predictions, and tune the decision on them.
+
+        Of earlier metrics, the chosen one's name stays, and so does their population unless the priors change.
+        """
         decision = self.decision(self.labels_)
+        held_out = held_out and held_out.without_order()
         if needs := decision.tuned_options:
             if held_out is None:
                 remedy = "Give fresh labelled rows to calibrate, or take the model from a run with validation"
@@ -203,11 +207,13 @@ class Classifier(Predictor):
             if (summary := self.training_summary) is None:
                 raise InputError(f"{option('unfamiliar')} cannot work. {NO_SUMMARY}")
             decision.distance_ = summary.familiarity.threshold(self.unfamiliar)
-        self.decision_, self.held_out_ = decision, held_out
         if promised is None:
-            self.promised_ = {key: value for key, value in self.promised_.items() if key == "metric"}
+            has_same_priors = decision.population.to_json() == self.decision_.population.to_json()
+            kept = ("metric", "priors") if has_same_priors else ("metric",)
+            self.promised_ = {key: value for key, value in self.promised_.items() if key in kept}
         else:
             self.promised_ = {key: value for key, value in promised.items() if key not in ("confusion", "per_class")}
+        self.decision_, self.held_out_ = decision, held_out
         return self
 
     def calibrate(self, X: Any, y: Any = None, sample_weight: Any = None, **options: Any) -> Self:
