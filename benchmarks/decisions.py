@@ -13,7 +13,13 @@ from benchmarks.race import Row, Setting
 from benchmarks.tables import Split, public
 
 _TABLES = ("adult", "telco_churn", "letter", "satimage")
-_MODELS = {"naive_bayes": pp.NaiveBayes(), "logistic": pp.Logistic(), "knn": pp.KNN(15), "mlp": pp.MLP()}
+_MODELS = {
+    "winner of compare": None,
+    "naive_bayes": pp.NaiveBayes(),
+    "logistic": pp.Logistic(),
+    "knn": pp.KNN(15),
+    "mlp": pp.MLP(),
+}
 
 
 def _shuffled(split: Split, seed: int) -> Split:
@@ -31,7 +37,10 @@ def _against_mapie(fitted: Any, split: Split) -> float:
 
 
 def _figures(model: Any, split: Split, seed: int, device: str) -> dict[str, float]:
-    fitted = pp.select_order(pp.Classifier(model, seed=seed, device=device), split.x, split.y, {}).best
+    if model is None:
+        fitted = pp.compare(split.x, split.y, seed=seed, device=device).best
+    else:
+        fitted = pp.select_order(pp.Classifier(model, seed=seed, device=device), split.x, split.y, {}).best
 
     def metric(name: str, **options: Any) -> float:
         try:
