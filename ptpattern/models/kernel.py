@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from ptpattern.data import Columns, Dataset, Rows
+from ptpattern.kernels.near_groups import near_groups
 from ptpattern.kernels.temperature import fit_offsets
 from ptpattern.models.input_embedding import InputEmbedding, affordable_bins
 from ptpattern.models.model import Grid, Model
@@ -43,11 +44,12 @@ class KernelLeastSquares(Model, name="kernel"):
     recursive feature machine (Radhakrishnan et al., 2024), on 1,500 rows. Beyond 1,000 inputs M is diagonal.
 
     Args:
-        centers: the most training rows that become centres. All rows are fitted, whatever their number.
+        centers: the most centres. All rows are fitted, whatever their number.
         rounds: the most updates of the metric.
         width: of the bases, in mean distances between rows.
         l2: the penalty; by default the one with the least leave-one-out error.
         bins: ramps that each many-valued number is also given as, as for `MLP`.
+        center_rows: how many near rows each centre is the mean of. No row is in two. With 1 the model holds rows.
     """
 
     centers: Count = 2000
@@ -55,6 +57,7 @@ class KernelLeastSquares(Model, name="kernel"):
     width: Positive = 1.0
     l2: Positive | None = None
     bins: Whole = 8
+    center_rows: Count = 3
 
     marks_gaps = True
 
@@ -62,7 +65,12 @@ class KernelLeastSquares(Model, name="kernel"):
     def preparation(self) -> Preparation:
         return "numbers"  # the embedding standardises
 
+    @property
+    def holds_rows(self) -> bool:
+        return self.center_rows == 1
+
     def _fit(self, data: Dataset) -> None:
+        sample = _drawn(data, self.centers * self.center_rows).x.double()
         self.embedding_ = embedding = InputEmbedding(self.bins and affordable_bins(data, self.bins)).learn(data)
         data = data.through(lambda x: embedding(x.double()), Columns.numeric(range(embedding.outputs))).cached()
         count = min(self.centers, len(data))
@@ -73,9 +81,14 @@ class KernelLeastSquares(Model, name="kernel"):
         judged = judged[:: 1 + (len(judged) - 1) // _JUDGING]
         self._prior = data.counts / data.counts.sum()
         self.metric_ = self._learnt_metric(_drawn(split.kept(), min(count, _FOR_METRIC)), judged, data).contiguous()
-        self.centers_ = _mapped(_drawn(data, count).x, self.metric_)
+        self.centers_ = self._centers(sample)
         self._solve(data, judged)
-        self.breadth_ += 2 * count + embedding.outputs
+        self.breadth_ += 2 * len(self.centers_) + embedding.outputs
+
+    def _centers(self, x: Tensor) -> Tensor:
+        """The means are taken before the embedding, as a mean of ramps would give each row's value away."""
+        groups = near_groups(_mapped(self.embedding_(x), self.metric_), min(self.center_rows, len(x)))
+        return _mapped(self.embedding_(x[groups].mean(1)), self.metric_)
 
     def _targets(self, y: Tensor) -> Tensor:
         return nn.functional.one_hot(y, len(self._prior)) - self._prior

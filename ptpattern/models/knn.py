@@ -48,6 +48,7 @@ class KNN(Model, name="knn"):
     smoothing: Fraction = SMOOTHING
 
     measures_distances = True
+    holds_rows = True
     block_factor = 8  # each search reads all stored rows, so it wants many queries
 
     def _fit(self, data: Dataset) -> None:

@@ -39,6 +39,7 @@ class Model(Estimator):
     - `preparation`: it wants "raw" columns, "numbers" or "standardized" numbers. `measures_distances`: units matter.
     - `takes_gaps`, `marks_gaps`: its rows may hold NaN, or it wants 0/1 columns for what was missing.
     - `takes_shape`, `embeds_symbols`: its rows may be arrays, or hold the codes of very many categories.
+    - `holds_rows`: training rows can be read from its file.
     - `stops_early`: it has the option `metric`. `holds_monotone`: it obeys `data.columns.directions`.
 
     A changed parameter counts from the next call. `to(dtype)` leaves buffers as they are, since they hold the user's
@@ -55,6 +56,10 @@ class Model(Estimator):
     stops_early: ClassVar[bool] = False  # whether it has the option `metric`, which a choice by a metric then sets
     grid_flattens: ClassVar[bool] = False  # whether its orders differ more in their probabilities than in their errors
     knows_every_class: ClassVar[bool] = False  # whether it scores classes with no rows too
+
+    @property
+    def holds_rows(self) -> bool:
+        return False
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)

@@ -65,6 +65,7 @@ class SoftKNN(Model, name="soft_knn"):
     metric: MetricName | None = None
 
     stops_early = marks_gaps = True
+    holds_rows = True
 
     @property
     def preparation(self) -> Preparation:

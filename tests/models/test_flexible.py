@@ -38,7 +38,7 @@ def test_it_finds_the_columns_that_matter(hidden_xor, learnt, fixed):
 
 def test_with_every_row_as_a_centre_the_kernel_model_is_kernel_ridge_regression(blobs):
     x, y = map(torch.tensor, blobs)
-    model = pp.KernelLeastSquares(rounds=0, l2=0.5, bins=0).fit(x, y)
+    model = pp.KernelLeastSquares(rounds=0, l2=0.5, bins=0, center_rows=1).fit(x, y)
     z = model.embedding_(x) * model.metric_
     kernel, targets = np.exp(-cdist(z, z)), np.eye(3)[y] - np.bincount(y) / 120
 
