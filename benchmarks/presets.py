@@ -42,7 +42,6 @@ POOL: list[tuple[str, dict[str, Any]]] = [
     ("mlp", {"members": 1}),
     ("mlp", {"members": 1, "bins": 0, "sparsity": 1.0}),
     ("mlp", {"members": 2, "width": 256, "dropout": 0.2}),
-    ("soft_knn", {"steps": 200}),
 ]
 # Few of those tables are signals. On the out-of-fold rows of letter, optdigits and satimage, this lowers the log loss
 # of balanced's blend by 7, 9 and 2 %. Its time is that of several other candidates, so it is for small sizes alone.

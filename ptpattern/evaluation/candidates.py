@@ -76,6 +76,10 @@ class Lineup:
                 raise InputError(f"{name} has its own {shared[0]}, but all models share that. Give it to compare.")
             self.steps |= {} if given.features is None else {name: given.features}
 
+    def may_be_saved(self, classifier: Classifier) -> bool:
+        """A model that holds training rows wins, or joins the blend, only if the user has named it."""
+        return bool(self.models) or not classifier.chosen_model().holds_rows
+
     def candidates(self, template: Classifier, encoded: EncodedTable) -> list[Candidate]:
         """Return the baseline, and then the list. The options that the user has set in a model stay as they are."""
         listed = [(name, model, "auto") for name, model in self.models.items()] or _listed(self.preset, encoded)

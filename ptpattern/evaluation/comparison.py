@@ -79,22 +79,29 @@ def compare_on(template: Classifier, validator: Validator, lineup: Lineup, budge
     template.decision(validator.encoded.labels)  # a mistake here is the user's, not one model's
     with quiet(UserWarning):
         search = _searched(template, validator, lineup, budget)
-        members = [trial for trial in search.trials if trial.name != BASELINE and not trial.classifier.finetuning]
+        rivals = [trial for trial in search.trials if lineup.may_be_saved(trial.classifier)]
+        members = [trial for trial in rivals if trial.name != BASELINE and not trial.classifier.finetuning]
         blend = Blend.of(members, template, validator) if members and lineup.wants_ensemble is not False else None
-    trials = [*search.trials, *([blend.trial] if blend else [])]
-    scores = [trial.score for trial in trials]
-    ranked = [trials[position] for position in ranking(scores)]
+    unranked = [trial for trial in search.trials if not lineup.may_be_saved(trial.classifier)]
+    rivals += [blend.trial] if blend else []
+    scores = [trial.score for trial in rivals]
+    ranked = _best_of_each(rivals) + _best_of_each(unranked)
     if template.calibration is None and ranked[0].name != ENSEMBLE:  # whose sharpness is a calibration already
         ranked[0] = _calibrated(ranked[0], validator)
     winner = ranked[0]
     metrics = expectation(winner.evaluation, scores, validator.run.seed)
     is_blend = blend is not None and winner is blend.trial
     best = blend.fitted(validator, metrics) if blend and is_blend else winner.fitted(validator.encoded, metrics)
-    by_name = {row.name: [trial for trial in trials if trial.name == row.name] for row in ranked}
+    by_name = {row.name: [trial for trial in rivals + unranked if trial.name == row.name] for row in ranked}
     counts = {name: (len(tried), search.planned[name] or 1) for name, tried in by_name.items()}
     with quiet(UserWarning):
-        measured = [_resources(trial, validator, blend, best if trial is winner else None) for trial in ranked]
-        entries = [_entry(trial, used, *counts[trial.name]) for trial, used in zip(ranked, measured, strict=True)]
+        entries = []
+        for trial in ranked:
+            measured = _resources(trial, validator, blend, best if trial is winner else None)
+            entry = _entry(trial, measured, *counts[trial.name])
+            if not lineup.may_be_saved(trial.classifier):
+                entry = replace(entry, params=f"{entry.params} (holds rows)".lstrip(), is_reference=True)
+            entries.append(entry)
         entries += _without_result(search, budget)
         try:
             for name, estimator in lineup.references.items() if not search.is_interrupted else ():
@@ -116,9 +123,13 @@ def _searched(template: Classifier, validator: Validator, lineup: Lineup, budget
     search.run(lineup.candidates(template, validator.encoded))
     if lineup.finetune:
         generative = [trial for trial in search.trials if trial.classifier.chosen_model().generative]
-        leaders = ranking([trial.score for trial in generative]) if generative else []
-        search.run([_finetuned(generative[position]) for position in leaders[:_FINETUNED]])
+        search.run([_finetuned(trial) for trial in _best_of_each(generative)[:_FINETUNED]])
     return search
+
+
+def _best_of_each(trials: Sequence[Trial]) -> list[Trial]:
+    """Return each model's best trial, in the order of their ranks."""
+    return [trials[position] for position in ranking([trial.score for trial in trials])] if trials else []
 
 
 def _finetuned(trial: Trial) -> Candidate:
@@ -197,7 +208,7 @@ def compare(
         budget: a cap in seconds, which cuts the end off the list. The result then depends on the machine.
         models: names from `MODELS` or model objects, instead of a preset. "ensemble" combines the others. A
             scikit-learn classifier is a reference row, which is outside the budget and never wins. A mapping names
-            the rows.
+            the rows. A model that holds training rows, such as knn, wins or joins the ensemble only if it is named.
         finetune: also try fine-tuning the two best generative models.
         options: of `Classifier`, such as `costs`, `features`, `monotone` and `seed`. The rest are `cross_validate`'s.
             Without a `calibration`, the winner gets one if its held-out rows show a gain.

@@ -68,7 +68,7 @@ class Entry:
     columns: Mapping[str, Any] = field(default_factory=dict)  # the metrics and the resources
     losses: np.ndarray | None = None  # of each independent unit
     reason: str = ""
-    is_reference: bool = False  # another library's, which has no rank
+    is_reference: bool = False  # which has no rank, as it is not to be saved
 
 
 def leaderboard(entries: Sequence[Entry]) -> pd.DataFrame:
@@ -80,7 +80,7 @@ def leaderboard(entries: Sequence[Entry]) -> pd.DataFrame:
         if best is not None and entry.losses is not None and entry.losses.shape == best.shape:
             p_value = p_value_of(entry.losses - best)
         named = {"rank": None if entry.reason or entry.is_reference else rank, "model": entry.model}
-        named |= {"params": "(reference)" if entry.is_reference else entry.params}
+        named |= {"params": entry.params or ("(reference)" if entry.is_reference else "")}
         tested = {"p_value": p_value, "differs": None if p_value is None else p_value < LEVEL, "error": entry.reason}
         rows.append({**named, **entry.columns, **tested})
     table = pd.DataFrame(rows).astype({"rank": "Int64", "differs": "boolean"})

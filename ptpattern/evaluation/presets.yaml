@@ -14,7 +14,6 @@ balanced:
 - {model: kernel, options: {centers: 1000, rounds: 2}, up_to: 75000}
 - {model: boosting, options: {trees: 2000, crossed: 8, column_share: 0.25, learning_rate: 0.1, refit: false}, up_to: 2000000}
 - {model: mlp, options: {members: 1}, up_to: 200000}
-- {model: soft_knn, options: {steps: 200}, up_to: 75000}
 - {model: kernel, options: {bins: 0}, up_to: 75000}
 - {model: additive, options: {l2: 6.0}, up_to: 2000000}
 - {model: forest, options: {leaf_rows: 5, column_share: 0.2}, up_to: 2000000}
@@ -34,7 +33,6 @@ thorough:
 - {model: kernel, options: {centers: 1000, rounds: 2}, up_to: 75000}
 - {model: boosting, options: {trees: 2000, crossed: 8, column_share: 0.25, learning_rate: 0.1, refit: false}}
 - {model: mlp, options: {members: 1}}
-- {model: soft_knn, options: {steps: 200}, up_to: 75000}
 - {model: kernel, options: {bins: 0}, up_to: 75000}
 - {model: additive, options: {l2: 6.0}}
 - {model: forest, options: {leaf_rows: 5, column_share: 0.2}, up_to: 2000000}

@@ -14,6 +14,7 @@ from ptpattern.errors import enumeration, listing
 from ptpattern.estimators import Classifier
 from ptpattern.evaluation.leaderboard import format_params
 from ptpattern.evaluation.metrics import Evaluation
+from ptpattern.models import Model
 from ptpattern.report.findings import Findings
 from ptpattern.report.measure import Measure
 from ptpattern.report.performance import account, headline_detail, watched_class
@@ -202,6 +203,8 @@ def verdicts(findings: Findings) -> Iterator[tuple[str, str]]:
     used = result["resources"]
     times = f"{duration(used['fit_seconds'])} to fit, {duration(used['predict_seconds_per_row'])} to predict a row"
     yield "Resources", f"{times}, {size(used['model_bytes'])} to store."
+    if any(isinstance(part, Model) and part.holds_rows for part in findings.estimator.model_.modules()):
+        yield "Privacy", "The model file holds training rows, which anyone who has it can read."
 
 
 def _cluster_verdicts(result: dict[str, Any]) -> Iterator[tuple[str, str]]:
