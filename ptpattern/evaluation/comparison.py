@@ -58,7 +58,12 @@ class Comparison:
 
     @property
     def bayes_error(self) -> list[float] | None:
-        """The bracket that the 1-NN error puts on the least possible error. It holds for very many rows only."""
+        """The bracket that the 1-NN error puts on the least possible error. It holds for very many rows only.
+
+        Under declared priors there is none, since a row's nearest neighbour is drawn in the table's shares.
+        """
+        if self.choice.evaluation.population.priors is not None:
+            return None
         nearest = [trial.evaluation.held_out for trial in self.trials.get("knn", ()) if trial.params.get("k") == 1]
         errors = [
             float(rows.weight @ (rows.log_proba.argmax(1) != rows.y).double() / rows.weight.sum()) for rows in nearest

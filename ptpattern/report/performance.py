@@ -53,7 +53,8 @@ def _capitalised(text: str) -> str:
 
 def score_line(measure: Measure, metrics: Mapping[str, Any]) -> str:
     score, interval = measure.phrase(metrics[measure.name]), measure.span(*measure.interval(metrics))
-    errors = f", {counted(metrics['errors'], 'error')}" * (measure.name == "accuracy")
+    is_of_counts = np.isclose(metrics["accuracy"], 1 - metrics["errors"] / metrics["rows"])  # unless rows are weighted
+    errors = f", {counted(metrics['errors'], 'error')}" if measure.name == "accuracy" and is_of_counts else ""
     line = f"{score} (95 % interval: {interval}){errors} in {counted(metrics['rows'], 'row')}."
     return _capitalised(line) if measure.name == "risk" else line
 

@@ -137,3 +137,10 @@ def test_the_population_changes_only_with_the_priors():
     assert best.priors == "uniform"
     assert pp.evaluate(best.with_decision(unfamiliar=0.05), X, y).metrics["priors"] is None
     assert pp.evaluate(best.with_decision(priors=[1, 1, 1, 1, 4]), X, y).metrics["priors"][-1] == 0.5
+
+
+@pytest.mark.parametrize("priors", ["null", "uniform"])
+def test_figures_of_the_tables_own_shares_are_not_set_beside_those_of_priors(run, priors):
+    summary = run("compare", "models=[knn]", "data=breast_cancer", f"decision.priors={priors}", "report=false").out
+    for words in ("Bayes error", "errors in 569"):
+        assert (words in " ".join(summary.split())) == (priors == "null")

@@ -49,9 +49,9 @@ def test_with_every_row_as_a_centre_the_kernel_model_is_kernel_ridge_regression(
 
 def test_the_kernels_centres_are_bounded_and_its_probabilities_honest_on_noise(hidden_xor):
     X, y, new, _ = hidden_xor
-    classifier = pp.Classifier(pp.KernelLeastSquares(centers=300)).fit(X[:, 2:], y)
+    classifier = pp.Classifier(pp.KernelLeastSquares(centers=200)).fit(X[:, 2:], y)
 
-    assert len(classifier.model_.centers_) == 300
+    assert len(classifier.model_.centers_) == 200
     assert np.abs(classifier.predict_proba(new[:, 2:]) - 0.5).mean() < 0.08
 
 
