@@ -58,7 +58,7 @@ _CHEAP = dict.fromkeys(["lda", "naive_bayes", "least_squares", "fisher", "logist
 SHOWN = {  # the lectures' classifiers, which a leaderboard has whether or not they help the blend
     "quick": {"lda": math.inf},
     "balanced": _CHEAP,
-    "thorough": _CHEAP | dict.fromkeys(["knn", "kmeans", "perceptron", "gmm"], 1e7),
+    "thorough": _CHEAP | dict.fromkeys(["knn", "kmeans", "perceptron", "gmm"], 1e7) | {"soft_knn": 75_000},
 }
 LIST = Path(pp.__file__).parent / "evaluation" / "presets.yaml"
 

@@ -48,3 +48,4 @@ thorough:
 - {model: kmeans, options: auto, up_to: 10000000}
 - {model: perceptron, options: auto, up_to: 10000000}
 - {model: gmm, options: auto, up_to: 10000000}
+- {model: soft_knn, options: auto, up_to: 75000}
