@@ -74,7 +74,7 @@ def test_a_report_opens_with_the_figures_of_the_result(report, eggs):
     page = report("train", f"data.path={eggs}", "model=lda")
 
     figures = page.result["validation"]
-    low, high = figures["interval"]
+    low, high = figures["accuracy_interval"]
     assert page.headline == f"lda should get about {100 * figures['accuracy']:.1f} % right"
     assert f"{100 * low:.1f} to {100 * high:.1f} %), {figures['errors']} errors in 240" in page.verdicts["Validation"]
     assert page.titles >= QUALITY | COLUMNS | {"Decision regions", "Weights"}
