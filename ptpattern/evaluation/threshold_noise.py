@@ -34,6 +34,9 @@ def influence_of_threshold(rows: Predictions, point: OperatingPoint) -> np.ndarr
     is_far[[0, -1]] = True
     far = np.flatnonzero(is_far)
     fewer, more = far[far <= max(0, called - 1)].max(), far[far >= min(len(order), called + 1)].min()
-    if aim[more] == aim[fewer]:
+    # The surplus of precision first rises and then falls, so its two moves must not cancel.
+    moved = abs(aim[more] - aim[called]) + abs(aim[called] - aim[fewer])
+    if not moved:
         return np.zeros(len(is_own))
-    return -residual * (figure[more] - figure[fewer]) / (aim[more] - aim[fewer])
+    direction = -1 if point.aim == "precision" else 1
+    return -residual * direction * (figure[more] - figure[fewer]) / moved

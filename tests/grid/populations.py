@@ -133,6 +133,7 @@ def outcomes(fit, setting, seeds):
                 "excess": true[aim] - promised[aim],
                 "open_excess": true[figure] - promised[figure],
                 "log_loss_excess": true["log_loss"] - promised["log_loss"],
+                "width": high - low,
                 "is_covered": low <= true[figure] <= high,
                 "is_worse": checkup.is_worse,
                 "predictions_drifted": pp.evaluate(classifier, later.X).class_shares["drifted"].any(),

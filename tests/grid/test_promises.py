@@ -113,3 +113,9 @@ def test_a_model_that_estimates_its_priors_can_be_checked():
     classifier, later = single("plain", 0).with_decision(priors="estimate"), sample("plain", 1)
     assert not pp.evaluate(classifier, later.X).class_shares["drifted"].any()
     assert pp.importance(classifier, later.X, later.y).index[0] == "x0"
+
+
+def test_a_precision_that_is_barely_in_reach_leaves_the_recall_a_useful_interval():
+    found = outcomes(single, "all", 8).query("aim == 'precision'")
+    assert found["is_covered"].all()
+    assert found["width"].median() < 0.7
