@@ -13,13 +13,10 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-import torch
-from torch import Tensor
 
-from ptpattern.data.splitter import periods
+from ptpattern.evaluation.guessing import beats_guessing
 from ptpattern.evaluation.metrics import Evaluation
-from ptpattern.evaluation.scorer import RISK, scorer_of
-from ptpattern.evaluation.statistics import LEVEL, p_value_of, paired_p_value
+from ptpattern.evaluation.statistics import LEVEL, paired_p_value
 
 
 @dataclass(frozen=True)
@@ -58,7 +55,8 @@ def ranking(scores: Sequence[Score]) -> list[int]:
 def expectation(winner: Evaluation, scores: Sequence[Score], seed: int) -> dict[str, Any]:
     """Return the winner's metrics, whether it beats guessing, and after any choice what to expect of it."""
     corrected = correction(winner, scores, seed) if len(scores) > 1 else {}
-    return winner.metrics | {"beats_guessing": beats_guessing(winner, scores)} | corrected
+    models = {score.model for score in scores if not score.is_baseline}
+    return winner.metrics | {"beats_guessing": beats_guessing(winner, len(models))} | corrected
 
 
 def correction(winner: Evaluation, scores: Sequence[Score], seed: int) -> dict[str, Any]:
@@ -90,32 +88,6 @@ def correction(winner: Evaluation, scores: Sequence[Score], seed: int) -> dict[s
         f"corrected_{name}": sign * loss,
         "corrected_interval": sorted([sign * least, sign * most]),
     }
-
-
-def beats_guessing(winner: Evaluation, scores: Sequence[Score]) -> bool:
-    """Say whether the winner decides or ranks the rows better than chance, allowing for the number of models tried."""
-    level = LEVEL / len({score.model for score in scores if not score.is_baseline} or {None})
-    in_order = replace(winner, posterior=_without_trend(winner), scorer=scorer_of("auroc", len(winner.labels)))
-    by_risk = [] if winner.decision.point else [replace(winner, scorer=RISK)]  # guessing has no operating point
-    return any(_is_better_than_guessing(each, level) for each in [in_order, *by_risk] if math.isfinite(each.loss))
-
-
-def _is_better_than_guessing(evaluation: Evaluation, level: float) -> bool:
-    """A few groups cannot pass the paired test, however large the gain. So one far beyond the interval counts too."""
-    guessing = evaluation.guessing
-    gain = guessing.loss - evaluation.loss
-    reach = max(evaluation.scorer.sign * end for end in evaluation.headline["interval"]) - evaluation.loss
-    return bool(gain > 0 and (gain > 2 * reach or p_value_of(guessing.losses - evaluation.losses) < level))
-
-
-def _without_trend(evaluation: Evaluation) -> Tensor:
-    """Level the posteriors of each period. Later folds that know a rising share rank the periods, but not the rows."""
-    posterior, time = evaluation.posterior, evaluation.held_out.time
-    if time is None:
-        return posterior
-    period = torch.from_numpy(periods(time.numpy(), min(32, 1 + len(time) // 20)))
-    sums = posterior.new_zeros(int(period.max()) + 1, posterior.shape[1]).index_add_(0, period, posterior.exp())
-    return (posterior - sums.clamp(min=1e-30).log()[period]).log_softmax(1)
 
 
 def _simplest_first(scores: Sequence[Score]) -> list[int]:
