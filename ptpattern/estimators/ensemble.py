@@ -88,6 +88,8 @@ class Ensemble(Model, name="ensemble"):
     def _place(self, members: Sequence[Fits], weights: list[float], sharpness: float) -> None:
         used = [fits for fits, weight in zip(members, weights, strict=True) if weight]
         self.models_ = nn.ModuleList(fit for fits in used for fit in fits)
+        for fit in self.models_:
+            fit[-1].lighten()  # type: ignore[index]
         self.weights_, self.sharpness_ = weights, self.counts_.new_tensor(sharpness)
         self.exponents_ = self.counts_.new_tensor(list(filter(None, weights)))
         widest = max(fit[-1].inputs_ for fit in self.models_)  # type: ignore[index]

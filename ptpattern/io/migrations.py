@@ -64,8 +64,8 @@ def _to_format_4(old: Description) -> Description:
     return old | {"promised": promised}
 
 
-# By the format that each starts from. Format 3 only adds kinds and keys, which an earlier release would not know.
-_STEPS: dict[int, Callable[[Description], Description]] = {1: _to_format_2, 2: dict, 3: _to_format_4}
+# By the format that each starts from. Formats 3 and 5 only add what an earlier release would not know.
+_STEPS: dict[int, Callable[[Description], Description]] = {1: _to_format_2, 2: dict, 3: _to_format_4, 4: dict}
 FORMAT = len(_STEPS) + 1
 
 

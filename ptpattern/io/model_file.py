@@ -13,7 +13,8 @@ from torch import Tensor
 
 from ptpattern.errors import InputError
 from ptpattern.io.migrations import FORMAT, migrated
-from ptpattern.modules.serialization import Decoder, Encoder
+from ptpattern.io.packing import packed, unpacked
+from ptpattern.modules.serialization import DTYPES, Decoder, Encoder
 from ptpattern.runtime import accessing
 
 T = TypeVar("T")
@@ -21,16 +22,24 @@ T = TypeVar("T")
 _KEY = "ptpattern"
 _LONGEST_METADATA = 20_000_000  # characters; safetensors takes 100 MB, after escaping them and with the tensors' names
 _OVERFLOW = "$description"  # the tensor that holds a longer description
+_PACKED = "$packed"  # in the description: the dtype and shape of each packed tensor
 
 
 def serialize(content: Mapping[str, Any]) -> bytes:
     """Return a model file that holds plain values, tensors and modules, nested in any way."""
     encoder = Encoder()
-    description = json.dumps({"format": FORMAT, **encoder.encode(content)}, separators=(",", ":"))
+    described = encoder.encode(content)
     tensors = {
         name: tensor.detach().to("cpu", copy=True, memory_format=torch.contiguous_format)
         for name, tensor in encoder.tensors.items()
     }
+    forms = {}
+    for name, tensor in tensors.items():
+        smaller = packed(tensor)
+        if smaller is not None:
+            forms[name] = {"dtype": str(tensor.dtype), "shape": list(tensor.shape)}
+            tensors[name] = smaller
+    description = json.dumps({"format": FORMAT, _PACKED: forms, **described}, separators=(",", ":"))
     if len(description) > _LONGEST_METADATA:
         tensors[_OVERFLOW] = torch.frombuffer(bytearray(description.encode()), dtype=torch.uint8)
         description = json.dumps({"format": FORMAT})
@@ -66,6 +75,8 @@ def read(path: str | os.PathLike[str], build: Callable[[dict[str, Any]], T]) -> 
                 raise ValueError("its checksum does not match")
             if _OVERFLOW in tensors:
                 description = json.loads(tensors[_OVERFLOW].numpy().tobytes())
+            for name, form in description.pop(_PACKED, {}).items():
+                tensors[name] = unpacked(tensors[name], DTYPES[form["dtype"]], form["shape"])
             return build(Decoder(tensors).decode(migrated(description)))
     except InputError:
         raise

@@ -13,18 +13,25 @@ from torch import Tensor
 
 from ptpattern.data import Columns, Dataset, Rows
 from ptpattern.errors import InputError
+from ptpattern.kernels.rounding import rounded
 from ptpattern.kernels.trees import symmetric_sums
 from ptpattern.models.crosses import Crosses
+from ptpattern.models.input_embedding import sorted_sample
 from ptpattern.models.model import Grid
 from ptpattern.models.stand_ins import StandIns, in_bins
 from ptpattern.models.trees import Trees, for_library, side_by_side
 from ptpattern.options import Count, NonNegative, Positive, Share, Whole
+from ptpattern.runtime import require_memory
 from ptpattern.training.batches import InnerSplit
 
 _PATIENCE = 4  # over the learning rate: the trees that may follow the best one
 _FEWEST_COLUMNS = 4
 _DEEPEST, _MOST_BINS = 16, 65_535
 _WORTH_A_REFIT = 0.05  # of the rows, held out; a large table holds out fewer
+_BUCKET_BYTES = 44  # of CatBoost's sums, for one bin of one column, in one leaf and for one class
+_MOST_CACHED = 1536  # leaves times classes, from which it keeps the sums of only one column for each thread
+_LEAF_BYTES = 64  # for one class, in the library, its JSON and the tensor
+_LIGHT_BITS = 6  # of a leaf
 
 
 class Boosting(Trees, name="boosting"):
@@ -64,7 +71,15 @@ class Boosting(Trees, name="boosting"):
             raise InputError(f"boosting takes {limits}. Check those.")
 
     def _fit(self, data: Dataset) -> None:
+        what = f"boosting on {len(data):,} rows of {data.width:,} columns and {len(data.classes):,} classes"
+        require_memory(self.growing_bytes(data), what, "Lower depth, bins or trees, or use fewer columns.")
         self._take(*self.grown(data), data)
+
+    def growing_bytes(self, data: Dataset) -> float:
+        leaves = 2**self.depth * _outputs(data)
+        bins = sorted_sample(data)[1].clamp(max=self.bins + 1)
+        buckets = bins.sum() if leaves < _MOST_CACHED else bins.max() * self._threads
+        return leaves * (_BUCKET_BYTES * int(buckets) + _LEAF_BYTES * self.trees) + super().growing_bytes(data)
 
     def grown(self, data: Dataset) -> tuple[Any, StandIns]:
         """Return CatBoost's own model, or None if there is nothing to tell apart, and the stand-ins that it takes."""
@@ -126,7 +141,7 @@ class Boosting(Trees, name="boosting"):
     def _take(self, booster: Any, stand_ins: StandIns, data: Dataset) -> None:
         """Copy the trees into tensors. One that is less deep gets questions that no row answers with yes."""
         trees = _trees_of(booster) if booster else []
-        outputs = 1 if len(data.classes) == 2 else len(data.classes)
+        outputs = _outputs(data)
         column = torch.zeros(len(trees), self.depth, dtype=torch.int64, device="cpu")
         threshold = torch.full(column.shape, math.inf, dtype=torch.float64, device="cpu")
         leaves = torch.zeros(len(trees), 2**self.depth, outputs, dtype=torch.float64, device="cpu")
@@ -146,11 +161,19 @@ class Boosting(Trees, name="boosting"):
         sums = symmetric_sums(x, self.column_, self.threshold_, self.leaves_)
         return torch.cat([torch.zeros_like(sums), sums], 1) if len(self.seen_) == 2 else sums
 
+    def lighten(self) -> None:
+        self.leaves_ = rounded(self.leaves_, _LIGHT_BITS)
+
     def grid(self, data: Dataset) -> Grid:
         return {"depth": [3, 5, 8]}
 
     def flexibility(self) -> tuple[float, ...]:
         return self.depth, self.trees, -self.l2
+
+
+def _outputs(data: Dataset) -> int:
+    """Return the numbers in a leaf. Two classes have one score."""
+    return 1 if len(data.classes) == 2 else len(data.classes)
 
 
 def _trees_of(booster: Any) -> list[dict[str, Any]]:

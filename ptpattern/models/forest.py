@@ -8,14 +8,20 @@ from torch import Tensor
 
 from ptpattern.data import Dataset
 from ptpattern.data.hashing import row_hashes
+from ptpattern.kernels.rounding import rounded
 from ptpattern.kernels.trees import leaf_sums
 from ptpattern.kernels.votes import FLOOR, SMOOTHING, vote_floor
 from ptpattern.models.model import Grid
 from ptpattern.models.stand_ins import StandIns, spread_out
 from ptpattern.models.trees import Trees, for_library, side_by_side
 from ptpattern.options import Count, Fraction, Share
+from ptpattern.runtime import require_memory
 
-_ROWS_FOR_LARGER_LEAVES, _MOST_LEAVES = 10_000, 5000
+_ROWS_FOR_LARGER_LEAVES = 10_000
+_MOST_LEAVES = 5000
+_NODE_BYTES = 100  # while a forest grows and is copied
+_SHARE_BYTES = 16  # of each class in each node
+_LIGHT_BITS = 5  # of a leaf's shares
 
 
 class Forest(Trees, name="forest"):
@@ -38,9 +44,22 @@ class Forest(Trees, name="forest"):
     learn_each = side_by_side
 
     def _fit(self, data: Dataset) -> None:
+        what = f"a forest of {self.trees:,} trees for {len(data):,} rows and {len(data.classes):,} classes"
+        require_memory(self.growing_bytes(data), what, "Lower trees, or raise leaf_rows.")
         forest, stand_ins = self.grown(data)
         self._take([grown.tree_ for grown in forest.estimators_], stand_ins, data.run.device)
         self.floor_ = vote_floor(self.smoothing, self.trees, data.counts)
+
+    def growing_bytes(self, data: Dataset) -> float:
+        nodes = 2 * len(data) / self._leaf_rows(len(data), is_weighted=False)
+        return self.trees * nodes * (_NODE_BYTES + _SHARE_BYTES * len(data.classes)) + super().growing_bytes(data)
+
+    def _leaf_rows(self, rows: int, is_weighted: bool) -> int:
+        if self.leaf_rows:
+            return self.leaf_rows
+        if rows < _ROWS_FOR_LARGER_LEAVES and not is_weighted:
+            return 1
+        return max(5, rows // _MOST_LEAVES)
 
     def grown(self, data: Dataset) -> tuple[Any, StandIns]:
         """Return scikit-learn's own forest, and the stand-ins that it takes."""
@@ -49,12 +68,11 @@ class Forest(Trees, name="forest"):
         rows = for_library(data.whole("forest"))
         stand_ins = StandIns.of(rows.x, spread_out)
         is_weighted = rows.weights.max() > 2 * rows.weights.min()  # which a leaf of one row would not show
-        usual_leaf = 1 if len(rows) < _ROWS_FOR_LARGER_LEAVES and not is_weighted else max(5, len(rows) // _MOST_LEAVES)
         forest = ExtraTreesClassifier(
             self.trees,
             max_features=max(1, round(self.column_share * data.width)),
             # With min_samples_leaf, one random threshold in a column's tail would end a branch, even at the root.
-            min_samples_split=3 * (self.leaf_rows or usual_leaf) - 1,
+            min_samples_split=3 * self._leaf_rows(len(rows), bool(is_weighted)) - 1,
             random_state=data.run.library_seed(15),
             n_jobs=self._threads,
         )
@@ -84,6 +102,9 @@ class Forest(Trees, name="forest"):
         votes = leaf_sums(self._compared(x), self.roots_, *nodes, self.leaves_, self.depth_)
         log_shares = (votes / len(self.roots_) + FLOOR).log()
         return log_shares.maximum(self.floor_) if self.has("floor_") else log_shares  # from format 4
+
+    def lighten(self) -> None:
+        self.leaves_ = rounded(self.leaves_, _LIGHT_BITS)
 
     def grid(self, data: Dataset) -> Grid:
         return {"leaf_rows": [20, 5, 1]}

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from ptpattern.data import Columns, Dataset, Rows
 from ptpattern.kernels.near_groups import near_groups
+from ptpattern.kernels.rounding import rounded
 from ptpattern.kernels.temperature import fit_offsets
 from ptpattern.models.input_embedding import InputEmbedding, affordable_bins
 from ptpattern.models.model import Grid, Model
@@ -21,6 +22,8 @@ _METRIC_PENALTY = 0.2
 _FIRST_PENALTY, _WEAKER, _STRONGER = 0.3, (0.1, 0.03, 0.003), (1.0, 3.0, 10.0)
 _FOR_METRIC, _JUDGING = 1500, 2000  # rows
 _WIDEST_FULL_METRIC = 1000
+_LIGHT_BITS = 9  # of the centres and the metric
+_LIGHT_WEIGHT_BITS = 13  # more, as large weights of near centres cancel
 
 
 def _distances(z: Tensor, centers: Tensor) -> Tensor:
@@ -151,6 +154,11 @@ class KernelLeastSquares(Model, name="kernel"):
     def scores(self, x: Tensor) -> Tensor:
         (weight,) = self.cached(cast, torch.float64, self.weight_)
         return _bases(_mapped(self.embedding_(x.double()), self.metric_), self.centers_) @ weight
+
+    def lighten(self) -> None:
+        self.centers_ = rounded(self.centers_, _LIGHT_BITS)
+        self.metric_ = rounded(self.metric_, _LIGHT_BITS)
+        self.weight_.data = rounded(self.weight_.data, _LIGHT_WEIGHT_BITS)
 
     def grid(self, data: Dataset) -> Grid:
         return {"bins": [8, 0] if affordable_bins(data, 8) else [0]}

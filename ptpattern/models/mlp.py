@@ -12,6 +12,7 @@ from torch import Tensor, nn
 
 from ptpattern.data import Columns, Dataset
 from ptpattern.kernels.metrics import MetricName
+from ptpattern.kernels.rounding import rounded
 from ptpattern.models.input_embedding import InputEmbedding, affordable_bins, sorted_sample
 from ptpattern.models.layers import Activation, Dropout, StackedLayers
 from ptpattern.models.model import Grid, Model
@@ -29,6 +30,7 @@ _ROWS_FOR_WAVES, _MOST_PERIODIC = 10_000, 24
 _TABLE_DECAY = 1.0  # a rare symbol's vector must fade between its rows, or it would learn them by heart
 _FREQUENCY = 60  # the spread of the waves' first frequencies, for each standard deviation of a column
 _GAIN_PACE = 6  # the inputs' gains learn this much faster than the weights
+_LIGHT_BITS = 6  # of a weight
 
 
 class MLP(Model, name="mlp"):
@@ -189,6 +191,11 @@ class MLP(Model, name="mlp"):
         x = self.embedding_(x)
         # onnxruntime lacks some activations in float64.
         return self.network_((x.float() if torch.compiler.is_exporting() else x)[None]).mean(0)
+
+    def lighten(self) -> None:
+        for name, parameter in self.network_.named_parameters():
+            if name.startswith(("weight", "table")):
+                parameter.data = rounded(parameter.data, _LIGHT_BITS)
 
     def grid(self, data: Dataset) -> Grid:
         return {"bins": sorted({self._bins(data), 0}, reverse=True), "sparsity": [0.2, 1.0]}

@@ -25,7 +25,7 @@ UNEQUAL = 1.5  # the largest class's weight over the smallest's
 _LEVELLED_ROWS = 1000
 _STEP = 0.01  # in a column of far values, which is 0 for the others and from 1 for them
 _SHORTCUTS = ("learn_each", "across_orders", "across_folds", "leave_one_out")
-_NO_PART_IN_ANSWERS = ("grid", "flexibility", "make_trainable", "stand_in", "statistics_key", *_SHORTCUTS)
+_NO_PART_IN_ANSWERS = ("grid", "flexibility", "make_trainable", "stand_in", "statistics_key", "lighten", *_SHORTCUTS)
 
 
 class Model(Estimator):
@@ -183,6 +183,9 @@ class Model(Estimator):
     def make_trainable(self) -> bool:
         """Make ready for fine-tuning, and return whether the features before the model may move too."""
         return True
+
+    def lighten(self) -> None:
+        """Round what makes up most of its file. An ensemble asks this of its many models, whose errors cancel."""
 
     def stand_in(self) -> "Model":
         """Return the model through which a network is trained to give this one its rows."""

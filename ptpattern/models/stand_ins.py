@@ -44,7 +44,10 @@ class StandIns:
         return result
 
     def thresholds(self, columns: np.ndarray, among_places: np.ndarray) -> np.ndarray:
-        """Return thresholds in the units of their columns, which part the training values as these part the places."""
+        """Return thresholds in the units of their columns, which part the training values as these part the places.
+
+        Two neighbouring values have one threshold for each unit between their places, so that thresholds repeat.
+        """
         result = np.empty(len(columns))
         order = np.argsort(columns, kind="stable")
         used, starts = np.unique(columns[order], return_index=True)
@@ -52,7 +55,9 @@ class StandIns:
             values, places = self.values[column], self.places[column].astype(np.float64)
             above = np.searchsorted(places, among_places[own], side="right")
             below = above - 1
-            share = (among_places[own] - places[below]) / (places[above] - places[below])
+            gap = places[above] - places[below]
+            steps = gap.round().clip(min=1)
+            share = (np.floor(steps * (among_places[own] - places[below]) / gap) + 0.5) / steps
             between = values[below] + share * (values[above] - values[below])
             result[own] = np.minimum(between, np.nextafter(values[above], -np.inf))
         return result

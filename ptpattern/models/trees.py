@@ -19,7 +19,9 @@ from ptpattern.models.model import Model
 from ptpattern.modules import Preparation
 from ptpattern.runtime import CPU
 
-_SMALL, _FOLDS_AT_ONCE = 2**22, 5  # numbers of a fold
+_FOLDS_AT_ONCE = 5
+_SMALL = 2e8  # bytes that growing one fold's trees takes
+_CELL_BYTES = 40  # a number of the table, with its stand-in and the library's copies
 
 
 class Trees(Model):
@@ -36,6 +38,10 @@ class Trees(Model):
     @property
     def preparation(self) -> Preparation:
         return "numbers"
+
+    def growing_bytes(self, data: Dataset) -> float:
+        """Return about the most memory that a fit takes. A subclass adds that of its trees."""
+        return _CELL_BYTES * len(data) * data.width
 
     def _compared(self, x: Tensor) -> Tensor:
         """Return rows in the units of the thresholds. A model file before format 4 has those in standard units."""
@@ -54,7 +60,7 @@ def side_by_side(model: Any, datasets: Iterable[Dataset]) -> Iterator[Any]:
     for first in remaining:
         run = first.run
         is_free = run.device == CPU and not run.distributed and run.deadline == math.inf and torch.get_num_threads() > 1
-        if not (is_free and first.resident and len(first) * first.width <= _SMALL):
+        if not (is_free and first.resident and model.growing_bytes(first) <= _SMALL):
             yield clone(model).learn(first)
             continue
         batch = [first, *islice(remaining, _FOLDS_AT_ONCE - 1)]

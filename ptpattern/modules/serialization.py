@@ -42,7 +42,7 @@ _FUNCTIONS |= {
     )
 }
 _COLLECTIONS: dict[str, Any] = {"$tuple": tuple, "$set": set, "$modules": nn.ModuleList}
-_DTYPES = {str(value): value for value in vars(torch).values() if isinstance(value, torch.dtype)}
+DTYPES = {str(value): value for value in vars(torch).values() if isinstance(value, torch.dtype)}
 _FACTORIES = (nn.Module, torch.optim.Optimizer, torch.optim.lr_scheduler.LRScheduler)  # classes that options may name
 _CONSTRUCTIONS: WeakKeyDictionary[nn.Module, tuple[type, dict[str, Any]]] = WeakKeyDictionary()
 
@@ -254,7 +254,7 @@ class Decoder:
         if "$array" in value:
             return self.decode(value["$array"]).numpy()
         if "$dtype" in value:
-            return _DTYPES[value["$dtype"]]
+            return DTYPES[value["$dtype"]]
         if "$device" in value:
             return CPU
         if "$hparams" in value:

@@ -1,0 +1,14 @@
+"""Giving learnt numbers fewer digits, so that a model file can pack them."""
+
+import torch
+from torch import Tensor
+
+
+def rounded(values: Tensor, bits: int) -> Tensor:
+    """Return the nearest numbers that have so many significant bits. Their order stays, and so does the dtype.
+
+    >>> rounded(torch.tensor([0.0, 1.1, -700.0]), 3).tolist()
+    [0.0, 1.0, -640.0]
+    """
+    mantissa, exponent = torch.frexp(values)
+    return torch.ldexp((mantissa * 2**bits).round(), exponent - bits)
