@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
+import pyarrow as pa
 import safetensors.torch
 import torch
 from torch import Tensor
@@ -20,8 +21,9 @@ from ptpattern.runtime import accessing
 T = TypeVar("T")
 
 _KEY = "ptpattern"
-_LONGEST_METADATA = 20_000_000  # characters; safetensors takes 100 MB, after escaping them and with the tensors' names
-_OVERFLOW = "$description"  # the tensor that holds a longer description
+_LONGEST_METADATA = 100_000  # characters
+_ZIPPED = "$description.zst"  # the tensor that holds a longer description, compressed
+_OVERFLOW = "$description"  # the same before format 5, as plain text
 _PACKED = "$packed"  # in the description: the dtype and shape of each packed tensor
 
 
@@ -41,8 +43,9 @@ def serialize(content: Mapping[str, Any]) -> bytes:
             tensors[name] = smaller
     description = json.dumps({"format": FORMAT, _PACKED: forms, **described}, separators=(",", ":"))
     if len(description) > _LONGEST_METADATA:
-        tensors[_OVERFLOW] = torch.frombuffer(bytearray(description.encode()), dtype=torch.uint8)
-        description = json.dumps({"format": FORMAT})
+        text = description.encode()
+        tensors[_ZIPPED] = torch.frombuffer(bytearray(pa.compress(text, "zstd")), dtype=torch.uint8)
+        description = json.dumps({"format": FORMAT, "length": len(text)})
     return _in_order(safetensors.torch.save(tensors, {_KEY: description, "sha256": _digest(description, tensors)}))
 
 
@@ -73,6 +76,9 @@ def read(path: str | os.PathLike[str], build: Callable[[dict[str, Any]], T]) -> 
             tensors = {name: opened.get_tensor(name) for name in opened.keys()}  # noqa: SIM118
             if metadata["sha256"] != _digest(metadata[_KEY], tensors):
                 raise ValueError("its checksum does not match")
+            if _ZIPPED in tensors:
+                text = pa.decompress(tensors[_ZIPPED].numpy().data, description["length"], "zstd", asbytes=True)
+                description = json.loads(text)
             if _OVERFLOW in tensors:
                 description = json.loads(tensors[_OVERFLOW].numpy().tobytes())
             for name, form in description.pop(_PACKED, {}).items():
