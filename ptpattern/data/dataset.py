@@ -54,6 +54,11 @@ class Dataset:
         return len(self.columns)
 
     @property
+    def is_wide(self) -> bool:
+        """Whether the columns outnumber the rows."""
+        return self.width > len(self)
+
+    @property
     def resident(self) -> bool:
         """Whether all rows are on the device, and not streamed to it."""
         return isinstance(self.parts, list) and self.parts[0].x.device == self.run.device

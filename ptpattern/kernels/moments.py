@@ -132,6 +132,10 @@ class Moments:
     def within(self) -> Tensor:
         return self.scatter.sum(0)
 
+    def within_along(self, weights: Tensor) -> Tensor:
+        """Return the within-class scatter of the scores x @ weights, summed over the (D, C) weights' columns."""
+        return (weights * (self.within @ weights)).sum()
+
     @property
     def between(self) -> Tensor:
         offsets = self.offsets

@@ -3,6 +3,7 @@
 from ptpattern.data import Dataset
 from ptpattern.kernels.directions import fisher_directions
 from ptpattern.kernels.moments import Moments
+from ptpattern.kernels.wide_moments import WideMoments
 from ptpattern.models.linear import LinearModel, pooled_moments
 from ptpattern.models.model import Grid, MomentModel, sharing_statistics
 from ptpattern.modules import Preparation
@@ -26,19 +27,17 @@ class Fisher(LinearModel, MomentModel, name="fisher"):
     def preparation(self) -> Preparation:
         return "numbers"
 
-    @property
-    def inverts_covariance(self) -> bool:
-        return True
-
-    def statistics(self, data: Dataset) -> Moments:
+    def statistics(self, data: Dataset) -> Moments | WideMoments:
         return pooled_moments(data)
 
-    def solve(self, statistics: Moments, data: Dataset) -> None:
+    def solve(self, statistics: Moments | WideMoments, data: Dataset) -> None:
         scaler = statistics.merged().standard_scaler()
-        moments = statistics.rescaled(*scaler.affine)
-        directions = fisher_directions(moments, self.dimensions)
-        means = moments.mean @ directions
-        log_prior = (moments.weight / moments.weight.sum()).log()
+        if isinstance(statistics, WideMoments):
+            directions = statistics.fisher_directions(self.dimensions)
+        else:
+            directions = fisher_directions(statistics.rescaled(*scaler.affine), self.dimensions)
+        means = scaler(statistics.mean) @ directions
+        log_prior = (statistics.weight / statistics.weight.sum()).log()
         self._place(scaler, directions @ means.T, log_prior - means.square().sum(1) / 2)
         self.directions_ = scaler.gain_[:, None] * directions
 

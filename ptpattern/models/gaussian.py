@@ -4,7 +4,7 @@ from dataclasses import field
 
 import torch
 from sklearn.base import clone
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
 from ptpattern.data import Dataset
@@ -14,14 +14,18 @@ from ptpattern.kernels.gaussian import FALLBACK, add_diagonal, diagonal, flat_di
 from ptpattern.kernels.leave_one_out import gaussian_scores
 from ptpattern.kernels.moments import Marginals, Moments
 from ptpattern.kernels.temperature import fit_sharpness
+from ptpattern.kernels.wide_moments import WideMoments
+from ptpattern.models.linear import wide_moments
 from ptpattern.models.model import Grid, MomentModel, sharing_statistics
 from ptpattern.models.normals import Covariance, Normals, require_covariances, scaler_for
 from ptpattern.modules import Preparation
+from ptpattern.modules.base_module import cast
 from ptpattern.options import NonNegative, Share
 from ptpattern.runtime import block_rows
 
 _OFF_THE_PLANE = 1e-7  # a variance in standard units, for directions in which no training row varies
 _FEW, _ROWS_A_COLUMN, _ENOUGH_HELD_OUT = 16, 5, 300
+_LEAST_KEPT = 1e-12  # of the scatter, which shrinkage=1 would divide by
 _SHRINKAGES = (0.0, 0.01, 0.1, 0.4, 0.9)
 
 
@@ -59,10 +63,11 @@ class Gaussian(MomentModel, name="gaussian"):
 
     @property
     def inverts_covariance(self) -> bool:
-        return self.covariance in ("full", "tied")
+        return self.covariance == "full"
 
     def _tunes_shrinkage(self, rows: float, columns: int) -> bool:
-        return self.shrinkage is None and self.inverts_covariance and columns > _FEW and rows < _ROWS_A_COLUMN * columns
+        has_matrix = self.covariance in ("full", "tied")
+        return self.shrinkage is None and has_matrix and columns > _FEW and rows < _ROWS_A_COLUMN * columns
 
     def _tuned(self, data: Dataset) -> float:
         """Return the shrinkage that does best on held-out rows, and keep its temperature."""
@@ -93,28 +98,63 @@ class Gaussian(MomentModel, name="gaussian"):
 
     @property
     def means_(self) -> Tensor:
-        return self.normals_.means
+        return self.class_means_ if self.has("weight_") else self.normals_.means
 
     @property
     def covariances_(self) -> Tensor:
-        return self.normals_.covariances
+        if not self.has("weight_"):
+            return self.normals_.covariances
+        if "_statistics" not in vars(self):
+            raise InputError(
+                "with more columns than rows, a loaded or fine-tuned lda keeps its weights and means, but no "
+                "covariance. Fit it again to read covariances_."
+            )
+        variance = self._statistics.merged().variance[0]
+        covariance = self._regularized(self._statistics.scatter, self.counts_, variance)
+        return covariance.expand(len(self.seen_), -1, -1)
 
     def statistics_key(self) -> object:
         return self.covariance
 
-    def statistics(self, data: Dataset) -> Moments | Marginals:
+    def statistics(self, data: Dataset) -> Moments | WideMoments | Marginals:
         classes, tied = len(data.classes), self.covariance == "tied"
         if self.covariance in ("diag", "spherical"):
             return data.total(lambda rows: Marginals.of(rows.x, rows.weight, rows.y, classes))
+        if tied and data.is_wide:
+            return wide_moments(data)
         require_covariances(1 if tied else classes, data.width, data.run)
         # A block has at least as many numbers as its moments, or merging would cost more than reading.
         size = max(block_rows(2 * data.width, data.run.device), data.width * (1 if tied else classes))
         return data.total(lambda rows: Moments.of(rows.x, rows.weight, rows.y, classes, pooled=tied), size)
 
-    def solve(self, statistics: Moments | Marginals, data: Dataset) -> None:
-        weight, overall = self.counts_[self.seen_], statistics.merged()
-        is_wide = self._tunes_shrinkage(max(len(data), float(weight.sum())), data.width)
-        self._shrinkage = shrinkage = self._tuned(data) if is_wide else self.shrinkage or 0
+    def solve(self, statistics: Moments | WideMoments | Marginals, data: Dataset) -> None:
+        is_tuned = self._tunes_shrinkage(max(len(data), float(self.counts_.sum())), data.width)
+        self._shrinkage = self._tuned(data) if is_tuned else self.shrinkage or 0
+        try:
+            if isinstance(statistics, WideMoments):
+                self._place_discriminants(statistics)
+            else:
+                self._place_normals(statistics)
+        except torch.linalg.LinAlgError:
+            raise InputError(f"a covariance is singular with ridge={self.ridge}. Raise ridge or shrinkage.") from None
+
+    def _place_discriminants(self, moments: WideMoments) -> None:
+        """Keep the linear scores alone. The covariance would be large, and the rows could be read from its factor."""
+        total = moments.weight.sum()
+        overall = moments.merged()
+        sphere = moments.within_columns.mean() / total
+        added = self._shrinkage * sphere + self.ridge * overall.variance[0]
+        share = max(1 - self._shrinkage, _LEAST_KEPT) / total  # the covariance is share * scatter + diag(added)
+        weight = moments.discriminants(added / share) / share
+        self.scaler_ = overall.standard_scaler()
+        self.class_means_ = moments.mean.clone()
+        self.weight_ = nn.Parameter((self.scaler_.unit[:, None] * weight).contiguous())  # (D, C)
+        self.bias_ = nn.Parameter((moments.weight / total).log() - (moments.offsets.T * weight).sum(0) / 2)
+
+    def _place_normals(self, statistics: Moments | Marginals) -> None:
+        weight = self.counts_[self.seen_]
+        overall = statistics.merged()
+        shrinkage = self._shrinkage
         mean, variance = overall.mean[0], overall.variance[0]
         covariance = self._regularized(statistics.scatter, weight, variance)
         spread = variance.maximum(diagonal(covariance).mean(0)) if shrinkage else variance
@@ -129,10 +169,7 @@ class Gaussian(MomentModel, name="gaussian"):
             total = torch.addmm(gain[:, None] * statistics.within * gain, weight * means.T, means)
             covariance = covariance.add(flat_directions(total), alpha=_OFF_THE_PLANE)
         log_prior = (weight / weight.sum()).log()
-        try:
-            self.normals_ = Normals().place(scaler, log_prior, means, covariance, self.covariance)
-        except torch.linalg.LinAlgError:
-            raise InputError(f"a covariance is singular with ridge={self.ridge}. Raise ridge or shrinkage.") from None
+        self.normals_ = Normals().place(scaler, log_prior, means, covariance, self.covariance)
         if self._pooling != self.pooling:
             note(f"a class's covariance is singular, so pooling={self._pooling} is used. A grid search can tune it.")
         self.breadth_ += 0 if self.linear else self.normals_.breadth
@@ -156,6 +193,10 @@ class Gaussian(MomentModel, name="gaussian"):
         return add_diagonal((1 - self._shrinkage) * covariance, self._shrinkage * sphere + self.ridge * variance)
 
     def scores(self, x: Tensor) -> Tensor:
+        if self.has("weight_"):
+            # With no shrinkage the weights are as large as the ridge is small, so float32 would not do.
+            weight, bias = self.cached(cast, torch.float64, self.weight_, self.bias_)
+            return torch.addmm(bias, self.scaler_(x.double()), weight)
         return self.normals_.linear(x) if self.linear else self.normals_(x)
 
     def grid(self, data: Dataset) -> Grid:
@@ -170,7 +211,7 @@ class Gaussian(MomentModel, name="gaussian"):
         if self.shrinkage or self.pooling or self.covariance == "spherical" or min(data.sizes) < 3:
             return None
         rows = data.whole("leave-one-out")
-        if rows.weight is not None:
+        if rows.weight is not None or (self.linear and data.is_wide):
             return None
         normals = self.learn(data).normals_
         varying = normals.scaler_.gain_ > 0

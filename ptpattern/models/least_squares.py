@@ -11,9 +11,10 @@ from ptpattern.kernels.directions import inverse_root
 from ptpattern.kernels.leave_one_out import least_squares_scores
 from ptpattern.kernels.moments import Moments
 from ptpattern.kernels.softmax import linear_gradient, linear_scores, weighted_products
-from ptpattern.models.linear import LinearFit, LinearModel, pooled_moments
+from ptpattern.kernels.wide_moments import WideMoments
+from ptpattern.models.linear import LinearModel, linear_fit, pooled_moments
 from ptpattern.models.model import UNEQUAL, Grid, MomentModel, sharing_statistics
-from ptpattern.modules import Preparation
+from ptpattern.modules import Preparation, Scaler
 from ptpattern.options import NonNegative
 
 
@@ -56,29 +57,26 @@ class LeastSquares(LinearModel, MomentModel, name="least_squares"):
     def preparation(self) -> Preparation:
         return "standardized" if self.l2 else "numbers"
 
-    @property
-    def inverts_covariance(self) -> bool:
-        return True
-
-    def statistics(self, data: Dataset) -> Moments:
+    def statistics(self, data: Dataset) -> Moments | WideMoments:
         return pooled_moments(data)
 
-    def solve(self, statistics: Moments, data: Dataset) -> None:
+    def solve(self, statistics: Moments | WideMoments, data: Dataset) -> None:
         scaler, count = statistics.merged().standard_scaler(), statistics.weight
-        moments = statistics.rescaled(*scaler.affine)
-        scatter, cross, prior = moments.total, count * moments.offsets.T, count / count.sum()  # X'X, X'T
+        prior = count / count.sum()
         if self.solver == "exact":
-            root = inverse_root(scatter + torch.diag(self.l2 * scaler.gain_.square()))
-            weight, bias = root @ (root.T @ cross), prior
+            weight = self._exact_weights(statistics, scaler)
+            bias = prior
         else:
             if not torch.equal(data.counts, count):
                 raise InputError("solver=gradient needs all rows, so it cannot add a batch. Use solver=exact.")
             start = torch.nn.functional.pad(prior[:, None], (data.width, 0))
-            objective = LinearFit(data, _squared_error, _curvature, len(start))
+            objective = linear_fit(data, _squared_error, _curvature, len(start), self.l2 > 0)
             both, _, self.history_ = objective.minimize(self.l2, start, 1000, 1e-8)
             weight, bias = both[:, :-1].T, both[:, -1]
         self._place(scaler, weight, bias)
-        error = count @ (1 - prior) + (weight * (scatter @ weight - 2 * cross)).sum()
+        coefficients = scaler.gain_[:, None] * weight
+        misses = statistics.offsets @ coefficients + prior - torch.diag(torch.ones_like(prior))  # of the class means
+        error = statistics.within_along(coefficients) + count @ misses.square().sum(1)
         self.sharpness_ = _sharpness(error / count.sum(), len(count))
         if self._has_unequal_classes():
             self.offset_ = _offsets(prior)
@@ -86,6 +84,14 @@ class LeastSquares(LinearModel, MomentModel, name="least_squares"):
             has_all_rows = torch.equal(data.counts, count)
             if len(count) > 2 and has_all_rows and self._share_error(*(scored := self._sampled_scores(data))) > 1:
                 self._fit_offsets(*scored)
+
+    def _exact_weights(self, statistics: Moments | WideMoments, scaler: Scaler) -> Tensor:
+        """Return the (D, C) weights of the standardised columns that solve the normal equations."""
+        if isinstance(statistics, WideMoments):
+            return scaler.unit[:, None] * statistics.least_squares(self.l2)
+        moments = statistics.rescaled(*scaler.affine)
+        root = inverse_root(moments.total + torch.diag(self.l2 * scaler.gain_.square()))
+        return root @ (root.T @ (moments.weight * moments.offsets.T))
 
     def grid(self, data: Dataset) -> Grid:
         return {"l2": [0.0, 1.0, 10.0, 100.0, 1000.0]}
@@ -95,7 +101,7 @@ class LeastSquares(LinearModel, MomentModel, name="least_squares"):
 
     def leave_one_out(self, data: Dataset) -> Tensor | None:
         rows = data.whole("leave-one-out")
-        if self.l2 or rows.weight is not None or min(data.sizes) < 2:
+        if self.l2 or rows.weight is not None or min(data.sizes) < 2 or data.is_wide:
             return None
         x = self.learn(data).scaler_(rows.x.double())
         found = least_squares_scores(x @ inverse_root(x.T @ x), rows.y)

@@ -1,31 +1,48 @@
 """What the linear discriminants have in common."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cached_property, partial
 
 import torch
 from torch import Tensor, nn
 
-from ptpattern.data import Dataset, Rows
+from ptpattern.data import Columns, Dataset, Rows
 from ptpattern.errors import InputError
 from ptpattern.kernels.gaussian import add_diagonal, diagonal, whitening
-from ptpattern.kernels.moments import Moments, column_moments
+from ptpattern.kernels.moments import Marginals, Moments, column_moments, ratio
+from ptpattern.kernels.softmax import linear_scores
+from ptpattern.kernels.span import Span
+from ptpattern.kernels.wide_moments import WideMoments
 from ptpattern.models.model import Model
 from ptpattern.models.normals import require_covariances
 from ptpattern.modules import Scaler
 from ptpattern.modules.base_module import cast
-from ptpattern.runtime import block_rows, for_many_passes
+from ptpattern.runtime import block_rows, for_many_passes, require_memory
 from ptpattern.training import train
 from ptpattern.training.quasi_newton import Objective, QuasiNewton, SignedQuasiNewton
 from ptpattern.training.task import Accumulation, History
 
 # Beyond these columns, a Hessian's block for each class, or even one for all, costs more than the iterations it saves.
 _WIDEST_BY_CLASS, _WIDEST_WHITENED = 320, 2000
+_MOST_SPANNED = 2000  # rows. The span of more costs more than the iterations over all columns.
 _DAMPING = 0.05
+_INTERVAL = 4  # iterations between two diagonal whitenings, each of which costs one pass
 
 
-def pooled_moments(data: Dataset) -> Moments:
-    """Accumulate the class means and the within-class scatter in one epoch of the Lightning module."""
+def wide_moments(data: Dataset) -> WideMoments:
+    """Return the class means and the within-class scatter of fewer rows than columns."""
+    what = f"fitting {len(data):,} rows of {data.width:,} columns"
+    require_memory(8 * len(data) * 4 * (data.width + len(data)), what, "Use fewer columns.", data.run.device)
+    data.run.check_time(2 * len(data) ** 2 * (data.width + 5 * len(data)))
+    rows = Rows.joined(data.blocks(), len(data))
+    return WideMoments.of(rows.x, rows.weight, rows.y, len(data.classes))
+
+
+def pooled_moments(data: Dataset) -> Moments | WideMoments:
+    """Return the class means and the within-class scatter. Many rows take one epoch of the Lightning module."""
+    if data.is_wide:
+        return wide_moments(data)
     require_covariances(1, data.width, data.run)
     classes = len(data.classes)
     task = Accumulation(data, lambda rows: Moments.of(rows.x, rows.weight, rows.y, classes, pooled=True))
@@ -67,9 +84,13 @@ class LinearFit:
         loss: takes rows and (C, D + 1) coefficients, offsets last, and gives the summed loss and its gradient.
         curvature: takes those and `pooled`, and gives the Hessian's blocks as `log_loss_curvature` does.
         discriminants: C, which is 1 for the log-odds of two classes.
+        uncorrelated: whether the columns are, so that the Hessian's diagonal can stand for it.
     """
 
-    def __init__(self, data: Dataset, loss: Loss, curvature: Curvature, discriminants: int) -> None:
+    def __init__(
+        self, data: Dataset, loss: Loss, curvature: Curvature, discriminants: int, uncorrelated: bool = False
+    ) -> None:
+        self.uncorrelated = uncorrelated
         self.loss, self.curvature, self.total = loss, curvature, float(data.counts.sum())
         self.scaler = column_moments(data).standard_scaler()
         self.data = data.through(lambda x: for_many_passes(self.scaler(x))).cached()
@@ -86,6 +107,8 @@ class LinearFit:
         classes, blocks = len(self.data.classes), 1 if self.pooled else len(start)
         interval = max(min(8, classes), blocks * self.data.width // (16 * classes))
         objective = Objective(partial(self._evaluate, penalty), partial(self._whitening, penalty), interval, self.eps)
+        if self.uncorrelated:
+            objective = replace(objective, whitening=partial(self._diagonal_whitening, penalty), interval=_INTERVAL)
         task = QuasiNewton(self.data.run, objective, start, iterations, tol)
         if len(start) == 1 and any(directions := self.data.columns.directions):
             task = SignedQuasiNewton(self.data.run, objective, start, iterations, tol, [*directions, 0])
@@ -105,6 +128,17 @@ class LinearFit:
         """The curvature where all scores are 0."""
         return self._blocks(self.data.counts.new_zeros(self.shape), pooled=True)
 
+    def _diagonal_whitening(self, penalty: Tensor, coefficients: Tensor, gradient: Tensor) -> Tensor:
+        """Take the curvature along the offsets for that along every standardised column."""
+        identity = torch.eye(len(coefficients), len(coefficients) + 1, dtype=torch.float64, device=penalty.device)
+
+        def along_offsets(rows: Rows) -> Tensor:
+            scored = replace(rows, x=linear_scores(rows.x, coefficients).T.contiguous())
+            return self.curvature(scored, identity, True)[0, -1, -1]
+
+        bend = self.data.total(along_offsets, self.block) + self.eps * self.total
+        return ((bend + penalty) / self.total).rsqrt()[None]
+
     def _whitening(self, penalty: Tensor, coefficients: Tensor, gradient: Tensor) -> Tensor:
         if self.data.width > _WIDEST_WHITENED:
             return (0.25 / len(coefficients) + penalty / self.total).rsqrt()[None]
@@ -122,3 +156,41 @@ class LinearFit:
                 if not blocks.isfinite().all():
                     raise InputError("the rows hold values too large to fit. Check the data.") from None
                 ridge = 100 * ridge
+
+
+class SpanFit:
+    """As `LinearFit` for fewer rows than columns, by fitting the rows' N coordinates in their own span.
+
+    Args:
+        penalized: whether l2 will be above 0. Turning the rows changes no penalty if they are in the units of x.
+            Without one, the weights are the least in standard units.
+    """
+
+    def __init__(self, data: Dataset, loss: Loss, curvature: Curvature, discriminants: int, penalized: bool) -> None:
+        rows = data.whole("training")
+        self.scaler = Marginals.of(rows.x, rows.weight).standard_scaler()
+        self.data = data.through(self.scaler)
+        self.unit = self.scaler.unit if penalized else torch.ones_like(self.scaler.unit)
+        root = rows.weights.sqrt()[:, None]
+        centred = rows.x.double().sub_(self.scaler.origin_)
+        self.span = Span.of(centred.mul_(self.scaler.gain_ * self.unit).mul_(root))
+        turned = replace(rows, x=self.span.coordinates / root)
+        narrow = data.same_rows(parts=[turned], columns=Columns.numeric(range(len(rows))), steps=())
+        self.fit = LinearFit(narrow, loss, curvature, discriminants, uncorrelated=True)
+
+    def minimize(self, l2: float, start: Tensor, iterations: int, tol: float) -> tuple[Tensor, bool, History]:
+        """Return the coefficients, whether they have converged, and the history."""
+        scaler = self.fit.scaler  # whose origin is 0, as the rows are centred
+        weights = self.span.from_columns(ratio(start[:, :-1], self.unit)) * scaler.unit
+        found, converged, history = self.fit.minimize(l2, torch.cat([weights, start[:, -1:]], 1), iterations, tol)
+        weights = self.span.to_columns(found[:, :-1] * scaler.gain_) * self.unit
+        return torch.cat([weights, found[:, -1:]], 1), converged, history
+
+
+def linear_fit(
+    data: Dataset, loss: Loss, curvature: Curvature, discriminants: int, penalized: bool
+) -> LinearFit | SpanFit:
+    """Return the quicker way to minimise. A monotone column needs a weight of its own, which a span lacks."""
+    if data.is_wide and len(data) <= _MOST_SPANNED and data.resident and not data.columns.monotone:
+        return SpanFit(data, loss, curvature, discriminants, penalized)
+    return LinearFit(data, loss, curvature, discriminants)

@@ -12,7 +12,7 @@ from torch.nn.functional import pad
 from ptpattern.data import Dataset, Rows
 from ptpattern.errors import caution, listing
 from ptpattern.kernels.softmax import binary_log_loss, linear_scores, log_loss, log_loss_curvature
-from ptpattern.models.linear import LinearFit, LinearModel
+from ptpattern.models.linear import LinearFit, LinearModel, SpanFit, linear_fit
 from ptpattern.models.model import Grid
 from ptpattern.options import Count, NonNegative, Positive
 
@@ -38,11 +38,11 @@ def _binary_curvature(rows: Rows, coefficients: Tensor, pooled: bool) -> Tensor:
     return log_loss_curvature(rows.x, rows.weight, of_both_classes, True)  # their blocks are equal, so pool them
 
 
-def _objective(data: Dataset) -> LinearFit:
+def _objective(data: Dataset, penalized: bool) -> LinearFit | SpanFit:
     """Two classes need one discriminant, their log-odds, whose one block is the whole Hessian."""
     if len(data.classes) == 2:
-        return LinearFit(data, _binary_loss, _binary_curvature, discriminants=1)
-    return LinearFit(data, _loss, _curvature, len(data.classes))
+        return linear_fit(data, _binary_loss, _binary_curvature, 1, penalized)
+    return linear_fit(data, _loss, _curvature, len(data.classes), penalized)
 
 
 def _warn_of_flattened_columns(data: Dataset, gain: Tensor) -> None:
@@ -73,10 +73,10 @@ class Logistic(LinearModel, name="logistic"):
     holds_monotone = grid_flattens = True
 
     def _fit(self, data: Dataset) -> None:
-        self._descend(_objective(data), None)
+        self._descend(_objective(data, self.l2 > 0), None)
         _warn_of_flattened_columns(data, self.scaler_.gain_)
 
-    def _descend(self, objective: LinearFit, start: Tensor | None) -> Tensor:
+    def _descend(self, objective: LinearFit | SpanFit, start: Tensor | None) -> Tensor:
         data = objective.data
         is_binary = len(data.classes) == 2
         if start is None:
@@ -103,9 +103,9 @@ class Logistic(LinearModel, name="logistic"):
         fitted = [clone(model) for model in models]
         for model in fitted:
             present = model._begin(data)
-        objective = _objective(present)
+        objectives = {penalized: _objective(present, penalized) for penalized in {model.l2 > 0 for model in fitted}}
         start = None
         for model in sorted(fitted, key=lambda model: -model.l2):
-            start = model._descend(objective, start if model.l2 else None)
+            start = model._descend(objectives[model.l2 > 0], start if model.l2 else None)
         for model in fitted:
             yield model(x)
