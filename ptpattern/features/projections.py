@@ -78,7 +78,10 @@ class PCA(_Projection, name="pca"):
 
 
 class RowSpan(PCA, name="row_span"):
-    """A vector that has more numbers than there are rows, as its coordinates in the space that the rows span."""
+    """A vector that has more numbers than there are rows, as its coordinates in the space that the rows span.
+
+    Only full covariances need it. The linear models find that space themselves, and do not keep it.
+    """
 
     affine = False
 

@@ -11,7 +11,8 @@ from ptpattern.kernels.directions import RANK_TOLERANCE
 from ptpattern.kernels.moments import ratio
 
 _UNEVEN = 1e3  # between the lengths of two columns. The rows' products would round the shorter one away.
-_AT_ONCE = 32  # rows
+_AT_ONCE = 32  # rows that are squared
+_BAND = 128  # rows that are multiplied with those before them
 _ROUNDING = 1e-14  # of the largest singular value
 
 
@@ -19,7 +20,7 @@ _ROUNDING = 1e-14  # of the largest singular value
 class Span:
     """The singular value decomposition U diag(values) V' of (N, D) rows, in N^2 D operations.
 
-    V is held as `generators`' `mixing`, since multiplying those out would cost as much again.
+    V is held as `generators.T @ mixing`, since multiplying those out would cost as much again.
     """
 
     left: Tensor  # (N, N), U
@@ -34,7 +35,7 @@ class Span:
             left, values, right = torch.linalg.svd(pad(rows, (0, max(0, count - width))), full_matrices=False)
             is_real = values > _ROUNDING * values[0]
             return cls(left, values * is_real, right[:, :width], torch.diag(is_real.to(rows.dtype)))
-        squares, left = torch.linalg.eigh(rows @ rows.T)
+        squares, left = torch.linalg.eigh(_lower_products(rows))
         values = torch.where(squares > RANK_TOLERANCE * squares[-1], squares, 0).sqrt()
         return cls(left, values, rows, ratio(left, values))
 
@@ -55,6 +56,15 @@ class Span:
 def column_squares(rows: Tensor) -> Tensor:
     """Return the (D,) sums of squares of some rows, with no copy of them all."""
     return torch.stack([block.square().sum(0) for block in rows.split(_AT_ONCE)]).sum(0)
+
+
+def _lower_products(rows: Tensor) -> Tensor:
+    """Return rows @ rows.T on and below the diagonal, which is all that `eigh` reads."""
+    products = rows.new_zeros(len(rows), len(rows))
+    for start in range(0, len(rows), _BAND):
+        stop = start + _BAND
+        products[start:stop, :stop] = rows[start:stop] @ rows[:stop].T
+    return products
 
 
 def _has_uneven_columns(rows: Tensor) -> bool:

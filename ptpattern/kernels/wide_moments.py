@@ -117,12 +117,12 @@ class WideMoments:
     def _regression(self, shape: Tensor, penalty: float) -> tuple[Tensor, Tensor]:
         """Return W = (R'R + B'B + penalty diag(shape))^-1 B', and an E with E'E = I - BW, which would cancel."""
         is_varying = self.merged().variance[0] > 0
-        shape = torch.where(is_varying, shape, shape[is_varying.byte().argmax()] + ~is_varying.any())
-        if not (shape > 0).all():
+        sizes = shape[is_varying] if is_varying.any() else shape.new_ones(1)
+        if not (sizes > 0).all():
             raise torch.linalg.LinAlgError("the scatter of fewer rows than columns is singular")
-        usual = shape.median()
-        is_even = bool(shape.max() < (1 + _EVEN) * shape.min())
-        gain = is_varying.double() if is_even else is_varying * (usual / shape).sqrt()
+        usual = sizes.median()
+        is_even = bool(sizes.max() < (1 + _EVEN) * sizes.min())
+        gain = is_varying.double() if is_even else is_varying * ratio(usual, shape).sqrt()
         span = self._span(gain)
         targets = span.left[-len(self.weight) :]  # (C, N + C)
         damped = span.values.square() + penalty * usual

@@ -72,7 +72,7 @@ class Estimator(BaseModule):
 
     @property
     def inverts_covariance(self) -> bool:
-        """Whether its time grows with the cube of the columns, however few the rows, and turning the rows changes nothing."""
+        """Whether its time always grows with the cube of the columns, and turning the rows changes nothing."""
         return False
 
     def fit(self, x: Any, y: Any = None, sample_weight: Any = None, *, groups: Any = None, seed: int = 0) -> Self:

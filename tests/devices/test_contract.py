@@ -37,6 +37,13 @@ def test_a_model(mixed_model, mixed, device, tmp_path):
     assert_alike(device, *mixed, tmp_path, model=mixed_model, priors="uniform")
 
 
+@pytest.mark.parametrize("model", [pp.LDA(), pp.Fisher(), pp.LeastSquares(l2=1.0), pp.Logistic()], ids=repr)
+def test_a_linear_model_of_more_columns_than_rows(model, device, tmp_path):
+    X = np.random.default_rng(0).normal(size=(30, 50))
+
+    assert_alike(device, X, np.arange(30) % 3, tmp_path, model=model)
+
+
 def test_a_model_is_validated_and_fine_tuned_on_rows_that_are_there(model, blobs, device):
     x, y = (torch.tensor(part, device=device) for part in blobs)
     classifier = pp.Classifier(model, device=device)

@@ -9,6 +9,7 @@ from sklearn.linear_model import LogisticRegression, Ridge
 
 import ptpattern as pp
 from ptpattern.data import Dataset
+from ptpattern.kernels import span
 
 ROWS = 40
 MODELS = [
@@ -98,7 +99,8 @@ def test_wide_fisher_has_the_directions_of_the_dense_one(monkeypatch):
     np.testing.assert_allclose(wide, dense, atol=1e-4 * dense.abs().max())
 
 
-def test_wide_least_squares_and_logistic_have_scikit_learns_coefficients():
+def test_wide_least_squares_and_logistic_have_scikit_learns_coefficients(monkeypatch):
+    monkeypatch.setattr(span, "_BAND", 16)
     X, y, weight, _ = wide_table(kind="weights")
     ridge = Ridge(alpha=10).fit(X, np.eye(3)[y], weight)
     logistic = LogisticRegression(solver="newton-cholesky", tol=1e-12).fit(X, y, weight)
@@ -174,3 +176,10 @@ def test_a_loaded_wide_lda_has_its_means_and_says_why_it_has_no_covariance(tmp_p
     np.testing.assert_allclose(model.means_[1], X[y == 1].mean(0))
     with pytest.raises(pp.InputError, match="more columns than rows"):
         _ = model.covariances_
+
+
+@pytest.mark.parametrize("model", [pp.LDA(shrinkage=0.0), pp.LeastSquares()], ids=repr)
+def test_leaving_one_out_of_a_wide_table_is_left_to_refitting(model):
+    X, y, _, _ = wide_table()
+
+    assert model.leave_one_out(model._dataset(X, y, None)) is None
