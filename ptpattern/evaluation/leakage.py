@@ -40,9 +40,12 @@ def _share_seen(copy_of: np.ndarray, splits: Splits) -> float:
 def _warn_of_columns(encoded: EncodedTable, chosen: np.ndarray) -> None:
     rows, names, classes = encoded.parts[0], encoded.schema.plain.names, encoded.labels.names
     x, y = rows.x[:, : len(names)].numpy(force=True), rows.y.numpy(force=True)[chosen]
-    suspects = np.flatnonzero(_names_the_class(x[chosen[:_SCREENED]], y[:_SCREENED], slack=6))
+    screened = x[chosen[:_SCREENED]]
+    distinct = _distinct_values(screened)
+    repeating = np.flatnonzero(distinct <= 0.75 * len(screened))
+    suspects = repeating[_names_the_class(screened[:, repeating], y[:_SCREENED], slack=6)]
     telling = [names[at] for at in suspects[_names_the_class(x[np.ix_(chosen, suspects)], y)]]
-    flags = np.flatnonzero([len(np.unique(values)) == 2 for values in x[chosen[:_SCREENED]].T])
+    flags = np.flatnonzero(distinct == 2)
     telling += [names[at] for at in flags if names[at] not in telling and _marks_one_class(x[chosen, at], y)]
     remedy = "If it is not known when you predict, the scores are too good: pass"
     if telling:
@@ -74,6 +77,12 @@ def _hashes(rows: Rows) -> np.ndarray:
     return row_hashes(rows.x.numpy(force=True)) + mixed(rows.y.numpy(force=True).astype(np.uint64))
 
 
+def _distinct_values(x: np.ndarray) -> np.ndarray:
+    """Return how many different values each column has. All that are missing count as one."""
+    ordered = np.sort(x, axis=0)  # NaN goes last
+    return 1 + np.count_nonzero((ordered[1:] != ordered[:-1]) & ~np.isnan(ordered[:-1]), axis=0)
+
+
 def _names_the_class(x: np.ndarray, y: np.ndarray, slack: int = 0) -> np.ndarray:
     """Say of each column whether its values repeat, and rows that share one share their class far beyond chance.
 
@@ -85,7 +94,7 @@ def _names_the_class(x: np.ndarray, y: np.ndarray, slack: int = 0) -> np.ndarray
     pairs, clashes = same.sum(1), (same & (labels[:, 1:] != labels[:, :-1])).sum(1)
     by_chance = pairs * (1 - np.square(np.bincount(y) / len(y)).sum())
     if slack:
-        return (pairs >= len(y) / 4) & (clashes <= by_chance / 10 + slack)
+        return clashes <= by_chance / 10 + slack
     return (pairs >= 0.75 * len(y)) & (by_chance >= 10) & (clashes <= by_chance / 25)
 
 

@@ -12,7 +12,7 @@ from scipy.special import chdtrc, rel_entr
 
 from ptpattern.data import Dataset
 from ptpattern.features.scaling import Range
-from ptpattern.kernels.tails import Breaks
+from ptpattern.kernels.tails import Breaks, may_break
 
 Treatment = Literal["clipped", "missing", "apart"]
 
@@ -116,8 +116,11 @@ def _ordered(x: np.ndarray) -> np.ndarray:
 
 def _has_break(x: np.ndarray) -> np.ndarray:
     ordered = _ordered(x)
-    above, below = Breaks.of(ordered), Breaks.of(-ordered[::-1])
-    return np.count_nonzero(above.either | below.either, axis=0) > 0
+    found = np.zeros(x.shape[1], dtype=bool)
+    for side in (ordered, -ordered[::-1]):
+        suspects = np.flatnonzero(may_break(side))
+        found[suspects] |= Breaks.of(side.T[suspects].T).either.any(0)  # in which each column is contiguous
+    return found
 
 
 @dataclass(frozen=True)

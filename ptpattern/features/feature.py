@@ -81,7 +81,9 @@ class Feature(Estimator):
                 self.chosen_, self.rest_ = self.order_.new_tensor(chosen), self.order_.new_tensor(rest)
         if not len(result):
             raise InputError(f"{self.key()} leaves no column. Relax its options, or leave the step out.")
-        self.names_, self.symbols_ = list(result.names), [list(symbols) for symbols in result.symbols]
+        none: list[str] = []  # a list for each of very many columns would keep the garbage collector busy
+        self.names_ = list(result.names)
+        self.symbols_ = [list(symbols) if symbols else none for symbols in result.symbols]
         return self.eval()
 
     @property

@@ -55,8 +55,7 @@ class Breaks:
 
         usual_gap = np.diff(middle_half, axis=0).max(0)
         usual_gap = np.where(usual_gap > 0, usual_gap, unit)
-        is_mostly_copies = value == value[(np.arange(count) + count) // 2]
-        is_repeated = is_mostly_copies & (from_here >= _FEWEST_IN_SPIKE)
+        is_repeated = _is_repeated(value)
         is_after_gap = gap > 2 * usual_gap
         is_far_spike = is_repeated & is_after_gap & (gap > np.maximum(tail / 2, spread))
         is_spike = is_repeated & (is_after_gap | ((gap > 0) & (value > _GAP * spread)))
@@ -65,6 +64,25 @@ class Breaks:
     @property
     def either(self) -> np.ndarray:
         return self.far | self.spike
+
+
+def may_break(ordered: np.ndarray) -> np.ndarray:
+    """Return (D,): False for most of the sorted columns that have no `Breaks`, from their tails and quartiles alone."""
+    rows = len(ordered)
+    median = ordered[rows // 2]
+    tail = ordered[rows - int(_FAR_SHARE * rows) - 1 :] - median
+    gap = np.diff(tail, axis=0)
+    quartile = ordered[3 * rows // 4] - median
+    spread = quartile - (ordered[rows // 4] - median)
+    has_spike = (_is_repeated(tail[1:]) & (gap > 0)).any(0)
+    return has_spike | (gap > _GAP * spread).any(0) | (tail[-1] > _LONG * quartile)
+
+
+def _is_repeated(tail: np.ndarray) -> np.ndarray:
+    """Say of each of the (K, D) greatest values whether its copies are most of those from there on, and not few."""
+    count = len(tail)
+    is_mostly_copies = tail == tail[(np.arange(count) + count) // 2]
+    return is_mostly_copies & (np.arange(count, 0, -1)[:, None] >= _FEWEST_IN_SPIKE)
 
 
 def _unit(centred: np.ndarray) -> np.ndarray:

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from ptpattern.data import Dataset, Rows, group_weights
 from ptpattern.kernels.directions import RIDGE
-from ptpattern.kernels.gaussian import FALLBACK, with_spread
+from ptpattern.kernels.gaussian import FALLBACK, scores_of_whitened, with_spread
 from ptpattern.kernels.moments import Marginals, ratio
 from ptpattern.models.model import Grid, MomentModel, sharing_statistics
 from ptpattern.modules import Preparation
@@ -73,7 +73,7 @@ class NaiveBayes(MomentModel, name="naive_bayes"):
         def tally(rows: Rows) -> _Tallies:
             cell = rows.y[:, None] * slots + _slots(rows.x[:, symbolic], starts)
             symbols = group_weights(cell.flatten(), rows.weights.repeat_interleave(len(symbolic)), classes * slots)
-            moments = Marginals.of(rows.x[:, numbers], rows.weight, rows.y, classes)
+            moments = Marginals.of(rows.x[:, numbers] if symbolic else rows.x, rows.weight, rows.y, classes)
             return _Tallies(moments, symbols.view(classes, slots))
 
         return data.total(tally)
@@ -101,15 +101,20 @@ class NaiveBayes(MomentModel, name="naive_bayes"):
     def scores(self, x: Tensor) -> Tensor:
         scores: Tensor = self.log_prior_
         if self.numbers_:
-            gain, shift, log_gain = self.cached(_terms, torch.float64, self.log_gain_, self.mean_)
-            numbers = (x[:, self.numbers_] if self.symbolic_ else x).double()
-            present = (numbers.isnan().logical_not()).double()
-            z = torch.addcmul(shift, self.scaler_(numbers).nan_to_num()[:, None], gain)  # (N, C, D)
-            scores = scores + present @ log_gain - (z * present[:, None]).square().sum(2) / 2
+            scores = scores + self._log_densities((x[:, self.numbers_] if self.symbolic_ else x).double())
         if self.symbolic_:
             table = nn.functional.pad(self.log_frequency_, (0, 0, 0, 1))
             scores = scores + table[_slots(x[:, self.symbolic_], self.starts_)].sum(1)
         return scores
+
+    def _log_densities(self, numbers: Tensor) -> Tensor:
+        """Return the (N, C) log-densities of the numbers that are present, but for a constant of each row."""
+        gain, shift, log_gain = self.cached(_terms, torch.float64, self.log_gain_, self.mean_)
+        if numbers.is_cpu and not torch.compiler.is_exporting() and not numbers.sum().isnan():
+            return scores_of_whitened(torch.addcmul(shift, self.scaler_(numbers)[:, None], gain), log_gain.sum(0))
+        present = numbers.isnan().logical_not().double()
+        z = torch.addcmul(shift, self.scaler_(numbers).nan_to_num()[:, None], gain)  # (N, C, D)
+        return present @ log_gain - (z * present[:, None]).square().sum(2) / 2
 
     def sensitivities(self) -> list[tuple[nn.Parameter, Tensor]]:
         """As for `Normals`."""

@@ -25,6 +25,8 @@ class Scaler(BaseModule, name="scaler"):
 
     def forward(self, x: Tensor) -> Tensor:
         origin, gain, rest = self.cached(_terms, x.dtype, self.origin_, self.gain_)
+        if x.dtype == torch.float64:  # nothing was rounded, so one copy of the rows will do
+            return (x - origin).mul_(gain)
         return torch.addcmul(rest, x - origin, gain)
 
     def inverse(self, x: Tensor) -> Tensor:

@@ -45,8 +45,9 @@ def repeated_entities(X: Any, names: Sequence[str], among: Sequence[str]) -> lis
     """Return the columns `among` some, and the named levels of a frame's index, that may name repeated entities."""
     levels = X.index.names if isinstance(X, pd.DataFrame) else []
     found = []
-    for name in [*among, *(level for level in levels if isinstance(level, str) and level not in names)]:
-        is_level = name not in names
+    columns = set(names)
+    for name in [*among, *(level for level in levels if isinstance(level, str) and level not in columns)]:
+        is_level = name not in columns
         # An index is no feature, so nothing is lost if it is mistaken.
         are_individuals = bool(_UNMISTAKABLE.fullmatch(name) or (is_level and _OF_INDIVIDUALS.fullmatch(name)))
         if not (are_individuals or _OF_INDIVIDUALS.fullmatch(name) or _OF_OTHER_ENTITIES.fullmatch(name)):
