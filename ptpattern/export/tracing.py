@@ -1,7 +1,10 @@
 """A fitted classifier's steps, model and decision, traced as one graph from encoded rows."""
 
 import copy
+import gc
 import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import torch
@@ -10,6 +13,7 @@ from torch import Tensor, nn
 from ptpattern.errors import InputError, quiet
 from ptpattern.estimators import Classifier
 from ptpattern.export.search import GraphSearch, search_functions
+from ptpattern.export.shortcuts import Shortcuts
 from ptpattern.features.signals import Signal
 from ptpattern.models import KNN, Model
 
@@ -35,7 +39,9 @@ class _Whole(nn.Module):
 
     def forward(self, rows: Tensor) -> tuple[Tensor, ...]:
         model: Any = self.steps[-1]
-        posterior = self.decision.posterior(self.steps(rows), model.counts_)
+        with Shortcuts():
+            log_proba = self.steps(rows)
+        posterior = self.decision.posterior(log_proba, model.counts_)
         sets = [self.decision.sets(posterior)] if self.decision.coverage else []
         unfamiliar = [self.familiarity(rows) >= self.decision.distance_] if self.familiarity else []
         return posterior.exp(), *self.decision.choose(posterior), *sets, *unfamiliar
@@ -65,16 +71,34 @@ def _culprit(steps: nn.Sequential) -> str:
     return "the decision"
 
 
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """A trace makes very many objects that last, which Python would search for garbage again and again."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+@_collector_paused()
 def traced(classifier: Classifier) -> Any:
     """Return the graph as an `onnx_ir.Model`, whose tensors are still torch's."""
     from onnx_ir.passes.common import InlinePass, RemoveUnusedNodesPass, RemoveUnusedOpsetsPass
 
+    from ptpattern.export.trees import mark_trees, spell_out_trees, tree_functions
+
     whole = _Whole(classifier)
+    mark_trees(whole.steps)
     try:
         model = _graph(whole, len(classifier.schema_.columns), whole.outputs).model
     except torch.onnx.OnnxExporterError as error:
         raise InputError(f"{_culprit(whole.steps)} cannot be exported to ONNX. Leave it out.") from error
-    model.functions.update((function.identifier(), function) for function in search_functions())
+    spell_out_trees(model.graph, whole.steps)
+    functions = [*search_functions(), *tree_functions()]
+    model.functions.update((function.identifier(), function) for function in functions)
     InlinePass()(model)
     model.functions.clear()
     RemoveUnusedNodesPass()(model)

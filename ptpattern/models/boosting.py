@@ -160,7 +160,8 @@ class Boosting(Trees, name="boosting"):
 
     def scores(self, x: Tensor) -> Tensor:
         x = self.crosses_(self._compared(x)) if self.crossed else self._compared(x)
-        sums = symmetric_sums(x, self.column_, self.threshold_, self.leaves_)
+        add_up = vars(self).get("traced_sums", symmetric_sums)  # an ONNX graph has its own
+        sums = add_up(x, self.column_, self.threshold_, self.leaves_)
         return torch.cat([torch.zeros_like(sums), sums], 1) if len(self.seen_) == 2 else sums
 
     def lighten(self) -> None:

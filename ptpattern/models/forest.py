@@ -99,7 +99,8 @@ class Forest(Trees, name="forest"):
 
     def scores(self, x: Tensor) -> Tensor:
         nodes = self.column_, self.threshold_, self.right_
-        votes = leaf_sums(self._compared(x), self.roots_, *nodes, self.leaves_, self.depth_)
+        add_up = vars(self).get("traced_sums", leaf_sums)  # an ONNX graph has its own
+        votes = add_up(self._compared(x), self.roots_, *nodes, self.leaves_, self.depth_)
         log_shares = (votes / len(self.roots_) + FLOOR).log()
         return log_shares.maximum(self.floor_) if self.has("floor_") else log_shares  # from format 4
 
