@@ -32,7 +32,7 @@ class _Mark:
 
     def __call__(self, x: Tensor, *trees: Any) -> Tensor:
         shape = x.shape[0], self.outputs
-        attributes = {"model": self.name}
+        attributes: dict[str, Any] = {"model": self.name}
         return torch.onnx.ops.symbolic(
             f"ptpattern::{_MARK}", [x.double()], attributes, dtype=torch.float64, shape=shape, version=1
         )
