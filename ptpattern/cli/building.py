@@ -92,6 +92,23 @@ def build_model(config: Mapping[str, Any] | str, where: str = "model") -> Model:
     return _made(own_models() | MODELS | {"network": Network}, options.pop("name", None), options, where)
 
 
+def with_options(model: Model, config: Mapping[str, Any]) -> Model:
+    """Return a model with some options anew, which are written as for `build_model`."""
+    refuse_unknown(config, list(model.options()), f"{model.key()}: ")
+    options = model.options()
+    for name, value in config.items():
+        where = f"model.{name}"
+        if name in ("base", "head") and value:
+            options[name] = build_model(value, where)
+        elif name == "arguments" and value:
+            options[name] = (options[name] or {}) | build_object(value, where)
+        else:
+            options[name] = build_object(value, where, later=name in ("optimizer", "scheduler"))
+    made = type(model)(**options)
+    made.check()
+    return made
+
+
 def own_models() -> dict[str, Any]:
     """Return the user's imported models, by their keys."""
     models = (kind for kind in registered_classes() if issubclass(kind, Model))

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from ptpattern.cli.building import build_model, build_object, own_models
+from ptpattern.cli.candidates import CANDIDATES
 from ptpattern.cli.experiment import Experiment
 from ptpattern.cli.job import Job
 from ptpattern.cli.outputs import OF_LINEAR_MODELS, require_room, write_run
@@ -29,7 +30,7 @@ def _models(given: Any) -> Any:
 
 
 def run(job: Job) -> None:
-    require_room(job, "leaderboard.csv", "orders.csv", *OF_LINEAR_MODELS)
+    require_room(job, "leaderboard.csv", "orders.csv", CANDIDATES, *OF_LINEAR_MODELS)
     config = job.config
     lineup = Lineup.of(_models(config["models"]), config["preset"], config["finetune"])
     experiment = Experiment.of(job, calibration=config["decision"]["calibration"])
@@ -43,6 +44,6 @@ def run(job: Job) -> None:
     findings.result["comparison"] = {key: getattr(comparison, key) for key in verdicts}
     orders = table_of(trials, choice) if len(trials) > 1 else None
     findings = replace(findings, command="compare", leaderboard=comparison.table, orders=orders, chosen=choice.params)
-    write_run(job, findings)
+    write_run(job, findings, candidates=comparison.ranked)
     if comparison.interrupted:
         raise SystemExit(128 + signal.SIGINT)

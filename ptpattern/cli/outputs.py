@@ -3,18 +3,21 @@
 import contextlib
 import shlex
 import sys
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
 import yaml
 
+from ptpattern.cli.candidates import write_candidates
 from ptpattern.cli.folder import RESULT, write_file
 from ptpattern.cli.importance import check_importance, with_importance
 from ptpattern.cli.job import Job
 from ptpattern.cli.working_list import beside_identifiers
 from ptpattern.errors import InputError
 from ptpattern.estimators import Classifier
+from ptpattern.evaluation.search import Trial
 from ptpattern.evaluation.suspects import suspects
 from ptpattern.io import write_table
 from ptpattern.report import terminal
@@ -97,13 +100,15 @@ def _tables(job: Job, findings: Findings) -> dict[str, pd.DataFrame | None]:
     return tables
 
 
-def write_run(job: Job, findings: Findings, draft: Path | None = None) -> None:
+def write_run(job: Job, findings: Findings, draft: Path | None = None, candidates: Sequence[Trial] = ()) -> None:
     """Write a run's files, beside any that its `draft` holds already, and print its summary."""
     if not job.leads:
         return
     findings = with_importance(findings, job.config)
     with contextlib.nullcontext(draft) if draft else job.run_folder.draft() as folder:
         write_model(findings, folder)
+        if candidates:
+            write_candidates(candidates, folder)
         for name, table in _tables(job, findings).items():
             if table is not None:
                 write_table([table], folder / name)

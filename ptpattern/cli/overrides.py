@@ -129,13 +129,25 @@ def refuse_idle_keys(command: str, config: Mapping[str, Any], overrides: list[st
     refuse_unknown(config.get("validation", {}), list(validation), "validation.")
 
 
-def refuse_another_model(arguments: list[str]) -> None:
-    """Refuse the options that `like` would override."""
-    keys = (re.split(r"[.=]", argument.lstrip("+"))[0] for argument in arguments)
-    clashes = [key for key in keys if key in ("model", "features", "finetune", "finetuning", "experiment")]
-    if clashes and value_of("like", arguments):
-        remedy = "Leave one out, or choose the model's options anew with select."
-        raise InputError(f"like repeats a run's model and steps, so it does not go with {clashes[0]}. {remedy}")
+def for_earlier_run(arguments: list[str]) -> list[str]:
+    """Fit the arguments of `train` to any `like`, and refuse those that it would override.
+
+    `model` may then name a row of a comparison, such as lda+finetune, for which conf/ has no file.
+    """
+    if not value_of("like", arguments):
+        return arguments
+    keys = [re.split(r"[.=]", argument.lstrip("+"))[0] for argument in arguments]
+    if "experiment" in keys:
+        raise InputError("like does not go with experiment, which names a model of its own. Leave one out.")
+    names = [argument.removeprefix("model=") for argument in arguments if argument.startswith("model=")]
+    clashes = [key for key in keys if key in ("model", "features", "finetune", "finetuning")]
+    if clashes and not names:
+        cause = f"like repeats a run's model and steps, so it does not go with options for {clashes[0]}"
+        raise InputError(f"{cause}. Name the model too, as in model=lda, or choose its options anew with select.")
+    if all((CONF / "model" / f"{name.strip()}.yaml").exists() for listed in names for name in listed.split(",")):
+        return arguments
+    by_name = [re.sub(r"^model=", "model.name=", argument) for argument in arguments]
+    return [re.sub(r"^\+*model\.", "++model.", argument) for argument in by_name]
 
 
 def _installed(launcher: str) -> bool:

@@ -1,8 +1,10 @@
 """`train like=RUN`: an earlier run's model, order and decision, for new rows.
 
 The model and its steps come from the saved file, so a comparison's winner or an ensemble is repeated as any other.
+With `model=NAME`, they are those of that row of a comparison.
 """
 
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -10,12 +12,16 @@ from typing import Any
 import yaml
 from sklearn.base import clone
 
+from ptpattern.cli.building import with_options
+from ptpattern.cli.candidates import read_candidates
 from ptpattern.cli.job import Job
+from ptpattern.cli.overrides import value_of
 from ptpattern.data import find_column, normalized_name
-from ptpattern.errors import InputError, caution, listing, option, quiet
+from ptpattern.errors import InputError, caution, listing, note, option, quiet, suggest
 from ptpattern.estimators import Classifier, load
 from ptpattern.io import model_file
 from ptpattern.io.loading import column_names, files_of
+from ptpattern.models import MODELS
 from ptpattern.runtime import accessing
 from ptpattern.schema.read_options import ROLE_OPTIONS, texts_of
 
@@ -89,6 +95,32 @@ def _inherit_data(job: Job, saved: Classifier, earlier: Mapping[str, Any] | None
         _match_columns(job, saved)
 
 
+def _take_row(job: Job, run: str, name: str, row: Mapping[str, Any]) -> None:
+    """Point the job's model at a row of a comparison, with what the command gives anew."""
+    config = job.config
+    typed = re.findall(r"^\+*model\.(\w+)", "\n".join(job.overrides), re.MULTILINE)
+    anew = {key: config["model"][key] for key in typed if key != "name"}
+    config["model"] = {"name": name.removesuffix("+finetune"), "like": run, "row": name, "anew": anew}
+    config["model"]["with_steps"] = not job.gives("features")
+    if not job.gives("finetune"):
+        config["finetune"] = bool(row["finetuning"])
+
+
+def _take_named_model(job: Job, run: str, name: str, earlier: Mapping[str, Any]) -> Mapping[str, Any]:
+    """Give the job the model that it names. Return the options that hold for that, where the winner's may not."""
+    rows = read_candidates(run) if "budget" in earlier else {}
+    if name in rows:
+        _take_row(job, run, name, rows[name])
+        return rows[name]
+    if not job.gives("model"):  # conf/ has no such model
+        cause = f"model={name} is neither a model nor a row of {run} that can be saved"
+        raise InputError(f"{cause}. {suggest(name, [*rows, *MODELS])}")
+    cause = f"{run} has no result for {name}" if rows else f"{run} is no comparison"
+    note(f"{cause}, so {name} starts from its default options and steps. The data, decision and folds are that run's.")
+    job.config_files.append(model_file.located(run))
+    return earlier.get("decision", {})
+
+
 def inherit(job: Job) -> None:
     """Give a job each option of the run that `like` names, unless the command gives it anew."""
     config = job.config
@@ -96,7 +128,13 @@ def inherit(job: Job) -> None:
         return
     saved, earlier = _saved(run), _configuration(run)
     _inherit_data(job, saved, earlier.get("data"))
-    _adopt(job, "decision", _plain(saved.decision_.portable().changed_options()))
+    decision = saved.decision_.portable().changed_options()
+    if name := value_of("model", job.overrides) or value_of("model.name", job.overrides):
+        own = _take_named_model(job, run, str(name), earlier)
+        decision |= {key: own[key] for key in ("priors", "calibration") if key in own}
+    else:
+        config["model"] = {"name": saved.chosen_model().key(), "like": run}
+    _adopt(job, "decision", _plain({key: value for key, value in decision.items() if value is not None}))
     _adopt(job, "validation", {"metric": saved.promised_.get("metric", "risk")})
     if earlier and not (job.gives("validation") or job.gives("validation.folds")):
         _adopt(job, "validation", earlier["validation"])
@@ -104,7 +142,7 @@ def inherit(job: Job) -> None:
         names = [field.name for field in saved.schema_.fields]
         config["monotone"] = [[names[find_column(at, names, "monotone")], str(c)] for at, c in saved.monotone.items()]
     config["seed"] = config["seed"] if job.gives("seed") else saved.seed
-    config["like"], config["model"] = None, {"name": saved.chosen_model().key(), "like": run}
+    config["like"] = None
 
 
 def _plain(value: Any) -> Any:
@@ -120,3 +158,10 @@ def recipe(run: str) -> dict[str, Any]:
     """Return the arguments of `Classifier` that say what to fit."""
     saved = _saved(run)
     return {name: clone(getattr(saved, name), safe=False) for name in ("model", "features", "finetuning")}
+
+
+def recipe_of_row(config: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the model of the row that a job's `model` points at, and its steps unless the command has its own."""
+    row = read_candidates(config["like"])[config["row"]]
+    model = with_options(row["model"], config["anew"])
+    return {"model": model, "features": row["features"]} if config["with_steps"] else {"model": model}

@@ -25,15 +25,17 @@ from ptpattern.runtime.run import RESUMED
 
 def _recipe(job: Job) -> dict[str, Any]:
     config = job.config
-    if earlier_run := config["model"].get("like"):
-        return retraining.recipe(earlier_run)
+    model = config["model"]
+    if "like" in model and "row" not in model:
+        return retraining.recipe(model["like"])
     if not isinstance(config["finetuning"], dict):
         raise InputError("finetuning holds options, such as finetuning.steps=100. To turn it on, write finetune=true.")
     options: dict[str, Any] = {key: value for key, value in config["finetuning"].items() if value is not None}
     settings(Finetuning, options, "finetuning.")
     if options and not config["finetune"]:
         job.refuse_idle(f"finetuning.{next(iter(options))} has no effect without finetune=true. Add that.")
-    return {"model": build_model(config["model"]), "finetuning": (options or True) if config["finetune"] else False}
+    parts = retraining.recipe_of_row(model) if "row" in model else {"model": build_model(model)}
+    return parts | {"finetuning": (options or True) if config["finetune"] else False}
 
 
 def experiment_of(job: Job) -> Experiment:

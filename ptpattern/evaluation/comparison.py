@@ -36,6 +36,7 @@ class Comparison:
     trials: dict[str, list[Trial]]  # all that each row chose from
     cut_short: dict[str, tuple[int, int]]  # the models that tried only some of their settings: how many of how many
     interrupted: bool
+    ranked: list[Trial]  # the one that each row shows
 
     @property
     def winner(self) -> str:
@@ -115,7 +116,7 @@ def compare_on(template: Classifier, validator: Validator, lineup: Lineup, budge
             search.is_interrupted = True
     cut_short = {name: (tried, planned) for name, (tried, planned) in counts.items() if tried < planned}
     _tell_what_is_missing(search, entries, cut_short)
-    return Comparison(leaderboard(entries), best, metrics, winner, by_name, cut_short, search.is_interrupted)
+    return Comparison(leaderboard(entries), best, metrics, winner, by_name, cut_short, search.is_interrupted, ranked)
 
 
 def _searched(template: Classifier, validator: Validator, lineup: Lineup, budget: float | None) -> Search:

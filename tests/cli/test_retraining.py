@@ -80,10 +80,105 @@ def test_an_ensemble_from_python_is_repeated_and_given_options_win(run, eggs):
     assert again.decision_.priors_.tolist() == pytest.approx([1 / 3] * 3)
 
 
+def leaderboard(run, *options):
+    outcome = run("compare", *options, QUIET, "output_dir=first")
+    assert outcome.status == 0, outcome.err
+    return pd.read_csv("first/leaderboard.csv", index_col="model")
+
+
+def row_again(run, name, *options):
+    outcome = run("train", "like=first", f"model={name}", *options, QUIET, "output_dir=out")
+    assert outcome.status == 0, outcome.err
+    return outcome.result()
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        ["models={near:{name:knn,weights:distance},qda:qda,lda:lda}", "finetune=true", "validation.folds=3"],
+        ["models=[logistic,naive_bayes]", "features=[robust_scale,pca]", "decision.priors=uniform", "seed=3"],
+    ],
+    ids=["names", "steps"],
+)
+def test_each_row_of_a_comparison_is_repeated_with_its_figures(options, files, run):
+    board = leaderboard(run, *files[:-1], *options, "validation.metric=log_loss")
+
+    for name, row in board.iterrows():
+        validation = row_again(run, name)["validation"]
+
+        assert [validation["log_loss"], validation["risk"]] == pytest.approx([row["log_loss"], row["risk"]], abs=1e-6)
+
+
+@pytest.mark.slow
+def test_a_row_has_the_settings_of_its_preset(run):
+    board = leaderboard(run, "data=iris", "preset=quick", "validation.metric=auroc", "validation.folds=2")
+
+    again = row_again(run, "boosting")
+
+    assert (again["params"]["refit"], again["params"]["column_share"]) == (False, 0.25)
+    assert again["validation"]["log_loss"] == pytest.approx(board["log_loss"]["boosting"], abs=1e-6)
+
+
+def test_a_row_that_did_best_without_scaling_is_repeated_without_it(run):
+    generator = np.random.default_rng(0)
+    y = np.arange(120) % 2
+    table = pd.DataFrame(generator.normal(size=(120, 20))).add_prefix("noise")
+    table.assign(signal=100 * y + generator.normal(size=120), kind=y).to_csv("rows.csv", index=False)
+    board = leaderboard(run, "data.path=rows.csv", "models=[knn,lda]", "validation.metric=log_loss")
+
+    assert "features=none" in board["params"]["knn"]
+    assert row_again(run, "knn")["features"] == ["fill_gaps"]
+    assert "standardize" in row_again(run, "knn", "features=auto")["features"]
+
+
+def test_only_the_winner_has_the_calibration_that_the_comparison_found(run):
+    board = leaderboard(run, "data=breast_cancer", "models=[naive_bayes,rules]")
+    assert pp.load("first").calibration == "auto"
+
+    assert row_again(run, "naive_bayes")["validation"]["log_loss"] == pytest.approx(board["log_loss"]["naive_bayes"])
+    for name in ("rules", "lda"):
+        row_again(run, name)
+        assert pp.load("out").decision_.tuned_options == []
+
+
+def test_options_that_are_typed_anew_replace_those_of_a_row(run):
+    leaderboard(run, "data=iris", "models={knn:{name:knn,k:7,metric:manhattan},far:{name:knn,k:9,metric:cosine}}")
+
+    for name, metric in [("knn", "manhattan"), ("far", "cosine")]:
+        again = row_again(run, name, "model.k=1", "features=pca")
+        assert (again["params"]["k"], again["params"]["metric"], again["features"][-1]) == (1, metric, "pca")
+    repeated = run("train", "--config-dir=out", "--config-name=config", QUIET, "output_dir=third").result("third")
+    assert repeated["validation"] == again["validation"]
+    assert run("train", "-m", "like=first", "model=knn", "model.k=3,5", QUIET, "output_dir=out").status == 0
+    assert pp.load("out").model_.metric == "manhattan"
+
+
+@pytest.mark.parametrize("earlier", [["compare", "models=[knn]"], ["train", "model=knn", "features=pca"]], ids=str)
+def test_a_model_with_no_row_has_its_defaults_on_the_same_folds(earlier, run):
+    shared = ["data=wine", "validation.folds=3", "decision.reject_cost=0.2", "seed=5", QUIET]
+    run(*earlier, *shared, "output_dir=first")
+    expected = run("train", "model=qda", *shared, "output_dir=plain").result("plain")
+
+    outcome = run("train", "like=first", "model=qda", QUIET, "output_dir=out")
+
+    assert outcome.result()["validation"] == expected["validation"]
+    assert "qda starts from its default options" in outcome.err
+
+
+def test_a_comparison_that_kept_no_settings_is_refused_for_its_rows(run):
+    leaderboard(run, "data=iris", "models=[lda,qda]")
+    Path("first/candidates.safetensors").unlink()
+
+    assert "Run compare again" in run("train", "like=first", "model=qda").err
+
+
 @pytest.mark.parametrize(
     ("words", "message"),
     [
-        ("train like=first model=lda", "does not go with model"),
+        ("train like=first model.depth=1", "Name the model too"),
+        ("train like=first experiment=knn_k", "does not go with experiment"),
+        ("train like=first model=ldaa", "nor a row of first that can be saved. Did you mean 'lda'?"),
+        ("train like=first model=qda output_dir=first", "would replace its input"),
         ("train like=first output_dir=first", "would replace its input"),
         ("train finetuning=true", "write finetune=true"),
         ("train like=absent", "no model file"),
