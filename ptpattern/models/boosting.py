@@ -31,6 +31,7 @@ _WORTH_A_REFIT = 0.05  # of the rows, held out; a large table holds out fewer
 _BUCKET_BYTES = 44  # of CatBoost's sums, for one bin of one column, in one leaf and for one class
 _MOST_CACHED = 1536  # leaves times classes, from which it keeps the sums of only one column for each thread
 _LEAF_BYTES = 64  # for one class, in the library, its JSON and the tensor
+_FEW_FOR_PACKS = 64  # rows for each leaf and class
 _LIGHT_BITS = 6  # of a leaf
 
 
@@ -114,10 +115,12 @@ class Boosting(Trees, name="boosting"):
         start = start.diff() if len(start) == 2 else start
 
         def pool(rows: Rows) -> Any:
-            rows = for_library(rows)
             weight = None if rows.weight is None else rows.weight.numpy()
             return Pool(rows.x.numpy(), rows.y.numpy(), weight=weight, baseline=start.repeat(len(rows), 1).numpy())
 
+        rows = for_library(rows)
+        if len(rows) < _FEW_FOR_PACKS * 2**self.depth * _outputs(data):
+            rows = _with_third_values(rows)
         booster = CatBoostClassifier(
             iterations=trees,
             depth=self.depth,
@@ -136,7 +139,7 @@ class Boosting(Trees, name="boosting"):
             allow_writing_files=False,
         )
         patience = math.ceil(_PATIENCE / self.learning_rate)
-        stopping = {"eval_set": pool(held), "early_stopping_rounds": patience} if held else {}
+        stopping = {"eval_set": pool(for_library(held)), "early_stopping_rounds": patience} if held else {}
         booster.fit(pool(rows), **stopping).set_scale_and_bias(1, start.tolist())
         return booster
 
@@ -152,7 +155,9 @@ class Boosting(Trees, name="boosting"):
             column[number, : len(splits)] = column.new_tensor([split["float_feature_index"] for split in splits])
             threshold[number, : len(splits)] = threshold.new_tensor([split["border"] for split in splits])
             leaves[number, : 2 ** len(splits)] = leaves.new_tensor(tree["leaf_values"]).view(-1, outputs)
-        is_asked = threshold.isfinite()
+        last_bin = threshold.new_tensor([places[-1] for places in stand_ins.places])
+        is_asked = threshold < last_bin[column]
+        threshold[~is_asked] = math.inf
         in_units = stand_ins.thresholds(column[is_asked].numpy(), threshold[is_asked].numpy())
         threshold[is_asked] = torch.from_numpy(in_units)
         self.column_, self.threshold_, self.leaves_ = (part.to(data.run.device) for part in (column, threshold, leaves))
@@ -177,6 +182,20 @@ class Boosting(Trees, name="boosting"):
 def _outputs(data: Dataset) -> int:
     """Return the numbers in a leaf. Two classes have one score."""
     return 1 if len(data.classes) == 2 else len(data.classes)
+
+
+def _with_third_values(rows: Rows) -> Rows:
+    """Add a row of no weight, which gives each column of two bins a third.
+
+    CatBoost packs such columns eight to a byte, and then keeps 256 sums for each leaf and class. With few rows, that
+    takes up to ten times as long as the sums of ordinary columns.
+    """
+    last_bin = rows.x.amax(0)
+    if not (last_bin == 1).any():
+        return rows
+    x = torch.cat([rows.x, (last_bin + (last_bin == 1))[None]])
+    weight = torch.cat([rows.weights, rows.weights.new_zeros(1)])
+    return Rows(x, torch.cat([rows.y, rows.y[:1]]), weight)
 
 
 def _trees_of(booster: Any) -> list[dict[str, Any]]:

@@ -43,6 +43,10 @@ class Forest(Trees, name="forest"):
 
     learn_each = side_by_side
 
+    @property
+    def grows_with_rows(self) -> bool:
+        return True
+
     def _fit(self, data: Dataset) -> None:
         what = f"a forest of {self.trees:,} trees for {len(data):,} rows and {len(data.classes):,} classes"
         require_memory(self.growing_bytes(data), what, "Lower trees, or raise leaf_rows.")

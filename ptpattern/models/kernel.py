@@ -72,6 +72,10 @@ class KernelLeastSquares(Model, name="kernel"):
     def holds_rows(self) -> bool:
         return self.center_rows == 1
 
+    @property
+    def grows_with_rows(self) -> bool:
+        return len(self.centers_) < self.centers
+
     def _fit(self, data: Dataset) -> None:
         sample = _drawn(data, self.centers * self.center_rows).x.double()
         self.embedding_ = embedding = InputEmbedding(self.bins and affordable_bins(data, self.bins)).learn(data)

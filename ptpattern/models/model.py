@@ -61,6 +61,11 @@ class Model(Estimator):
     def holds_rows(self) -> bool:
         return False
 
+    @property
+    def grows_with_rows(self) -> bool:
+        """Whether a fit to more rows than this one's would have a larger file."""
+        return self.holds_rows
+
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
         for name in _SHORTCUTS:
