@@ -22,7 +22,9 @@ from ptpattern.modules import fitting
 from ptpattern.runtime import Run
 
 _STAND_INS = 3  # fits
-_MADE_UP_ROWS = 3000
+_MOST_MADE_UP = 3000  # rows
+_FEWEST_MADE_UP = 500
+_MADE_UP_CELLS = 2**21
 
 
 def rescaled(log_proba: Tensor, before: Tensor, after: Tensor, weight: Tensor) -> Tensor:
@@ -77,10 +79,11 @@ def for_mean_of_folds(log_proba: Tensor, ensemble: Ensemble, sample: Rows) -> Te
     generator, y = np.random.default_rng(0), sample.y.numpy()
     sizes = np.bincount(y)
     by_class = np.argsort(y, kind="stable")
-    classes = np.where(generator.random(_MADE_UP_ROWS) < 0.5, *_drawn_classes(y, sizes, generator))
+    count = max(_FEWEST_MADE_UP, min(_MOST_MADE_UP, _MADE_UP_CELLS // sample.x.shape[1]))
+    classes = np.where(generator.random(count) < 0.5, *_drawn_classes(y, count, generator))
     starts = (sizes.cumsum() - sizes)[classes]
     first, second = (by_class[starts + generator.integers(sizes[classes])] for _ in range(2))
-    is_of_first = torch.from_numpy(generator.random((_MADE_UP_ROWS, sample.x.shape[1])) < 0.5)
+    is_of_first = torch.from_numpy(generator.random((count, sample.x.shape[1])) < 0.5)
     x = torch.where(is_of_first, sample.x[first], sample.x[second])
     chance = sizes / len(y) + (sizes > 0) / np.count_nonzero(sizes)
     weight = torch.from_numpy((sizes / chance)[classes]) * sample.weights[first]
@@ -90,6 +93,6 @@ def for_mean_of_folds(log_proba: Tensor, ensemble: Ensemble, sample: Rows) -> Te
     return rescaled(log_proba, of_folds.flatten(0, 1), of_mean.repeat(folds, 1), weight.repeat(folds))
 
 
-def _drawn_classes(y: np.ndarray, sizes: np.ndarray, generator: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+def _drawn_classes(y: np.ndarray, count: int, generator: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
     """Return classes drawn by their sizes, and classes drawn alike."""
-    return generator.choice(y, _MADE_UP_ROWS), generator.choice(np.flatnonzero(sizes), _MADE_UP_ROWS)
+    return generator.choice(y, count), generator.choice(np.unique(y), count)

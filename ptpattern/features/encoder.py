@@ -91,6 +91,7 @@ class VectorScale(Feature, name="vector_scale"):
     takes, takes_gaps, affine = "numbers", True, False
 
     def _fit(self, data: Dataset) -> None:
+        data = data.cached()  # for the three passes
         if self.idf:
             documents = data.total(lambda rows: (rows.x > 0).sum(0))
             self.idf_ = (((1 + len(data)) / (1 + documents)).log() + 1).float()

@@ -12,6 +12,8 @@ from ptpattern.errors import InputError, option
 from ptpattern.modules import Estimator, as_floats, fitting
 from ptpattern.runtime import require_memory
 
+_LONG_RUN = 256  # columns
+
 
 def named(wanted: Sequence[Any], columns: Columns, option: str) -> list[int]:
     """Return the positions of some columns. A column of symbols stands for the columns `name=...` that encode it."""
@@ -21,6 +23,15 @@ def named(wanted: Sequence[Any], columns: Columns, option: str) -> list[int]:
         encoded = [i for i, own in enumerate(columns.names) if normalized_name(own).startswith(prefix)]
         positions += encoded if encoded and name not in columns.names else [find_column(name, columns.names, option)]
     return list(dict.fromkeys(positions))
+
+
+def _columns(x: Tensor, positions: Tensor) -> Tensor:
+    """Return x[:, positions]. A long run of neighbours, such as an encoder's vector, needs no copy."""
+    if len(positions) > _LONG_RUN and positions.is_cpu and not torch.compiler.is_compiling():
+        first = int(positions[0])
+        if bool((positions.diff() == 1).all()):
+            return x[:, first : first + len(positions)]
+    return x[:, positions]
 
 
 class Feature(Estimator):
@@ -102,8 +113,8 @@ class Feature(Estimator):
             return x
         if not self.has("order_"):
             return mapping(x)
-        both = torch.cat([x[:, self.rest_], mapping(x[:, self.chosen_])], 1)
-        return both[:, self.order_] if both.shape[1] == x.shape[1] else both  # else the outputs stay last
+        both = torch.cat([_columns(x, self.rest_), mapping(_columns(x, self.chosen_))], 1)
+        return _columns(both, self.order_) if both.shape[1] == x.shape[1] else both  # else the outputs stay last
 
     def learn_and_map(self, data: Dataset) -> Dataset:
         """Fit, and return the training rows as the next step or the model is to see them."""

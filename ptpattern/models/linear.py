@@ -25,7 +25,7 @@ from ptpattern.training.task import Accumulation, History
 
 # Beyond these columns, a Hessian's block for each class, or even one for all, costs more than the iterations it saves.
 _WIDEST_BY_CLASS, _WIDEST_WHITENED = 320, 2000
-_MOST_SPANNED = 2000  # rows. The span of more costs more than the iterations over all columns.
+_MOST_SPANNED = 1000  # rows. The span of more costs more than iterations over columns that are too many to whiten.
 _DAMPING = 0.05
 _INTERVAL = 4  # iterations between two diagonal whitenings, each of which costs one pass
 
@@ -191,6 +191,7 @@ def linear_fit(
     data: Dataset, loss: Loss, curvature: Curvature, discriminants: int, penalized: bool
 ) -> LinearFit | SpanFit:
     """Return the quicker way to minimise. A monotone column needs a weight of its own, which a span lacks."""
-    if data.is_wide and len(data) <= _MOST_SPANNED and data.resident and not data.columns.monotone:
+    is_quicker = data.is_wide and (len(data) <= _MOST_SPANNED or data.width <= _WIDEST_WHITENED)
+    if is_quicker and data.resident and not data.columns.monotone:
         return SpanFit(data, loss, curvature, discriminants, penalized)
     return LinearFit(data, loss, curvature, discriminants)

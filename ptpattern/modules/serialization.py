@@ -41,6 +41,7 @@ _FUNCTIONS |= {
         "tanh",
     )
 }
+_PLAIN = {str, int, float, bool, type(None)}
 _COLLECTIONS: dict[str, Any] = {"$tuple": tuple, "$set": set, "$modules": nn.ModuleList}
 DTYPES = {str(value): value for value in vars(torch).values() if isinstance(value, torch.dtype)}
 _FACTORIES = (nn.Module, torch.optim.Optimizer, torch.optim.lr_scheduler.LRScheduler)  # classes that options may name
@@ -106,6 +107,8 @@ class Encoder:
         self.names = {id(tensor): name for name, tensor in self.tensors.items()}
 
     def encode(self, value: Any, path: str = "") -> Any:
+        if type(value) in _PLAIN:
+            return value
         if isinstance(value, Tensor):
             name = self.names.setdefault(id(value), path)
             self.tensors[name] = value
