@@ -15,6 +15,7 @@ from ptpattern.features.encoder import VectorScale
 from ptpattern.features.far_values import FarValues
 from ptpattern.features.feature import named
 from ptpattern.features.projections import RowSpan
+from ptpattern.features.screening import Screen
 from ptpattern.modules import Estimator
 
 _WIDEST_ONE_HOT = 100  # symbols; a column with more gets target statistics
@@ -46,6 +47,9 @@ def fit_steps(
     model.check()
     if not isinstance(steps, list | tuple | None) or not all(isinstance(step, Feature) for step in steps or ()):
         raise InputError(f"features={steps!r} is not a list of steps. Write, for example, [pp.Standardize()].")
+    screens = [step for step in steps or () if isinstance(step, Screen)]
+    if steps and screens:  # a screen follows the usual steps, and does not replace them
+        steps = [step for step in steps if step not in screens] or None
     fitted: list[Feature] = []
     given, data = data.columns, data.about(steps, model, data.columns.monotone)
     if given.monotone:
@@ -93,7 +97,7 @@ def fit_steps(
         add(VectorScale(encoder.counts_terms, if_telling=size < len(given), columns=[name]))
         if model.inverts_covariance and len(data) < size and not steps_are_own:
             add(RowSpan(columns=[name]))
-    for step in steps:
+    for step in [*steps, *screens]:
         step.check()
         if step.takes == "mixed":
             make_numeric(step.columns)
@@ -103,18 +107,19 @@ def fit_steps(
     if given.shape and data.columns.names == given.names:
         data = replace(data, columns=replace(data.columns, shape=given.shape, layout=given.layout))
     if far_columns:
+        far_columns = tuple(name for name in far_columns if name in data.columns.names)
         data = replace(data, columns=replace(data.columns, of_far_values=far_columns))
     return fitted, data.constrained(monotone)
 
 
 def _usual_far_values(steps: Sequence[Feature] | None, model: Estimator, columns: Columns) -> FarValues | None:
     """Return the step that tames far values, unless the user has chosen the steps, or the model needs none."""
-    if not (_are_usual(steps) and model.tames_far_values) or (model.takes_shape and columns.shape):
+    if not (are_usual(steps) and model.tames_far_values) or (model.takes_shape and columns.shape):
         return None
     return FarValues(adds_columns=model.takes_added_columns)
 
 
-def _are_usual(steps: Sequence[Feature] | None) -> bool:
+def are_usual(steps: Sequence[Feature] | None) -> bool:
     """Say whether the user has left the steps to the model. Encoders alone do not replace them."""
     return steps is None or 0 < len(steps) == len(encoders_among(steps))
 
@@ -129,7 +134,7 @@ def _own_or_usual(
     own = [step for step in steps or () if not isinstance(step, Encoder)]
     if not own and (model.preparation == "raw" or (model.takes_shape and columns.shape)):
         return [], ()
-    if not _are_usual(steps) or not model.wants_standardized(rows, _width(columns)):
+    if not are_usual(steps) or not model.wants_standardized(rows, _width(columns)):
         return own, columns.encoders
     if not columns.encoders:
         return [Standardize()], ()
