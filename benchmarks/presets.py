@@ -1,187 +1,179 @@
-"""Learn the lists of candidates that `compare` tries: `python -m benchmarks.presets DATA STORE`.
+"""Learn the list of candidates that `compare` tries: `python -m benchmarks.presets DATA STORE`.
 
-DATA has the public tables, and `peers.json` with CatBoost's test loss on each. Every candidate of the pool is validated
-once on every table, and what it said is kept in STORE. A list then grows by whatever lowers the blend's out-of-fold
-loss most for its time, and is written to presets.yaml. Test rows choose nothing. They score, for the figures that
-this prints, the lists that were learnt without their table.
+DATA has the public tables, and `peers.json` lists them. Every entry of the pool is validated once on the training rows
+of every table, and what it said is kept in STORE. Its times, with those on some generated shapes, give its cost. The
+list then grows by whatever lowers the blend's out-of-fold loss most for its time. No test row is used.
 """
 
+import itertools
 import json
 import math
 import sys
-import time
 import warnings
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, replace
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import torch
 import yaml
+from scipy.optimize import linprog
 from sklearn.metrics import roc_auc_score
-from sklearn.model_selection import StratifiedKFold
+from torch.nn.functional import nll_loss
 
 import ptpattern as pp
-from benchmarks.tables import Split, public
-from ptpattern.evaluation.candidates import for_classes, table_size
-from ptpattern.kernels.blending import blended, fit_weights, softened
+from benchmarks.presets_pool import FIRST, FOR_SHOW, OPTIONAL, SHAPES, WIDE_SHAPES, Outcome, Table, generated, outcome
+from benchmarks.tables import SIGNALS, public
+from ptpattern.evaluation.presets import Entry, Preset, Shape, allowance, plan
+from ptpattern.evaluation.search import FAR_BEHIND
+from ptpattern.kernels.blending import Sizes, blended, fit_weights, softened
 
-POOL: list[tuple[str, dict[str, Any]]] = [
-    ("boosting", {"trees": 2000, "depth": 7, "column_share": 0.25, "learning_rate": 0.12, "refit": False}),
-    ("boosting", {"trees": 2000, "crossed": 8, "column_share": 0.25, "learning_rate": 0.1, "refit": False}),
-    ("boosting", {"trees": 2000}),
-    ("additive", {}),
-    ("additive", {"l2": 6.0}),
-    ("forest", {}),
-    ("forest", {"leaf_rows": 5, "column_share": 0.2}),
-    ("kernel", {"centers": 1000, "rounds": 2}),
-    ("kernel", {"bins": 0}),
-    ("mlp", {"members": 1}),
-    ("mlp", {"members": 1, "bins": 0, "sparsity": 1.0}),
-    ("mlp", {"members": 2, "width": 256, "dropout": 0.2}),
-]
-# Few of those tables are signals. On the out-of-fold rows of letter, optdigits and satimage, this lowers the log loss
-# of balanced's blend by 7, 9 and 2 %. Its time is that of several other candidates, so it is for small sizes alone.
-FOR_SIGNALS = "mlp", {"members": 2, "width": 256, "dropout": 0.2, "bins": 0}, 35_000
-SIZES = (75_000, 200_000, 500_000, math.inf)  # up to which a candidate may be tried
-# Beyond the public tables nothing was learnt. There a forest's file grows too large, and balanced has time for boosting
-# and one more model: a network, which gains most from more rows.
-BEYOND = 2_000_000
-SECONDS = {"quick": 12, "balanced": 31, "thorough": 90}  # of one core, for a table on average
-_CHEAP = dict.fromkeys(["lda", "naive_bayes", "least_squares", "fisher", "logistic"], math.inf) | {
-    "qda": 1e7,
-    "knn": 1e6,
-}
-SHOWN = {  # the lectures' classifiers, which a leaderboard has whether or not they help the blend
-    "quick": {"lda": math.inf},
-    "balanced": _CHEAP,
-    "thorough": _CHEAP | dict.fromkeys(["knn", "kmeans", "perceptron", "gmm"], 1e7) | {"soft_knn": 75_000},
-}
 LIST = Path(pp.__file__).parent / "evaluation" / "presets.yaml"
 
-Reach = dict[int, float]  # the candidates of a list, each with the size up to which it is tried
+# The least share of the loss that an entry must take off for each second that it adds, on average.
+_WORTH: dict[Preset, float] = {"quick": 0.001, "balanced": 0.0001, "thorough": 0.0}
+_ROOM = 9e6  # bytes, for the members of a blend
+_SETTING_UP = 1.0  # seconds that each entry counts for besides, or one that hardly ever runs would win by chance
+# Of `Shape.sizes`, in a term of a cost.
+_POWERS = [
+    (rows, *widths, outputs)
+    for rows in (0, 0.5, 1)
+    for widths in [(0, 0, 0), (0.5, 0, 0), (1, 0, 0), (0, 1, 0), (1, 1, 0), (0, 0, 0.5), (0, 0, 1)]
+    for outputs in (0, 1)
+]
+# Other models get no such terms, which would fit their noise and then rule them out on every large table.
+_SQUARES = {"knn": [(2, 0, 0, 0, 0), (2, 1, 0, 0, 0)], "qda": [(0, 2, 0, 0, 1)], "gmm": [(0, 2, 0, 0, 1)]}
+_BINNING = ("boosting", "forest", "additive", "kernel", "mlp")  # to which a continuous column costs more
+_OF_A_TERM = 0.05  # which keeps the terms few
+_OF_UNDERRATING = 3  # a cost that is too low counts so much more than one that is too high
+_SHOWN_ON = ("cmc", "sick", "spambase", "satimage", "online_shoppers")  # the public tables that time the shown entries
+
+
+def cost_terms(shapes: Sequence[Shape], seconds: Sequence[float], powers: Sequence[Any]) -> list[list[float]]:
+    """Return the few terms, none negative, whose sum has the least relative error."""
+    terms = np.array([[math.prod(map(pow, shape.sizes, each)) for each in powers] for shape in shapes], float)
+    terms /= np.array(seconds)[:, None]
+    scale = terms.max(0)
+    identity = np.eye(len(shapes))
+    prices = [_OF_A_TERM] * len(powers) + [_OF_UNDERRATING] * len(shapes) + [1] * len(shapes)
+    solution = linprog(prices, A_eq=np.hstack([terms / scale, identity, -identity]), b_eq=np.ones(len(shapes))).x
+    shares = solution[: len(powers)]  # the most that each term makes up of any time
+    return [[float(f"{shares[at] / scale[at]:.2g}"), *powers[at]] for at in np.flatnonzero(shares > 0.05)]
 
 
 @dataclass(frozen=True, eq=False)
-class Table:
-    """What each candidate said of a table."""
+class Contest:
+    """What each entry of the pool gave on one table."""
 
-    size: float
+    shape: Shape
     y: torch.Tensor
-    y_test: torch.Tensor
-    held_out: torch.Tensor  # (candidates, rows, classes), logarithms
-    test: torch.Tensor
-    seconds: list[float]
+    pool: Sequence[Entry]
+    outcomes: Sequence[Outcome]
 
-    @classmethod
-    def of(cls, name: str, split: Split, store: Path) -> "Table":
-        stored = [_stored(store, name, split, *candidate) for candidate in POOL]
-        classes, y = np.unique(split.y, return_inverse=True)
-        labels = torch.from_numpy(y), torch.from_numpy(classes.searchsorted(split.y_test))
-        answers = (torch.from_numpy(np.stack([each[key] for each in stored])).double() for key in ("held_out", "test"))
-        answers = (softened(probabilities, labels[0].bincount()) for probabilities in answers)
-        return cls(
-            table_size(*split.x.shape, len(classes)), *labels, *answers, [float(each["seconds"]) for each in stored]
-        )
+    @cache  # noqa: B019
+    def log_loss(self, at: int) -> float:
+        return float(nll_loss(self.outcomes[at].proba.clamp(min=1e-15).log(), self.y))
 
-    def tried(self, reach: Reach) -> tuple[int, ...]:
-        return tuple(sorted(candidate for candidate, size in reach.items() if self.size <= size))
+    def tried(self, listed: Sequence[int], preset: Preset) -> tuple[int, ...]:
+        """Return those of a list that the search would try."""
+        entries = [self.pool[at] for at in listed]
+        planned, left = plan(entries, self.shape, allowance(preset, self.shape), may_narrow=False)
+        tried: list[int] = []
+        for each in planned:
+            own = [self.log_loss(at) for at in tried if self.pool[at].model == each.entry.model]
+            is_hopeless = bool(own) and min(own) > FAR_BEHIND * min(map(self.log_loss, tried))
+            if each.cost <= left and not is_hopeless:
+                tried.append(self.pool.index(each.entry))
+                left -= each.cost
+        return tuple(sorted(tried))
 
-    def blend(self, tried: Sequence[int], fitted_on: slice, answers: torch.Tensor) -> torch.Tensor:
-        y = self.y[fitted_on]
-        weights = fit_weights(self.held_out[list(tried), fitted_on], y, torch.ones(len(y)).double())
-        return blended(answers[list(tried)], weights).log_softmax(1)
-
-
-def _stored(store: Path, table: str, split: Split, name: str, options: dict[str, Any]) -> Any:
-    """Return a candidate's out-of-fold probabilities, its five folds' mean for the test rows, and its time."""
-    file = store / ("-".join([table, name, *(f"{key}={value}" for key, value in options.items())]) + ".npz")
-    if not file.exists():
-        rows, test = len(split.y), len(split.y) + np.arange(len(split.y_test))
-        folds = StratifiedKFold(5, shuffle=True, random_state=0).split(split.y, split.y)
-        pairs = [(train, np.append(held, test)) for train, held in folds]
-        labels = np.append(split.y, np.resize(split.y, len(test)))  # the test rows' own labels stay out of it
-        model, start = pp.MODELS[name](**for_classes(options, len(set(split.y)))), time.process_time()
-        result = pp.cross_validate(model, pd.concat([split.x, split.x_test]), labels, pairs)
-        seconds = time.process_time() - start
-        mean = pd.DataFrame(np.exp(result.log_proba)).groupby(result.positions).mean().to_numpy(np.float32)
-        np.savez(file, held_out=mean[:rows], test=mean[rows:], seconds=seconds)
-    return np.load(file)
+    @cache  # noqa: B019
+    def loss(self, tried: tuple[int, ...]) -> float:
+        """Return 1 - AUROC for two classes, and else the log loss. Each half is blended by the other's weights."""
+        proba = torch.stack([self.outcomes[at].proba for at in tried]).double()
+        answers = softened(proba, self.y.bincount())
+        log_proba = torch.empty_like(answers[0])
+        for half, other in itertools.permutations([slice(0, None, 2), slice(1, None, 2)]):
+            y = self.y[other]
+            ones = torch.ones(len(y), dtype=torch.float64)
+            sizes = Sizes(lambda member: self.outcomes[tried[member]].size, _ROOM)
+            weights = fit_weights(answers[:, other], y, ones, sizes)
+            log_proba[half] = blended(answers[:, half], weights).log_softmax(1)
+        if log_proba.shape[1] == 2:
+            return 1 - roc_auc_score(self.y, log_proba.diff()[:, 0])
+        return float(nll_loss(log_proba, self.y))
 
 
-def _loss(log_proba: torch.Tensor, y: torch.Tensor) -> float:
-    """Return 1 - AUROC for two classes and else the log loss, with a floor that keeps ratios steady."""
-    if log_proba.shape[1] == 2:
-        return 1e-3 + 1 - roc_auc_score(y, log_proba.diff()[:, 0])
-    return 1e-3 + float(torch.nn.functional.nll_loss(log_proba, y))
+def loss_and_seconds(contests: Sequence[Contest], listed: Sequence[int], preset: Preset) -> np.ndarray:
+    """Return the mean logarithm of a list's loss, with a floor that keeps ratios steady, and its mean time."""
+    figures = []
+    for contest in contests:
+        tried = contest.tried(listed, preset)
+        figures.append([math.log(contest.loss(tried) + 1e-3), sum(contest.outcomes[at].seconds for at in tried)])
+    return np.mean(figures, 0)
 
 
-@cache
-def _log_of_loss(table: Table, tried: tuple[int, ...]) -> float:
-    """Each half of the held-out rows is blended by the other's weights."""
-    halves = slice(0, None, 2), slice(1, None, 2)
-    answers = [table.blend(tried, other, table.held_out[:, half]) for half, other in (halves, halves[::-1])]
-    return math.log(_loss(torch.cat(answers), torch.cat([table.y[half] for half in halves])))
-
-
-def _loss_and_seconds(tables: Sequence[Table], reach: Reach) -> np.ndarray:
-    def of(table: Table) -> tuple[float, float]:
-        tried = table.tried(reach)
-        return _log_of_loss(table, tried), sum(table.seconds[candidate] for candidate in tried)
-
-    return np.mean([of(table) for table in tables], 0)
-
-
-def learnt(tables: Sequence[Table]) -> Iterator[tuple[str, Reach]]:
-    """Yield each preset's list, which holds the one before. A step adds a candidate, or takes it to larger tables."""
-    reach: Reach = {0: math.inf}  # quick boosting, so that every table has a model
-    for preset, allowed in SECONDS.items():
-        while True:
-            loss, seconds = _loss_and_seconds(tables, reach)
-            steps = [reach | {at: size} for at in range(len(POOL)) for size in SIZES if size > reach.get(at, 0)]
-            outcomes = np.array([_loss_and_seconds(tables, step) for step in steps]).reshape(-1, 2)
-            worth = (loss - outcomes[:, 0]) / (outcomes[:, 1] - seconds + 1e-9) * (outcomes[:, 1] <= allowed)
-            if not (worth > 0).any():
+def learnt(contests: Sequence[Contest]) -> dict[int, Preset]:
+    """Return the chosen places of the pool in their order, each with the first preset that has it."""
+    since: dict[int, Preset] = dict.fromkeys(range(len(FIRST)), "quick")
+    for preset, least_worth in _WORTH.items():
+        # A list that had only quick's allowance in view would fill up with cheap entries before balanced had its say.
+        judged_as: Preset = "thorough" if preset == "thorough" else "balanced"
+        while len(since) < len(contests[0].pool):
+            others = [at for at in range(len(contests[0].pool)) if at not in since]
+            loss, seconds = loss_and_seconds(contests, list(since), judged_as)
+            longer = np.array([loss_and_seconds(contests, [*since, at], judged_as) for at in others])
+            worth = (loss - longer[:, 0]) / (longer[:, 1] - seconds + _SETTING_UP)
+            if worth.max() <= least_worth:
                 break
-            reach = steps[worth.argmax()]
-        yield preset, reach
+            since[others[worth.argmax()]] = preset
+        print(preset, "loss and seconds:", loss_and_seconds(contests, list(since), preset).round(4))
+    return since
 
 
-def _entries(preset: str, reach: Reach) -> Iterator[str]:
-    """Put the models that are only there to be shown round the learnt ones. The first runs whatever the budget."""
-    first, *shown = [(name, "auto", size) for name, size in SHOWN[preset].items()]
-    chosen = []
-    for at, size in reach.items():
-        goes_beyond = at == 0 or (preset == "thorough" and POOL[at][0] != "forest")
-        chosen.append((*POOL[at], size if goes_beyond else min(size, BEYOND)))
-    chosen += [FOR_SIGNALS] * (preset != "quick")
-    entries = [
-        {"model": name, "options": options} | ({"up_to": int(size)} if size < math.inf else {})
-        for name, options, size in (first, *chosen, *shown)
-    ]
-    entries += [{"model": "mlp", "options": {}, "above": BEYOND}] * (preset == "balanced")
-    for entry in entries:
-        yield "- " + yaml.safe_dump(entry, sort_keys=False, default_flow_style=True, width=200)
+def _with_cost(entry: Entry, tables: Sequence[Table], store: Path) -> Entry:
+    seconds = [outcome(store, table, entry).seconds for table in tables]
+    powers = _POWERS + _SQUARES.get(entry.model, [])
+    if entry.model not in _BINNING:
+        powers = [each for each in powers if not each[3]]
+    return replace(entry, seconds=cost_terms([table.shape for table in tables], seconds, powers))
+
+
+def _contest(table: Table, pool: Sequence[Entry], store: Path) -> Contest:
+    outcomes = [outcome(store, table, entry) for entry in pool]
+    return Contest(table.shape, table.validator.splits.held_out.y, pool, outcomes)
+
+
+def _as_yaml(entry: Entry) -> str:
+    usual = asdict(Entry("", None))
+    line = {name: value for name, value in asdict(entry).items() if value != usual[name]}
+    seconds = line.pop("seconds")
+    parts = [*line.items(), ("seconds", seconds)]
+    texts = (
+        yaml.safe_dump({name: value}, sort_keys=False, default_flow_style=True, width=500) for name, value in parts
+    )
+    return "- " + "\n  ".join(text.strip()[1:-1] for text in texts) + "\n"
 
 
 def main(data: Path, store: Path) -> None:
     torch.set_num_threads(1)
-    pp.Classifier(pp.Logistic()).fit([[0], [1]], [0, 1])  # so that no candidate pays for importing Lightning
-    peers = json.loads((data / "peers.json").read_bytes())
-    tables = {name: Table.of(name, split, store) for name, split in public(data, list(peers))}
-    ratios: dict[str, dict[str, float]] = {preset: {} for preset in SECONDS}
-    for name, table in tables.items():
-        for preset, reach in learnt([other for other in tables.values() if other is not table]):
-            loss = _loss(table.blend(table.tried(reach), slice(None), table.test), table.y_test)
-            ratios[preset][name] = loss / (peers[name]["catboost"]["loss"] + 1e-3)
-    print((ratio := pd.DataFrame(ratios)).round(3))
-    print(pd.DataFrame({"no worse": (ratio <= 1).sum(), "mean": np.exp(np.log(ratio).mean()), "worst": ratio.max()}))
-    lists = {preset: _entries(preset, reach) for preset, reach in learnt(list(tables.values()))}
-    heading = "# Written by benchmarks/presets.py. An entry is tried up to a size: see `table_size` in candidates.py.\n"
-    LIST.write_text(heading + "".join(f"{preset}:\n" + "".join(entries) for preset, entries in lists.items()))
+    names = dict.fromkeys([*json.loads((data / "peers.json").read_bytes()), *SIGNALS])
+    tables = [Table.of(name, split.x, split.y) for name, split in public(data, list(names))]
+    shapes = list(generated(SHAPES))
+    timed = [*tables, *shapes]
+    wide = list(generated(WIDE_SHAPES))
+    pool = []
+    for entry in (*FIRST, *OPTIONAL):
+        is_linear = pp.MODELS[entry.model]().linear
+        pool.append(_with_cost(entry, [*timed, *wide] if is_linear else timed, store))
+    since = learnt([_contest(table, pool, store) for table in tables])
+    entries = [replace(pool[at], since=preset) for at, preset in since.items()]
+    few = [table for table in tables if table.name in _SHOWN_ON]
+    entries += [_with_cost(entry, [*few, *shapes], store) for entry in FOR_SHOW]
+    heading = "# Written by benchmarks/presets.py. `Entry` in presets.py says what a line means.\n"
+    LIST.write_text(heading + "".join(map(_as_yaml, entries)))
 
 
 if __name__ == "__main__":

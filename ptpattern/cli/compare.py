@@ -1,7 +1,7 @@
 """`ptpattern compare`: rank all models on a table, and save the winner."""
 
 import signal
-from dataclasses import replace
+from dataclasses import fields, replace
 from typing import Any
 
 from ptpattern.cli.building import build_model, build_object, own_models
@@ -11,9 +11,8 @@ from ptpattern.cli.job import Job
 from ptpattern.cli.outputs import OF_LINEAR_MODELS, require_room, write_run
 from ptpattern.evaluation.candidates import Lineup
 from ptpattern.evaluation.comparison import compare_on
+from ptpattern.evaluation.resources import Resources
 from ptpattern.evaluation.selection import table_of
-
-_RESOURCES = ("fit_seconds", "predict_seconds_per_row", "model_bytes")
 
 
 def _models(given: Any) -> Any:
@@ -37,7 +36,8 @@ def run(job: Job) -> None:
     validator = experiment.required_validator("compare")
     comparison = compare_on(experiment.template, validator, lineup, config["budget"])
     choice, trials = comparison.choice, comparison.trials[comparison.winner]
-    resources = {key: float(comparison.table[key][0]) for key in _RESOURCES}
+    resources = {field.name: comparison.table[field.name][0].item() for field in fields(Resources)}
+    resources["model_bytes"] = int(resources["model_bytes"])  # a row with no result makes the column one of floats
     model = comparison.winner.removesuffix("+finetune")
     findings = experiment.findings(model, comparison.best, resources, choice.evaluation, comparison.metrics)
     verdicts = "winner", "cheapest", "bayes_error", "skipped", "cut_short"

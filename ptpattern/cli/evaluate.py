@@ -13,8 +13,8 @@ from ptpattern.cli.predict import refuse_idle_options
 from ptpattern.data import normalized_name
 from ptpattern.errors import InputError, note, quiet
 from ptpattern.estimators import Classifier
-from ptpattern.evaluation.leaderboard import seconds_per_row
 from ptpattern.evaluation.monitoring import checked
+from ptpattern.evaluation.resources import seconds_per_row
 from ptpattern.io import Table, load_table
 from ptpattern.io.formats.request import LABEL_NAMES
 from ptpattern.report.findings import Findings

@@ -173,7 +173,7 @@ class Experiment:
             "data": described_data(fitted, self.table) | {"rows": sum(classes.values()), "classes": classes},
             "validation": metrics,
             "test": test and test.metrics,
-            "resources": resources | {"model_bytes": fitted.file_size()},
+            "resources": resources,
         }
         findings = Findings("train", result, fitted, self.table, validation, test, self.test_table, self.validator)
         return with_context(self.job, findings)

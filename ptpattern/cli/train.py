@@ -1,7 +1,7 @@
 """`ptpattern train`: fit one model, say how good it is, and save it."""
 
 import time
-from dataclasses import replace
+from dataclasses import asdict, replace
 from typing import Any
 
 import torch
@@ -16,7 +16,7 @@ from ptpattern.cli.processes import shared
 from ptpattern.errors import InputError, note
 from ptpattern.estimators import Classifier
 from ptpattern.estimators.finetuning import Finetuning
-from ptpattern.evaluation.leaderboard import resources
+from ptpattern.evaluation.resources import Resources
 from ptpattern.evaluation.selection import Selection, select
 from ptpattern.options import settings
 from ptpattern.report.findings import Findings
@@ -50,7 +50,7 @@ def trained(job: Job) -> tuple[Findings, Selection | None]:
     evaluation, metrics = (selection.winner.evaluation, selection.metrics) if selection else (None, None)
     start = time.perf_counter()
     fitted = selection.best if selection else clone(experiment.template).fit_encoded(experiment.encoded)
-    used = resources(fitted.pipeline, experiment.encoded.parts[0].x, time.perf_counter() - start)
+    used = asdict(Resources.of(fitted, experiment.encoded.parts[0].x, time.perf_counter() - start))
     findings = experiment.findings(job.config["model"]["name"], fitted, used, evaluation, metrics)
     if hasattr(fitted.model_, "ambiguous"):
         with torch.inference_mode():

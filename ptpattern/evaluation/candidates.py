@@ -1,33 +1,22 @@
 """What `compare` tries: a preset's list, or the user's names and objects, with scikit-learn's for reference."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from importlib import resources
-from typing import Any, Literal, Self
+from typing import Any, Self
 
-import yaml
 from sklearn.base import clone, is_classifier
 
 from ptpattern.errors import InputError, option, suggest
 from ptpattern.estimators import Classifier, EncodedTable
+from ptpattern.estimators.preparation import are_usual
 from ptpattern.evaluation.ensembling import ENSEMBLE
+from ptpattern.evaluation.presets import Preset, Shape, allowance, entries_of, plan
 from ptpattern.evaluation.search import BASELINE, Candidate
+from ptpattern.features.screening import Screen
 from ptpattern.models import MODELS, Model
 from ptpattern.options import check_option
-
-Preset = Literal["quick", "balanced", "thorough"]
-
-_NARROWEST = 30  # columns; with fewer, the number of rows alone sets the time
-
-
-def table_size(rows: int, columns: int, classes: int) -> float:
-    """Return the measure by which a preset's list is cut. More classes cost most models little, and reward more."""
-    return rows * max(columns, _NARROWEST) / max(1, classes - 1)
-
-
-def for_classes(options: Any, classes: int) -> Any:
-    """Share out a preset's `trees`, since the time of a boosted tree grows with the classes."""
-    return options | {"trees": max(100, options["trees"] // max(1, classes - 1))} if "trees" in options else options
+from ptpattern.schema import Schema
 
 
 @dataclass
@@ -80,30 +69,48 @@ class Lineup:
         """A model that holds training rows wins, or joins the blend, only if the user has named it."""
         return bool(self.models) or not classifier.chosen_model().holds_rows
 
-    def candidates(self, template: Classifier, encoded: EncodedTable) -> list[Candidate]:
-        """Return the baseline, and then the list. The options that the user has set in a model stay as they are."""
-        listed = [(name, model, "auto") for name, model in self.models.items()] or _listed(self.preset, encoded)
+    def candidates(self, template: Classifier, encoded: EncodedTable) -> tuple[list[Candidate], float]:
+        """Return the baseline and then the list, and the allowance from which the search is to pay their costs."""
+        baseline = clone(template).set_params(model=MODELS["rules"](), monotone=None)  # which is level in every column
+        if self.models:
+            listed = [self._named(name, template, encoded) for name in self.models]
+            allowed = math.inf
+        else:
+            listed, allowed = _of_preset(self.preset, template, encoded)
         if template.monotone:
-            listed = [entry for entry in listed if self.models or entry[1].holds_monotone]
-            constrained = clone(template).set_params(finetuning=bool(self.finetune or template.finetuning))
-            for _, model, _ in listed:
-                constrained.set_params(model=model).recipe(encoded)  # which refuses what cannot hold
-        candidates = []
-        for name, model, grid in [(BASELINE, MODELS["rules"](), {}), *listed]:
-            classifier = clone(template).set_params(model=model, features=self.steps.get(name, template.features))
-            if name == BASELINE:  # which is level in every column
-                classifier.monotone = None
-            if name == "gaussian_ml" and classifier.priors is None:
-                classifier.priors = "uniform"
-            is_scaled = model.measures_distances and classifier.features is None and bool(encoded.schema.plain.numbers)
-            candidates.append(Candidate(name, classifier, grid, list(model.changed_options()), also_unscaled=is_scaled))
-        return candidates
+            for candidate in listed:
+                constrained = clone(candidate.classifier).set_params(finetuning=self.finetune or template.finetuning)
+                constrained.recipe(encoded)  # which refuses what cannot hold
+        return [Candidate(BASELINE, baseline, {}), *listed], allowed
+
+    def _named(self, name: str, template: Classifier, encoded: EncodedTable) -> Candidate:
+        steps = self.steps.get(name, template.features)
+        classifier = clone(template).set_params(model=self.models[name], features=steps)
+        if name == "gaussian_ml" and classifier.priors is None:
+            classifier.priors = "uniform"
+        return Candidate.of(name, classifier, "auto", encoded)
 
 
-def _listed(preset: Preset, encoded: EncodedTable) -> list[tuple[str, Model, Any]]:
-    """Return the names, models and grids of a preset, as far as it goes for a table of this shape."""
-    entries = yaml.safe_load(resources.files(__package__).joinpath("presets.yaml").read_bytes())[preset]
-    classes = len(encoded.labels)
-    size = table_size(len(encoded.parts[0]) * len(encoded.parts), len(encoded.schema.columns), classes)
-    reached = [entry for entry in entries if entry.get("above", 0) < size <= entry.get("up_to", size)]
-    return [(entry["model"], MODELS[entry["model"]](), for_classes(entry["options"], classes)) for entry in reached]
+def _of_preset(preset: Preset, template: Classifier, encoded: EncodedTable) -> tuple[list[Candidate], float]:
+    entries = entries_of(preset)
+    if template.monotone:
+        entries = [entry for entry in entries if MODELS[entry.model].holds_monotone]
+    shape = Shape.of(template, encoded)
+    may_narrow = are_usual(template.features) and not template.monotone
+    planned, allowed = plan(entries, shape, allowance(preset, shape), may_narrow)
+    candidates = []
+    for each in planned:
+        classifier = clone(template).set_params(model=MODELS[each.entry.model]())
+        grid = each.entry.options_for(shape)
+        if each.keep:
+            classifier.features = [*(classifier.features or ()), _screen(each.keep, encoded.schema)]
+        candidates.append(Candidate.of(each.entry.model, classifier, grid, encoded, each.cost))
+    return candidates, allowed
+
+
+def _screen(keep: int, schema: Schema) -> Screen:
+    """Return the step that narrows a table. A few numbers beside the vectors of a text or an image all stay."""
+    plain_numbers = len(schema.plain.numbers)
+    if schema.encoders and plain_numbers < keep:
+        return Screen(keep, columns=list(schema.encoders))
+    return Screen(keep)

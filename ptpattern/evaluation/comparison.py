@@ -4,7 +4,7 @@ import importlib
 import math
 import time as clock
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import pandas as pd
@@ -12,11 +12,13 @@ from sklearn.base import clone
 
 from ptpattern.errors import InputError, caution, listing, note, option, quiet
 from ptpattern.estimators import Classifier
-from ptpattern.evaluation.candidates import Lineup, Preset
+from ptpattern.evaluation.candidates import Lineup
 from ptpattern.evaluation.ensembling import ENSEMBLE, Blend
-from ptpattern.evaluation.leaderboard import Entry, format_params, leaderboard, resources, summary
+from ptpattern.evaluation.leaderboard import Entry, format_params, leaderboard, summary
+from ptpattern.evaluation.presets import Preset
 from ptpattern.evaluation.ranking import expectation, ranking
 from ptpattern.evaluation.reference import reference_entry
+from ptpattern.evaluation.resources import Resources, if_saved, of_members
 from ptpattern.evaluation.search import BASELINE, Candidate, Search, Trial
 from ptpattern.evaluation.statistics import bayes_error_bracket
 from ptpattern.evaluation.validation import Validator
@@ -86,28 +88,34 @@ def compare_on(template: Classifier, validator: Validator, lineup: Lineup, budge
     with quiet(UserWarning):
         search = _searched(template, validator, lineup, budget)
         rivals = [trial for trial in search.trials if lineup.may_be_saved(trial.classifier)]
+        unranked = [trial for trial in search.trials if trial not in rivals]
         members = [trial for trial in rivals if trial.name != BASELINE and not trial.classifier.finetuning]
-        blend = Blend.of(members, template, validator) if members and lineup.wants_ensemble is not False else None
-    unranked = [trial for trial in search.trials if not lineup.may_be_saved(trial.classifier)]
-    rivals += [blend.trial] if blend else []
-    scores = [trial.score for trial in rivals]
+        blend = None
+        if members and lineup.wants_ensemble is not False:
+            blend = Blend.of(members, template, validator, weighs_bytes=not lineup.models)
+            rivals.append(blend.trial)
     ranked = _best_of_each(rivals) + _best_of_each(unranked)
     if template.calibration is None and ranked[0].name != ENSEMBLE:  # whose sharpness is a calibration already
         ranked[0] = _calibrated(ranked[0], validator)
     winner = ranked[0]
-    metrics = expectation(winner.evaluation, scores, validator.run.seed)
-    is_blend = blend is not None and winner is blend.trial
-    best = blend.fitted(validator, metrics) if blend and is_blend else winner.fitted(validator.encoded, metrics)
+    metrics = expectation(winner.evaluation, [trial.score for trial in rivals], validator.run.seed)
+
+    with quiet(UserWarning):  # first, as an ensemble rounds the models of its members
+        may_refit = budget is None and not search.is_interrupted
+        of_others = [_resources(trial, validator, blend, may_refit) for trial in ranked[1:]]
+    if blend and winner is blend.trial:
+        best = blend.fitted(validator, metrics)
+    else:
+        best = winner.fitted(validator.encoded, metrics)
+
     by_name = {row.name: [trial for trial in rivals + unranked if trial.name == row.name] for row in ranked}
     counts = {name: (len(tried), search.planned[name] or 1) for name, tried in by_name.items()}
     with quiet(UserWarning):
-        entries = []
-        for trial in ranked:
-            measured = _resources(trial, validator, blend, best if trial is winner else None)
-            entry = _entry(trial, measured, *counts[trial.name])
-            if not lineup.may_be_saved(trial.classifier):
-                entry = replace(entry, params=f"{entry.params} (holds rows)".lstrip(), is_reference=True)
-            entries.append(entry)
+        resources = [Resources.of(best, validator.encoded.parts[0].x, winner.seconds), *of_others]
+        entries = [
+            _entry(trial, used, *counts[trial.name], holds_rows=trial in unranked)
+            for trial, used in zip(ranked, resources, strict=True)
+        ]
         entries += _without_result(search, budget)
         try:
             for name, estimator in lineup.references.items() if not search.is_interrupted else ():
@@ -125,8 +133,9 @@ def _searched(template: Classifier, validator: Validator, lineup: Lineup, budget
     rows = len(validator.splits.rows)
     trained_on = rows * len(validator.splits) - len(validator.splits.positions) or rows
     deadline = math.inf if budget is None else clock.monotonic() + budget * trained_on / (trained_on + rows)
-    search = Search(validator, scores_training=True, is_comparison=True, deadline=deadline)
-    search.run(lineup.candidates(template, validator.encoded))
+    candidates, allowance = lineup.candidates(template, validator.encoded)
+    search = Search(validator, scores_training=True, is_comparison=True, deadline=deadline, allowance=allowance)
+    search.run(candidates)
     if lineup.finetune:
         generative = [trial for trial in search.trials if trial.classifier.chosen_model().generative]
         search.run([_finetuned(trial) for trial in _best_of_each(generative)[:_FINETUNED]])
@@ -151,25 +160,20 @@ def _calibrated(trial: Trial, validator: Validator) -> Trial:
     return replace(trial, classifier=classifier, evaluation=evaluation) if helps else trial
 
 
-def _resources(trial: Trial, validator: Validator, blend: Blend | None, fitted: Classifier | None) -> dict[str, Any]:
-    """Measure the final fit, or else the first fold's. A trial that kept none took a shortcut, and is quick to fit."""
-    encoded, seconds = validator.encoded, trial.seconds
-    if blend and trial is blend.trial and not fitted:
-        of_members = pd.DataFrame(_resources(member, validator, blend=None, fitted=None) for member in blend.members)
-        return (blend.folds * of_members.sum()).to_dict()
-    pipelines = [fitted.pipeline] if fitted else trial.results.pipelines
-    if not pipelines:
-        start, pipelines = clock.perf_counter(), [trial.classifier.recipe(encoded).fit(encoded.dataset(validator.run))]
-        seconds = clock.perf_counter() - start
-    return resources(pipelines[0], encoded.parts[0].x, seconds)
+def _resources(trial: Trial, validator: Validator, blend: Blend | None, may_refit: bool) -> Resources:
+    if blend and trial is blend.trial:
+        return of_members(blend.members, blend.folds, validator)
+    return if_saved(trial, validator, may_refit)
 
 
-def _entry(trial: Trial, measured: dict[str, Any], tried: int, planned: int) -> Entry:
-    columns = summary(trial.evaluation) | measured | {"orders_tried": tried, "orders": planned}
+def _entry(trial: Trial, resources: Resources, tried: int, planned: int, holds_rows: bool) -> Entry:
+    columns = summary(trial.evaluation) | asdict(resources) | {"orders_tried": tried, "orders": planned}
     params = format_params(trial.params)
     if trial.name == ENSEMBLE:
         params = " + ".join(f"{share:.0%} {name}" for name, share in trial.params.items())
-    return Entry(trial.name, params, columns, trial.evaluation.losses)
+    if holds_rows:
+        params = f"{params} (holds rows)".lstrip()
+    return Entry(trial.name, params, columns, trial.evaluation.losses, is_reference=holds_rows)
 
 
 def _without_result(search: Search, budget: float | None) -> list[Entry]:
@@ -210,7 +214,7 @@ def compare(
     Ctrl-C returns the rows that are finished, with `.interrupted` set.
 
     Args:
-        preset: the list: quick, balanced or thorough. It goes less far on a larger table.
+        preset: the list: quick, balanced or thorough. It goes as far as the shape of the table allows.
         budget: a cap in seconds, which cuts the end off the list. The result then depends on the machine.
         models: names from `MODELS` or model objects, instead of a preset. "ensemble" combines the others. A
             scikit-learn classifier is a reference row, which is outside the budget and never wins. A mapping names

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any, Self
 
 import torch
@@ -15,14 +16,17 @@ from ptpattern.estimators import Classifier, Ensemble, Pipeline
 from ptpattern.estimators.cross_validation import MOST_KEPT, FoldResults
 from ptpattern.estimators.encoders import encoders_among
 from ptpattern.estimators.saved_scale import for_mean_of_folds, rescaled
+from ptpattern.evaluation.resources import bytes_besides_the_model, lightened_bytes
 from ptpattern.evaluation.search import Trial
 from ptpattern.evaluation.validation import Validator
-from ptpattern.kernels.blending import blended, fit_weights, softened
+from ptpattern.kernels.blending import Sizes, blended, fit_weights, softened
 
 ENSEMBLE = "ensemble"
 
 _OF_EACH_MODEL = 3  # trials that may become members
 _PARTS = 5  # of the held-out rows, each scored by weights from the others
+_LARGEST_FILE = 9.5e6  # bytes, with a margin for folds whose models differ in size
+_LEAST_ROOM = 2e6  # for the members, however much the rest of the file takes
 
 
 @dataclass(frozen=True)
@@ -33,14 +37,18 @@ class Blend:
     by_final_weights: Tensor  # (N, C), the members' held-out answers as the saved ensemble would blend them
 
     @classmethod
-    def of(cls, trials: Sequence[Trial], template: Classifier, validator: Validator) -> Self:
+    def of(cls, trials: Sequence[Trial], template: Classifier, validator: Validator, weighs_bytes: bool) -> Self:
+        """Return the best blend of some trials. With `weighs_bytes`, each has to earn its share of a small file."""
         pool = _best_of_each_model(trials)
+        folds = _reusable_folds(validator)
         held_out = pool[0].evaluation.held_out
+        sizes = _sizes(pool, folds, validator) if weighs_bytes else None
         probabilities = torch.stack([trial.evaluation.held_out.log_proba for trial in pool]).double().exp()
         answers = softened(probabilities, held_out.y.bincount(held_out.weight, probabilities.shape[2]))
-        weights = fit_weights(answers, held_out.y, held_out.weight)
+        weights = fit_weights(answers, held_out.y, held_out.weight, sizes)
         shares = {trial: share for trial, share in zip(pool, (weights / weights.sum()).tolist(), strict=True) if share}
-        members, folds, log_proba = list(shares), _reusable_folds(validator), _cross_fitted(answers, held_out)
+        members = list(shares)
+        log_proba = _cross_fitted(answers, held_out, sizes)
         model = Ensemble(list(map(_as_member, members)), list(shares.values()), folds, float(weights.sum()))
         classifier = clone(template).set_params(model=model, features=encoders_among(template.features))
         in_order_of_folds = log_proba[validator.splits.order.argsort()]
@@ -72,6 +80,15 @@ class Blend:
         return clone(self.trial.classifier).fit_encoded(encoded, held_out, metrics, pipeline)
 
 
+def _sizes(pool: Sequence[Trial], folds: int, validator: Validator) -> Sizes:
+    @cache
+    def size_of(member: int) -> float:
+        return folds * lightened_bytes(pool[member], validator)
+
+    room = _LARGEST_FILE - bytes_besides_the_model(pool[0], validator)
+    return Sizes(size_of, max(_LEAST_ROOM, room))
+
+
 def _best_of_each_model(trials: Sequence[Trial]) -> list[Trial]:
     taken, pool = Counter[str](), []
     for trial in sorted(trials, key=lambda trial: trial.score.log_loss.sum()):
@@ -90,13 +107,13 @@ def _reusable_folds(validator: Validator) -> int:
     return folds if is_usual and has_every_row else 1
 
 
-def _cross_fitted(answers: Tensor, held_out: OutOfFold) -> Tensor:
+def _cross_fitted(answers: Tensor, held_out: OutOfFold, sizes: Sizes | None) -> Tensor:
     """Blend each part of the rows by weights from the others, or equally where there are none."""
     log_proba = torch.empty_like(answers[0], dtype=torch.float32)
     for others, scored in held_out.cross_fits(_PARTS):
         weights = held_out.weight.new_full([len(answers)], 1 / len(answers))
         if held_out.weight[others].any():
-            weights = fit_weights(answers[:, others], held_out.y[others], held_out.weight[others])
+            weights = fit_weights(answers[:, others], held_out.y[others], held_out.weight[others], sizes)
         log_proba[scored] = blended(answers[:, scored], weights).log_softmax(1).float()
     return log_proba
 

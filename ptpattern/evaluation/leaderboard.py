@@ -1,19 +1,15 @@
 """One ranked table, for `compare` and for sweeps."""
 
 import math
-import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 import pandas as pd
-import torch
 
-from ptpattern.estimators import Pipeline
 from ptpattern.evaluation.metrics import Evaluation
 from ptpattern.evaluation.statistics import LEVEL, p_value_of
-from ptpattern.io.model_file import serialize
 
 
 def summary(evaluation: Evaluation) -> dict[str, Any]:
@@ -31,26 +27,6 @@ def summary(evaluation: Evaluation) -> dict[str, Any]:
         is_defined = math.isfinite(training.loss)
         row[f"training_{training.scorer.name}"] = training.scorer.sign * training.loss if is_defined else math.nan
     return row
-
-
-def resources(pipeline: Pipeline, x: torch.Tensor, fit_seconds: float) -> dict[str, Any]:
-    size = len(serialize(pipeline.content()))  # without what any model's file holds besides
-    return {"fit_seconds": fit_seconds, "predict_seconds_per_row": seconds_per_row(pipeline, x), "model_bytes": size}
-
-
-def seconds_per_row(pipeline: Pipeline, x: torch.Tensor) -> float:
-    x = x[:1000]
-
-    def seconds(rows: torch.Tensor) -> float:
-        start = time.perf_counter()
-        with torch.inference_mode():
-            pipeline(rows).cpu()
-        return time.perf_counter() - start
-
-    seconds(x[:100])  # the first call may load kernels and build an index
-    if (few := seconds(x[:100])) < 0.01:
-        seconds(x)
-    return seconds(x) / len(x) if few < 0.01 else few / len(x[:100])
 
 
 def format_params(params: Mapping[str, Any]) -> str:

@@ -7,7 +7,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from sklearn.base import clone
@@ -26,7 +26,7 @@ from ptpattern.runtime import progress_bar
 Setting = tuple[dict[str, Any], Classifier]  # a point of a grid, and the classifier that has it
 
 BASELINE = "baseline"
-_FAR_BEHIND = 1.5  # times the least log loss
+FAR_BEHIND = 1.5  # times the least log loss
 
 
 @dataclass(frozen=True)
@@ -38,6 +38,14 @@ class Candidate:
     grid: Any
     fixed: Sequence[str] = ()  # options that the model's own grid is to leave alone
     also_unscaled: bool = False  # whether each point is tried without the usual standardising too
+    cost: float = 0  # of the search's allowance
+
+    @classmethod
+    def of(cls, name: str, classifier: Classifier, grid: Any, encoded: EncodedTable, cost: float = 0) -> Self:
+        """Return a candidate of a comparison. The options that are set in its model stay as they are."""
+        model = classifier.chosen_model()
+        is_scaled = model.measures_distances and classifier.features is None and bool(encoded.schema.plain.numbers)
+        return cls(name, classifier, grid, list(model.changed_options()), is_scaled, cost)
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,6 +59,10 @@ class Trial:
     results: FoldResults
     seconds: float  # of one fit, roughly
     is_blend: bool = False
+
+    @property
+    def log_loss(self) -> float:
+        return self.evaluation.headline["log_loss"]
 
     @cached_property
     def score(self) -> Score:
@@ -83,6 +95,7 @@ class Search:
     scores_training: bool = False
     is_comparison: bool = False
     deadline: float = math.inf  # of time.monotonic(). The first two trials are finished whatever it is.
+    allowance: float = math.inf  # what is left to pay the candidates' costs with
     trials: list[Trial] = field(default_factory=list)
     planned: Counter[str] = field(default_factory=Counter)  # trials by name; an "auto" grid not reached counts as one
     errors: dict[str, str] = field(default_factory=dict)
@@ -96,9 +109,10 @@ class Search:
             for number, candidate in enumerate(candidates):
                 if self.is_out_of_time or self.is_interrupted:
                     return
-                if self._is_hopeless(candidate.name):
-                    self.planned[candidate.name] -= 1
+                if candidate.cost > self.allowance or self._is_hopeless(candidate.name):
+                    self.planned -= Counter([candidate.name])
                     continue
+                self.allowance -= candidate.cost
                 try:
                     self._try(candidate, lambda share: show(number + share, self._status(candidate)))  # noqa: B023
                 except OutOfTime:
@@ -113,8 +127,11 @@ class Search:
 
     def _is_hopeless(self, name: str) -> bool:
         """Say whether a model's earlier trials were so far behind that other settings would hardly help."""
-        losses = [(trial.evaluation.headline["log_loss"], trial.name) for trial in self.trials]
-        return min((loss for loss, of in losses if of == name), default=0) > _FAR_BEHIND * min(losses, default=[0])[0]
+        own = [trial.log_loss for trial in self.trials if trial.name == name]
+        if not own:
+            return False
+        best = min(trial.log_loss for trial in self.trials)
+        return min(own) > FAR_BEHIND * best
 
     def _status(self, candidate: Candidate) -> str:
         if not (self.is_comparison and self.trials):

@@ -131,7 +131,7 @@ def test_the_ensemble_beats_its_members_and_is_a_model_like_any_other(halves, tm
     best.save(tmp_path / "m")
 
     assert (comparison.winner, len(best.model_.models_)) == ("ensemble", 5 * len(best.model_.members))
-    assert (tmp_path / "m").stat().st_size > sizes["ensemble"] > sizes["additive"]
+    assert (tmp_path / "m").stat().st_size == sizes["ensemble"] > sizes["additive"]
     np.testing.assert_array_equal(pp.load(tmp_path / "m").predict_proba(X), best.predict_proba(X))
     fresh = np.random.default_rng(1).normal(size=(2000, 3))
     assert best.with_decision(costs={1: {0: 9}}).predict(fresh).mean() > best.predict(fresh).mean() + 0.1
