@@ -8,7 +8,7 @@ import pytest
 
 import ptpattern as pp
 from ptpattern.io import model_file
-from ptpattern.runtime import memory
+from ptpattern.runtime import devices, memory
 
 pytestmark = pytest.mark.filterwarnings("ignore::ptpattern.errors.Caution")
 
@@ -82,6 +82,18 @@ def test_work_beyond_a_slurm_jobs_memory_is_refused(monkeypatch, variables):
 
     with pytest.raises(pp.InputError, match=r"0\.0 GB are free"):
         pp.QDA().fit(np.eye(6, 1200), np.arange(6) % 2)
+
+
+@pytest.mark.parametrize(
+    ("model", "shape", "classes"), [(pp.Forest(), (5000, 10), 1000), (pp.Boosting(20), (200, 20_000), 2)], ids=str
+)
+def test_trees_that_would_not_fit_in_memory_are_refused_before_they_grow(monkeypatch, model, shape, classes):
+    monkeypatch.setattr(devices, "free_host_bytes", lambda: 3e9)
+    monkeypatch.delattr(type(model), "grown")
+    X = np.random.default_rng(0).normal(size=shape)
+
+    with pytest.raises(pp.InputError, match=r"needs about .* but 3\.0 GB are free"):
+        model.fit(X, np.arange(len(X)) % classes)
 
 
 def test_a_description_too_long_for_the_header_is_saved_whole(mixed, tmp_path, monkeypatch):

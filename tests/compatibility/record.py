@@ -14,6 +14,7 @@ import yaml
 
 import ptpattern as pp
 from ptpattern.cli import main
+from ptpattern.features.screening import Screen
 from ptpattern.io.migrations import FORMAT
 
 HERE = Path(__file__).parent
@@ -105,6 +106,11 @@ def record(folder):
     if (name := f"format{FORMAT}/ensemble_geometric") not in scores:  # which only wins a compare where it is the best
         ensemble = pp.Ensemble([pp.LDA(), (pp.KNN(), [pp.RobustScale()])], weights=[2, 1], folds=2)
         X, y = pp.read_table(HERE / "train.csv", "label", drop=["tall"])
+        pp.Classifier(ensemble).fit(X, y).save(HERE / "models" / f"{name}.safetensors")
+        scores[name] = predicted(name).round(6).to_dict("list")
+    if (name := f"format{FORMAT}/ensemble_packed") not in scores:  # as a preset saves it, with a screen and large trees
+        X, y = pp.read_table(HERE / "train.csv", "label", drop=["tall"])
+        ensemble = pp.Ensemble([(pp.Boosting(40, early_stopping=False), [Screen(2)]), pp.Forest(5)], [1, 1], folds=2)
         pp.Classifier(ensemble).fit(X, y).save(HERE / "models" / f"{name}.safetensors")
         scores[name] = predicted(name).round(6).to_dict("list")
     text = yaml.safe_dump(scores, sort_keys=False, default_flow_style=None, width=110)

@@ -4,11 +4,12 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from safetensors.numpy import load_file
 from scipy.spatial.distance import cdist
 from scipy.stats import spearmanr
 
 import ptpattern as pp
+from ptpattern.io import model_file
+from ptpattern.modules.serialization import Encoder
 
 ROWS = 300
 
@@ -33,7 +34,9 @@ def rows_of_a_kernel(kernel):
 def rebuilt_rows(classifier, X, folder):
     """Count the rows that some array of the file gives to a hundredth of a deviation, as they are or standardised."""
     classifier.save(folder / "model.safetensors")
-    tables = [each for each in load_file(folder / "model.safetensors").values() if each.shape[1:] == (3,)]
+    gathered = Encoder()
+    model_file.read(folder / "model.safetensors", gathered.encode)  # which unpacks every tensor
+    tables = [each.numpy(force=True) for each in gathered.tensors.values() if each.shape[1:] == (3,)]
     parts = pp.load(folder / "model.safetensors").model_.modules()
     tables += [rows_of_a_kernel(part) for part in parts if isinstance(part, pp.KernelLeastSquares) and part.learnt()]
     mean, deviation = X.mean().to_numpy(), X.std(ddof=0).to_numpy()
