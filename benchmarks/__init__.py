@@ -15,7 +15,7 @@ from benchmarks.race import Setting
 from ptpattern.runtime.devices import choose_device
 
 SUITES = ["neighbours", "clusters", "gaussians", "logistic", "networks", "selection", "reading", "latency", "growth"]
-SLOW_SUITES = ["accuracy", "trees", "datasets", "busy", "decisions", "media"]
+SLOW_SUITES = ["accuracy", "shapes", "trees", "datasets", "busy", "decisions", "media"]
 
 
 def print_table(rows: Iterable[Mapping[str, str]]) -> None:
@@ -37,7 +37,7 @@ def describe(device: torch.device) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description="Time ptpattern beside its peers, and check that they agree.")
     parser.add_argument(
-        "suites", nargs="*", help=f"of {', '.join(SUITES + SLOW_SUITES)}; all but the last six by default"
+        "suites", nargs="*", help=f"of {', '.join(SUITES + SLOW_SUITES)}; all but the last seven by default"
     )
     parser.add_argument("--device", default="cpu", help="ptpattern's; the peers stay on the CPU")
     parser.add_argument("--repeats", type=int, default=5, help="the least time of so many runs counts")
