@@ -22,6 +22,7 @@ from ptpattern.evaluation.resources import Resources, if_saved, of_members
 from ptpattern.evaluation.search import BASELINE, Candidate, Search, Trial
 from ptpattern.evaluation.statistics import bayes_error_bracket
 from ptpattern.evaluation.validation import Validator
+from ptpattern.features.screening import Screen
 from ptpattern.options import NonNegative, check_option
 
 _FINETUNED = 2
@@ -171,6 +172,9 @@ def _entry(trial: Trial, resources: Resources, tried: int, planned: int, holds_r
     params = format_params(trial.params)
     if trial.name == ENSEMBLE:
         params = " + ".join(f"{share:.0%} {name}" for name, share in trial.params.items())
+    for step in trial.classifier.features or ():
+        if isinstance(step, Screen):
+            params = f"{params} (on {step.keep} columns)".lstrip()
     if holds_rows:
         params = f"{params} (holds rows)".lstrip()
     return Entry(trial.name, params, columns, trial.evaluation.losses, is_reference=holds_rows)

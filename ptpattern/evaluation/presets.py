@@ -30,6 +30,7 @@ _SCREENING = 3e-7  # for each cell
 _USUAL_ROWS = 3000  # for which a list gives the learning rate of a fixed number of trees
 _FASTEST_RATE = 0.3
 _FEWEST_TREES = 100
+_MOST_LEAVES = 10_000  # of a forest's tree, so that its file stays small even if it wins alone
 _SAMPLED = 500  # rows
 _FEW_VALUES = 20
 
@@ -113,7 +114,9 @@ class Entry:
         return sum(factor * math.prod(map(pow, shape.sizes, powers)) for factor, *powers in self.seconds)
 
     def options_for(self, shape: Shape) -> Any:
-        """Return the options, with those of boosting suited to the table."""
+        """Return the options, with those of trees suited to the table."""
+        if self.model == "forest" and "leaf_rows" in self.options:
+            return self.options | {"leaf_rows": max(self.options["leaf_rows"], shape.rows // _MOST_LEAVES)}
         if self.model != "boosting":
             return self.options
         # A tree's time and size grow with the classes.

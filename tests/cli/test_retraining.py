@@ -115,7 +115,7 @@ def test_a_row_has_the_settings_of_its_preset(run):
 
     again = row_again(run, "boosting")
 
-    assert (again["params"]["refit"], again["params"]["column_share"]) == (False, 0.25)
+    assert (again["params"]["early_stopping"], again["params"]["column_share"]) == (False, 0.25)
     assert again["validation"]["log_loss"] == pytest.approx(board["log_loss"]["boosting"], abs=1e-6)
 
 

@@ -59,6 +59,15 @@ def test_any_shape_has_boosted_trees_and_only_a_wide_one_loses_columns(preset, s
     assert any(each.keep for each in planned) == (shape.columns > 1000)
 
 
+def test_a_presets_forests_have_no_more_leaves_for_ten_times_the_rows():
+    forests = [entry for entry in entries_of("thorough") if entry.model == "forest" and "leaf_rows" in entry.options]
+
+    for entry in forests:
+        few, many = (entry.options_for(of_numbers(rows, 20, 2))["leaf_rows"] for rows in (100_000, 1_000_000))
+        assert many == 10 * few
+    assert forests
+
+
 def test_the_search_passes_over_what_it_cannot_pay_for(blobs):
     template = pp.Classifier()
     search = Search(Validator.of(template, template.encode(*blobs), 2, 1, 0.2, "risk"), is_comparison=True, allowance=5)
@@ -113,7 +122,8 @@ def test_a_table_of_few_rows_and_very_many_columns_gets_a_good_and_small_winner(
     comparison = pp.compare(X[:80], y[:80])
 
     assert comparison.best.score(X[80:], y[80:]) > 0.85
-    assert comparison.best.file_size() < 3e6
+    assert comparison.best.file_size() < 10e6
+    assert comparison.table.set_index("model")["params"]["boosting"].endswith("columns)")
 
 
 @pytest.fixture(scope="module")

@@ -83,7 +83,7 @@ def test_validation_judges_the_constrained_model():
 
 def test_compare_tries_only_what_can_hold_it():
     comparison = pp.compare(*table(rows=300), 2, preset="quick", monotone=MONOTONE)
-    assert set(comparison.table["model"]) == {"baseline", "additive", "boosting", "ensemble"}
+    assert set(comparison.table["model"]) == {"baseline", "additive", "boosting", "logistic", "ensemble"}
     assert not comparison.skipped and worst_fall(of_good(comparison.best)) < 1e-12
 
 
