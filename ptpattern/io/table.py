@@ -14,7 +14,7 @@ from ptpattern.schema import ReadOptions, Schema
 from ptpattern.schema.field import Field
 from ptpattern.schema.profile import TableProfile
 from ptpattern.schema.read_options import ROLE_OPTIONS
-from ptpattern.schema.schema import LINE
+from ptpattern.schema.usual_values import LINE
 
 BUNDLED = ("digits", "iris", "wine", "breast_cancer")
 _FRAMES, _ARRAYS = ("X", "y", "copies", "by"), ("weight", "groups", "time", "lines", "files")

@@ -18,7 +18,7 @@ from ptpattern.data.layout import Array, Layout, in_words
 from ptpattern.data.magnitudes import extremes
 from ptpattern.errors import InputError, listing
 from ptpattern.runtime import Run, require_memory
-from ptpattern.schema.arrays import as_rows, column_of, flattened, names_of, refuse_infinity
+from ptpattern.schema.arrays import as_rows, column_of, flattened, names_of
 from ptpattern.schema.cells import Column, Values, coded_symbols, filled, text_of
 from ptpattern.schema.dates import days_of, to_dates
 from ptpattern.schema.error_cells import without_errors
@@ -27,13 +27,11 @@ from ptpattern.schema.numerals import to_numbers
 from ptpattern.schema.profile import PLAIN, TableProfile
 from ptpattern.schema.read_options import texts_of
 from ptpattern.schema.spellings import Spellings
-from ptpattern.schema.unseen_values import MoreGaps, MoreGapsInMedia, NewlyMissing, OutOfRange, UnseenSymbols
+from ptpattern.schema.unseen_values import UnseenSymbols
+from ptpattern.schema.usual_values import UsualValues
 
-FAR = 5  # times the width of the training range, beyond either of its ends
 FEW_ROWS = 64
-LINE = "line"
 _MOST_HELD = 2**27  # bytes of decoded images; more are decoded anew for each batch
-LARGEST = float(np.finfo(np.float64).max)
 
 
 @dataclass(frozen=True)
@@ -162,11 +160,7 @@ class Schema:
         what = f"encoding {len(frame):,} rows as {len(self.columns):,} numbers each"
         require_memory(2 * size, what, "Use fewer of either.")
         if warn:
-            usual = np.array([field.gaps for field in self.fields if field.name in self.encoders], dtype=float)
-            gaps = np.array([each.null_count for each in cells])
-            MoreGapsInMedia(tuple(self.encoders), usual, gaps, len(frame)).tell()
-            newly = zip(self.encoders, cells, (usual == 0) & (gaps > 0), strict=True)
-            _tell_of_newly_missing({name: ~filled(each) for name, each, is_new in newly if is_new}, frame)
+            UsualValues([field for field in self.fields if field.name in self.encoders]).check_media(frame, cells)
         return torch.cat([plain, *map(self._vectors, self.encoders.values(), cells)], 1)
 
     def _vectors(self, encoder: Any, cells: Values) -> Tensor:
@@ -185,24 +179,11 @@ class Schema:
         unseen: dict[int, np.ndarray] = {}
         if not (self._all_numbers and isinstance(rows, Tensor) and rows.shape[1] == len(self.fields)):
             rows, unseen = self._encode_columns(rows, warn)
-        elif type(X) is np.ndarray and len(X) <= FEW_ROWS and self._are_plain(X):
+        elif type(X) is np.ndarray and len(X) <= FEW_ROWS and self._usual.cover(X):
             return rows  # the path of a single query, where each call of torch would count
         if warn:
-            low, high, gaps = extremes(rows)
-            self._check_range(rows, low, high)
-            self._check_gaps(X, rows, gaps, unseen)
+            self._usual.check(X, rows, unseen)
         return rows
-
-    def _check_gaps(self, X: Any, rows: Tensor, gaps: np.ndarray, unseen: dict[int, np.ndarray]) -> None:
-        """Warn of missing values that training did not prepare for. An unseen category is NaN too, but not missing."""
-        for at, is_unseen in unseen.items():
-            gaps[at] -= is_unseen.sum()
-        MoreGaps(self.plain.names, self._usual_gaps, gaps, len(rows)).tell()
-        newly_missing = {}
-        for at in np.flatnonzero((self._usual_gaps == 0) & (gaps > 0)).tolist():
-            is_nan = rows[:, at].isnan().numpy(force=True)
-            newly_missing[self.plain.names[at]] = is_nan & ~unseen[at] if at in unseen else is_nan
-        _tell_of_newly_missing(newly_missing, X)
 
     def with_more_rows(self, x: Tensor, earlier_rows: int) -> Self:
         """Return the schema whose ranges and shares of missing values also cover some further encoded rows."""
@@ -268,16 +249,8 @@ class Schema:
         return all(field.role == "number" for field in self.fields)
 
     @cached_property
-    def _bounds(self) -> tuple[np.ndarray, np.ndarray]:
-        """The values between which each column is unremarkable. They are finite, so that infinity never is."""
-        low, high = np.array([(field.low, field.high) for field in self._used], dtype=float).T
-        with np.errstate(over="ignore"):
-            margin = np.where(high > low, FAR * (high - low), np.nan)
-            return np.fmax(low - margin, -LARGEST), np.fmin(high + margin, LARGEST)
-
-    @cached_property
-    def _usual_gaps(self) -> np.ndarray:
-        return np.array([field.gaps for field in self._used], dtype=float)
+    def _usual(self) -> UsualValues:
+        return UsualValues(self._used)
 
     @cached_property
     def _spellings(self) -> dict[str, Spellings]:
@@ -321,20 +294,6 @@ class Schema:
         x = torch.from_numpy(encoded).T.contiguous()
         return x.to(rows.device) if isinstance(rows, Tensor) else x, unseen
 
-    def _are_plain(self, values: np.ndarray) -> bool:
-        """Say whether all values are within the bounds, and so none is a gap."""
-        floor, ceiling = self._bounds
-        return np.count_nonzero((values >= floor) & (values <= ceiling)) == values.size
-
-    def _check_range(self, rows: Tensor, low: np.ndarray, high: np.ndarray) -> None:
-        """Refuse infinity and warn of far values, if the least or the greatest of a column is out of bounds."""
-        floor, ceiling = self._bounds
-        if np.count_nonzero(low < floor) or np.count_nonzero(high > ceiling):
-            refuse_infinity(rows, self.plain.names)
-            values = rows.numpy(force=True)
-            far = ((values < floor) | (values > ceiling)).sum(0)
-            OutOfRange(int(far.sum()), {self.columns.names[at]: [] for at in np.flatnonzero(far)}).tell()
-
 
 def _codes(column: Column, known: Spellings) -> tuple[np.ndarray, np.ndarray, list[str]]:
     """Return each cell's code, which cells have none although they are not missing, and those cells' categories."""
@@ -342,12 +301,3 @@ def _codes(column: Column, known: Spellings) -> tuple[np.ndarray, np.ndarray, li
     found = np.array([*map(known.find, symbols), -1])[codes]
     is_unseen = (found < 0) & (codes >= 0)
     return np.where(found < 0, np.nan, found), is_unseen, [symbols[code] for code in pd.unique(codes[is_unseen])]
-
-
-def _tell_of_newly_missing(is_missing: dict[str, np.ndarray], X: Any) -> None:
-    """Take the cells of some columns that training always had. A table that a command has read is indexed by LINE."""
-    if not is_missing:
-        return
-    index = X.index if isinstance(X, pd.DataFrame) else pd.RangeIndex(len(next(iter(is_missing.values()))))
-    rows = {name: index[cells].tolist() for name, cells in is_missing.items()}
-    NewlyMissing(rows, LINE if index.name == LINE else "row").tell()

@@ -1,0 +1,96 @@
+"""What training saw in each column, and the check of later rows against that."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from torch import Tensor
+
+from ptpattern.data.magnitudes import extremes
+from ptpattern.schema.arrays import refuse_infinity
+from ptpattern.schema.cells import Values, filled
+from ptpattern.schema.field import Field
+from ptpattern.schema.unseen_values import MoreGaps, MoreGapsInMedia, NewlyMissing, OutOfRange
+
+LINE = "line"  # the name of the index of a table that a command has read
+
+_FAR = 5  # times the width of the training range, beyond either of its ends
+_LARGEST = float(np.finfo(np.float64).max)
+
+
+@dataclass(frozen=True)
+class UsualValues:
+    """The ranges of some columns in training, and their shares of missing values."""
+
+    fields: Sequence[Field]
+
+    @cached_property
+    def _names(self) -> tuple[str, ...]:
+        return tuple(field.name for field in self.fields)
+
+    @cached_property
+    def _gaps(self) -> np.ndarray:
+        return np.array([field.gaps for field in self.fields], dtype=float)
+
+    @cached_property
+    def _bounds(self) -> tuple[np.ndarray, np.ndarray]:
+        """The values between which each column is unremarkable. They are finite, so that infinity never is."""
+        low, high = np.array([(field.low, field.high) for field in self.fields], dtype=float).T
+        with np.errstate(over="ignore"):
+            margin = np.where(high > low, _FAR * (high - low), np.nan)
+            return np.fmax(low - margin, -_LARGEST), np.fmin(high + margin, _LARGEST)
+
+    def cover(self, values: np.ndarray) -> bool:
+        """Say whether all values are within the bounds, and so none is missing."""
+        floor, ceiling = self._bounds
+        return np.count_nonzero((values >= floor) & (values <= ceiling)) == values.size
+
+    def check(self, X: Any, rows: Tensor, unseen: dict[int, np.ndarray]) -> None:
+        """Refuse infinity in the encoded rows of X, and warn of far and missing values.
+
+        `unseen` marks the cells of unseen categories, by column. Those are NaN too, but not missing.
+        """
+        low, high, gaps = extremes(rows)
+        self._check_range(rows, low, high)
+        self._check_gaps(X, rows, gaps, unseen)
+
+    def check_media(self, X: pd.DataFrame, cells: Sequence[Values]) -> None:
+        """Warn of missing images, sounds or texts, given the cells of each column."""
+        gaps = np.array([each.null_count for each in cells])
+        MoreGapsInMedia(self._names, self._gaps, gaps, len(X)).tell()
+        newly_missing = {self._names[at]: ~filled(cells[at]) for at in self._no_longer_complete(gaps)}
+        _tell_of_newly_missing(newly_missing, X)
+
+    def _check_range(self, rows: Tensor, low: np.ndarray, high: np.ndarray) -> None:
+        floor, ceiling = self._bounds
+        if np.count_nonzero(low < floor) or np.count_nonzero(high > ceiling):
+            refuse_infinity(rows, self._names)
+            values = rows.numpy(force=True)
+            far = ((values < floor) | (values > ceiling)).sum(0)
+            OutOfRange(int(far.sum()), {self._names[at]: [] for at in np.flatnonzero(far)}).tell()
+
+    def _check_gaps(self, X: Any, rows: Tensor, gaps: np.ndarray, unseen: dict[int, np.ndarray]) -> None:
+        for at, is_unseen in unseen.items():
+            gaps[at] -= is_unseen.sum()
+        MoreGaps(self._names, self._gaps, gaps, len(rows)).tell()
+        newly_missing = {}
+        for at in self._no_longer_complete(gaps):
+            is_nan = rows[:, at].isnan().numpy(force=True)
+            newly_missing[self._names[at]] = is_nan & ~unseen[at] if at in unseen else is_nan
+        _tell_of_newly_missing(newly_missing, X)
+
+    def _no_longer_complete(self, gaps: np.ndarray) -> list[int]:
+        """Return the columns that have missing values now, and had none in training."""
+        return np.flatnonzero((self._gaps == 0) & (gaps > 0)).tolist()
+
+
+def _tell_of_newly_missing(is_missing: dict[str, np.ndarray], X: Any) -> None:
+    """Warn of the marked cells of some columns that training always had."""
+    if not is_missing:
+        return
+    index = X.index if isinstance(X, pd.DataFrame) else pd.RangeIndex(len(next(iter(is_missing.values()))))
+    rows = {name: index[cells].tolist() for name, cells in is_missing.items()}
+    NewlyMissing(rows, LINE if index.name == LINE else "row").tell()
