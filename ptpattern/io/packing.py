@@ -23,10 +23,11 @@ def packed(tensor: Tensor) -> Tensor | None:
         return None
     bits = tensor.reshape(-1).view(_BITS[tensor.element_size()])
     probe = bits[:_PROBED]
-    sizes = [len(_as_parquet(probe, way)) for way in _WAYS]
-    if min(sizes) > _WORTHWHILE * probe.nbytes:
+    tried = [(_as_parquet(probe, way), way) for way in _WAYS]
+    smallest, best_way = min(tried, key=lambda each: len(each[0]))
+    if len(smallest) > _WORTHWHILE * probe.nbytes:
         return None
-    return _as_parquet(bits, _WAYS[sizes.index(min(sizes))])
+    return smallest if len(probe) == len(bits) else _as_parquet(bits, best_way)
 
 
 def unpacked(file: Tensor, dtype: torch.dtype, shape: list[int]) -> Tensor:
