@@ -13,6 +13,7 @@ import yaml
 
 from ptpattern.estimators import Classifier, EncodedTable, Pipeline
 from ptpattern.models import Additive
+from ptpattern.models.input_embedding import sorted_sample
 
 Preset = Literal["quick", "balanced", "thorough"]
 # A leaderboard has a shown entry, such as a classifier of the lectures, if that costs no more than its share.
@@ -53,12 +54,11 @@ class Shape:
         schema = encoded.schema
         data = encoded.dataset(template.run())
         prepared = Pipeline.prepare(schema, template.features, Additive(), data)[1]
-        ordered = prepared.sample(_SAMPLED).x.sort(0).values
-        steps = (ordered.diff(dim=0) > 0).sum(0)
+        _, values = sorted_sample(prepared, _SAMPLED)
         return cls(
             rows=len(data),
             columns=prepared.width,
-            continuous=int((steps >= _FEW_VALUES).sum()),
+            continuous=int((values > _FEW_VALUES).sum()),
             classes=len(encoded.labels),
             fields=sum(field.used for field in schema.fields),
             categorical=sum(len(symbols) > 2 for symbols in schema.columns.symbols),
@@ -72,7 +72,7 @@ class Shape:
         return 1 if self.classes <= 2 else self.classes
 
     @property
-    def is_wide(self) -> bool:
+    def has_many_columns(self) -> bool:
         """Whether the columns are too many for the rows, and beyond those on which most costs were fitted."""
         return self.columns > max(_WIDE, self.rows / 2)
 
@@ -91,7 +91,7 @@ def allowance(preset: Preset, shape: Shape) -> float:
     of_a_row = shape.outputs * (1e-4 + 1.5e-6 * shape.fields) + 9e-5 * shape.categorical
     of_bins = 0.012 * shape.outputs * min(shape.fields, 256)
     allowed = _ALLOWED[preset] * max(_LEAST_ALLOWANCE, _TIMES_CATBOOST * (shape.rows * of_a_row + of_bins))
-    return _WHEN_WIDE * allowed if shape.is_wide else allowed
+    return _WHEN_WIDE * allowed if shape.has_many_columns else allowed
 
 
 @dataclass(frozen=True)
@@ -157,7 +157,7 @@ def plan(entries: Sequence[Entry], shape: Shape, allowed: float, may_narrow: boo
         most = entry.share * allowed
         whole = Planned(entry, entry.cost(shape))
         if entry.role == "shown":
-            suits = shape.classes >= entry.fewest_classes and (entry.takes_any_width or not shape.is_wide)
+            suits = shape.classes >= entry.fewest_classes and (entry.takes_any_width or not shape.has_many_columns)
             if suits and whole.cost <= most:
                 planned.append(replace(whole, cost=0))
             continue
@@ -174,7 +174,7 @@ def plan(entries: Sequence[Entry], shape: Shape, allowed: float, may_narrow: boo
 def _narrowed(entry: Entry, shape: Shape, most: float) -> Planned:
     """Return an entry with as many columns as it can have for a cost of `most`, or else with the fewest."""
     form = Planned(entry, entry.cost(shape))
-    is_too_wide = shape.is_wide and not entry.takes_any_width
+    is_too_wide = shape.has_many_columns and not entry.takes_any_width
     screening = _SCREENING * shape.rows * shape.columns
     for keep in _NARROWED:
         if (is_too_wide or form.cost > most + screening) and 2 * keep <= shape.screenable:

@@ -12,9 +12,9 @@ from ptpattern.modules.base_module import cast
 _FEWEST = 3  # rows of a symbol that is embedded
 
 
-def sorted_sample(data: Dataset) -> tuple[Tensor, Tensor]:
+def sorted_sample(data: Dataset, rows: int = 20_000) -> tuple[Tensor, Tensor]:
     """Return a sample with each column sorted, and each column's count of distinct values."""
-    columns = data.sample(20_000).x.T.contiguous()
+    columns = data.sample(rows).x.T.contiguous()
     in_order = np.sort(columns.numpy(force=True))  # in a tenth of torch's time
     ordered = torch.from_numpy(in_order).to(columns.device).T.double()
     return ordered, 1 + (ordered.diff(dim=0) > 0).sum(0)
