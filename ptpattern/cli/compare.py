@@ -1,7 +1,7 @@
 """`ptpattern compare`: rank all models on a table, and save the winner."""
 
 import signal
-from dataclasses import fields, replace
+from dataclasses import asdict, replace
 from typing import Any
 
 from ptpattern.cli.building import build_model, build_object, own_models
@@ -11,7 +11,6 @@ from ptpattern.cli.job import Job
 from ptpattern.cli.outputs import OF_LINEAR_MODELS, require_room, write_run
 from ptpattern.evaluation.candidates import Lineup
 from ptpattern.evaluation.comparison import compare_on
-from ptpattern.evaluation.resources import Resources
 from ptpattern.evaluation.selection import table_of
 
 
@@ -36,8 +35,7 @@ def run(job: Job) -> None:
     validator = experiment.required_validator("compare")
     comparison = compare_on(experiment.template, validator, lineup, config["budget"])
     choice, trials = comparison.choice, comparison.trials[comparison.winner]
-    resources = {field.name: comparison.table[field.name][0].item() for field in fields(Resources)}
-    resources["model_bytes"] = int(resources["model_bytes"])  # a row with no result makes the column one of floats
+    resources = asdict(comparison.resources)
     model = comparison.winner.removesuffix("+finetune")
     findings = experiment.findings(model, comparison.best, resources, choice.evaluation, comparison.metrics)
     verdicts = "winner", "cheapest", "bayes_error", "skipped", "cut_short"

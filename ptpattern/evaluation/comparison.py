@@ -40,6 +40,7 @@ class Comparison:
     cut_short: dict[str, tuple[int, int]]  # the models that tried only some of their settings: how many of how many
     interrupted: bool
     ranked: list[Trial]  # the one that each row shows
+    resources: Resources  # of the winner
 
     @property
     def winner(self) -> str:
@@ -125,7 +126,17 @@ def compare_on(template: Classifier, validator: Validator, lineup: Lineup, budge
             search.is_interrupted = True
     cut_short = {name: (tried, planned) for name, (tried, planned) in counts.items() if tried < planned}
     _tell_what_is_missing(search, entries, cut_short)
-    return Comparison(leaderboard(entries), best, metrics, winner, by_name, cut_short, search.is_interrupted, ranked)
+    return Comparison(
+        table=leaderboard(entries),
+        best=best,
+        metrics=metrics,
+        choice=winner,
+        trials=by_name,
+        cut_short=cut_short,
+        interrupted=search.is_interrupted,
+        ranked=ranked,
+        resources=resources[0],
+    )
 
 
 def _searched(template: Classifier, validator: Validator, lineup: Lineup, budget: float | None) -> Search:
