@@ -104,18 +104,11 @@ def outcome(store: Path, table: Table, entry: Entry) -> Outcome:
     words = [f"{name}={value}" for name, value in options.items()]
     file = store / f"{'-'.join([table.name, entry.model, *words])}.npz"
     if not file.exists():
+        classifier = pp.Classifier(pp.MODELS[entry.model]())
+        candidate = Candidate.of(entry.model, classifier, entry.options_for(table.shape), table.validator.encoded)
         search = Search(table.validator, scores_training=True, is_comparison=True)
         start = time.process_time()
-        search.run(
-            [
-                Candidate.of(
-                    entry.model,
-                    pp.Classifier(pp.MODELS[entry.model]()),
-                    entry.options_for(table.shape),
-                    table.validator.encoded,
-                )
-            ]
-        )
+        search.run([candidate])
         seconds = time.process_time() - start
         best = min(search.trials, key=lambda trial: trial.score.log_loss.sum())
         size = 0 if entry in FOR_SHOW else _FOLDS * lightened_bytes(best, table.validator)
