@@ -41,6 +41,19 @@ def test_the_probabilities_are_the_librarys(model, classes, is_weighted, form):
     np.testing.assert_allclose(found, of_library(model, x, y, weight), atol=1e-6)
 
 
+@pytest.mark.parametrize(("classes", "is_weighted"), [(2, False), (4, True)])
+def test_boosting_on_columns_of_two_values_is_the_librarys_and_knows_no_third(classes, is_weighted):
+    x, y = table(classes)
+    x = 1.0 * (x > 0)
+    weight = np.linspace(0.1, 3, len(y)) if is_weighted else None
+    model = pp.Boosting(100, depth=7, early_stopping=False)
+
+    fitted = clone(model).fit(x, y, weight)
+
+    np.testing.assert_allclose(fitted(torch.tensor(x)).exp(), of_library(model, x, y, weight), atol=1e-6)
+    np.testing.assert_array_equal(fitted(torch.tensor(5 * x)), fitted(torch.tensor(x)))
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("model", WRAPPERS, ids=repr)
 def test_the_graphs_probabilities_are_the_librarys(model, tmp_path):
