@@ -1,8 +1,7 @@
 """Modules as JSON and tensors, for model files and state dicts. Restoring them imports nothing by name."""
 
-import copy
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
@@ -16,6 +15,7 @@ from torch import Tensor, nn
 
 from ptpattern.errors import InputError
 from ptpattern.modules.class_names import REGISTERED, class_named, find_class, import_path, imported_classes
+from ptpattern.modules.computed_weights import deep_copy, is_plain, with_plain_weights
 from ptpattern.runtime.devices import CPU
 from ptpattern.runtime.nested import leaves
 from ptpattern.runtime.process import seeded_defaults
@@ -45,19 +45,61 @@ _PLAIN = {str, int, float, bool, type(None)}
 _COLLECTIONS: dict[str, Any] = {"$tuple": tuple, "$set": set, "$modules": nn.ModuleList}
 DTYPES = {str(value): value for value in vars(torch).values() if isinstance(value, torch.dtype)}
 _FACTORIES = (nn.Module, torch.optim.Optimizer, torch.optim.lr_scheduler.LRScheduler)  # classes that options may name
-_CONSTRUCTIONS: WeakKeyDictionary[nn.Module, tuple[type, dict[str, Any]]] = WeakKeyDictionary()
+
+
+@dataclass(frozen=True)
+class _Construction:
+    kind: type
+    arguments: dict[str, Any]
+    parts: dict[str, Any]  # the `_form` of each layer and tensor that it made
+
+
+_CONSTRUCTIONS: WeakKeyDictionary[nn.Module, _Construction] = WeakKeyDictionary()
+
+
+def _parts(module: nn.Module) -> dict[str, Any]:
+    every = module.named_modules, module.named_parameters, module.named_buffers
+    return {name: part for named in every for name, part in named(remove_duplicate=False)}
+
+
+def _form(part: Any) -> Any:
+    return part.shape if isinstance(part, Tensor) and not nn.parameter.is_lazy(part) else type(part)
+
+
+def _made_later(module: nn.Module) -> dict[str, Any]:
+    """Return the outermost layers and tensors that are not from a module's construction, but as from its `setup`."""
+    made = _CONSTRUCTIONS[module].parts
+    later: dict[str, Any] = {}
+    for name, part in _parts(module).items():
+        if made.get(name) != _form(part) and not _lies_in(name, later):
+            later[name] = part
+    return later
+
+
+def _lies_in(name: str, parts: Iterable[str]) -> bool:
+    return any(f"{name}.".startswith(f"{part}.") for part in parts)
+
+
+def _set_parts(module: nn.Module, parts: dict[str, Any], are_registered: bool) -> None:
+    for name, part in parts.items():
+        place, _, own = name.rpartition(".")
+        if are_registered and not isinstance(part, nn.Module | nn.Parameter):
+            module.get_submodule(place).register_buffer(own, part)
+        else:
+            setattr(module.get_submodule(place), own, part)
 
 
 def remember_construction(module: nn.Module, factory: Any, arguments: Mapping[str, Any]) -> None:
     """A module that holds what a file cannot, such as a lambda, is saved as its class's arguments and its state."""
     bound = factory.keywords if isinstance(factory, partial) and not factory.args else None
     if (factory if bound is None else factory.func) is type(module):
-        _CONSTRUCTIONS[module] = type(module), {**(bound or {}), **arguments}
+        made = {name: _form(part) for name, part in _parts(module).items()}
+        _CONSTRUCTIONS[module] = _Construction(type(module), {**(bound or {}), **arguments}, made)
 
 
 def copied(module: M) -> M:
     """Return a deep copy that can be saved as the module itself can."""
-    other = copy.deepcopy(module)
+    other = deep_copy(module)
     for part, twin in zip(module.modules(), other.modules(), strict=True):
         if part in _CONSTRUCTIONS:
             _CONSTRUCTIONS[twin] = _CONSTRUCTIONS[part]
@@ -93,6 +135,15 @@ def _with_arrays_marked(value: Any) -> Any:
     if type(value) is dict:
         return {key: _with_arrays_marked(item) for key, item in value.items()}
     return type(value)(map(_with_arrays_marked, value)) if type(value) in (list, tuple) else value
+
+
+def _own_state(module: nn.Module) -> dict[str, Any]:
+    """Return the attributes in which a module differs from an empty one, and from its class."""
+    blank = vars(nn.Module())
+    own = {name: value for name, value in module.__getstate__().items() if name not in blank or value != blank[name]}
+    if own.get("forward") == type(module).forward.__get__(module):  # which Lightning's DDP leaves behind
+        del own["forward"]
+    return own
 
 
 def is_learnt(name: str) -> bool:
@@ -153,6 +204,8 @@ class Encoder:
                 return {
                     "$partial": [self._option(value.func, path), self.encode([list(value.args), value.keywords], path)]
                 }
+        if isinstance(value, nn.Module) and not is_plain(value):  # which only another fit would need
+            return {"$callable": _by_name(value).name}
         if callable(value) and not isinstance(value, nn.Module) and value not in _FUNCTIONS.values():
             return {"$callable": _by_name(value).name}
         return self.encode(value, path)
@@ -163,7 +216,8 @@ class Encoder:
             return self._module(module, path)
         except InputError:
             self.tensors, self.names = before
-        kind, arguments = _CONSTRUCTIONS[module]
+        construction = _CONSTRUCTIONS[module]
+        arguments = construction.arguments
         described = {name: self._option(value, f"{path}.{name}") for name, value in arguments.items()}
         if any(
             "$callable" in each and not isclass(arguments[name])
@@ -171,11 +225,14 @@ class Encoder:
             if isinstance(each, dict)
         ):
             raise InputError(f"cannot save {path}, one of whose arguments is a function. Give it a class or a name.")
+        later = _made_later(module)
+        state = {name: value for name, value in module.state_dict(keep_vars=True).items() if not _lies_in(name, later)}
         return {
-            "$constructed": import_path(kind),
+            "$constructed": import_path(construction.kind),
             "arguments": described,
-            "state": self.encode(module.state_dict(keep_vars=True), path),
+            "state": self.encode(state, path),
             "attributes": dict(self._attributes(module, path)),
+            **({"later": self.encode(later, path)} if later else {}),
         }
 
     def _attributes(self, module: nn.Module, path: str) -> Iterator[tuple[str, Any]]:
@@ -195,10 +252,9 @@ class Encoder:
     def _module(self, module: Any, path: str) -> dict[str, Any]:
         kind = type(module)
         if not hasattr(kind, "stable_name"):  # any other module, as it differs from an empty one
-            if nn.utils.parametrize.is_parametrized(module):
-                raise InputError(f"cannot save {path}, which is parametrized. Remove its parametrizations first.")
-            blank, state = vars(nn.Module()), module.__getstate__()
-            own = {name: value for name, value in state.items() if name not in blank or value != blank[name]}
+            module = with_plain_weights(module)
+            kind = type(module)
+            own = _own_state(module)
             is_metric = any(base.__module__ == "torchmetrics.metric" for base in kind.mro())
             encode = self._option if is_metric else self.encode  # only a training needs a metric's functions
             return {"$module": import_path(kind), "state": encode(_with_arrays_marked(own), path)}
@@ -243,11 +299,10 @@ class Decoder:
             )
             with seeded_defaults(0, CPU):
                 module = kind(**arguments)
-            module.load_state_dict(self.decode(value["state"]))
-            for name, attribute in self.decode(value["attributes"]).items():
-                place, _, own = name.rpartition(".")
-                setattr(module.get_submodule(place), own, attribute)
             remember_construction(module, kind, arguments)
+            _set_parts(module, self.decode(value.get("later", {})), are_registered=True)
+            module.load_state_dict(self.decode(value["state"]), strict="later" not in value)
+            _set_parts(module, self.decode(value["attributes"]), are_registered=False)
             return module
         if "$callable" in value:
             return find_class(value["$callable"], imported_classes(*_FACTORIES)) or Unavailable(value["$callable"])
