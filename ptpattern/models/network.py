@@ -19,12 +19,12 @@ from ptpattern.errors import InputError, caution, described, quiet, suggest
 from ptpattern.kernels.temperature import fit_sharpness
 from ptpattern.models.model import UNSEEN, Model
 from ptpattern.modules import as_tensor, fitting
-from ptpattern.modules.serialization import remember_construction
+from ptpattern.modules.serialization import copied, remember_construction
 from ptpattern.options import Count, NonNegative, Positive
-from ptpattern.runtime.process import seeded_defaults
+from ptpattern.runtime.process import seed_defaults, seeded_defaults
 from ptpattern.training import train
 from ptpattern.training.batches import InnerSplit
-from ptpattern.training.epochs import EpochTraining, Trained, evaluating
+from ptpattern.training.epochs import EpochTraining, Trained, evaluating, makes_layers_late
 
 _FEWEST_STEPS, _USUAL_EPOCHS = 400, 20
 _SOFT = 0.3  # the sharpness at which a generative head is trained
@@ -49,9 +49,10 @@ class Network(Model, name="network"):
         weight_decay: AdamW's, on the matrices alone.
         early_stopping: hold out a tenth of the rows, and keep the epoch and the temperature that are best on them.
         optimizer: takes the parameters, as `partial(torch.optim.SGD, lr=0.1)` does.
-        scheduler: takes the optimizer, and any `total_steps` or `T_max`. It steps each epoch, or each batch if cyclic.
+        scheduler: takes the optimizer, and any `total_steps` or `T_max`. It steps each batch if it takes
+            `total_steps` or is cyclic, and else each epoch.
         loss: takes the logits and the class indexes; by default the cross-entropy.
-        augment: takes each training batch and returns it changed; MixUp and CutMix also take its labels.
+        augment: takes each training batch and returns it changed, or takes and returns (x, y), as MixUp does.
     """
 
     module: Any = None
@@ -94,6 +95,12 @@ class Network(Model, name="network"):
         plain = (each for each in named.values() if each.kind not in (each.VAR_KEYWORD, each.VAR_POSITIONAL))
         return {each.name: each.default for each in plain if each.name not in _OFFERED} | dict(self.arguments or {})
 
+    def __sklearn_clone__(self) -> Self:
+        options = self.options()
+        module = options.pop("module")
+        module = copied(module) if isinstance(module, nn.Module) else copy.deepcopy(module)
+        return type(self)(module, **{name: clone(value, safe=False) for name, value in options.items()})
+
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         options = self.options()
         if deep and callable(self.module):
@@ -134,16 +141,9 @@ class Network(Model, name="network"):
         self.breadth_ = max(self.breadth_, 2048)  # what the module holds for a row is not known
         data = data.cached()
         split = InnerSplit(data, 0 if self.early_stopping else None)
-        with seeded_defaults(run.generator(7).initial_seed(), run.device):
-            self.module_ = self._made(len(data.classes)).to(run.device)
-            if frozen := [name for name, part in self.module_.named_modules() if _is_frozen(part)]:
-                self.frozen_ = frozen
-            self.eval()
-            self._try_out(data)
-            follows = self._attach_head(self.head, split.kept()) if self.head else True
-            trained = Trained(self.module_, self.head_ if self.head and follows else None, self._loss()).to(run.device)
-            self.train()
-            task = EpochTraining(self, trained, split, self._epochs(len(data)))
+        with seeded_defaults(run.seed, run.device):
+            task = EpochTraining(self, split, self._epochs(len(data)))
+            follows = task.network.head is not None
             if self.head and not follows:
                 task.before_epoch = partial(self._renew_head, self.head, split.kept())
             self.history_ = train(task)
@@ -156,6 +156,25 @@ class Network(Model, name="network"):
             self.sharpness_ = fit_sharpness(task.held_out_logits(), task.held.y, task.held.weights).clamp(0.2, 2)
         if not all(data.sizes):  # the module keeps an output for such a class, but has learnt nothing of it
             self.offset_ = UNSEEN * (self.counts_ == 0).double()
+
+    @fitting()
+    def begin(self, split: InnerSplit) -> Trained:
+        """Make the module and any head as a training starts with them, the same each time."""
+        data = split.data
+        seed_defaults(data.run.generator(7).initial_seed(), data.run.device)
+        self.module_ = self._made(len(data.classes)).to(data.run.device)
+        self._note_frozen_parts()
+        self.eval()
+        if self.head or not makes_layers_late(self.module_):
+            self.try_out(data)
+        follows = self.head and self._attach_head(self.head, split.kept())
+        self.train()
+        return Trained(self.module_, self.head_ if follows else None, self._loss()).to(data.run.device)
+
+    def _note_frozen_parts(self) -> None:
+        frozen = [name for name, part in self.module_.named_modules() if _is_frozen(part)]
+        if frozen:
+            self.frozen_ = frozen
 
     def train(self, mode: bool = True) -> Self:
         super().train(mode)
@@ -181,7 +200,7 @@ class Network(Model, name="network"):
 
     def _made(self, classes: int) -> nn.Module:
         if isinstance(self.module, nn.Module):
-            return copy.deepcopy(self.module)
+            return copied(self.module)
         offers = dict(zip(_OFFERED, (self.inputs_, classes, tuple(self.shape_)), strict=True))
         signature = inspect.signature(self.module)
         bound = {*getattr(self.module, "keywords", ())}
@@ -210,15 +229,17 @@ class Network(Model, name="network"):
         shape = given[0].shape if given and not self.shape else tuple(self.shape_)
         return [(Array("", shape, dtype),) for dtype in dtypes]
 
-    def _try_out(self, data: Dataset) -> None:
+    @fitting()
+    def try_out(self, data: Dataset) -> None:
         """Find how the module takes its rows, and what it gives."""
         x, classes, errors = stacked(next(data.blocks(_TRIED)).x), len(data.classes), []
         for layout in (layouts := self._layouts(data.columns.layout, x)):
             self.layout_ = layout
             try:
-                outputs = self._outputs(self.inputs(x[:2]))
+                with evaluating(self.module_):
+                    outputs = self._outputs(self.inputs(x[:2]))
                 break
-            except (RuntimeError, IndexError, TypeError, ValueError) as error:
+            except (AttributeError, RuntimeError, IndexError, TypeError, ValueError) as error:
                 errors.append(error)
         else:
             hint = " Ids need features=[]." * ("indices" in str(errors[0]))

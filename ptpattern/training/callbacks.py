@@ -22,12 +22,14 @@ _FIRST_STATES: WeakKeyDictionary[Callback, dict[str, Any]] = WeakKeyDictionary()
 class FitCallbacks:
     def __init__(self, tools: UserCallbacks, run: Run) -> None:
         self.tools, self.run = tools, run
-        self.callbacks = [self._afresh(callback) for callback in tools.callbacks or ()]
         self.metrics = {name: metric.clone().to(run.device) for name, metric in (tools.metrics or {}).items()}
         self.name = "final" if run.fold is None else f"fold_{run.fold}"
         self.folder = Path(tools.log_dir, self.name).expanduser() if tools.log_dir else None  # for callbacks' files
         self.logger = self._logger() if run.leads else None
         tools.used.update(("callbacks", "logger"))
+
+    def new_callbacks(self) -> list[Callback]:
+        return [self._afresh(callback) for callback in self.tools.callbacks or ()]
 
     def _afresh(self, callback: Any) -> Callback:
         """What a callback has learnt in one training, such as a best score, must not count in the next."""

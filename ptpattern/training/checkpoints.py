@@ -1,4 +1,4 @@
-"""Checkpoints between rounds of training."""
+"""Lightning's checkpoints of one training: when they are written, and whether one that is found belongs to it."""
 
 import copy
 import io
@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from lightning.fabric.utilities import move_data_to_device
-from lightning.pytorch import Callback, LightningModule, Trainer
+from lightning.pytorch import LightningModule, Trainer
+from lightning.pytorch.plugins import TorchCheckpointIO
 
 from ptpattern.errors import InputError, note
 from ptpattern.runtime import CPU, replacing
@@ -19,69 +19,107 @@ from ptpattern.training.rounds import Rounds
 from ptpattern.training.task import TrainingTask
 
 _ROUNDING = 0.02  # the share by which rounding, in bfloat16 too, may change the loss of a first round
+_OURS = "ptpattern"  # the key of what is added to Lightning's checkpoint
+
+
+class Checkpoints(TorchCheckpointIO):
+    """Keeps the checkpoint of the last round in memory, and writes it at intervals and when training is stopped.
+
+    A run trains many times, once for each fold and order. Each training's file is named after its rows, its options
+    and its place among their trainings: nothing that was computed, since another GPU may round otherwise. Before a file
+    is resumed, the first round is repeated, whose loss would show a change in the user's own code.
+    """
+
+    def __init__(self, task: TrainingTask, folder: Path) -> None:
+        super().__init__()
+        self.task = task
+        self.path = folder / CHECKPOINT_NAME.format(_name_of(task))
+        self.found = _read(self.path) if self.path.exists() else {}
+        self.latest: dict[str, Any] = {}
+        self.first_round: dict[str, Any] = {}
+        self.is_resumable = False
+        self.started = time.monotonic()
+        self.written = self.started
+
+    def after_first_round(self, trainer: Trainer, figures: dict[str, float]) -> None:
+        """Stop the trainer if a checkpoint of the same training was found."""
+        losses = [value for name, value in figures.items() if name in ("loss", "validation_loss")]
+        self.first_round = {"losses": losses, "shapes": [list(each.shape) for each in self.task.parameters()]}
+        if not self.found:
+            return
+        self.is_resumable = _are_alike(self.found[_OURS]["first_round"], self.first_round)
+        trainer.should_stop |= self.is_resumable
+        remark = f"{RESUMED} in {self.path.parent}."
+        if not self.is_resumable:
+            remark = f"{self.path} is of a training whose first epoch went otherwise. So this one starts afresh."
+        self.task.run.remarks.append(remark)
+        note(remark)
+
+    def restore(self, rounds: Rounds) -> None:
+        """Put back what Lightning does not know of."""
+        ours = self.found[_OURS]
+        self.task.restore_progress(ours["task"])
+        rounds.history = ours["history"]
+        rounds.is_finished = ours["is_finished"]
+
+    def between_rounds(self, trainer: Trainer, rounds: Rounds) -> None:
+        self._take(trainer, rounds)
+        if time.monotonic() - self.written >= self.task.run.checkpoint_seconds:
+            self.write()
+
+    def after_training(self, trainer: Trainer, rounds: Rounds) -> None:
+        """Keep a finished training, unless it is soon repeated."""
+        run = self.task.run
+        if any(run.gathered(time.monotonic() - self.started >= run.checkpoint_seconds / 10)):
+            self._take(trainer, rounds)
+            self.write()
+
+    def _take(self, trainer: Trainer, rounds: Rounds) -> None:
+        ours = {
+            "task": self.task.progress(),
+            "history": list(rounds.history),
+            "is_finished": rounds.is_finished,
+            "first_round": self.first_round,
+        }
+        trainer.save_checkpoint(self.path, weights_only=False, storage_options=ours)
+
+    def save_checkpoint(self, checkpoint: dict[str, Any], path: Any, storage_options: Any = None) -> None:
+        if path != self.path:  # one of the user's callbacks saves
+            super().save_checkpoint(checkpoint, path, storage_options)
+            return
+        # They are not needed to resume, and may hold what a safe reader refuses.
+        checkpoint.pop(LightningModule.CHECKPOINT_HYPER_PARAMS_KEY, None)
+        checkpoint.pop(LightningModule.CHECKPOINT_HYPER_PARAMS_TYPE, None)
+        self.latest = copy.deepcopy(checkpoint) | {_OURS: storage_options}
+
+    def load_checkpoint(self, path: Any, *arguments: Any, **options: Any) -> dict[str, Any]:
+        return self.found if Path(path) == self.path else super().load_checkpoint(path, *arguments, **options)
+
+    def write(self) -> None:
+        if self.latest and self.task.run.leads:
+            content = io.BytesIO()
+            torch.save(self.latest, content)
+            with replacing(self.path) as draft:
+                draft.write_bytes(content.getbuffer())
+        self.written = time.monotonic()
 
 
 def _name_of(task: TrainingTask) -> str:
-    shapes = [tuple(tensor.shape) for tensor in (*task.parameters(), *task.buffers())]
-    run = task.run.about(task.run.seed, task.run.precision, type(task).__name__, task.rounds, shapes)
+    run = task.run.about(task.run.seed, task.run.precision, type(task).__name__, task.rounds)
     run.trainings[run.identity] += 1
     return run.about(run.trainings[run.identity]).identity[:16]
 
 
-class Checkpoints(Callback):
-    """Saves at intervals and when interrupted, and resumes from what it finds.
+def _are_alike(then: dict[str, Any], now: dict[str, Any]) -> bool:
+    pairs = zip(then["losses"], now["losses"], strict=True)
+    return then["shapes"] == now["shapes"] and all(
+        math.isclose(a, b, rel_tol=_ROUNDING, abs_tol=1e-4) for a, b in pairs
+    )
 
-    A run trains many times, once for each fold and order. Each training's file is named after its rows, its options
-    and its place among their trainings: nothing that was computed, since another GPU may round otherwise. Resuming
-    repeats the first round, whose loss would show a change in the user's own code, and then jumps ahead.
-    """
 
-    def __init__(self, rounds: Rounds, folder: Path, seconds: float) -> None:
-        self.rounds, self.folder, self.seconds = rounds, folder, seconds
-        self.started = self.saved = time.monotonic()
-        self.path = folder / CHECKPOINT_NAME.format(_name_of(rounds.task))
-        self.latest: dict[str, Any] | None = None
-
-    def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        self.trainer = trainer
-
-    def after_round(self) -> None:
-        if self.latest is None and self.path.exists():
-            self._resume(self._read(self.path))
-        self.latest = copy.deepcopy(self.rounds.progress_state(self.trainer))
-        if time.monotonic() - self.saved >= self.seconds:
-            self._write()
-
-    def on_train_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        if time.monotonic() - self.started >= self.seconds / 10:
-            self._write()
-
-    def on_exception(self, trainer: Trainer, pl_module: LightningModule, exception: BaseException) -> None:
-        if isinstance(exception, KeyboardInterrupt | SystemExit):
-            self._write()
-
-    def _resume(self, state: dict[str, Any]) -> None:
-        then, now = state["history"][0]["loss"], self.rounds.history[0]["loss"]
-        if math.isclose(then, now, rel_tol=_ROUNDING, abs_tol=1e-4):
-            self.rounds.resume(self.trainer, state)
-            remark = f"{RESUMED} in {self.folder}."
-        else:
-            remark = (
-                f"{self.path} began with the loss {then:.4g}, and this training with {now:.4g}. So it starts afresh."
-            )
-        self.rounds.task.run.remarks.append(remark)
-        note(remark)
-
-    def _read(self, path: Path) -> dict[str, Any]:
-        try:
-            return torch.load(path, map_location=CPU, weights_only=True)
-        except (RuntimeError, EOFError, OSError, pickle.UnpicklingError) as error:
-            raise InputError(f"the checkpoint {path} is damaged. Delete it to repeat that training.") from error
-
-    def _write(self) -> None:
-        if self.latest and self.rounds.task.run.leads:
-            content = io.BytesIO()
-            torch.save(move_data_to_device(self.latest, CPU), content)
-            with replacing(self.path) as draft:
-                draft.write_bytes(content.getbuffer())
-        self.saved = time.monotonic()
+def _read(path: Path) -> dict[str, Any]:
+    try:
+        return torch.load(path, map_location=CPU, weights_only=True)
+    except (RuntimeError, EOFError, OSError, pickle.UnpicklingError) as error:
+        cause = "is damaged, or a callback or hook has put other things in it than tensors, numbers and text"
+        raise InputError(f"the checkpoint {path} {cause}. Delete it to repeat that training.") from error

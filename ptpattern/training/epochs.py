@@ -2,7 +2,6 @@
 
 import inspect
 import math
-import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -17,12 +16,13 @@ from torch.optim import Optimizer, lr_scheduler
 from ptpattern.data import Rows
 from ptpattern.data.items import blockwise
 from ptpattern.errors import InputError, caution
+from ptpattern.training.augmentation import Augment, with_labels
 from ptpattern.training.batches import InnerSplit
 from ptpattern.training.minibatch import Schedule
 from ptpattern.training.task import TrainingTask
 
 BATCH_HOOKS = ("on_before_batch_transfer", "transfer_batch_to_device", "on_after_batch_transfer")
-_BY_STEP = (lr_scheduler.OneCycleLR, lr_scheduler.CyclicLR)
+_CYCLIC = (lr_scheduler.OneCycleLR, lr_scheduler.CyclicLR)
 _REPLACED_BY = {"training_step": ("loss", "head"), "configure_optimizers": ("optimizer", "scheduler", "weight_decay")}
 
 
@@ -39,14 +39,25 @@ def _tensors_in(batch: Any) -> list[Tensor]:
     return [tensor for part in parts for tensor in _tensors_in(part)] if isinstance(parts, list | tuple) else []
 
 
+def makes_layers_late(module: nn.Module) -> bool:
+    """Say whether a module may be whole only once Lightning has called its hooks."""
+    from lightning.pytorch import LightningModule
+    from lightning.pytorch.utilities.model_helpers import is_overridden
+
+    hooks = ("setup", "configure_model")
+    return isinstance(module, LightningModule) and any(is_overridden(hook, module) for hook in hooks)
+
+
 @contextmanager
 def evaluating(module: nn.Module) -> Iterator[None]:
     """Put a module in evaluation mode, and then each of its parts back in its own."""
     modes = [(part, part.training) for part in module.modules()]
     module.eval()
-    yield
-    for part, mode in modes:
-        part.training = mode
+    try:
+        yield
+    finally:
+        for part, mode in modes:
+            part.training = mode
 
 
 class Trained(nn.Module):
@@ -60,23 +71,34 @@ class Trained(nn.Module):
 class EpochTraining(TrainingTask):
     """Has the methods that a Lightning module needs, and remembers the weights that were best on held-out rows.
 
-    `model` is the `Network`, for its options, its `inputs` and its `logits`.
+    `model` is the `Network`, for its options and its methods `begin`, `try_out`, `inputs` and `logits`.
     """
 
     minibatch = is_automatic = True
 
-    def __init__(self, model: Any, network: Trained, split: InnerSplit, epochs: int) -> None:
+    def __init__(self, model: Any, split: InnerSplit, epochs: int) -> None:
         super().__init__(split.data.run, epochs)
-        self.network, self.split, self.held = network, split, split.held_out()
-        self.options, self.changed = model.options(), model.changed_options().keys()
-        self.inputs, self.logits = model.inputs, model.logits
+        self.split = split
+        self.held = split.held_out()
+        self.options = model.options()
+        self.changed = model.changed_options().keys()
+        self.begin = model.begin
+        self.try_out = model.try_out
+        self.inputs = model.inputs
+        self.logits = model.logits
         rows = len(split.data) - len(self.held or ())
         self.batch_size = min(model.batch_size, max(rows, 2))
         self.epoch_steps = math.ceil(rows / self.batch_size)
         self.mean_weight = split.data.counts.sum() / len(split.data)
         self.best: dict[str, Tensor] = {}
-        self.least_loss, self.drawn = math.inf, 0
+        self.least_loss = math.inf
+        self.augment: Augment | None = None
         self.before_epoch: Callable[[int], None] = lambda number: None
+        self.start_anew()
+
+    def start_anew(self) -> None:
+        self.network: Trained = self.begin(self.split)
+        self.drawn = 0  # batches
 
     def __deepcopy__(self, memo: Any) -> Self:
         return self  # callbacks that average weights copy the Lightning module, which holds these methods
@@ -102,8 +124,10 @@ class EpochTraining(TrainingTask):
             groups: Any = [{"params": matrices}, {"params": others, "weight_decay": 0}]
             optimizer = torch.optim.AdamW(groups, options["learning_rate"], weight_decay=options["weight_decay"])
         if options["scheduler"]:
-            scheduler = _called_with(options["scheduler"], optimizer, total_steps=steps, T_max=self.rounds)
-            interval = "step" if isinstance(scheduler, _BY_STEP) else "epoch"
+            counts_batches = "total_steps" in inspect.signature(options["scheduler"]).parameters
+            length = steps if counts_batches else self.rounds
+            scheduler = _called_with(options["scheduler"], optimizer, total_steps=length, T_max=length)
+            interval = "step" if counts_batches or isinstance(scheduler, _CYCLIC) else "epoch"
         elif options["optimizer"]:
             return {"optimizer": optimizer}
         else:  # it goes by the batches, as a step may add up several
@@ -112,7 +136,21 @@ class EpochTraining(TrainingTask):
         stepping = {"scheduler": scheduler, "interval": interval, "monitor": "val_loss" if self.held else "train_loss"}
         return {"optimizer": optimizer, "lr_scheduler": stepping}
 
+    def on_fit_start(self) -> None:
+        if makes_layers_late(self.network.module):
+            self.try_out(self.split.data)
+        if self.options["augment"]:
+            rows = self._some_rows()
+            self.augment = with_labels(self.options["augment"], self.inputs(rows.x), rows.y)
+
+    def _some_rows(self) -> Rows:
+        """Return one batch."""
+        (rows,) = self._read(islice(self.split.draws(self.batch_size, self.run.generator(2)), 1))
+        return rows
+
     def check_start(self, trainer: Any) -> None:
+        if trainer.lightning_module.automatic_optimization and not trainer.optimizers[0].param_groups:
+            raise InputError("network: the module's configure_optimizers returns no optimizer. Return it.")
         self._check_optimizers(trainer.optimizers)
         for name in BATCH_HOOKS:
             if name in self.left_to_module and self._changes_queries(name, trainer):
@@ -121,7 +159,7 @@ class EpochTraining(TrainingTask):
 
     def _changes_queries(self, hook: str, trainer: Any) -> bool:
         """A hook may pack a batch in its own way, so long as the rows are still in it."""
-        (rows,) = self._read(islice(self.split.data.blocks(8), 1))
+        rows = self._some_rows()
         device = [self.run.device] * (hook == "transfer_batch_to_device")
         trainer.validating = True
         with evaluating(self.network):
@@ -146,7 +184,7 @@ class EpochTraining(TrainingTask):
         draws = islice(self.split.draws(self.batch_size, self.run.generator(2, number)), self.epoch_steps)
         for step, rows in enumerate(self._read(rows[self.run.share] for rows in draws), 1):
             self.drawn = number * self.epoch_steps + step
-            yield self._batch(rows, self.options["augment"])
+            yield self._batch(rows, self.augment)
 
     def validation_batches(self) -> tuple[Callable[[], Iterable[Any]], int]:
         if self.left_to_module.isdisjoint(["validation_step", *BATCH_HOOKS]):
@@ -165,11 +203,11 @@ class EpochTraining(TrainingTask):
         values = source.read(rows.x.positions for rows in ahead)  # type: ignore[attr-defined]
         return (replace(rows, x=x.to(self.run.device)) for (x, _), rows in zip(values, blocks, strict=True))
 
-    def _batch(self, rows: Rows, augment: Callable[..., Any] | None) -> Any:
+    def _batch(self, rows: Rows, augment: Augment | None) -> Any:
         """Return (x, y), with any weights after those; or the one dict that the user's own steps expect."""
         x, y, source = self.inputs(rows.x), rows.y, self.split.data.source
         if augment:
-            x, y = augment(x, y) if re.search("MixUp|CutMix", repr(augment)) else (augment(x), y)
+            x, y = augment(x, y)
         if source and source.first.label_key and "training_step" in self.left_to_module:
             return {**x, source.first.label_key: y}
         return (x, y) if rows.weight is None else (x, y, rows.weight)
@@ -225,9 +263,10 @@ class EpochTraining(TrainingTask):
                 tensor.copy_(self.best[name])
         self.network.eval()
 
-    def get_extra_state(self) -> dict[str, Any]:
+    def progress(self) -> dict[str, Any]:
         return {"best": self.best, "least_loss": self.least_loss, "checksum": self.last_checksum}
 
-    def set_extra_state(self, state: dict[str, Any]) -> None:
-        self.best, self.least_loss = state["best"], state["least_loss"]
-        self.last_checksum = state["checksum"].to(self.run.device)
+    def restore_progress(self, progress: dict[str, Any]) -> None:
+        self.best = progress["best"]
+        self.least_loss = progress["least_loss"]
+        self.last_checksum = progress["checksum"].to(self.run.device)

@@ -7,7 +7,7 @@ from typing import Any, Self
 import torch
 from lightning.pytorch import LightningModule
 from lightning.pytorch.utilities.model_helpers import is_overridden
-from torch import Tensor
+from torch import Tensor, nn
 from torch.optim import Optimizer
 
 from ptpattern.errors import InputError
@@ -57,7 +57,7 @@ def module_for(task: TrainingTask) -> Iterator[LightningModule]:
 
 def _completed(task: EpochTraining) -> Iterator[LightningModule]:
     """Yield the user's Lightning module, or one round their network. The task lends it the methods that it lacks."""
-    module, head = task.network.module, task.network.head
+    module = task.network.module
     if hasattr(module, "training_step") and not isinstance(module, LightningModule):
         raise InputError("network: the module's training_step needs lightning.pytorch's LightningModule as its base.")
     host = module if isinstance(module, LightningModule) else LightningModule()
@@ -65,7 +65,8 @@ def _completed(task: EpochTraining) -> Iterator[LightningModule]:
         host.module = module
     task.leave_to_module({name for name in (*_METHODS, *BATCH_HOOKS) if is_overridden(name, host)})
     lent = {name: getattr(task, name) for name in _METHODS if name not in task.left_to_module}
-    lent |= {"classical_head": head} if head else {}
+    parts = {"classical_head": task.network.head, "network_loss": task.network.loss}
+    lent |= {name: part for name, part in parts.items() if isinstance(part, nn.Module)}
     for name, part in lent.items():
         setattr(host, name, part)
     yield host

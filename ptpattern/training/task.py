@@ -39,6 +39,19 @@ class TrainingTask(nn.Module):
     def optimizer(self) -> Optimizer | None:
         return None
 
+    def start_anew(self) -> None:
+        """Undo whatever a checkpoint, which is about to be resumed, would not replace."""
+
+    def progress(self) -> dict[str, Any]:
+        """Return what a checkpoint needs besides the state of the Lightning module."""
+        return {}
+
+    def restore_progress(self, progress: dict[str, Any]) -> None:
+        """Undo `progress`."""
+
+    def on_fit_start(self) -> None:
+        """Lightning has set its module up."""
+
     def check_start(self, trainer: Any) -> None:
         """Refuse what shows only once Lightning's Trainer is set up, such as an option that has no effect."""
 

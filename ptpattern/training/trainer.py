@@ -7,13 +7,16 @@ import traceback
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import torch
 from lightning.pytorch import LightningModule, Trainer
 from lightning.pytorch.callbacks import Checkpoint, ProgressBar
+from lightning.pytorch.plugins import TorchCheckpointIO
 from lightning.pytorch.utilities.exceptions import MisconfigurationException, SIGTERMException
+from lightning.pytorch.utilities.warnings import PossibleUserWarning
 
 from ptpattern.errors import InputError, described, option, quiet
 from ptpattern.runtime import progress_bar
@@ -35,23 +38,53 @@ _IDLE: dict[tuple[torch.device, bool], Trainer] = {}
 
 def run_task(task: TrainingTask) -> History:
     run = task.run
-    with _contained(run.device), torch.enable_grad(), progress_bar("training", task.rounds, run.progress) as show:
+    with _contained(task), torch.enable_grad(), progress_bar("training", task.rounds, run.progress) as show:
         watch = FitCallbacks(run.tools, run) if run.tools else None
-        rounds = Rounds(task, watch)
-        saver = Checkpoints(rounds, Path(run.checkpoints), run.checkpoint_seconds) if run.checkpoints else None
+        checkpoints = Checkpoints(task, Path(run.checkpoints)) if run.checkpoints else None
+        try:
+            history = _train(task, watch, checkpoints, show)
+            if checkpoints and checkpoints.is_resumable:
+                task.start_anew()
+                history = _train(task, watch, checkpoints, show, resumes=True)
+        except (KeyboardInterrupt, SystemExit):
+            if checkpoints:
+                checkpoints.write()
+            raise
+    task.zero_grad()
+    return history
+
+
+def _train(
+    task: TrainingTask,
+    watch: FitCallbacks | None,
+    checkpoints: Checkpoints | None,
+    show: Callable[[float, str], None],
+    resumes: bool = False,
+) -> History:
+    """Run one fit of a Trainer. Unless it `resumes`, that ends after a round if a checkpoint can take over."""
+    rounds = Rounds(task, watch)
+    training = _TrainingBatches(lambda: rounds.task.batches(len(rounds.history)), task.epoch_steps)
+    if checkpoints and resumes:
+        checkpoints.restore(rounds)
+    with module_for(task) as module, _trainer_for(task, watch, resumes) as trainer:
 
         def after_round() -> None:
-            if saver:
-                saver.after_round()
-            run.check_time()
+            if checkpoints and len(rounds.history) == 1:
+                checkpoints.after_first_round(trainer, rounds.history[0])
+            task.run.check_time()
             show(len(rounds.history), f"loss {rounds.history[-1]['loss']:.4f}")
 
         rounds.after_round = after_round
-        with module_for(task) as module, _trainer_for(task, watch) as trainer:
-            trainer.callbacks = [rounds, *filter(None, [saver]), *trainer.callbacks]  # type: ignore[attr-defined]
-            _fit(trainer, module, rounds)
+        trainer.callbacks = [rounds, *trainer.callbacks]  # type: ignore[attr-defined]
+        if checkpoints:
+            trainer.strategy.checkpoint_io = checkpoints
+            training.between_epochs = partial(checkpoints.between_rounds, trainer, rounds)
+        _fit(trainer, module, rounds, training, checkpoints.path if checkpoints and resumes else None)
+        rounds.is_finished = True
+        if checkpoints and checkpoints.is_resumable == resumes:
+            checkpoints.after_training(trainer, rounds)
+    training.between_epochs = None
     rounds.release()
-    task.zero_grad()
     return rounds.history
 
 
@@ -71,11 +104,28 @@ class _Batches:
         return self.count
 
 
-def _fit(trainer: Trainer, module: LightningModule, rounds: Rounds) -> None:
-    training = _Batches(lambda: rounds.task.batches(len(rounds.history)), rounds.task.epoch_steps)
+@dataclass
+class _TrainingBatches(_Batches):
+    """Is its own sampler, as Lightning calls nothing else between two epochs.
+
+    A checkpoint from a callback's `on_train_epoch_end` would lack that epoch's step of `ReduceLROnPlateau`.
+    """
+
+    between_epochs: Callable[[], None] | None = None
+
+    @property
+    def sampler(self) -> Self:
+        return self
+
+    def set_epoch(self, epoch: int) -> None:
+        if epoch and self.between_epochs:
+            self.between_epochs()
+
+
+def _fit(trainer: Trainer, module: LightningModule, rounds: Rounds, training: _Batches, resumed: Path | None) -> None:
     validation = _Batches(*rounds.task.validation_batches())
     try:
-        trainer.fit(module, training, validation if validation.count else [])
+        trainer.fit(module, training, validation if validation.count else [], ckpt_path=resumed)
     except SystemExit:  # Lightning turns Ctrl-C into an exit, and SIGTERM into a successful one
         if isinstance(rounds.cause, SIGTERMException):
             raise SystemExit(128 + signal.SIGTERM) from None
@@ -89,13 +139,13 @@ def _fit(trainer: Trainer, module: LightningModule, rounds: Rounds) -> None:
 
 
 @contextmanager
-def _trainer_for(task: TrainingTask, watch: FitCallbacks | None) -> Iterator[Trainer]:
+def _trainer_for(task: TrainingTask, watch: FitCallbacks | None, resumes: bool) -> Iterator[Trainer]:
     """Lend a Trainer. Making one takes longer than a small fit, so one that has ended well serves the next fit too."""
     run = task.run
     is_mixed = run.precision == "bf16" and task.minibatch
     is_watched = bool(watch) or task.is_automatic  # the user's module may have hooks
-    idle = {} if run.distributed or is_watched else _IDLE  # a process group may not outlive the fit
-    callbacks = watch.callbacks if watch else []
+    idle = {} if run.distributed or is_watched or resumes else _IDLE  # a process group may not outlive the fit
+    callbacks = watch.new_callbacks() if watch else []
     trainer = idle.pop((run.device, is_mixed), None) or Trainer(
         **placement(task, is_mixed),
         max_epochs=task.rounds if is_watched else -1,  # `Rounds` says when to stop, but callbacks plan by this
@@ -112,20 +162,28 @@ def _trainer_for(task: TrainingTask, watch: FitCallbacks | None) -> Iterator[Tra
         enable_model_summary=False,
     )
     yield trainer
-    trainer.callbacks, trainer.optimizers = [], []  # type: ignore[attr-defined]
-    trainer.should_stop = False  # which Lightning 2.5.0 leaves set, so that the next fit would not train
+    trainer.callbacks = []  # type: ignore[attr-defined]
+    trainer.optimizers = []
+    trainer.strategy.checkpoint_io = TorchCheckpointIO()
     trainer.fit_loop.epoch_progress.reset()  # or the next fit would go on from this one, and skip its first batch
     idle[run.device, is_mixed] = trainer
 
 
 @contextmanager
-def _contained(device: torch.device) -> Iterator[None]:
-    """Silence Lightning's banners and advice, and undo what it does to signal handlers."""
+def _contained(task: TrainingTask) -> Iterator[None]:
+    """Keep back Lightning's banners and its advice on the Trainer, and undo what it does to signal handlers.
+
+    Its warnings about the user's module and callbacks reach the user.
+    """
+    device = task.run.device
     with ExitStack() as stack:
         if device.type == "cuda":
             stack.enter_context(torch.cuda.device(device))
         stack.enter_context(ONE_AT_A_TIME)  # as the loggers are global
-        stack.enter_context(quiet(Warning, r"lightning|torch\.(distributed|nn\.parallel|autograd)"))
+        stack.enter_context(quiet(PossibleUserWarning))
+        stack.enter_context(quiet(FutureWarning, "lightning"))  # of what Lightning asks of torch
+        if not task.is_automatic:  # such a task may have no optimizer
+            stack.enter_context(quiet(UserWarning, "lightning.pytorch.core.optimizer"))
         undo: Callable[..., Any] = stack.callback
         for logger in map(logging.getLogger, _TALKATIVE):
             undo(setattr, logger, "disabled", logger.disabled)

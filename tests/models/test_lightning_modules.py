@@ -1,10 +1,12 @@
 """A user's Lightning module trains by its own code, and Lightning's callbacks work on any network."""
 
 import pydoc
+import sys
 from functools import partial
 
 import lightning
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from lightning.pytorch import callbacks
@@ -233,3 +235,108 @@ def test_a_batch_hook_may_pack_the_batch_for_the_modules_own_step(blobs):
     plain, packing = (pp.Network(module, epochs=2).fit(*blobs) for module in (Own, Packing))
 
     assert torch.equal(packing(blobs[0]), plain(blobs[0]))
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning:lightning")
+@pytest.mark.parametrize(("method", "words"), [("training_step", "no loss"), ("configure_optimizers", "no optimizer")])
+def test_a_method_that_lacks_its_return_is_refused(method, words, blobs):
+    def forgetful(self, *arguments):
+        getattr(Own, method)(self, *arguments)
+
+    with pytest.raises(pp.InputError, match=f"{method} returns {words}"):
+        pp.Network(type("Forgetful", (Own,), {method: forgetful}), epochs=1).fit(*blobs)
+
+
+def test_lightnings_warning_about_the_module_reaches_the_user(blobs):
+    class Misspelt(Own):
+        def configure_optimizers(self):
+            optimizer = super().configure_optimizers()
+            return {"optimizer": optimizer, "scheduler": torch.optim.lr_scheduler.StepLR(optimizer, 1)}
+
+    with pytest.warns(RuntimeWarning, match="unsupported keys"):
+        pp.cross_validate(pp.Network(Misspelt, epochs=1), *blobs, 2)
+
+
+@pytest.mark.parametrize("given", [[], [callbacks.LambdaCallback()]], ids=["alone", "with a callback"])
+@pytest.mark.parametrize(
+    "model",
+    [pp.Network(Validating, epochs=2), pp.Network(layers, epochs=2), pp.MLP(epochs=1), pp.Logistic()],
+    ids=["module", "layers", "mlp", "logistic"],
+)
+def test_a_sound_training_gives_no_warning(model, given, blobs, tmp_path, recwarn):
+    pp.Classifier(model, trainer={"callbacks": given, "checkpoints": tmp_path}).fit(*blobs)
+
+    assert [str(each.message) for each in recwarn] == []
+
+
+def test_the_log_has_the_modules_own_figure_where_it_logs_one_at_an_epochs_end(blobs, tmp_path):
+    class Logging(Own):
+        def on_validation_epoch_end(self):
+            self.log("val_loss", 7.0)
+
+    pp.Classifier(pp.Network(Logging, epochs=3), trainer={"logger": "csv", "log_dir": tmp_path}).fit(*blobs)
+
+    log = pd.read_csv(tmp_path / "final" / "metrics.csv")
+    assert log["val_loss"].dropna().tolist() == [7, 7, 7]
+    assert log["val_accuracy"].count() == 3
+
+
+def test_a_scheduler_that_is_told_the_steps_is_stepped_by_batches(blobs):
+    rates = []
+
+    def scheduler(optimizer, total_steps):
+        return torch.optim.lr_scheduler.LambdaLR(optimizer, lambda step: 1 - step / total_steps)
+
+    def note_rate(trainer, *others):
+        rates.append(trainer.optimizers[0].param_groups[0]["lr"])
+
+    model = pp.Network(layers, epochs=3, batch_size=30, learning_rate=0.12, early_stopping=False, scheduler=scheduler)
+    pp.Classifier(model, trainer={"callbacks": [callbacks.LambdaCallback(on_train_batch_start=note_rate)]}).fit(*blobs)
+
+    assert rates == pytest.approx(np.arange(12, 0, -1) / 100)
+
+
+def no_MixUp(x, shift=1):
+    return x + shift
+
+
+def blend(x, y):
+    return x + 1, (y + 1) % 3
+
+
+class AnyNumber(nn.Module):
+    """As torchvision's transforms are written."""
+
+    def forward(self, *inputs):
+        return blend(*inputs)
+
+
+@pytest.mark.parametrize(("augment", "shift"), [(no_MixUp, 0), (blend, 1), (AnyNumber(), 1)], ids=["x", "x, y", "any"])
+def test_an_augment_gets_the_labels_if_it_takes_them_whatever_its_name(augment, shift, blobs):
+    options = {"epochs": 2, "early_stopping": False}
+
+    found = pp.Network(Own, augment=augment, **options).fit(*blobs)
+
+    expected = pp.Network(Own, {"shift": shift}, augment=lambda x: x + 1, **options).fit(*blobs)
+    assert torch.equal(found(blobs[0]), expected(blobs[0]))
+
+
+def test_an_augment_that_fails_is_refused_with_its_own_error(blobs):
+    with pytest.raises(pp.InputError, match="ZeroDivisionError"):
+        pp.Network(Own, augment=lambda x, y: 1 / 0).fit(*blobs)
+
+
+def test_an_instance_is_saved_after_ddp(blobs, tmp_path, monkeypatch):
+    if sys.platform == "linux":
+        monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
+    store = torch.distributed.FileStore(str(tmp_path / "store"), 1)
+    torch.distributed.init_process_group("gloo", store=store, rank=0, world_size=1)
+    try:
+        fitted = pp.Classifier(pp.Network(Own(4, 3), epochs=2), trainer={"distributed": True}).fit(*blobs)
+    finally:
+        torch.distributed.destroy_process_group()
+    again = pp.Classifier(pp.Network(fitted.model_.module_, epochs=1)).fit(*blobs)
+
+    for each in fitted, again:
+        each.save(tmp_path / "model")
+        np.testing.assert_array_equal(pp.load(tmp_path / "model").predict_proba(blobs[0]), each.predict_proba(blobs[0]))

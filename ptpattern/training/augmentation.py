@@ -1,0 +1,30 @@
+"""The user's `augment`, which takes a batch of rows, or the rows and their labels."""
+
+from collections.abc import Callable
+from typing import Any
+
+from torch import Tensor
+
+from ptpattern.errors import InputError, described
+
+Augment = Callable[[Any, Tensor], Any]  # from (x, y) to (x, y)
+
+
+def with_labels(augment: Callable[..., Any], x: Any, y: Tensor) -> Augment:
+    """Return `augment` as a function of rows and labels. It gets the labels if it gives some back for (x, y).
+
+    A signature would not tell, as all of torchvision's transforms take any number of arguments.
+    """
+    try:
+        result = augment(x, y)
+        if isinstance(result, tuple | list) and len(result) == 2:
+            return lambda x, y: augment(x, y)  # no submodule of whatever holds it
+        outcome = "it does not return two things"
+    except Exception as error:
+        outcome = described(error)
+    try:
+        augment(x)
+    except Exception as error:
+        found = f"With x: {described(error)[:200]}. With x and y: {outcome[:200]}"
+        raise InputError(f"network: augment must take and return x, or x and y. {found}.") from error
+    return lambda x, y: (augment(x), y)
