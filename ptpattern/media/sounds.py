@@ -2,6 +2,8 @@
 
 import io
 import re
+from collections.abc import Iterator
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -9,22 +11,84 @@ import numpy as np
 from ptpattern.errors import InputError
 from ptpattern.media.files import naming
 
-MOST_SECONDS, MOST_SAMPLES = 600, 60 * 10**6
+MOST_SECONDS = 600
+MOST_SAMPLES = 60 * 10**6
 HIGHEST_RATE = 768_000
 _UNKNOWN = 2**63 - 1  # the length of a FLAC that was written as a stream
+_OGG_START = re.compile(rb"OggS\x00\x02")  # the first page of a stream
+
+# MP3 has no signature, so it is known by eight headers of one version and layer, each within a frame of the last.
+_MP3_KINDS = (rb"\xff[\xfa\xfb]", rb"\xff[\xf2\xf3]", rb"\xff[\xe2\xe3]", rb"\xff[\xfc\xfd]", rb"\xff[\xf4\xf5]")
+_MP3_RATES = b"[%b]" % re.escape(bytes(byte for byte in range(0xF0) if byte & 0x0C != 0x0C))
+_MP3_HEADERS = [kind + _MP3_RATES for kind in _MP3_KINDS]
+_MP3_START = re.compile(b"|".join(b"%b(?>.{21,1726}?%b){7}" % (each, each) for each in _MP3_HEADERS), re.DOTALL)
+
+
+class _Unsized(io.BytesIO):
+    """A file that gives its size as 0, so that libsndfile counts the frames of an MP3 that does not state its length.
+
+    Given the size, it estimates the length from the first frame, and never reads past that (its pull request 943).
+    """
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET, /) -> int:
+        if (offset, whence) == (0, io.SEEK_END):
+            return super().seek(0)
+        return super().seek(offset, whence)
+
+
+def _mp3_parts(content: bytes) -> Iterator[io.BytesIO]:
+    """Yield the MP3s that lie between tags and padding. Each is sought from where the reading of the last one ended."""
+    start = 0
+    if content.startswith(b"ID3"):  # which may hold any bytes
+        start = 10 + sum(byte << 7 * place for place, byte in enumerate(reversed(content[6:10])))
+    found = _MP3_START.search(content, start)
+    if not found:  # it is very short, or no MP3
+        yield io.BytesIO(content)
+    while found:
+        part = _Unsized(content[found.start() :])
+        yield part
+        found = _MP3_START.search(content, found.start() + part.tell())
+
+
+def _ogg_parts(content: bytes) -> Iterator[io.BytesIO]:
+    """Yield the links of a chain. Streams that play together have their first pages in a row, and are one link."""
+    starts = [0]
+    for earlier, later in pairwise(found.start() for found in _OGG_START.finditer(content)):
+        if content.find(b"OggS", earlier + 1) < later:
+            starts.append(later)
+    for start, end in pairwise([*starts, len(content)]):
+        yield io.BytesIO(content[start:end])
+
+
+def _parts(content: bytes, path: str) -> Iterator[io.BytesIO]:
+    """Return the recordings that follow one another in a file, as libsndfile would read only the first."""
+    import soundfile
+
+    if content.startswith(b"OggS"):
+        return _ogg_parts(content)
+    try:
+        is_mp3 = soundfile.info(io.BytesIO(content)).subtype.startswith("MPEG")
+    except soundfile.LibsndfileError:
+        is_mp3 = path.lower().endswith(".mp3")
+    return _mp3_parts(content) if is_mp3 else iter([io.BytesIO(content)])
 
 
 def opened_sound(content: bytes, path: str) -> Any:
-    """Read the header alone, and refuse a recording that is too long to decode, or is not whole."""
+    """Open the first recording in a file, without decoding it."""
+    with naming(path):
+        return _opened(next(_parts(content, path)), path)
+
+
+def _opened(part: io.BytesIO, path: str) -> Any:
+    """Refuse a recording that is too long to decode, or is not whole."""
     import soundfile
 
-    with naming(path):
-        sound = soundfile.SoundFile(io.BytesIO(content))
+    sound = soundfile.SoundFile(part)
     if sound.samplerate > HIGHEST_RATE:
         found = f"{path} has {sound.samplerate:,} samples a second"
         raise InputError(f"{found}, and the limit is {HIGHEST_RATE:,}. Resample it.")
     if sound.frames != _UNKNOWN:
-        _require_length(sound.frames, sound, path)
+        _require_length(sound.frames / sound.samplerate, sound.frames * sound.channels, path)
     # libsndfile reads what there is of a file, and only logs that it was cut. A stream's header claims 2 GB or more.
     claimed = re.search(r"(?m)^\s*(?:data|SSND|Data Size) *: (\d+) \(should be (\d+)\)", sound.extra_info)
     if not sound.frames or (claimed and int(claimed[2]) + 64 < int(claimed[1]) < 2**31 - 2**16):
@@ -32,22 +96,27 @@ def opened_sound(content: bytes, path: str) -> Any:
     return sound
 
 
-def _require_length(frames: int, sound: Any, path: str) -> None:
-    if frames > MOST_SECONDS * sound.samplerate or frames * sound.channels > MOST_SAMPLES:
+def _require_length(seconds: float, samples: int, path: str) -> None:
+    if seconds > MOST_SECONDS or samples > MOST_SAMPLES:
         limit = f"{MOST_SECONDS} s or {MOST_SAMPLES / 1e6:.0f} million samples"
-        raise InputError(f"{path} lasts {frames / sound.samplerate:,.0f} s, and the limit is {limit}. Cut it up.")
+        raise InputError(f"{path} lasts {seconds:,.0f} s or more, and the limit is {limit}. Cut it up.")
 
 
 def _samples(sound: Any, path: str) -> np.ndarray:
     """Return (frames, channels)."""
-    if sound.frames != _UNKNOWN:
-        return sound.read(dtype="float32", always_2d=True)
-    sound.seekable = lambda: False  # or soundfile would seek after each read, which such a file cannot
+    sound.seekable = lambda: False  # or soundfile would seek after each read, which a file of unknown length cannot
     blocks: list[np.ndarray] = []
-    while len(block := sound.read(2**16, dtype="float32", always_2d=True)):
-        blocks.append(block)
-        _require_length(sum(map(len, blocks)), sound, path)
-    return np.concatenate(blocks)
+    frames = 0
+    while not blocks or len(blocks[-1]):
+        blocks.append(sound.read(2**16, dtype="float32", always_2d=True))
+        frames += len(blocks[-1])
+        _require_length(frames / sound.samplerate, frames * sound.channels, path)
+    if not frames or (sound.frames != _UNKNOWN and frames < 0.97 * sound.frames - 4096):  # an MP3 may lack a few frames
+        raise ValueError("it is cut short")
+    samples = np.concatenate(blocks)
+    if not np.isfinite(samples).all():
+        raise ValueError("some samples are not numbers")
+    return samples
 
 
 def _one_channel(samples: np.ndarray) -> np.ndarray:
@@ -62,10 +131,15 @@ def _one_channel(samples: np.ndarray) -> np.ndarray:
 def decoded_sound(content: bytes, path: str, rate: int) -> np.ndarray:
     from scipy.signal import resample_poly
 
-    with opened_sound(content, path) as sound, naming(path):
-        samples = _samples(sound, path)
-        if sound.frames != _UNKNOWN and len(samples) < 0.97 * sound.frames - 4096:  # an MP3's length may be an estimate
-            raise ValueError("it is cut short")
-        if not np.isfinite(samples).all():
-            raise ValueError("some samples are not numbers")
-        return resample_poly(_one_channel(samples), rate, sound.samplerate)
+    waves = []
+    seconds = 0.0
+    count = 0
+    with naming(path):
+        for part in _parts(content, path):
+            with _opened(part, path) as sound:
+                samples = _samples(sound, path)
+            seconds += len(samples) / sound.samplerate
+            count += samples.size
+            _require_length(seconds, count, path)
+            waves.append(resample_poly(_one_channel(samples), rate, sound.samplerate))
+    return np.concatenate(waves)
