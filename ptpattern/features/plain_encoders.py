@@ -10,7 +10,7 @@ import torch
 from ptpattern.errors import InputError
 from ptpattern.features.encoder import Encoder
 from ptpattern.media.files import read_bytes
-from ptpattern.media.images import decoded_image, in_8_bits, opened_image
+from ptpattern.media.images import decoded_image, in_8_bits, longest_side
 from ptpattern.media.sounds import decoded_sound, opened_sound
 from ptpattern.options import Count, Whole
 
@@ -35,7 +35,7 @@ class Pixels(Encoder, name="pixels"):
         return kind == "image"
 
     def settle(self, cells: Sequence[str], kind: str, rows: int) -> Self:
-        size = self.size or min(_LARGEST_SIDE, max(max(opened_image(read_bytes(path), path).size) for path in cells))
+        size = self.size or min(_LARGEST_SIDE, max(longest_side(read_bytes(path), path) for path in cells))
         self.shape_ = [1 if self.grey else 3, *np.broadcast_to(size, 2).tolist()]
         return self
 
