@@ -16,7 +16,7 @@ from ptpattern.media.images import WHITEST, decoded_image, white_of
 from ptpattern.options import Count
 from ptpattern.runtime import CPU, progress_bar
 
-_RECIPE = 2  # changes with the way that vectors are made, and so empties the cache
+_RECIPE = 3  # changes with the way that vectors are made, and so empties the cache
 
 
 class Embed(Encoder, name="embed"):
@@ -64,16 +64,17 @@ class Embed(Encoder, name="embed"):
     def _network(self) -> Pretrained:
         """A model file without a `recipe_` keeps the vectors that it was trained on."""
         learnt = self.learnt()
-        recipe = Recipe(self.has("recipe_"), bool(learnt.get("files_")), learnt.get("white_", WHITEST))
-        network = pretrained(self._found(), self.revision_, self.kind_, recipe)
-        if learnt.get("files_") and network.files() != self.files_:
+        place = self._found()
+        files = Pretrained(place, self.revision_, self.kind_, Recipe()).files() if learnt.get("files_") else {}
+        if not learnt.get("files_", {}).items() <= files.items():
             raise InputError(f"the encoder {self.place_} has other settings than in training. Put its files back.")
-        return network
+        recipe = Recipe(self.has("recipe_"), tuple(files.items()), learnt.get("white_", WHITEST))
+        return pretrained(place, self.revision_, self.kind_, recipe)
 
     def vectors(self, cells: Sequence[str], device: torch.device, progress: bool) -> np.ndarray:
         network = self._network()
         keys = [digest(cell.encode() if self.kind_ == "text" else read_bytes(cell)) for cell in cells]
-        cache = VectorCache(f"{self.revision_} {self.kind_} {_RECIPE} {network.recipe} {self.learnt().get('files_')}")
+        cache = VectorCache(f"{self.revision_} {self.kind_} {_RECIPE} {network.recipe}")
         found = cache.get(set(keys))
         wanted = {key: cell for key, cell in zip(keys, cells, strict=True) if key not in found}
         order = sorted(wanted, key=lambda key: len(wanted[key]))  # texts of one length need least padding

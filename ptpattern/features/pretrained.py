@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -23,7 +24,8 @@ from ptpattern.runtime import CPU
 from ptpattern.runtime.process import seeded_defaults
 
 _CLIP_SECONDS = 30  # of sound that a network hears at once
-_MOST_TOKENS = 512
+_MOST_TOKENS = 512  # of a network that states no limit
+_PADDING_SIDE = "right"  # so that a token has the same position in any batch
 
 
 @contextmanager
@@ -62,11 +64,22 @@ def _checksum(files: tuple[tuple[Path, int], ...]) -> str:
     return f"sha256:{total.hexdigest()}"
 
 
+def _positions(network: torch.nn.Module) -> int:
+    """Return the most tokens of a network that numbers them from after its padding index, as RoBERTa and MPNet do.
+
+    Its configuration counts the unused positions too, and its tokenizer need not state a limit.
+    """
+    for name, table in network.named_modules():
+        if name.endswith("position_embeddings") and getattr(table, "padding_idx", None) is not None:
+            return len(table.weight) - table.padding_idx - 1
+    return sys.maxsize
+
+
 class Recipe(NamedTuple):
     """What training settled about the vectors."""
 
     is_current: bool = True  # otherwise sound is cut to 30 s whatever the window, and texts are pooled here
-    has_modules: bool = False  # whether sentence-transformers loads it
+    modules: tuple[tuple[str, str], ...] = ()  # the files by which sentence-transformers loads it, with their checksums
     white: int = WHITEST  # of images with 16 bits
 
 
@@ -142,11 +155,14 @@ class Pretrained:
 
     @cached_property
     def network(self) -> Any:
-        if self.recipe.has_modules:
+        if self.recipe.modules:
             with _loading(self.name):
                 from sentence_transformers import SentenceTransformer
             weights = {"use_safetensors": True, "dtype": torch.float32}
-            return self._load(SentenceTransformer, device="cpu", model_kwargs=weights).eval()
+            model = self._load(SentenceTransformer, device="cpu", model_kwargs=weights)
+            model.tokenizer.padding_side = _PADDING_SIDE
+            model.max_seq_length = min(model.max_seq_length, _positions(model))
+            return model.eval()
         model, found = self._auto("AutoModel", use_safetensors=True, output_loading_info=True, dtype=torch.float32)
         if random := [key for key in found["missing_keys"] if "pooler" not in key and "masked_spec" not in key]:
             raise InputError(f"the encoder {self.name} lacks the weights {listing(sorted(random), 3)}. Choose another.")
@@ -189,7 +205,7 @@ class Pretrained:
         return states[:, 0] if has_token else states.mean(1)
 
     def _of_texts(self, texts: Sequence[str], device: torch.device) -> Tensor:
-        if self.recipe.has_modules:
+        if self.recipe.modules:
             model, most = self.network.to(device), self.network.max_seq_length
             if max(map(len, model.tokenizer(list(texts), truncation=True, max_length=most + 1)["input_ids"])) > most:
                 self._caution_of_length(most)
@@ -197,7 +213,9 @@ class Pretrained:
             return model.encode(list(texts), batch_size=len(texts), **options).cpu()
         tokenizer = self.processor
         tokenizer.pad_token = tokenizer.pad_token or tokenizer.eos_token
-        most = min(tokenizer.model_max_length, getattr(self.network.config, "max_position_embeddings", _MOST_TOKENS))
+        tokenizer.padding_side = _PADDING_SIDE
+        stated = getattr(self.network.config, "max_position_embeddings", -1)  # which XLNet gives for no limit
+        most = min(tokenizer.model_max_length, stated if stated > 0 else _MOST_TOKENS, _positions(self.network))
         tokens = tokenizer(list(texts), padding=True, truncation=True, max_length=most, return_tensors="pt")
         mask = tokens["attention_mask"][:, :, None]
         if mask.shape[1] == most:

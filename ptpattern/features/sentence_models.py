@@ -8,6 +8,8 @@ from pathlib import Path
 from ptpattern.errors import InputError
 
 _SETTINGS = ("modules.json", "sentence_bert_config.json", "config_sentence_transformers.json")
+_LAYER = ("config.json", "model.safetensors")
+_MODULE_FILES = {"Pooling": ("config.json",), "Dense": _LAYER, "LayerNorm": _LAYER, "WeightedLayerPooling": _LAYER}
 
 
 def needs_own_code(name: str) -> InputError:
@@ -25,8 +27,7 @@ def defining_files(name: str, fetch: Callable[[str], Path | None]) -> dict[str, 
     for module in json.loads(listed.read_bytes()):
         if not module["type"].startswith("sentence_transformers."):
             raise needs_own_code(name)
-        needs = {"Pooling": ["config.json"], "Dense": ["config.json", "model.safetensors"]}
-        for file in (f"{module['path']}/{file}" for file in needs.get(module["type"].rpartition(".")[2], ())):
+        for file in (f"{module['path']}/{file}" for file in _MODULE_FILES.get(module["type"].rpartition(".")[2], ())):
             if not fetch(file):
                 raise InputError(f"the encoder {name} lacks its file {file}. Put it back, or choose another.")
             names.append(file)

@@ -226,3 +226,73 @@ def test_a_damaged_cache_changes_no_vector(spoil, encoders, tmp_path):
     file.write_bytes(spoil(file.read_bytes()))
 
     torch.testing.assert_close(classifier(encoders[0] / "text").fit(X, y).schema_.encode(X), expected)
+
+
+def edit_pooling(folder):
+    file = folder / "1_Pooling" / "config.json"
+    file.write_text(file.read_text().replace("cls", "mean"))
+
+
+def edit_layer_norm(folder):
+    from safetensors.torch import save_file
+
+    save_file(
+        {"norm.weight": torch.arange(16.0), "norm.bias": torch.ones(16)}, folder / "2_LayerNorm/model.safetensors"
+    )
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+@pytest.mark.parametrize("edit", [edit_pooling, edit_layer_norm])
+def test_a_refit_uses_the_modules_as_they_were_edited(edit, encoders, tmp_path):
+    from sentence_transformers import SentenceTransformer, models
+
+    X, y = sentences(20)
+    folder = tmp_path / "sentences"
+    parts = [models.Transformer(str(encoders[0] / "text")), models.Pooling(16, "cls"), models.LayerNorm(16)]
+    SentenceTransformer(modules=parts, device="cpu").save(str(folder), create_model_card=False)
+    classifier(folder).fit(X, y)
+
+    edit(folder)
+
+    expected = SentenceTransformer(str(folder), device="cpu").encode(X["message"].tolist(), normalize_embeddings=True)
+    np.testing.assert_allclose(classifier(folder).fit(X, y).schema_.encode(X), expected, atol=1e-5)
+
+
+SMALL = {"vocab_size": 32, "max_position_embeddings": 14, "pad_token_id": 0, **TINY}
+TEXT_NETWORKS = {  # with the tokens that each can take
+    "gpt2": (transformers.GPT2Config(**SMALL, bos_token_id=2, eos_token_id=3), 14),
+    "bert": (transformers.BertConfig(**SMALL), 14),
+    "roberta": (transformers.RobertaConfig(**SMALL), 13),
+    "xlm-roberta": (transformers.XLMRobertaConfig(**SMALL | {"pad_token_id": 1}), 12),
+    "mpnet": (transformers.MPNetConfig(**SMALL), 12),
+    "xlnet": (transformers.XLNetConfig(vocab_size=32, d_model=16, n_layer=1, n_head=2, d_inner=16), 512),
+}
+
+
+@torch.no_grad()
+@pytest.mark.filterwarnings("ignore::ptpattern.Caution", "ignore::DeprecationWarning")
+@pytest.mark.parametrize("has_modules", [False, True])
+@pytest.mark.parametrize("name", TEXT_NETWORKS)
+def test_a_text_of_any_length_has_its_own_vector_though_the_tokenizer_pads_left(name, has_modules, encoders, tmp_path):
+    from sentence_transformers import SentenceTransformer, models
+
+    config, most = TEXT_NETWORKS[name]
+    folder = str(tmp_path / name)
+    model = transformers.AutoModel.from_config(config).eval()
+    model.save_pretrained(folder)
+    options = {"padding_side": "left", "model_input_names": ["input_ids", "attention_mask"]}
+    tokenizer = transformers.BertTokenizer(encoders[1]["text"][1].get_vocab(), **options)
+    tokenizer.save_pretrained(folder)
+    if has_modules:
+        parts = [models.Transformer(folder), models.Pooling(16)]
+        folder += " with modules"
+        SentenceTransformer(modules=parts, device="cpu").save(folder, create_model_card=False)
+    X, y = sentences(20)
+    X.loc[1, "message"] = "card lost"
+    X.loc[2, "message"] = "my card is lost " * 10
+    tokens = [tokenizer(text, truncation=True, max_length=most, return_tensors="pt") for text in X["message"]]
+    expected = torch.stack([model(**each).last_hidden_state[0].mean(0) for each in tokens])
+
+    vectors = classifier(folder).fit(X, y).schema_.encode(X)
+
+    torch.testing.assert_close(vectors, torch.nn.functional.normalize(expected))
