@@ -4,6 +4,7 @@ Names are imported on first use, so that the command line answers before torch h
 """
 
 import importlib
+import os
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -30,6 +31,11 @@ if TYPE_CHECKING:
     from ptpattern.runtime import Run as Run
 
 __version__ = "0.1.0"
+
+# Between two operations, torch's OpenMP threads spin for milliseconds. On a busy machine they use up their turn that
+# way, and a fit takes many times as long. OpenMP reads this as torch loads, and then spins for some microseconds.
+if "OMP_WAIT_POLICY" not in os.environ:
+    os.environ.setdefault("GOMP_SPINCOUNT", "3000")
 
 _HOMES = {
     **dict.fromkeys(["Caution", "InputError", "Note"], "errors"),

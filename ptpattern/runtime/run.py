@@ -18,7 +18,6 @@ from ptpattern.errors import OutOfTime
 from ptpattern.options import NonNegative, Whole
 from ptpattern.runtime.callbacks import UserCallbacks
 from ptpattern.runtime.collectives import all_gathered
-from ptpattern.runtime.crowding import give_way
 from ptpattern.runtime.devices import CPU
 
 T = TypeVar("T")
@@ -48,7 +47,6 @@ class Run:
 
     def check_time(self, operations: float = 0) -> None:
         """Give up after the deadline, or before work of so many operations that cannot be stopped and would pass it."""
-        give_way()
         end = time.monotonic() + operations / _OPERATIONS_A_SECOND
         if self.deadline < math.inf and any(self.gathered(end > self.deadline)):
             raise OutOfTime

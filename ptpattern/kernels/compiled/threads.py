@@ -1,6 +1,6 @@
 """Sharing a compiled loop among torch's own threads.
 
-After each of its operations, torch's OpenMP threads spin for some milliseconds, so threads of another pool, such as
+After each of its operations, torch's OpenMP threads spin for a while, so threads of another pool, such as
 Numba's, would compete with them for the cores. And Python threads would hand the GIL to and fro for longer than a
 small table's work takes. So the loop enters an OpenMP region itself.
 """
