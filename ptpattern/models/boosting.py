@@ -3,7 +3,8 @@
 import json
 import math
 import tempfile
-from dataclasses import replace
+import time
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -19,9 +20,10 @@ from ptpattern.models.crosses import Crosses
 from ptpattern.models.input_embedding import sorted_sample
 from ptpattern.models.model import Grid
 from ptpattern.models.stand_ins import StandIns, in_bins
-from ptpattern.models.trees import Trees, for_library, side_by_side
+from ptpattern.models.trees import Trees, for_library
 from ptpattern.options import Count, NonNegative, Positive, Share, Whole
 from ptpattern.runtime import require_memory
+from ptpattern.runtime.process import ONE_AT_A_TIME, keeping_signal_errors
 from ptpattern.training.batches import InnerSplit
 
 _PATIENCE = 4  # over the learning rate: the trees that may follow the best one
@@ -63,7 +65,6 @@ class Boosting(Trees, name="boosting"):
     crossed: Whole = 0
 
     holds_monotone = True
-    learn_each = side_by_side
 
     def check(self) -> None:
         super().check()
@@ -79,7 +80,7 @@ class Boosting(Trees, name="boosting"):
     def growing_bytes(self, data: Dataset) -> float:
         leaves = 2**self.depth * _outputs(data)
         bins = sorted_sample(data)[1].clamp(max=self.bins + 1)
-        buckets = bins.sum() if leaves < _MOST_CACHED else bins.max() * self._threads
+        buckets = bins.sum() if leaves < _MOST_CACHED else bins.max() * torch.get_num_threads()
         return leaves * (_BUCKET_BYTES * int(buckets) + _LEAF_BYTES * self.trees) + super().growing_bytes(data)
 
     def grown(self, data: Dataset) -> tuple[Any, StandIns]:
@@ -134,13 +135,20 @@ class Boosting(Trees, name="boosting"):
             monotone_constraints=data.columns.directions if data.columns.monotone else None,
             model_shrink_rate=0,  # which constraints would turn on, and which does not go with a baseline
             random_seed=data.run.library_seed(15),
-            thread_count=self._threads,
+            thread_count=torch.get_num_threads(),
             logging_level="Silent",
             allow_writing_files=False,
         )
         patience = math.ceil(_PATIENCE / self.learning_rate)
         stopping = {"eval_set": pool(for_library(held)), "early_stopping_rounds": patience} if held else {}
-        booster.fit(pool(rows), **stopping).set_scale_and_bias(1, start.tolist())
+        # CatBoost copies all earlier losses for each call of a callback, which takes a second over 2,000 trees.
+        callbacks = [_Until(data.run.deadline)] if data.run.deadline < math.inf else None
+        # It looks for signals through one global pointer, which it tests and then calls, and which each fit clears as
+        # it ends. So a fit in another thread could make this one deaf, or crash the process.
+        with ONE_AT_A_TIME, keeping_signal_errors():
+            booster.fit(pool(rows), callbacks=callbacks, **stopping)
+        data.run.check_time()
+        booster.set_scale_and_bias(1, start.tolist())
         return booster
 
     def _take(self, booster: Any, stand_ins: StandIns, data: Dataset) -> None:
@@ -177,6 +185,16 @@ class Boosting(Trees, name="boosting"):
 
     def flexibility(self) -> tuple[float, ...]:
         return self.depth, self.trees, -self.l2
+
+
+@dataclass(frozen=True)
+class _Until:
+    """A callback of CatBoost, which lets it go on until a deadline."""
+
+    deadline: float
+
+    def after_iteration(self, info: Any) -> bool:
+        return time.monotonic() <= self.deadline
 
 
 def _outputs(data: Dataset) -> int:

@@ -1,5 +1,6 @@
 """A forest of extremely randomised trees, grown by scikit-learn."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from ptpattern.kernels.trees import leaf_sums
 from ptpattern.kernels.votes import FLOOR, SMOOTHING, vote_floor
 from ptpattern.models.model import Grid
 from ptpattern.models.stand_ins import StandIns, spread_out
-from ptpattern.models.trees import Trees, for_library, side_by_side
+from ptpattern.models.trees import Trees, for_library
 from ptpattern.options import Count, Fraction, Share
 from ptpattern.runtime import require_memory
 
@@ -22,6 +23,7 @@ _MOST_LEAVES = 5000
 _NODE_BYTES = 100  # while a forest grows and is copied
 _SHARE_BYTES = 16  # of each class in each node
 _LIGHT_BITS = 5  # of a leaf's shares
+_CELLS_A_STEP = 10**7  # times trees, for each thread between two looks at the clock: about a second
 
 
 class Forest(Trees, name="forest"):
@@ -40,8 +42,6 @@ class Forest(Trees, name="forest"):
     column_share: Share = 0.4
     leaf_rows: Count | None = None
     smoothing: Fraction = SMOOTHING
-
-    learn_each = side_by_side
 
     @property
     def grows_with_rows(self) -> bool:
@@ -72,16 +72,22 @@ class Forest(Trees, name="forest"):
         rows = for_library(data.whole("forest"))
         stand_ins = StandIns.of(rows.x, spread_out)
         is_weighted = rows.weights.max() > 2 * rows.weights.min()  # which a leaf of one row would not show
+        threads = torch.get_num_threads()
         forest = ExtraTreesClassifier(
-            self.trees,
             max_features=max(1, round(self.column_share * data.width)),
             # With min_samples_leaf, one random threshold in a column's tail would end a branch, even at the root.
             min_samples_split=3 * self._leaf_rows(len(rows), bool(is_weighted)) - 1,
             random_state=data.run.library_seed(15),
-            n_jobs=self._threads,
+            n_jobs=threads,
+            warm_start=True,  # which gives the trees of one fit
         )
         weight = None if rows.weight is None else rows.weight.numpy()
-        return forest.fit(stand_ins(rows.x), rows.y.numpy(), weight), stand_ins
+        x = stand_ins(rows.x)
+        step = threads * math.ceil(_CELLS_A_STEP / x.size)
+        for done in data.run.in_time(range(0, self.trees, step)):
+            forest.set_params(n_estimators=min(done + step, self.trees))
+            forest.fit(x, rows.y.numpy(), weight)
+        return forest, stand_ins
 
     def _take(self, trees: list[Any], stand_ins: StandIns, device: torch.device) -> None:
         """Lay the trees' nodes end to end, in the form that `leaf_sums` takes. Leaves with equal shares share a row."""

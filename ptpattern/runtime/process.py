@@ -2,9 +2,12 @@
 
 import os
 import random
+import signal
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from functools import partial
+from types import FrameType
 
 import numpy as np
 import torch
@@ -29,6 +32,36 @@ def seeded_defaults(seed: int, device: torch.device) -> Iterator[None]:
         undo.callback(np.random.set_state, np.random.get_state(legacy=False))
         seed_defaults(seed, device)
         yield
+
+
+@contextmanager
+def keeping_signal_errors() -> Iterator[None]:
+    """Raise what a signal's handler has raised, in the place of whatever a library has made of it.
+
+    CatBoost makes a KeyboardInterrupt of the exit after SIGTERM, and an error of its own of Ctrl-C in a callback.
+    """
+    raised: list[BaseException] = []
+
+    def recording(handler: Callable[..., object], number: int, frame: FrameType | None) -> None:
+        try:
+            handler(number, frame)
+        except BaseException as error:
+            raised.append(error)
+            raise
+
+    is_main = threading.current_thread() is threading.main_thread()  # no other thread runs or sets handlers
+    numbers = signal.valid_signals() if is_main else set()
+    with ExitStack() as undo:
+        for number in numbers:
+            handler = signal.getsignal(number)
+            if callable(handler):
+                undo.callback(signal.signal, number, handler)
+                signal.signal(number, partial(recording, handler))
+        try:
+            yield
+        finally:
+            if raised:
+                raise raised[0] from None
 
 
 def _after_a_fork() -> None:

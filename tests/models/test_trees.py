@@ -2,7 +2,6 @@
 
 import subprocess
 import sys
-import warnings
 
 import numpy as np
 import pytest
@@ -145,21 +144,6 @@ def test_boosting_starts_from_the_classes_shares(shares):
     found = [pp.Classifier(pp.Boosting(), seed=seed).fit(x, y).predict_proba(-x).mean(0) for seed in range(4)]
 
     np.testing.assert_allclose(np.mean(found, 0), shares, atol=0.025)
-
-
-@pytest.mark.parametrize("model", [pp.Boosting(30, crossed=2), pp.Forest(10)], ids=repr)
-def test_folds_that_grow_side_by_side_are_those_of_separate_fits(model, mixed, monkeypatch):
-    monkeypatch.setattr(torch, "get_num_threads", lambda: 2)
-    (X, y), rows = mixed, np.arange(120)
-    pairs = [(rows[rows % 7 != fold], rows[rows % 7 == fold]) for fold in range(7)]
-    filters = list(warnings.filters)
-
-    together = pp.cross_validate(model, X, y, pairs)
-
-    assert warnings.filters == filters
-    for train, test in pairs:
-        alone = pp.Classifier(model).fit(X.iloc[train], y[train]).predict_log_proba(X.iloc[test])
-        np.testing.assert_allclose(together.log_proba[np.isin(together.positions, test)], alone, atol=1e-6)
 
 
 def test_a_forest_follows_weights_that_make_up_for_undersampling():
