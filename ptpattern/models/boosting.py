@@ -218,7 +218,13 @@ def _with_third_values(rows: Rows) -> Rows:
 
 def _trees_of(booster: Any) -> list[dict[str, Any]]:
     """CatBoost gives its trees' questions only in a file."""
-    with tempfile.TemporaryDirectory(prefix="ptpattern-") as folder:
-        file = Path(folder, "trees.json")
-        booster.save_model(str(file), format="json")
-        return json.loads(file.read_bytes())["oblivious_trees"]
+    from catboost import CatBoostError
+
+    try:
+        with tempfile.TemporaryDirectory(prefix="ptpattern-") as folder:
+            file = Path(folder, "trees.json")
+            booster.save_model(str(file), format="json")
+            return json.loads(file.read_bytes())["oblivious_trees"]
+    except (OSError, CatBoostError) as error:
+        cause = f"boosting cannot write its trees to the temporary folder: {error}"
+        raise InputError(f"{cause}. Make room there, or set TMPDIR to another folder.") from None

@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+import tempfile
 
 import numpy as np
 import pytest
@@ -155,3 +156,17 @@ def test_a_forest_follows_weights_that_make_up_for_undersampling():
     fitted = pp.Classifier(pp.Forest(30)).fit(X[kept], y[kept], np.where(y[kept], 1, 10))
 
     assert fitted.predict_proba(X[~kept])[:, 1].mean() == pytest.approx(0.1, abs=0.04)
+
+
+def test_a_full_temporary_folder_is_named_with_its_remedy(tmp_path, monkeypatch):
+    resource = pytest.importorskip("resource")
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (100, limits[1]))
+    try:
+        with pytest.raises(pp.InputError, match=r"temporary folder.*TMPDIR") as refusal:
+            pp.Boosting(5).fit(*table(2))
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+
+    assert str(tmp_path) in str(refusal.value)
