@@ -44,6 +44,8 @@ def leaf_sums(
     """
     node = roots.expand(x.shape[0], -1)
     for _ in range(depth):
-        value = x.gather(1, column[node].long().clamp(min=0))
-        node = torch.where(value > threshold[node], right[node].long(), node + 1)
+        asked = column[node].long()
+        value = x.gather(1, asked.clamp(min=0))
+        goes_right = (value > threshold[node]) | (asked < 0)  # NaN is not even above a leaf's threshold
+        node = torch.where(goes_right, right[node].long(), node + 1)
     return leaves[-1 - column[node].long()].sum(1)

@@ -170,3 +170,14 @@ def test_a_full_temporary_folder_is_named_with_its_remedy(tmp_path, monkeypatch)
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
 
     assert str(tmp_path) in str(refusal.value)
+
+
+@pytest.mark.parametrize("value", [np.nan, -np.inf])
+def test_a_bare_forest_takes_nan_as_below_every_threshold(value, form):
+    x, y = table(3)
+    model = pp.Forest(10).fit(x, y)
+    first = torch.tensor([0])
+
+    found = model(torch.tensor(x).index_fill(1, first, value))
+
+    torch.testing.assert_close(found, model(torch.tensor(x).index_fill(1, first, -100)))
