@@ -16,6 +16,7 @@ from ptpattern.errors import InputError, option, quiet
 Pair = tuple[np.ndarray, np.ndarray]  # the positions to learn from, and those to test
 
 _FEW_GROUPS = 100  # of which each one's size and classes matter
+_SHAKE = 12  # groups in a part, at which a group's turn may be that of one of half its size
 _MOST_TRIMMED = 10  # rows of a class
 _LATER_PARTS = (1, 3, 8, 16, 24)  # where they start, in 32nds of the rows; the first is small, as it has no past
 
@@ -61,14 +62,15 @@ class Splitter:
             period = periods(self.time, count)
             return (period == number for number in np.unique(period)[::-1])
         if self.unit is None:
-            return _stratified(self.y, None, count, seed)
+            return _stratified(self.y, count, seed)
         names, unit = np.unique(self.unit, return_inverse=True)
         if len(names) <= min(_FEW_GROUPS, len(unit) / 2):
-            return _stratified(self.y, unit, min(count, len(names)), seed)
+            part = _dealt(self.y, unit, min(count, len(names)), seed)
+            return (part == number for number in np.unique(part))
         rarity = np.bincount(self.y).argsort(stable=True).argsort()
         rarest_class = np.full(len(names), len(rarity))
         np.minimum.at(rarest_class, unit, rarity[self.y])
-        return (of_units[unit] for of_units in _stratified(rarest_class, None, count, seed))
+        return (of_units[unit] for of_units in _stratified(rarest_class, count, seed))
 
     def folds(self, count: int, seed: int) -> list[Pair]:
         """Return a cross-validation. Rows with times make one more period, since the earliest has no past."""
@@ -125,15 +127,34 @@ class Splitter:
         return trimmed
 
 
-def _stratified(y: np.ndarray, groups: np.ndarray | None, count: int, seed: int) -> Iterator[np.ndarray]:
-    from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold
+def _dealt(y: np.ndarray, group: np.ndarray, count: int, seed: int) -> np.ndarray:
+    """Number each row's part. Each group in turn joins the part that has least of its classes, roughly largest first.
+
+    scikit-learn's `StratifiedGroupKFold` keeps a strict order, so unequal groups get the same parts for any seed.
+    """
+    generator = np.random.default_rng(seed)
+    counts = np.zeros((group.max() + 1, y.max() + 1))
+    np.add.at(counts, (group, y), 1)
+    shares = counts / counts.sum(0).clip(min=1)  # (groups, C), of each class's rows
+    least_factor = len(shares) / (len(shares) + _SHAKE * count)  # among many groups, a slight shake changes the parts
+    sizes = np.linalg.norm(shares, axis=1) * generator.uniform(least_factor, 1, len(shares))
+    held = np.zeros((count, shares.shape[1]))
+    part = np.empty(len(shares), int)
+    for each in np.argsort(-sizes):
+        overlap = held @ shares[each]
+        part[each] = np.lexsort((held.sum(1), overlap))[0]  # of equals, the emptiest
+        held[part[each]] += shares[each]
+    return generator.permutation(count)[part][group]  # or a hold-out would always have a large group
+
+
+def _stratified(y: np.ndarray, count: int, seed: int) -> Iterator[np.ndarray]:
+    from sklearn.model_selection import StratifiedKFold
 
     if (count := min(count, len(y))) < 2:
         yield np.ones(len(y), bool)
         return
     strata = y if np.bincount(y).max() >= count else np.zeros_like(y)  # which scikit-learn would refuse
-    kind = StratifiedKFold if groups is None else StratifiedGroupKFold
-    pairs = kind(count, shuffle=True, random_state=seed % 2**32).split(strata, strata, groups)
+    pairs = StratifiedKFold(count, shuffle=True, random_state=seed % 2**32).split(strata, strata)
     for _ in range(count):
         with quiet(UserWarning):  # of a class with fewer rows than there are parts
             test = next(pairs)[1]

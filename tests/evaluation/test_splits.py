@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from sklearn.model_selection import KFold
+from sklearn.model_selection import KFold, StratifiedGroupKFold
 
 import ptpattern as pp
 from ptpattern.estimators.splits import make_splits
@@ -34,6 +34,51 @@ def test_no_group_is_ever_split(folds, seed):
     stopping = InnerSplit(table.dataset(pp.Classifier(seed=seed).run()), held=seed)
 
     assert not set(stopping.held_out().group.tolist()) & set(stopping.kept().parts[0].group.tolist())
+
+
+def unequal_groups(count, seed):
+    generator = np.random.default_rng(seed)
+    groups = np.repeat(np.arange(count), generator.integers(10, 120, count))
+    return (generator.random(len(groups)) < generator.uniform(0.1, 0.9, count)[groups]).astype(int), groups
+
+
+@pytest.mark.parametrize("folds", [5, "holdout"])
+@pytest.mark.parametrize("table", range(5))
+def test_seeds_and_repeats_divide_a_few_groups_in_other_ways(table, folds):
+    y, groups = unequal_groups(8, table)
+    rows = encoded(y, groups)
+
+    def tested(splits):
+        return {frozenset(groups[test.numpy()]) for _, test in splits}
+
+    once = tested(make_splits(rows, folds, 0))
+    by_seed = set().union(*(tested(make_splits(rows, folds, seed)) for seed in range(10)))
+    by_repeat = tested(make_splits(rows, folds, 0, repeats=10))
+
+    assert min(len(by_seed), len(by_repeat)) >= len(once) + 3
+
+
+@pytest.mark.parametrize("count", [8, 12, 40])
+def test_folds_of_a_few_groups_share_the_classes_as_evenly_as_scikit_learns(count):
+    def unevenness(y, splits):
+        return np.std([np.bincount(y[test], minlength=2) / np.bincount(y) for _, test in splits], axis=0).mean()
+
+    own = []
+    peer = []
+    for seed in range(10):
+        y, groups = unequal_groups(count, seed)
+        own.append(unevenness(y, make_splits(encoded(y, groups), 5, seed)))
+        peer.append(unevenness(y, StratifiedGroupKFold(5).split(y, y, groups)))
+
+    assert np.mean(own) <= np.mean(peer)
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_every_fold_tests_one_of_a_few_ill_patients(seed):
+    groups = unequal_groups(40, seed)[1]
+    y = (groups < 5).astype(int)
+
+    assert [len(set(y[test])) for _, test in make_splits(encoded(y, groups), 5, seed)] == [2] * 5
 
 
 def test_a_splitter_that_splits_a_group_is_refused():
