@@ -4,7 +4,6 @@ import argparse
 import contextlib
 import gc
 import importlib
-import os
 import shutil
 import sys
 import time
@@ -22,6 +21,7 @@ from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import InterpolationKeyError, OmegaConfBaseException
 
+from ptpattern.cli.environment import environment
 from ptpattern.cli.lost_jobs import outliving_lost_jobs
 from ptpattern.cli.overrides import CONF, explained, for_earlier_run, protected, quoted, refuse_idle_keys, value_of
 from ptpattern.errors import InputError
@@ -109,6 +109,16 @@ def _with_overrides(arguments: list[str], added: list[str]) -> list[str]:
     return [*arguments[:at], *added, *arguments[at:]]
 
 
+def _accepting_hydras_parser() -> contextlib.AbstractContextManager[Any]:
+    """Hydra 1.3 gives argparse a help text that is no str, which Python refuses from 3.14 on.
+
+    `hydra.main` builds that parser itself, and no other public function runs a sweep.
+    """
+    if sys.version_info < (3, 14):
+        return contextlib.nullcontext()
+    return patch.object(argparse.ArgumentParser, "_check_help", lambda *_: None)
+
+
 def launch(command: str, typed: list[str]) -> int:
     def job(config: DictConfig) -> float | None:
         return _run_job(config, [command, *typed])
@@ -144,9 +154,8 @@ def launch(command: str, typed: list[str]) -> int:
             if over_seeds and not value_of("validation.seed", arguments):
                 added += ["validation.seed=0"]  # the jobs of a sweep over seeds share their folds too
             sys.argv = [sys.argv[0], *flags, *_with_overrides(arguments, added)]  # which is where Hydra reads them
-            # Hydra would print its own report of an exception. Python 3.14 refuses a help text of its parser as no str.
-            unchecked_help = patch.object(argparse.ArgumentParser, "_check_help", lambda *_: None, create=True)
-            with patch.dict(os.environ, HYDRA_FULL_ERROR="1"), unchecked_help:
+            # Hydra would print its own report of an exception.
+            with environment({"HYDRA_FULL_ERROR": "1"}), _accepting_hydras_parser():
                 hydra.main(str(CONF), command, version_base="1.3")(job)()
         except BrokenExecutor:  # joblib gives up all its workers with one
             print("error: a worker was killed, so the sweep ended early.", file=sys.stderr)

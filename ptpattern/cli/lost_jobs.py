@@ -21,7 +21,8 @@ _QUEUE_SECONDS = 15  # between two looks at SLURM's queue, in which a shared fil
 def outliving_lost_jobs(draft: Path) -> Iterator[None]:
     """Make a lost job one more failure in the sweep's draft.
 
-    Hydra's launcher has no hook for that. It would raise at the first, while the later jobs are still running.
+    Hydra's submitit launcher would raise at the first, while the later jobs are still running. One method of it both
+    submits the jobs and reads their results, with no hook between, so a subclass would have to copy all of it.
     """
     if not find_spec("submitit"):
         yield

@@ -6,11 +6,11 @@ import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
-from unittest.mock import patch
 
 import torch
 import torch.distributed as dist
 
+from ptpattern.cli.environment import environment
 from ptpattern.cli.job import Job
 from ptpattern.errors import InputError
 from ptpattern.options import Count, check_option
@@ -77,7 +77,7 @@ def shared(job: Job) -> Iterator[None]:
         yield
         return
     with ExitStack() as stack:
-        stack.enter_context(patch.dict(os.environ, _start(job, stack)))
+        stack.enter_context(environment(_start(job, stack)))
         job.leads = os.environ["RANK"] == "0"
         if cuda := choose_device(job.config["device"]).type == "cuda":
             # With --gpus-per-task=1, each task sees its own GPU alone, as cuda:0.

@@ -77,6 +77,7 @@ def test_a_task_takes_its_own_gpu_and_finds_the_first_node(visible, expected, mo
 
     with processes.shared(job):
         assert (job.config["device"], chosen, joined) == (expected, [torch.device(expected)], ["node07"])
+    assert "RANK" not in os.environ
 
 
 DOOMED = """

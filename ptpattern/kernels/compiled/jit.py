@@ -81,6 +81,8 @@ class Loop:
             # Two jobs that cached a function for different dtypes at once would give both the same file.
             with (
                 FileLock(_FOLDER / "lock", timeout=_LONGEST_WAIT),
+                # Numba's own folders would serve stale code: see `_cache_folder`. It takes another only for the whole
+                # process, where that would also move the caches of the user's functions.
                 patch.object(numba.config, "CACHE_DIR", str(_FOLDER)),
             ):
                 return self._compiled(signature, cache=True)
