@@ -23,7 +23,7 @@ def run(job: Job) -> None:
     clusterer, table = Clusterer(**options, **job.common()), job.table(labelled=False)
     clusterer.set_params(**table.roles(job.read_options()))
     schema = clusterer.completed(infer_schema([table], job.read_options()), table.X)
-    clusterer.learn(schema, table.X, table.weight)
+    clusterer.learn(schema, table.inputs, table.weight)
     labels = [name for name in clusterer.schema_.columns.names if normalized_name(name) in LABEL_NAMES]
     if labels and table.target is None:
         note(f"column {labels[0]!r} is clustered like any other. Pass data.target={labels[0]} to set it aside.")
@@ -37,7 +37,7 @@ def run(job: Job) -> None:
         **({"distortion": model.distortion_} if clusterer.method == "kmeans" else {"bic": model.bic_}),
         "scores": clusterer.scores_,
     }
-    assignments = beside_identifiers(clusterer, table, clusterer.decide(table.X, probabilities=True))
+    assignments = beside_identifiers(clusterer, table, clusterer.decide(table.inputs, probabilities=True))
     tables = {
         "assignments.csv": pd.concat([assignments, table.y], axis=1),
         "centers.csv": clusterer.centers_.reset_index(allow_duplicates=True),

@@ -59,7 +59,7 @@ def run(job: Job) -> None:
         every, table = items, None if items.y is None else items
     x, rows = model.rows_of(every.by_line), None
     if table is not None:
-        rows = model.labelled(table.X, table.y, table.weight, table.name, warn=False)
+        rows = model.labelled(table.inputs, table.y, table.weight, table.name, warn=False)
     if table is None and every.by is not None:
         raise InputError(f"data.by is for the metrics, and {every.name} has no labels. Leave it out.")
     checkup = checked(model, x, rows, groups_in(table))

@@ -85,17 +85,17 @@ class Experiment:
             table = job.table()
             schema = template.completed(infer_schema([table], options), table.X)
             roles = table.y, table.weight, table.groups
-            encoded = EncodedTable.of(table.X, *roles, schema, time=table.time, lazily=lazily)
+            encoded = EncodedTable.of(table.inputs, *roles, schema, time=table.time, lazily=lazily)
             encoded = replace(encoded, row_numbers=table.lines if len(files_of(data["path"])) == 1 else None)
         template.set_params(**table.roles(options))
         if not encoded.streamed:
-            encoded = encoded.by_entity(table.X, template.keep, template.symbolic)
+            encoded = encoded.by_entity(table.inputs, template.keep, template.symbolic)
         encoded = replace(encoded, source=job.source(table.target))
         experiment = cls(job, template, encoded, table)
         template.decision(encoded.labels)  # mistakes show now, and not after the training
         groups_in(table)
         if (test := next(experiment.test_blocks(), None)) is not None:
-            rows = Rows(encoded.schema.encode(test.X, warn=False, lazily=lazily), encoded.labels.encode(test.y))
+            rows = Rows.of(encoded.schema.encode(test.X, warn=False, lazily=lazily), encoded.labels.encode(test.y))
             warn_of_overlap(encoded, rows, test.name)
         return experiment
 

@@ -40,7 +40,7 @@ def with_importance(findings: Findings, config: dict[str, Any]) -> Findings:
         return findings
     with quiet(UserWarning):  # the run has given these already
         if table is not None:
-            rows = classifier.labelled(table.X, table.y, table.weight)
+            rows = classifier.labelled(table.inputs, table.y, table.weight)
         elif validator is not None:
             classifier, rows = _on_a_fold(classifier, validator)
         rows = rows[torch.from_numpy(np.random.default_rng(0).permutation(len(rows))[:_MOST_ROWS])]

@@ -132,8 +132,10 @@ class Job:
             raise InputError("data.dataset._target_ must name a torch Dataset, or a function that makes one.")
         if (labels := labels_of(items, None)) is None and labelled:
             raise InputError("the items of data.dataset have no labels. Let it give (x, label).")
-        X, y, target = items.source.frame(), labels and pd.Series(labels, name="class"), labels and "class"
-        return Table(X, y, None, None, X["item"].to_numpy(), data["dataset"]["_target_"], target, copies=X)
+        X = pd.DataFrame({"item": range(len(items))})
+        y = labels and pd.Series(labels, name="class")
+        name = data["dataset"]["_target_"]
+        return Table(X, y, None, None, X["item"].to_numpy(), name, labels and "class", copies=X, items=items)
 
     def table(self, labelled: bool = True) -> Table:
         data, options = self.config["data"], self.read_options()

@@ -50,7 +50,7 @@ def trained(job: Job) -> tuple[Findings, Selection | None]:
     evaluation, metrics = (selection.winner.evaluation, selection.metrics) if selection else (None, None)
     start = time.perf_counter()
     fitted = selection.best if selection else clone(experiment.template).fit_encoded(experiment.encoded)
-    used = asdict(Resources.of(fitted, experiment.encoded.parts[0].x, time.perf_counter() - start))
+    used = asdict(Resources.of(fitted, experiment.encoded.parts[0].inputs, time.perf_counter() - start))
     findings = experiment.findings(job.config["model"]["name"], fitted, used, evaluation, metrics)
     if hasattr(fitted.model_, "ambiguous"):
         with torch.inference_mode():

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from ptpattern.data.columns import Columns
-from ptpattern.data.items import Items, Source, stacked
+from ptpattern.data.items import Source
 from ptpattern.data.rows import Rows
 from ptpattern.data.splitter import Splitter, periods
 from ptpattern.data.sums import group_weights
@@ -70,11 +70,10 @@ class Dataset:
     @property
     def source(self) -> Source | None:
         """Where the values are, if the rows are handles on items. Only a model that `reads_items` meets those."""
-        x = self.parts[0].x if isinstance(self.parts, list) else None
-        return x.source if isinstance(x, Items) else None
+        return self.parts[0].source if isinstance(self.parts, list) else None
 
     def stacked(self) -> "Dataset":
-        return self.with_parts(lambda part, number: replace(part, x=stacked(part.x))) if self.source else self
+        return self.with_parts(lambda part, number: part.stacked()) if self.source else self
 
     def read(self, part: Rows, size: int | None = None) -> Iterator[Rows]:
         count, device = len(part), self.run.device
@@ -252,7 +251,7 @@ class _Through:
     inputs: int
 
     def __call__(self, rows: Rows) -> Rows:
-        return replace(rows, x=self.transform(rows))
+        return rows.with_values(self.transform(rows))
 
 
 @dataclass(frozen=True)

@@ -4,8 +4,9 @@ A row then holds only a handle on its item. So folds, groups and held-out rows a
 """
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -16,20 +17,32 @@ from xxhash import xxh3_64_intdigest
 
 from ptpattern.data.layout import Item, packed
 from ptpattern.errors import InputError, caution
-from ptpattern.runtime import require_memory
+from ptpattern.runtime import CPU, require_memory
 
 _AT_ONCE, _MOST_AT_ONCE = 2**21, 256  # numbers, and items
 _READ_TWICE = 16  # items
 
 
-class Items(Tensor):
-    """(N, 2) handles: an item's position, and any digest of it. Indexing keeps the class, and so the source."""
+@dataclass(frozen=True, eq=False)
+class Items:
+    """Some items of a dataset, whose values have not been read."""
 
-    source: ClassVar["Source"]
+    source: "Source"
+    handles: Tensor  # (N, 2): an item's position, and any digest of it
+
+    def __len__(self) -> int:
+        return len(self.handles)
+
+    def __getitem__(self, index: Tensor | slice) -> "Items":
+        return Items(self.source, self.handles[index])
+
+    def to(self, device: torch.device) -> "Items":
+        """Return the same items, to be read on to a device."""
+        return Items(self.source, self.handles.to(device))
 
     @property
     def positions(self) -> list[int]:
-        return self[:, 0].long().tolist()
+        return self.handles[:, 0].long().tolist()
 
     def blocks(self) -> Iterator[tuple[Tensor, list[Any]]]:
         """Yield the items as flat rows, with their labels."""
@@ -38,13 +51,16 @@ class Items(Tensor):
         for batch, (x, labels) in zip(batches, self.source.read(batches, in_workers=len(batches) > 1), strict=True):
             if not x.sum().isfinite() and (infinite := x.isinf().any(1).nonzero()).numel():
                 raise InputError(f"item {batch[int(infinite[0])]} holds infinity. Make it a number or NaN.")
-            yield x, labels
+            yield x.to(self.handles.device), labels
+
+
+Inputs = Tensor | Items  # encoded rows (N, D), or items that become such when they are read
 
 
 class Survey(NamedTuple):
     """What one pass over all items finds."""
 
-    handles: Items  # in which a copy has the position of the first item that equals it
+    handles: Tensor  # in which a copy has the position of the first item that equals it
     labels: list[Any]
     has_gaps: bool
 
@@ -57,20 +73,10 @@ class Source:
             raise InputError("the dataset has no items. Check where it reads them from.")
         self.dataset, self.workers, self.first = dataset, workers, Item.of(dataset[0])
         self.width = sum(x.numel() for x in self.first.arrays.values())
-        self._kind = type("Items", (Items,), {"source": self})
-
-    def __deepcopy__(self, memo: Any) -> Self:
-        return self  # pandas copies a frame's attrs
 
     def items(self, positions: Any, digests: Any = 0) -> Items:
         handles = np.column_stack(np.broadcast_arrays(positions, digests)).astype(np.float64)
-        return torch.from_numpy(handles).as_subclass(self._kind)
-
-    def frame(self) -> pd.DataFrame:
-        """Return a table that numbers the items, and stands for them."""
-        frame = pd.DataFrame({"item": range(len(self.dataset))})
-        frame.attrs["items"] = self
-        return frame
+        return Items(self, torch.from_numpy(handles))
 
     def read(self, batches: Iterable[list[int]], in_workers: bool = True) -> Iterator[tuple[Tensor, list[Any]]]:
         loader = torch_data.DataLoader(
@@ -97,7 +103,7 @@ class Source:
             found = "the dataset's items change each time they are read, and so do the held-out ones"
             caution(f"{found}. Give random transforms to Network as augment.")
         digests, first, place = np.unique(np.array(hashes, np.uint64), return_index=True, return_inverse=True)
-        return Survey(self.items(first[place], digests[place] >> np.uint64(12)), labels, has_gaps)
+        return Survey(self.items(first[place], digests[place] >> np.uint64(12)).handles, labels, has_gaps)
 
 
 def _hashes(x: Tensor) -> list[int]:
@@ -105,11 +111,9 @@ def _hashes(x: Tensor) -> list[int]:
 
 
 def as_items(X: Any, workers: int = 0) -> Any:
-    """Return a dataset, a dict of tensors or a source's frame as `Items`, and anything else as it is."""
-    if isinstance(X, np.ndarray | Tensor):
+    """Return a dataset or a dict of tensors as `Items`, and anything else as it is."""
+    if isinstance(X, np.ndarray | Tensor | pd.DataFrame | Items):
         return X
-    if isinstance(X, pd.DataFrame):
-        return source.items(X["item"]) if isinstance(source := X.attrs.get("items"), Source) else X
     if isinstance(X, torch_data.DataLoader):
         raise InputError("a DataLoader cannot be cut into folds. Give its .dataset; trainer takes the workers.")
     if isinstance(X, torch_data.IterableDataset):
@@ -136,14 +140,19 @@ def labels_of(X: Any, y: Any) -> Any:
     return [X.source.survey.labels[position] for position in X.positions] if y is None else y
 
 
-def blockwise(function: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
+def blockwise(function: Callable[[Tensor], Tensor], x: Inputs) -> Tensor:
     """Apply a function to rows. Items are read for it a block at a time."""
     if not isinstance(x, Items):
         return function(x)
-    return torch.cat([function(block.to(x.device)) for block, _ in x.blocks()])
+    return torch.cat([function(block) for block, _ in x.blocks()])
 
 
-def stacked(x: Tensor) -> Tensor:
+def on_cpu(x: Inputs) -> Inputs:
+    """Return rows on the CPU, with no gradient."""
+    return x.to(CPU) if isinstance(x, Items) else x.detach().cpu()
+
+
+def stacked(x: Inputs) -> Tensor:
     """Return rows with the values of any items, which are then all in memory."""
     if isinstance(x, Items):
         what = f"holding {len(x):,} items of {x.source.width:,} numbers"

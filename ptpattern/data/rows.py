@@ -1,7 +1,7 @@
 """A block of rows, with their classes, weights, groups and times."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -9,6 +9,7 @@ import pandas as pd
 import torch
 from torch import Tensor
 
+from ptpattern.data.items import Inputs, Items, Source, stacked
 from ptpattern.data.magnitudes import LARGEST_WEIGHT
 from ptpattern.data.sums import group_weights
 from ptpattern.errors import InputError, caution, listing
@@ -23,12 +24,34 @@ class Rows:
     group: Tensor | None = None  # (N,), rows with the same number are never split
     fold: Tensor | None = None  # (N,), of a step that must not show a row its own label
     time: Tensor | None = None  # (N,), ranks; a row is only ever judged by what was learnt from earlier ones
+    source: Source | None = None  # of rows that are unread items of a torch Dataset; x then has their handles
+
+    @staticmethod
+    def of(x: Inputs, y: Tensor, weight: Tensor | None = None, group: Tensor | None = None) -> "Rows":
+        if isinstance(x, Items):
+            return Rows(x.handles, y, weight, group, source=x.source)
+        return Rows(x, y, weight, group)
+
+    @property
+    def inputs(self) -> Inputs:
+        """What a pipeline scores: x, or the items that it stands for."""
+        return self.x if self.source is None else Items(self.source, self.x)
+
+    def with_values(self, x: Tensor) -> "Rows":
+        return replace(self, x=x, source=None)
+
+    def stacked(self) -> "Rows":
+        """Return the rows with the values of any items."""
+        return self.with_values(stacked(self.inputs))
+
+    def tensors(self) -> dict[str, Tensor]:
+        return {name: part for name, part in vars(self).items() if isinstance(part, Tensor)}
 
     def __len__(self) -> int:
         return self.x.shape[0]
 
     def _each(self, change: Callable[[Tensor], Tensor]) -> "Rows":
-        return Rows(**{name: change(part) for name, part in vars(self).items() if part is not None})
+        return Rows(**{name: change(part) for name, part in self.tensors().items()}, source=self.source)
 
     def __getitem__(self, index: Tensor | slice) -> "Rows":
         return self._each(lambda part: part[index])
@@ -62,9 +85,8 @@ class Rows:
         for number, block in enumerate(blocks):
             if not number:
                 whole = block._each(lambda part: new_rows(part, size))
-            for name, part in vars(block).items():
-                if part is not None:
-                    getattr(whole, name)[start : start + len(block)] = part
+            for name, part in block.tensors().items():
+                getattr(whole, name)[start : start + len(block)] = part
             start += len(block)
         return whole
 

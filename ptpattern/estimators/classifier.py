@@ -12,7 +12,7 @@ from sklearn.utils.metaestimators import available_if
 from torch import Tensor
 
 from ptpattern.data import Dataset, OutOfFold, Population, Rows, checked_weights, warn_of_another_order
-from ptpattern.data.items import labels_of
+from ptpattern.data.items import labels_of, on_cpu
 from ptpattern.decisions import Decision
 from ptpattern.errors import InputError, option, quiet
 from ptpattern.estimators.base import TableEstimator
@@ -33,6 +33,7 @@ from ptpattern.features import Feature
 from ptpattern.models import KNN, MODELS, Model
 from ptpattern.modules import fitting
 from ptpattern.options import refuse_unknown
+from ptpattern.runtime import CPU
 from ptpattern.schema import Labels, Schema
 from ptpattern.schema.arrays import flattened
 from ptpattern.schema.labels import ROWS_OF_A_CODE
@@ -186,7 +187,7 @@ class Classifier(Predictor):
                 with quiet():
                     held_out = for_all_periods(held_out, self.recipe(encoded), encoded, self.run())
             if is_refit and not encoded.streamed:
-                held_out = replace(held_out, refitted=self.scored(encoded.parts[0].x[held_out.positions]).float())
+                held_out = replace(held_out, refitted=self.scored(encoded.parts[0].inputs[held_out.positions]).float())
         with quiet():  # the recipe has given any notes on the options
             return self.fit_decision(held_out, promised)
 
@@ -225,23 +226,24 @@ class Classifier(Predictor):
         refuse_unknown(options, _DECISION, "calibrate: ")
         rows, other = self.labelled(X, y, sample_weight), copy.copy(self)
         if summary := self.training_summary:
-            summary.warn_of_training_rows(rows.x, "the decision will be too sure")
+            summary.warn_of_training_rows(rows.inputs, "the decision will be too sure")
         if sample := TrainingSample.of([rows], self.schema_):
             familiarity = summary.familiarity.judged_on(sample.rows.x) if summary else sample.summary.familiarity
             summary = summary or replace(sample.summary, marks=rows.y[:0].int())
             other._training = replace(summary, familiarity=familiarity)
         TableEstimator.set_params(other, **options)  # which does not tune on the old rows
-        return other.fit_decision(OutOfFold.of(self.scored(rows.x), rows).bounded())
+        return other.fit_decision(OutOfFold.of(self.scored(rows.inputs), rows).bounded())
 
     def labelled(self, X: Any, y: Any, sample_weight: Any = None, source: str = "y", warn: bool = True) -> Rows:
         """Encode rows to be judged on, on the CPU. A class that training never saw is -1."""
         X = self.opened(X)
         y = labels_of(X, y)
         warn_of_another_order(X, y=y, sample_weight=sample_weight)
-        x, labels = self.rows_of(X, warn).detach().cpu(), self.labels_.match(y, source)
+        x = on_cpu(self.rows_of(X, warn))
+        labels = self.labels_.match(y, source)
         if len(x) != len(labels) or (labels.min() < 0 and pd.isna(np.asarray(y)).any()):
             raise InputError(f"y must have a label for each of the {len(x):,} rows of X, and none missing.")
-        return Rows(x, labels, checked_weights(sample_weight, len(x), x.device))
+        return Rows.of(x, labels, checked_weights(sample_weight, len(x), CPU))
 
     def _more_rows(self, X: Any, y: Any, sample_weight: Any, groups: Any, time: Any = None) -> EncodedTable:
         return EncodedTable.of(self.opened(X), y, sample_weight, groups, self.schema_, self.labels_, time)

@@ -8,7 +8,7 @@ from sklearn.base import clone
 from torch import Tensor
 
 from ptpattern.data import Dataset, OutOfFold, Rows
-from ptpattern.data.items import Items
+from ptpattern.data.items import Inputs
 from ptpattern.errors import InputError, quiet
 from ptpattern.estimators.encoded_table import EncodedTable
 from ptpattern.estimators.pipeline import Pipeline
@@ -88,10 +88,13 @@ class CrossValidation:
         for number, (train, _) in enumerate(self.splits, 1):
             yield self.encoded.dataset(self.run, train).in_fold(number)
 
-    def _queries(self) -> Iterator[Tensor]:
+    def _queries(self) -> Iterator[Inputs]:
+        rows = self.splits.rows
         for number, test in enumerate(self.splits.tests):
-            x = self.splits.rows.x[test]
-            yield torch.cat([x, self.training_rows.x]) if self.training_rows and not number else x
+            x = rows.x[test]
+            if self.training_rows and not number:
+                x = torch.cat([x, self.training_rows.x])
+            yield replace(rows, x=x).inputs
 
     def _shares_work(self, recipe: Recipe) -> bool:
         """Shortcuts take a fold's rows to score at once."""
@@ -116,12 +119,7 @@ class CrossValidation:
         rows, steps, model = self.splits.rows, recipe.steps, recipe.model
         if self.splits.method != "loo" or rows.group is not None or rows.weight is not None or recipe.finetuning:
             return None
-        if (
-            recipe.schema.columns.symbolic
-            or recipe.schema.encoders
-            or isinstance(rows.x, Items)
-            or rows.x.isnan().any()
-        ):
+        if recipe.schema.columns.symbolic or recipe.schema.encoders or rows.source or rows.x.isnan().any():
             return None
         if not all(step.changes_units_only for step in steps or ()) or not has_room(rows.x, self.run.device):
             return None

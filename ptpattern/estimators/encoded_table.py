@@ -58,10 +58,13 @@ class EncodedTable:
         time: Any = None,
         lazily: bool = False,
     ) -> Self:
-        x, y = schema.encode(X, warn=labels is not None, lazily=lazily).detach(), labels_of(X, y)
+        x = schema.encode(X, warn=labels is not None, lazily=lazily)
+        y = labels_of(X, y)
         warn_of_another_order(X, y=y, sample_weight=weight, groups=groups, time=time)
+        source = None
         if isinstance(x, Items):
-            x = x.source.survey.handles[x.positions]
+            source = x.source
+            x = source.survey.handles[x.positions]
         is_whole = labels is None
         labels, indexes = (labels, labels.encode(y)) if labels else Labels.with_indexes(y)
         if len(indexes) != len(x):
@@ -69,7 +72,8 @@ class EncodedTable:
         if not is_whole and indexes.min() < 0:
             raise InputError("y has a label that is not one of the classes. Name them all in the first call.")
         indexes = indexes.to(x.device)
-        rows = Rows(x, indexes, checked_weights(weight, len(x), x.device), group_codes(groups, len(x), x.device))
+        weight = checked_weights(weight, len(x), x.device)
+        rows = Rows(x.detach(), indexes, weight, group_codes(groups, len(x), x.device), source=source)
         if (ranks := time_ranks(time, X, len(x))) is not None:
             rows = replace(rows, time=ranks.to(x.device))
         if is_whole and rows.weight is not None:
@@ -125,7 +129,7 @@ class EncodedTable:
 
     @cached_property
     def _digest(self) -> str:
-        return _digest(tensor for part in self.parts for tensor in vars(part).values() if tensor is not None)
+        return _digest(tensor for part in self.parts for tensor in part.tensors().values())
 
     def numbers_of_learnt_rows(self) -> np.ndarray:
         """Number the rows of `dataset`, which lacks those of no weight."""

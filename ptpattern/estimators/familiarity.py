@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from ptpattern.data import Columns, Dataset, Rows
-from ptpattern.data.items import Items, blockwise
+from ptpattern.data.items import Inputs, Items, blockwise
 from ptpattern.decisions.thresholds import Ranking, rows_needed
 from ptpattern.errors import InputError, option, quiet
 from ptpattern.explanation.distributions import Distributions
@@ -64,7 +64,7 @@ class Familiarity(BaseModule, name="familiarity"):
         z = torch.where(z < 0, -size, size)
         return torch.cat([z, _SYMBOL / 2**0.5 * (x[:, self.source_] == self.code_).double()], 1)
 
-    def forward(self, x: Tensor) -> Tensor:
+    def forward(self, x: Inputs) -> Tensor:
         """Return the (N,) distances of encoded rows."""
         if isinstance(x, Items):
             return blockwise(self, x)

@@ -11,7 +11,7 @@ from sklearn.base import clone
 from torch import Tensor, nn
 
 from ptpattern.data import Dataset
-from ptpattern.data.items import Items, blockwise
+from ptpattern.data.items import Inputs, Items, blockwise
 from ptpattern.errors import caution
 from ptpattern.estimators.preparation import fit_steps
 from ptpattern.features import Feature, FillGaps, Standardize
@@ -114,20 +114,20 @@ class Pipeline:
     def __repr__(self) -> str:
         return f"Pipeline({' -> '.join(map(repr, [self.schema, *self.module]))})"
 
-    def __call__(self, x: Tensor) -> Tensor:
+    def __call__(self, x: Inputs) -> Tensor:
         """Return the model's answer for encoded rows, on their device."""
         return self._in_blocks(self.module, x)
 
-    def transform(self, x: Tensor) -> Tensor:
+    def transform(self, x: Inputs) -> Tensor:
         """Return encoded rows as the model sees them, on their device."""
         return self._in_blocks(nn.Sequential(*self.steps), x)
 
-    def after_steps(self, answer: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
+    def after_steps(self, answer: Callable[[Tensor], Tensor], x: Inputs) -> Tensor:
         """Return what another method of the model says of encoded rows, on their device."""
         steps = nn.Sequential(*self.steps)
         return self._in_blocks(lambda block: answer(steps(block)), x)
 
-    def _in_blocks(self, module: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
+    def _in_blocks(self, module: Callable[[Tensor], Tensor], x: Inputs) -> Tensor:
         if isinstance(x, Items):
             return blockwise(partial(self._in_blocks, module), x)
         model = self.model

@@ -11,7 +11,7 @@ from sklearn.metrics import accuracy_score
 from torch import Tensor
 
 from ptpattern.data import find_name, warn_of_another_order
-from ptpattern.data.items import labels_of
+from ptpattern.data.items import Inputs, labels_of, on_cpu, stacked
 from ptpattern.decisions import Decision
 from ptpattern.errors import InputError, note
 from ptpattern.estimators import boundaries, reasons
@@ -36,19 +36,19 @@ class Predictor(ClassifierMixin, TableEstimator):
         self.pipeline  # noqa: B018 - refuses one that is not fitted
         return self._training.summary if isinstance(self._training, TrainingSample) else self._training
 
-    def rows_of(self, X: Any, warn: bool = True, lazily: bool = True) -> Tensor:
-        """Encode rows to be scored. For a network, and `lazily`, the items of a dataset stay where they are."""
+    def rows_of(self, X: Any, warn: bool = True) -> Inputs:
+        """Encode rows to be scored. For a network, the items of a dataset stay where they are."""
         schema = self.schema_
         if isinstance(X, pd.DataFrame) and (spellings := self.source_.get("missing")):  # as in the training file
             numbers = pd.to_numeric(pd.Series(spellings), errors="coerce").dropna()
             X = X.mask(X.isin([*spellings, *numbers]))
-        return schema.encode(self.opened(X), warn=warn, lazily=lazily and self.model_.reads_items)
+        return schema.encode(self.opened(X), warn=warn, lazily=self.model_.reads_items)
 
     def model_posterior(self, X: Any) -> Tensor:
         """Return the model's own (N, C) log-posteriors, before the decision, on the CPU."""
         return self.scored(self.rows_of(X))
 
-    def scored(self, x: Tensor) -> Tensor:
+    def scored(self, x: Inputs) -> Tensor:
         """As `model_posterior`, for encoded rows."""
         with torch.inference_mode():
             result = self.pipeline_(x).cpu()
@@ -110,7 +110,7 @@ class Predictor(ClassifierMixin, TableEstimator):
             distinct, position = np.unique(self.decision_.sets(posterior).numpy(), axis=0, return_inverse=True)
             table["set"] = pd.Series([tuple(self.classes_[held].tolist()) for held in distinct]).to_numpy()[position]
         if self.decision_.unfamiliar is not None and (summary := self.training_summary):
-            table["unfamiliar"] = (summary.familiarity(x.detach().cpu()) >= self.decision_.distance_).numpy()
+            table["unfamiliar"] = (summary.familiarity(on_cpu(x)) >= self.decision_.distance_).numpy()
         if probabilities:
             table |= zip((f"p_{name}" for name in self.labels_.names), posterior.exp().numpy().T, strict=True)
         if len(self.classes_) == 2:
@@ -128,7 +128,7 @@ class Predictor(ClassifierMixin, TableEstimator):
         From each of those, the columns take the row's values one by one, in a fixed random order and in its reverse.
         Of more than 32 numbers, several move at once, and share their change by its gradient.
         """
-        x, decision, counts = self.rows_of(X, lazily=False), self.decision_, self.model_.counts_
+        x, decision, counts = stacked(self.rows_of(X)), self.decision_, self.model_.counts_
         raw_log_proba = self.scored(x)
         classes = decision.choose(decision.posterior(raw_log_proba, counts))[0]
         if target is not None:
@@ -144,7 +144,7 @@ class Predictor(ClassifierMixin, TableEstimator):
 
         A neighbour goes by its line in the training file, or by the row numbers of the training table.
         """
-        x = self.rows_of(X, lazily=False)
+        x = stacked(self.rows_of(X))
         table = reasons.named_neighbours(self.pipeline_, x, self.row_names_, self.classes_)
         return table.set_axis(_index_of(X, len(x))[table.index])
 
@@ -177,7 +177,7 @@ class Predictor(ClassifierMixin, TableEstimator):
 
     def boundary_distances(self, X: Any) -> pd.DataFrame:
         """Return each row's signed distance to each boundary of a linear model. "b vs a" is positive on b's side."""
-        return boundaries.boundary_distances(self.pipeline, self.linear_weights(), self.rows_of(X, lazily=False))
+        return boundaries.boundary_distances(self.pipeline, self.linear_weights(), stacked(self.rows_of(X)))
 
     def _linear_terms(self) -> np.ndarray:
         try:

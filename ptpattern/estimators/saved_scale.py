@@ -65,7 +65,7 @@ def for_all_periods(held_out: OutOfFold, recipe: Recipe, encoded: EncodedTable, 
     with fitting(), quiet():
         datasets = (encoded.dataset(run, train).in_fold(number) for number, train in enumerate(trains, 1))
         for test, stand_in in zip(tests, recipe.fit_each(datasets), strict=True):
-            after[torch.isin(held_out.positions, test)] = stand_in(rows.x[test]).to(after)
+            after[torch.isin(held_out.positions, test)] = stand_in(rows.inputs[test]).to(after)
     log_proba = rescaled(held_out.log_proba, held_out.log_proba, after, held_out.weight)
     return replace(held_out, log_proba=log_proba)
 

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from ptpattern.data import Rows
 from ptpattern.data.hashing import row_hashes
-from ptpattern.data.items import Items, blockwise, stacked
+from ptpattern.data.items import Inputs, blockwise
 from ptpattern.errors import caution
 from ptpattern.estimators.familiarity import Familiarity
 from ptpattern.explanation.distributions import Distributions, typical_rows
@@ -44,7 +44,7 @@ class TrainingSummary:
     rows: int
     design: SampleDesign | None = None  # which a model file before format 4 lacks
 
-    def warn_of_training_rows(self, x: Tensor, consequence: str) -> bool:
+    def warn_of_training_rows(self, x: Inputs, consequence: str) -> bool:
         """Say whether it has warned."""
         found = int(np.isin(self.marks.numpy(), blockwise(lambda block: torch.from_numpy(_marks(block)), x)).sum())
         if are_many := found >= 5 and found / len(self.marks) * self.rows >= min(len(x), self.rows) / 2:
@@ -65,11 +65,11 @@ class TrainingSample:
     def of(cls, parts: Sequence[Rows], schema: Schema) -> Self | None:
         """Draw from the first part, which of a stream is a sample itself."""
         part = parts[0]
-        if isinstance(part.x, Items) and len(schema.columns) > _LARGEST_ITEM:
+        if part.source and len(schema.columns) > _LARGEST_ITEM:
             return None
-        is_drawn = isinstance(part.x, Items) or len(part) > _room(schema)
+        is_drawn = part.source is not None or len(part) > _room(schema)
         rows = (_drawn(part, _room(schema)) if is_drawn else Rows.joined([part], len(part))).to(CPU)
-        return cls(replace(rows, x=stacked(rows.x)), is_drawn, len(part) * len(parts), schema)
+        return cls(rows.stacked(), is_drawn, len(part) * len(parts), schema)
 
     @cached_property
     def rows(self) -> Rows:

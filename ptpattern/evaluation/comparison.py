@@ -113,7 +113,7 @@ def compare_on(template: Classifier, validator: Validator, lineup: Lineup, budge
     by_name = {row.name: [trial for trial in rivals + unranked if trial.name == row.name] for row in ranked}
     counts = {name: (len(tried), search.planned[name] or 1) for name, tried in by_name.items()}
     with quiet(UserWarning):
-        resources = [Resources.of(best, validator.encoded.parts[0].x, winner.seconds), *of_others]
+        resources = [Resources.of(best, validator.encoded.parts[0].inputs, winner.seconds), *of_others]
         entries = [
             _entry(trial, used, *counts[trial.name], holds_rows=trial in unranked)
             for trial, used in zip(ranked, resources, strict=True)

@@ -1,6 +1,5 @@
 """Which columns a model relies on: how much worse it does on held-out rows when one is shuffled."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,7 +7,6 @@ import pandas as pd
 import torch
 
 from ptpattern.data import OutOfFold, Rows
-from ptpattern.data.items import stacked
 from ptpattern.errors import InputError
 from ptpattern.estimators import Classifier
 from ptpattern.evaluation.metrics import Evaluation
@@ -40,12 +38,12 @@ def importance(
     check_option("seed", seed, Whole)
     rows = classifier.labelled(X, y, sample_weight)
     if summary := classifier.training_summary:
-        summary.warn_of_training_rows(rows.x, "columns that were learnt by heart will seem important")
+        summary.warn_of_training_rows(rows.inputs, "columns that were learnt by heart will seem important")
     return importance_on(classifier, rows, scorer_of(metric, len(classifier.labels_)), repeats, seed)
 
 
 def importance_on(classifier: Classifier, rows: Rows, scorer: Scorer, repeats: int, seed: int) -> pd.DataFrame:
-    rows = replace(rows, x=stacked(rows.x))
+    rows = rows.stacked()
     x, (names, owner), counts = rows.x.clone(), classifier.schema_.owners, classifier.model_.counts_
     decision = classifier.decision_.settled(classifier.scored(x), counts)
 

@@ -6,7 +6,6 @@ import torch
 from ptpattern.data import Rows
 from ptpattern.data.copies import copy_groups
 from ptpattern.data.hashing import mixed, row_hashes
-from ptpattern.data.items import Items
 from ptpattern.errors import caution, listing, option
 from ptpattern.estimators import EncodedTable
 from ptpattern.estimators.splits import Splits
@@ -21,7 +20,7 @@ def warn_of_leaks(encoded: EncodedTable, splits: Splits) -> None:
     if copy_of is not None and not encoded.streamed and (share := _share_seen(copy_of, splits)) >= _MANY_COPIES:
         found = f"{share:.0%} of the held-out rows are copies of rows that their fold has learnt"
         caution(f"{found}, so the scores may be too good. Delete them, or join them with {option('groups')}.")
-    if isinstance(rows.x, Items):  # which have no columns to examine
+    if rows.source:  # whose items have no columns to examine
         return
     # Copies, and the rows of a group, may agree on any column and on the label. One of them stands for all.
     unit = copy_of if rows.group is None else rows.group.numpy(force=True)
@@ -63,7 +62,7 @@ def _warn_of_columns(encoded: EncodedTable, chosen: np.ndarray) -> None:
 
 def warn_of_overlap(encoded: EncodedTable, test: Rows, name: str) -> None:
     """Caution if a test file has more rows of the training table than that table's own repeats would explain."""
-    if isinstance(test.x, Items) or isinstance(encoded.parts[0].x, Items):
+    if test.source or encoded.parts[0].source:
         return
     hashes = np.concatenate(list(map(_hashes, encoded.parts)))
     counts = np.unique(hashes, return_counts=True)[1]

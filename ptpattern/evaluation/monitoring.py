@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from ptpattern.data import OutOfFold, Rows
-from ptpattern.data.items import Items, labels_of, stacked
+from ptpattern.data.items import Inputs, Items, labels_of, on_cpu, stacked
 from ptpattern.decisions.decision import estimated_priors
 from ptpattern.errors import InputError, note, quiet
 from ptpattern.estimators import Classifier
@@ -41,7 +41,7 @@ class Checkup:
     """`.metrics` beside the `.promised` ones in `.table`, and the `.drift` of the columns and the `.class_shares`."""
 
     classifier: Classifier
-    x: Tensor  # all rows, encoded
+    x: Inputs  # all rows, encoded
     labelled: Rows | None
     groups: pd.Series | None = None  # of the labelled rows
     has_training_rows: bool = False  # and so many that the figures flatter
@@ -62,7 +62,7 @@ class Checkup:
     def evaluation(self) -> Evaluation | None:
         if (rows := self.labelled) is None:
             return None
-        held_out = OutOfFold.of(self.classifier.scored(rows.x), rows)
+        held_out = OutOfFold.of(self.classifier.scored(rows.inputs), rows)
         evaluation = tested(self.classifier, held_out, self.scorer)
         is_defined = math.isfinite(evaluation.loss)  # an AUROC is not, if these rows have one class
         evaluation = evaluation if is_defined else tested(self.classifier, held_out, RISK)
@@ -218,12 +218,12 @@ class Checkup:
         return float((summary.familiarity(self.x) >= decision.distance_).to(torch.float64).mean())
 
 
-def checked(classifier: Classifier, x: Tensor, labelled: Rows | None, groups: pd.Series | None = None) -> Checkup:
+def checked(classifier: Classifier, x: Inputs, labelled: Rows | None, groups: pd.Series | None = None) -> Checkup:
     has_training_rows = False
     if not (summary := classifier.training_summary):
         note(f"the drift is unknown. {NO_SUMMARY}")
     elif labelled is not None:
-        has_training_rows = summary.warn_of_training_rows(labelled.x, "the figures are too good")
+        has_training_rows = summary.warn_of_training_rows(labelled.inputs, "the figures are too good")
     return Checkup(classifier, x, labelled, groups, has_training_rows)
 
 
@@ -238,9 +238,10 @@ def evaluate(classifier: Classifier, X: Any, y: Any = None, *, sample_weight: An
     if (y := labels_of(X, y)) is None:
         if sample_weight is not None or by is not None:
             raise InputError(f"{'sample_weight' if by is None else 'by'} is for the metrics, which need y. Give that.")
-        return checked(classifier, classifier.rows_of(X).detach().cpu().clone(), None)
+        x = on_cpu(classifier.rows_of(X))
+        return checked(classifier, x[torch.arange(len(x), device="cpu")], None)  # a copy, as below
     rows = classifier.labelled(X, y, sample_weight)
     rows = rows.take(torch.arange(len(rows), device="cpu"))  # a copy, as the figures are worked out when asked for
     columns = classifier.schema_.plain
     symbolic = [*columns.take(columns.symbolic).names, *texts_of(classifier.symbolic)]
-    return checked(classifier, rows.x, rows, None if by is None else groups_of(by, X, len(rows), symbolic))
+    return checked(classifier, rows.inputs, rows, None if by is None else groups_of(by, X, len(rows), symbolic))

@@ -6,8 +6,8 @@ from typing import Self
 
 import torch
 from sklearn.base import clone
-from torch import Tensor
 
+from ptpattern.data.items import Inputs
 from ptpattern.errors import InputError
 from ptpattern.estimators import Classifier, Pipeline
 from ptpattern.evaluation.search import Trial
@@ -27,11 +27,11 @@ class Resources:
     model_bytes: int
 
     @classmethod
-    def of(cls, fitted: Classifier, x: Tensor, fit_seconds: float) -> Self:
+    def of(cls, fitted: Classifier, x: Inputs, fit_seconds: float) -> Self:
         return cls(fit_seconds, seconds_per_row(fitted.pipeline, x), fitted.file_size())
 
 
-def seconds_per_row(pipeline: Pipeline, x: Tensor) -> float:
+def seconds_per_row(pipeline: Pipeline, x: Inputs) -> float:
     """Return the time of one row in a large batch. A small batch would mostly time the calls, and slower kernels."""
     for size in _BATCHES:
         batch = x[:size]
@@ -42,7 +42,7 @@ def seconds_per_row(pipeline: Pipeline, x: Tensor) -> float:
     return seconds / len(batch)
 
 
-def _seconds(pipeline: Pipeline, x: Tensor) -> float:
+def _seconds(pipeline: Pipeline, x: Inputs) -> float:
     start = time.perf_counter()
     with torch.inference_mode():
         pipeline(x).cpu()
@@ -69,7 +69,7 @@ def if_saved(trial: Trial, validator: Validator, may_refit: bool) -> Resources:
     held_out = replace(held_out, time=None, refitted=held_out.log_proba.float().clone())
     untuned = clone(trial.classifier).set_params(**_UNTUNED, coverage_by_class=False)
     fitted = untuned.fit_encoded(encoded, held_out, trial.evaluation.headline, pipelines[0])
-    return Resources.of(fitted, encoded.parts[0].x, seconds)
+    return Resources.of(fitted, encoded.parts[0].inputs, seconds)
 
 
 def of_members(members: list[Trial], folds: int, validator: Validator) -> Resources:

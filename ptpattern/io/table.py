@@ -6,9 +6,10 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+import torch
 
 from ptpattern.data import find_column
-from ptpattern.data.items import Items, as_items
+from ptpattern.data.items import Items
 from ptpattern.errors import InputError, option, suggest
 from ptpattern.schema import ReadOptions, Schema
 from ptpattern.schema.field import Field
@@ -38,14 +39,20 @@ class Table:
     copies: pd.DataFrame | None = None  # of the columns that are to be carried beside the predictions
     by: pd.Series | None = None
     files: np.ndarray | None = None  # which of several each row is from
+    items: Items | None = None  # of a torch Dataset, which X then only numbers
 
     def __len__(self) -> int:
         return len(self.X)
 
     @property
-    def by_line(self) -> Any:
-        """X with the file's lines as its index, so that a warning about some rows names those."""
-        return self.X.set_axis(pd.Index(self.lines, name=LINE)) if isinstance(self.X, pd.DataFrame) else self.X
+    def inputs(self) -> pd.DataFrame | Items:
+        """What a model is given."""
+        return self.X if self.items is None else self.items
+
+    @property
+    def by_line(self) -> pd.DataFrame | Items:
+        """`inputs`, with the file's lines as the index, so that a warning about some rows names those."""
+        return self.X.set_axis(pd.Index(self.lines, name=LINE)) if self.items is None else self.items
 
     @classmethod
     def joined(cls, tables: Sequence[Self]) -> Self:
@@ -72,6 +79,8 @@ class Table:
         frames = {name: getattr(self, name) for name in _FRAMES}
         arrays = {name: getattr(self, name) for name in _ARRAYS}
         taken = {name: part.take(rows).reset_index(drop=True) for name, part in frames.items() if part is not None}
+        if self.items is not None:
+            taken["items"] = self.items[torch.tensor(rows, device="cpu")]
         return replace(self, **taken, **{name: part[rows] for name, part in arrays.items() if part is not None})
 
     def roles(self, options: ReadOptions) -> dict[str, list[str]]:
@@ -87,8 +96,8 @@ class Table:
 def infer_schema(blocks: Iterable[Table], options: ReadOptions) -> Schema:
     """Learn the schema of a file from its blocks, in one pass."""
     for number, table in enumerate(blocks):
-        if isinstance(items := as_items(table.X), Items):
-            return Schema.infer(items)
+        if table.items is not None:
+            return Schema.infer(table.items)
         if not number:
             profile = TableProfile(table.X, **table.roles(options))
         profile.add(table.X, table.fields)

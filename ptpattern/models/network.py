@@ -13,7 +13,7 @@ from sklearn.base import clone
 from torch import Tensor, nn
 
 from ptpattern.data import Columns, Dataset, Rows
-from ptpattern.data.items import Items, as_items, blockwise, stacked
+from ptpattern.data.items import Inputs, Items, as_items, blockwise, stacked
 from ptpattern.data.layout import Array, Layout, in_words, unpacked
 from ptpattern.errors import InputError, caution, described, quiet, suggest
 from ptpattern.kernels.temperature import fit_sharpness
@@ -232,7 +232,7 @@ class Network(Model, name="network"):
     @fitting()
     def try_out(self, data: Dataset) -> None:
         """Find how the module takes its rows, and what it gives."""
-        x, classes, errors = stacked(next(data.blocks(_TRIED)).x), len(data.classes), []
+        x, classes, errors = stacked(next(data.blocks(_TRIED)).inputs), len(data.classes), []
         for layout in (layouts := self._layouts(data.columns.layout, x)):
             self.layout_ = layout
             try:
@@ -264,7 +264,7 @@ class Network(Model, name="network"):
         is_squeezed = isinstance(outputs, Tensor) and outputs.ndim == 1 and rows == 1
         return outputs[None] if is_squeezed else outputs
 
-    def outputs(self, x: Tensor) -> Tensor:
+    def outputs(self, x: Inputs) -> Tensor:
         """Return what the module alone gives for flat rows."""
         return blockwise(lambda block: self._outputs(self.inputs(block)), x)
 
@@ -274,14 +274,17 @@ class Network(Model, name="network"):
             return torch.where(_are_probabilities(outputs)[:, None], outputs.clamp(min=1e-30).log(), outputs)
         return self.head_(outputs.float()) if self.head else outputs
 
-    def _vectors(self, x: Tensor) -> Tensor:
-        return torch.cat([self.outputs(block) for block in x.split(_AT_ONCE)]).float()
+    def _vectors(self, rows: Rows) -> Tensor:
+        def of_block(x: Tensor) -> Tensor:
+            return torch.cat([self.outputs(part) for part in x.split(_AT_ONCE)])
+
+        return blockwise(of_block, rows.inputs).float()
 
     def _fitted(self, head: Model, data: Dataset) -> Model:
-        columns = Columns.numeric(range(self._vectors(next(data.blocks(2)).x).shape[1]))
+        columns = Columns.numeric(range(self._vectors(next(data.blocks(2))).shape[1]))
         plain = replace(data, run=replace(data.run, tools=None, checkpoints=None))
         with quiet():
-            return clone(head).learn(plain.through(self._vectors, columns).cached())
+            return clone(head).learn(plain.through_rows(self._vectors, columns).cached())
 
     def _attach_head(self, given: Model, data: Dataset) -> bool:
         """Fit the head to today's vectors, and return whether gradients can keep it in step with them."""
@@ -290,7 +293,7 @@ class Network(Model, name="network"):
         if head.generative:  # densities are so sure that few rows would have a gradient
             head.sharpness_ = head.counts_.new_tensor(_SOFT)
         with torch.enable_grad():
-            vectors = self.outputs(next(data.blocks(8)).x).detach().requires_grad_()
+            vectors = self.outputs(next(data.blocks(8)).inputs).detach().requires_grad_()
             if not head.train()(vectors).requires_grad:
                 raise InputError(f"network: the head {head.key()} passes no gradient to the module. Choose another.")
         return follows
@@ -303,7 +306,7 @@ class Network(Model, name="network"):
 
     def _is_better_anew(self, given: Model, data: Dataset, rows: Rows) -> bool:
         """Say whether a head that is fitted anew, to the final vectors, is no worse than the trained one."""
-        vectors, truth = self._vectors(rows.x), nn.functional.one_hot(rows.y, len(data.classes))
+        vectors, truth = self._vectors(rows), nn.functional.one_hot(rows.y, len(data.classes))
 
         def brier(head: Model) -> float:
             return float(rows.weights @ (head(vectors).exp() - truth).double().square().sum(1))

@@ -93,7 +93,7 @@ def _of_checkup(findings: Findings, found: Checkup) -> Outline:
 
 def _of_classifier(findings: Findings, classifier: Classifier) -> Outline:
     table = findings.table
-    sample = cache(lambda: Sample.of(classifier, table.X, table.y))
+    sample = cache(lambda: Sample.of(classifier, table.inputs, table.y))
     streamed = len(table) < findings.result["data"]["rows"]
     source = f"The plots show only the first {len(table):,} rows of the stream." * streamed
     yield "The choice", "", lambda: _choice(findings)
@@ -112,7 +112,7 @@ def _of_classifier(findings: Findings, classifier: Classifier) -> Outline:
 
 def _of_clusterer(findings: Findings, clusterer: Clusterer) -> Outline:
     def parts() -> Parts:
-        yield from figures.of_clusters(clusterer, findings.table.X)
+        yield from figures.of_clusters(clusterer, findings.table.inputs)
         yield tables.centers(clusterer)
         if findings.table.y is not None:
             yield tables.labels_by_cluster(clusterer, findings.table.y)

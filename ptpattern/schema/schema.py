@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field as defaulted, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, Self, overload
 
 import numpy as np
 import pandas as pd
@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 
 from ptpattern.data import Columns, normalized_name
-from ptpattern.data.items import Items, as_items, stacked
+from ptpattern.data.items import Inputs, Items, as_items, stacked
 from ptpattern.data.layout import Array, Layout, in_words
 from ptpattern.data.magnitudes import extremes
 from ptpattern.errors import InputError, listing
@@ -129,7 +129,13 @@ class Schema:
         """Their names, or None if they had none."""
         return tuple(field.name for field in self.fields) if self.named else None
 
-    def encode(self, X: Any, *, warn: bool = True, lazily: bool = False) -> Tensor:
+    @overload
+    def encode(self, X: Any, *, warn: bool = True) -> Tensor: ...
+
+    @overload
+    def encode(self, X: Any, *, warn: bool = True, lazily: bool) -> Inputs: ...
+
+    def encode(self, X: Any, *, warn: bool = True, lazily: bool = False) -> Inputs:
         """Return (N, D): numbers, days and the codes of symbols, with NaN for gaps and unseen symbols.
 
         A float array or tensor keeps its memory, dtype and device. Everything else becomes float64, but for a table of

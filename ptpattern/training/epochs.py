@@ -4,7 +4,6 @@ import inspect
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
 from functools import partial
 from itertools import islice, tee
 from typing import Any, Self
@@ -14,7 +13,7 @@ from torch import Tensor, nn
 from torch.optim import Optimizer, lr_scheduler
 
 from ptpattern.data import Rows
-from ptpattern.data.items import blockwise
+from ptpattern.data.items import Items, blockwise
 from ptpattern.errors import InputError, caution
 from ptpattern.training.augmentation import Augment, with_labels
 from ptpattern.training.batches import InnerSplit
@@ -200,8 +199,8 @@ class EpochTraining(TrainingTask):
         if (source := self.split.data.source) is None:
             return blocks
         blocks, ahead = tee(blocks)
-        values = source.read(rows.x.positions for rows in ahead)  # type: ignore[attr-defined]
-        return (replace(rows, x=x.to(self.run.device)) for (x, _), rows in zip(values, blocks, strict=True))
+        values = source.read(Items(source, rows.x).positions for rows in ahead)
+        return (rows.with_values(x.to(self.run.device)) for (x, _), rows in zip(values, blocks, strict=True))
 
     def _batch(self, rows: Rows, augment: Augment | None) -> Any:
         """Return (x, y), with any weights after those; or the one dict that the user's own steps expect."""
@@ -233,7 +232,7 @@ class EpochTraining(TrainingTask):
 
         assert self.held is not None
         with evaluating(self.network):
-            return blockwise(of_block, self.held.x)
+            return blockwise(of_block, self.held.inputs)
 
     def validate(self, number: int) -> dict[str, float]:
         for buffer in self.network.buffers() if self.run.distributed else ():

@@ -6,6 +6,7 @@ from typing import Any, Self
 import numpy as np
 import torch
 
+from ptpattern.data.items import Items
 from ptpattern.errors import Caution, InputError, quiet
 from ptpattern.estimators import Classifier, Clusterer
 from ptpattern.schema.arrays import as_rows
@@ -22,7 +23,9 @@ class Sample:
     @classmethod
     def of(cls, estimator: Classifier | Clusterer, X: Any, y: Any = None) -> Self:
         """Draw the same rows each time. Those whose label is none of the classes are left out."""
-        schema, rows, indexes = estimator.schema_, as_rows(X), None
+        schema = estimator.schema_
+        rows = X if isinstance(X, Items) else as_rows(X)
+        indexes = None
         order = np.random.default_rng(0).permutation(len(rows))
         if isinstance(estimator, Classifier):
             indexes = estimator.labels_.encode(y).numpy()
@@ -30,7 +33,7 @@ class Sample:
                 raise InputError("y does not give a class of this classifier for each row of X. Check it.")
             order = order[indexes[order] >= 0]
         order = order[: min(_MOST_ROWS, max(200, _MOST_CELLS // len(schema.columns)))]
-        chosen = rows[torch.from_numpy(order)] if isinstance(rows, torch.Tensor) else rows.take(order)
+        chosen = rows[torch.from_numpy(order)] if isinstance(rows, torch.Tensor | Items) else rows.take(order)
         with quiet(Caution):
             x = schema.encode(chosen).double().numpy(force=True)
         return cls(x, None if indexes is None else indexes[order])
