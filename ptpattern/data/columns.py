@@ -11,6 +11,7 @@ from ptpattern.data.layout import Layout
 from ptpattern.errors import InputError, listing, note, suggest
 
 DECIMAL = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
+LARGE_ARRAY = 2**14  # numbers; something saved for each of more would outweigh a network
 
 
 def normalized_name(name: object) -> str:
@@ -114,6 +115,10 @@ class Columns:
 
     def take(self, positions: Sequence[int]) -> "Columns":
         return Columns(tuple(self.names[i] for i in positions), tuple(self.symbols[i] for i in positions))
+
+    @property
+    def is_large_array(self) -> bool:
+        return bool(self.shape) and len(self) > LARGE_ARRAY
 
     @property
     def numbers(self) -> list[int]:

@@ -12,7 +12,7 @@ from sklearn.base import BaseEstimator, clone
 from sklearn.exceptions import NotFittedError
 from torch import nn
 
-from ptpattern.data.items import as_items
+from ptpattern.data.items import Items, as_items
 from ptpattern.errors import InputError, suggest
 from ptpattern.estimators.encoders import encoders_among, with_encoders
 from ptpattern.estimators.pipeline import Pipeline
@@ -22,8 +22,8 @@ from ptpattern.modules.public_names import PublicNames
 from ptpattern.options import settings
 from ptpattern.runtime import Run, choose_device, replacing
 from ptpattern.runtime.callbacks import UserCallbacks
-from ptpattern.schema import Schema
-from ptpattern.schema.arrays import as_rows
+from ptpattern.schema import ArraySchema, Schema
+from ptpattern.schema.read_options import texts_of
 
 _TOOLS = ("callbacks", "logger", "log_dir", "metrics")
 
@@ -67,9 +67,17 @@ class TableEstimator(PublicNames, BaseEstimator):
         )
 
     def infer_schema(self, X: Any) -> Schema:
-        return self.completed(
-            Schema.infer(X, keep=self.keep, drop=self.drop, symbolic=self.symbolic, text=self.text), X
-        )
+        X = as_items(X)
+        if isinstance(X, Items):
+            return self._schema_of_arrays(X)
+        schema = Schema.infer(X, keep=self.keep, drop=self.drop, symbolic=self.symbolic, text=self.text)
+        return self.completed(schema, X)
+
+    def _schema_of_arrays(self, X: Any) -> Schema:
+        if any(len(texts_of(given)) for given in (self.keep, self.drop, self.symbolic, self.text)):
+            cause = "a dataset or an array of images has no columns to keep, drop or take as categories or text"
+            raise InputError(f"{cause}. Leave that out.")
+        return self.completed(ArraySchema.of(X), X)
 
     def completed(self, schema: Schema, X: Any, rows: int | None = None) -> Schema:
         """Give a schema its encoders. X has all of the table, or some of its `rows`."""
@@ -78,7 +86,7 @@ class TableEstimator(PublicNames, BaseEstimator):
         run = self.run()
         shows = (self.trainer or {}).get("progress", True)  # as this may take minutes
         run = Run(run.device, progress=shows, workers=run.workers)
-        return with_encoders(schema, self.features, X, rows or len(as_rows(X)), run, self._wanted_shape())
+        return with_encoders(schema, self.features, X, rows, run, self._wanted_shape())
 
     def _wanted_shape(self) -> Sequence[int]:
         return ()

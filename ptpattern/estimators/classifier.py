@@ -35,7 +35,6 @@ from ptpattern.modules import fitting
 from ptpattern.options import refuse_unknown
 from ptpattern.runtime import CPU
 from ptpattern.schema import Labels, Schema
-from ptpattern.schema.arrays import flattened
 from ptpattern.schema.labels import ROWS_OF_A_CODE
 from ptpattern.schema.unseen_values import MoreGaps, NewlyMissing, OutOfRange
 
@@ -108,10 +107,12 @@ class Classifier(Predictor):
         return encoded.by_entity(X, self.keep, self.symbolic)
 
     def infer_schema(self, X: Any) -> Schema:
-        shape, are_ids = getattr(X, "shape", ()), isinstance(X, Tensor) and not X.is_floating_point()
-        if self.chosen_model().takes_shape and (len(shape) > 2 or (len(shape) == 2 and are_ids)):
-            return replace(super().infer_schema(flattened(X)), shape=tuple(shape[1:]))
-        return super().infer_schema(X)
+        takes_shape = self.chosen_model().takes_shape
+        if takes_shape and getattr(X, "ndim", 0) > 2:
+            return self._schema_of_arrays(X)
+        schema = super().infer_schema(X)
+        are_ids = isinstance(X, Tensor) and not X.is_floating_point()
+        return replace(schema, shape=tuple(X.shape[1:])) if takes_shape and are_ids else schema
 
     def _wanted_shape(self) -> Sequence[int]:
         return self.chosen_model().options().get("shape") or ()
@@ -187,6 +188,7 @@ class Classifier(Predictor):
                 with quiet():
                     held_out = for_all_periods(held_out, self.recipe(encoded), encoded, self.run())
             if is_refit and not encoded.streamed:
+                assert held_out.positions is not None
                 held_out = replace(held_out, refitted=self.scored(encoded.parts[0].inputs[held_out.positions]).float())
         with quiet():  # the recipe has given any notes on the options
             return self.fit_decision(held_out, promised)
@@ -227,7 +229,7 @@ class Classifier(Predictor):
         rows, other = self.labelled(X, y, sample_weight), copy.copy(self)
         if summary := self.training_summary:
             summary.warn_of_training_rows(rows.inputs, "the decision will be too sure")
-        if sample := TrainingSample.of([rows], self.schema_):
+        if sample := TrainingSample.of([rows], self.schema_, self.model_.reads_items):
             familiarity = summary.familiarity.judged_on(sample.rows.x) if summary else sample.summary.familiarity
             summary = summary or replace(sample.summary, marks=rows.y[:0].int())
             other._training = replace(summary, familiarity=familiarity)

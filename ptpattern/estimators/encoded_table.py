@@ -45,6 +45,7 @@ class EncodedTable:
     row_numbers: Any = None  # (N,), their lines or their index; by default their positions. No cell names a row.
     source: Mapping[str, Any] | None = None  # how their file was read
     shared_entities: tuple[str, ...] = ()  # columns such as store_id, whose values a split may put on both sides
+    for_network: bool = False  # or for any other model that `reads_items`
 
     @classmethod
     def of(
@@ -78,7 +79,7 @@ class EncodedTable:
             rows = replace(rows, time=ranks.to(x.device))
         if is_whole and rows.weight is not None:
             warn_of_weightless_classes(group_weights(indexes, rows.weight, len(labels)).tolist(), labels.names)
-        return cls(schema, labels, [rows], _row_numbers(X))
+        return cls(schema, labels, [rows], _row_numbers(X), for_network=lazily)
 
     def by_entity(self, X: Any, keep: Any, symbolic: Any) -> Self:
         """Make a column that surely names repeated individuals, such as patient_id, the groups, and note any other."""
@@ -125,7 +126,7 @@ class EncodedTable:
 
     @cached_property
     def sample(self) -> TrainingSample | None:
-        return TrainingSample.of(self.parts, self.schema)
+        return TrainingSample.of(self.parts, self.schema, self.for_network)
 
     @cached_property
     def _digest(self) -> str:

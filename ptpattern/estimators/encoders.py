@@ -24,11 +24,11 @@ def encoders_among(steps: Any) -> list[Encoder]:
 
 
 def with_encoders(
-    schema: Schema, steps: Sequence[Any] | None, X: Any, rows: int, run: Run, shape: Sequence[int]
+    schema: Schema, steps: Sequence[Any] | None, X: Any, rows: int | None, run: Run, shape: Sequence[int]
 ) -> Schema:
     """Return the schema with an encoder for each such column.
 
-    X has some of the table's `rows`, and `shape` is any that the model asks for.
+    X has all of the table or some of its `rows`, and `shape` is any that the model asks for.
     """
     images = [name for name, kind in schema.media.items() if kind == "image" and len(shape) == 3]
     chosen: dict[str, Encoder] = {name: Pixels(list(shape[1:]), grey=shape[0] == 1) for name in images}
@@ -42,7 +42,7 @@ def with_encoders(
         if not (cells := text_of(column_of(name, frame.iloc[:, names.index(name)]).values).drop_null()):
             raise InputError(f"column {name!r} is empty. Pass {option('drop', [name])}.")
         some = cells.take(list(range(0, len(cells), 1 + len(cells) // _SAMPLED))).to_pylist()
-        encoders[name] = clone(chosen.get(name) or _USUAL[kind]()).settle(some, kind, rows)
+        encoders[name] = clone(chosen.get(name) or _USUAL[kind]()).settle(some, kind, rows or len(frame))
     return replace(schema, encoders=encoders, run=run)
 
 

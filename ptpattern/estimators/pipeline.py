@@ -20,7 +20,7 @@ from ptpattern.models.model import Model, MomentModel
 from ptpattern.modules import Estimator, fitting
 from ptpattern.modules.serialization import copied
 from ptpattern.runtime import block_rows
-from ptpattern.schema import Schema
+from ptpattern.schema import ArraySchema, Schema
 
 _MOSTLY_FAR = 0.15  # of a column's cells, which is more than a fit would tame
 
@@ -150,5 +150,6 @@ class Pipeline:
 
     @classmethod
     def restore(cls, content: dict[str, Any]) -> Self:
-        schema = replace(Schema.from_json(content["schema"]), encoders=content.get("encoders", {}))
+        kind = Schema if "columns" in content["schema"] else ArraySchema
+        schema = replace(kind.from_json(content["schema"]), encoders=content.get("encoders", {}))
         return cls(schema, nn.Sequential(*content["steps"], content["model"]).eval())

@@ -133,9 +133,12 @@ class Predictor(ClassifierMixin, TableEstimator):
         classes = decision.choose(decision.posterior(raw_log_proba, counts))[0]
         if target is not None:
             classes = torch.full_like(classes, find_name(target, self.labels_.names, "target"))
-        if not (summary := self.training_summary):
-            note("this model file has no typical rows, so the baseline is a row with all values missing.")
-        typical = summary.typical if summary else raw_log_proba.new_full((1, x.shape[1]), math.nan, dtype=torch.float64)
+        if summary := self.training_summary:
+            typical = summary.typical
+        else:
+            blank, words = (0, "0") if self.schema_.columns.shape else (math.nan, "missing")
+            note(f"this model file has no typical rows, so the baseline is a row with all values {words}.")
+            typical = raw_log_proba.new_full((1, x.shape[1]), blank, dtype=torch.float64)
         table = reasons.explained(self.pipeline_, decision.settled(raw_log_proba, counts), x, typical, classes)
         return table.set_axis(_index_of(X, len(x)))
 

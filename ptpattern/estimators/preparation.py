@@ -55,7 +55,7 @@ def fit_steps(
     if given.monotone:
         require_holding(model)
     steps_are_own = len(encoders_among(steps)) < len(steps or ())
-    if data.source and model.reads_items and not (steps_are_own or data.source.survey.has_gaps):
+    if model.reads_items and (data.source or given.is_large_array) and not (steps_are_own or data.has_gaps()):
         return [], data
     data = data.stacked()
     numbers, monotone = given.take(given.plain_numbers).names, given.monotone

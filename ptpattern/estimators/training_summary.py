@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from ptpattern.data import Rows
+from ptpattern.data.columns import LARGE_ARRAY
 from ptpattern.data.hashing import row_hashes
 from ptpattern.data.items import Inputs, blockwise
 from ptpattern.errors import caution
@@ -22,9 +23,8 @@ from ptpattern.schema import Schema
 
 _MOST_ROWS, _MOST_CELLS, _FEWEST_ROWS = 8192, 2**19, 512
 _MARKED = 128  # rows
-_LARGEST_ITEM = 2**14  # numbers; a summary of more would outweigh the network
 NO_SUMMARY = (
-    f"This model has no summary of its training rows: its items have over {_LARGEST_ITEM:,} numbers, or its file is "
+    f"This model has no summary of its training rows: its items have over {LARGE_ARRAY:,} numbers, or its file is "
     "of format 1. Train it again in that case, or give fresh labelled rows to calibrate."
 )
 
@@ -62,10 +62,10 @@ class TrainingSample:
     schema: Schema
 
     @classmethod
-    def of(cls, parts: Sequence[Rows], schema: Schema) -> Self | None:
+    def of(cls, parts: Sequence[Rows], schema: Schema, for_network: bool) -> Self | None:
         """Draw from the first part, which of a stream is a sample itself."""
         part = parts[0]
-        if part.source and len(schema.columns) > _LARGEST_ITEM:
+        if for_network and schema.columns.is_large_array:
             return None
         is_drawn = part.source is not None or len(part) > _room(schema)
         rows = (_drawn(part, _room(schema)) if is_drawn else Rows.joined([part], len(part))).to(CPU)

@@ -11,7 +11,7 @@ import torch
 from ptpattern.data import find_column
 from ptpattern.data.items import Items
 from ptpattern.errors import InputError, option, suggest
-from ptpattern.schema import ReadOptions, Schema
+from ptpattern.schema import ArraySchema, ReadOptions, Schema
 from ptpattern.schema.field import Field
 from ptpattern.schema.profile import TableProfile
 from ptpattern.schema.read_options import ROLE_OPTIONS
@@ -97,7 +97,7 @@ def infer_schema(blocks: Iterable[Table], options: ReadOptions) -> Schema:
     """Learn the schema of a file from its blocks, in one pass."""
     for number, table in enumerate(blocks):
         if table.items is not None:
-            return Schema.infer(table.items)
+            return ArraySchema.of(table.items)
         if not number:
             profile = TableProfile(table.X, **table.roles(options))
         profile.add(table.X, table.fields)

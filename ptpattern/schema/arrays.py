@@ -14,7 +14,7 @@ from torch import Tensor
 
 from ptpattern.errors import InputError, caution
 from ptpattern.runtime import require_memory
-from ptpattern.schema.cells import Column, require_width
+from ptpattern.schema.cells import Column
 
 CELL_TYPES = (str, numbers.Real, Decimal, np.bool_, datetime.date, datetime.time, pd.Period, pd.Interval)
 _READ_CELL_BY_CELL = (
@@ -100,7 +100,6 @@ def _require_shape(shape: tuple[int, ...]) -> None:
     if 0 in shape:
         what = "feature(s)" if shape[0] else "sample(s)"
         raise InputError(f"X has 0 {what} (shape={shape}) while a minimum of 1 is required. Pass a table with data.")
-    require_width(shape[1], "X")
 
 
 def names_of(rows: Tensor | pd.DataFrame) -> list[str] | None:

@@ -19,13 +19,12 @@ from ptpattern.data.magnitudes import extremes
 from ptpattern.errors import InputError, listing
 from ptpattern.runtime import Run, require_memory
 from ptpattern.schema.arrays import as_rows, column_of, flattened, names_of
-from ptpattern.schema.cells import Column, Values, coded_symbols, filled, text_of
+from ptpattern.schema.cells import Column, Values, coded_symbols, filled, require_width, text_of
 from ptpattern.schema.dates import days_of, to_dates
 from ptpattern.schema.error_cells import without_errors
 from ptpattern.schema.field import MEDIA, Field
 from ptpattern.schema.numerals import to_numbers
 from ptpattern.schema.profile import PLAIN, TableProfile
-from ptpattern.schema.read_options import texts_of
 from ptpattern.schema.spellings import Spellings
 from ptpattern.schema.unseen_values import UnseenSymbols
 from ptpattern.schema.usual_values import UsualValues
@@ -47,7 +46,7 @@ class Schema:
     named: bool = True
     order: tuple[str, ...] = ()  # the columns of the training file, label included, for files without a header
     encoders: Mapping[str, Any] = defaulted(default_factory=dict)  # of each column of images, sound or text
-    shape: tuple[int, ...] = ()  # of a row, if X had more than two axes
+    shape: tuple[int, ...] = ()  # of a row, if X was an array that a network takes as it is
     layout: Layout = ()  # of an item, if X was a torch Dataset
     numbers: tuple[int, ...] = defaulted(default=(), compare=False)  # that a frame's columns had, if not names
     run: Run = defaulted(default_factory=Run, compare=False)  # where encoders work
@@ -56,23 +55,13 @@ class Schema:
     def infer(
         cls, X: Any, *, keep: Sequence = (), drop: Sequence = (), symbolic: Sequence = (), text: Sequence = ()
     ) -> Self:
-        """Learn the schema of a DataFrame, an array, a tensor, a list of rows or a torch Dataset."""
-        if isinstance(X := as_items(X), Items):
-            if any(map(len, map(texts_of, (keep, drop, symbolic, text)))):
-                cause = "a dataset has no columns to keep, drop or take as categories or text"
-                raise InputError(f"{cause}. Leave that out.")
-            return cls._of_items(X.source.first.layout)
-        profile = TableProfile(rows := as_rows(X), keep, drop, symbolic, text)
+        """Learn the schema of a DataFrame, a matrix or a list of rows."""
+        rows = as_rows(X)
+        require_width(rows.shape[1], "X")
+        profile = TableProfile(rows, keep, drop, symbolic, text)
         profile.add(rows)
         is_numbered = not profile.named and isinstance(X, pd.DataFrame) and X.columns.is_unique
         return cls(profile.finish(), profile.named, numbers=tuple(X.columns.tolist()) if is_numbered else ())
-
-    @classmethod
-    def _of_items(cls, layout: Layout) -> Self:
-        names = (f"{key}={at}" if key else str(at) for key, shape, _ in layout for at in range(math.prod(shape)))
-        fields = tuple(Field(name, "number") for name in names)
-        shape = layout[0].shape if len(layout) == 1 else ()
-        return cls(fields, named=False, shape=shape or (len(fields),), layout=layout)
 
     def __repr__(self) -> str:
         roles = Counter(field.role for field in self.fields)
@@ -101,7 +90,7 @@ class Schema:
     @cached_property
     def owners(self) -> tuple[list[str], np.ndarray]:
         """The user's columns that are used, and the position among those of each of `columns`."""
-        sizes = [1] * len(self._used) + [math.prod(encoder.shape_) for encoder in self.encoders.values()]
+        sizes = [1] * len(self.plain) + [math.prod(encoder.shape_) for encoder in self.encoders.values()]
         return [*self.plain.names, *self.encoders], np.repeat(np.arange(len(sizes)), sizes)
 
     @property
@@ -143,7 +132,7 @@ class Schema:
         Without `warn` the values are not looked at, which is for rows that `infer` or a file's reader has checked.
         """
         if isinstance(X := as_items(X), Items):
-            if self.columns.shape:
+            if self.shape or self.columns.shape:
                 self._require_layout(X.source.first.layout)
                 return X if lazily else stacked(X)
             X = stacked(X)
@@ -176,7 +165,7 @@ class Schema:
         return torch.from_numpy(vectors)
 
     def _require_layout(self, layout: Layout) -> None:
-        expected = in_words(self.layout or [Array("", self.columns.shape, layout[0].dtype)])
+        expected = in_words(self.layout or [Array("", self.shape or self.columns.shape, layout[0].dtype)])
         if in_words(layout) != expected:
             raise InputError(f"X has the items {in_words(layout)}, but training had {expected}. Prepare them alike.")
 

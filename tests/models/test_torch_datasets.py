@@ -239,10 +239,7 @@ def test_items_that_are_prepared_otherwise_are_refused(change):
 
 
 def test_a_folder_reaches_a_network_at_its_size_and_a_large_one_a_batch_at_a_time(tmp_path, monkeypatch):
-    for number, (x, y) in enumerate(zip(*pictures(60, side=9), strict=True)):
-        (tmp_path / str(int(y))).mkdir(exist_ok=True)
-        Image.fromarray((x.sigmoid() * 255).byte().permute(1, 2, 0).numpy()).save(tmp_path / f"{int(y)}/{number}.png")
-    X, y = pp.read_table(tmp_path)
+    X, y = as_folder(*pictures(60, side=9), tmp_path)
     held = pp.Classifier(network(shape=(3, 4, 6))).fit(X, y)
     monkeypatch.setattr(schema, "_MOST_HELD", 0)
 
@@ -322,3 +319,75 @@ def test_a_dict_may_hold_arrays_as_well_as_tensors():
     fitted = pp.Classifier(pp.KNN()).fit({"image": x}, y)
 
     np.testing.assert_array_equal(fitted.predict_proba({"image": x.numpy()}), fitted.predict_proba({"image": x}))
+
+
+def pooled(classes):
+    return nn.Sequential(nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(3, classes))
+
+
+def as_folder(x, y, folder):
+    for number, (image, label) in enumerate(zip(x, y.tolist(), strict=True)):
+        (folder / str(label)).mkdir(parents=True, exist_ok=True)
+        pixels = (image.sigmoid() * 255).byte().permute(1, 2, 0).numpy()
+        Image.fromarray(pixels).save(folder / f"{label}/{number}.png")
+    return pp.read_table(folder)
+
+
+@pytest.mark.parametrize("form", ["dataset", "tensor", "array", "folder"])
+def test_the_file_of_a_network_does_not_grow_with_large_images(form, tmp_path):
+    sizes = []
+    for side in (80, 224):
+        x, y = pictures(9, side=side)
+        given = {"dataset": (TensorDataset(x, y),), "tensor": (x, y), "array": (x.numpy(), y)}
+        X, *labels = given.get(form) or as_folder(x, y, tmp_path / str(side))
+        fitted = pp.Classifier(network(module=pooled, epochs=1, shape=(3, side, side))).fit(X, *labels)
+        fitted.save(tmp_path / "model")
+        loaded = pp.load(tmp_path / "model")
+        np.testing.assert_array_equal(loaded.predict_proba(X), fitted.predict_proba(X))
+        sizes.append((tmp_path / "model").stat().st_size)
+
+    assert sizes[1] - sizes[0] < 100 and sizes[1] < 10_000
+
+
+def test_an_array_of_images_is_checked_against_the_range_of_all_its_pixels(tmp_path):
+    x, y = pictures()
+    pp.Classifier(network(epochs=1)).fit(x, y).save(tmp_path / "model")
+    loaded = pp.load(tmp_path / "model")
+    spoilt = x.clone()
+    spoilt[7, 0, 0, 2] = torch.inf
+
+    assert (loaded.schema_.values.low, loaded.schema_.values.high) == (x.min(), x.max())
+    with pytest.warns(pp.Caution, match="outside"):
+        loaded.predict(255 * x)
+    for call in (loaded.predict, lambda X: loaded.fit(X, y)):
+        with pytest.raises(pp.InputError, match="row 7, column '2': infinity"):
+            call(spoilt)
+
+
+def test_a_large_array_is_imputed_if_training_has_missing_values():
+    x, y = pictures(9, side=80)
+    x[0, 0, 0, 0] = torch.nan
+
+    assert np.isfinite(pp.Classifier(network(module=pooled, epochs=1)).fit(x, y).predict_proba(x)).all()
+
+
+def test_a_large_image_is_explained_against_a_blank_one():
+    x, y = pictures(9, side=74)
+    fitted = pp.Classifier(network(module=pooled, epochs=1)).fit(TensorDataset(x, y))
+
+    with pytest.warns(pp.Note, match="all values 0"):
+        parts = fitted.explain(x[:1], target=0)
+
+    blank, own = fitted.predict_proba(torch.cat([0 * x[:1], x[:1]]))[:, 0]
+    assert parts["baseline"].item() == pytest.approx(np.log(blank / (1 - blank)), abs=1e-4)
+    assert parts.to_numpy().sum() == pytest.approx(np.log(own / (1 - own)), abs=1e-4)
+
+
+def test_a_model_of_a_dataset_reads_a_file_of_its_numbers(run):
+    x, y = pictures()
+    fitted = pp.Classifier(pp.LDA(shrinkage=0.5)).fit(TensorDataset(x, y))
+    fitted.save("model.safetensors")
+    pd.DataFrame(x.flatten(1).numpy()).to_csv("rows.csv", index=False, header=False)
+
+    assert run("predict", "model_path=model.safetensors", "data.path=rows.csv", "output=out.csv").status == 0
+    np.testing.assert_allclose(pd.read_csv("out.csv")[["p_0", "p_1", "p_2"]], fitted.predict_proba(x), atol=1e-4)
