@@ -9,6 +9,7 @@ from ptpattern.cli.candidates import CANDIDATES
 from ptpattern.cli.experiment import Experiment
 from ptpattern.cli.job import Job
 from ptpattern.cli.outputs import OF_LINEAR_MODELS, require_room, write_run
+from ptpattern.data.workers import keeps_workers
 from ptpattern.evaluation.candidates import Lineup
 from ptpattern.evaluation.comparison import compare_on
 from ptpattern.evaluation.selection import table_of
@@ -27,6 +28,7 @@ def _models(given: Any) -> Any:
     return list(map(built, given)) if isinstance(given, list) else given
 
 
+@keeps_workers
 def run(job: Job) -> None:
     require_room(job, "leaderboard.csv", "orders.csv", CANDIDATES, *OF_LINEAR_MODELS)
     config = job.config

@@ -11,6 +11,7 @@ from ptpattern.cli.job import Job
 from ptpattern.cli.outputs import require_room, with_context, write_run
 from ptpattern.cli.predict import refuse_idle_options
 from ptpattern.data import normalized_name
+from ptpattern.data.workers import keeps_workers
 from ptpattern.errors import InputError, note, quiet
 from ptpattern.estimators import Classifier
 from ptpattern.evaluation.monitoring import checked
@@ -41,6 +42,7 @@ def _records(table: pd.DataFrame | None) -> Any:
     return None if table is None else json.loads(table.reset_index().to_json(orient="records", double_precision=15))
 
 
+@keeps_workers
 def run(job: Job) -> None:
     if (job.folder / "model.safetensors").exists():
         raise InputError(f"{job.folder} holds a model, whose run this would replace. Choose another output_dir.")

@@ -9,6 +9,7 @@ import torch
 from ptpattern.cli.job import Job
 from ptpattern.cli.working_list import WorkingList
 from ptpattern.data import find_column
+from ptpattern.data.workers import keeps_workers
 from ptpattern.errors import Caution, InputError, note, option, quiet
 from ptpattern.estimators import Classifier
 from ptpattern.io import Table, stream_table, write_table
@@ -39,6 +40,7 @@ def refuse_idle_options(job: Job, model: Any, command: str, idle: Sequence[str])
             raise InputError(f"{option(name)} has no effect on {command}. Leave it out.")
 
 
+@keeps_workers
 def run(job: Job) -> None:
     suffix = job.config["output"] and output_format(job.config["output"])[0]  # which refuses now, not after the work
     path, output, model = job.config["data"]["path"], job.output(), job.saved_model()

@@ -18,6 +18,7 @@ from ptpattern.cli.job import Job
 from ptpattern.cli.outputs import OF_LINEAR_MODELS, require_room, write_model, write_run
 from ptpattern.cli.train import experiment_of, score_of, trained
 from ptpattern.data import Population
+from ptpattern.data.workers import keeps_workers
 from ptpattern.errors import InputError, described, note, quiet
 from ptpattern.estimators import load
 from ptpattern.evaluation.leaderboard import Entry, format_params, leaderboard, summary
@@ -33,6 +34,7 @@ _SUMS = ("loss", "log_loss", "right", "size")
 _OWN, _OF_TABLE = "validation", "validation_without_priors"
 
 
+@keeps_workers
 def run_job(job: Job, command: str) -> float | None:
     """Return the job's score, or the worst possible one if it has failed."""
     if command != "train":

@@ -13,6 +13,7 @@ from ptpattern.cli.experiment import Experiment
 from ptpattern.cli.job import Job
 from ptpattern.cli.outputs import OF_LINEAR_MODELS, require_room, write_run
 from ptpattern.cli.processes import shared
+from ptpattern.data.workers import keeps_workers
 from ptpattern.errors import InputError, note
 from ptpattern.estimators import Classifier
 from ptpattern.estimators.finetuning import Finetuning
@@ -66,6 +67,7 @@ def score_of(findings: Findings) -> float | None:
     return findings.validation.headline[findings.validation.scorer.name] if findings.validation else None
 
 
+@keeps_workers
 def run(job: Job) -> float | None:
     retraining.inherit(job)
     with shared(job):

@@ -3,9 +3,9 @@
 A row then holds only a handle on its item. So folds, groups and held-out rows are cut as for any table.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,9 +15,11 @@ from torch import Tensor
 from torch.utils import data as torch_data
 from xxhash import xxh3_64_intdigest
 
-from ptpattern.data.layout import Item, packed
+from ptpattern.data.layout import Item
+from ptpattern.data.workers import Batch, Reader, read_in_workers
 from ptpattern.errors import InputError, caution
 from ptpattern.runtime import CPU, require_memory
+from ptpattern.runtime.process import seeded_defaults
 
 _AT_ONCE, _MOST_AT_ONCE = 2**21, 256  # numbers, and items
 _READ_TWICE = 16  # items
@@ -44,11 +46,11 @@ class Items:
     def positions(self) -> list[int]:
         return self.handles[:, 0].long().tolist()
 
-    def blocks(self) -> Iterator[tuple[Tensor, list[Any]]]:
+    def blocks(self) -> Iterator[Batch]:
         """Yield the items as flat rows, with their labels."""
         positions, size = self.positions, min(_MOST_AT_ONCE, 1 + _AT_ONCE // self.source.width)
         batches = [positions[start : start + size] for start in range(0, len(positions), size)]
-        for batch, (x, labels) in zip(batches, self.source.read(batches, in_workers=len(batches) > 1), strict=True):
+        for batch, (x, labels) in zip(batches, self.source.read(batches), strict=True):
             if not x.sum().isfinite() and (infinite := x.isinf().any(1).nonzero()).numel():
                 raise InputError(f"item {batch[int(infinite[0])]} holds infinity. Make it a number or NaN.")
             yield x.to(self.handles.device), labels
@@ -66,30 +68,31 @@ class Survey(NamedTuple):
 
 
 class Source:
-    """A map-style dataset, and the workers of its `DataLoader`."""
+    """A map-style dataset, and how many workers read it."""
 
     def __init__(self, dataset: Any, workers: int) -> None:
         if not len(dataset):
             raise InputError("the dataset has no items. Check where it reads them from.")
         self.dataset, self.workers, self.first = dataset, workers, Item.of(dataset[0])
         self.width = sum(x.numel() for x in self.first.arrays.values())
+        self._reader = Reader(dataset, self.first.layout)
 
     def items(self, positions: Any, digests: Any = 0) -> Items:
         handles = np.column_stack(np.broadcast_arrays(positions, digests)).astype(np.float64)
         return Items(self, torch.from_numpy(handles))
 
-    def read(self, batches: Iterable[list[int]], in_workers: bool = True) -> Iterator[tuple[Tensor, list[Any]]]:
-        loader = torch_data.DataLoader(
-            self.dataset,
-            batch_sampler=batches,
-            num_workers=self.workers * in_workers,
-            collate_fn=partial(packed, self.first.layout),
-            generator=torch.Generator("cpu").manual_seed(torch.initial_seed()),  # or it would draw from torch's own
-        )
-        return iter(loader)
+    def read(self, batches: Sequence[list[int]]) -> Iterator[Batch]:
+        """Yield the items at each list of positions. A single batch is not worth a worker."""
+        if self.workers and len(batches) > 1:
+            return read_in_workers(self._reader, self.workers, batches)
+        return map(self._reader.read, batches)
 
     @cached_property
     def survey(self) -> Survey:
+        with seeded_defaults(0, CPU):  # or random items would have other digests each time, and no run could resume
+            return self._surveyed()
+
+    def _surveyed(self) -> Survey:
         labels: list[Any] = []
         hashes, has_gaps = [], False
         for x, of_block in self.items(range(len(self.dataset))).blocks():

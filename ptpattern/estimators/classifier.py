@@ -13,6 +13,7 @@ from torch import Tensor
 
 from ptpattern.data import Dataset, OutOfFold, Population, Rows, checked_weights, warn_of_another_order
 from ptpattern.data.items import labels_of, on_cpu
+from ptpattern.data.workers import keeps_workers
 from ptpattern.decisions import Decision
 from ptpattern.errors import InputError, option, quiet
 from ptpattern.estimators.base import TableEstimator
@@ -131,6 +132,7 @@ class Classifier(Predictor):
     def _decision_options(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in _DECISION}
 
+    @keeps_workers
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None, groups: Any = None, time: Any = None) -> Self:
         """Fit to a DataFrame, an array or a tensor, and labels of any type; or to a torch Dataset of (x, label).
 
@@ -219,6 +221,7 @@ class Classifier(Predictor):
         self.decision_, self.held_out_ = decision, held_out
         return self
 
+    @keeps_workers
     def calibrate(self, X: Any, y: Any = None, sample_weight: Any = None, **options: Any) -> Self:
         """Return this classifier with its decision tuned on labelled rows that it has not seen.
 
@@ -250,6 +253,7 @@ class Classifier(Predictor):
     def _more_rows(self, X: Any, y: Any, sample_weight: Any, groups: Any, time: Any = None) -> EncodedTable:
         return EncodedTable.of(self.opened(X), y, sample_weight, groups, self.schema_, self.labels_, time)
 
+    @keeps_workers
     def finetune(
         self, X: Any, y: Any = None, sample_weight: Any = None, groups: Any = None, time: Any = None, **options: Any
     ) -> Self:

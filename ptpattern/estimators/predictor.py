@@ -12,6 +12,7 @@ from torch import Tensor
 
 from ptpattern.data import find_name, warn_of_another_order
 from ptpattern.data.items import Inputs, labels_of, on_cpu, stacked
+from ptpattern.data.workers import keeps_workers
 from ptpattern.decisions import Decision
 from ptpattern.errors import InputError, note
 from ptpattern.estimators import boundaries, reasons
@@ -80,6 +81,7 @@ class Predictor(ClassifierMixin, TableEstimator):
         posterior = self._posterior(X)
         return self.decision_.sets(posterior).numpy()
 
+    @keeps_workers
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Return the share of the rows that `predict` gets right."""
         X = self.opened(X)
@@ -90,6 +92,7 @@ class Predictor(ClassifierMixin, TableEstimator):
             y, predicted = indexes, self.labels_.encode(predicted).numpy()
         return float(accuracy_score(y, predicted, sample_weight=sample_weight))
 
+    @keeps_workers
     def decide(self, X: Any, probabilities: bool = False) -> pd.DataFrame:
         """Return each row's `prediction`, whether it is `rejected` as too doubtful, and the prediction's `risk`.
 

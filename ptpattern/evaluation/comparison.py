@@ -10,6 +10,7 @@ from typing import Any
 import pandas as pd
 from sklearn.base import clone
 
+from ptpattern.data.workers import keeps_workers
 from ptpattern.errors import InputError, caution, listing, note, option, quiet
 from ptpattern.estimators import Classifier
 from ptpattern.evaluation.candidates import Lineup
@@ -207,6 +208,7 @@ def _tell_what_is_missing(search: Search, entries: Sequence[Entry], cut_short: M
         note(f"{cut}, so another machine may give another result. Pass {option('budget', None)} to try all.")
 
 
+@keeps_workers
 def compare(
     X: Any,
     y: Any = None,

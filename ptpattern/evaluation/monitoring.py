@@ -13,6 +13,7 @@ from torch import Tensor
 
 from ptpattern.data import OutOfFold, Rows
 from ptpattern.data.items import Inputs, Items, labels_of, on_cpu, stacked
+from ptpattern.data.workers import keeps_workers
 from ptpattern.decisions.decision import estimated_priors
 from ptpattern.errors import InputError, note, quiet
 from ptpattern.estimators import Classifier
@@ -227,6 +228,7 @@ def checked(classifier: Classifier, x: Inputs, labelled: Rows | None, groups: pd
     return Checkup(classifier, x, labelled, groups, has_training_rows)
 
 
+@keeps_workers
 def evaluate(classifier: Classifier, X: Any, y: Any = None, *, sample_weight: Any = None, by: Any = None) -> Checkup:
     """Set a fitted classifier's figures on later rows beside those of training, and find what has drifted.
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import pandas as pd
 
+from ptpattern.data.workers import keeps_workers
 from ptpattern.estimators import Classifier
 from ptpattern.evaluation.leaderboard import summary
 from ptpattern.evaluation.ranking import expectation, ranking
@@ -62,6 +63,7 @@ def select(classifier: Classifier, grid: Any, validator: Validator, scores_train
     return selection
 
 
+@keeps_workers
 def select_order(
     classifier: Classifier,
     X: Any,

@@ -9,6 +9,7 @@ from typing import Any, Self
 import torch
 
 from ptpattern.data import OutOfFold, Population, Rows
+from ptpattern.data.workers import keeps_workers
 from ptpattern.decisions import Decision
 from ptpattern.errors import note, quiet
 from ptpattern.estimators import Classifier, EncodedTable
@@ -107,6 +108,7 @@ def as_classifier(given: Any) -> Classifier:
     return given if isinstance(given, Classifier) else Classifier(given)
 
 
+@keeps_workers
 def cross_validate(
     classifier: Classifier,
     X: Any,

@@ -5,7 +5,7 @@ import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
-from itertools import islice, tee
+from itertools import islice
 from typing import Any, Self
 
 import torch
@@ -195,12 +195,13 @@ class EpochTraining(TrainingTask):
         return lambda: map(partial(self._batch, augment=None), self._read(blocks)), len(blocks)
 
     def _read(self, blocks: Iterable[Rows]) -> Iterable[Rows]:
-        """Put values in the place of any items. One DataLoader reads them all, so that its workers can run ahead."""
-        if (source := self.split.data.source) is None:
+        """Put values in the place of any items. All are asked for at once, so that the workers can run ahead."""
+        source = self.split.data.source
+        if source is None:
             return blocks
-        blocks, ahead = tee(blocks)
-        values = source.read(Items(source, rows.x).positions for rows in ahead)
-        return (rows.with_values(x.to(self.run.device)) for (x, _), rows in zip(values, blocks, strict=True))
+        unread = list(blocks)
+        values = self.run.in_time(source.read([Items(source, rows.x).positions for rows in unread]))
+        return (rows.with_values(x.to(self.run.device)) for (x, _), rows in zip(values, unread, strict=True))
 
     def _batch(self, rows: Rows, augment: Augment | None) -> Any:
         """Return (x, y), with any weights after those; or the one dict that the user's own steps expect."""

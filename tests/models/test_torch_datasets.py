@@ -13,7 +13,7 @@ from torch import nn
 from torch.utils.data import ConcatDataset, DataLoader, Dataset, IterableDataset, StackDataset, Subset, TensorDataset
 
 import ptpattern as pp
-from ptpattern.data import items
+from ptpattern.data import items, workers
 from ptpattern.schema import schema
 
 
@@ -58,8 +58,8 @@ def test_a_dataset_gives_the_model_of_its_tensors(model, workers):
 
 
 def test_it_validates_calibrates_saves_and_exports_without_ever_holding_all_items(tmp_path, monkeypatch):
-    sizes, pack = [], items.packed
-    monkeypatch.setattr(items, "packed", lambda layout, batch: sizes.append(len(batch)) or pack(layout, batch))
+    sizes, pack = [], workers.packed
+    monkeypatch.setattr(workers, "packed", lambda layout, batch: sizes.append(len(batch)) or pack(layout, batch))
     monkeypatch.setattr(items, "require_memory", lambda size, *words: sizes.append(size / 16 / 48))
     monkeypatch.setattr("ptpattern.estimators.training_summary._MOST_ROWS", 256)
     names = np.array(["red", "green", "blue"])
