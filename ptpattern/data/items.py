@@ -130,8 +130,17 @@ def _is_dataset(X: Any) -> bool:
     """As for a DataLoader, the two methods are enough. A list is a table, unless its items are (array, label)."""
     if isinstance(X, list | tuple) and X and isinstance(X[0], list | tuple) and len(X[0]) == 2:
         return [getattr(part, "ndim", 0) > 0 for part in X[0]] == [True, False]
-    is_table = isinstance(X, Sequence | Mapping) or hasattr(X, "shape") or hasattr(X, "__array__")
-    return isinstance(X, torch_data.Dataset) or (hasattr(X, "__len__") and hasattr(X, "__getitem__") and not is_table)
+    if isinstance(X, torch_data.Dataset):
+        return True
+    is_table = isinstance(X, Sequence | Mapping) or hasattr(X, "__array__") or hasattr(X, "toarray")
+    if is_table or not (hasattr(X, "__len__") and hasattr(X, "__getitem__")):
+        return False
+    # Hugging Face's Dataset may be either. It is a table if each of its cells is one value.
+    return not (hasattr(X, "to_pandas") and _has_plain_cells(X[0]))
+
+
+def _has_plain_cells(row: Any) -> bool:
+    return isinstance(row, Mapping) and not any(np.ndim(cell) for cell in row.values())
 
 
 def labels_of(X: Any, y: Any) -> Any:

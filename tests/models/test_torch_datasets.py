@@ -391,3 +391,32 @@ def test_a_model_of_a_dataset_reads_a_file_of_its_numbers(run):
 
     assert run("predict", "model_path=model.safetensors", "data.path=rows.csv", "output=out.csv").status == 0
     np.testing.assert_allclose(pd.read_csv("out.csv")[["p_0", "p_1", "p_2"]], fitted.predict_proba(x), atol=1e-4)
+
+
+class Shaped(Plain):
+    """As Hugging Face's Dataset, it has a shape, gives dicts, and is no subclass of torch's."""
+
+    @property
+    def shape(self):
+        return len(self), len(self[0])
+
+    def to_pandas(self):
+        return pd.DataFrame(self.items)
+
+
+def test_a_dataset_may_have_a_shape():
+    x, y = pictures()
+    shaped = Shaped({"x": image, "label": int(label)} for image, label in zip(x, y, strict=True))
+
+    fitted = pp.Classifier(pp.KNN()).fit(shaped)
+
+    expected = pp.Classifier(pp.KNN()).fit(x.flatten(1), y).predict_proba(x.flatten(1))
+    np.testing.assert_allclose(fitted.predict_proba(shaped), expected, atol=1e-6)
+
+
+def test_such_a_dataset_of_plain_cells_is_still_a_table():
+    shaped = Shaped({"size": at % 7 / 2, "tree": ["oak", "elm"][at % 2]} for at in range(40))
+
+    fitted = pp.Classifier(pp.KNN()).fit(shaped, np.arange(40) % 2)
+
+    assert fitted.feature_names_in_.tolist() == ["size", "tree"]
