@@ -69,6 +69,18 @@ def test_other_options_and_the_users_network(model, mixed, device, tmp_path):
     assert_alike(device, *mixed, tmp_path, model=model)
 
 
+@pytest.mark.parametrize("head", [None, pp.LDA()], ids=repr)
+def test_a_dataset(head, device):
+    y = torch.arange(90) % 3
+    x = torch.randn(90, 4, generator=torch.Generator().manual_seed(0)) + y[:, None]
+    dataset = torch.utils.data.TensorDataset(x, y)
+    model = pp.Network(net, epochs=2, head=head)
+
+    fits = [pp.Classifier(model, calibration="temperature", device=name).fit(dataset) for name in (device, "cpu")]
+
+    torch.testing.assert_close(*(fitted.predict_proba(dataset) for fitted in fits), atol=1e-3, rtol=0)
+
+
 @pytest.mark.parametrize("name", pp.FEATURES)
 def test_a_step(name, mixed, device, tmp_path):
     assert_alike(device, *mixed, tmp_path, 1e-4, features=[pp.FEATURES[name](**OPTIONS.get(name, {}))])
