@@ -35,7 +35,7 @@ __version__ = "0.1.0"
 # Between two operations, torch's OpenMP threads spin for milliseconds. On a busy machine they use up their turn that
 # way, and a fit takes many times as long. OpenMP reads this as torch loads, and then spins for some microseconds.
 if "OMP_WAIT_POLICY" not in os.environ:
-    os.environ.setdefault("GOMP_SPINCOUNT", "3000")
+    os.environ.setdefault("GOMP_SPINCOUNT", "600")
 
 _HOMES = {
     **dict.fromkeys(["Caution", "InputError", "Note"], "errors"),
