@@ -1,5 +1,6 @@
 """The commands. This is the only part that knows Hydra, and it imports nothing heavy before a command runs."""
 
+import errno
 import signal
 import sys
 from collections.abc import Sequence
@@ -7,6 +8,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from ptpattern import __version__
+from ptpattern.cli.shell import without_single_quotes
 from ptpattern.errors import InputError, suggest
 
 COMMANDS = ("train", "predict", "compare", "cluster", "export", "evaluate")
@@ -14,7 +16,7 @@ COMMANDS = ("train", "predict", "compare", "cluster", "export", "evaluate")
 
 def main(argv: Sequence[str] | None = None) -> NoReturn:
     """Run a command and exit: with 2 for a user's mistake, 1 for a failed job, and 128 + n after signal n."""
-    command, *arguments = list(sys.argv[1:] if argv is None else argv) or ["--help"]
+    command, *arguments = list(without_single_quotes(sys.argv[1:] if argv is None else argv)) or ["--help"]
     # Standard output may be a table, which must not depend on the locale.
     for stream, encoding in ((sys.stdout, "utf-8"), (sys.stderr, None)):
         if hasattr(stream, "reconfigure"):
@@ -33,12 +35,18 @@ def main(argv: Sequence[str] | None = None) -> NoReturn:
         _refuse("the memory has run out. Use fewer rows or columns, or data.stream=true.")
     except OSError as error:
         sys.stdout = None  # or Python would try to flush it again as it exits
-        if isinstance(error, BrokenPipeError):  # the reader has gone, as `head` does
+        if _is_closed_pipe(error):
             sys.exit(128 + 13)
         place = error.filename or "standard output"  # reading and writing a file report their own errors
         _refuse(f"cannot use {place}: {error.strerror or error}. Make room, or choose another place.")
     finally:
         signal.signal(signal.SIGTERM, previous)
+
+
+def _is_closed_pipe(error: OSError) -> bool:
+    """Say whether the reader of standard output has gone, as `head` does. Windows calls that an invalid argument."""
+    is_invalid = sys.platform == "win32" and error.errno == errno.EINVAL and not error.filename
+    return is_invalid or isinstance(error, BrokenPipeError)
 
 
 def _refuse(message: str) -> NoReturn:

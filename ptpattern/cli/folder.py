@@ -7,6 +7,7 @@ checksums, so one that the user has added or changed is known to be theirs.
 import hashlib
 import json
 import shutil
+import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
@@ -14,7 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from ptpattern.errors import InputError, listing
-from ptpattern.runtime.files import accessing, draft_folder, inherit_permissions, replacing
+from ptpattern.runtime.files import accessing, draft_folder, inherit_permissions, remedy_for, replacing
 
 RESULT = "result.json"
 
@@ -47,6 +48,12 @@ class RunFolder:
             whose = "which no run wrote, or which has changed since"
             raise InputError(f"this run would replace {listing(foreign)}, {whose}. Choose another output_dir.")
 
+    def require_closed(self) -> None:
+        """Refuse a run that could not replace the earlier one, as Windows moves no file that a program has open."""
+        for file in sorted(self._outdated()):
+            with accessing(file, "write"):
+                file.rename(file)
+
     @contextmanager
     def draft(self) -> Iterator[Path]:
         """Yield a folder to write to. Whatever is not published from it is deleted."""
@@ -61,16 +68,24 @@ class RunFolder:
             write_file(draft / RESULT, {**result, "files": checksums})
             names = [RESULT, *checksums]
             self.require_room(names)
-            outdated = [file for file in self._earlier_run() if not is_among(file, self.inputs)]
+            outdated = self._outdated()
             for name in names:
                 inherit_permissions(self.path / name, draft / name)
             moves = [(file, draft / f".outdated-{number}") for number, file in enumerate(outdated)]
-            _move_all_or_none(moves + [(draft / name, self.path / name) for name in names])
+            try:
+                _move_all_or_none(moves + [(draft / name, self.path / name) for name in names])
+            except PermissionError as error:
+                kept = draft.rename(self.path / time.strftime("new-run-%Y-%m-%d_%H-%M-%S"))
+                cause = f"cannot replace {error.filename}: {error.strerror}. {remedy_for(error, 'write')}"
+                raise InputError(f"{cause} The earlier run stays, and this one is in {kept}.") from error
             shutil.rmtree(draft)
         for folder in sorted({folder for file in outdated for folder in file.parents}, reverse=True):
             if self.path in folder.parents:
                 with suppress(OSError):  # it is not empty
                     folder.rmdir()
+
+    def _outdated(self) -> list[Path]:
+        return [file for file in self._earlier_run() if not is_among(file, self.inputs)]
 
     def _earlier_run(self) -> set[Path]:
         """Return the files that the earlier run wrote, and that are still as it left them."""

@@ -1,7 +1,6 @@
 """What a run leaves: its files, its report and its summary."""
 
 import contextlib
-import shlex
 import sys
 from collections.abc import Sequence
 from dataclasses import replace
@@ -14,6 +13,7 @@ from ptpattern.cli.candidates import write_candidates
 from ptpattern.cli.folder import RESULT, write_file
 from ptpattern.cli.importance import check_importance, with_importance
 from ptpattern.cli.job import Job
+from ptpattern.cli.shell import one_word
 from ptpattern.cli.working_list import beside_identifiers
 from ptpattern.errors import InputError
 from ptpattern.estimators import Classifier
@@ -36,7 +36,7 @@ def as_typed(*words: object) -> str:
     python = python.relative_to(Path.cwd()) if python.is_relative_to(Path.cwd()) else python
     by_script = script.parent.name == "scripts" and script.exists()
     start = [str(python), str(script)] if by_script else ["ptpattern", command]
-    return shlex.join([*start, *options])
+    return " ".join(map(one_word, [*start, *options]))
 
 
 def _imports(job: Job) -> list[str]:
@@ -69,6 +69,8 @@ def require_room(job: Job, *tables: str) -> None:
     names += ["groups.csv"] * (job.config["data"].get("by") is not None)
     names += ["suspect_labels.csv"] * (job.config.get("validation", {}).get("method", "none") != "none")
     job.run_folder.require_room(names)
+    if job.leads:
+        job.run_folder.require_closed()
 
 
 def write_model(findings: Findings, folder: Path) -> None:

@@ -83,7 +83,7 @@ def shared(job: Job) -> Iterator[None]:
             # With --gpus-per-task=1, each task sees its own GPU alone, as cuda:0.
             job.config["device"] = f"cuda:{int(os.environ.get('LOCAL_RANK', 0)) % torch.cuda.device_count()}"
             torch.cuda.set_device(choose_device(job.config["device"]))
-        dist.init_process_group("nccl" if cuda else "gloo")
+        dist.init_process_group("nccl" if cuda and dist.is_nccl_available() else "gloo")
         stack.callback(dist.destroy_process_group)
         try:
             yield

@@ -1,10 +1,11 @@
 """Options as the commands' messages offer them: under their keys, and ready to be pasted into a shell."""
 
 import re
-import shlex
+import sys
 from dataclasses import fields
 from typing import Any
 
+from ptpattern.cli.shell import one_word
 from ptpattern.decisions import Decision
 from ptpattern.schema import ReadOptions
 
@@ -25,15 +26,16 @@ def as_override(name: str, value: Any) -> str:
     if value is ...:
         return key
     if not isinstance(value, list):
-        return f"{key}={str(value).lower() if isinstance(value, bool | None) else shlex.quote(str(value))}"
+        return f"{key}={str(value).lower() if isinstance(value, bool | None) else one_word(str(value))}"
     if name == "rename":
         pairs = (f"[{_quoted(old)},{_quoted(new)}]" for old, new in value)
         return _one_word(f"{key}=[{','.join(pairs)}]")
     texts = list(map(str, value))
     items = (text if name != "missing" and re.fullmatch(r"\w+", text) else _quoted(text) for text in texts)
     override = f"{key}=[{','.join(items)}]"
-    # A shell takes the inner quotes off, which only matters where they keep an item together.
-    return _one_word(override) if re.search(r"""[,'"]""", "".join(texts)) else override
+    # A Unix shell takes the inner quotes off, which only matters where they keep an item together.
+    needs_quotes = sys.platform == "win32" or re.search(r"""[,'"]""", "".join(texts))
+    return _one_word(override) if needs_quotes else override
 
 
 def _quoted(item: str) -> str:
@@ -41,4 +43,4 @@ def _quoted(item: str) -> str:
 
 
 def _one_word(text: str) -> str:
-    return shlex.quote(text) if re.search(r'["$`!\\]', text) else f'"{text}"'
+    return one_word(text) if re.search(r'["$`!\\]', text) else f'"{text}"'

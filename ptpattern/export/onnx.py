@@ -2,7 +2,6 @@
 
 import json
 import os
-import tempfile
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, Literal
@@ -12,6 +11,7 @@ from ptpattern.estimators import Classifier
 from ptpattern.export.tracing import traced
 from ptpattern.options import check_option
 from ptpattern.runtime import accessing, replacing
+from ptpattern.runtime.files import draft_folder
 
 Inputs = Literal["encoded", "columns"]
 
@@ -75,7 +75,7 @@ def _write(model: Any, path: Path) -> None:
             draft.write_bytes(onnx_ir.to_proto(model).SerializeToString())
             return
         data = f"{path.name}.data"
-        with tempfile.TemporaryDirectory(dir=draft.parent) as folder, replacing(path.with_name(data)) as of_data:
+        with draft_folder(draft.parent) as folder, replacing(path.with_name(data)) as of_data:
             onnx_ir.save(model, Path(folder, "graph"), "protobuf", external_data=data)
             draft.write_bytes(Path(folder, "graph").read_bytes())
             Path(folder, data).replace(of_data)

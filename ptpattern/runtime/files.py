@@ -1,8 +1,10 @@
 """Writing a file so that a crash or a full disk never destroys the one it replaces."""
 
+import errno
 import os
+import secrets
 import shutil
-import tempfile
+import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -12,6 +14,7 @@ from filelock import FileLock
 from ptpattern.errors import InputError
 
 _DRAFT = ".ptpattern-draft-"
+_OUT_OF_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 @contextmanager
@@ -20,25 +23,43 @@ def accessing(path: str | os.PathLike[str], verb: str) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        remedy = "Make room or write elsewhere." if verb == "write" else "Check the path, and who may read it."
-        raise InputError(f"cannot {verb} {path}: {error.strerror or error}. {remedy}") from error
+        raise InputError(f"cannot {verb} {path}: {error.strerror or error}. {remedy_for(error, verb)}") from error
+
+
+def remedy_for(error: OSError, verb: str) -> str:
+    if isinstance(error, PermissionError) and sys.platform == "win32":  # where an open file cannot be replaced
+        return f"Close it in any program that has it open, such as Excel, or check who may {verb} it."
+    if verb == "write" and error.errno in _OUT_OF_ROOM:
+        return "Make room or write elsewhere."
+    return f"Check the path, and who may {verb} it."
 
 
 @contextmanager
 def draft_folder(parent: Path) -> Iterator[Path]:
-    """Yield a hidden, private folder, and delete it afterwards. One that a killed run has left beside it goes too."""
+    """Yield a hidden folder, and delete it afterwards. One that a killed run has left beside it goes too."""
     parent.mkdir(parents=True, exist_ok=True)
-    for other in parent.glob(f"{_DRAFT}*/files"):
-        with suppress(OSError, NotImplementedError), FileLock(other.with_name("lock"), timeout=0):
-            shutil.rmtree(other.parent)
-    with (
-        tempfile.TemporaryDirectory(prefix=_DRAFT, dir=parent, ignore_cleanup_errors=True) as folder,
-        ExitStack() as lock,
-    ):
+    for other in parent.glob(f"{_DRAFT}*"):
+        if _is_abandoned(other):
+            shutil.rmtree(other, ignore_errors=True)
+    folder = parent / f"{_DRAFT}{secrets.token_hex(4)}"
+    # On Windows, the files of a private folder would stay private once they are moved out of it.
+    folder.mkdir(0o777 if sys.platform == "win32" else 0o700)
+    with ExitStack() as ending:
+        ending.callback(shutil.rmtree, folder, ignore_errors=True)
         with suppress(OSError, NotImplementedError):  # a file system may have no locks
-            lock.enter_context(FileLock(Path(folder, "lock")))
-        (files := Path(folder, "files")).mkdir()
+            ending.enter_context(FileLock(folder / "lock"))
+        files = folder / "files"
+        files.mkdir()
         yield files
+
+
+def _is_abandoned(draft: Path) -> bool:
+    """A run takes the lock before it makes the folder of files, and holds it for as long as it lives."""
+    with suppress(OSError, NotImplementedError):
+        if (draft / "files").exists():
+            with FileLock(draft / "lock", timeout=0):
+                return True
+    return False
 
 
 @contextmanager
