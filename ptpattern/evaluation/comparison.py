@@ -16,6 +16,8 @@ from ptpattern.estimators import Classifier
 from ptpattern.evaluation.candidates import Lineup
 from ptpattern.evaluation.ensembling import ENSEMBLE, Blend
 from ptpattern.evaluation.leaderboard import Entry, format_params, leaderboard, summary
+from ptpattern.evaluation.measure import Measure
+from ptpattern.evaluation.notebook import as_html
 from ptpattern.evaluation.presets import Preset
 from ptpattern.evaluation.ranking import expectation, ranking
 from ptpattern.evaluation.reference import reference_entry
@@ -80,6 +82,9 @@ class Comparison:
         columns = dict.fromkeys(["model", "params", self.choice.evaluation.scorer.name, "accuracy"])
         shown = self.table.reindex(columns=list(columns))
         return shown.to_string(index=False, float_format="{:.4f}".format, na_rep="", max_colwidth=40)
+
+    def _repr_html_(self) -> str:
+        return as_html(self.table, self.metrics, Measure.of(self.choice.evaluation))
 
 
 def compare_on(template: Classifier, validator: Validator, lineup: Lineup, budget: float | None) -> Comparison:

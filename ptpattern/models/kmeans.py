@@ -126,7 +126,8 @@ class KMeans(Estimator, name="kmeans"):
         """Return each row's cluster (N,)."""
         return nearest_center(as_floats(x).detach(), self.centers_)
 
-    def forward(self, x: Tensor) -> Tensor:
+    def forward(self, x: Any) -> Tensor:
         """Return the squared distances (N, K) to the centres."""
+        x = as_floats(x)
         blocks = x.split(block_rows(self.centers_.numel(), x.device))
         return torch.cat([(block[:, None] - self.centers_).square().sum(2) for block in blocks]).to(x.dtype)

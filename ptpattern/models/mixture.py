@@ -183,8 +183,9 @@ class GaussianMixture(Estimator, name="gaussian_mixture"):
         """Return log p(x), (N,)."""
         return self._joint(x).logsumexp(1).to(as_floats(x).dtype)
 
-    def forward(self, x: Tensor) -> Tensor:
+    def forward(self, x: Any) -> Tensor:
         """Return the log-responsibilities (N, K)."""
+        x = as_floats(x)
         return self._joint(x).log_softmax(1).to(x.dtype)
 
     def predict(self, x: Any) -> Tensor:

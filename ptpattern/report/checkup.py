@@ -4,13 +4,13 @@ from collections.abc import Iterator
 
 import pandas as pd
 
+from ptpattern.evaluation.measure import Measure
 from ptpattern.evaluation.monitoring import Checkup
 from ptpattern.report.findings import Findings
-from ptpattern.report.measure import Measure
 from ptpattern.report.performance import account, headline_detail, watched_class
-from ptpattern.report.quantities import counted, first_few, percent
 from ptpattern.report.tables import MOST_ROWS, Grid
 from ptpattern.report.wording import decision_line, differences, reliance
+from ptpattern.runtime.quantities import counted, first_few, percent
 
 
 def headline(findings: Findings, checkup: Checkup) -> str:

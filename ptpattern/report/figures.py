@@ -12,19 +12,19 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from ptpattern.estimators import Classifier, Clusterer
+from ptpattern.evaluation.measure import Measure
 from ptpattern.evaluation.metrics import Evaluation
 from ptpattern.evaluation.monitoring import Checkup
 from ptpattern.models import Additive
 from ptpattern.report import plot
 from ptpattern.report.findings import Findings
-from ptpattern.report.measure import Measure
 from ptpattern.report.performance import FEW_CLASSES
 from ptpattern.report.plot import columns, curves, detection, maps, reliance
 from ptpattern.report.plot.quality import MOST_CLASSES, is_crowded
 from ptpattern.report.plot.ranking import MOST_MODELS
 from ptpattern.report.plot.sample import Sample
 from ptpattern.report.plot.style import GREY, INK
-from ptpattern.report.quantities import percent
+from ptpattern.runtime.quantities import percent
 
 _MOST_CURVES = 24
 _WIDTH = 4.5  # inches; the text is still legible when a phone scales this down

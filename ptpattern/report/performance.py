@@ -7,9 +7,9 @@ import numpy as np
 
 from ptpattern.decisions import Decision
 from ptpattern.estimators import Classifier
+from ptpattern.evaluation.measure import Measure
 from ptpattern.evaluation.metrics import Evaluation
-from ptpattern.report.measure import Measure
-from ptpattern.report.quantities import counted, percent
+from ptpattern.runtime.quantities import counted, percent
 
 _RARE = 0.6  # of an equal share
 FEW_CLASSES = 10  # among more, the smallest is nothing special

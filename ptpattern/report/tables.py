@@ -12,14 +12,14 @@ import pandas as pd
 from ptpattern.errors import listing
 from ptpattern.estimators import Clusterer
 from ptpattern.estimators.scorecard import POINTS
+from ptpattern.evaluation.measure import Measure, metric_of
 from ptpattern.evaluation.metrics import Evaluation
 from ptpattern.io import Table
 from ptpattern.io.table import BUNDLED
 from ptpattern.report.findings import Findings
-from ptpattern.report.measure import Measure, metric_of
-from ptpattern.report.quantities import counted, duration, number, percent, size
 from ptpattern.report.thumbnails import thumbnail
 from ptpattern.report.wording import entry_name
+from ptpattern.runtime.quantities import counted, duration, number, percent, size
 from ptpattern.runtime.text import shortened
 from ptpattern.schema import Schema
 

@@ -7,11 +7,11 @@ import pandas as pd
 from rich.cells import cell_len
 
 from ptpattern.evaluation.leaderboard import format_params
+from ptpattern.evaluation.measure import Measure, metric_of
 from ptpattern.report import checkup
 from ptpattern.report.findings import Findings
-from ptpattern.report.measure import Measure, metric_of
-from ptpattern.report.quantities import duration, number, size
 from ptpattern.report.wording import entry_name, headline, is_guessing, verdicts
+from ptpattern.runtime.quantities import duration, number, size
 from ptpattern.runtime.text import printable, shortened
 
 _WIDTH = 80

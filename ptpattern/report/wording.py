@@ -13,12 +13,12 @@ from ptpattern.decisions.calibration import Temperature
 from ptpattern.errors import enumeration, listing
 from ptpattern.estimators import Classifier
 from ptpattern.evaluation.leaderboard import format_params
+from ptpattern.evaluation.measure import Measure
 from ptpattern.evaluation.metrics import Evaluation
 from ptpattern.models import Model
 from ptpattern.report.findings import Findings
-from ptpattern.report.measure import Measure
 from ptpattern.report.performance import account, headline_detail, watched_class
-from ptpattern.report.quantities import counted, duration, first_few, percent, size
+from ptpattern.runtime.quantities import counted, duration, first_few, percent, size
 
 _MOST_GROUPS = 4
 

@@ -1,10 +1,32 @@
-"""Progress bars, on a terminal only."""
+"""Progress bars, on a terminal and in a notebook."""
 
+import html
 import sys
+import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextvars import ContextVar
 from functools import cache
 from typing import Any
+
+Show = Callable[[float, str], None]  # takes the work done so far, and a remark
+
+_PAUSE = 0.5  # seconds between two changes of a notebook's bar, and before the first
+_cell_has_a_bar = ContextVar("cell_has_a_bar", default=False)
+
+
+def in_notebook() -> bool:
+    ipython = sys.modules.get("IPython")
+    return ipython is not None and hasattr(ipython.get_ipython(), "kernel")
+
+
+def progress_bar(title: str, total: float, shown: bool) -> AbstractContextManager[Show]:
+    """Return a bar, which leaves no trace. A notebook shows only the outermost, as each would add an output."""
+    if shown and in_notebook() and not _cell_has_a_bar.get():
+        return _notebook_bar(title, total)
+    if shown and sys.stderr.isatty() and not in_notebook():
+        return _terminal_bar(title, total)
+    return nullcontext(lambda done, remark: None)
 
 
 @cache
@@ -15,11 +37,7 @@ def _console() -> Any:
 
 
 @contextmanager
-def progress_bar(title: str, total: float, shown: bool) -> Iterator[Callable[[float, str], None]]:
-    """Yield a function that takes the work done so far and a remark. The bar leaves no trace."""
-    if not (shown and sys.stderr.isatty()):
-        yield lambda done, remark: None
-        return
+def _terminal_bar(title: str, total: float) -> Iterator[Show]:
     from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
     remarks = TextColumn("{task.description}", markup=False)
@@ -27,3 +45,32 @@ def progress_bar(title: str, total: float, shown: bool) -> Iterator[Callable[[fl
     with Progress(*columns, console=_console(), transient=True) as bar:
         task = bar.add_task("", total=total)
         yield lambda done, remark: bar.update(task, completed=done, description=remark)
+
+
+@contextmanager
+def _notebook_bar(title: str, total: float) -> Iterator[Show]:
+    """rich's bar would need ipywidgets there."""
+    from IPython.display import DisplayHandle
+
+    handle = DisplayHandle()
+    start = time.monotonic()
+    last_shown = start
+
+    def show(done: float, remark: str) -> None:
+        nonlocal last_shown
+        now = time.monotonic()
+        if now - last_shown < _PAUSE:
+            return
+        bar = f'<progress value="{done:.2f}" max="{total}"></progress>'
+        text = f"{title} {bar} {now - start:.0f} s &nbsp; {html.escape(remark)}"
+        send = handle.display if last_shown == start else handle.update
+        send({"text/html": text}, raw=True)
+        last_shown = now
+
+    token = _cell_has_a_bar.set(True)
+    try:
+        yield show
+    finally:
+        _cell_has_a_bar.reset(token)
+        if last_shown != start:
+            handle.update({"text/html": ""}, raw=True)

@@ -19,6 +19,7 @@ from ptpattern.options import NonNegative, Whole
 from ptpattern.runtime.callbacks import UserCallbacks
 from ptpattern.runtime.collectives import all_gathered
 from ptpattern.runtime.devices import CPU
+from ptpattern.runtime.progress import in_notebook
 
 T = TypeVar("T")
 
@@ -32,7 +33,7 @@ class Run:
     device: torch.device = CPU
     seed: Whole = 0
     precision: Literal["32", "bf16"] = "32"
-    progress: bool = False
+    progress: bool = field(default_factory=in_notebook)
     workers: Whole = 0  # processes that read the items of a torch Dataset
     distributed: bool = False  # the processes of torch.distributed hold the same rows and share the work
     checkpoints: Path | str | None = None  # a folder that training writes to and resumes from

@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 from sklearn.metrics import roc_auc_score
 
 import ptpattern as pp
-from ptpattern.report.measure import Measure
+from ptpattern.evaluation.measure import Measure
 from tests.evaluation.test_monitoring import draw
 
 

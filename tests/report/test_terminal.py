@@ -1,7 +1,7 @@
 import pytest
 from rich.cells import cell_len
 
-from ptpattern.report.quantities import percent
+from ptpattern.runtime.quantities import percent
 
 
 @pytest.mark.parametrize(

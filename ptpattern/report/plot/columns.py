@@ -9,6 +9,7 @@ from matplotlib.colors import to_rgba
 from ptpattern.data import find_column
 from ptpattern.estimators import Classifier
 from ptpattern.report.plot import style
+from ptpattern.report.plot.arguments import takes_results
 from ptpattern.report.plot.quality import MOST_CLASSES, is_crowded
 from ptpattern.report.plot.sample import Sample, centre_and_spread
 
@@ -34,6 +35,7 @@ def by_separation(classifier: Classifier, sample: Sample) -> list[str]:
     return [columns.names[position] for position in np.argsort(np.negative(scores), kind="stable")]
 
 
+@takes_results
 def histogram(classifier: Classifier, X: Any, y: Any, column: Any = None, ax: Axes | None = None) -> Axes:
     """Draw each class's histogram of a column, by default of the one that separates the classes best."""
     sample = Sample.of(classifier, X, y)
@@ -102,6 +104,7 @@ def draw_histogram(classifier: Classifier, sample: Sample, column: Any, ax: Axes
     return ax
 
 
+@takes_results
 def weights(classifier: Classifier, X: Any, y: Any, ax: Axes | None = None) -> Axes:
     """Draw a linear model's 15 largest weights, each times its column's standard deviation so that they compare."""
     return draw_weights(classifier, Sample.of(classifier, X, y), ax)

@@ -11,6 +11,7 @@ from ptpattern.estimators import Classifier
 from ptpattern.estimators.scorecard import Terms
 from ptpattern.models import Additive
 from ptpattern.report.plot import style
+from ptpattern.report.plot.arguments import takes_results
 from ptpattern.report.plot.sample import Sample
 
 _POINTS = 200
@@ -18,6 +19,7 @@ _MOST_SYMBOLS = 12
 _MOST_CLASSES = 6
 
 
+@takes_results
 def curve(classifier: Classifier, X: Any, y: Any, column: Any = None, ax: Axes | None = None) -> Axes:
     """Draw what a column adds to an `Additive` model's scores; by default the column that matters most."""
     sample = Sample.of(classifier, X, y)

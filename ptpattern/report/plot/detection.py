@@ -12,6 +12,7 @@ from ptpattern.errors import InputError
 from ptpattern.evaluation.metrics import Evaluation
 from ptpattern.report.performance import class_of_interest
 from ptpattern.report.plot import style
+from ptpattern.report.plot.arguments import takes_results
 
 _POINTS = 300
 
@@ -71,6 +72,7 @@ def _found(alarms: _Alarms) -> str:
     return f"recall: '{style.label(alarms.name, 18)}' found"
 
 
+@takes_results
 def roc(evaluation: Evaluation, target: Any = None, ax: Axes | None = None) -> Axes:
     """Draw a class's recall against its false alarms, and mark the decision's operating point."""
     alarms = _Alarms.of(evaluation, target)
@@ -78,6 +80,7 @@ def roc(evaluation: Evaluation, target: Any = None, ax: Axes | None = None) -> A
     return _draw(ax, false_alarms, alarms.recall, [0, 1], "false positives, of the other rows", _found(alarms))
 
 
+@takes_results
 def precision_recall(evaluation: Evaluation, target: Any = None, ax: Axes | None = None) -> Axes:
     """Draw the share of a class's flagged rows that are right against its recall, and mark the operating point."""
     alarms = _Alarms.of(evaluation, target)
@@ -87,6 +90,7 @@ def precision_recall(evaluation: Evaluation, target: Any = None, ax: Axes | None
     return _draw(ax, alarms.recall, precision, chance, _found(alarms), "precision: flagged rows that are right")
 
 
+@takes_results
 def gains(evaluation: Evaluation, target: Any = None, ax: Axes | None = None) -> Axes:
     """Draw a class's recall against the share of all rows that is called, and mark the operating point."""
     alarms = _Alarms.of(evaluation, target)

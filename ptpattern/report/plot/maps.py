@@ -15,6 +15,7 @@ from torch import Tensor, nn
 from ptpattern.estimators import Classifier, Clusterer
 from ptpattern.kernels.dispatch import small_job
 from ptpattern.report.plot import style
+from ptpattern.report.plot.arguments import takes_results
 from ptpattern.report.plot.plane import Plane, applied, plane_of
 from ptpattern.report.plot.sample import Sample
 
@@ -29,6 +30,7 @@ _PIXELS = 480
 _REJECTED = "#d9dbde"
 
 
+@takes_results
 def regions(classifier: Classifier, X: Any, y: Any, ax: Axes | None = None) -> Axes:
     """Draw where each class is decided, with priors, costs and rejection, under a sample of the rows.
 
@@ -60,6 +62,7 @@ def draw_regions(classifier: Classifier, sample: Sample, ax: Axes | None) -> Axe
     return _frame(ax, plane, extent, classifier.schema_.dates)
 
 
+@takes_results
 def clusters(clusterer: Clusterer, X: Any, ax: Axes | None = None) -> Axes:
     """Draw the clusters with their numbered centres and boundaries; of many columns, on the principal plane."""
     sample = Sample.of(clusterer, X)

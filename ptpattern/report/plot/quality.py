@@ -9,6 +9,7 @@ from matplotlib.colors import PowerNorm
 from ptpattern.evaluation.metrics import Evaluation
 from ptpattern.evaluation.statistics import wilson_interval
 from ptpattern.report.plot import style
+from ptpattern.report.plot.arguments import takes_results
 
 MOST_CLASSES = 30
 _MOST_NUMBERED = 12
@@ -20,6 +21,7 @@ def is_crowded(names: Sequence[str]) -> bool:
     return len(names) > _MOST_NUMBERED and max(map(len, names)) > 8
 
 
+@takes_results
 def confusion(evaluation: Evaluation, ax: Axes | None = None) -> Axes:
     """Draw true against predicted classes, shaded by the share of the true class.
 
@@ -52,6 +54,7 @@ def confusion(evaluation: Evaluation, ax: Axes | None = None) -> Axes:
     return ax
 
 
+@takes_results
 def calibration(evaluation: Evaluation, ax: Axes | None = None) -> Axes:
     """Draw how often the likeliest class was right against the probability that it was given, with intervals."""
     ax = style.canvas(ax)
@@ -74,6 +77,7 @@ def calibration(evaluation: Evaluation, ax: Axes | None = None) -> Axes:
     return ax
 
 
+@takes_results
 def rejection(evaluation: Evaluation, ax: Axes | None = None) -> Axes:
     """Draw the risk of the rows that are kept against the share that is rejected, the most doubtful first."""
     ax, decision, rows = style.canvas(ax), evaluation.decision, evaluation.rows

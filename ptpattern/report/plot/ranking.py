@@ -12,10 +12,11 @@ from ptpattern.estimators import Clusterer
 from ptpattern.evaluation.candidates import BASELINE
 from ptpattern.evaluation.comparison import Comparison
 from ptpattern.evaluation.leaderboard import format_params
+from ptpattern.evaluation.measure import Measure, metric_of
 from ptpattern.evaluation.selection import Selection
-from ptpattern.report.measure import Measure, metric_of
 from ptpattern.report.plot import style
-from ptpattern.report.quantities import duration, size
+from ptpattern.report.plot.arguments import takes_results
+from ptpattern.runtime.quantities import duration, size
 
 MOST_MODELS = 20
 _MOST_CURVES = 6
@@ -54,6 +55,7 @@ def _measure(table: pd.DataFrame) -> pd.DataFrame:
     return table.assign(measure=measure, loss=-measure if more_is_better else measure)
 
 
+@takes_results
 def leaderboard(comparison: Comparison | pd.DataFrame, ax: Axes | None = None) -> Axes:
     """Draw the measure that ranked the models, with its 95 % interval, from the result of `compare` or its table."""
     ax, table = style.canvas(ax), _contenders(comparison)
@@ -76,6 +78,7 @@ def leaderboard(comparison: Comparison | pd.DataFrame, ax: Axes | None = None) -
     return ax
 
 
+@takes_results
 def tradeoff(
     comparison: Comparison | pd.DataFrame,
     against: Literal["fit_seconds", "predict_seconds_per_row", "model_bytes"] = "fit_seconds",
@@ -117,6 +120,7 @@ def _ascending(values: list[str]) -> list[str]:
         return values
 
 
+@takes_results
 def orders(selection: Selection | pd.DataFrame, ax: Axes | None = None) -> Axes:
     """Draw risk against the option with most values, and mark the choice, from `select_order`'s result or table.
 
@@ -154,6 +158,7 @@ def orders(selection: Selection | pd.DataFrame, ax: Axes | None = None) -> Axes:
     return ax
 
 
+@takes_results
 def cluster_scores(clusterer: Clusterer, ax: Axes | None = None) -> Axes:
     """Draw the score by which `k="auto"` chose the number of clusters."""
     scores = {int(k): score for k, score in clusterer.scores_.items()}

@@ -6,6 +6,7 @@ from matplotlib.axes import Axes
 
 from ptpattern.evaluation.monitoring import Checkup
 from ptpattern.report.plot import style
+from ptpattern.report.plot.arguments import takes_results
 
 MOST_COLUMNS, MOST_GROUPS = 15, 30
 
@@ -19,6 +20,7 @@ def _bars(ax: Axes | None, values: pd.Series, stands_out: pd.Series, xlabel: str
     return ax
 
 
+@takes_results
 def importance(table: pd.DataFrame, ax: Axes | None = None) -> Axes:
     """Draw the first 15 columns of the result of `pp.importance`. Those whose interval includes 0 are grey."""
     table = table[:MOST_COLUMNS]
@@ -27,6 +29,7 @@ def importance(table: pd.DataFrame, ax: Axes | None = None) -> Axes:
     return ax
 
 
+@takes_results
 def drift(checkup: Checkup, ax: Axes | None = None) -> Axes:
     """Draw the 15 worst shifts in the result of `pp.evaluate`. Those of columns that have not drifted are grey."""
     table = checkup.drift[:MOST_COLUMNS]
@@ -36,6 +39,7 @@ def drift(checkup: Checkup, ax: Axes | None = None) -> Axes:
     return ax
 
 
+@takes_results
 def groups(by_group: pd.DataFrame, rate: str = "accuracy", ax: Axes | None = None) -> Axes:
     """Draw one rate of a `by_group` table, with its 95 % intervals, for the 30 largest groups."""
     table = by_group[by_group["rows"].rank(method="first", ascending=False) <= MOST_GROUPS]

@@ -9,13 +9,17 @@ from matplotlib.ticker import MaxNLocator
 from ptpattern.errors import InputError
 from ptpattern.models import KMeans
 from ptpattern.report.plot import style
+from ptpattern.estimators import Classifier, Clusterer
+from ptpattern.modules import Estimator
+from ptpattern.report.plot.arguments import takes_results
 
 _CURVES = {"loss": "training rows", "validation_loss": "held-out rows"}
 
 
-def learning(fitted: Any, ax: Axes | None = None) -> Axes:
+@takes_results
+def learning(fitted: Classifier | Clusterer | Estimator, ax: Axes | None = None) -> Axes:
     """Draw the `history_` of a fitted classifier, clusterer or bare model: loss, distortion or log-likelihood."""
-    model = getattr(fitted, "model_", fitted)
+    model: Any = getattr(fitted, "model_", fitted)
     if not (history := getattr(model, "history_", None)):
         raise InputError(f"this {type(model).__name__} has no history. Give a model that was fitted in iterations.")
     ax, dots = style.canvas(ax), 4 * (len(history) < 40)

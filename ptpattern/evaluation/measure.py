@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from ptpattern.evaluation.metrics import Evaluation
-from ptpattern.report.quantities import percent
+from ptpattern.runtime.quantities import percent
 
 _OF_ROWS = ("accuracy", "recall", "false_alarms")  # shares, which read best as percentages
 _ALWAYS = ("risk", "accuracy")  # whose intervals every table has
