@@ -124,8 +124,17 @@ class _Tuning(MinibatchTraining):
         self.module.requires_grad_(False)  # DDP waits for the gradient of every parameter that wants one
         wanted = (parameter for parameter in movable.parameters() if parameter not in frozen_by_user)
         self.tuned = [parameter.requires_grad_() for parameter in wanted if parameter.numel()]
-        self.first_cost: Tensor | None = None
         self.brakes = _brakes(pipeline, self.tuned)
+
+    def start_anew(self) -> None:
+        super().start_anew()
+        self.first_cost: Tensor | None = None
+
+    def progress(self) -> dict[str, Any]:
+        return {"first_cost": self.first_cost}
+
+    def restore_progress(self, progress: dict[str, Any]) -> None:
+        self.first_cost = progress["first_cost"]
 
     def update(self, optimizer: AdamW) -> None:
         before = [parameter.detach().clone() for parameter, _ in self.brakes]

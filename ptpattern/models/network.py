@@ -163,7 +163,7 @@ class Network(Model, name="network"):
         data = split.data
         seed_defaults(data.run.generator(7).initial_seed(), data.run.device)
         self.module_ = self._made(len(data.classes)).to(data.run.device)
-        self._note_frozen_parts()
+        self.note_frozen_parts()
         self.eval()
         if self.head or not makes_layers_late(self.module_):
             self.try_out(data)
@@ -171,8 +171,11 @@ class Network(Model, name="network"):
         self.train()
         return Trained(self.module_, self.head_ if follows else None, self._loss()).to(data.run.device)
 
-    def _note_frozen_parts(self) -> None:
-        frozen = [name for name, part in self.module_.named_modules() if _is_frozen(part)]
+    def note_frozen_parts(self) -> None:
+        frozen: list[str] = []
+        for name, part in self.module_.named_modules():
+            if _is_frozen(part) and not any(outer == "" or name.startswith(f"{outer}.") for outer in frozen):
+                frozen.append(name)
         if frozen:
             self.frozen_ = frozen
 
@@ -243,6 +246,8 @@ class Network(Model, name="network"):
                 errors.append(error)
         else:
             hint = " Ids need features=[]." * ("indices" in str(errors[0]))
+            if self.head and makes_layers_late(self.module_):
+                hint = ". A head is fitted before setup and configure_model, so make the layers in __init__."
             found = f"rows of the shape {in_words(layouts[0])}: {described(errors[0])[:300]}{hint}"
             raise InputError(f"network: the module cannot take {found}") from errors[0]
         shape = tuple(outputs.shape) if isinstance(outputs, Tensor) else type(outputs).__name__

@@ -37,6 +37,7 @@ def with_plain_weights(layer: nn.Module) -> nn.Module:
     hooks = list(layer._forward_pre_hooks.values())
     if not any(isinstance(hook, WeightNorm | SpectralNorm | prune.BasePruningMethod) for hook in hooks):
         return layer
+    learns = any(each.requires_grad for each in layer.parameters(recurse=False))
     layer = deep_copy(layer)
     for hook in hooks:
         if isinstance(hook, WeightNorm):
@@ -46,7 +47,7 @@ def with_plain_weights(layer: nn.Module) -> nn.Module:
         elif isinstance(hook, prune.BasePruningMethod):
             prune.remove(layer, hook._tensor_name)
     layer._load_state_dict_pre_hooks.clear()
-    return layer
+    return layer if learns else layer.requires_grad_(False)
 
 
 def _unparametrized(layer: Any) -> nn.Module:
@@ -58,6 +59,7 @@ def _unparametrized(layer: Any) -> nn.Module:
     )
     del plain.parametrizations
     plain._load_state_dict_pre_hooks.clear()
-    for name in layer.parametrizations:
-        setattr(plain, name, nn.Parameter(getattr(layer, name)))
+    for name, originals in layer.parametrizations.items():
+        learns = any(each.requires_grad for each in originals.parameters())
+        setattr(plain, name, nn.Parameter(getattr(layer, name), learns))
     return plain

@@ -63,16 +63,23 @@ def _parts(module: nn.Module) -> dict[str, Any]:
 
 
 def _form(part: Any) -> Any:
-    return part.shape if isinstance(part, Tensor) and not nn.parameter.is_lazy(part) else type(part)
+    if isinstance(part, nn.Module):
+        return type(part), set(_parts(part))
+    return None if nn.parameter.is_lazy(part) else part.shape
 
 
 def _made_later(module: nn.Module) -> dict[str, Any]:
-    """Return the outermost layers and tensors that are not from a module's construction, but as from its `setup`."""
+    """Return the outermost layers and tensors that have changed since a module was made, as in its `setup`.
+
+    One that has been removed is None.
+    """
     made = _CONSTRUCTIONS[module].parts
     later: dict[str, Any] = {}
-    for name, part in _parts(module).items():
-        if made.get(name) != _form(part) and not _lies_in(name, later):
-            later[name] = part
+    parts = _parts(module)
+    for name in dict.fromkeys([*parts, *made]):
+        is_same = name in parts and name in made and made[name] == _form(parts[name])
+        if name and not is_same and not _lies_in(name, later):
+            later[name] = parts.get(name)
     return later
 
 
@@ -83,7 +90,7 @@ def _lies_in(name: str, parts: Iterable[str]) -> bool:
 def _set_parts(module: nn.Module, parts: dict[str, Any], are_registered: bool) -> None:
     for name, part in parts.items():
         place, _, own = name.rpartition(".")
-        if are_registered and not isinstance(part, nn.Module | nn.Parameter):
+        if are_registered and type(part) is Tensor:
             module.get_submodule(place).register_buffer(own, part)
         else:
             setattr(module.get_submodule(place), own, part)
@@ -238,7 +245,10 @@ class Encoder:
     def _attributes(self, module: nn.Module, path: str) -> Iterator[tuple[str, Any]]:
         """Yield what a state dict leaves out, and another construction might draw anew."""
         blank = vars(nn.Module())
+        later = _made_later(module)
         for place, part in module.named_modules():
+            if _lies_in(place, later):
+                continue
             own = {name: value for name, value in vars(part).items() if name not in blank}
             own |= {name: part._buffers[name] for name in part._non_persistent_buffers_set}
             for name, value in own.items() if not hasattr(part, "stable_name") else ():

@@ -7,6 +7,8 @@ from torch import Tensor
 
 from ptpattern.errors import InputError, described
 
+_TRIALS = 100  # as it may choose among transforms at random
+
 Augment = Callable[[Any, Tensor], Any]  # from (x, y) to (x, y)
 
 
@@ -16,8 +18,8 @@ def with_labels(augment: Callable[..., Any], x: Any, y: Tensor) -> Augment:
     A signature would not tell, as all of torchvision's transforms take any number of arguments.
     """
     try:
-        result = augment(x, y)
-        if isinstance(result, tuple | list) and len(result) == 2:
+        results = (augment(x, y) for _ in range(_TRIALS))
+        if all(isinstance(result, tuple | list) and len(result) == 2 for result in results):
             return lambda x, y: augment(x, y)  # no submodule of whatever holds it
         outcome = "it does not return two things"
     except Exception as error:

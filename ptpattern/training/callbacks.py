@@ -9,6 +9,7 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 from lightning.pytorch import Callback
+from lightning.pytorch.callbacks import Checkpoint
 from lightning.pytorch.loggers import CSVLogger, Logger, TensorBoardLogger
 from torch import Tensor
 
@@ -31,12 +32,17 @@ class FitCallbacks:
     def new_callbacks(self) -> list[Callback]:
         return [self._afresh(callback) for callback in self.tools.callbacks or ()]
 
+    def settings(self) -> list[tuple[str, dict[str, Any]]]:
+        """Describe Lightning's own callbacks whose state a checkpoint would bring back, such as `EarlyStopping`."""
+        stateful = (each for each in self.new_callbacks() if _is_lightnings(each) and each.state_dict())
+        return [(type(each).__name__, vars(each)) for each in stateful if not isinstance(each, Checkpoint)]
+
     def _afresh(self, callback: Any) -> Callback:
         """What a callback has learnt in one training, such as a best score, must not count in the next."""
         if not isinstance(callback, Callback):
             raise InputError(f"{option('callbacks')} has a {type(callback).__name__}. Give those of lightning.pytorch.")
-        is_lightnings = any(base.__module__.startswith("lightning.") for base in {*type(callback).__mro__} - {Callback})
-        if not ((state := callback.state_dict()) or is_lightnings):  # Lightning's keep more than they say
+        state = callback.state_dict()
+        if not (state or _is_lightnings(callback)):  # Lightning's keep more than they say
             return callback
         if callback not in _FIRST_STATES:
             _FIRST_STATES[callback] = copy.deepcopy(vars(callback))
@@ -83,6 +89,10 @@ class FitCallbacks:
         if self.logger:
             prefix = f"{self.name}/" * (self.logger is self.tools.logger and self.run.fold is not None)
             self.logger.log_metrics({prefix + name: value for name, value in figures.items()} | {"epoch": epoch}, epoch)
+
+
+def _is_lightnings(callback: Callback) -> bool:
+    return any(base.__module__.startswith("lightning.") for base in {*type(callback).__mro__} - {Callback})
 
 
 def as_logged(figures: dict[str, float]) -> dict[str, float]:

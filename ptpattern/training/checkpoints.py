@@ -8,11 +8,12 @@ import time
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from lightning.pytorch import LightningModule, Trainer
 from lightning.pytorch.plugins import TorchCheckpointIO
 
-from ptpattern.errors import InputError, note
+from ptpattern.errors import InputError, caution, listing, note
 from ptpattern.runtime import CPU, replacing
 from ptpattern.runtime.run import CHECKPOINT_NAME, RESUMED
 from ptpattern.training.rounds import Rounds
@@ -20,6 +21,9 @@ from ptpattern.training.task import TrainingTask
 
 _ROUNDING = 0.02  # the share by which rounding, in bfloat16 too, may change the loss of a first round
 _OURS = "ptpattern"  # the key of what is added to Lightning's checkpoint
+# What a checkpoint may hold besides tensors and plain values: paths, and NumPy's numbers, as a scheduler's rate may be.
+_HARMLESS: list[Any] = [type(Path()), np.dtype, np.float64().__reduce__()[0]]
+_HARMLESS += [type(np.dtype(name)) for name in ("float64", "float32", "int64", "int32", "bool")]
 
 
 class Checkpoints(TorchCheckpointIO):
@@ -30,39 +34,44 @@ class Checkpoints(TorchCheckpointIO):
     is resumed, the first round is repeated, whose loss would show a change in the user's own code.
     """
 
-    def __init__(self, task: TrainingTask, folder: Path) -> None:
+    def __init__(self, task: TrainingTask, folder: Path, callbacks: object) -> None:
+        """`callbacks` describes those that have a say in the result."""
         super().__init__()
         self.task = task
-        self.path = folder / CHECKPOINT_NAME.format(_name_of(task))
+        self.path = folder / CHECKPOINT_NAME.format(_name_of(task, callbacks))
         self.found = _read(self.path) if self.path.exists() else {}
         self.latest: dict[str, Any] = {}
-        self.first_round: dict[str, Any] = {}
-        self.is_resumable = False
+        self.rounds_taken = 0
         self.started = time.monotonic()
         self.written = self.started
 
-    def after_first_round(self, trainer: Trainer, figures: dict[str, float]) -> None:
-        """Stop the trainer if a checkpoint of the same training was found."""
-        losses = [value for name, value in figures.items() if name in ("loss", "validation_loss")]
-        self.first_round = {"losses": losses, "shapes": [list(each.shape) for each in self.task.parameters()]}
-        if not self.found:
-            return
-        self.is_resumable = _are_alike(self.found[_OURS]["first_round"], self.first_round)
-        trainer.should_stop |= self.is_resumable
+    def are_of(self, trial: Rounds) -> bool:
+        """Say whether the file is of this training, whose first round has just been tried."""
+        then = self.found[_OURS]
+        losses = [
+            (then["history"][0].get(name, 0), trial.history[0].get(name, 0)) for name in ("loss", "validation_loss")
+        ]
+        is_alike = all(math.isclose(old, new, rel_tol=_ROUNDING, abs_tol=1e-4) for old, new in losses)
+        is_alike &= then["shapes"] == trial.shapes
         remark = f"{RESUMED} in {self.path.parent}."
-        if not self.is_resumable:
+        if not is_alike:
             remark = f"{self.path} is of a training whose first epoch went otherwise. So this one starts afresh."
         self.task.run.remarks.append(remark)
         note(remark)
+        return is_alike
 
-    def restore(self, rounds: Rounds) -> None:
+    def restore(self, rounds: Rounds, module: LightningModule) -> None:
         """Put back what Lightning does not know of."""
         ours = self.found[_OURS]
         self.task.restore_progress(ours["task"])
         rounds.history = ours["history"]
         rounds.is_finished = ours["is_finished"]
+        self.found[module.CHECKPOINT_HYPER_PARAMS_KEY] = dict(module.hparams)
 
     def between_rounds(self, trainer: Trainer, rounds: Rounds) -> None:
+        if len(rounds.history) == self.rounds_taken:  # a callback may run epochs of its own
+            return
+        self.rounds_taken = len(rounds.history)
         self._take(trainer, rounds)
         if time.monotonic() - self.written >= self.task.run.checkpoint_seconds:
             self.write()
@@ -79,7 +88,7 @@ class Checkpoints(TorchCheckpointIO):
             "task": self.task.progress(),
             "history": list(rounds.history),
             "is_finished": rounds.is_finished,
-            "first_round": self.first_round,
+            "shapes": rounds.shapes,
         }
         trainer.save_checkpoint(self.path, weights_only=False, storage_options=ours)
 
@@ -99,27 +108,33 @@ class Checkpoints(TorchCheckpointIO):
         if self.latest and self.task.run.leads:
             content = io.BytesIO()
             torch.save(self.latest, content)
+            _warn_if_unreadable(content)
             with replacing(self.path) as draft:
                 draft.write_bytes(content.getbuffer())
         self.written = time.monotonic()
 
 
-def _name_of(task: TrainingTask) -> str:
-    run = task.run.about(task.run.seed, task.run.precision, type(task).__name__, task.rounds)
+def _name_of(task: TrainingTask, callbacks: object) -> str:
+    run = task.run.about(task.run.seed, task.run.precision, type(task).__name__, task.rounds, callbacks)
     run.trainings[run.identity] += 1
     return run.about(run.trainings[run.identity]).identity[:16]
 
 
-def _are_alike(then: dict[str, Any], now: dict[str, Any]) -> bool:
-    pairs = zip(then["losses"], now["losses"], strict=True)
-    return then["shapes"] == now["shapes"] and all(
-        math.isclose(a, b, rel_tol=_ROUNDING, abs_tol=1e-4) for a, b in pairs
-    )
-
-
 def _read(path: Path) -> dict[str, Any]:
     try:
-        return torch.load(path, map_location=CPU, weights_only=True)
+        with torch.serialization.safe_globals(_HARMLESS):
+            return torch.load(path, map_location=CPU, weights_only=True)
     except (RuntimeError, EOFError, OSError, pickle.UnpicklingError) as error:
         cause = "is damaged, or a callback or hook has put other things in it than tensors, numbers and text"
         raise InputError(f"the checkpoint {path} {cause}. Delete it to repeat that training.") from error
+
+
+def _warn_if_unreadable(content: io.BytesIO) -> None:
+    content.seek(0)
+    with torch.serialization.safe_globals(_HARMLESS):
+        kinds = torch.serialization.get_unsafe_globals_in_checkpoint(content)
+    if kinds:
+        found = (
+            f"a callback or hook puts {listing(sorted(kinds))} in the checkpoint, so this training cannot be resumed"
+        )
+        caution(f"{found}. Let it save tensors, numbers and text.")

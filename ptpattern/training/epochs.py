@@ -1,5 +1,6 @@
 """Training the user's own network, by Lightning's automatic optimisation: a round is an epoch, and a step a batch."""
 
+import copy
 import inspect
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -21,6 +22,7 @@ from ptpattern.training.minibatch import Schedule
 from ptpattern.training.task import TrainingTask
 
 BATCH_HOOKS = ("on_before_batch_transfer", "transfer_batch_to_device", "on_after_batch_transfer")
+_TRIED = 8  # rows
 _CYCLIC = (lr_scheduler.OneCycleLR, lr_scheduler.CyclicLR)
 _REPLACED_BY = {"training_step": ("loss", "head"), "configure_optimizers": ("optimizer", "scheduler", "weight_decay")}
 
@@ -70,7 +72,7 @@ class Trained(nn.Module):
 class EpochTraining(TrainingTask):
     """Has the methods that a Lightning module needs, and remembers the weights that were best on held-out rows.
 
-    `model` is the `Network`, for its options and its methods `begin`, `try_out`, `inputs` and `logits`.
+    `model` is the `Network`, of which it keeps the options and some methods.
     """
 
     minibatch = is_automatic = True
@@ -83,19 +85,26 @@ class EpochTraining(TrainingTask):
         self.changed = model.changed_options().keys()
         self.begin = model.begin
         self.try_out = model.try_out
+        self.note_frozen_parts = model.note_frozen_parts
         self.inputs = model.inputs
         self.logits = model.logits
         rows = len(split.data) - len(self.held or ())
         self.batch_size = min(model.batch_size, max(rows, 2))
         self.epoch_steps = math.ceil(rows / self.batch_size)
         self.mean_weight = split.data.counts.sum() / len(split.data)
-        self.best: dict[str, Tensor] = {}
-        self.least_loss = math.inf
         self.augment: Augment | None = None
         self.before_epoch: Callable[[int], None] = lambda number: None
         self.start_anew()
 
+    @contextmanager
+    def undoing(self) -> Iterator[None]:
+        """A module is made anew, as hooks may have changed more than its state."""
+        yield
+        self.start_anew()
+
     def start_anew(self) -> None:
+        self.best: dict[str, Tensor] = {}
+        self.least_loss = math.inf
         self.network: Trained = self.begin(self.split)
         self.drawn = 0  # batches
 
@@ -137,9 +146,10 @@ class EpochTraining(TrainingTask):
 
     def on_fit_start(self) -> None:
         if makes_layers_late(self.network.module):
+            self.note_frozen_parts()
             self.try_out(self.split.data)
         if self.options["augment"]:
-            rows = self._some_rows()
+            rows = self._some_rows()[:_TRIED]
             self.augment = with_labels(self.options["augment"], self.inputs(rows.x), rows.y)
 
     def _some_rows(self) -> Rows:
@@ -264,9 +274,13 @@ class EpochTraining(TrainingTask):
         self.network.eval()
 
     def progress(self) -> dict[str, Any]:
-        return {"best": self.best, "least_loss": self.least_loss, "checksum": self.last_checksum}
+        loss = self.network.loss
+        of_loss = copy.deepcopy(loss.state_dict()) if isinstance(loss, nn.Module) else {}
+        return {"best": self.best, "least_loss": self.least_loss, "checksum": self.last_checksum, "loss": of_loss}
 
     def restore_progress(self, progress: dict[str, Any]) -> None:
+        if progress["loss"]:
+            self.network.loss.load_state_dict(progress["loss"])
         self.best = progress["best"]
         self.least_loss = progress["least_loss"]
         self.last_checksum = progress["checksum"].to(self.run.device)

@@ -7,7 +7,7 @@ from typing import Any, Self
 import torch
 from lightning.pytorch import LightningModule
 from lightning.pytorch.utilities.model_helpers import is_overridden
-from torch import Tensor, nn
+from torch import Tensor
 from torch.optim import Optimizer
 
 from ptpattern.errors import InputError
@@ -65,8 +65,8 @@ def _completed(task: EpochTraining) -> Iterator[LightningModule]:
         host.module = module
     task.leave_to_module({name for name in (*_METHODS, *BATCH_HOOKS) if is_overridden(name, host)})
     lent = {name: getattr(task, name) for name in _METHODS if name not in task.left_to_module}
-    parts = {"classical_head": task.network.head, "network_loss": task.network.loss}
-    lent |= {name: part for name, part in parts.items() if isinstance(part, nn.Module)}
+    if task.network.head:
+        lent["classical_head"] = task.network.head
     for name, part in lent.items():
         setattr(host, name, part)
     yield host

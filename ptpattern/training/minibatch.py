@@ -47,9 +47,13 @@ class MinibatchTraining(TrainingTask):
         super().__init__(data.run.about([split.data.run.identity for split in splits]), schedule.rounds)
         self.schedule = schedule
         self.chunk = min(schedule.round_steps, max(1, _HELD_AT_ONCE // (schedule.batch_size * data.width)))
-        size, generators = self.chunk * schedule.batch_size, [data.run.generator(2, seed) for seed in seeds]
-        self.draws = [split.draws(size, generator) for split, generator in zip(splits, generators, strict=True)]
+        self.seeded_splits = list(zip(splits, seeds, strict=True))
         self.mean_weight = torch.stack([split.data.counts.sum() / len(split.data) for split in splits])
+        self.start_anew()
+
+    def start_anew(self) -> None:
+        size = self.chunk * self.schedule.batch_size
+        self.draws = [split.draws(size, self.run.generator(2, seed)) for split, seed in self.seeded_splits]
         self.drawn = 0  # steps
 
     def groups(self) -> list[dict[str, Any]]:

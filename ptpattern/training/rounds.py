@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 from lightning.pytorch import Callback, LightningModule, Trainer
+from lightning.pytorch.callbacks import Checkpoint
 from torch import Tensor
 
 from ptpattern.errors import InputError
@@ -24,6 +25,7 @@ class Rounds(Callback):
         self.batches = 0  # of this round
         self.losses: list[Tensor] = []  # of those that gave one
         self.shown: dict[str, Tensor] = {}
+        self.shapes: list[list[int]] = []  # of the parameters, as the training began
         self.is_finished = False
         self.cause: BaseException | None = None  # of an early end
 
@@ -33,10 +35,15 @@ class Rounds(Callback):
 
     def on_fit_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         self.task.on_fit_start()
+        self.shapes = [list(each.shape) for each in pl_module.parameters()]
         trainer.should_stop |= self.is_finished  # when it is resumed
 
     def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         self.task.check_start(trainer)
+
+    def on_train_epoch_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        if self.task.is_automatic:  # the user's hooks may draw
+            self.task.seed_round(len(self.history))
 
     def on_train_batch_end(self, trainer: Trainer, pl_module: LightningModule, outputs: Any, *batch: Any) -> None:
         self.batches += 1
@@ -89,3 +96,15 @@ class Rounds(Callback):
         device = self.task.run.device
         self.shown = {name: torch.tensor(value, device=device) for name, value in figures if name not in theirs}
         metrics.update(self.shown)
+
+
+class FirstRound(Rounds):
+    """Stops after one round, and keeps the user's callbacks from saving it over a later one."""
+
+    def on_fit_start(self, trainer: Any, pl_module: LightningModule) -> None:
+        super().on_fit_start(trainer, pl_module)
+        trainer.callbacks = [callback for callback in trainer.callbacks if not isinstance(callback, Checkpoint)]
+
+    def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        super().on_train_epoch_end(trainer, pl_module)
+        trainer.should_stop = True

@@ -1,7 +1,9 @@
 """What a model hands to the Lightning module, and the simplest such task."""
 
+import copy
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any, Generic, TypeVar
 
@@ -39,8 +41,16 @@ class TrainingTask(nn.Module):
     def optimizer(self) -> Optimizer | None:
         return None
 
+    @contextmanager
+    def undoing(self) -> Iterator[None]:
+        """Go back to the start after some training."""
+        start = copy.deepcopy(self.state_dict())
+        yield
+        self.load_state_dict(start)
+        self.start_anew()
+
     def start_anew(self) -> None:
-        """Undo whatever a checkpoint, which is about to be resumed, would not replace."""
+        """Set all that training changes and that is not in the `state_dict`."""
 
     def progress(self) -> dict[str, Any]:
         """Return what a checkpoint needs besides the state of the Lightning module."""

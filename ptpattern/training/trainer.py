@@ -6,14 +6,15 @@ import threading
 import traceback
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
 import torch
-from lightning.pytorch import LightningModule, Trainer
+from lightning.pytorch import Trainer
 from lightning.pytorch.callbacks import Checkpoint, ProgressBar
+from lightning.pytorch.loggers.logger import DummyLogger
 from lightning.pytorch.plugins import TorchCheckpointIO
 from lightning.pytorch.utilities.exceptions import MisconfigurationException, SIGTERMException
 from lightning.pytorch.utilities.warnings import PossibleUserWarning
@@ -21,11 +22,12 @@ from lightning.pytorch.utilities.warnings import PossibleUserWarning
 from ptpattern.errors import InputError, described, option, quiet
 from ptpattern.runtime import progress_bar
 from ptpattern.runtime.process import ONE_AT_A_TIME
+from ptpattern.runtime.progress import Show
 from ptpattern.training.callbacks import FitCallbacks
 from ptpattern.training.checkpoints import Checkpoints
 from ptpattern.training.lightning_module import module_for
 from ptpattern.training.placement import placement
-from ptpattern.training.rounds import Rounds
+from ptpattern.training.rounds import FirstRound, Rounds
 from ptpattern.training.task import History, TrainingTask
 
 _TALKATIVE = (
@@ -40,12 +42,10 @@ def run_task(task: TrainingTask) -> History:
     run = task.run
     with _contained(task), torch.enable_grad(), progress_bar("training", task.rounds, run.progress) as show:
         watch = FitCallbacks(run.tools, run) if run.tools else None
-        checkpoints = Checkpoints(task, Path(run.checkpoints)) if run.checkpoints else None
+        checkpoints = Checkpoints(task, Path(run.checkpoints), watch and watch.settings()) if run.checkpoints else None
+        resumes = bool(checkpoints and checkpoints.found and checkpoints.are_of(_first_round(task)))
         try:
-            history = _train(task, watch, checkpoints, show)
-            if checkpoints and checkpoints.is_resumable:
-                task.start_anew()
-                history = _train(task, watch, checkpoints, show, resumes=True)
+            history = _train(Rounds(task, watch), show, checkpoints, resumes)
         except (KeyboardInterrupt, SystemExit):
             if checkpoints:
                 checkpoints.write()
@@ -54,35 +54,44 @@ def run_task(task: TrainingTask) -> History:
     return history
 
 
-def _train(
-    task: TrainingTask,
-    watch: FitCallbacks | None,
-    checkpoints: Checkpoints | None,
-    show: Callable[[float, str], None],
-    resumes: bool = False,
-) -> History:
-    """Run one fit of a Trainer. Unless it `resumes`, that ends after a round if a checkpoint can take over."""
-    rounds = Rounds(task, watch)
+def _first_round(task: TrainingTask) -> Rounds:
+    """Return the record of a trial of the first round, which leaves nothing in the task, in a log or in a file."""
+    tools = task.run.tools
+    watch = None
+    if tools:
+        watch = FitCallbacks(replace(tools, logger=DummyLogger() if tools.logger else None), task.run)
+    trial = FirstRound(task, watch)
+    with task.undoing(), quiet(UserWarning, "lightning"):
+        _train(trial, lambda done, remark: None)
+    return trial
+
+
+def _train(rounds: Rounds, show: Show, checkpoints: Checkpoints | None = None, resumes: bool = False) -> History:
+    """Run one fit of a Trainer."""
+    task = rounds.task
+
+    def after_round() -> None:
+        task.run.check_time()
+        show(len(rounds.history), f"loss {rounds.history[-1]['loss']:.4f}")
+
+    rounds.after_round = after_round
     training = _TrainingBatches(lambda: rounds.task.batches(len(rounds.history)), task.epoch_steps)
-    if checkpoints and resumes:
-        checkpoints.restore(rounds)
-    with module_for(task) as module, _trainer_for(task, watch, resumes) as trainer:
-
-        def after_round() -> None:
-            if checkpoints and len(rounds.history) == 1:
-                checkpoints.after_first_round(trainer, rounds.history[0])
-            task.run.check_time()
-            show(len(rounds.history), f"loss {rounds.history[-1]['loss']:.4f}")
-
-        rounds.after_round = after_round
-        trainer.callbacks = [rounds, *trainer.callbacks]  # type: ignore[attr-defined]
-        if checkpoints:
-            trainer.strategy.checkpoint_io = checkpoints
-            training.between_epochs = partial(checkpoints.between_rounds, trainer, rounds)
-        _fit(trainer, module, rounds, training, checkpoints.path if checkpoints and resumes else None)
-        rounds.is_finished = True
-        if checkpoints and checkpoints.is_resumable == resumes:
-            checkpoints.after_training(trainer, rounds)
+    with module_for(task) as module:
+        validation = _Batches(*task.validation_batches())
+        with _trainer_for(task, rounds.watch, validation.count > 0, resumes) as trainer:
+            trainer.callbacks = [rounds, *trainer.callbacks]  # type: ignore[attr-defined]
+            if checkpoints:
+                trainer.strategy.checkpoint_io = checkpoints
+                training.between_epochs = partial(checkpoints.between_rounds, trainer, rounds)
+            if checkpoints and resumes:
+                checkpoints.restore(rounds, module)
+            with _plain_errors(trainer, rounds):
+                trainer.fit(
+                    module, training, validation, ckpt_path=checkpoints.path if checkpoints and resumes else None
+                )
+            rounds.is_finished = True
+            if checkpoints:
+                checkpoints.after_training(trainer, rounds)
     training.between_epochs = None
     rounds.release()
     return rounds.history
@@ -122,10 +131,10 @@ class _TrainingBatches(_Batches):
             self.between_epochs()
 
 
-def _fit(trainer: Trainer, module: LightningModule, rounds: Rounds, training: _Batches, resumed: Path | None) -> None:
-    validation = _Batches(*rounds.task.validation_batches())
+@contextmanager
+def _plain_errors(trainer: Trainer, rounds: Rounds) -> Iterator[None]:
     try:
-        trainer.fit(module, training, validation if validation.count else [], ckpt_path=resumed)
+        yield
     except SystemExit:  # Lightning turns Ctrl-C into an exit, and SIGTERM into a successful one
         if isinstance(rounds.cause, SIGTERMException):
             raise SystemExit(128 + signal.SIGTERM) from None
@@ -139,7 +148,7 @@ def _fit(trainer: Trainer, module: LightningModule, rounds: Rounds, training: _B
 
 
 @contextmanager
-def _trainer_for(task: TrainingTask, watch: FitCallbacks | None, resumes: bool) -> Iterator[Trainer]:
+def _trainer_for(task: TrainingTask, watch: FitCallbacks | None, validates: bool, resumes: bool) -> Iterator[Trainer]:
     """Lend a Trainer. Making one takes longer than a small fit, so one that has ended well serves the next fit too."""
     run = task.run
     is_mixed = run.precision == "bf16" and task.minibatch
@@ -153,7 +162,7 @@ def _trainer_for(task: TrainingTask, watch: FitCallbacks | None, resumes: bool) 
         callbacks=list(callbacks),
         logger=(watch and watch.logger) or False,
         log_every_n_steps=1,
-        limit_val_batches=float(is_watched),
+        limit_val_batches=float(is_watched and validates),
         num_sanity_val_steps=0,
         inference_mode=False,
         use_distributed_sampler=False,

@@ -3,6 +3,7 @@
 from functools import partial
 
 import lightning
+import numpy as np
 import torch
 from lightning.pytorch import callbacks
 from torch import nn
@@ -150,6 +151,31 @@ class InSetupWithALambda(InSetup):
         return super().forward(self.bend(x))
 
 
+class ShortenedInSetup(InSetupWithALambda):
+    def __init__(self):
+        super().__init__()
+        self.body = layers().append(nn.Linear(3, 3))
+        self.spare = nn.Linear(1, 1)
+
+    def setup(self, stage):
+        super().setup(stage)
+        self.body[0] = nn.utils.weight_norm(self.body[0])
+        self.spare = None
+
+
+class WithNumPysRate(Plain):
+    def __init__(self, floor=0.1):
+        super().__init__()
+        self.save_hyperparameters()
+
+    def on_load_checkpoint(self, checkpoint):
+        assert checkpoint["hyper_parameters"] == {"floor": 0.1}
+
+    def configure_optimizers(self):
+        optimizer = super().configure_optimizers()
+        return [optimizer], [lr_scheduler.LambdaLR(optimizer, lambda epoch: self.hparams.floor + np.cos(epoch / 4))]
+
+
 class InConfigureModel(Plain):
     def __init__(self):
         super().__init__()
@@ -159,18 +185,25 @@ class InConfigureModel(Plain):
         self.body = self.body or layers()
 
 
+def with_a_frozen_layer():
+    first = nn.Linear(4, 4)
+    nn.init.eye_(first.weight)
+    return Plain(layers().insert(0, parametrizations.weight_norm(first).eval().requires_grad_(False)))
+
+
 def with_lazy_layers():
     return Plain(nn.Sequential(nn.LazyLinear(6), nn.LazyBatchNorm1d(), nn.Tanh(), nn.LazyLinear(3)))
 
 
 CLASSES = [Plain, WithHyperparameters, OneCycle, ByEpochs, OnPlateau, WarmUp, TwoOptimizers, Skipping, WithOwnState]
-CLASSES += [InSetup, InSetupWithALambda, InConfigureModel]
+CLASSES += [InSetup, InSetupWithALambda, ShortenedInSetup, WithNumPysRate, InConfigureModel]
 # A Network is given what these make.
 INSTANCES = {
     "weight_norm": lambda: Plain(layers(parametrizations.weight_norm)),
     "spectral_norm": lambda: Plain(layers(parametrizations.spectral_norm)),
     "weight_norm by a hook": lambda: Plain(layers(nn.utils.weight_norm)),
     "spectral_norm by a hook": lambda: Plain(layers(nn.utils.spectral_norm)),
+    "frozen": with_a_frozen_layer,
     "lazy layers": with_lazy_layers,
 }
 

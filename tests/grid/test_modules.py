@@ -2,12 +2,15 @@
 
 import copy
 from collections import defaultdict
+from fractions import Fraction
 
 import lightning
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from lightning.pytorch import Callback
+from lightning.pytorch.callbacks import EarlyStopping, LearningRateFinder, ModelCheckpoint
 
 import ptpattern as pp
 from tests.grid import modules
@@ -87,7 +90,7 @@ def plain_weights(way, callback, recorded, history):
     given = [replay, *([CALLBACKS[callback]()] if callback else [])]
     trainer = lightning.Trainer(accelerator="cpu", max_epochs=EPOCHS, callbacks=given, num_sanity_val_steps=0, **silent)
     held = recorded.validation and torch.utils.data.DataLoader(list(recorded.validation.values()), None)
-    trainer.fit(module, replay, held or [])
+    trainer.fit(module, replay, held or None)
     if held:
         return replay.weights[np.argmin([epoch["validation_loss"] for epoch in history])]
     return module.state_dict()
@@ -125,6 +128,8 @@ def test_each_is_validated_and_its_file_gives_its_answers(way, blobs, tmp_path):
     pp.load(tmp_path / "first").save(tmp_path / "second")
 
     assert accuracy > 0.6
+    frozen = [each for each in pp.load(tmp_path / "second").model_.parameters() if not each.requires_grad]
+    assert len(frozen) == (2 if way == "frozen" else 0)
     np.testing.assert_array_equal(given.predict_proba(X), before)
     np.testing.assert_allclose(pp.load(tmp_path / "second").predict_proba(X), before, atol=1e-6)
 
@@ -137,3 +142,47 @@ def test_a_change_of_the_modules_own_optimizer_is_not_resumed(blobs, tmp_path, m
         again = classifier("Plain", None, checkpoints=tmp_path).fit(*blobs)
 
     assert again.model_.history_ == classifier("Plain", None).fit(*blobs).model_.history_
+
+
+def test_the_trial_of_the_first_epoch_leaves_no_checkpoint_or_log_of_the_users(blobs, tmp_path):
+    def fit(*others):
+        saver = ModelCheckpoint(
+            tmp_path / "own", "best", monitor="train_loss", mode="max", enable_version_counter=False
+        )
+        last = ModelCheckpoint(tmp_path / "own", "last", enable_version_counter=False)
+        tools = {"logger": "csv", "log_dir": tmp_path, "checkpoints": tmp_path, "checkpoint_seconds": 0}
+        classifier("Plain", None, saver, last, *others, **tools).fit(*blobs)
+
+    with pytest.raises(KeyboardInterrupt):
+        fit(Stop())
+    best = (tmp_path / "own" / "best.ckpt").read_bytes()
+    fit()
+    fit()
+
+    assert (tmp_path / "own" / "best.ckpt").read_bytes() == best
+    assert torch.load(tmp_path / "own" / "last.ckpt")["epoch"] == EPOCHS - 1
+    assert set(pd.read_csv(tmp_path / "final_2" / "metrics.csv")["epoch"]) == {3, 4, 5}
+
+
+def test_a_finished_run_is_not_taken_for_one_with_more_patience(blobs, tmp_path):
+    def epochs(patience):
+        stopping = EarlyStopping("train_loss", min_delta=9, patience=patience)
+        fitted = classifier("Plain", None, stopping, checkpoints=tmp_path, checkpoint_seconds=0).fit(*blobs)
+        return len(fitted.model_.history_)
+
+    assert [epochs(1), epochs(4)] == [2, 5]
+
+
+def test_a_callback_may_run_epochs_of_its_own(blobs, tmp_path):
+    def history(**trainer):
+        finder = LearningRateFinder(num_training_steps=12, update_attr=False)
+        return classifier("Plain", None, finder, log_dir=tmp_path, **trainer).fit(*blobs).model_.history_
+
+    assert history(checkpoints=tmp_path) == history()
+
+
+def test_a_state_that_could_not_be_resumed_is_cautioned_as_it_is_written(blobs, tmp_path):
+    odd = type("Odd", (Callback,), {"state_dict": lambda self: {"share": Fraction(1, 2)}})
+
+    with pytest.warns(pp.Caution, match="Fraction.*cannot be resumed"):
+        classifier("Plain", None, odd(), checkpoints=tmp_path, checkpoint_seconds=0).fit(*blobs)

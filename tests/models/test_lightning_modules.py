@@ -260,7 +260,12 @@ def test_lightnings_warning_about_the_module_reaches_the_user(blobs):
 @pytest.mark.parametrize("given", [[], [callbacks.LambdaCallback()]], ids=["alone", "with a callback"])
 @pytest.mark.parametrize(
     "model",
-    [pp.Network(Validating, epochs=2), pp.Network(layers, epochs=2), pp.MLP(epochs=1), pp.Logistic()],
+    [
+        pp.Network(Validating, epochs=2, early_stopping=False),
+        pp.Network(layers, epochs=2),
+        pp.MLP(epochs=1),
+        pp.Logistic(),
+    ],
     ids=["module", "layers", "mlp", "logistic"],
 )
 def test_a_sound_training_gives_no_warning(model, given, blobs, tmp_path, recwarn):
@@ -340,3 +345,37 @@ def test_an_instance_is_saved_after_ddp(blobs, tmp_path, monkeypatch):
     for each in fitted, again:
         each.save(tmp_path / "model")
         np.testing.assert_array_equal(pp.load(tmp_path / "model").predict_proba(blobs[0]), each.predict_proba(blobs[0]))
+
+
+def test_an_augment_that_only_sometimes_calls_a_function_of_rows_gets_no_labels(blobs):
+    def sometimes(*inputs):
+        if torch.rand(()) < 0.1:
+            return torch.neg(*inputs)
+        return inputs if len(inputs) > 1 else inputs[0]
+
+    found, expected = (
+        pp.Network(Own, epochs=20, augment=each).fit(*blobs) for each in (sometimes, lambda x: sometimes(x))
+    )
+
+    assert found.history_ == expected.history_
+
+
+def test_what_a_hook_draws_is_the_same_after_a_resume(blobs, tmp_path):
+    class Drawing(Own):
+        stops = False
+
+        def on_train_epoch_start(self):
+            self.hparams.shift = int(torch.randint(3, ()))
+            if self.stops and self.current_epoch == 4:
+                raise KeyboardInterrupt
+
+    def history(**trainer):
+        return pp.Classifier(pp.Network(Drawing, epochs=12), trainer=trainer).fit(*blobs).model_.history_
+
+    expected = history()
+    Drawing.stops = True
+    with pytest.raises(KeyboardInterrupt):
+        history(checkpoints=tmp_path)
+    Drawing.stops = False
+
+    assert history(checkpoints=tmp_path) == expected
