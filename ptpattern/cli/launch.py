@@ -130,14 +130,17 @@ def launch(command: str, typed: list[str]) -> int:
     # These are given here, and not in conf/, so that they hold for a saved config.yaml too.
     added, draft, status = [f"hydra.job.name={command}"], None, 0
     added += [f"++{setting}" for setting in _NO_FILES_OF_HYDRA]
-    with contextlib.ExitStack() as ending:
+    # After a success a given folder stays, even if it is empty: another of the job's processes is about to write there.
+    with contextlib.ExitStack() as of_failure, contextlib.ExitStack() as ending:
         ending.callback(setattr, sys, "argv", sys.argv)
         try:
             if command in _LEAVE_A_FOLDER:
                 given = _given_folder(arguments, own_config)
                 folder = given or _new_folder()
-                if not (given and given.exists()):
+                if not given:
                     ending.callback(_remove_if_empty, folder)
+                elif not given.exists():
+                    of_failure.callback(_remove_if_empty, folder)
                 if flags and "${" in str(folder):
                     raise InputError(f"the jobs of a sweep share one folder, so it cannot be {folder}.")
                 draft = folder / f"unfinished-sweep-{uuid.uuid4().hex[:8]}"
@@ -168,6 +171,8 @@ def launch(command: str, typed: list[str]) -> int:
             raise InputError(f"cannot use {error.filename}: {error.strerror}. Choose another output_dir.") from None
         if draft and draft.exists():
             status |= _imported("sweep").gather(draft, [command, *typed])
+        if not status:
+            of_failure.pop_all()
         return status
 
 

@@ -63,6 +63,19 @@ def test_srun_needs_only_ntasks_and_its_tasks_send_tensors_alone(run, eggs):
         assert abs(pp.load(model).predict_proba(X) - pp.load("one").predict_proba(X)).max() < tolerance
 
 
+def test_a_task_that_ends_first_leaves_the_folder_that_the_first_is_about_to_write_to(run, monkeypatch):
+    monkeypatch.setattr(torch.distributed, "init_process_group", lambda kind: None)
+    monkeypatch.setattr(torch.distributed, "destroy_process_group", lambda: None)
+    monkeypatch.setattr("ptpattern.cli.train.trained", lambda job: [SimpleNamespace(validation=None)])
+    for name, value in of_a_task(1).items():
+        monkeypatch.setenv(name, value)
+
+    outcome = run("train", "model=logistic", "data=iris", "trainer=ddp", "device=cpu", "output_dir=out")
+
+    assert outcome.status == 0
+    assert list(Path("out").iterdir()) == []
+
+
 @pytest.mark.parametrize(("visible", "expected"), [(1, "cuda:0"), (2, "cuda:1")], ids=["gpus-per-task", "gpus"])
 def test_a_task_takes_its_own_gpu_and_finds_the_first_node(visible, expected, monkeypatch):
     for name, value in of_a_task(1, STEP_NODELIST="node[07-08,11]").items():
