@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-slow lint docs benchmark
+.PHONY: demo test test-slow test-windows test-arm test-oldest lint docs benchmark
 
 demo: .venv/installed
 	$(BIN)/python scripts/train.py model=mlp
@@ -11,6 +11,10 @@ test: .venv/installed
 
 test-slow: .venv/installed
 	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -q -n 2 --dist worksteal -m slow
+
+# Each builds an environment of its own, of up to 7 GB, and takes too long for .ci/run.
+test-windows test-arm test-oldest: test-%: .venv/installed
+	.ci/platforms/$*
 
 lint: .venv/installed
 	$(BIN)/ruff check .

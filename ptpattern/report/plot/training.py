@@ -7,10 +7,10 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from ptpattern.errors import InputError
-from ptpattern.models import KMeans
-from ptpattern.report.plot import style
 from ptpattern.estimators import Classifier, Clusterer
+from ptpattern.models import KMeans
 from ptpattern.modules import Estimator
+from ptpattern.report.plot import style
 from ptpattern.report.plot.arguments import takes_results
 
 _CURVES = {"loss": "training rows", "validation_loss": "held-out rows"}
