@@ -28,8 +28,11 @@ _ENTRY, _THREADS, _JOINED, _TAKEN, _LAST, _SIZE, _COUNT = range(7)  # the places
 
 
 def _openmp_entry() -> int:
-    """Return the address of the function that starts a parallel region, or 0. GCC, LLVM and Intel all export it."""
-    entry = getattr(ctypes.CDLL(None), "GOMP_parallel", None) if os.name == "posix" else None
+    """Return the address of the function that starts a parallel region, or 0. GCC, LLVM and Intel all export it.
+
+    It is sought in the libraries that torch's own needs, so that the threads are torch's.
+    """
+    entry = getattr(ctypes.CDLL(torch._C.__file__), "GOMP_parallel", None) if os.name == "posix" else None
     return (ctypes.cast(entry, ctypes.c_void_p).value or 0) if entry else 0
 
 
