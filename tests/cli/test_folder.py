@@ -24,7 +24,7 @@ def contents(folder="."):
 
 def put(path, text="mine"):
     Path(path).parent.mkdir(exist_ok=True)
-    Path(path).write_text(text)
+    Path(path).write_text(text, encoding="utf-8")
 
 
 @pytest.mark.parametrize(
@@ -182,10 +182,11 @@ def test_a_path_that_is_too_long_is_refused_in_one_line(run, arguments):
 
     outcome = run(*(word.replace("{}", "x" * 300) for word in arguments))
 
-    assert (outcome.status, outcome.err.count("\n"), "too long" in outcome.err) == (2, 1, True)
+    assert (outcome.status, outcome.err.count("\n")) == (2, 1)
+    assert ("x" * 300 if sys.platform == "win32" else "too long") in outcome.err  # Windows finds no such file
 
 
-@pytest.mark.skipif(not Path("/dev/full").exists(), reason="there is no full device")
+@pytest.mark.skipif(sys.platform != "linux", reason="there is no full device")
 @pytest.mark.slow
 def test_standard_output_is_utf_8_and_a_full_disk_there_is_one_line(run):
     put("t.csv", "x,class\n" + "".join(f"{i % 7}.5,{'né' if i % 2 else '重'}\n" for i in range(20)))

@@ -1,6 +1,5 @@
 """The files of earlier releases. If one of these fails, mend the package and not the record."""
 
-import huggingface_hub
 import numpy as np
 import pandas as pd
 import pytest
@@ -15,6 +14,7 @@ SCORES = record.recorded_scores()
 @pytest.mark.parametrize("name", SCORES)
 def test_a_saved_model_gives_the_scores_that_it_gave(name):
     if name.endswith("media_embed"):
+        huggingface_hub = pytest.importorskip("huggingface_hub")
         try:
             huggingface_hub.hf_hub_download("sentence-transformers/all-MiniLM-L6-v2", "config.json")
         except OSError:

@@ -1,5 +1,4 @@
 import gc
-import os
 import signal
 import weakref
 
@@ -29,7 +28,7 @@ def rounds(monkeypatch):
         finish(*arguments)
         counted.count += 1
         if counted.count in counted.signals:
-            os.kill(os.getpid(), counted.signals[counted.count])
+            signal.raise_signal(counted.signals[counted.count])
 
     counted.count, counted.signals = 0, {}
     monkeypatch.setattr(Rounds, "on_train_epoch_end", counted)
