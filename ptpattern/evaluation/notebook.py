@@ -20,6 +20,8 @@ def as_html(leaderboard: pd.DataFrame, metrics: Mapping[str, Any], measure: Meas
     notes = [
         f"No result for {model}: {error}" for model, error in zip(failures["model"], failures["error"], strict=True)
     ]
+    if "metric" not in metrics:
+        notes.insert(0, "The models that are not measurably worse are ranked by their log loss.")
     paragraphs = "".join(f"<p>{escape(note)}</p>" for note in notes)
     verdict = _verdict(leaderboard["model"][0], metrics, measure)
     # MathJax would take the text between two dollar signs for a formula.
@@ -46,4 +48,7 @@ def _table(rows: pd.DataFrame, measure: Measure) -> str:
         "time to fit": rows["fit_seconds"].map(duration),
         "file": rows["model_bytes"].map(size),
     }
-    return pd.DataFrame(columns).to_html(index=False, border=0)
+    table = pd.DataFrame(columns)
+    figures = table.columns[2:]
+    table[figures] = table[figures].replace(" ", "\N{NO-BREAK SPACE}", regex=True)
+    return table.to_html(index=False, border=0)

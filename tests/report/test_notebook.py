@@ -22,7 +22,7 @@ def comparison(wine):
 
 
 def test_a_comparison_shows_the_figure_to_expect_and_each_rows_interval(comparison):
-    page = comparison._repr_html_()
+    page = comparison._repr_html_().replace("\N{NO-BREAK SPACE}", " ")
 
     row = comparison.table.iloc[1]
     assert f"expect {100 * comparison.corrected_accuracy:.1f} % right" in page
