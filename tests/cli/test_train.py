@@ -1,4 +1,5 @@
 import json
+import os
 import shlex
 import subprocess
 import sys
@@ -20,7 +21,7 @@ FIGURES = {
 
 def test_the_main_job_reaches_its_accuracy_and_ends_with_a_command_that_works(run):
     outcome = run("train", "model=mlp", *QUIET)
-    result, predicted = outcome.result(), run(*shlex.split(outcome.out.splitlines()[-1])[1:])
+    result, predicted = outcome.result(), run(*shlex.split(outcome.out.splitlines()[-1], posix=os.name == "posix")[1:])
 
     assert (outcome.status, outcome.err, predicted.status) == (0, "", 0)
     assert result["validation"]["accuracy"] >= 0.975
