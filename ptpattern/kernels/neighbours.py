@@ -14,6 +14,7 @@ from torch import Tensor
 
 from ptpattern.kernels.dispatch import has_compiled_form
 from ptpattern.kernels.expansion import Expansion
+from ptpattern.kernels.summation import row_sums
 from ptpattern.runtime import block_rows
 
 T = TypeVar("T")
@@ -47,7 +48,7 @@ class Index:
 
 
 def measure(difference: Tensor, manhattan: bool) -> Tensor:
-    return (difference.abs_() if manhattan else difference.square_()).sum(-1)
+    return row_sums(difference.abs_() if manhattan else difference.square_())
 
 
 def search_work(queries: int, rows: int, width: int) -> float:

@@ -91,8 +91,11 @@ def test_any_number_of_neighbours_can_be_asked_for(k, manhattan, method):
     assert_exact(rows, rows[:40].double() + 0.25, k, manhattan)
 
 
+@pytest.mark.parametrize("is_x86", [True, False], ids=["this processor", "as on ARM"])
 @pytest.mark.parametrize("width", [3, 4, 15, 16, 57, 256, 300, 784])
-def test_rows_that_are_equally_far_but_for_rounding_come_in_one_order(width, in_both_forms):
+def test_rows_that_are_equally_far_but_for_rounding_come_in_one_order(width, is_x86, in_both_forms, monkeypatch):
+    if not is_x86:
+        monkeypatch.setattr("ptpattern.kernels.summation._IS_X86", False)
     generator = torch.Generator().manual_seed(width)
     steps = torch.rand(width, generator=generator, dtype=torch.float64)
     rows = torch.stack([steps[torch.randperm(width, generator=generator)] for _ in range(300)])
