@@ -1,5 +1,6 @@
 import gc
 import signal
+import sys
 import weakref
 
 import numpy as np
@@ -146,6 +147,8 @@ def test_the_float32_passes_of_a_gpu_lose_nothing_to_an_offset(model, blobs, mon
     ids=["mlp", "stopping mlp", "perceptron", "finetuning"],
 )
 def test_interrupted_training_resumes_to_the_same_model(options, number, stop, moons, rounds, tmp_path):
+    if number == signal.SIGTERM and sys.platform == "win32":
+        pytest.skip("Windows ends a process without this signal, and Lightning does not listen for it there")
     expected = pp.Classifier(**options).fit(*moons).predict_log_proba(moons[0])
     whole, classifier = rounds.count, pp.Classifier(**options, trainer={"checkpoints": tmp_path})
     rounds.count, rounds.signals = 0, {6: number}
