@@ -26,11 +26,11 @@ from torch.nn.functional import nll_loss
 import ptpattern as pp
 from benchmarks.presets_pool import FIRST, FOR_SHOW, OPTIONAL, SHAPES, WIDE_SHAPES, Outcome, Table, generated, outcome
 from benchmarks.tables import SIGNALS, public
-from ptpattern.evaluation.presets import Entry, Preset, Shape, allowance, plan
-from ptpattern.evaluation.search import FAR_BEHIND
 from ptpattern.kernels.blending import Sizes, blended, fit_weights, softened
+from ptpattern.selection.presets import Entry, Preset, Shape, allowance, plan
+from ptpattern.selection.search import FAR_BEHIND
 
-LIST = Path(pp.__file__).parent / "evaluation" / "presets.yaml"
+LIST = Path(pp.__file__).parent / "selection" / "presets.yaml"
 
 # The least share of the loss that an entry must take off for each second that it adds, on average.
 _WORTH: dict[Preset, float] = {"quick": 0.001, "balanced": 0.0001, "thorough": 0.0}

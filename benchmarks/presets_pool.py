@@ -11,10 +11,10 @@ import pandas as pd
 import torch
 
 import ptpattern as pp
-from ptpattern.evaluation.presets import Entry, Shape
-from ptpattern.evaluation.resources import lightened_bytes
-from ptpattern.evaluation.search import Candidate, Search
-from ptpattern.evaluation.validation import Validator
+from ptpattern.selection.presets import Entry, Shape
+from ptpattern.selection.resources import lightened_bytes
+from ptpattern.selection.search import Candidate, Search
+from ptpattern.validation.validator import Validator
 
 _FOLDS = 5
 _FIXED = {"trees": 300, "learning_rate": 0.05, "column_share": 0.25, "early_stopping": False}

@@ -16,19 +16,19 @@ if TYPE_CHECKING:
         Ensemble as Ensemble,
         load as load,
     )
-    from ptpattern.evaluation.comparison import compare as compare
-    from ptpattern.evaluation.importance import importance as importance
-    from ptpattern.evaluation.monitoring import evaluate as evaluate
-    from ptpattern.evaluation.selection import select_order as select_order
-    from ptpattern.evaluation.suspects import suspect_labels as suspect_labels
-    from ptpattern.evaluation.validation import cross_validate as cross_validate
     from ptpattern.export import export_onnx as export_onnx
     from ptpattern.features import *  # noqa: F403
     from ptpattern.io import read_table as read_table
     from ptpattern.kernels.moments import Marginals as Marginals, Moments as Moments
     from ptpattern.models import *  # noqa: F403
+    from ptpattern.monitoring.checkup import evaluate as evaluate
     from ptpattern.report import plot as plot
     from ptpattern.runtime import Run as Run
+    from ptpattern.selection.comparison import compare as compare
+    from ptpattern.selection.hyperparameters import select_order as select_order
+    from ptpattern.validation.importance import importance as importance
+    from ptpattern.validation.suspect_labels import suspect_labels as suspect_labels
+    from ptpattern.validation.validator import cross_validate as cross_validate
 
 __version__ = "0.1.0"
 
@@ -43,10 +43,10 @@ _HOMES = {
     "Run": "runtime",
     **dict.fromkeys(["Marginals", "Moments"], "kernels.moments"),
     **dict.fromkeys(["Classifier", "Clusterer", "Ensemble", "load"], "estimators"),
-    **{"read_table": "io", "scatter_matrices": "models", "export_onnx": "export", "compare": "evaluation.comparison"},
-    **{"cross_validate": "evaluation.validation", "select_order": "evaluation.selection"},
-    **{"importance": "evaluation.importance", "evaluate": "evaluation.monitoring"},
-    "suspect_labels": "evaluation.suspects",
+    **{"read_table": "io", "scatter_matrices": "models", "export_onnx": "export", "compare": "selection.comparison"},
+    **{"cross_validate": "validation.validator", "select_order": "selection.hyperparameters"},
+    **{"importance": "validation.importance", "evaluate": "monitoring.checkup"},
+    "suspect_labels": "validation.suspect_labels",
 }
 
 

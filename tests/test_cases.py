@@ -13,7 +13,7 @@ from sklearn.model_selection import PredefinedSplit
 import ptpattern as pp
 from ptpattern.data import OutOfFold
 from ptpattern.decisions import Decision
-from ptpattern.evaluation.metrics import Evaluation
+from ptpattern.metrics.evaluation import Evaluation
 from ptpattern.schema import Labels
 
 CASES = json.loads(Path(__file__).with_name("cases.json").read_bytes())

@@ -7,8 +7,8 @@ import pandas as pd
 import pytest
 
 import ptpattern as pp
-from ptpattern.io import model_file
 from ptpattern.runtime import devices, memory
+from ptpattern.saving import model_file
 
 pytestmark = pytest.mark.filterwarnings("ignore::ptpattern.errors.Caution")
 

@@ -6,8 +6,8 @@ from typing import Any
 
 from ptpattern.cli.folder import write_file
 from ptpattern.errors import InputError
-from ptpattern.evaluation.search import Trial
-from ptpattern.io import model_file
+from ptpattern.saving import model_file
+from ptpattern.selection.search import Trial
 
 CANDIDATES = "candidates.safetensors"
 

@@ -10,9 +10,9 @@ from ptpattern.cli.experiment import Experiment
 from ptpattern.cli.job import Job
 from ptpattern.cli.outputs import OF_LINEAR_MODELS, require_room, write_run
 from ptpattern.data.workers import keeps_workers
-from ptpattern.evaluation.candidates import Lineup
-from ptpattern.evaluation.comparison import compare_on
-from ptpattern.evaluation.selection import table_of
+from ptpattern.selection.candidates import Lineup
+from ptpattern.selection.comparison import compare_on
+from ptpattern.selection.hyperparameters import table_of
 
 
 def _models(given: Any) -> Any:

@@ -14,11 +14,11 @@ from ptpattern.data import normalized_name
 from ptpattern.data.workers import keeps_workers
 from ptpattern.errors import InputError, note, quiet
 from ptpattern.estimators import Classifier
-from ptpattern.evaluation.monitoring import checked
-from ptpattern.evaluation.resources import seconds_per_row
 from ptpattern.io import Table, load_table
 from ptpattern.io.formats.request import LABEL_NAMES
+from ptpattern.monitoring.checkup import checked
 from ptpattern.report.findings import Findings
+from ptpattern.selection.resources import seconds_per_row
 
 
 def _labelled_rows(job: Job, model: Classifier, every: Table) -> Table | None:

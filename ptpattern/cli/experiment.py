@@ -13,22 +13,23 @@ from ptpattern.cli.job import Job
 from ptpattern.cli.outputs import with_context
 from ptpattern.data import OutOfFold, Rows
 from ptpattern.errors import InputError
-from ptpattern.estimators import Classifier, EncodedTable
-from ptpattern.estimators.splits import TEST_SHARE
+from ptpattern.estimators import Classifier
 from ptpattern.estimators.streaming import streamed_table
-from ptpattern.evaluation.groups import groups_of, with_groups
-from ptpattern.evaluation.leakage import warn_of_overlap
-from ptpattern.evaluation.metrics import Evaluation
-from ptpattern.evaluation.monitoring import tested
-from ptpattern.evaluation.scorer import scorer_of
-from ptpattern.evaluation.validation import Validator
 from ptpattern.io import Table, infer_schema, load_table, stream_table
 from ptpattern.io.formats.folders import test_part
 from ptpattern.io.loading import files_of
+from ptpattern.metrics.by_group import groups_of, with_groups
+from ptpattern.metrics.evaluation import Evaluation
+from ptpattern.metrics.scorer import scorer_of
 from ptpattern.modules import BaseModule
+from ptpattern.monitoring.checkup import tested
 from ptpattern.options import Whole, check_option
+from ptpattern.pipeline.encoded_table import EncodedTable
+from ptpattern.pipeline.folds import TEST_SHARE
 from ptpattern.report.findings import Findings, described_data
 from ptpattern.schema import summed_over_blocks
+from ptpattern.validation.leakage import warn_of_overlap
+from ptpattern.validation.validator import Validator
 
 
 def options_of(fitted: Classifier) -> dict[str, Any]:

@@ -10,13 +10,13 @@ import torch
 from ptpattern.data import Rows
 from ptpattern.errors import InputError, quiet
 from ptpattern.estimators import Classifier
-from ptpattern.estimators.splits import make_splits
-from ptpattern.evaluation.importance import importance_on
-from ptpattern.evaluation.scorer import scorer_of
-from ptpattern.evaluation.validation import Validator
+from ptpattern.metrics.scorer import scorer_of
 from ptpattern.options import check_option
+from ptpattern.pipeline.folds import make_splits
 from ptpattern.report.findings import Findings
 from ptpattern.runtime import CPU
+from ptpattern.validation.importance import importance_on
+from ptpattern.validation.validator import Validator
 
 _FEWEST_ROWS, _MOST_ROWS, _REPEATS = 10, 2000, 3
 _QUICK, _QUICK_TO_EVALUATE = 3, 30  # seconds

@@ -18,13 +18,14 @@ from ptpattern.data import find_column
 from ptpattern.data.items import Items, as_items, labels_of
 from ptpattern.errors import Caution, InputError, Note, note, spelling_options
 from ptpattern.estimators import Classifier, load
-from ptpattern.io import Table, bundled, load_table, model_file
+from ptpattern.io import Table, bundled, load_table
 from ptpattern.io.formats import layout_options
 from ptpattern.io.loading import Paths, files_of
 from ptpattern.options import refuse_unknown
 from ptpattern.runtime import accessing
 from ptpattern.runtime.importing import import_own
 from ptpattern.runtime.text import printable
+from ptpattern.saving import model_file
 from ptpattern.schema import ReadOptions
 from ptpattern.schema.read_options import texts_of
 

@@ -17,13 +17,13 @@ from ptpattern.cli.shell import one_word
 from ptpattern.cli.working_list import beside_identifiers
 from ptpattern.errors import InputError
 from ptpattern.estimators import Classifier
-from ptpattern.evaluation.search import Trial
-from ptpattern.evaluation.suspects import suspects
 from ptpattern.io import write_table
 from ptpattern.report import terminal
 from ptpattern.report.findings import Findings
 from ptpattern.runtime.run import CHECKPOINT_NAME
 from ptpattern.schema.read_options import texts_of
+from ptpattern.selection.search import Trial
+from ptpattern.validation.suspect_labels import suspects
 
 OF_LINEAR_MODELS = ("weights.csv", "odds.csv", "scorecard.csv")
 

@@ -19,10 +19,10 @@ from ptpattern.cli.overrides import value_of
 from ptpattern.data import find_column, normalized_name
 from ptpattern.errors import InputError, caution, listing, note, option, quiet, suggest
 from ptpattern.estimators import Classifier, load
-from ptpattern.io import model_file
 from ptpattern.io.loading import column_names, files_of
 from ptpattern.models import MODELS
 from ptpattern.runtime import accessing
+from ptpattern.saving import model_file
 from ptpattern.schema.read_options import ROLE_OPTIONS, texts_of
 
 

@@ -21,13 +21,13 @@ from ptpattern.data import Population
 from ptpattern.data.workers import keeps_workers
 from ptpattern.errors import InputError, described, note, quiet
 from ptpattern.estimators import load
-from ptpattern.evaluation.leaderboard import Entry, format_params, leaderboard, summary
-from ptpattern.evaluation.metrics import Evaluation
-from ptpattern.evaluation.ranking import Score, expectation, ranking
-from ptpattern.evaluation.search import Trial
 from ptpattern.kernels.metrics import METRICS, sign_of_loss
+from ptpattern.metrics.evaluation import Evaluation
 from ptpattern.report.findings import Findings
 from ptpattern.runtime.text import printable
+from ptpattern.selection.leaderboard import Entry, format_params, leaderboard, summary
+from ptpattern.selection.ranking import Score, expectation, ranking
+from ptpattern.selection.search import Trial
 
 _SUMS = ("loss", "log_loss", "right", "size")
 # A job is scored in its own priors, and in the table's shares in case the jobs' priors differ.

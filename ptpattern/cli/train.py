@@ -16,12 +16,12 @@ from ptpattern.cli.processes import shared
 from ptpattern.data.workers import keeps_workers
 from ptpattern.errors import InputError, note
 from ptpattern.estimators import Classifier
-from ptpattern.estimators.finetuning import Finetuning
-from ptpattern.evaluation.resources import Resources
-from ptpattern.evaluation.selection import Selection, select
 from ptpattern.options import settings
+from ptpattern.pipeline.finetuning import Finetuning
 from ptpattern.report.findings import Findings
 from ptpattern.runtime.run import RESUMED
+from ptpattern.selection.hyperparameters import Selection, select
+from ptpattern.selection.resources import Resources
 
 
 def _recipe(job: Job) -> dict[str, Any]:

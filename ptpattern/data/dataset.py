@@ -72,8 +72,8 @@ class Dataset:
         """Where the values are, if the rows are handles on items. Only a model that `reads_items` meets those."""
         return self.parts[0].source if isinstance(self.parts, list) else None
 
-    def has_gaps(self) -> bool:
-        return self.source.survey.has_gaps if self.source else any(rows.x.isnan().any() for rows in self.blocks())
+    def has_missing(self) -> bool:
+        return self.source.survey.has_missing if self.source else any(rows.x.isnan().any() for rows in self.blocks())
 
     def stacked(self) -> "Dataset":
         return self.with_parts(lambda part, number: part.stacked()) if self.source else self

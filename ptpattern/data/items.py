@@ -64,7 +64,7 @@ class Survey(NamedTuple):
 
     handles: Tensor  # in which a copy has the position of the first item that equals it
     labels: list[Any]
-    has_gaps: bool
+    has_missing: bool
 
 
 class Source:
@@ -94,9 +94,9 @@ class Source:
 
     def _surveyed(self) -> Survey:
         labels: list[Any] = []
-        hashes, has_gaps = [], False
+        hashes, has_missing = [], False
         for x, of_block in self.items(range(len(self.dataset))).blocks():
-            has_gaps |= bool(x.sum().isnan())
+            has_missing |= bool(x.sum().isnan())
             hashes += _hashes(x)
             labels += of_block
         x, again = next(self.items(range(min(_READ_TWICE, len(labels)))).blocks())
@@ -106,7 +106,7 @@ class Source:
             found = "the dataset's items change each time they are read, and so do the held-out ones"
             caution(f"{found}. Give random transforms to Network as augment.")
         digests, first, place = np.unique(np.array(hashes, np.uint64), return_index=True, return_inverse=True)
-        return Survey(self.items(first[place], digests[place] >> np.uint64(12)).handles, labels, has_gaps)
+        return Survey(self.items(first[place], digests[place] >> np.uint64(12)).handles, labels, has_missing)
 
 
 def _hashes(x: Tensor) -> list[int]:

@@ -5,11 +5,9 @@ from typing import Any
 
 from ptpattern.estimators.classifier import Classifier
 from ptpattern.estimators.clusterer import Clusterer
-from ptpattern.estimators.encoded_table import EncodedTable
-from ptpattern.estimators.ensemble import Ensemble
-from ptpattern.estimators.pipeline import Pipeline
-from ptpattern.io import model_file
+from ptpattern.pipeline.ensemble import Ensemble
 from ptpattern.runtime.importing import import_own
+from ptpattern.saving import model_file
 from ptpattern.schema.read_options import texts_of
 
 

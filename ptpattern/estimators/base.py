@@ -14,14 +14,14 @@ from torch import nn
 
 from ptpattern.data.items import Items, as_items
 from ptpattern.errors import InputError, suggest
-from ptpattern.estimators.encoders import encoders_among, with_encoders
-from ptpattern.estimators.pipeline import Pipeline
 from ptpattern.features import Feature
-from ptpattern.io import model_file
 from ptpattern.modules.public_names import PublicNames
 from ptpattern.options import settings
+from ptpattern.pipeline.encoders import encoders_among, with_encoders
+from ptpattern.pipeline.pipeline import Pipeline
 from ptpattern.runtime import Run, choose_device, replacing
 from ptpattern.runtime.callbacks import UserCallbacks
+from ptpattern.saving import model_file
 from ptpattern.schema import ArraySchema, Schema
 from ptpattern.schema.read_options import texts_of
 

@@ -17,27 +17,27 @@ from ptpattern.data.workers import keeps_workers
 from ptpattern.decisions import Decision
 from ptpattern.errors import InputError, option, quiet
 from ptpattern.estimators.base import TableEstimator
-from ptpattern.estimators.cross_validation import CrossValidation
-from ptpattern.estimators.encoded_table import EncodedTable
 from ptpattern.estimators.far_value_notes import tell_of_far_values
-from ptpattern.estimators.finetuning import Finetuning
-from ptpattern.estimators.mending import mend_imputation, sort_classes
-from ptpattern.estimators.monotone import read_monotone, require_holding
-from ptpattern.estimators.pipeline import Pipeline
 from ptpattern.estimators.predictor import Predictor
-from ptpattern.estimators.recipe import Recipe
 from ptpattern.estimators.saved_scale import for_all_periods
-from ptpattern.estimators.splits import make_splits
-from ptpattern.estimators.training_summary import NO_SUMMARY, TrainingSample, TrainingSummary
 from ptpattern.estimators.wild_batches import without_wild_cells
 from ptpattern.features import Feature
 from ptpattern.models import KNN, MODELS, Model
 from ptpattern.modules import fitting
 from ptpattern.options import refuse_unknown
+from ptpattern.pipeline.cross_validation import CrossValidation
+from ptpattern.pipeline.encoded_table import EncodedTable
+from ptpattern.pipeline.finetuning import Finetuning
+from ptpattern.pipeline.folds import make_splits
+from ptpattern.pipeline.monotone import read_monotone, require_holding
+from ptpattern.pipeline.pipeline import Pipeline
+from ptpattern.pipeline.recipe import Recipe
 from ptpattern.runtime import CPU
+from ptpattern.saving.mending import mend_imputation, sort_classes
 from ptpattern.schema import Labels, Schema
 from ptpattern.schema.labels import ROWS_OF_A_CODE
-from ptpattern.schema.unseen_values import MoreGaps, NewlyMissing, OutOfRange
+from ptpattern.schema.unseen_values import MoreMissing, NewlyMissing, OutOfRange
+from ptpattern.summary.training_summary import NO_SUMMARY, TrainingSample, TrainingSummary
 
 _DECISION = tuple(field.name for field in fields(Decision))
 
@@ -288,7 +288,7 @@ class Classifier(Predictor):
             data = self._batch(encoded)
             first = Pipeline.fit(encoded.schema, self.features, self.chosen_model(), data, has_all_rows=False)
             return self.fit_encoded(encoded, pipeline=first)
-        with quiet(OutOfRange), quiet(MoreGaps), quiet(NewlyMissing):  # as this batch is training too
+        with quiet(OutOfRange), quiet(MoreMissing), quiet(NewlyMissing):  # as this batch is training too
             encoded = self._more_rows(X, y, sample_weight, None)
         before = self._training.total if isinstance(self._training, TrainingSample) else 0
         schema = self.schema_.with_more_rows(encoded.parts[0].x, before)

@@ -15,12 +15,12 @@ from ptpattern.errors import InputError, caution, note, option, quiet
 from ptpattern.estimators.base import TableEstimator
 from ptpattern.estimators.cluster_evidence import has_clusters
 from ptpattern.estimators.far_value_notes import tell_of_far_values
-from ptpattern.estimators.pipeline import Pipeline
 from ptpattern.features import Feature
 from ptpattern.kernels.moments import Marginals, column_moments
 from ptpattern.models import GaussianMixture, KMeans
 from ptpattern.modules import fitting
 from ptpattern.options import Count, check_option
+from ptpattern.pipeline.pipeline import Pipeline
 from ptpattern.schema import Schema
 
 _MOST_AUTO = 12

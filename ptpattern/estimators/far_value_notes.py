@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 from ptpattern.errors import listing, note
-from ptpattern.estimators.pipeline import Pipeline
 from ptpattern.features.far_bands import Band
 from ptpattern.features.far_values import FarValues
+from ptpattern.pipeline.pipeline import Pipeline
 from ptpattern.schema import Schema
 
 _MOST_TOLD = 4  # bands

@@ -15,11 +15,11 @@ from ptpattern.data.items import Inputs, labels_of, on_cpu, stacked
 from ptpattern.data.workers import keeps_workers
 from ptpattern.decisions import Decision
 from ptpattern.errors import InputError, note
-from ptpattern.estimators import boundaries, reasons
 from ptpattern.estimators.base import TableEstimator
-from ptpattern.estimators.scorecard import Terms
-from ptpattern.estimators.training_summary import TrainingSample, TrainingSummary
+from ptpattern.explanation import linear_weights, reasons
+from ptpattern.explanation.scorecard import Terms
 from ptpattern.schema import Labels
+from ptpattern.summary.training_summary import TrainingSample, TrainingSummary
 
 
 class Predictor(ClassifierMixin, TableEstimator):
@@ -156,7 +156,7 @@ class Predictor(ClassifierMixin, TableEstimator):
 
     def linear_weights(self) -> pd.DataFrame:
         """Return a linear model's discriminants in the user's units: a row for each class, ending with the offset."""
-        return boundaries.linear_weights(self.pipeline, self.classes_.tolist())
+        return linear_weights.linear_weights(self.pipeline, self.classes_.tolist())
 
     def log_odds(self) -> pd.DataFrame:
         """Return what each column adds to the log-odds of the second of two classes, and the odds ratio that makes.
@@ -164,7 +164,7 @@ class Predictor(ClassifierMixin, TableEstimator):
         A number's row is for one more unit, and a category's is against its column's `reference` category. The last row
         has the log-odds themselves where all numbers are 0 and all categories are the references.
         """
-        return boundaries.log_odds(self.pipeline, self.decision_, self.linear_weights())
+        return linear_weights.log_odds(self.pipeline, self.decision_, self.linear_weights())
 
     def terms(self) -> Terms:
         """Return what each column adds to the scores of a typical row."""
@@ -183,7 +183,7 @@ class Predictor(ClassifierMixin, TableEstimator):
 
     def boundary_distances(self, X: Any) -> pd.DataFrame:
         """Return each row's signed distance to each boundary of a linear model. "b vs a" is positive on b's side."""
-        return boundaries.boundary_distances(self.pipeline, self.linear_weights(), stacked(self.rows_of(X)))
+        return linear_weights.boundary_distances(self.pipeline, self.linear_weights(), stacked(self.rows_of(X)))
 
     def _linear_terms(self) -> np.ndarray:
         try:

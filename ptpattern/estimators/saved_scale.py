@@ -14,11 +14,11 @@ from torch import Tensor
 from ptpattern.data import OutOfFold, Rows
 from ptpattern.data.splitter import Splitter
 from ptpattern.errors import quiet
-from ptpattern.estimators.encoded_table import EncodedTable
-from ptpattern.estimators.ensemble import Ensemble
-from ptpattern.estimators.recipe import Recipe
 from ptpattern.kernels.metrics import log_odds
 from ptpattern.modules import fitting
+from ptpattern.pipeline.encoded_table import EncodedTable
+from ptpattern.pipeline.ensemble import Ensemble
+from ptpattern.pipeline.recipe import Recipe
 from ptpattern.runtime import Run
 
 _STAND_INS = 3  # fits

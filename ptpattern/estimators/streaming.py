@@ -19,8 +19,8 @@ import torch
 from ptpattern.data import Rows, checked_weights, warn_of_weightless_classes
 from ptpattern.errors import InputError, quiet
 from ptpattern.estimators.base import TableEstimator
-from ptpattern.estimators.encoded_table import EncodedTable
 from ptpattern.io import Table, infer_schema
+from ptpattern.pipeline.encoded_table import EncodedTable
 from ptpattern.runtime import CPU
 from ptpattern.schema import Labels, ReadOptions
 from ptpattern.schema.labels import ROWS_OF_A_CODE

@@ -1,1 +1,1 @@
-"""What the training rows were like, and what each column does to a row's answer."""
+"""Why a model answers as it does: its weights, its scorecard, and each column's contribution to a row."""

@@ -14,7 +14,7 @@ import pyarrow as pa
 from ptpattern.data.columns import DECIMAL
 from ptpattern.errors import InputError, caution, quiet
 from ptpattern.estimators import Classifier
-from ptpattern.schema.cells import Column, symbols_of
+from ptpattern.schema.cells import Column, categories_of
 from ptpattern.schema.dates import days_of, to_dates
 from ptpattern.schema.field import Field
 from ptpattern.schema.numerals import to_numbers
@@ -67,7 +67,7 @@ def _other_spellings(symbol: str) -> Iterator[str]:
 def _codes(node: _Builder, cells: ir.Value, field: Field) -> ir.Value:
     """Look a text up by its words, so that spaces round and between them do not count."""
     texts = list(dict.fromkeys(text for symbol in field.symbols for text in _other_spellings(symbol)))
-    known, as_read = Spellings(field.symbols, field.matching), symbols_of(pa.array(texts))
+    known, as_read = Spellings(field.symbols, field.matching), categories_of(pa.array(texts))
     codes = {text: known.find(read) for text, read in zip(texts, as_read, strict=True) if isinstance(read, str)}
     codes = {text: code for text, code in codes.items() if code >= 0}
     slots = 1 + max(len(symbol.split()) for symbol in field.symbols)  # one more, so that a longer text is no symbol

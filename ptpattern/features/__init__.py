@@ -1,16 +1,16 @@
 """The feature steps. A line in `FEATURES` gives one its contract tests and its name in configuration."""
 
+from ptpattern.features.categories import Fuzzy, OneHot, Ordinal
 from ptpattern.features.embed import Embed
 from ptpattern.features.encoder import Encoder
 from ptpattern.features.feature import Feature
-from ptpattern.features.gaps import FillGaps
+from ptpattern.features.imputation import FillGaps
 from ptpattern.features.lifts import Polynomial, RadialBasis
 from ptpattern.features.plain_encoders import LogMel, NGrams, Pixels
 from ptpattern.features.projections import PCA, FisherProjection, Linear
 from ptpattern.features.scaling import Center, Log, RangeScale, RobustScale, Standardize
 from ptpattern.features.selection import DropConstant, DropIrrelevant, DropRedundant
 from ptpattern.features.signals import DCT, DFT, Filter
-from ptpattern.features.symbols import Fuzzy, OneHot, Ordinal
 from ptpattern.features.target_encoding import TargetEncode
 
 _STEPS: list[type[Feature]] = [OneHot, Ordinal, Fuzzy, TargetEncode, FillGaps]

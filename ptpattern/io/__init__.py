@@ -1,4 +1,4 @@
-"""Files: tables in and out, and the model file."""
+"""Reading and writing tables."""
 
 from ptpattern.io.loading import load_table, read_table, stream_table
 from ptpattern.io.table import Table, bundled, infer_schema

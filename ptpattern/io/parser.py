@@ -17,7 +17,7 @@ from ptpattern.io.formats.request import ReadRequest
 from ptpattern.io.table import Table
 from ptpattern.io.targets import LabelReader, default_target
 from ptpattern.media.files import exists, kind_of
-from ptpattern.schema.cells import Cells, Column, Values, is_text, symbols_of, text_of
+from ptpattern.schema.cells import Cells, Column, Values, categories_of, is_text, text_of
 from ptpattern.schema.dates import periods, to_dates
 from ptpattern.schema.error_cells import without_errors
 from ptpattern.schema.field import Field
@@ -227,7 +227,7 @@ class TableParser:
             form = self.date_formats.get(column.name, self.options.date_format)
             return to_dates(column, replace(self.options, date_format=form), field)
         if field.role == "symbol":
-            return symbols_of(column.coded, self.options.missing), field
+            return categories_of(column.coded, self.options.missing), field
         return text_of(column.values).to_pandas(), field
 
     def _beside_the_table(self, column: Column, is_of_files: bool) -> Column:
@@ -275,7 +275,7 @@ class TableParser:
         return weights.copy()
 
     def _groups(self, column: Column) -> np.ndarray:
-        groups = symbols_of(column.values)
+        groups = categories_of(column.values)
         if (groups.codes < 0).any():
             raise column.refusal(int(groups.codes.argmin()), "the row has no group")
         return np.asarray(groups, dtype=object)

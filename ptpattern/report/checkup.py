@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 import pandas as pd
 
-from ptpattern.evaluation.measure import Measure
-from ptpattern.evaluation.monitoring import Checkup
+from ptpattern.metrics.measure import Measure
+from ptpattern.monitoring.checkup import Checkup
 from ptpattern.report.findings import Findings
 from ptpattern.report.performance import account, headline_detail, watched_class
 from ptpattern.report.tables import MOST_ROWS, Grid

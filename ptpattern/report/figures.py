@@ -12,10 +12,10 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from ptpattern.estimators import Classifier, Clusterer
-from ptpattern.evaluation.measure import Measure
-from ptpattern.evaluation.metrics import Evaluation
-from ptpattern.evaluation.monitoring import Checkup
+from ptpattern.metrics.evaluation import Evaluation
+from ptpattern.metrics.measure import Measure
 from ptpattern.models import Additive
+from ptpattern.monitoring.checkup import Checkup
 from ptpattern.report import plot
 from ptpattern.report.findings import Findings
 from ptpattern.report.performance import FEW_CLASSES

@@ -10,11 +10,11 @@ import pandas as pd
 
 from ptpattern.errors import InputError, note
 from ptpattern.estimators import Classifier, Clusterer
-from ptpattern.evaluation.metrics import Evaluation
-from ptpattern.evaluation.monitoring import Checkup
-from ptpattern.evaluation.validation import Validator
 from ptpattern.io import Table
+from ptpattern.metrics.evaluation import Evaluation
 from ptpattern.models import Additive
+from ptpattern.monitoring.checkup import Checkup
+from ptpattern.validation.validator import Validator
 
 _WIDEST_SCORECARD = 200  # columns
 

@@ -12,8 +12,8 @@ import jinja2
 from ptpattern import __version__
 from ptpattern.errors import quiet
 from ptpattern.estimators import Classifier, Clusterer
-from ptpattern.evaluation.metrics import Evaluation
-from ptpattern.evaluation.monitoring import Checkup
+from ptpattern.metrics.evaluation import Evaluation
+from ptpattern.monitoring.checkup import Checkup
 from ptpattern.report import checkup, figures, tables, wording
 from ptpattern.report.figures import Picture
 from ptpattern.report.findings import Findings

@@ -7,8 +7,8 @@ import numpy as np
 
 from ptpattern.decisions import Decision
 from ptpattern.estimators import Classifier
-from ptpattern.evaluation.measure import Measure
-from ptpattern.evaluation.metrics import Evaluation
+from ptpattern.metrics.evaluation import Evaluation
+from ptpattern.metrics.measure import Measure
 from ptpattern.runtime.quantities import counted, percent
 
 _RARE = 0.6  # of an equal share

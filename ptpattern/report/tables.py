@@ -11,11 +11,11 @@ import pandas as pd
 
 from ptpattern.errors import listing
 from ptpattern.estimators import Clusterer
-from ptpattern.estimators.scorecard import POINTS
-from ptpattern.evaluation.measure import Measure, metric_of
-from ptpattern.evaluation.metrics import Evaluation
+from ptpattern.explanation.scorecard import POINTS
 from ptpattern.io import Table
 from ptpattern.io.table import BUNDLED
+from ptpattern.metrics.evaluation import Evaluation
+from ptpattern.metrics.measure import Measure, metric_of
 from ptpattern.report.findings import Findings
 from ptpattern.report.thumbnails import thumbnail
 from ptpattern.report.wording import entry_name

@@ -6,13 +6,13 @@ import textwrap
 import pandas as pd
 from rich.cells import cell_len
 
-from ptpattern.evaluation.leaderboard import format_params
-from ptpattern.evaluation.measure import Measure, metric_of
+from ptpattern.metrics.measure import Measure, metric_of
 from ptpattern.report import checkup
 from ptpattern.report.findings import Findings
 from ptpattern.report.wording import entry_name, headline, is_guessing, verdicts
 from ptpattern.runtime.quantities import duration, number, size
 from ptpattern.runtime.text import printable, shortened
+from ptpattern.selection.leaderboard import format_params
 
 _WIDTH = 80
 _MOST_ROWS = 16

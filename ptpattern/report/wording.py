@@ -12,13 +12,13 @@ from ptpattern.decisions import Decision
 from ptpattern.decisions.calibration import Temperature
 from ptpattern.errors import enumeration, listing
 from ptpattern.estimators import Classifier
-from ptpattern.evaluation.leaderboard import format_params
-from ptpattern.evaluation.measure import Measure
-from ptpattern.evaluation.metrics import Evaluation
+from ptpattern.metrics.evaluation import Evaluation
+from ptpattern.metrics.measure import Measure
 from ptpattern.models import Model
 from ptpattern.report.findings import Findings
 from ptpattern.report.performance import account, headline_detail, watched_class
 from ptpattern.runtime.quantities import counted, duration, first_few, percent, size
+from ptpattern.selection.leaderboard import format_params
 
 _MOST_GROUPS = 4
 

@@ -154,7 +154,7 @@ def text_of(values: Values, gaps: Sequence[str] = ()) -> Values:
     return pc.if_else(absent, None, text) if pc.any(absent).as_py() else text
 
 
-def coded_symbols(values: Values, gaps: Sequence[str] = ()) -> tuple[list[str], np.ndarray]:
+def coded_categories(values: Values, gaps: Sequence[str] = ()) -> tuple[list[str], np.ndarray]:
     """Return the sorted symbols, and each cell's code or -1. Spacing does not count, nor the case of true and false."""
     distinct, positions = factorized(values)
     spelt = [text and _symbol(text) for text in text_of(distinct, ["?", *gaps]).to_pylist()]
@@ -162,8 +162,8 @@ def coded_symbols(values: Values, gaps: Sequence[str] = ()) -> tuple[list[str], 
     return list(codes), np.array([codes.get(symbol, -1) for symbol in spelt], np.int32)[positions]
 
 
-def symbols_of(values: Values, gaps: Sequence[str] = ()) -> pd.Categorical:
-    symbols, codes = coded_symbols(values, gaps)
+def categories_of(values: Values, gaps: Sequence[str] = ()) -> pd.Categorical:
+    symbols, codes = coded_categories(values, gaps)
     return pd.Categorical.from_codes(codes, pd.Index(symbols, dtype=str), validate=False)
 
 

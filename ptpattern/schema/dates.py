@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from ptpattern.errors import InputError, note, option
 from ptpattern.schema.cells import Column, Values, matches, text_of
 from ptpattern.schema.field import Field
-from ptpattern.schema.numerals import GAPS, treating_as_gaps
+from ptpattern.schema.numerals import GAPS, treating_as_missing
 from ptpattern.schema.read_options import ReadOptions
 
 ISO = "ISO8601"
@@ -72,7 +72,7 @@ def _from_text(column: Column, options: ReadOptions, field: Field) -> tuple[np.n
 
     if failures[best]:
         odd = distinct.filter(pa.array(np.isnat(dates))).to_pylist()
-        offer = f"{option('date_format')}, or {treating_as_gaps(odd, options)}{column.other_role()}"
+        offer = f"{option('date_format')}, or {treating_as_missing(odd, options)}{column.other_role()}"
         raise refusal(np.isnat(dates), "is not a date like the others", offer)
     for rival in rivals:
         if best not in (usual, options.date_format) and (differ := readings[rival] != dates).any():

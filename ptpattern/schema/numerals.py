@@ -165,7 +165,7 @@ def _finite_numbers(column: Column, options: ReadOptions) -> np.ndarray:
         _refuse_thousands_points(column, "this file has decimal commas")
     if (infinite := np.isinf(numbers)).any():
         position = int(infinite.argmax())
-        offer = treating_as_gaps(np.unique(numbers[infinite]).astype(str).tolist(), options)
+        offer = treating_as_missing(np.unique(numbers[infinite]).astype(str).tolist(), options)
         cause = f"{column.values[position].as_py()!r} is infinity, which no model can use"
         raise column.refusal(position, cause, offer)
     return numbers
@@ -176,7 +176,7 @@ def units_taken_off(fields: Iterable[Field]) -> str:
     return f"numbers are read without their unit: {'; '.join(units[:5])}{'; and more' * (len(units) > 5)}."
 
 
-def treating_as_gaps(cells: list[str], options: ReadOptions) -> str:
+def treating_as_missing(cells: list[str], options: ReadOptions) -> str:
     gaps = option("missing", [*options.missing, *cells[:6]])
     return f"{gaps} to treat {'it' if len(cells) == 1 else 'such cells'} as missing"
 
@@ -200,5 +200,5 @@ def _not_a_number(column: Column, positions: np.ndarray, options: ReadOptions) -
         cause = "has a unit that not all of the column's numbers have"
         offer = f"{option('units', units)} to take it off"
     else:
-        cause, offer = "is not a number", treating_as_gaps(pc.unique(cells).to_pylist(), options)
+        cause, offer = "is not a number", treating_as_missing(pc.unique(cells).to_pylist(), options)
     return column.refusal(position, f"{shown!r} {cause}", offer + column.other_role())

@@ -16,14 +16,14 @@ from ptpattern.data import find_column
 from ptpattern.data.magnitudes import extremes, require_moderate
 from ptpattern.errors import InputError, caution, listing, note, option
 from ptpattern.schema.arrays import column_of, names_of, refuse_infinity
-from ptpattern.schema.cells import Column, coded_symbols, text_of
+from ptpattern.schema.cells import Column, coded_categories, text_of
 from ptpattern.schema.dates import to_dates
 from ptpattern.schema.error_cells import without_errors
 from ptpattern.schema.field import MEDIA, Field
 from ptpattern.schema.labels import canonical_form
 from ptpattern.schema.numerals import NUMBER, to_numbers, units_taken_off
 from ptpattern.schema.read_options import ReadOptions, texts_of
-from ptpattern.schema.roles import IDENTIFIER_NAME, MOST_SYMBOLS, FreeText, Kept, LeftOut, choose_role
+from ptpattern.schema.roles import IDENTIFIER_NAME, MOST_CATEGORIES, FreeText, Kept, LeftOut, choose_role
 from ptpattern.schema.spellings import merged
 
 PLAIN = ReadOptions()
@@ -107,13 +107,13 @@ class TableProfile:
             self.fields[name] = field
             self.filled[name] += len(series) - text_of(column.values).null_count
         elif field.role == "symbol":
-            symbols, codes = coded_symbols(column.coded)
+            symbols, codes = coded_categories(column.coded)
             counts = np.bincount(codes + 1, minlength=1 + len(symbols))[1:]
             (spellings := self.spellings[name]).update(dict(zip(symbols, counts.tolist(), strict=True)))
             self.filled[name] = spellings.total()
-            if len(spellings) > MOST_SYMBOLS:
+            if len(spellings) > MOST_CATEGORIES:
                 remedy = option("drop", [name])
-                raise InputError(f"column {name!r} has over {MOST_SYMBOLS:,} categories, the limit. Pass {remedy}.")
+                raise InputError(f"column {name!r} has over {MOST_CATEGORIES:,} categories, the limit. Pass {remedy}.")
             if spellings:
                 self.fields[name] = field
         elif field.role == "date":

@@ -31,7 +31,7 @@ from ptpattern.schema.field import Field
 from ptpattern.schema.numerals import GAPS, NUMBER, numerals, try_numbers
 from ptpattern.schema.read_options import ReadOptions
 
-MOST_SYMBOLS = 100_000
+MOST_CATEGORIES = 100_000
 _LOOKED_AT = 200  # distinct cells
 _ONE_WIDTH, _PADDED = 0.9, 0.01  # of the cells of codes; fewer leading zeros are slips
 _UNSPACED = re.compile("[\u0e00-\u109f\u1780-\u17ff\u3040-\u30ff\u4e00-\u9fff]")  # Thai to Burmese, Khmer, CJK
@@ -231,6 +231,6 @@ def _role_of_words(name: str, distinct: Values, counts: np.ndarray, named: bool)
         return Field(name, "text") if _has_words(distinct, 3) else Field(name, "ignored", "it has long codes")
     if mostly_distinct:
         return Field(name, "identifier", f"it has {kinds:,} different texts in {cells:,} cells")
-    if kinds > MOST_SYMBOLS:
-        return Field(name, "ignored", f"it has more than {MOST_SYMBOLS:,} different texts")
+    if kinds > MOST_CATEGORIES:
+        return Field(name, "ignored", f"it has more than {MOST_CATEGORIES:,} different texts")
     return Field(name, "symbol")

@@ -19,14 +19,14 @@ from ptpattern.data.magnitudes import extremes
 from ptpattern.errors import InputError, listing
 from ptpattern.runtime import Run, require_memory
 from ptpattern.schema.arrays import as_rows, column_of, flattened, names_of
-from ptpattern.schema.cells import Column, Values, coded_symbols, filled, require_width, text_of
+from ptpattern.schema.cells import Column, Values, coded_categories, filled, require_width, text_of
 from ptpattern.schema.dates import days_of, to_dates
 from ptpattern.schema.error_cells import without_errors
 from ptpattern.schema.field import MEDIA, Field
 from ptpattern.schema.numerals import to_numbers
 from ptpattern.schema.profile import PLAIN, TableProfile
 from ptpattern.schema.spellings import Spellings
-from ptpattern.schema.unseen_values import UnseenSymbols
+from ptpattern.schema.unseen_values import UnseenCategories
 from ptpattern.schema.usual_values import UsualValues
 
 FEW_ROWS = 64
@@ -285,14 +285,14 @@ class Schema:
                 encoded[i] = to_numbers(column, PLAIN, field)[0]
         if warn and any(examples.values()):
             count = sum(int(is_unseen.sum()) for is_unseen in unseen.values())
-            UnseenSymbols(count, {name: cells for name, cells in examples.items() if cells}).tell()
+            UnseenCategories(count, {name: cells for name, cells in examples.items() if cells}).tell()
         x = torch.from_numpy(encoded).T.contiguous()
         return x.to(rows.device) if isinstance(rows, Tensor) else x, unseen
 
 
 def _codes(column: Column, known: Spellings) -> tuple[np.ndarray, np.ndarray, list[str]]:
     """Return each cell's code, which cells have none although they are not missing, and those cells' categories."""
-    symbols, codes = coded_symbols(column.coded)
+    symbols, codes = coded_categories(column.coded)
     found = np.array([*map(known.find, symbols), -1])[codes]
     is_unseen = (found < 0) & (codes >= 0)
     return np.where(found < 0, np.nan, found), is_unseen, [symbols[code] for code in pd.unique(codes[is_unseen])]

@@ -47,7 +47,7 @@ class UnseenValues(Tally):
             self.examples[name] = list(dict.fromkeys([*self.examples.get(name, ()), *cells]))
 
 
-class UnseenSymbols(UnseenValues):
+class UnseenCategories(UnseenValues):
     def __str__(self) -> str:
         examples = [f"{listing(cells, 3)} in {name!r}" for name, cells in self.examples.items()]
         return f"{self.cells} a category unseen in training, taken as missing: {'; '.join(examples[:5])}."
@@ -88,13 +88,13 @@ class NewlyMissing(Tally):
         return f"values are missing in columns that training always had: {'; '.join(phrases)}. {consequence}."
 
 
-class MoreGaps(Tally):
+class MoreMissing(Tally):
     """Each column's gaps in some rows, beside its share of gaps in training: NaN if the model file does not say."""
 
     def __init__(self, names: tuple[str, ...], usual: np.ndarray, gaps: np.ndarray, rows: int) -> None:
         self.names, self.usual, self.gaps, self.rows = names, usual, gaps, rows
 
-    def add(self, other: "MoreGaps") -> None:
+    def add(self, other: "MoreMissing") -> None:
         self.gaps, self.rows = self.gaps + other.gaps, self.rows + other.rows
 
     def _columns(self) -> np.ndarray:
@@ -117,7 +117,7 @@ class MoreGaps(Tally):
         return f"far more values than usual are missing in {enumeration(phrases)}. The predictions may be far worse."
 
 
-class MoreGapsInMedia(MoreGaps):
+class MoreMissingMedia(MoreMissing):
     """The same of the columns of images, sound or text, which are counted apart."""
 
 

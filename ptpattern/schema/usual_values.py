@@ -13,7 +13,7 @@ from ptpattern.data.magnitudes import extremes
 from ptpattern.schema.arrays import refuse_infinity
 from ptpattern.schema.cells import Values, filled
 from ptpattern.schema.field import Field
-from ptpattern.schema.unseen_values import MoreGaps, MoreGapsInMedia, NewlyMissing, OutOfRange
+from ptpattern.schema.unseen_values import MoreMissing, MoreMissingMedia, NewlyMissing, OutOfRange
 
 LINE = "line"  # the name of the index of a table that a command has read
 
@@ -60,7 +60,7 @@ class UsualValues:
     def check_media(self, X: pd.DataFrame, cells: Sequence[Values]) -> None:
         """Warn of missing images, sounds or texts, given the cells of each column."""
         gaps = np.array([each.null_count for each in cells])
-        MoreGapsInMedia(self._names, self._gaps, gaps, len(X)).tell()
+        MoreMissingMedia(self._names, self._gaps, gaps, len(X)).tell()
         newly_missing = {self._names[at]: ~filled(cells[at]) for at in self._no_longer_complete(gaps)}
         _tell_of_newly_missing(newly_missing, X)
 
@@ -75,7 +75,7 @@ class UsualValues:
     def _check_gaps(self, X: Any, rows: Tensor, gaps: np.ndarray, unseen: dict[int, np.ndarray]) -> None:
         for at, is_unseen in unseen.items():
             gaps[at] -= is_unseen.sum()
-        MoreGaps(self._names, self._gaps, gaps, len(rows)).tell()
+        MoreMissing(self._names, self._gaps, gaps, len(rows)).tell()
         newly_missing = {}
         for at in self._no_longer_complete(gaps):
             is_nan = rows[:, at].isnan().numpy(force=True)

@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 
 import ptpattern as pp
-from tests.evaluation.test_monitoring import draw
+from tests.monitoring.test_monitoring import draw
 
 
 def write(name, count, seed, **changes):

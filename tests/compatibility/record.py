@@ -15,7 +15,7 @@ import yaml
 import ptpattern as pp
 from ptpattern.cli import main
 from ptpattern.features.screening import Screen
-from ptpattern.io.migrations import FORMAT
+from ptpattern.saving.migrations import FORMAT
 
 HERE = Path(__file__).parent
 TABLE = [f"data.path={HERE / 'train.csv'}", "data.missing=[-999]"]

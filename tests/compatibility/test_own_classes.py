@@ -7,7 +7,7 @@ import pytest
 import safetensors
 
 import ptpattern as pp
-from ptpattern.io.migrations import FORMAT, migrated
+from ptpattern.saving.migrations import FORMAT, migrated
 from tests.compatibility import own_classes, record
 
 FOLDER = record.HERE / "own_models" / "format1"

@@ -7,8 +7,8 @@ from matplotlib.figure import Figure
 from sklearn.metrics import roc_auc_score
 
 import ptpattern as pp
-from ptpattern.evaluation.measure import Measure
-from tests.evaluation.test_monitoring import draw
+from ptpattern.metrics.measure import Measure
+from tests.monitoring.test_monitoring import draw
 
 
 def summary(run, share, *options):

@@ -9,11 +9,11 @@ from pandas import DataFrame
 
 from ptpattern.errors import InputError
 from ptpattern.estimators import Classifier, Clusterer
-from ptpattern.evaluation.comparison import Comparison
-from ptpattern.evaluation.metrics import Evaluation
-from ptpattern.evaluation.monitoring import Checkup
-from ptpattern.evaluation.selection import Selection
+from ptpattern.metrics.evaluation import Evaluation
 from ptpattern.modules import Estimator
+from ptpattern.monitoring.checkup import Checkup
+from ptpattern.selection.comparison import Comparison
+from ptpattern.selection.hyperparameters import Selection
 
 Plot = TypeVar("Plot", bound=Callable[..., Any])
 

@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from ptpattern.data import by_value, find_column
 from ptpattern.errors import InputError
 from ptpattern.estimators import Classifier
-from ptpattern.estimators.scorecard import Terms
+from ptpattern.explanation.scorecard import Terms
 from ptpattern.models import Additive
 from ptpattern.report.plot import style
 from ptpattern.report.plot.arguments import takes_results

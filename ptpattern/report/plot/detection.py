@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from ptpattern.data import by_value, find_name
 from ptpattern.decisions.thresholds import Ranking
 from ptpattern.errors import InputError
-from ptpattern.evaluation.metrics import Evaluation
+from ptpattern.metrics.evaluation import Evaluation
 from ptpattern.report.performance import class_of_interest
 from ptpattern.report.plot import style
 from ptpattern.report.plot.arguments import takes_results

@@ -8,9 +8,10 @@ import torch
 from sklearn.utils.extmath import randomized_svd
 
 from ptpattern.data import Columns
-from ptpattern.estimators import Classifier, Clusterer, Pipeline
+from ptpattern.estimators import Classifier, Clusterer
 from ptpattern.kernels.directions import fisher_directions
 from ptpattern.kernels.moments import Moments
+from ptpattern.pipeline.pipeline import Pipeline
 from ptpattern.report.plot.sample import Sample, centre_and_spread
 
 _MOST_COMPONENTS = 64

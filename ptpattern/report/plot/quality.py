@@ -6,8 +6,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import PowerNorm
 
-from ptpattern.evaluation.metrics import Evaluation
-from ptpattern.evaluation.statistics import wilson_interval
+from ptpattern.metrics.evaluation import Evaluation
+from ptpattern.metrics.statistics import wilson_interval
 from ptpattern.report.plot import style
 from ptpattern.report.plot.arguments import takes_results
 

@@ -9,14 +9,14 @@ from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocato
 
 from ptpattern.errors import InputError
 from ptpattern.estimators import Clusterer
-from ptpattern.evaluation.candidates import BASELINE
-from ptpattern.evaluation.comparison import Comparison
-from ptpattern.evaluation.leaderboard import format_params
-from ptpattern.evaluation.measure import Measure, metric_of
-from ptpattern.evaluation.selection import Selection
+from ptpattern.metrics.measure import Measure, metric_of
 from ptpattern.report.plot import style
 from ptpattern.report.plot.arguments import takes_results
 from ptpattern.runtime.quantities import duration, size
+from ptpattern.selection.candidates import BASELINE
+from ptpattern.selection.comparison import Comparison
+from ptpattern.selection.hyperparameters import Selection
+from ptpattern.selection.leaderboard import format_params
 
 MOST_MODELS = 20
 _MOST_CURVES = 6

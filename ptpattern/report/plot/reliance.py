@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from ptpattern.evaluation.monitoring import Checkup
+from ptpattern.monitoring.checkup import Checkup
 from ptpattern.report.plot import style
 from ptpattern.report.plot.arguments import takes_results
 

@@ -1,1 +1,0 @@
-"""How good a classifier is, which order it should have, and which classifier to use."""

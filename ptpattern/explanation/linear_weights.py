@@ -1,0 +1,82 @@
+"""The weights of a linear model in the user's own units, whatever affine steps come before it."""
+
+import itertools
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor
+
+from ptpattern.data import by_value
+from ptpattern.decisions import Decision
+from ptpattern.errors import InputError
+from ptpattern.pipeline.pipeline import Pipeline
+from ptpattern.runtime import block_rows
+
+
+def discriminants(pipeline: Pipeline, x: Tensor) -> Tensor:
+    model = pipeline.model
+    if not model.linear or not all(step.affine for step in pipeline.steps):
+        raise InputError("the boundaries are not linear in the columns. Use a linear model after linear steps.")
+    device = model.counts_.device
+    blocks = x.double().split(block_rows(model.inputs_, device))
+    return torch.cat([model.scores(pipeline.transform(block.to(device))).cpu() for block in blocks])
+
+
+def linear_weights(pipeline: Pipeline, classes: Sequence[Any]) -> pd.DataFrame:
+    """Return a row for each class: the weight of each number, what each symbol adds, and last the offset."""
+    pipeline = pipeline.on_bulk()
+    columns = pipeline.schema.columns
+    origin = torch.zeros(1, len(columns), dtype=torch.float64, device="cpu")
+    origin[0, columns.symbolic] = torch.nan
+    with torch.inference_mode(False), torch.enable_grad():
+        slopes = torch.autograd.functional.jacobian(lambda x: discriminants(pipeline, x)[0], origin.clone())[:, 0]
+    names, weights = [], []
+    with torch.no_grad():
+        offset = discriminants(pipeline, origin)
+        for position, (name, symbols) in enumerate(zip(columns.names, columns.symbols, strict=True)):
+            names += [f"{name}={symbol}" for symbol in symbols] or [name]
+            probes = origin.repeat(len(symbols), 1)
+            probes[:, position] = torch.arange(len(symbols), device="cpu")
+            weights.append(discriminants(pipeline, probes) - offset if symbols else slopes[None, :, position])
+    seen = [classes[index] for index in pipeline.model.seen_]
+    return pd.DataFrame(torch.cat([*weights, offset]).T.numpy(), seen, [*names, "offset"])
+
+
+def log_odds(pipeline: Pipeline, decision: Decision, weights: pd.DataFrame) -> pd.DataFrame:
+    """Return the terms of log P(b | x) / P(a | x), with each column of symbols coded against its first symbol."""
+    if len(decision.classes_) != 2 or len(weights) != 2:
+        raise InputError("odds compare two classes. With more, linear_weights has the weights of each.")
+    (a, b), model, columns = by_value(decision.classes_), pipeline.model, pipeline.schema.columns
+    sharpness = float(model.sharpness_) if model.has("sharpness_") else 1
+    leads = iter(sharpness * (weights.iloc[b] - weights.iloc[a]))
+    terms: list[tuple[str, str | None, str | None, float]] = []
+    for name, symbols in zip(columns.names, columns.symbols, strict=True):
+        first = next(leads)
+        terms += [(name, symbol, symbols[0], next(leads) - first) for symbol in symbols[1:]]
+        terms += [] if symbols else [(name, None, None, first)]
+    origin = torch.zeros(1, len(columns), dtype=torch.float64, device="cpu")
+    with torch.no_grad():
+        posterior = pipeline.on_bulk()(origin)
+    posterior = decision.untuned().posterior(posterior, model.counts_)
+    terms.append(("(intercept)", None, None, float(posterior[0, b] - posterior[0, a])))
+    table = pd.DataFrame(terms, columns=["column", "symbol", "reference", "log_odds"])
+    with np.errstate(over="ignore"):
+        table["odds_ratio"] = np.exp(table["log_odds"])
+    return table.assign(of=decision.classes_[b], against=decision.classes_[a])
+
+
+def boundary_distances(pipeline: Pipeline, weights: pd.DataFrame, x: Tensor) -> pd.DataFrame:
+    """Return (y_b(x) - y_a(x)) / |w_b - w_a| for each pair of classes, in a column named "b vs a"."""
+    with torch.no_grad():
+        scores = discriminants(pipeline, x).numpy()
+    if (model := pipeline.model).has("offset_"):
+        scores = scores + (model.offset_ / model.sharpness_).cpu().numpy()
+    slopes, names = weights.to_numpy()[:, :-1], weights.index
+    distances = {}
+    for a, b in itertools.combinations(by_value(list(map(str, names))), 2):
+        distances[f"{names[b]} vs {names[a]}"] = (scores[:, b] - scores[:, a]) / math.dist(slopes[b], slopes[a])
+    return pd.DataFrame(distances)

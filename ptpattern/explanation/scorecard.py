@@ -1,0 +1,229 @@
+"""A linear or additive model as a table of terms, in the user's own columns and units.
+
+A term is what the scores gain when one column of a typical row takes another value. That of a pair is what two columns
+then gain beyond their own terms.
+"""
+
+import itertools
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor
+
+from ptpattern.data import by_value, name_of_missing
+from ptpattern.decisions import Decision
+from ptpattern.decisions.calibration import Isotonic
+from ptpattern.errors import InputError, note
+from ptpattern.features.far_bands import Band
+from ptpattern.models import Additive
+from ptpattern.pipeline.pipeline import Pipeline
+from ptpattern.schema.field import Field
+
+POINTS = 20 / math.log(2)  # for a unit of log-odds, so that 20 double the odds
+_EXACT_DIGITS = 14
+_JUMP = 1e-7  # of a column's range
+
+
+@dataclass(frozen=True)
+class Terms:
+    pipeline: Pipeline
+    decision: Decision
+    typical: Tensor  # some encoded rows that stand for those of training
+
+    @cached_property
+    def reference(self) -> Tensor:
+        """(1, D): the median of each number, and the commonest of each symbol."""
+        row, symbolic = self.typical.nanmedian(0).values, self.pipeline.schema.columns.symbolic
+        row[symbolic] = self.typical[:, symbolic].mode(0).values
+        return row.nan_to_num()[None]
+
+    @property
+    def is_bent(self) -> bool:
+        """Whether the calibration leaves the log-odds no sum of terms."""
+        return isinstance(getattr(self.decision, "calibrator_", None), Isotonic)
+
+    def _rows(self, columns: Sequence[int], values: Any) -> Tensor:
+        rows = self.reference.repeat(len(values), 1)
+        rows[:, columns] = rows.new_tensor(np.reshape(values, (len(values), len(columns))))
+        return rows
+
+    def _scores(self, rows: Tensor) -> np.ndarray:
+        """Return each class's log-posterior less their mean; of two classes, the one column of log-odds."""
+        decision = self.decision.untuned()
+        with torch.no_grad():
+            log_proba = self.pipeline(rows)
+            log_proba = log_proba if self.is_bent else self.decision.calibrated(log_proba)
+            scores = decision.posterior(log_proba, self.pipeline.model.counts_).numpy()
+        if len(decision.classes_) == 2:
+            return np.diff(scores[:, by_value(decision.classes_)])
+        return scores - scores[:, self.pipeline.model.seen_].mean(1, keepdims=True)
+
+    @cached_property
+    def _intercept(self) -> np.ndarray:
+        return self._scores(self.reference)
+
+    def gains(self, columns: Sequence[int], values: Any) -> np.ndarray:
+        """Return what the scores gain when some columns of the typical row take each of some values."""
+        return self._scores(self._rows(columns, values)) - self._intercept
+
+    @cached_property
+    def _fields(self) -> dict[str, Field]:
+        return {field.name: field for field in self.pipeline.schema.fields}
+
+    @cached_property
+    def _bands(self) -> dict[int, list[Band]]:
+        """The far bands of each column."""
+        step, bands = self.pipeline.far_values, defaultdict(list)
+        for column, band in step.bands if step else []:
+            bands[column].append(band)
+        return bands
+
+    def _bulk(self, column: int) -> tuple[float, float]:
+        """Return the least and the greatest ordinary value of a number in training, or two others if they are equal."""
+        field = self._fields[self.pipeline.schema.columns.names[column]]
+        low, high = field.low or 0.0, field.high or 0.0
+        for band in self._bands[column]:
+            low, high = (min(low, band.edge), band.edge) if band.is_above else (band.edge, max(high, band.edge))
+        return low, high if high > low else low + max(1, abs(low))
+
+    def _probes(self, column: int) -> np.ndarray:
+        """Return all codes of a category, or values of a number that between them move all its inputs; last NaN."""
+        if symbols := self.pipeline.schema.columns.symbols[column]:
+            return np.append(np.arange(len(symbols)), np.nan)
+        return np.array([*self._bulk(column), *(band.low for band in self._bands[column]), np.nan])
+
+    @cached_property
+    def _owners(self) -> dict[int, int]:
+        """The user's column from which each of the model's inputs is made."""
+        owners: dict[int, int] = {}
+        for column in range(self.reference.shape[1]):
+            inputs = self.pipeline.transform(self._rows([column], self._probes(column)))
+            for moved in (inputs != inputs[0]).any(0).nonzero()[:, 0].tolist():
+                if owners.setdefault(moved, column) != column:
+                    raise InputError("a scorecard needs a curve for each column, and the steps mix the columns.")
+        return owners
+
+    def _bends(self, pipeline: Pipeline, column: int, low: float, high: float, of_pairs: bool) -> np.ndarray:
+        """Return an additive model's knots in the units of a column, by how the steps map two of its values."""
+        model, bends = pipeline.model, [np.zeros(0)]
+        at_low, at_high = pipeline.transform(self._rows([column], [low, high])).numpy()
+        for moved in np.flatnonzero(at_low != at_high).tolist():
+            if not of_pairs or any(moved in pair for pair in model.pairs_):
+                gain = (at_high[moved] - at_low[moved]) / (high - low)
+                shift = at_low[moved] - gain * low
+                knots = (model.knots(moved, of_pairs).numpy(force=True) - shift) / gain
+                bends.append(_tidied(knots, shift / gain))
+        return np.concatenate(bends)
+
+    def _knots(self, column: int, of_pairs: bool) -> np.ndarray:
+        """Return the values of a number between which its term is straight. At a band's limit, the term may jump."""
+        low, high = self._bulk(column)
+        if self.pipeline.model.linear:  # any will do, so these are round ones
+            typical = self.typical[1::3, column].numpy().clip(low, high)
+            spread = np.ptp(np.nan_to_num(typical)) or high - low
+            knots = [typical.round(1 - math.floor(math.log10(spread)))]
+        else:
+            knots = [self._bends(self.pipeline.on_bulk(), column, low, high, of_pairs)]
+        for band in self._bands[column]:
+            knots.append(np.array([band.limit]))
+            if of_pairs:  # whose grid has no jumps, only steep pieces
+                knots.append(np.array([band.limit - _JUMP * max(high - low, abs(band.limit - band.edge))]))
+            if band.treatment == "apart" and band.low < band.high:
+                knots.append(np.array([band.low, band.high]))
+                if not self.pipeline.model.linear:
+                    knots.append(self._bends(self.pipeline, column, band.low, band.high, of_pairs))
+        numbers = np.concatenate(knots) + 0.0  # which turns -0 into 0
+        numbers = np.unique(numbers[~np.isnan(numbers)])
+        by_name = {self._spelt(column, number): number for number in numbers}  # which keeps the last of those alike
+        return np.array(list(by_name.values()) or [low])
+
+    def _values(self, column: int, of_pairs: bool = False) -> np.ndarray:
+        """Return a column's codes or knots, and last NaN."""
+        if self.pipeline.schema.columns.symbols[column]:
+            return self._probes(column)
+        return np.append(self._knots(column, of_pairs), np.nan)
+
+    def _spelt(self, column: int, value: float) -> str:
+        low, high = self._bulk(column)
+        of_offset = math.floor(math.log10(max(1, abs(low) / (high - low))))
+        return self.pipeline.schema.spelt(column, value, digits=10 + of_offset)
+
+    def _names(self, column: int, values: np.ndarray) -> list[str]:
+        """Return some codes or knots as text, and last the name of the missing values, which no category has."""
+        names = [self._spelt(column, value) for value in values[:-1]]
+        return [*names, name_of_missing("missing", names)]
+
+    def _outer_slopes(self, column: int) -> tuple[float, float]:
+        """Return the slopes below the first knot and above the last. Only a line that meets no band has any."""
+        if not self.pipeline.model.linear:
+            return 0.0, 0.0
+        ends = self._bulk(column)
+        slope = float(np.diff(self.gains([column], ends)[:, 0])[0] / np.diff(ends)[0])
+        sides = [band.is_above for band in self._bands[column]]
+        return 0.0 if False in sides else slope, 0.0 if True in sides else slope
+
+    def _bins(self, column: int) -> Iterator[dict[str, Any]]:
+        values = self._values(column)
+        names = self._names(column, values)
+        gains = self.gains([column], values)[:, 0]
+        if self.pipeline.schema.columns.symbols[column]:
+            yield from ({"bin": name, "log_odds": gain} for name, gain in zip(names, gains, strict=True))
+            return
+        knots = values[:-1]
+        just_under = np.nextafter(knots, -np.inf)
+        gains_under = self.gains([column], just_under)[:, 0]
+        widths = just_under[1:] - knots[:-1]
+        slopes = (gains_under[1:] - gains[: len(widths)]) / np.where(widths > 0, widths, np.inf)
+        first_slope, last_slope = self._outer_slopes(column)
+        bins = [f"{low} to under {high}" for low, high in itertools.pairwise(names[:-1])] + [f"{names[-2]} or more"]
+        yield {"bin": f"under {names[0]}", "log_odds": gains_under[0], "at": knots[0], "per_unit": first_slope}
+        for name, gain, knot, per_unit in zip(bins, gains, knots, [*slopes, last_slope], strict=False):
+            yield {"bin": name, "log_odds": gain, "at": knot, "per_unit": per_unit}
+        yield {"bin": names[-1], "log_odds": gains[-1]}
+
+    def _cells(self, first: int, second: int) -> Iterator[dict[str, Any]]:
+        values = self._values(first, True), self._values(second, True)
+        grid = np.array(list(itertools.product(*values)))
+        gains = self.gains([first, second], grid) - self.gains([first], grid[:, 0]) - self.gains([second], grid[:, 1])
+        names = itertools.product(self._names(first, values[0]), self._names(second, values[1]))
+        for (one, other), gain in zip(names, gains[:, 0], strict=True):
+            yield {"bin": f"{one} & {other}", "log_odds": gain}
+
+    def scorecard(self) -> pd.DataFrame:
+        model, names, classes = self.pipeline.model, self.pipeline.schema.columns.names, self.decision.classes_
+        if len(classes) != 2:
+            raise InputError(f"a scorecard is for two classes, and there are {len(classes)}. Use explain.")
+        if not (model.linear or isinstance(model, Additive)) or self.pipeline.schema.media:
+            found = "a model of images, sound or text" if self.pipeline.schema.media else model.key()
+            raise InputError(f"{found} has no scorecard. Fit logistic or additive to numbers and categories.")
+        for step in (step for step in self.pipeline.steps if not step.affine):
+            if step.key() == "target_encode":
+                remedy = "Name that step in features, with pairs=0 and above=100"
+                raise InputError(f"target_encode crosses wide categories with others, so no scorecard fits. {remedy}.")
+            remedy = "Leave it out; additive finds curves."
+            raise InputError(f"the step {step.key()} leaves no scorecard in the columns' own units. {remedy}")
+        if self.is_bent:
+            note("the scorecard adds up to the log-odds before the isotonic calibration, which keeps the rows' order.")
+        owners = {} if model.linear else self._owners
+        pairs = {tuple(sorted(owners[each] for each in pair)) for pair in getattr(model, "pairs_", ())}
+        rows = [{"term": "(intercept)", "bin": "", "log_odds": self._intercept[0, 0]}]
+        rows += [{"term": name} | row for column, name in enumerate(names) for row in self._bins(column)]
+        for first, second in sorted(pair for pair in pairs if pair[0] != pair[1]):
+            rows += [{"term": f"{names[first]} & {names[second]}"} | row for row in self._cells(first, second)]
+        table = pd.DataFrame(rows, columns=["term", "bin", "log_odds", "points", "at", "per_unit"])
+        table["log_odds"] = table["log_odds"].round(12) + 0.0
+        return table.assign(points=table["log_odds"] * POINTS, of=classes[by_value(classes)[1]])
+
+
+def _tidied(knots: np.ndarray, origin: float) -> np.ndarray:
+    """Round off what a change of origin and unit has done to the last digits of some values."""
+    sizes = np.maximum(np.abs(knots), abs(origin)).clip(min=1e-300)
+    digits = _EXACT_DIGITS - np.floor(np.log10(sizes)).astype(int)
+    return np.array([round(knot, places) for knot, places in zip(knots.tolist(), digits.tolist(), strict=True)])

@@ -1,0 +1,1 @@
+"""The figures of some predictions, with their intervals and paired tests."""

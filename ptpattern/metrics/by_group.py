@@ -1,0 +1,151 @@
+"""The option `by`: the figures of held-out rows for each value of a column, and where they differ beyond chance."""
+
+import math
+from collections import Counter
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+
+from ptpattern.data import find_column, name_of_missing, normalized_name, warn_of_another_order
+from ptpattern.errors import InputError, option
+from ptpattern.metrics.evaluation import Evaluation
+from ptpattern.metrics.scorer import RISK, scorer_of
+from ptpattern.metrics.statistics import effective_sample, wilson_interval
+from ptpattern.schema.read_options import texts_of
+from ptpattern.schema.spellings import Spellings, merged
+
+_MISSING = "(missing)"
+_FEW_VALUES, _BANDS, _MOST_GROUPS = 10, 5, 200
+_LEVEL = 0.05  # of all the tests of one table together
+
+Rate = tuple[str, np.ndarray, np.ndarray]  # its name in words, the rows that it is about, and those that count for it
+
+
+def groups_of(by: Any, X: Any, rows: int, symbolic: Any = ()) -> pd.Series:
+    """Return each row's group, as a categorical. `by` names a column of X, or has a value for each row.
+
+    Many numbers are cut into bands, unless their column is one of those that `symbolic` names.
+    """
+    if isinstance(by, str | int):
+        frame = X if isinstance(X, pd.DataFrame) else pd.DataFrame(np.asarray(X))
+        by = frame.iloc[:, find_column(by, list(map(str, frame)), option("by"))]
+    if np.shape(by) != (rows,):
+        raise InputError(f"by must name one column, or give a value for each of the {rows:,} rows.")
+    warn_of_another_order(X, by=by)
+    name = getattr(by, "name", None)
+    values = pd.Series(np.asarray(by), name=name or "group").infer_objects()
+    is_categorical = isinstance(getattr(by, "dtype", None), pd.CategoricalDtype) or _is_among(name, symbolic, X)
+    if values.dtype.kind in "iufM" and not is_categorical and values.nunique() > _FEW_VALUES:
+        groups = _bands(values)
+    else:
+        values = _respelt(values) if values.dtype.kind == "O" else values
+        groups = pd.Categorical(values)
+    if len(groups.categories) > _MOST_GROUPS:
+        found = f"{len(groups.categories):,} values, and the limit is {_MOST_GROUPS}"
+        raise InputError(f"{option('by')} has {found}. Merge some, or choose another column.")
+    if values.hasnans:
+        missing = name_of_missing(_MISSING, groups.categories.tolist())
+        groups = groups.add_categories([missing]).fillna(missing)
+    return pd.Series(groups, name=values.name)
+
+
+def _is_among(name: Any, wanted: Any, X: Any) -> bool:
+    """Say whether an option names a column of X, by its name or its position."""
+    names = list(map(str, X.columns)) if isinstance(X, pd.DataFrame) else []
+    spellings = {str(name), str(names.index(str(name)))} if str(name) in names else {str(name)}
+    return not set(map(normalized_name, spellings)).isdisjoint(map(normalized_name, texts_of(wanted)))
+
+
+def _respelt(values: pd.Series) -> pd.Series:
+    """Give each category its commonest spelling, as a feature's would have. An empty text is missing."""
+    texts = values.dropna().map(str).str.strip()
+    texts = texts[texts != ""]
+    counts, matching = merged(Counter(texts))
+    spellings = Spellings(list(counts), matching)
+    usual = {text: spellings.symbols[spellings.find(text)] for text in texts.unique()}
+    return texts.map(usual).reindex(values.index)
+
+
+def _bands(values: pd.Series) -> pd.Categorical:
+    """Cut at the quintiles, and name each band by its least and greatest value."""
+    known = values.dropna()
+    edges = known.quantile(np.arange(1, _BANDS) / _BANDS, "lower")
+    edges = edges.clip(upper=known[known < known.max()].max())  # so that a common maximum is a band of its own
+    band = pd.Series(edges.searchsorted(known), known.index)
+
+    def spelt(value: Any) -> str:
+        return str(value).removesuffix(" 00:00:00") if values.dtype.kind == "M" else f"{value:.10g}"
+
+    names = {at: " to ".join(dict.fromkeys(map(spelt, (own.min(), own.max())))) for at, own in known.groupby(band)}
+    return pd.Categorical(band.map(names).reindex(values.index), list(names.values()))
+
+
+def _rates(evaluation: Evaluation) -> dict[str, Rate]:
+    y, decided, decision = evaluation.rows.y, evaluation.rows.decided, evaluation.decision
+    every, classes = np.ones(len(y), bool), list(enumerate(evaluation.labels.names))
+    rates = {"accuracy": ("the accuracy", every, evaluation.right)}
+    rates |= {f"recall_{name}": (f"the recall of {name!r}", y == c, evaluation.right) for c, name in classes}
+    rates |= {f"share_{name}": (f"the share called {name!r}", every, decided == c) for c, name in classes}
+    if decision.rejects:
+        rates["rejected"] = "the share rejected", every, evaluation.choices[2].numpy()
+    if decision.coverage is not None:
+        rates["coverage"] = "the coverage", every, evaluation.covered
+    return rates
+
+
+def _with_interval(name: str, value: float, interval: Any) -> dict[str, float]:
+    return {name: value, f"{name}_low": interval[0], f"{name}_high": interval[1]}
+
+
+def _metrics(evaluation: Evaluation, inside: np.ndarray) -> dict[str, float]:
+    """Return the figures of some rows that are no plain rates. One that they do not define is left out."""
+    chosen = torch.from_numpy(inside)
+    held_out = evaluation.population.of(evaluation.held_out)[chosen]  # so a group keeps its own mix of classes
+    held_out = replace(held_out, unit=held_out.unit.unique(return_inverse=True)[1])
+    own = Evaluation("test", evaluation.labels, held_out, evaluation.decision, evaluation.posterior[chosen])
+    found = {"rows": held_out.rows} | _with_interval("risk", own.headline["risk"], own.headline["risk_interval"])
+    scorers = [scorer_of(name, len(own.labels)) for name in ("log_loss", "auroc")]
+    for scorer in scorers + [evaluation.scorer] * (evaluation.scorer != RISK):
+        with suppress(InputError):  # a metric of the user's may refuse so few rows
+            if math.isfinite((scored := replace(own, scorer=scorer)).loss):
+                found |= _with_interval(scorer.name, scorer.sign * scored.loss, scored.metric_interval())
+    return found
+
+
+def _chance(rate: float, rows: float, other_rate: float, other_rows: float) -> float:
+    """Return the two-sided p of Fisher's exact test."""
+    from scipy.stats import hypergeom
+
+    hits, other_hits = round(rate * round(rows)), round(other_rate * round(other_rows))
+    urn = round(rows) + round(other_rows), hits + other_hits, round(rows)
+    return 2 * min(hypergeom.cdf(hits, *urn), hypergeom.sf(hits - 1, *urn))
+
+
+def with_groups(evaluation: Evaluation, groups: pd.Series) -> Evaluation:
+    """Add `by_group`. Its column `differs` says where a group's rate is not that of the other rows."""
+    codes, rates = groups.cat.codes.to_numpy()[evaluation.positions], _rates(evaluation)
+    weight, unit = evaluation.rows.weight, evaluation.held_out.unit.numpy()
+    grouped, present = unit.max() + 1 < evaluation.held_out.rows, np.unique(codes[weight > 0])
+
+    def sample(is_hit: np.ndarray, among: np.ndarray) -> tuple[float, float, float] | None:
+        return effective_sample(is_hit[among], weight[among], unit[among], grouped) if weight[among].any() else None
+
+    names = evaluation.labels.names
+    tested = rates.keys() - ({f"share_{names[1]}"} if len(names) == 2 else set())  # which mirrors the first's
+    lines, differences, level = [], {}, _LEVEL / (len(present) * len(tested))
+    for code in present:
+        inside, line, chances = codes == code, {"rows": 0.0}, {}
+        for name, (words, among, is_hit) in rates.items():
+            own, others = sample(is_hit, among & inside), sample(is_hit, among & ~inside)
+            line |= _with_interval(name, own[0] if own else math.nan, wilson_interval(*own) if own else [math.nan] * 2)
+            if own and others and name in tested and (chance := _chance(*own[:2], *others[:2])) < level:
+                chances[f"{words} is {100 * own[0]:.1f} % against {100 * others[0]:.1f} % elsewhere"] = chance
+        lines.append(line | _metrics(evaluation, inside))
+        differences[groups.cat.categories[code]] = sorted(chances, key=chances.__getitem__)
+    table = pd.DataFrame(lines, groups.cat.categories[present].rename(groups.name))
+    table["differs"] = ["; ".join(phrases) for phrases in differences.values()]
+    return replace(evaluation, by_group=table, differences=differences)

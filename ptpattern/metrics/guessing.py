@@ -1,0 +1,38 @@
+"""Whether a model is measurably better than one that ignores the rows."""
+
+import math
+from dataclasses import replace
+
+import torch
+from torch import Tensor
+
+from ptpattern.data.splitter import periods
+from ptpattern.metrics.evaluation import Evaluation
+from ptpattern.metrics.scorer import RISK, scorer_of
+from ptpattern.metrics.statistics import LEVEL, p_value_of
+
+
+def beats_guessing(winner: Evaluation, models_tried: int) -> bool:
+    """Say whether the winner decides or ranks the rows better than chance, allowing for the number of models tried."""
+    level = LEVEL / max(1, models_tried)
+    in_order = replace(winner, posterior=_without_trend(winner), scorer=scorer_of("auroc", len(winner.labels)))
+    by_risk = [] if winner.decision.point else [replace(winner, scorer=RISK)]  # guessing has no operating point
+    return any(_is_better_than_guessing(each, level) for each in [in_order, *by_risk] if math.isfinite(each.loss))
+
+
+def _is_better_than_guessing(evaluation: Evaluation, level: float) -> bool:
+    """A few groups cannot pass the paired test, however large the gain. So one far beyond the interval counts too."""
+    guessing = evaluation.guessing
+    gain = guessing.loss - evaluation.loss
+    reach = max(evaluation.scorer.sign * end for end in evaluation.headline["interval"]) - evaluation.loss
+    return bool(gain > 0 and (gain > 2 * reach or p_value_of(guessing.losses - evaluation.losses) < level))
+
+
+def _without_trend(evaluation: Evaluation) -> Tensor:
+    """Level the posteriors of each period. Later folds that know a rising share rank the periods, but not the rows."""
+    posterior, time = evaluation.posterior, evaluation.held_out.time
+    if time is None:
+        return posterior
+    period = torch.from_numpy(periods(time.numpy(), min(32, 1 + len(time) // 20)))
+    sums = posterior.new_zeros(int(period.max()) + 1, posterior.shape[1]).index_add_(0, period, posterior.exp())
+    return (posterior - sums.clamp(min=1e-30).log()[period]).log_softmax(1)

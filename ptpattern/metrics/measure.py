@@ -1,0 +1,91 @@
+"""The measure that chose the winner, in which the headline, the tables and the plots all speak."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from ptpattern.metrics.evaluation import Evaluation
+from ptpattern.runtime.quantities import percent
+
+_OF_ROWS = ("accuracy", "recall", "false_alarms")  # shares, which read best as percentages
+_ALWAYS = ("risk", "accuracy")  # whose intervals every table has
+_LOSSES = ("risk", "log_loss", "brier", "false_alarms")
+
+
+def metric_of(table: pd.DataFrame) -> str | None:
+    """Return the column that a table is ranked by, unless it goes by risk."""
+    return table["metric"].dropna().iloc[0] if "metric" in table else None
+
+
+@dataclass(frozen=True)
+class Measure:
+    """A metric, the risk under costs, or else the accuracy, which is the same as the risk without them."""
+
+    name: str
+
+    @classmethod
+    def of(cls, evaluation: Evaluation) -> Self:
+        name = evaluation.scorer.name
+        return cls("accuracy" if name == "risk" and not evaluation.decision.has_costs else name)
+
+    @classmethod
+    def of_table(cls, table: pd.DataFrame) -> Self:
+        has_costs = "risk_low" in table and not np.allclose(table["risk"].dropna(), 1 - table["accuracy"].dropna())
+        return cls(metric_of(table) or ("risk" if has_costs else "accuracy"))
+
+    @property
+    def is_share(self) -> bool:
+        return self.name in _OF_ROWS
+
+    @property
+    def is_loss(self) -> bool:
+        return self.name in _LOSSES
+
+    @property
+    def title(self) -> str:
+        titles = {"accuracy": "rows right", "risk": "risk: the mean cost of a row", "false_alarms": "false positives"}
+        return titles.get(self.name, self.name)
+
+    @property
+    def ends(self) -> list[str]:
+        """The columns of a ranked table that hold its interval."""
+        return [f"{self.name}_low", f"{self.name}_high"] if self.name in _ALWAYS else ["interval_low", "interval_high"]
+
+    def is_worse(self, table: pd.DataFrame) -> pd.Series:
+        """Mark the rows that measurably differ from the winner, and not for the better."""
+        lead = (table[self.name] - table[self.name].iloc[0]) * (-1 if self.is_loss else 1)
+        return table["differs"].fillna(False) & ~(lead > 0)
+
+    def interval(self, metrics: Mapping[str, Any]) -> Sequence[float]:
+        return metrics.get(f"{self.name}_interval") or metrics["interval"]
+
+    def expected(self, metrics: Mapping[str, Any]) -> float:
+        """Return the figure that choosing has flattered least."""
+        return metrics.get(f"corrected_{self.name}", metrics[self.name])
+
+    def expected_interval(self, metrics: Mapping[str, Any]) -> Sequence[float]:
+        low, high = metrics["corrected_interval"]
+        is_of_risk = self.name == "accuracy" and "metric" not in metrics
+        return (1 - high, 1 - low) if is_of_risk else (low, high)
+
+    def cell(self, value: float) -> str:
+        return percent(value) if self.is_share else f"{value:.3g}" if self.name == "risk" else f"{value:.4g}"
+
+    def span(self, low: float, high: float) -> str:
+        return f"{self.cell(low).removesuffix(' %')} to {self.cell(high)}"
+
+    def phrase(self, value: float) -> str:
+        """
+        >>> [Measure(name).phrase(0.25) for name in ("accuracy", "risk", "auroc")]
+        ['25.0 % right', 'a risk of 0.25 a row', 'auroc 0.25']
+        """
+        forms = {
+            "accuracy": "{} right",
+            "risk": "a risk of {} a row",
+            "recall": "{} recall",
+            "false_alarms": "{} false positives",
+        }
+        return forms.get(self.name, f"{self.name} {{}}").format(self.cell(value))

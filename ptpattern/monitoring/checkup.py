@@ -1,0 +1,249 @@
+"""A model on later rows: whether it keeps its promises, and what has changed."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor
+
+from ptpattern.data import OutOfFold, Rows
+from ptpattern.data.items import Inputs, Items, labels_of, on_cpu, stacked
+from ptpattern.data.workers import keeps_workers
+from ptpattern.decisions.decision import estimated_priors
+from ptpattern.errors import InputError, note, quiet
+from ptpattern.estimators import Classifier
+from ptpattern.kernels.metrics import METRICS
+from ptpattern.metrics.by_group import groups_of, with_groups
+from ptpattern.metrics.evaluation import Evaluation
+from ptpattern.metrics.scorer import RISK, Scorer, scorer_of
+from ptpattern.monitoring.drift import DRIFT_COLUMNS, class_drift, column_drift, least_drifted
+from ptpattern.monitoring.usual_rows import Shares, UsualRows, shares_of
+from ptpattern.schema.read_options import texts_of
+from ptpattern.summary.training_summary import NO_SUMMARY
+
+_OF_DECISIONS = ("recall", "precision", "false_alarms", "accepted_error", "coverage", "set_size")
+_MOST_READ = 2**23  # numbers of a dataset, for its drift
+
+
+def tested(classifier: Classifier, held_out: OutOfFold, scorer: Scorer) -> Evaluation:
+    """Judge what a fitted classifier's model said of some new rows, under its decision."""
+    posterior = classifier.decision_.posterior(held_out.log_proba, classifier.model_.counts_)
+    decision, population = classifier.decision_, classifier.population
+    return Evaluation("test", classifier.labels_, held_out, decision, posterior, scorer, population)
+
+
+@dataclass(frozen=True)
+class Checkup:
+    """`.metrics` beside the `.promised` ones in `.table`, and the `.drift` of the columns and the `.class_shares`."""
+
+    classifier: Classifier
+    x: Inputs  # all rows, encoded
+    labelled: Rows | None
+    groups: pd.Series | None = None  # of the labelled rows
+    has_training_rows: bool = False  # and so many that the figures flatter
+
+    def __repr__(self) -> str:
+        drifted = self.drift[self.drift["drifted"]].drop(columns=["drifted", "p_value"])
+        tables = [table.to_string(float_format="{:.4f}".format) for table in (self.table, drifted) if len(table)]
+        return "\n\n".join(tables + ["No column has drifted."] * (drifted.empty and not self.drift.empty))
+
+    @cached_property
+    def scorer(self) -> Scorer:
+        """What the model was chosen by, if that is one of the package's metrics."""
+        name = self.classifier.promised_.get("metric")
+        chosen = scorer_of(name, len(self.classifier.labels_)) if name in METRICS else RISK
+        return chosen.under(self.classifier.decision_)
+
+    @cached_property
+    def evaluation(self) -> Evaluation | None:
+        if (rows := self.labelled) is None:
+            return None
+        held_out = OutOfFold.of(self.classifier.scored(rows.inputs), rows)
+        evaluation = tested(self.classifier, held_out, self.scorer)
+        is_defined = math.isfinite(evaluation.loss)  # an AUROC is not, if these rows have one class
+        evaluation = evaluation if is_defined else tested(self.classifier, held_out, RISK)
+        return evaluation if self.groups is None else with_groups(evaluation, self.groups)
+
+    @property
+    def by_group(self) -> pd.DataFrame | None:
+        """The figures for each value of the column `by`."""
+        return self.evaluation.by_group if self.evaluation else None
+
+    @property
+    def metrics(self) -> dict[str, Any] | None:
+        """As those of `cross_validate`; None without labels."""
+        return self.evaluation.metrics if self.evaluation else None
+
+    @cached_property
+    def expected(self) -> Evaluation | None:
+        """The held-out rows that the model keeps, under the decision that it has now."""
+        classifier, held = self.classifier, self.classifier.held_out_
+        if held is None:
+            return None
+        with quiet():
+            decision = classifier.decision(classifier.labels_)
+        posterior = decision.cross_fit(held, classifier.model_.counts_.cpu())
+        return Evaluation("held out", classifier.labels_, held, decision, posterior, self.scorer, classifier.population)
+
+    @cached_property
+    def promised(self) -> dict[str, Any] | None:
+        """The metrics of validation, or after a change of the decision those of the held-out rows under it."""
+        return self.expected.metrics | self.classifier.promised_ if self.expected else None
+
+    @cached_property
+    def table(self) -> pd.DataFrame:
+        """A line for each metric: what was `promised`, and what it is `now`."""
+        now, promised = self.metrics or {}, self.promised or {}
+        wanted = dict.fromkeys([self.scorer.name, *_OF_DECISIONS, *METRICS, "calibration_error"])
+        names = [name for name in wanted if name in now]
+        figures = {"promised": [promised.get(name) for name in names], "now": [now[name] for name in names]}
+        return pd.DataFrame(figures, pd.Index(names, name="metric"), dtype=float)
+
+    @cached_property
+    def _comparable(self) -> Evaluation | None:
+        """The held-out rows in the part of the population that the later rows can stand for."""
+        if self.evaluation is None or self.expected is None:
+            return None
+        population = self.expected.population.among(self.evaluation.held_out.y)
+        return replace(self.expected, population=population, scorer=self.evaluation.scorer)
+
+    def _falls_short(self, shortfall: float, interval_of: Callable[[Evaluation], Sequence[float]]) -> bool:
+        """Say whether a figure is worse than promised by more than the two intervals explain.
+
+        The later rows are taken to come in groups, if the held-out ones did.
+        """
+        assert self.evaluation is not None and self._comparable is not None
+        held_out = self._comparable.held_out
+        independent = replace(held_out, unit=torch.arange(len(held_out), device="cpu"))
+        evaluations = self.evaluation, self._comparable, replace(self._comparable, held_out=independent)
+        now, promised, without_groups = (np.ptp(interval_of(each)) / 2 for each in evaluations)
+        widening = max(1, promised / without_groups) if without_groups else 1
+        return bool(shortfall > math.hypot(widening * now, promised))
+
+    @cached_property
+    def is_worse(self) -> bool | None:
+        """Whether the metric or an aim misses the promise by more than the two intervals explain; None if unknown."""
+        if self.evaluation is None or self.expected is None or self._comparable is None:
+            return None
+        if not math.isfinite(self._comparable.loss):
+            return None
+        scorer, promised = self.evaluation.scorer, self.promised or {}
+        expected = scorer.sign * promised.get(f"corrected_{scorer.name}", promised[scorer.name])
+        of_absent_classes = self._comparable.loss - replace(self.expected, scorer=scorer).loss
+        shortfall = self.evaluation.loss - (expected + of_absent_classes)
+        is_worse = self._falls_short(shortfall, lambda each: each.headline["interval"]) or bool(self.missed_aims)
+        return None if self.has_training_rows and not is_worse else is_worse
+
+    @cached_property
+    def missed_aims(self) -> list[str]:
+        """The rates that the decision is set to hold, and that now miss its promise by more than chance explains."""
+        if self.evaluation is None or self._comparable is None:
+            return []
+        decision, missed = self.classifier.decision_, []
+        aims: dict[str, float | None] = {decision.point.aim: decision.point.level} if decision.point else {}
+        aims |= {"accepted_error": decision.max_error, "coverage": decision.coverage}
+        for aim, asked in aims.items():
+            now, promised = self.evaluation.metrics.get(aim), self._comparable.metrics.get(aim)
+            if asked is None or now is None or promised is None:
+                continue
+            sign = 1 if aim in ("false_alarms", "accepted_error") else -1
+            is_met = sign * now <= sign * asked
+            if not is_met and self._falls_short(sign * (now - promised), partial(Evaluation.rate_interval, name=aim)):
+                missed.append(aim)
+        return missed
+
+    @cached_property
+    def _usual(self) -> UsualRows:
+        counts = self.classifier.model_.counts_.numpy(force=True)
+        return UsualRows(self.classifier.training_summary, counts, self.classifier.population)
+
+    @cached_property
+    def drift(self) -> pd.DataFrame:
+        """A line for each column, the worst first, with whether it has `drifted`.
+
+        Its missing values, and 15 quantiles or its 14 commonest categories, are set beside up to 8,192 training rows.
+        It has drifted if a G-test is significant, the odds have changed by a quarter, and the share by half a point.
+        Dates may move on, and the rows may also come in the weights of training or in the declared priors.
+        """
+        if not (summary := self.classifier.training_summary):
+            return pd.DataFrame(columns=DRIFT_COLUMNS).astype({"drifted": bool}).rename_axis("column")
+        x = self.x
+        if isinstance(x, Items):
+            drawn = np.random.default_rng(0).permutation(len(x))[: _MOST_READ // x.source.width]
+            x = stacked(x[torch.from_numpy(drawn)])
+        schema, values = self.classifier.schema_, x.double().numpy()
+        references = self._usual.columns(self._later_shares)
+        return least_drifted(column_drift(schema, usual, values, summary.design) for usual in references)
+
+    def _later_shares(self) -> np.ndarray:
+        """Return the classes' shares by the labels, or else as the model estimates them."""
+        counts = self.classifier.model_.counts_.cpu()
+        if self.labelled is not None:
+            return next(shares_of(self.labelled[self.labelled.y >= 0], len(counts))).shares
+        return estimated_priors(self.classifier.scored(self.x), counts).numpy()
+
+    @cached_property
+    def class_shares(self) -> pd.DataFrame | None:
+        """Of the labels. Without them, of the predictions beside those for the held-out rows, if the model has any."""
+        classifier, held_out = self.classifier, self.classifier.held_out_
+        names, counts = classifier.labels_.names, classifier.model_.counts_.cpu()
+        if self.labelled is not None:
+            usual = list(self._usual.labels())
+            later = list(shares_of(self.labelled[self.labelled.y >= 0], len(names)))
+            effect = self._usual.group_effect
+        elif held_out is not None:
+            decision = classifier.decision_.settled(held_out.log_proba, counts)  # the same for both sets of rows
+
+            def decided(log_proba: Tensor) -> np.ndarray:
+                return decision.choose(decision.posterior(log_proba, counts))[0].numpy()
+
+            before = decided(held_out.log_proba)
+            usual = list(self._usual.predictions(held_out, before))
+            later = [Shares.of(decided(classifier.scored(self.x)), np.ones(len(self.x)), len(names))]
+            effect = self._usual.group_effect_on(held_out, before)
+        else:
+            return None
+        return least_drifted(class_drift(names, then, now, effect) for then in usual for now in later)
+
+    @cached_property
+    def unfamiliar(self) -> float | None:
+        """The share of the rows that the decision marks so, if it marks any."""
+        decision, summary = self.classifier.decision_, self.classifier.training_summary
+        if decision.unfamiliar is None or summary is None:
+            return None
+        return float((summary.familiarity(self.x) >= decision.distance_).to(torch.float64).mean())
+
+
+def checked(classifier: Classifier, x: Inputs, labelled: Rows | None, groups: pd.Series | None = None) -> Checkup:
+    has_training_rows = False
+    if not (summary := classifier.training_summary):
+        note(f"the drift is unknown. {NO_SUMMARY}")
+    elif labelled is not None:
+        has_training_rows = summary.warn_of_training_rows(labelled.inputs, "the figures are too good")
+    return Checkup(classifier, x, labelled, groups, has_training_rows)
+
+
+@keeps_workers
+def evaluate(classifier: Classifier, X: Any, y: Any = None, *, sample_weight: Any = None, by: Any = None) -> Checkup:
+    """Set a fitted classifier's figures on later rows beside those of training, and find what has drifted.
+
+    Without labels there is the drift alone. `by` is as in `cross_validate`.
+    """
+    if not isinstance(classifier, Classifier):
+        raise InputError(f"evaluate takes a fitted Classifier, and not a {type(classifier).__name__}.")
+    X = classifier.opened(X)
+    if (y := labels_of(X, y)) is None:
+        if sample_weight is not None or by is not None:
+            raise InputError(f"{'sample_weight' if by is None else 'by'} is for the metrics, which need y. Give that.")
+        x = on_cpu(classifier.rows_of(X))
+        return checked(classifier, x[torch.arange(len(x), device="cpu")], None)  # a copy, as below
+    rows = classifier.labelled(X, y, sample_weight)
+    rows = rows.take(torch.arange(len(rows), device="cpu"))  # a copy, as the figures are worked out when asked for
+    columns = classifier.schema_.plain
+    symbolic = [*columns.take(columns.symbolic).names, *texts_of(classifier.symbolic)]
+    return checked(classifier, rows.inputs, rows, None if by is None else groups_of(by, X, len(rows), symbolic))

@@ -1,0 +1,161 @@
+"""A labelled table, encoded once for any number of fits."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor
+from xxhash import xxh3_128
+
+from ptpattern.data import (
+    Dataset,
+    Rows,
+    checked_weights,
+    find_column,
+    group_codes,
+    group_weights,
+    warn_of_another_order,
+    warn_of_weightless_classes,
+)
+from ptpattern.data.items import Items, labels_of
+from ptpattern.errors import InputError, listing, note, option
+from ptpattern.runtime import Run
+from ptpattern.schema import Labels, Schema
+from ptpattern.schema.entities import Entities, repeated_entities
+from ptpattern.schema.field import MEDIA, Field
+from ptpattern.schema.read_options import texts_of
+from ptpattern.schema.times import time_ranks
+from ptpattern.summary.training_summary import TrainingSample
+
+
+@dataclass(frozen=True)
+class EncodedTable:
+    """Roles and codes do not depend on labels, and steps learn only the symbols that their own rows have.
+
+    So a fold that is cut from the encoded rows is fitted as if it had been encoded alone.
+    """
+
+    schema: Schema
+    labels: Labels
+    parts: Sequence[Rows]  # a list of one, or the parts of a stream
+    row_numbers: Any = None  # (N,), their lines or their index; by default their positions. No cell names a row.
+    source: Mapping[str, Any] | None = None  # how their file was read
+    shared_entities: tuple[str, ...] = ()  # columns such as store_id, whose values a split may put on both sides
+    for_network: bool = False  # or for any other model that `reads_items`
+
+    @classmethod
+    def of(
+        cls,
+        X: Any,
+        y: Any,
+        weight: Any,
+        groups: Any,
+        schema: Schema,
+        labels: Labels | None = None,
+        time: Any = None,
+        lazily: bool = False,
+    ) -> Self:
+        x = schema.encode(X, warn=labels is not None, lazily=lazily)
+        y = labels_of(X, y)
+        warn_of_another_order(X, y=y, sample_weight=weight, groups=groups, time=time)
+        source = None
+        if isinstance(x, Items):
+            source = x.source
+            x = source.survey.handles[x.positions]
+        is_whole = labels is None
+        labels, indexes = (labels, labels.encode(y)) if labels else Labels.with_indexes(y)
+        if len(indexes) != len(x):
+            raise InputError(f"X has {len(x):,} rows but y has {len(indexes):,}: inconsistent numbers of samples.")
+        if not is_whole and indexes.min() < 0:
+            raise InputError("y has a label that is not one of the classes. Name them all in the first call.")
+        indexes = indexes.to(x.device)
+        weight = checked_weights(weight, len(x), x.device)
+        rows = Rows(x.detach(), indexes, weight, group_codes(groups, len(x), x.device), source=source)
+        if (ranks := time_ranks(time, X, len(x))) is not None:
+            rows = replace(rows, time=ranks.to(x.device))
+        if is_whole and rows.weight is not None:
+            warn_of_weightless_classes(group_weights(indexes, rows.weight, len(labels)).tolist(), labels.names)
+        return cls(schema, labels, [rows], _row_numbers(X), for_network=lazily)
+
+    def by_entity(self, X: Any, keep: Any, symbolic: Any) -> Self:
+        """Make a column that surely names repeated individuals, such as patient_id, the groups, and note any other."""
+        rows, schema = self.parts[0], self.schema
+        if rows.group is not None or not (schema.named or isinstance(X, pd.DataFrame)):
+            return self
+        names = [field.name for field in schema.fields]
+        found = repeated_entities(X, names, [field.name for field in schema.fields if field.role not in MEDIA])
+        # An index may be a copy of the label: the task is then to tell these individuals apart.
+        label = pd.factorize(rows.y.numpy(force=True))[0]
+        found = [each for each in found if each.name in names or not np.array_equal(each.codes, label)]
+        must_stay = [names[find_column(each, names, "keep")] for each in (*texts_of(keep), *texts_of(symbolic))]
+        if len(schema.owners[0]) == 1:
+            must_stay += schema.owners[0]
+        individuals = [each for each in found if each.are_individuals and each.name not in must_stay]
+        if not individuals or rows.time is not None:
+            return replace(self, shared_entities=tuple(each.name for each in found))
+        largest = min(individuals, key=len)
+        others = tuple(each.name for each in found if not each.lie_within(largest))
+        return replace(self._grouped_by(largest), shared_entities=others)
+
+    def _grouped_by(self, entities: Entities) -> Self:
+        """Return the table in which these are the groups, and no feature."""
+        rows, schema, name = self.parts[0], self.schema, entities.name
+        is_column = any(field.name == name for field in schema.fields)
+        what, remedy = ("column", f"pass {option('keep', [name])}") if is_column else ("the index", "drop it")
+        decision = f"{what} {name!r} names {len(entities):,} entities that have several rows, so it gives the groups"
+        note(f"{decision}, and is no feature. If new rows will be of the same ones, {remedy}.")
+        others = [position for position, column in enumerate(schema.columns.names) if column != name]
+        rows = replace(rows, x=rows.x[:, others], group=torch.from_numpy(entities.codes).to(rows.y.device))
+        fields = (Field(name, "identifier", "it gives the groups") if f.name == name else f for f in schema.fields)
+        return replace(self, schema=replace(schema, fields=tuple(fields)), parts=[rows])
+
+    def tell_of_shared_entities(self) -> None:
+        """Say what a validation of these rows is about, if its folds will share stores, machines or the like."""
+        if self.shared_entities:
+            names = listing(self.shared_entities, 5)
+            remedy = f"If new rows will have others, give that column as {option('groups')}"
+            note(f"the folds share values of {names}, so the estimate is for values that training has seen. {remedy}.")
+
+    @property
+    def streamed(self) -> bool:
+        return not isinstance(self.parts, list)
+
+    @cached_property
+    def sample(self) -> TrainingSample | None:
+        return TrainingSample.of(self.parts, self.schema, self.for_network)
+
+    @cached_property
+    def _digest(self) -> str:
+        return _digest(tensor for part in self.parts for tensor in part.tensors().values())
+
+    def numbers_of_learnt_rows(self) -> np.ndarray:
+        """Number the rows of `dataset`, which lacks those of no weight."""
+        rows = self.parts[0]
+        numbers = np.arange(len(rows)) if self.row_numbers is None else np.array(self.row_numbers)
+        return numbers if rows.weight is None else numbers[rows.weight.cpu().numpy() > 0]
+
+    def dataset(self, run: Run, chosen: Tensor | slice | None = None) -> Dataset:
+        """Return all rows, or the chosen ones: positions of rows in memory, or a slice of a stream's parts."""
+        if run.checkpoints:
+            run = run.about(self._digest, _digest([chosen]) if isinstance(chosen, Tensor) else chosen)
+        if self.streamed:
+            return Dataset(self.parts[chosen or slice(None)], self.schema.columns, self.labels.names, run)  # type: ignore[index]
+        rows = self.parts[0] if chosen is None else self.parts[0][chosen]
+        return Dataset.of(rows, self.schema.columns, self.labels.names, run)
+
+
+def _digest(tensors: Iterable[Tensor]) -> str:
+    digest = xxh3_128()
+    for block in (block for tensor in tensors for block in tensor.split(2**16)):
+        digest.update(block.cpu().contiguous().numpy().data)
+    return digest.hexdigest()
+
+
+def _row_numbers(X: Any) -> np.ndarray | None:
+    """An index that has a name or holds text was a column, such as one of account numbers."""
+    is_numbered = isinstance(X, pd.DataFrame) and X.index.dtype.kind in "iu" and X.index.name is None
+    return X.index.to_numpy() if is_numbered else None

@@ -1,0 +1,173 @@
+"""The folds of a validation, from the user's options."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from numbers import Integral
+from typing import Any, Literal
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ptpattern.data import OutOfFold, Rows
+from ptpattern.data.splitter import Pair, Splitter
+from ptpattern.errors import InputError, listing, note, option, quiet
+from ptpattern.options import Count, Fraction, check_option
+from ptpattern.pipeline.encoded_table import EncodedTable
+
+TEST_SHARE = 0.2
+_FEW_ROWS, _MOST_FOR_FOLDS = 100, 50_000  # few rows get ten folds, and for very many one hold-out tells enough
+_STREAM_HELD = 4  # parts at most, so that the held-out rows of a stream fit in memory
+_FEW_COPIES = 0.01  # of the rows, which would hardly widen an interval
+
+
+@dataclass(frozen=True)
+class Splits:
+    method: str
+    rows: Rows  # those that the tests index
+    tests: Sequence[Tensor]
+    trains: Sequence[Tensor | slice] | None = None  # by default, all rows but the test's
+    seed: int = 0
+
+    def __len__(self) -> int:
+        return len(self.tests)
+
+    def __getitem__(self, number: int) -> tuple[Tensor | slice, Tensor]:
+        """Return a fold's rows to learn from, and those to test."""
+        test = self.tests[number]
+        if self.trains is not None:
+            return self.trains[number], test
+        is_kept = torch.ones(len(self.rows), dtype=torch.bool, device="cpu").index_fill_(0, test, False)
+        return is_kept.nonzero()[:, 0], test
+
+    def __iter__(self) -> Iterator[tuple[Tensor | slice, Tensor]]:
+        return (self[number] for number in range(len(self)))
+
+    @cached_property
+    def order(self) -> Tensor:
+        """Arranges the tests' rows, end to end, by repeat and then by position."""
+        positions, order = torch.cat(list(self.tests)).sort(stable=True)
+        repeat = torch.arange(len(order), device="cpu") - torch.searchsorted(positions, positions)
+        return order[repeat.argsort(stable=True)]
+
+    @cached_property
+    def positions(self) -> Tensor:
+        return torch.cat(list(self.tests))[self.order]
+
+    @cached_property
+    def held_out(self) -> OutOfFold:
+        """The tested rows, with no predictions yet."""
+        rows = replace(self.rows, x=self.rows.x[:, :0]).take(self.positions)
+        return OutOfFold.of(rows.x, rows, self.positions)
+
+    @property
+    def repeats(self) -> int:
+        return len(self.positions) // len(self.positions.unique())
+
+
+def make_splits(
+    encoded: EncodedTable, folds: Any, seed: int, repeats: int = 1, test_share: float = TEST_SHARE
+) -> Splits:
+    """Split by a number of folds, "auto", "loo", "holdout", a scikit-learn splitter or (train, test) pairs."""
+    folds = _checked(folds, repeats, test_share, encoded.streamed)
+    if encoded.streamed:
+        return _streamed(encoded, folds, test_share)
+    rows = encoded.parts[0]
+    if not isinstance(folds, str | Integral):
+        return _of_pairs("custom", rows, _given(rows, folds))
+    if rows.group is not None and len(rows.group.unique()) < 2:
+        raise InputError(f"all rows are one group, so none can be held out. Check {option('groups')}.")
+    if rows.time is not None and (folds == "loo" or repeats > 1):
+        wrong = option("repeats") if repeats > 1 else option("folds", "loo")
+        raise InputError(f"{wrong} would shuffle the past and the future. Leave out that, or {option('time')}.")
+    if folds == "loo":
+        unit = torch.arange(len(rows), device="cpu") if rows.group is None else rows.group.cpu()
+        return Splits("loo", rows, unit.argsort(stable=True).split(unit.bincount().tolist()))
+    splitter = Splitter.of(rows)
+    seeds = [seed + 2**20 * repeat for repeat in range(repeats)]
+    if folds == "holdout" or (folds == "auto" and len(rows) > _MOST_FOR_FOLDS and repeats == 1):
+        method, pairs = "holdout", [pair for each in seeds for pair in splitter.hold_out(test_share, each)]
+    else:
+        count = _fold_count(folds, splitter, encoded.labels.names)
+        method, pairs = "kfold", [pair for each in seeds for pair in splitter.folds(count, each)]
+        if rows.time is not None and len(pairs) < count:
+            note(f"too many rows share their time for {count} folds, so there are {len(pairs)}.")
+    if rows.weight is not None:
+        has_weight = rows.weight.numpy(force=True) > 0
+        pairs = [(train, test) for train, test in pairs if has_weight[train].any()]
+        if not any(has_weight[test].any() for _, test in pairs):
+            raise InputError("the rows to learn from, or those to test, all have the weight 0. Leave such rows out.")
+    if not all(len(train) and len(test) for train, test in pairs):
+        raise InputError(f"{len(rows)} rows are too few to hold some out in this way. Pass {option('folds', 'loo')}.")
+    if rows.group is None and splitter.units < (1 - _FEW_COPIES) * len(rows):
+        note(f"{len(rows) - splitter.units:,} rows are copies of others. Validation keeps each with its original.")
+        rows = replace(rows, group=torch.from_numpy(splitter.unit).to(rows.y.device))
+    return replace(_of_pairs(method, rows, pairs), seed=seed)
+
+
+def _of_pairs(method: str, rows: Rows, pairs: Sequence[Pair]) -> Splits:
+    trains, tests = ([torch.from_numpy(positions) for positions in side] for side in zip(*pairs, strict=True))
+    return Splits(method, rows, tests, trains)
+
+
+def _checked(folds: Any, repeats: int, test_share: float, streamed: bool) -> Any:
+    """Refuse options that are impossible or have no effect, and return the folds."""
+    check_option(option("repeats"), repeats, Count)
+    check_option(option("test_share"), test_share, Fraction)
+    if isinstance(folds, np.ndarray):
+        folds = list(folds)
+    if isinstance(folds, str):
+        check_option(option("folds"), folds, Literal["auto", "kfold", "loo", "holdout"])
+    if isinstance(folds, Integral) and int(folds) < 2:
+        raise InputError(f"{option('folds', folds)} is not possible. Give 2 or more.")
+    if not test_share:
+        raise InputError(f"{option('test_share', test_share)} holds no row out. Give a share above 0.")
+    if test_share != TEST_SHARE and folds not in ("auto", "holdout"):
+        raise InputError(f"{option('test_share')} is the share of a hold-out. Pass {option('folds', 'holdout')} too.")
+    if repeats > 1 and (streamed or folds == "loo" or not isinstance(folds, str | Integral)):
+        raise InputError(f"{option('repeats')} has no effect, as these folds are always the same. Leave it out.")
+    return folds if test_share == TEST_SHARE else "holdout"
+
+
+def _fold_count(folds: Any, splitter: Splitter, classes: Sequence[str]) -> int:
+    if splitter.time is not None:
+        return 5 if isinstance(folds, str) else int(folds)
+    if isinstance(folds, str):
+        folds = min(10, splitter.units) if folds == "auto" and len(splitter.y) < _FEW_ROWS else 5
+    if folds > (most := splitter.units):
+        what = "rows" if splitter.unit is None else "groups"
+        note(f"there are only {most} {what}, so there are {most} folds and not {folds}.")
+    count = min(int(folds), most)
+    if small := [name for name, size in zip(classes, np.bincount(splitter.y), strict=False) if size < count]:
+        note(f"there are fewer rows of {listing(small)} than the {count} folds, so their figures are rough.")
+    return count
+
+
+def _given(rows: Rows, folds: Any) -> list[Pair]:
+    y, groups, time = (None if part is None else part.numpy(force=True) for part in (rows.y, rows.group, rows.time))
+    positions = np.arange(len(rows))
+    try:
+        with quiet(UserWarning):
+            given = folds.split(np.zeros((len(rows), 1)), y, groups) if hasattr(folds, "split") else folds
+            pairs = [(positions[train], positions[test]) for train, test in given]
+    except (TypeError, ValueError, IndexError) as error:
+        raise InputError(f"folds={folds!r} cannot split these rows: {error}") from None
+    if not pairs:
+        raise InputError(f"folds={folds!r} has no split. Give some (train, test) pairs, or a number.")
+    if groups is not None and any(np.isin(groups[test], groups[train]).any() for train, test in pairs):
+        raise InputError("these folds split a group. Give a number of folds, or a splitter such as GroupKFold.")
+    if time is not None and any(time[train].max(initial=-1) > time[test].min() for train, test in pairs):
+        remedy = f"Give a number, or no {option('time')}"
+        raise InputError(f"these folds learn from rows after those that they test. {remedy}.")
+    return pairs
+
+
+def _streamed(encoded: EncodedTable, folds: Any, share: float) -> Splits:
+    if folds not in ("auto", "holdout") or len(encoded.parts) < 2:
+        raise InputError("a stream is validated on one hold-out, of a large file. Pass validation=holdout or none.")
+    count = min(_STREAM_HELD, math.ceil(share * len(encoded.parts) - 1e-9) or 1, len(encoded.parts) - 1)
+    parts = list(encoded.parts[:count])
+    rows = Rows.joined(parts, sum(map(len, parts)))
+    return Splits("holdout", rows, [torch.arange(len(rows), device="cpu")], [slice(count, None)])

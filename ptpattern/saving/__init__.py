@@ -1,0 +1,1 @@
+"""The model file, and the migrations that open those of earlier releases."""

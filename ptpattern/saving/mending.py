@@ -1,0 +1,52 @@
+"""Faults in the model files of earlier releases that take their tensors to mend, and not only a migration."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ptpattern.features import FillGaps, OneHot
+from ptpattern.pipeline.ensemble import Ensemble
+from ptpattern.pipeline.preparation import needs_imputed_categories
+from ptpattern.schema import Labels
+
+
+def mend_imputation(module: Any) -> None:
+    """Give the symbols' shares to a `one_hot` step that lacks them before a curved density."""
+    *steps, model = module
+    for member in model.models_ if isinstance(model, Ensemble) else ():
+        mend_imputation(member)
+    if not (needs_imputed_categories(model) and model.has("normals_")):
+        return
+    for at, step in enumerate(steps):
+        if isinstance(step, OneHot) and not (step.impute or step.idle_):
+            means = _mean_before(steps[at + 1 :], model)
+            own = step.order_.argsort()[len(step.rest_) :] if step.has("order_") else slice(None)
+            same_column = (step.source_[:, None] == step.source_).double()
+            shares = 1 / same_column.sum(1) if means is None else means[own].double()
+            is_whole = (same_column @ shares - 1).abs() < 1e-4  # or training had rows of zeros too
+            step.impute, step.shares_ = True, shares / (same_column @ shares).clamp(min=1e-300) * is_whole
+
+
+def _mean_before(steps: Sequence[Any], model: Any) -> Tensor | None:
+    """Return the mean training row that went into some steps and their model, if they keep it."""
+    if steps := [step for step in steps if not (step.idle_ or (isinstance(step, FillGaps) and not step.indicators))]:
+        is_centring = steps[0].key() in ("standardize", "center", "pca") and not steps[0].has("order_")
+        return steps[0].scaler_.origin_ if is_centring else None
+    return model.normals_.scaler_.origin_
+
+
+def sort_classes(content: dict[str, Any]) -> None:
+    """The first release sorted numerals by value, '2' before '10', and scikit-learn's scorers assume `np.unique`."""
+    classes = Labels.from_json(content["labels"]).classes
+    order = np.argsort(classes, kind="stable")
+    if (order == np.arange(len(order))).all():
+        return
+    model, place = content["pipeline"]["model"], order.argsort()
+    content["labels"] = Labels(classes[order]).to_json()
+    model.counts_, model.seen_ = model.counts_[order], place[model.seen_].tolist()
+    content["decision"].forget()  # the classifier fits it again
+    if held_out := content.get("held_out"):
+        held_out["own"], held_out["y"] = held_out["own"][:, order], torch.from_numpy(place)[held_out["y"].long()]

@@ -1,0 +1,255 @@
+"""Which classifier to use: a list of candidates on the same folds, their blend, and the winner fitted to all rows."""
+
+import importlib
+import math
+import time as clock
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
+from typing import Any
+
+import pandas as pd
+from sklearn.base import clone
+
+from ptpattern.data.workers import keeps_workers
+from ptpattern.errors import InputError, caution, listing, note, option, quiet
+from ptpattern.estimators import Classifier
+from ptpattern.features.screening import Screen
+from ptpattern.metrics.measure import Measure
+from ptpattern.metrics.statistics import bayes_error_bracket
+from ptpattern.options import NonNegative, check_option
+from ptpattern.selection.candidates import Lineup
+from ptpattern.selection.ensembling import ENSEMBLE, Blend
+from ptpattern.selection.leaderboard import Entry, format_params, leaderboard, summary
+from ptpattern.selection.notebook import as_html
+from ptpattern.selection.presets import Preset
+from ptpattern.selection.ranking import expectation, ranking
+from ptpattern.selection.reference import reference_entry
+from ptpattern.selection.resources import Resources, if_saved, of_members
+from ptpattern.selection.search import BASELINE, Candidate, Search, Trial
+from ptpattern.validation.validator import Validator
+
+_FINETUNED = 2
+
+
+@dataclass(repr=False)
+class Comparison:
+    """`.table` ranks the models, `.best` is the winner fitted to all rows, and `.metrics` are its figures."""
+
+    table: pd.DataFrame
+    best: Classifier
+    metrics: dict[str, Any]
+    choice: Trial  # the winner's
+    trials: dict[str, list[Trial]]  # all that each row chose from
+    cut_short: dict[str, tuple[int, int]]  # the models that tried only some of their settings: how many of how many
+    interrupted: bool
+    ranked: list[Trial]  # the one that each row shows
+    resources: Resources  # of the winner
+
+    @property
+    def winner(self) -> str:
+        return self.choice.name
+
+    @property
+    def cheapest(self) -> str:
+        """The quickest model to fit and to score 10,000 rows that is not measurably worse than the winner."""
+        equals = self.table[self.table["differs"].eq(False).fillna(False) & self.table["rank"].notna()]
+        seconds = equals["fit_seconds"] + 1e4 * equals["predict_seconds_per_row"]
+        return equals["model"][seconds.idxmin()]
+
+    @property
+    def skipped(self) -> dict[str, str]:
+        return {name: reason for name, reason in self.table[["model", "error"]].to_numpy() if reason}
+
+    @property
+    def corrected_accuracy(self) -> float:
+        return self.metrics["corrected_accuracy"]
+
+    @property
+    def bayes_error(self) -> list[float] | None:
+        """The bracket that the 1-NN error puts on the least possible error. It holds for very many rows only.
+
+        Under declared priors there is none, since a row's nearest neighbour is drawn in the table's shares.
+        """
+        if self.choice.evaluation.population.priors is not None:
+            return None
+        nearest = [trial.evaluation.held_out for trial in self.trials.get("knn", ()) if trial.params.get("k") == 1]
+        errors = [
+            float(rows.weight @ (rows.log_proba.argmax(1) != rows.y).double() / rows.weight.sum()) for rows in nearest
+        ]
+        return bayes_error_bracket(min(errors), len(self.best.classes_)) if errors else None
+
+    def __repr__(self) -> str:
+        columns = dict.fromkeys(["model", "params", self.choice.evaluation.scorer.name, "accuracy"])
+        shown = self.table.reindex(columns=list(columns))
+        return shown.to_string(index=False, float_format="{:.4f}".format, na_rep="", max_colwidth=40)
+
+    def _repr_html_(self) -> str:
+        return as_html(self.table, self.metrics, Measure.of(self.choice.evaluation))
+
+
+def compare_on(template: Classifier, validator: Validator, lineup: Lineup, budget: float | None) -> Comparison:
+    """A `template` whose calibration is None leaves it to the held-out rows whether the winner gets one."""
+    check_option("budget", budget, NonNegative | None)
+    if template.finetuning and lineup.wants_ensemble:
+        raise InputError("the ensemble's members are not fine-tuned. Leave out finetuning, or the ensemble.")
+    template.decision(validator.encoded.labels)  # a mistake here is the user's, not one model's
+    with quiet(UserWarning):
+        search = _searched(template, validator, lineup, budget)
+        rivals = [trial for trial in search.trials if lineup.may_be_saved(trial.classifier)]
+        unranked = [trial for trial in search.trials if trial not in rivals]
+        members = [trial for trial in rivals if trial.name != BASELINE and not trial.classifier.finetuning]
+        blend = None
+        if members and lineup.wants_ensemble is not False:
+            blend = Blend.of(members, template, validator, weighs_bytes=not lineup.models)
+            rivals.append(blend.trial)
+    ranked = _best_of_each(rivals) + _best_of_each(unranked)
+    if template.calibration is None and ranked[0].name != ENSEMBLE:  # whose sharpness is a calibration already
+        ranked[0] = _calibrated(ranked[0], validator)
+    winner = ranked[0]
+    metrics = expectation(winner.evaluation, [trial.score for trial in rivals], validator.run.seed)
+
+    with quiet(UserWarning):  # first, as an ensemble rounds the models of its members
+        may_refit = budget is None and not search.is_interrupted
+        of_others = [_resources(trial, validator, blend, may_refit) for trial in ranked[1:]]
+    if blend and winner is blend.trial:
+        best = blend.fitted(validator, metrics)
+    else:
+        best = winner.fitted(validator.encoded, metrics)
+
+    by_name = {row.name: [trial for trial in rivals + unranked if trial.name == row.name] for row in ranked}
+    counts = {name: (len(tried), search.planned[name] or 1) for name, tried in by_name.items()}
+    with quiet(UserWarning):
+        resources = [Resources.of(best, validator.encoded.parts[0].inputs, winner.seconds), *of_others]
+        entries = [
+            _entry(trial, used, *counts[trial.name], holds_rows=trial in unranked)
+            for trial, used in zip(ranked, resources, strict=True)
+        ]
+        entries += _without_result(search, budget)
+        try:
+            for name, estimator in lineup.references.items() if not search.is_interrupted else ():
+                entries.append(reference_entry(name, estimator, template, validator))
+        except KeyboardInterrupt:
+            search.is_interrupted = True
+    cut_short = {name: (tried, planned) for name, (tried, planned) in counts.items() if tried < planned}
+    _tell_what_is_missing(search, entries, cut_short)
+    return Comparison(
+        table=leaderboard(entries),
+        best=best,
+        metrics=metrics,
+        choice=winner,
+        trials=by_name,
+        cut_short=cut_short,
+        interrupted=search.is_interrupted,
+        ranked=ranked,
+        resources=resources[0],
+    )
+
+
+def _searched(template: Classifier, validator: Validator, lineup: Lineup, budget: float | None) -> Search:
+    importlib.import_module("ptpattern.training.trainer")  # or the first model to train would seem seconds slower
+    # The search leaves time for one more fit to all rows.
+    rows = len(validator.splits.rows)
+    trained_on = rows * len(validator.splits) - len(validator.splits.positions) or rows
+    deadline = math.inf if budget is None else clock.monotonic() + budget * trained_on / (trained_on + rows)
+    candidates, allowance = lineup.candidates(template, validator.encoded)
+    search = Search(validator, scores_training=True, is_comparison=True, deadline=deadline, allowance=allowance)
+    search.run(candidates)
+    if lineup.finetune:
+        generative = [trial for trial in search.trials if trial.classifier.chosen_model().generative]
+        search.run([_finetuned(trial) for trial in _best_of_each(generative)[:_FINETUNED]])
+    return search
+
+
+def _best_of_each(trials: Sequence[Trial]) -> list[Trial]:
+    """Return each model's best trial, in the order of their ranks."""
+    return [trials[position] for position in ranking([trial.score for trial in trials])] if trials else []
+
+
+def _finetuned(trial: Trial) -> Candidate:
+    grid = {name: [value] for name, value in trial.params.items()}
+    return Candidate(f"{trial.name}+finetune", clone(trial.classifier).set_params(finetuning=True), grid)
+
+
+def _calibrated(trial: Trial, validator: Validator) -> Trial:
+    """Return the trial with a calibration, if its held-out rows show that one helps."""
+    classifier = clone(trial.classifier).set_params(calibration="auto")
+    evaluation = validator.evaluate(classifier, trial.results)
+    helps = evaluation.headline["log_loss"] < trial.evaluation.headline["log_loss"]
+    return replace(trial, classifier=classifier, evaluation=evaluation) if helps else trial
+
+
+def _resources(trial: Trial, validator: Validator, blend: Blend | None, may_refit: bool) -> Resources:
+    if blend and trial is blend.trial:
+        return of_members(blend.members, blend.folds, validator)
+    return if_saved(trial, validator, may_refit)
+
+
+def _entry(trial: Trial, resources: Resources, tried: int, planned: int, holds_rows: bool) -> Entry:
+    columns = summary(trial.evaluation) | asdict(resources) | {"orders_tried": tried, "orders": planned}
+    params = format_params(trial.params)
+    if trial.name == ENSEMBLE:
+        params = " + ".join(f"{share:.0%} {name}" for name, share in trial.params.items())
+    for step in trial.classifier.features or ():
+        if isinstance(step, Screen):
+            params = f"{params} (on {step.keep} columns)".lstrip()
+    if holds_rows:
+        params = f"{params} (holds rows)".lstrip()
+    return Entry(trial.name, params, columns, trial.evaluation.losses, is_reference=holds_rows)
+
+
+def _without_result(search: Search, budget: float | None) -> list[Entry]:
+    stopped = f"skipped: the budget of {budget:g} s ran out" if search.is_out_of_time else "skipped: interrupted"
+    finished = {trial.name for trial in search.trials}
+    return [Entry(name, "", reason=search.errors.get(name, stopped)) for name in search.planned if name not in finished]
+
+
+def _tell_what_is_missing(search: Search, entries: Sequence[Entry], cut_short: Mapping[str, Any]) -> None:
+    errors = search.errors | {entry.model: entry.reason for entry in entries if entry.is_reference and entry.reason}
+    if errors:
+        caution(f"there is no result for {listing(errors)}. {next(iter(errors.values()))}")
+    if search.is_out_of_time:
+        unfinished = [*cut_short, *(entry.model for entry in entries if entry.reason and entry.model not in errors)]
+        cut = f"the budget cut {listing(unfinished)} off the list, in part or whole"
+        note(f"{cut}, so another machine may give another result. Pass {option('budget', None)} to try all.")
+
+
+@keeps_workers
+def compare(
+    X: Any,
+    y: Any = None,
+    folds: Any = "auto",
+    *,
+    preset: Preset = "balanced",
+    budget: float | None = None,
+    models: Sequence[Any] | Mapping[str, Any] | None = None,
+    finetune: bool = False,
+    groups: Any = None,
+    sample_weight: Any = None,
+    repeats: int = 1,
+    test_share: float = 0.2,
+    metric: Any = "risk",
+    time: Any = None,
+    **options: Any,
+) -> Comparison:
+    """Rank a list of models and their ensemble, beside the most frequent class. One seed gives one result.
+
+    Ctrl-C returns the rows that are finished, with `.interrupted` set.
+
+    Args:
+        preset: the list: quick, balanced or thorough. It goes as far as the shape of the table allows.
+        budget: a cap in seconds, which cuts the end off the list. The result then depends on the machine.
+        models: names from `MODELS` or model objects, instead of a preset. "ensemble" combines the others. A
+            scikit-learn classifier is a reference row, which is outside the budget and never wins. A mapping names
+            the rows. A model that holds training rows, such as knn, wins or joins the ensemble only if it is named.
+        finetune: also try fine-tuning the two best generative models.
+        options: of `Classifier`, such as `costs`, `features`, `monotone` and `seed`. The rest are `cross_validate`'s.
+            Without a `calibration`, the winner gets one if its held-out rows show a gain.
+    """
+    if "model" in options:
+        raise InputError("compare tries several models, so it takes no model. Name those to try in models.")
+    options.setdefault("calibration", None)
+    template, lineup = Classifier(**options), Lineup.of(models, preset, finetune)
+    takes_shape = [model for model in lineup.models.values() if model.takes_shape]  # the others get such rows flat
+    encoded = clone(template).set_params(model=next(iter(takes_shape), None)).encode(X, y, sample_weight, groups, time)
+    validator = Validator.of(template, encoded, folds, repeats, test_share, metric)
+    return compare_on(template, validator, lineup, budget)

@@ -1,0 +1,125 @@
+"""The ensemble of a comparison, from the trials of its search."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cache
+from typing import Any, Self
+
+import torch
+from sklearn.base import clone
+from torch import Tensor, nn
+
+from ptpattern.data import OutOfFold
+from ptpattern.errors import quiet
+from ptpattern.estimators import Classifier
+from ptpattern.estimators.saved_scale import for_mean_of_folds, rescaled
+from ptpattern.kernels.blending import Sizes, blended, fit_weights, softened
+from ptpattern.pipeline.cross_validation import MOST_KEPT, FoldResults
+from ptpattern.pipeline.encoders import encoders_among
+from ptpattern.pipeline.ensemble import Ensemble
+from ptpattern.pipeline.pipeline import Pipeline
+from ptpattern.selection.resources import bytes_besides_the_model, lightened_bytes
+from ptpattern.selection.search import Trial
+from ptpattern.validation.validator import Validator
+
+ENSEMBLE = "ensemble"
+
+_OF_EACH_MODEL = 3  # trials that may become members
+_PARTS = 5  # of the held-out rows, each scored by weights from the others
+_LARGEST_FILE = 9.5e6  # bytes, with a margin for folds whose models differ in size
+_LEAST_ROOM = 2e6  # for the members, however much the rest of the file takes
+
+
+@dataclass(frozen=True)
+class Blend:
+    members: list[Trial]
+    trial: Trial
+    folds: int  # models of each member
+    by_final_weights: Tensor  # (N, C), the members' held-out answers as the saved ensemble would blend them
+
+    @classmethod
+    def of(cls, trials: Sequence[Trial], template: Classifier, validator: Validator, weighs_bytes: bool) -> Self:
+        """Return the best blend of some trials. With `weighs_bytes`, each has to earn its share of a small file."""
+        pool = _best_of_each_model(trials)
+        folds = _reusable_folds(validator)
+        held_out = pool[0].evaluation.held_out
+        sizes = _sizes(pool, folds, validator) if weighs_bytes else None
+        probabilities = torch.stack([trial.evaluation.held_out.log_proba for trial in pool]).double().exp()
+        answers = softened(probabilities, held_out.y.bincount(held_out.weight, probabilities.shape[2]))
+        weights = fit_weights(answers, held_out.y, held_out.weight, sizes)
+        shares = {trial: share for trial, share in zip(pool, (weights / weights.sum()).tolist(), strict=True) if share}
+        members = list(shares)
+        log_proba = _cross_fitted(answers, held_out, sizes)
+        model = Ensemble(list(map(_as_member, members)), list(shares.values()), folds, float(weights.sum()))
+        classifier = clone(template).set_params(model=model, features=encoders_among(template.features))
+        in_order_of_folds = log_proba[validator.splits.order.argsort()]
+        results = FoldResults({0: in_order_of_folds}, members[0].results.counts)
+        by_model = Counter[str]()
+        for member, share in shares.items():
+            by_model.update({member.name: share})
+        params = {name: round(share, 2) for name, share in by_model.most_common()}
+        seconds = folds * sum(member.seconds for member in members)
+        evaluation = validator.evaluate(classifier, results)
+        trial = Trial(ENSEMBLE, params, classifier, evaluation, results, seconds, is_blend=len(members) > 1)
+        return cls(members, trial, folds, blended(answers, weights).log_softmax(1).float())
+
+    def fitted(self, validator: Validator, metrics: Mapping[str, Any]) -> Classifier:
+        """Return the ensemble as its fit would give it: from the folds' own models, where those are the same."""
+        encoded, held_out = validator.encoded, self.trial.evaluation.held_out
+        # Each part of the rows was blended by weights of its own, which differ by chance from the final ones.
+        log_proba = rescaled(held_out.log_proba, held_out.log_proba, self.by_final_weights, held_out.weight)
+        pipeline = None
+        if self.folds > 1:
+            kept = [[each.module for each in member.results.pipelines[: self.folds]] for member in self.members]
+            with quiet(UserWarning):
+                recipe, data = self.trial.classifier.recipe(encoded), encoded.dataset(validator.run)
+                model: Any = clone(recipe.model).learn(data.constrained(recipe.monotone), kept)  # and fits any not kept
+            pipeline = Pipeline(encoded.schema, nn.Sequential(model).eval())
+            if encoded.sample:
+                log_proba = for_mean_of_folds(log_proba, model, encoded.sample.rows)
+        held_out = replace(held_out, log_proba=log_proba)
+        return clone(self.trial.classifier).fit_encoded(encoded, held_out, metrics, pipeline)
+
+
+def _sizes(pool: Sequence[Trial], folds: int, validator: Validator) -> Sizes:
+    @cache
+    def size_of(member: int) -> float:
+        return folds * lightened_bytes(pool[member], validator)
+
+    room = _LARGEST_FILE - bytes_besides_the_model(pool[0], validator)
+    return Sizes(size_of, max(_LEAST_ROOM, room))
+
+
+def _best_of_each_model(trials: Sequence[Trial]) -> list[Trial]:
+    taken, pool = Counter[str](), []
+    for trial in sorted(trials, key=lambda trial: trial.score.log_loss.sum()):
+        taken[trial.name] += 1
+        if taken[trial.name] <= _OF_EACH_MODEL:
+            pool.append(trial)
+    return pool
+
+
+def _reusable_folds(validator: Validator) -> int:
+    """Return the number of folds if `Dataset.folds` makes the same ones, and else 1, for fits to all rows."""
+    splits, rows = validator.splits, validator.splits.rows
+    folds = len(splits) // splits.repeats
+    has_every_row = rows.time is None and (rows.weight is None or bool(rows.weight.all()))
+    is_usual = splits.method == "kfold" and splits.seed == validator.run.seed and folds <= MOST_KEPT
+    return folds if is_usual and has_every_row else 1
+
+
+def _cross_fitted(answers: Tensor, held_out: OutOfFold, sizes: Sizes | None) -> Tensor:
+    """Blend each part of the rows by weights from the others, or equally where there are none."""
+    log_proba = torch.empty_like(answers[0], dtype=torch.float32)
+    for others, scored in held_out.cross_fits(_PARTS):
+        weights = held_out.weight.new_full([len(answers)], 1 / len(answers))
+        if held_out.weight[others].any():
+            weights = fit_weights(answers[:, others], held_out.y[others], held_out.weight[others], sizes)
+        log_proba[scored] = blended(answers[:, scored], weights).log_softmax(1).float()
+    return log_proba
+
+
+def _as_member(trial: Trial) -> object:
+    classifier = clone(trial.classifier)
+    return classifier.model if classifier.features is None else (classifier.model, classifier.features)

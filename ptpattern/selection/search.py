@@ -1,0 +1,203 @@
+"""The one search, of `train`, `select`, sweeps and `compare`: it validates a list of candidates, in their order."""
+
+import itertools
+import math
+import time
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import clone
+
+from ptpattern.errors import OutOfTime, described, quiet
+from ptpattern.estimators import Classifier
+from ptpattern.kernels.metrics import log_loss
+from ptpattern.metrics.evaluation import Evaluation
+from ptpattern.metrics.scorer import RISK
+from ptpattern.pipeline.cross_validation import FoldResults
+from ptpattern.pipeline.encoded_table import EncodedTable
+from ptpattern.pipeline.pipeline import Pipeline
+from ptpattern.runtime import progress_bar
+from ptpattern.selection.grids import combinations
+from ptpattern.selection.ranking import Score
+from ptpattern.validation.validator import Validator
+
+Setting = tuple[dict[str, Any], Classifier]  # a point of a grid, and the classifier that has it
+
+BASELINE = "baseline"
+FAR_BEHIND = 1.5  # times the least log loss
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """A classifier, with a grid of its hyperparameters or "auto" for its model's own. Several may share a name."""
+
+    name: str
+    classifier: Classifier
+    grid: Any
+    fixed: Sequence[str] = ()  # options that the model's own grid is to leave alone
+    also_unscaled: bool = False  # whether each point is tried without the usual standardising too
+    cost: float = 0  # of the search's allowance
+
+    @classmethod
+    def of(cls, name: str, classifier: Classifier, grid: Any, encoded: EncodedTable, cost: float = 0) -> Self:
+        """Return a candidate of a comparison. The options that are set in its model stay as they are."""
+        model = classifier.chosen_model()
+        is_scaled = model.measures_distances and classifier.features is None and bool(encoded.schema.plain.numbers)
+        return cls(name, classifier, grid, list(model.changed_options()), is_scaled, cost)
+
+
+@dataclass(frozen=True, eq=False)
+class Trial:
+    """One point of a candidate's grid, validated."""
+
+    name: str
+    params: dict[str, Any]
+    classifier: Classifier  # not fitted
+    evaluation: Evaluation
+    results: FoldResults
+    seconds: float  # of one fit, roughly
+    is_blend: bool = False
+
+    @property
+    def log_loss(self) -> float:
+        return self.evaluation.headline["log_loss"]
+
+    @cached_property
+    def score(self) -> Score:
+        evaluation = self.evaluation
+        of_steps = [value for name, value in self.params.items() if name.startswith("features__")]
+        numbers = [value for value in of_steps if isinstance(value, int | float)]
+        return Score(
+            self.name,
+            simplicity=[*self.classifier.chosen_model().flexibility(), *numbers],
+            is_risk=evaluation.scorer == RISK,
+            loss=evaluation.losses,
+            log_loss=evaluation.summed(log_loss(evaluation.rows)),
+            right=evaluation.summed(evaluation.right),
+            size=evaluation.summed(1),
+            is_blend=self.is_blend,
+            is_baseline=self.name == BASELINE,
+            grid_flattens=self.classifier.chosen_model().grid_flattens,
+        )
+
+    def fitted(self, encoded: EncodedTable, metrics: Mapping[str, Any]) -> Classifier:
+        """Return the classifier fitted to all rows, with these held-out predictions and the metrics to expect."""
+        return clone(self.classifier).fit_encoded(encoded, self.evaluation.held_out, metrics)
+
+
+@dataclass
+class Search:
+    """A comparison goes on after a candidate has failed, and keeps its trials when the time is up or Ctrl-C comes."""
+
+    validator: Validator
+    scores_training: bool = False
+    is_comparison: bool = False
+    deadline: float = math.inf  # of time.monotonic(). The first two trials are finished whatever it is.
+    allowance: float = math.inf  # what is left to pay the candidates' costs with
+    trials: list[Trial] = field(default_factory=list)
+    planned: Counter[str] = field(default_factory=Counter)  # trials by name; an "auto" grid not reached counts as one
+    errors: dict[str, str] = field(default_factory=dict)
+    is_out_of_time: bool = False
+    is_interrupted: bool = False
+
+    def run(self, candidates: Sequence[Candidate]) -> None:
+        self.planned.update(candidate.name for candidate in candidates)
+        title = "comparing" if self.is_comparison else "validating"
+        with progress_bar(title, len(candidates), self.validator.run.progress) as show:
+            for number, candidate in enumerate(candidates):
+                if self.is_out_of_time or self.is_interrupted:
+                    return
+                if candidate.cost > self.allowance or self._is_hopeless(candidate.name):
+                    self.planned -= Counter([candidate.name])
+                    continue
+                self.allowance -= candidate.cost
+                try:
+                    self._try(candidate, lambda share: show(number + share, self._status(candidate)))  # noqa: B023
+                except OutOfTime:
+                    self.is_out_of_time = True
+                except (Exception, KeyboardInterrupt) as error:
+                    if not (self.is_comparison and self.trials):  # if even the baseline fails, the input is wrong
+                        raise
+                    if isinstance(error, KeyboardInterrupt):
+                        self.is_interrupted = True
+                    else:
+                        self.errors[candidate.name] = described(error)
+
+    def _is_hopeless(self, name: str) -> bool:
+        """Say whether a model's earlier trials were so far behind that other settings would hardly help."""
+        own = [trial.log_loss for trial in self.trials if trial.name == name]
+        if not own:
+            return False
+        best = min(trial.log_loss for trial in self.trials)
+        return min(own) > FAR_BEHIND * best
+
+    def _status(self, candidate: Candidate) -> str:
+        if not (self.is_comparison and self.trials):
+            return ""
+        leader, scorer = min(self.trials, key=lambda trial: trial.evaluation.loss), self.validator.scorer
+        return f"{candidate.name}; {leader.name} leads, {scorer.name} {scorer.sign * leader.evaluation.loss:.4f}"
+
+    def _timed_validator(self, tuned: Iterable[str] = ()) -> Validator:
+        deadline = self.deadline if len(self.trials) > 1 else math.inf
+        options = tuple(name.removeprefix("model__") for name in tuned)
+        run = replace(self.validator.run, deadline=deadline, tuned=options)
+        run.check_time()
+        return replace(self.validator, run=run)
+
+    def _try(self, candidate: Candidate, show: Callable[[float], None]) -> None:
+        show(0)
+        settings, folds = _settings(candidate, self._timed_validator()), len(self.validator.splits)
+        self.planned[candidate.name] += len(settings) - 1
+        done, trials = itertools.count(1), {}
+        try:
+            for batch in _batches(settings):
+                validator, start = self._timed_validator(settings[batch[0]][0]), time.perf_counter()
+                every_result = validator.predict(
+                    [settings[at][1] for at in batch],
+                    lambda: show(next(done) / (folds * len(settings))),
+                    self.scores_training,
+                    keeps_pipelines=self.is_comparison,
+                )
+                seconds = (time.perf_counter() - start) / (folds * len(batch))
+                for at, results in zip(batch, every_result, strict=True):
+                    params, classifier = settings[at]
+                    evaluation = validator.evaluate(classifier, results)
+                    trials[at] = Trial(candidate.name, params, classifier, evaluation, results, seconds)
+        finally:
+            self.trials += [trials[at] for at in sorted(trials)]
+
+
+def _settings(candidate: Candidate, validator: Validator) -> list[Setting]:
+    classifier = clone(candidate.classifier).set_params(model=clone(candidate.classifier.chosen_model()))
+    model, scorer, grid = classifier.chosen_model(), validator.scorer, candidate.grid
+    if model.stops_early and model.options()["metric"] is None and scorer != RISK and scorer.is_named:
+        model.set_params(metric=scorer.name)
+    if isinstance(grid, str) and grid == "auto":
+        schema, data = validator.encoded.schema, validator.encoded.dataset(validator.run)
+        with quiet():
+            grid = model.grid(Pipeline.prepare(schema, classifier.features, model, data)[1])
+        grid = {name: values for name, values in grid.items() if name not in candidate.fixed}
+    settings = combinations(classifier, grid)
+    if candidate.also_unscaled:
+        settings += [({**params, "features": "none"}, clone(each).set_params(features=[])) for params, each in settings]
+    for _, each in settings:  # a mistake shows before any fit
+        each.chosen_model().check()
+    return settings
+
+
+def _batches(settings: Sequence[Setting]) -> list[list[int]]:
+    """Group the settings that can share fitted steps and their model's shortcut. Each other one stands alone."""
+    batches = defaultdict(list)
+    for position, (_, classifier) in enumerate(settings):
+        model = classifier.chosen_model()
+        steps = None if classifier.features is None else [(type(step), step.options()) for step in classifier.features]
+        needs = type(model), model.preparation, model.linear, model.embeds_symbols
+        stands_alone = classifier.finetuning or not model.shares_work()
+        with np.printoptions(threshold=2**31):
+            key = position if stands_alone else repr((needs, steps, classifier.seed, classifier.monotone))
+        batches[key].append(position)
+    return list(batches.values())

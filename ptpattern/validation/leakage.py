@@ -1,0 +1,119 @@
+"""Signs that a score is too good: a column that gives the label away, and rows that validation has seen before."""
+
+import numpy as np
+import torch
+
+from ptpattern.data import Rows
+from ptpattern.data.copies import copy_groups
+from ptpattern.data.hashing import mixed, row_hashes
+from ptpattern.errors import caution, listing, option
+from ptpattern.pipeline.encoded_table import EncodedTable
+from ptpattern.pipeline.folds import Splits
+
+_SCREENED, _EXAMINED = 512, 50_000  # rows
+_MANY_COPIES = 0.1  # of the rows, beyond what chance gives
+
+
+def warn_of_leaks(encoded: EncodedTable, splits: Splits) -> None:
+    rows = encoded.parts[0]
+    copy_of = copy_groups(rows.x.numpy(force=True), rows.y.numpy(force=True))
+    if copy_of is not None and not encoded.streamed and (share := _share_seen(copy_of, splits)) >= _MANY_COPIES:
+        found = f"{share:.0%} of the held-out rows are copies of rows that their fold has learnt"
+        caution(f"{found}, so the scores may be too good. Delete them, or join them with {option('groups')}.")
+    if rows.source:  # whose items have no columns to examine
+        return
+    # Copies, and the rows of a group, may agree on any column and on the label. One of them stands for all.
+    unit = copy_of if rows.group is None else rows.group.numpy(force=True)
+    independent = np.arange(len(rows)) if unit is None else np.unique(unit, return_index=True)[1]
+    _warn_of_columns(encoded, np.random.default_rng(0).permutation(independent)[:_EXAMINED])
+
+
+def _share_seen(copy_of: np.ndarray, splits: Splits) -> float:
+    """The usual folds keep copies together, but the user's own, leave-one-out, groups and times may not."""
+    some_folds = (splits[number] for number in range(0, len(splits), 1 + len(splits) // _SCREENED))
+    original = torch.from_numpy(copy_of)
+    seen = [np.isin(original[test], original[train], kind="table") for train, test in some_folds]
+    return float(np.concatenate(seen).mean())
+
+
+def _warn_of_columns(encoded: EncodedTable, chosen: np.ndarray) -> None:
+    rows, names, classes = encoded.parts[0], encoded.schema.plain.names, encoded.labels.names
+    x, y = rows.x[:, : len(names)].numpy(force=True), rows.y.numpy(force=True)[chosen]
+    screened = x[chosen[:_SCREENED]]
+    distinct = _distinct_values(screened)
+    repeating = np.flatnonzero(distinct <= 0.75 * len(screened))
+    suspects = repeating[_names_the_class(screened[:, repeating], y[:_SCREENED], slack=6)]
+    telling = [names[at] for at in suspects[_names_the_class(x[np.ix_(chosen, suspects)], y)]]
+    flags = np.flatnonzero(distinct == 2)
+    telling += [names[at] for at in flags if names[at] not in telling and _marks_one_class(x[chosen, at], y)]
+    remedy = "If it is not known when you predict, the scores are too good: pass"
+    if telling:
+        found = f"{listing(telling)} tells the class by itself, as if it were the label under other names"
+        as_groups = f"If it names a subject that has several rows, give it as {option('groups')} too"
+        caution(f"{found}. {remedy} {option('drop', telling[:8])}. {as_groups}.")
+    gappy = [at for at in np.flatnonzero(np.isnan(x.sum(0))) if names[at] not in telling]
+    gaps = {names[at]: _class_of_gaps(np.isnan(x[chosen, at]), y) for at in gappy}
+    if found_in := {name: found for name, found in gaps.items() if found}:
+        (name, (state, index)), *others = found_in.items()
+        likewise = f", and likewise {listing(dict(others))}" if others else ""
+        found = f"column {name!r} is {state} only for the class {classes[index]!r}{likewise}"
+        caution(f"{found}. {remedy} {option('drop', list(found_in)[:8])}.")
+
+
+def warn_of_overlap(encoded: EncodedTable, test: Rows, name: str) -> None:
+    """Caution if a test file has more rows of the training table than that table's own repeats would explain."""
+    if test.source or encoded.parts[0].source:
+        return
+    hashes = np.concatenate(list(map(_hashes, encoded.parts)))
+    counts = np.unique(hashes, return_counts=True)[1]
+    seen, expected = np.isin(_hashes(test), hashes).mean(), counts[counts > 1].sum() / len(hashes)
+    if seen - expected >= _MANY_COPIES:
+        caution(f"{seen:.0%} of the rows of {name} are training rows too, so its scores may be too good.")
+
+
+def _hashes(rows: Rows) -> np.ndarray:
+    """Return a number for each row's values and class."""
+    return row_hashes(rows.x.numpy(force=True)) + mixed(rows.y.numpy(force=True).astype(np.uint64))
+
+
+def _distinct_values(x: np.ndarray) -> np.ndarray:
+    """Return how many different values each column has. All that are missing count as one."""
+    ordered = np.sort(x, axis=0)  # NaN goes last
+    return 1 + np.count_nonzero((ordered[1:] != ordered[:-1]) & ~np.isnan(ordered[:-1]), axis=0)
+
+
+def _names_the_class(x: np.ndarray, y: np.ndarray, slack: int = 0) -> np.ndarray:
+    """Say of each column whether its values repeat, and rows that share one share their class far beyond chance.
+
+    With `slack`, it only rules out the columns that clearly do not.
+    """
+    order = np.argsort(x.T, kind="stable")
+    values, labels = np.take_along_axis(x.T, order, 1), y[order]
+    same = (values[:, 1:] == values[:, :-1]) | (np.isnan(values[:, 1:]) & np.isnan(values[:, :-1]))
+    pairs, clashes = same.sum(1), (same & (labels[:, 1:] != labels[:, :-1])).sum(1)
+    by_chance = pairs * (1 - np.square(np.bincount(y) / len(y)).sum())
+    if slack:
+        return clashes <= by_chance / 10 + slack
+    return (pairs >= 0.75 * len(y)) & (by_chance >= 10) & (clashes <= by_chance / 25)
+
+
+def _marks_one_class(values: np.ndarray, y: np.ndarray) -> bool:
+    """Say whether a column of two values has one of them for just the rows of one class."""
+    for marked in (values == values[0], values != values[0]):
+        is_class = y == np.bincount(y[marked], minlength=1).argmax()
+        if (fewer := min(is_class.sum(), (~is_class).sum())) >= 20 and (is_class != marked).sum() <= fewer / 50:
+            return True
+    return False
+
+
+def _class_of_gaps(is_gap: np.ndarray, y: np.ndarray) -> tuple[str, int] | None:
+    """Return whether a column is filled for one class only, or empty for just about all of one, and that class."""
+    sizes = np.bincount(y)
+    for state, among, least_cover in (("filled", ~is_gap, 0.0), ("empty", is_gap, 0.9)):
+        counts = np.bincount(y[among], minlength=len(sizes))
+        top, strays = int(counts.argmax()), counts.sum() - counts.max()
+        share = sizes[top] / len(y)
+        is_chance = share ** counts[top] > 1e-6
+        if strays <= counts.sum() * (1 - share) / 50 and counts[top] >= least_cover * sizes[top] and not is_chance:
+            return state, top
+    return None

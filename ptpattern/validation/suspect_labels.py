@@ -1,0 +1,29 @@
+"""The labels that models which did not learn from them find least likely."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ptpattern.estimators import Classifier
+from ptpattern.metrics.evaluation import Evaluation
+from ptpattern.validation.validator import cross_validate
+
+
+def suspects(evaluation: Evaluation) -> pd.DataFrame:
+    """Return the held-out rows by their positions, the most doubtful first. Repeats are averaged."""
+    probabilities = pd.DataFrame(evaluation.posterior.double().exp().numpy()).groupby(evaluation.positions).mean()
+    y, classes = pd.Series(evaluation.rows.y).groupby(evaluation.positions).first(), evaluation.labels.classes
+    own = probabilities.to_numpy()[np.arange(len(y)), y]
+    table = {"label": classes[y], "suggested": classes[probabilities.to_numpy().argmax(1)], "score": 1 - own}
+    return pd.DataFrame(table, y.index).iloc[own.argsort(kind="stable")]
+
+
+def suspect_labels(classifier: Classifier, X: Any, y: Any = None, folds: Any = 5, **options: Any) -> pd.DataFrame:
+    """Rank the rows by how doubtful their labels are out of fold. The arguments are those of `cross_validate`.
+
+    Each row has X's index, its `label`, the likeliest class as `suggested`, and as `score` the probability of another
+    class than the label. A hold-out, or rows in time, leave some rows untested, and those are not listed.
+    """
+    table = suspects(cross_validate(classifier, X, y, folds, **options))
+    return table.set_axis(X.index[table.index]) if isinstance(X, pd.DataFrame) else table
