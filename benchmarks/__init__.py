@@ -48,7 +48,8 @@ def main() -> None:
         help="the folder of public tables; rows that need one are left out without it",
     )
     given = parser.parse_args()
-    if unknown := set(given.suites) - {*SUITES, *SLOW_SUITES}:
+    unknown = set(given.suites) - {*SUITES, *SLOW_SUITES}
+    if unknown:
         parser.error(f"there is no suite {unknown.pop()}")
     setting = Setting(choose_device(given.device), given.repeats, given.data)
     warnings.simplefilter("ignore")  # a fixed number of iterations is no failure to converge

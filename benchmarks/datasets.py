@@ -19,7 +19,8 @@ from benchmarks.race import Row, Setting, spelt
 from ptpattern.media.files import read_bytes
 from ptpattern.media.images import decoded_image
 
-_EPOCHS, _BATCH = 8, 64
+_EPOCHS = 8
+_BATCH = 64
 _CAP = 2_500_000_000  # bytes
 
 
@@ -73,7 +74,8 @@ def _time(setting: Setting) -> Row:
 
     def plain() -> Any:
         torch.manual_seed(0)
-        module, (kept, held) = _Convolutions(), random_split(train, [0.9, 0.1])
+        module = _Convolutions()
+        kept, held = random_split(train, [0.9, 0.1])
         bare: dict[str, Any] = dict.fromkeys(["logger", "enable_checkpointing", "enable_progress_bar"], False)
         bare["enable_model_summary"] = False
         trainer = lightning.Trainer(setting.device.type, devices=1, max_epochs=_EPOCHS, **bare)

@@ -24,7 +24,8 @@ _MODELS = {
 
 def _shuffled(split: Split, seed: int) -> Split:
     """Promises hold for rows like those of training, which the official test files are not always."""
-    x, y = pd.concat([split.x, split.x_test], ignore_index=True), np.concatenate([split.y, split.y_test])
+    x = pd.concat([split.x, split.x_test], ignore_index=True)
+    y = np.concatenate([split.y, split.y_test])
     x, x_test, y, y_test = train_test_split(x, y, test_size=0.3, random_state=seed, stratify=y)
     return Split(x, y, x_test, y_test)
 
@@ -66,7 +67,8 @@ def _spread(values: pd.Series) -> str:
 
 
 def _unfamiliar_digits(split: Split, device: str) -> Iterator[Row]:
-    known, is_known = split.y < 5, split.y_test < 5
+    known = split.y < 5
+    is_known = split.y_test < 5
     fitted = pp.Classifier(pp.QDA(), device=device).fit(split.x[known], split.y[known])
     for rate in (0.01, 0.05):
         marked = fitted.with_decision(unfamiliar=rate).decide(split.x_test)["unfamiliar"].to_numpy()

@@ -18,21 +18,25 @@ _SOLVERS = {"scikit-learn": ["newton-cholesky", "newton-cg", "lbfgs"], "intelex"
 
 def _race(setting: Setting, name: str, x: np.ndarray, y: np.ndarray) -> Row:
     def objective(fitted: Any) -> float:
-        weights, offsets = fitted.coef_.astype(float), fitted.intercept_
+        weights = fitted.coef_.astype(float)
+        offsets = fitted.intercept_
         if len(weights) == 2:  # scikit-learn keeps the difference alone, and that is what the penalty is on
-            weights, offsets = np.diff(weights, axis=0), np.diff(offsets)
+            weights = np.diff(weights, axis=0)
+            offsets = np.diff(offsets)
         scores = x @ weights.T + offsets
         scores = np.pad(scores, [(0, 0), (1, 0)]) if len(weights) == 1 else scores
         own = log_softmax(scores, 1)[np.arange(len(y)), y]
         return np.square(weights).sum() / 2 - own.sum()
 
     ours = partial(pp.Classifier(pp.Logistic(l2=1), [], device=str(setting.device)).fit, x, y)
-    goal, peers = objective(ours()) * (1 + _GAP), {}
+    goal = objective(ours()) * (1 + _GAP)
+    peers = {}
     # Each solver gets the loosest tolerance that reaches the goal. sag and saga take minutes.
     for library, kind in builds("linear_model", "LogisticRegression").items():
         for solver in _SOLVERS[library]:
             fits = (partial(kind(solver=solver, tol=tol, max_iter=5000).fit, x, y) for tol in 10.0 ** -np.arange(2, 9))
-            if fit := next((fit for fit in fits if objective(fit()) <= goal), None):
+            fit = next((fit for fit in fits if objective(fit()) <= goal), None)
+            if fit:
                 peers[f"{library} {solver}"] = fit
     work = f"logistic, {name}{shape(*x.shape)}, {y.max() + 1} classes"
     return setting.race(work, ours, peers, lambda a, b: np.isclose(objective(a), objective(b), rtol=_GAP))

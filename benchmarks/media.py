@@ -23,7 +23,8 @@ from benchmarks.race import Row, Setting, spelt
 from ptpattern.media.files import read_bytes
 from ptpattern.media.images import decoded_image, in_8_bits
 
-_IMAGES, _TEXTS = "facebook/dinov2-small", "sentence-transformers/all-MiniLM-L6-v2"
+_IMAGES = "facebook/dinov2-small"
+_TEXTS = "sentence-transformers/all-MiniLM-L6-v2"
 _TASKS = [  # the training rows, the test rows, and the encoder
     ("banking77_train.csv", "banking77_test.csv", _TEXTS),
     ("cifar10_subset.zip/train", "cifar10_subset.zip/test", _IMAGES),
@@ -64,7 +65,8 @@ def _embedding_time(setting: Setting, train: Path, name: str) -> Row:
 
 def _tuned_logistic(saved: Any, train: Path, test: Path) -> float:
     """Return the test accuracy of scikit-learn's, on the vectors that the saved model has cached."""
-    (X, y), (X_test, y_test) = pp.read_table(train), pp.read_table(test)
+    X, y = pp.read_table(train)
+    X_test, y_test = pp.read_table(test)
     search = GridSearchCV(LogisticRegression(max_iter=1000), {"C": np.logspace(-3, 3, 7)}, cv=3)
     return search.fit(saved.schema_.encode(X).numpy(), y).score(saved.schema_.encode(X_test).numpy(), y_test)
 
@@ -76,7 +78,8 @@ def _accuracy(setting: Setting, train: Path, test: Path | None, name: str | None
         start = time.perf_counter()
         command = [sys.executable, "-m", "ptpattern", "compare", *words, f"output_dir={folder}"]
         subprocess.run(command, check=True, stdout=sys.stderr)
-        seconds, result = time.perf_counter() - start, json.loads(Path(folder, "result.json").read_bytes())
+        seconds = time.perf_counter() - start
+        result = json.loads(Path(folder, "result.json").read_bytes())
         peer = f"{_tuned_logistic(pp.load(folder), train, test):.2%}" if test else ""
     accuracy = (result["test"] or result["validation"])["accuracy"]
     own = {"winner": result["model"], "ptpattern": f"{accuracy:.2%}, {spelt(seconds)}"}
@@ -84,6 +87,7 @@ def _accuracy(setting: Setting, train: Path, test: Path | None, name: str | None
 
 
 def rows(setting: Setting) -> Iterator[Row]:
-    if (folder := setting.data / "media").is_dir():
+    folder = setting.data / "media"
+    if folder.is_dir():
         yield from (_embedding_time(setting, folder / train, name) for train, _, name in _TASKS if name)
         yield from (_accuracy(setting, folder / train, test and folder / test, name) for train, test, name in _TASKS)

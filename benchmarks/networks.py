@@ -49,7 +49,8 @@ def _to_accuracy(setting: Setting, name: str, split: Split) -> Row:
         return next(job for job in jobs if accuracy(job()) >= goal)
 
     scikit = partial(MLPClassifier(random_state=0).fit, x, y)
-    goal, lengths = accuracy(scikit()), [round(1.2**power) for power in range(4, 30)]
+    goal = accuracy(scikit())
+    lengths = [round(1.2**power) for power in range(4, 30)]
     return setting.race(
         f"MLP, {name}, to MLPClassifier's accuracy of {goal:.1%}",
         shortest(partial(_ours(setting, epochs=epochs).fit, x, y) for epochs in lengths),
@@ -60,7 +61,8 @@ def _to_accuracy(setting: Setting, name: str, split: Split) -> Row:
 
 def _steps(setting: Setting, epochs: int = 16) -> Row:
     (x, x_test), (y, y_test) = (np.split(part, [125 * _BATCH]) for part in blobs(150 * _BATCH, 16, 26, apart=5))
-    rows, labels = torch.from_numpy(x).to(setting.device), torch.from_numpy(y).to(setting.device)
+    rows = torch.from_numpy(x).to(setting.device)
+    labels = torch.from_numpy(y).to(setting.device)
 
     def bare() -> nn.Module:
         network = _network(16, 26).to(setting.device)

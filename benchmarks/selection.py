@@ -13,7 +13,8 @@ from benchmarks.tables import blobs, public_arrays
 
 
 def _every_k(setting: Setting, name: str, x: np.ndarray, y: np.ndarray) -> Row:
-    folds, ks = list(StratifiedKFold(5).split(x, y)), range(1, 31)
+    folds = list(StratifiedKFold(5).split(x, y))
+    ks = range(1, 31)
     knn = pp.Classifier(pp.KNN(ties="first"), [], device=str(setting.device))
     search = GridSearchCV(KNeighborsClassifier(algorithm="brute"), {"n_neighbors": ks}, cv=folds, refit=False)
     return setting.race(

@@ -101,7 +101,8 @@ def _sweep_with_a_cancelled_job() -> str:
 
     _wait_until(running, "a job runs")
     subprocess.run(["scancel", running()[0]], check=True)
-    status, board = sweep.wait(300), pd.read_csv("sweep/leaderboard.csv")
+    status = sweep.wait(300)
+    board = pd.read_csv("sweep/leaderboard.csv")
     if (status, board["rank"].count(), board["error"].count()) != (1, 2, 1):
         raise SystemExit(f"the sweep ended with the status {status}, and this leaderboard:\n{board}")
     return f"a sweep of 3 jobs: 2 are ranked, and the third says: {board['error'].iloc[-1]}"

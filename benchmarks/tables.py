@@ -22,7 +22,8 @@ def blobs(rows: int, width: int, classes: int, apart: float = 3) -> tuple[np.nda
     """Return float32 rows of unit Gaussians, whose means are typically `apart` from the origin, and their classes."""
     random = np.random.default_rng(0)
     means = random.normal(scale=apart / width**0.5, size=(classes, width))
-    x, y = random.standard_normal((rows, width), dtype=np.float32), random.integers(classes, size=rows)
+    x = random.standard_normal((rows, width), dtype=np.float32)
+    y = random.integers(classes, size=rows)
     for start in range(0, rows, 4096):  # in place, so that making the rows sets no memory peak
         x[start : start + 4096] += means[y[start : start + 4096]]
     return x, y
@@ -35,7 +36,8 @@ def public(folder: Path, names: Sequence[str]) -> Iterator[tuple[str, Split]]:
             train, test = (pd.read_csv(folder / f"{name}_{part}.csv") for part in ("train", "test"))
         elif (folder / f"{name}.csv").exists():
             whole = pd.read_csv(folder / f"{name}.csv")
-            train, test = whole[whole.index % 4 != 3], whole[whole.index % 4 == 3]
+            train = whole[whole.index % 4 != 3]
+            test = whole[whole.index % 4 == 3]
         else:
             continue
         (x, y), (x_test, y_test) = ((part.drop(columns="class"), part["class"].to_numpy()) for part in (train, test))
@@ -45,7 +47,8 @@ def public(folder: Path, names: Sequence[str]) -> Iterator[tuple[str, Split]]:
 def public_arrays(folder: Path, names: Sequence[str] = REAL) -> Iterator[tuple[str, Split]]:
     """Yield tables of numbers as standardised float32 arrays and class indexes."""
     for name, split in public(folder, names):
-        mean, spread = split.x.mean(), split.x.std().replace(0, 1)
+        mean = split.x.mean()
+        spread = split.x.std().replace(0, 1)
         x, x_test = (np.ascontiguousarray((part - mean) / spread, np.float32) for part in (split.x, split.x_test))
         classes, y = np.unique(split.y, return_inverse=True)
         yield name, Split(x, y, x_test, np.searchsorted(classes, split.y_test))

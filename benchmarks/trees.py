@@ -18,7 +18,9 @@ from sklearn.metrics import log_loss
 import ptpattern as pp
 from benchmarks.race import Row, Setting, spelt
 
-_ROWS, _TESTED, _WIDTH = 300_000, 20_000, 32
+_ROWS = 300_000
+_TESTED = 20_000
+_WIDTH = 32
 
 
 def _table(rows: int) -> tuple[np.ndarray, np.ndarray]:
@@ -39,7 +41,8 @@ def _large(setting: Setting, entrant: str) -> str:
 def _batch(setting: Setting, model: Any, library: str) -> Row:
     x, y = _table(20_000)
     queries = np.tile(x, (5, 1))  # only training rows have stand-ins, which the library's model takes
-    fitted, twin = pp.Classifier(model, device=str(setting.device)).fit(x, y), clone(model)
+    fitted = pp.Classifier(model, device=str(setting.device)).fit(x, y)
+    twin = clone(model)
     rows = pp.Rows(torch.from_numpy(x), torch.from_numpy(y))
     grown, stand_ins = twin.grown(pp.Dataset.of(rows, pp.Columns.numeric(range(_WIDTH)), ("0", "1"), pp.Run()))
     theirs = partial(grown.predict_proba, stand_ins(torch.from_numpy(queries)))

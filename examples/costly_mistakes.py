@@ -20,7 +20,8 @@ decisions = {
     "least cost, with review": {"costs": costs, "reject_cost": REVIEW},
 }
 figure, axes = plt.subplots(1, 3, figsize=(12, 4), layout="constrained")
-fitted, outcomes = pp.Classifier(pp.QDA()).fit(X, y), {}
+fitted = pp.Classifier(pp.QDA()).fit(X, y)
+outcomes = {}
 for ax, (name, decision) in zip(axes, decisions.items(), strict=True):
     classifier = fitted.with_decision(**decision)
     metrics = pp.cross_validate(classifier, X, y).metrics

@@ -10,7 +10,8 @@ from transformers import AutoModelForSequenceClassification, AutoTokenizer
 import ptpattern as pp
 
 NAME = sys.argv[1] if sys.argv[1:] else "sentence-transformers/all-MiniLM-L6-v2"
-PRAISE, BLAME = ["good", "great", "fine", "lovely"], ["bad", "awful", "poor", "dreadful"]
+PRAISE = ["good", "great", "fine", "lovely"]
+BLAME = ["bad", "awful", "poor", "dreadful"]
 
 
 class Reader(nn.Module):  # a model file names this class, and holds the weights

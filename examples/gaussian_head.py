@@ -8,7 +8,8 @@ import ptpattern as pp
 
 torch.manual_seed(0)
 pixels, digits = load_digits(return_X_y=True)
-images, y = torch.tensor(pixels / 16, dtype=torch.float32).view(-1, 1, 8, 8), torch.tensor(digits)
+images = torch.tensor(pixels / 16, dtype=torch.float32).view(-1, 1, 8, 8)
+y = torch.tensor(digits)
 train, test = torch.randperm(len(y)).split(1300)
 
 body = nn.Sequential(nn.Conv2d(1, 16, 3), nn.ReLU(), nn.MaxPool2d(2), nn.Flatten(), nn.Linear(144, 8), nn.LayerNorm(8))
@@ -21,7 +22,8 @@ def accuracy():
     return (network(images[test]).argmax(1) == y[test]).float().mean().item()
 
 
-before, first_means = accuracy(), head.means_
+before = accuracy()
+first_means = head.means_
 optimizer = torch.optim.Adam(network.parameters(), lr=1e-2)
 for _ in range(20):
     for batch in train[torch.randperm(len(train))].split(64):
@@ -29,6 +31,7 @@ for _ in range(20):
         nn.functional.nll_loss(network(images[batch]), y[batch]).backward()  # the head gives log-posteriors
         optimizer.step()
 
-after, moved = accuracy(), (head.means_ - first_means).norm(dim=1).mean().item()
+after = accuracy()
+moved = (head.means_ - first_means).norm(dim=1).mean().item()
 print(f"Gaussians on random features: {before:.1%} of unseen digits are right")
 print(f"after training both: {after:.1%}; the class means have moved by {moved:.3f}")

@@ -17,10 +17,12 @@ y = np.where(corners[:, 0] == corners[:, 1], "same", "different")
 
 lifts = {"a, b": [], "a, b, ab": [pp.Polynomial(2, interactions_only=True)]}
 figure, axes = plt.subplots(1, 2, figsize=(9, 4), layout="constrained")
-accuracy, converged = {}, {}
+accuracy = {}
+converged = {}
 for ax, (name, features) in zip(axes, lifts.items(), strict=True):
     classifier = pp.Classifier(pp.Perceptron(epochs=20), features=features).fit(X, y)
-    accuracy[name], converged[name] = classifier.score(X, y), classifier.model_.converged_
+    accuracy[name] = classifier.score(X, y)
+    converged[name] = classifier.model_.converged_
     print(f"on {name}: {accuracy[name]:.0%} right after {classifier.model_.epochs_} epochs")
     ax.set_title(f"perceptron on {name}")
     pp.plot.regions(classifier, X, y, ax=ax)

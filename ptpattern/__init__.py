@@ -61,7 +61,8 @@ def __getattr__(name: str) -> Any:
         return importlib.import_module("ptpattern.report.plot")
     if name == "__all__":
         return sorted(["plot", *_HOMES, *_homes_of_parts()])
-    if home := _HOMES.get(name) or (name[0].isupper() and _homes_of_parts().get(name)):
+    home = _HOMES.get(name) or (name[0].isupper() and _homes_of_parts().get(name))
+    if home:
         return globals().setdefault(name, getattr(importlib.import_module(f"ptpattern.{home}"), name))
     raise AttributeError(f"module 'ptpattern' has no attribute {name!r}")
 

@@ -62,7 +62,8 @@ def quiet(category: type[Warning] = Note, module: str | None = None) -> Iterator
     """
     own = _InContext()
     filters: Any = warnings.filters
-    entry, token = ("ignore", own, category, module and re.compile(module), 0), _quieting.set((*_quieting.get(), own))
+    entry = ("ignore", own, category, module and re.compile(module), 0)
+    token = _quieting.set((*_quieting.get(), own))
     filters.insert(0, entry)
     try:
         yield

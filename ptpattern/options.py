@@ -33,7 +33,8 @@ OpenShare = Annotated[float, Limit("a number above 0 and below 1", Real, lambda 
 
 def _verdict(value: Any, hint: Any) -> tuple[bool, str]:
     """Return whether `value` fits the annotation, and the annotation in words."""
-    origin, parts = typing.get_origin(hint), typing.get_args(hint)
+    origin = typing.get_origin(hint)
+    parts = typing.get_args(hint)
     if origin is Annotated:
         limit = parts[1]
         return isinstance(value, limit.kind) and not isinstance(value, bool) and limit.holds(value), limit.words
@@ -68,12 +69,14 @@ def _hints(kind: type) -> list[tuple[str, Any, Any]]:
 def check_options(holder: Any, prefix: str) -> None:
     """Refuse the first field of a dataclass that the user has set, and that does not fit its annotation."""
     for name, hint, default in _hints(holder.__class__):
-        if (value := getattr(holder, name)) is not default:
+        value = getattr(holder, name)
+        if value is not default:
             check_option(prefix + name, value, hint)
 
 
 def refuse_unknown(given: Iterable[str], known: Sequence[str], prefix: str) -> None:
-    if unknown := sorted(set(given) - set(known)):
+    unknown = sorted(set(given) - set(known))
+    if unknown:
         raise InputError(f"{prefix}{unknown[0]} is not an option. {suggest(unknown[0], known)}")
 
 

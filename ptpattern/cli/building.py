@@ -83,7 +83,8 @@ def build_model(config: Mapping[str, Any] | str, where: str = "model") -> Model:
             options[inner] = build_model(options[inner], f"model.{inner}")
     if options.get("name") == "network":
         options = _network_options({"module": None} | options)
-    if isinstance(path := options.get("rules"), str):
+    path = options.get("rules")
+    if isinstance(path, str):
         try:
             written = yaml.safe_load(Path(path).expanduser().read_bytes())
         except (OSError, yaml.YAMLError) as error:

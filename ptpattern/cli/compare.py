@@ -36,7 +36,8 @@ def run(job: Job) -> None:
     experiment = Experiment.of(job, calibration=config["decision"]["calibration"])
     validator = experiment.required_validator("compare")
     comparison = compare_on(experiment.template, validator, lineup, config["budget"])
-    choice, trials = comparison.choice, comparison.trials[comparison.winner]
+    choice = comparison.choice
+    trials = comparison.trials[comparison.winner]
     resources = asdict(comparison.resources)
     model = comparison.winner.removesuffix("+finetune")
     findings = experiment.findings(model, comparison.best, resources, choice.evaluation, comparison.metrics)

@@ -23,7 +23,8 @@ from ptpattern.selection.resources import seconds_per_row
 
 def _labelled_rows(job: Job, model: Classifier, every: Table) -> Table | None:
     """Read the file once more, as a test file, if it has labels."""
-    options, features = job.read_options(model.source_), model.schema_.names_in or ()
+    options = job.read_options(model.source_)
+    features = model.schema_.names_in or ()
     usual = [name for name in every.order if normalized_name(name) in LABEL_NAMES and name not in features]
     if every.y is None and (job.config["data"]["target"] is not None or (usual and options.target is None)):
         options = replace(options, target=usual[0] if options.target is None else options.target)
@@ -47,7 +48,8 @@ def run(job: Job) -> None:
     if (job.folder / "model.safetensors").exists():
         raise InputError(f"{job.folder} holds a model, whose run this would replace. Choose another output_dir.")
     require_room(job, "drift.csv")
-    path, model = job.config["data"]["path"], job.saved_model()
+    path = job.config["data"]["path"]
+    model = job.saved_model()
     if not isinstance(model, Classifier):
         raise InputError("evaluate takes a classifier, and not a cluster model. Apply that with predict.")
     items = job.dataset()
@@ -58,8 +60,10 @@ def run(job: Job) -> None:
         every = load_table(path, job.read_options(model.source_), labelled=False, like=model.schema_)
         table = _labelled_rows(job, model, every)
     else:
-        every, table = items, None if items.y is None else items
-    x, rows = model.rows_of(every.by_line), None
+        every = items
+        table = None if items.y is None else items
+    x = model.rows_of(every.by_line)
+    rows = None
     if table is not None:
         rows = model.labelled(table.inputs, table.y, table.weight, table.name, warn=False)
     if table is None and every.by is not None:

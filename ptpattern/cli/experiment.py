@@ -61,7 +61,8 @@ class Experiment:
     @classmethod
     def of(cls, job: Job, **arguments: Any) -> Self:
         template = Classifier(**job.common() | job.decision() | arguments, monotone=job.monotone())
-        data, options = job.config["data"], job.read_options()
+        data = job.config["data"]
+        options = job.read_options()
         validates = job.config["validation"]["method"] != "none"
         template.run()  # which refuses a wrong device before the rows are read
         if data["path"] and not data["test_path"] and (test_set := test_part(files_of(data["path"])[0])):
@@ -81,7 +82,8 @@ class Experiment:
                     first[:] = first or [block]
                     yield block
 
-            encoded, table = streamed_table(blocks, template, options), first[0]
+            encoded = streamed_table(blocks, template, options)
+            table = first[0]
         else:
             table = job.table()
             schema = template.completed(infer_schema([table], options), table.X)
@@ -95,7 +97,8 @@ class Experiment:
         experiment = cls(job, template, encoded, table)
         template.decision(encoded.labels)  # mistakes show now, and not after the training
         groups_in(table)
-        if (test := next(experiment.test_blocks(), None)) is not None:
+        test = next(experiment.test_blocks(), None)
+        if test is not None:
             rows = Rows.of(encoded.schema.encode(test.X, warn=False, lazily=lazily), encoded.labels.encode(test.y))
             warn_of_overlap(encoded, rows, test.name)
         return experiment
@@ -103,7 +106,9 @@ class Experiment:
     @cached_property
     def validator(self) -> Validator | None:
         options = self.job.config["validation"]
-        method, folds, repeats = options["method"], options["folds"], options["repeats"]
+        method = options["method"]
+        folds = options["folds"]
+        repeats = options["repeats"]
         if method == "none":
             if folds is not None or repeats != 1 or options["seed"] is not None or options["test_share"] != TEST_SHARE:
                 raise InputError("validation=none takes no other validation option. Leave out one or the other.")
@@ -149,7 +154,8 @@ class Experiment:
         log_proba, labels, weights = zip(*blocks, strict=True)
         y = fitted.labels_.match(np.concatenate(labels), self.test_table.name if self.test_table else "the test file")
         weight = None if weights[0] is None else torch.from_numpy(np.concatenate(weights))
-        metric, decision = self.job.config["validation"]["metric"], self.template.decision(self.encoded.labels)
+        metric = self.job.config["validation"]["metric"]
+        decision = self.template.decision(self.encoded.labels)
         scorer = scorer_of(metric, len(self.encoded.labels)).under(decision)
         return tested(fitted, OutOfFold.of(torch.cat(log_proba), Rows(y[:, None], y, weight)), scorer)
 
@@ -157,7 +163,8 @@ class Experiment:
         self, name: str, fitted: Classifier, resources: dict[str, Any], validation: Evaluation | None, metrics: Any
     ) -> Findings:
         """Score the test file, and gather all that is known of the chosen classifier."""
-        test, encoded = self.tested(fitted), self.encoded
+        test = self.tested(fitted)
+        encoded = self.encoded
         if test and (groups := groups_in(self.test_table)) is not None:
             test = with_groups(test, groups)
         elif validation and (groups := groups_in(self.table)) is not None:

@@ -8,7 +8,9 @@ from ptpattern.export.onnx import export_onnx, is_exported, require_onnx
 
 
 def run(job: Job) -> None:
-    model, output, inputs = job.saved_model(), job.output(), job.config["inputs"]
+    model = job.saved_model()
+    output = job.output()
+    inputs = job.config["inputs"]
     if Path(output or "").suffix.lower() != ".onnx":
         raise InputError(f"output={output} does not end in .onnx. Give a name such as model.onnx.")
     assert output is not None

@@ -41,10 +41,12 @@ class RunFolder:
         """Refuse a run that would write these files over an input, or over a file that is no earlier run's."""
         with accessing(self.path, "write"):
             taken = [self.path / name for name in names if _is_taken(self.path / name)]
-            if used := [file for file in taken if is_among(file, self.inputs)]:
+            used = [file for file in taken if is_among(file, self.inputs)]
+            if used:
                 raise InputError(f"this run would replace its input {used[0]}. Choose another output_dir.")
             earlier = self._earlier_run() if taken else set()
-        if foreign := [file for file in taken if file not in earlier]:
+        foreign = [file for file in taken if file not in earlier]
+        if foreign:
             whose = "which no run wrote, or which has changed since"
             raise InputError(f"this run would replace {listing(foreign)}, {whose}. Choose another output_dir.")
 
@@ -89,7 +91,8 @@ class RunFolder:
 
     def _earlier_run(self) -> set[Path]:
         """Return the files that the earlier run wrote, and that are still as it left them."""
-        if (result := _result_in(self.path)) is None:
+        result = _result_in(self.path)
+        if result is None:
             return set()
         inside = {name: checksum for name, checksum in result["files"].items() if _stays_inside(Path(name))}
         listed = {self.path / name: checksum for name, checksum in inside.items()}

@@ -18,13 +18,16 @@ from ptpattern.runtime import CPU
 from ptpattern.validation.importance import importance_on
 from ptpattern.validation.validator import Validator
 
-_FEWEST_ROWS, _MOST_ROWS, _REPEATS = 10, 2000, 3
+_FEWEST_ROWS = 10
+_MOST_ROWS = 2000
+_REPEATS = 3
 _QUICK, _QUICK_TO_EVALUATE = 3, 30  # seconds
 _SECONDS_A_SHUFFLE = 1e-3  # besides the model's own
 
 
 def check_importance(config: dict[str, Any]) -> None:
-    check_option("importance", wanted := config.get("importance", "auto"), bool | Literal["auto"])
+    wanted = config.get("importance", "auto")
+    check_option("importance", wanted, bool | Literal["auto"])
     is_validated = config.get("validation", {}).get("method") != "none" or config["data"]["test_path"]
     if wanted is True and (not is_validated or config.get("trainer", {}).get("distributed")):
         raise InputError("importance=true needs held-out rows, and one process. Run evaluate on the model instead.")
@@ -32,7 +35,9 @@ def check_importance(config: dict[str, Any]) -> None:
 
 def with_importance(findings: Findings, config: dict[str, Any]) -> Findings:
     """Measure it on the test rows, or else on the first fold, to which the model is then fitted once more."""
-    wanted, classifier, table = config.get("importance", "auto"), findings.estimator, findings.test_table
+    wanted = config.get("importance", "auto")
+    classifier = findings.estimator
+    table = findings.test_table
     validator = None if findings.validator is None or findings.validator.run.distributed else findings.validator
     if not wanted or not isinstance(classifier, Classifier) or (table is None and validator is None):
         return findings
@@ -49,7 +54,8 @@ def with_importance(findings: Findings, config: dict[str, Any]) -> Findings:
 
 
 def _is_quick(findings: Findings) -> bool:
-    used, is_tested = findings.result["resources"], findings.test_table is not None
+    used = findings.result["resources"]
+    is_tested = findings.test_table is not None
     rows = len(findings.test_table) if findings.test_table is not None else findings.result["data"]["rows"] / 5
     shuffle = min(rows, _MOST_ROWS) * used["predict_seconds_per_row"] + _SECONDS_A_SHUFFLE
     seconds = _REPEATS * len(findings.estimator.schema_.owners[0]) * shuffle + (0 if is_tested else used["fit_seconds"])
@@ -57,7 +63,8 @@ def _is_quick(findings: Findings) -> bool:
 
 
 def _on_a_fold(classifier: Classifier, validator: Validator) -> tuple[Classifier, Rows]:
-    encoded, splits = validator.encoded, validator.splits
+    encoded = validator.encoded
+    splits = validator.splits
     if len(splits.tests[0]) < _FEWEST_ROWS and splits.method in ("kfold", "loo"):  # which are too few to shuffle
         splits = make_splits(encoded, 3, classifier.seed)
     train, test = splits[0]

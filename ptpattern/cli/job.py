@@ -76,7 +76,8 @@ class Job:
 
     def output(self) -> str | None:
         """Return the file that `output` names, which is none of the inputs."""
-        if output := self.config["output"]:
+        output = self.config["output"]
+        if output:
             with accessing(output, "write"):
                 if is_among(Path(output).expanduser(), self.inputs):
                     raise InputError(f"output={output} would replace an input. Choose another name.")
@@ -115,7 +116,8 @@ class Job:
 
     def file_options(self, path: Paths) -> ReadOptions:
         """Return the options for the training or the test file, without those that only the other's format takes."""
-        options, data = self.read_options(), self.config["data"]
+        options = self.read_options()
+        data = self.config["data"]
         files = files_of(data["path"]) + files_of(data["test_path"])
         of_other = set().union(*map(layout_options, files)).difference(*map(layout_options, files_of(path)))
         return replace(options, **{name: getattr(ReadOptions, name) for name in of_other})
@@ -131,7 +133,8 @@ class Job:
         items = as_items(build_object(data["dataset"], "data.dataset"), workers)
         if not isinstance(items, Items):
             raise InputError("data.dataset._target_ must name a torch Dataset, or a function that makes one.")
-        if (labels := labels_of(items, None)) is None and labelled:
+        labels = labels_of(items, None)
+        if labels is None and labelled:
             raise InputError("the items of data.dataset have no labels. Let it give (x, label).")
         X = pd.DataFrame({"item": range(len(items))})
         y = labels and pd.Series(labels, name="class")
@@ -139,8 +142,10 @@ class Job:
         return Table(X, y, None, None, X["item"].to_numpy(), name, labels and "class", copies=X, items=items)
 
     def table(self, labelled: bool = True) -> Table:
-        data, options = self.config["data"], self.read_options()
-        if (items := self.dataset(labelled)) is not None:
+        data = self.config["data"]
+        options = self.read_options()
+        items = self.dataset(labelled)
+        if items is not None:
             return items
         if data["path"]:
             if data["name"] not in (None, "digits"):  # the default
@@ -153,7 +158,8 @@ class Job:
             given.append("target")
         if given:
             raise InputError(f"data.{min(given)} is for a file, and {data['name']} is bundled. Give data.path.")
-        table, by = bundled(data["name"]), options.by
+        table = bundled(data["name"])
+        by = options.by
         return table if by is None else replace(table, by=table.X.iloc[:, find_column(by, list(table.X), "data.by")])
 
     def common(self) -> dict[str, Any]:
@@ -168,7 +174,8 @@ class Job:
             trainer.setdefault("log_dir", self.folder / "logs")
         if "resume" in config:
             trainer["checkpoints"] = self.checkpoints
-        features, device = build_features(config["features"]), self.device or config["device"]
+        features = build_features(config["features"])
+        device = self.device or config["device"]
         return {"features": features, "device": device, "seed": config["seed"], "trainer": trainer}
 
     @property
@@ -185,7 +192,8 @@ class Job:
         if not self.config["model_path"]:
             raise InputError("model_path is missing. Give the model.safetensors that train wrote.")
         model = load(self.config["model_path"], self.config.get("device", "cpu"))
-        given, path = self.decision(), self.config.get("calibration_path")
+        given = self.decision()
+        path = self.config.get("calibration_path")
         if (given or path) and not isinstance(model, Classifier):
             raise InputError("a cluster model makes no decision by cost. Leave out the decision options.")
         if not path:

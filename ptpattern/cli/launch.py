@@ -68,7 +68,8 @@ def _new_folder() -> Path:
     stamp = time.strftime("%Y-%m-%d_%H-%M-%S")
     for attempt in range(1, 1000):
         with contextlib.suppress(FileExistsError):
-            (folder := Path("outputs", stamp + f"_{attempt}" * (attempt > 1))).mkdir(parents=True)
+            folder = Path("outputs", stamp + f"_{attempt}" * (attempt > 1))
+            folder.mkdir(parents=True)
             break
     return folder
 
@@ -91,7 +92,8 @@ def _with_config_file(command: str, arguments: list[str]) -> tuple[list[str], An
 
 
 def _given_folder(arguments: list[str], own_config: Any) -> Path | None:
-    if (resume := value_of("resume", arguments)) and not Path(resume).expanduser().is_dir():
+    resume = value_of("resume", arguments)
+    if resume and not Path(resume).expanduser().is_dir():
         raise InputError(f"resume={resume} is not a folder. Give the output_dir of the interrupted run.")
     setup_globals()  # for ${now:...}
     given = {key: value for key in _FOLDER_KEYS if (value := value_of(key, arguments))}
@@ -128,7 +130,9 @@ def launch(command: str, typed: list[str]) -> int:
     if command == "train":
         arguments = for_earlier_run(arguments)
     # These are given here, and not in conf/, so that they hold for a saved config.yaml too.
-    added, draft, status = [f"hydra.job.name={command}"], None, 0
+    added = [f"hydra.job.name={command}"]
+    draft = None
+    status = 0
     added += [f"++{setting}" for setting in _NO_FILES_OF_HYDRA]
     # After a success a given folder stays, even if it is empty: another of the job's processes is about to write there.
     with contextlib.ExitStack() as of_failure, contextlib.ExitStack() as ending:

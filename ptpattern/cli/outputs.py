@@ -95,7 +95,8 @@ def _tables(job: Job, findings: Findings) -> dict[str, pd.DataFrame | None]:
     is_bundled = not (job.config["data"]["path"] or job.config["data"].get("dataset"))
     if is_bundled:  # and so has no file to try `predict` on
         tables["sample.csv"] = findings.table.X[:: max(1, len(findings.table) // 10)]
-    if isinstance(classifier := findings.estimator, Classifier) and findings.command != "evaluate":
+    classifier = findings.estimator
+    if isinstance(classifier, Classifier) and findings.command != "evaluate":
         with contextlib.suppress(InputError):  # it is not linear, or has more than two classes
             tables["weights.csv"] = classifier.linear_weights().reset_index(names="class", allow_duplicates=True)
             tables["odds.csv"] = classifier.log_odds()
@@ -125,7 +126,8 @@ def write_run(job: Job, findings: Findings, draft: Path | None = None, candidate
 
 
 def _delete_checkpoints(folder: Path) -> None:
-    if files := list(folder.glob(CHECKPOINT_NAME.format("*"))):
+    files = list(folder.glob(CHECKPOINT_NAME.format("*")))
+    if files:
         with contextlib.suppress(OSError):
             for file in files:
                 file.unlink()

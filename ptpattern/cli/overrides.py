@@ -52,7 +52,8 @@ def quoted(text: str) -> str:
 
 
 def _is_quoted(text: str) -> bool:
-    mark, inside = text[:1], text[1:-1]
+    mark = text[:1]
+    inside = text[1:-1]
     return len(text) > 1 and mark in "'\"" and text.endswith(mark) and mark not in inside.replace(f"\\{mark}", "")
 
 
@@ -72,7 +73,8 @@ def protected(argument: str) -> str:
     """
     key, equals, value = argument.partition("=")
     key = f"++{key}" if _OPEN_ENDED.match(key) else _SHORT_FORMS.get(key, key)
-    name, argument = key.lstrip("+"), f"{key}{equals}{value}"
+    name = key.lstrip("+")
+    argument = f"{key}{equals}{value}"
     if key.startswith("--") and not _HYDRA_FLAG.fullmatch(key):
         meant = f"{key[2:].replace('-', '_')}={value or 'VALUE'}"
         raise InputError(f"options are written without dashes, so {key} would be {meant}. --help lists them.")
@@ -90,7 +92,8 @@ def protected(argument: str) -> str:
     if name == "decision.operating_point" and (named := _CLASS.search(value)) and not _is_quoted(named[1]):
         return f"{key}={value[: named.start(1)]}{quoted(named[1])}{value[named.end(1) :]}"
     if name == "monotone" and re.fullmatch(r"\{.+:.+\}", value):
-        if rest := _PAIR.sub("", value[1:-1]).strip():
+        rest = _PAIR.sub("", value[1:-1]).strip()
+        if rest:
             raise InputError(f"monotone has {rest!r}, with no class. Write each as column:class.")
         lists = (_list(["".join(found[:3]), "".join(found[3:])]) for found in _PAIR.findall(value[1:-1]))
         return f"{key}=[{','.join(lists)}]"
@@ -117,7 +120,8 @@ def refuse_idle_keys(command: str, config: Mapping[str, Any], overrides: list[st
     own = yaml.safe_load((CONF / f"{command}.yaml").read_bytes())
     groups = [entry if isinstance(entry, str) else next(iter(entry)) for entry in own.pop("defaults")]
     known = [*own, *groups]
-    if missing := [key for key in own if key not in config and key in _DEFINING]:
+    missing = [key for key in own if key not in config and key in _DEFINING]
+    if missing:
         raise InputError(f"these options are not those of {command}: they lack {missing[0]}. Run their own command.")
     for key in config:
         is_variable = any(f"${{{key}" in override for override in overrides)
@@ -158,7 +162,8 @@ def explained(error: Exception, command: str, arguments: list[str]) -> InputErro
     """Find the argument that Hydra refused, and say what to type instead."""
     folders = filter(Path.is_dir, CONF.iterdir())
     groups = {folder.name: sorted(file.stem for file in folder.glob("*.yaml")) for folder in folders}
-    chosen, others = [], []
+    chosen = []
+    others = []
     for before, argument in pairwise(["", *arguments]):
         if argument.startswith("-") or re.fullmatch("-c[dnp]|--config-[a-z]+", before):
             continue
@@ -178,7 +183,8 @@ def explained(error: Exception, command: str, arguments: list[str]) -> InputErro
             others.append(key)
             continue
         names = [name.strip() for name in value.strip("[]").split(",")]
-        if unknown := [name for name in names if name not in groups[key]]:
+        unknown = [name for name in names if name not in groups[key]]
+        if unknown:
             is_file = key == "data" and "." in value
             hint = "For your own file, write data.path=FILE." if is_file else suggest(unknown[0], groups[key])
             return InputError(f"{key}={unknown[0]} is unknown. {hint}")

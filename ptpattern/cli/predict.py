@@ -19,10 +19,12 @@ from ptpattern.schema import ReadOptions, summed_over_blocks
 
 def refuse_idle_options(job: Job, model: Any, command: str, idle: Sequence[str]) -> None:
     """Training has settled each column's part. Its options may be given again, but others would have no effect."""
-    given, schema = job.read_options(), model.schema_
+    given = job.read_options()
+    schema = model.schema_
     if job.config["data"]["test_path"]:
         raise InputError(f"{command} does not take data.test_path. Give the file as data.path.")
-    names, columns = schema.order or [field.name for field in schema.fields], schema.plain
+    names = schema.order or [field.name for field in schema.fields]
+    columns = schema.plain
     symbolic = columns.take(columns.symbolic).names
     holds = {
         "keep": lambda name: name in columns.names or name in schema.media,
@@ -32,7 +34,8 @@ def refuse_idle_options(job: Job, model: Any, command: str, idle: Sequence[str])
     }
     for role, is_so in holds.items():
         for wanted in getattr(given, role):
-            if not is_so(name := names[find_column(wanted, names, option(role))]):
+            name = names[find_column(wanted, names, option(role))]
+            if not is_so(name):
                 raise InputError(f"{option(role)} cannot change the part that training gave {name!r}. Leave it out.")
     saved = ReadOptions(**model.source_)
     for name in idle:
@@ -43,7 +46,9 @@ def refuse_idle_options(job: Job, model: Any, command: str, idle: Sequence[str])
 @keeps_workers
 def run(job: Job) -> None:
     suffix = job.config["output"] and output_format(job.config["output"])[0]  # which refuses now, not after the work
-    path, output, model = job.config["data"]["path"], job.output(), job.saved_model()
+    path = job.config["data"]["path"]
+    output = job.output()
+    model = job.saved_model()
     items = job.dataset()
     if not path and items is None:
         raise InputError("data.path is missing. Give the file with the rows to predict.")
@@ -56,7 +61,8 @@ def run(job: Job) -> None:
     def blocks() -> Iterable[Table]:
         if items is not None:
             return [items]
-        options, carry = job.read_options(model.source_), working_list.carry or ()
+        options = job.read_options(model.source_)
+        carry = working_list.carry or ()
         return stream_table(path, options, labelled=False, like=model.schema_, carry=carry)
 
     if isinstance(model, Classifier) and model.decision_.estimates_priors:  # from all rows, and not from each block

@@ -48,7 +48,8 @@ def _start(job: Job, stack: ExitStack) -> dict[str, str]:
         return {}
     if int(os.environ.get("SLURM_STEP_NUM_TASKS", 1)) > 1:
         return _place_in_slurm_step()
-    size, port = job.config["trainer"]["devices"], LightningEnvironment().main_port
+    size = job.config["trainer"]["devices"]
+    port = LightningEnvironment().main_port
     check_option("trainer.devices", size, Count)
     if choose_device(job.config["device"]).type == "cuda":
         choose_device(f"cuda:{size - 1}")
@@ -79,7 +80,8 @@ def shared(job: Job) -> Iterator[None]:
     with ExitStack() as stack:
         stack.enter_context(environment(_start(job, stack)))
         job.leads = os.environ["RANK"] == "0"
-        if cuda := choose_device(job.config["device"]).type == "cuda":
+        cuda = choose_device(job.config["device"]).type == "cuda"
+        if cuda:
             # With --gpus-per-task=1, each task sees its own GPU alone, as cuda:0.
             job.config["device"] = f"cuda:{int(os.environ.get('LOCAL_RANK', 0)) % torch.cuda.device_count()}"
             torch.cuda.set_device(choose_device(job.config["device"]))

@@ -27,7 +27,8 @@ from ptpattern.schema.read_options import ROLE_OPTIONS, texts_of
 
 
 def _saved(run: str) -> Classifier:
-    if not isinstance(saved := load(run, "cpu"), Classifier):
+    saved = load(run, "cpu")
+    if not isinstance(saved, Classifier):
         raise InputError(
             f"like={run} is a run of cluster, and has no classifier to repeat. Give one of train or compare."
         )
@@ -60,7 +61,8 @@ def _columns_by_name(saved: Classifier) -> dict[str, Any]:
 
 def _match_columns(job: Job, saved: Classifier) -> None:
     """Keep the inherited roles to the columns that the new file has, and say how its columns differ."""
-    data, schema = job.config["data"], saved.schema_
+    data = job.config["data"]
+    schema = saved.schema_
     with quiet(UserWarning):  # reading the file will give them
         names = column_names(data["path"], job.file_options(data["path"]))
     present = set(map(normalized_name, names))
@@ -70,10 +72,12 @@ def _match_columns(job: Job, saved: Classifier) -> None:
     for role in (role for role in ROLE_OPTIONS if role not in given):
         data[role] = [name for name in data[role] or () if normalized_name(name) in present - settled] or None
     known = {normalized_name(name) for name in (*schema.order, *(schema.names_in or ()), data["target"])}
-    if lost := [name for name in schema.owners[0] if schema.named and normalized_name(name) not in present]:
+    lost = [name for name in schema.owners[0] if schema.named and normalized_name(name) not in present]
+    if lost:
         name = files_of(data["path"])[0].name
         caution(f"{name} lacks {listing(lost)}, which the earlier model used. This one may be worse.")
-    if new := [name for name in names if schema.order and normalized_name(name) not in known | settled]:
+    new = [name for name in names if schema.order and normalized_name(name) not in known | settled]
+    if new:
         caution(f"the earlier run had no column {listing(new)}. To leave it out, pass {option('drop', new)}.")
 
 
@@ -124,12 +128,15 @@ def _take_named_model(job: Job, run: str, name: str, earlier: Mapping[str, Any])
 def inherit(job: Job) -> None:
     """Give a job each option of the run that `like` names, unless the command gives it anew."""
     config = job.config
-    if not (run := config.get("like")):
+    run = config.get("like")
+    if not run:
         return
-    saved, earlier = _saved(run), _configuration(run)
+    saved = _saved(run)
+    earlier = _configuration(run)
     _inherit_data(job, saved, earlier.get("data"))
     decision = saved.decision_.portable().changed_options()
-    if name := value_of("model", job.overrides) or value_of("model.name", job.overrides):
+    name = value_of("model", job.overrides) or value_of("model.name", job.overrides)
+    if name:
         own = _take_named_model(job, run, str(name), earlier)
         decision |= {key: own[key] for key in ("priors", "calibration") if key in own}
     else:

@@ -31,7 +31,8 @@ from ptpattern.selection.search import Trial
 
 _SUMS = ("loss", "log_loss", "right", "size")
 # A job is scored in its own priors, and in the table's shares in case the jobs' priors differ.
-_OWN, _OF_TABLE = "validation", "validation_without_priors"
+_OWN = "validation"
+_OF_TABLE = "validation_without_priors"
 
 
 @keeps_workers
@@ -80,7 +81,8 @@ def _in_population(evaluation: Evaluation, population: Population) -> Evaluation
 
 def _stored(trials: list[Trial], winner: Evaluation, findings: Findings, file: Path) -> dict[str, Any]:
     """Write the arrays that rank some trials, and return what else the ranking needs of them."""
-    scores, arrays = [trial.score for trial in trials], io.BytesIO()
+    scores = [trial.score for trial in trials]
+    arrays = io.BytesIO()
     sums: dict[str, Any] = {name: [getattr(score, name) for score in scores] for name in _SUMS}
     np.savez(arrays, log_proba=winner.log_proba, **sums)
     write_file(file, arrays.getvalue())
@@ -121,7 +123,8 @@ def gather(folder: Path, typed: list[str]) -> int:
     if not records:
         return 0
     failed = [record for record in records if "error" in record]
-    if not (finished := {record["job"]: record for record in records if "error" not in record}):
+    finished = {record["job"]: record for record in records if "error" not in record}
+    if not finished:
         raise InputError(f"every job failed. The first: {failed[0]['error']}")
     has_one_population = len({str(record["priors"]) for record in finished.values()}) == 1
     for record in finished.values():
@@ -135,11 +138,13 @@ def gather(folder: Path, typed: list[str]) -> int:
     table = leaderboard(entries + [_entry(record, common, None) for record in failed])
     best = ranked[0][0]
     job = Job(yaml.safe_load((folder / best["job"] / "config.yaml").read_bytes()), folder.parent, typed=typed)
-    job.in_sweep, job.notes = True, best["notes"]
+    job.in_sweep = True
+    job.notes = best["notes"]
     job.device = "cpu" if best["device"] == "cpu" else "auto"  # a login node need not have the jobs' GPUs
     result = json.loads((folder / best["job"] / RESULT).read_bytes())
     with job.noting():
-        experiment, fitted = experiment_of(job), load(folder / best["job"], job.device)
+        experiment = experiment_of(job)
+        fitted = load(folder / best["job"], job.device)
         validator = experiment.required_validator("a sweep")
         with np.load(folder / best["job"] / best["arrays"]) as stored:
             posterior = torch.from_numpy(stored["log_proba"])
@@ -150,7 +155,8 @@ def gather(folder: Path, typed: list[str]) -> int:
         with quiet():
             decision = fitted.decision(fitted.labels_)
         decision.set_thresholds(replace(splits.held_out, log_proba=posterior))
-        held_out, scorer = splits.held_out, validator.scorer
+        held_out = splits.held_out
+        scorer = validator.scorer
         validation = Evaluation(splits.method, fitted.labels_, held_out, decision, posterior, scorer, population)
         metrics = expectation(validation, scores, validator.run.seed)
         fitted.fit_decision(fitted.held_out_, metrics)

@@ -44,7 +44,8 @@ def experiment_of(job: Job) -> Experiment:
 
 
 def trained(job: Job) -> tuple[Findings, Selection | None]:
-    experiment, grid = experiment_of(job), job.config["select"]
+    experiment = experiment_of(job)
+    grid = job.config["select"]
     validator = experiment.required_validator("select") if grid else experiment.validator
     # The jobs of a sweep may make up one curve of hyperparameters, as a grid does.
     selection = select(experiment.template, grid or {}, validator, bool(grid) or job.in_sweep) if validator else None

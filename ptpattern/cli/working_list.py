@@ -112,7 +112,8 @@ def _by_value(key: pd.Series) -> pd.Series:
     is_numeral = text.dropna().str.fullmatch(DECIMAL.pattern.replace("[.,]", r"\."))
     if is_numeral.all():
         return pd.to_numeric(text)
-    if (unclear := text.dropna().str.fullmatch(r"\W*\d[\d\W]*") & ~text.dropna().str.match(r"\d{4}-\d\d")).mean() > 0.5:
+    unclear = text.dropna().str.fullmatch(r"\W*\d[\d\W]*") & ~text.dropna().str.match(r"\d{4}-\d\d")
+    if unclear.mean() > 0.5:
         example = text.dropna()[~is_numeral | ~unclear].iloc[0]
         raise InputError(f"sort_by names a column with {example!r}, whose order is unclear. Write plain numbers there.")
     return text
@@ -130,7 +131,8 @@ def _reasons(model: Classifier, X: pd.DataFrame, count: int) -> pd.DataFrame:
     with quiet(UserWarning):  # predicting has given these
         parts = model.explain(X).to_numpy()[:, :-1][:, [field.used for field in model.schema_.fields]]
         voters = model.neighbours(X) if isinstance(model.model_, KNN) else None
-    values, reasons = X[names].astype(object).to_numpy(), {}
+    values = X[names].astype(object).to_numpy()
+    reasons = {}
     for rank, columns in enumerate(np.argsort(-parts, kind="stable").T[:count], 1):
         found = ((names[column], values[row, column], parts[row, column]) for row, column in enumerate(columns))
         reasons[f"reason_{rank}"] = [

@@ -79,7 +79,8 @@ class Dataset:
         return self.with_parts(lambda part, number: part.stacked()) if self.source else self
 
     def read(self, part: Rows, size: int | None = None) -> Iterator[Rows]:
-        count, device = len(part), self.run.device
+        count = len(part)
+        device = self.run.device
         if size is None:
             inputs = [step.inputs for step in self.steps if isinstance(step, _Through)]
             size = block_rows(max([self.width, *inputs]), device)

@@ -48,7 +48,8 @@ class Items:
 
     def blocks(self) -> Iterator[Batch]:
         """Yield the items as flat rows, with their labels."""
-        positions, size = self.positions, min(_MOST_AT_ONCE, 1 + _AT_ONCE // self.source.width)
+        positions = self.positions
+        size = min(_MOST_AT_ONCE, 1 + _AT_ONCE // self.source.width)
         batches = [positions[start : start + size] for start in range(0, len(positions), size)]
         for batch, (x, labels) in zip(batches, self.source.read(batches), strict=True):
             if not x.sum().isfinite() and (infinite := x.isinf().any(1).nonzero()).numel():
@@ -73,7 +74,9 @@ class Source:
     def __init__(self, dataset: Any, workers: int) -> None:
         if not len(dataset):
             raise InputError("the dataset has no items. Check where it reads them from.")
-        self.dataset, self.workers, self.first = dataset, workers, Item.of(dataset[0])
+        self.dataset = dataset
+        self.workers = workers
+        self.first = Item.of(dataset[0])
         self.width = sum(x.numel() for x in self.first.arrays.values())
         self._reader = Reader(dataset, self.first.layout)
 
@@ -94,7 +97,8 @@ class Source:
 
     def _surveyed(self) -> Survey:
         labels: list[Any] = []
-        hashes, has_missing = [], False
+        hashes = []
+        has_missing = False
         for x, of_block in self.items(range(len(self.dataset))).blocks():
             has_missing |= bool(x.sum().isnan())
             hashes += _hashes(x)

@@ -58,7 +58,8 @@ def _tensor(key: str, value: Any) -> Tensor:
 
 
 def _label(label: Any) -> Any:
-    if math.prod(shape := getattr(label, "shape", ())) != 1:
+    shape = getattr(label, "shape", ())
+    if math.prod(shape) != 1:
         raise InputError(f"the dataset gives labels of the shape {tuple(shape)}. Give each item's one class.")
     return label.item() if hasattr(label, "item") else label
 
@@ -74,7 +75,8 @@ def in_words(layout: Sequence[Array]) -> str:
 
 def packed(layout: Layout, batch: Sequence[Any]) -> tuple[Tensor, list[Any]]:
     """Return items as (N, D) floats that hold all their digits, and their labels."""
-    items, shapes = [Item.of(each) for each in batch], {each.key: each.shape for each in layout}
+    items = [Item.of(each) for each in batch]
+    shapes = {each.key: each.shape for each in layout}
     for item in items:
         if {key: x.shape for key, x in item.arrays.items()} != shapes:
             found = f"{in_words(layout)}, and {in_words(item.layout)}"

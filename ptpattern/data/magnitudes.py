@@ -31,21 +31,26 @@ def _reduced(values: np.ndarray, least: Any, greatest: Any) -> tuple[np.ndarray,
     width = values.shape[1]
     run = max(1, 512 // width)  # rows that are read as one, as a reduction is slow across few columns
     whole = len(values) // run * run
-    runs, rest = values[:whole].reshape(-1, run * width), values[whole:]
+    runs = values[:whole].reshape(-1, run * width)
+    rest = values[whole:]
     blocks = [runs[start : start + 256] for start in range(0, len(runs), 256)]  # both ends find one in the cache
     ends = [end.reduce(block).reshape(run, width) for block in blocks for end in (least, greatest)]
-    return least.reduce(candidates := np.concatenate([rest, *ends])), greatest.reduce(candidates)
+    candidates = np.concatenate([rest, *ends])
+    return least.reduce(candidates), greatest.reduce(candidates)
 
 
 def require_moderate(low: np.ndarray, high: np.ndarray, names: Sequence[object], is_float32: bool = False) -> None:
     """Refuse a column whose variance, or one over it, would overflow."""
     limit, remedy = (1e30, "Rescale it, or pass float64") if is_float32 else (LARGEST_NUMBER, "Rescale it")
-    low, high = low.astype(float), high.astype(float)
-    if (huge := np.fmax(-low, high) > limit).any():
+    low = low.astype(float)
+    high = high.astype(float)
+    huge = np.fmax(-low, high) > limit
+    if huge.any():
         at = int(huge.argmax())
         found = f"column {str(names[at])!r} holds {max(low[at], high[at], key=abs):.3g}, and the limit is ±{limit:g}"
         raise InputError(f"{found}. {remedy}. If that number stands for a missing value, make it one.")
-    if (tiny := (low < high) & (high - low < 1 / limit)).any():
+    tiny = (low < high) & (high - low < 1 / limit)
+    if tiny.any():
         at = int(tiny.argmax())
         found = f"column {str(names[at])!r} varies by only {high[at] - low[at]:.3g}, and the limit is {1 / limit:g}"
         raise InputError(f"{found}. {remedy}, or leave it out.")

@@ -12,7 +12,9 @@ from ptpattern.data.rows import Rows
 from ptpattern.data.splitter import Splitter, parts_in_time
 from ptpattern.runtime import CPU
 
-_MOST_ROWS, _MOST_CELLS, _FEWEST_ROWS = 20_000, 2**19, 1000
+_MOST_ROWS = 20_000
+_MOST_CELLS = 2**19
+_FEWEST_ROWS = 1000
 _IN_FILE = {"log_proba": "own", "y": "y", "weight": "weight", "unit": "unit", "time": "time"}
 
 
@@ -59,7 +61,8 @@ class OutOfFold:
         if self.positions is not None:
             ordered, order = self.positions.sort(stable=True)
             is_useful[order[1:][ordered.diff() == 0]] = False
-        rows, room = self[is_useful], min(_MOST_ROWS, max(_FEWEST_ROWS, _MOST_CELLS // self.log_proba.shape[1]))
+        rows = self[is_useful]
+        room = min(_MOST_ROWS, max(_FEWEST_ROWS, _MOST_CELLS // self.log_proba.shape[1]))
         if len(rows) > room:
             sizes = rows.y.bincount()
             order = torch.randperm(len(rows), generator=torch.Generator("cpu").manual_seed(0), device="cpu")

@@ -122,7 +122,8 @@ def warn_of_another_order(X: Any, **given: Any) -> None:
 
 
 def warn_of_weightless_classes(weights: Sequence[float], classes: Sequence[str]) -> None:
-    if lost := [name for name, weight in zip(classes, weights, strict=True) if not weight]:
+    lost = [name for name, weight in zip(classes, weights, strict=True) if not weight]
+    if lost:
         caution(
             f"every row of {listing(lost)} has the weight 0, so no row will be given that class. Check the weights."
         )

@@ -118,7 +118,8 @@ class Splitter:
         counts = np.array([np.bincount(self.y[train], minlength=self.y.max() + 1) for train in trains])
         fewest = counts.min(0)
         is_affordable = (fewest > 0) & (np.ptp(counts, 0) <= np.clip(fewest / 4, 1, _MOST_TRIMMED))
-        generator, trimmed = np.random.default_rng(seed), []
+        generator = np.random.default_rng(seed)
+        trimmed = []
         for train, surplus in zip(trains, (counts - fewest) * is_affordable, strict=True):
             is_kept = np.ones(len(train), bool)
             for c in np.flatnonzero(surplus):
@@ -150,7 +151,8 @@ def _dealt(y: np.ndarray, group: np.ndarray, count: int, seed: int) -> np.ndarra
 def _stratified(y: np.ndarray, count: int, seed: int) -> Iterator[np.ndarray]:
     from sklearn.model_selection import StratifiedKFold
 
-    if (count := min(count, len(y))) < 2:
+    count = min(count, len(y))
+    if count < 2:
         yield np.ones(len(y), bool)
         return
     strata = y if np.bincount(y).max() >= count else np.zeros_like(y)  # which scikit-learn would refuse

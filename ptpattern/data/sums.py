@@ -18,7 +18,8 @@ def group_sums(values: Tensor, group: Tensor, groups: int) -> Tensor:
         return sums.index_add_(0, group, values)
     if groups > _FEW_GROUPS:
         return sums.index_put_((group,), values, accumulate=True)  # which sorts, and then adds each group in order
-    every, size = torch.arange(groups, device=values.device)[:, None], block_rows(groups, values.device)
+    every = torch.arange(groups, device=values.device)[:, None]
+    size = block_rows(groups, values.device)
     for block, of_block in zip(values.split(size), group.split(size), strict=True):
         sums = sums + (every == of_block).to(values.dtype) @ block
     return sums

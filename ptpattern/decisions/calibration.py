@@ -24,7 +24,8 @@ class Temperature(BaseModule, name="temperature"):
     def fit(self, rows: OutOfFold) -> Self:
         from scipy.optimize import minimize_scalar
 
-        log_proba, weight = rows.log_proba.double(), rows.weight / rows.weight.mean()
+        log_proba = rows.log_proba.double()
+        weight = rows.weight / rows.weight.mean()
 
         def loss(log_sharpness: float) -> float:
             posterior = (log_proba * math.exp(log_sharpness)).log_softmax(1)
@@ -47,7 +48,9 @@ class Isotonic(BaseModule, name="isotonic"):
     """
 
     def fit(self, rows: OutOfFold) -> Self:
-        scores, y, weight = _squashed(rows.log_proba).numpy(), rows.y.numpy(), rows.weight.numpy()
+        scores = _squashed(rows.log_proba).numpy()
+        y = rows.y.numpy()
+        weight = rows.weight.numpy()
         curves = [_isotonic_curve(column, y == c, weight) for c, column in enumerate(scores.T)]
         length = 2 ** max(len(knots) for knots, _ in curves).bit_length()
         # Each curve goes on level, to the same number of knots.
@@ -58,7 +61,8 @@ class Isotonic(BaseModule, name="isotonic"):
 
     def forward(self, log_proba: Tensor) -> Tensor:
         scores = _squashed(log_proba)
-        knots, levels = self.knots_.to(log_proba.device), self.levels_.to(log_proba.device)
+        knots = self.knots_.to(log_proba.device)
+        levels = self.levels_.to(log_proba.device)
         odds = _interpolated(scores, knots, levels) + _TILT * scores
         return (-(-odds).exp().log1p()).log_softmax(1).to(log_proba.dtype)
 
@@ -75,7 +79,8 @@ def _isotonic_curve(score: np.ndarray, is_hit: np.ndarray, weight: np.ndarray) -
 
     score, is_hit, weight = (part[weight > 0] for part in (score, is_hit, weight))
     values, position = np.unique(score.round(5), return_inverse=True)
-    mass, hits = np.bincount(position, weight), np.bincount(position, weight * is_hit)
+    mass = np.bincount(position, weight)
+    hits = np.bincount(position, weight * is_hit)
     starts = isotonic_regression(hits / mass, weights=mass).blocks[:-1]
     sums = mass, hits, mass * values, np.bincount(position)
     mass, hits, moment, rows = (np.add.reduceat(part, starts) for part in sums)
@@ -86,12 +91,15 @@ def _isotonic_curve(score: np.ndarray, is_hit: np.ndarray, weight: np.ndarray) -
 
 def _interpolated(x: Tensor, knots: Tensor, levels: Tensor) -> Tensor:
     """Read each column of x (N, C) off its own broken line (2**k, C). The search is written out, as ONNX has none."""
-    last, left = knots.shape[0] - 2, torch.zeros_like(x, dtype=torch.int64)
+    last = knots.shape[0] - 2
+    left = torch.zeros_like(x, dtype=torch.int64)
     for power in reversed(range(last.bit_length())):
         further = (left + 2**power).clamp(max=last)
         left = torch.where(knots.gather(0, further) <= x, further, left)
-    start, end = knots.gather(0, left), knots.gather(0, left + 1)
-    low, high = levels.gather(0, left), levels.gather(0, left + 1)
+    start = knots.gather(0, left)
+    end = knots.gather(0, left + 1)
+    low = levels.gather(0, left)
+    high = levels.gather(0, left + 1)
     return low + (high - low) * ((x - start) / (end - start)).clamp(0, 1)
 
 

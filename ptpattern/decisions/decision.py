@@ -60,7 +60,8 @@ class Decision(BaseModule, name="decision"):
 
     def check(self) -> None:
         for field in fields(self):
-            if (value := getattr(self, field.name)) is not field.default:
+            value = getattr(self, field.name)
+            if value is not field.default:
                 check_option(option(field.name), value, field.type)
         for (first, second), reason in _CONTRADICTIONS.items():
             if getattr(self, first) is not None and getattr(self, second) is not None:
@@ -108,7 +109,8 @@ class Decision(BaseModule, name="decision"):
             if len(rows) < FEWEST_ROWS and self.calibration != "auto":
                 found = f"{option('calibration')} takes {FEWEST_ROWS} held-out rows or more, and there are {len(rows)}"
                 raise InputError(f"{found}. Use more rows, or pass {option('calibration', 'auto')}.")
-            if calibrator := fitted_calibrator(str(self.calibration), self._for_calibration(rows, counts)):
+            calibrator = fitted_calibrator(str(self.calibration), self._for_calibration(rows, counts))
+            if calibrator:
                 self.calibrator_ = calibrator
         refitted = None if rows.refitted is None else self.posterior(rows.refitted.double(), counts)
         posterior = self.posterior(rows.log_proba.double(), counts)
@@ -149,8 +151,11 @@ class Decision(BaseModule, name="decision"):
     def _thresholds(self, rows: OutOfFold, boldest: dict[str, Any]) -> dict[str, Found]:
         """Find the threshold of each option. It is at least as cautious as the `boldest`, if there is one."""
         found: dict[str, Found] = {}
-        odds, y, weight = log_odds(rows.log_proba).numpy(), rows.y.numpy(), self.population.of(rows).weight.numpy()
-        if point := self.point:
+        odds = log_odds(rows.log_proba).numpy()
+        y = rows.y.numpy()
+        weight = self.population.of(rows).weight.numpy()
+        point = self.point
+        if point:
             found["operating_point"] = point.threshold(odds, y, weight, boldest.get("operating_point"))
         if self.max_error is not None:
             decided = self._least_risk(rows.log_proba)[0].numpy()
@@ -178,7 +183,9 @@ class Decision(BaseModule, name="decision"):
     def untuned(self) -> "Decision":
         """Return the Bayes rule alone, whose priors are not estimated from each batch."""
         other = Decision(self.priors_, self.costs, self.reject_cost)
-        other.classes_, other.priors_, other.costs_ = self.classes_, self.priors_, self.costs_
+        other.classes_ = self.classes_
+        other.priors_ = self.priors_
+        other.costs_ = self.costs_
         return other
 
     def settled(self, log_proba: Tensor, counts: Tensor) -> "Decision":
@@ -196,7 +203,8 @@ class Decision(BaseModule, name="decision"):
         other.priors = self.priors.to_dict() if isinstance(self.priors, pd.Series) else self.priors
         if isinstance(self.costs, str | os.PathLike | pd.DataFrame) and self.costs_ is not None:
             other.costs = pd.DataFrame(self.costs_.numpy(), self.classes_, self.classes_).to_dict("index")
-        if point := self.point:
+        point = self.point
+        if point:
             other.operating_point = {"class": point.name, point.aim: point.level}
         return other
 
@@ -207,7 +215,8 @@ class Decision(BaseModule, name="decision"):
         """Return the (C,) shares that make the rows likeliest, with a caution if they all but rule a class out."""
         priors = estimated_priors(log_posterior, counts)
         trained = _shares(counts.to(priors)).reshape(-1, len(priors)).mean(0)
-        if vanished := list(compress(self.classes_, (priors < _VANISHED * trained).tolist())):
+        vanished = list(compress(self.classes_, (priors < _VANISHED * trained).tolist()))
+        if vanished:
             caution(
                 f"{option('priors', 'estimate')} finds next to no rows of {listing(vanished)}, which will hardly ever "
                 "be predicted. Too few rows, or poor probabilities, have that effect too. Give the priors if you can."
@@ -292,7 +301,8 @@ class Decision(BaseModule, name="decision"):
         costs = self.cost_matrix(log_posterior)
         regret = torch.stack([costs[0, 1] - costs[0, 0], costs[1, 0] - costs[1, 1]]).clamp(min=0).to(counts)
         threshold = -float((priors * regret).log().diff())
-        if point := self.point:
+        point = self.point
+        if point:
             threshold += self._threshold("operating_point") * (1 if point.target else -1)
         ratio = log_posterior.double().diff()[:, 0] - float(counts.log().diff())
         sign = 1 if by_value(self.classes_) == [0, 1] else -1
@@ -310,7 +320,8 @@ def estimated_priors(log_posterior: Tensor, counts: Tensor) -> Tensor:
     priors = trained.reshape(-1, trained.shape[-1]).mean(0)
     for _ in range(50):
         for _ in range(20):
-            before, evidence = priors, likelihood @ priors
+            before = priors
+            evidence = likelihood @ priors
             priors = priors * (likelihood.T @ evidence.reciprocal()) / len(likelihood)
         if (priors - before).abs().max() < 1e-8:
             break

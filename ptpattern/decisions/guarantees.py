@@ -42,19 +42,24 @@ class OperatingPoint:
         return cls(target, classes[target], aims[0], float(given[aims[0]]))
 
     def threshold(self, odds: np.ndarray, y: np.ndarray, weight: np.ndarray, start: float | None) -> Found:
-        score, is_own = odds[:, self.target], y == self.target
+        score = odds[:, self.target]
+        is_own = y == self.target
         if self.aim == "recall":
-            rate, among = 1 - self.level, f"{is_own.sum():,} held-out rows of {self.name!r}"
+            rate = 1 - self.level
+            among = f"{is_own.sum():,} held-out rows of {self.name!r}"
             options = Ranking.of(score[is_own], weight[is_own]).misses()
             options = options.where(options.thresholds > score.min())  # to call every row is no decision
         elif self.aim == "false_alarms":
-            rate, among = self.level, f"{(~is_own).sum():,} held-out rows of the other classes"
+            rate = self.level
+            among = f"{(~is_own).sum():,} held-out rows of the other classes"
             options = Ranking.of(score[~is_own], weight[~is_own]).false_alarms()
             options = options.where(options.thresholds <= score.max())  # nor is it to call none
         else:
-            rate, among = 1 - self.level, f"{len(y):,} held-out rows, {is_own.sum():,} of them {self.name!r}"
+            rate = 1 - self.level
+            among = f"{len(y):,} held-out rows, {is_own.sum():,} of them {self.name!r}"
             options = Ranking.of(score, weight, ~is_own).errors_among_passing()
-        if (threshold := options.first_within(rate, start)) is not None:
+        threshold = options.first_within(rate, start)
+        if threshold is not None:
             return Found(threshold)
         best = options.least_rate if self.aim == "false_alarms" else 1 - options.least_rate
         asked = f"{option('operating_point')} asks for {self.aim} {self.level:g}"
@@ -71,7 +76,8 @@ def acceptance_threshold(
 ) -> Found:
     """Accept as many rows as hold the error among them under the bound."""
     options = Ranking.of(sureness, weight, is_wrong).errors_among_passing()
-    if (threshold := options.first_within(bound, start)) is not None:
+    threshold = options.first_within(bound, start)
+    if threshold is not None:
         return Found(ALWAYS if start is None and threshold < sureness.min() else threshold)
     asked = f"{option('max_error')} asks for {bound:g}"
     return Found(NEVER, _out_of_reach(asked, f"{len(weight):,} held-out rows", options.least_rate))
@@ -90,7 +96,8 @@ def set_thresholds(
         return Found(thresholds)
     worst = max(range(len(masks)), key=lambda number: options[number].least_rate)
     among = f"{masks[worst].sum():,} held-out rows" + f" of {classes[worst]!r}" * by_class
-    best, needed = 1 - options[worst].least_rate, rows_needed(1 - coverage)
+    best = 1 - options[worst].least_rate
+    needed = rows_needed(1 - coverage)
     asked = f"{option('coverage')} asks for {coverage:g}, which takes {needed:,} rows or more"
     at_hand = f"there are {among}, which promise {best:.6g} at best"
     return Found(thresholds, f"{asked}, but {at_hand}. Ask for less, or use more rows.")

@@ -43,9 +43,11 @@ def read_priors(given: Any, classes: Sequence[str]) -> Tensor | None:
             raise InputError(f"{option('priors')} has {len(items)} numbers. Give one for each of {listing(classes)}.")
         items = list(zip(positional_classes(classes, option("priors")), items, strict=True))
     shares = {find_name(name, classes, option("priors")): _number(p, f"the prior of {name!r}") for name, p in items}
-    if lacking := [name for index, name in enumerate(classes) if index not in shares]:
+    lacking = [name for index, name in enumerate(classes) if index not in shares]
+    if lacking:
         raise InputError(f"{option('priors')} has no prior for {listing(lacking)}. Give one for each class.")
-    if negative := [classes[index] for index, share in shares.items() if share < 0]:
+    negative = [classes[index] for index, share in shares.items() if share < 0]
+    if negative:
         raise InputError(f"the prior of {listing(negative)} is negative. Priors are shares from 0 to 1.")
     if len(items) > len(classes) or not (total := sum(shares.values())):
         raise InputError(f"{option('priors')} names a class twice, or all priors are 0. Give each class its share.")
@@ -71,7 +73,8 @@ def _cost_entries(given: Any, classes: Sequence[str]) -> list[Sequence[Any]]:
     if isinstance(given, Mapping) and all(isinstance(row, Mapping) for row in given.values()):
         return [(true, decided, cost) for true, row in given.items() for decided, cost in row.items()]
     rows = [_listed(row) or [] for row in _listed(given) or [[]]]
-    size, widths = len(classes), {len(row) for row in rows}
+    size = len(classes)
+    widths = {len(row) for row in rows}
     square = len(rows) == size and widths == {size} and not any(isinstance(v, str) for row in rows for v in row)
     triples = widths <= {3} and all(isinstance(v, str | bool) or str(v) in classes for row in rows for v in row[:2])
     if square and triples and any(rows[i][i] for i in range(size)):

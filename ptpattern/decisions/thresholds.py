@@ -11,7 +11,8 @@ from typing import Self
 import numpy as np
 
 _ROUNDING = 5e-7  # of a score: held-out posteriors are kept in float32, and scores this close are tied
-ALWAYS, NEVER = -1e300, 1e300
+ALWAYS = -1e300
+NEVER = 1e300
 
 
 @dataclass(frozen=True)
@@ -60,13 +61,15 @@ class Ranking:
     def of(cls, score: np.ndarray, weight: np.ndarray, is_mistake: np.ndarray | None = None) -> Self:
         order = np.argsort(-score, kind="stable")
         order = order[weight[order] > 0]
-        score, weight = score[order], weight[order]
+        score = score[order]
+        weight = weight[order]
         slack = _ROUNDING * (1 + abs(score))
         ends = np.flatnonzero(np.diff(score, append=-np.inf) < -slack)
         starts = np.append(0, ends + 1)[:-1]
         marked = weight * (0 if is_mistake is None else is_mistake[order])
         row = np.square(weight).sum() / weight.sum() if len(weight) else 1
-        above, below = (score + slack / 2)[starts], (score - slack / 2)[ends]
+        above = (score + slack / 2)[starts]
+        below = (score - slack / 2)[ends]
         return cls(above, below, weight.cumsum()[ends], marked.cumsum()[ends], row)
 
     def _rates(self, mistakes: np.ndarray, among: np.ndarray) -> np.ndarray:
@@ -81,7 +84,8 @@ class Ranking:
 
     def false_alarms(self, margin: float = 0) -> Options:
         """For rows that should not pass: the share that does, and `margin` standard errors, from the lowest up."""
-        higher, every = np.append(0, self.passing)[:-1], self.passing[-1:]
+        higher = np.append(0, self.passing)[:-1]
+        every = self.passing[-1:]
         rates = self._rates(higher + margin * self._standard_error(higher, every), every)
         return Options(self.above[::-1], rates[::-1], pass_their_rows=False)
 

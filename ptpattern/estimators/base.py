@@ -46,8 +46,10 @@ class TableEstimator(PublicNames, BaseEstimator):
 
     def run(self) -> Run:
         """Return where and how this estimator fits."""
-        given, tools = dict(self.trainer or {}), None
-        if of_tools := {name: given.pop(name) for name in _TOOLS if name in given}:
+        given = dict(self.trainer or {})
+        tools = None
+        of_tools = {name: given.pop(name) for name in _TOOLS if name in given}
+        if of_tools:
             tools = settings(UserCallbacks, of_tools, "trainer: ", used=set())
             tools.check()
         fixed = {
@@ -100,7 +102,8 @@ class TableEstimator(PublicNames, BaseEstimator):
         self.source_ = dict(source or {})  # how the training file was read, for reading later ones alike
         self.n_features_in_ = pipeline.schema.width
         self.__dict__.pop("feature_names_in_", None)
-        if names := pipeline.schema.names_in:
+        names = pipeline.schema.names_in
+        if names:
             self.feature_names_in_ = np.array(names, dtype=object)
 
     @property
@@ -169,14 +172,16 @@ class TableEstimator(PublicNames, BaseEstimator):
         if of_steps:
             self.features = [clone(step) for step in self.features or ()]  # the caller's own steps stay as they are
         for key, value in of_steps.items():
-            if key not in (known := self.get_params()):
+            known = self.get_params()
+            if key not in known:
                 raise InputError(f"{key} is not an option. {suggest(key, known)}")
             _, name, option = key.split("__", 2)
             self._named_steps()[name].set_params(**{option: value})
         return self
 
     def _content(self) -> dict[str, Any]:
-        pipeline, options = self.pipeline.content(), self.get_params(deep=False)
+        pipeline = self.pipeline.content()
+        options = self.get_params(deep=False)
         saved = {name: clone(value, safe=False) for name, value in options.items() if name not in self.unsaved}
         return {"holds": self.holds, "options": saved, "source": self.source_, "pipeline": pipeline}
 

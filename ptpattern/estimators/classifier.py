@@ -102,7 +102,8 @@ class Classifier(Predictor):
 
     def encode(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, time: Any = None) -> EncodedTable:
         """Encode a table as `fit` does."""
-        X, lazily = self.opened(X), self.chosen_model().reads_items
+        X = self.opened(X)
+        lazily = self.chosen_model().reads_items
         encoded = EncodedTable.of(X, y, sample_weight, groups, self.infer_schema(X), time=time, lazily=lazily)
         encoded.labels.warn_of_slips()
         return encoded.by_entity(X, self.keep, self.symbolic)
@@ -143,7 +144,8 @@ class Classifier(Predictor):
 
     def recipe(self, encoded: EncodedTable) -> Recipe:
         finetuning = Finetuning.of(self.finetuning) if self.finetuning else None
-        model, decision = self.chosen_model(), self.decision(encoded.labels)
+        model = self.chosen_model()
+        decision = self.decision(encoded.labels)
         monotone = read_monotone(self.monotone, encoded.schema, encoded.labels) if self.monotone else ()
         if monotone:
             require_holding(model)
@@ -164,12 +166,14 @@ class Classifier(Predictor):
             held_out, promised: the predictions and the metrics of this classifier's validation on the same table.
             pipeline: the fitted steps and model, if they are made of that validation's own.
         """
-        run, recipe = self.run(), self.recipe(encoded)
+        run = self.run()
+        recipe = self.recipe(encoded)
         self._adopt(pipeline or recipe.fit(encoded.dataset(run)), encoded.source)
         tell_of_far_values(self.pipeline_)
         if run.tools and pipeline is None:
             run.tools.warn_if_idle(self.model_.key())
-        self.labels_, self.classes_ = encoded.labels, encoded.labels.classes
+        self.labels_ = encoded.labels
+        self.classes_ = encoded.labels.classes
         self._training = encoded.sample
         self.row_names_ = encoded.numbers_of_learnt_rows() if isinstance(self.model_, KNN) else None
         self.decision_ = recipe.decision
@@ -202,14 +206,16 @@ class Classifier(Predictor):
         """
         decision = self.decision(self.labels_)
         held_out = held_out and held_out.without_order()
-        if needs := decision.tuned_options:
+        needs = decision.tuned_options
+        if needs:
             if held_out is None:
                 remedy = "Give fresh labelled rows to calibrate, or take the model from a run with validation"
                 raise InputError(f"{option(needs[0])} needs held-out rows, and this model keeps none. {remedy}.")
             with fitting():
                 decision.tune(held_out, self.model_.counts_)
         if self.unfamiliar is not None:
-            if (summary := self.training_summary) is None:
+            summary = self.training_summary
+            if summary is None:
                 raise InputError(f"{option('unfamiliar')} cannot work. {NO_SUMMARY}")
             decision.distance_ = summary.familiarity.threshold(self.unfamiliar)
         if promised is None:
@@ -218,7 +224,8 @@ class Classifier(Predictor):
             self.promised_ = {key: value for key, value in self.promised_.items() if key in kept}
         else:
             self.promised_ = {key: value for key, value in promised.items() if key not in ("confusion", "per_class")}
-        self.decision_, self.held_out_ = decision, held_out
+        self.decision_ = decision
+        self.held_out_ = held_out
         return self
 
     @keeps_workers
@@ -229,10 +236,13 @@ class Classifier(Predictor):
         probabilities change only under a `calibration`.
         """
         refuse_unknown(options, _DECISION, "calibrate: ")
-        rows, other = self.labelled(X, y, sample_weight), copy.copy(self)
-        if summary := self.training_summary:
+        rows = self.labelled(X, y, sample_weight)
+        other = copy.copy(self)
+        summary = self.training_summary
+        if summary:
             summary.warn_of_training_rows(rows.inputs, "the decision will be too sure")
-        if sample := TrainingSample.of([rows], self.schema_, self.model_.reads_items):
+        sample = TrainingSample.of([rows], self.schema_, self.model_.reads_items)
+        if sample:
             familiarity = summary.familiarity.judged_on(sample.rows.x) if summary else sample.summary.familiarity
             summary = summary or replace(sample.summary, marks=rows.y[:0].int())
             other._training = replace(summary, familiarity=familiarity)
@@ -266,7 +276,8 @@ class Classifier(Predictor):
         self.finetuning = options or True
         if not hasattr(self, "pipeline_"):
             return self.fit(X, y, sample_weight, groups, time)
-        encoded, before = self._more_rows(X, y, sample_weight, groups, time), self.pipeline_
+        encoded = self._more_rows(X, y, sample_weight, groups, time)
+        before = self.pipeline_
         self.pipeline_ = self.recipe(encoded).finetuned(before, encoded.dataset(self.run()))
         return self if self.pipeline_ is before else self._fit_decision_to(encoded, promised={})
 
@@ -311,7 +322,8 @@ class Classifier(Predictor):
         return self.fit_decision(self.held_out_) if hasattr(self, "labels_") and set(params) & set(_DECISION) else self
 
     def _content(self) -> dict[str, Any]:
-        content, summary = super()._content(), self.training_summary
+        content = super()._content()
+        summary = self.training_summary
         return content | {
             "labels": self.labels_.to_json(),
             "decision": self.decision_.portable(),
@@ -325,15 +337,20 @@ class Classifier(Predictor):
     @classmethod
     def restore(cls, content: dict[str, Any], device: str) -> Self:
         sort_classes(content)
-        labels, decision = Labels.from_json(content["labels"]), content["decision"]
+        labels = Labels.from_json(content["labels"])
+        decision = content["decision"]
         classifier = super().restore(content, device).set_params(**decision.options())
-        classifier.labels_, classifier.classes_ = labels, labels.classes
+        classifier.labels_ = labels
+        classifier.classes_ = labels.classes
         mend_imputation(classifier.module_)
-        held_out, training = content.get("held_out"), content.get("training")
+        held_out = content.get("held_out")
+        training = content.get("training")
         classifier.held_out_ = OutOfFold.restore(held_out, content.get("refitted")) if held_out else None
         classifier._training = TrainingSummary(**training) if training else None
-        classifier.promised_, classifier.row_names_ = content.get("promised", {}), content.get("row_names")
+        classifier.promised_ = content.get("promised", {})
+        classifier.row_names_ = content.get("row_names")
         if not decision.learnt():
             return classifier.fit_decision(classifier.held_out_, classifier.promised_)
-        classifier.decision_, decision.classes_ = decision, list(labels.names)
+        classifier.decision_ = decision
+        decision.classes_ = list(labels.names)
         return classifier

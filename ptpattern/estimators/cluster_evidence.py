@@ -9,7 +9,8 @@ from ptpattern.data import Dataset, Rows
 from ptpattern.errors import quiet
 from ptpattern.models import KMeans
 
-_ROWS, _DRAWS = 2000, 4
+_ROWS = 2000
+_DRAWS = 4
 
 
 def has_clusters(data: Dataset, ks: Iterable[int]) -> bool:
@@ -19,7 +20,8 @@ def has_clusters(data: Dataset, ks: Iterable[int]) -> bool:
     uniform one, whichever k-means does better on.
     """
     x = data.sample(_ROWS).x.double()
-    spreads, generator = torch.linalg.svdvals(x - x.mean(0)), data.run.generator(11)
+    spreads = torch.linalg.svdvals(x - x.mean(0))
+    generator = data.run.generator(11)
 
     def explained(rows: torch.Tensor, k: int) -> float:
         table = Rows(rows, rows.new_zeros(len(rows), dtype=torch.int64))

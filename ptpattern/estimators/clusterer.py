@@ -95,8 +95,10 @@ class Clusterer(ClusterMixin, TableEstimator):
 
     def _scores(self, data: Dataset) -> dict[int, float]:
         data = Dataset([data.sample(20_000)], data.columns, run=data.run)
-        rows, total = len(data), float(column_moments(data).scatter.sum())
-        least, most = 2 if self.method == "kmeans" else 1, min(_MOST_AUTO, max(2, rows // 3), rows - 1)
+        rows = len(data)
+        total = float(column_moments(data).scatter.sum())
+        least = 2 if self.method == "kmeans" else 1
+        most = min(_MOST_AUTO, max(2, rows // 3), rows - 1)
         scores = {}
         for k in range(least, most + 1):
             with quiet(UserWarning):
@@ -104,7 +106,8 @@ class Clusterer(ClusterMixin, TableEstimator):
             if isinstance(model, GaussianMixture):
                 scores[k] = model.bic_
             elif total and model.weights_.all():
-                between, within = total - model.distortion_, max(model.distortion_, 1e-12 * total)
+                between = total - model.distortion_
+                within = max(model.distortion_, 1e-12 * total)
                 scores[k] = between / (k - 1) / (within / (rows - k))
         return scores
 
@@ -115,7 +118,8 @@ class Clusterer(ClusterMixin, TableEstimator):
 
     def _centers(self, rows: Rows) -> pd.DataFrame:
         """Return each cluster's size, the mean of each number and date, and the commonest of each symbol."""
-        moments, columns = Marginals.of(rows.x, rows.weight, rows.y, self.k_), self.schema_.plain
+        moments = Marginals.of(rows.x, rows.weight, rows.y, self.k_)
+        columns = self.schema_.plain
         means = torch.where(moments.weight > 0, moments.mean, torch.nan)
         table = pd.DataFrame(means[:, : len(columns)].cpu().numpy(), columns=columns.names)
         for position in columns.symbolic:
@@ -150,5 +154,6 @@ class Clusterer(ClusterMixin, TableEstimator):
     def restore(cls, content: dict[str, Any], device: str) -> Self:
         clusterer = super().restore(content, device)
         clusterer.centers_ = pd.DataFrame(**content["centers"]).rename_axis("cluster")
-        clusterer.k_, clusterer.scores_ = len(clusterer.centers_), content["scores"]
+        clusterer.k_ = len(clusterer.centers_)
+        clusterer.scores_ = content["scores"]
         return clusterer

@@ -85,11 +85,13 @@ class Predictor(ClassifierMixin, TableEstimator):
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Return the share of the rows that `predict` gets right."""
         X = self.opened(X)
-        predicted, y = self.predict(X), labels_of(X, y)
+        predicted = self.predict(X)
+        y = labels_of(X, y)
         warn_of_another_order(X, y=y, sample_weight=sample_weight)
         indexes = self.labels_.encode(y).numpy()
         if indexes.min() >= 0 or isinstance(predicted[0], bytes):  # scikit-learn refuses some types, such as fractions
-            y, predicted = indexes, self.labels_.encode(predicted).numpy()
+            y = indexes
+            predicted = self.labels_.encode(predicted).numpy()
         return float(accuracy_score(y, predicted, sample_weight=sample_weight))
 
     @keeps_workers
@@ -100,7 +102,8 @@ class Predictor(ClassifierMixin, TableEstimator):
         Two classes add `log_likelihood_ratio` and that ratio's `threshold`, which is no probability. `OneVsRest` and
         `OneVsOne` add `ambiguous`.
         """
-        x, counts = self.rows_of(X), self.model_.counts_.cpu()
+        x = self.rows_of(X)
+        counts = self.model_.counts_.cpu()
         raw_log_proba = self.scored(x)
         posterior = self.decision_.posterior(raw_log_proba, counts)
         decided, risk, rejected = self.decision_.choose(posterior)
@@ -131,12 +134,15 @@ class Predictor(ClassifierMixin, TableEstimator):
         From each of those, the columns take the row's values one by one, in a fixed random order and in its reverse.
         Of more than 32 numbers, several move at once, and share their change by its gradient.
         """
-        x, decision, counts = stacked(self.rows_of(X)), self.decision_, self.model_.counts_
+        x = stacked(self.rows_of(X))
+        decision = self.decision_
+        counts = self.model_.counts_
         raw_log_proba = self.scored(x)
         classes = decision.choose(decision.posterior(raw_log_proba, counts))[0]
         if target is not None:
             classes = torch.full_like(classes, find_name(target, self.labels_.names, "target"))
-        if summary := self.training_summary:
+        summary = self.training_summary
+        if summary:
             typical = summary.typical
         else:
             blank, words = (0, "0") if self.schema_.columns.shape else (math.nan, "missing")
@@ -168,7 +174,8 @@ class Predictor(ClassifierMixin, TableEstimator):
 
     def terms(self) -> Terms:
         """Return what each column adds to the scores of a typical row."""
-        summary, width = self.training_summary, len(self.schema_.columns)
+        summary = self.training_summary
+        width = len(self.schema_.columns)
         typical = summary.typical if summary else torch.zeros(1, width, dtype=torch.float64, device="cpu")
         return Terms(self.pipeline_, self.decision_, typical)
 

@@ -57,7 +57,8 @@ def for_all_periods(held_out: OutOfFold, recipe: Recipe, encoded: EncodedTable, 
     The saved model knows these rows, so others stand in for it. Each lacks a third of them, drawn from all periods.
     """
     assert held_out.positions is not None
-    rows, after = encoded.parts[0], torch.empty_like(held_out.log_proba)
+    rows = encoded.parts[0]
+    after = torch.empty_like(held_out.log_proba)
     unit = torch.arange(len(rows), device="cpu") if rows.group is None else rows.group.cpu()
     splitter = Splitter(held_out.y.numpy(), None if rows.group is None else held_out.unit.numpy())
     tests = [held_out.positions[torch.from_numpy(part)] for part in splitter.parts(_STAND_INS, run.seed)]
@@ -76,7 +77,8 @@ def for_mean_of_folds(log_proba: Tensor, ensemble: Ensemble, sample: Rows) -> Te
     Each real row is known to all folds but one. So the two scales are compared on made-up rows, which take each column
     from one of two rows of a class. A small class gets as many of those as a large one, with less weight.
     """
-    generator, y = np.random.default_rng(0), sample.y.numpy()
+    generator = np.random.default_rng(0)
+    y = sample.y.numpy()
     sizes = np.bincount(y)
     by_class = np.argsort(y, kind="stable")
     count = max(_FEWEST_MADE_UP, min(_MOST_MADE_UP, _MADE_UP_CELLS // sample.x.shape[1]))

@@ -69,22 +69,26 @@ def streamed_table(
             kinds.add(str(getattr(table.y, "dtype", "")))
             yield table
 
-    schema, seed = infer_schema(counted(), options), estimator.seed
+    schema = infer_schema(counted(), options)
+    seed = estimator.seed
     with quiet(UserWarning):  # the first pass has given them
         schema = estimator.completed(schema, next(blocks()).X if schema.media else None, counts.total())
     labels = _labels(counts, are_codes="category" in kinds)
     width = len(schema.columns)
     folder = tempfile.TemporaryDirectory(prefix="ptpattern-")
     files = [Path(folder.name, str(n)) for n in range(max(5, math.ceil(counts.total() * (3 + width) / _PART)))]
-    dealt, generator = np.zeros(len(labels), dtype=np.int64), np.random.default_rng(seed)
+    dealt = np.zeros(len(labels), dtype=np.int64)
+    generator = np.random.default_rng(seed)
     class_weights = np.zeros(len(labels))
     for table in blocks():
-        y, weight = labels.encode(table.y).numpy(), np.ones(len(table))
+        y = labels.encode(table.y).numpy()
+        weight = np.ones(len(table))
         if table.weight is not None and (weight := table.weight).any():
             checked_weights(weight, len(table), CPU)
         class_weights += np.bincount(y, weight, len(labels))
         if table.groups is None:
-            group, order = np.zeros(len(y)), generator.permutation(len(y))
+            group = np.zeros(len(y))
+            order = generator.permutation(len(y))
             place_in_class = pd.Series(y[order], order).groupby(y[order]).cumcount().sort_index().to_numpy()
             part = dealt[y] + y + place_in_class
             dealt += np.bincount(y, minlength=len(labels))

@@ -26,8 +26,10 @@ def contributions(
         owner: (D,), the user's column of each of x's, which has several for an encoder's vector.
     """
     generator = torch.Generator("cpu").manual_seed(0)
-    width, paths = int(owner.max()) + 1, 2 * len(typical)
-    parts, baseline = x.new_zeros(len(x), width), x.new_zeros(len(x))
+    width = int(owner.max()) + 1
+    paths = 2 * len(typical)
+    parts = x.new_zeros(len(x), width)
+    baseline = x.new_zeros(len(x))
     every = torch.arange(len(x), device="cpu")
     for start in typical:
         move = _moves(width, alone, generator)
@@ -51,7 +53,8 @@ def _moves(width: int, alone: Sequence[int], generator: torch.Generator) -> Tens
 
 def _along(score: Score, start: Tensor, x: Tensor, rows: Tensor, turn: Tensor, owner: Tensor) -> tuple[Tensor, Tensor]:
     """Return each column's change on one path, and the score at its start."""
-    count, move = int(turn.max()) + 1, turn[owner]
+    count = int(turn.max()) + 1
+    move = turn[owner]
     has_moved = move < torch.arange(count + 1, device="cpu")[:, None]
     points = torch.where(has_moved, x[:, None], start)  # (N, count + 1, D)
     is_changed = (x != start) & ~(x.isnan() & start.isnan())

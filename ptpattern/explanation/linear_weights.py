@@ -34,7 +34,8 @@ def linear_weights(pipeline: Pipeline, classes: Sequence[Any]) -> pd.DataFrame:
     origin[0, columns.symbolic] = torch.nan
     with torch.inference_mode(False), torch.enable_grad():
         slopes = torch.autograd.functional.jacobian(lambda x: discriminants(pipeline, x)[0], origin.clone())[:, 0]
-    names, weights = [], []
+    names = []
+    weights = []
     with torch.no_grad():
         offset = discriminants(pipeline, origin)
         for position, (name, symbols) in enumerate(zip(columns.names, columns.symbols, strict=True)):
@@ -50,7 +51,9 @@ def log_odds(pipeline: Pipeline, decision: Decision, weights: pd.DataFrame) -> p
     """Return the terms of log P(b | x) / P(a | x), with each column of symbols coded against its first symbol."""
     if len(decision.classes_) != 2 or len(weights) != 2:
         raise InputError("odds compare two classes. With more, linear_weights has the weights of each.")
-    (a, b), model, columns = by_value(decision.classes_), pipeline.model, pipeline.schema.columns
+    a, b = by_value(decision.classes_)
+    model = pipeline.model
+    columns = pipeline.schema.columns
     sharpness = float(model.sharpness_) if model.has("sharpness_") else 1
     leads = iter(sharpness * (weights.iloc[b] - weights.iloc[a]))
     terms: list[tuple[str, str | None, str | None, float]] = []
@@ -73,9 +76,11 @@ def boundary_distances(pipeline: Pipeline, weights: pd.DataFrame, x: Tensor) -> 
     """Return (y_b(x) - y_a(x)) / |w_b - w_a| for each pair of classes, in a column named "b vs a"."""
     with torch.no_grad():
         scores = discriminants(pipeline, x).numpy()
-    if (model := pipeline.model).has("offset_"):
+    model = pipeline.model
+    if model.has("offset_"):
         scores = scores + (model.offset_ / model.sharpness_).cpu().numpy()
-    slopes, names = weights.to_numpy()[:, :-1], weights.index
+    slopes = weights.to_numpy()[:, :-1]
+    names = weights.index
     distances = {}
     for a, b in itertools.combinations(by_value(list(map(str, names))), 2):
         distances[f"{names[b]} vs {names[a]}"] = (scores[:, b] - scores[:, a]) / math.dist(slopes[b], slopes[a])

@@ -21,7 +21,9 @@ BASELINE = "baseline"
 
 def explained(pipeline: Pipeline, decision: Decision, x: Tensor, typical: Tensor, classes: Tensor) -> pd.DataFrame:
     """Return what each column adds to the log-odds of each row's class, and last the baseline."""
-    model, columns, (names, owner) = pipeline.model, pipeline.schema.plain, pipeline.schema.owners
+    model = pipeline.model
+    columns = pipeline.schema.plain
+    names, owner = pipeline.schema.owners
 
     def score(points: Tensor, rows: Tensor) -> Tensor:
         return log_odds(decision.posterior(pipeline(points), model.counts_)).gather(1, classes[rows, None])[:, 0]
@@ -40,11 +42,13 @@ def explained(pipeline: Pipeline, decision: Decision, x: Tensor, typical: Tensor
 
 def named_neighbours(pipeline: Pipeline, x: Tensor, names: Sequence[Any] | None, classes: np.ndarray) -> pd.DataFrame:
     """Return a line for each row and each of its voters. Without their `names`, they go by position."""
-    if not isinstance(model := pipeline.model, KNN):
+    model = pipeline.model
+    if not isinstance(model, KNN):
         raise InputError(f"only knn has neighbours, and this model is {model.key()}. Use explain.")
     with torch.inference_mode():
         both = pipeline.after_steps(lambda rows: torch.stack([part.double() for part in model.neighbours(rows)], 1), x)
-    distance, stored = both[:, 0], both[:, 1].long()
+    distance = both[:, 0]
+    stored = both[:, 1].long()
     position = (model.kept_[stored] if model.has("kept_") else stored).flatten().cpu().numpy()
     rows, ranks = np.indices(stored.shape).reshape(2, -1)
     label = np.array(model.seen_)[model.labels_[stored].flatten().cpu().numpy()]

@@ -40,7 +40,8 @@ class Terms:
     @cached_property
     def reference(self) -> Tensor:
         """(1, D): the median of each number, and the commonest of each symbol."""
-        row, symbolic = self.typical.nanmedian(0).values, self.pipeline.schema.columns.symbolic
+        row = self.typical.nanmedian(0).values
+        symbolic = self.pipeline.schema.columns.symbolic
         row[symbolic] = self.typical[:, symbolic].mode(0).values
         return row.nan_to_num()[None]
 
@@ -80,7 +81,8 @@ class Terms:
     @cached_property
     def _bands(self) -> dict[int, list[Band]]:
         """The far bands of each column."""
-        step, bands = self.pipeline.far_values, defaultdict(list)
+        step = self.pipeline.far_values
+        bands = defaultdict(list)
         for column, band in step.bands if step else []:
             bands[column].append(band)
         return bands
@@ -88,14 +90,16 @@ class Terms:
     def _bulk(self, column: int) -> tuple[float, float]:
         """Return the least and the greatest ordinary value of a number in training, or two others if they are equal."""
         field = self._fields[self.pipeline.schema.columns.names[column]]
-        low, high = field.low or 0.0, field.high or 0.0
+        low = field.low or 0.0
+        high = field.high or 0.0
         for band in self._bands[column]:
             low, high = (min(low, band.edge), band.edge) if band.is_above else (band.edge, max(high, band.edge))
         return low, high if high > low else low + max(1, abs(low))
 
     def _probes(self, column: int) -> np.ndarray:
         """Return all codes of a category, or values of a number that between them move all its inputs; last NaN."""
-        if symbols := self.pipeline.schema.columns.symbols[column]:
+        symbols = self.pipeline.schema.columns.symbols[column]
+        if symbols:
             return np.append(np.arange(len(symbols)), np.nan)
         return np.array([*self._bulk(column), *(band.low for band in self._bands[column]), np.nan])
 
@@ -112,7 +116,8 @@ class Terms:
 
     def _bends(self, pipeline: Pipeline, column: int, low: float, high: float, of_pairs: bool) -> np.ndarray:
         """Return an additive model's knots in the units of a column, by how the steps map two of its values."""
-        model, bends = pipeline.model, [np.zeros(0)]
+        model = pipeline.model
+        bends = [np.zeros(0)]
         at_low, at_high = pipeline.transform(self._rows([column], [low, high])).numpy()
         for moved in np.flatnonzero(at_low != at_high).tolist():
             if not of_pairs or any(moved in pair for pair in model.pairs_):
@@ -197,7 +202,9 @@ class Terms:
             yield {"bin": f"{one} & {other}", "log_odds": gain}
 
     def scorecard(self) -> pd.DataFrame:
-        model, names, classes = self.pipeline.model, self.pipeline.schema.columns.names, self.decision.classes_
+        model = self.pipeline.model
+        names = self.pipeline.schema.columns.names
+        classes = self.decision.classes_
         if len(classes) != 2:
             raise InputError(f"a scorecard is for two classes, and there are {len(classes)}. Use explain.")
         if not (model.linear or isinstance(model, Additive)) or self.pipeline.schema.media:

@@ -23,7 +23,8 @@ from ptpattern.schema.spellings import Spellings
 
 _SECONDS_A_DAY = 86_400.0
 _END = "\N{SYMBOL FOR END OF TEXT}"  # a word that pads every text to the same number of words
-_STRING, _DOUBLE = ir.TensorType(ir.DataType.STRING), ir.TensorType(ir.DataType.DOUBLE)
+_STRING = ir.TensorType(ir.DataType.STRING)
+_DOUBLE = ir.TensorType(ir.DataType.DOUBLE)
 
 
 class _Builder:
@@ -67,7 +68,8 @@ def _other_spellings(symbol: str) -> Iterator[str]:
 def _codes(node: _Builder, cells: ir.Value, field: Field) -> ir.Value:
     """Look a text up by its words, so that spaces round and between them do not count."""
     texts = list(dict.fromkeys(text for symbol in field.symbols for text in _other_spellings(symbol)))
-    known, as_read = Spellings(field.symbols, field.matching), categories_of(pa.array(texts))
+    known = Spellings(field.symbols, field.matching)
+    as_read = categories_of(pa.array(texts))
     codes = {text: known.find(read) for text, read in zip(texts, as_read, strict=True) if isinstance(read, str)}
     codes = {text: code for text, code in codes.items() if code >= 0}
     slots = 1 + max(len(symbol.split()) for symbol in field.symbols)  # one more, so that a longer text is no symbol
@@ -113,7 +115,9 @@ def _refusing_infinity(node: _Builder, x: ir.Value) -> ir.Value:
 
 def take_columns(model: ir.Model, classifier: Classifier) -> None:
     """Give a graph an input for each column in place of `x`, and the output `label`."""
-    graph, node, (x,) = model.graph, _Builder(), model.graph.inputs
+    graph = model.graph
+    node = _Builder()
+    (x,) = model.graph.inputs
     fields = [field for field in classifier.schema_.fields if field.used]
     options = ReadOptions(**classifier.source_)
     rows = ir.Shape(["rows"])
@@ -124,9 +128,12 @@ def take_columns(model: ir.Model, classifier: Classifier) -> None:
     graph.inputs[:] = inputs
     graph.insert_before(graph[0], node.nodes)
 
-    node, prediction = _Builder(), next(output for output in graph.outputs if output.name == "prediction")
+    node = _Builder()
+    prediction = next(output for output in graph.outputs if output.name == "prediction")
     label = node("Gather", list(classifier.labels_.names), prediction)
-    label.name, label.type, label.shape = "label", _STRING, rows
+    label.name = "label"
+    label.type = _STRING
+    label.shape = rows
     graph.extend(node.nodes)
     graph.outputs.append(label)
     graph.opset_imports["ai.onnx.ml"] = 3

@@ -39,7 +39,8 @@ def is_exported(path: str | os.PathLike[str]) -> bool:
 def _refuse_what_no_graph_can_do(classifier: Classifier, inputs: Inputs) -> None:
     if not isinstance(classifier, Classifier):
         raise InputError(f"export takes a classifier, and not a {type(classifier).__name__}. Apply that with predict.")
-    schema, instead = classifier.schema_, f"Leave out {option('inputs')} for a graph that takes"
+    schema = classifier.schema_
+    instead = f"Leave out {option('inputs')} for a graph that takes"
     if classifier.decision_.estimates_priors:
         raise InputError(f"priors=estimate needs all rows, so cannot be exported. Give {option('priors', 'counts')}.")
     if schema.media and inputs == "columns":
@@ -100,7 +101,8 @@ def export_onnx(classifier: Classifier, path: str | os.PathLike[str], inputs: In
     require_onnx()
     check_option(option("inputs"), inputs, Inputs)
     _refuse_what_no_graph_can_do(classifier, inputs)
-    model, columns = traced(classifier), classifier.schema_.columns
+    model = traced(classifier)
+    columns = classifier.schema_.columns
     if inputs == "columns":
         from ptpattern.export.columns import take_columns
 

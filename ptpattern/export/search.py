@@ -20,7 +20,8 @@ class GraphSearch(nn.Module):
         super().__init__()
         rows = model.searched_rows().detach()
         self.register_buffer("rows", rows)
-        self.register_buffer("origin", origin := rows.mean(0))
+        origin = rows.mean(0)
+        self.register_buffer("origin", origin)
         self.register_buffer("lengths", torch.cat([(block - origin).square().sum(1) for block in rows.split(4096)]))
         self.function = "Absolutes" if model.metric == "manhattan" else "Squares"
         # The product says nothing of a Manhattan distance, so there every row stays in the running.

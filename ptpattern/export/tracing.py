@@ -50,7 +50,8 @@ class _Whole(nn.Module):
 def _graph(module: nn.Module, width: int, outputs: list[str] | None = None) -> Any:
     example = (torch.zeros(3, width, dtype=torch.float64, device="cpu"),)
     logger = logging.getLogger("torch.onnx")
-    level, logger.level = logger.level, logging.ERROR
+    level = logger.level
+    logger.level = logging.ERROR
     try:
         with quiet(Warning), torch.no_grad():
             shapes = ({0: torch.export.Dim("rows")},)

@@ -31,7 +31,8 @@ def _by_symbol(given: Mapping[Any, Any], symbols: Sequence[str], what: str) -> l
             found[find_name(name, symbols, what)] = value
         except InputError:
             continue
-    if lacking := [symbol for code, symbol in enumerate(symbols) if code not in found]:
+    lacking = [symbol for code, symbol in enumerate(symbols) if code not in found]
+    if lacking:
         raise InputError(f"{what} has no entry for {listing(lacking)}. Add one, or limit the step with columns.")
     return [found[code] for code in range(len(symbols))]
 
@@ -47,14 +48,16 @@ class OneHot(Feature, name="one_hot"):
     most: Count | None = None
     impute: bool = False
 
-    takes, takes_gaps = "symbols", True
+    takes = "symbols"
+    takes_gaps = True
 
     def _fit(self, data: Dataset) -> None:
         weights = _symbol_weights(data)
         commonest = (weight.argsort(descending=True, stable=True)[: self.most].sort().values for weight in weights)
         seen = [codes[weight[codes] > 0] for codes, weight in zip(commonest, weights, strict=True)]
         columns = zip(data.columns.names, weights, seen, strict=True)
-        if cut := [name for name, weight, codes in columns if weight.count_nonzero() > len(codes)]:
+        cut = [name for name, weight, codes in columns if weight.count_nonzero() > len(codes)]
+        if cut:
             note(f"one_hot keeps the {self.most:,} commonest categories of {listing(cut)}. The rest count as missing.")
         self.source_ = torch.cat([torch.full_like(codes, column) for column, codes in enumerate(seen)])
         self.code_ = torch.cat(seen)
@@ -81,7 +84,8 @@ class OneHot(Feature, name="one_hot"):
 class _Lookup(Feature):
     """Replaces each symbol by a row of a table, and a gap by the mean row."""
 
-    takes, takes_gaps = "symbols", True
+    takes = "symbols"
+    takes_gaps = True
 
     def _rows(self, column: int, columns: Columns, seen: Tensor) -> Sequence[Sequence[float]]:
         raise NotImplementedError
@@ -111,7 +115,8 @@ class Ordinal(_Lookup, name="ordinal"):
     def _rows(self, column: int, columns: Columns, seen: Tensor) -> Sequence[Sequence[float]]:
         by_name = self.order or {}
         orders = {find_column(name, columns.names, "ordinal: order"): given for name, given in by_name.items()}
-        if (given := orders.get(column)) is None:
+        given = orders.get(column)
+        if given is None:
             return torch.where(seen, seen.cumsum(0) - 1, torch.nan)[:, None].tolist()
         values = given if isinstance(given, Mapping) else {symbol: rank for rank, symbol in enumerate(given)}
         return [[value] for value in _by_symbol(values, columns.symbols[column], f"ordinal: {columns.names[column]!r}")]

@@ -41,7 +41,8 @@ class Embed(Encoder, name="embed"):
         return pretrained(self._name(), revision_of(self._name(), self.revision), kind).reads()
 
     def settle(self, cells: Sequence[str], kind: str, rows: int) -> Self:
-        self.revision_, self.kind_ = revision_of(self._name(), self.revision), kind
+        self.revision_ = revision_of(self._name(), self.revision)
+        self.kind_ = kind
         is_folder = self.revision_.startswith("sha256:")
         self.place_ = str(Path(self._name()).expanduser().resolve()) if is_folder else self._name()
         if kind == "text":

@@ -88,7 +88,9 @@ class VectorScale(Feature, name="vector_scale"):
     idf: bool = False
     if_telling: bool = False
 
-    takes, takes_gaps, affine = "numbers", True, False
+    takes = "numbers"
+    takes_gaps = True
+    affine = False
 
     def _fit(self, data: Dataset) -> None:
         data = data.cached()  # for the three passes
@@ -97,7 +99,8 @@ class VectorScale(Feature, name="vector_scale"):
             self.idf_ = (((1 + len(data)) / (1 + documents)).log() + 1).float()
         moments = data.total(lambda rows: Marginals.of(self._weighted(rows.x), rows.weight))
         total = moments.variance[0].sum()
-        self.origin_, self.gain_ = moments.mean[0].float(), torch.where(total > 0, _VARIANCE / total, 1).sqrt().float()
+        self.origin_ = moments.mean[0].float()
+        self.gain_ = torch.where(total > 0, _VARIANCE / total, 1).sqrt().float()
         if self.if_telling and len(data.classes) > 1 and len(data) >= _FEWEST_JUDGED:
             rows = data.sample(_JUDGED)
             if not class_means_differ(self._map(rows.x), rows.y, len(data.classes), data.run.generator(16)):

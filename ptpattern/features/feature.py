@@ -67,9 +67,11 @@ class Feature(Estimator):
         if self.columns is None:
             return able
         chosen = named(self.columns, columns, f"{self.key()}: columns")
-        if unable := sorted(set(chosen) - set(able)):
+        unable = sorted(set(chosen) - set(able))
+        if unable:
             remedy = "Put one_hot before it." if self.takes == "numbers" else f"Name it in {option('symbolic')}."
-            name, kind = columns.names[unable[0]], self.takes.replace("symbols", "categories")
+            name = columns.names[unable[0]]
+            kind = self.takes.replace("symbols", "categories")
             raise InputError(f"{self.key()} takes {kind}, but not the column {name!r}. {remedy}")
         return chosen
 
@@ -79,7 +81,8 @@ class Feature(Estimator):
         rest = sorted(set(range(data.width)) - set(chosen))
         everything = chosen == list(range(data.width))
         inputs = Columns(data.columns.names, data.columns.symbols) if everything else data.columns.take(chosen)
-        self.inputs_, self.idle_ = data.width, not chosen
+        self.inputs_ = data.width
+        self.idle_ = not chosen
         with fitting():
             if chosen:
                 self._fit(data if everything else data.through(lambda x: x[:, chosen], inputs))

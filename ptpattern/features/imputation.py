@@ -18,7 +18,8 @@ def _sums(rows: Rows) -> tuple[Tensor, Tensor, Tensor]:
     # Without weights or gaps, a sum in the rows' own precision is as good as the value that will be filled in.
     if rows.weight is None and rows.x.is_cpu and math.isfinite((total := rows.x.sum(0).double()).sum()):
         return total, torch.full_like(total, len(rows)), torch.zeros_like(total)
-    x, weight = rows.x.double(), rows.weights
+    x = rows.x.double()
+    weight = rows.weights
     return weight @ x.nan_to_num(), weight @ (~x.isnan()).double(), x.isnan().sum(0)
 
 
@@ -33,7 +34,9 @@ class FillGaps(Feature, name="fill_gaps"):
     strategy: Literal["mean", "median", "zero"] = "mean"
     indicators: bool = False
 
-    takes, takes_gaps, keeps_order = "numbers", True, True
+    takes = "numbers"
+    takes_gaps = True
+    keeps_order = True
 
     def _fit(self, data: Dataset) -> None:
         total, weight, gaps = data.total(_sums, block_rows(4 * data.width, data.run.device))

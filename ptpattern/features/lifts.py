@@ -29,7 +29,8 @@ class Polynomial(Feature, name="polynomial"):
     affine = False
 
     def _fit(self, data: Dataset) -> None:
-        width, degrees = data.width, range(1, min(self.degree, 1000) + 1)
+        width = data.width
+        degrees = range(1, min(self.degree, 1000) + 1)
         count = sum(math.comb(width if self.interactions_only else width + n - 1, n) for n in degrees)
         self._require_outputs(min(count, 10**18), data, "Lower degree, or put pca before it.")
         choose = itertools.combinations if self.interactions_only else itertools.combinations_with_replacement
@@ -59,7 +60,8 @@ class RadialBasis(Feature, name="radial_basis"):
     affine = False
 
     def _fit(self, data: Dataset) -> None:
-        rows, moments = data.sample(max(10_000, 10 * self.centers)), column_moments(data)
+        rows = data.sample(max(10_000, 10 * self.centers))
+        moments = column_moments(data)
         count = min(self.centers, len(rows))
         self._require_outputs(count * max(1, count / 2000), data, "Lower centers.")
         centers = spread_seeds(rows.x, rows.weights, count, data.run.generator(9)).unique(dim=0)
@@ -72,6 +74,7 @@ class RadialBasis(Feature, name="radial_basis"):
         return Columns.numeric(f"rbf{n + 1}" for n in range(len(self.centers_)))
 
     def _map(self, x: Tensor) -> Tensor:
-        z, centers = self.scaler_(x.double()), self.centers_.double()
+        z = self.scaler_(x.double())
+        centers = self.centers_.double()
         exponent = z @ centers.T - (z.square().sum(1, keepdim=True) + centers.square().sum(1)) / 2
         return exponent.exp().to(x.dtype)

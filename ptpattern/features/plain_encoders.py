@@ -14,10 +14,13 @@ from ptpattern.media.images import decoded_image, in_8_bits, longest_side
 from ptpattern.media.sounds import decoded_sound, opened_sound
 from ptpattern.options import Count, Whole
 
-_LARGEST_SIDE, _HIGHEST_RATE = 32, 16_000
+_LARGEST_SIDE = 32
+_HIGHEST_RATE = 16_000
 _LUMA = (0.299, 0.587, 0.114)
 _SILENCE, _FLOOR = 0.02, 1e-5  # of the loudest sample, and of the loudest band's power
-_MOST_BUCKETS, _FEWEST_BUCKETS, _MOST_CELLS = 4096, 32, 2**26
+_MOST_BUCKETS = 4096
+_FEWEST_BUCKETS = 32
+_MOST_CELLS = 2**26
 
 
 class Pixels(Encoder, name="pixels"):
@@ -90,7 +93,8 @@ def log_mel(content: bytes, path: str, rate: int, bands: int, frames: int) -> np
     wave = np.pad(wave[loud[0] : loud[-1] + 1], window // 2 + 1)
     pieces = np.lib.stride_tricks.sliding_window_view(wave, window)[:: window // 4]
     blocks = np.array_split(pieces, 1 + len(pieces) // 4096)
-    taper, triangles = np.hanning(window), _mel(rate, window, bands)
+    taper = np.hanning(window)
+    triangles = _mel(rate, window, bands)
     power = np.concatenate([abs(np.fft.rfft(block * taper)) ** 2 @ triangles for block in blocks])
     level = 1 - np.log(power / max(power.max(), 1e-30) + _FLOOR) / np.log(_FLOOR)
     return _stretched(level, frames).T
@@ -98,7 +102,8 @@ def log_mel(content: bytes, path: str, rate: int, bands: int, frames: int) -> np
 
 def _stretched(level: np.ndarray, frames: int) -> np.ndarray:
     """Return the means over equal stretches of the rows, which need not be whole rows."""
-    edges, sums = np.linspace(0, len(level), frames + 1), np.vstack([0 * level[:1], level.cumsum(0)])
+    edges = np.linspace(0, len(level), frames + 1)
+    sums = np.vstack([0 * level[:1], level.cumsum(0)])
     at_edges = np.stack([np.interp(edges, np.arange(len(sums)), band) for band in sums.T], 1)
     return np.diff(at_edges, axis=0) * frames / len(level)
 

@@ -46,7 +46,8 @@ def _loading(name: str) -> Iterator[None]:
 
 def revision_of(name: str, wanted: str | None) -> str:
     """Return the commit on the hub, or a checksum of a folder's configuration and weights."""
-    if (folder := Path(name).expanduser()).is_dir():
+    folder = Path(name).expanduser()
+    if folder.is_dir():
         files = sorted(file for file in folder.iterdir() if file.suffix in (".json", ".safetensors", ".txt", ".model"))
         return _checksum(tuple((file, file.stat().st_mtime_ns) for file in files))
     with _loading(name):
@@ -104,8 +105,10 @@ class Pretrained:
         with _loading(self.name):
             import transformers
 
-            log, place = transformers.logging, Path(self.name).expanduser() if self._is_local else self.name
-            verbosity, has_bars = log.get_verbosity(), log.is_progress_bar_enabled()
+            log = transformers.logging
+            place = Path(self.name).expanduser() if self._is_local else self.name
+            verbosity = log.get_verbosity()
+            has_bars = log.is_progress_bar_enabled()
             log.set_verbosity_error()
             log.disable_progress_bar()
             try:
@@ -125,12 +128,14 @@ class Pretrained:
     def _file(self, name: str) -> Path | None:
         """Return one of its files, or None if it is known to have none of that name."""
         if self._is_local:
-            return file if (file := Path(self.name).expanduser() / name).is_file() else None
+            file = Path(self.name).expanduser() / name
+            return file if file.is_file() else None
         with _loading(self.name):
             from huggingface_hub import hf_hub_download, try_to_load_from_cache
             from huggingface_hub.errors import RemoteEntryNotFoundError
 
-            if cached := try_to_load_from_cache(self.name, name, revision=self.revision):
+            cached = try_to_load_from_cache(self.name, name, revision=self.revision)
+            if cached:
                 return Path(cached) if isinstance(cached, str) else None
             try:
                 return Path(hf_hub_download(self.name, name, revision=self.revision))
@@ -164,7 +169,8 @@ class Pretrained:
             model.max_seq_length = min(model.max_seq_length, _positions(model))
             return model.eval()
         model, found = self._auto("AutoModel", use_safetensors=True, output_loading_info=True, dtype=torch.float32)
-        if random := [key for key in found["missing_keys"] if "pooler" not in key and "masked_spec" not in key]:
+        random = [key for key in found["missing_keys"] if "pooler" not in key and "masked_spec" not in key]
+        if random:
             raise InputError(f"the encoder {self.name} lacks the weights {listing(sorted(random), 3)}. Choose another.")
         model.config.mask_ratio = 0.0  # a masked autoencoder would hide most of each image, at random
         tower = getattr(model, "text_model" if self.kind == "text" else "vision_model", model)
@@ -206,7 +212,8 @@ class Pretrained:
 
     def _of_texts(self, texts: Sequence[str], device: torch.device) -> Tensor:
         if self.recipe.modules:
-            model, most = self.network.to(device), self.network.max_seq_length
+            model = self.network.to(device)
+            most = self.network.max_seq_length
             if max(map(len, model.tokenizer(list(texts), truncation=True, max_length=most + 1)["input_ids"])) > most:
                 self._caution_of_length(most)
             options = {"normalize_embeddings": True, "convert_to_tensor": True, "show_progress_bar": False}
@@ -236,7 +243,8 @@ class Pretrained:
 
     def _of_sound(self, path: str, device: torch.device) -> Tensor:
         """Clips go one by one, as padding would change their vectors."""
-        rate, states = self.processor.sampling_rate, []
+        rate = self.processor.sampling_rate
+        states = []
         wave = decoded_sound(read_bytes(path), path, rate)
         for clip in np.array_split(wave, -(-len(wave) // self._window())):
             clip = np.pad(clip, (0, max(0, rate // 10 - len(clip))))

@@ -72,7 +72,8 @@ class PCA(_Projection, name="pca"):
             kept = 1 + int((variances.cumsum(0) < self.components * variances.sum()).sum())
         elif (kept := int(self.components)) > len(values):
             note(f"pca: the data has only {len(values)} dimensions, so it keeps those and not {kept}.")
-        self.components_, self.variances_ = upright(axes[:kept].T).T.contiguous(), variances[:kept].clone()
+        self.components_ = upright(axes[:kept].T).T.contiguous()
+        self.variances_ = variances[:kept].clone()
         scale = torch.where(real[:kept], self.variances_.rsqrt(), 0) if self.whiten else 1
         self._place(scaler, (self.components_.T * scale).clone())
 
@@ -131,7 +132,8 @@ class Linear(_Projection, name="linear"):
     def _fit(self, data: Dataset) -> None:
         require_memory(24 * data.width**2, "linear", "Use fewer columns.", data.run.device)
         turn = torch.eye(data.width, dtype=torch.float64, device=data.run.device)
-        cos, sin = math.cos(math.radians(self.rotate)), math.sin(math.radians(self.rotate))
+        cos = math.cos(math.radians(self.rotate))
+        sin = math.sin(math.radians(self.rotate))
         try:
             if self.rotate:
                 turn[:2, :2] = turn.new_tensor([[cos, -sin], [sin, cos]])

@@ -32,7 +32,10 @@ class Range:
 
 
 class _Scaling(Feature):
-    takes, takes_gaps, changes_units_only, keeps_order = "numbers", True, True, True
+    takes = "numbers"
+    takes_gaps = True
+    changes_units_only = True
+    keeps_order = True
 
     def _place(self, origin: Tensor, spread: Tensor) -> None:
         self.scaler_ = Scaler().place(origin, spread, flat=1)
@@ -58,7 +61,8 @@ class Standardize(_Scaling, name="standardize"):
 
     def learn_more(self, data: Dataset) -> tuple[Tensor, Tensor]:
         """Add rows, and return the gain and shift that turn the outputs given so far into the new ones."""
-        numbers, before = data.columns.numbers, self.scaler_
+        numbers = data.columns.numbers
+        before = self.scaler_
         self._moments += column_moments(data.through(lambda x: x[:, numbers]))
         self._place(self._moments.mean[0], self._moments.variance[0].sqrt())
         return self.scaler_.gain_ / before.gain_, (before.origin_ - self.scaler_.origin_) * self.scaler_.gain_
@@ -98,7 +102,10 @@ class Log(Feature, name="log"):
 
     offset: Number = 1.0
 
-    takes, takes_gaps, affine, keeps_order = "numbers", True, False, True
+    takes = "numbers"
+    takes_gaps = True
+    affine = False
+    keeps_order = True
 
     def _fit(self, data: Dataset) -> None:
         low = Range.of(data).low

@@ -43,7 +43,8 @@ class DropConstant(Selector, name="drop_constant"):
 
     threshold: NonNegative = 0.0
 
-    takes, takes_gaps = "any", True
+    takes = "any"
+    takes_gaps = True
 
     def _reasons(self, data: Dataset) -> dict[int, str]:
         variances = zip(column_moments(data).variance[0].tolist(), data.columns.symbols, strict=True)
@@ -71,7 +72,8 @@ class DropIrrelevant(Selector, name="drop_irrelevant"):
     significance: Fraction = 0.001
     bins: Count = 8
 
-    takes, takes_gaps = "any", True
+    takes = "any"
+    takes_gaps = True
 
     def _reasons(self, data: Dataset) -> dict[int, str]:
         if len(data.classes) < 2:
@@ -108,7 +110,8 @@ class DropRedundant(Selector, name="drop_redundant"):
         _, values, axes = torch.linalg.svd(centered_factor(data, scaler, "drop_redundant"))
         values = torch.nn.functional.pad(values / values[0].clamp(min=1e-300), (0, data.width - len(values)))
         wanted = self.keep or max(1, int((values > self.tolerance).sum()))
-        reasons, left = {}, torch.ones_like(values, dtype=torch.bool)
+        reasons = {}
+        left = torch.ones_like(values, dtype=torch.bool)
         # Exact dependencies cost nothing to remove: each takes the last column that it involves.
         null = axes[values <= 1e-7]
         while len(null) and left.sum() > wanted:
@@ -123,7 +126,8 @@ class DropRedundant(Selector, name="drop_redundant"):
             return reasons
         # With P the inverse scatter of the kept columns and B their regression weights for all columns,
         # removing column j raises the projection error by |B_j|^2 / P_jj.
-        scatter, columns = axes.T * values.square() @ axes, left.nonzero()[:, 0]
+        scatter = axes.T * values.square() @ axes
+        columns = left.nonzero()[:, 0]
         inverse = torch.linalg.inv(scatter[columns][:, columns])
         weights = inverse @ scatter[columns]
         while left.sum() > wanted:
@@ -134,5 +138,6 @@ class DropRedundant(Selector, name="drop_redundant"):
             explained = 1 - 1 / (inverse[j, j] * scatter[column, column])
             reasons[column] = f"the others explain {explained:.1%} of its variance"
             share = inverse[:, j, None] / inverse[j, j]
-            weights, inverse = weights - share * weights[j], inverse - share * inverse[j]
+            weights = weights - share * weights[j]
+            inverse = inverse - share * inverse[j]
         return reasons

@@ -21,7 +21,8 @@ def defining_files(name: str, fetch: Callable[[str], Path | None]) -> dict[str, 
 
     They are fetched here, since sentence-transformers takes a default for a file that it cannot reach.
     """
-    if not (listed := fetch("modules.json")):
+    listed = fetch("modules.json")
+    if not listed:
         return {}
     names = list(_SETTINGS)
     for module in json.loads(listed.read_bytes()):

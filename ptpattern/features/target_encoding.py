@@ -49,7 +49,8 @@ class TargetEncode(Feature, name="target_encode"):
     pairs: Whole = 40
     above: Whole = 0
 
-    takes, takes_gaps = "symbols", True
+    takes = "symbols"
+    takes_gaps = True
 
     @property
     def affine(self) -> bool:  # type: ignore[override]
@@ -68,8 +69,10 @@ class TargetEncode(Feature, name="target_encode"):
     def _fit(self, data: Dataset) -> None:
         if len(data.classes) < 2:
             raise InputError("target_encode needs labels of two or more classes. Without labels, use one_hot.")
-        sizes, sample = [len(symbols) for symbols in data.columns.symbols], data.sample(_SAMPLED)
-        self.base_, self.classes_ = max(sizes) + 1, list(data.classes)
+        sizes = [len(symbols) for symbols in data.columns.symbols]
+        sample = data.sample(_SAMPLED)
+        self.base_ = max(sizes) + 1
+        self.classes_ = list(data.classes)
         self.kept_ = [column for column, size in enumerate(sizes) if size <= self.above]
         # A column alone is a pair with itself.
         singles = [[column, column] for column, size in enumerate(sizes) if size > self.above]
@@ -81,7 +84,8 @@ class TargetEncode(Feature, name="target_encode"):
         require_memory(32 * cells, "target_encode", "Lower pairs, or merge classes.", data.run.device)
         tallies = data.total(self._tally).view(_FOLDS, -1, len(data.classes))
         tallies[:, -1] = 0  # keys that the sample lacks count as unseen
-        prior, everything = data.counts / data.counts.sum(), tallies.sum(0)
+        prior = data.counts / data.counts.sum()
+        everything = tallies.sum(0)
         unit = data.counts.sum() / len(data)  # the weight of a row
         strength = self._strengths(everything / unit, prior)
         self.table_ = self._statistics(everything / unit, prior, strength).float()
@@ -96,7 +100,8 @@ class TargetEncode(Feature, name="target_encode"):
         return (torch.arange(len(terms), device=x.device) * self.base_ + first) * self.base_ + second
 
     def _tally(self, rows: Rows) -> Tensor:
-        slots, classes = len(self.keys_) + 1, len(self.classes_)
+        slots = len(self.keys_) + 1
+        classes = len(self.classes_)
         fold = torch.zeros_like(rows.y) if rows.fold is None else rows.fold
         cell = (fold[:, None] * slots + _positions(self.keys_, self._keys(rows.x, self.terms_))) * classes
         weight = rows.weights.repeat_interleave(len(self.terms_))
@@ -122,13 +127,15 @@ class TargetEncode(Feature, name="target_encode"):
         """Rank pairs by how far their leave-one-out log-likelihood exceeds that of the better of their columns."""
         if not self.pairs:
             return []
-        rows, classes = rows[:: 1 + len(rows) // 30_000], len(self.classes_)
+        rows = rows[:: 1 + len(rows) // 30_000]
+        classes = len(self.classes_)
         prior = (torch.bincount(rows.y, minlength=classes) / len(rows))[rows.y]
 
         def likelihood(term: list[int], expected: Tensor) -> Tensor:
             key = self._keys(rows.x, [term])[:, 0].unique(return_inverse=True)[1]
             cell = key * classes + rows.y
-            alike, total = cell.bincount()[cell] - 1, key.bincount()[key] - 1
+            alike = cell.bincount()[cell] - 1
+            total = key.bincount()[key] - 1
             return (alike + _CAUTION * expected) / (total + _CAUTION)
 
         alone = [likelihood([column, column], prior) for column in range(len(sizes))]

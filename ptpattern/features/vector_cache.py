@@ -21,7 +21,8 @@ class VectorCache:
     """The vectors of the encoder that a text identifies. A cache that is full, damaged or locked only costs time."""
 
     def __init__(self, encoder: str) -> None:
-        self.name, self.is_usable = f"{digest(encoder.encode()).hex()[:24]}.sqlite", True
+        self.name = f"{digest(encoder.encode()).hex()[:24]}.sqlite"
+        self.is_usable = True
 
     def get(self, keys: Iterable[bytes]) -> dict[bytes, np.ndarray]:
         query = "select content, vector, checksum from vectors where content = ?"

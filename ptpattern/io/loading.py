@@ -49,19 +49,24 @@ def read_table(path: Paths, target: str | int | None = None, **options: Any) -> 
     """
     refuse_unknown(options, [field.name for field in fields(ReadOptions)], "read_table: ")
     for role, argument in {"weight": "sample_weight", "group": "groups", "time": "time", "by": "by"}.items():
-        if (column := options.get(role)) is not None:
+        column = options.get(role)
+        if column is not None:
             remedy = f"Leave it out, and give {argument}=X.pop({column!r}) to the function that fits or validates"
             raise InputError(f"read_table returns X and y alone, so it takes no {role}. {remedy}.")
-    table = load_table(path, read := ReadOptions(target, **options))
-    if test := test_part(files_of(path)[0]):
+    read = ReadOptions(target, **options)
+    table = load_table(path, read)
+    test = test_part(files_of(path)[0])
+    if test:
         note(f"these are the training rows of {table.name}. Its test rows are in {test}.")
     if table.weight is not None:
         caution(f"{table.name} gives its rows weights, which read_table cannot return. The commands use them.")
     roles = table.roles(read)
-    X, kept = table.X.drop(columns=roles["drop"]), roles["keep"]
+    X = table.X.drop(columns=roles["drop"])
+    kept = roles["keep"]
     for name in X:  # what was decided about a column stays with its values, for `Schema.infer` to see
         field = table.fields.get(name, Field(name, "number"))
-        if cell := _MARKED_TEXT.get(field.role):
+        cell = _MARKED_TEXT.get(field.role)
+        if cell:
             X[name] = pd.Series([cell(text) if isinstance(text, str) else text for text in X[name]], dtype=object)
         elif field.role == "number" and name in kept and IDENTIFIER_NAME.fullmatch(name):
             X[name] = pd.Series(list(map(Kept, X[name])), dtype=object)
@@ -99,15 +104,20 @@ def stream_table(
     carry: Sequence[str] = (),
 ) -> Iterator[Table]:
     """Read a file as `load_table` does, in blocks of at most `rows` rows. Roles are chosen from the first."""
-    if not (files := files_of(path)):
+    files = files_of(path)
+    if not files:
         raise InputError("the list of files is empty. Name one or more.")
-    parser, columns = None, None
+    parser = None
+    columns = None
     for file in files:
         request = ReadRequest(file, options, labelled, like, rows == sys.maxsize, tuple(carry), is_further=bool(parser))
         blocks = in_blocks(read_cells(request), rows)
-        if (first := next(blocks, None)) is None:
+        first = next(blocks, None)
+        if first is None:
             raise InputError(f"{request.name} has no rows of data. Check that it was saved whole.")
-        parser, columns, unlabelled = parser or TableParser(first, request), columns or first.names, 0
+        parser = parser or TableParser(first, request)
+        columns = columns or first.names
+        unlabelled = 0
         parser.go_on_with(request)
         for table in _tables(chain([first], blocks), parser, _positions(columns, first)):
             unlabelled += table.unlabelled
@@ -121,14 +131,16 @@ def _positions(wanted: Sequence[str], cells: Cells) -> list[int]:
     """Return where a file has each of the first file's columns."""
     if wanted == cells.names or (not cells.named and len(wanted) == len(cells.names)):
         return list(range(len(wanted)))
-    if differing := sorted(set(map(normalized_name, wanted)) ^ set(map(normalized_name, cells.names))):
+    differing = sorted(set(map(normalized_name, wanted)) ^ set(map(normalized_name, cells.names)))
+    if differing:
         raise InputError(f"{cells.source} and the first file differ in the columns {listing(differing)}. Align them.")
     return [find_column(name, cells.names, cells.source) for name in wanted]
 
 
 def _tables(blocks: Iterator[Cells], parser: TableParser, positions: list[int]) -> Iterator[Table]:
     """Yield a table for each block. One that has no labelled row is only counted, by its neighbour."""
-    request, held = parser.request, None
+    request = parser.request
+    held = None
     for cells, following in pairwise(chain(blocks, [None])):
         assert cells is not None
         refuse_repeated_header(cells, request)

@@ -41,9 +41,12 @@ class TableParser:
     """Turns the blocks of one file into tables. What one block decides holds for the later ones."""
 
     def __init__(self, first: Cells, request: ReadRequest) -> None:
-        self.request, self.options, like = request, request.options, request.like
+        self.request = request
+        self.options = request.options
+        like = request.like
         self.labels = LabelReader(request)
-        self.names, self.declared = list(first.names), first.roles
+        self.names = list(first.names)
+        self.declared = first.roles
         self.fields: dict[str, Field] = {}
         self.keep: set[str] = set()
         self.labels_are_codes = False
@@ -82,7 +85,8 @@ class TableParser:
             if like.named and target not in first.names:
                 note(f"{first.source}: the last column is taken as the label. If not, pass {option('target')}.")
             layouts.append([*features[:spare], target if first.named else "label", *features[spare:]])
-        if names := next((layout for layout in layouts if len(layout) == len(first.names)), None):
+        names = next((layout for layout in layouts if len(layout) == len(first.names)), None)
+        if names:
             return list(names)
         raise InputError(
             f"{first.source} has {len(first.names)} columns to match by position, but training had {like.width} "
@@ -91,7 +95,8 @@ class TableParser:
 
     def _part(self, name: str) -> int | None:
         """Return the position of the label, weight, group or time column. A file to predict need not have them."""
-        wanted, like = getattr(self.options, name), self.request.like
+        wanted = getattr(self.options, name)
+        like = self.request.like
         if wanted is None:
             return None
         if not like:
@@ -113,7 +118,8 @@ class TableParser:
         return find_column(wanted, self.names, f"{self.request.name}: {option('by')}")
 
     def _target(self, index: list[int]) -> int | None:
-        request, target = self.request, self._part("target")
+        request = self.request
+        target = self._part("target")
         if self.declared and request.like:  # a folder's classes are its subfolders, whatever training called them
             target = self.names.index("class") if "class" in self.names else None
         if target is not None and target in (self.weight, self.group, self.time):
@@ -143,7 +149,8 @@ class TableParser:
         if not self.features:
             remedy = f"If its columns ran together, pass {option('sep')}."
             raise InputError(f"{self.request.name} has no column besides the label. {remedy}")
-        if apart := [name for name in found("keep") if name not in self.features]:
+        apart = [name for name in found("keep") if name not in self.features]
+        if apart:
             raise InputError(f"{option('keep')} names {apart[0]!r}, which is the label, the weight or the group.")
         self.keep = set(found("keep"))
         self.fields |= {
@@ -160,19 +167,22 @@ class TableParser:
 
     def go_on_with(self, request: ReadRequest) -> None:
         """Take the blocks of another file from now on. Its columns keep their roles."""
-        self.request, self.options = request, request.options
+        self.request = request
+        self.options = request.options
 
     def table(self, cells: Cells) -> Table:
         cells, rows = replace(cells, names=self.names), len(cells)
         y = None if self.target is None else self.labels.read(cells.column(self.target))
         if y is not None and self.request.labelled and y.hasnans:
-            cells, y = cells[np.flatnonzero(y.notna())], y.dropna().reset_index(drop=True)
+            cells = cells[np.flatnonzero(y.notna())]
+            y = y.dropna().reset_index(drop=True)
         if y is not None and self.labels_are_codes:
             y = y.astype("category")
         if not self.options.decimal:
             self._find_decimal_mark(cells)
         columns = [cells.column(position, settled=bool(self.request.like)) for position in self.features.values()]
-        before, context = dict(self.fields), copy_context()
+        before = dict(self.fields)
+        context = copy_context()
         # Arrow lets go of the interpreter's lock, so long columns are typed side by side.
         with ThreadPoolExecutor(min(pa.cpu_count(), 8) if len(cells) >= 10_000 else 1) as pool:
             list(pool.map(_converted, columns))
@@ -183,7 +193,8 @@ class TableParser:
         weight = self._weights(cells.column(self.weight)) if learning and self.weight is not None else None
         groups = self._groups(cells.column(self.group)) if not self.request.like and self.group is not None else None
         target = None if self.target is None else self.names[self.target]
-        unlabelled, order = rows - len(cells), tuple(self.names)
+        unlabelled = rows - len(cells)
+        order = tuple(self.names)
         time = None if self.time is None else self._times(cells.column(self.time))
         copies = pd.DataFrame({self.names[at]: _copied(cells.columns[at]) for at in self.carried}, X.index)
         about = cells.lines, self.request.name, target, unlabelled, order, dict(self.fields)
@@ -193,10 +204,12 @@ class TableParser:
     def _tell_of_marks(self, before: dict[str, Field], source: str) -> None:
         fields = [(self.fields[name], before.get(name)) for name in self.features if name in self.fields]
         numbers = [(now, earlier or Field("", "number")) for now, earlier in fields if now.role == "number"]
-        if grouped := [now.name for now, earlier in numbers if now.format != earlier.format]:
+        grouped = [now.name for now, earlier in numbers if now.format != earlier.format]
+        if grouped:
             remedy = "" if self.request.like else f" If those are codes or lists, name them in {option('symbolic')}."
             note(f"{source}: thousands marks are taken out of {listing(sorted(grouped), 5)}.{remedy}")
-        if with_unit := [now for now, earlier in numbers if now.unit != earlier.unit]:
+        with_unit = [now for now, earlier in numbers if now.unit != earlier.unit]
+        if with_unit:
             note(f"{source}: {units_taken_off(with_unit)}")
 
     def _find_decimal_mark(self, cells: Cells) -> None:
@@ -254,7 +267,8 @@ class TableParser:
         elif (times := periods(text_of(column.values, ["?"]).to_pandas())) is None:
             cause = f"{option('time')} names {column.name!r}, which holds neither dates nor numbers"
             raise InputError(f"{cause}. Write the times as in 2024-03-31, or pass {option('date_format')}.")
-        if (gaps := pd.isna(times)).any():
+        gaps = pd.isna(times)
+        if gaps.any():
             raise column.refusal(int(gaps.argmax()), "the row has no time")
         return times
 

@@ -18,7 +18,8 @@ from ptpattern.schema.read_options import ROLE_OPTIONS
 from ptpattern.schema.usual_values import LINE
 
 BUNDLED = ("digits", "iris", "wine", "breast_cancer")
-_FRAMES, _ARRAYS = ("X", "y", "copies", "by"), ("weight", "groups", "time", "lines", "files")
+_FRAMES = ("X", "y", "copies", "by")
+_ARRAYS = ("weight", "groups", "time", "lines", "files")
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,7 +70,8 @@ class Table:
         whole["X"] = whole["X"].astype(dict.fromkeys(symbolic, "category"))
         if isinstance(getattr(tables[-1].y, "dtype", None), pd.CategoricalDtype):
             whole["y"] = whole["y"].astype("category")
-        name, unlabelled = " + ".join(table.name for table in tables), sum(table.unlabelled for table in tables)
+        name = " + ".join(table.name for table in tables)
+        unlabelled = sum(table.unlabelled for table in tables)
         whole["files"] = np.repeat([table.name for table in tables], list(map(len, tables)))
         return replace(tables[-1], **whole, name=name, unlabelled=unlabelled)
 

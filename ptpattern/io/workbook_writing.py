@@ -21,7 +21,8 @@ def write_workbook(frames: Iterable[pd.DataFrame], path: Path) -> None:
 
     options = {"constant_memory": True, "remove_timezone": True, "use_zip64": True, "tmpdir": path.parent}
     with path.open("wb") as file, Workbook(file, options) as book:
-        sheet, line = book.add_worksheet(), 0
+        sheet = book.add_worksheet()
+        line = 0
         looks = [book.add_format({"num_format": form}) for form in ("yyyy-mm-dd", "yyyy-mm-dd hh:mm:ss")]
         sheet.freeze_panes(1, 0)
         for frame in frames:
@@ -47,6 +48,7 @@ def _write_cell(sheet: Any, line: int, column: int, cell: Any, looks: list[Any])
     if isinstance(cell, datetime.date) and cell.year >= _FIRST_DATE:
         has_time = isinstance(cell, datetime.datetime) and cell.time() != datetime.time()
         return sheet.write_datetime(line, column, cell, looks[has_time])
-    if (text := str(cell)).startswith("<r>"):  # which XlsxWriter would take for its own markup
+    text = str(cell)
+    if text.startswith("<r>"):  # which XlsxWriter would take for its own markup
         return sheet.write_rich_string(line, column, text[0], text[1], text[2:])
     return sheet.write_string(line, column, text)

@@ -69,7 +69,9 @@ class _ByProduct:
         return self.kept[number]
 
     def labels(self, x: Tensor, centers: Tensor) -> Tensor:
-        probes, labels, sure = self.expansion.placed(centers), [], []
+        probes = self.expansion.placed(centers)
+        labels = []
+        sure = []
         with torch.autocast(x.device.type, enabled=False):
             for number, block in enumerate(x.split(block_rows(max(centers.shape), x.device))):
                 placed = self._placed(block, number)
@@ -78,13 +80,15 @@ class _ByProduct:
                 rival = bounds.scatter_(1, label[:, None], torch.inf).amin(1)
                 labels.append(label)
                 sure.append(self.expansion.upper_bounds(least, placed, probes.index_select(0, label)) < rival)
-        label, doubtful = torch.cat(labels), torch.cat(sure).logical_not_().nonzero()[:, 0]
+        label = torch.cat(labels)
+        doubtful = torch.cat(sure).logical_not_().nonzero()[:, 0]
         if len(doubtful):
             label[doubtful] = Index(centers).nearest(x[doubtful], 1)[1][:, 0]
         return label
 
     def tally(self, x: Tensor, weight: Tensor | None, centers: Tensor) -> Tally:
-        label, sums = self.labels(x, centers), centers.new_zeros(len(centers), x.shape[1] + 2)
+        label = self.labels(x, centers)
+        sums = centers.new_zeros(len(centers), x.shape[1] + 2)
         size = block_rows(4 * x.shape[1], x.device)
         for start in range(0, len(x), size):
             span = slice(start, start + size)

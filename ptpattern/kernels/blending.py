@@ -88,7 +88,8 @@ def _gains(answers: Tensor, weights: Tensor, y: Tensor, weight: Tensor) -> Tenso
 
 
 def _least_log_loss(answers: Tensor, y: Tensor, weight: Tensor) -> Tensor:
-    flat, equal = answers.flatten(1), np.full(len(answers), 1 / len(answers))
+    flat = answers.flatten(1)
+    equal = np.full(len(answers), 1 / len(answers))
     of_true_class = answers[:, torch.arange(len(y), device=y.device), y] @ weight
 
     def loss_and_gradient(point: np.ndarray) -> tuple[float, np.ndarray]:

@@ -11,7 +11,9 @@ class Expansion:
 
     def __init__(self, rows: Tensor, dtype: torch.dtype) -> None:
         sample = rows[:: 1 + len(rows) // 255].double()
-        self.dtype, self.width, self.origin = dtype, rows.shape[1], sample.median(0).values
+        self.dtype = dtype
+        self.width = rows.shape[1]
+        self.origin = sample.median(0).values
         exponent = torch.frexp((sample - self.origin).abs().max()).exponent
         self.gain = torch.exp2(-exponent.clamp(-400, 400).double())  # a power of two scales exactly
 

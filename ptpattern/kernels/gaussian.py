@@ -112,7 +112,8 @@ def expectation(
         parts = (expectation(*block, log_share, mean, whiten) for block in zip(x.split(size), weights, strict=True))
         return reduce(lambda sums, more: tuple(map(torch.add, sums, more)), parts)
     offset = log_peaks(log_share, whiten)
-    full, whiten = whiten.ndim == 3, whiten.to(x.dtype)
+    full = whiten.ndim == 3
+    whiten = whiten.to(x.dtype)
     residual = x.T.contiguous() - mean.to(x.dtype)[:, :, None]  # (R K, D, N): components lead, so softmax is cheap
     work = whiten @ residual if full else whiten[:, :, None] * residual
     joint = torch.add(offset.to(x.dtype)[:, None], work.square_().sum(1), alpha=-0.5).unflatten(0, log_share.shape)

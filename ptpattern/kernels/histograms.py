@@ -11,10 +11,12 @@ from ptpattern.kernels.quantiles import quantiles
 
 def class_histograms(x: Tensor, y: Tensor, weight: Tensor, symbolic: Sequence[bool], bins: int) -> Iterator[Tensor]:
     """Yield each column's (classes, bins) weights, without empty classes or bins. Gaps have a bin of their own."""
-    edges, classes = quantiles(x, weight, [level / bins for level in range(1, bins)]).T.contiguous(), int(y.max()) + 1
+    edges = quantiles(x, weight, [level / bins for level in range(1, bins)]).T.contiguous()
+    classes = int(y.max()) + 1
     for column, edge, coded in zip(x.double().T.contiguous(), edges, symbolic, strict=True):
         # A value that lies on several edges is shared by many rows, and gets a bin to itself.
-        below, upto = torch.bucketize(column, edge), torch.bucketize(column, edge, right=True)
+        below = torch.bucketize(column, edge)
+        upto = torch.bucketize(column, edge, right=True)
         cell = (
             column
             if coded

@@ -81,13 +81,15 @@ def _inverse(totals: np.ndarray) -> np.ndarray:
 
 
 def balanced_accuracy(rows: Predictions) -> np.ndarray:
-    right, inverse = accuracy(rows), _inverse(rows.by_class(rows.y))
+    right = accuracy(rows)
+    inverse = _inverse(rows.by_class(rows.y))
     recall = rows.by_class(rows.y, right) * inverse
     return (recall.sum() + (right - recall[rows.y]) * inverse[rows.y]) / np.count_nonzero(inverse)
 
 
 def macro_f1(rows: Predictions) -> np.ndarray:
-    right, inverse = accuracy(rows), _inverse(rows.by_class(rows.y) + rows.by_class(rows.decided))
+    right = accuracy(rows)
+    inverse = _inverse(rows.by_class(rows.y) + rows.by_class(rows.decided))
     f1 = 2 * rows.by_class(rows.y, right) * inverse
     influence = (2 * right - f1[rows.y]) * inverse[rows.y] - (f1 * inverse)[rows.decided]
     return (f1.sum() + influence) / np.count_nonzero(inverse)
@@ -95,8 +97,10 @@ def macro_f1(rows: Predictions) -> np.ndarray:
 
 def share_called(rows: Predictions, target: int, among_its_own: bool) -> np.ndarray:
     """The recall of a class, or its rate of false alarms: the share of the other rows that are given that class."""
-    among, called = (rows.y == target) == among_its_own, rows.decided == target
-    if not (size := rows.share[among].sum()):
+    among = (rows.y == target) == among_its_own
+    called = rows.decided == target
+    size = rows.share[among].sum()
+    if not size:
         return np.full(len(called), np.nan)
     rate = rows.share[among & called].sum() / size
     return rate + among * (called - rate) / size
@@ -142,7 +146,8 @@ def average_precision(rows: Predictions) -> np.ndarray:
     return _against_the_rest(rows, _average_precision)
 
 
-_LOSSES, _MERITS = (risk, log_loss, brier), (accuracy, balanced_accuracy, macro_f1, auroc, average_precision)
+_LOSSES = (risk, log_loss, brier)
+_MERITS = (accuracy, balanced_accuracy, macro_f1, auroc, average_precision)
 METRICS = {function.__name__: function for function in (*_LOSSES, *_MERITS)}
 
 

@@ -46,7 +46,8 @@ class Marginals:
 
     def __add__(self, other: Self) -> "Marginals":
         weight = self.weight + other.weight
-        share, shift = ratio(other.weight, weight), other.mean - self.mean
+        share = ratio(other.weight, weight)
+        shift = other.mean - self.mean
         mean = torch.where(self.weight > 0, self.mean + share * shift, other.mean)
         return Marginals(weight, mean, self.scatter + other.scatter + self.weight * share * shift.square())
 
@@ -93,7 +94,8 @@ class Moments:
     def __add__(self, other: Self) -> "Moments":
         # Merging centred scatters avoids the cancellation of E[xx'] - E[x]E[x]'.
         weight = self.weight + other.weight
-        share, shift = ratio(other.weight, weight), other.mean - self.mean
+        share = ratio(other.weight, weight)
+        shift = other.mean - self.mean
         pull = (self.weight * share)[:, None] * shift
         between = pull.T @ shift if len(self.scatter) == 1 else pull[:, :, None] * shift[:, None]
         mean = torch.where(self.weight[:, None] > 0, self.mean + share[:, None] * shift, other.mean)
@@ -101,7 +103,8 @@ class Moments:
 
     def merged(self) -> Marginals:
         """Return each column's moments over all classes together."""
-        weight, origin = self.weight[None], self.mean.index_select(0, self.weight.argmax(0, keepdim=True))
+        weight = self.weight[None]
+        origin = self.mean.index_select(0, self.weight.argmax(0, keepdim=True))
         total = weight.sum()
         mean = torch.addmm(origin, weight / total, self.mean - origin)
         scatter = torch.addmm(self.scatter.diagonal(dim1=1, dim2=2).sum(0), weight, (self.mean - mean).square())
@@ -155,7 +158,8 @@ def marginals(x: Tensor, weight: Tensor | None, y: Tensor | None, classes: int) 
     y = x.new_zeros(len(x), dtype=torch.int64) if y is None else y
     present = None if x.is_cpu and x.sum().isfinite() else ~x.isnan()
     if present is None:
-        origin, total = x[:1].sum(0).double(), group_weights(y, weight, classes)[:, None].expand(-1, x.shape[1])
+        origin = x[:1].sum(0).double()
+        total = group_weights(y, weight, classes)[:, None].expand(-1, x.shape[1])
         residual = _shifted(x, origin)
     else:
         origin = x.gather(0, present.byte().argmax(0, keepdim=True))[0].double().nan_to_num()
@@ -173,8 +177,10 @@ def moments(x: Tensor, weight: Tensor | None, y: Tensor | None, classes: int, po
     apart = classes > 1 and not pooled
     if apart:
         y, order = y.sort(stable=True)
-        x, weight = x.index_select(0, order), None if weight is None else weight[order]
-    origin, total = x[:1].sum(0).double(), group_weights(y, weight, classes)
+        x = x.index_select(0, order)
+        weight = None if weight is None else weight[order]
+    origin = x[:1].sum(0).double()
+    total = group_weights(y, weight, classes)
     residual = _shifted(x, origin)
     mean = ratio(class_sums(residual, y, classes, weight), total[:, None])
     residual.sub_(mean if classes == 1 else mean.index_select(0, y))

@@ -30,7 +30,8 @@ class Index:
     """Stored rows (N, D), to be searched by squared Euclidean or by Manhattan distance."""
 
     def __init__(self, rows: Tensor, manhattan: bool = False) -> None:
-        self.rows, self.manhattan = rows.detach(), manhattan
+        self.rows = rows.detach()
+        self.manhattan = manhattan
         self._prepared: dict[Callable[..., Any], Any] = {}
 
     def nearest(self, queries: Tensor, k: int) -> tuple[Tensor, Tensor]:
@@ -75,7 +76,8 @@ def _joined(parts: Sequence[Tensor]) -> Tensor:
 
 
 def _directly(rows: Tensor, queries: Tensor, k: int, manhattan: bool) -> tuple[Tensor, Tensor]:
-    distances, positions = [], []
+    distances = []
+    positions = []
     for part in queries.double().split(max(1, block_rows(1, rows.device) // rows.numel())):
         distance, position = measure(part[:, None] - rows, manhattan).sort(stable=True)
         distances.append(distance[:, :k].clone())
@@ -87,7 +89,9 @@ class _Shortlist:
     """The search by a filter of one precision. The host waits for the device once, after all tiles."""
 
     def __init__(self, rows: Tensor, manhattan: bool, dtype: torch.dtype) -> None:
-        self.rows, self.manhattan, self.expansion = rows, manhattan, Expansion(rows, dtype)
+        self.rows = rows
+        self.manhattan = manhattan
+        self.expansion = Expansion(rows, dtype)
         small = rows.numel() * dtype.itemsize <= _KEPT_BYTES
         self.kept = self.expansion.placed(rows) if small and not manhattan else None
 
@@ -96,7 +100,8 @@ class _Shortlist:
             return _directly(self.rows, queries, k, self.manhattan)
         parts = _split(queries, 4 * block_rows(1, queries.device) // max(length, queries.shape[1]))
         distance, position, sure = map(_joined, zip(*(self._attempt(part, k, length) for part in parts), strict=True))
-        if len(unsure := sure.logical_not_().nonzero()[:, 0]):
+        unsure = sure.logical_not_().nonzero()[:, 0]
+        if len(unsure):
             distance[unsure], position[unsure] = self._retry(queries[unsure], k, length)
         return distance, position
 

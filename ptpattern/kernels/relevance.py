@@ -5,7 +5,8 @@ from torch import Tensor
 
 from ptpattern.data import group_sums
 
-_SHUFFLES, _DEVIATIONS = 20, 3.5
+_SHUFFLES = 20
+_DEVIATIONS = 3.5
 _LEAST_EVIDENCE = 3.0  # the logarithm of a likelihood ratio
 _STRENGTHS = [4.0**power for power in range(8)]
 
@@ -27,11 +28,13 @@ def likeliest_strength(tallies: Tensor, prior: Tensor) -> float:
 
     It is infinite unless the categories differ from the (C,) prior by more than chance.
     """
-    tallies, prior = tallies[:, prior > 0], prior[prior > 0]
+    tallies = tallies[:, prior > 0]
+    prior = prior[prior > 0]
     sizes = tallies.sum(1)
 
     def evidence(strength: float) -> Tensor:
-        imagined, total = strength * prior, sizes.new_tensor(strength)
+        imagined = strength * prior
+        total = sizes.new_tensor(strength)
         of_cells = ((tallies + imagined).lgamma() - imagined.lgamma() - tallies * prior.log()).sum()
         return of_cells - ((sizes + total).lgamma() - total.lgamma()).sum()
 

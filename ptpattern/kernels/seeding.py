@@ -19,7 +19,9 @@ def draw_seeds(x: Tensor, weight: Tensor, draws: Tensor) -> Tensor:
     """Return the positions (K,) of the seeds that the uniform `draws` (K, trials) lead to."""
     placed = x.double() - x[:: max(1, len(x) // 255)].median(0).values
     length = placed.square().sum(1)
-    chance, nearest, chosen = weight, torch.full_like(weight, torch.inf), []
+    chance = weight
+    nearest = torch.full_like(weight, torch.inf)
+    chosen = []
     for step, draw in enumerate(draws):
         cumulative = chance.cumsum(0)
         trial = torch.searchsorted(cumulative, (draw if step else draw[:1]) * cumulative[-1]).clamp(max=len(x) - 1)

@@ -23,7 +23,8 @@ def linear_scores(x: Tensor, coefficients: Tensor) -> Tensor:
 def linear_gradient(x: Tensor, weight: Tensor | None, losses: Tensor, slopes: Tensor) -> tuple[Tensor, Tensor]:
     """Return in float64 the sum of (N,) losses and its gradient, from their (C, N) slopes along the scores."""
     if weight is not None:
-        losses, slopes = losses * weight, slopes.mul_(weight.to(slopes.dtype))
+        losses = losses * weight
+        slopes = slopes.mul_(weight.to(slopes.dtype))
     return losses.sum(dtype=torch.float64), torch.cat([slopes @ x, slopes.sum(1, keepdim=True)], 1).double()
 
 

@@ -18,11 +18,13 @@ def fit_sharpness(scores: Tensor, y: Tensor, weight: Tensor) -> Tensor:
     target = weight @ scores.gather(1, y[:, None])[:, 0] * total / (total + scores.shape[1])
     spread = (weight @ scores.square().mean(1) / total).sqrt().clamp(min=1e-150)
     # The loss is convex in s, so its slope has one root: bisect on log s.
-    low, high = spread.new_tensor(-6.0), spread.new_tensor(14.0)
+    low = spread.new_tensor(-6.0)
+    high = spread.new_tensor(14.0)
     for _ in range(20):
         middle = (low + high) / 2
         too_sharp = weight @ ((scores * middle.exp() / spread).softmax(1) * scores).sum(1) >= target
-        low, high = torch.where(too_sharp, low, middle), torch.where(too_sharp, middle, high)
+        low = torch.where(too_sharp, low, middle)
+        high = torch.where(too_sharp, middle, high)
     return (high.exp() / spread).clamp(max=1e30)
 
 
@@ -43,8 +45,10 @@ def fit_offsets(
     Rows that were held out may lack a class: given the (C,) `prior`, it gets the offset of its share.
     """
     scores = scores.double() - scores.double().mean(1, keepdim=True)
-    total, classes = weight.sum(), scores.shape[1]
-    weight, imagined = weight / total, classes / (total + classes)
+    total = weight.sum()
+    classes = scores.shape[1]
+    weight = weight / total
+    imagined = classes / (total + classes)
     shares = group_weights(y, weight, classes).clamp(min=1e-12)
     spread = (weight @ scores.square().mean(1)).sqrt().clamp(min=1e-150)
     scores = scores / spread
@@ -52,14 +56,16 @@ def fit_offsets(
     unit = shares.clamp(min=1e-6).rsqrt()  # of each offset, in which the loss bends alike for all
 
     def loss_and_gradient(point: np.ndarray) -> tuple[float, np.ndarray]:
-        s, b = float(point[0]), unit * unit.new_tensor(point[1:])
+        s = float(point[0])
+        b = unit * unit.new_tensor(point[1:])
         logits = s * scores + b
         p = logits.softmax(1)
         loss = weight @ logits.logsumexp(1) - s * target - shares @ b
         gradient = torch.cat([(weight @ (p * scores).sum(1) - target)[None], unit * (weight @ p - shares)])
         return float(loss), gradient.cpu().numpy()
 
-    start, least = [min(float(sharpness * spread), 10), *[0] * classes], [1e-3, *[None] * classes]
+    start = [min(float(sharpness * spread), 10), *[0] * classes]
+    least = [1e-3, *[None] * classes]
     best = minimum(loss_and_gradient, start, least, maxiter=200, ftol=1e-14, gtol=1e-8)
     offset = unit * unit.new_tensor(best[1:])
     if prior is not None:

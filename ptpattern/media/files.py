@@ -34,7 +34,8 @@ def is_litter(part: str) -> bool:
 @lru_cache(4)
 def _opened(path: Path, stamp: tuple[int, int], process: int) -> tuple[zipfile.ZipFile, dict[str, zipfile.ZipInfo]]:
     """A forked process opens the zip anew, as it would share the position in the file."""
-    archive, members = zipfile.ZipFile(path), {}
+    archive = zipfile.ZipFile(path)
+    members = {}
     for member in archive.infolist():
         name = member.filename.replace("\\", "/")
         if not member.flag_bits & 0x800:  # many programs write UTF-8 without saying so
@@ -73,7 +74,8 @@ def _on_disk(path: str) -> Path | None:
 
 def exists(path: str) -> bool:
     try:
-        archive = None if (is_plain := bool(_on_disk(path))) else zip_around(Path(path))
+        is_plain = bool(_on_disk(path))
+        archive = None if is_plain else zip_around(Path(path))
     except (OSError, ValueError):  # no file can have such a name
         return False
     return is_plain or (archive is not None and Path(path).relative_to(archive).as_posix() in members(archive))
@@ -91,15 +93,18 @@ def size_of(path: str) -> int:
     if not exists(path):
         raise InputError(f"there is no file {path}. Correct its path, or leave its row out.")
     with naming(path):
-        return file.stat().st_size if (file := _on_disk(path)) else _member(path)[1].file_size
+        file = _on_disk(path)
+        return file.stat().st_size if file else _member(path)[1].file_size
 
 
 def read_bytes(path: str) -> bytes:
-    if (size := size_of(path)) > MOST_BYTES:
+    size = size_of(path)
+    if size > MOST_BYTES:
         limit = f"the limit is {MOST_BYTES / 1e6:.0f} MB"
         raise InputError(f"{path} has {size / 1e6:,.0f} MB, and {limit}. Make it smaller.")
     with naming(path):
-        return file.read_bytes() if (file := _on_disk(path)) else zipfile.ZipFile.read(*_member(path))
+        file = _on_disk(path)
+        return file.read_bytes() if file else zipfile.ZipFile.read(*_member(path))
 
 
 @contextmanager

@@ -19,7 +19,9 @@ from ptpattern.schema.read_options import texts_of
 from ptpattern.schema.spellings import Spellings, merged
 
 _MISSING = "(missing)"
-_FEW_VALUES, _BANDS, _MOST_GROUPS = 10, 5, 200
+_FEW_VALUES = 10
+_BANDS = 5
+_MOST_GROUPS = 200
 _LEVEL = 0.05  # of all the tests of one table together
 
 Rate = tuple[str, np.ndarray, np.ndarray]  # its name in words, the rows that it is about, and those that count for it
@@ -85,8 +87,11 @@ def _bands(values: pd.Series) -> pd.Categorical:
 
 
 def _rates(evaluation: Evaluation) -> dict[str, Rate]:
-    y, decided, decision = evaluation.rows.y, evaluation.rows.decided, evaluation.decision
-    every, classes = np.ones(len(y), bool), list(enumerate(evaluation.labels.names))
+    y = evaluation.rows.y
+    decided = evaluation.rows.decided
+    decision = evaluation.decision
+    every = np.ones(len(y), bool)
+    classes = list(enumerate(evaluation.labels.names))
     rates = {"accuracy": ("the accuracy", every, evaluation.right)}
     rates |= {f"recall_{name}": (f"the recall of {name!r}", y == c, evaluation.right) for c, name in classes}
     rates |= {f"share_{name}": (f"the share called {name!r}", every, decided == c) for c, name in classes}
@@ -111,7 +116,8 @@ def _metrics(evaluation: Evaluation, inside: np.ndarray) -> dict[str, float]:
     scorers = [scorer_of(name, len(own.labels)) for name in ("log_loss", "auroc")]
     for scorer in scorers + [evaluation.scorer] * (evaluation.scorer != RISK):
         with suppress(InputError):  # a metric of the user's may refuse so few rows
-            if math.isfinite((scored := replace(own, scorer=scorer)).loss):
+            scored = replace(own, scorer=scorer)
+            if math.isfinite(scored.loss):
                 found |= _with_interval(scorer.name, scorer.sign * scored.loss, scored.metric_interval())
     return found
 
@@ -120,27 +126,36 @@ def _chance(rate: float, rows: float, other_rate: float, other_rows: float) -> f
     """Return the two-sided p of Fisher's exact test."""
     from scipy.stats import hypergeom
 
-    hits, other_hits = round(rate * round(rows)), round(other_rate * round(other_rows))
+    hits = round(rate * round(rows))
+    other_hits = round(other_rate * round(other_rows))
     urn = round(rows) + round(other_rows), hits + other_hits, round(rows)
     return 2 * min(hypergeom.cdf(hits, *urn), hypergeom.sf(hits - 1, *urn))
 
 
 def with_groups(evaluation: Evaluation, groups: pd.Series) -> Evaluation:
     """Add `by_group`. Its column `differs` says where a group's rate is not that of the other rows."""
-    codes, rates = groups.cat.codes.to_numpy()[evaluation.positions], _rates(evaluation)
-    weight, unit = evaluation.rows.weight, evaluation.held_out.unit.numpy()
-    grouped, present = unit.max() + 1 < evaluation.held_out.rows, np.unique(codes[weight > 0])
+    codes = groups.cat.codes.to_numpy()[evaluation.positions]
+    rates = _rates(evaluation)
+    weight = evaluation.rows.weight
+    unit = evaluation.held_out.unit.numpy()
+    grouped = unit.max() + 1 < evaluation.held_out.rows
+    present = np.unique(codes[weight > 0])
 
     def sample(is_hit: np.ndarray, among: np.ndarray) -> tuple[float, float, float] | None:
         return effective_sample(is_hit[among], weight[among], unit[among], grouped) if weight[among].any() else None
 
     names = evaluation.labels.names
     tested = rates.keys() - ({f"share_{names[1]}"} if len(names) == 2 else set())  # which mirrors the first's
-    lines, differences, level = [], {}, _LEVEL / (len(present) * len(tested))
+    lines = []
+    differences = {}
+    level = _LEVEL / (len(present) * len(tested))
     for code in present:
-        inside, line, chances = codes == code, {"rows": 0.0}, {}
+        inside = codes == code
+        line = {"rows": 0.0}
+        chances = {}
         for name, (words, among, is_hit) in rates.items():
-            own, others = sample(is_hit, among & inside), sample(is_hit, among & ~inside)
+            own = sample(is_hit, among & inside)
+            others = sample(is_hit, among & ~inside)
             line |= _with_interval(name, own[0] if own else math.nan, wilson_interval(*own) if own else [math.nan] * 2)
             if own and others and name in tested and (chance := _chance(*own[:2], *others[:2])) < level:
                 chances[f"{words} is {100 * own[0]:.1f} % against {100 * others[0]:.1f} % elsewhere"] = chance

@@ -82,7 +82,9 @@ class Evaluation:
     @cached_property
     def rows(self) -> Predictions:
         """The predictions, in the weights of the population."""
-        y, weight, decided = self.held_out.y, self.population.of(self.held_out).weight, self.choices[0]
+        y = self.held_out.y
+        weight = self.population.of(self.held_out).weight
+        decided = self.choices[0]
         return Predictions(self.posterior, y.numpy(), weight.numpy(), decided.numpy(), self.cost)
 
     @cached_property
@@ -126,7 +128,8 @@ class Evaluation:
         With time, the early folds have learnt from far fewer rows than the saved model. So each interval reaches as
         far to the good side as that of the later half of the rows.
         """
-        found, later = self._pooled(), self._later_half()
+        found = self._pooled()
+        later = self._later_half()
         if later is None:
             return found
         of_later = later._pooled()
@@ -162,8 +165,10 @@ class Evaluation:
 
     def _share_of_a_row(self, classes: np.ndarray | None = None) -> float:
         """Return how much one more row would weigh among all rows, or among those of the rarest of some classes."""
-        y, weight = self.rows.y + 1, self.rows.weight
-        totals, squares = np.bincount(y, weight), np.bincount(y, weight**2)
+        y = self.rows.y + 1
+        weight = self.rows.weight
+        totals = np.bincount(y, weight)
+        squares = np.bincount(y, weight**2)
         repeats = len(self.held_out) / self.held_out.rows
         if classes is None:
             return repeats * squares.sum() / totals.sum() ** 2
@@ -171,12 +176,15 @@ class Evaluation:
 
     def _cost_interval(self) -> list[float]:
         costs = np.append(self.decision.cost_matrix(self.posterior).numpy(), self.decision.reject_cost or 0)
-        least, span, unit = min(0, costs.min()), np.ptp(costs), self.held_out.unit.numpy()
+        least = min(0, costs.min())
+        span = np.ptp(costs)
+        unit = self.held_out.unit.numpy()
         totals, sizes = (np.bincount(unit, self.rows.weight * values) for values in (self.cost - least, 1))
         return [float(least + end) for end in loss_interval(totals, sizes, span * self._share_of_a_row(), span)]
 
     def metric_interval(self) -> list[float]:
-        scorer, sizes = self.scorer, self.summed(1)
+        scorer = self.scorer
+        sizes = self.summed(1)
         if scorer.function:
             return mean_interval(scorer.sign * self.losses, sizes)
         if scorer.is_named and scorer.sign > 0:  # a loss
@@ -210,7 +218,8 @@ class Evaluation:
           and by the decision `recall`, `precision`, `false_alarms`, `accepted_error`, `coverage` and `set_size`.
         """
         decided, _, rejected = self.choices
-        size, rows = len(self.labels), self.held_out.rows
+        size = len(self.labels)
+        rows = self.held_out.rows
 
         def count(number: Any) -> Any:
             return (number if rows == len(decided) else number * rows / len(decided)).tolist()
@@ -250,7 +259,9 @@ class Evaluation:
     @cached_property
     def constant(self) -> tuple[int | None, float]:
         """The best decision that ignores the rows, a class or None for rejecting all, and its risk."""
-        y, weight, decision = self.held_out.y, self.rows.weight, self.decision
+        y = self.held_out.y
+        weight = self.rows.weight
+        decision = self.decision
         shares = np.bincount(y.numpy() + 1, weight, len(self.labels) + 1) / weight.sum()
         costs = decision.cost_matrix(self.posterior).numpy()
         risks = shares[0] * costs.max() + shares[1:] @ costs
@@ -271,10 +282,15 @@ class Evaluation:
     @cached_property
     def _rates(self) -> dict[str, tuple[np.ndarray, np.ndarray]]:
         """For each rate of the decision: the rows that it counts, and the weights of those that it is a share of."""
-        decision, weight, rates = self.decision, self.rows.weight, {}
-        if point := decision.point:
-            is_own, is_called = self.rows.y == point.target, self.rows.decided == point.target
-            rates["recall"], rates["false_alarms"] = (is_called, weight * is_own), (is_called, weight * ~is_own)
+        decision = self.decision
+        weight = self.rows.weight
+        rates = {}
+        point = decision.point
+        if point:
+            is_own = self.rows.y == point.target
+            is_called = self.rows.decided == point.target
+            rates["recall"] = (is_called, weight * is_own)
+            rates["false_alarms"] = (is_called, weight * ~is_own)
             rates["precision"] = is_own, weight * is_called
         if decision.rejects:
             rates["accepted_error"] = ~self.right, weight * ~self.choices[2].numpy()
@@ -300,7 +316,8 @@ class Evaluation:
     def calibration(self) -> list[tuple[float, float, float]]:
         """For each band of the likeliest class's probability: its mean, how often that class was right, its share."""
         peak, likeliest = self.posterior.max(1)
-        said, weight = peak.double().exp().numpy(), self.rows.weight / self.rows.weight.sum()
+        said = peak.double().exp().numpy()
+        weight = self.rows.weight / self.rows.weight.sum()
         band = np.minimum((said * _CALIBRATION_BINS).astype(int), _CALIBRATION_BINS - 1)
         sums = (np.bincount(band, weight * values) for values in (said, (likeliest == self.held_out.y).numpy(), 1))
         return [(total / share, hits / share, share) for total, hits, share in zip(*sums, strict=True) if share]

@@ -30,7 +30,8 @@ def _is_better_than_guessing(evaluation: Evaluation, level: float) -> bool:
 
 def _without_trend(evaluation: Evaluation) -> Tensor:
     """Level the posteriors of each period. Later folds that know a rising share rank the periods, but not the rows."""
-    posterior, time = evaluation.posterior, evaluation.held_out.time
+    posterior = evaluation.posterior
+    time = evaluation.held_out.time
     if time is None:
         return posterior
     period = torch.from_numpy(periods(time.numpy(), min(32, 1 + len(time) // 20)))

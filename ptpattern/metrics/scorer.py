@@ -38,7 +38,8 @@ class Scorer:
             return share_called(rows, self.target, among_its_own=self.name == "recall")
         if self.function is None:
             return METRICS[self.name](rows)
-        block, known = self.units(unit), (rows.y, rows.posterior.double().exp().numpy(), rows.weight)
+        block = self.units(unit)
+        known = (rows.y, rows.posterior.double().exp().numpy(), rows.weight)
         shares = np.bincount(block, rows.share).clip(min=1e-12)
         without = np.array([self.function(*(part[block != n] for part in known)) for n in range(len(shares))])
         influence = np.nan_to_num((np.nanmean(without) - without) * (1 - shares) / shares)

@@ -17,9 +17,12 @@ def effective_sample(
     right: np.ndarray, weight: np.ndarray, unit: np.ndarray, grouped: bool
 ) -> tuple[float, float, float]:
     """Return a rate, the number of independent rows that would be as informative, and the z of its 95 % interval."""
-    size, total = np.bincount(unit, weight), weight.sum()
+    size = np.bincount(unit, weight)
+    total = weight.sum()
     # Sums, not dot products, which would wake numpy's threads to compete with torch's.
-    accuracy, rows, z = (weight * right).sum() / total, total**2 / np.square(size).sum(), Z
+    accuracy = (weight * right).sum() / total
+    rows = total**2 / np.square(size).sum()
+    z = Z
     is_weighted = np.ptp(weight[weight > 0]) > 0  # and the heavy rows may be those that are often wrong
     if (grouped or is_weighted) and (units := np.count_nonzero(size)) > 1:
         residuals = np.bincount(unit, weight * right) - accuracy * size
@@ -39,7 +42,8 @@ def wilson_interval(accuracy: float, rows: float, z: float = Z) -> list[float]:
 
 def mean_interval(total: np.ndarray, size: np.ndarray) -> list[float]:
     """Return Student's 95 % interval of a mean, from the sum and the weight of each independent unit."""
-    mean, units = total.sum() / size.sum(), max(len(size), 2)
+    mean = total.sum() / size.sum()
+    units = max(len(size), 2)
     scatter = np.square(total - mean * size).sum() * units / (units - 1)
     reach = stdtrit(units - 1, 0.975) * math.sqrt(scatter) / size.sum()
     return [float(mean - reach), float(mean + reach)]
@@ -51,7 +55,8 @@ def loss_interval(total: np.ndarray, size: np.ndarray, worst: float, most: float
     A few costly rows make the mean skewed, and may be absent by luck. So the ends are quantiles of gamma
     distributions, and the upper one imagines one more row, which adds `worst` to the mean (Fay and Feuer, 1997).
     """
-    mean, units = max(total.sum() / size.sum(), 0), max(len(size), 2)
+    mean = max(total.sum() / size.sum(), 0)
+    units = max(len(size), 2)
     variance = np.square(total - mean * size).sum() * units / (units - 1) / size.sum() ** 2
     variance *= (stdtrit(units - 1, 0.975) / Z) ** 2  # as Student widens it for few units
 

@@ -14,7 +14,8 @@ _REACH = 1.5  # standard errors of the aim, over which the trade between the two
 
 def influence_of_threshold(rows: Predictions, point: OperatingPoint) -> np.ndarray:
     """Return what each row adds to the open figure by its pull on the threshold. The weighted mean of these is 0."""
-    is_own, is_called = rows.y == point.target, rows.decided == point.target
+    is_own = rows.y == point.target
+    is_called = rows.decided == point.target
     is_open = ~is_own if point.aim == "recall" else is_own  # the rows of which the open figure is a share
     if not (rows.share[is_open].any() and rows.share[~is_open].any()):
         return np.zeros(len(is_own))
@@ -33,7 +34,8 @@ def influence_of_threshold(rows: Predictions, point: OperatingPoint) -> np.ndarr
     is_far = np.abs(aim - aim[called]) >= _REACH * np.linalg.norm(rows.share * residual)
     is_far[[0, -1]] = True
     far = np.flatnonzero(is_far)
-    fewer, more = far[far <= max(0, called - 1)].max(), far[far >= min(len(order), called + 1)].min()
+    fewer = far[far <= max(0, called - 1)].max()
+    more = far[far >= min(len(order), called + 1)].min()
     # The surplus of precision first rises and then falls, so its two moves must not cancel.
     moved = abs(aim[more] - aim[called]) + abs(aim[called] - aim[fewer])
     if not moved:

@@ -87,7 +87,8 @@ class Additive(Model, name="additive"):
         self.coarse_ = Ramps().place([_edges(*column, min(bins, _COARSE), False) for column in columns])
         self.pairs_: list[list[int]] = []
         self.factors_ = self.fine_.source_.new_zeros(2, 0)
-        rows, source = data.sample(min(20_000, 2**24 // len(self.fine_.source_))), self.fine_.source_
+        rows = data.sample(min(20_000, 2**24 // len(self.fine_.source_)))
+        source = self.fine_.source_
         self.middle_ = self.coarse_(rows.x).mean(0)
         directions = source.new_tensor(data.columns.directions)
         smoothing = _smoothing(source, data.columns.directions)
@@ -125,7 +126,8 @@ class Additive(Model, name="additive"):
         with quiet(Caution):
             fitted = Logistic(self.l2, max_iter=100, tol=3e-4).learn(mixed.cached())
         self.weight_ = nn.Parameter(root @ fitted.coef_.T.double())
-        self.bias_, self.history_ = nn.Parameter(fitted.intercept_.double()), fitted.history_
+        self.bias_ = nn.Parameter(fitted.intercept_.double())
+        self.history_ = fitted.history_
 
     def _effects(self, rows: Rows, source: Tensor) -> Tensor:
         """Return the (D,) standard deviations of the columns' curves."""
@@ -139,7 +141,8 @@ class Additive(Model, name="additive"):
         """Return how much the product of each two of the (N, R) bases would explain, beyond chance: a score test."""
         posterior = (self.fine_(rows.x) @ self.weight_ + self.bias_).softmax(1)
         residuals = nn.functional.one_hot(rows.y, posterior.shape[1]) - posterior
-        weight, squares = rows.weights / rows.weights.mean(), coarse.square()
+        weight = rows.weights / rows.weights.mean()
+        squares = coarse.square()
         gains = coarse.new_zeros(coarse.shape[1], coarse.shape[1])
         commonest = posterior.mean(0).argsort(descending=True)
         for c in commonest[: 1 if len(commonest) == 2 else _TESTED_CLASSES].tolist():
@@ -150,11 +153,13 @@ class Additive(Model, name="additive"):
 
     def _choose_pairs(self, rows: Rows, effects: Tensor, is_free: Tensor) -> Tensor:
         """Take the pairs of columns whose surfaces would gain most, and return the scales of their bases."""
-        source, width = self.coarse_.source_, len(effects)
+        source = self.coarse_.source_
+        width = len(effects)
         strongest = effects.argsort(descending=True)[:_TESTED_COLUMNS]
         tested = (torch.isin(source, strongest) & is_free[source]).nonzero()[:, 0]
         gains = self._product_gains(rows, (self.coarse_(rows.x) - self.middle_)[:, tested])
-        first, second = source[tested, None], source[tested]
+        first = source[tested, None]
+        second = source[tested]
         pairs, index, sizes = (first * width + second)[first < second].unique(return_inverse=True, return_counts=True)
         merits = group_weights(index, gains[first < second], len(pairs)) / sizes.sqrt()
         best = merits.argsort(descending=True)[: self.pairs]

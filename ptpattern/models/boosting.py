@@ -28,7 +28,8 @@ from ptpattern.training.batches import InnerSplit
 
 _PATIENCE = 4  # over the learning rate: the trees that may follow the best one
 _FEWEST_COLUMNS = 4
-_DEEPEST, _MOST_BINS = 16, 65_535
+_DEEPEST = 16
+_MOST_BINS = 65_535
 _WORTH_A_REFIT = 0.05  # of the rows, held out; a large table holds out fewer
 _BUCKET_BYTES = 44  # of CatBoost's sums, for one bin of one column, in one leaf and for one class
 _MOST_CACHED = 1536  # leaves times classes, from which it keeps the sums of only one column for each thread
@@ -97,7 +98,8 @@ class Boosting(Trees, name="boosting"):
     def _stopped_early(self, data: Dataset, varying: int) -> Any:
         """Return CatBoost's model with the best number of trees, for rows of which so many columns vary."""
         split = InnerSplit(data, 0 if self.early_stopping else None)
-        kept, held = split.kept().whole("boosting"), split.held_out()
+        kept = split.kept().whole("boosting")
+        held = split.held_out()
         if len(data.classes) < 2 or (kept.x == kept.x[0]).all():
             return None
         # CatBoost tosses a coin for each column, and ends a tree at a level that gets none.

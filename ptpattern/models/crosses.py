@@ -10,7 +10,8 @@ from ptpattern.kernels.moments import Marginals
 from ptpattern.kernels.quantiles import quantiles
 from ptpattern.modules import Estimator, Scaler
 
-_SAMPLED, _FEW_VALUES = 5000, 10
+_SAMPLED = 5000
+_FEW_VALUES = 10
 _LARGEST = 1e30  # standard deviations, which float32 still holds
 _FAR = 10  # times the range of the middle 70 % of a column
 

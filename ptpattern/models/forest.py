@@ -96,11 +96,14 @@ class Forest(Trees, name="forest"):
         column = np.concatenate([tree.feature for tree in trees]).astype(np.int32)
         right = np.concatenate([tree.children_right + root for tree, root in zip(trees, roots, strict=True)])
         threshold = np.concatenate([tree.threshold for tree in trees])
-        leaf, inner = np.flatnonzero(column < 0), np.flatnonzero(column >= 0)
+        leaf = np.flatnonzero(column < 0)
+        inner = np.flatnonzero(column >= 0)
         threshold[inner] = stand_ins.thresholds(column[inner], threshold[inner])
         shares = np.concatenate([tree.value[tree.feature < 0, 0] for tree in trees])
         _, first, row = np.unique(row_hashes(shares), return_index=True, return_inverse=True)
-        column[leaf], right[leaf], threshold[leaf] = ~row, leaf, -np.inf
+        column[leaf] = ~row
+        right[leaf] = leaf
+        threshold[leaf] = -np.inf
         arrays = roots, column, threshold, right.astype(np.int32), shares[first]
         self.roots_, self.column_, self.threshold_, self.right_, self.leaves_ = (
             torch.from_numpy(array).to(device) for array in arrays

@@ -24,7 +24,9 @@ from ptpattern.options import NonNegative, Share
 from ptpattern.runtime import block_rows
 
 _OFF_THE_PLANE = 1e-7  # a variance in standard units, for directions in which no training row varies
-_FEW, _ROWS_A_COLUMN, _ENOUGH_HELD_OUT = 16, 5, 300
+_FEW = 16
+_ROWS_A_COLUMN = 5
+_ENOUGH_HELD_OUT = 300
 _LEAST_KEPT = 1e-12  # of the scatter, which shrinkage=1 would divide by
 _SHRINKAGES = (0.0, 0.01, 0.1, 0.4, 0.9)
 
@@ -81,7 +83,8 @@ class Gaussian(MomentModel, name="gaussian"):
             answers = [
                 list(sharing_statistics(models, fold[0], rows.x)) for fold, rows in zip(folds, held, strict=True)
             ]
-        y, weight = torch.cat([rows.y for rows in held]), torch.cat([rows.weights for rows in held])
+        y = torch.cat([rows.y for rows in held])
+        weight = torch.cat([rows.weights for rows in held])
         scores = [torch.cat(of_model).double() for of_model in zip(*answers, strict=True)]
         sharpness = [fit_sharpness(each, y, weight / weight.mean()) for each in scores]
         losses = [
@@ -117,7 +120,8 @@ class Gaussian(MomentModel, name="gaussian"):
         return self.covariance
 
     def statistics(self, data: Dataset) -> Moments | WideMoments | Marginals:
-        classes, tied = len(data.classes), self.covariance == "tied"
+        classes = len(data.classes)
+        tied = self.covariance == "tied"
         if self.covariance in ("diag", "spherical"):
             return data.total(lambda rows: Marginals.of(rows.x, rows.weight, rows.y, classes))
         if tied and data.is_wide:
@@ -155,11 +159,13 @@ class Gaussian(MomentModel, name="gaussian"):
         weight = self.counts_[self.seen_]
         overall = statistics.merged()
         shrinkage = self._shrinkage
-        mean, variance = overall.mean[0], overall.variance[0]
+        mean = overall.mean[0]
+        variance = overall.variance[0]
         covariance = self._regularized(statistics.scatter, weight, variance)
         spread = variance.maximum(diagonal(covariance).mean(0)) if shrinkage else variance
         scaler = scaler_for(mean, spread, self.covariance)
-        gain, means = scaler.gain_, scaler(statistics.mean)
+        gain = scaler.gain_
+        means = scaler(statistics.mean)
         covariance = covariance * (gain.square() if covariance.ndim == 2 else gain[:, None] * gain)
         covariance = add_diagonal(covariance, (gain == 0).double())  # a constant column is the same to all classes
         has_tiny_ridge = 0 < self.ridge < _OFF_THE_PLANE  # a greater one gives every direction that variance already
@@ -175,7 +181,9 @@ class Gaussian(MomentModel, name="gaussian"):
         self.breadth_ += 0 if self.linear else self.normals_.breadth
 
     def _regularized(self, scatter: Tensor, weight: Tensor, variance: Tensor) -> Tensor:
-        pooling, total, all_scatter = self.pooling, weight.sum(), scatter.sum(0)
+        pooling = self.pooling
+        total = weight.sum()
+        all_scatter = scatter.sum(0)
         plain = not (self.pooling or self._shrinkage or self.ridge > RIDGE)
         # With fewer rows than columns the pooled covariance is starved too, and has nothing to lend.
         if plain and self.covariance == "full" and not total < len(weight) + len(variance):
@@ -221,7 +229,8 @@ class Gaussian(MomentModel, name="gaussian"):
             or (self.covariance == "diag" and not self._statistics.variance[:, varying].all())
         ):
             return None
-        x, whiten = normals.scaler_(rows.x.double()), normals.whiten
+        x = normals.scaler_(rows.x.double())
+        whiten = normals.whiten
         scores = gaussian_scores(x, rows.y, normals.mean_, whiten, self.ridge, int(varying.sum()))
         return None if scores is None else self.normalized(scores, rows.x.dtype)
 

@@ -67,7 +67,8 @@ class InputEmbedding(Estimator, name="input_embedding"):
 
     def _number_symbols(self, data: Dataset) -> None:
         """Give each symbol a row of one table. Gaps, and symbols too rare to learn, share the first of their column."""
-        self.numbers_, self.symbolic_ = data.columns.numbers, data.columns.symbolic
+        self.numbers_ = data.columns.numbers
+        self.symbolic_ = data.columns.symbolic
         sizes = [1 + len(data.columns.symbols[position]) for position in self.symbolic_]
         self.start_ = torch.tensor([0, *sizes[:-1]], device=data.run.device).cumsum(0)
         is_own = data.total(lambda rows: self._slots(rows.x).flatten().bincount(minlength=sum(sizes))) >= _FEWEST

@@ -19,7 +19,9 @@ from ptpattern.runtime import block_rows, require_memory
 from ptpattern.training.batches import InnerSplit
 
 _METRIC_PENALTY = 0.2
-_FIRST_PENALTY, _WEAKER, _STRONGER = 0.3, (0.1, 0.03, 0.003), (1.0, 3.0, 10.0)
+_FIRST_PENALTY = 0.3
+_WEAKER = (0.1, 0.03, 0.003)
+_STRONGER = (1.0, 3.0, 10.0)
 _FOR_METRIC, _JUDGING = 1500, 2000  # rows
 _WIDEST_FULL_METRIC = 1000
 _LIGHT_BITS = 9  # of the centres and the metric
@@ -102,25 +104,33 @@ class KernelLeastSquares(Model, name="kernel"):
 
     def _learnt_metric(self, rows: Rows, judged: Rows, data: Dataset) -> Tensor:
         """Return the map, (D, D) or for very many columns its diagonal, after which distance is Euclidean."""
-        metric, best, least = rows.x.new_ones(data.width), None, math.inf
+        metric = rows.x.new_ones(data.width)
+        best = None
+        least = math.inf
         for number in range(self.rounds + 1):
             data.run.check_time(len(rows) ** 3)
-            distance = _distances(z := _mapped(rows.x, metric), z)
+            z = _mapped(rows.x, metric)
+            distance = _distances(z, z)
             unit = (self.width * distance.mean()).clamp(min=1e-5)
-            metric, z, distance = metric / unit, z / unit, distance / unit
+            metric = metric / unit
+            z = z / unit
+            distance = distance / unit
             bases = (-distance).exp()
             ridged = bases.diagonal_scatter(bases.diagonal() + _METRIC_PENALTY)
             weights = torch.cholesky_solve(self._targets(rows.y), torch.linalg.cholesky(ridged))
             residual = _bases(_mapped(judged.x, metric), z) @ weights - self._targets(judged.y)
-            if (error := float(judged.weights @ residual.square().sum(1))) >= least:
+            error = float(judged.weights @ residual.square().sum(1))
+            if error >= least:
                 break
-            best, least = metric, error
+            best = metric
+            least = error
             if number < self.rounds:
                 metric = _next_metric(z, metric, (bases / distance).masked_fill_(distance < 1e-4, 0), weights)
         return metric if best is None else best
 
     def _solve(self, data: Dataset, judged: Rows) -> None:
-        count, unit = len(self.centers_), data.counts.sum() / len(data)
+        count = len(self.centers_)
+        unit = data.counts.sum() / len(data)
         data.run.check_time(count**3)
 
         def products(rows: Rows) -> tuple[Tensor, Tensor]:
@@ -130,7 +140,8 @@ class KernelLeastSquares(Model, name="kernel"):
 
         gram, cross = data.total(products, 4 * block_rows(max(count, data.width), data.run.device))
         roughness = _bases(self.centers_, self.centers_)
-        bases, targets = _bases(_mapped(judged.x, self.metric_), self.centers_), self._targets(judged.y)
+        bases = _bases(_mapped(judged.x, self.metric_), self.centers_)
+        targets = self._targets(judged.y)
         gram.diagonal().add_(1e-11 * gram.diagonal().max())  # rows that repeat give one centre twice
 
         def fit(l2: float) -> tuple[float, Tensor, Tensor]:
@@ -147,9 +158,11 @@ class KernelLeastSquares(Model, name="kernel"):
         best = fit(self.l2_)
         for direction in () if self.l2 else (_WEAKER, _STRONGER):
             for l2 in direction if self.l2_ == _FIRST_PENALTY else ():
-                if (tried := fit(l2))[0] >= best[0]:
+                tried = fit(l2)
+                if tried[0] >= best[0]:
                     break
-                self.l2_, best = l2, tried
+                self.l2_ = l2
+                best = tried
         _, scores, weights = best
         self.weight_ = nn.Parameter(weights.contiguous())
         start = scores.new_tensor(4.0)
@@ -182,7 +195,8 @@ def _next_metric(z: Tensor, metric: Tensor, slopes: Tensor, weights: Tensor) -> 
 
     `slopes` (K, K) is each basis over its distance, and `weights` (K, C) are the fit's.
     """
-    is_full, product = z.shape[1] <= _WIDEST_FULL_METRIC, z.new_zeros(())
+    is_full = z.shape[1] <= _WIDEST_FULL_METRIC
+    product = z.new_zeros(())
     for weight in weights.T[1:] if weights.shape[1] == 2 else weights.T:  # two classes mirror each other
         pull = slopes * weight
         gradient = _mapped(pull @ z - pull.sum(1, keepdim=True) * z, metric if metric.ndim == 1 else metric.T)

@@ -69,10 +69,13 @@ class KMeans(Estimator, name="kmeans"):
         given = given_centers(self.init, self.k, data)
         starts = [given] if given is not None else self._seeds(data)
         best = min((self._lloyd(data, start) for start in starts), key=lambda result: result.history[-1])
-        self.centers_, self._path = best.path[-1], best.path
-        self.history_, self.distortion_ = best.history, best.history[-1]
+        self.centers_ = best.path[-1]
+        self._path = best.path
+        self.history_ = best.history
+        self.distortion_ = best.history[-1]
         self.weights_ = best.weight / best.weight.sum()
-        if empty := int((best.weight == 0).sum()):
+        empty = int((best.weight == 0).sum())
+        if empty:
             caution(f"{empty} of {self.k} clusters are empty: there are too few distinct rows. Lower k.")
 
     @property
@@ -95,7 +98,8 @@ class KMeans(Estimator, name="kmeans"):
         held = list(self._blocks(data)) if data.resident and not data.steps else None
         passes = min(self.max_iter, _USUAL_ITERATIONS)
         assignments = [start_assignment(rows.x, self.k, passes, data.resident) for rows in held or self._blocks(data)]
-        path, history = [centers], list[float]()
+        path = [centers]
+        history = list[float]()
         while True:
             blocks = zip(assignments, held or self._blocks(data), strict=True)
             mine = [assignment.tally(rows.x, rows.weight, centers) for assignment, rows in blocks]
@@ -114,12 +118,15 @@ class KMeans(Estimator, name="kmeans"):
     @staticmethod
     def _refilled(data: Dataset, centers: Tensor, empty: Tensor) -> Tensor:
         """Move the empty clusters' centres to the rows that are farthest from any other centre."""
-        index, count = Index(centers[~empty]), int(empty.sum())
-        distance, rows = centers.new_zeros(count), centers[empty]
+        index = Index(centers[~empty])
+        count = int(empty.sum())
+        distance = centers.new_zeros(count)
+        rows = centers[empty]
         for block in data.blocks():
             to_nearest = index.nearest(block.x, 1)[0][:, 0]
             distance, order = torch.cat([distance, to_nearest]).sort(descending=True, stable=True)
-            distance, rows = distance[:count], torch.cat([rows, block.x])[order[:count]]
+            distance = distance[:count]
+            rows = torch.cat([rows, block.x])[order[:count]]
         return centers.index_put((empty,), rows)
 
     def predict(self, x: Any) -> Tensor:

@@ -63,7 +63,8 @@ class KNN(Model, name="knn"):
         self.breadth_ = max(len(data.classes), self.k, data.width // 8)
 
     def _store(self, rows: Rows) -> None:
-        self.rows_, self.labels_ = rows.x, rows.y.to(torch.int32)
+        self.rows_ = rows.x
+        self.labels_ = rows.y.to(torch.int32)
         if rows.weight is not None:
             self.weight_ = rows.weight
 
@@ -94,7 +95,8 @@ class KNN(Model, name="knn"):
 
     def neighbours(self, x: Tensor, k: int | None = None) -> tuple[Tensor, Tensor]:
         """Return the distances (N, k) and the positions (N, k) of each row's nearest stored rows, nearest first."""
-        x, k = self._embedded(x), min(k or self.k, self.rows_.shape[0])
+        x = self._embedded(x)
+        k = min(k or self.k, self.rows_.shape[0])
         if torch.compiler.is_exporting():
             measure, position = self.traced_search(x.double(), k)
         else:
@@ -179,7 +181,9 @@ class KNN(Model, name="knn"):
         found = [widest.neighbours(block) for block in data.run.in_time(x.split(size))]
         distance, position = map(torch.cat, zip(*found, strict=True))
         for model in models:
-            widest.weights, widest.ties, k = model.weights, model.ties, model.k
+            widest.weights = model.weights
+            widest.ties = model.ties
+            k = model.k
             floor = vote_floor(model.smoothing, k, widest.counts_[widest.seen_])
             yield widest.of_all_classes(widest._vote(distance[:, :k], position[:, :k], floor, x.dtype))
 
@@ -187,7 +191,8 @@ class KNN(Model, name="knn"):
         """One search for k + 1 neighbours, among which each row finds itself, or else k + 1 earlier copies."""
         if self.condense or min(data.sizes) < 2 or self.k >= len(data):
             return None
-        rows, answers = self.learn(data).rows_, []
+        rows = self.learn(data).rows_
+        answers = []
         for own in torch.arange(len(rows), device=rows.device).split(block_rows(self.breadth_, rows.device)):
             distance, position = self.neighbours(rows[own], self.k + 1)
             others = (position == own[:, None]).byte().argsort(stable=True)[:, :-1]

@@ -40,7 +40,8 @@ class StackedLayers(BaseModule, name="stacked_layers"):
         parameters = {"gain_": torch.ones(1, widths[0], device="cpu")}
         for layer, (inputs, outputs) in enumerate(itertools.pairwise(widths)):
             both = (2 * torch.rand(inputs + 1, outputs, generator=generator, device="cpu") - 1) / math.sqrt(inputs)
-            parameters[f"weight{layer}_"], parameters[f"bias{layer}_"] = both[:-1], both[-1:]
+            parameters[f"weight{layer}_"] = both[:-1]
+            parameters[f"bias{layer}_"] = both[-1:]
         return parameters
 
     def _embedded(self, x: Tensor) -> Tensor:
@@ -73,7 +74,8 @@ class Dropout:
 
     def __init__(self, rates: Sequence[float], widths: Sequence[int], networks: int, batch: int, run: Run) -> None:
         """`rates` and `widths` are those of each layer's input."""
-        self.share, self.shapes = run.share, [(networks, batch, width) for width in widths]
+        self.share = run.share
+        self.shapes = [(networks, batch, width) for width in widths]
         self.stocks: dict[int, Tensor] = {}
         for layer, rate in enumerate(rates):
             if rate:
@@ -84,6 +86,7 @@ class Dropout:
     def __call__(self, step: int, x: Tensor, layer: int) -> Tensor:
         if layer not in self.stocks:
             return x
-        start, shape = step * 40_503 % self._SLACK, self.shapes[layer]
+        start = step * 40_503 % self._SLACK
+        shape = self.shapes[layer]
         mask = self.stocks[layer][start : start + math.prod(shape)].view(shape)[:, self.share]
         return (x.unflatten(0, (-1, len(mask))) * mask.to(x.dtype)).flatten(0, 1)  # the same for every fold

@@ -35,7 +35,8 @@ def _sharpness(mean_squared_error: Tensor, classes: int) -> Tensor:
 
 def _offsets(prior: Tensor) -> Tensor:
     """The scores hold each prior itself, where a log-posterior has its logarithm. With two classes this gives LDA's."""
-    classes, impurity = prior.shape[-1], 1 - prior.square().sum(-1, keepdim=True)
+    classes = prior.shape[-1]
+    impurity = 1 - prior.square().sum(-1, keepdim=True)
     return prior.log() - (classes - 1) * prior / impurity.clamp(min=1e-12)
 
 
@@ -61,7 +62,8 @@ class LeastSquares(LinearModel, MomentModel, name="least_squares"):
         return pooled_moments(data)
 
     def solve(self, statistics: Moments | WideMoments, data: Dataset) -> None:
-        scaler, count = statistics.merged().standard_scaler(), statistics.weight
+        scaler = statistics.merged().standard_scaler()
+        count = statistics.weight
         prior = count / count.sum()
         if self.solver == "exact":
             weight = self._exact_weights(statistics, scaler)
@@ -72,7 +74,8 @@ class LeastSquares(LinearModel, MomentModel, name="least_squares"):
             start = torch.nn.functional.pad(prior[:, None], (data.width, 0))
             objective = linear_fit(data, _squared_error, _curvature, len(start), self.l2 > 0)
             both, _, self.history_ = objective.minimize(self.l2, start, 1000, 1e-8)
-            weight, bias = both[:, :-1].T, both[:, -1]
+            weight = both[:, :-1].T
+            bias = both[:, -1]
         self._place(scaler, weight, bias)
         coefficients = scaler.gain_[:, None] * weight
         misses = statistics.offsets @ coefficients + prior - torch.diag(torch.ones_like(prior))  # of the class means

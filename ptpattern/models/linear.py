@@ -24,7 +24,8 @@ from ptpattern.training.quasi_newton import Objective, QuasiNewton, SignedQuasiN
 from ptpattern.training.task import Accumulation, History
 
 # Beyond these columns, a Hessian's block for each class, or even one for all, costs more than the iterations it saves.
-_WIDEST_BY_CLASS, _WIDEST_WHITENED = 320, 2000
+_WIDEST_BY_CLASS = 320
+_WIDEST_WHITENED = 2000
 _MOST_SPANNED = 1000  # rows. The span of more costs more than iterations over columns that are too many to whiten.
 _DAMPING = 0.05
 _INTERVAL = 4  # iterations between two diagonal whitenings, each of which costs one pass
@@ -91,7 +92,9 @@ class LinearFit:
         self, data: Dataset, loss: Loss, curvature: Curvature, discriminants: int, uncorrelated: bool = False
     ) -> None:
         self.uncorrelated = uncorrelated
-        self.loss, self.curvature, self.total = loss, curvature, float(data.counts.sum())
+        self.loss = loss
+        self.curvature = curvature
+        self.total = float(data.counts.sum())
         self.scaler = column_moments(data).standard_scaler()
         self.data = data.through(lambda x: for_many_passes(self.scaler(x))).cached()
         self.eps = torch.finfo(next(self.data.blocks(1)).x.dtype).eps
@@ -104,7 +107,8 @@ class LinearFit:
         penalty = nn.functional.pad(l2 * self.scaler.gain_.square(), (0, 1))
         # A block costs passes over the rows in proportion to the columns, and a pass costs more with each class.
         # In between, L-BFGS also finds what the damping hides, such as a column that one outlier has flattened.
-        classes, blocks = len(self.data.classes), 1 if self.pooled else len(start)
+        classes = len(self.data.classes)
+        blocks = 1 if self.pooled else len(start)
         interval = max(min(8, classes), blocks * self.data.width // (16 * classes))
         objective = Objective(partial(self._evaluate, penalty), partial(self._whitening, penalty), interval, self.eps)
         if self.uncorrelated:

@@ -51,7 +51,8 @@ def _warn_of_flattened_columns(data: Dataset, gain: Tensor) -> None:
     ordered = x[:: 1 + len(x) // 128].sort(0).values
     half, most = (ordered[-1 - cut] - ordered[cut] for cut in (len(ordered) // 4, len(ordered) // 20))
     # A column that only trails off towards 0, as a radial basis does, has no such bulk of ordinary values.
-    if (flat := (gain > 0) & (most * gain < _FLAT) & (half > most / 10)).any():
+    flat = (gain > 0) & (most * gain < _FLAT) & (half > most / 10)
+    if flat.any():
         names = listing(compress(data.columns.names, flat.tolist()), 5)
         found = f"a few values of {names} lie so far out that logistic regression may make no use of the others"
         caution(f"{found}. If they stand for missing values, make them so. Or else add a log step.")

@@ -46,7 +46,8 @@ class EM:
 
     def start(self, data: Dataset, given: Tensor | None = None) -> tuple[Tensor, Tensor, Tensor]:
         """Return the weight (R, K), mean and scatter of a rough k-means partition for each restart."""
-        rows, k = data.sample(max(5000, 40 * self.components)), self.components
+        rows = data.sample(max(5000, 40 * self.components))
+        k = self.components
         kind = Moments if self.form in ("full", "tied") else Marginals
         if kind is Moments:
             require_covariances(k * self.restarts, data.width, data.run)
@@ -67,13 +68,15 @@ class EM:
         each = weight.view(*weight.shape, *[1] * (scatter.ndim - 2))
         covariance = ratio(scatter.sum(1, True), each.sum(1, True)) if self.form == "tied" else ratio(scatter, each)
         if self.form == "spherical":
-            covariance, floor = covariance.mean(2, keepdim=True).expand_as(covariance), floor.mean()
+            covariance = covariance.mean(2, keepdim=True).expand_as(covariance)
+            floor = floor.mean()
         covariance = floored(covariance.flatten(0, 1), floor).unflatten(0, (len(weight), -1)).expand_as(scatter)
         return Estimate((weight / weight.sum(1, keepdim=True)).clamp(min=1e-30).log(), mean, covariance)
 
     def run(self, data: Dataset, start: tuple[Tensor, Tensor, Tensor], floor: Tensor) -> tuple[Estimate, list[float]]:
         """Return the likeliest restart, and its mean log-likelihood before each iteration and after the last."""
-        estimate, history = self._maximized(*start, floor), list[Tensor]()
+        estimate = self._maximized(*start, floor)
+        history = list[Tensor]()
         shape = estimate.log_share.shape
         while True:
             likelihood, weight, first, second = self._expected(data, estimate)
@@ -90,7 +93,8 @@ class EM:
 
     @staticmethod
     def _expected(data: Dataset, estimate: Estimate) -> tuple[Tensor, ...]:
-        mean, whiten = estimate.mean.flatten(0, 1), whitening(estimate.covariance.flatten(0, 1))
+        mean = estimate.mean.flatten(0, 1)
+        whiten = whitening(estimate.covariance.flatten(0, 1))
         precise = needs_float64(whiten)
 
         def block(rows: Rows) -> tuple[Tensor, ...]:
@@ -140,7 +144,8 @@ class GaussianMixture(Estimator, name="gaussian_mixture"):
         return self.step_floor * torch.where(steps > 0, steps, steps.amax(0)).amin(0).square()
 
     def _fit(self, data: Dataset) -> None:
-        overall, least = column_moments(data), self._least_variances(data)
+        overall = column_moments(data)
+        least = self._least_variances(data)
         scaler = scaler_for(overall.mean[0], overall.variance[0].maximum(least), self.covariance)
         given = given_centers(self.init, self.components, data)
         data = data.through(scaler).cached()
@@ -151,13 +156,15 @@ class GaussianMixture(Estimator, name="gaussian_mixture"):
         covariance = best.covariance[:1] if self.covariance == "tied" else best.covariance
         self.normals_ = Normals().place(scaler, best.log_share, best.mean, covariance, self.covariance)
         self.normals_.requires_grad_(False)
-        if flags := int((least > overall.variance[0]).sum()):
+        flags = int((least > overall.variance[0]).sum())
+        if flags:
             self.flags_ = flags  # columns whose variance is the floor's, and so no parameter
         varying = scaler.gain_ > 0
         units = float(scaler.gain_[varying].log().sum() + (~varying).sum() * math.log(2 * math.pi) / 2)
         self.history_ = [value + units for value in history]
         self.bic_ = self._bic(self.history_[-1], float(data.counts.sum()))
-        if dead := int((self.weights_ * len(data) < 1e-3).sum()):
+        dead = int((self.weights_ * len(data) < 1e-3).sum())
+        if dead:
             note(f"{dead} of {self.components} components explain no row. Lower components.")
 
     @property
@@ -197,7 +204,8 @@ class GaussianMixture(Estimator, name="gaussian_mixture"):
         return self._bic(float(self.log_prob(x).double().mean()), len(x))
 
     def _bic(self, mean_log_likelihood: float, rows: float) -> float:
-        k, d = self.components, int((self.normals_.scaler_.gain_ > 0).sum())
+        k = self.components
+        d = int((self.normals_.scaler_.gain_ > 0).sum())
         free = d - (self.flags_ if self.has("flags_") else 0)
         matrix = free * (free + 1) / 2
         spread = {"full": k * matrix, "tied": matrix, "diag": k * free, "spherical": k}[self.covariance]

@@ -24,9 +24,11 @@ from ptpattern.training.minibatch import Schedule
 from ptpattern.training.stacked import StackedTraining
 
 _STACKED_ON_CPU, _STACKED_ON_GPU = 2**20, 2**28  # activations of one layer; more than a CPU's cache gain nothing
-_BINS, _WAVES = 8, 12
+_BINS = 8
+_WAVES = 12
 _MANY_ROWS = 2**17.75
-_ROWS_FOR_WAVES, _MOST_PERIODIC = 10_000, 24
+_ROWS_FOR_WAVES = 10_000
+_MOST_PERIODIC = 24
 _TABLE_DECAY = 1.0  # a rare symbol's vector must fade between its rows, or it would learn them by heart
 _FREQUENCY = 60  # the spread of the waves' first frequencies, for each standard deviation of a column
 _GAIN_PACE = 6  # the inputs' gains learn this much faster than the weights
@@ -95,7 +97,8 @@ class MLP(Model, name="mlp"):
         if self.batch_size:
             batch = min(self.batch_size, max(rows, 2))
         elif rows >= _MANY_ROWS:
-            batch, length = 1024, length / 4.5
+            batch = 1024
+            length = length / 4.5
         steps = round(max(length, 375, 3 * size / batch))
         if self.epochs:
             steps = math.ceil(self.epochs * rows / batch)
@@ -127,7 +130,8 @@ class MLP(Model, name="mlp"):
         for data in datasets:
             model = clone(self)
             data = model._embed(data)
-            schedule, first = self._schedule(len(data)), embedded[0] if embedded else data
+            schedule = self._schedule(len(data))
+            first = embedded[0] if embedded else data
             most = _STACKED_ON_CPU if data.run.device == CPU else _STACKED_ON_GPU
             room = most // (self._members(data) * self.restarts * self.width * schedule.batch_size)
             alike = (schedule, data.width, data.classes) == (self._schedule(len(first)), first.width, first.classes)
@@ -136,7 +140,8 @@ class MLP(Model, name="mlp"):
             alike &= data.run.tools is None  # which see each fold apart
             if models and not (alike and len(models) < room):
                 yield from self._train(models, embedded)
-                models, embedded = [], []
+                models = []
+                embedded = []
             models.append(model)
             embedded.append(data)
         yield from self._train(models, embedded)
@@ -161,9 +166,11 @@ class MLP(Model, name="mlp"):
         return start
 
     def _train(self, models: list[Self], datasets: list[Dataset]) -> list[Self]:
-        data, members = datasets[0], self._members(datasets[0])
+        data = datasets[0]
+        members = self._members(datasets[0])
         size = members * self.restarts
-        run, schedule = data.run, self._schedule(len(data))
+        run = data.run
+        schedule = self._schedule(len(data))
         layers = StackedLayers(self.activation, models[0].embedding_.symbols, models[0].periodic_)
         inputs = data.width + layers.symbols * (self.embedding - 1) + len(layers.periodic) * (self.waves or _WAVES)
         widths = [inputs, *[self.width] * self.depth, len(data.classes)]
@@ -184,7 +191,8 @@ class MLP(Model, name="mlp"):
             for number, model in enumerate(models):
                 chosen = {name.removeprefix("network."): value for name, value in task.chosen(number).items()}
                 model.network_ = clone(layers).place(chosen)
-                model.sharpness_, model.history_ = task.sharpness[number].clone(), history
+                model.sharpness_ = task.sharpness[number].clone()
+                model.history_ = history
         return [model.eval() for model in models]
 
     def scores(self, x: Tensor) -> Tensor:
@@ -209,7 +217,10 @@ class _Regularized(nn.Module):
 
     def __init__(self, network: StackedLayers, dropout: Dropout, pull: Tensor, decay: float) -> None:
         super().__init__()
-        self.network, self.dropout, self.pull, self.decay = network, dropout, pull, decay
+        self.network = network
+        self.dropout = dropout
+        self.pull = pull
+        self.decay = decay
 
     def groups(self) -> list[dict[str, Any]]:
         weights, biases = ([p for name, p in self.named_parameters() if kind in name] for kind in ("weight", "bias"))

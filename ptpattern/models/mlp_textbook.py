@@ -40,7 +40,8 @@ class TextbookMLP(Model, name="mlp_textbook"):
     weight_decay: NonNegative = 0.0
 
     def _fit(self, data: Dataset) -> None:
-        run, batch = data.run, min(self.batch_size, len(data))
+        run = data.run
+        batch = min(self.batch_size, len(data))
         self.scaler_ = column_moments(data).standard_scaler()
         data = data.through(lambda x: self.scaler_(x).float()).cached()
         start = StackedLayers.initial([data.width, *[self.width] * self.depth, len(data.classes)], run.generator(7))
@@ -68,7 +69,8 @@ class TextbookMLP(Model, name="mlp_textbook"):
 class _BackPropagation(MinibatchTraining):
     def __init__(self, network: StackedLayers, data: Dataset, schedule: Schedule, decay: float) -> None:
         super().__init__([InnerSplit(data, None)], [0], schedule)
-        self.network, self.decay = network, decay
+        self.network = network
+        self.decay = decay
 
     def groups(self) -> list[dict[str, Any]]:
         return [{"params": [p for p in self.network.parameters() if p.requires_grad], "weight_decay": self.decay}]

@@ -116,7 +116,8 @@ class Model(Estimator):
         self.forget()
         with fitting():
             self.counts_ = (data.counts if counts is None else counts).clone()
-        self.inputs_, self._names = data.width, data.classes
+        self.inputs_ = data.width
+        self._names = data.classes
         self.breadth_ = data.width + len(data.classes)  # numbers that scoring one row holds at once
         self.seen_ = [index for index, count in enumerate(self.counts_.tolist()) if count or self.knows_every_class]
         return data if len(self.seen_) == len(data.classes) else data.only(self.seen_)
@@ -294,6 +295,7 @@ def sharing_statistics(models: Sequence[Any], data: Dataset, x: Tensor) -> Itera
     shared: dict[object, Any] = {}
     for model in models:
         model.check()
-        if (key := model.statistics_key()) not in shared:
+        key = model.statistics_key()
+        if key not in shared:
             shared[key] = model.statistics(data)
         yield clone(model)._solved(shared[key], data.counts, data)(x)

@@ -67,8 +67,11 @@ class NaiveBayes(MomentModel, name="naive_bayes"):
         return torch.tensor([0, *sizes], device=data.run.device).cumsum(0)
 
     def statistics(self, data: Dataset) -> _Tallies:
-        classes, starts = len(data.classes), self._starts(data)
-        numbers, symbolic, slots = data.columns.numbers, data.columns.symbolic, int(starts[-1]) + 1
+        classes = len(data.classes)
+        starts = self._starts(data)
+        numbers = data.columns.numbers
+        symbolic = data.columns.symbolic
+        slots = int(starts[-1]) + 1
 
         def tally(rows: Rows) -> _Tallies:
             cell = rows.y[:, None] * slots + _slots(rows.x[:, symbolic], starts)
@@ -79,9 +82,13 @@ class NaiveBayes(MomentModel, name="naive_bayes"):
         return data.total(tally)
 
     def solve(self, statistics: _Tallies, data: Dataset) -> None:
-        weight, moments, overall = self.counts_[self.seen_], statistics.numbers, statistics.numbers.merged()
+        weight = self.counts_[self.seen_]
+        moments = statistics.numbers
+        overall = statistics.numbers.merged()
         self.log_prior_ = nn.Parameter((weight / weight.sum()).log())
-        self.numbers_, self.symbolic_, self.starts_ = data.columns.numbers, data.columns.symbolic, self._starts(data)
+        self.starts_ = self._starts(data)
+        self.symbolic_ = data.columns.symbolic
+        self.numbers_ = data.columns.numbers
         self.scaler_ = overall.standard_scaler()
         # A class with no value in a column is given that of all classes.
         known = (moments.weight > 0) & (self.scaler_.gain_ > 0)

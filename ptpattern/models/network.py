@@ -26,7 +26,8 @@ from ptpattern.training import train
 from ptpattern.training.batches import InnerSplit
 from ptpattern.training.epochs import EpochTraining, Trained, evaluating, makes_layers_late
 
-_FEWEST_STEPS, _USUAL_EPOCHS = 400, 20
+_FEWEST_STEPS = 400
+_USUAL_EPOCHS = 20
 _SOFT = 0.3  # the sharpness at which a generative head is trained
 _AT_ONCE, _TRIED = 256, 32  # rows
 _OFFERED = ("features", "classes", "shape")
@@ -76,7 +77,8 @@ class Network(Model, name="network"):
     def check(self) -> None:
         super().check()
         for name in ("module", "optimizer", "scheduler", "loss", "augment"):
-            if not callable(given := getattr(self, name)) and (given is not None or name == "module"):
+            given = getattr(self, name)
+            if not callable(given) and (given is not None or name == "module"):
                 raise InputError(
                     f"network: {name}={given!r} is not possible. Give a class, or a function that makes one."
                 )
@@ -235,8 +237,11 @@ class Network(Model, name="network"):
     @fitting()
     def try_out(self, data: Dataset) -> None:
         """Find how the module takes its rows, and what it gives."""
-        x, classes, errors = stacked(next(data.blocks(_TRIED)).inputs), len(data.classes), []
-        for layout in (layouts := self._layouts(data.columns.layout, x)):
+        x = stacked(next(data.blocks(_TRIED)).inputs)
+        classes = len(data.classes)
+        errors = []
+        layouts = self._layouts(data.columns.layout, x)
+        for layout in layouts:
             self.layout_ = layout
             try:
                 with evaluating(self.module_):
@@ -311,7 +316,8 @@ class Network(Model, name="network"):
 
     def _is_better_anew(self, given: Model, data: Dataset, rows: Rows) -> bool:
         """Say whether a head that is fitted anew, to the final vectors, is no worse than the trained one."""
-        vectors, truth = self._vectors(rows), nn.functional.one_hot(rows.y, len(data.classes))
+        vectors = self._vectors(rows)
+        truth = nn.functional.one_hot(rows.y, len(data.classes))
 
         def brier(head: Model) -> float:
             return float(rows.weights @ (head(vectors).exp() - truth).double().square().sum(1))
@@ -322,7 +328,8 @@ class Network(Model, name="network"):
         return self.logits(self.inputs(x))
 
     def make_trainable(self) -> bool:
-        if not (follows := not self.head or self.head_.make_trainable()):
+        follows = not self.head or self.head_.make_trainable()
+        if not follows:
             self.module_.requires_grad_(False)  # or the head's stored vectors would be out of date
             self.frozen_ = [""]
         return follows

@@ -32,7 +32,8 @@ def _whiten(width: int, log_gain: Tensor, shear: Tensor | None = None) -> Tensor
 
 def _terms(dtype: torch.dtype, gain: Tensor, log_share: Tensor, mean: Tensor, *factors: Tensor) -> tuple[Tensor, ...]:
     """Return A and b of the whitened rows A x + b, and each density's constant."""
-    whiten, mean = _whiten(gain.shape[0], *factors), mean.double()
+    whiten = _whiten(gain.shape[0], *factors)
+    mean = mean.double()
     units = torch.where(gain > 0, gain.log() - LOG_TAU / 2, 0).sum()
     constant = log_share + factors[0].double().expand(-1, gain.shape[0]).sum(1) + units
     shift = -whiten * mean if whiten.ndim == 2 else -(whiten @ mean[:, :, None])[:, :, 0]
@@ -56,8 +57,10 @@ class Normals(BaseModule, name="normals"):
         """Set the parameters from (K,) log-shares, (K, D) means and covariances, all in the scaler's units."""
         whiten = whitening(covariance)
         gain = diagonal(whiten)
-        self.scaler_, self.precise_ = scaler, needs_float64(whiten)
-        self.log_share_, self.mean_ = nn.Parameter(log_share.clone()), nn.Parameter(mean.clone())
+        self.scaler_ = scaler
+        self.precise_ = needs_float64(whiten)
+        self.log_share_ = nn.Parameter(log_share.clone())
+        self.mean_ = nn.Parameter(mean.clone())
         self.log_gain_ = nn.Parameter((gain[:, :1] if form == "spherical" else gain).log())
         if whiten.ndim == 3:
             self.shear_ = nn.Parameter((whiten / gain[:, :, None]).tril(-1).contiguous())

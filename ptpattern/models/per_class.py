@@ -18,9 +18,11 @@ PerClass = Count | Sequence[Count] | Mapping[Any, Count]
 def class_orders(wanted: PerClass, option: str, names: Sequence[str], data: Dataset) -> list[tuple[int, Dataset]]:
     """Return the order and the rows of each class of `data`. `names` also has the classes with no rows."""
     orders = _by_name(wanted, option, names)
-    result, short = [], []
+    result = []
+    short = []
     for index, name in enumerate(data.classes):
-        order, rows = orders.get(name, 1), data.only([index]).cached()
+        order = orders.get(name, 1)
+        rows = data.only([index]).cached()
         x = rows.sample(1000).x
         if len(x[: 4 * order].unique(dim=0)) < order and (distinct := len(x.unique(dim=0))) < order:
             short.append(name)

@@ -40,7 +40,8 @@ class Perceptron(LinearModel, name="perceptron"):
         scaler = column_moments(data).standard_scaler()
         rule = _Corrections(data.through(scaler).cached(), self.epochs)
         self.history_ = train(rule)
-        self.converged_, self.epochs_ = bool(rule.last_mistakes == 0), int(rule.epoch)
+        self.converged_ = bool(rule.last_mistakes == 0)
+        self.epochs_ = int(rule.epoch)
         if not self.converged_:
             note("the perceptron found no boundary without mistakes; the classes may not be linearly separable.")
         both = rule.weights - rule.lag / rule.seen if self.average and not self.converged_ else rule.weights
@@ -64,7 +65,9 @@ class _Corrections(TrainingTask):
     last_mistakes: Tensor
 
     def __init__(self, data: Dataset, epochs: int | None) -> None:
-        self.data, self.epochs, self.round_epochs = data, epochs, max(1, _ROUND // len(data))
+        self.data = data
+        self.epochs = epochs
+        self.round_epochs = max(1, _ROUND // len(data))
         super().__init__(data.run, math.ceil((epochs or _CORRECTIONS) / self.round_epochs))
         for name in ("weights", "lag"):
             self.register_buffer(name, data.counts.new_zeros(len(data.classes), data.width + 1))
@@ -89,12 +92,15 @@ class _Corrections(TrainingTask):
 
     def _correct(self, rows: Rows) -> None:
         x = torch.nn.functional.pad(rows.x.double(), (0, 1), value=1).cpu().numpy()
-        y, push = rows.y.cpu().numpy(), x * rows.weights.cpu().numpy()[:, None]
+        y = rows.y.cpu().numpy()
+        push = x * rows.weights.cpu().numpy()[:, None]
         weights = self.weights.cpu().numpy().copy()
-        corrections, start = [], 0
+        corrections = []
+        start = 0
         ahead = np.arange(_LOOK_AHEAD)
         while start < len(x):
-            scores, labels = x[start : start + _LOOK_AHEAD] @ weights.T, y[start : start + _LOOK_AHEAD]
+            scores = x[start : start + _LOOK_AHEAD] @ weights.T
+            labels = y[start : start + _LOOK_AHEAD]
             scores[ahead[: len(labels)], labels] -= 1e-9  # a tie is a mistake
             winner = scores.argmax(1)
             first = (winner != labels).argmax()

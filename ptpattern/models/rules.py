@@ -47,7 +47,8 @@ class Rules(Model, name="rules"):
         if self.rules_ or self.otherwise is not None:
             return super()._temper(data)
         # With nothing but the commonest class to name, the probabilities are just the shares.
-        self.sharpness_, self.offset_ = data.counts.new_zeros(()), data.counts.clamp(min=1e-12).log()
+        self.sharpness_ = data.counts.new_zeros(())
+        self.offset_ = data.counts.clamp(min=1e-12).log()
         return None
 
     def _fit_offsets(self, scores: Tensor, y: Tensor, weight: Tensor) -> None:
@@ -61,7 +62,8 @@ class Rules(Model, name="rules"):
         for label, conditions in reversed(self.rules_):
             holds = torch.ones_like(decided, dtype=torch.bool)
             for column, relation, values in conditions:
-                value, given = x[:, column], x.new_tensor(values)
+                value = x[:, column]
+                given = x.new_tensor(values)
                 if relation in _ORDERS:
                     holds = holds & _ORDERS[relation](value, given[0])
                 else:
@@ -86,13 +88,16 @@ def _condition(condition: Any, where: str, columns: Columns) -> list[Any]:
         condition = [condition["column"], condition["operator"], condition["value"]]
     if not isinstance(condition, list | tuple) or len(condition) != 3:
         raise InputError(f"{where}: {condition!r} is not a column, an operator and a value. {_FORM}")
-    name, relation, value = condition[0], str(condition[1]), condition[2]
+    name = condition[0]
+    relation = str(condition[1])
+    value = condition[2]
     column = find_column(name, columns.names, where)
     if relation not in _ORDERS and relation not in _MEMBERSHIP:
         hint = suggest(relation, [*_ORDERS, *_MEMBERSHIP])
         raise InputError(f"{where} has the unknown operator {relation!r}. {hint}")
     values = list(value) if isinstance(value, list | tuple) and relation in _MEMBERSHIP else [value]
-    if symbols := columns.symbols[column]:
+    symbols = columns.symbols[column]
+    if symbols:
         if relation in _ORDERS:
             raise InputError(f"{where}: {name!r} holds categories, which have no order. Use ==, !=, in or not in.")
         codes = [_code(value, symbols, f"{where}, column {name!r},") for value in values]

@@ -31,7 +31,8 @@ def _log_votes(z: Tensor, points: Tensor, ballots: Tensor, without_self: bool = 
     """Return the logarithms of the (N, C) votes, of which each point's (M, C) ballot counts exp(-distance)."""
     size = max(16, _IN_CACHE // points.shape[0])
     blocks = [z] if torch.compiler.is_exporting() or not z.is_cpu else z.split(size)
-    lengths, votes = points.square().sum(1) + _NEAR, []
+    lengths = points.square().sum(1) + _NEAR
+    votes = []
     for block in blocks:
         squares = torch.addmm(lengths + block.square().sum(1, keepdim=True), block, points.T, alpha=-2)
         if without_self:
@@ -72,7 +73,8 @@ class SoftKNN(Model, name="soft_knn"):
         return "numbers"  # the embedding standardises
 
     def _fit(self, data: Dataset) -> None:
-        run, classes = data.run, len(data.classes)
+        run = data.run
+        classes = len(data.classes)
         self.embedding_ = embedding = InputEmbedding(self.bins and affordable_bins(data, self.bins)).learn(data)
         data = data.through(lambda x: embedding(x).float(), Columns.numeric(range(embedding.outputs))).cached()
         start = StackedLayers.initial([data.width, *[self.width] * self.depth, self.dimensions], run.generator(7))
@@ -83,9 +85,11 @@ class SoftKNN(Model, name="soft_knn"):
         task = StackedTraining(voting, [data], 1, 1, schedule, stops=True, metric=self.metric)
         self.history_ = train(task)
         chosen = {name.removeprefix("network."): value for name, value in task.chosen(0).items()}
-        self.network_, self.sharpness_ = StackedLayers().place(chosen), task.sharpness[0].clone()
+        self.network_ = StackedLayers().place(chosen)
+        self.sharpness_ = task.sharpness[0].clone()
         rows = data.sample(_MOST_STORED)
-        self.points_, self.ballots_ = nn.Parameter(self.network_(rows.x[None])[0]), _ballots(rows, classes)
+        self.points_ = nn.Parameter(self.network_(rows.x[None])[0])
+        self.ballots_ = _ballots(rows, classes)
         self.breadth_ += len(rows) // 2 + embedding.outputs
 
     def scores(self, x: Tensor) -> Tensor:
@@ -116,7 +120,9 @@ class _Voting(nn.Module):
     def __init__(self, network: StackedLayers, voters: Rows, data: Dataset) -> None:
         super().__init__()
         voters = voters.take(torch.randperm(len(voters), generator=data.run.generator(10), device="cpu"))
-        self.network, self.x, self.ballots = network, voters.x, _ballots(voters, len(data.classes))
+        self.network = network
+        self.x = voters.x
+        self.ballots = _ballots(voters, len(data.classes))
         self.pull = _SPARSITY / math.sqrt(len(data))
 
     def groups(self) -> list[dict[str, Any]]:

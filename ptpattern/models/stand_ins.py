@@ -24,7 +24,8 @@ class StandIns:
 
     @classmethod
     def of(cls, x: Tensor, spacing: Spacing) -> Self:
-        values, places = [], []
+        values = []
+        places = []
         for column in x.numpy(force=True).T:
             distinct, counts = np.unique(column.astype(np.float64), return_counts=True)
             values.append(distinct)
@@ -52,7 +53,8 @@ class StandIns:
         order = np.argsort(columns, kind="stable")
         used, starts = np.unique(columns[order], return_index=True)
         for column, own in zip(used, np.split(order, starts[1:]), strict=False):
-            values, places = self.values[column], self.places[column].astype(np.float64)
+            values = self.values[column]
+            places = self.places[column].astype(np.float64)
             above = np.searchsorted(places, among_places[own], side="right")
             below = above - 1
             gap = places[above] - places[below]

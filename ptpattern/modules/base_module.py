@@ -62,7 +62,8 @@ class BaseModule(PublicNames, nn.Module, BaseEstimator):
             own[name] = value  # an option is never a submodule
             return
         is_learnt = serialization.is_learnt(name)
-        if is_new := is_learnt and name not in self._learnt:
+        is_new = is_learnt and name not in self._learnt
+        if is_new:
             own["_learnt"] = (*self._learnt, name)
         # For these names torch's checks would find nothing, and take a tenth of a small fit.
         if (is_new and not hasattr(type(self), name)) or name == "training":
@@ -125,8 +126,10 @@ class BaseModule(PublicNames, nn.Module, BaseEstimator):
         before = dict(self.named_parameters(remove_duplicate=False))
         yield
         for path, new in list(self.named_parameters(remove_duplicate=False)):
-            if (old := before.get(path, new)) is not new:
-                old.data, old.grad = new.data.to(old.dtype), None
+            old = before.get(path, new)
+            if old is not new:
+                old.data = new.data.to(old.dtype)
+                old.grad = None
                 owner, _, name = path.rpartition(".")
                 setattr(self.get_submodule(owner), name, old)
 
@@ -148,7 +151,8 @@ class BaseModule(PublicNames, nn.Module, BaseEstimator):
         exact = dict(self.named_buffers(recurse=False))
         super()._apply(fn, recurse)
         for name, before in exact.items():
-            if (after := getattr(self, name)).dtype != before.dtype:
+            after = getattr(self, name)
+            if after.dtype != before.dtype:
                 setattr(self, name, before.to(after.device))
 
         def moved(leaf: Any) -> Any:
@@ -164,7 +168,8 @@ class BaseModule(PublicNames, nn.Module, BaseEstimator):
         reusable = torch.is_inference_mode_enabled() and not torch.compiler.is_compiling()
         if not (reusable and tensors[0].is_cpu and torch.bfloat16 not in [tensor.dtype for tensor in tensors]):
             return make(dtype, *tensors)
-        key, addresses = (make.__name__, dtype), [tensor.data_ptr() for tensor in tensors]
+        key = (make.__name__, dtype)
+        addresses = [tensor.data_ptr() for tensor in tensors]
         kept = self._cache.get(key)
         arrays = kept[1] if kept and kept[0] == addresses else [tensor.numpy() for tensor in tensors]
         digests = [xxh3_64_intdigest(array.ravel().data) for array in arrays]

@@ -19,7 +19,8 @@ def import_path(kind: type) -> str:
 
 def register(kind: Any) -> None:
     """Let files name a class of parts by its stable name, or by its import path."""
-    if (other := REGISTERED.get(kind.stable_name)) and other.__qualname__ != kind.__qualname__:
+    other = REGISTERED.get(kind.stable_name)
+    if other and other.__qualname__ != kind.__qualname__:
         raise InputError(f"name={kind.stable_name!r} belongs to {other.__name__}. Choose another.")
     REGISTERED.update(dict.fromkeys(filter(None, [kind.stable_name, import_path(kind)]), kind))
 
@@ -52,7 +53,8 @@ def _script_name() -> str:
 
 
 def class_named(name: str, known: Mapping[str, type]) -> Any:
-    if kind := find_class(name, known):
+    kind = find_class(name, known)
+    if kind:
         return kind
     home = name.rpartition(".")[0]
     remedy = f"import it first, or pass {option('imports', ['my_file' if home == '__main__' else home])}"

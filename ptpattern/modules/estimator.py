@@ -104,6 +104,7 @@ class Estimator(BaseModule):
         rows = Rows(x, y.long(), checked_weights(weight, len(x), x.device), group_codes(groups, len(x), x.device))
         names = tuple(map(str, range(max(classes, int(y.max()) + 1))))
         if rows.weight is not None and classes == 1:  # and so these are all the rows
-            present, weights = rows.y.unique(), group_weights(rows.y, rows.weight, len(names))
+            present = rows.y.unique()
+            weights = group_weights(rows.y, rows.weight, len(names))
             warn_of_weightless_classes(weights[present].tolist(), list(map(str, present.tolist())))
         return Dataset.of(rows, Columns.numeric(range(x.shape[1])), names, Run(x.device, seed))

@@ -252,7 +252,8 @@ class Encoder:
             own = {name: value for name, value in vars(part).items() if name not in blank}
             own |= {name: part._buffers[name] for name in part._non_persistent_buffers_set}
             for name, value in own.items() if not hasattr(part, "stable_name") else ():
-                name, cells = f"{place}.{name}".lstrip("."), getattr(value, "__closure__", None) or ()
+                name = f"{place}.{name}".lstrip(".")
+                cells = getattr(value, "__closure__", None) or ()
                 if any(isinstance(cell.cell_contents, Tensor | np.ndarray) for cell in cells):
                     raise InputError(f"cannot save {path}.{name}, a function that holds an array. Make that a buffer.")
                 if not any(isinstance(leaf, nn.Module | nn.Parameter) for leaf in leaves(value)):
@@ -303,10 +304,8 @@ class Decoder:
             module.__setstate__(vars(nn.Module()) | self.decode(value["state"]))
             return module
         if "$constructed" in value:
-            kind, arguments = (
-                class_named(value["$constructed"], imported_classes(nn.Module)),
-                self.decode(value["arguments"]),
-            )
+            kind = class_named(value["$constructed"], imported_classes(nn.Module))
+            arguments = self.decode(value["arguments"])
             with seeded_defaults(0, CPU):
                 module = kind(**arguments)
             remember_construction(module, kind, arguments)
@@ -333,7 +332,8 @@ class Decoder:
             return _FUNCTIONS[value["$function"]]
         if "$pairs" in value:
             return dict(self.decode(value["$pairs"]))
-        if mark := next((mark for mark in _COLLECTIONS if mark in value), None):
+        mark = next((mark for mark in _COLLECTIONS if mark in value), None)
+        if mark:
             return _COLLECTIONS[mark](self.decode(value[mark]))
         return {key: self.decode(item) for key, item in value.items()}
 

@@ -30,13 +30,16 @@ def add_structure(part: nn.Module, state: dict[str, Any], prefix: str) -> None:
 
 def load_structure(part: Any, state: dict[str, Any], prefix: str) -> None:
     """Give a part the options and the attributes that a state dict describes, before torch copies the values."""
-    if (structure := state.pop(prefix + _STRUCTURE, None)) is None:
+    structure = state.pop(prefix + _STRUCTURE, None)
+    if structure is None:
         return
     description = json.loads(bytes(map(round, structure.tolist())))
-    if (kind := class_named(description["$kind"], REGISTERED)).key() != part.key():
+    kind = class_named(description["$kind"], REGISTERED)
+    if kind.key() != part.key():
         raise InputError(f"this state dict is a {kind.__name__}'s, and does not suit a {type(part).__name__}.")
     given = {key.removeprefix(prefix): tensor for key, tensor in state.items() if key.startswith(prefix)}
-    decoder, home = Decoder(ChainMap(given, part.state_dict())), next(part.buffers(), None)
+    decoder = Decoder(ChainMap(given, part.state_dict()))
+    home = next(part.buffers(), None)
     training = part.training and bool(part.learnt())  # a fit ends in evaluation mode
     with torch.inference_mode(False), part.keeping_parameters():
         part.forget()

@@ -33,7 +33,8 @@ _MOST_READ = 2**23  # numbers of a dataset, for its drift
 def tested(classifier: Classifier, held_out: OutOfFold, scorer: Scorer) -> Evaluation:
     """Judge what a fitted classifier's model said of some new rows, under its decision."""
     posterior = classifier.decision_.posterior(held_out.log_proba, classifier.model_.counts_)
-    decision, population = classifier.decision_, classifier.population
+    decision = classifier.decision_
+    population = classifier.population
     return Evaluation("test", classifier.labels_, held_out, decision, posterior, scorer, population)
 
 
@@ -61,7 +62,8 @@ class Checkup:
 
     @cached_property
     def evaluation(self) -> Evaluation | None:
-        if (rows := self.labelled) is None:
+        rows = self.labelled
+        if rows is None:
             return None
         held_out = OutOfFold.of(self.classifier.scored(rows.inputs), rows)
         evaluation = tested(self.classifier, held_out, self.scorer)
@@ -82,7 +84,8 @@ class Checkup:
     @cached_property
     def expected(self) -> Evaluation | None:
         """The held-out rows that the model keeps, under the decision that it has now."""
-        classifier, held = self.classifier, self.classifier.held_out_
+        classifier = self.classifier
+        held = self.classifier.held_out_
         if held is None:
             return None
         with quiet():
@@ -98,7 +101,8 @@ class Checkup:
     @cached_property
     def table(self) -> pd.DataFrame:
         """A line for each metric: what was `promised`, and what it is `now`."""
-        now, promised = self.metrics or {}, self.promised or {}
+        now = self.metrics or {}
+        promised = self.promised or {}
         wanted = dict.fromkeys([self.scorer.name, *_OF_DECISIONS, *METRICS, "calibration_error"])
         names = [name for name in wanted if name in now]
         figures = {"promised": [promised.get(name) for name in names], "now": [now[name] for name in names]}
@@ -132,7 +136,8 @@ class Checkup:
             return None
         if not math.isfinite(self._comparable.loss):
             return None
-        scorer, promised = self.evaluation.scorer, self.promised or {}
+        scorer = self.evaluation.scorer
+        promised = self.promised or {}
         expected = scorer.sign * promised.get(f"corrected_{scorer.name}", promised[scorer.name])
         of_absent_classes = self._comparable.loss - replace(self.expected, scorer=scorer).loss
         shortfall = self.evaluation.loss - (expected + of_absent_classes)
@@ -144,11 +149,13 @@ class Checkup:
         """The rates that the decision is set to hold, and that now miss its promise by more than chance explains."""
         if self.evaluation is None or self._comparable is None:
             return []
-        decision, missed = self.classifier.decision_, []
+        decision = self.classifier.decision_
+        missed = []
         aims: dict[str, float | None] = {decision.point.aim: decision.point.level} if decision.point else {}
         aims |= {"accepted_error": decision.max_error, "coverage": decision.coverage}
         for aim, asked in aims.items():
-            now, promised = self.evaluation.metrics.get(aim), self._comparable.metrics.get(aim)
+            now = self.evaluation.metrics.get(aim)
+            promised = self._comparable.metrics.get(aim)
             if asked is None or now is None or promised is None:
                 continue
             sign = 1 if aim in ("false_alarms", "accepted_error") else -1
@@ -170,13 +177,15 @@ class Checkup:
         It has drifted if a G-test is significant, the odds have changed by a quarter, and the share by half a point.
         Dates may move on, and the rows may also come in the weights of training or in the declared priors.
         """
-        if not (summary := self.classifier.training_summary):
+        summary = self.classifier.training_summary
+        if not summary:
             return pd.DataFrame(columns=DRIFT_COLUMNS).astype({"drifted": bool}).rename_axis("column")
         x = self.x
         if isinstance(x, Items):
             drawn = np.random.default_rng(0).permutation(len(x))[: _MOST_READ // x.source.width]
             x = stacked(x[torch.from_numpy(drawn)])
-        schema, values = self.classifier.schema_, x.double().numpy()
+        schema = self.classifier.schema_
+        values = x.double().numpy()
         references = self._usual.columns(self._later_shares)
         return least_drifted(column_drift(schema, usual, values, summary.design) for usual in references)
 
@@ -190,8 +199,10 @@ class Checkup:
     @cached_property
     def class_shares(self) -> pd.DataFrame | None:
         """Of the labels. Without them, of the predictions beside those for the held-out rows, if the model has any."""
-        classifier, held_out = self.classifier, self.classifier.held_out_
-        names, counts = classifier.labels_.names, classifier.model_.counts_.cpu()
+        classifier = self.classifier
+        held_out = self.classifier.held_out_
+        names = classifier.labels_.names
+        counts = classifier.model_.counts_.cpu()
         if self.labelled is not None:
             usual = list(self._usual.labels())
             later = list(shares_of(self.labelled[self.labelled.y >= 0], len(names)))
@@ -213,7 +224,8 @@ class Checkup:
     @cached_property
     def unfamiliar(self) -> float | None:
         """The share of the rows that the decision marks so, if it marks any."""
-        decision, summary = self.classifier.decision_, self.classifier.training_summary
+        decision = self.classifier.decision_
+        summary = self.classifier.training_summary
         if decision.unfamiliar is None or summary is None:
             return None
         return float((summary.familiarity(self.x) >= decision.distance_).to(torch.float64).mean())
@@ -221,7 +233,8 @@ class Checkup:
 
 def checked(classifier: Classifier, x: Inputs, labelled: Rows | None, groups: pd.Series | None = None) -> Checkup:
     has_training_rows = False
-    if not (summary := classifier.training_summary):
+    summary = classifier.training_summary
+    if not summary:
         note(f"the drift is unknown. {NO_SUMMARY}")
     elif labelled is not None:
         has_training_rows = summary.warn_of_training_rows(labelled.inputs, "the figures are too good")
@@ -237,7 +250,8 @@ def evaluate(classifier: Classifier, X: Any, y: Any = None, *, sample_weight: An
     if not isinstance(classifier, Classifier):
         raise InputError(f"evaluate takes a fitted Classifier, and not a {type(classifier).__name__}.")
     X = classifier.opened(X)
-    if (y := labels_of(X, y)) is None:
+    y = labels_of(X, y)
+    if y is None:
         if sample_weight is not None or by is not None:
             raise InputError(f"{'sample_weight' if by is None else 'by'} is for the metrics, which need y. Give that.")
         x = on_cpu(classifier.rows_of(X))

@@ -26,8 +26,11 @@ def _compared(
 
     An event that the training rows picked out of some `rivals` counts as so many tests.
     """
-    of_before, of_now = np.maximum(of_before, 1e-300), np.maximum(of_now, 1e-300)
-    then, later, pooled = before / of_before, now / of_now, (before + now) / (of_before + of_now)
+    of_before = np.maximum(of_before, 1e-300)
+    of_now = np.maximum(of_now, 1e-300)
+    then = before / of_before
+    later = now / of_now
+    pooled = (before + now) / (of_before + of_now)
 
     def surprise(count: np.ndarray, rows: np.ndarray) -> np.ndarray:
         share = (count + (pooled * rows - count).clip(-0.5, 0.5)) / rows  # Yates's correction, for rare events
@@ -45,7 +48,8 @@ def _rivals(schema: Schema) -> np.ndarray:
     """Return (D, events). The commonest of many symbols were partly lucky in training, and so are rarer later."""
     symbols = np.array([[len(each)] for each in schema.columns.symbols])
     rivals = np.ones((len(symbols), CUTS + 1))
-    rivals[:, :_RARE], rivals[:, _RARE:CUTS] = symbols / _RARE, comb(symbols, _RARE)
+    rivals[:, :_RARE] = symbols / _RARE
+    rivals[:, _RARE:CUTS] = comb(symbols, _RARE)
     return rivals.clip(min=1)
 
 
@@ -53,7 +57,8 @@ def _with_risen_symbols(training: Distributions, x: np.ndarray) -> Distributions
     """Put a rare category that has become common in the place of the last listed one, which was at least as common."""
     training = copy.deepcopy(training)
     for column in training.symbolic_:
-        listed, cells = training.cuts_[column, :_RARE].numpy(), x[:, column]
+        listed = training.cuts_[column, :_RARE].numpy()
+        cells = x[:, column]
         codes, sizes = np.unique(cells[~np.isin(cells, listed) & ~np.isnan(cells)], return_counts=True)
         last = training.counts_[column, _RARE - 1].item() / training.rows_
         if last and len(codes) and sizes.max() > 2 * last * len(x):
@@ -63,7 +68,8 @@ def _with_risen_symbols(training: Distributions, x: np.ndarray) -> Distributions
 
 def _with_expected_novelty(schema: Schema, training: Distributions, counts: np.ndarray, rows: int) -> np.ndarray:
     """No training row has an unseen symbol, yet some later rows will. As many as expected count as rare ones."""
-    before, counts = training.counts_.numpy(), counts.astype(float)
+    before = training.counts_.numpy()
+    counts = counts.astype(float)
     for field in (field for field in schema.fields if field.symbols):
         column = schema.columns.names.index(field.name)
         novelty = len(field.symbols) / training.rows_ if field.novelty is None else field.novelty
@@ -94,7 +100,8 @@ def column_drift(schema: Schema, training: Distributions, x: np.ndarray, design:
     alarms &= (abs(later - then) >= _LEAST_SHIFT) & ~has_moved_on
     later[:, CUTS] = np.where(alarms[:, CUTS], counts[:, CUTS] / len(x), later[:, CUTS])
     shifts = abs(later - then) * (np.minimum(before[1], now[1]) > 0) * ~has_moved_on
-    columns, worst = np.arange(len(p)), (shifts + alarms).argmax(1)
+    columns = np.arange(len(p))
+    worst = (shifts + alarms).argmax(1)
     where = [_event(schema, training, column, event) for column, event in enumerate(worst)]
     found = alarms.any(1), shifts[columns, worst], p.min(1), where, then[columns, worst], later[columns, worst]
     table = pd.DataFrame(dict(zip(DRIFT_COLUMNS, found, strict=True)))
@@ -110,7 +117,8 @@ def _event(schema: Schema, training: Distributions, column: int, event: int) -> 
         return "missing or new" if symbols else "missing"
     if column >= len(schema.plain):
         return f"low in number {schema.columns.names[column].rpartition('=')[2]} of its vector"
-    if np.isnan(cut := float(training.cuts_[column, event])):
+    cut = float(training.cuts_[column, event])
+    if np.isnan(cut):
         return "a rare category" if symbols else "any value"
     if symbols:
         return repr(symbols[int(cut)])

@@ -35,7 +35,8 @@ class Shares:
 
 def shares_of(rows: Rows, classes: int) -> Iterator[Shares]:
     """Yield the shares of some labelled rows as they come, and in their weights if those matter."""
-    y, weight = rows.y.numpy(), rows.weights.numpy()
+    y = rows.y.numpy()
+    weight = rows.weights.numpy()
     yield Shares.of(y, np.ones(len(y)), classes)
     if weights_matter(classes_as_events(y, classes), weight):
         yield Shares.of(y, weight, classes)
@@ -90,7 +91,8 @@ class UsualRows:
 
     def predictions(self, held_out: OutOfFold, decided: np.ndarray) -> Iterator[Shares]:
         """Yield the shares of the decisions for each of those, given the decisions on some held-out rows."""
-        classes, y = len(self.counts), held_out.y.numpy()
+        classes = len(self.counts)
+        y = held_out.y.numpy()
         for number, labels in enumerate(self.labels()):
             weight = held_out.weight.numpy() if number and self._is_weighted else np.ones(len(y))
             strata = Strata().fit(classes_as_events(decided, classes), y, weight, classes)
@@ -103,7 +105,8 @@ class UsualRows:
         Rows that do not come in the priors are not set beside those, as a rare class makes that reference vague.
         """
         assert self.summary is not None
-        distributions, design = self.summary.distributions, self.summary.design
+        distributions = self.summary.distributions
+        design = self.summary.design
         yield distributions
         if design and design.weighted_:
             yield _mixed(distributions, design.weighted_, design.weighted_.totals_.numpy())

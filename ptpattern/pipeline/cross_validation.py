@@ -35,10 +35,12 @@ class FoldResults:
         """Take a fold's answers. The first fold's end with those for some training rows."""
         log_proba = log_proba.cpu()
         if training_rows and not fold:
-            log_proba, self.on_training_rows = log_proba[:-training_rows], log_proba[-training_rows:]
+            self.on_training_rows = log_proba[-training_rows:]
+            log_proba = log_proba[:-training_rows]
         if log_proba.sum().isnan():
             raise InputError("a held-out row has a value too large to score, or outside a step's domain. Check it.")
-        self.log_proba[fold], self.counts[fold] = log_proba, counts.cpu().expand_as(log_proba)
+        self.log_proba[fold] = log_proba
+        self.counts[fold] = counts.cpu().expand_as(log_proba)
 
     def out_of_fold(self, splits: Splits) -> OutOfFold:
         return replace(splits.held_out, log_proba=_pooled(self.log_proba, splits))
@@ -64,10 +66,12 @@ class CrossValidation:
         """Validate recipes that differ only in the options of their model, or in their decision."""
         size = 8 * len(recipes) * len(self.splits.order) * len(self.encoded.labels)
         require_memory(size, f"judging {len(recipes):,} candidates", "Try fewer at once.")
-        results, extra = [FoldResults() for _ in recipes], len(self.training_rows or ())
+        results = [FoldResults() for _ in recipes]
+        extra = len(self.training_rows or ())
         with fitting(), quiet():
             for recipe, result in zip(recipes, results, strict=True):
-                if closed_form := self._leave_one_out(recipe):
+                closed_form = self._leave_one_out(recipe)
+                if closed_form:
                     result.add(0, *closed_form, extra)
             waiting = [number for number, result in enumerate(results) if not result.log_proba]
             if waiting and self._shares_work(recipes[0]):
@@ -102,7 +106,9 @@ class CrossValidation:
 
     def _together(self, recipes: Sequence[Recipe]) -> Iterator[tuple[int, int, Tensor, Tensor]]:
         """Fit each fold's steps once, and leave the models to their shortcut."""
-        first, models, counts = recipes[0], [recipe.model for recipe in recipes], []
+        first = recipes[0]
+        models = [recipe.model for recipe in recipes]
+        counts = []
 
         def folds() -> Iterator[Fold]:
             for data, x in zip(self._datasets(), self._queries(), strict=True):
@@ -116,7 +122,9 @@ class CrossValidation:
 
     def _leave_one_out(self, recipe: Recipe) -> tuple[Tensor, Tensor] | None:
         """Leave one out without refitting, where no step would learn anything that changes the answer."""
-        rows, steps, model = self.splits.rows, recipe.steps, recipe.model
+        rows = self.splits.rows
+        steps = recipe.steps
+        model = recipe.model
         if self.splits.method != "loo" or rows.group is not None or rows.weight is not None or recipe.finetuning:
             return None
         if recipe.schema.columns.symbolic or recipe.schema.encoders or rows.source or rows.x.isnan().any():
@@ -125,10 +133,12 @@ class CrossValidation:
             return None
         if model.measures_distances and (steps is None or steps):
             return None
-        data, model = self.encoded.dataset(self.run), clone(model)
+        data = self.encoded.dataset(self.run)
+        model = clone(model)
         if steps is None and model.tames_far_values and far_bands(data, data.columns.numbers):
             return None
-        if (log_proba := model.leave_one_out(data)) is None:
+        log_proba = model.leave_one_out(data)
+        if log_proba is None:
             return None
         if self.training_rows:
             fitted = model if model.learnt() else model.learn(data)

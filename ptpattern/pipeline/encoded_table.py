@@ -75,7 +75,8 @@ class EncodedTable:
         indexes = indexes.to(x.device)
         weight = checked_weights(weight, len(x), x.device)
         rows = Rows(x.detach(), indexes, weight, group_codes(groups, len(x), x.device), source=source)
-        if (ranks := time_ranks(time, X, len(x))) is not None:
+        ranks = time_ranks(time, X, len(x))
+        if ranks is not None:
             rows = replace(rows, time=ranks.to(x.device))
         if is_whole and rows.weight is not None:
             warn_of_weightless_classes(group_weights(indexes, rows.weight, len(labels)).tolist(), labels.names)
@@ -83,7 +84,8 @@ class EncodedTable:
 
     def by_entity(self, X: Any, keep: Any, symbolic: Any) -> Self:
         """Make a column that surely names repeated individuals, such as patient_id, the groups, and note any other."""
-        rows, schema = self.parts[0], self.schema
+        rows = self.parts[0]
+        schema = self.schema
         if rows.group is not None or not (schema.named or isinstance(X, pd.DataFrame)):
             return self
         names = [field.name for field in schema.fields]
@@ -103,7 +105,9 @@ class EncodedTable:
 
     def _grouped_by(self, entities: Entities) -> Self:
         """Return the table in which these are the groups, and no feature."""
-        rows, schema, name = self.parts[0], self.schema, entities.name
+        rows = self.parts[0]
+        schema = self.schema
+        name = entities.name
         is_column = any(field.name == name for field in schema.fields)
         what, remedy = ("column", f"pass {option('keep', [name])}") if is_column else ("the index", "drop it")
         decision = f"{what} {name!r} names {len(entities):,} entities that have several rows, so it gives the groups"

@@ -37,9 +37,12 @@ def with_encoders(
         chosen |= dict.fromkeys(_columns_of(step, schema), step)
     if not schema.media:
         return schema
-    frame, names, encoders = pd.DataFrame(as_rows(X)), [field.name for field in schema.fields], {}
+    frame = pd.DataFrame(as_rows(X))
+    names = [field.name for field in schema.fields]
+    encoders = {}
     for name, kind in schema.media.items():
-        if not (cells := text_of(column_of(name, frame.iloc[:, names.index(name)]).values).drop_null()):
+        cells = text_of(column_of(name, frame.iloc[:, names.index(name)]).values).drop_null()
+        if not cells:
             raise InputError(f"column {name!r} is empty. Pass {option('drop', [name])}.")
         some = cells.take(list(range(0, len(cells), 1 + len(cells) // _SAMPLED))).to_pylist()
         encoders[name] = clone(chosen.get(name) or _USUAL[kind]()).settle(some, kind, rows or len(frame))

@@ -54,10 +54,12 @@ class Ensemble(Model, name="ensemble"):
 
     def learn(self, data: Dataset, validated: Sequence[Fits] | None = None) -> Self:
         """`validated` has, for each member, any models that a validation has fitted to the same folds already."""
-        data, members = self._begin(data), self._members()
+        data = self._begin(data)
+        members = self._members()
         averages_folds = self.folds > 1 and not data.is_timed  # with times, no fold has seen the latest rows
         weights = None if self.weights is None else self.counts_.new_tensor(self.weights) / sum(self.weights)
-        sharpness, fits = self.sharpness, list(validated or [()] * len(members))
+        sharpness = self.sharpness
+        fits = list(validated or [()] * len(members))
         with fitting():
             if averages_folds or weights is None or sharpness is None:
                 trains, tests = zip(*data.folds(self.folds if self.folds > 1 else _FOLDS_FOR_WEIGHTS), strict=True)
@@ -77,7 +79,8 @@ class Ensemble(Model, name="ensemble"):
     ) -> tuple[Tensor, Tensor]:
         """Return the shares, unless they are given, and the sharpness."""
         held = [test.sample(_JUDGING // len(tests)) for test in tests]
-        y, weight = torch.cat([rows.y for rows in held]), torch.cat([rows.weights for rows in held])
+        y = torch.cat([rows.y for rows in held])
+        weight = torch.cat([rows.weights for rows in held])
         of_members = [torch.cat([fit(rows.x) for fit, rows in zip(fits, held, strict=True)]) for fits in members]
         answers = softened(torch.stack(of_members).double().exp(), self.counts_)
         if given is not None:
@@ -90,7 +93,8 @@ class Ensemble(Model, name="ensemble"):
         self.models_ = nn.ModuleList(fit for fits in used for fit in fits)
         for fit in self.models_:
             fit[-1].lighten()  # type: ignore[index]
-        self.weights_, self.sharpness_ = weights, self.counts_.new_tensor(sharpness)
+        self.sharpness_ = self.counts_.new_tensor(sharpness)
+        self.weights_ = weights
         self.exponents_ = self.counts_.new_tensor(list(filter(None, weights)))
         widest = max(fit[-1].inputs_ for fit in self.models_)  # type: ignore[index]
         self.breadth_ += widest + len(self.models_) * len(self.counts_)

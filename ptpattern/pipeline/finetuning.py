@@ -57,7 +57,8 @@ class Finetuning:
         """
         steps = self.steps or min(1500, max(50, min(200, len(data) // 2), len(data) // 32))
         schedule = Schedule(steps, min(self.batch_size, len(data)), self.learning_rate)
-        data, decision = data.about(self, fitted, decision), decision.untuned()
+        data = data.about(self, fitted, decision)
+        decision = decision.untuned()
         split = InnerSplit(data, 0)
         held = split.held_out()
         rehearsal = _Tuning(fit(split.kept()), split, schedule, self.loss, decision, held) if held else None
@@ -115,8 +116,11 @@ class _Tuning(MinibatchTraining):
         held: Rows | None,
     ):
         super().__init__([split], [0], schedule)
-        self.pipeline, self.module, self.model = pipeline, pipeline.module, pipeline.model
-        self.loss, self.held = loss, held
+        self.pipeline = pipeline
+        self.module = pipeline.module
+        self.model = pipeline.model
+        self.loss = loss
+        self.held = held
         self.__dict__["decision"] = decision  # no submodule, as it is not trained and stays on the CPU
         movable = self.module if self.model.make_trainable() else self.model
         plain = (part for part in movable.modules() if not isinstance(part, BaseModule))
@@ -181,7 +185,8 @@ class _Tuning(MinibatchTraining):
     def validate(self, number: int) -> dict[str, float]:
         if self.held is None:
             return {}
-        rows, cost = self.held, self.costs(self.held)
+        rows = self.held
+        cost = self.costs(self.held)
         self.first_cost = cost if self.first_cost is None else self.first_cost
         for part in self.module.modules():
             part.training = isinstance(part, BaseModule)  # soft votes, but no dropout and no new running means

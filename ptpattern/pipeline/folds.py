@@ -88,10 +88,12 @@ def make_splits(
     splitter = Splitter.of(rows)
     seeds = [seed + 2**20 * repeat for repeat in range(repeats)]
     if folds == "holdout" or (folds == "auto" and len(rows) > _MOST_FOR_FOLDS and repeats == 1):
-        method, pairs = "holdout", [pair for each in seeds for pair in splitter.hold_out(test_share, each)]
+        method = "holdout"
+        pairs = [pair for each in seeds for pair in splitter.hold_out(test_share, each)]
     else:
         count = _fold_count(folds, splitter, encoded.labels.names)
-        method, pairs = "kfold", [pair for each in seeds for pair in splitter.folds(count, each)]
+        method = "kfold"
+        pairs = [pair for each in seeds for pair in splitter.folds(count, each)]
         if rows.time is not None and len(pairs) < count:
             note(f"too many rows share their time for {count} folds, so there are {len(pairs)}.")
     if rows.weight is not None:
@@ -136,11 +138,13 @@ def _fold_count(folds: Any, splitter: Splitter, classes: Sequence[str]) -> int:
         return 5 if isinstance(folds, str) else int(folds)
     if isinstance(folds, str):
         folds = min(10, splitter.units) if folds == "auto" and len(splitter.y) < _FEW_ROWS else 5
-    if folds > (most := splitter.units):
+    most = splitter.units
+    if folds > most:
         what = "rows" if splitter.unit is None else "groups"
         note(f"there are only {most} {what}, so there are {most} folds and not {folds}.")
     count = min(int(folds), most)
-    if small := [name for name, size in zip(classes, np.bincount(splitter.y), strict=False) if size < count]:
+    small = [name for name, size in zip(classes, np.bincount(splitter.y), strict=False) if size < count]
+    if small:
         note(f"there are fewer rows of {listing(small)} than the {count} folds, so their figures are rough.")
     return count
 

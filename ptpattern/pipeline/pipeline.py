@@ -75,7 +75,8 @@ class Pipeline:
     def partial_fit(self, data: Dataset) -> Self:
         """Return the pipeline that one fit to the earlier rows and these would give."""
         with fitting():
-            pipeline, rescaling = self.copy(), None
+            pipeline = self.copy()
+            rescaling = None
             for step in pipeline.steps:
                 if isinstance(step, Standardize) and not step.idle_ and "_moments" in vars(step):
                     rescaling = step.learn_more(data)

@@ -51,14 +51,16 @@ def fit_steps(
     if steps and screens:  # a screen follows the usual steps, and does not replace them
         steps = [step for step in steps if step not in screens] or None
     fitted: list[Feature] = []
-    given, data = data.columns, data.about(steps, model, data.columns.monotone)
+    given = data.columns
+    data = data.about(steps, model, data.columns.monotone)
     if given.monotone:
         require_holding(model)
     steps_are_own = len(encoders_among(steps)) < len(steps or ())
     if model.reads_items and (data.source or given.is_large_array) and not (steps_are_own or data.has_missing()):
         return [], data
     data = data.stacked()
-    numbers, monotone = given.take(given.plain_numbers).names, given.monotone
+    numbers = given.take(given.plain_numbers).names
+    monotone = given.monotone
     far_values = _usual_far_values(steps, model, given) if has_all_rows else None
     if far_values:
         data = far_values.learn_and_map(data)
@@ -72,7 +74,8 @@ def fit_steps(
         nonlocal data
         if isinstance(step, OneHot) and needs_imputed_categories(model):
             step.impute = True
-        inputs, data = data.columns, step.learn_and_map(data)
+        inputs = data.columns
+        data = step.learn_and_map(data)
         if given.monotone:
             require_order_kept(step, inputs, given.monotone)
         fitted.append(step)

@@ -19,7 +19,8 @@ def headline(findings: Findings, checkup: Checkup) -> str:
     drift = "the drift is unknown" if checkup.drift.empty else drift
     if checkup.evaluation is None:
         return f"In {counted(len(findings.table), 'row')} without labels, {drift}"
-    measure, metrics = Measure.of(checkup.evaluation), checkup.evaluation.metrics
+    measure = Measure.of(checkup.evaluation)
+    metrics = checkup.evaluation.metrics
     verdict = {True: ", worse than promised", False: ", which keeps its promise", None: ""}[checkup.is_worse]
     score = f"{findings.result['model']} has {measure.phrase(metrics[measure.name])}{verdict}"
     return f"{score}{headline_detail(checkup.classifier, metrics)}; {drift}"
@@ -34,10 +35,13 @@ def _changes(table: pd.DataFrame) -> str:
 
 
 def verdicts(findings: Findings, checkup: Checkup) -> Iterator[tuple[str, str]]:
-    classifier, evaluation, data = checkup.classifier, checkup.evaluation, findings.result["data"]
+    classifier = checkup.classifier
+    evaluation = checkup.evaluation
+    data = findings.result["data"]
     labels = f"{data['rows'] - data['unlabelled']:,} with a label" if evaluation else "without labels"
     yield "Data", f"{data['source']}: {counted(data['rows'], 'row')}, {labels}."
-    if line := decision_line(classifier):
+    line = decision_line(classifier)
+    if line:
         yield "Decision", line
     if evaluation:
         yield "Now", account(evaluation, evaluation.metrics, watched_class(classifier))
@@ -47,8 +51,10 @@ def verdicts(findings: Findings, checkup: Checkup) -> Iterator[tuple[str, str]]:
     if not checkup.drift.empty:
         changes = _changes(checkup.drift)
         yield "Drift", f"{changes}." if changes else "No column differs from training by more than chance or a trifle."
-    if (shares := checkup.class_shares) is not None:
-        changes, what = _changes(shares), "labels" if evaluation else "predictions"
+    shares = checkup.class_shares
+    if shares is not None:
+        changes = _changes(shares)
+        what = "labels" if evaluation else "predictions"
         yield "Classes", f"By the {what}, {changes}." if changes else f"The {what} have about their usual shares."
     if checkup.unfamiliar is not None:
         usual = percent(classifier.decision_.unfamiliar or 0)

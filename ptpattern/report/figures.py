@@ -52,7 +52,8 @@ class Picture:
         """Draw it as an element of the page. The user's matplotlib settings neither count nor change."""
         defaults = {name: value for name, value in matplotlib.rcParamsDefault.items() if name != "backend"}
         with matplotlib.rc_context(defaults | _SETTINGS):  # type: ignore[arg-type]
-            figure, stream = Figure((_WIDTH * (1 + self.is_wide), self.height), layout="constrained"), io.StringIO()
+            figure = Figure((_WIDTH * (1 + self.is_wide), self.height), layout="constrained")
+            stream = io.StringIO()
             self.draw(ax=figure.add_subplot())
             figure.savefig(stream, format="svg", metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"]))
         svg = stream.getvalue()
@@ -78,11 +79,13 @@ def _swept_orders(leaderboard: pd.DataFrame) -> pd.DataFrame | None:
 
 
 def of_choice(findings: Findings) -> Iterator[Picture]:
-    table, orders = findings.leaderboard, findings.orders
+    table = findings.leaderboard
+    orders = findings.orders
     if table is not None and (scored := int((table["error"] == "").sum())) > 1:
         caption = "The best come first. Grey models are measurably worse than the winner on the same rows."
         caption += " Those that are as good are ranked by log loss." * ("metric" not in table)
-        name, height = Measure.of_table(table).name, _tall(3 * min(scored, MOST_MODELS) // 2)
+        name = Measure.of_table(table).name
+        height = _tall(3 * min(scored, MOST_MODELS) // 2)
         title = name.replace("false_alarms", "False positives") if "metric" in table else name.title()
         yield Picture(title, caption, partial(plot.leaderboard, table), height)
         caption = "The line joins the models that no other beats on both."
@@ -97,7 +100,8 @@ def of_choice(findings: Findings) -> Iterator[Picture]:
 
 
 def of_quality(evaluation: Evaluation) -> Iterator[Picture]:
-    classes = len(names := evaluation.labels.names)
+    names = evaluation.labels.names
+    classes = len(names)
     caption = "Whatever is off the diagonal is a mistake. The shade is the share of the true class."
     caption += f" These are the {MOST_CLASSES} most confused of {classes:,} classes." * (classes > MOST_CLASSES)
     yield Picture("Confusion matrix", caption, partial(plot.confusion, evaluation), _tall(classes), is_crowded(names))
@@ -135,11 +139,13 @@ def of_importance(table: pd.DataFrame | None) -> Iterator[Picture]:
 
 def of_groups(evaluation: Evaluation) -> Iterator[Picture]:
     assert evaluation.by_group is not None
-    table, names = evaluation.by_group, evaluation.labels.names if len(evaluation.labels) <= FEW_CLASSES else ()
+    table = evaluation.by_group
+    names = evaluation.labels.names if len(evaluation.labels) <= FEW_CLASSES else ()
     titles = {"accuracy": "Accuracy", "coverage": "Coverage of the sets", "rejected": "Share rejected"}
     titles |= {f"share_{name}": f"Share called {name!r}" for name in names[: 1 if len(names) == 2 else None]}
     titles |= {f"recall_{name}": f"Recall of {name!r}" for name in names}
-    caption, height = "Each line is a 95 % interval.", _tall(min(len(table), reliance.MOST_GROUPS) * 4 // 3)
+    caption = "Each line is a 95 % interval."
+    height = _tall(min(len(table), reliance.MOST_GROUPS) * 4 // 3)
     for rate in (rate for rate in titles if rate in table):
         yield Picture(titles[rate], caption, partial(plot.groups, table, rate), height if len(table) > 8 else 2.4)
         caption = ""

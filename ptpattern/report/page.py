@@ -82,7 +82,8 @@ def _of_groups(judged: Evaluation | None) -> Outline:
 
 
 def _of_checkup(findings: Findings, found: Checkup) -> Outline:
-    if judged := found.evaluation:
+    judged = found.evaluation
+    if judged:
         yield "How good", "", lambda: [checkup.promises(found), *_quality(found.classifier, judged)]
     yield from _of_groups(judged)
     opening = "These rows beside those of training."
@@ -97,7 +98,8 @@ def _of_classifier(findings: Findings, classifier: Classifier) -> Outline:
     streamed = len(table) < findings.result["data"]["rows"]
     source = f"The plots show only the first {len(table):,} rows of the stream." * streamed
     yield "The choice", "", lambda: _choice(findings)
-    if judged := findings.evaluation:
+    judged = findings.evaluation
+    if judged:
         rows = "the test file" if findings.test else f"validation, by {wording.method_words(findings)}"
         text = f"From {rows}: no row was predicted by a model that had learnt from it."
         yield "How good", text, lambda: [tables.scores(findings), *_quality(classifier, judged)]
@@ -105,7 +107,8 @@ def _of_classifier(findings: Findings, classifier: Classifier) -> Outline:
     yield "Mistakes", "", lambda: _mistakes(findings)
     importance = figures.of_importance(findings.importance)
     yield "The model", source, lambda: [*importance, *figures.of_model(classifier, sample())]
-    if (scorecard := findings.scorecard) is not None:
+    scorecard = findings.scorecard
+    if scorecard is not None:
         yield "Scorecard", "", lambda: [tables.scorecard(scorecard)]
     yield "Columns", source, lambda: [*figures.of_columns(classifier, sample()), tables.columns(findings)]
 
@@ -127,7 +130,8 @@ def _versions() -> dict[str, Any]:
 
 
 def render(findings: Findings) -> str:
-    if found := findings.checkup:
+    found = findings.checkup
+    if found:
         outline = _of_checkup(findings, found)
         words = checkup.headline(findings, found), checkup.verdicts(findings, found), checkup.advice(found)
     else:

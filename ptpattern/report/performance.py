@@ -18,7 +18,8 @@ _DOMINANT = 0.7  # the share of one class from which the accuracy says little
 
 def class_of_interest(decision: Decision, sizes: np.ndarray) -> int | None:
     """Return the class of the operating point, or the dearest to miss, or a rare one, given the classes' sizes."""
-    if point := decision.point:
+    point = decision.point
+    if point:
         return point.target
     if decision.costs_ is not None:
         costs = decision.costs_.numpy(force=True)
@@ -37,7 +38,9 @@ def watched_class(classifier: Classifier) -> int | None:
 
 def headline_detail(classifier: Classifier, metrics: Mapping[str, Any]) -> str:
     """Say what the headline's figure hides, where one class is what it is all about."""
-    decision, counts, target = classifier.decision_, classifier.model_.counts_, watched_class(classifier)
+    decision = classifier.decision_
+    counts = classifier.model_.counts_
+    target = watched_class(classifier)
     is_lopsided = counts.max() >= _DOMINANT * counts.sum()
     if target is None or not (is_lopsided or decision.point or decision.costs_ is not None):
         return ""
@@ -52,7 +55,8 @@ def _capitalised(text: str) -> str:
 
 
 def score_line(measure: Measure, metrics: Mapping[str, Any]) -> str:
-    score, interval = measure.phrase(metrics[measure.name]), measure.span(*measure.interval(metrics))
+    score = measure.phrase(metrics[measure.name])
+    interval = measure.span(*measure.interval(metrics))
     is_of_counts = np.isclose(metrics["accuracy"], 1 - metrics["errors"] / metrics["rows"])  # unless rows are weighted
     errors = f", {counted(metrics['errors'], 'error')}" if measure.name == "accuracy" and is_of_counts else ""
     line = f"{score} (95 % interval: {interval}){errors} in {counted(metrics['rows'], 'row')}."
@@ -61,7 +65,8 @@ def score_line(measure: Measure, metrics: Mapping[str, Any]) -> str:
 
 def yardstick(evaluation: Evaluation, with_saving: bool) -> str:
     """Say what can be had without looking at a row, in the measure that chose."""
-    measure, (constant, risk) = Measure.of(evaluation), evaluation.constant
+    measure = Measure.of(evaluation)
+    constant, risk = evaluation.constant
     policy = "rejecting every row" if constant is None else f"always deciding {evaluation.labels.names[constant]!r}"
     if measure.name == "risk":
         line = f"The best constant decision, {policy}, has {measure.phrase(risk)}"
@@ -72,14 +77,18 @@ def yardstick(evaluation: Evaluation, with_saving: bool) -> str:
         line = f"{_capitalised(policy)} would get {measure.phrase(evaluation.guessing.headline[measure.name])}"
     if not with_saving or risk <= 0:
         return f"{line}."
-    saved, what = 1 - evaluation.headline["risk"] / risk, "cost" if evaluation.decision.has_costs else "errors"
+    saved = 1 - evaluation.headline["risk"] / risk
+    what = "cost" if evaluation.decision.has_costs else "errors"
     return f"{line}; the model saves {percent(saved) if saved > 0 else 'none'} of that decision's {what}."
 
 
 def findings_of_class(metrics: Mapping[str, Any], target: int) -> str:
     """Say how many rows of a class are found, and how many of those called so are right; if weighted, as rates."""
-    confusion, name = np.array(metrics["confusion"]), list(metrics["per_class"])[target]
-    found, rows, called = confusion[target, target], confusion[target].sum(), confusion[:, target].sum()
+    confusion = np.array(metrics["confusion"])
+    name = list(metrics["per_class"])[target]
+    found = confusion[target, target]
+    rows = confusion[target].sum()
+    called = confusion[:, target].sum()
     if not rows:
         return f"No row is {name!r}, and it calls {counted(called, 'row')} so."
     rates = metrics["per_class"][name]

@@ -68,7 +68,8 @@ def _content(value: Any, kind: str | None) -> str:
 
 def leaderboard(table: pd.DataFrame) -> Grid:
     scored = table[table["error"] == ""]
-    rows, measure = [], Measure.of_table(table)
+    rows = []
+    measure = Measure.of_table(table)
     for row in scored.assign(is_worse=measure.is_worse(scored))[:MOST_ROWS].to_dict("records"):
         quality = measure.cell(row[measure.name]), measure.span(*(row[end] for end in measure.ends))
         used = duration(row["fit_seconds"]), duration(row["predict_seconds_per_row"]), size(row["model_bytes"])
@@ -103,11 +104,13 @@ def scores(findings: Findings) -> Grid:
 
 
 def classes(evaluation: Evaluation) -> Grid:
-    figures, names = evaluation.metrics["per_class"], evaluation.labels.names
+    figures = evaluation.metrics["per_class"]
+    names = evaluation.labels.names
     errors = np.array(evaluation.metrics["confusion"]) * ~np.eye(len(names), dtype=bool)
     rows = []
     for index in np.argsort([2 if each["f1"] is None else each["f1"] for each in figures.values()], kind="stable"):
-        own, rival = figures[names[index]], errors[index].argmax()
+        own = figures[names[index]]
+        rival = errors[index].argmax()
         taken = f"{names[rival]} ({counted(errors[index, rival], 'row')})" if errors[index, rival] else ""
         shares = (_share(own[key]) for key in ("recall", "precision", "f1"))
         rows.append([names[index], f"{own['rows']:,.0f}", *shares, taken])
@@ -142,7 +145,8 @@ def scorecard(table: pd.DataFrame) -> Grid:
 def mistakes(evaluation: Evaluation, table: Table, schema: Schema) -> Grid:
     """List the wrong predictions that had most probability, each row once."""
     assert table.y is not None
-    wrong, decided = np.flatnonzero(~evaluation.right), evaluation.choices[0].numpy()
+    wrong = np.flatnonzero(~evaluation.right)
+    decided = evaluation.choices[0].numpy()
     wrong = wrong[np.argsort(-evaluation.log_proba[wrong, decided[wrong]], kind="stable")]
     wrong = wrong[~pd.Index(evaluation.positions[wrong]).duplicated()][:_MOST_MISTAKES]
     identifiers = [name for name in schema.identifiers if name in table.X]
@@ -151,7 +155,8 @@ def mistakes(evaluation: Evaluation, table: Table, schema: Schema) -> Grid:
     rows = []
     for index, row in zip(wrong, evaluation.positions[wrong], strict=True):
         sure = percent(round(float(np.exp(evaluation.log_proba[index, decided[index]])), 3))
-        label, predicted = str(table.y.iloc[row]), evaluation.labels.names[decided[index]]
+        label = str(table.y.iloc[row])
+        predicted = evaluation.labels.names[decided[index]]
         values = (_content(table.X[name].iloc[row], schema.media.get(name)) for name in shown)
         rows.append([str(table.lines[row]), sure, label, predicted, *values])
     place = "Row" if table.name in BUNDLED or table.order[:1] == ("file",) else "Line"
@@ -163,7 +168,8 @@ def mistakes(evaluation: Evaluation, table: Table, schema: Schema) -> Grid:
 
 def columns(findings: Findings) -> Grid:
     """Say what became of each column, first of those that are not simply used."""
-    data, used = findings.result["data"], findings.estimator.schema_.plain
+    data = findings.result["data"]
+    used = findings.estimator.schema_.plain
     roles = {name: ("left out", why) for name, why in data["ignored"].items()}
     roles |= {name: ("dropped by a feature step", why) for name, why in data["dropped"].items()}
     if data["target"] is not None:
@@ -174,7 +180,8 @@ def columns(findings: Findings) -> Grid:
         roles[name] = data["media"][name], f"{math.prod(encoder.shape_):,} numbers by {encoder!r}{revision}"
     fields = {field.name: field for field in findings.estimator.schema_.fields}
     for name, symbols in zip(used.names, used.symbols, strict=True):
-        low, high = fields[name].low, fields[name].high
+        low = fields[name].low
+        high = fields[name].high
         if symbols:
             roles.setdefault(name, ("categories", listing([shortened(symbol, 30) for symbol in symbols], 6)))
         elif name in data["dates"]:

@@ -28,7 +28,8 @@ def thumbnail(path: str, kind: str, name: str) -> Thumbnail:
     else:
         level = log_mel(read_bytes(path), path, 8000, _SIDE // 2, _SIDE)[::-1]
         image = Image.fromarray((255 * (1 - level.clip(0, 1))).astype(np.uint8))
-    cell, stream = Thumbnail(name), io.BytesIO()
+    cell = Thumbnail(name)
+    stream = io.BytesIO()
     image.save(stream, "png")
     cell.source = f"data:image/png;base64,{base64.b64encode(stream.getvalue()).decode()}"
     return cell

@@ -29,7 +29,8 @@ def entry_name(model: str, params: str) -> str:
 
 def data_line(findings: Findings) -> str:
     data = findings.result["data"]
-    dates, ignored = len(data["dates"]), data["ignored"]
+    dates = len(data["dates"])
+    ignored = data["ignored"]
     kinds = {"numbers": len(data["numeric"]) - dates, "categories": len(data["symbolic"]), "dates": dates}
     kinds |= Counter("images" if kind == "image" else kind for kind in data["media"].values())
     roles = enumeration([f"{counted(count, 'column')} of {kind}" for kind, count in kinds.items() if count])
@@ -49,7 +50,9 @@ def model_line(findings: Findings) -> str:
 
 def decision_line(classifier: Classifier) -> str:
     """Say which options of the decision are in force; nothing, if they are the usual ones."""
-    decision, names, sentences = classifier.decision_, classifier.labels_.names, []
+    decision = classifier.decision_
+    names = classifier.labels_.names
+    sentences = []
     if decision.estimates_priors:
         sentences.append("The priors are estimated from the rows being decided.")
     elif decision.priors_ is not None:
@@ -76,7 +79,8 @@ def _tuning(decision: Decision) -> Iterator[str]:
         yield f"The probabilities are calibrated by {kind}."
     elif decision.calibration == "auto":
         yield "No calibration helped, so the probabilities are the model's own."
-    if point := decision.point:
+    point = decision.point
+    if point:
         least = torch.tensor(decision.thresholds_["operating_point"], dtype=torch.float64, device="cpu").sigmoid()
         aim = f"{percent(point.level)} {point.aim.replace('false_alarms', 'false positives')}"
         yield f"For {aim}, a row is called {point.name!r} from a probability of {least:.3g}."
@@ -90,7 +94,8 @@ def _tuning(decision: Decision) -> Iterator[str]:
 
 
 def reliance(importance: pd.DataFrame) -> str:
-    if (needed := importance[importance["low"] > 0]).empty:
+    needed = importance[importance["low"] > 0]
+    if needed.empty:
         return "No one column: shuffling any leaves the probabilities about as good."
     return f"{listing(needed.index, 5)}: shuffling these harms the probabilities most."
 
@@ -111,7 +116,8 @@ def differences(evaluation: Evaluation) -> str:
 def method_words(findings: Findings) -> str:
     assert findings.validator is not None
     splits = findings.validator.splits
-    repeats, grouped = splits.repeats, findings.validator.encoded.parts[0].group is not None
+    repeats = splits.repeats
+    grouped = findings.validator.encoded.parts[0].group is not None
     if splits.method == "loo":
         return f"leaving out one {'group' if grouped else 'row'} at a time"
     words = f"{len(splits.tests) // repeats}-fold cross-validation" if splits.method == "kfold" else "a hold-out"
@@ -132,7 +138,8 @@ def headline(findings: Findings) -> str:
     result = findings.result
     if not isinstance(findings.estimator, Classifier):
         return f"{counted(result['data']['rows'], 'row')} in {counted(len(result['sizes']), 'cluster')}"
-    name, metrics = result["model"] + "+finetune" * result["finetuned"], result["test"] or result["validation"]
+    name = result["model"] + "+finetune" * result["finetuned"]
+    metrics = result["test"] or result["validation"]
     if findings.evaluation is None:
         return f"{name} is fitted, but not validated"
     if is_guessing(findings):
@@ -142,7 +149,8 @@ def headline(findings: Findings) -> str:
     if table is not None and table["model"].nunique() == 1:
         name = entry_name(table["model"][0], table["params"][0])
     subject = name if table is None else f"{name} wins, and"
-    measure, detail = Measure.of(findings.evaluation), headline_detail(findings.estimator, metrics)
+    measure = Measure.of(findings.evaluation)
+    detail = headline_detail(findings.estimator, metrics)
     if measure.name != "accuracy":
         return f"{subject} has {measure.phrase(measure.expected(metrics))}{detail}"
     if result["test"]:
@@ -172,7 +180,8 @@ def verdicts(findings: Findings) -> Iterator[tuple[str, str]]:
         return
     target = watched_class(findings.estimator)
     yield "Model" if findings.leaderboard is None else "Winner", model_line(findings)
-    if line := decision_line(findings.estimator):
+    line = decision_line(findings.estimator)
+    if line:
         yield "Decision", line
     if findings.validation is None:
         yield "Validation", "None was asked for." + " How good the model is remains unknown." * (not result["test"])
@@ -193,10 +202,12 @@ def verdicts(findings: Findings) -> Iterator[tuple[str, str]]:
     if "ambiguous_training_rows" in result:
         rows = counted(result["ambiguous_training_rows"], "training row")
         yield "Ambiguous", f"{rows} claimed by no class or by several. predict marks such rows."
-    if comparison := result.get("comparison"):
+    comparison = result.get("comparison")
+    if comparison:
         quickest = "The winner" if comparison["cheapest"] == comparison["winner"] else comparison["cheapest"]
         yield "Quickest", f"{quickest} is the quickest model that is not measurably worse than the best."
-        if bracket := comparison["bayes_error"]:
+        bracket = comparison["bayes_error"]
+        if bracket:
             between = f"between {percent(bracket[0])[:-2]} and {percent(bracket[1])}"
             caveat = "a large-sample estimate, often too high"
             yield "Bayes error", f"1-NN puts the least possible error {between}: {caveat}."
@@ -208,7 +219,9 @@ def verdicts(findings: Findings) -> Iterator[tuple[str, str]]:
 
 
 def _cluster_verdicts(result: dict[str, Any]) -> Iterator[tuple[str, str]]:
-    kmeans, sizes, tried = result["model"] == "kmeans", result["sizes"], list(result["scores"])
+    kmeans = result["model"] == "kmeans"
+    sizes = result["sizes"]
+    tried = list(result["scores"])
     method = "k-means" if kmeans else "a Gaussian mixture"
     listed = enumeration([f"{rows:,}" for rows in sizes]) if len(sizes) <= 12 else f"{min(sizes):,} to {max(sizes):,}"
     yield "Clusters", f"{counted(len(sizes), 'cluster')} by {method}, of {listed} rows."

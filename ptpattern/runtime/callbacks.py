@@ -29,10 +29,12 @@ class UserCallbacks:
             )
         if self.log_dir is not None and not (isinstance(self.logger, str) or self.callbacks):
             raise InputError(f"{option('log_dir')} is for the loggers tensorboard and csv. Name one, or leave it out.")
-        if odd := [name for name, metric in (self.metrics or {}).items() if not hasattr(metric, "compute")]:
+        odd = [name for name, metric in (self.metrics or {}).items() if not hasattr(metric, "compute")]
+        if odd:
             raise InputError(f"in {option('metrics')}, {odd[0]!r} is not a torchmetrics Metric. Give one.")
 
     def warn_if_idle(self, model: str) -> None:
-        if idle := [name for name in self.given if name not in self.used]:
+        idle = [name for name in self.given if name not in self.used]
+        if idle:
             cause = "holds out no rows in training" if self.used else "is not trained by Lightning"
             caution(f"{option(idle[0])} has no effect, as {model} {cause}.")

@@ -70,7 +70,8 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
         if target.exists() and not target.is_file():
             raise InputError(f"cannot write {path}: it is not a plain file. Give the name of a file.")
         with draft_folder(target.parent) as folder:
-            (draft := folder / target.name).touch()
+            draft = folder / target.name
+            draft.touch()
             yield draft
             with draft.open("rb+") as written:
                 os.fsync(written.fileno())

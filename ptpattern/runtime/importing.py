@@ -13,7 +13,8 @@ def import_own(name: str | os.PathLike[str]) -> Any:
     """Import a module by its name, also from the current folder, or by the path of its .py file."""
     path = Path(name).expanduser()
     folder, module = (path.parent, path.stem) if path.suffix == ".py" else (Path(), str(name))
-    if (place := str(folder.absolute())) not in sys.path:
+    place = str(folder.absolute())
+    if place not in sys.path:
         sys.path.append(place)  # where it stays, as the module may import its neighbours later
     importlib.invalidate_caches()
     try:

@@ -7,7 +7,8 @@ from pathlib import Path
 
 import psutil
 
-_CGROUPS, _MEMBERSHIP = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
+_CGROUPS = Path("/sys/fs/cgroup")
+_MEMBERSHIP = Path("/proc/self/cgroup")
 # For versions 2 and 1 of control groups: the files of the limit and of the use, and the cache that can be reclaimed.
 _UNIFIED = "memory.max", "memory.current", "inactive_file"
 _LEGACY = "memory.limit_in_bytes", "memory.usage_in_bytes", "total_inactive_file"
@@ -37,9 +38,11 @@ def _in_slurm_job() -> Iterator[int]:
     """SLURM may enforce a limit by polling, with no control group. It counts in MB, and 0 is the whole node."""
 
     def count(name: str) -> int:
-        return int(text) if (text := os.environ.get(f"SLURM_{name}", "")).isdecimal() else 0
+        text = os.environ.get(f"SLURM_{name}", "")
+        return int(text) if text.isdecimal() else 0
 
-    if limit := count("MEM_PER_NODE") or count("MEM_PER_CPU") * (count("CPUS_ON_NODE") or count("CPUS_PER_TASK") or 1):
+    limit = count("MEM_PER_NODE") or count("MEM_PER_CPU") * (count("CPUS_ON_NODE") or count("CPUS_PER_TASK") or 1)
+    if limit:
         yield limit * 2**20 - psutil.Process().memory_info().rss
 
 
@@ -49,5 +52,6 @@ def _in_resource_limits() -> Iterator[int]:
         process = psutil.Process()
         used = process.memory_info()
         for resource, taken in ((psutil.RLIMIT_AS, used.vms), (psutil.RLIMIT_DATA, used.data)):
-            if (limit := process.rlimit(resource)[0]) != psutil.RLIM_INFINITY:
+            limit = process.rlimit(resource)[0]
+            if limit != psutil.RLIM_INFINITY:
                 yield limit - taken

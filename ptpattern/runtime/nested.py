@@ -16,7 +16,8 @@ def leaves(value: Any) -> Iterator[Any]:
     >>> list(leaves((1, [2, (3,)])))
     [1, 2, 3]
     """
-    if (parts := _parts(value)) is None:
+    parts = _parts(value)
+    if parts is None:
         yield value
     for part in parts or ():
         yield from leaves(part)
@@ -24,7 +25,8 @@ def leaves(value: Any) -> Iterator[Any]:
 
 def with_leaves(value: Any, change: Callable[[Any], Any]) -> Any:
     """Return a value of the same form, with each leaf changed, in the order of `leaves`."""
-    if (parts := _parts(value)) is None:
+    parts = _parts(value)
+    if parts is None:
         return change(value)
     changed = [with_leaves(part, change) for part in parts]
     if type(value) in (tuple, list):

@@ -19,7 +19,8 @@ def shortened(text: str, width: int) -> str:
     text = printable(text)
     if cell_len(text) <= width:
         return text
-    head, tail = text[:width], text[-(width // 3) :]
+    head = text[:width]
+    tail = text[-(width // 3) :]
     while cell_len(tail) > width // 3:
         tail = tail[1:]
     while cell_len(head + tail) > width - 2:

@@ -27,12 +27,14 @@ def mend_imputation(module: Any) -> None:
             same_column = (step.source_[:, None] == step.source_).double()
             shares = 1 / same_column.sum(1) if means is None else means[own].double()
             is_whole = (same_column @ shares - 1).abs() < 1e-4  # or training had rows of zeros too
-            step.impute, step.shares_ = True, shares / (same_column @ shares).clamp(min=1e-300) * is_whole
+            step.impute = True
+            step.shares_ = shares / (same_column @ shares).clamp(min=1e-300) * is_whole
 
 
 def _mean_before(steps: Sequence[Any], model: Any) -> Tensor | None:
     """Return the mean training row that went into some steps and their model, if they keep it."""
-    if steps := [step for step in steps if not (step.idle_ or (isinstance(step, FillGaps) and not step.indicators))]:
+    steps = [step for step in steps if not (step.idle_ or (isinstance(step, FillGaps) and not step.indicators))]
+    if steps:
         is_centring = steps[0].key() in ("standardize", "center", "pca") and not steps[0].has("order_")
         return steps[0].scaler_.origin_ if is_centring else None
     return model.normals_.scaler_.origin_
@@ -44,9 +46,12 @@ def sort_classes(content: dict[str, Any]) -> None:
     order = np.argsort(classes, kind="stable")
     if (order == np.arange(len(order))).all():
         return
-    model, place = content["pipeline"]["model"], order.argsort()
+    model = content["pipeline"]["model"]
+    place = order.argsort()
     content["labels"] = Labels(classes[order]).to_json()
-    model.counts_, model.seen_ = model.counts_[order], place[model.seen_].tolist()
+    model.counts_ = model.counts_[order]
+    model.seen_ = place[model.seen_].tolist()
     content["decision"].forget()  # the classifier fits it again
-    if held_out := content.get("held_out"):
+    held_out = content.get("held_out")
+    if held_out:
         held_out["own"], held_out["y"] = held_out["own"][:, order], torch.from_numpy(place)[held_out["y"].long()]

@@ -19,7 +19,8 @@ def _with_stable_names(value: Any) -> Any:
     value = {key: _with_stable_names(item) for key, item in value.items()}
     if "$kind" not in value:
         return value
-    if "." not in (kind := value["$kind"]):
+    kind = value["$kind"]
+    if "." not in kind:
         renamed = {"Frame": "scaler", "Network": "stacked_layers", "Embedding": "input_embedding"}
         value["$kind"] = renamed.get(kind, re.sub(r"(?<=[a-z])(?=[A-Z])", "_", kind).lower())
     frame = value["learnt"].get("frame_")
@@ -38,11 +39,13 @@ def _by_name(column: Any, order: list[str]) -> Any:
 def _to_format_2(old: Description) -> Description:
     new = _with_stable_names(old)
     *steps, model = new.pop("module")
-    schema, options = new.pop("schema"), new["options"]
+    schema = new.pop("schema")
+    options = new["options"]
     new["pipeline"] = {"schema": schema, "steps": steps, "model": model}
     not_in_x = set(schema["order"]) - {column["name"] for column in schema["columns"]}  # such as the label
     for role in ("keep", "drop", "symbolic"):
-        if (given := options.get(role)) is not None:
+        given = options.get(role)
+        if given is not None:
             names = (_by_name(column, schema["order"]) for column in (given if isinstance(given, list) else [given]))
             options[role] = [name for name in names if name not in not_in_x]
     if new["holds"] == "classifier":

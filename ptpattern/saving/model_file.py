@@ -60,18 +60,21 @@ def _in_order(file: bytes) -> bytes:
 def located(path: str | os.PathLike[str]) -> Path:
     """Return the model file that a path stands for: itself, or the one in a run's folder."""
     with accessing(path, "read"):
-        return given / "model.safetensors" if (given := Path(path).expanduser()).is_dir() else given
+        given = Path(path).expanduser()
+        return given / "model.safetensors" if given.is_dir() else given
 
 
 def read(path: str | os.PathLike[str], build: Callable[[dict[str, Any]], T]) -> T:
     """Return what `build` makes of the content of a model file, of this format or an earlier one."""
-    if not (file := located(path)).is_file():
+    file = located(path)
+    if not file.is_file():
         raise InputError(f"there is no model file {file}. Give the path of a model.safetensors that train wrote.")
     try:
         with torch.device("cpu"), torch.inference_mode(False), safetensors.safe_open(file, "pt") as opened:
             metadata = opened.metadata()
             description = json.loads(metadata[_KEY])
-            if (version := description["format"]) > FORMAT:
+            version = description["format"]
+            if version > FORMAT:
                 raise InputError(f"{file} has format {version}, which is newer than this ptpattern. Upgrade it.")
             tensors = {name: opened.get_tensor(name) for name in opened.keys()}  # noqa: SIM118
             if metadata["sha256"] != _digest(metadata[_KEY], tensors):

@@ -141,13 +141,15 @@ def _as_text(name: str, series: pd.Series) -> pa.Array:
     if any(isinstance(cell, complex) for cell in cells):
         raise _complex()
     cells = [cell.decode(errors="backslashreplace") if isinstance(cell, bytes) else cell for cell in cells]
-    if odd := [cell for cell in cells if cell is not None and not isinstance(cell, CELL_TYPES)]:
+    odd = [cell for cell in cells if cell is not None and not isinstance(cell, CELL_TYPES)]
+    if odd:
         kind = type(odd[0]).__name__
         caution(f"column {name!r} has {len(odd):,} cells of no number, text or date, but {kind}: now missing.")
     return pa.array([str(cell) if isinstance(cell, CELL_TYPES) else None for cell in cells], pa.string())
 
 
 def refuse_infinity(x: Tensor, names: tuple[str, ...] | list[str]) -> None:
-    if len(places := x.isinf().nonzero()):
+    places = x.isinf().nonzero()
+    if len(places):
         row, column = places[0].tolist()
         raise InputError(f"X, row {row}, column {names[column]!r}: infinity cannot be used. Make it a number or NaN.")

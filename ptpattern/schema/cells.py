@@ -52,7 +52,8 @@ class Column:
 
     def other_role(self) -> str:
         """Return the end of a remedy that offers to take the column for something else."""
-        symbolic, drop = option("symbolic", [self.name]), option("drop", [self.name])
+        symbolic = option("symbolic", [self.name])
+        drop = option("drop", [self.name])
         return "" if self.settled else f", or {symbolic} if it holds categories, or {drop}"
 
     def refusal(self, position: int, cause: str, offer: str = "") -> InputError:
@@ -90,7 +91,8 @@ class Cells:
         return replace(self, columns=columns, lines=self.lines[rows])
 
     def column(self, position: int, settled: bool = False) -> Column:
-        name, values = self.names[position], self.columns[position]
+        name = self.names[position]
+        values = self.columns[position]
         return Column(name, values, self.source, self.lines, self.unit, settled, self.doubt_of_points)
 
 

@@ -38,7 +38,8 @@ def is_date(values: Values) -> bool:
 
 def are_dates(distinct: Values, counts: np.ndarray, options: ReadOptions) -> bool:
     """Return whether most cells of a column, given as its distinct texts and their counts, are dates."""
-    distinct, counts = distinct[:200], counts[:200]
+    distinct = distinct[:200]
+    counts = counts[:200]
     shaped = matches(distinct, DATE_LIKE)
     if not options.date_format and counts[shaped].sum() * 2 <= counts.sum():
         return False
@@ -48,7 +49,8 @@ def are_dates(distinct: Values, counts: np.ndarray, options: ReadOptions) -> boo
 def to_dates(column: Column, options: ReadOptions, field: Field) -> tuple[np.ndarray, Field]:
     """Return a column as datetime64 in UTC, and its field with their format and range, beside those of earlier rows."""
     if is_date(column.values):
-        dates, form = np.asarray(column.values).astype("datetime64[us]"), field.format or ISO
+        dates = np.asarray(column.values).astype("datetime64[us]")
+        form = field.format or ISO
     else:
         dates, form = _from_text(column, options, field)
     days = np.append(days_of(dates), np.array([field.low, field.high], dtype=float))
@@ -58,7 +60,8 @@ def to_dates(column: Column, options: ReadOptions, field: Field) -> tuple[np.nda
 
 
 def _from_text(column: Column, options: ReadOptions, field: Field) -> tuple[np.ndarray, str]:
-    text, usual = text_of(column.values, [*GAPS, *options.missing]), field.format
+    text = text_of(column.values, [*GAPS, *options.missing])
+    usual = field.format
     distinct = pc.unique(text).drop_null()
     codes = np.asarray(pc.index_in(text, distinct).fill_null(-1))
     readings = _readings(distinct, options, usual)
@@ -110,13 +113,15 @@ def _first_year(years: np.ndarray, field: Field, is_settled: bool) -> int:
     They hold the years of earlier rows. After training those alone count, and leave most room for what came since.
     """
     starts = _FIRST_YEARS
-    if known := _years_of(field):
+    known = _years_of(field)
+    if known:
         starts = range(known[-1] - 99, known[0] + 1) or range(known[-1] - 99, known[-1] - 98)
         if is_settled:
             return starts[len(starts) * (9 if known[-1] >= 2000 and len(known) > 50 else 5) // 10]
     taken = starts[0] + (years - starts[0]) % 100
     taken = np.unique([starts[0] - 1, *taken[taken < starts[-1]], starts[-1]])
-    if (stretches := np.diff(taken)).max() == 1:
+    stretches = np.diff(taken)
+    if stretches.max() == 1:
         return starts[len(starts) // 2]
     return int(taken[stretches.argmax()] + (stretches.max() + 1) // 2)
 

@@ -20,7 +20,8 @@ ERROR = (
 def without_errors(columns: Sequence[Column], fields: Mapping[str, Field]) -> list[Column]:
     """Return columns with gaps for their errors, and say so. An error that training took as a symbol stays one."""
     found = {column.name: _errors_in(column, fields.get(column.name)) for column in columns}
-    if names := [name for name, errors in found.items() if errors]:
+    names = [name for name, errors in found.items() if errors]
+    if names:
         errors = sorted({error.strip() for name in names for error in found[name]})
         note(f"spreadsheet errors ({listing(errors, 3)}) count as missing values in {listing(names, 5)}.")
     return [_blanked(column, found[column.name]) if found[column.name] else column for column in columns]

@@ -40,7 +40,8 @@ class Labels:
     def with_indexes(cls, y: Any) -> tuple[Self, Tensor]:
         """Return the classes, and what `encode` would give."""
         codes, distinct = _factorized(_as_vector(y, warns=True))
-        what = f"the label {name!r}" if (name := getattr(y, "name", None)) else "y"
+        name = getattr(y, "name", None)
+        what = f"the label {name!r}" if name else "y"
         if (codes < 0).any():
             raise InputError(f"{what} is missing (NaN) in row {codes.argmin()}. Label that row or leave it out.")
         classes = _typed(distinct, what)
@@ -100,7 +101,8 @@ class Labels:
         indexes = self._indexes(distinct)
         new = [_text(label) for label, index in zip(distinct, indexes, strict=True) if index < 0]
         known = {canonical_form(name): name for name in self.names}
-        if pairs := [(label, known[canonical_form(label)]) for label in new if canonical_form(label) in known]:
+        pairs = [(label, known[canonical_form(label)]) for label in new if canonical_form(label) in known]
+        if pairs:
             raise InputError(
                 f"{source} has the label {pairs[0][0]!r} where training has {pairs[0][1]!r}. "
                 f"Correct it, or pass {option('rename', pairs)}."
@@ -208,8 +210,10 @@ def _between_tags(names: list[str]) -> str | None:
     """
     for mark in ";|,":
         lists = [[tag.strip() for tag in name.split(mark) if tag.strip()] for name in names]
-        alone, several = {tags[0] for tags in lists if len(tags) == 1}, [tags for tags in lists if len(set(tags)) > 1]
-        firsts, others = {tags[0] for tags in several}, {tag for tags in several for tag in tags[1:]}
+        alone = {tags[0] for tags in lists if len(tags) == 1}
+        several = [tags for tags in lists if len(set(tags)) > 1]
+        firsts = {tags[0] for tags in several}
+        others = {tag for tags in several for tag in tags[1:]}
         if any(alone.issuperset(tags) for tags in several) or (firsts & others and len(firsts | others) < len(names)):
             return mark + " " * any(f"{mark} " in name for name in names)
     return None

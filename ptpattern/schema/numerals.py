@@ -55,7 +55,8 @@ def numerals(values: Values, options: ReadOptions) -> Values:
     text = without_units(text_of(values, [*GAPS, *options.missing]), options.units)
     if not is_ascii(text):
         text = _in_ascii_digits(pc.replace_substring(text, "\N{MINUS SIGN}", "-"))
-    if mark := options.thousands:
+    mark = options.thousands
+    if mark:
         text = pc.if_else(matches(text, grouped(mark)), pc.replace_substring_regex(text, _spellings(mark), ""), text)
     return _as_seconds(pc.replace_substring(text, ",", ".") if options.decimal == "," else text)
 
@@ -88,7 +89,8 @@ def _thousands_mark(column: Column, options: ReadOptions, usual: str = "") -> st
         return ""
     text = without_units(text_of(column.coded.dictionary), options.units)
     for mark in THOUSANDS:
-        if not (is_grouped := matches(text, grouped(mark))).any():
+        is_grouped = matches(text, grouped(mark))
+        if not is_grouped.any():
             continue
         may_be_decimal = matches(text, r"[-+]?\d*[.,]\d*")
         is_disproved = (may_be_decimal & ~is_grouped & matches(text, f".*{_spellings(mark)}.*")).any()
@@ -106,7 +108,8 @@ def try_numbers(column: Column, options: ReadOptions) -> np.ndarray | None:
         numbers = plain_numbers(numerals(column.values, options))
     if numbers is None:
         return None
-    if codes := [float(code) for code in options.missing if re.fullmatch(NUMBER, code)]:
+    codes = [float(code) for code in options.missing if re.fullmatch(NUMBER, code)]
+    if codes:
         numbers = np.where(np.isin(numbers, codes), np.nan, numbers)
     return numbers
 
@@ -125,11 +128,13 @@ def _undressed(column: Column, options: ReadOptions, unit: str) -> tuple[Column,
     bare = without_units(signed(distinct), (unit,) if unit else ())
     if bare.equals(distinct):
         return column, options
-    if opposite := opposite_bounds(distinct):
+    opposite = opposite_bounds(distinct)
+    if opposite:
         position = int(np.argmax(np.asarray(pc.equal(text_of(column.values), opposite[1]).fill_null(False))))
         cause = f"{opposite[1]!r} and {opposite[0]!r} would both count as the number in them"
         raise column.refusal(position, cause, column.other_role().removeprefix(", or "))
-    if bounds := distinct.filter(pa.array(matches(distinct, BOUND))).to_pylist():
+    bounds = distinct.filter(pa.array(matches(distinct, BOUND))).to_pylist()
+    if bounds:
         note(f"column {column.name!r} has bounds, such as {bounds[0]!r}. Each counts as the number in it.")
     decimal = decimal_mark([bare], "", replace(options, decimal=None)) or options.decimal
     return replace(column, values=bare.take(column.coded.indices)), replace(options, decimal=decimal)
@@ -137,10 +142,12 @@ def _undressed(column: Column, options: ReadOptions, unit: str) -> tuple[Column,
 
 def to_numbers(column: Column, options: ReadOptions, field: Field | None = None) -> tuple[np.ndarray, Field]:
     """Return a column as float64 with NaN for gaps, and its field with any thousands mark. Refuse other cells."""
-    field, written = field or Field(column.name, "number"), column.values
+    field = field or Field(column.name, "number")
+    written = column.values
     if is_text(written) and try_numbers(column, options) is None:
         column, options = _undressed(column, options, field.unit)
-    if mark := _thousands_mark(column, options, field.format or "," * (field.unit in _WITH_THOUSANDS_COMMAS)):
+    mark = _thousands_mark(column, options, field.format or "," * (field.unit in _WITH_THOUSANDS_COMMAS))
+    if mark:
         field = field._replace(format=field.format or mark)
         options = replace(options, thousands=mark, decimal=None if mark in ".," else options.decimal)
         options = replace(options, decimal=decimal_mark([column.values], "", options))
@@ -163,7 +170,8 @@ def _finite_numbers(column: Column, options: ReadOptions) -> np.ndarray:
         raise _not_a_number(column, np.flatnonzero(filled(text) & ~matches(text, NUMBER)), options)
     if options.decimal == "," and options.thousands != "." and is_text(column.values):
         _refuse_thousands_points(column, "this file has decimal commas")
-    if (infinite := np.isinf(numbers)).any():
+    infinite = np.isinf(numbers)
+    if infinite.any():
         position = int(infinite.argmax())
         offer = treating_as_missing(np.unique(numbers[infinite]).astype(str).tolist(), options)
         cause = f"{column.values[position].as_py()!r} is infinity, which no model can use"
@@ -183,7 +191,9 @@ def treating_as_missing(cells: list[str], options: ReadOptions) -> str:
 
 def _not_a_number(column: Column, positions: np.ndarray, options: ReadOptions) -> InputError:
     cells = text_of(column.values.take(positions))
-    position, shown, bare = positions[0], cells[0].as_py(), without_units(cells[:1], options.units)
+    position = positions[0]
+    shown = cells[0].as_py()
+    bare = without_units(cells[:1], options.units)
     decimal_comma = matches(bare, r"[-+]?\d*,\d+")[0]
     for mark, name in THOUSANDS.items():
         if matches(bare, grouped(mark))[0]:
@@ -194,11 +204,13 @@ def _not_a_number(column: Column, positions: np.ndarray, options: ReadOptions) -
         cause = f"{shown!r} may be a grade, or a negative number, which needs its minus sign in front"
         return column.refusal(position, cause, column.other_role().removeprefix(", or "))
     if decimal_comma:
-        cause, offer = "seems to have a decimal comma", option("decimal", "comma")
+        cause = "seems to have a decimal comma"
+        offer = option("decimal", "comma")
     elif matches(bare, WITH_UNIT)[0]:
         units = list(dict.fromkeys([*options.units, *units_of(cells)[:5]]))
         cause = "has a unit that not all of the column's numbers have"
         offer = f"{option('units', units)} to take it off"
     else:
-        cause, offer = "is not a number", treating_as_missing(pc.unique(cells).to_pylist(), options)
+        cause = "is not a number"
+        offer = treating_as_missing(pc.unique(cells).to_pylist(), options)
     return column.refusal(position, f"{shown!r} {cause}", offer + column.other_role())

@@ -41,24 +41,29 @@ class TableProfile:
         self.names = names or [str(position) for position in range(first.shape[1])]
         self.drop, self.symbolic = self._found(drop, "drop"), self._found(symbolic, "symbolic")
         self.keep = self._found(keep, "keep")
-        if both := sorted(self.keep & self.drop):
+        both = sorted(self.keep & self.drop)
+        if both:
             raise InputError(f"{option('keep')} and {option('drop')} both name {listing(both)}. Choose one.")
         self.keep |= self.symbolic
         self.needs_all = not self.named or len(self.names) == 1
         self.fields = {name: Field(name, "text") for name in self._found(text, "text")}
         self.fields |= {name: Field.dropped(name) for name in self.drop}
-        self.rows, self.filled, self.is_float32 = 0, Counter[str](), False
+        self.rows = 0
+        self.filled = Counter[str]()
+        self.is_float32 = False
         self.spellings: dict[str, Counter[str]] = defaultdict(Counter)  # of each column of symbols
 
     def _found(self, wanted: Any, name: str) -> set[str]:
         found = {each: self.names[find_column(each, self.names, option(name))] for each in texts_of(wanted)}
-        if placed := [column for each, column in found.items() if each != column and each.lstrip("-").isdecimal()]:
+        placed = [column for each, column in found.items() if each != column and each.lstrip("-").isdecimal()]
+        if placed:
             note(f"the positions in {option(name)} count in X, and not in a file, so they are {listing(placed)}.")
         return set(found.values())
 
     def add(self, rows: Tensor | pd.DataFrame, read: Mapping[str, Field] | None = None) -> None:
         """Take in a block. `read` has the roles that the reader of a file has settled."""
-        self.read, self.rows = read or {}, self.rows + len(rows)
+        self.read = read or {}
+        self.rows = self.rows + len(rows)
         if isinstance(rows, Tensor) and not self.symbolic:
             self.is_float32 = rows.dtype == torch.float32
             self._add_numbers(self.names, rows)
@@ -109,7 +114,8 @@ class TableProfile:
         elif field.role == "symbol":
             symbols, codes = coded_categories(column.coded)
             counts = np.bincount(codes + 1, minlength=1 + len(symbols))[1:]
-            (spellings := self.spellings[name]).update(dict(zip(symbols, counts.tolist(), strict=True)))
+            spellings = self.spellings[name]
+            spellings.update(dict(zip(symbols, counts.tolist(), strict=True)))
             self.filled[name] = spellings.total()
             if len(spellings) > MOST_CATEGORIES:
                 remedy = option("drop", [name])
@@ -141,7 +147,8 @@ class TableProfile:
     def _widen(self, field: Field, low: float, high: float) -> None:
         if low <= high:  # not NaN
             if field.low is not None and field.high is not None:
-                low, high = min(low, field.low), max(high, field.high)
+                low = min(low, field.low)
+                high = max(high, field.high)
             self.fields[field.name] = field._replace(low=low, high=high)
 
     def finish(self) -> tuple[Field, ...]:
@@ -153,16 +160,19 @@ class TableProfile:
         ranges = np.array([(field.low, field.high) for field in fields], dtype=float).T
         require_moderate(ranges[0], ranges[1], self.names, self.is_float32)
         self._remark_on_left_out([field for field in fields if not field.used and field != Field.dropped(field.name)])
-        if (texts := [field.name for field in fields if field.role == "text"]) and len(fields) > 1:
+        texts = [field.name for field in fields if field.role == "text"]
+        if texts and len(fields) > 1:
             note(f"the free text in {listing(texts)} is used. Pass {option('drop', texts[:8])} to leave it out.")
         fields = tuple(self._completed(field) if field.used else field for field in fields)
-        if respelt := [field.name for field in fields if len(field.symbols) < len(self.spellings.get(field.name, ()))]:
+        respelt = [field.name for field in fields if len(field.symbols) < len(self.spellings.get(field.name, ()))]
+        if respelt:
             note(f"spellings that differ only by case or a final dot count as one in {listing(respelt, 5)}.")
         _remark_on_symbols([field for field in fields if field.symbols], self.keep)
         return fields
 
     def _completed(self, field: Field) -> Field:
-        read, gaps = self.read.get(field.name, field), 1 - self.filled[field.name] / self.rows
+        read = self.read.get(field.name, field)
+        gaps = 1 - self.filled[field.name] / self.rows
         field = field._replace(why="", format=field.format or read.format, unit=field.unit or read.unit, gaps=gaps)
         if field.role != "symbol":
             return field
@@ -177,7 +187,8 @@ class TableProfile:
 
     def _remark_on_left_out(self, fields: list[Field]) -> None:
         if len(fields) > _FEW_NOTES:
-            names, first = listing(field.name for field in fields), fields[0]
+            names = listing(field.name for field in fields)
+            first = fields[0]
             note(f"the columns {names} are left out; {first.name!r}, as {first.why}. {option('keep')} brings any back.")
             return
         for field in fields:
@@ -186,12 +197,15 @@ class TableProfile:
 
 
 def _remark_on_symbols(fields: list[Field], declared: set[str]) -> None:
-    untidy, mixed, padded = {}, {}, []
+    untidy = {}
+    mixed = {}
+    padded = []
     for field in fields:
         spellings = defaultdict(list)
         for symbol in field.symbols:
             spellings[canonical_form(symbol)].append(symbol)
-        if alike := next((each for each in spellings.values() if len(each) > 1 and max(map(len, each)) > 1), None):
+        alike = next((each for each in spellings.values() if len(each) > 1 and max(map(len, each)) > 1), None)
+        if alike:
             remedy = "Spell them alike if they are one"
             untidy[field.name] = f"has {listing(alike)}, which count as different categories. {remedy}."
         words = [symbol for symbol in field.symbols if not re.fullmatch(NUMBER, symbol)]
@@ -199,7 +213,8 @@ def _remark_on_symbols(fields: list[Field], declared: set[str]) -> None:
             mixed[field.name] = f"is taken as categories, as it has {listing(words, 3)} among its numbers."
         if not words and any(re.match(r"0\d", symbol) for symbol in field.symbols):
             padded.append(field.name)
-    if padded := [name for name in padded if name not in declared]:
+    padded = [name for name in padded if name not in declared]
+    if padded:
         remedy = f"If they are amounts, pass {option('keep', padded[:8])} as the file is read"
         note(f"the numerals in {listing(padded, 5)} have leading zeros, so they are taken as categories. {remedy}.")
     for tell, remarks in ((caution, untidy), (note, mixed)):

@@ -79,7 +79,8 @@ class ReadOptions:
             raise InputError(f"{option('header', self.header)} is not a line. Give true, false or a line from 1.")
         if self.first_year is not None and self.first_year not in range(1000, 9900):
             raise InputError(f"{option('first_year', self.first_year)} is not a year. Give one such as 1930.")
-        if odd := [line for line in self.skip if not str(line).rpartition(":")[2].isdecimal()]:
+        odd = [line for line in self.skip if not str(line).rpartition(":")[2].isdecimal()]
+        if odd:
             raise InputError(f"{odd[0]!r} is not a line. Give lines as in {option('skip', [2, 31])}.")
         try:
             "".encode(codecs.lookup(self.encoding or "utf-8").name)

@@ -73,7 +73,9 @@ def choose_role(column: Column, options: ReadOptions, keep: bool = False, is_nee
     A column that is meant to hold numbers is given that role even if some cells are not, so that they are refused.
     One that the user asks to `keep`, or that `is_needed` for want of others, is never left out.
     """
-    name, values, must_stay = column.name, column.values, keep or is_needed
+    name = column.name
+    values = column.values
+    must_stay = keep or is_needed
     if values.null_count == len(values):
         return None
     if is_date(values):
@@ -82,8 +84,10 @@ def choose_role(column: Column, options: ReadOptions, keep: bool = False, is_nee
         return Field(name, "symbol")
     if options.date_format and are_dates(*_counted(values[:200], options), options):
         return Field(name, "date")
-    if (numbers := try_numbers(column, options)) is not None:
-        seen = numbers[~gaps] if (gaps := np.isnan(numbers)).any() else numbers
+    numbers = try_numbers(column, options)
+    if numbers is not None:
+        gaps = np.isnan(numbers)
+        seen = numbers[~gaps] if gaps.any() else numbers
         if not len(seen):
             return None
         why = "" if must_stay else _why_not_measured(column, seen)
@@ -93,7 +97,8 @@ def choose_role(column: Column, options: ReadOptions, keep: bool = False, is_nee
     distinct, counts = _counted(column.coded, options)
     if are_dates(distinct, counts, options):
         return Field(name, "date")
-    if kind := kind_of_files(distinct[:_LOOKED_AT].to_pylist()):
+    kind = kind_of_files(distinct[:_LOOKED_AT].to_pylist())
+    if kind:
         return Field(name, kind)
     named = not must_stay and IDENTIFIER_NAME.fullmatch(name) and len(distinct) * 2 > counts.sum()
     if not named and not _names_files(distinct) and _meant_as_numbers(distinct, counts, options):
@@ -146,7 +151,8 @@ def _counted(values: Values, options: ReadOptions) -> tuple[Values, np.ndarray]:
 
 def _why_not_measured(column: Column, numbers: np.ndarray) -> str:
     """Return why whole numbers only tell the rows apart, or "" if they may be measurements."""
-    rows, first = len(numbers), numbers[:1000]
+    rows = len(numbers)
+    first = numbers[:1000]
     named = IDENTIFIER_NAME.fullmatch(column.name)
     if not np.isfinite(first).all() or (first != first.round()).any() or len(np.unique(first)) * 2 <= len(first):
         return ""
@@ -188,7 +194,8 @@ def _are_mostly_distinct(kinds: int, cells: int) -> bool:
 def _one_unit(distinct: Values, options: ReadOptions) -> str:
     """Return the unit of all numbers in a column, if they have one. Beside a bare 200, the k of 5k is none."""
     text = signed(numerals(distinct, replace(options, decimal=None)))
-    units, has_bare = units_of(text), (matches(text, NUMBER_LIKE) & ~matches(text, "[0.,]+")).any()
+    units = units_of(text)
+    has_bare = (matches(text, NUMBER_LIKE) & ~matches(text, "[0.,]+")).any()
     return units[0] if len(units) == 1 and (not has_bare or matches(pa.array(units), CURRENCY)[0]) else ""
 
 
@@ -198,18 +205,21 @@ def _meant_as_numbers(distinct: Values, counts: np.ndarray, options: ReadOptions
         return False
     if are_choices(distinct):
         return False
-    text, amounts = numerals(distinct, options), signed(distinct)
+    text = numerals(distinct, options)
+    amounts = signed(distinct)
     number = matches(text, NUMBER) | matches(distinct, NUMBER_LIKE)
     has_unit = matches(amounts, WITH_UNIT)
     marked = matches(distinct, f"{BRACKETED}|{MINUS_LAST}|{BOUND}") & ~has_unit
     has_fraction = matches(distinct, r".*\d[.,]\d.*")
     number |= marked
-    if (with_unit := has_unit & ~number).any():
+    with_unit = has_unit & ~number
+    if with_unit.any():
         units = pa.array(units_of(amounts.filter(pa.array(with_unit))))
         measured = with_unit.sum() > FEW or (has_fraction | matches(distinct, r".*(\p{Sc}|%).*"))[with_unit].all()
         if measured and (len(units) <= 2 or matches(units, CURRENCY).all()):
             number |= with_unit
-    numbers, words = counts[number].sum(), counts[~number].sum()
+    numbers = counts[number].sum()
+    words = counts[~number].sum()
     few_words = words <= numbers / 20 or (words == 1 and numbers > 2)
     if few_words or (numbers and matches(distinct, NO_VALUE)[~number].all()):
         return True
@@ -219,7 +229,8 @@ def _meant_as_numbers(distinct: Values, counts: np.ndarray, options: ReadOptions
 
 
 def _role_of_words(name: str, distinct: Values, counts: np.ndarray, named: bool) -> Field:
-    kinds, cells = len(distinct), int(counts.sum())
+    kinds = len(distinct)
+    cells = int(counts.sum())
     if named:
         return Field(name, "identifier", "it identifies the rows")
     mostly_distinct = _are_mostly_distinct(kinds, cells)

@@ -131,7 +131,8 @@ class Schema:
         media alone. Their vectors come last. With `lazily`, a dataset or a large column of images gives `Items`.
         Without `warn` the values are not looked at, which is for rows that `infer` or a file's reader has checked.
         """
-        if isinstance(X := as_items(X), Items):
+        X = as_items(X)
+        if isinstance(X, Items):
             if self.shape or self.columns.shape:
                 self._require_layout(X.source.first.layout)
                 return X if lazily else stacked(X)
@@ -160,7 +161,8 @@ class Schema:
 
     def _vectors(self, encoder: Any, cells: Values) -> Tensor:
         vectors = np.full((len(cells), math.prod(encoder.shape_)), np.nan, np.float32)
-        if present := cells.drop_null().to_pylist():
+        present = cells.drop_null().to_pylist()
+        if present:
             vectors[filled(cells)] = encoder.vectors(present, self.run.device, self.run.progress)
         return torch.from_numpy(vectors)
 
@@ -197,7 +199,8 @@ class Schema:
         exact = {name: position for position, name in enumerate(names) if name in own}
         others = {normalized_name(name): position for position, name in enumerate(names) if name not in own}
         places = {field.name: exact.get(field.name, others.get(normalized_name(field.name))) for field in self.fields}
-        if absent := [field.name for field in self.fields if field.used and places[field.name] is None]:
+        absent = [field.name for field in self.fields if field.used and places[field.name] is None]
+        if absent:
             known = set(map(normalized_name, [*own, *self.order]))
             spare = [names[position] for name, position in others.items() if name not in known]
             rename = f"or rename {'one of ' * (len(spare) > 1)}{listing(spare, 5)}"
@@ -231,7 +234,8 @@ class Schema:
     @classmethod
     def from_json(cls, saved: dict[str, Any]) -> Self:
         fields = (Field(**column | {"symbols": tuple(column.get("symbols", ()))}) for column in saved["columns"])
-        shape, layout = tuple(saved.get("shape", ())), tuple(Array(*each) for each in saved.get("layout", ()))
+        shape = tuple(saved.get("shape", ()))
+        layout = tuple(Array(*each) for each in saved.get("layout", ()))
         numbers = tuple(saved.get("numbers", ()))
         return cls(tuple(fields), saved["named"], tuple(saved["order"]), shape=shape, layout=layout, numbers=numbers)
 
@@ -275,7 +279,8 @@ class Schema:
         others = {i: self._used[i] for i in sorted(set(range(len(positions))) - set(ready))}
         columns = [column_of(field.name, frame.iloc[:, positions[i]]) for i, field in others.items()]
         columns = without_errors(columns, {field.name: field for field in others.values()})
-        unseen, examples = {}, {}
+        unseen = {}
+        examples = {}
         for (i, field), column in zip(others.items(), columns, strict=True):
             if field.role == "symbol":
                 encoded[i], unseen[i], examples[field.name] = _codes(column, self._spellings[field.name])

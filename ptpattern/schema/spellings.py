@@ -49,7 +49,8 @@ def _by_key(counts: Counter[str], matching: Matching) -> list[Counter[str]]:
 def _case_has_meaning(groups: list[Counter[str]]) -> bool:
     """It has in a column of codes, such as a and A, mW and MW, or AaBb and aaBB, of which both cases are common."""
     common = [[text for text, n in each.items() if n >= max(2, _COMMON * max(each.values()))] for each in groups]
-    if not (rivals := [spellings for spellings in common if len(spellings) > 1]):
+    rivals = [spellings for spellings in common if len(spellings) > 1]
+    if not rivals:
         return False
 
     def is_irregular(text: str) -> bool:
@@ -68,7 +69,8 @@ class Spellings:
     """
 
     def __init__(self, symbols: Sequence[str], matching: Matching = "") -> None:
-        self.symbols, self.matching = symbols, matching
+        self.symbols = symbols
+        self.matching = matching
         self.exact = {symbol.removesuffix(".0"): code for code, symbol in enumerate(symbols)}
         self.exact |= {spelling_key(symbol, matching): code for code, symbol in enumerate(symbols)}
         self.exact |= {symbol: code for code, symbol in enumerate(symbols)}
@@ -82,16 +84,20 @@ class Spellings:
 
     def find(self, text: str) -> int:
         """Return the position of the symbol that is spelt so, or else of the only one of that value, or else -1."""
-        if (code := self.exact.get(text, self.exact.get(text.removesuffix(".0")))) is not None:
+        code = self.exact.get(text, self.exact.get(text.removesuffix(".0")))
+        if code is not None:
             return code
-        if (code := self.exact.get(key := spelling_key(text, self.matching))) is not None:
+        key = spelling_key(text, self.matching)
+        code = self.exact.get(key)
+        if code is not None:
             return code
         alike = self._by_value.get(_value(key), [])
         return alike[0] if len(alike) == 1 else -1
 
 
 def _value(text: str) -> Decimal | str:
-    if time := _TIME.fullmatch(text):
+    time = _TIME.fullmatch(text)
+    if time:
         days, hours, minutes, seconds = (Decimal(part or 0) for part in time.groups())
         return ((24 * days + hours) * 60 + minutes) * 60 + seconds
     numeral = _TRUTH.get(text.lower(), text)

@@ -37,12 +37,14 @@ def time_ranks(time: Any, X: Any, size: int) -> Tensor | None:
 
 def _as_read(series: pd.Series) -> np.ndarray:
     """Read texts as a column of a table would be read."""
-    if (months := periods(series)) is not None:
+    months = periods(series)
+    if months is not None:
         return months
     frame = series.to_frame("time")
     with quiet():
         schema = Schema.infer(frame, keep=["time"])
-    if (values := schema.encode(frame, warn=False)[:, 0]).isnan().any() or schema.columns.symbolic:
+    values = schema.encode(frame, warn=False)[:, 0]
+    if values.isnan().any() or schema.columns.symbolic:
         found = f"{option('time')} has {listing(series.unique(), 3)}, which are not all dates or numbers"
         raise InputError(f"{found}. Write the times as in 2024-03-31, or number them.")
     return values.numpy()

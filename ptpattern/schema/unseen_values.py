@@ -24,7 +24,8 @@ class Tally(Caution):
         return True
 
     def tell(self) -> None:
-        if (totals := _totals.get()) is None:
+        totals = _totals.get()
+        if totals is None:
             if self.is_remarkable():
                 warn(self)
         elif totals.setdefault(type(self), self) is not self:
@@ -35,7 +36,8 @@ class UnseenValues(Tally):
     """A number of cells, and for each of their columns some examples."""
 
     def __init__(self, count: int, examples: dict[str, list[str]]) -> None:
-        self.count, self.examples = count, examples
+        self.count = count
+        self.examples = examples
 
     @property
     def cells(self) -> str:
@@ -82,7 +84,8 @@ class NewlyMissing(Tally):
             if len(rows) > _MOST_ROWS:
                 shown.append(f"{len(rows) - _MOST_ROWS:,} more")
             phrases.append(f"{name!r} in {self.unit}{'s' if len(rows) > 1 else ''} {enumeration(shown)}")
-        if others := list(self.rows)[_MOST_COLUMNS:]:
+        others = list(self.rows)[_MOST_COLUMNS:]
+        if others:
             phrases.append(f"also {listing(others)}")
         consequence = "The model had to do without them, so fill them in before you act on those rows"
         return f"values are missing in columns that training always had: {'; '.join(phrases)}. {consequence}."
@@ -92,14 +95,19 @@ class MoreMissing(Tally):
     """Each column's gaps in some rows, beside its share of gaps in training: NaN if the model file does not say."""
 
     def __init__(self, names: tuple[str, ...], usual: np.ndarray, gaps: np.ndarray, rows: int) -> None:
-        self.names, self.usual, self.gaps, self.rows = names, usual, gaps, rows
+        self.names = names
+        self.usual = usual
+        self.gaps = gaps
+        self.rows = rows
 
     def add(self, other: "MoreMissing") -> None:
-        self.gaps, self.rows = self.gaps + other.gaps, self.rows + other.rows
+        self.gaps = self.gaps + other.gaps
+        self.rows = self.rows + other.rows
 
     def _columns(self) -> np.ndarray:
         """Return those with thrice the odds of a gap, where chance would do that less than once in 10,000 times."""
-        now, usual = self.gaps / self.rows, np.nan_to_num(self.usual, nan=0.75).clip(0.03, 1)
+        now = self.gaps / self.rows
+        usual = np.nan_to_num(self.usual, nan=0.75).clip(0.03, 1)
         far_more = now * (1 - usual) > 3 * usual * (1 - now)
         surprise = self.rows * (rel_entr(now, usual) + rel_entr(1 - now, 1 - usual))  # Chernoff's bound
         was_complete = self.usual == 0  # which `NewlyMissing` tells of
@@ -109,7 +117,8 @@ class MoreMissing(Tally):
         return bool(self.gaps.any() and len(self._columns()))
 
     def __str__(self) -> str:
-        columns, phrases = self._columns(), []
+        columns = self._columns()
+        phrases = []
         for at in columns[:5]:
             before = "" if np.isnan(self.usual[at]) else f", against {self.usual[at]:.0%} in training"
             phrases.append(f"{self.names[at]!r} ({self.gaps[at] / self.rows:.0%} of the rows{before})")

@@ -62,7 +62,8 @@ class Lineup:
             taken.append(stem)
         (self.models if isinstance(model, Model) else self.references)[name] = model
         if isinstance(given, Classifier):
-            if shared := sorted(given.changed_options() - {"model", "features"}):
+            shared = sorted(given.changed_options() - {"model", "features"})
+            if shared:
                 raise InputError(f"{name} has its own {shared[0]}, but all models share that. Give it to compare.")
             self.steps |= {} if given.features is None else {name: given.features}
 

@@ -248,7 +248,8 @@ def compare(
     if "model" in options:
         raise InputError("compare tries several models, so it takes no model. Name those to try in models.")
     options.setdefault("calibration", None)
-    template, lineup = Classifier(**options), Lineup.of(models, preset, finetune)
+    template = Classifier(**options)
+    lineup = Lineup.of(models, preset, finetune)
     takes_shape = [model for model in lineup.models.values() if model.takes_shape]  # the others get such rows flat
     encoded = clone(template).set_params(model=next(iter(takes_shape), None)).encode(X, y, sample_weight, groups, time)
     validator = Validator.of(template, encoded, folds, repeats, test_share, metric)

@@ -66,14 +66,16 @@ class Blend:
 
     def fitted(self, validator: Validator, metrics: Mapping[str, Any]) -> Classifier:
         """Return the ensemble as its fit would give it: from the folds' own models, where those are the same."""
-        encoded, held_out = validator.encoded, self.trial.evaluation.held_out
+        encoded = validator.encoded
+        held_out = self.trial.evaluation.held_out
         # Each part of the rows was blended by weights of its own, which differ by chance from the final ones.
         log_proba = rescaled(held_out.log_proba, held_out.log_proba, self.by_final_weights, held_out.weight)
         pipeline = None
         if self.folds > 1:
             kept = [[each.module for each in member.results.pipelines[: self.folds]] for member in self.members]
             with quiet(UserWarning):
-                recipe, data = self.trial.classifier.recipe(encoded), encoded.dataset(validator.run)
+                recipe = self.trial.classifier.recipe(encoded)
+                data = encoded.dataset(validator.run)
                 model: Any = clone(recipe.model).learn(data.constrained(recipe.monotone), kept)  # and fits any not kept
             pipeline = Pipeline(encoded.schema, nn.Sequential(model).eval())
             if encoded.sample:
@@ -92,7 +94,8 @@ def _sizes(pool: Sequence[Trial], folds: int, validator: Validator) -> Sizes:
 
 
 def _best_of_each_model(trials: Sequence[Trial]) -> list[Trial]:
-    taken, pool = Counter[str](), []
+    taken = Counter[str]()
+    pool = []
     for trial in sorted(trials, key=lambda trial: trial.score.log_loss.sum()):
         taken[trial.name] += 1
         if taken[trial.name] <= _OF_EACH_MODEL:
@@ -102,7 +105,8 @@ def _best_of_each_model(trials: Sequence[Trial]) -> list[Trial]:
 
 def _reusable_folds(validator: Validator) -> int:
     """Return the number of folds if `Dataset.folds` makes the same ones, and else 1, for fits to all rows."""
-    splits, rows = validator.splits, validator.splits.rows
+    splits = validator.splits
+    rows = validator.splits.rows
     folds = len(splits) // splits.repeats
     has_every_row = rows.time is None and (rows.weight is None or bool(rows.weight.all()))
     is_usual = splits.method == "kfold" and splits.seed == validator.run.seed and folds <= MOST_KEPT

@@ -26,7 +26,8 @@ def combinations(classifier: Classifier, grid: Any) -> list[tuple[dict[str, Any]
 
 
 def _parameter(classifier: Classifier, name: Any) -> str:
-    known, path = classifier.get_params(), str(name).replace(".", "__")
+    known = classifier.get_params()
+    path = str(name).replace(".", "__")
     key = f"model__{path}" if f"model__{path}" in known else path
     if key not in known:
         options = [each.removeprefix("model__") for each in known if "__" in each]
@@ -40,6 +41,7 @@ def _parameter(classifier: Classifier, name: Any) -> str:
 
 def _values(name: Any, given: Any) -> list[Any]:
     listed = given.tolist() if hasattr(given, "tolist") else given
-    if not (values := list(listed) if isinstance(listed, list | tuple | range) else [listed]):
+    values = list(listed) if isinstance(listed, list | tuple | range) else [listed]
+    if not values:
         raise InputError(f"{option('grid')} has no value for {name!r}. Give some.")
     return values

@@ -87,7 +87,8 @@ def select_order(
             or "auto" for the model's own grid. The other arguments are those of `cross_validate`.
     """
     if isinstance(y, dict):  # after a dataset, which has its labels
-        y, grid = None, y
+        grid = y
+        y = None
     classifier = as_classifier(classifier)
     encoded = classifier.encode(X, y, sample_weight, groups, time)
     validator = Validator.of(classifier, encoded, folds, repeats, test_share, metric)

@@ -20,9 +20,11 @@ def summary(evaluation: Evaluation) -> dict[str, Any]:
     row["log_loss"] = headline["log_loss"]
     row["risk_low"], row["risk_high"] = headline["risk_interval"]
     row["accuracy_low"], row["accuracy_high"] = headline["accuracy_interval"]
-    if name := headline.get("metric"):
+    name = headline.get("metric")
+    if name:
         row |= {"metric": name, name: headline[name]}
-    if training := evaluation.training:
+    training = evaluation.training
+    if training:
         row["training_error"] = float(np.average(~training.right, weights=training.rows.weight))
         is_defined = math.isfinite(training.loss)
         row[f"training_{training.scorer.name}"] = training.scorer.sign * training.loss if is_defined else math.nan
@@ -49,7 +51,8 @@ class Entry:
 
 def leaderboard(entries: Sequence[Entry]) -> pd.DataFrame:
     """Take the entries in the order of their ranks. References and those with no result go to the end."""
-    entries, rows = sorted(entries, key=lambda entry: (bool(entry.reason), entry.is_reference)), []
+    entries = sorted(entries, key=lambda entry: (bool(entry.reason), entry.is_reference))
+    rows = []
     best = entries[0].losses
     for rank, entry in enumerate(entries, 1):
         p_value = None

@@ -68,13 +68,16 @@ def correction(winner: Evaluation, scores: Sequence[Score], seed: int) -> dict[s
     since each of two units has trained the model that scores the other, and so their luck goes together.
     """
     rivals = [scores[at] for at in _rivals(scores)]
-    sign, name = winner.scorer.sign, winner.scorer.name
-    accuracy, loss = winner.headline["accuracy"], winner.loss
+    sign = winner.scorer.sign
+    name = winner.scorer.name
+    accuracy = winner.headline["accuracy"]
+    loss = winner.loss
     least, most = sorted(sign * end for end in winner.headline["interval"])
     if len(rivals) > 1 and (units := len(rivals[0].size)) > 1:
         samples = int(np.clip(1_000_000 // units, 50, 1000))
         drawn = np.random.default_rng(seed).multinomial(units, np.full(units, 1 / units), samples).astype(float)
-        winners, left_out = [rivals[at] for at in _keys(rivals, drawn).argmin(1)], drawn == 0
+        winners = [rivals[at] for at in _keys(rivals, drawn).argmin(1)]
+        left_out = drawn == 0
         sizes = left_out @ rivals[0].size
         accuracy = min(accuracy, float((np.stack([each.right for each in winners]) * left_out).sum() / sizes.sum()))
         losses = (np.stack([each.loss for each in winners]) * left_out).sum(1)
@@ -134,7 +137,8 @@ def _p_values(differences: np.ndarray, drawn: np.ndarray) -> np.ndarray:
 
 def _not_measurably_worse(losses: np.ndarray, totals: np.ndarray, drawn: np.ndarray) -> np.ndarray:
     """Test each score against its sample's least."""
-    leaders, is_equal = totals.argmin(1), np.empty(totals.shape, bool)
+    leaders = totals.argmin(1)
+    is_equal = np.empty(totals.shape, bool)
     for leader in np.unique(leaders):
         samples = leaders == leader
         is_equal[samples] = _p_values(losses - losses[leader], drawn[samples]) >= LEVEL

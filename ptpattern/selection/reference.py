@@ -50,13 +50,16 @@ class Reference(Model):
         return table
 
     def _fit(self, data: Dataset) -> None:
-        rows, self._columns, estimator = data.whole(type(self.estimator).__name__), data.columns, clone(self.estimator)
+        rows = data.whole(type(self.estimator).__name__)
+        self._columns = data.columns
+        estimator = clone(self.estimator)
         key = f"{estimator.steps[-1][0]}__sample_weight" if isinstance(estimator, Pipeline) else "sample_weight"
         weights = {} if rows.weight is None else {key: rows.weight.numpy(force=True)}
         self.estimator_ = estimator.fit(self._table(rows.x), rows.y.numpy(force=True), **weights)
 
     def scores(self, x: Tensor) -> Tensor:
-        estimator, table = self.estimator_, self._table(x)
+        estimator = self.estimator_
+        table = self._table(x)
         if not self.tempered:
             scores = np.log(estimator.predict_proba(table).astype(float).clip(min=1e-16))
         elif hasattr(estimator, "decision_function"):
@@ -70,7 +73,8 @@ class Reference(Model):
 def reference_entry(name: str, estimator: Any, template: Classifier, validator: Validator) -> Entry:
     """Its time is that of a fold, with its predictions."""
     options = {"model": Reference(estimator), "features": encoders_among(template.features), "finetuning": False}
-    classifier, start = clone(template).set_params(**options, monotone=None), time.perf_counter()
+    classifier = clone(template).set_params(**options, monotone=None)
+    start = time.perf_counter()
     try:
         evaluation = validator.evaluate(classifier, *validator.predict([classifier], on_fold=lambda: None))
     except Exception as error:  # whatever it is, the others stand

@@ -138,7 +138,8 @@ class Search:
     def _status(self, candidate: Candidate) -> str:
         if not (self.is_comparison and self.trials):
             return ""
-        leader, scorer = min(self.trials, key=lambda trial: trial.evaluation.loss), self.validator.scorer
+        leader = min(self.trials, key=lambda trial: trial.evaluation.loss)
+        scorer = self.validator.scorer
         return f"{candidate.name}; {leader.name} leads, {scorer.name} {scorer.sign * leader.evaluation.loss:.4f}"
 
     def _timed_validator(self, tuned: Iterable[str] = ()) -> Validator:
@@ -150,12 +151,15 @@ class Search:
 
     def _try(self, candidate: Candidate, show: Callable[[float], None]) -> None:
         show(0)
-        settings, folds = _settings(candidate, self._timed_validator()), len(self.validator.splits)
+        settings = _settings(candidate, self._timed_validator())
+        folds = len(self.validator.splits)
         self.planned[candidate.name] += len(settings) - 1
-        done, trials = itertools.count(1), {}
+        done = itertools.count(1)
+        trials = {}
         try:
             for batch in _batches(settings):
-                validator, start = self._timed_validator(settings[batch[0]][0]), time.perf_counter()
+                validator = self._timed_validator(settings[batch[0]][0])
+                start = time.perf_counter()
                 every_result = validator.predict(
                     [settings[at][1] for at in batch],
                     lambda: show(next(done) / (folds * len(settings))),
@@ -173,11 +177,14 @@ class Search:
 
 def _settings(candidate: Candidate, validator: Validator) -> list[Setting]:
     classifier = clone(candidate.classifier).set_params(model=clone(candidate.classifier.chosen_model()))
-    model, scorer, grid = classifier.chosen_model(), validator.scorer, candidate.grid
+    model = classifier.chosen_model()
+    scorer = validator.scorer
+    grid = candidate.grid
     if model.stops_early and model.options()["metric"] is None and scorer != RISK and scorer.is_named:
         model.set_params(metric=scorer.name)
     if isinstance(grid, str) and grid == "auto":
-        schema, data = validator.encoded.schema, validator.encoded.dataset(validator.run)
+        schema = validator.encoded.schema
+        data = validator.encoded.dataset(validator.run)
         with quiet():
             grid = model.grid(Pipeline.prepare(schema, classifier.features, model, data)[1])
         grid = {name: values for name, values in grid.items() if name not in candidate.fixed}

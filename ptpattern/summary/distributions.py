@@ -29,15 +29,19 @@ class Distributions(BaseModule, name="distributions"):
             codes, sizes = np.unique(x[~np.isnan(x[:, column]), column], return_counts=True)
             commonest = codes[np.argsort(-sizes, kind="stable")[: CUTS - 1]]
             cuts[column, : len(commonest)] = commonest
-        self.cuts_, self.symbolic_ = torch.from_numpy(cuts), columns.symbolic
+        self.cuts_ = torch.from_numpy(cuts)
+        self.symbolic_ = columns.symbolic
         self.rows_: float = len(x)
         self.counts_ = torch.from_numpy(self.count(x)).int()
         return self
 
     def events(self, x: np.ndarray) -> Iterator[np.ndarray]:
         """Yield, for each of the K + 1 events, the (N, D) mask of the cells of some encoded rows that are in it."""
-        cuts, symbolic, is_missing = self.cuts_.numpy(), self.symbolic_, np.isnan(x)
-        codes, is_other = x[:, symbolic], ~is_missing[:, symbolic]
+        cuts = self.cuts_.numpy()
+        symbolic = self.symbolic_
+        is_missing = np.isnan(x)
+        codes = x[:, symbolic]
+        is_other = ~is_missing[:, symbolic]
         for number, cut in enumerate(cuts.T, 1):
             mask = x <= cut
             mask[:, symbolic] = is_other if number == CUTS else codes == cut[symbolic]
@@ -66,11 +70,13 @@ def typical_rows(x: np.ndarray, columns: Columns) -> Tensor:
     Each column is cut into equal slices, and a slice gives its mean, or its middle symbol. The slices are dealt in the
     order that the first rows of x have in that column, which keeps the columns' correlations.
     """
-    ordered, filled = np.sort(x, 0), (~np.isnan(x)).sum(0)
+    ordered = np.sort(x, 0)
+    filled = (~np.isnan(x)).sum(0)
     middle_ranks = ((np.arange(TYPICAL_ROWS)[:, None] + 0.5) / TYPICAL_ROWS * filled).astype(int)
     middle = np.take_along_axis(ordered, middle_ranks, 0)
     centred = np.nan_to_num(ordered - middle[TYPICAL_ROWS // 2])
-    size, rank = filled / TYPICAL_ROWS, np.arange(len(x))[:, None]
+    size = filled / TYPICAL_ROWS
+    rank = np.arange(len(x))[:, None]
     slices = np.empty_like(middle)
     for number in range(TYPICAL_ROWS):  # each is summed alone, or a wild value would swallow the others' digits
         share = (np.minimum(rank + 1, (number + 1) * size) - np.maximum(rank, number * size)).clip(min=0)

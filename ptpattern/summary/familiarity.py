@@ -20,7 +20,8 @@ from ptpattern.schema import Schema
 from ptpattern.summary.distributions import Distributions
 from ptpattern.training.batches import InnerSplit
 
-_MOST_CENTERS, _MOST_CELLS = 128, 2**15
+_MOST_CENTERS = 128
+_MOST_CELLS = 2**15
 _FEWEST = 3  # rows of a centre; one or two are outliers themselves
 _MOST_DISTANCES = 4096
 _SYMBOL = 1.5  # the length of a symbol's 0/1 column, or a gap's, in the units of the numbers
@@ -36,14 +37,16 @@ class Familiarity(BaseModule, name="familiarity"):
 
     def fit(self, rows: Rows, schema: Schema, distributions: Distributions) -> Self:
         split = InnerSplit(Dataset([rows], schema.columns, run=Run(CPU)), 0, slices=2)
-        placing, judged = split.kept().parts[0].x, split.held_out()
+        placing = split.kept().parts[0].x
+        judged = split.held_out()
         self._place_columns(placing, schema, distributions)
         self.centers_ = _centers(self._embedded(placing)).float()
         self.distances_ = self(judged.x if judged else placing[:0])[:_MOST_DISTANCES].float()
         return self
 
     def _place_columns(self, x: Tensor, schema: Schema, distributions: Distributions) -> None:
-        columns, dates = schema.columns, set(schema.dates)
+        columns = schema.columns
+        dates = set(schema.dates)
         self.numbers_ = x.new_tensor(
             [at for at in columns.numbers if columns.names[at] not in dates], dtype=torch.int64
         )
@@ -57,7 +60,8 @@ class Familiarity(BaseModule, name="familiarity"):
         self.gap_ = (_SYMBOL * (1 - x.isnan().double().mean(0))).square().float()
 
     def _embedded(self, x: Tensor) -> Tensor:
-        z, limit = self.scaler_(x[:, self.numbers_]), self.limit_.double()
+        z = self.scaler_(x[:, self.numbers_])
+        limit = self.limit_.double()
         size = torch.where(z.isnan(), 0, z).abs().minimum(limit)
         # The long tail of one column must not drown a pattern that is strange in many.
         size = (size + (size.square() + 1).sqrt()).log() + (size - _WILD).relu()
@@ -71,7 +75,8 @@ class Familiarity(BaseModule, name="familiarity"):
         size = block_rows(self.centers_.shape[0] + self.centers_.shape[1], CPU)
         if not torch.compiler.is_exporting() and len(x) > size:
             return torch.cat([self(block) for block in x.split(size)])
-        z, centers = self._embedded(x.double()), self.centers_.double()
+        z = self._embedded(x.double())
+        centers = self.centers_.double()
         nearest = (centers.square().sum(1) - 2 * z @ centers.T).amin(1) + z.square().sum(1)
         return nearest + x.isnan().double() @ self.gap_.double()
 
@@ -85,7 +90,8 @@ class Familiarity(BaseModule, name="familiarity"):
         """Return the distance that familiar rows reach at this rate, or a little less often, as few rows tell it."""
         distances = self.distances_.double().numpy()
         options = Ranking.of(distances, np.ones(len(distances))).false_alarms(margin=1)
-        if (threshold := options.first_within(rate)) is None:
+        threshold = options.first_within(rate)
+        if threshold is None:
             asked = f"{option('unfamiliar')} asks for {rate:g}, which takes {rows_needed(rate):,} held-out rows"
             best = f"Ask for {options.least_rate:g} or more" if options.least_rate < 1 else "Use more rows"
             raise InputError(f"{asked}, but there are {len(distances):,}. {best}.")
@@ -99,8 +105,11 @@ def _origin_and_unit(x: np.ndarray) -> tuple[Tensor, Tensor]:
     x = x.copy()
     x[:, np.isnan(x).all(0)] = 0
     ends = quantiles(torch.from_numpy(x), None, [0, 0.002, 0.998, 1]).numpy()
-    least, greatest, varies = ends[0], ends[3], ends[2] > ends[1]
-    low, high = np.where(varies, ends[1], least), np.where(varies, ends[2], greatest)
+    least = ends[0]
+    greatest = ends[3]
+    varies = ends[2] > ends[1]
+    low = np.where(varies, ends[1], least)
+    high = np.where(varies, ends[2], greatest)
     usual, reach = x.clip(low, high) - low, np.minimum(greatest - least, 5 * (high - low))  # without a stray 99999
     return torch.from_numpy(low + np.nanmean(usual, 0)), torch.from_numpy(np.maximum(np.nanstd(usual, 0), reach / 3))
 

@@ -56,7 +56,8 @@ def design_effect(events: Iterable[np.ndarray], group: np.ndarray) -> np.ndarray
     """Return (D,): how many times the groups raise the variance of the shares of each column's events."""
     order = np.argsort(group, kind="stable")
     starts = np.unique(group[order], return_index=True)[1]
-    of_groups, of_rows = 0.0, 0.0
+    of_groups = 0.0
+    of_rows = 0.0
     for mask in events:
         residuals = mask[order] - mask.mean(0)
         of_groups += np.square(np.add.reduceat(residuals, starts)).sum(0)
@@ -81,7 +82,9 @@ class SampleDesign(BaseModule, name="sample_design"):
 
     def fit(self, rows: Rows, total: int, distributions: Distributions, dates: list[int]) -> Self:
         """Take a sample of `total` rows."""
-        x, y, weight = rows.x.numpy(), rows.y.numpy(), rows.weights.numpy()
+        x = rows.x.numpy()
+        y = rows.y.numpy()
+        weight = rows.weights.numpy()
         classes = int(y.max()) + 1
         of_classes = classes_as_events(y, classes)
         matter = weights_matter(chain(of_classes, distributions.events(x)), weight)
@@ -95,7 +98,8 @@ class SampleDesign(BaseModule, name="sample_design"):
         def in_all_rows(effect: np.ndarray) -> np.ndarray:
             return 1 + (effect - 1) * total / len(y)  # a sample has only part of each group
 
-        of_columns, self.of_classes_ = np.ones(x.shape[1]), 1.0
+        of_columns = np.ones(x.shape[1])
+        self.of_classes_ = 1.0
         if rows.group is not None:
             of_columns = in_all_rows(design_effect(distributions.events(x), rows.group.numpy()))
             self.of_classes_ = float(in_all_rows(design_effect(of_classes, rows.group.numpy())).max())

@@ -21,7 +21,9 @@ from ptpattern.summary.distributions import Distributions, typical_rows
 from ptpattern.summary.familiarity import Familiarity
 from ptpattern.summary.sample_design import SampleDesign
 
-_MOST_ROWS, _MOST_CELLS, _FEWEST_ROWS = 8192, 2**19, 512
+_MOST_ROWS = 8192
+_MOST_CELLS = 2**19
+_FEWEST_ROWS = 512
 _MARKED = 128  # rows
 NO_SUMMARY = (
     f"This model has no summary of its training rows: its items have over {LARGE_ARRAY:,} numbers, or its file is "
@@ -47,7 +49,8 @@ class TrainingSummary:
     def warn_of_training_rows(self, x: Inputs, consequence: str) -> bool:
         """Say whether it has warned."""
         found = int(np.isin(self.marks.numpy(), blockwise(lambda block: torch.from_numpy(_marks(block)), x)).sum())
-        if are_many := found >= 5 and found / len(self.marks) * self.rows >= min(len(x), self.rows) / 2:
+        are_many = found >= 5 and found / len(self.marks) * self.rows >= min(len(x), self.rows) / 2
+        if are_many:
             caution(f"many of these rows were training rows, so {consequence}. Use rows that the model has not seen.")
         return are_many
 
@@ -76,7 +79,8 @@ class TrainingSample:
         return self.copied if self.is_drawn else _drawn(self.copied, _room(self.schema))
 
     def __add__(self, other: Self) -> Self:
-        total, generator = self.total + other.total, np.random.default_rng(self.total)
+        total = self.total + other.total
+        generator = np.random.default_rng(self.total)
         size = min(total, _room(self.schema))
         own = int(generator.binomial(size, self.total / total))
         own = max(min(own, len(self.rows)), size - len(other.rows))
@@ -86,7 +90,8 @@ class TrainingSample:
 
     @cached_property
     def summary(self) -> TrainingSummary:
-        x, columns = self.rows.x.double(), self.schema.columns
+        x = self.rows.x.double()
+        columns = self.schema.columns
         rows = replace(self.rows, x=x, y=torch.zeros_like(self.rows.y), weight=None)
         marks = _marks(x)
         are_distinct = len(np.unique(marks)) >= 0.95 * len(marks)

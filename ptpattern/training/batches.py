@@ -37,8 +37,11 @@ class InnerSplit:
     def _divided(self, part: Rows, number: int) -> tuple[Tensor, Tensor]:
         if self.held is None:
             return torch.from_numpy(np.ones(len(part), bool)), torch.from_numpy(np.zeros(len(part), bool))
-        splitter, count = self.data.splitter(part), max(self.slices, len(self.data) // _MOST_HELD)
-        y, unit, time = splitter.y, splitter.unit, splitter.time
+        splitter = self.data.splitter(part)
+        count = max(self.slices, len(self.data) // _MOST_HELD)
+        y = splitter.y
+        unit = splitter.unit
+        time = splitter.time
         slices = splitter.parts(count, self.data.run.library_seed(1, number))
         held = next(islice(cycle(slices), self.held % count, None))
         kept = ~held if time is None else time < time[held].min()
@@ -73,9 +76,11 @@ class InnerSplit:
                 shuffles = [torch.randperm(len(kept), generator=generator, device="cpu") for _ in range(epochs)]
                 order = kept[torch.cat(shuffles)]
                 while len(order):
-                    taken, order = order[:wanted], order[wanted:]
+                    taken = order[:wanted]
+                    order = order[wanted:]
                     blocks += self._read(part, taken)
                     wanted = size - sum(map(len, blocks))
                     if not wanted:
                         yield blocks[0] if len(blocks) == 1 else Rows.joined(blocks, size)
-                        blocks, wanted = [], size
+                        blocks = []
+                        wanted = size

@@ -22,7 +22,8 @@ _FIRST_STATES: WeakKeyDictionary[Callback, dict[str, Any]] = WeakKeyDictionary()
 
 class FitCallbacks:
     def __init__(self, tools: UserCallbacks, run: Run) -> None:
-        self.tools, self.run = tools, run
+        self.tools = tools
+        self.run = run
         self.metrics = {name: metric.clone().to(run.device) for name, metric in (tools.metrics or {}).items()}
         self.name = "final" if run.fold is None else f"fold_{run.fold}"
         self.folder = Path(tools.log_dir, self.name).expanduser() if tools.log_dir else None  # for callbacks' files
@@ -46,14 +47,16 @@ class FitCallbacks:
             return callback
         if callback not in _FIRST_STATES:
             _FIRST_STATES[callback] = copy.deepcopy(vars(callback))
-        first, named = _FIRST_STATES[callback], inspect.signature(type(callback)).parameters.keys() - state.keys()
+        first = _FIRST_STATES[callback]
+        named = inspect.signature(type(callback)).parameters.keys() - state.keys()
         options = {name: getattr(callback, name) for name in named if first.get(name) is not None}
         own = callback if self.run.fold is None else copy.copy(callback)
         own.__dict__ = copy.deepcopy(first) | options
         return own
 
     def _logger(self) -> Logger | None:
-        given, folder = self.tools.logger, Path(self.tools.log_dir or "logs").expanduser()
+        given = self.tools.logger
+        folder = Path(self.tools.log_dir or "logs").expanduser()
         if not isinstance(given, str | Logger | None):
             raise InputError(f"{option('logger')} is a {type(given).__name__}. Give one of lightning.pytorch.loggers.")
         if not isinstance(given, str):
@@ -72,7 +75,8 @@ class FitCallbacks:
 
     def measured(self, log_posterior: Tensor, y: Tensor) -> dict[str, float]:
         """Return the user's metrics of held-out rows."""
-        figures, probabilities = {}, log_posterior.float().exp()
+        figures = {}
+        probabilities = log_posterior.float().exp()
         self.tools.used.add("metrics")
         for name, metric in self.metrics.items():
             metric.reset()

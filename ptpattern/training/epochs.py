@@ -66,7 +66,9 @@ class Trained(nn.Module):
 
     def __init__(self, module: nn.Module, head: nn.Module | None, loss: Any) -> None:
         super().__init__()
-        self.module, self.head, self.loss = module, head, loss
+        self.module = module
+        self.head = head
+        self.loss = loss
 
 
 class EpochTraining(TrainingTask):
@@ -121,7 +123,8 @@ class EpochTraining(TrainingTask):
             raise InputError("network: the rows have weights, which the module's own training_step would not see.")
 
     def configure_optimizers(self) -> dict[str, Any]:
-        options, steps = self.options, self.epoch_steps * self.rounds
+        options = self.options
+        steps = self.epoch_steps * self.rounds
         parameters = [each for each in self.network.parameters() if each.requires_grad]
         if not parameters:
             raise InputError("the network has no parameter to train. Give it some, or use it before fitting a model.")
@@ -140,7 +143,8 @@ class EpochTraining(TrainingTask):
             return {"optimizer": optimizer}
         else:  # it goes by the batches, as a step may add up several
             cycle = Schedule(steps, self.batch_size, learning_rate=1)
-            scheduler, interval = lr_scheduler.LambdaLR(optimizer, lambda step: cycle.rate(self.drawn)), "step"
+            scheduler = lr_scheduler.LambdaLR(optimizer, lambda step: cycle.rate(self.drawn))
+            interval = "step"
         stepping = {"scheduler": scheduler, "interval": interval, "monitor": "val_loss" if self.held else "train_loss"}
         return {"optimizer": optimizer, "lr_scheduler": stepping}
 
@@ -215,7 +219,9 @@ class EpochTraining(TrainingTask):
 
     def _batch(self, rows: Rows, augment: Augment | None) -> Any:
         """Return (x, y), with any weights after those; or the one dict that the user's own steps expect."""
-        x, y, source = self.inputs(rows.x), rows.y, self.split.data.source
+        x = self.inputs(rows.x)
+        y = rows.y
+        source = self.split.data.source
         if augment:
             x, y = augment(x, y)
         if source and source.first.label_key and "training_step" in self.left_to_module:
@@ -249,14 +255,16 @@ class EpochTraining(TrainingTask):
         for buffer in self.network.buffers() if self.run.distributed else ():
             torch.distributed.broadcast(buffer, 0)  # each process has its own running means
         self.last_checksum = self._checksum()
-        if not (rows := self.held):
+        rows = self.held
+        if not rows:
             return {}
         logits = self.held_out_logits()
         self.judged = logits.float().log_softmax(1), rows.y
         wrong = (logits.argmax(1) != rows.y).double() @ rows.weights / rows.weights.sum()
         loss, error = torch.stack([self._loss(logits, rows.y, rows.weight).double(), wrong]).tolist()
         if loss < self.least_loss or number >= self.rounds:  # a callback adds an epoch for weights that it has averaged
-            self.least_loss, self.best = loss, {name: each.clone() for name, each in self._tensors().items()}
+            self.best = {name: each.clone() for name, each in self._tensors().items()}
+            self.least_loss = loss
         return {"validation_loss": loss, "validation_error": error}
 
     def _tensors(self) -> dict[str, Tensor]:

@@ -21,7 +21,8 @@ class TrainingModule(LightningModule):
     def __init__(self, task: TrainingTask) -> None:
         super().__init__()
         self.automatic_optimization = False  # a Lightning step costs as much as a small network's, so one holds many
-        self.task, self.method = task, task.optimizer()
+        self.task = task
+        self.method = task.optimizer()
 
     def cpu(self) -> Self:
         """Lightning ends a fit with this, but the model is to stay where it was trained."""

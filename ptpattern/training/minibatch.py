@@ -78,7 +78,8 @@ class MinibatchTraining(TrainingTask):
         while self.drawn < min(schedule.steps, (number + 1) * schedule.round_steps):
             round_end = (self.drawn // schedule.round_steps + 1) * schedule.round_steps
             steps = range(self.drawn, min(self.drawn + self.chunk, round_end, schedule.steps))
-            drawn, self.drawn = [next(draws) for draws in self.draws], steps.stop
+            drawn = [next(draws) for draws in self.draws]
+            self.drawn = steps.stop
             if steps.start >= number * schedule.round_steps:  # a resumed training passes over the earlier batches
                 # The rows are stacked a step at a time, so that the step finds them in the cache.
                 x = map(torch.stack, zip(*(rows.x.split(schedule.batch_size) for rows in drawn), strict=True))
@@ -88,7 +89,8 @@ class MinibatchTraining(TrainingTask):
                 yield steps, x, y, weight
 
     def step(self, batch: Any, optimizer: Any, backward: Callable[..., None]) -> Tensor:
-        share, losses = self.run.share, []
+        share = self.run.share
+        losses = []
         steps, rows, labels, weights = batch
         # DDP averages over the processes, each of which has a share of the sum.
         labels, weights = (part[: len(steps), :, share].flatten(1) for part in (labels, weights * (share.step or 1)))

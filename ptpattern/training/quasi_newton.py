@@ -44,7 +44,9 @@ class QuasiNewton(TrainingTask):
 
     def __init__(self, run: Run, objective: Objective, start: Tensor, iterations: int, tol: float) -> None:
         super().__init__(run, rounds=math.ceil(iterations / _ROUND))
-        self.objective, self.iterations, self.tol = objective, iterations, tol
+        self.objective = objective
+        self.iterations = iterations
+        self.tol = tol
         self.register_buffer("point", start.clone())
 
     def step(self, batch: int, optimizer: Any, backward: Callable[..., None]) -> Tensor:
@@ -62,7 +64,8 @@ class SignedQuasiNewton(QuasiNewton):
         self, run: Run, objective: Objective, start: Tensor, iterations: int, tol: float, signs: Sequence[int]
     ) -> None:
         super().__init__(run, objective, start, iterations, tol)
-        self.rounds, self.signs = 1, signs
+        self.rounds = 1
+        self.signs = signs
 
     @torch.no_grad()
     def step(self, batch: int, optimizer: Any, backward: Callable[..., None]) -> Tensor:
@@ -74,7 +77,8 @@ class SignedQuasiNewton(QuasiNewton):
             values.append(float(value))
             return values[-1], (gradient * flips)[0].cpu().numpy()
 
-        start, least = (self.point * flips)[0].cpu().numpy(), [0 if sign else None for sign in self.signs]
+        start = (self.point * flips)[0].cpu().numpy()
+        least = [0 if sign else None for sign in self.signs]
         limits = {"maxfun": self.iterations, "gtol": self.tol / 10, "ftol": self.objective.rounding}
         self.point.copy_(flips * flips.new_tensor(minimum(loss_and_gradient, start, least, **limits)))
         self.done.fill_(len(values) <= self.iterations)
@@ -86,14 +90,18 @@ class _Search:
 
     def __init__(self, objective: Objective, point: Tensor) -> None:
         value, gradient = objective.evaluate(point)
-        self.objective, self.shape, self.whiten = objective, point.shape, objective.whitening(point, gradient)
-        self.point, self.gradient = point.flatten(), gradient.flatten()
+        self.objective = objective
+        self.shape = point.shape
+        self.whiten = objective.whitening(point, gradient)
+        self.point = point.flatten()
+        self.gradient = gradient.flatten()
         self.value, self.size = torch.stack([value, self._whitened(gradient).abs().max()]).tolist()
         self.steps = self.changes = point.new_empty(0, point.numel())  # the latest, and those of the gradient
 
     def run(self, iterations: int, tol: float) -> bool:
         """Return whether the whitened gradient or the value has fallen to `tol`, or as far as rounding lets it."""
-        least, idle = self.size, 0
+        least = self.size
+        idle = 0
         for iteration in range(iterations):
             if min(self.size, self.value) <= tol or idle == _PATIENCE:
                 return True
@@ -102,7 +110,8 @@ class _Search:
             before = self.value
             self._advance(self._direction())
             progress = self.size < 0.9 * least or self.value < before - self.objective.rounding * before
-            least, idle = min(least, self.size), 0 if progress else idle + 1
+            least = min(least, self.size)
+            idle = 0 if progress else idle + 1
         return min(self.size, self.value) <= tol
 
     def _whitened(self, gradient: Tensor) -> Tensor:
@@ -114,7 +123,8 @@ class _Search:
 
     def _direction(self) -> Tensor:
         """L-BFGS round the blocks' Newton step. Each of its two loops is one triangular system."""
-        steps, changes = self.steps, self.changes
+        steps = self.steps
+        changes = self.changes
         if not steps.shape[0]:
             return self._newton_step(self.gradient)
         products = steps @ changes.T
@@ -142,11 +152,15 @@ class _Search:
                 if new_slope > slope:
                     self.steps = torch.cat([self.steps[1 - _MEMORY :], step[None]])
                     self.changes = torch.cat([self.changes[1 - _MEMORY :], (gradient - self.gradient)[None]])
-                self.point, self.gradient, self.value, self.size = point, gradient, value, size
+                self.point = point
+                self.gradient = gradient
+                self.value = value
+                self.size = size
                 return
             vertex = slope / (2 * (slope - rise))  # of the parabola through what is known
             step = step * (min(0.5, vertex) if vertex > 0.1 else 0.1)
-        self.steps, self.changes = self.steps[:0], self.changes[:0]
+        self.steps = self.steps[:0]
+        self.changes = self.changes[:0]
 
 
 def _times(blocks: Tensor, rows: Tensor) -> Tensor:

@@ -44,12 +44,14 @@ class StackedTraining(MinibatchTraining):
         stops: bool,
         metric: str | None = None,
     ) -> None:
-        size, device = members * restarts, datasets[0].run.device
+        size = members * restarts
+        device = datasets[0].run.device
         own_slices = [0 if datasets[0].is_timed else index // restarts for index in range(size)]  # or the latest rows
         held = own_slices if stops or restarts > 1 else [None] * size
         splits = [InnerSplit(data, number) for data in datasets for number in held]
         super().__init__(splits, list(range(size)) * len(datasets), schedule)
-        self.network, self.stops_early = network, stops
+        self.network = network
+        self.stops_early = stops
         self.metric = None if metric == "log_loss" else metric
         self.shape = len(datasets), members, restarts
         self.ceiling = 1000 * math.log(len(datasets[0].classes) + 1)
@@ -60,7 +62,8 @@ class StackedTraining(MinibatchTraining):
         self.weight = torch.zeros(len(splits), longest, device=device)
         for index, rows in enumerate(slices):
             if rows:
-                self.x[index, : len(rows)], self.y[index, : len(rows)] = rows.x, rows.y
+                self.x[index, : len(rows)] = rows.x
+                self.y[index, : len(rows)] = rows.y
                 self.weight[index, : len(rows)] = rows.weights / self.mean_weight[index]
         self.register_buffer("best", self._flat())
         self.register_buffer("best_loss", torch.full((len(datasets),), math.inf, device=device))
@@ -109,16 +112,15 @@ class StackedTraining(MinibatchTraining):
 
     def _metric_losses(self, scores: Tensor, sharpness: Tensor) -> Tensor:
         """Return each dataset's metric as a loss, from (T, C, V) scores. It is 0 where it is not defined."""
-        name, losses = str(self.metric), []
+        name = str(self.metric)
+        losses = []
         parts = (
             part.cpu().unflatten(0, (self.shape[0], -1)).flatten(1, 2) for part in (scores.mT, self.y, self.weight)
         )
         for logits, y, weight, factor in zip(*parts, sharpness.tolist(), strict=True):
-            posterior, y, weight = (
-                (factor * logits[weight > 0].float()).log_softmax(1),
-                y[weight > 0],
-                weight[weight > 0],
-            )
+            posterior = (factor * logits[weight > 0].float()).log_softmax(1)
+            y = y[weight > 0]
+            weight = weight[weight > 0]
             decided = posterior.argmax(1)
             rows = Predictions(posterior, y.numpy(), weight.double().numpy(), decided.numpy(), (decided != y).numpy())
             losses.append(sign_of_loss(name) * float((rows.share * METRICS[name](rows)).sum()) if len(y) else 0)

@@ -35,7 +35,8 @@ class TrainingTask(nn.Module):
 
     def __init__(self, run: Run, rounds: int) -> None:
         super().__init__()
-        self.run, self.rounds = run, rounds
+        self.run = run
+        self.rounds = rounds
         self.register_buffer("done", torch.zeros((), dtype=torch.bool, device=run.device))
 
     def optimizer(self) -> Optimizer | None:
@@ -90,7 +91,8 @@ class Accumulation(TrainingTask, Generic[T]):
 
     def __init__(self, data: Dataset, statistic: Callable[[Rows], T]) -> None:
         super().__init__(replace(data.run, checkpoints=None), rounds=1)
-        self.data, self.statistic = data, statistic
+        self.data = data
+        self.statistic = statistic
 
     def step(self, batch: Any, optimizer: Any, backward: Callable[..., None]) -> Tensor:
         with torch.no_grad():

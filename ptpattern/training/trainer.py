@@ -199,6 +199,7 @@ def _contained(task: TrainingTask) -> Iterator[None]:
             logger.disabled = True  # setting a level would visit every logger of the program
         if threading.current_thread() is threading.main_thread():
             for number in (signal.SIGINT, signal.SIGTERM):
-                if (handler := signal.getsignal(number)) is not None:
+                handler = signal.getsignal(number)
+                if handler is not None:
                     undo(signal.signal, number, handler)
         yield

@@ -37,14 +37,17 @@ def importance(
     check_option("repeats", repeats, Count)
     check_option("seed", seed, Whole)
     rows = classifier.labelled(X, y, sample_weight)
-    if summary := classifier.training_summary:
+    summary = classifier.training_summary
+    if summary:
         summary.warn_of_training_rows(rows.inputs, "columns that were learnt by heart will seem important")
     return importance_on(classifier, rows, scorer_of(metric, len(classifier.labels_)), repeats, seed)
 
 
 def importance_on(classifier: Classifier, rows: Rows, scorer: Scorer, repeats: int, seed: int) -> pd.DataFrame:
     rows = rows.stacked()
-    x, (names, owner), counts = rows.x.clone(), classifier.schema_.owners, classifier.model_.counts_
+    x = rows.x.clone()
+    names, owner = classifier.schema_.owners
+    counts = classifier.model_.counts_
     decision = classifier.decision_.settled(classifier.scored(x), counts)
 
     def judged() -> Evaluation:
@@ -52,7 +55,9 @@ def importance_on(classifier: Classifier, rows: Rows, scorer: Scorer, repeats: i
         posterior = decision.posterior(held_out.log_proba, counts)
         return Evaluation("test", classifier.labels_, held_out, decision, posterior, scorer, classifier.population)
 
-    intact, generator, lines = judged(), np.random.default_rng(seed), []
+    intact = judged()
+    generator = np.random.default_rng(seed)
+    lines = []
     if not np.isfinite(intact.loss):
         raise InputError(f"{scorer.name} is not defined on these rows. Give rows of each class.")
     shuffles = [torch.from_numpy(generator.permutation(len(x))) for _ in range(repeats)]

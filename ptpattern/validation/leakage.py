@@ -37,8 +37,11 @@ def _share_seen(copy_of: np.ndarray, splits: Splits) -> float:
 
 
 def _warn_of_columns(encoded: EncodedTable, chosen: np.ndarray) -> None:
-    rows, names, classes = encoded.parts[0], encoded.schema.plain.names, encoded.labels.names
-    x, y = rows.x[:, : len(names)].numpy(force=True), rows.y.numpy(force=True)[chosen]
+    rows = encoded.parts[0]
+    names = encoded.schema.plain.names
+    classes = encoded.labels.names
+    x = rows.x[:, : len(names)].numpy(force=True)
+    y = rows.y.numpy(force=True)[chosen]
     screened = x[chosen[:_SCREENED]]
     distinct = _distinct_values(screened)
     repeating = np.flatnonzero(distinct <= 0.75 * len(screened))
@@ -53,7 +56,8 @@ def _warn_of_columns(encoded: EncodedTable, chosen: np.ndarray) -> None:
         caution(f"{found}. {remedy} {option('drop', telling[:8])}. {as_groups}.")
     gappy = [at for at in np.flatnonzero(np.isnan(x.sum(0))) if names[at] not in telling]
     gaps = {names[at]: _class_of_gaps(np.isnan(x[chosen, at]), y) for at in gappy}
-    if found_in := {name: found for name, found in gaps.items() if found}:
+    found_in = {name: found for name, found in gaps.items() if found}
+    if found_in:
         (name, (state, index)), *others = found_in.items()
         likewise = f", and likewise {listing(dict(others))}" if others else ""
         found = f"column {name!r} is {state} only for the class {classes[index]!r}{likewise}"
@@ -66,7 +70,8 @@ def warn_of_overlap(encoded: EncodedTable, test: Rows, name: str) -> None:
         return
     hashes = np.concatenate(list(map(_hashes, encoded.parts)))
     counts = np.unique(hashes, return_counts=True)[1]
-    seen, expected = np.isin(_hashes(test), hashes).mean(), counts[counts > 1].sum() / len(hashes)
+    seen = np.isin(_hashes(test), hashes).mean()
+    expected = counts[counts > 1].sum() / len(hashes)
     if seen - expected >= _MANY_COPIES:
         caution(f"{seen:.0%} of the rows of {name} are training rows too, so its scores may be too good.")
 
@@ -88,9 +93,11 @@ def _names_the_class(x: np.ndarray, y: np.ndarray, slack: int = 0) -> np.ndarray
     With `slack`, it only rules out the columns that clearly do not.
     """
     order = np.argsort(x.T, kind="stable")
-    values, labels = np.take_along_axis(x.T, order, 1), y[order]
+    values = np.take_along_axis(x.T, order, 1)
+    labels = y[order]
     same = (values[:, 1:] == values[:, :-1]) | (np.isnan(values[:, 1:]) & np.isnan(values[:, :-1]))
-    pairs, clashes = same.sum(1), (same & (labels[:, 1:] != labels[:, :-1])).sum(1)
+    pairs = same.sum(1)
+    clashes = (same & (labels[:, 1:] != labels[:, :-1])).sum(1)
     by_chance = pairs * (1 - np.square(np.bincount(y) / len(y)).sum())
     if slack:
         return clashes <= by_chance / 10 + slack
@@ -101,7 +108,8 @@ def _marks_one_class(values: np.ndarray, y: np.ndarray) -> bool:
     """Say whether a column of two values has one of them for just the rows of one class."""
     for marked in (values == values[0], values != values[0]):
         is_class = y == np.bincount(y[marked], minlength=1).argmax()
-        if (fewer := min(is_class.sum(), (~is_class).sum())) >= 20 and (is_class != marked).sum() <= fewer / 50:
+        fewer = min(is_class.sum(), (~is_class).sum())
+        if fewer >= 20 and (is_class != marked).sum() <= fewer / 50:
             return True
     return False
 
@@ -111,7 +119,8 @@ def _class_of_gaps(is_gap: np.ndarray, y: np.ndarray) -> tuple[str, int] | None:
     sizes = np.bincount(y)
     for state, among, least_cover in (("filled", ~is_gap, 0.0), ("empty", is_gap, 0.9)):
         counts = np.bincount(y[among], minlength=len(sizes))
-        top, strays = int(counts.argmax()), counts.sum() - counts.max()
+        top = int(counts.argmax())
+        strays = counts.sum() - counts.max()
         share = sizes[top] / len(y)
         is_chance = share ** counts[top] > 1e-6
         if strays <= counts.sum() * (1 - share) / 50 and counts[top] >= least_cover * sizes[top] and not is_chance:

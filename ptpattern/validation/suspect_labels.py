@@ -13,7 +13,8 @@ from ptpattern.validation.validator import cross_validate
 def suspects(evaluation: Evaluation) -> pd.DataFrame:
     """Return the held-out rows by their positions, the most doubtful first. Repeats are averaged."""
     probabilities = pd.DataFrame(evaluation.posterior.double().exp().numpy()).groupby(evaluation.positions).mean()
-    y, classes = pd.Series(evaluation.rows.y).groupby(evaluation.positions).first(), evaluation.labels.classes
+    y = pd.Series(evaluation.rows.y).groupby(evaluation.positions).first()
+    classes = evaluation.labels.classes
     own = probabilities.to_numpy()[np.arange(len(y)), y]
     table = {"label": classes[y], "suggested": classes[probabilities.to_numpy().argmax(1)], "score": 1 - own}
     return pd.DataFrame(table, y.index).iloc[own.argsort(kind="stable")]

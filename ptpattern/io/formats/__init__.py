@@ -35,13 +35,15 @@ def layout_options(path: Path) -> set[str]:
     if ".arff" in path.name.lower() or is_json_lines(path):
         return {"encoding", "skip"}
     taken = {read_workbook: {"sheet", "header", "skip"}, read_parquet: set(), read_npz: {"sheet"}, read_mat: {"sheet"}}
-    return taken[reader] if (reader := BINARY.get(path.suffix.lower())) else _LAYOUT - {"sheet"}
+    reader = BINARY.get(path.suffix.lower())
+    return taken[reader] if reader else _LAYOUT - {"sheet"}
 
 
 def read_cells(request: ReadRequest) -> Iterator[Cells]:
     """Yield the rows of a file, in pieces of any size."""
     with accessing(request.path, "read"):
-        if not (of_files := is_folder(request.path)):
+        of_files = is_folder(request.path)
+        if not of_files:
             _require_file(request)
     suffix = request.path.suffix.lower()
     if suffix in FOREIGN.split() and not of_files:

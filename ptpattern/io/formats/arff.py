@@ -74,14 +74,16 @@ def _declaration(line: str) -> str:
     """Take dates as strings, and integers as any numbers, or liac-arff would cut their fractions off."""
     line = re.sub(ATTRIBUTE, r"@attribute \1 ", re.sub(r"(?i)^@relation\s+", "@relation ", line))
     line = re.sub(ATTRIBUTE + r"(?<= )date\b.*", r"@attribute \1 string", line)
-    if nominal := re.fullmatch(ATTRIBUTE + r"\{(.*)\}", line):
+    nominal = re.fullmatch(ATTRIBUTE + r"\{(.*)\}", line)
+    if nominal:
         return f"@attribute {nominal[1]} {{{_with_commas(nominal[2])}}}"
     return re.sub(ATTRIBUTE + r"(?<= )(integer|real|numeric)\b.*", r"@attribute \1 numeric", line)
 
 
 def _date_format(declaration: str) -> str | None:
     """A date with weeks or with names of time zones, which strptime lacks, is left as text."""
-    if not (date := re.fullmatch(ATTRIBUTE + r"""(?<=\s)date\b\s*(['"]?)(.*)\2""", declaration)):
+    date = re.fullmatch(ATTRIBUTE + r"""(?<=\s)date\b\s*(['"]?)(.*)\2""", declaration)
+    if not date:
         return None
 
     def code(found: re.Match[str]) -> str:

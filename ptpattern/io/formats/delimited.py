@@ -36,7 +36,8 @@ def read_delimited(head: list[str], file: IO[str], request: ReadRequest) -> Iter
     if "".join(head[:5]).count("\0") * 5 > len("".join(head[:5])):
         raise InputError(f"{request.name} is not plain text. If it is UTF-16, pass {option('encoding', 'utf-16-le')}.")
     if head and (stated := re.fullmatch(r'"?sep=(.)"?\n', head[0])):  # Excel's way to name the separator
-        head, sep = ["\n", *head[1:]], request.options.sep or stated[1]
+        head = ["\n", *head[1:]]
+        sep = request.options.sep or stated[1]
     else:
         sep = request.options.sep or _separator(head, request)
     csv.field_size_limit(max(csv.field_size_limit(), LONGEST_TEXT))
@@ -46,12 +47,15 @@ def read_delimited(head: list[str], file: IO[str], request: ReadRequest) -> Iter
     start = next((row.line for row in splitter.sample(head) if row.line >= layout.start), len(head) + 1)
     doubt = "files with semicolons mostly have decimal commas" if sep == ";" else ""
     size = max(PIECE, PIECE_PER_COLUMN * len(layout.names))
-    text, ahead, cells = "".join(head[start - 1 :]), request.path.stat().st_size, 0
+    text = "".join(head[start - 1 :])
+    ahead = request.path.stat().st_size
+    cells = 0
     while text := "".join([text, file.read(size), file.readline()]):
         text += file.readline() if splitter.tabs and _STRAY_QUOTE.search(text, text.rfind("\n", 0, -1)) else ""
         columns, numbers, start = splitter.split(text, start, file, len(layout.names))
         if request.whole:  # checked at each piece, as a compressed file does not tell its size
-            ahead, held = max(ahead - len(text), 0), len(numbers) * len(columns)
+            ahead = max(ahead - len(text), 0)
+            held = len(numbers) * len(columns)
             cells += held
             need = ahead + BYTES_PER_CELL * (cells + held * ahead / len(text))
             require_memory(need, request.name, STREAM_IT)
@@ -114,10 +118,12 @@ class Splitter:
             numbered = enumerate(io.StringIO(text), start)
             text = "".join("\n" if number in self.request.skipped else line for number, line in numbered)
         text = self._with_plain_quotes(text)
-        if (columns := self._split_regular(text, width)) is not None:
+        columns = self._split_regular(text, width)
+        if columns is not None:
             return columns, np.arange(start, start + len(columns[0])), start + len(columns[0])
         lines = io.StringIO(text).readlines()
-        rows, count = [], len(lines)
+        rows = []
+        count = len(lines)
         for row, end in self._rows(chain(lines[:], _recorded(rest, lines)), start):
             if end > row.line or end == start + len(lines) - 1:
                 self._require_closed_quotes("".join(lines[row.line - start : end - start + 1]), row.line)
@@ -136,7 +142,8 @@ class Splitter:
     def _rows(self, lines: Iterable[str], start: int) -> Iterator[tuple[Row, int]]:
         """Yield each row with the number of its last line."""
         lines = map(self._spaced, lines) if self.sep == " " else lines
-        reader, line = csv.reader(lines, delimiter=self.sep, skipinitialspace=True), start
+        reader = csv.reader(lines, delimiter=self.sep, skipinitialspace=True)
+        line = start
         try:
             for cells in reader:
                 yield Row(line, cells), start + reader.line_num - 1
@@ -147,12 +154,14 @@ class Splitter:
 
     def _split_regular(self, text: str, width: int) -> list[Values] | None:
         text = "".join(map(self._spaced, io.StringIO(text))) if self.sep == " " else text
-        first, last = text[: text.find("\n") + 1] or text, text[text.rfind("\n", 0, -1) + 1 :]
+        first = text[: text.find("\n") + 1] or text
+        last = text[text.rfind("\n", 0, -1) + 1 :]
         quotes = '"' in text
         if quotes and (last.count('"') % 2 or '  "' in text or f'{self.sep} "' in text):
             return None
         names = [str(position) for position in range(max(width, len(next(self._rows([first], 1))[0].cells)))]
-        data, as_text = text.encode(), dict.fromkeys(names, pa.string())
+        data = text.encode()
+        as_text = dict.fromkeys(names, pa.string())
         read = arrow_csv.ReadOptions(column_names=names, block_size=max(len(data) // 4, 2**19, 50 * width))
         parse = arrow_csv.ParseOptions(delimiter=self.sep, newlines_in_values=quotes, ignore_empty_lines=False)
         nulls: dict[str, Any] = {"null_values": [""], "strings_can_be_null": True}

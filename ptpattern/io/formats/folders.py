@@ -19,7 +19,8 @@ from ptpattern.schema.field import Role
 
 Parts = tuple[str, ...]  # of a path
 
-_MOST_FILES, _MOST_TEXT = 2_000_000, 500 * 10**6
+_MOST_FILES = 2_000_000
+_MOST_TEXT = 500 * 10**6
 _SPLITS = ("train", "test", "val", "dev", "eval", "pred")  # the first after training is the test set
 _SPLIT_NAME = re.compile(
     rf"(?i)(?:.*[\W_])?({'|'.join(_SPLITS)})(?:ing|id|idation|uation|ict|ictions?)?(?:[\W_]?(?:set|data|images))?"
@@ -73,7 +74,8 @@ def _listed(path: Path) -> tuple[Path, Kind, list[Parts], list[Parts]]:
         raise InputError(f"{path} is {what} with no images, sound or texts. {remedy}, if it holds a table.")
     others = [parts for parts in files if kind_of(parts[-1]) != kind]
     while len({parts[0] for parts in media}) == 1 and min(map(len, media)) > 2:  # one folder holds all the rest
-        path, media = path / media[0][0], [parts[1:] for parts in media]
+        path = path / media[0][0]
+        media = [parts[1:] for parts in media]
     return path, kind, media, others
 
 
@@ -89,7 +91,8 @@ def _splits(files: list[Parts]) -> dict[str, str]:
 def _caution_of_inner_classes(name: str, files: list[Parts]) -> None:
     """Subfolders that recur under several classes may be speakers, or the real classes."""
     inner = Counter(subfolder for _, subfolder in {parts[:2] for parts in files if len(parts) > 2})
-    if len(shared := sorted(subfolder for subfolder, count in inner.items() if count > 1)) > 1:
+    shared = sorted(subfolder for subfolder, count in inner.items() if count > 1)
+    if len(shared) > 1:
         classes = listing(sorted({parts[0] for parts in files}), 3)
         caution(f"{name}: the classes are {classes}. If {listing(shared, 3)} are meant, give one of those folders.")
 
@@ -105,12 +108,14 @@ def test_part(path: Path) -> Path | None:
 
 def read_folder(request: ReadRequest) -> Iterator[Cells]:
     root, kind, files, others = _listed(request.path)
-    if splits := _splits(files):
+    splits = _splits(files)
+    if splits:
         later = [name for split, name in splits.items() if split != "train"]
         name = later[0] if request.like and later else splits["train"]
         if request.like or len(later) > 1:
             note(f"of {request.name}, these rows are those in {name}/. Name a subfolder for others.")
-        root, files = root / name, [parts[1:] for parts in files if parts[0] == name and len(parts) > 1]
+        root = root / name
+        files = [parts[1:] for parts in files if parts[0] == name and len(parts) > 1]
     if others:
         may_be_rows = len(others) > 5 or any(len(parts) > 1 and not parts[-1].endswith(".txt") for parts in others)
         tell = caution if may_be_rows else note
@@ -124,7 +129,8 @@ def read_folder(request: ReadRequest) -> Iterator[Cells]:
     roles: dict[str, Role] = {"file": kind}
     if kind == "text":
         _require_room_for_texts(paths, request.name)
-        columns["text"], roles = list(map(_text, paths)), {"file": "identifier", "text": "text"}
+        columns["text"] = list(map(_text, paths))
+        roles = {"file": "identifier", "text": "text"}
     labels = [unicodedata.normalize("NFC", parts[0]) if len(parts) > 1 else "" for parts in files]
     columns |= {"class": labels} if any(labels) else {}
     arrays = [pa.array(cells, pa.string()) for cells in columns.values()]
@@ -144,6 +150,7 @@ def _require_room_for_texts(paths: list[str], source: str) -> None:
 
 def _text(path: str) -> str:
     content = read_bytes(path)
-    if (encoding := encoding_of(content)) is None:
+    encoding = encoding_of(content)
+    if encoding is None:
         raise InputError(f"cannot read {path} as text. Save it as UTF-8, or remove it.")
     return content.decode(encoding).removeprefix("\ufeff")

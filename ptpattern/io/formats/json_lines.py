@@ -26,7 +26,8 @@ def read_json_lines(lines: Iterable[str], request: ReadRequest) -> Cells:
     )
     rows = {number: dict(_flat(_object(line, number, request))) for number, line in numbered}
     keys = dict.fromkeys(key for row in rows.values() for key in row)
-    if of_lists := [key for key in keys if any(isinstance(row.get(key), list) for row in rows.values())]:
+    of_lists = [key for key in keys if any(isinstance(row.get(key), list) for row in rows.values())]
+    if of_lists:
         note(f"{request.name}: the columns of lists, {listing(of_lists)}, are left out.")
     names = [key for key in keys if key not in of_lists]
     require_width(len(names), request.name)

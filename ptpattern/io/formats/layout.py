@@ -128,12 +128,16 @@ def find_layout(head: Iterable[Row], request: ReadRequest, source: str, unit: st
         body = Body(plain if len(plain) > 1 else rows, request.options.missing)
         first, named = _first_row(rows, body, request)
     else:
-        if (found := next((row for row in rows if row.line == given), None)) is None:
+        found = next((row for row in rows if row.line == given), None)
+        if found is None:
             raise InputError(f"{source} has no column names on {unit} {given}. Correct {option('header')}.")
-        first, named, rows = found, True, rows[rows.index(found) :]
+        first = found
+        named = True
+        rows = rows[rows.index(found) :]
         body = Body(rows, request.options.missing)
     require_width(body.width, source)
-    if above := rows[: rows.index(first)]:
+    above = rows[: rows.index(first)]
+    if above:
         lines = f"{unit} {above[0].line} is" if len(above) == 1 else f"{unit}s {above[0].line} to {above[-1].line} are"
         remedy = f"If the column names are there, give their {unit} as {option('header')}."
         note(f"{source}: {lines} taken as a title. {remedy}")

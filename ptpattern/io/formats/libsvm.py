@@ -38,7 +38,8 @@ def read_libsvm(lines: list[str], request: ReadRequest) -> Cells:
     indexes = range(0 if 0 in sparse.indices else 1, sparse.shape[1])
     if request.like and all(field.name.isdecimal() for field in request.like.fields):
         indexes = range(int(request.like.fields[0].name), int(request.like.fields[-1].name) + 1)
-        if unknown := np.count_nonzero((sparse.indices < indexes.start) | (sparse.indices >= indexes.stop)):
+        unknown = np.count_nonzero((sparse.indices < indexes.start) | (sparse.indices >= indexes.stop))
+        if unknown:
             caution(f"{request.name} has {unknown:,} values at indexes that training never saw. They are not used.")
     require_memory(24 * len(rows) * len(indexes), f"{request.name}, as a dense table,", "Select columns first.")
     sparse.resize(len(rows), indexes.stop)
@@ -51,7 +52,8 @@ def read_libsvm(lines: list[str], request: ReadRequest) -> Cells:
 def _check_entries(cells: list[str], line: int, request: ReadRequest) -> None:
     """Sort a row's entries by index, and refuse one that is malformed, repeated or beyond the limit."""
     entry = re.compile(ENTRY)
-    if odd := next((cell for cell in cells if not entry.fullmatch(cell)), None):
+    odd = next((cell for cell in cells if not entry.fullmatch(cell)), None)
+    if odd:
         raise request.bad_line(line, f"{odd!r} is not an index and a number, such as 3:0.5")
     entries = [(int(cell.partition(":")[0]), cell) for cell in cells if not cell.startswith("qid")]
     if len(dict(entries)) < len(entries):

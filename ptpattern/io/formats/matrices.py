@@ -112,7 +112,8 @@ def _is_label(name: str, request: ReadRequest) -> bool:
 
 
 def _choose_matrix(arrays: dict[str, np.ndarray], vectors: dict[str, np.ndarray], request: ReadRequest) -> str | None:
-    if (wanted := request.options.sheet) is not None:
+    wanted = request.options.sheet
+    if wanted is not None:
         if wanted not in arrays:
             raise InputError(f"{option('sheet', wanted)} is no matrix of {request.name}. {suggest(wanted, arrays)}")
         return str(wanted)

@@ -22,7 +22,8 @@ def errors_and_merges(path: Path, title: str) -> tuple[dict[tuple[int, int], str
         height, width = (max(1, int(span)) for span in spans)
         if height * width > 1:
             merges.append(Merge(range(lines[0], lines[0] + height), range(columns[0], columns[0] + width)))
-        if re.fullmatch(ERROR, text := "".join(cell.itertext()).strip()):
+        text = "".join(cell.itertext()).strip()
+        if re.fullmatch(ERROR, text):
             errors |= dict.fromkeys(product(lines, columns), text)
     return errors, merges
 

@@ -43,7 +43,8 @@ def read_workbook(request: ReadRequest) -> Iterator[Cells]:
     for line, cells in rows:
         if line in request.skipped:
             continue
-        if place := next((cell.removeprefix(NO_RESULT) for cell in cells if cell.startswith(NO_RESULT)), None):
+        place = next((cell.removeprefix(NO_RESULT) for cell in cells if cell.startswith(NO_RESULT)), None)
+        if place:
             raise InputError(
                 f"{request.name}, cell {place}: the formula has no saved result. Open the workbook in a spreadsheet "
                 f"and save it again, or pass {request.skipping(line)} to leave the row out."
@@ -63,7 +64,8 @@ def read_workbook(request: ReadRequest) -> Iterator[Cells]:
     fill_across(data, merges, {left + at for at, name in enumerate(layout.names) if name != f"Unnamed: {at}"})
     data = [Row(line, cells[left:right]) for line, cells in data]
     width = len(layout.names)
-    if stray := next((row for row in data if row.reach > width), None):
+    stray = next((row for row in data if row.reach > width), None)
+    if stray:
         cause = f"{stray.cells[stray.reach - 1]!r} is to the right of the table"
         raise request.bad_line(stray.line, cause, "row", "Delete it")
     columns = [pa.array([row.cells[i] or None for row in data], pa.string()) for i in range(width)]
@@ -74,7 +76,8 @@ def read_workbook(request: ReadRequest) -> Iterator[Cells]:
 def _rows(book: CalamineWorkbook, request: ReadRequest, title: str) -> Sheet:
     """Return the rows of a sheet that are not blank, and its merged cells."""
     merges: list[Merge] = []
-    if (suffix := request.path.suffix.lower()) == ".ods":
+    suffix = request.path.suffix.lower()
+    if suffix == ".ods":
         corrections, merges = errors_and_merges(request.path, title)
     elif suffix == ".xls" and not zipfile.is_zipfile(request.path):  # a zip is a newer workbook under the old name
         corrections = _errors_in_xls(request, title)
@@ -118,7 +121,8 @@ def _text(value: Any) -> str:
 def _chosen_sheet(book: CalamineWorkbook, request: ReadRequest) -> Sheet:
     sheets = [sheet for sheet in book.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
     titles = [sheet.name for sheet in sheets]
-    if (wanted := request.options.sheet) is not None:
+    wanted = request.options.sheet
+    if wanted is not None:
         known = {str(position): title for position, title in enumerate(titles)}
         known |= {normalized_name(title): title for title in titles}
         if normalized_name(wanted) not in known:

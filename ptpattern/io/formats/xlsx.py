@@ -15,19 +15,29 @@ NO_RESULT = "\0="  # and then the cell's place; no text of a sheet starts so
 
 def shown_otherwise(request: ReadRequest, title: str) -> dict[tuple[int, int], str]:
     """Return the text of such cells, by line and column. Refuse a sheet whose far corner calamine has no room for."""
-    texts, line, height, width = {}, 0, 0, 0
+    texts = {}
+    line = 0
+    height = 0
+    width = 0
     with zipfile.ZipFile(request.path) as archive, archive.open(_member(archive, title)) as sheet:
-        formats, on_a_mac = _formats(archive), re.search(rb'date1904="[1t]', archive.read("xl/workbook.xml"))
+        formats = _formats(archive)
+        on_a_mac = re.search(rb'date1904="[1t]', archive.read("xl/workbook.xml"))
         epoch = datetime(1904, 1, 1) if on_a_mac else datetime(1899, 12, 30)
         for _, row in ElementTree.iterparse(sheet):
             if not row.tag.endswith("}row"):
                 continue
-            space, line, column = row.tag.removesuffix("row"), int(row.get("r", line + 1)), -1
+            space = row.tag.removesuffix("row")
+            line = int(row.get("r", line + 1))
+            column = -1
             for cell in row:
-                column = _column(place.rstrip("0123456789")) if (place := cell.get("r")) else column + 1
-                value, kind, form = cell.findtext(f"{space}v", ""), cell.get("t", "n"), formats.get(cell.get("s"), "")
+                place = cell.get("r")
+                column = _column(place.rstrip("0123456789")) if place else column + 1
+                value = cell.findtext(f"{space}v", "")
+                kind = cell.get("t", "n")
+                form = formats.get(cell.get("s"), "")
                 if len(cell):
-                    height, width = line, max(width, column + 1)
+                    height = line
+                    width = max(width, column + 1)
                 if not value and kind == "n" and cell.find(f"{space}f") is not None:
                     texts[line, column] = f"{NO_RESULT}{place or line}"
                 elif kind == "e" or (kind == "n" and value.isdecimal() and (set(form) == {"0"} or len(value) > 15)):

@@ -58,16 +58,21 @@ class _Bounded:
     def __init__(self, x: ndarray, k: int, keep: bool) -> None:
         count, width = x.shape
         # Most rows are passed over in most iterations, but each span's sums are always added.
-        self.quantizer, self.spans = Quantizer(x), Spans(count, (k + 32) * (width + 16) // 2, 4 * k * (width + 2))
+        self.quantizer = Quantizer(x)
+        self.spans = Spans(count, (k + 32) * (width + 16) // 2, 4 * k * (width + 2))
         self.points = self.quantizer.points(x) if keep else None
-        self.label, self.slack = np.zeros(count, np.uint32), np.zeros(count)
-        points, sums = quantization.empty_points(k, width), np.zeros((k, width + 2))
+        self.label = np.zeros(count, np.uint32)
+        self.slack = np.zeros(count)
+        points = quantization.empty_points(k, width)
+        sums = np.zeros((k, width + 2))
         self.centers = _Centers(np.zeros((k, width)), points, np.zeros(k), sums, np.zeros(k + 1))
         self.changes = np.zeros((self.spans.number, k + 1, width + 2))  # a spare row keeps the spans apart
         self.counted = False  # whether the sums follow the labels
-        threads, (height, pairs) = self.spans.threads, points.pairs.shape
+        threads = self.spans.threads
+        height, pairs = points.pairs.shape
         block, scores, ranks = (aligned((threads, size, LANES), np.int32, 0) for size in (pairs, height, 2))
-        due, bounds = np.empty((threads, _CHUNK), np.uint64), aligned((threads, 2, LANES), float)
+        due = np.empty((threads, _CHUNK), np.uint64)
+        bounds = aligned((threads, 2, LANES), float)
         self.workspace = _Workspace(due, block, scores, ranks, bounds)
 
     def labels(self, x: Tensor, centers: Tensor) -> Tensor:
@@ -78,13 +83,16 @@ class _Bounded:
     def tally(self, x: Tensor, weight: Tensor | None, centers: Tensor) -> Tally:
         rows = self._assign(x, weight, centers)
         if not (self.counted and _add_changes(self.changes, self.centers)):
-            self.centers.sums[:], self.centers.peaks[:], self.counted = 0, 0, True
+            self.centers.sums[:] = 0
+            self.centers.peaks[:] = 0
+            self.counted = True
             _count(self.spans, rows, self.centers.values, self.changes)
             _add_changes(self.changes, self.centers)
         return Tally(torch.from_numpy(self.centers.sums.copy()))
 
     def _assign(self, x: Tensor, weight: Tensor | None, centers: Tensor) -> _Rows:
-        values, quantizer = as_array(x), self.quantizer
+        values = as_array(x)
+        quantizer = self.quantizer
         rows = _Rows(values, self.points or quantizer.points(values), as_weights(weight), self.label, self.slack)
         rounding = _move(as_array(centers), self.centers, quantizer.origin, quantizer.gain)
         _look(self.spans, rows, self.centers, rounding, quantizer.gain, self.workspace, self.counted, self.changes)
@@ -94,9 +102,14 @@ class _Bounded:
 @Loop
 def _move(new: ndarray, centers: _Centers, origin: ndarray, gain: float) -> float:
     """Move the centres, and take the sums about them. Return the most that rounding moves one."""
-    sums, longest, rounding = centers.sums, 0.0, 0.0
+    sums = centers.sums
+    longest = 0.0
+    rounding = 0.0
     for k in range(len(new)):
-        square, along, pull, old = measure(new, k, centers.values, k, False), 0.0, sums[k], centers.values[k]
+        square = measure(new, k, centers.values, k, False)
+        along = 0.0
+        pull = sums[k]
+        old = centers.values[k]
         for column in range(len(old)):
             step = new[k, column] - old[column]
             along += step * pull[column]
@@ -106,7 +119,8 @@ def _move(new: ndarray, centers: _Centers, origin: ndarray, gain: float) -> floa
         quantization.round_row(new, k, origin, -gain, centers.points)
         centers.loss[k] = np.sqrt(square) * gain * (1 + 1e-9)
         centers.peaks[-1] = max(centers.peaks[-1], sums[k, -2])
-        longest, rounding = max(longest, centers.loss[k]), max(rounding, centers.points.rounding[k])
+        longest = max(longest, centers.loss[k])
+        rounding = max(rounding, centers.points.rounding[k])
     for k in range(len(new)):
         centers.loss[k] += longest
     return rounding
@@ -115,14 +129,19 @@ def _move(new: ndarray, centers: _Centers, origin: ndarray, gain: float) -> floa
 @Loop
 def _add_changes(changes: ndarray, centers: _Centers) -> bool:
     """Move the changes into the sums. Say if those are sound: they carry the rounding of their largest values."""
-    sums, peaks, distortion, sound = centers.sums, centers.peaks, 0.0, True
+    sums = centers.sums
+    peaks = centers.peaks
+    distortion = 0.0
+    sound = True
     for k in range(len(sums)):
         total = sums[k]
         for span in range(len(changes)):
             change = changes[span, k]
             for column in range(len(total)):
-                total[column], change[column] = total[column] + change[column], 0
-        peaks[k], distortion = max(peaks[k], total[-1]), distortion + total[-2]
+                total[column] = total[column] + change[column]
+                change[column] = 0
+        peaks[k] = max(peaks[k], total[-1])
+        distortion = distortion + total[-2]
         sound &= peaks[k] <= 1e4 * total[-1]
     peaks[-1] = max(peaks[-1], distortion)
     return sound and peaks[-1] <= 4 * distortion
@@ -130,8 +149,11 @@ def _add_changes(changes: ndarray, centers: _Centers) -> bool:
 
 @inlined
 def _add_row(rows: _Rows, n: int, sign: float, centers: ndarray, sums: ndarray) -> None:
-    k, weight = rows.label[n], sign * weight_of(rows.weights, n)
-    row, center, total = rows.values[n], centers[k], sums[k]
+    k = rows.label[n]
+    weight = sign * weight_of(rows.weights, n)
+    row = rows.values[n]
+    center = centers[k]
+    total = sums[k]
     for column in range(len(row)):
         total[column] += weight * (row[column] - center[column])
     total[-2] += weight * measure(rows.values, n, centers, k, False)
@@ -147,10 +169,13 @@ def _count(span: Span, rows: _Rows, centers: ndarray, sums: ndarray) -> None:
 @inlined
 def _list_due(rows: _Rows, start: int, stop: int, loss: ndarray, due: ndarray) -> np.int64:
     """Take the loss from the slack of some rows. List those that have none left, and return how many they are."""
-    label, slack, count = rows.label[start:stop], rows.slack[start:stop], np.uint64(0)
+    label = rows.label[start:stop]
+    slack = rows.slack[start:stop]
+    count = np.uint64(0)
     for n in range(len(slack)):
         left = slack[n] - loss[label[n]]
-        slack[n], due[count] = left, start + n
+        slack[n] = left
+        due[count] = start + n
         count += np.uint64(not left > 0)
     return np.int64(count)
 
@@ -159,7 +184,8 @@ def _list_due(rows: _Rows, start: int, stop: int, loss: ndarray, due: ndarray) -
 def _rank(points: Points, due: ndarray, centers: _Centers, workspace: _Workspace) -> None:
     """Fill a thread's workspace for up to LANES rows."""
     for lane in range(len(due)):
-        pairs, workspace.ranks[_HALF_SQUARE, lane] = points.pairs[due[lane]], points.half_square[due[lane]]
+        pairs = points.pairs[due[lane]]
+        workspace.ranks[_HALF_SQUARE, lane] = points.half_square[due[lane]]
         for pair in range(len(pairs)):
             workspace.block[pair, lane] = pairs[pair]
     for k in range(0, len(centers.values), 4):
@@ -185,8 +211,10 @@ def _settle(
     rows: _Rows, n: int, centers: _Centers, rounding: float, gain: float, workspace: _Workspace, lane: int
 ) -> Any:
     """Return the centre and the slack of a ranked row, measuring the centres that the lattice cannot tell apart."""
-    label, rounding = np.uint32(workspace.ranks[_LABEL, lane]), rounding + rows.points.rounding[n]
-    own, rival = workspace.bounds[_BEST, lane] + rounding, workspace.bounds[_SECOND, lane] - rounding
+    label = np.uint32(workspace.ranks[_LABEL, lane])
+    rounding = rounding + rows.points.rounding[n]
+    own = workspace.bounds[_BEST, lane] + rounding
+    rival = workspace.bounds[_SECOND, lane] - rounding
     if (own < rival) & ~(rows.points.pulled[n] | centers.points.pulled[label]):
         return label, rival - own
     least = measure(rows.values, n, centers.values, label, False)
@@ -198,7 +226,8 @@ def _settle(
         if workspace.scores[k, lane] <= limit:
             distance = measure(rows.values, n, centers.values, k, False)
             if distance < least or (distance == least and k < label):
-                least, label = distance, np.uint32(k)
+                least = distance
+                label = np.uint32(k)
     return label, 0.0
 
 

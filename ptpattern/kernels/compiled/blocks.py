@@ -21,7 +21,8 @@ def turn(rows: ndarray, columns: ndarray) -> None:
 @inlined
 def exponentiate(scores: ndarray, first: int) -> tuple[Any, Any]:
     """For a vector of rows from `first` on, make (C, BLOCK) scores exp(score - peak). Return the peaks and the sums."""
-    peak, total = load(scores, (0, first), lanes(scores)), splat(scores.dtype.type(0), lanes(scores))
+    peak = load(scores, (0, first), lanes(scores))
+    total = splat(scores.dtype.type(0), lanes(scores))
     for c in range(1, len(scores)):
         peak = maximum(peak, load(scores, (c, first), lanes(scores)))
     for c in range(len(scores)):

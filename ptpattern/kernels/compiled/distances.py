@@ -22,7 +22,8 @@ def measure(x: ndarray, i: int, z: ndarray, j: int, manhattan: bool) -> float:
     Rows on a lattice are often equally far but for rounding. So the terms are added in the order that `torch.sum`
     takes on x86, up to 4,095 columns, and both forms of a kernel settle such ties alike.
     """
-    width, column = x.shape[1], 0
+    width = x.shape[1]
+    column = 0
     zero = a = b = c = d = splat(0.0, 4)
     early_a = early_b = early_c = early_d = zero
     while column + 16 <= width:
@@ -32,13 +33,20 @@ def measure(x: ndarray, i: int, z: ndarray, j: int, manhattan: bool) -> float:
         d += _terms(x, i, z, j, column + 12, manhattan)
         column += 16
         if column % 256 == 0:
-            early_a, early_b, early_c, early_d = early_a + a, early_b + b, early_c + c, early_d + d
+            early_a = early_a + a
+            early_b = early_b + b
+            early_c = early_c + c
+            early_d = early_d + d
             a = b = c = d = zero
-    a, b, c, d = a + early_a, b + early_b, c + early_c, d + early_d
+    a = a + early_a
+    b = b + early_b
+    c = c + early_c
+    d = d + early_d
     while column + 4 <= width:
         a += _terms(x, i, z, j, column, manhattan)
         column += 4
-    total, sums = 0.0, a + b + c + d
+    total = 0.0
+    sums = a + b + c + d
     while column < width:
         difference = np.float64(x[i, column]) - np.float64(z[j, column])
         total += abs(difference) if manhattan else difference * difference
@@ -68,6 +76,8 @@ def offer(distances: ndarray, rows: ndarray, distance: float, row: int) -> None:
         store(distances, (place + 1,), load(distances, (place,), _LEAP))
         store(rows, (place + 1,), load(rows, (place,), _LEAP))
     while place > 0 and _precedes(distance, row, distances[place - 1], rows[place - 1]):
-        distances[place], rows[place] = distances[place - 1], rows[place - 1]
+        distances[place] = distances[place - 1]
+        rows[place] = rows[place - 1]
         place -= 1
-    distances[place], rows[place] = distance, row
+    distances[place] = distance
+    rows[place] = row

@@ -20,7 +20,8 @@ def _affine(whiten: Tensor, shift: Any, dtype: np.dtype) -> ndarray:
     """Return [shift, whiten], which multiplies [1, x], with its rows padded to whole tiles."""
     count, width = whiten.shape[:2]
     affine = aligned((count, tiled(width, 0, dtype.itemsize)[0], 1 + width), dtype, 0)
-    affine[:, :width, 0], affine[:, :width, 1:] = shift, whiten.numpy(force=True)
+    affine[:, :width, 0] = shift
+    affine[:, :width, 1:] = whiten.numpy(force=True)
     return affine
 
 
@@ -36,7 +37,9 @@ def _log_density(affine: ndarray, constants: ndarray, k: int, columns: ndarray, 
 
 
 def quadratic_scores(x: Tensor, whiten: Tensor, shift: Tensor, constant: Tensor) -> Tensor:
-    rows, (count, width), scores = as_array(x), x.shape, x.new_empty(len(x), len(whiten))
+    rows = as_array(x)
+    count, width = x.shape
+    scores = x.new_empty(len(x), len(whiten))
     affine = _affine(whiten, as_array(shift), rows.dtype)
     spans = Spans(count, affine.size + 64 * len(affine))
     columns = aligned((spans.threads, 1 + width, BLOCK), rows.dtype, 1)
@@ -76,25 +79,29 @@ class _Workspace(NamedTuple):
 def expectation(
     x: Tensor, weight: Tensor | None, log_share: Tensor, mean: Tensor, whiten: Tensor
 ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-    rows, (count, width) = as_array(x), mean.shape
+    rows = as_array(x)
+    count, width = mean.shape
     means, peaks = (as_array(part).astype(rows.dtype) for part in (mean, log_peaks(log_share, whiten)))
     mixtures = _Mixtures(means, _affine(whiten, 0, rows.dtype), peaks, log_share.shape[1])
     height, padded = tiled(width + 1, width, rows.itemsize)
     spans = Spans(len(rows), 2 * count * height * padded, 2 * count * height * padded)
     shapes = (1 + width, BLOCK), (1 + width, BLOCK), (count, BLOCK), (BLOCK, padded), (BLOCK, height)
     room = _Workspace(*(aligned((spans.threads, *shape), rows.dtype, 0) for shape in shapes))
-    likelihoods, weights = np.zeros((spans.number, len(log_share))), np.zeros((spans.number, count))
+    likelihoods = np.zeros((spans.number, len(log_share)))
+    weights = np.zeros((spans.number, count))
     sums = aligned((spans.number, count, height, padded), float, 0)
     _expect(spans, rows, as_weights(weight), mixtures, room, likelihoods, weights, sums)
     moments = sums.sum(0)
-    first, second = torch.from_numpy(moments[:, width, :width]), symmetric(moments, width)
+    first = torch.from_numpy(moments[:, width, :width])
+    second = symmetric(moments, width)
     return torch.from_numpy(likelihoods.sum(0)), torch.from_numpy(weights.sum(0)), first, second
 
 
 @inlined
 def _joint(mixtures: _Mixtures, room: _Workspace, first: int) -> None:
     """Put the log-densities of a vector of rows in `beliefs`."""
-    columns, means = room.columns, mixtures.means
+    columns = room.columns
+    means = mixtures.means
     for k in range(len(means)):
         for column in range(means.shape[1]):
             residual = load(columns, (1 + column, first), lanes(means)) - broadcast(means, (k, column), lanes(means))
@@ -105,11 +112,14 @@ def _joint(mixtures: _Mixtures, room: _Workspace, first: int) -> None:
 @inlined
 def _add_moments(x: ndarray, mean: ndarray, beliefs: ndarray, room: _Workspace, sums: ndarray) -> float:
     """Add the rows' moments about a mean to its sums, and return their total responsibility."""
-    count, total = 0, 0.0
+    count = 0
+    total = 0.0
     for n in range(len(x)):
         belief = beliefs[n]
         if belief != 0:
-            row, residual, weighted = x[n], room.residuals[count], room.weighted[count]
+            row = x[n]
+            residual = room.residuals[count]
+            weighted = room.weighted[count]
             for column in range(0, len(row) - 3, 4):
                 difference = load(row, (column,), 4) - load(mean, (column,), 4)
                 store(residual, (column,), difference)
@@ -136,7 +146,8 @@ def _expect(
     totals: ndarray,
     sums: ndarray,
 ) -> None:
-    own, components = span.thread, mixtures.components
+    own = span.thread
+    components = mixtures.components
     room = _Workspace(
         rooms.columns[own], rooms.centred[own], rooms.beliefs[own], rooms.residuals[own], rooms.weighted[own]
     )
@@ -146,7 +157,8 @@ def _expect(
         for first in range(0, len(block), lanes(x)):
             _joint(mixtures, room, first)
             for mixture in range(likelihoods.shape[1]):
-                beliefs, likelihood = room.beliefs[mixture * components : (mixture + 1) * components], 0.0
+                beliefs = room.beliefs[mixture * components : (mixture + 1) * components]
+                likelihood = 0.0
                 peak, evidence = exponentiate(beliefs, first)
                 for n in range(min(lanes(x), len(block) - first)):
                     weight = weight_of(weights, start + first + n)
@@ -156,5 +168,6 @@ def _expect(
                         beliefs[k, first + n] *= share
                 likelihoods[span.number, mixture] += likelihood
         for k in range(len(mixtures.means)):
-            mean, shares = mixtures.means[k], room.beliefs[k]
+            mean = mixtures.means[k]
+            shares = room.beliefs[k]
             totals[span.number, k] += _add_moments(block, mean, shares, room, sums[span.number, k])

@@ -67,7 +67,8 @@ class Loop:
         self.ready: dict[tuple[Any, ...], Any] = {}
 
     def __call__(self, *arguments: Any) -> Any:
-        if (dtypes := _dtypes(arguments)) not in self.ready:
+        dtypes = _dtypes(arguments)
+        if dtypes not in self.ready:
             signature = tuple(map(numba.typeof, arguments))
             with event.install_listener("numba:compile", _Announcer()):
                 self.ready[dtypes] = self._through_the_cache(signature) or self._compiled(signature, cache=False)

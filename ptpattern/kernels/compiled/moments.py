@@ -29,22 +29,27 @@ def marginals(x: Tensor, weight: Tensor | None, y: Tensor | None, classes: int) 
 
 
 def moments(x: Tensor, weight: Tensor | None, y: Tensor | None, classes: int, pooled: bool) -> Moments:
-    (rows, total), (count, width) = _centred(x, weight, y, classes), x.shape
-    spans, shape = Spans(count, width * (width + 32), width**2), tiled(width, width, 8)
+    rows, total = _centred(x, weight, y, classes)
+    count, width = x.shape
+    spans = Spans(count, width * (width + 32), width**2)
+    shape = tiled(width, width, 8)
     # With each matrix's rows together, a span has few matrices, and shares at most its first with the span before.
     matrix = np.zeros_like(rows.y) if pooled else rows.y
     order = matrix.astype(np.min_scalar_type(classes)).argsort(kind="stable")
-    lower, firsts = aligned((1 if pooled else classes, *shape), float, 0), aligned((spans.number, *shape), float, 0)
+    lower = aligned((1 if pooled else classes, *shape), float, 0)
+    firsts = aligned((spans.number, *shape), float, 0)
     _scatter(spans, rows, order, matrix, aligned((spans.threads, _BLOCK, shape[1]), float, 0), firsts, lower)
     for first, part in zip(matrix[order[:: spans.size]], firsts, strict=True):
         lower[first] += part
-    weights, means = torch.from_numpy(total[:, 0].copy()), torch.from_numpy(rows.origin + rows.means)
+    weights = torch.from_numpy(total[:, 0].copy())
+    means = torch.from_numpy(rows.origin + rows.means)
     return Moments(weights, means, symmetric(lower, width))
 
 
 def _centred(x: Tensor, weight: Tensor | None, y: Tensor | None, classes: int) -> tuple[_Rows, ndarray]:
     """Return the rows with their classes' means, and the (C, D) weights of the values that are present."""
-    values, labels = as_array(x), np.zeros(len(x), np.int64) if y is None else as_array(y)
+    values = as_array(x)
+    labels = np.zeros(len(x), np.int64) if y is None else as_array(y)
     weights = as_weights(weight)
     # This kernel is public, and its loops check no index.
     if labels.shape != values.shape[:1] or (weight is not None and weights.shape != labels.shape):
@@ -72,10 +77,15 @@ def _sums(rows: _Rows, squared: bool) -> ndarray:
 @SharedLoop
 def _add_up(span: Span, rows: _Rows, squared: bool, sums: ndarray) -> None:
     for n in range(span.start, span.stop):
-        row, label, weight = rows.x[n], rows.y[n], weight_of(rows.weights, n)
-        mean, total, added = rows.means[label], sums[span.number, 0, label], sums[span.number, 1, label]
+        row = rows.x[n]
+        label = rows.y[n]
+        weight = weight_of(rows.weights, n)
+        mean = rows.means[label]
+        total = sums[span.number, 0, label]
+        added = sums[span.number, 1, label]
         for column in range(len(row)):
-            deviation, present = (row[column] - rows.origin[column]) - mean[column], not np.isnan(row[column])
+            deviation = (row[column] - rows.origin[column]) - mean[column]
+            present = not np.isnan(row[column])
             total[column] += weight if present else 0
             added[column] += weight * (deviation * deviation if squared else deviation) if present else 0
 
@@ -84,10 +94,14 @@ def _add_up(span: Span, rows: _Rows, squared: bool, sums: ndarray) -> None:
 def _scatter(
     span: Span, rows: _Rows, order: ndarray, matrix: ndarray, room: ndarray, firsts: ndarray, lower: ndarray
 ) -> None:
-    block, count, first = room[span.thread], 0, matrix[order[span.start]]
+    block = room[span.thread]
+    count = 0
+    first = matrix[order[span.start]]
     for place in range(span.start, span.stop):
         n = order[place]
-        row, mean, deviation = rows.x[n], rows.means[rows.y[n]], block[count]
+        row = rows.x[n]
+        mean = rows.means[rows.y[n]]
+        deviation = block[count]
         root = np.sqrt(weight_of(rows.weights, n))
         for column in range(len(row)):
             deviation[column] = root * ((row[column] - rows.origin[column]) - mean[column])

@@ -41,7 +41,8 @@ class Quantizer:
         sample = x[:: 1 + len(x) // 64]
         self.origin = np.sort(sample, 0)[None, len(sample) // 2].astype(np.float64)
         spans = Spans(len(x), 16 * x.shape[1])
-        _farthest(spans, x, self.origin, squares := np.zeros(spans.number))
+        squares = np.zeros(spans.number)
+        _farthest(spans, x, self.origin, squares)
         farthest = math.sqrt(squares.max())
         usual = np.sort(np.hypot.reduce(sample - self.origin, 1, initial=0))[len(sample) * 9 // 10]
         radius = headroom * min(farthest, _OUTLYING * float(usual) or farthest)
@@ -55,7 +56,8 @@ class Quantizer:
 
 def empty_points(count: int, width: int) -> Points:
     count += -count % LANES
-    coordinates, half_square = np.zeros((count, width + width % 2), np.int16), np.full(count, FARTHEST, np.int32)
+    coordinates = np.zeros((count, width + width % 2), np.int16)
+    half_square = np.full(count, FARTHEST, np.int32)
     return Points(coordinates, coordinates.view(np.int32), half_square, np.zeros(count), np.zeros(count, bool))
 
 
@@ -79,14 +81,18 @@ def round_row(x: ndarray, n: int, origin: ndarray, gain: float, points: Points) 
     length = np.sqrt(measure(x, n, origin, 0, False))
     points.pulled[n] = not length * abs(gain) <= _RADIUS
     scale = np.copysign(_RADIUS / length, gain) if points.pulled[n] else gain
-    row, point, square, moved = x[n], points.coordinates[n], 0.0, 0.0
+    row = x[n]
+    point = points.coordinates[n]
+    square = 0.0
+    moved = 0.0
     for column in range(len(row)):
         exact = (row[column] - origin[0, column]) * scale if scale else 0.0  # a row at no finite distance has none
         rounded = np.rint(exact)
         point[column] = np.int32(rounded)
         square += rounded * rounded
         moved += (rounded - exact) * (rounded - exact)
-    points.half_square[n], points.rounding[n] = square / 2, np.sqrt(moved) + 1e-6
+    points.half_square[n] = square / 2
+    points.rounding[n] = np.sqrt(moved) + 1e-6
 
 
 @inlined

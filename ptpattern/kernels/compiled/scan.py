@@ -72,8 +72,11 @@ class Scan:
 
         That happens among copies of one row, and within groups that are too far apart for the lattice.
         """
-        points, count, k = self.quantizer.points(queries), len(self.rows.values), distances.shape[1]
-        blocks, limits = side_by_side(points.pairs, LANES), aligned((len(points.pairs),), np.int32, -FARTHEST)
+        points = self.quantizer.points(queries)
+        count = len(self.rows.values)
+        k = distances.shape[1]
+        blocks = side_by_side(points.pairs, LANES)
+        limits = aligned((len(points.pairs),), np.int32, -FARTHEST)
         limits[: len(queries)] = FARTHEST - 1
         margins = np.where(points.pulled, np.inf, 2 * (self.rows.rounding + points.rounding))
         asked = _Queries(queries, points, blocks, margins, limits, distances, positions)
@@ -86,16 +89,21 @@ class Scan:
 
 
 def _empty_logs(spans: Spans, k: int, rows: int) -> _Logs:
-    blocks, length = spans.threads * spans.size // LANES, min(_LONGEST_LOG, _BATCH * LANES * (1 + k))
-    sizes, firsts = np.empty(blocks, np.int64), np.empty((blocks, length), np.int64)
-    scores, least = aligned((blocks, length, 4, LANES), np.int32), aligned((blocks, k, LANES), np.int32)
+    blocks = spans.threads * spans.size // LANES
+    length = min(_LONGEST_LOG, _BATCH * LANES * (1 + k))
+    sizes = np.empty(blocks, np.int64)
+    firsts = np.empty((blocks, length), np.int64)
+    scores = aligned((blocks, length, 4, LANES), np.int32)
+    least = aligned((blocks, k, LANES), np.int32)
     return _Logs(sizes, firsts, scores, least, max(1, min(_BATCH, rows // (16 * k))), spans.size // LANES)
 
 
 @inlined
 def _log_tiles(rows: _Rows, queries: _Queries, first: int, logs: _Logs, log: int, row: int, end: int) -> int:
     """Score tiles from `row` on until the log has a whole batch more, and return the row that is next."""
-    block, limit, scores = queries.blocks[first // LANES], load(queries.limits, (first,), LANES), logs.scores[log]
+    block = queries.blocks[first // LANES]
+    limit = load(queries.limits, (first,), LANES)
+    scores = logs.scores[log]
     size = logs.sizes[log]
     full = min(size + logs.batch, len(scores))
     while row < end and size < full:
@@ -114,7 +122,9 @@ def _log_tiles(rows: _Rows, queries: _Queries, first: int, logs: _Logs, log: int
 @inlined
 def _tighten(rows: _Rows, queries: _Queries, first: int, logs: _Logs, log: int, start: int) -> None:
     """Rank the tiles of a log from `start` on as one. The minima of k such batches bound the k-th distance."""
-    least, scores, pulled = logs.least[log], logs.scores[log], rows.points.pulled
+    least = logs.least[log]
+    scores = logs.scores[log]
+    pulled = rows.points.pulled
     score = splat(np.int32(FARTHEST - 1), LANES)
     for tile in range(start, logs.sizes[log]):
         row = logs.rows[log, tile]
@@ -125,7 +135,8 @@ def _tighten(rows: _Rows, queries: _Queries, first: int, logs: _Logs, log: int, 
         held = load(least, (rank, 0), LANES)
         store(least, (rank, 0), minimum(held, score))
         score = maximum(held, score)
-    kth, half_squares = load(least, (len(least) - 1, 0), LANES), load(queries.points.half_square, (first,), LANES)
+    kth = load(least, (len(least) - 1, 0), LANES)
+    half_squares = load(queries.points.half_square, (first,), LANES)
     reaches = distances_of(kth + splat(np.int32(1), LANES), half_squares) + load(queries.margins, (first,), LANES)
     limits = minimum(load(queries.limits, (first,), LANES), scores_within(reaches, half_squares))
     store(queries.limits, (first,), limits)
@@ -134,15 +145,20 @@ def _tighten(rows: _Rows, queries: _Queries, first: int, logs: _Logs, log: int, 
 @inlined
 def _measure_log(rows: _Rows, queries: _Queries, first: int, logs: _Logs, log: int) -> int:
     """Offer the rows of a log that still pass to their queries, empty it, and return how many those were."""
-    scores, limit, measured = logs.scores[log], load(queries.limits, (first,), LANES), 0
+    scores = logs.scores[log]
+    limit = load(queries.limits, (first,), LANES)
+    measured = 0
     for entry in range(0, 4 * logs.sizes[log], 2):  # two rows at a time, whose lanes fit in an integer
-        tile, offset = entry >> 2, entry & 3
+        tile = entry >> 2
+        offset = entry & 3
         passed = bits(load(scores, (tile, offset, 0), LANES) <= limit)
         passed |= bits(load(scores, (tile, offset + 1, 0), LANES) <= limit) << LANES
         while passed:
             bit = lowest_bit(passed)
-            query, row = first + bit % LANES, logs.rows[log, tile] + offset + bit // LANES
-            passed, measured = passed & (passed - 1), measured + 1
+            query = first + bit % LANES
+            row = logs.rows[log, tile] + offset + bit // LANES
+            passed = passed & (passed - 1)
+            measured = measured + 1
             distance = measure(queries.values, query, rows.values, row, False)
             offer(queries.distances[query], queries.positions[query], distance, row)
     for query in range(first, min(first + LANES, len(queries.values))):
@@ -155,16 +171,21 @@ def _measure_log(rows: _Rows, queries: _Queries, first: int, logs: _Logs, log: i
 @SharedLoop
 def _scan(span: Span, rows: _Rows, queries: _Queries, logs: _Logs, allowance: float, finished: ndarray) -> None:
     """Search for a span of the queries, unless that takes more than `allowance` exact distances for each."""
-    start, stop, first_log = span.start, span.stop, span.thread * logs.per_thread
+    start = span.start
+    stop = span.stop
+    first_log = span.thread * logs.per_thread
     for log in range(first_log, first_log + logs.per_thread):
         logs.sizes[log] = 0
         for rank in range(logs.least.shape[1]):
             store(logs.least, (log, rank, 0), splat(np.int32(FARTHEST - 1), LANES))
-    count, height = len(rows.values), 4 * (1 + _CACHED_PAIRS // 4 // queries.blocks.shape[1])
+    count = len(rows.values)
+    height = 4 * (1 + _CACHED_PAIRS // 4 // queries.blocks.shape[1])
     allowance *= stop - start
     for top in range(0, count, height):
         for first in range(start, stop, LANES):
-            log, row, end = first_log + (first - start) // LANES, top, min(top + height, count)
+            log = first_log + (first - start) // LANES
+            row = top
+            end = min(top + height, count)
             while row < end:
                 size = logs.sizes[log]
                 row = _log_tiles(rows, queries, first, logs, log, row, end)

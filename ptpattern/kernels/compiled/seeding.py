@@ -15,24 +15,31 @@ _LANES = lane_count(8)
 
 
 def draw_seeds(x: Tensor, weight: Tensor, draws: Tensor) -> Tensor:
-    (count, width), (k, trials) = x.shape, draws.shape
+    count, width = x.shape
+    k, trials = draws.shape
     padded = count + -count % _LANES
     # The product of [x, |x|^2, 1] and [-2z, 1, |z|^2] is the squared distance.
-    rows, weights = np.zeros((padded, width + 2)), np.zeros(padded)
+    rows = np.zeros((padded, width + 2))
+    weights = np.zeros(padded)
     rows[:count, :width] = as_array(x.double() - x[:: max(1, count // 255)].median(0).values)
-    rows[:, -2], rows[:, -1], weights[:count] = np.einsum("nd,nd->n", rows, rows), 1, as_array(weight)
+    rows[:, -2] = np.einsum("nd,nd->n", rows, rows)
+    rows[:, -1] = 1
+    weights[:count] = as_array(weight)
     blocks = side_by_side(rows, _LANES)
     probes = np.ones((trials + -trials % 4, width + 2))
-    nearest, tried = aligned((padded,), float, np.inf), aligned((len(probes), padded), float)
+    nearest = aligned((padded,), float, np.inf)
+    tried = aligned((len(probes), padded), float)
     spans = Spans(len(blocks), 2 * probes.size * _LANES)
     distortions = np.empty((spans.number, len(probes)))
-    chosen, picked = np.empty(k, np.int64), np.empty(trials, np.int64)
+    chosen = np.empty(k, np.int64)
+    picked = np.empty(trials, np.int64)
     for step, draw in enumerate(as_array(draws)):
         used = trials if step else 1
         _draw(weights[:count], nearest, step == 0, draw[:used], rows, tried[0], picked, probes)
         _try(spans, blocks, probes, weights, nearest, tried, distortions)
         best = distortions.sum(0)[:used].argmin()
-        chosen[step], nearest[:] = picked[best], tried[best]
+        chosen[step] = picked[best]
+        nearest[:] = tried[best]
     return torch.from_numpy(chosen)
 
 
@@ -53,11 +60,13 @@ def _draw(
         mass += weights[n] if first else weights[n] * nearest[n]
         cumulative[n] = mass
     for trial in range(len(draws)):
-        low, high = 0, len(weights) - 1
+        low = 0
+        high = len(weights) - 1
         while low < high:
             middle = (low + high) // 2
             low, high = (middle + 1, high) if cumulative[middle] < draws[trial] * mass else (low, middle)
-        picked[trial], probes[trial, -1] = low, rows[low, -2]
+        picked[trial] = low
+        probes[trial, -1] = rows[low, -2]
         for column in range(rows.shape[1] - 2):
             probes[trial, column] = -2 * rows[low, column]
 

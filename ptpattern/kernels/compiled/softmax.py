@@ -36,10 +36,13 @@ _OWN, _PEAK, _TOTAL = range(3)
 
 
 def _prepared(x: Tensor, weight: Tensor | None, coefficients: Tensor, threads: int) -> tuple[_Linear, _Workspace]:
-    values, given, (classes, size) = as_array(x), coefficients.numpy(force=True), coefficients.shape
+    values = as_array(x)
+    given = coefficients.numpy(force=True)
+    classes, size = coefficients.shape
     height, width = tiled(classes, size, values.itemsize)
     matrix = np.zeros((height, size), values.dtype)
-    matrix[:classes, 0], matrix[:classes, 1:] = given[:, -1], given[:, :-1]
+    matrix[:classes, 0] = given[:, -1]
+    matrix[:classes, 1:] = given[:, :-1]
     shapes = (BLOCK, width), (size, BLOCK), (height, BLOCK), (3, BLOCK)
     workspace = _Workspace(*(aligned((threads, *shape), values.dtype, 1) for shape in shapes))
     return _Linear(values, as_weights(weight), matrix, classes), workspace
@@ -49,7 +52,8 @@ def log_loss(x: Tensor, y: Tensor, weight: Tensor | None, coefficients: Tensor) 
     classes, size = coefficients.shape
     spans = Spans(x.shape[0], (2 * size + 32) * (classes + 16), size * classes)
     linear, workspace = _prepared(x, weight, coefficients, spans.threads)
-    losses, gradients = np.empty(spans.number), aligned((spans.number, *tiled(classes, size, x.itemsize)), float, 0)
+    losses = np.empty(spans.number)
+    gradients = aligned((spans.number, *tiled(classes, size, x.itemsize)), float, 0)
     _loss(spans, linear, as_array(y), workspace, losses, gradients)
     return torch.from_numpy(np.array(losses.sum())), torch.from_numpy(gradients[:, :classes, :size].sum(0))
 
@@ -59,10 +63,8 @@ def log_loss_curvature(x: Tensor, weight: Tensor | None, coefficients: Tensor, p
     shape = (1 if pooled else classes, *tiled(size, size, x.itemsize))
     spans = Spans(x.shape[0], math.prod(shape) + 32 * classes, 4 * math.prod(shape))
     linear, workspace = _prepared(x, weight, coefficients, spans.threads)
-    bent, lower = (
-        aligned((spans.threads, shape[1], BLOCK), linear.x.dtype, 0),
-        aligned((spans.number, *shape), float, 0),
-    )
+    bent = aligned((spans.threads, shape[1], BLOCK), linear.x.dtype, 0)
+    lower = aligned((spans.number, *shape), float, 0)
     _curvature(spans, linear, workspace, bent, lower)
     return symmetric(lower.sum(0), size)
 
@@ -71,7 +73,8 @@ def log_loss_curvature(x: Tensor, weight: Tensor | None, coefficients: Tensor, p
 def _score(x: ndarray, matrix: ndarray, workspace: _Workspace) -> None:
     turn(x, workspace.columns)
     for n in range(len(x)):
-        row, copy = x[n], workspace.rows[n]
+        row = x[n]
+        copy = workspace.rows[n]
         for column in range(len(row)):
             copy[column] = row[column]
     for first in range(0, len(x), lanes(x)):
@@ -109,8 +112,10 @@ def _own(workspaces: _Workspace, thread: int) -> _Workspace:
 
 @SharedLoop
 def _loss(span: Span, linear: _Linear, y: ndarray, workspaces: _Workspace, losses: ndarray, gradients: ndarray) -> None:
-    workspace, loss = _own(workspaces, span.thread), 0.0
-    slopes, figures = workspace.scores, workspace.figures
+    workspace = _own(workspaces, span.thread)
+    loss = 0.0
+    slopes = workspace.scores
+    figures = workspace.figures
     for start in range(span.start, span.stop, BLOCK):
         count = min(BLOCK, span.stop - start)
         _score(linear.x[start : start + count], linear.matrix, workspace)
@@ -128,13 +133,12 @@ def _loss(span: Span, linear: _Linear, y: ndarray, workspaces: _Workspace, losse
 
 @SharedLoop
 def _curvature(span: Span, linear: _Linear, workspaces: _Workspace, bents: ndarray, sums: ndarray) -> None:
-    workspace, bent, lower, classes = (
-        _own(workspaces, span.thread),
-        bents[span.thread],
-        sums[span.number],
-        linear.classes,
-    )
-    bends, size = workspace.scores, len(workspace.columns)
+    workspace = _own(workspaces, span.thread)
+    bent = bents[span.thread]
+    lower = sums[span.number]
+    classes = linear.classes
+    bends = workspace.scores
+    size = len(workspace.columns)
     for start in range(span.start, span.stop, BLOCK):
         count = min(BLOCK, span.stop - start)
         _score(linear.x[start : start + count], linear.matrix, workspace)

@@ -57,7 +57,8 @@ class Spans:
 
     def __init__(self, count: int, work: int, result: int = 0, size: int | None = None) -> None:
         wanted = min(_MOST_SPANS, count * work // max(_LEAST_WORK, 256 * result))
-        self.count, self.size = count, size or max(1, -(-count // max(1, wanted - wanted % 2)))
+        self.count = count
+        self.size = size or max(1, -(-count // max(1, wanted - wanted % 2)))
         self.number = -(-count // self.size)
         self.threads = torch.get_num_threads() if self.number > 1 else 1
         self.at_once = self.threads * (1 + _UNINTERRUPTED // (self.size * max(1, work)))
@@ -74,7 +75,8 @@ class SharedLoop:
 
     def __call__(self, spans: Spans, *arguments: Any) -> None:
         for first in range(0, spans.number, spans.at_once):
-            entry, last = _OPENMP * (spans.threads > 1), min(first + spans.at_once, spans.number)
+            entry = _OPENMP * (spans.threads > 1)
+            last = min(first + spans.at_once, spans.number)
             team = np.array([entry, spans.threads, 0, first, last, spans.size, spans.count], np.int64)
             if entry or spans.threads == 1:
                 self.loop(team, arguments)
@@ -89,10 +91,12 @@ _body: Any
 
 def _work(team: np.ndarray, arguments: tuple[Any, ...]) -> None:
     if team[_ENTRY]:
-        entry, team[_ENTRY] = team[_ENTRY], 0
+        entry = team[_ENTRY]
+        team[_ENTRY] = 0
         _call_again_in_threads(entry, team[_THREADS])
         return
-    thread, number = _take(team, _JOINED), _take(team, _TAKEN)
+    thread = _take(team, _JOINED)
+    number = _take(team, _TAKEN)
     while number < team[_LAST]:
         start = number * team[_SIZE]
         _body(Span(number, thread, start, min(start + team[_SIZE], team[_COUNT])), *arguments)  # noqa: F821
@@ -115,7 +119,8 @@ def _call_again_in_threads(typing: Any, entry: Any, threads: Any) -> Any:
     """Have each thread of an OpenMP region call the calling function, with the arguments that it was given."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        caller, unsigned = builder.function, ir.IntType(32)
+        caller = builder.function
+        unsigned = ir.IntType(32)
         packed = cgutils.alloca_once_value(builder, cgutils.make_anonymous_struct(builder, caller.args))
         again = ir.Function(builder.module, ir.FunctionType(ir.VoidType(), [packed.type]), f"{caller.name}.again")
         again.linkage = "internal"

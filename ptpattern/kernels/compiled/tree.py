@@ -40,21 +40,26 @@ class _Workspace(NamedTuple):
 class Tree:
     def __init__(self, rows: ndarray, manhattan: bool) -> None:
         count, width = rows.shape
-        order, links = np.arange(count), np.zeros((2 * count, 4), np.int64)
+        order = np.arange(count)
+        links = np.zeros((2 * count, 4), np.int64)
         links[0, _STOP] = count
         links = links[: _grow(rows, order, links, np.empty_like(order))].copy()
         boxes = aligned((len(links), 2, width + -width % 4), float, 0)
         boxes[:, :, :width] = [[np.inf], [-np.inf]]
         blocks = aligned((-(-count // _LANES), width, _LANES), rows.dtype, 0)
-        self.rows, self.manhattan, self.nodes = rows, manhattan, Nodes(order, links, boxes, blocks)
+        self.rows = rows
+        self.manhattan = manhattan
+        self.nodes = Nodes(order, links, boxes, blocks)
         _fill(rows, self.nodes)
 
     def search(self, queries: ndarray, distances: ndarray, positions: ndarray) -> None:
         """Fill the queries' lists."""
-        depth, width = self.nodes.links[-1, _DEPTH], self.nodes.boxes.shape[2]
+        depth = self.nodes.links[-1, _DEPTH]
+        width = self.nodes.boxes.shape[2]
         spans = Spans(len(queries), self.rows.size, size=_QUERIES)
         apart = 16  # numbers between the threads' rows, which must not share a cache line
-        padded, stack = np.zeros((spans.threads, width + apart)), (spans.threads, depth + apart)
+        padded = np.zeros((spans.threads, width + apart))
+        stack = (spans.threads, depth + apart)
         room = _Workspace(padded, np.empty(stack, np.int64), np.empty(stack))
         _descend(spans, self.rows, self.nodes, self.manhattan, queries, room, distances, positions)
 
@@ -62,24 +67,40 @@ class Tree:
 @inlined
 def _widest_column(rows: ndarray, members: ndarray, step: int) -> tuple[int, float]:
     """Return the column in which every `step`-th member spreads most, or -1, and a value that parts them there."""
-    widest, spread, cut = -1, 0.0, 0.0
+    widest = -1
+    spread = 0.0
+    cut = 0.0
     for column in range(rows.shape[1]):
-        low, high, added, count = np.inf, -np.inf, 0.0, 0
+        low = np.inf
+        high = -np.inf
+        added = 0.0
+        count = 0
         for member in range(0, len(members), step):
             value = rows[members[member], column]
-            low, high, added, count = min(low, value), max(high, value), added + value, count + 1
+            low = min(low, value)
+            high = max(high, value)
+            added = added + value
+            count = count + 1
         if high - low > spread:
-            widest, spread, cut = column, high - low, added / count if low <= added / count < high else low
+            widest = column
+            spread = high - low
+            cut = added / count if low <= added / count < high else low
     return widest, cut
 
 
 @Loop
 def _grow(rows: ndarray, order: ndarray, links: ndarray, spare: ndarray) -> int:
     """Split nodes until all are leaves, and return their number. Equal rows stay together, and in order."""
-    node, count = 0, 1
+    node = 0
+    count = 1
     while node < count:
-        start, stop, depth = links[node, _START], links[node, _STOP], links[node, _DEPTH]
-        members, column, cut, step = order[start:stop], -1, 0.0, (stop - start) // _SAMPLE
+        start = links[node, _START]
+        stop = links[node, _STOP]
+        depth = links[node, _DEPTH]
+        members = order[start:stop]
+        column = -1
+        cut = 0.0
+        step = (stop - start) // _SAMPLE
         while len(members) > _LEAF and column < 0 and step:
             column, cut = _widest_column(rows, members, step)
             step //= 4 if step > 3 else 2
@@ -88,12 +109,15 @@ def _grow(rows: ndarray, order: ndarray, links: ndarray, spare: ndarray) -> int:
             for member in members:
                 members[left] = spare[right] = member  # both, as a branch here could not be predicted
                 below = rows[member, column] <= cut
-                left, right = left + below, right + (not below)
+                left = left + below
+                right = right + (not below)
             for moved in range(right):
                 members[left + moved] = spare[moved]
             links[node, _CHILD] = count
             for first, last in (start, start + left), (start + left, stop):
-                links[count, _START], links[count, _STOP], links[count, _DEPTH] = first, last, depth + 1
+                links[count, _START] = first
+                links[count, _STOP] = last
+                links[count, _DEPTH] = depth + 1
                 count += 1
         node += 1
     return count
@@ -103,17 +127,21 @@ def _grow(rows: ndarray, order: ndarray, links: ndarray, spare: ndarray) -> int:
 def _fill(rows: ndarray, nodes: Nodes) -> None:
     """Copy the rows into their blocks, and find the boxes from the leaves up."""
     for node in range(len(nodes.links) - 1, -1, -1):
-        low, high, child = nodes.boxes[node, 0], nodes.boxes[node, 1], nodes.links[node, _CHILD]
+        low = nodes.boxes[node, 0]
+        high = nodes.boxes[node, 1]
+        child = nodes.links[node, _CHILD]
         if child:
             for column in range(rows.shape[1]):
                 low[column] = min(nodes.boxes[child, 0, column], nodes.boxes[child + 1, 0, column])
                 high[column] = max(nodes.boxes[child, 1, column], nodes.boxes[child + 1, 1, column])
             continue
         for place in range(nodes.links[node, _START], nodes.links[node, _STOP]):
-            row, block = rows[nodes.order[place]], nodes.blocks[place // _LANES]
+            row = rows[nodes.order[place]]
+            block = nodes.blocks[place // _LANES]
             for column in range(len(row)):
                 block[column, place % _LANES] = row[column]
-                low[column], high[column] = min(low[column], row[column]), max(high[column], row[column])
+                low[column] = min(low[column], row[column])
+                high[column] = max(high[column], row[column])
 
 
 @inlined
@@ -152,11 +180,16 @@ def _descend(
     positions: ndarray,
 ) -> None:
     """Search depth first, the nearer child before the other."""
-    query, waiting, bounds = room.query[span.thread], room.waiting[span.thread], room.bounds[span.thread]
+    query = room.query[span.thread]
+    waiting = room.waiting[span.thread]
+    bounds = room.bounds[span.thread]
     for n in range(span.start, span.stop):
         for column in range(queries.shape[1]):
             query[column] = queries[n, column]
-        limit, top, waiting[0], bounds[0] = np.inf, 1, 0, 0.0
+        limit = np.inf
+        top = 1
+        waiting[0] = 0
+        bounds[0] = 0.0
         while top:
             top -= 1
             node = waiting[top]
@@ -167,16 +200,20 @@ def _descend(
                 first = _to_box(query, nodes.boxes, child, manhattan)
                 second = _to_box(query, nodes.boxes, child + 1, manhattan)
                 nearer = second < first
-                waiting[top], bounds[top] = child + 1 - nearer, max(first, second)
-                waiting[top + 1], bounds[top + 1] = child + nearer, min(first, second)
+                waiting[top] = child + 1 - nearer
+                bounds[top] = max(first, second)
+                waiting[top + 1] = child + nearer
+                bounds[top + 1] = min(first, second)
                 top += 2
                 continue
-            start, stop = nodes.links[node, _START], nodes.links[node, _STOP]
+            start = nodes.links[node, _START]
+            stop = nodes.links[node, _STOP]
             if stop - start > _LEAF:  # equal rows, of which the first k are enough
                 stop = min(stop, start + distances.shape[1])
             for block in range(start // _LANES, (stop - 1) // _LANES + 1):
                 beyond = vectors.bits(splat(limit, _LANES) < _to_block(query, nodes.blocks, block, manhattan))
-                low, high = max(0, start - block * _LANES), min(_LANES, stop - block * _LANES)
+                low = max(0, start - block * _LANES)
+                high = min(_LANES, stop - block * _LANES)
                 passed = ~beyond & ((1 << high) - (1 << low))
                 while passed:
                     row = nodes.order[block * _LANES + lowest_bit(passed)]

@@ -26,9 +26,12 @@ def _add_symmetric(
     span: Span, blocks: ndarray, column: ndarray, threshold: ndarray, leaves: ndarray, reached: ndarray, total: ndarray
 ) -> None:
     """Each block (D, rows) and its total (C, rows) are on their sides, so that a register holds neighbouring rows."""
-    values, sums, leaf = blocks[span.start], total[span.start], reached[span.thread]
+    values = blocks[span.start]
+    sums = total[span.start]
+    leaf = reached[span.thread]
     bits, shift = leaf[0].view(np.uint64), splat(np.float64(2**52), lanes(leaf))  # 2**52 + n ends in n's bits
-    zero, one = splat(np.float64(0), lanes(leaf)), splat(np.float64(1), lanes(leaf))
+    zero = splat(np.float64(0), lanes(leaf))
+    one = splat(np.float64(1), lanes(leaf))
     for tree in range(len(leaves)):
         for first in range(0, _BLOCK, lanes(leaf)):
             number = zero  # of the leaf, which a float holds exactly

@@ -17,14 +17,17 @@ from numba.extending import intrinsic, lower_builtin, models, register_model, ty
 from ptpattern.kernels.compiled.jit import inlined
 from ptpattern.kernels.compiled.processor import PAIR_PRODUCTS, PAIR_SUMS, REGISTER_BYTES
 
-_INT16, _INT32, _INT64 = ir.IntType(16), ir.IntType(32), ir.IntType(64)
+_INT16 = ir.IntType(16)
+_INT32 = ir.IntType(32)
+_INT64 = ir.IntType(64)
 _LOG_TWO = 355 / 512, -2.1219444005469058277e-4  # in two parts, of which the first multiplies exactly
 _NEGLIGIBLE = -46.0
 
 
 class Vector(types.Type):
     def __init__(self, dtype: Any, count: int) -> None:
-        self.dtype, self.count = dtype, count
+        self.dtype = dtype
+        self.count = count
         super().__init__(f"Vector({dtype}, {count})")
 
 
@@ -48,7 +51,8 @@ def lanes(typing: Any, array: Any) -> Any:
 
 def _address(context: Any, builder: Any, signature: Any, values: Any, count: int) -> Any:
     """Return a pointer to `count` numbers from array[index] on, where those are the first two arguments."""
-    (array_type, index_type), (array, index) = signature.args[:2], values[:2]
+    array_type, index_type = signature.args[:2]
+    array, index = values[:2]
     parts = zip(cgutils.unpack_tuple(builder, index), index_type, strict=True)
     index = [context.cast(builder, part, kind, types.intp) for part, kind in parts]
     array = context.make_array(array_type)(context, builder, array)
@@ -174,7 +178,8 @@ def exponential(typing: Any, vector: Any) -> Any:
     mantissa, bias, degree = (23, 127, 7) if vector.dtype == types.float32 else (52, 1023, 13)
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        x, integers = values[0], ir.VectorType(ir.IntType(vector.dtype.bitwidth), vector.count)
+        x = values[0]
+        integers = ir.VectorType(ir.IntType(vector.dtype.bitwidth), vector.count)
 
         def constant(value: float, kind: Any = x.type) -> Any:
             return kind([value] * vector.count)
@@ -182,7 +187,9 @@ def exponential(typing: Any, vector: Any) -> Any:
         # x = n log 2 + rest. Adding the shifter rounds n, and leaves it in the lowest bits.
         shifter = constant(1.5 * 2**mantissa)
         shifted = _float_call(builder, "fmuladd", x, constant(1 / math.log(2)), shifter)
-        n, rest, series = builder.fsub(shifted, shifter), x, constant(1 / math.factorial(degree))
+        n = builder.fsub(shifted, shifter)
+        rest = x
+        series = constant(1 / math.factorial(degree))
         for part in _LOG_TWO:
             rest = _float_call(builder, "fmuladd", n, constant(-part), rest)
         for power in reversed(range(degree)):
@@ -211,7 +218,8 @@ def add_pair_products(typing: Any, sums: Any, a: Any, b: Any) -> Any:
 
         if not PAIR_PRODUCTS:  # with the adding left to the end, this is one widening multiply-add on NEON
             return builder.add(values[0], builder.mul(*(builder.sext(shorts(x), values[0].type) for x in values[1:])))
-        low, high = in_register(range(a.count // 2)), in_register(range(a.count // 2, a.count))
+        low = in_register(range(a.count // 2))
+        high = in_register(range(a.count // 2, a.count))
         return builder.shuffle_vector(low, high, ir.VectorType(_INT32, a.count)(list(range(a.count))))
 
     return sums(sums, a, b), emit

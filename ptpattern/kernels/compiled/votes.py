@@ -28,14 +28,20 @@ def _count(
     """`weights` is empty for one vote each. A thread's `shares` are all zeros before and after each row."""
     share = shares[span.thread, : out.shape[1]]
     plain_total = 1 + len(share) * FLOOR
-    plain_floor, nudged_floor = np.log(FLOOR / plain_total), np.log(FLOOR / (plain_total + NUDGE))
+    plain_floor = np.log(FLOOR / plain_total)
+    nudged_floor = np.log(FLOOR / (plain_total + NUDGE))
     for n in range(span.start, span.stop):
-        voters, total, most = positions[n], 0.0, 0.0
+        voters = positions[n]
+        total = 0.0
+        most = 0.0
         for place in range(len(voters)):
-            vote, label = weights[n, place] if len(weights) else 1.0, np.uint32(labels[voters[place]])
+            vote = weights[n, place] if len(weights) else 1.0
+            label = np.uint32(labels[voters[place]])
             share[label] += vote
-            total, most = total + vote, max(most, share[label])
-        winner, tied = -1, False
+            total = total + vote
+            most = max(most, share[label])
+        winner = -1
+        tied = False
         for voter in voters if nearest_wins else voters[:0]:
             if share[labels[voter]] >= most - TIED * total:
                 winner = labels[voter] if winner < 0 else winner
@@ -45,4 +51,5 @@ def _count(
             row[c] = nudged_floor if tied else plain_floor
             if share[c]:
                 own = share[c] / total + NUDGE * (tied and c == winner)
-                row[c], share[c] = np.log((own + FLOOR) / (plain_total + NUDGE * tied)), 0
+                row[c] = np.log((own + FLOOR) / (plain_total + NUDGE * tied))
+                share[c] = 0

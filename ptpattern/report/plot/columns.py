@@ -21,9 +21,11 @@ _MOST_WEIGHTS = 15
 
 def by_separation(classifier: Classifier, sample: Sample) -> list[str]:
     """Return the columns, first the one whose class histograms differ most: by chi-squared, less that of chance."""
-    columns, x = classifier.schema_.columns, sample.x
+    columns = classifier.schema_.columns
+    x = sample.x
     y = np.unique(np.asarray(sample.y), return_inverse=True)[1]
-    sizes, scores = np.bincount(y), []
+    sizes = np.bincount(y)
+    scores = []
     edges = np.sort(x, 0)[np.arange(8) * len(x) // 8]
     for values, edge, symbols in zip(x.T, edges.T, columns.symbols, strict=True):
         bins = np.where(np.isnan(values), 0, 1 + (values if symbols else np.searchsorted(edge, values))).astype(int)
@@ -63,9 +65,12 @@ def _symbol_bins(values: np.ndarray, symbols: tuple[str, ...]) -> tuple[list[str
 
 
 def draw_histogram(classifier: Classifier, sample: Sample, column: Any, ax: Axes | None) -> Axes:
-    columns, y = classifier.schema_.columns, np.asarray(sample.y)
+    columns = classifier.schema_.columns
+    y = np.asarray(sample.y)
     position = find_column(column, columns.names, "column")
-    ax, values, symbols = style.canvas(ax), sample.x[:, position], columns.symbols[position]
+    ax = style.canvas(ax)
+    values = sample.x[:, position]
+    symbols = columns.symbols[position]
     if symbols:
         ticks, bins = _symbol_bins(values, symbols)
         edges = np.arange(len(ticks) + 1) - 0.5
@@ -84,7 +89,8 @@ def draw_histogram(classifier: Classifier, sample: Sample, column: Any, ax: Axes
     else:
         handles: list[Any] = []
         for number, (c, heights) in enumerate(zip(classes, shares, strict=True)):
-            colour, width = style.colour(c), 0.8 / len(classes)
+            colour = style.colour(c)
+            width = 0.8 / len(classes)
             if symbols:
                 handles.append(ax.bar(edges[:-1] + 0.1 + number * width, heights, width, align="edge", color=colour))
             else:
@@ -111,12 +117,14 @@ def weights(classifier: Classifier, X: Any, y: Any, ax: Axes | None = None) -> A
 
 
 def draw_weights(classifier: Classifier, sample: Sample, ax: Axes | None) -> Axes:
-    table, spreads = classifier.linear_weights().iloc[:, :-1], []
+    table = classifier.linear_weights().iloc[:, :-1]
+    spreads = []
     of_numbers = centre_and_spread(sample.x)[1]
     for values, spread, symbols in zip(sample.x.T, of_numbers, classifier.schema_.columns.symbols, strict=True):
         spreads += [(values == code).std() for code in range(len(symbols))] or [spread]
     effects = (table - table.mean()).to_numpy() * spreads  # what all classes share decides nothing
-    ax, largest = style.canvas(ax), np.argsort(-np.linalg.norm(effects, axis=0), kind="stable")[:_MOST_WEIGHTS]
+    ax = style.canvas(ax)
+    largest = np.argsort(-np.linalg.norm(effects, axis=0), kind="stable")[:_MOST_WEIGHTS]
     if len(table) == 2:
         lead = effects[1, largest] - effects[0, largest]
         sides = [

@@ -34,7 +34,8 @@ def _terms(classifier: Classifier) -> Terms:
 
 def by_effect(classifier: Classifier, sample: Sample) -> list[str]:
     """Return the columns, first the one whose curve varies most over the rows."""
-    names, rows = classifier.schema_.columns.names, sample.x[: max(20, 20_000 // sample.x.shape[1])][:500]
+    names = classifier.schema_.columns.names
+    rows = sample.x[: max(20, 20_000 // sample.x.shape[1])][:500]
     terms = _terms(classifier)
     spreads = [terms.gains([position], values).var(0).sum() for position, values in enumerate(rows.T)]
     return [names[position] for position in np.argsort(np.negative(spreads), kind="stable")]
@@ -43,16 +44,19 @@ def by_effect(classifier: Classifier, sample: Sample) -> list[str]:
 def draw_curve(classifier: Classifier, sample: Sample, column: Any, ax: Axes | None) -> Axes:
     columns = classifier.schema_.columns
     position = find_column(column, columns.names, "column")
-    values, symbols = sample.x[:, position], columns.symbols[position]
+    values = sample.x[:, position]
+    symbols = columns.symbols[position]
     known, counts = np.unique(values[~np.isnan(values)], return_counts=True)
     if symbols:
         known = known[np.argsort(-counts, kind="stable")[:_MOST_SYMBOLS]]
     points = known[np.unique(np.linspace(0, len(known) - 1, _POINTS).astype(int))] if len(known) else known
-    effects, names = _terms(classifier).gains([position], points), list(classifier.labels_.names)
+    effects = _terms(classifier).gains([position], points)
+    names = list(classifier.labels_.names)
     if len(names) == 2:
         against, of = by_value(names)
         names = [f"{names[of]} against {names[against]}"]
-    ax, places = style.canvas(ax), np.arange(len(points)) if symbols else points
+    ax = style.canvas(ax)
+    places = np.arange(len(points)) if symbols else points
     lines: list[Any] = []
     for number in np.sort(np.argsort(-effects.var(0), kind="stable")[:_MOST_CLASSES]):
         look = {"marker": style.marker(len(lines)), "linestyle": ""} if symbols or len(points) < 3 else {}

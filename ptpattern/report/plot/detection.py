@@ -19,9 +19,12 @@ _POINTS = 300
 
 def usual_target(evaluation: Evaluation) -> int:
     """Return the class of interest; or else the second of two, or the one that is found least often."""
-    rows, names = evaluation.rows, evaluation.labels.names
-    sizes, found = rows.by_class(rows.y)[:-1], rows.by_class(rows.y, evaluation.right)[:-1]
-    if (target := class_of_interest(evaluation.decision, sizes)) is not None:
+    rows = evaluation.rows
+    names = evaluation.labels.names
+    sizes = rows.by_class(rows.y)[:-1]
+    found = rows.by_class(rows.y, evaluation.right)[:-1]
+    target = class_of_interest(evaluation.decision, sizes)
+    if target is not None:
         return target
     return by_value(names)[1] if len(names) == 2 else int(np.where(sizes > 0, found / sizes.clip(1e-300), 2).argmin())
 
@@ -36,13 +39,16 @@ class _Alarms:
 
     @classmethod
     def of(cls, evaluation: Evaluation, target: Any) -> Self:
-        rows, names = evaluation.rows, evaluation.labels.names
+        rows = evaluation.rows
+        names = evaluation.labels.names
         index = usual_target(evaluation) if target is None else find_name(target, names, "target")
-        is_other, called = rows.y != index, rows.share * (rows.decided == index)
+        is_other = rows.y != index
+        called = rows.share * (rows.decided == index)
         if is_other.all() or not is_other.any():
             raise InputError(f"the curves of {names[index]!r} need rows of that class and of another.")
         ranking = Ranking.of(rows.log_odds[:, index], rows.share, is_other)
-        true, false = ranking.passing - ranking.marked, ranking.marked
+        true = ranking.passing - ranking.marked
+        false = ranking.marked
         length = true / true[-1] + false / false[-1]
         kept = np.unique([0, *np.searchsorted(length, np.linspace(0, length[-1], _POINTS)).clip(max=len(true) - 1)])
         return cls(names[index], np.r_[0, true[kept], called @ ~is_other], np.r_[0, false[kept], called @ is_other])

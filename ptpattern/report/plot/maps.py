@@ -40,8 +40,12 @@ def regions(classifier: Classifier, X: Any, y: Any, ax: Axes | None = None) -> A
 
 
 def draw_regions(classifier: Classifier, sample: Sample, ax: Axes | None) -> Axes:
-    ax, plane, y = style.canvas(ax), plane_of(classifier, sample), np.asarray(sample.y)
-    decision, counts, names = classifier.decision_, classifier.model_.counts_.cpu(), classifier.labels_.names
+    ax = style.canvas(ax)
+    plane = plane_of(classifier, sample)
+    y = np.asarray(sample.y)
+    decision = classifier.decision_
+    counts = classifier.model_.counts_.cpu()
+    names = classifier.labels_.names
     if decision.estimates_priors:  # from the rows, and not from the grid
         decision = decision.settled(applied(classifier.pipeline, sample.x), counts)
     extent = _extent(plane)
@@ -66,7 +70,8 @@ def draw_regions(classifier: Classifier, sample: Sample, ax: Axes | None) -> Axe
 def clusters(clusterer: Clusterer, X: Any, ax: Axes | None = None) -> Axes:
     """Draw the clusters with their numbered centres and boundaries; of many columns, on the principal plane."""
     sample = Sample.of(clusterer, X)
-    ax, plane = style.canvas(ax), plane_of(clusterer, sample)
+    ax = style.canvas(ax)
+    plane = plane_of(clusterer, sample)
     sign = -1 if clusterer.method == "kmeans" else 1  # k-means gives distances
     members = (sign * applied(clusterer.pipeline, sample.x)).argmax(1).numpy()
     extent = _extent(plane)
@@ -83,7 +88,8 @@ def _extent(plane: Plane) -> Extent:
     """Frame the points, but for a few that are so far out that they would squeeze the rest."""
     least, low, high, most = np.nanquantile(plane.points, [0, 0.01, 0.99, 1], axis=0)
     reach = np.where(high > low, high - low, np.inf)
-    low, high = np.maximum(least, low - reach), np.minimum(most, high + reach)
+    low = np.maximum(least, low - reach)
+    high = np.minimum(most, high + reach)
     margin = np.where(high > low, 0.06 * (high - low), 1)
     return low[0] - margin[0], high[0] + margin[0], low[1] - margin[1], high[1] + margin[1]
 
@@ -130,7 +136,8 @@ def _scatter(ax: Axes, plane: Plane, owner: np.ndarray, count: int) -> list[tupl
     """Draw the rows, the rarest kind on top, and return each kind with its artist."""
     kinds = owner % (len(style.COLOURS) * len(style.MARKERS))
     drawn = np.arange(len(kinds)) < _MOST_POINTS
-    size, key = 4.5 if len(kinds) < 400 and count <= _MOST_IN_LEGEND else 3.2, []
+    size = 4.5 if len(kinds) < 400 and count <= _MOST_IN_LEGEND else 3.2
+    key = []
     for kind in np.unique(kinds):
         among = kinds == kind
         points = plane.points[among & (drawn | (among.cumsum() <= 10))]  # a rare class keeps a few rows
@@ -147,7 +154,8 @@ def _name(ax: Axes, places: Mapping[int, np.ndarray], names: Sequence[object], e
     taken: list[tuple[np.ndarray, np.ndarray]] = []
     for index, centre in places.items():
         name = style.label(names[index], 10)
-        half, own = np.array([0.013 * (cell_len(name) + 1), 0.034]), (centre - corner) / span
+        half = np.array([0.013 * (cell_len(name) + 1), 0.034])
+        own = (centre - corner) / span
         spots = np.vstack([own, grid])
         clashes = sum((abs(spots - spot) < half + size).all(1) for spot, size in taken)
         outside = (abs(spots - 0.5) > 0.5 - half).any(1)

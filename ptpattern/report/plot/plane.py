@@ -38,7 +38,8 @@ def plane_of(estimator: Classifier | Clusterer, sample: Sample) -> Plane:
     shape = len(columns.numbers), len(columns.symbolic)
     if shape in ((1, 0), (2, 0), (2, 1)) and not np.isnan(sample.x[:, columns.numbers]).any(1).all():
         return _of_columns(estimator, sample.x)
-    pipeline, steps = estimator.pipeline, estimator.features_
+    pipeline = estimator.pipeline
+    steps = estimator.features_
     z = applied(pipeline.transform, sample.x).double().numpy()
     model_alone = replace(pipeline, module=torch.nn.Sequential(pipeline.model))
     return _projected(z, steps[-1].columns_ if steps else columns, sample.y, model_alone)
@@ -50,7 +51,9 @@ def _jitter(count: int) -> np.ndarray:
 
 def _of_columns(estimator: Classifier | Clusterer, x: np.ndarray) -> Plane:
     columns = estimator.schema_.columns
-    numbers, typical, caveat = columns.numbers, np.zeros(len(columns)), ""
+    numbers = columns.numbers
+    typical = np.zeros(len(columns))
+    caveat = ""
     for position in columns.symbolic:
         typical[position] = code = int(np.bincount(np.nan_to_num(x[:, position]).astype(int)).argmax())
         caveat = f"regions for {columns.names[position]} = {columns.symbols[position][code]}"
@@ -76,7 +79,8 @@ def _projected(z: np.ndarray, columns: Columns, y: np.ndarray | None, model: Pip
         for position in columns.symbolic
     }
     blocks = [np.nan_to_num((z[:, numbers] - mean) / unit), *(z[:, [at]] == kept for at, kept in codes.items())]
-    flat, ends = np.hstack(blocks), np.cumsum([block.shape[1] for block in blocks])
+    flat = np.hstack(blocks)
+    ends = np.cumsum([block.shape[1] for block in blocks])
     origin = flat.mean(0)
     axes, names = _axes(flat - origin, y)
     back = np.linalg.pinv(axes) @ (flat - origin)

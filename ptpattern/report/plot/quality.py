@@ -27,11 +27,13 @@ def confusion(evaluation: Evaluation, ax: Axes | None = None) -> Axes:
 
     Of more than 30 classes, it shows those of the commonest confusions.
     """
-    ax, counts = style.canvas(ax), np.array(evaluation.metrics["confusion"])
+    ax = style.canvas(ax)
+    counts = np.array(evaluation.metrics["confusion"])
     shares = counts / counts.sum(1, keepdims=True).clip(min=1e-9)
     errors = counts * ~np.eye(len(counts), dtype=bool)
     shown = np.sort(np.argsort(-np.maximum(errors.max(0), errors.max(1)), kind="stable")[:MOST_CLASSES])
-    counts, shares = counts[np.ix_(shown, shown)], shares[np.ix_(shown, shown)]
+    counts = counts[np.ix_(shown, shown)]
+    shares = shares[np.ix_(shown, shown)]
     # The square root keeps rare confusions visible.
     image = ax.imshow(shares, cmap="Blues", norm=PowerNorm(0.5, 0, 1), aspect="auto", interpolation="none")
     if len(shown) <= _MOST_NUMBERED:
@@ -80,7 +82,9 @@ def calibration(evaluation: Evaluation, ax: Axes | None = None) -> Axes:
 @takes_results
 def rejection(evaluation: Evaluation, ax: Axes | None = None) -> Axes:
     """Draw the risk of the rows that are kept against the share that is rejected, the most doubtful first."""
-    ax, decision, rows = style.canvas(ax), evaluation.decision, evaluation.rows
+    ax = style.canvas(ax)
+    decision = evaluation.decision
+    rows = evaluation.rows
     decided, expected, rejected = evaluation.choices
     cost = decision.charged(evaluation.held_out.y, decided, rejected.new_zeros(len(rejected))).numpy()
     level = np.unique(expected.numpy(), return_inverse=True)[1]  # no threshold can part rows of equal risk

@@ -31,7 +31,8 @@ def _contenders(comparison: Comparison | pd.DataFrame) -> pd.DataFrame:
     """Return the best rows with a `name` and a `colour`. The baseline would squeeze them into a corner."""
     table = comparison.table if isinstance(comparison, Comparison) else comparison
     table = table[(table["error"] == "") & ((table["model"] != BASELINE) | (table.index == 0))][:MOST_MODELS]
-    models, params = table["model"], table["params"]
+    models = table["model"]
+    params = table["params"]
     names = models if models.is_unique else params if models.nunique() == 1 else models + " " + params
     colours = np.where(Measure.of_table(table).is_worse(table), style.GREY, style.BLUE)
     return table.assign(name=names, colour=[style.RED, *colours[1:]])
@@ -58,8 +59,10 @@ def _measure(table: pd.DataFrame) -> pd.DataFrame:
 @takes_results
 def leaderboard(comparison: Comparison | pd.DataFrame, ax: Axes | None = None) -> Axes:
     """Draw the measure that ranked the models, with its 95 % interval, from the result of `compare` or its table."""
-    ax, table = style.canvas(ax), _contenders(comparison)
-    places, measure = np.arange(len(table)), Measure.of_table(table)
+    ax = style.canvas(ax)
+    table = _contenders(comparison)
+    places = np.arange(len(table))
+    measure = Measure.of_table(table)
     low, high = table[measure.ends].to_numpy().T
     ax.hlines(places, low, high, colors=list(table["colour"]), linewidth=2)
     kinds = {style.RED: ("winner", "D"), style.BLUE: ("as good", "o"), style.GREY: ("worse", "X")}
@@ -87,7 +90,8 @@ def tradeoff(
     """Draw error against time or size. A line joins the models that no other beats on both."""
     if against not in _RESOURCES:
         raise InputError(f"against={against!r} is not possible. Give one of {', '.join(_RESOURCES)}.")
-    ax, table = style.canvas(ax), _measure(_contenders(comparison).dropna(subset="rank")).sort_values([against, "loss"])
+    ax = style.canvas(ax)
+    table = _measure(_contenders(comparison).dropna(subset="rank")).sort_values([against, "loss"])
     front = table[table["loss"] < table["loss"].cummin().shift(fill_value=np.inf)]
     ax.step(front[against], front["measure"], where="post", color=style.GREY, linewidth=0.8, zorder=1)
     winner, *others = table.index.sort_values()
@@ -136,7 +140,9 @@ def orders(selection: Selection | pd.DataFrame, ax: Axes | None = None) -> Axes:
     others = [format_params({k: v for k, v in row.items() if k != along}) for row in options.to_dict("records")]
     table = _measure(table).assign(place=options[along].map(values.index), curve=others)
     names = table.sort_values(["best", "loss"], ascending=[False, True])["curve"].unique()[:_MOST_CURVES]
-    ax, lines, training = style.canvas(ax), [], []
+    ax = style.canvas(ax)
+    lines = []
+    training = []
     plain = _loss(table, ax)
     for number, name in enumerate(names):
         curve = table[table["curve"] == name].sort_values("place")
@@ -145,7 +151,8 @@ def orders(selection: Selection | pd.DataFrame, ax: Axes | None = None) -> Axes:
         if not number:
             band = [1 - curve[end] if plain else curve[end] for end in Measure.of_table(table).ends]
             ax.fill_between(curve["place"], *band, color=style.BLUE, alpha=0.12, linewidth=0)
-            if (on_training := f"training_{metric_of(table) or 'risk'}") in curve:
+            on_training = f"training_{metric_of(table) or 'risk'}"
+            if on_training in curve:
                 training = ax.plot(curve["place"], curve[on_training], "--", color=style.BLUE, linewidth=1)
     best = table[table["best"]]
     ring = ax.plot(best["place"], best["measure"], "o", markersize=13, color=style.RED, fillstyle="none", mew=1.8)

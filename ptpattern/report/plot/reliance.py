@@ -8,7 +8,8 @@ from ptpattern.monitoring.checkup import Checkup
 from ptpattern.report.plot import style
 from ptpattern.report.plot.arguments import takes_results
 
-MOST_COLUMNS, MOST_GROUPS = 15, 30
+MOST_COLUMNS = 15
+MOST_GROUPS = 30
 
 
 def _bars(ax: Axes | None, values: pd.Series, stands_out: pd.Series, xlabel: str) -> Axes:
@@ -43,7 +44,8 @@ def drift(checkup: Checkup, ax: Axes | None = None) -> Axes:
 def groups(by_group: pd.DataFrame, rate: str = "accuracy", ax: Axes | None = None) -> Axes:
     """Draw one rate of a `by_group` table, with its 95 % intervals, for the 30 largest groups."""
     table = by_group[by_group["rows"].rank(method="first", ascending=False) <= MOST_GROUPS]
-    ax, places = style.canvas(ax), np.arange(len(table))
+    ax = style.canvas(ax)
+    places = np.arange(len(table))
     ax.hlines(places, table[f"{rate}_low"], table[f"{rate}_high"], color=style.INK, linewidth=1)
     ax.plot(table[rate], places, "o", color=style.BLUE)
     style.name_ticks(ax.yaxis, table.index, 22)

@@ -58,7 +58,8 @@ def legend(ax: Axes, handles: Sequence[Any], names: Iterable[object], zoom: floa
     place: dict[str, Any] = {"loc": "lower left", "bbox_to_anchor": (0, 1), "ncols": columns}
     ax.legend(handles, texts, frameon=False, markerscale=zoom, **place, **spacing)
     ax.yaxis.get_offset_text().set_horizontalalignment("right")  # "1e6" would lie under the legend
-    if title := ax.get_title():
+    title = ax.get_title()
+    if title:
         ax.set_title(title, pad=12 + 16 * -(-len(texts) // columns))
 
 

@@ -20,9 +20,11 @@ _CURVES = {"loss": "training rows", "validation_loss": "held-out rows"}
 def learning(fitted: Classifier | Clusterer | Estimator, ax: Axes | None = None) -> Axes:
     """Draw the `history_` of a fitted classifier, clusterer or bare model: loss, distortion or log-likelihood."""
     model: Any = getattr(fitted, "model_", fitted)
-    if not (history := getattr(model, "history_", None)):
+    history = getattr(model, "history_", None)
+    if not history:
         raise InputError(f"this {type(model).__name__} has no history. Give a model that was fitted in iterations.")
-    ax, dots = style.canvas(ax), 4 * (len(history) < 40)
+    ax = style.canvas(ax)
+    dots = 4 * (len(history) < 40)
     if isinstance(history[0], dict):
         table = pd.DataFrame(history)
         along = table["step"] if "step" in table else table.index + 1
