@@ -21,7 +21,8 @@ from ptpattern.errors import InputError, caution
 from ptpattern.runtime import CPU, require_memory
 from ptpattern.runtime.process import seeded_defaults
 
-_AT_ONCE, _MOST_AT_ONCE = 2**21, 256  # numbers, and items
+_AT_ONCE = 2**21  # numbers
+_MOST_AT_ONCE = 256  # items
 _READ_TWICE = 16  # items
 
 
@@ -52,8 +53,10 @@ class Items:
         size = min(_MOST_AT_ONCE, 1 + _AT_ONCE // self.source.width)
         batches = [positions[start : start + size] for start in range(0, len(positions), size)]
         for batch, (x, labels) in zip(batches, self.source.read(batches), strict=True):
-            if not x.sum().isfinite() and (infinite := x.isinf().any(1).nonzero()).numel():
-                raise InputError(f"item {batch[int(infinite[0])]} holds infinity. Make it a number or NaN.")
+            if not x.sum().isfinite():
+                infinite = x.isinf().any(1).nonzero()
+                if infinite.numel():
+                    raise InputError(f"item {batch[int(infinite[0])]} holds infinity. Make it a number or NaN.")
             yield x.to(self.handles.device), labels
 
 

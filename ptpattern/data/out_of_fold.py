@@ -86,7 +86,8 @@ class OutOfFold:
 
     def content(self) -> dict[str, Tensor]:
         """Return what a model file holds, in which indexes take less room."""
-        parts = {key: part for name, key in _IN_FILE.items() if (part := getattr(self, name)) is not None}
+        fields = {key: getattr(self, name) for name, key in _IN_FILE.items()}
+        parts = {key: part for key, part in fields.items() if part is not None}
         return {key: part if part.is_floating_point() else part.int() for key, part in parts.items()}
 
     @classmethod

@@ -102,7 +102,8 @@ def checked_weights(weight: Any, size: int, device: torch.device) -> Tensor | No
         raise InputError("sample_weight holds a negative, infinite or missing weight. Weights are numbers from 0.")
     if not weight.any():
         raise InputError("every sample weight is zero. Give some rows a weight above zero.")
-    if not 1 / LARGEST_WEIGHT <= (largest := float(weight.max())) <= LARGEST_WEIGHT:
+    largest = float(weight.max())
+    if not 1 / LARGEST_WEIGHT <= largest <= LARGEST_WEIGHT:
         limits = f"{1 / LARGEST_WEIGHT:g} to {LARGEST_WEIGHT:g}"
         raise InputError(f"the largest sample weight is {largest:.3g}, outside {limits}. Scale the weights to about 1.")
     return weight.to(device, torch.float64)
@@ -115,7 +116,9 @@ def _is_reordered(index: pd.Index, other: pd.Index) -> bool:
 
 def warn_of_another_order(X: Any, **given: Any) -> None:
     """Rows are paired by position, as in scikit-learn, where pandas itself would go by the index."""
-    for name, values in given.items() if isinstance(X, pd.DataFrame) else ():
+    if not isinstance(X, pd.DataFrame):
+        return
+    for name, values in given.items():
         if isinstance(values, pd.Series | pd.DataFrame) and _is_reordered(values.index, X.index):
             found = f"{name} has the index of X in another order, but rows are paired by position"
             caution(f"{found}. Pass {name}.loc[X.index] to pair them by index, or {name}.to_numpy() if this is right.")

@@ -67,9 +67,11 @@ class Decision(BaseModule, name="decision"):
             if getattr(self, first) is not None and getattr(self, second) is not None:
                 both = f"{option(first)} and {option(second)} do not go together"
                 raise InputError(f"{both}: {reason}. Take one away, as with {option(second, None)}.")
-        if self.estimates_priors and (bound := [name for name in self.tuned_options if name in _THRESHOLDS]):
-            cause = f"{option(bound[0])} holds for known shares of the classes"
-            raise InputError(f"{cause}, and not for {option('priors', 'estimate')}. Give the priors.")
+        if self.estimates_priors:
+            bound = [name for name in self.tuned_options if name in _THRESHOLDS]
+            if bound:
+                cause = f"{option(bound[0])} holds for known shares of the classes"
+                raise InputError(f"{cause}, and not for {option('priors', 'estimate')}. Give the priors.")
         if self.coverage_by_class and self.coverage is None:
             remedy = f"Add one, as in {option('coverage', 0.9)}."
             raise InputError(f"{option('coverage_by_class')} needs a coverage. {remedy}")

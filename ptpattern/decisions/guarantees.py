@@ -95,7 +95,9 @@ def set_thresholds(
     if None not in found:
         return Found(thresholds)
     worst = max(range(len(masks)), key=lambda number: options[number].least_rate)
-    among = f"{masks[worst].sum():,} held-out rows" + f" of {classes[worst]!r}" * by_class
+    among = f"{masks[worst].sum():,} held-out rows"
+    if by_class:
+        among += f" of {classes[worst]!r}"
     best = 1 - options[worst].least_rate
     needed = rows_needed(1 - coverage)
     asked = f"{option('coverage')} asks for {coverage:g}, which takes {needed:,} rows or more"

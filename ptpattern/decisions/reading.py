@@ -49,7 +49,8 @@ def read_priors(given: Any, classes: Sequence[str]) -> Tensor | None:
     negative = [classes[index] for index, share in shares.items() if share < 0]
     if negative:
         raise InputError(f"the prior of {listing(negative)} is negative. Priors are shares from 0 to 1.")
-    if len(items) > len(classes) or not (total := sum(shares.values())):
+    total = sum(shares.values())
+    if len(items) > len(classes) or not total:
         raise InputError(f"{option('priors')} names a class twice, or all priors are 0. Give each class its share.")
     if abs(total - 1) > 1e-3:
         note(f"the priors add up to {total:g}, so they are scaled to add up to 1.")

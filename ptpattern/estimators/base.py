@@ -156,14 +156,16 @@ class TableEstimator(PublicNames, BaseEstimator):
         count: Counter[str] = Counter()
         named = {}
         for step in (step for step in steps if isinstance(step, Feature)):
-            count[key := step.key()] += 1
+            key = step.key()
+            count[key] += 1
             named[key if count[key] == 1 else f"{key}_{count[key]}"] = step
         return named
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         params = super().get_params(deep)
-        for name, step in self._named_steps().items() if deep else ():
-            params |= {f"features__{name}__{option}": value for option, value in step.options().items()}
+        if deep:
+            for name, step in self._named_steps().items():
+                params |= {f"features__{name}__{option}": value for option, value in step.options().items()}
         return params
 
     def set_params(self, **params: Any) -> Self:

@@ -85,7 +85,9 @@ class Clusterer(ClusterMixin, TableEstimator):
         if self.k == "auto" and self.k_ == _MOST_AUTO:
             note(f"k=auto chose {_MOST_AUTO}, the most that it tries. Give a larger k to see more.")
         label = self._assign(x)
-        self.labels_, self.centers_ = label.cpu().numpy(), self._centers(Rows(x, label, weight))
+        centers = self._centers(Rows(x, label, weight))
+        self.labels_ = label.cpu().numpy()
+        self.centers_ = centers
         return self
 
     def _model(self, k: int) -> KMeans | GaussianMixture:

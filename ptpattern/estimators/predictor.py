@@ -40,7 +40,8 @@ class Predictor(ClassifierMixin, TableEstimator):
     def rows_of(self, X: Any, warn: bool = True) -> Inputs:
         """Encode rows to be scored. For a network, the items of a dataset stay where they are."""
         schema = self.schema_
-        if isinstance(X, pd.DataFrame) and (spellings := self.source_.get("missing")):  # as in the training file
+        spellings = self.source_.get("missing") if isinstance(X, pd.DataFrame) else None
+        if spellings:  # as in the training file
             numbers = pd.to_numeric(pd.Series(spellings), errors="coerce").dropna()
             X = X.mask(X.isin([*spellings, *numbers]))
         return schema.encode(self.opened(X), warn=warn, lazily=self.model_.reads_items)
@@ -115,7 +116,8 @@ class Predictor(ClassifierMixin, TableEstimator):
         if self.decision_.coverage is not None:
             distinct, position = np.unique(self.decision_.sets(posterior).numpy(), axis=0, return_inverse=True)
             table["set"] = pd.Series([tuple(self.classes_[held].tolist()) for held in distinct]).to_numpy()[position]
-        if self.decision_.unfamiliar is not None and (summary := self.training_summary):
+        summary = None if self.decision_.unfamiliar is None else self.training_summary
+        if summary:
             table["unfamiliar"] = (summary.familiarity(on_cpu(x)) >= self.decision_.distance_).numpy()
         if probabilities:
             table |= zip((f"p_{name}" for name in self.labels_.names), posterior.exp().numpy().T, strict=True)

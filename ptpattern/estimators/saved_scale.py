@@ -39,7 +39,8 @@ def _by_quantile(values: np.ndarray, before: np.ndarray, after: np.ndarray, weig
     """Beyond the least and the greatest of `before`, values move as those do."""
     distinct, levels = _levels(before, weight)
     order = np.argsort(after)
-    goals, goal_levels = after[order], weight[order].cumsum() - weight[order] / 2  # so that tied votes stay votes
+    goals = after[order]
+    goal_levels = weight[order].cumsum() - weight[order] / 2  # so that tied votes stay votes
     within = values.clip(distinct[0], distinct[-1])
     return np.interp(np.interp(within, distinct, levels), goal_levels, goals) + (values - within)
 

@@ -82,8 +82,8 @@ def streamed_table(
     class_weights = np.zeros(len(labels))
     for table in blocks():
         y = labels.encode(table.y).numpy()
-        weight = np.ones(len(table))
-        if table.weight is not None and (weight := table.weight).any():
+        weight = np.ones(len(table)) if table.weight is None else table.weight
+        if table.weight is not None and weight.any():
             checked_weights(weight, len(table), CPU)
         class_weights += np.bincount(y, weight, len(labels))
         if table.groups is None:

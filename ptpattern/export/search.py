@@ -10,7 +10,10 @@ from torch import Tensor, nn
 from ptpattern.models import KNN
 
 _TERMS = {"Squares": "Mul (difference, difference)", "Absolutes": "Abs (difference)"}
-_MOST_QUERIES, _MOST_SCORES, _MOST_DIFFERENCES = 32, 2**22, 2**18  # at once
+# The most that are held at once.
+_MOST_QUERIES = 32
+_MOST_SCORES = 2**22
+_MOST_DIFFERENCES = 2**18
 
 
 class GraphSearch(nn.Module):

@@ -29,7 +29,10 @@ class _Whole(nn.Module):
         summary = classifier.training_summary if self.decision.unfamiliar else None
         self.familiarity = summary.familiarity if summary else None
         self.outputs = ["probabilities", "prediction", "risk", "rejected"]
-        self.outputs += ["set"] * bool(self.decision.coverage) + ["unfamiliar"] * bool(summary)
+        if self.decision.coverage:
+            self.outputs.append("set")
+        if summary:
+            self.outputs.append("unfamiliar")
         for part in list(self.steps.modules()):
             if isinstance(part, Signal) and not part.idle_:
                 part.tabulate()

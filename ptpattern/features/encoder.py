@@ -18,7 +18,8 @@ from ptpattern.media import files
 from ptpattern.runtime import CPU, progress_bar
 
 _VARIANCE = 32.0  # of a whole vector, at which a penalty of 1 suits a linear model
-_JUDGED, _FEWEST_JUDGED = 4096, 100  # rows
+_JUDGED = 4096  # rows
+_FEWEST_JUDGED = 100  # rows
 _LARGEST_REMEMBERED = 4096  # numbers of a vector
 
 

@@ -21,10 +21,15 @@ _CELLS_AT_ONCE = 2**20
 _SUSPECT_CELLS = 2**22  # that are read of the columns which have a break in that sample
 _FEWEST_ROWS = 12
 _END = sys.float_info.max  # of the outermost band, as JSON has no infinity
-_EDGE_SHARE, _FEWEST_AT_EDGE = 0.03, 20  # of the bulk's rows: those next to a band
-_FEW_SHARE, _FEW_ROWS = 0.01, 2  # so few far rows hardly change a variance once they are clipped
+# The rows of the bulk that are next to a band.
+_EDGE_SHARE = 0.03
+_FEWEST_AT_EDGE = 20
+# So few far rows hardly change a variance once they are clipped.
+_FEW_SHARE = 0.01
+_FEW_ROWS = 2
 _LEVEL = 0.005  # of the tests of whether two sets of rows differ in their classes
-_TOO_FEW_TO_TEST, _LEVEL_FOR_FEW = 8, 0.05  # rows that could hardly reach that, and cost little if they mislead
+_TOO_FEW_TO_TEST = 8  # rows that could hardly reach that, and cost little if they mislead
+_LEVEL_FOR_FEW = 0.05
 _OUTSIDE = 3.5  # standard deviations
 
 

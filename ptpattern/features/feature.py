@@ -92,7 +92,8 @@ class Feature(Estimator):
                 order = torch.tensor(rest + chosen if len(outputs) == len(chosen) else range(len(result)), device="cpu")
                 result = result.take(order.argsort().tolist())
                 self.order_ = order.argsort().to(data.run.device)
-                self.chosen_, self.rest_ = self.order_.new_tensor(chosen), self.order_.new_tensor(rest)
+                self.chosen_ = self.order_.new_tensor(chosen)
+                self.rest_ = self.order_.new_tensor(rest)
         if not len(result):
             raise InputError(f"{self.key()} leaves no column. Relax its options, or leave the step out.")
         none: list[str] = []  # a list for each of very many columns would keep the garbage collector busy

@@ -16,8 +16,10 @@ from ptpattern.runtime import block_rows
 def _sums(rows: Rows) -> tuple[Tensor, Tensor, Tensor]:
     """Return each column's weighted sum, its weight and its number of gaps."""
     # Without weights or gaps, a sum in the rows' own precision is as good as the value that will be filled in.
-    if rows.weight is None and rows.x.is_cpu and math.isfinite((total := rows.x.sum(0).double()).sum()):
-        return total, torch.full_like(total, len(rows)), torch.zeros_like(total)
+    if rows.weight is None and rows.x.is_cpu:
+        total = rows.x.sum(0).double()
+        if math.isfinite(total.sum()):
+            return total, torch.full_like(total, len(rows)), torch.zeros_like(total)
     x = rows.x.double()
     weight = rows.weights
     return weight @ x.nan_to_num(), weight @ (~x.isnan()).double(), x.isnan().sum(0)
@@ -58,7 +60,7 @@ class FillGaps(Feature, name="fill_gaps"):
 
     def _map(self, x: Tensor) -> Tensor:
         # On a CPU, one sum is a cheaper way to find that there is nothing to do.
-        if not self.marked_ and x.is_cpu and not torch.compiler.is_exporting() and (total := x.sum().item()) == total:
+        if not self.marked_ and x.is_cpu and not torch.compiler.is_exporting() and not math.isnan(x.sum().item()):
             return x
         filled = torch.where(x.isnan(), self.fill_.to(x.dtype), x)
         return torch.cat([filled, x[:, self.marked_].isnan().to(x.dtype)], 1) if self.marked_ else filled

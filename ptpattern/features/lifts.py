@@ -39,7 +39,11 @@ class Polynomial(Feature, name="polynomial"):
 
     def _outputs(self, inputs: Columns) -> Columns:
         terms = (Counter(i for i in term if i < len(inputs)) for term in self.factors_.T.tolist())
-        return Columns.numeric("*".join(inputs.names[i] + f"^{n}" * (n > 1) for i, n in term.items()) for term in terms)
+        names = []
+        for term in terms:
+            factors = [f"{inputs.names[i]}^{power}" if power > 1 else inputs.names[i] for i, power in term.items()]
+            names.append("*".join(factors))
+        return Columns.numeric(names)
 
     def _map(self, x: Tensor) -> Tensor:
         x = nn.functional.pad(x, (0, 1), value=1)

@@ -17,7 +17,8 @@ from ptpattern.options import Count, Whole
 _LARGEST_SIDE = 32
 _HIGHEST_RATE = 16_000
 _LUMA = (0.299, 0.587, 0.114)
-_SILENCE, _FLOOR = 0.02, 1e-5  # of the loudest sample, and of the loudest band's power
+_SILENCE = 0.02  # of the loudest sample
+_FLOOR = 1e-5  # of the loudest band's power
 _MOST_BUCKETS = 4096
 _FEWEST_BUCKETS = 32
 _MOST_CELLS = 2**26

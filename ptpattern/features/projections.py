@@ -39,7 +39,8 @@ def centered_factor(data: Dataset, scaler: Scaler, what: str) -> Tensor:
 
 class _Projection(Feature):
     def _place(self, scaler: Scaler, matrix: Tensor) -> None:
-        self.scaler_, self.matrix_ = scaler, nn.Parameter(matrix.contiguous(), requires_grad=False)  # (D, D')
+        self.scaler_ = scaler
+        self.matrix_ = nn.Parameter(matrix.contiguous(), requires_grad=False)  # (D, D')
 
     def _map(self, x: Tensor) -> Tensor:
         return self.scaler_(x) @ self.matrix_.to(x.dtype)
@@ -70,8 +71,10 @@ class PCA(_Projection, name="pca"):
             kept = max(1, int(real.sum()))
         elif self.components < 1:
             kept = 1 + int((variances.cumsum(0) < self.components * variances.sum()).sum())
-        elif (kept := int(self.components)) > len(values):
-            note(f"pca: the data has only {len(values)} dimensions, so it keeps those and not {kept}.")
+        else:
+            kept = int(self.components)
+            if kept > len(values):
+                note(f"pca: the data has only {len(values)} dimensions, so it keeps those and not {kept}.")
         self.components_ = upright(axes[:kept].T).T.contiguous()
         self.variances_ = variances[:kept].clone()
         scale = torch.where(real[:kept], self.variances_.rsqrt(), 0) if self.whiten else 1
@@ -144,7 +147,8 @@ class Linear(_Projection, name="linear"):
             raise InputError(f"linear: shift, rotate, scale or matrix does not fit {data.width} columns.") from None
         self.scaler_ = Scaler().place(shift, torch.ones_like(shift))
         hold = nn.Parameter if self.learnable else torch.clone
-        self.matrix_, self.bias_ = hold(matrix.contiguous()), hold(torch.zeros_like(matrix[0]))  # type: ignore[assignment]
+        self.matrix_ = hold(matrix.contiguous())  # type: ignore[assignment]
+        self.bias_ = hold(torch.zeros_like(matrix[0]))
 
     def _map(self, x: Tensor) -> Tensor:
         return super()._map(x) + self.bias_.to(x.dtype)

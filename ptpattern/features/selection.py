@@ -24,8 +24,9 @@ class Selector(Feature):
         self.kept_ = [column for column in range(data.width) if column not in reasons]
         if len(reasons) > 5:
             note(f"{self.key()} drops {listing(self.dropped_)}.")
-        for name, why in self.dropped_.items() if len(reasons) <= 5 else ():
-            note(f"{self.key()} drops {name!r}: {why}.")
+        if len(reasons) <= 5:
+            for name, why in self.dropped_.items():
+                note(f"{self.key()} drops {name!r}: {why}.")
 
     def _outputs(self, inputs: Columns) -> Columns:
         return inputs.take(self.kept_)

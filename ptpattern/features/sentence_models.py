@@ -32,4 +32,5 @@ def defining_files(name: str, fetch: Callable[[str], Path | None]) -> dict[str, 
             if not fetch(file):
                 raise InputError(f"the encoder {name} lacks its file {file}. Put it back, or choose another.")
             names.append(file)
-    return {file: hashlib.sha256(path.read_bytes()).hexdigest() for file in names if (path := fetch(file))}
+    paths = {file: fetch(file) for file in names}
+    return {file: hashlib.sha256(path.read_bytes()).hexdigest() for file, path in paths.items() if path}

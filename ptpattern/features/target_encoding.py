@@ -110,9 +110,10 @@ class TargetEncode(Feature, name="target_encode"):
     def _strengths(self, tallies: Tensor, prior: Tensor) -> Tensor:
         """Return the (keys + 1, 1) pseudo-counts: the option's, or else the likeliest for each term."""
         strength = tallies.new_full((len(tallies), 1), self.smoothing or 1)
-        for term in range(len(self.terms_)) if self.smoothing is None else ():
-            own = (self.keys_ // self.base_**2 == term).nonzero()[:, 0]
-            strength[own] = likeliest_strength(tallies[own], prior)
+        if self.smoothing is None:
+            for term in range(len(self.terms_)):
+                own = (self.keys_ // self.base_**2 == term).nonzero()[:, 0]
+                strength[own] = likeliest_strength(tallies[own], prior)
         return strength
 
     def _statistics(self, tallies: Tensor, prior: Tensor, strength: Tensor) -> Tensor:

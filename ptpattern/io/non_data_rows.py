@@ -47,7 +47,9 @@ def refuse_repeated_header(cells: Cells, request: ReadRequest) -> None:
 
 def _is_sum(values: Values) -> bool:
     parsed = plain_numbers(values)
-    if parsed is None and (parsed := plain_numbers(numerals(values, EITHER_MARK))) is None:
+    if parsed is None:
+        parsed = plain_numbers(numerals(values, EITHER_MARK))
+    if parsed is None:
         return False
     above, last = np.split(np.nan_to_num(parsed, posinf=0, neginf=0), [-1])
     return bool(np.count_nonzero(above) > 1 and np.isclose(above.sum(), last[0], rtol=1e-3, atol=0))

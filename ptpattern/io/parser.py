@@ -60,7 +60,8 @@ class TableParser:
             self.fields = {field.name: field for field in like.fields}
             for name, position in self.features.items():
                 self.names[position] = name
-        self.weight, self.group = self._part("weight"), self._part("group")
+        self.weight = self._part("weight")
+        self.group = self._part("group")
         self.time = None if like else self._part("time")
         self.by = None if self.options.by is None else self._by(like.order if like else ())
         self.carried = list(dict.fromkeys(find_column(each, self.names, "carry") for each in request.carry))
@@ -153,15 +154,15 @@ class TableParser:
         if apart:
             raise InputError(f"{option('keep')} names {apart[0]!r}, which is the label, the weight or the group.")
         self.keep = set(found("keep"))
-        self.fields |= {
-            name: Field(name, role, "it names the files" * (role == "identifier"))
-            for name, role in self.declared.items()
-        }
+        for name, role in self.declared.items():
+            why = "it names the files" if role == "identifier" else ""
+            self.fields[name] = Field(name, role, why)
         self.fields |= {name: Field(name, "date") for name in self.date_formats}
         self.fields |= {name: Field(name, "symbol") for name in found("symbolic")}
         self.labels_are_codes = self.target is not None and self.names[self.target] in found("symbolic")
         self.fields |= {name: Field(name, "text") for name in found("text")}
-        if self.time is not None and (name := self.names[self.time]) not in self.keep:
+        if self.time is not None and self.names[self.time] not in self.keep:
+            name = self.names[self.time]
             self.fields[name] = Field(name, "ignored", "it is the time")
         self.fields |= {name: Field.dropped(name) for name in found("drop")}
 
@@ -171,7 +172,8 @@ class TableParser:
         self.options = request.options
 
     def table(self, cells: Cells) -> Table:
-        cells, rows = replace(cells, names=self.names), len(cells)
+        rows = len(cells)
+        cells = replace(cells, names=self.names)
         y = None if self.target is None else self.labels.read(cells.column(self.target))
         if y is not None and self.request.labelled and y.hasnans:
             cells = cells[np.flatnonzero(y.notna())]
@@ -264,7 +266,9 @@ class TableParser:
         field = field or choose_role(column, self.options, keep=True) or Field(column.name, "number")
         if field.role in ("number", "date"):
             times = self._read(column, field)[0]
-        elif (times := periods(text_of(column.values, ["?"]).to_pandas())) is None:
+        else:
+            times = periods(text_of(column.values, ["?"]).to_pandas())
+        if times is None:
             cause = f"{option('time')} names {column.name!r}, which holds neither dates nor numbers"
             raise InputError(f"{cause}. Write the times as in 2024-03-31, or pass {option('date_format')}.")
         gaps = pd.isna(times)
@@ -274,7 +278,8 @@ class TableParser:
 
     def _subgroups(self, column: Column, X: pd.DataFrame) -> pd.Series:
         """A column that is no feature is read as it would be if it were one."""
-        if column.name in X and (known := self.fields.get(column.name)) and known.used:
+        known = self.fields.get(column.name)
+        if column.name in X and known and known.used:
             return X[column.name]
         is_symbolic = normalized_name(column.name) in map(normalized_name, self.options.symbolic)
         field = None if is_symbolic else choose_role(column, self.options, keep=True)

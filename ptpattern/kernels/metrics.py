@@ -114,7 +114,8 @@ def _against_the_rest(rows: Predictions, of_class: Callable[..., np.ndarray]) ->
         return np.full(len(rows.y), np.nan)
     total = np.zeros(len(rows.y))
     for c in classes:
-        level, positive = np.unique(-rows.log_odds[:, c], return_inverse=True)[1], rows.y == c  # the surest first
+        level = np.unique(-rows.log_odds[:, c], return_inverse=True)[1]  # the surest first
+        positive = rows.y == c
         total += of_class(level, positive, *(np.bincount(level, rows.share * side) for side in (positive, ~positive)))
     return total / len(classes)
 

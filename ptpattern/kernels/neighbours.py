@@ -21,7 +21,9 @@ T = TypeVar("T")
 
 _DIRECT = 2**15  # differences that cost less than a shortlist
 _FEW_QUERIES = 200  # do not repay the tables of the compiled search
-_CPU_QUERIES, _GPU_QUERIES = 256, 8192  # of one tile of scores
+# The queries of one tile of scores.
+_CPU_QUERIES = 256
+_GPU_QUERIES = 8192
 _GROUP = 16  # scores that one minimum stands for
 _KEPT_BYTES = 2**27  # prepared rows up to this size stay for the next search
 

@@ -114,7 +114,9 @@ def _metrics(evaluation: Evaluation, inside: np.ndarray) -> dict[str, float]:
     own = Evaluation("test", evaluation.labels, held_out, evaluation.decision, evaluation.posterior[chosen])
     found = {"rows": held_out.rows} | _with_interval("risk", own.headline["risk"], own.headline["risk_interval"])
     scorers = [scorer_of(name, len(own.labels)) for name in ("log_loss", "auroc")]
-    for scorer in scorers + [evaluation.scorer] * (evaluation.scorer != RISK):
+    if evaluation.scorer != RISK:
+        scorers.append(evaluation.scorer)
+    for scorer in scorers:
         with suppress(InputError):  # a metric of the user's may refuse so few rows
             scored = replace(own, scorer=scorer)
             if math.isfinite(scored.loss):
@@ -157,8 +159,10 @@ def with_groups(evaluation: Evaluation, groups: pd.Series) -> Evaluation:
             own = sample(is_hit, among & inside)
             others = sample(is_hit, among & ~inside)
             line |= _with_interval(name, own[0] if own else math.nan, wilson_interval(*own) if own else [math.nan] * 2)
-            if own and others and name in tested and (chance := _chance(*own[:2], *others[:2])) < level:
-                chances[f"{words} is {100 * own[0]:.1f} % against {100 * others[0]:.1f} % elsewhere"] = chance
+            if own and others and name in tested:
+                chance = _chance(*own[:2], *others[:2])
+                if chance < level:
+                    chances[f"{words} is {100 * own[0]:.1f} % against {100 * others[0]:.1f} % elsewhere"] = chance
         lines.append(line | _metrics(evaluation, inside))
         differences[groups.cat.categories[code]] = sorted(chances, key=chances.__getitem__)
     table = pd.DataFrame(lines, groups.cat.categories[present].rename(groups.name))

@@ -47,7 +47,10 @@ class Scorer:
 
     def under(self, decision: Decision) -> "Scorer":
         """At an operating point, the risk gives way to the side of the trade that was left open."""
-        if self != RISK or not (point := decision.point):
+        if self != RISK:
+            return self
+        point = decision.point
+        if not point:
             return self
         if point.aim == "recall":
             return Scorer("false_alarms", 1, target=point.target)

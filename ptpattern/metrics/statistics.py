@@ -24,7 +24,8 @@ def effective_sample(
     rows = total**2 / np.square(size).sum()
     z = Z
     is_weighted = np.ptp(weight[weight > 0]) > 0  # and the heavy rows may be those that are often wrong
-    if (grouped or is_weighted) and (units := np.count_nonzero(size)) > 1:
+    units = np.count_nonzero(size)
+    if (grouped or is_weighted) and units > 1:
         residuals = np.bincount(unit, weight * right) - accuracy * size
         variance = np.square(residuals).sum() / total**2 * units / (units - 1)
         if 0 < accuracy < 1:

@@ -18,7 +18,9 @@ from ptpattern.options import Count, Positive, Whole
 _COARSE = 4  # ramps of each column in a pair
 _MOST_RAMPS = 1000
 _WIDEST = 5  # standard deviations, beyond which a ramp gets no more room to rise
-_TESTED_COLUMNS, _TESTED_CLASSES = 100, 10  # the strongest and the commonest, in the search for pairs
+# The search for pairs tests the strongest columns and the commonest classes.
+_TESTED_COLUMNS = 100
+_TESTED_CLASSES = 10
 _SPECIAL = 0.02  # the share of the rows from which one value of many has an effect of its own
 
 
@@ -177,8 +179,11 @@ class Additive(Model, name="additive"):
     def knots(self, column: int, of_pairs: bool = False) -> Tensor:
         """Return the values of a column at which its curve or its surfaces bend, or its surfaces alone."""
         is_paired = any(column in pair for pair in self.pairs_)
+        bases = [] if of_pairs else [self.fine_]
+        if is_paired:
+            bases.append(self.coarse_)
         bends = []
-        for ramps in [self.fine_] * (not of_pairs) + [self.coarse_] * is_paired:
+        for ramps in bases:
             own = ramps.source_ == column
             bends += [ramps.start_[own], (ramps.start_ + 1 / ramps.slope_)[own][-1:]]
         if self.has("scaler_"):

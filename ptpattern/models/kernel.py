@@ -22,7 +22,8 @@ _METRIC_PENALTY = 0.2
 _FIRST_PENALTY = 0.3
 _WEAKER = (0.1, 0.03, 0.003)
 _STRONGER = (1.0, 3.0, 10.0)
-_FOR_METRIC, _JUDGING = 1500, 2000  # rows
+_FOR_METRIC = 1500  # rows
+_JUDGING = 2000  # rows
 _WIDEST_FULL_METRIC = 1000
 _LIGHT_BITS = 9  # of the centres and the metric
 _LIGHT_WEIGHT_BITS = 13  # more, as large weights of near centres cancel
@@ -156,8 +157,11 @@ class KernelLeastSquares(Model, name="kernel"):
 
         self.l2_ = self.l2 or _FIRST_PENALTY
         best = fit(self.l2_)
-        for direction in () if self.l2 else (_WEAKER, _STRONGER):
-            for l2 in direction if self.l2_ == _FIRST_PENALTY else ():
+        directions = () if self.l2 else (_WEAKER, _STRONGER)
+        for direction in directions:
+            if self.l2_ != _FIRST_PENALTY:  # the other direction has helped
+                break
+            for l2 in direction:
                 tried = fit(l2)
                 if tried[0] >= best[0]:
                     break
@@ -197,7 +201,8 @@ def _next_metric(z: Tensor, metric: Tensor, slopes: Tensor, weights: Tensor) -> 
     """
     is_full = z.shape[1] <= _WIDEST_FULL_METRIC
     product = z.new_zeros(())
-    for weight in weights.T[1:] if weights.shape[1] == 2 else weights.T:  # two classes mirror each other
+    by_class = weights.T[1:] if weights.shape[1] == 2 else weights.T  # two classes mirror each other
+    for weight in by_class:
         pull = slopes * weight
         gradient = _mapped(pull @ z - pull.sum(1, keepdim=True) * z, metric if metric.ndim == 1 else metric.T)
         product = product + (gradient.T @ gradient if is_full else gradient.square().sum(0))

@@ -74,7 +74,8 @@ class KNN(Model, name="knn"):
         kept = torch.zeros_like(order, dtype=torch.bool)
         kept[order[: self.k]] = True
         size = 0
-        while size < (size := int(kept.sum())):
+        while size < int(kept.sum()):
+            size = int(kept.sum())
             waiting = order[~kept[order]]
             while len(waiting):
                 self._store(rows[kept])

@@ -85,8 +85,10 @@ class LeastSquares(LinearModel, MomentModel, name="least_squares"):
             self.offset_ = _offsets(prior)
             # Among several classes, one can mask another. Only the rows show that, and partial_fit has kept none.
             has_all_rows = torch.equal(data.counts, count)
-            if len(count) > 2 and has_all_rows and self._share_error(*(scored := self._sampled_scores(data))) > 1:
-                self._fit_offsets(*scored)
+            if len(count) > 2 and has_all_rows:
+                scored = self._sampled_scores(data)
+                if self._share_error(*scored) > 1:
+                    self._fit_offsets(*scored)
 
     def _exact_weights(self, statistics: Moments | WideMoments, scaler: Scaler) -> Tensor:
         """Return the (D, C) weights of the standardised columns that solve the normal equations."""

@@ -58,7 +58,8 @@ class LinearModel(Model):
 
     def _place(self, scaler: Scaler, weight: Tensor, bias: Tensor) -> None:
         self.scaler_ = scaler
-        self.weight_, self.bias_ = nn.Parameter(weight.contiguous().clone()), nn.Parameter(bias.clone())  # (D, C), (C,)
+        self.weight_ = nn.Parameter(weight.contiguous().clone())  # (D, C)
+        self.bias_ = nn.Parameter(bias.clone())  # (C,)
 
     @property
     def coef_(self) -> Tensor:
@@ -114,7 +115,8 @@ class LinearFit:
         if self.uncorrelated:
             objective = replace(objective, whitening=partial(self._diagonal_whitening, penalty), interval=_INTERVAL)
         task = QuasiNewton(self.data.run, objective, start, iterations, tol)
-        if len(start) == 1 and any(directions := self.data.columns.directions):
+        directions = self.data.columns.directions
+        if len(start) == 1 and any(directions):
             task = SignedQuasiNewton(self.data.run, objective, start, iterations, tol, [*directions, 0])
         history = train(task)
         return task.point, bool(task.done), history

@@ -23,7 +23,9 @@ from ptpattern.training import train
 from ptpattern.training.minibatch import Schedule
 from ptpattern.training.stacked import StackedTraining
 
-_STACKED_ON_CPU, _STACKED_ON_GPU = 2**20, 2**28  # activations of one layer; more than a CPU's cache gain nothing
+# The activations of one layer. More than a CPU's cache holds gain nothing.
+_STACKED_ON_CPU = 2**20
+_STACKED_ON_GPU = 2**28
 _BINS = 8
 _WAVES = 12
 _MANY_ROWS = 2**17.75

@@ -98,10 +98,11 @@ class NaiveBayes(MomentModel, name="naive_bayes"):
         self.mean_ = nn.Parameter(torch.where(known, self.scaler_(moments.mean), 0))
         self.log_gain_ = nn.Parameter(torch.where(known, -variance.log() / 2, 0))
         tables = [weight.new_zeros(len(weight), 0)]
-        for counts in statistics.symbols[:, :-1].split(self.starts_.diff().tolist(), 1) if self.symbolic_ else ():
-            seen = counts.sum(0) > 0
-            counts = (counts + max(self.smoothing, 1e-12)) * seen
-            tables.append(torch.where(seen, ratio(counts, counts.sum(1, keepdim=True)).log(), 0))
+        if self.symbolic_:
+            for counts in statistics.symbols[:, :-1].split(self.starts_.diff().tolist(), 1):
+                seen = counts.sum(0) > 0
+                counts = (counts + max(self.smoothing, 1e-12)) * seen
+                tables.append(torch.where(seen, ratio(counts, counts.sum(1, keepdim=True)).log(), 0))
         self.log_frequency_ = nn.Parameter(torch.cat(tables, 1).T.contiguous())  # (S, C)
         self.breadth_ *= len(weight)
 

@@ -29,7 +29,8 @@ from ptpattern.training.epochs import EpochTraining, Trained, evaluating, makes_
 _FEWEST_STEPS = 400
 _USUAL_EPOCHS = 20
 _SOFT = 0.3  # the sharpness at which a generative head is trained
-_AT_ONCE, _TRIED = 256, 32  # rows
+_AT_ONCE = 256  # rows
+_TRIED = 32  # rows
 _OFFERED = ("features", "classes", "shape")
 
 
@@ -183,8 +184,9 @@ class Network(Model, name="network"):
 
     def train(self, mode: bool = True) -> Self:
         super().train(mode)
-        for name in self.frozen_ if self.has("frozen_") else ():
-            self.module_.get_submodule(name).eval()
+        if self.has("frozen_"):
+            for name in self.frozen_:
+                self.module_.get_submodule(name).eval()
         return self
 
     def _loss(self) -> Any:
@@ -250,7 +252,7 @@ class Network(Model, name="network"):
             except (AttributeError, RuntimeError, IndexError, TypeError, ValueError) as error:
                 errors.append(error)
         else:
-            hint = " Ids need features=[]." * ("indices" in str(errors[0]))
+            hint = " Ids need features=[]." if "indices" in str(errors[0]) else ""
             if self.head and makes_layers_late(self.module_):
                 hint = ". A head is fitted before setup and configure_model, so make the layers in __init__."
             found = f"rows of the shape {in_words(layouts[0])}: {described(errors[0])[:300]}{hint}"

@@ -24,9 +24,11 @@ def class_orders(wanted: PerClass, option: str, names: Sequence[str], data: Data
         order = orders.get(name, 1)
         rows = data.only([index]).cached()
         x = rows.sample(1000).x
-        if len(x[: 4 * order].unique(dim=0)) < order and (distinct := len(x.unique(dim=0))) < order:
-            short.append(name)
-            order = distinct
+        if len(x[: 4 * order].unique(dim=0)) < order:
+            distinct = len(x.unique(dim=0))
+            if distinct < order:
+                short.append(name)
+                order = distinct
         result.append((order, rows))
     if short:
         subject = f"class {short[0]!r} has" if len(short) == 1 else f"the classes {listing(short, 5)} have"

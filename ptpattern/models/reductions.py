@@ -38,7 +38,8 @@ class _Reduction(Model):
 
     def margins(self, x: Tensor) -> Tensor:
         """Return each two-class model's log-odds (N, models) for its second class."""
-        return torch.stack([(both := model(x))[:, -1] - both[:, 0] for model in self.models_], 1)
+        answers = [model(x) for model in self.models_]
+        return torch.stack([log_proba[:, -1] - log_proba[:, 0] for log_proba in answers], 1)
 
     def ambiguous(self, x: Tensor) -> Tensor:
         """Return (N,): whether no class, or more than one, claims the row."""

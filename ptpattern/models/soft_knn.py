@@ -24,7 +24,9 @@ _VOTERS = 768  # rows that vote in each step of training
 _NEAR = 1e-3  # a squared distance, which keeps the root's slope finite and tells a row from the others
 _IN_CACHE = 2**18  # distances
 _MOST_STORED = 20_000
-_SPARSITY, _DECAY = 0.1, 0.1  # as the MLP's options
+# As the MLP's options.
+_SPARSITY = 0.1
+_DECAY = 0.1
 
 
 def _log_votes(z: Tensor, points: Tensor, ballots: Tensor, without_self: bool = False) -> Tensor:

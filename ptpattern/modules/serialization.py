@@ -188,9 +188,10 @@ class Encoder:
             return {"$pairs": self.encode([[key, item] for key, item in value.items()], path)}
         if isinstance(value, list | range):
             return [self.encode(item, f"{path}.{position}") for position, item in enumerate(value)]
-        for name in (value.__name__, f"torch.{value.__name__}") if isroutine(value) else ():
-            if _FUNCTIONS.get(name) is value:
-                return {"$function": name}
+        if isroutine(value):
+            for name in (value.__name__, f"torch.{value.__name__}"):
+                if _FUNCTIONS.get(name) is value:
+                    return {"$function": name}
         if isinstance(value, _Array):
             return {"$array": self.encode(value.tensor, path)}
         if isinstance(value, np.ndarray | np.generic):
@@ -251,7 +252,9 @@ class Encoder:
                 continue
             own = {name: value for name, value in vars(part).items() if name not in blank}
             own |= {name: part._buffers[name] for name in part._non_persistent_buffers_set}
-            for name, value in own.items() if not hasattr(part, "stable_name") else ():
+            if hasattr(part, "stable_name"):
+                continue
+            for name, value in own.items():
                 name = f"{place}.{name}".lstrip(".")
                 cells = getattr(value, "__closure__", None) or ()
                 if any(isinstance(cell.cell_contents, Tensor | np.ndarray) for cell in cells):

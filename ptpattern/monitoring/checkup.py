@@ -51,7 +51,9 @@ class Checkup:
     def __repr__(self) -> str:
         drifted = self.drift[self.drift["drifted"]].drop(columns=["drifted", "p_value"])
         tables = [table.to_string(float_format="{:.4f}".format) for table in (self.table, drifted) if len(table)]
-        return "\n\n".join(tables + ["No column has drifted."] * (drifted.empty and not self.drift.empty))
+        if drifted.empty and not self.drift.empty:
+            tables.append("No column has drifted.")
+        return "\n\n".join(tables)
 
     @cached_property
     def scorer(self) -> Scorer:

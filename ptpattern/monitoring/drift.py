@@ -13,7 +13,9 @@ from ptpattern.summary.distributions import CUTS, Distributions
 from ptpattern.summary.sample_design import SampleDesign
 
 _LEVEL = 0.01  # the chance of any alarm in a table that has not changed
-_LEAST_ODDS_RATIO, _LEAST_SHIFT = 1.25, 0.005  # enough rows prove any trifle
+# The least changes that count, since enough rows prove any trifle.
+_LEAST_ODDS_RATIO = 1.25
+_LEAST_SHIFT = 0.005
 _RARE = CUTS - 1  # the event of a symbol that is not among the commonest
 
 DRIFT_COLUMNS = ["drifted", "shift", "p_value", "where", "training", "now"]

@@ -18,7 +18,8 @@ from ptpattern.options import Count, Fraction, check_option
 from ptpattern.pipeline.encoded_table import EncodedTable
 
 TEST_SHARE = 0.2
-_FEW_ROWS, _MOST_FOR_FOLDS = 100, 50_000  # few rows get ten folds, and for very many one hold-out tells enough
+_FEW_ROWS = 100  # so few get ten folds
+_MOST_FOR_FOLDS = 50_000  # for more rows, one hold-out tells enough
 _STREAM_HELD = 4  # parts at most, so that the held-out rows of a stream fit in memory
 _FEW_COPIES = 0.01  # of the rows, which would hardly widen an interval
 

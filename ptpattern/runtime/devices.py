@@ -21,7 +21,8 @@ def choose_device(name: str | torch.device) -> torch.device:
     if kind not in _GPUS or not (index or "0").isdecimal():
         raise InputError(f"device={name} is not a device. Choose from auto, cpu, cuda and cuda:N.")
     backend = torch.get_device_module(kind)
-    if int(index or 0) >= (count := backend.device_count()):
+    count = backend.device_count()
+    if int(index or 0) >= count:
         raise InputError(f"device={name} is missing: PyTorch sees {count} CUDA devices here. Pass device=auto.")
     return torch.device(kind, int(index) if index else backend.current_device())
 
@@ -40,7 +41,10 @@ def has_room(x: torch.Tensor, device: torch.device) -> bool:
 
 def require_memory(size: float, what: str, remedy: str, device: torch.device = CPU) -> None:
     """Refuse `what` before it takes `size` bytes that are not there."""
-    if size > 1e8 and size > (free := free_bytes(device)):
+    if size <= 1e8:
+        return
+    free = free_bytes(device)
+    if size > free:
         raise InputError(f"{what} needs about {size / 1e9:,.1f} GB, but {free / 1e9:,.1f} GB are free. {remedy}")
 
 

@@ -21,7 +21,9 @@ def free_host_bytes() -> int:
 
 def _in_cgroups() -> Iterator[int]:
     """A limit may be on any group above the process's own, and a container sees its group as the root."""
-    for line in _MEMBERSHIP.read_text().splitlines() if _MEMBERSHIP.exists() else ():
+    if not _MEMBERSHIP.exists():
+        return
+    for line in _MEMBERSHIP.read_text().splitlines():
         _, controllers, path = line.split(":", 2)
         if controllers and "memory" not in controllers.split(","):
             continue

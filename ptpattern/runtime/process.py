@@ -27,7 +27,8 @@ def seed_defaults(seed: int, device: torch.device) -> None:
 @contextmanager
 def seeded_defaults(seed: int, device: torch.device) -> Iterator[None]:
     """Lend the global generators to foreign code, such as a network's dropout, and then put them back as they were."""
-    with ONE_AT_A_TIME, torch.random.fork_rng([device] * (device.type == "cuda")), ExitStack() as undo:
+    gpus = [device] if device.type == "cuda" else []
+    with ONE_AT_A_TIME, torch.random.fork_rng(gpus), ExitStack() as undo:
         undo.callback(random.setstate, random.getstate())
         undo.callback(np.random.set_state, np.random.get_state(legacy=False))
         seed_defaults(seed, device)

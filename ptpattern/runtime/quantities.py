@@ -39,4 +39,7 @@ def size(count: float) -> str:
 
 
 def first_few(phrases: list[str]) -> str:
-    return ", ".join(phrases[:4]) + f" and {len(phrases) - 4:,} more" * (len(phrases) > 4)
+    text = ", ".join(phrases[:4])
+    if len(phrases) > 4:
+        text += f" and {len(phrases) - 4:,} more"
+    return text

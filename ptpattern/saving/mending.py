@@ -16,8 +16,9 @@ from ptpattern.schema import Labels
 def mend_imputation(module: Any) -> None:
     """Give the symbols' shares to a `one_hot` step that lacks them before a curved density."""
     *steps, model = module
-    for member in model.models_ if isinstance(model, Ensemble) else ():
-        mend_imputation(member)
+    if isinstance(model, Ensemble):
+        for member in model.models_:
+            mend_imputation(member)
     if not (needs_imputed_categories(model) and model.has("normals_")):
         return
     for at, step in enumerate(steps):
@@ -54,4 +55,5 @@ def sort_classes(content: dict[str, Any]) -> None:
     content["decision"].forget()  # the classifier fits it again
     held_out = content.get("held_out")
     if held_out:
-        held_out["own"], held_out["y"] = held_out["own"][:, order], torch.from_numpy(place)[held_out["y"].long()]
+        held_out["own"] = held_out["own"][:, order]
+        held_out["y"] = torch.from_numpy(place)[held_out["y"].long()]

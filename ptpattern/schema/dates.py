@@ -78,11 +78,16 @@ def _from_text(column: Column, options: ReadOptions, field: Field) -> tuple[np.n
         offer = f"{option('date_format')}, or {treating_as_missing(odd, options)}{column.other_role()}"
         raise refusal(np.isnat(dates), "is not a date like the others", offer)
     for rival in rivals:
-        if best not in (usual, options.date_format) and (differ := readings[rival] != dates).any():
+        if best in (usual, options.date_format):
+            break
+        differ = readings[rival] != dates
+        if differ.any():
             offer = f"{option('date_format', best)} or {option('date_format', rival)}"
             raise refusal(differ, "could have the day or the month first", offer)
-    if "%y" in best and (is_short := ~matches(distinct, _ISO_LIKE)).any():
-        dates[is_short] = _in_century(dates[is_short], column, options, field)
+    if "%y" in best:
+        is_short = ~matches(distinct, _ISO_LIKE)
+        if is_short.any():
+            dates[is_short] = _in_century(dates[is_short], column, options, field)
     return np.append(dates, np.datetime64("NaT", "us"))[codes], best
 
 

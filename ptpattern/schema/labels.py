@@ -53,7 +53,8 @@ class Labels:
             remedy = f"Cut it into classes, {other} If they are codes, name the column in {option('symbolic')}"
             remedy += " as the file is read, or give y the dtype category"
             raise InputError(f"Unknown label type: {what} is continuous, {found}. {remedy}.")
-        if numbers is None and (mark := _between_tags(list(map(_text, classes)))):
+        mark = _between_tags(list(map(_text, classes))) if numbers is None else None
+        if mark:
             found = f"{what} holds several tags joined by {mark.strip()!r}, and a row can have only one class"
             remedy = f"Make a 0/1 column for each tag, as y.str.get_dummies({mark!r}) does, and train a model for each"
             raise InputError(f"{found}. {remedy}. If each combination is a class, join its tags by '+' instead.")
@@ -85,7 +86,9 @@ class Labels:
         for name in self.names:
             if not name.strip():
                 caution(f"y has the empty label {name!r}, which counts as a class. Leave out the rows with no label.")
-            elif (other := first.setdefault(canonical_form(name), name)) != name and len(other + name) > 2:
+                continue
+            other = first.setdefault(canonical_form(name), name)
+            if other != name and len(other + name) > 2:
                 caution(f"y has {other!r} and {name!r}, which count as two classes. Spell them alike if they are one.")
 
     def encode(self, y: Any) -> Tensor:
@@ -118,7 +121,8 @@ class Labels:
         encoded = np.array([*indexes, -1], dtype=np.int64)[codes]
         if new:
             rows = int((encoded < 0).sum())
-            caution(f"{source} has {rows:,} row{'s' * (rows > 1)} of a class that training never saw: {listing(new)}.")
+            noun = "rows" if rows > 1 else "row"
+            caution(f"{source} has {rows:,} {noun} of a class that training never saw: {listing(new)}.")
         return torch.from_numpy(encoded)
 
     def _indexes(self, labels: np.ndarray) -> list[int]:
@@ -215,7 +219,8 @@ def _between_tags(names: list[str]) -> str | None:
         firsts = {tags[0] for tags in several}
         others = {tag for tags in several for tag in tags[1:]}
         if any(alone.issuperset(tags) for tags in several) or (firsts & others and len(firsts | others) < len(names)):
-            return mark + " " * any(f"{mark} " in name for name in names)
+            is_spaced = any(f"{mark} " in name for name in names)
+            return f"{mark} " if is_spaced else mark
     return None
 
 

@@ -146,7 +146,8 @@ def to_numbers(column: Column, options: ReadOptions, field: Field | None = None)
     written = column.values
     if is_text(written) and try_numbers(column, options) is None:
         column, options = _undressed(column, options, field.unit)
-    mark = _thousands_mark(column, options, field.format or "," * (field.unit in _WITH_THOUSANDS_COMMAS))
+    implied = "," if field.unit in _WITH_THOUSANDS_COMMAS else ""
+    mark = _thousands_mark(column, options, field.format or implied)
     if mark:
         field = field._replace(format=field.format or mark)
         options = replace(options, thousands=mark, decimal=None if mark in ".," else options.decimal)
@@ -180,8 +181,15 @@ def _finite_numbers(column: Column, options: ReadOptions) -> np.ndarray:
 
 
 def units_taken_off(fields: Iterable[Field]) -> str:
-    units = [f"{field.unit} in {field.name!r}" + ", so 5% is 0.05" * (field.unit == "%") for field in fields]
-    return f"numbers are read without their unit: {'; '.join(units[:5])}{'; and more' * (len(units) > 5)}."
+    units = []
+    for field in fields:
+        phrase = f"{field.unit} in {field.name!r}"
+        if field.unit == "%":
+            phrase += ", so 5% is 0.05"
+        units.append(phrase)
+    if len(units) > 5:
+        units = [*units[:5], "and more"]
+    return f"numbers are read without their unit: {'; '.join(units)}."
 
 
 def treating_as_missing(cells: list[str], options: ReadOptions) -> str:

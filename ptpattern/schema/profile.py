@@ -39,7 +39,8 @@ class TableProfile:
         names = names_of(first)
         self.named = names is not None
         self.names = names or [str(position) for position in range(first.shape[1])]
-        self.drop, self.symbolic = self._found(drop, "drop"), self._found(symbolic, "symbolic")
+        self.drop = self._found(drop, "drop")
+        self.symbolic = self._found(symbolic, "symbolic")
         self.keep = self._found(keep, "keep")
         both = sorted(self.keep & self.drop)
         if both:
@@ -219,5 +220,8 @@ def _remark_on_symbols(fields: list[Field], declared: set[str]) -> None:
         note(f"the numerals in {listing(padded, 5)} have leading zeros, so they are taken as categories. {remedy}.")
     for tell, remarks in ((caution, untidy), (note, mixed)):
         names = list(remarks)
-        for name in names if len(names) <= _FEW_NOTES else names[:1]:
-            tell(f"column {name!r} {remarks[name]}" + f" Likewise {listing(names[1:])}." * (len(names) > _FEW_NOTES))
+        if len(names) > _FEW_NOTES:
+            tell(f"column {names[0]!r} {remarks[names[0]]} Likewise {listing(names[1:])}.")
+        else:
+            for name in names:
+                tell(f"column {name!r} {remarks[name]}")

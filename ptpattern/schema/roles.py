@@ -33,7 +33,9 @@ from ptpattern.schema.read_options import ReadOptions
 
 MOST_CATEGORIES = 100_000
 _LOOKED_AT = 200  # distinct cells
-_ONE_WIDTH, _PADDED = 0.9, 0.01  # of the cells of codes; fewer leading zeros are slips
+# Shares of the cells of a column of codes.
+_ONE_WIDTH = 0.9
+_PADDED = 0.01  # fewer leading zeros are slips
 _UNSPACED = re.compile("[\u0e00-\u109f\u1780-\u17ff\u3040-\u30ff\u4e00-\u9fff]")  # Thai to Burmese, Khmer, CJK
 
 IDENTIFIER_NAME = re.compile(

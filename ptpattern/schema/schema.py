@@ -203,10 +203,14 @@ class Schema:
         if absent:
             known = set(map(normalized_name, [*own, *self.order]))
             spare = [names[position] for name, position in others.items() if name not in known]
-            rename = f"or rename {'one of ' * (len(spare) > 1)}{listing(spare, 5)}"
-            remedy = f"Add it, {rename if spare else 'if only with empty cells'}"
-            columns = f"column{'s' * (len(absent) > 1)} {listing(absent)}"
-            raise InputError(f"{source} is missing the {columns}, which training used. {remedy}.")
+            if len(spare) > 1:
+                remedy = f"Add it, or rename one of {listing(spare, 5)}"
+            elif spare:
+                remedy = f"Add it, or rename {listing(spare, 5)}"
+            else:
+                remedy = "Add it, if only with empty cells"
+            noun = "columns" if len(absent) > 1 else "column"
+            raise InputError(f"{source} is missing the {noun} {listing(absent)}, which training used. {remedy}.")
         return {name: position for name, position in places.items() if position is not None}
 
     def spelt(self, column: int, value: float, digits: int = 10) -> str:
@@ -256,7 +260,8 @@ class Schema:
         return {field.name: Spellings(field.symbols, field.matching) for field in self._used if field.symbols}
 
     def _positions(self, rows: Tensor | pd.DataFrame, fields: Sequence[Field]) -> list[int]:
-        if self.named and (names := names_of(rows)):
+        names = names_of(rows) if self.named else None
+        if names:
             places = self.locate(names, "X")
             return [places[field.name] for field in fields]
         if rows.shape[1] != self.width:

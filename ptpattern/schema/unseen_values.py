@@ -11,7 +11,8 @@ from scipy.special import rel_entr
 from ptpattern.errors import Caution, enumeration, listing, warn
 
 _totals: ContextVar[dict[type, Any] | None] = ContextVar("totals", default=None)
-_MOST_COLUMNS, _MOST_ROWS = 5, 10  # in a message
+_MOST_COLUMNS = 5  # in a message
+_MOST_ROWS = 10  # in a message
 
 
 class Tally(Caution):
@@ -122,7 +123,8 @@ class MoreMissing(Tally):
         for at in columns[:5]:
             before = "" if np.isnan(self.usual[at]) else f", against {self.usual[at]:.0%} in training"
             phrases.append(f"{self.names[at]!r} ({self.gaps[at] / self.rows:.0%} of the rows{before})")
-        phrases += [f"{len(columns) - 5:,} more"] * (len(columns) > 5)
+        if len(columns) > 5:
+            phrases.append(f"{len(columns) - 5:,} more")
         return f"far more values than usual are missing in {enumeration(phrases)}. The predictions may be far worse."
 
 

@@ -126,8 +126,9 @@ def compare_on(template: Classifier, validator: Validator, lineup: Lineup, budge
         ]
         entries += _without_result(search, budget)
         try:
-            for name, estimator in lineup.references.items() if not search.is_interrupted else ():
-                entries.append(reference_entry(name, estimator, template, validator))
+            if not search.is_interrupted:
+                for name, estimator in lineup.references.items():
+                    entries.append(reference_entry(name, estimator, template, validator))
         except KeyboardInterrupt:
             search.is_interrupted = True
     cut_short = {name: (tried, planned) for name, (tried, planned) in counts.items() if tried < planned}

@@ -73,7 +73,8 @@ def correction(winner: Evaluation, scores: Sequence[Score], seed: int) -> dict[s
     accuracy = winner.headline["accuracy"]
     loss = winner.loss
     least, most = sorted(sign * end for end in winner.headline["interval"])
-    if len(rivals) > 1 and (units := len(rivals[0].size)) > 1:
+    units = len(rivals[0].size) if len(rivals) > 1 else 0
+    if units > 1:
         samples = int(np.clip(1_000_000 // units, 50, 1000))
         drawn = np.random.default_rng(seed).multinomial(units, np.full(units, 1 / units), samples).astype(float)
         winners = [rivals[at] for at in _keys(rivals, drawn).argmin(1)]

@@ -25,7 +25,8 @@ _MOST_CELLS = 2**15
 _FEWEST = 3  # rows of a centre; one or two are outliers themselves
 _MOST_DISTANCES = 4096
 _SYMBOL = 1.5  # the length of a symbol's 0/1 column, or a gap's, in the units of the numbers
-_WILD, _FAR = 8, 1e6  # units, from which a number counts in full, and at most
+_WILD = 8  # units, from which a number counts in full
+_FAR = 1e6  # units, at most
 
 
 class Familiarity(BaseModule, name="familiarity"):
@@ -110,7 +111,8 @@ def _origin_and_unit(x: np.ndarray) -> tuple[Tensor, Tensor]:
     varies = ends[2] > ends[1]
     low = np.where(varies, ends[1], least)
     high = np.where(varies, ends[2], greatest)
-    usual, reach = x.clip(low, high) - low, np.minimum(greatest - least, 5 * (high - low))  # without a stray 99999
+    usual = x.clip(low, high) - low
+    reach = np.minimum(greatest - least, 5 * (high - low))  # without a stray 99999
     return torch.from_numpy(low + np.nanmean(usual, 0)), torch.from_numpy(np.maximum(np.nanstd(usual, 0), reach / 3))
 
 

@@ -91,7 +91,8 @@ class FitCallbacks:
     def log(self, figures: dict[str, float], epoch: int) -> None:
         """In the user's own logger, a fold's figures go under its name."""
         if self.logger:
-            prefix = f"{self.name}/" * (self.logger is self.tools.logger and self.run.fold is not None)
+            is_shared = self.logger is self.tools.logger and self.run.fold is not None
+            prefix = f"{self.name}/" if is_shared else ""
             self.logger.log_metrics({prefix + name: value for name, value in figures.items()} | {"epoch": epoch}, epoch)
 
 

@@ -173,7 +173,7 @@ class EpochTraining(TrainingTask):
     def _changes_queries(self, hook: str, trainer: Any) -> bool:
         """A hook may pack a batch in its own way, so long as the rows are still in it."""
         rows = self._some_rows()
-        device = [self.run.device] * (hook == "transfer_batch_to_device")
+        device = [self.run.device] if hook == "transfer_batch_to_device" else []
         trainer.validating = True
         with evaluating(self.network):
             batch = getattr(self.network.module, hook)(self._batch(rows, augment=None), *device, 0)
@@ -252,8 +252,9 @@ class EpochTraining(TrainingTask):
             return blockwise(of_block, self.held.inputs)
 
     def validate(self, number: int) -> dict[str, float]:
-        for buffer in self.network.buffers() if self.run.distributed else ():
-            torch.distributed.broadcast(buffer, 0)  # each process has its own running means
+        if self.run.distributed:
+            for buffer in self.network.buffers():
+                torch.distributed.broadcast(buffer, 0)  # each process has its own running means
         self.last_checksum = self._checksum()
         rows = self.held
         if not rows:

@@ -10,16 +10,19 @@ from ptpattern.errors import caution, listing, option
 from ptpattern.pipeline.encoded_table import EncodedTable
 from ptpattern.pipeline.folds import Splits
 
-_SCREENED, _EXAMINED = 512, 50_000  # rows
+_SCREENED = 512  # rows
+_EXAMINED = 50_000  # rows
 _MANY_COPIES = 0.1  # of the rows, beyond what chance gives
 
 
 def warn_of_leaks(encoded: EncodedTable, splits: Splits) -> None:
     rows = encoded.parts[0]
     copy_of = copy_groups(rows.x.numpy(force=True), rows.y.numpy(force=True))
-    if copy_of is not None and not encoded.streamed and (share := _share_seen(copy_of, splits)) >= _MANY_COPIES:
-        found = f"{share:.0%} of the held-out rows are copies of rows that their fold has learnt"
-        caution(f"{found}, so the scores may be too good. Delete them, or join them with {option('groups')}.")
+    if copy_of is not None and not encoded.streamed:
+        share = _share_seen(copy_of, splits)
+        if share >= _MANY_COPIES:
+            found = f"{share:.0%} of the held-out rows are copies of rows that their fold has learnt"
+            caution(f"{found}, so the scores may be too good. Delete them, or join them with {option('groups')}.")
     if rows.source:  # whose items have no columns to examine
         return
     # Copies, and the rows of a group, may agree on any column and on the label. One of them stands for all.

@@ -35,7 +35,8 @@ def read_delimited(head: list[str], file: IO[str], request: ReadRequest) -> Iter
     """Yield the rows of a file whose first lines have been read already."""
     if "".join(head[:5]).count("\0") * 5 > len("".join(head[:5])):
         raise InputError(f"{request.name} is not plain text. If it is UTF-16, pass {option('encoding', 'utf-16-le')}.")
-    if head and (stated := re.fullmatch(r'"?sep=(.)"?\n', head[0])):  # Excel's way to name the separator
+    stated = re.fullmatch(r'"?sep=(.)"?\n', head[0]) if head else None  # Excel's way to name the separator
+    if stated:
         head = ["\n", *head[1:]]
         sep = request.options.sep or stated[1]
     else:
@@ -50,7 +51,10 @@ def read_delimited(head: list[str], file: IO[str], request: ReadRequest) -> Iter
     text = "".join(head[start - 1 :])
     ahead = request.path.stat().st_size
     cells = 0
-    while text := "".join([text, file.read(size), file.readline()]):
+    while True:
+        text = "".join([text, file.read(size), file.readline()])
+        if not text:
+            break
         text += file.readline() if splitter.tabs and _STRAY_QUOTE.search(text, text.rfind("\n", 0, -1)) else ""
         columns, numbers, start = splitter.split(text, start, file, len(layout.names))
         if request.whole:  # checked at each piece, as a compressed file does not tell its size
@@ -92,7 +96,9 @@ class Splitter:
     """Splits lines into cells: by Arrow where each line is a regular row, and otherwise by Python's csv module."""
 
     def __init__(self, request: ReadRequest, sep: str, tabs: int) -> None:
-        self.request, self.sep, self.tabs = request, sep, tabs  # the tabs of a row, if those separate its cells
+        self.request = request
+        self.sep = sep
+        self.tabs = tabs  # the tabs of a row, if those separate its cells
 
     def sample(self, head: list[str]) -> Iterator[Row]:
         """Yield the first rows. A quote that is left open in a title or a comment does not reach the next line."""
@@ -181,8 +187,9 @@ class Splitter:
         if reach and not reach <= width < len(row.cells):
             needs_quotes = f"a cell with {self.sep!r} in it needs quotes"
             cause = needs_quotes if reach > width else "an empty cell needs its separator too"
+            noun = "cells" if len(row.cells) > 1 else "cell"
             raise InputError(
-                f"{self.request.name}, line {row.line}: the row has {len(row.cells)} cell{'s' * (len(row.cells) > 1)}, "
+                f"{self.request.name}, line {row.line}: the row has {len(row.cells)} {noun}, "
                 f"but the table has {width} columns. Correct it ({cause}), or pass {self.request.skipping(row.line)} "
                 f"to leave it out, or {option('sep')} if the separator is not {self.sep!r}."
             )

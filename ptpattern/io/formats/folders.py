@@ -82,7 +82,8 @@ def _listed(path: Path) -> tuple[Path, Kind, list[Parts], list[Parts]]:
 def _splits(files: list[Parts]) -> dict[str, str]:
     """Return the subfolders by their part, if they are a training set and others, and not classes."""
     tops = {parts[0] for parts in files if len(parts) > 1}
-    named = {found[1].lower(): top for top in tops if (found := _SPLIT_NAME.fullmatch(top))}
+    matched = {top: _SPLIT_NAME.fullmatch(top) for top in tops}
+    named = {found[1].lower(): top for top, found in matched.items() if found}
     has_classes = any(len(parts) > 2 for parts in files)
     are_splits = has_classes and "train" in named and len(named) == len(tops)
     return {split: named[split] for split in _SPLITS if split in named} if are_splits else {}

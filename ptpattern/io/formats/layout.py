@@ -167,9 +167,11 @@ def _first_row(rows: list[Row], body: Body, request: ReadRequest) -> tuple[Row, 
     if body.is_header(first, request.expected_names) if header is None else header:
         return first, True
     above = rows[: rows.index(wide[0])]
-    if header is None and above and (names := _commented_names(above[-1], body)):
-        above[-1].cells[:] = names
-        return above[-1], True
+    if header is None and above:
+        names = _commented_names(above[-1], body)
+        if names:
+            above[-1].cells[:] = names
+            return above[-1], True
     short = takewhile(body.is_short_data, above[::-1])
     return [wide[0], *(row for row in short if not _is_comment(row, body))][-1], False
 

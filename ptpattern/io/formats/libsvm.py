@@ -16,7 +16,8 @@ ENTRY = rf"(?:qid|\d+):(?:{NUMBER}|(?i:nan))"
 
 
 def is_libsvm(head: list[str]) -> bool:
-    rows = [cells for line in head[:50] if len(cells := line.partition("#")[0].split(maxsplit=3)[:3]) > 1]
+    starts = (line.partition("#")[0].split(maxsplit=3)[:3] for line in head[:50])
+    rows = [cells for cells in starts if len(cells) > 1]
     fitting = ["," not in label and all(re.fullmatch(ENTRY, cell) for cell in entries) for label, *entries in rows]
     return sum(fitting) * 2 > len(rows)
 
@@ -25,11 +26,8 @@ def read_libsvm(lines: list[str], request: ReadRequest) -> Cells:
     """Return the label as the column "label", and each index as a column of that name."""
     from sklearn.datasets import load_svmlight_file
 
-    rows = {
-        number: cells
-        for number, line in enumerate(lines, 1)
-        if number not in request.skipped and (cells := line.partition("#")[0].split())
-    }
+    uncommented = (line.partition("#")[0].split() for line in lines)
+    rows = {number: cells for number, cells in enumerate(uncommented, 1) if cells and number not in request.skipped}
     labels = [None if re.fullmatch(ENTRY, cells[0]) else cells.pop(0) for cells in rows.values()]
     for number, cells in rows.items():
         _check_entries(cells, number, request)
@@ -58,6 +56,7 @@ def _check_entries(cells: list[str], line: int, request: ReadRequest) -> None:
     entries = [(int(cell.partition(":")[0]), cell) for cell in cells if not cell.startswith("qid")]
     if len(dict(entries)) < len(entries):
         raise request.bad_line(line, "an index occurs twice")
-    if entries and (index := max(entries)[0]) > MOST_COLUMNS:
+    index = max(entries)[0] if entries else 0
+    if index > MOST_COLUMNS:
         raise request.bad_line(line, f"the index {index:,} is above the limit of {MOST_COLUMNS:,}")
     cells[:] = [cell for _, cell in sorted(entries)]

@@ -17,7 +17,10 @@ def fill_down(rows: Sequence[Row], merges: Sequence[Merge]) -> None:
     """Repeat each merged value in the rows below it. A row with nothing else is blank, and is not among `rows`."""
     cells = dict(rows)
     for lines, columns in merges:
-        if lines[0] in cells and (value := "".join(cells[lines[0]][columns.start : columns.start + 1])):
+        if lines[0] not in cells:
+            continue
+        value = "".join(cells[lines[0]][columns.start : columns.start + 1])
+        if value:
             for below in filter(None, map(cells.get, lines[1:])):
                 if below[columns.start]:  # pandas writes spans that reach too far
                     break
