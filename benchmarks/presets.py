@@ -27,7 +27,7 @@ import ptpattern as pp
 from benchmarks.presets_pool import FIRST, FOR_SHOW, OPTIONAL, SHAPES, WIDE_SHAPES, Outcome, Table, generated, outcome
 from benchmarks.tables import SIGNALS, public
 from ptpattern.kernels.blending import Sizes, blended, fit_weights, softened
-from ptpattern.selection.presets import Entry, Preset, Shape, allowance, plan
+from ptpattern.selection.presets import Preset, PresetEntry, Shape, allowance, plan
 from ptpattern.selection.search import FAR_BEHIND
 
 LIST = Path(pp.__file__).parent / "selection" / "presets.yaml"
@@ -69,7 +69,7 @@ class Contest:
 
     shape: Shape
     y: torch.Tensor
-    pool: Sequence[Entry]
+    pool: Sequence[PresetEntry]
     outcomes: Sequence[Outcome]
 
     @cache  # noqa: B019
@@ -133,7 +133,7 @@ def learnt(contests: Sequence[Contest]) -> dict[int, Preset]:
     return since
 
 
-def _with_cost(entry: Entry, tables: Sequence[Table], store: Path) -> Entry:
+def _with_cost(entry: PresetEntry, tables: Sequence[Table], store: Path) -> PresetEntry:
     seconds = [outcome(store, table, entry).seconds for table in tables]
     powers = _POWERS + _SQUARES.get(entry.model, [])
     if entry.model not in _BINNING:
@@ -141,13 +141,13 @@ def _with_cost(entry: Entry, tables: Sequence[Table], store: Path) -> Entry:
     return replace(entry, seconds=cost_terms([table.shape for table in tables], seconds, powers))
 
 
-def _contest(table: Table, pool: Sequence[Entry], store: Path) -> Contest:
+def _contest(table: Table, pool: Sequence[PresetEntry], store: Path) -> Contest:
     outcomes = [outcome(store, table, entry) for entry in pool]
     return Contest(table.shape, table.validator.splits.held_out.y, pool, outcomes)
 
 
-def _as_yaml(entry: Entry) -> str:
-    usual = asdict(Entry("", None))
+def _as_yaml(entry: PresetEntry) -> str:
+    usual = asdict(PresetEntry("", None))
     line = {name: value for name, value in asdict(entry).items() if value != usual[name]}
     seconds = line.pop("seconds")
     parts = [*line.items(), ("seconds", seconds)]
@@ -172,7 +172,7 @@ def main(data: Path, store: Path) -> None:
     entries = [replace(pool[at], since=preset) for at, preset in since.items()]
     few = [table for table in tables if table.name in _SHOWN_ON]
     entries += [_with_cost(entry, [*few, *shapes], store) for entry in FOR_SHOW]
-    heading = "# Written by benchmarks/presets.py. `Entry` in presets.py says what a line means.\n"
+    heading = "# Written by benchmarks/presets.py. `PresetEntry` in presets.py says what a line means.\n"
     LIST.write_text(heading + "".join(map(_as_yaml, entries)))
 
 

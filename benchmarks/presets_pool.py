@@ -11,7 +11,7 @@ import pandas as pd
 import torch
 
 import ptpattern as pp
-from ptpattern.selection.presets import Entry, Shape
+from ptpattern.selection.presets import PresetEntry, Shape
 from ptpattern.selection.resources import lightened_bytes
 from ptpattern.selection.search import Candidate, Search
 from ptpattern.validation.validator import Validator
@@ -24,40 +24,40 @@ _SHOWN: dict[str, Any] = {"since": "balanced", "role": "shown", "share": 0.06}
 _SHOWN_IN_THOROUGH = _SHOWN | {"since": "thorough", "share": 0.12}
 
 FIRST = [
-    Entry("lda", "auto", role="shown", share=0.3),
-    Entry("boosting", _FIXED | {"depth": 6}, role="required"),
-    Entry("logistic", "auto", role="required", share=0.6),
+    PresetEntry("lda", "auto", role="shown", share=0.3),
+    PresetEntry("boosting", _FIXED | {"depth": 6}, role="required"),
+    PresetEntry("logistic", "auto", role="required", share=0.6),
 ]
 OPTIONAL = [
-    Entry("boosting", _FIXED | {"depth": 5, "crossed": 8}),
-    Entry("boosting", _FIXED | {"depth": 8, "learning_rate": 0.04}),
-    Entry("boosting", _STOPPED | {"depth": 7}),
-    Entry("additive", {}),
-    Entry("additive", {"l2": 6.0}),
-    Entry("forest", {"trees": 40}),
-    Entry("forest", {"trees": 40, "leaf_rows": 4, "column_share": 0.25}),
-    Entry("kernel", {"centers": 700, "rounds": 2, "bins": 0}),
-    Entry("mlp", {"members": 1}),
-    Entry("mlp", {"members": 1, "bins": 0, "sparsity": 1.0}),
-    Entry("mlp", {"members": 1, "width": 256, "dropout": 0.2}),
-    Entry("mlp", {"members": 1, "width": 256, "dropout": 0.2, "bins": 0}),
-    Entry("mlp", {"members": 1, "early_stopping": False, "dropout": 0.15}),
-    Entry("boosting", _FIXED | {"depth": 6, "crossed": 14, "column_share": 0.08, "bins": 64}),
-    Entry("forest", {"trees": 100, "leaf_rows": 2}),
+    PresetEntry("boosting", _FIXED | {"depth": 5, "crossed": 8}),
+    PresetEntry("boosting", _FIXED | {"depth": 8, "learning_rate": 0.04}),
+    PresetEntry("boosting", _STOPPED | {"depth": 7}),
+    PresetEntry("additive", {}),
+    PresetEntry("additive", {"l2": 6.0}),
+    PresetEntry("forest", {"trees": 40}),
+    PresetEntry("forest", {"trees": 40, "leaf_rows": 4, "column_share": 0.25}),
+    PresetEntry("kernel", {"centers": 700, "rounds": 2, "bins": 0}),
+    PresetEntry("mlp", {"members": 1}),
+    PresetEntry("mlp", {"members": 1, "bins": 0, "sparsity": 1.0}),
+    PresetEntry("mlp", {"members": 1, "width": 256, "dropout": 0.2}),
+    PresetEntry("mlp", {"members": 1, "width": 256, "dropout": 0.2, "bins": 0}),
+    PresetEntry("mlp", {"members": 1, "early_stopping": False, "dropout": 0.15}),
+    PresetEntry("boosting", _FIXED | {"depth": 6, "crossed": 14, "column_share": 0.08, "bins": 64}),
+    PresetEntry("forest", {"trees": 100, "leaf_rows": 2}),
 ]
 FOR_SHOW = [
-    Entry("naive_bayes", "auto", **_SHOWN),
+    PresetEntry("naive_bayes", "auto", **_SHOWN),
     # With two classes these two decide as lda does.
-    Entry("least_squares", "auto", **_SHOWN, fewest_classes=3),
-    Entry("fisher", "auto", **_SHOWN, fewest_classes=3),
-    Entry("qda", "auto", **_SHOWN),
-    Entry("knn", "auto", **_SHOWN),
-    Entry("kernel", {"centers": 700, "rounds": 2}, since="balanced", role="shown", share=0.12),
-    Entry("kernel", {"bins": 0, "rounds": 3}, **_SHOWN_IN_THOROUGH),
-    Entry("kmeans", "auto", **_SHOWN_IN_THOROUGH),
-    Entry("perceptron", "auto", **_SHOWN_IN_THOROUGH),
-    Entry("gmm", "auto", **_SHOWN_IN_THOROUGH),
-    Entry("soft_knn", "auto", **_SHOWN_IN_THOROUGH),
+    PresetEntry("least_squares", "auto", **_SHOWN, fewest_classes=3),
+    PresetEntry("fisher", "auto", **_SHOWN, fewest_classes=3),
+    PresetEntry("qda", "auto", **_SHOWN),
+    PresetEntry("knn", "auto", **_SHOWN),
+    PresetEntry("kernel", {"centers": 700, "rounds": 2}, since="balanced", role="shown", share=0.12),
+    PresetEntry("kernel", {"bins": 0, "rounds": 3}, **_SHOWN_IN_THOROUGH),
+    PresetEntry("kmeans", "auto", **_SHOWN_IN_THOROUGH),
+    PresetEntry("perceptron", "auto", **_SHOWN_IN_THOROUGH),
+    PresetEntry("gmm", "auto", **_SHOWN_IN_THOROUGH),
+    PresetEntry("soft_knn", "auto", **_SHOWN_IN_THOROUGH),
 ]
 
 # Rows, columns and classes of shapes that the public tables lack. Only their times are used.
@@ -98,7 +98,7 @@ def generated(shapes: Sequence[tuple[int, int, int]]) -> Iterator[Table]:
         yield Table.of(f"generated_{rows}_{columns}_{classes}", x, y)
 
 
-def outcome(store: Path, table: Table, entry: Entry) -> Outcome:
+def outcome(store: Path, table: Table, entry: PresetEntry) -> Outcome:
     """Validate an entry on a table, unless the store has that already."""
     options = {} if entry.options == "auto" else entry.options
     words = [f"{name}={value}" for name, value in options.items()]

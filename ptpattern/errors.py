@@ -24,7 +24,7 @@ class Note(UserWarning):
 
 
 class Caution(UserWarning):
-    """A reason to doubt a result, such as a symbol that training never saw."""
+    """A reason to doubt a result, such as a category that training never saw."""
 
 
 def warn(warning: Warning) -> None:

@@ -33,7 +33,7 @@ def find_column(wanted: object, names: Sequence[str], option: str) -> int:
 
 
 def find_name(wanted: object, names: Sequence[str], option: str, what: str = "class") -> int:
-    """Return the position of a class or symbol that `option` names.
+    """Return the position of a class or category that `option` names.
 
     YAML and Hydra read `yes` as True and `+1` as 1, so such a value matches the one name that they would read so.
     """
@@ -90,7 +90,7 @@ def _number(text: str) -> float:
 
 @dataclass(frozen=True)
 class Columns:
-    """The name of each column and its symbols, in the order of their codes. A column of numbers has no symbols."""
+    """The name of each column and its categories, in the order of their codes. A column of numbers has none."""
 
     names: tuple[str, ...]
     symbols: tuple[tuple[str, ...], ...]
@@ -123,7 +123,7 @@ class Columns:
     @property
     def numbers(self) -> list[int]:
         """The positions of the columns of numbers."""
-        return [position for position, symbols in enumerate(self.symbols) if not symbols]
+        return [position for position, categories in enumerate(self.symbols) if not categories]
 
     @property
     def plain_numbers(self) -> list[int]:
@@ -133,8 +133,8 @@ class Columns:
 
     @property
     def symbolic(self) -> list[int]:
-        """The positions of the columns of symbols."""
-        return [position for position, symbols in enumerate(self.symbols) if symbols]
+        """The positions of the columns of categories."""
+        return [position for position, categories in enumerate(self.symbols) if categories]
 
     @property
     def directions(self) -> list[int]:

@@ -13,13 +13,13 @@ LARGEST_WEIGHT = 1e30
 
 
 def extremes(x: Tensor) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Return the least and the greatest value of each column of (N, D), NaN if it has none, and its number of gaps."""
+    """Return the least and greatest value of each column of (N, D), NaN if it has none, and how many are missing."""
     x = x.detach()
     if not x.is_cpu:
-        gaps = x.isnan()
-        ends = x.masked_fill(gaps, np.inf).amin(0), x.masked_fill(gaps, -np.inf).amax(0)
-        low, high = (end.masked_fill(gaps.all(0), np.nan).cpu().numpy() for end in ends)
-        return low, high, gaps.sum(0).cpu().numpy()
+        is_missing = x.isnan()
+        ends = x.masked_fill(is_missing, np.inf).amin(0), x.masked_fill(is_missing, -np.inf).amax(0)
+        low, high = (end.masked_fill(is_missing.all(0), np.nan).cpu().numpy() for end in ends)
+        return low, high, is_missing.sum(0).cpu().numpy()
     values = x.numpy()
     low, high = _reduced(values, np.minimum, np.maximum)
     if not np.isnan(low).any():

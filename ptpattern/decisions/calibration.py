@@ -28,9 +28,10 @@ class Temperature(BaseModule, name="temperature"):
         weight = rows.weight / rows.weight.mean()
 
         def loss(log_sharpness: float) -> float:
-            posterior = (log_proba * math.exp(log_sharpness)).log_softmax(1)
-            imagined = -posterior.clamp(min=LEAST_LOG).mean()  # one row of any class keeps s finite if all are right
-            return float(weight @ _log_losses(posterior, rows.y) + imagined)
+            log_posterior = (log_proba * math.exp(log_sharpness)).log_softmax(1)
+            # One row of any class keeps s finite if all are right.
+            imagined = -log_posterior.clamp(min=LEAST_LOG).mean()
+            return float(weight @ _log_losses(log_posterior, rows.y) + imagined)
 
         # A row's loss is capped, so the sum may have several valleys. A coarse search finds the deepest.
         start = min(range(-8, 4, 2), key=loss)
@@ -106,8 +107,8 @@ def _interpolated(x: Tensor, knots: Tensor, levels: Tensor) -> Tensor:
 _KINDS: dict[str, type[Temperature | Isotonic]] = {"temperature": Temperature, "isotonic": Isotonic}
 
 
-def _log_losses(posterior: Tensor, y: Tensor) -> Tensor:
-    return -posterior.gather(1, y[:, None])[:, 0].double().clamp(min=LEAST_LOG)
+def _log_losses(log_proba: Tensor, y: Tensor) -> Tensor:
+    return -log_proba.gather(1, y[:, None])[:, 0].double().clamp(min=LEAST_LOG)
 
 
 def _out_of_fold(method: str, rows: OutOfFold) -> Tensor:

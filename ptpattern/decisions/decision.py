@@ -115,21 +115,21 @@ class Decision(BaseModule, name="decision"):
             if calibrator:
                 self.calibrator_ = calibrator
         refitted = None if rows.refitted is None else self.posterior(rows.refitted.double(), counts)
-        posterior = self.posterior(rows.log_proba.double(), counts)
-        self.set_thresholds(replace(rows, log_proba=posterior, refitted=refitted))
+        log_proba = self.posterior(rows.log_proba.double(), counts)
+        self.set_thresholds(replace(rows, log_proba=log_proba, refitted=refitted))
         self.require_reached()
         return self
 
     def cross_fit(self, rows: OutOfFold, counts: Tensor) -> Tensor:
         """Return held-out rows' posteriors, each calibrated by other rows, and set the thresholds on those."""
         calibrated = cross_calibrated(self.calibration or "none", self._for_calibration(rows, counts))[1]
-        posterior = self._with_own_priors(calibrated, counts)
+        log_proba = self._with_own_priors(calibrated, counts)
         if self.priors_ is not None:  # a model that says its fold's shares says the priors, and not their rounding
-            says_nothing = (posterior.exp() - self.priors_).abs().amax(1, keepdim=True) < 1e-6
-            posterior = torch.where(says_nothing, self.priors_.log().clamp(min=-1e32).to(posterior.dtype), posterior)
+            says_nothing = (log_proba.exp() - self.priors_).abs().amax(1, keepdim=True) < 1e-6
+            log_proba = torch.where(says_nothing, self.priors_.log().clamp(min=-1e32).to(log_proba.dtype), log_proba)
         if self.tuned_options:
-            self.set_thresholds(replace(rows, log_proba=posterior, refitted=None))
-        return posterior
+            self.set_thresholds(replace(rows, log_proba=log_proba, refitted=None))
+        return log_proba
 
     def _for_calibration(self, rows: OutOfFold, counts: Tensor) -> OutOfFold:
         """Priors are put in the place of the shares of training, so those are what the calibration must assume."""

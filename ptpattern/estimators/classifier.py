@@ -31,7 +31,7 @@ from ptpattern.pipeline.finetuning import Finetuning
 from ptpattern.pipeline.folds import make_splits
 from ptpattern.pipeline.monotone import read_monotone, require_holding
 from ptpattern.pipeline.pipeline import Pipeline
-from ptpattern.pipeline.recipe import Recipe
+from ptpattern.pipeline.recipe import PipelineRecipe
 from ptpattern.runtime import CPU
 from ptpattern.saving.mending import mend_imputation, sort_classes
 from ptpattern.schema import Labels, Schema
@@ -142,7 +142,7 @@ class Classifier(Predictor):
         """
         return self.fit_encoded(self.encode(X, y, sample_weight, groups, time))
 
-    def recipe(self, encoded: EncodedTable) -> Recipe:
+    def recipe(self, encoded: EncodedTable) -> PipelineRecipe:
         finetuning = Finetuning.of(self.finetuning) if self.finetuning else None
         model = self.chosen_model()
         decision = self.decision(encoded.labels)
@@ -151,7 +151,7 @@ class Classifier(Predictor):
             require_holding(model)
         if monotone and finetuning:
             raise InputError("fine-tuning would not hold monotone. Leave out one of them.")
-        return Recipe(encoded.schema, self.features, model, finetuning, decision, monotone)
+        return PipelineRecipe(encoded.schema, self.features, model, finetuning, decision, monotone)
 
     def fit_encoded(
         self,

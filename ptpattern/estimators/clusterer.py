@@ -119,17 +119,17 @@ class Clusterer(ClusterMixin, TableEstimator):
         return label.clone()
 
     def _centers(self, rows: Rows) -> pd.DataFrame:
-        """Return each cluster's size, the mean of each number and date, and the commonest of each symbol."""
+        """Return each cluster's size, the mean of each number and date, and the commonest of each category."""
         moments = Marginals.of(rows.x, rows.weight, rows.y, self.k_)
         columns = self.schema_.plain
         means = torch.where(moments.weight > 0, moments.mean, torch.nan)
         table = pd.DataFrame(means[:, : len(columns)].cpu().numpy(), columns=columns.names)
         for position in columns.symbolic:
-            symbols = np.array([None, *columns.symbols[position]])
-            cell = rows.y * len(symbols) + rows.x[:, position].nan_to_num(-1).long() + 1
-            counts = group_weights(cell, rows.weights, self.k_ * len(symbols)).view(self.k_, -1)
-            counts[:, 0] = 1e-300  # a gap is the commonest only where there is nothing else
-            table[columns.names[position]] = symbols[counts.argmax(1).cpu().numpy()]
+            categories = np.array([None, *columns.symbols[position]])
+            cell = rows.y * len(categories) + rows.x[:, position].nan_to_num(-1).long() + 1
+            counts = group_weights(cell, rows.weights, self.k_ * len(categories)).view(self.k_, -1)
+            counts[:, 0] = 1e-300  # a missing value is the commonest only where there is nothing else
+            table[columns.names[position]] = categories[counts.argmax(1).cpu().numpy()]
         for name in self.schema_.dates:
             table[name] = pd.to_datetime(table[name], unit="D").dt.round("s").astype(str)
         table.insert(0, "rows", torch.bincount(rows.y, minlength=self.k_).cpu().numpy(), allow_duplicates=True)

@@ -59,7 +59,7 @@ class Predictor(ClassifierMixin, TableEstimator):
             raise InputError(f"row {row} has a value too large to score, or outside a step's domain. Check it.")
         return result
 
-    def _posterior(self, X: Any) -> Tensor:
+    def _log_proba(self, X: Any) -> Tensor:
         raw_log_proba = self.model_posterior(X)
         if self.decision_.priors is None:
             return self.decision_.calibrated(raw_log_proba)
@@ -67,20 +67,20 @@ class Predictor(ClassifierMixin, TableEstimator):
 
     def predict_log_proba(self, X: Any) -> np.ndarray:
         """Return the (N, C) log-posteriors. They include any calibration and priors, never the costs."""
-        return self._posterior(X).numpy()
+        return self._log_proba(X).numpy()
 
     def predict_proba(self, X: Any) -> np.ndarray:
-        return self._posterior(X).double().softmax(1).numpy()  # float32 would round 1 - 1e-8 to certainty
+        return self._log_proba(X).double().softmax(1).numpy()  # float32 would round 1 - 1e-8 to certainty
 
     def predict(self, X: Any) -> np.ndarray:
         """Return each row's class of least risk, or at the operating point. It never abstains."""
-        posterior = self._posterior(X)
-        return self.classes_[self.decision_.best(posterior)]
+        log_proba = self._log_proba(X)
+        return self.classes_[self.decision_.best(log_proba)]
 
     def predict_set(self, X: Any) -> np.ndarray:
         """Return (N, C) in the order of `classes_`: whether each class is in each row's set, under a `coverage`."""
-        posterior = self._posterior(X)
-        return self.decision_.sets(posterior).numpy()
+        log_proba = self._log_proba(X)
+        return self.decision_.sets(log_proba).numpy()
 
     @keeps_workers
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
@@ -106,21 +106,21 @@ class Predictor(ClassifierMixin, TableEstimator):
         x = self.rows_of(X)
         counts = self.model_.counts_.cpu()
         raw_log_proba = self.scored(x)
-        posterior = self.decision_.posterior(raw_log_proba, counts)
-        decided, risk, rejected = self.decision_.choose(posterior)
+        log_proba = self.decision_.posterior(raw_log_proba, counts)
+        decided, risk, rejected = self.decision_.choose(log_proba)
         table: dict[str, Any] = {
             "prediction": self.classes_[decided.numpy()],
             "rejected": rejected.numpy(),
             "risk": risk.numpy(),
         }
         if self.decision_.coverage is not None:
-            distinct, position = np.unique(self.decision_.sets(posterior).numpy(), axis=0, return_inverse=True)
+            distinct, position = np.unique(self.decision_.sets(log_proba).numpy(), axis=0, return_inverse=True)
             table["set"] = pd.Series([tuple(self.classes_[held].tolist()) for held in distinct]).to_numpy()[position]
         summary = None if self.decision_.unfamiliar is None else self.training_summary
         if summary:
             table["unfamiliar"] = (summary.familiarity(on_cpu(x)) >= self.decision_.distance_).numpy()
         if probabilities:
-            table |= zip((f"p_{name}" for name in self.labels_.names), posterior.exp().numpy().T, strict=True)
+            table |= zip((f"p_{name}" for name in self.labels_.names), log_proba.exp().numpy().T, strict=True)
         if len(self.classes_) == 2:
             ratio, threshold = self.decision_.likelihood_ratio(raw_log_proba, counts)
             table |= {"log_likelihood_ratio": ratio.numpy(), "threshold": threshold}

@@ -18,7 +18,7 @@ from ptpattern.kernels.metrics import log_odds
 from ptpattern.modules import fitting
 from ptpattern.pipeline.encoded_table import EncodedTable
 from ptpattern.pipeline.ensemble import Ensemble
-from ptpattern.pipeline.recipe import Recipe
+from ptpattern.pipeline.recipe import PipelineRecipe
 from ptpattern.runtime import Run
 
 _STAND_INS = 3  # fits
@@ -52,7 +52,7 @@ def _levels(values: np.ndarray, weight: np.ndarray) -> tuple[np.ndarray, np.ndar
     return distinct, mass.cumsum() - mass / 2
 
 
-def for_all_periods(held_out: OutOfFold, recipe: Recipe, encoded: EncodedTable, run: Run) -> OutOfFold:
+def for_all_periods(held_out: OutOfFold, recipe: PipelineRecipe, encoded: EncodedTable, run: Run) -> OutOfFold:
     """Return rows that models of the past have scored, on the scale of a model that has learnt every period.
 
     The saved model knows these rows, so others stand in for it. Each lacks a third of them, drawn from all periods.

@@ -72,7 +72,8 @@ def _along(score: Score, start: Tensor, x: Tensor, rows: Tensor, turn: Tensor, o
     def of_its_move(values: Tensor) -> Tensor:
         return torch.zeros_like(changes).index_add_(1, move, values)[:, move]
 
-    # What the gradient leaves unexplained goes to a gap, which has none, or else to the columns that did most.
+    # What the gradient leaves unexplained goes to a missing value, which has no gradient, or else to the columns
+    # that did most.
     claim = is_changed * (linear.abs() + 1e-12 + 1e12 * (x - start).isnan())
     rest = changes[:, move] - of_its_move(linear)
     parts = linear + rest * claim / of_its_move(claim).clamp(min=1e-300)

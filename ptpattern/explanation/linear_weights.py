@@ -27,7 +27,7 @@ def discriminants(pipeline: Pipeline, x: Tensor) -> Tensor:
 
 
 def linear_weights(pipeline: Pipeline, classes: Sequence[Any]) -> pd.DataFrame:
-    """Return a row for each class: the weight of each number, what each symbol adds, and last the offset."""
+    """Return a row for each class: the weight of each number, what each category adds, and last the offset."""
     pipeline = pipeline.on_bulk()
     columns = pipeline.schema.columns
     origin = torch.zeros(1, len(columns), dtype=torch.float64, device="cpu")
@@ -38,17 +38,17 @@ def linear_weights(pipeline: Pipeline, classes: Sequence[Any]) -> pd.DataFrame:
     weights = []
     with torch.no_grad():
         offset = discriminants(pipeline, origin)
-        for position, (name, symbols) in enumerate(zip(columns.names, columns.symbols, strict=True)):
-            names += [f"{name}={symbol}" for symbol in symbols] or [name]
-            probes = origin.repeat(len(symbols), 1)
-            probes[:, position] = torch.arange(len(symbols), device="cpu")
-            weights.append(discriminants(pipeline, probes) - offset if symbols else slopes[None, :, position])
+        for position, (name, categories) in enumerate(zip(columns.names, columns.symbols, strict=True)):
+            names += [f"{name}={category}" for category in categories] or [name]
+            probes = origin.repeat(len(categories), 1)
+            probes[:, position] = torch.arange(len(categories), device="cpu")
+            weights.append(discriminants(pipeline, probes) - offset if categories else slopes[None, :, position])
     seen = [classes[index] for index in pipeline.model.seen_]
     return pd.DataFrame(torch.cat([*weights, offset]).T.numpy(), seen, [*names, "offset"])
 
 
 def log_odds(pipeline: Pipeline, decision: Decision, weights: pd.DataFrame) -> pd.DataFrame:
-    """Return the terms of log P(b | x) / P(a | x), with each column of symbols coded against its first symbol."""
+    """Return the terms of log P(b | x) / P(a | x), with each column of categories coded against its first category."""
     if len(decision.classes_) != 2 or len(weights) != 2:
         raise InputError("odds compare two classes. With more, linear_weights has the weights of each.")
     a, b = by_value(decision.classes_)
@@ -57,15 +57,15 @@ def log_odds(pipeline: Pipeline, decision: Decision, weights: pd.DataFrame) -> p
     sharpness = float(model.sharpness_) if model.has("sharpness_") else 1
     leads = iter(sharpness * (weights.iloc[b] - weights.iloc[a]))
     terms: list[tuple[str, str | None, str | None, float]] = []
-    for name, symbols in zip(columns.names, columns.symbols, strict=True):
+    for name, categories in zip(columns.names, columns.symbols, strict=True):
         first = next(leads)
-        terms += [(name, symbol, symbols[0], next(leads) - first) for symbol in symbols[1:]]
-        terms += [] if symbols else [(name, None, None, first)]
+        terms += [(name, category, categories[0], next(leads) - first) for category in categories[1:]]
+        terms += [] if categories else [(name, None, None, first)]
     origin = torch.zeros(1, len(columns), dtype=torch.float64, device="cpu")
     with torch.no_grad():
-        posterior = pipeline.on_bulk()(origin)
-    posterior = decision.untuned().posterior(posterior, model.counts_)
-    terms.append(("(intercept)", None, None, float(posterior[0, b] - posterior[0, a])))
+        log_proba = pipeline.on_bulk()(origin)
+    log_proba = decision.untuned().posterior(log_proba, model.counts_)
+    terms.append(("(intercept)", None, None, float(log_proba[0, b] - log_proba[0, a])))
     table = pd.DataFrame(terms, columns=["column", "symbol", "reference", "log_odds"])
     with np.errstate(over="ignore"):
         table["odds_ratio"] = np.exp(table["log_odds"])

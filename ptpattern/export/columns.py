@@ -46,20 +46,20 @@ class _Builder:
         return self("Constant", **{"value_strings" if array.ndim else "value_string": value})
 
 
-def _other_spellings(symbol: str) -> Iterator[str]:
+def _other_spellings(category: str) -> Iterator[str]:
     """Yield the ways in which other programs commonly write the same cell."""
-    yield from (symbol, unicodedata.normalize("NFD", symbol), f"{symbol}.0", symbol.removesuffix(".0"))
-    word = symbol.removesuffix(".")
+    yield from (category, unicodedata.normalize("NFD", category), f"{category}.0", category.removesuffix(".0"))
+    word = category.removesuffix(".")
     yield from (
         cased + dot
         for cased in (word, word.lower(), word.upper(), word.title(), word.capitalize())
         for dot in ("", ".")
     )
-    if symbol in ("true", "false", "1", "0"):
-        word, digit = ("true", "1") if symbol in ("true", "1") else ("false", "0")
+    if category in ("true", "false", "1", "0"):
+        word, digit = ("true", "1") if category in ("true", "1") else ("false", "0")
         yield from (word, word.title(), word.upper(), digit, f"{digit}.0")
-    if DECIMAL.fullmatch(symbol) and "e" not in symbol.lower():
-        plain = f"{Decimal(symbol.replace(',', '.')).normalize():f}"
+    if DECIMAL.fullmatch(category) and "e" not in category.lower():
+        plain = f"{Decimal(category.replace(',', '.')).normalize():f}"
         whole, _, fraction = plain.partition(".")
         yield from (plain.zfill(width) for width in range(1, 6))
         yield from (f"{whole}.{fraction.ljust(places, '0')}" for places in range(1, 4))
@@ -67,12 +67,13 @@ def _other_spellings(symbol: str) -> Iterator[str]:
 
 def _codes(node: _Builder, cells: ir.Value, field: Field) -> ir.Value:
     """Look a text up by its words, so that spaces round and between them do not count."""
-    texts = list(dict.fromkeys(text for symbol in field.symbols for text in _other_spellings(symbol)))
+    texts = list(dict.fromkeys(text for category in field.symbols for text in _other_spellings(category)))
     known = Spellings(field.symbols, field.matching)
     as_read = categories_of(pa.array(texts))
     codes = {text: known.find(read) for text, read in zip(texts, as_read, strict=True) if isinstance(read, str)}
     codes = {text: code for text, code in codes.items() if code >= 0}
-    slots = 1 + max(len(symbol.split()) for symbol in field.symbols)  # one more, so that a longer text is no symbol
+    most_words = max(len(category.split()) for category in field.symbols)
+    slots = most_words + 1  # so that a longer text is no category
     words = node("StringSplit", node("StringConcat", cells, f" {_END}" * (slots + 1)), maxsplit=slots, num_outputs=2)
     words = node("Reshape", words, [-1, slots + 1])  # which it is already, unless there are no rows
     joined = node("Gather", words, 0, axis=1)
@@ -85,7 +86,7 @@ def _codes(node: _Builder, cells: ir.Value, field: Field) -> ir.Value:
 
 
 def _missing_values(field: Field, options: ReadOptions) -> Iterator[float]:
-    """Yield the numbers, or the days, that training's spellings of a gap stand for in a column."""
+    """Yield the numbers, or the days, that training's spellings of a missing value stand for in a column."""
     plain = replace(options, missing=())
     for spelling in options.missing:
         cell = Column(field.name, pa.array([spelling]), settled=True)

@@ -110,7 +110,9 @@ def export_onnx(classifier: Classifier, path: str | os.PathLike[str], inputs: In
     _name_inner_values(model.graph)
     described = {
         "columns": columns.names,
-        "symbols": {name: symbols for name, symbols in zip(columns.names, columns.symbols, strict=True) if symbols},
+        "symbols": {
+            name: categories for name, categories in zip(columns.names, columns.symbols, strict=True) if categories
+        },
         "dates": classifier.schema_.dates,
         "classes": classifier.labels_.names,
     }

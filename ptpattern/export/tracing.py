@@ -44,10 +44,10 @@ class _Whole(nn.Module):
         model: Any = self.steps[-1]
         with Shortcuts():
             log_proba = self.steps(rows)
-        posterior = self.decision.posterior(log_proba, model.counts_)
-        sets = [self.decision.sets(posterior)] if self.decision.coverage else []
+        log_posterior = self.decision.posterior(log_proba, model.counts_)
+        sets = [self.decision.sets(log_posterior)] if self.decision.coverage else []
         unfamiliar = [self.familiarity(rows) >= self.decision.distance_] if self.familiarity else []
-        return posterior.exp(), *self.decision.choose(posterior), *sets, *unfamiliar
+        return log_posterior.exp(), *self.decision.choose(log_posterior), *sets, *unfamiliar
 
 
 def _graph(module: nn.Module, width: int, outputs: list[str] | None = None) -> Any:

@@ -12,8 +12,8 @@ from ptpattern.features.feature import Feature
 from ptpattern.options import Count, Number
 
 
-def _symbol_weights(data: Dataset) -> list[Tensor]:
-    """Return, for each column, the weight of each of its symbols."""
+def _category_weights(data: Dataset) -> list[Tensor]:
+    """Return, for each column, the weight of each of its categories."""
 
     def count(rows: Rows) -> tuple[Tensor, ...]:
         codes = rows.x.nan_to_num(-1).long().T + 1
@@ -23,18 +23,18 @@ def _symbol_weights(data: Dataset) -> list[Tensor]:
     return list(data.total(count))
 
 
-def _by_symbol(given: Mapping[Any, Any], symbols: Sequence[str], what: str) -> list[Any]:
-    """Arrange the user's values in the order of the symbols. It may name more symbols, but not fewer."""
+def _by_category(given: Mapping[Any, Any], categories: Sequence[str], what: str) -> list[Any]:
+    """Arrange the user's values in the order of the categories. It may name more categories, but not fewer."""
     found = {}
     for name, value in given.items():
         try:
-            found[find_name(name, symbols, what)] = value
+            found[find_name(name, categories, what)] = value
         except InputError:
             continue
-    lacking = [symbol for code, symbol in enumerate(symbols) if code not in found]
+    lacking = [category for code, category in enumerate(categories) if code not in found]
     if lacking:
         raise InputError(f"{what} has no entry for {listing(lacking)}. Add one, or limit the step with columns.")
-    return [found[code] for code in range(len(symbols))]
+    return [found[code] for code in range(len(categories))]
 
 
 class OneHot(Feature, name="one_hot"):
@@ -52,7 +52,7 @@ class OneHot(Feature, name="one_hot"):
     takes_gaps = True
 
     def _fit(self, data: Dataset) -> None:
-        weights = _symbol_weights(data)
+        weights = _category_weights(data)
         commonest = (weight.argsort(descending=True, stable=True)[: self.most].sort().values for weight in weights)
         seen = [codes[weight[codes] > 0] for codes, weight in zip(commonest, weights, strict=True)]
         columns = zip(data.columns.names, weights, seen, strict=True)
@@ -82,7 +82,7 @@ class OneHot(Feature, name="one_hot"):
 
 
 class _Lookup(Feature):
-    """Replaces each symbol by a row of a table, and a gap by the mean row."""
+    """Replaces each category by a row of a table, and a missing value by the mean row."""
 
     takes = "symbols"
     takes_gaps = True
@@ -92,7 +92,7 @@ class _Lookup(Feature):
 
     def _fit(self, data: Dataset) -> None:
         tables = []
-        for column, weight in enumerate(_symbol_weights(data)):
+        for column, weight in enumerate(_category_weights(data)):
             table = weight.new_tensor(self._rows(column, data.columns, weight > 0))
             mean = weight @ table.nan_to_num() / weight.sum().clamp(min=1e-300)
             tables.append(torch.cat([mean[None], torch.where(table.isnan(), mean, table)]))
@@ -118,8 +118,9 @@ class Ordinal(_Lookup, name="ordinal"):
         given = orders.get(column)
         if given is None:
             return torch.where(seen, seen.cumsum(0) - 1, torch.nan)[:, None].tolist()
-        values = given if isinstance(given, Mapping) else {symbol: rank for rank, symbol in enumerate(given)}
-        return [[value] for value in _by_symbol(values, columns.symbols[column], f"ordinal: {columns.names[column]!r}")]
+        values = given if isinstance(given, Mapping) else {category: rank for rank, category in enumerate(given)}
+        ordered = _by_category(values, columns.symbols[column], f"ordinal: {columns.names[column]!r}")
+        return [[value] for value in ordered]
 
     def _outputs(self, inputs: Columns) -> Columns:
         return Columns.numeric(inputs.names)
@@ -145,7 +146,7 @@ class Fuzzy(_Lookup, name="fuzzy"):
         return chosen
 
     def _rows(self, column: int, columns: Columns, seen: Tensor) -> Sequence[Sequence[float]]:
-        return _by_symbol(self.memberships or {}, columns.symbols[column], f"fuzzy: {columns.names[column]!r}")
+        return _by_category(self.memberships or {}, columns.symbols[column], f"fuzzy: {columns.names[column]!r}")
 
     def _outputs(self, inputs: Columns) -> Columns:
         return Columns.numeric(f"{name}=set {n + 1}" for name in inputs.names for n in range(self.table_.shape[1]))

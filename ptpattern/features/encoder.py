@@ -79,7 +79,9 @@ class _Encoded(torch.utils.data.Dataset):
 
 
 class VectorScale(Feature, name="vector_scale"):
-    """Centres an encoder's vector, and gives all its numbers one unit, which keeps its geometry. A gap is the centre.
+    """Centres an encoder's vector, and gives all its numbers one unit, which keeps its geometry.
+
+    A missing value is the centre.
 
     Args:
         idf: first weigh counts by their inverse document frequency, and scale each row to length 1.

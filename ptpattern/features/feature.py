@@ -16,7 +16,7 @@ _LONG_RUN = 256  # columns
 
 
 def named(wanted: Sequence[Any], columns: Columns, option: str) -> list[int]:
-    """Return the positions of some columns. A column of symbols stands for the columns `name=...` that encode it."""
+    """Return the positions of some columns. A column of categories stands for the columns `name=...` that encode it."""
     positions: list[int] = []
     for name in wanted:
         prefix = f"{normalized_name(name)}="
@@ -46,7 +46,7 @@ class Feature(Estimator):
 
     columns: Sequence[Any] | None = field(default=None, kw_only=True)
 
-    # "mixed" steps combine columns, so gaps are filled and symbols encoded before them.
+    # "mixed" steps combine columns, so missing values are filled and categories encoded before them.
     takes: ClassVar[Literal["numbers", "symbols", "any", "mixed"]] = "mixed"
     affine: ClassVar[bool] = True  # whether a linear model after it is linear in the user's columns
     changes_units_only: ClassVar[bool] = False  # whether a model that ignores units ignores the step
@@ -98,7 +98,7 @@ class Feature(Estimator):
             raise InputError(f"{self.key()} leaves no column. Relax its options, or leave the step out.")
         none: list[str] = []  # a list for each of very many columns would keep the garbage collector busy
         self.names_ = list(result.names)
-        self.symbols_ = [list(symbols) if symbols else none for symbols in result.symbols]
+        self.symbols_ = [list(categories) if categories else none for categories in result.symbols]
         return self.eval()
 
     @property

@@ -1,4 +1,4 @@
-"""Filling gaps."""
+"""Filling missing values."""
 
 import math
 from typing import Literal
@@ -14,8 +14,8 @@ from ptpattern.runtime import block_rows
 
 
 def _sums(rows: Rows) -> tuple[Tensor, Tensor, Tensor]:
-    """Return each column's weighted sum, its weight and its number of gaps."""
-    # Without weights or gaps, a sum in the rows' own precision is as good as the value that will be filled in.
+    """Return each column's weighted sum, its weight and its number of missing values."""
+    # Without weights or missing values, a sum in the rows' own precision is as good as the value to be filled in.
     if rows.weight is None and rows.x.is_cpu:
         total = rows.x.sum(0).double()
         if math.isfinite(total.sum()):
@@ -41,12 +41,12 @@ class FillGaps(Feature, name="fill_gaps"):
     keeps_order = True
 
     def _fit(self, data: Dataset) -> None:
-        total, weight, gaps = data.total(_sums, block_rows(4 * data.width, data.run.device))
+        total, weight, missing_counts = data.total(_sums, block_rows(4 * data.width, data.run.device))
         self.fill_ = ratio(total, weight) if self.strategy == "mean" else torch.zeros_like(total)
         if self.strategy == "median":
             rows = data.sample(200_000)
             self.fill_ = quantiles(rows.x, rows.weight, [0.5])[0]
-        self._incomplete = [position for position, count in enumerate(gaps.tolist()) if count]
+        self._incomplete = [position for position, count in enumerate(missing_counts.tolist()) if count]
         self.marked_ = self._incomplete if self.indicators else []
 
     def learn_and_map(self, data: Dataset) -> Dataset:

@@ -1,4 +1,4 @@
-"""Steps that move and scale each column of numbers alone. Gaps and symbols pass through."""
+"""Steps that move and scale each column of numbers alone. Missing values and categories pass through."""
 
 from dataclasses import dataclass
 from typing import Self

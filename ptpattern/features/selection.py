@@ -51,8 +51,8 @@ class DropConstant(Selector, name="drop_constant"):
         variances = zip(column_moments(data).variance[0].tolist(), data.columns.symbols, strict=True)
         return {
             column: f"its variance is {variance:.2g}" if variance else "it is constant"
-            for column, (variance, symbols) in enumerate(variances)
-            if variance <= (0 if symbols else self.threshold)
+            for column, (variance, categories) in enumerate(variances)
+            if variance <= (0 if categories else self.threshold)
         }
 
 

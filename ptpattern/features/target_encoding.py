@@ -1,4 +1,4 @@
-"""Symbols as what they tell of the class, in a few columns however many symbols there are."""
+"""Symbols as what they tell of the class, in a few columns however many categories there are."""
 
 import itertools
 from functools import partial
@@ -69,7 +69,7 @@ class TargetEncode(Feature, name="target_encode"):
     def _fit(self, data: Dataset) -> None:
         if len(data.classes) < 2:
             raise InputError("target_encode needs labels of two or more classes. Without labels, use one_hot.")
-        sizes = [len(symbols) for symbols in data.columns.symbols]
+        sizes = [len(categories) for categories in data.columns.symbols]
         sample = data.sample(_SAMPLED)
         self.base_ = max(sizes) + 1
         self.classes_ = list(data.classes)

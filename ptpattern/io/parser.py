@@ -271,9 +271,9 @@ class TableParser:
         if times is None:
             cause = f"{option('time')} names {column.name!r}, which holds neither dates nor numbers"
             raise InputError(f"{cause}. Write the times as in 2024-03-31, or pass {option('date_format')}.")
-        gaps = pd.isna(times)
-        if gaps.any():
-            raise column.refusal(int(gaps.argmax()), "the row has no time")
+        is_missing = pd.isna(times)
+        if is_missing.any():
+            raise column.refusal(int(is_missing.argmax()), "the row has no time")
         return times
 
     def _subgroups(self, column: Column, X: pd.DataFrame) -> pd.Series:

@@ -32,7 +32,7 @@ class LabelReader:
         self.spellings: dict[str, str] = {}
 
     def read(self, column: Column) -> pd.Series:
-        """Return the labels as text. Only an empty cell, ? or a spreadsheet's error is a gap."""
+        """Return the labels as text. Only an empty cell, ? or a spreadsheet's error is a missing value."""
         distinct, codes = factorized(without_errors([column], {})[0].values)
         labels = [text and self._meant(text) for text in text_of(distinct, ["?"]).to_pylist()]
         if self.request.labelled and len(labels) + len(self.spellings) <= 2 * MOST_CLASSES:

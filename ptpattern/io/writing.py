@@ -78,7 +78,7 @@ def _write_parquet(frames: Iterable[pd.DataFrame], path: Path) -> None:
     import pyarrow.parquet as pq
 
     def arrow(frame: pd.DataFrame) -> pa.Table:
-        # Text gets one type, whatever a block's symbols are and even if they are all gaps.
+        # Text gets one type, whatever a block's categories are and even if they are all missing.
         typed = frame.astype({name: "string" for name, dtype in frame.dtypes.items() if dtype.kind == "O"})
         return pa.Table.from_pandas(typed, preserve_index=False).replace_schema_metadata()
 

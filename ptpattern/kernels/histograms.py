@@ -10,7 +10,7 @@ from ptpattern.kernels.quantiles import quantiles
 
 
 def class_histograms(x: Tensor, y: Tensor, weight: Tensor, symbolic: Sequence[bool], bins: int) -> Iterator[Tensor]:
-    """Yield each column's (classes, bins) weights, without empty classes or bins. Gaps have a bin of their own."""
+    """Yield each column's (classes, bins) weights, without empty classes or bins. Missing values have their own."""
     edges = quantiles(x, weight, [level / bins for level in range(1, bins)]).T.contiguous()
     classes = int(y.max()) + 1
     for column, edge, coded in zip(x.double().T.contiguous(), edges, symbolic, strict=True):

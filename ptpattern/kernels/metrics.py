@@ -31,7 +31,7 @@ def log_odds(log_posterior: Tensor) -> Tensor:
 
 @dataclass(frozen=True)
 class Predictions:
-    posterior: Tensor  # (N, C), logarithms
+    log_proba: Tensor  # (N, C)
     y: np.ndarray  # -1 for a class that training never saw
     weight: np.ndarray
     decided: np.ndarray
@@ -43,17 +43,17 @@ class Predictions:
 
     def by_class(self, classes: np.ndarray, values: np.ndarray | float = 1) -> np.ndarray:
         """Return the sum of the rows' shares times their values in each class, and last in the unseen ones."""
-        size = self.posterior.shape[1] + 1
+        size = self.log_proba.shape[1] + 1
         return np.bincount(classes % size, self.share * values, size)
 
     @cached_property
     def log_loss(self) -> np.ndarray:
-        own = self.posterior.numpy()[np.arange(len(self.y)), self.y]
+        own = self.log_proba.numpy()[np.arange(len(self.y)), self.y]
         return -np.where(self.y < 0, LEAST_LOG, own.clip(min=LEAST_LOG)).astype(float)
 
     @cached_property
     def log_odds(self) -> np.ndarray:
-        return log_odds(self.posterior).numpy()
+        return log_odds(self.log_proba).numpy()
 
 
 def risk(rows: Predictions) -> np.ndarray:
@@ -70,7 +70,7 @@ def log_loss(rows: Predictions) -> np.ndarray:
 
 def brier(rows: Predictions) -> np.ndarray:
     """The squared error of the probabilities: of all, or with two classes of one."""
-    probabilities = rows.posterior.double().exp().numpy()
+    probabilities = rows.log_proba.double().exp().numpy()
     own = np.where(rows.y < 0, 0, np.take_along_axis(probabilities, rows.y.clip(min=0)[:, None], 1)[:, 0])
     return (np.square(probabilities).sum(1) - 2 * own + 1) / (2 if probabilities.shape[1] == 2 else 1)
 
@@ -109,7 +109,7 @@ def share_called(rows: Predictions, target: int, among_its_own: bool) -> np.ndar
 def _against_the_rest(rows: Predictions, of_class: Callable[..., np.ndarray]) -> np.ndarray:
     """Average a metric of ranks over the classes, or with two take the second's. It is NaN if only one has rows."""
     present = np.flatnonzero(rows.by_class(rows.y))
-    classes = [1] if rows.posterior.shape[1] == 2 else present[present < rows.posterior.shape[1]]
+    classes = [1] if rows.log_proba.shape[1] == 2 else present[present < rows.log_proba.shape[1]]
     if len(present) < 2 or not set(classes) <= set(present):
         return np.full(len(rows.y), np.nan)
     total = np.zeros(len(rows.y))

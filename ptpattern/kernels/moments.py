@@ -33,7 +33,7 @@ def _shifted(x: Tensor, origin: Tensor) -> Tensor:
 
 @dataclass(frozen=True)
 class Marginals:
-    """Weight, mean and scatter of each column alone, gaps left out."""
+    """Weight, mean and scatter of each column alone, missing values left out."""
 
     weight: Tensor  # (C, D)
     mean: Tensor  # (C, D)

@@ -1,4 +1,4 @@
-"""Weighted quantiles of columns with gaps."""
+"""Weighted quantiles of columns with missing values."""
 
 from collections.abc import Sequence
 
@@ -7,8 +7,11 @@ from torch import Tensor
 
 
 def quantiles(x: Tensor, weight: Tensor | None, levels: Sequence[float]) -> Tensor:
-    """Return (levels, D): interpolated as in NumPy, with a weight counting as that many rows. 0 where all are gaps."""
-    ordered, order = x.double().T.contiguous().sort(1)  # gaps sort last
+    """Return (levels, D): interpolated as in NumPy, with a weight counting as that many rows.
+
+    A column whose values are all missing gets 0.
+    """
+    ordered, order = x.double().T.contiguous().sort(1)  # missing values sort last
     mass = torch.ones_like(ordered) if weight is None else (weight / weight.min().clamp(max=1))[order]
     cumulative = (mass * ~ordered.isnan()).cumsum(1)
     place = (cumulative[:, -1:] - 1).clamp(min=0) * ordered.new_tensor(levels)

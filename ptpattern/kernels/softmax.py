@@ -41,8 +41,8 @@ def log_loss(x: Tensor, y: Tensor, weight: Tensor | None, coefficients: Tensor) 
 @has_compiled_form(table_work)
 def log_loss_curvature(x: Tensor, weight: Tensor | None, coefficients: Tensor, pooled: bool) -> Tensor:
     """Return each class's own (D + 1, D + 1) block of the Hessian, or their mean as one block if `pooled`."""
-    posterior = linear_scores(x, coefficients).log_softmax(0).clamp_(min=-30).exp_()
-    bends = posterior * (1 - posterior)
+    proba = linear_scores(x, coefficients).log_softmax(0).clamp_(min=-30).exp_()
+    bends = proba * (1 - proba)
     bends = bends.mean(0, keepdim=True) if pooled else bends
     return weighted_products(x, bends if weight is None else bends * weight.to(x.dtype))
 

@@ -68,7 +68,7 @@ def _respelt(values: pd.Series) -> pd.Series:
     texts = texts[texts != ""]
     counts, matching = merged(Counter(texts))
     spellings = Spellings(list(counts), matching)
-    usual = {text: spellings.symbols[spellings.find(text)] for text in texts.unique()}
+    usual = {text: spellings.categories[spellings.find(text)] for text in texts.unique()}
     return texts.map(usual).reindex(values.index)
 
 

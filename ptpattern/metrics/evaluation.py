@@ -253,8 +253,8 @@ class Evaluation:
     def guessing(self) -> "Evaluation":
         """The same rows, each of which is given the shares of the classes in place of a model's answer."""
         shares = torch.from_numpy(self.rows.by_class(self.rows.y)[:-1]).clamp(min=1e-12)
-        posterior = (shares / shares.sum()).log().expand_as(self.posterior)
-        return replace(self, posterior=posterior, decision=self.decision.untuned())
+        log_proba = (shares / shares.sum()).log().expand_as(self.posterior)
+        return replace(self, posterior=log_proba, decision=self.decision.untuned())
 
     @cached_property
     def constant(self) -> tuple[int | None, float]:

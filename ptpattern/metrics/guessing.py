@@ -30,10 +30,10 @@ def _is_better_than_guessing(evaluation: Evaluation, level: float) -> bool:
 
 def _without_trend(evaluation: Evaluation) -> Tensor:
     """Level the posteriors of each period. Later folds that know a rising share rank the periods, but not the rows."""
-    posterior = evaluation.posterior
+    log_proba = evaluation.posterior
     time = evaluation.held_out.time
     if time is None:
-        return posterior
+        return log_proba
     period = torch.from_numpy(periods(time.numpy(), min(32, 1 + len(time) // 20)))
-    sums = posterior.new_zeros(int(period.max()) + 1, posterior.shape[1]).index_add_(0, period, posterior.exp())
-    return (posterior - sums.clamp(min=1e-30).log()[period]).log_softmax(1)
+    sums = log_proba.new_zeros(int(period.max()) + 1, log_proba.shape[1]).index_add_(0, period, log_proba.exp())
+    return (log_proba - sums.clamp(min=1e-30).log()[period]).log_softmax(1)

@@ -39,7 +39,7 @@ class Scorer:
         if self.function is None:
             return METRICS[self.name](rows)
         block = self.units(unit)
-        known = (rows.y, rows.posterior.double().exp().numpy(), rows.weight)
+        known = (rows.y, rows.log_proba.double().exp().numpy(), rows.weight)
         shares = np.bincount(block, rows.share).clip(min=1e-12)
         without = np.array([self.function(*(part[block != n] for part in known)) for n in range(len(shares))])
         influence = np.nan_to_num((np.nanmean(without) - without) * (1 - shares) / shares)

@@ -141,15 +141,15 @@ class Additive(Model, name="additive"):
 
     def _product_gains(self, rows: Rows, coarse: Tensor) -> Tensor:
         """Return how much the product of each two of the (N, R) bases would explain, beyond chance: a score test."""
-        posterior = (self.fine_(rows.x) @ self.weight_ + self.bias_).softmax(1)
-        residuals = nn.functional.one_hot(rows.y, posterior.shape[1]) - posterior
+        proba = (self.fine_(rows.x) @ self.weight_ + self.bias_).softmax(1)
+        residuals = nn.functional.one_hot(rows.y, proba.shape[1]) - proba
         weight = rows.weights / rows.weights.mean()
         squares = coarse.square()
         gains = coarse.new_zeros(coarse.shape[1], coarse.shape[1])
-        commonest = posterior.mean(0).argsort(descending=True)
+        commonest = proba.mean(0).argsort(descending=True)
         for c in commonest[: 1 if len(commonest) == 2 else _TESTED_CLASSES].tolist():
             slope = (coarse.T * (weight * residuals[:, c])) @ coarse
-            bend = (squares.T * (weight * posterior[:, c] * (1 - posterior[:, c]))) @ squares
+            bend = (squares.T * (weight * proba[:, c] * (1 - proba[:, c]))) @ squares
             gains += (slope.square() - 2 * bend) / (bend + self.l2 / 10)
         return gains
 

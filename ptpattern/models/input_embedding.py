@@ -1,4 +1,4 @@
-"""What a network, or a kernel, sees of a row: squashed numbers, their ramps, and positions in a table of symbols."""
+"""What a network, or a kernel, sees of a row: squashed numbers, their ramps, and positions in a table of categories."""
 
 import numpy as np
 import torch
@@ -9,7 +9,7 @@ from ptpattern.kernels.moments import column_moments
 from ptpattern.modules import Estimator, Scaler
 from ptpattern.modules.base_module import cast
 
-_FEWEST = 3  # rows of a symbol that is embedded
+_FEWEST = 3  # rows of a category that is embedded
 
 
 def sorted_sample(data: Dataset, rows: int = 20_000) -> tuple[Tensor, Tensor]:
@@ -40,15 +40,15 @@ class InputEmbedding(Estimator, name="input_embedding"):
 
     A number is standardised and squashed, so that an outlier cannot saturate the units. A number with many values
     also becomes `bins` ramps between its quantiles, from which the first layer can bend it into any shape. A column
-    with two values, such as a one-hot symbol, keeps a fixed step, so that its weights are the symbol's embedding.
-    A column that still holds symbols becomes positions in a table of vectors, which the network learns.
+    with two values, such as a one-hot category, keeps a fixed step, so that its weights are the category's embedding.
+    A column that still holds categories becomes positions in a table of vectors, which the network learns.
     """
 
     bins: int = 0
 
     def _fit(self, data: Dataset) -> None:
         if data.columns.symbolic:
-            self._number_symbols(data)
+            self._number_categories(data)
             if not self.numbers_:
                 return
             data = data.through(lambda x: x[:, self.numbers_], data.columns.take(self.numbers_))
@@ -65,8 +65,11 @@ class InputEmbedding(Estimator, name="input_embedding"):
         self.middle_ = (edges[:, 1:] + edges[:, :-1]) / 2
         self.slope_ = torch.where(edges.diff() > 0, 1 / edges.diff(), 0)
 
-    def _number_symbols(self, data: Dataset) -> None:
-        """Give each symbol a row of one table. Gaps, and symbols too rare to learn, share the first of their column."""
+    def _number_categories(self, data: Dataset) -> None:
+        """Give each category a row of one table.
+
+        Missing values, and categories too rare to learn, share the first row of their column.
+        """
         self.numbers_ = data.columns.numbers
         self.symbolic_ = data.columns.symbolic
         sizes = [1 + len(data.columns.symbols[position]) for position in self.symbolic_]
@@ -81,16 +84,16 @@ class InputEmbedding(Estimator, name="input_embedding"):
         return torch.where(codes.isnan(), -1, codes).long() + 1 + self.start_
 
     @property
-    def symbols(self) -> int:
-        """How many of the outputs, the last, are rows of a table of symbols."""
+    def categories(self) -> int:
+        """How many of the outputs, the last, are rows of a table of categories."""
         return len(self.symbolic_) if self.has("symbolic_") else 0
 
     @property
     def outputs(self) -> int:
-        return self.symbols + (len(self.scaler_.gain_) + self.middle_.numel() if self.has("scaler_") else 0)
+        return self.categories + (len(self.scaler_.gain_) + self.middle_.numel() if self.has("scaler_") else 0)
 
     def forward(self, x: Tensor) -> Tensor:
-        if not self.symbols:
+        if not self.categories:
             return self._of_numbers(x)
         rows = self.row_[self._slots(x)].to(x.dtype)
         return torch.cat([self._of_numbers(x[:, self.numbers_]), rows], 1) if self.numbers_ else rows

@@ -31,7 +31,7 @@ _WAVES = 12
 _MANY_ROWS = 2**17.75
 _ROWS_FOR_WAVES = 10_000
 _MOST_PERIODIC = 24
-_TABLE_DECAY = 1.0  # a rare symbol's vector must fade between its rows, or it would learn them by heart
+_TABLE_DECAY = 1.0  # a rare category's vector must fade between its rows, or it would learn them by heart
 _FREQUENCY = 60  # the spread of the waves' first frequencies, for each standard deviation of a column
 _GAIN_PACE = 6  # the inputs' gains learn this much faster than the weights
 _LIGHT_BITS = 6  # of a weight
@@ -138,7 +138,7 @@ class MLP(Model, name="mlp"):
             room = most // (self._members(data) * self.restarts * self.width * schedule.batch_size)
             alike = (schedule, data.width, data.classes) == (self._schedule(len(first)), first.width, first.classes)
             alike &= not models or model.periodic_ == models[0].periodic_
-            alike &= not model.embedding_.symbols  # whose tables differ from fold to fold
+            alike &= not model.embedding_.categories  # whose tables differ from fold to fold
             alike &= data.run.tools is None  # which see each fold apart
             if models and not (alike and len(models) < room):
                 yield from self._train(models, embedded)
@@ -163,7 +163,7 @@ class MLP(Model, name="mlp"):
             shape = len(self.periodic_), self.waves or _WAVES
             start["frequency_"] = _FREQUENCY * torch.randn(shape, generator=generator, device="cpu")
             start["phase_"] = math.tau * torch.rand(shape, generator=generator, device="cpu")
-        if self.embedding_.symbols:
+        if self.embedding_.categories:
             start["table_"] = torch.zeros(int(self.embedding_.row_.max()) + 1, self.embedding, device="cpu")
         return start
 
@@ -173,7 +173,7 @@ class MLP(Model, name="mlp"):
         size = members * self.restarts
         run = data.run
         schedule = self._schedule(len(data))
-        layers = StackedLayers(self.activation, models[0].embedding_.symbols, models[0].periodic_)
+        layers = StackedLayers(self.activation, models[0].embedding_.categories, models[0].periodic_)
         inputs = data.width + layers.symbols * (self.embedding - 1) + len(layers.periodic) * (self.waves or _WAVES)
         widths = [inputs, *[self.width] * self.depth, len(data.classes)]
         numbers = sum(a * b for a, b in itertools.pairwise(widths)) + schedule.batch_size * sum(widths)

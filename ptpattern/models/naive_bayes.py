@@ -1,4 +1,4 @@
-"""Naive Bayes on numbers, symbols and gaps."""
+"""Naive Bayes on numbers, categories and missing values."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -18,17 +18,17 @@ from ptpattern.options import NonNegative, Positive, Share
 @dataclass(frozen=True)
 class _Tallies:
     numbers: Marginals
-    symbols: Tensor  # (C, S + 1): the weight of each symbol of each column, and last of all gaps
+    categories: Tensor  # (C, S + 1): the weight of each category of each column, and last of all missing values
 
     def __add__(self, other: Self) -> "_Tallies":
-        return _Tallies(self.numbers + other.numbers, self.symbols + other.symbols)
+        return _Tallies(self.numbers + other.numbers, self.categories + other.categories)
 
     def __getitem__(self, classes: Tensor) -> "_Tallies":
-        return _Tallies(self.numbers[classes], self.symbols[classes])
+        return _Tallies(self.numbers[classes], self.categories[classes])
 
 
 def _slots(codes: Tensor, starts: Tensor) -> Tensor:
-    """Number the symbols of all columns in one series, which ends with one slot for all gaps."""
+    """Number the categories of all columns in one series, which ends with one slot for all missing values."""
     return torch.where(codes.isnan(), starts[-1], codes.nan_to_num().long() + starts[:-1])
 
 
@@ -75,9 +75,9 @@ class NaiveBayes(MomentModel, name="naive_bayes"):
 
         def tally(rows: Rows) -> _Tallies:
             cell = rows.y[:, None] * slots + _slots(rows.x[:, symbolic], starts)
-            symbols = group_weights(cell.flatten(), rows.weights.repeat_interleave(len(symbolic)), classes * slots)
+            categories = group_weights(cell.flatten(), rows.weights.repeat_interleave(len(symbolic)), classes * slots)
             moments = Marginals.of(rows.x[:, numbers] if symbolic else rows.x, rows.weight, rows.y, classes)
-            return _Tallies(moments, symbols.view(classes, slots))
+            return _Tallies(moments, categories.view(classes, slots))
 
         return data.total(tally)
 
@@ -99,7 +99,7 @@ class NaiveBayes(MomentModel, name="naive_bayes"):
         self.log_gain_ = nn.Parameter(torch.where(known, -variance.log() / 2, 0))
         tables = [weight.new_zeros(len(weight), 0)]
         if self.symbolic_:
-            for counts in statistics.symbols[:, :-1].split(self.starts_.diff().tolist(), 1):
+            for counts in statistics.categories[:, :-1].split(self.starts_.diff().tolist(), 1):
                 seen = counts.sum(0) > 0
                 counts = (counts + max(self.smoothing, 1e-12)) * seen
                 tables.append(torch.where(seen, ratio(counts, counts.sum(1, keepdim=True)).log(), 0))

@@ -74,7 +74,7 @@ class Rules(Model, name="rules"):
 
 
 def _compiled(rule: Any, where: str, data: Dataset) -> list[Any]:
-    """Return the rule with its class, columns and symbols as numbers."""
+    """Return the rule with its class, columns and categories as numbers."""
     listed = [value for key, value in rule.items() if key != "class"] if isinstance(rule, Mapping) else []
     if len(listed) != 1 or not {"when", "if", "conditions"} & set(rule) or "class" not in rule:
         raise InputError(f"{where} is not a class with its conditions. {_FORM}")
@@ -96,20 +96,20 @@ def _condition(condition: Any, where: str, columns: Columns) -> list[Any]:
         hint = suggest(relation, [*_ORDERS, *_MEMBERSHIP])
         raise InputError(f"{where} has the unknown operator {relation!r}. {hint}")
     values = list(value) if isinstance(value, list | tuple) and relation in _MEMBERSHIP else [value]
-    symbols = columns.symbols[column]
-    if symbols:
+    categories = columns.symbols[column]
+    if categories:
         if relation in _ORDERS:
             raise InputError(f"{where}: {name!r} holds categories, which have no order. Use ==, !=, in or not in.")
-        codes = [_code(value, symbols, f"{where}, column {name!r},") for value in values]
+        codes = [_code(value, categories, f"{where}, column {name!r},") for value in values]
         return [column, _MEMBERSHIP[relation], codes]
     if not all(isinstance(value, int | float) and math.isfinite(value) for value in values):
         raise InputError(f"{where}: {name!r} holds numbers, but {value!r} is not one. Compare it with a number.")
     return [column, _MEMBERSHIP.get(relation, relation), values]
 
 
-def _code(value: Any, symbols: Sequence[str], where: str) -> int:
+def _code(value: Any, categories: Sequence[str], where: str) -> int:
     try:
-        return find_name(value, symbols, where, "symbol")
-    except InputError as error:  # a sound rule may name a symbol that this sample lacks
+        return find_name(value, categories, where, "symbol")
+    except InputError as error:  # a sound rule may name a category that this sample lacks
         caution(f"{error} No row will match it.")
         return -1

@@ -49,7 +49,7 @@ class Estimator(BaseModule):
 
     @property
     def embeds_symbols(self) -> bool:
-        """Whether it takes the codes of columns with very many symbols."""
+        """Whether it takes the codes of columns with very many categories."""
         return False
 
     @property
@@ -94,8 +94,8 @@ class Estimator(BaseModule):
         x = as_floats(x).detach()
         if x.ndim != 2 or not x.numel():
             raise InputError(f"x has the shape {tuple(x.shape)}. Give one or more rows of numbers, (N, D).")
-        low, high, gaps = extremes(x)
-        if np.isinf([low, high]).any() or (gaps.any() and not self.takes_gaps):
+        low, high, missing_counts = extremes(x)
+        if np.isinf([low, high]).any() or (missing_counts.any() and not self.takes_gaps):
             raise InputError("x holds NaN or infinity. Remove the infinities; pp.Classifier imputes missing values.")
         require_moderate(low, high, range(x.shape[1]), x.dtype == torch.float32)
         y = x.new_zeros(len(x), dtype=torch.int64) if y is None else as_tensor(y).to(x.device)

@@ -157,7 +157,7 @@ def is_learnt(name: str) -> bool:
     return name.endswith("_") and not name.startswith("_")
 
 
-class Encoder:
+class StateEncoder:
     """Describes values as JSON, in which a key that starts with $ marks whatever JSON lacks, and gathers tensors."""
 
     def __init__(self, tensors: Mapping[str, Tensor] | None = None) -> None:
@@ -283,8 +283,8 @@ class Encoder:
         }
 
 
-class Decoder:
-    """Undoes `Encoder`. It makes instances only of module classes that the program has imported."""
+class StateDecoder:
+    """Undoes `StateEncoder`. It makes instances only of module classes that the program has imported."""
 
     def __init__(self, tensors: Mapping[str, Tensor]) -> None:
         self.source = tensors

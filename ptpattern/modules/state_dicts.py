@@ -10,7 +10,7 @@ from torch import nn
 
 from ptpattern.errors import InputError
 from ptpattern.modules.class_names import REGISTERED, class_named
-from ptpattern.modules.serialization import Decoder, Encoder
+from ptpattern.modules.serialization import StateDecoder, StateEncoder
 
 _STRUCTURE = "structure"
 
@@ -18,7 +18,7 @@ _STRUCTURE = "structure"
 def add_structure(part: nn.Module, state: dict[str, Any], prefix: str) -> None:
     """Add a part's description to its state dict, a byte to an integer, in place of those of the parts inside it."""
     held = [*part.named_parameters(remove_duplicate=False), *part.named_buffers(remove_duplicate=False)]
-    encoder = Encoder(dict(held))
+    encoder = StateEncoder(dict(held))
     with suppress(InputError):  # with an attribute that cannot be described, the state suits a fitted part only
         text = json.dumps(encoder.encode(part))
         for path, _ in part.named_modules():
@@ -38,7 +38,7 @@ def load_structure(part: Any, state: dict[str, Any], prefix: str) -> None:
     if kind.key() != part.key():
         raise InputError(f"this state dict is a {kind.__name__}'s, and does not suit a {type(part).__name__}.")
     given = {key.removeprefix(prefix): tensor for key, tensor in state.items() if key.startswith(prefix)}
-    decoder = Decoder(ChainMap(given, part.state_dict()))
+    decoder = StateDecoder(ChainMap(given, part.state_dict()))
     home = next(part.buffers(), None)
     training = part.training and bool(part.learnt())  # a fit ends in evaluation mode
     with torch.inference_mode(False), part.keeping_parameters():

@@ -32,10 +32,10 @@ _MOST_READ = 2**23  # numbers of a dataset, for its drift
 
 def tested(classifier: Classifier, held_out: OutOfFold, scorer: Scorer) -> Evaluation:
     """Judge what a fitted classifier's model said of some new rows, under its decision."""
-    posterior = classifier.decision_.posterior(held_out.log_proba, classifier.model_.counts_)
+    log_proba = classifier.decision_.posterior(held_out.log_proba, classifier.model_.counts_)
     decision = classifier.decision_
     population = classifier.population
-    return Evaluation("test", classifier.labels_, held_out, decision, posterior, scorer, population)
+    return Evaluation("test", classifier.labels_, held_out, decision, log_proba, scorer, population)
 
 
 @dataclass(frozen=True)
@@ -92,8 +92,8 @@ class Checkup:
             return None
         with quiet():
             decision = classifier.decision(classifier.labels_)
-        posterior = decision.cross_fit(held, classifier.model_.counts_.cpu())
-        return Evaluation("held out", classifier.labels_, held, decision, posterior, self.scorer, classifier.population)
+        log_proba = decision.cross_fit(held, classifier.model_.counts_.cpu())
+        return Evaluation("held out", classifier.labels_, held, decision, log_proba, self.scorer, classifier.population)
 
     @cached_property
     def promised(self) -> dict[str, Any] | None:

@@ -16,7 +16,7 @@ _LEVEL = 0.01  # the chance of any alarm in a table that has not changed
 # The least changes that count, since enough rows prove any trifle.
 _LEAST_ODDS_RATIO = 1.25
 _LEAST_SHIFT = 0.005
-_RARE = CUTS - 1  # the event of a symbol that is not among the commonest
+_RARE = CUTS - 1  # the event of a category that is not among the commonest
 
 DRIFT_COLUMNS = ["drifted", "shift", "p_value", "where", "training", "now"]
 
@@ -47,15 +47,15 @@ def _compared(
 
 
 def _rivals(schema: Schema) -> np.ndarray:
-    """Return (D, events). The commonest of many symbols were partly lucky in training, and so are rarer later."""
-    symbols = np.array([[len(each)] for each in schema.columns.symbols])
-    rivals = np.ones((len(symbols), CUTS + 1))
-    rivals[:, :_RARE] = symbols / _RARE
-    rivals[:, _RARE:CUTS] = comb(symbols, _RARE)
+    """Return (D, events). The commonest of many categories were partly lucky in training, and so are rarer later."""
+    categories = np.array([[len(each)] for each in schema.columns.symbols])
+    rivals = np.ones((len(categories), CUTS + 1))
+    rivals[:, :_RARE] = categories / _RARE
+    rivals[:, _RARE:CUTS] = comb(categories, _RARE)
     return rivals.clip(min=1)
 
 
-def _with_risen_symbols(training: Distributions, x: np.ndarray) -> Distributions:
+def _with_risen_categories(training: Distributions, x: np.ndarray) -> Distributions:
     """Put a rare category that has become common in the place of the last listed one, which was at least as common."""
     training = copy.deepcopy(training)
     for column in training.symbolic_:
@@ -69,7 +69,7 @@ def _with_risen_symbols(training: Distributions, x: np.ndarray) -> Distributions
 
 
 def _with_expected_novelty(schema: Schema, training: Distributions, counts: np.ndarray, rows: int) -> np.ndarray:
-    """No training row has an unseen symbol, yet some later rows will. As many as expected count as rare ones."""
+    """No training row has an unseen category, yet some later rows will. As many as expected count as rare ones."""
     before = training.counts_.numpy()
     counts = counts.astype(float)
     for field in (field for field in schema.fields if field.symbols):
@@ -91,7 +91,7 @@ def column_drift(schema: Schema, training: Distributions, x: np.ndarray, design:
         totals[:, :-1] -= counts[:, -1:]  # a value's share is of the rows that have one
         return counts / effect, totals / effect
 
-    training = _with_risen_symbols(training, x)
+    training = _with_risen_categories(training, x)
     counts = training.count(x)
     before = with_totals(training.counts_.numpy(), training.rows_)
     now = with_totals(_with_expected_novelty(schema, training, counts, len(x)), len(x))
@@ -114,16 +114,16 @@ def column_drift(schema: Schema, training: Distributions, x: np.ndarray, design:
 
 
 def _event(schema: Schema, training: Distributions, column: int, event: int) -> str:
-    symbols = schema.columns.symbols[column]
+    categories = schema.columns.symbols[column]
     if event == CUTS:
-        return "missing or new" if symbols else "missing"
+        return "missing or new" if categories else "missing"
     if column >= len(schema.plain):
         return f"low in number {schema.columns.names[column].rpartition('=')[2]} of its vector"
     cut = float(training.cuts_[column, event])
     if np.isnan(cut):
-        return "a rare category" if symbols else "any value"
-    if symbols:
-        return repr(symbols[int(cut)])
+        return "a rare category" if categories else "any value"
+    if categories:
+        return repr(categories[int(cut)])
     if schema.columns.names[column] in schema.dates:
         return f"{'until' if event else 'before'} {np.datetime64(round(86_400 * cut), 's').astype('datetime64[D]')}"
     return f"{'at most' if event else 'below'} {round(cut, 200):.6g}"

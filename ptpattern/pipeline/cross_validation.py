@@ -16,7 +16,7 @@ from ptpattern.modules import fitting
 from ptpattern.pipeline.encoded_table import EncodedTable
 from ptpattern.pipeline.folds import Splits
 from ptpattern.pipeline.pipeline import Pipeline
-from ptpattern.pipeline.recipe import Recipe
+from ptpattern.pipeline.recipe import PipelineRecipe
 from ptpattern.runtime import Run, has_room, require_memory
 
 MOST_KEPT = 10  # folds' pipelines
@@ -62,7 +62,9 @@ class CrossValidation:
     training_rows: Rows | None = None  # some of the first fold's, which its models are to score as well
     keeps_pipelines: bool = False
 
-    def predict(self, recipes: Sequence[Recipe], on_fold: Callable[[], None] = lambda: None) -> list[FoldResults]:
+    def predict(
+        self, recipes: Sequence[PipelineRecipe], on_fold: Callable[[], None] = lambda: None
+    ) -> list[FoldResults]:
         """Validate recipes that differ only in the options of their model, or in their decision."""
         size = 8 * len(recipes) * len(self.splits.order) * len(self.encoded.labels)
         require_memory(size, f"judging {len(recipes):,} candidates", "Try fewer at once.")
@@ -100,11 +102,11 @@ class CrossValidation:
                 x = torch.cat([x, self.training_rows.x])
             yield replace(rows, x=x).inputs
 
-    def _shares_work(self, recipe: Recipe) -> bool:
+    def _shares_work(self, recipe: PipelineRecipe) -> bool:
         """Shortcuts take a fold's rows to score at once."""
         return recipe.model.shares_work() and not recipe.finetuning and has_room(self.splits.rows.x, self.run.device)
 
-    def _together(self, recipes: Sequence[Recipe]) -> Iterator[tuple[int, int, Tensor, Tensor]]:
+    def _together(self, recipes: Sequence[PipelineRecipe]) -> Iterator[tuple[int, int, Tensor, Tensor]]:
         """Fit each fold's steps once, and leave the models to their shortcut."""
         first = recipes[0]
         models = [recipe.model for recipe in recipes]
@@ -120,7 +122,7 @@ class CrossValidation:
         for fold, number, log_proba in first.model.across_folds(models, folds()):
             yield fold, number, log_proba, counts[fold]
 
-    def _leave_one_out(self, recipe: Recipe) -> tuple[Tensor, Tensor] | None:
+    def _leave_one_out(self, recipe: PipelineRecipe) -> tuple[Tensor, Tensor] | None:
         """Leave one out without refitting, where no step would learn anything that changes the answer."""
         rows = self.splits.rows
         steps = recipe.steps

@@ -34,7 +34,7 @@ from ptpattern.summary.training_summary import TrainingSample
 
 @dataclass(frozen=True)
 class EncodedTable:
-    """Roles and codes do not depend on labels, and steps learn only the symbols that their own rows have.
+    """Roles and codes do not depend on labels, and steps learn only the categories that their own rows have.
 
     So a fold that is cut from the encoded rows is fitted as if it had been encoded alone.
     """

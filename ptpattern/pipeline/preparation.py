@@ -18,22 +18,22 @@ from ptpattern.modules import Estimator
 from ptpattern.pipeline.encoders import encoders_among
 from ptpattern.pipeline.monotone import require_holding, require_order_kept
 
-_WIDEST_ONE_HOT = 100  # symbols; a column with more gets target statistics
+_WIDEST_ONE_HOT = 100  # categories; a column with more gets target statistics
 _MOST_WITHOUT_LABELS = 1000
 
 
-def _symbol_counts(columns: Columns, wanted: Sequence[object] | None) -> dict[str, int]:
+def _category_counts(columns: Columns, wanted: Sequence[object] | None) -> dict[str, int]:
     chosen = range(len(columns)) if wanted is None else named(wanted, columns, "columns")
     return {columns.names[i]: len(columns.symbols[i]) for i in chosen if columns.symbols[i]}
 
 
 def _width(columns: Columns) -> int:
-    """Return about how many columns there are once the symbols are numbers."""
-    return sum(min(len(symbols), _WIDEST_ONE_HOT) or 1 for symbols in columns.symbols)
+    """Return about how many columns there are once the categories are numbers."""
+    return sum(min(len(categories), _WIDEST_ONE_HOT) or 1 for categories in columns.symbols)
 
 
 def needs_imputed_categories(model: Estimator) -> bool:
-    """To a curved density, a symbol's columns that are all zeros would lie infinitely far from every class."""
+    """To a curved density, a category's columns that are all zeros would lie infinitely far from every class."""
     return getattr(model, "generative", False) and not getattr(model, "linear", False) and model.preparation != "raw"
 
 
@@ -84,7 +84,7 @@ def fit_steps(
         # Values may first be missing at prediction, so that is provided for even if training has all.
         if data.columns.numbers and not any(isinstance(step, FillGaps) and step.columns is None for step in fitted):
             add(FillGaps(indicators=model.marks_gaps and not steps))
-        sizes = _symbol_counts(data.columns, wanted)
+        sizes = _category_counts(data.columns, wanted)
         wide = [name for name, size in sizes.items() if size > _WIDEST_ONE_HOT]
         if wide and len(data.classes) > 1:
             pairs = 0 if getattr(model, "linear", False) else TargetEncode.pairs  # which keeps its weights readable

@@ -15,7 +15,7 @@ from ptpattern.schema import Schema
 
 
 @dataclass(frozen=True)
-class Recipe:
+class PipelineRecipe:
     schema: Schema
     steps: Sequence[Feature] | None
     model: Model

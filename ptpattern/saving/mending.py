@@ -14,7 +14,7 @@ from ptpattern.schema import Labels
 
 
 def mend_imputation(module: Any) -> None:
-    """Give the symbols' shares to a `one_hot` step that lacks them before a curved density."""
+    """Give the categories' shares to a `one_hot` step that lacks them before a curved density."""
     *steps, model = module
     if isinstance(model, Ensemble):
         for member in model.models_:

@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 
 from ptpattern.errors import InputError
-from ptpattern.modules.serialization import DTYPES, Decoder, Encoder
+from ptpattern.modules.serialization import DTYPES, StateDecoder, StateEncoder
 from ptpattern.runtime import accessing
 from ptpattern.saving.migrations import FORMAT, migrated
 from ptpattern.saving.packing import packed, unpacked
@@ -29,7 +29,7 @@ _PACKED = "$packed"  # in the description: the dtype and shape of each packed te
 
 def serialize(content: Mapping[str, Any]) -> bytes:
     """Return a model file that holds plain values, tensors and modules, nested in any way."""
-    encoder = Encoder()
+    encoder = StateEncoder()
     described = encoder.encode(content)
     tensors = {
         name: tensor.detach().to("cpu", copy=True, memory_format=torch.contiguous_format)
@@ -86,7 +86,7 @@ def read(path: str | os.PathLike[str], build: Callable[[dict[str, Any]], T]) -> 
                 description = json.loads(tensors[_OVERFLOW].numpy().tobytes())
             for name, form in description.pop(_PACKED, {}).items():
                 tensors[name] = unpacked(tensors[name], DTYPES[form["dtype"]], form["shape"])
-            return build(Decoder(tensors).decode(migrated(description)))
+            return build(StateDecoder(tensors).decode(migrated(description)))
     except InputError:
         raise
     except (safetensors.SafetensorError, OSError, KeyError, TypeError, ValueError) as error:

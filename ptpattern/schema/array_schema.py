@@ -47,13 +47,13 @@ class ArraySchema(Schema):
             return cls(shape=shape or (X.source.width,), layout=layout)
         unmeasured = cls(shape=tuple(X.shape[1:]))
         x = unmeasured.encode(X, warn=False)
-        low, high, gaps = extremes(x)
+        low, high, missing_counts = extremes(x)
         if np.isinf([low, high]).any():
             refuse_infinity(x, unmeasured.plain.names)
         require_moderate(low, high, range(x.shape[1]), is_float32=x.itemsize == 4)
         least = float(np.fmin.reduce(low))
         greatest = float(np.fmax.reduce(high))
-        values = _NUMBER._replace(low=least, high=greatest, gaps=float(gaps.max() / len(x)))
+        values = _NUMBER._replace(low=least, high=greatest, gaps=float(missing_counts.max() / len(x)))
         return cls(shape=unmeasured.shape, values=values)
 
     def __repr__(self) -> str:

@@ -122,9 +122,9 @@ def column_of(name: str, series: pd.Series) -> Column:
     if isinstance(series.dtype, pd.SparseDtype):
         series = series.sparse.to_dense()
     if isinstance(series.dtype, pd.CategoricalDtype):
-        symbols = column_of(name, pd.Series(series.cat.categories.tolist(), dtype=object)).values.cast(pa.string())
+        categories = column_of(name, pd.Series(series.cat.categories.tolist(), dtype=object)).values.cast(pa.string())
         codes = series.cat.codes.to_numpy()
-        return Column(name, pa.DictionaryArray.from_arrays(pa.array(codes, mask=codes < 0), symbols))
+        return Column(name, pa.DictionaryArray.from_arrays(pa.array(codes, mask=codes < 0), categories))
     try:
         values = pa.array(series, from_pandas=True)
         if pa.types.is_duration(values.type):

@@ -36,12 +36,12 @@ class Column:
 
     @property
     def floats(self) -> np.ndarray | None:
-        """The values as float64, if each is a gap or a number as a program writes it."""
+        """The values as float64, if each is a missing value or a number as a program writes it."""
         return self._once(plain_numbers)
 
     @property
     def coded(self) -> pa.DictionaryArray:
-        """The distinct values and each cell's position among them, which both the role and the symbols come from."""
+        """The distinct values and each cell's position among them, which both the role and the categories come from."""
         return self._once(_coded)
 
     def _once(self, convert: Callable[[Values], Any]) -> Any:
@@ -143,8 +143,8 @@ def plain_numbers(values: Values) -> np.ndarray | None:
     return None
 
 
-def text_of(values: Values, gaps: Sequence[str] = ()) -> Values:
-    """Return values as text without outer spaces, with composed accents, and with null for "" and for `gaps`."""
+def text_of(values: Values, missing: Sequence[str] = ()) -> Values:
+    """Return values as text without outer spaces, with composed accents, and with null for "" and for `missing`."""
     if pa.types.is_floating(values.type):
         values = pc.if_else(pc.is_nan(values), None, values)
     text = pc.utf8_trim(values if is_text(values) else values.cast(pa.string()), BLANKS)
@@ -152,21 +152,25 @@ def text_of(values: Values, gaps: Sequence[str] = ()) -> Values:
         distinct = pc.unique(text).drop_null()
         composed = pa.array([unicodedata.normalize("NFC", cell) for cell in distinct.to_pylist()], text.type)
         text = composed.take(pc.index_in(text, distinct))
-    absent = pc.is_in(text, pa.array(["", *(unicodedata.normalize("NFC", gap.strip()) for gap in gaps)], text.type))
+    words = [unicodedata.normalize("NFC", word.strip()) for word in missing]
+    absent = pc.is_in(text, pa.array(["", *words], text.type))
     return pc.if_else(absent, None, text) if pc.any(absent).as_py() else text
 
 
-def coded_categories(values: Values, gaps: Sequence[str] = ()) -> tuple[list[str], np.ndarray]:
-    """Return the sorted symbols, and each cell's code or -1. Spacing does not count, nor the case of true and false."""
+def coded_categories(values: Values, missing: Sequence[str] = ()) -> tuple[list[str], np.ndarray]:
+    """Return the sorted categories, and each cell's code or -1.
+
+    Spacing does not count, nor the case of true and false.
+    """
     distinct, positions = factorized(values)
-    spelt = [text and _symbol(text) for text in text_of(distinct, ["?", *gaps]).to_pylist()]
-    codes = {symbol: code for code, symbol in enumerate(sorted(set(filter(None, spelt))))}
-    return list(codes), np.array([codes.get(symbol, -1) for symbol in spelt], np.int32)[positions]
+    spelt = [text and _category(text) for text in text_of(distinct, ["?", *missing]).to_pylist()]
+    codes = {category: code for code, category in enumerate(sorted(set(filter(None, spelt))))}
+    return list(codes), np.array([codes.get(category, -1) for category in spelt], np.int32)[positions]
 
 
-def categories_of(values: Values, gaps: Sequence[str] = ()) -> pd.Categorical:
-    symbols, codes = coded_categories(values, gaps)
-    return pd.Categorical.from_codes(codes, pd.Index(symbols, dtype=str), validate=False)
+def categories_of(values: Values, missing: Sequence[str] = ()) -> pd.Categorical:
+    categories, codes = coded_categories(values, missing)
+    return pd.Categorical.from_codes(codes, pd.Index(categories, dtype=str), validate=False)
 
 
 def factorized(values: Values) -> tuple[pa.Array, np.ndarray]:
@@ -181,12 +185,12 @@ def _coded(values: Values) -> pa.DictionaryArray:
     return coded.combine_chunks() if isinstance(coded, pa.ChunkedArray) else coded
 
 
-def _symbol(text: str) -> str:
+def _category(text: str) -> str:
     return text.lower() if text.lower() in ("true", "false") else " ".join(text.split())
 
 
 def matches(text: Values, pattern: str) -> np.ndarray:
-    """Return which cells match the whole of a regular expression. A gap does not."""
+    """Return which cells match the whole of a regular expression. A missing value does not."""
     if r"\pL" in pattern:  # Arrow compiles for each call, and is far quicker with just the letters that occur
         beyond_ascii = text.filter(pc.invert(pc.string_is_ascii(text))).to_pylist()
         letters = "".join(filter(str.isalpha, set("".join(beyond_ascii))))

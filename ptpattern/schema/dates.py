@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from ptpattern.errors import InputError, note, option
 from ptpattern.schema.cells import Column, Values, matches, text_of
 from ptpattern.schema.field import Field
-from ptpattern.schema.numerals import GAPS, treating_as_missing
+from ptpattern.schema.numerals import MISSING_WORDS, treating_as_missing
 from ptpattern.schema.read_options import ReadOptions
 
 ISO = "ISO8601"
@@ -60,7 +60,7 @@ def to_dates(column: Column, options: ReadOptions, field: Field) -> tuple[np.nda
 
 
 def _from_text(column: Column, options: ReadOptions, field: Field) -> tuple[np.ndarray, str]:
-    text = text_of(column.values, [*GAPS, *options.missing])
+    text = text_of(column.values, [*MISSING_WORDS, *options.missing])
     usual = field.format
     distinct = pc.unique(text).drop_null()
     codes = np.asarray(pc.index_in(text, distinct).fill_null(-1))
@@ -146,7 +146,7 @@ def periods(cells: pd.Series) -> np.ndarray | None:
 
 
 def days_of(dates: np.ndarray) -> np.ndarray:
-    """Return the days since 1970 as float64, with NaN for gaps."""
+    """Return the days since 1970 as float64, with NaN for missing values."""
     return (dates - np.datetime64(0, "us")) / np.timedelta64(1, "D")
 
 

@@ -1,4 +1,4 @@
-"""Cells in which a spreadsheet's formula has failed, such as #DIV/0!. They have no value, so they are gaps."""
+"""Cells in which a spreadsheet's formula has failed, such as #DIV/0!. They count as missing values."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -18,7 +18,7 @@ ERROR = (
 
 
 def without_errors(columns: Sequence[Column], fields: Mapping[str, Field]) -> list[Column]:
-    """Return columns with gaps for their errors, and say so. An error that training took as a symbol stays one."""
+    """Return columns with their errors made missing, and say so. One that training took as a category stays so."""
     found = {column.name: _errors_in(column, fields.get(column.name)) for column in columns}
     names = [name for name, errors in found.items() if errors]
     if names:

@@ -16,13 +16,13 @@ class Field(NamedTuple):
     role: Role
     why: str = ""  # it is left out
     format: str = ""  # of its dates, or the mark between its thousands
-    symbols: tuple[str, ...] = ()
+    symbols: tuple[str, ...] = ()  # its categories, in the order of their codes
     low: float | None = None
     high: float | None = None
     gaps: float | None = None  # the share of its cells that were missing
     unit: str = ""  # or currency, that its numbers are written with
-    matching: Matching = ""  # how a cell finds its symbol
-    novelty: float | None = None  # the most that is to be expected, as a share of later rows, of unseen symbols
+    matching: Matching = ""  # how a cell finds its category
+    novelty: float | None = None  # the most that is to be expected, as a share of later rows, of unseen categories
 
     @property
     def used(self) -> bool:

@@ -174,7 +174,7 @@ def _as_vector(y: Any, warns: bool = False) -> np.ndarray | pd.Series:
 
 
 def _factorized(vector: np.ndarray | pd.Series) -> tuple[np.ndarray, np.ndarray]:
-    """Return the distinct labels, and each row's position among them: -1 for a gap."""
+    """Return the distinct labels, and each row's position among them: -1 for a missing value."""
     if vector.dtype.kind == "c":
         raise InputError("Complex data not supported. Pass whole numbers or text as labels.")
     try:

@@ -1,4 +1,4 @@
-"""Numbers as people write them: with decimal commas, thousands marks, units and words for a gap."""
+"""Numbers as people write them: with decimal commas, thousands marks, units and words for a missing value."""
 
 import re
 import unicodedata
@@ -15,7 +15,23 @@ from ptpattern.schema.cells import Column, Values, filled, is_ascii, is_number, 
 from ptpattern.schema.field import Field
 from ptpattern.schema.read_options import ReadOptions
 
-GAPS = ("?", "NA", "N/A", "n/a", "na", "#N/A", "<NA>", "NaN", "nan", "NAN", "-nan", "NULL", "null", "None", "\\N")
+MISSING_WORDS = (
+    "?",
+    "NA",
+    "N/A",
+    "n/a",
+    "na",
+    "#N/A",
+    "<NA>",
+    "NaN",
+    "nan",
+    "NAN",
+    "-nan",
+    "NULL",
+    "null",
+    "None",
+    "\\N",
+)
 NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?|(?i:[-+]?inf(?:inity)?)"
 ELAPSED = r"(?P<sign>-?)(?P<hours>\d+):(?P<minutes>[0-5]\d):(?P<seconds>[0-5]\d(?:\.\d+)?)"
 THOUSANDS = {",": "comma", ".": "point", " ": "space", "'": "'"}
@@ -51,8 +67,8 @@ def decimal_mark(columns: Iterable[Values], sep: str, options: ReadOptions) -> s
 
 
 def numerals(values: Values, options: ReadOptions) -> Values:
-    """Return text without its gaps, and with the numbers that `options` explains written as a program would."""
-    text = without_units(text_of(values, [*GAPS, *options.missing]), options.units)
+    """Return text with null for missing values, and the numbers that `options` explains as a program writes them."""
+    text = without_units(text_of(values, [*MISSING_WORDS, *options.missing]), options.units)
     if not is_ascii(text):
         text = _in_ascii_digits(pc.replace_substring(text, "\N{MINUS SIGN}", "-"))
     mark = options.thousands
@@ -101,7 +117,7 @@ def _thousands_mark(column: Column, options: ReadOptions, usual: str = "") -> st
 
 
 def try_numbers(column: Column, options: ReadOptions) -> np.ndarray | None:
-    """Return a column as float64 with NaN for gaps, or None if some cell is not a number."""
+    """Return a column as float64 with NaN for missing values, or None if some cell is not a number."""
     plain = is_number(column.values) or (is_text(column.values) and options.thousands != ".")
     numbers = column.floats if plain else None
     if numbers is None and plain_numbers(numerals(column.values[:16], options)) is not None:
@@ -141,7 +157,7 @@ def _undressed(column: Column, options: ReadOptions, unit: str) -> tuple[Column,
 
 
 def to_numbers(column: Column, options: ReadOptions, field: Field | None = None) -> tuple[np.ndarray, Field]:
-    """Return a column as float64 with NaN for gaps, and its field with any thousands mark. Refuse other cells."""
+    """Return a column as float64 with NaN where missing, and its field with any thousands mark. Refuse other cells."""
     field = field or Field(column.name, "number")
     written = column.values
     if is_text(written) and try_numbers(column, options) is None:
@@ -193,8 +209,8 @@ def units_taken_off(fields: Iterable[Field]) -> str:
 
 
 def treating_as_missing(cells: list[str], options: ReadOptions) -> str:
-    gaps = option("missing", [*options.missing, *cells[:6]])
-    return f"{gaps} to treat {'it' if len(cells) == 1 else 'such cells'} as missing"
+    setting = option("missing", [*options.missing, *cells[:6]])
+    return f"{setting} to treat {'it' if len(cells) == 1 else 'such cells'} as missing"
 
 
 def _not_a_number(column: Column, positions: np.ndarray, options: ReadOptions) -> InputError:
@@ -208,7 +224,7 @@ def _not_a_number(column: Column, positions: np.ndarray, options: ReadOptions) -
             offer = option("thousands", name)
             offer += f", or {option('decimal', 'comma')} if it is a decimal comma" if decimal_comma else ""
             return column.refusal(position, f"{shown!r} seems to have a thousands mark", offer)
-    if matches(bare, MINUS_LAST)[0]:  # calling these gaps would take out every negative number
+    if matches(bare, MINUS_LAST)[0]:  # treating these as missing would take out every negative number
         cause = f"{shown!r} may be a grade, or a negative number, which needs its minus sign in front"
         return column.refusal(position, cause, column.other_role().removeprefix(", or "))
     if decimal_comma:

@@ -1,4 +1,4 @@
-"""One pass over the blocks of a training table, to learn each column's role, symbols and range."""
+"""One pass over the blocks of a training table, to learn each column's role, categories and range."""
 
 import math
 import re
@@ -52,7 +52,7 @@ class TableProfile:
         self.rows = 0
         self.filled = Counter[str]()
         self.is_float32 = False
-        self.spellings: dict[str, Counter[str]] = defaultdict(Counter)  # of each column of symbols
+        self.spellings: dict[str, Counter[str]] = defaultdict(Counter)  # of each column of categories
 
     def _found(self, wanted: Any, name: str) -> set[str]:
         found = {each: self.names[find_column(each, self.names, option(name))] for each in texts_of(wanted)}
@@ -89,8 +89,8 @@ class TableProfile:
         return name in self.read or not IDENTIFIER_NAME.fullmatch(name)
 
     def _add_numbers(self, names: list[str], x: Tensor) -> None:
-        low, high, gaps = extremes(x)
-        self.filled.update(dict(zip(names, (len(x) - gaps).tolist(), strict=True)))
+        low, high, missing_counts = extremes(x)
+        self.filled.update(dict(zip(names, (len(x) - missing_counts).tolist(), strict=True)))
         if np.isinf(low).any() or np.isinf(high).any():
             refuse_infinity(x, names)
         for name, least, greatest in zip(names, low.tolist(), high.tolist(), strict=True):
@@ -113,10 +113,10 @@ class TableProfile:
             self.fields[name] = field
             self.filled[name] += len(series) - text_of(column.values).null_count
         elif field.role == "symbol":
-            symbols, codes = coded_categories(column.coded)
-            counts = np.bincount(codes + 1, minlength=1 + len(symbols))[1:]
+            categories, codes = coded_categories(column.coded)
+            counts = np.bincount(codes + 1, minlength=1 + len(categories))[1:]
             spellings = self.spellings[name]
-            spellings.update(dict(zip(symbols, counts.tolist(), strict=True)))
+            spellings.update(dict(zip(categories, counts.tolist(), strict=True)))
             self.filled[name] = spellings.total()
             if len(spellings) > MOST_CATEGORIES:
                 remedy = option("drop", [name])
@@ -168,17 +168,18 @@ class TableProfile:
         respelt = [field.name for field in fields if len(field.symbols) < len(self.spellings.get(field.name, ()))]
         if respelt:
             note(f"spellings that differ only by case or a final dot count as one in {listing(respelt, 5)}.")
-        _remark_on_symbols([field for field in fields if field.symbols], self.keep)
+        _remark_on_categories([field for field in fields if field.symbols], self.keep)
         return fields
 
     def _completed(self, field: Field) -> Field:
         read = self.read.get(field.name, field)
-        gaps = 1 - self.filled[field.name] / self.rows
-        field = field._replace(why="", format=field.format or read.format, unit=field.unit or read.unit, gaps=gaps)
+        missing_share = 1 - self.filled[field.name] / self.rows
+        field = field._replace(why="", format=field.format or read.format, unit=field.unit or read.unit)
+        field = field._replace(gaps=missing_share)
         if field.role != "symbol":
             return field
         counts, matching = merged(self.spellings[field.name])
-        # Good and Turing: later rows have about as many unseen symbols as these have symbols that occur once.
+        # Good and Turing: later rows have about as many unseen categories as these have categories that occur once.
         once, twice = (sum(count == times for count in counts.values()) for times in (1, 2))
         novelty = (once + 2 * math.sqrt(once + 2 * twice)) / self.rows
         return field._replace(symbols=tuple(counts), matching=matching, novelty=novelty)
@@ -197,22 +198,22 @@ class TableProfile:
             note(f"column {field.name!r} is left out: {field.why}.{remedy}")
 
 
-def _remark_on_symbols(fields: list[Field], declared: set[str]) -> None:
+def _remark_on_categories(fields: list[Field], declared: set[str]) -> None:
     untidy = {}
     mixed = {}
     padded = []
     for field in fields:
         spellings = defaultdict(list)
-        for symbol in field.symbols:
-            spellings[canonical_form(symbol)].append(symbol)
+        for category in field.symbols:
+            spellings[canonical_form(category)].append(category)
         alike = next((each for each in spellings.values() if len(each) > 1 and max(map(len, each)) > 1), None)
         if alike:
             remedy = "Spell them alike if they are one"
             untidy[field.name] = f"has {listing(alike)}, which count as different categories. {remedy}."
-        words = [symbol for symbol in field.symbols if not re.fullmatch(NUMBER, symbol)]
+        words = [category for category in field.symbols if not re.fullmatch(NUMBER, category)]
         if words and len(words) * 2 < len(field.symbols):
             mixed[field.name] = f"is taken as categories, as it has {listing(words, 3)} among its numbers."
-        if not words and any(re.match(r"0\d", symbol) for symbol in field.symbols):
+        if not words and any(re.match(r"0\d", category) for category in field.symbols):
             padded.append(field.name)
     padded = [name for name in padded if name not in declared]
     if padded:

@@ -1,4 +1,4 @@
-"""What a column is: numbers, symbols, dates, or something that no model should learn from."""
+"""What a column is: numbers, categories, dates, or something that no model should learn from."""
 
 import re
 import statistics
@@ -28,7 +28,7 @@ from ptpattern.schema.amounts import (
 from ptpattern.schema.cells import Column, Values, factorized, filled, is_number, is_text, matches, text_of
 from ptpattern.schema.dates import are_dates, is_date
 from ptpattern.schema.field import Field
-from ptpattern.schema.numerals import GAPS, NUMBER, numerals, try_numbers
+from ptpattern.schema.numerals import MISSING_WORDS, NUMBER, numerals, try_numbers
 from ptpattern.schema.read_options import ReadOptions
 
 MOST_CATEGORIES = 100_000
@@ -88,8 +88,8 @@ def choose_role(column: Column, options: ReadOptions, keep: bool = False, is_nee
         return Field(name, "date")
     numbers = try_numbers(column, options)
     if numbers is not None:
-        gaps = np.isnan(numbers)
-        seen = numbers[~gaps] if gaps.any() else numbers
+        is_missing = np.isnan(numbers)
+        seen = numbers[~is_missing] if is_missing.any() else numbers
         if not len(seen):
             return None
         why = "" if must_stay else _why_not_measured(column, seen)
@@ -145,9 +145,9 @@ def _is_prose(distinct: Values) -> bool:
 
 
 def _counted(values: Values, options: ReadOptions) -> tuple[Values, np.ndarray]:
-    """Return the distinct texts that are not gaps, and how often each occurs."""
+    """Return the distinct texts that are not missing values, and how often each occurs."""
     distinct, positions = factorized(values)
-    text = text_of(distinct, [*GAPS, *options.missing])
+    text = text_of(distinct, [*MISSING_WORDS, *options.missing])
     return text.drop_null(), np.bincount(positions, minlength=len(text))[filled(text)]
 
 
@@ -202,7 +202,7 @@ def _one_unit(distinct: Values, options: ReadOptions) -> str:
 
 
 def _meant_as_numbers(distinct: Values, counts: np.ndarray, options: ReadOptions) -> bool:
-    """Tell numbers with stray words or marks from symbols and codes, some of which are spelt in digits."""
+    """Tell numbers with stray words or marks from categories and codes, some of which are spelt in digits."""
     if not matches(distinct, r"(?is).*(\p{Nd}|inf).*").any():
         return False
     if are_choices(distinct):

@@ -125,7 +125,7 @@ class Schema:
     def encode(self, X: Any, *, warn: bool = True, lazily: bool) -> Inputs: ...
 
     def encode(self, X: Any, *, warn: bool = True, lazily: bool = False) -> Inputs:
-        """Return (N, D): numbers, days and the codes of symbols, with NaN for gaps and unseen symbols.
+        """Return (N, D): numbers, days and the codes of categories, with NaN for missing values and unseen categories.
 
         A float array or tensor keeps its memory, dtype and device. Everything else becomes float64, but for a table of
         media alone. Their vectors come last. With `lazily`, a dataset or a large column of images gives `Items`.
@@ -185,8 +185,8 @@ class Schema:
     def with_more_rows(self, x: Tensor, earlier_rows: int) -> Self:
         """Return the schema whose ranges and shares of missing values also cover some further encoded rows."""
         widened = {}
-        for field, low, high, gaps in zip(self._used, *(each.tolist() for each in extremes(x)), strict=False):
-            share = ((field.gaps or 0) * earlier_rows + gaps) / (earlier_rows + len(x))
+        for field, low, high, missing_count in zip(self._used, *(each.tolist() for each in extremes(x)), strict=False):
+            share = ((field.gaps or 0) * earlier_rows + missing_count) / (earlier_rows + len(x))
             widened[field.name] = field._replace(gaps=share)
             if not field.symbols and low <= high:
                 ends = [end for end in (field.low, field.high, low, high) if end is not None]
@@ -217,8 +217,8 @@ class Schema:
         """Return an encoded value of one of `columns` as the user would write it."""
         if self.columns.names[column] in self.dates:
             return str(np.datetime64(round(86_400 * value), "s")).removesuffix("T00:00:00")
-        symbols = self.columns.symbols[column]
-        return symbols[int(value)] if symbols else f"{value:.{digits}g}"
+        categories = self.columns.symbols[column]
+        return categories[int(value)] if categories else f"{value:.{digits}g}"
 
     def to_json(self) -> dict[str, Any]:
         def stated(field: Field) -> dict[str, Any]:
@@ -302,7 +302,7 @@ class Schema:
 
 def _codes(column: Column, known: Spellings) -> tuple[np.ndarray, np.ndarray, list[str]]:
     """Return each cell's code, which cells have none although they are not missing, and those cells' categories."""
-    symbols, codes = coded_categories(column.coded)
-    found = np.array([*map(known.find, symbols), -1])[codes]
+    categories, codes = coded_categories(column.coded)
+    found = np.array([*map(known.find, categories), -1])[codes]
     is_unseen = (found < 0) & (codes >= 0)
-    return np.where(found < 0, np.nan, found), is_unseen, [symbols[code] for code in pd.unique(codes[is_unseen])]
+    return np.where(found < 0, np.nan, found), is_unseen, [categories[code] for code in pd.unique(codes[is_unseen])]

@@ -1,4 +1,4 @@
-"""One symbol in several spellings: as people type it, and as a spreadsheet saves it again, 007 as 7 or true as 1."""
+"""One category in several spellings: as people type it, and as a spreadsheet saves it again, 007 as 7 or true as 1."""
 
 import re
 import unicodedata
@@ -27,7 +27,7 @@ def spelling_key(text: str, matching: Matching) -> str:
 
 
 def merged(counts: Counter[str]) -> tuple[Counter[str], Matching]:
-    """Count a column's symbols under their commonest spellings, and say how cells are matched to those.
+    """Count a column's categories under their commonest spellings, and say how cells are matched to those.
 
     >>> merged(Counter({"White": 5, "white.": 4, "Black": 2})), merged(Counter({"a": 5, "A": 4, "A.": 1}))
     ((Counter({'White': 9, 'Black': 2}), 'caseless'), (Counter({'A': 5, 'a': 5}), 'cased'))
@@ -63,27 +63,27 @@ def _case_has_meaning(groups: list[Counter[str]]) -> bool:
 
 class Spellings:
     """
-    >>> symbols = Spellings(["007", "042", "42", "true"])
-    >>> symbols.find("7"), symbols.find("1"), symbols.find("42"), symbols.find("42.0"), symbols.find("0042")
+    >>> known = Spellings(["007", "042", "42", "true"])
+    >>> known.find("7"), known.find("1"), known.find("42"), known.find("42.0"), known.find("0042")
     (0, 3, 2, 2, -1)
     """
 
-    def __init__(self, symbols: Sequence[str], matching: Matching = "") -> None:
-        self.symbols = symbols
+    def __init__(self, categories: Sequence[str], matching: Matching = "") -> None:
+        self.categories = categories
         self.matching = matching
-        self.exact = {symbol.removesuffix(".0"): code for code, symbol in enumerate(symbols)}
-        self.exact |= {spelling_key(symbol, matching): code for code, symbol in enumerate(symbols)}
-        self.exact |= {symbol: code for code, symbol in enumerate(symbols)}
+        self.exact = {category.removesuffix(".0"): code for code, category in enumerate(categories)}
+        self.exact |= {spelling_key(category, matching): code for code, category in enumerate(categories)}
+        self.exact |= {category: code for code, category in enumerate(categories)}
 
     @cached_property
     def _by_value(self) -> dict[Decimal | str, list[int]]:
         codes = defaultdict(list)
-        for code, symbol in enumerate(self.symbols):
-            codes[_value(spelling_key(symbol, self.matching))].append(code)
+        for code, category in enumerate(self.categories):
+            codes[_value(spelling_key(category, self.matching))].append(code)
         return codes
 
     def find(self, text: str) -> int:
-        """Return the position of the symbol that is spelt so, or else of the only one of that value, or else -1."""
+        """Return the position of the category that is spelt so, or else of the only one of that value, or else -1."""
         code = self.exact.get(text, self.exact.get(text.removesuffix(".0")))
         if code is not None:
             return code

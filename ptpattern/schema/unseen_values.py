@@ -15,7 +15,7 @@ _MOST_COLUMNS = 5  # in a message
 _MOST_ROWS = 10  # in a message
 
 
-class Tally(Caution):
+class CumulativeCaution(Caution):
     """What some rows have shown, to which that of further rows can be added."""
 
     def add(self, other: Self) -> None:
@@ -33,7 +33,7 @@ class Tally(Caution):
             totals[type(self)].add(self)
 
 
-class UnseenValues(Tally):
+class UnseenValues(CumulativeCaution):
     """A number of cells, and for each of their columns some examples."""
 
     def __init__(self, count: int, examples: dict[str, list[str]]) -> None:
@@ -61,7 +61,7 @@ class OutOfRange(UnseenValues):
         return f"{self.cells} a value far outside the training range, in {listing(self.examples, 5)}. Check the units."
 
 
-class NewlyMissing(Tally):
+class NewlyMissing(CumulativeCaution):
     """Cells that are missing in columns which training always had.
 
     `rows` has, for each such column, all of its rows: by the index of a DataFrame, or else by position.
@@ -92,22 +92,22 @@ class NewlyMissing(Tally):
         return f"values are missing in columns that training always had: {'; '.join(phrases)}. {consequence}."
 
 
-class MoreMissing(Tally):
-    """Each column's gaps in some rows, beside its share of gaps in training: NaN if the model file does not say."""
+class MoreMissing(CumulativeCaution):
+    """Each column's count of missing values, beside their share in training: NaN if the model file does not say."""
 
-    def __init__(self, names: tuple[str, ...], usual: np.ndarray, gaps: np.ndarray, rows: int) -> None:
+    def __init__(self, names: tuple[str, ...], usual: np.ndarray, missing_counts: np.ndarray, rows: int) -> None:
         self.names = names
         self.usual = usual
-        self.gaps = gaps
+        self.missing_counts = missing_counts
         self.rows = rows
 
     def add(self, other: "MoreMissing") -> None:
-        self.gaps = self.gaps + other.gaps
+        self.missing_counts = self.missing_counts + other.missing_counts
         self.rows = self.rows + other.rows
 
     def _columns(self) -> np.ndarray:
-        """Return those with thrice the odds of a gap, where chance would do that less than once in 10,000 times."""
-        now = self.gaps / self.rows
+        """Return the columns with thrice the odds of a missing value, if chance would do that under once in 10,000."""
+        now = self.missing_counts / self.rows
         usual = np.nan_to_num(self.usual, nan=0.75).clip(0.03, 1)
         far_more = now * (1 - usual) > 3 * usual * (1 - now)
         surprise = self.rows * (rel_entr(now, usual) + rel_entr(1 - now, 1 - usual))  # Chernoff's bound
@@ -115,14 +115,14 @@ class MoreMissing(Tally):
         return np.flatnonzero(far_more & ~was_complete & (surprise > np.log(1e4)))
 
     def is_remarkable(self) -> bool:
-        return bool(self.gaps.any() and len(self._columns()))
+        return bool(self.missing_counts.any() and len(self._columns()))
 
     def __str__(self) -> str:
         columns = self._columns()
         phrases = []
         for at in columns[:5]:
             before = "" if np.isnan(self.usual[at]) else f", against {self.usual[at]:.0%} in training"
-            phrases.append(f"{self.names[at]!r} ({self.gaps[at] / self.rows:.0%} of the rows{before})")
+            phrases.append(f"{self.names[at]!r} ({self.missing_counts[at] / self.rows:.0%} of the rows{before})")
         if len(columns) > 5:
             phrases.append(f"{len(columns) - 5:,} more")
         return f"far more values than usual are missing in {enumeration(phrases)}. The predictions may be far worse."
@@ -135,7 +135,7 @@ class MoreMissingMedia(MoreMissing):
 @contextmanager
 def summed_over_blocks() -> Iterator[None]:
     """Hold these warnings back until the end, so that each kind is told once, with its count over all blocks."""
-    totals: dict[type, Tally] = {}
+    totals: dict[type, CumulativeCaution] = {}
     token = _totals.set(totals)
     try:
         yield

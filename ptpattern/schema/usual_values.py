@@ -32,7 +32,7 @@ class UsualValues:
         return tuple(field.name for field in self.fields)
 
     @cached_property
-    def _gaps(self) -> np.ndarray:
+    def _missing_shares(self) -> np.ndarray:
         return np.array([field.gaps for field in self.fields], dtype=float)
 
     @cached_property
@@ -53,15 +53,15 @@ class UsualValues:
 
         `unseen` marks the cells of unseen categories, by column. Those are NaN too, but not missing.
         """
-        low, high, gaps = extremes(rows)
+        low, high, missing_counts = extremes(rows)
         self._check_range(rows, low, high)
-        self._check_gaps(X, rows, gaps, unseen)
+        self._check_missing(X, rows, missing_counts, unseen)
 
     def check_media(self, X: pd.DataFrame, cells: Sequence[Values]) -> None:
         """Warn of missing images, sounds or texts, given the cells of each column."""
-        gaps = np.array([each.null_count for each in cells])
-        MoreMissingMedia(self._names, self._gaps, gaps, len(X)).tell()
-        newly_missing = {self._names[at]: ~filled(cells[at]) for at in self._no_longer_complete(gaps)}
+        missing_counts = np.array([each.null_count for each in cells])
+        MoreMissingMedia(self._names, self._missing_shares, missing_counts, len(X)).tell()
+        newly_missing = {self._names[at]: ~filled(cells[at]) for at in self._no_longer_complete(missing_counts)}
         _tell_of_newly_missing(newly_missing, X)
 
     def _check_range(self, rows: Tensor, low: np.ndarray, high: np.ndarray) -> None:
@@ -72,19 +72,19 @@ class UsualValues:
             far = ((values < floor) | (values > ceiling)).sum(0)
             OutOfRange(int(far.sum()), {self._names[at]: [] for at in np.flatnonzero(far)}).tell()
 
-    def _check_gaps(self, X: Any, rows: Tensor, gaps: np.ndarray, unseen: dict[int, np.ndarray]) -> None:
+    def _check_missing(self, X: Any, rows: Tensor, missing_counts: np.ndarray, unseen: dict[int, np.ndarray]) -> None:
         for at, is_unseen in unseen.items():
-            gaps[at] -= is_unseen.sum()
-        MoreMissing(self._names, self._gaps, gaps, len(rows)).tell()
+            missing_counts[at] -= is_unseen.sum()
+        MoreMissing(self._names, self._missing_shares, missing_counts, len(rows)).tell()
         newly_missing = {}
-        for at in self._no_longer_complete(gaps):
+        for at in self._no_longer_complete(missing_counts):
             is_nan = rows[:, at].isnan().numpy(force=True)
             newly_missing[self._names[at]] = is_nan & ~unseen[at] if at in unseen else is_nan
         _tell_of_newly_missing(newly_missing, X)
 
-    def _no_longer_complete(self, gaps: np.ndarray) -> list[int]:
+    def _no_longer_complete(self, missing_counts: np.ndarray) -> list[int]:
         """Return the columns that have missing values now, and had none in training."""
-        return np.flatnonzero((self._gaps == 0) & (gaps > 0)).tolist()
+        return np.flatnonzero((self._missing_shares == 0) & (missing_counts > 0)).tolist()
 
 
 def _tell_of_newly_missing(is_missing: dict[str, np.ndarray], X: Any) -> None:

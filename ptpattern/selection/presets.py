@@ -63,7 +63,7 @@ class Shape:
             continuous=int((values > _FEW_VALUES).sum()),
             classes=len(encoded.labels),
             fields=sum(field.used for field in schema.fields),
-            categorical=sum(len(symbols) > 2 for symbols in schema.columns.symbols),
+            categorical=sum(len(categories) > 2 for categories in schema.columns.symbols),
             screenable=len(schema.columns.numbers),
             has_vectors=bool(schema.encoders),
         )
@@ -97,7 +97,7 @@ def allowance(preset: Preset, shape: Shape) -> float:
 
 
 @dataclass(frozen=True)
-class Entry:
+class PresetEntry:
     """A line of presets.yaml."""
 
     model: str
@@ -136,19 +136,19 @@ class Entry:
 class Planned:
     """An entry as it is to be tried on one table."""
 
-    entry: Entry
+    entry: PresetEntry
     cost: float
     keep: int | None = None  # columns, where it cannot have all
 
 
-def entries_of(preset: Preset) -> list[Entry]:
+def entries_of(preset: Preset) -> list[PresetEntry]:
     lines = yaml.safe_load(resources.files(__package__).joinpath("presets.yaml").read_bytes())
-    entries = [Entry(**line) for line in lines]
+    entries = [PresetEntry(**line) for line in lines]
     rank = get_args(Preset).index
     return [entry for entry in entries if rank(entry.since) <= rank(preset)]
 
 
-def plan(entries: Sequence[Entry], shape: Shape, allowed: float, may_narrow: bool) -> tuple[list[Planned], float]:
+def plan(entries: Sequence[PresetEntry], shape: Shape, allowed: float, may_narrow: bool) -> tuple[list[Planned], float]:
     """Return the entries that suit a table, in their order, and what is left to pay for the optional ones.
 
     The search takes each of those that it can still pay for. A required one is paid for here; a shown one is free.
@@ -173,7 +173,7 @@ def plan(entries: Sequence[Entry], shape: Shape, allowed: float, may_narrow: boo
     return planned, max(0, left)
 
 
-def _narrowed(entry: Entry, shape: Shape, most: float) -> Planned:
+def _narrowed(entry: PresetEntry, shape: Shape, most: float) -> Planned:
     """Return an entry with as many columns as it can have for a cost of `most`, or else with the fewest."""
     form = Planned(entry, entry.cost(shape))
     is_too_wide = shape.has_many_columns and not entry.takes_any_width

@@ -1,4 +1,4 @@
-# Written by benchmarks/presets.py. `Entry` in presets.py says what a line means.
+# Written by benchmarks/presets.py. `PresetEntry` in presets.py says what a line means.
 - model: lda
   options: auto
   role: shown

@@ -45,8 +45,8 @@ class Reference(Model):
             return values
         table = pd.DataFrame(values, columns=self._columns.names)
         for at in self._columns.symbolic:
-            symbols = np.array([*self._columns.symbols[at], np.nan], dtype=object)
-            table.isetitem(at, symbols[np.nan_to_num(values[:, at], nan=-1).astype(int)])
+            categories = np.array([*self._columns.symbols[at], np.nan], dtype=object)
+            table.isetitem(at, categories[np.nan_to_num(values[:, at], nan=-1).astype(int)])
         return table
 
     def _fit(self, data: Dataset) -> None:

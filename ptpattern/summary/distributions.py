@@ -19,7 +19,7 @@ class Distributions(BaseModule, name="distributions"):
     """How many of some rows are in each of a few events of each column.
 
     `cuts_` (D, K) define the events. A number's are to be at most each of its quantiles, and first below them all. A
-    symbol's are to be each of the commonest, and last any other. `counts_` (D, K + 1) end with the gaps.
+    category's are to be each of the commonest, and last any other. `counts_` (D, K + 1) end with the missing values.
     """
 
     def fit(self, x: np.ndarray, columns: Columns) -> Self:
@@ -65,10 +65,10 @@ def _quantile_cuts(x: np.ndarray) -> np.ndarray:
 
 
 def typical_rows(x: np.ndarray, columns: Columns) -> Tensor:
-    """Return a few made-up rows that stand for shuffled rows x, with their means and their symbols' shares.
+    """Return a few made-up rows that stand for shuffled rows x, with their means and their categories' shares.
 
-    Each column is cut into equal slices, and a slice gives its mean, or its middle symbol. The slices are dealt in the
-    order that the first rows of x have in that column, which keeps the columns' correlations.
+    Each column is cut into equal slices, and a slice gives its mean, or its middle category. The slices are dealt in
+    the order that the first rows of x have in that column, which keeps the columns' correlations.
     """
     ordered = np.sort(x, 0)
     filled = (~np.isnan(x)).sum(0)

@@ -24,7 +24,7 @@ _MOST_CENTERS = 128
 _MOST_CELLS = 2**15
 _FEWEST = 3  # rows of a centre; one or two are outliers themselves
 _MOST_DISTANCES = 4096
-_SYMBOL = 1.5  # the length of a symbol's 0/1 column, or a gap's, in the units of the numbers
+_CATEGORY = 1.5  # the length of a category's 0/1 column, or a missing value's, in the units of the numbers
 _WILD = 8  # units, from which a number counts in full
 _FAR = 1e6  # units, at most
 
@@ -52,13 +52,13 @@ class Familiarity(BaseModule, name="familiarity"):
             [at for at in columns.numbers if columns.names[at] not in dates], dtype=torch.int64
         )
         origin, unit = _origin_and_unit(x[:, self.numbers_].numpy())
-        # A constant that changes counts as a symbol that does.
+        # A constant that changes counts as a category that does.
         self.scaler_ = Scaler().place(origin, torch.where(unit > 0, unit, 1e-6 * origin.abs() + 1e-100))
-        self.limit_ = torch.where(unit > 0, _FAR, _SYMBOL).float()
+        self.limit_ = torch.where(unit > 0, _FAR, _CATEGORY).float()
         codes = distributions.cuts_[columns.symbolic]
         self.source_ = self.numbers_.new_tensor(columns.symbolic)[(~codes.isnan()).nonzero()[:, 0]]
         self.code_ = codes[~codes.isnan()].float()
-        self.gap_ = (_SYMBOL * (1 - x.isnan().double().mean(0))).square().float()
+        self.gap_ = (_CATEGORY * (1 - x.isnan().double().mean(0))).square().float()
 
     def _embedded(self, x: Tensor) -> Tensor:
         z = self.scaler_(x[:, self.numbers_])
@@ -67,7 +67,7 @@ class Familiarity(BaseModule, name="familiarity"):
         # The long tail of one column must not drown a pattern that is strange in many.
         size = (size + (size.square() + 1).sqrt()).log() + (size - _WILD).relu()
         z = torch.where(z < 0, -size, size)
-        return torch.cat([z, _SYMBOL / 2**0.5 * (x[:, self.source_] == self.code_).double()], 1)
+        return torch.cat([z, _CATEGORY / 2**0.5 * (x[:, self.source_] == self.code_).double()], 1)
 
     def forward(self, x: Inputs) -> Tensor:
         """Return the (N,) distances of encoded rows."""

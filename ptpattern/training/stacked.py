@@ -118,11 +118,11 @@ class StackedTraining(MinibatchTraining):
             part.cpu().unflatten(0, (self.shape[0], -1)).flatten(1, 2) for part in (scores.mT, self.y, self.weight)
         )
         for logits, y, weight, factor in zip(*parts, sharpness.tolist(), strict=True):
-            posterior = (factor * logits[weight > 0].float()).log_softmax(1)
+            log_proba = (factor * logits[weight > 0].float()).log_softmax(1)
             y = y[weight > 0]
             weight = weight[weight > 0]
-            decided = posterior.argmax(1)
-            rows = Predictions(posterior, y.numpy(), weight.double().numpy(), decided.numpy(), (decided != y).numpy())
+            decided = log_proba.argmax(1)
+            rows = Predictions(log_proba, y.numpy(), weight.double().numpy(), decided.numpy(), (decided != y).numpy())
             losses.append(sign_of_loss(name) * float((rows.share * METRICS[name](rows)).sum()) if len(y) else 0)
         return sharpness.new_tensor(losses).nan_to_num()
 

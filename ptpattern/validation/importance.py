@@ -52,8 +52,8 @@ def importance_on(classifier: Classifier, rows: Rows, scorer: Scorer, repeats: i
 
     def judged() -> Evaluation:
         held_out = OutOfFold.of(classifier.scored(x), rows)
-        posterior = decision.posterior(held_out.log_proba, counts)
-        return Evaluation("test", classifier.labels_, held_out, decision, posterior, scorer, classifier.population)
+        log_proba = decision.posterior(held_out.log_proba, counts)
+        return Evaluation("test", classifier.labels_, held_out, decision, log_proba, scorer, classifier.population)
 
     intact = judged()
     generator = np.random.default_rng(seed)

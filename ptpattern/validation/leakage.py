@@ -57,9 +57,9 @@ def _warn_of_columns(encoded: EncodedTable, chosen: np.ndarray) -> None:
         found = f"{listing(telling)} tells the class by itself, as if it were the label under other names"
         as_groups = f"If it names a subject that has several rows, give it as {option('groups')} too"
         caution(f"{found}. {remedy} {option('drop', telling[:8])}. {as_groups}.")
-    gappy = [at for at in np.flatnonzero(np.isnan(x.sum(0))) if names[at] not in telling]
-    gaps = {names[at]: _class_of_gaps(np.isnan(x[chosen, at]), y) for at in gappy}
-    found_in = {name: found for name, found in gaps.items() if found}
+    incomplete = [at for at in np.flatnonzero(np.isnan(x.sum(0))) if names[at] not in telling]
+    revealed = {names[at]: _class_of_missing(np.isnan(x[chosen, at]), y) for at in incomplete}
+    found_in = {name: found for name, found in revealed.items() if found}
     if found_in:
         (name, (state, index)), *others = found_in.items()
         likewise = f", and likewise {listing(dict(others))}" if others else ""
@@ -117,10 +117,10 @@ def _marks_one_class(values: np.ndarray, y: np.ndarray) -> bool:
     return False
 
 
-def _class_of_gaps(is_gap: np.ndarray, y: np.ndarray) -> tuple[str, int] | None:
+def _class_of_missing(is_missing: np.ndarray, y: np.ndarray) -> tuple[str, int] | None:
     """Return whether a column is filled for one class only, or empty for just about all of one, and that class."""
     sizes = np.bincount(y)
-    for state, among, least_cover in (("filled", ~is_gap, 0.0), ("empty", is_gap, 0.9)):
+    for state, among, least_cover in (("filled", ~is_missing, 0.0), ("empty", is_missing, 0.9)):
         counts = np.bincount(y[among], minlength=len(sizes))
         top = int(counts.argmax())
         strays = counts.sum() - counts.max()

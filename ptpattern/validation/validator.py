@@ -91,18 +91,18 @@ class Validator:
             decision = classifier.decision(labels)
         counts = results.counts[0][0] if decision.priors is None else results.training_counts(self.splits)
         held_out = results.out_of_fold(self.splits)
-        posterior = decision.cross_fit(held_out, counts)
+        log_proba = decision.cross_fit(held_out, counts)
         training = self._on_training(decision, results)
         method = self.splits.method
-        return Evaluation(method, labels, held_out, decision, posterior, self.scorer, self.population, training)
+        return Evaluation(method, labels, held_out, decision, log_proba, self.scorer, self.population, training)
 
     def _on_training(self, decision: Decision, results: FoldResults) -> Evaluation | None:
         if results.on_training_rows is None:
             return None
         rows = OutOfFold.of(results.on_training_rows, self.training_rows)
         with quiet(UserWarning):
-            posterior = decision.posterior(rows.log_proba, results.counts[0][0])
-        return Evaluation("training", self.encoded.labels, rows, decision, posterior, self.scorer, self.population)
+            log_proba = decision.posterior(rows.log_proba, results.counts[0][0])
+        return Evaluation("training", self.encoded.labels, rows, decision, log_proba, self.scorer, self.population)
 
 
 def as_classifier(given: Any) -> Classifier:

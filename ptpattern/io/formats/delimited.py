@@ -43,7 +43,7 @@ def read_delimited(head: list[str], file: IO[str], request: ReadRequest) -> Iter
         sep = request.options.sep or _separator(head, request)
     csv.field_size_limit(max(csv.field_size_limit(), LONGEST_TEXT))
     tabs = mode(line.count("\t") for line in head if line.strip()) if sep == "\t" else 0
-    splitter = Splitter(request, sep, tabs)
+    splitter = LineSplitter(request, sep, tabs)
     layout = find_layout(splitter.sample(head), request, request.name, "line")
     start = next((row.line for row in splitter.sample(head) if row.line >= layout.start), len(head) + 1)
     doubt = "files with semicolons mostly have decimal commas" if sep == ";" else ""
@@ -92,7 +92,7 @@ def _is_one_text(rows: list[str], first: list[str], sep: str, request: ReadReque
     return sep != "\t" and (len(rows) < 3 or is_ragged or all(f"{sep} " in row for row in rows))
 
 
-class Splitter:
+class LineSplitter:
     """Splits lines into cells: by Arrow where each line is a regular row, and otherwise by Python's csv module."""
 
     def __init__(self, request: ReadRequest, sep: str, tabs: int) -> None:

@@ -15,7 +15,7 @@ from ptpattern.io.formats.request import LABEL_NAMES, ReadRequest
 from ptpattern.schema.cells import BLANKS, require_width
 from ptpattern.schema.dates import DATE_LIKE
 from ptpattern.schema.error_cells import ERROR
-from ptpattern.schema.numerals import ELAPSED, GAPS
+from ptpattern.schema.numerals import ELAPSED, MISSING_WORDS
 from ptpattern.schema.schema import Schema
 
 HEAD_ROWS = 200
@@ -51,16 +51,16 @@ class Body:
     def __init__(self, rows: Sequence[Row], missing: Sequence[str]) -> None:
         self.rows = rows[min(len(rows) // 4, 20) or 1 :] or rows  # below what may be a title or a header
         errors = {cell for row in rows for cell in row.cells if cell[:1] in ("#", "E") and re.fullmatch(ERROR, cell)}
-        self.gaps = {"", *GAPS, *missing, *errors}
+        self.missing_words = {"", *MISSING_WORDS, *missing, *errors}
         self.width = Counter(len(row.cells) for row in self.rows).most_common(1)[0][0]
         self.filled = sorted(row.filled for row in self.rows)[len(self.rows) // 2]
         self.figures: list[int] = []  # the columns of numbers or dates
         sampled = {*range(self.width)[:SAMPLED_COLUMNS], *range(self.width)[-SAMPLED_COLUMNS:]}
         for i in sampled:
-            cells = [row.cells[i] for row in self.rows if i < len(row.cells) and row.cells[i] not in self.gaps]
+            cells = [row.cells[i] for row in self.rows if i < len(row.cells) and row.cells[i] not in self.missing_words]
             if sum(bool(FIGURE.fullmatch(cell)) for cell in cells) * 2 > len(cells):
                 self.figures.append(i)
-        # A header that is repeated further down must not pass for a row of common symbols.
+        # A header that is repeated further down must not pass for a row of common categories.
         counted = {tuple(row.cells) for row in rows} if self.figures else [tuple(row.cells) for row in rows]
         self.words = {i: Counter(cells[i] for cells in counted if i < len(cells)) for i in sampled}
 
@@ -70,7 +70,9 @@ class Body:
 
     def tally(self, row: Row) -> tuple[int, int]:
         """Count a row's figures, and its words that no other row has, in the columns of figures."""
-        cells = [(i, row.cells[i]) for i in self.figures if i < len(row.cells) and row.cells[i] not in self.gaps]
+        cells = [
+            (i, row.cells[i]) for i in self.figures if i < len(row.cells) and row.cells[i] not in self.missing_words
+        ]
         words = [self.words[i][cell] for i, cell in cells if not FIGURE.fullmatch(cell)]
         return len(cells) - len(words), sum(count <= 1 or len(words) == len(cells) > 1 for count in words)
 
@@ -79,7 +81,7 @@ class Body:
         return figures > 0 and not words
 
     def is_short_data(self, row: Row) -> bool:
-        """A short row of data is no title: it has gaps, or it is ragged and will be refused."""
+        """A short row of data is no title: it has missing values, or it is ragged and will be refused."""
         return self.is_data(row) or (len(row.cells) == self.width > 1 and row.filled > 1)
 
     def has_sentence(self, row: Row) -> bool:

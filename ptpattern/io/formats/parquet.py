@@ -37,7 +37,7 @@ def read_parquet(request: ReadRequest) -> Iterator[Cells]:
 
 
 def _plain(values: pa.Array) -> pa.Array:
-    """Return a column as numbers, text, symbols, truth values or dates."""
+    """Return a column as numbers, text, categories, truth values or dates."""
     kind = values.type
     if pa.types.is_decimal(kind) or pa.types.is_float16(kind):
         return values.cast(pa.float64())
