@@ -35,7 +35,7 @@ class OutOfFold:
         rows = replace(rows, x=rows.x[:, :0]).to(CPU)
         positions = torch.arange(len(rows), device="cpu") if positions is None else positions
         unit = (positions if rows.group is None else rows.group).unique(return_inverse=True)[1]
-        return cls(log_proba, rows.y, rows.weights, unit, rows.time, positions)
+        return cls(log_proba=log_proba, y=rows.y, weight=rows.weights, unit=unit, time=rows.time, positions=positions)
 
     def __len__(self) -> int:
         return len(self.y)

@@ -88,7 +88,7 @@ class TableEstimator(PublicNames, BaseEstimator):
         run = self.run()
         shows = (self.trainer or {}).get("progress", True)  # as this may take minutes
         run = Run(run.device, progress=shows, workers=run.workers)
-        return with_encoders(schema, self.features, X, rows, run, self._wanted_shape())
+        return with_encoders(schema, self.features, X=X, rows=rows, run=run, shape=self._wanted_shape())
 
     def _wanted_shape(self) -> Sequence[int]:
         return ()

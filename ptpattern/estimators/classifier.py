@@ -151,7 +151,14 @@ class Classifier(Predictor):
             require_holding(model)
         if monotone and finetuning:
             raise InputError("fine-tuning would not hold monotone. Leave out one of them.")
-        return PipelineRecipe(encoded.schema, self.features, model, finetuning, decision, monotone)
+        return PipelineRecipe(
+            schema=encoded.schema,
+            steps=self.features,
+            model=model,
+            finetuning=finetuning,
+            decision=decision,
+            monotone=monotone,
+        )
 
     def fit_encoded(
         self,
@@ -261,7 +268,9 @@ class Classifier(Predictor):
         return Rows.of(x, labels, checked_weights(sample_weight, len(x), CPU))
 
     def _more_rows(self, X: Any, y: Any, sample_weight: Any, groups: Any, time: Any = None) -> EncodedTable:
-        return EncodedTable.of(self.opened(X), y, sample_weight, groups, self.schema_, self.labels_, time)
+        return EncodedTable.of(
+            self.opened(X), y, weight=sample_weight, groups=groups, schema=self.schema_, labels=self.labels_, time=time
+        )
 
     @keeps_workers
     def finetune(
@@ -295,7 +304,9 @@ class Classifier(Predictor):
         """
         if not hasattr(self, "pipeline_"):
             labels = None if classes is None else Labels.of(np.repeat(np.asarray(classes), ROWS_OF_A_CODE))
-            encoded = EncodedTable.of(X, y, sample_weight, None, self.infer_schema(X), labels)
+            encoded = EncodedTable.of(
+                X, y, weight=sample_weight, groups=None, schema=self.infer_schema(X), labels=labels
+            )
             data = self._batch(encoded)
             first = Pipeline.fit(encoded.schema, self.features, self.chosen_model(), data, has_all_rows=False)
             return self.fit_encoded(encoded, pipeline=first)

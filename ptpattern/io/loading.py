@@ -110,7 +110,15 @@ def stream_table(
     parser = None
     columns = None
     for file in files:
-        request = ReadRequest(file, options, labelled, like, rows == sys.maxsize, tuple(carry), is_further=bool(parser))
+        request = ReadRequest(
+            path=file,
+            options=options,
+            labelled=labelled,
+            like=like,
+            whole=rows == sys.maxsize,
+            carry=tuple(carry),
+            is_further=bool(parser),
+        )
         blocks = in_blocks(read_cells(request), rows)
         first = next(blocks, None)
         if first is None:

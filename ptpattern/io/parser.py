@@ -195,13 +195,25 @@ class TableParser:
         weight = self._weights(cells.column(self.weight)) if learning and self.weight is not None else None
         groups = self._groups(cells.column(self.group)) if not self.request.like and self.group is not None else None
         target = None if self.target is None else self.names[self.target]
-        unlabelled = rows - len(cells)
-        order = tuple(self.names)
         time = None if self.time is None else self._times(cells.column(self.time))
         copies = pd.DataFrame({self.names[at]: _copied(cells.columns[at]) for at in self.carried}, X.index)
-        about = cells.lines, self.request.name, target, unlabelled, order, dict(self.fields)
+        fields = dict(self.fields)
         by = None if self.by is None else self._subgroups(cells.column(self.by), X)
-        return Table(X, y, weight, groups, *about, time, copies, by)
+        return Table(
+            X=X,
+            y=y,
+            weight=weight,
+            groups=groups,
+            lines=cells.lines,
+            name=self.request.name,
+            target=target,
+            unlabelled=rows - len(cells),
+            order=tuple(self.names),
+            fields=fields,
+            time=time,
+            copies=copies,
+            by=by,
+        )
 
     def _tell_of_marks(self, before: dict[str, Field], source: str) -> None:
         fields = [(self.fields[name], before.get(name)) for name in self.features if name in self.fields]

@@ -115,4 +115,4 @@ def bundled(name: str) -> Table:
     data = getattr(datasets, f"load_{name}")()
     X = pd.DataFrame(data.data, columns=[str(column) for column in data.feature_names])
     y = pd.Series(data.target_names.astype(str)[data.target], name="class")
-    return Table(X, y, None, None, np.arange(1, len(X) + 1), name, "class")
+    return Table(X=X, y=y, weight=None, groups=None, lines=np.arange(1, len(X) + 1), name=name, target="class")

@@ -117,7 +117,9 @@ class LinearFit:
         task = QuasiNewton(self.data.run, objective, start, iterations, tol)
         directions = self.data.columns.directions
         if len(start) == 1 and any(directions):
-            task = SignedQuasiNewton(self.data.run, objective, start, iterations, tol, [*directions, 0])
+            task = SignedQuasiNewton(
+                self.data.run, objective, start=start, iterations=iterations, tol=tol, signs=[*directions, 0]
+            )
         history = train(task)
         return task.point, bool(task.done), history
 

@@ -188,7 +188,15 @@ class MLP(Model, name="mlp"):
             dropout = Dropout([first, *[self.dropout] * self.depth], widths, size, schedule.batch_size, run)
             pull = [self.sparsity / math.sqrt(len(rows)) for rows in datasets for _ in range(size)]
             stack = _Regularized(network, dropout, network.gain_.new_tensor(pull)[:, None, None], self.weight_decay)
-            task = StackedTraining(stack, datasets, members, self.restarts, schedule, self.early_stopping, self.metric)
+            task = StackedTraining(
+                stack,
+                datasets,
+                members=members,
+                restarts=self.restarts,
+                schedule=schedule,
+                stops=self.early_stopping,
+                metric=self.metric,
+            )
             history = train(task)
             for number, model in enumerate(models):
                 chosen = {name.removeprefix("network."): value for name, value in task.chosen(number).items()}

@@ -35,7 +35,15 @@ def tested(classifier: Classifier, held_out: OutOfFold, scorer: Scorer) -> Evalu
     log_proba = classifier.decision_.posterior(held_out.log_proba, classifier.model_.counts_)
     decision = classifier.decision_
     population = classifier.population
-    return Evaluation("test", classifier.labels_, held_out, decision, log_proba, scorer, population)
+    return Evaluation(
+        method="test",
+        labels=classifier.labels_,
+        held_out=held_out,
+        decision=decision,
+        posterior=log_proba,
+        scorer=scorer,
+        population=population,
+    )
 
 
 @dataclass(frozen=True)
@@ -93,7 +101,15 @@ class Checkup:
         with quiet():
             decision = classifier.decision(classifier.labels_)
         log_proba = decision.cross_fit(held, classifier.model_.counts_.cpu())
-        return Evaluation("held out", classifier.labels_, held, decision, log_proba, self.scorer, classifier.population)
+        return Evaluation(
+            method="held out",
+            labels=classifier.labels_,
+            held_out=held,
+            decision=decision,
+            posterior=log_proba,
+            scorer=self.scorer,
+            population=classifier.population,
+        )
 
     @cached_property
     def promised(self) -> dict[str, Any] | None:

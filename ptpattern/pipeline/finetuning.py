@@ -61,7 +61,11 @@ class Finetuning:
         decision = decision.untuned()
         split = InnerSplit(data, 0)
         held = split.held_out()
-        rehearsal = _Tuning(fit(split.kept()), split, schedule, self.loss, decision, held) if held else None
+        rehearsal = (
+            _Tuning(fit(split.kept()), split, schedule=schedule, loss=self.loss, decision=decision, held=held)
+            if held
+            else None
+        )
         if rehearsal is None or not rehearsal.tuned:
             note("there is nothing to fine-tune: the model has no parameters, or too few rows to hold some out.")
             return fitted
@@ -70,7 +74,9 @@ class Finetuning:
         # A round counts only if its decisions, too, cost the same as the start's or less by one standard error.
         helped = [n for n, at in enumerate(history) if fall[n] > 0 and at["gain"] >= 0]
         if helped:
-            tuning = _Tuning(fitted.copy(), InnerSplit(data, None), schedule, self.loss, decision, None)
+            tuning = _Tuning(
+                fitted.copy(), InnerSplit(data, None), schedule=schedule, loss=self.loss, decision=decision, held=None
+            )
             # The steps settle as the cycle ends, so a late round is preferred unless it gives half of the fall back.
             tuning.rounds = max(n for n in helped if 2 * fall[n] >= max(fall[n] for n in helped))
             seen = data.sample(_CHECKED)

@@ -93,7 +93,15 @@ class Cells:
     def column(self, position: int, settled: bool = False) -> Column:
         name = self.names[position]
         values = self.columns[position]
-        return Column(name, values, self.source, self.lines, self.unit, settled, self.doubt_of_points)
+        return Column(
+            name=name,
+            values=values,
+            source=self.source,
+            lines=self.lines,
+            unit=self.unit,
+            settled=settled,
+            doubt_of_points=self.doubt_of_points,
+        )
 
 
 def in_blocks(pieces: Iterable[Cells], rows: int) -> Iterator[Cells]:

@@ -253,5 +253,5 @@ def compare(
     lineup = Lineup.of(models, preset, finetune)
     takes_shape = [model for model in lineup.models.values() if model.takes_shape]  # the others get such rows flat
     encoded = clone(template).set_params(model=next(iter(takes_shape), None)).encode(X, y, sample_weight, groups, time)
-    validator = Validator.of(template, encoded, folds, repeats, test_share, metric)
+    validator = Validator.of(template, encoded, folds=folds, repeats=repeats, test_share=test_share, metric=metric)
     return compare_on(template, validator, lineup, budget)

@@ -61,7 +61,15 @@ class Blend:
         params = {name: round(share, 2) for name, share in by_model.most_common()}
         seconds = folds * sum(member.seconds for member in members)
         evaluation = validator.evaluate(classifier, results)
-        trial = Trial(ENSEMBLE, params, classifier, evaluation, results, seconds, is_blend=len(members) > 1)
+        trial = Trial(
+            name=ENSEMBLE,
+            params=params,
+            classifier=classifier,
+            evaluation=evaluation,
+            results=results,
+            seconds=seconds,
+            is_blend=len(members) > 1,
+        )
         return cls(members, trial, folds, blended(answers, weights).log_softmax(1).float())
 
     def fitted(self, validator: Validator, metrics: Mapping[str, Any]) -> Classifier:

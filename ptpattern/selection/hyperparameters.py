@@ -91,5 +91,5 @@ def select_order(
         y = None
     classifier = as_classifier(classifier)
     encoded = classifier.encode(X, y, sample_weight, groups, time)
-    validator = Validator.of(classifier, encoded, folds, repeats, test_share, metric)
+    validator = Validator.of(classifier, encoded, folds=folds, repeats=repeats, test_share=test_share, metric=metric)
     return select(classifier, grid, validator, scores_training=True)

@@ -47,7 +47,14 @@ class Candidate:
         """Return a candidate of a comparison. The options that are set in its model stay as they are."""
         model = classifier.chosen_model()
         is_scaled = model.measures_distances and classifier.features is None and bool(encoded.schema.plain.numbers)
-        return cls(name, classifier, grid, list(model.changed_options()), is_scaled, cost)
+        return cls(
+            name=name,
+            classifier=classifier,
+            grid=grid,
+            fixed=list(model.changed_options()),
+            also_unscaled=is_scaled,
+            cost=cost,
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -170,7 +177,14 @@ class Search:
                 for at, results in zip(batch, every_result, strict=True):
                     params, classifier = settings[at]
                     evaluation = validator.evaluate(classifier, results)
-                    trials[at] = Trial(candidate.name, params, classifier, evaluation, results, seconds)
+                    trials[at] = Trial(
+                        name=candidate.name,
+                        params=params,
+                        classifier=classifier,
+                        evaluation=evaluation,
+                        results=results,
+                        seconds=seconds,
+                    )
         finally:
             self.trials += [trials[at] for at in sorted(trials)]
 

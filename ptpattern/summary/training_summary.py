@@ -102,7 +102,14 @@ class TrainingSample:
             dates = [columns.names.index(name) for name in self.schema.dates]
             design = SampleDesign().fit(replace(self.rows, x=x), self.total, distributions, dates)
         typical = typical_rows(x.numpy(), columns)
-        return TrainingSummary(distributions, typical, familiarity, some_marks, self.total, design)
+        return TrainingSummary(
+            distributions=distributions,
+            typical=typical,
+            familiarity=familiarity,
+            marks=some_marks,
+            rows=self.total,
+            design=design,
+        )
 
 
 def _drawn(rows: Rows, most: int) -> Rows:

@@ -53,7 +53,15 @@ def importance_on(classifier: Classifier, rows: Rows, scorer: Scorer, repeats: i
     def judged() -> Evaluation:
         held_out = OutOfFold.of(classifier.scored(x), rows)
         log_proba = decision.posterior(held_out.log_proba, counts)
-        return Evaluation("test", classifier.labels_, held_out, decision, log_proba, scorer, classifier.population)
+        return Evaluation(
+            method="test",
+            labels=classifier.labels_,
+            held_out=held_out,
+            decision=decision,
+            posterior=log_proba,
+            scorer=scorer,
+            population=classifier.population,
+        )
 
     intact = judged()
     generator = np.random.default_rng(seed)

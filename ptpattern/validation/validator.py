@@ -94,7 +94,16 @@ class Validator:
         log_proba = decision.cross_fit(held_out, counts)
         training = self._on_training(decision, results)
         method = self.splits.method
-        return Evaluation(method, labels, held_out, decision, log_proba, self.scorer, self.population, training)
+        return Evaluation(
+            method=method,
+            labels=labels,
+            held_out=held_out,
+            decision=decision,
+            posterior=log_proba,
+            scorer=self.scorer,
+            population=self.population,
+            training=training,
+        )
 
     def _on_training(self, decision: Decision, results: FoldResults) -> Evaluation | None:
         if results.on_training_rows is None:
@@ -102,7 +111,15 @@ class Validator:
         rows = OutOfFold.of(results.on_training_rows, self.training_rows)
         with quiet(UserWarning):
             log_proba = decision.posterior(rows.log_proba, results.counts[0][0])
-        return Evaluation("training", self.encoded.labels, rows, decision, log_proba, self.scorer, self.population)
+        return Evaluation(
+            method="training",
+            labels=self.encoded.labels,
+            held_out=rows,
+            decision=decision,
+            posterior=log_proba,
+            scorer=self.scorer,
+            population=self.population,
+        )
 
 
 def as_classifier(given: Any) -> Classifier:
@@ -139,7 +156,7 @@ def cross_validate(
     classifier = as_classifier(classifier)
     encoded = classifier.encode(X, y, sample_weight, groups, time)
     subgroups = None if by is None else groups_of(by, X, len(encoded.parts[0]), classifier.symbolic)
-    validator = Validator.of(classifier, encoded, folds, repeats, test_share, metric)
+    validator = Validator.of(classifier, encoded, folds=folds, repeats=repeats, test_share=test_share, metric=metric)
     with progress_bar("validating", len(validator.splits), validator.run.progress) as show:
         done = itertools.count(1)
         (results,) = validator.predict([classifier], lambda: show(next(done), ""))

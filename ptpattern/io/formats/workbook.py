@@ -70,7 +70,15 @@ def read_workbook(request: ReadRequest) -> Iterator[Cells]:
         raise request.bad_line(stray.line, cause, "row", "Delete it")
     columns = [pa.array([row.cells[i] or None for row in data], pa.string()) for i in range(width)]
     lines = np.array([row.line for row in data], dtype=np.int64)
-    yield Cells(request.name, layout.names, columns, lines, "row", layout.named, doubt_of_points="it is stored as text")
+    yield Cells(
+        source=request.name,
+        names=layout.names,
+        columns=columns,
+        lines=lines,
+        unit="row",
+        named=layout.named,
+        doubt_of_points="it is stored as text",
+    )
 
 
 def _rows(book: CalamineWorkbook, request: ReadRequest, title: str) -> Sheet:
