@@ -127,7 +127,7 @@ class Columns:
 
     @property
     def plain_numbers(self) -> list[int]:
-        """Those of `numbers` that are no part of an encoder's vectors, which come last."""
+        """The positions of the columns of numbers that are no part of an encoder's vectors, which come last."""
         first_vector = len(self) - sum(math.prod(encoder.shape_) for _, encoder in self.encoders)
         return [position for position in self.numbers if position < first_vector]
 

@@ -140,11 +140,11 @@ class Dataset:
         return self.through_rows(lambda rows: transform(rows.x), columns)
 
     def through_rows(self, transform: Callable[[Rows], Tensor], columns: Columns | None = None) -> "Dataset":
-        """As `through`, for a transform that needs more of the rows than x."""
+        """Return the dataset with one more step, as `through` does, for a transform that needs more than x."""
         return self.same_rows(steps=(*self.steps, _Through(transform, self.width)), columns=columns or self.columns)
 
     def same_rows(self, **changes: Any) -> "Dataset":
-        """As `replace`, where each row keeps its class and weight, so that they are not counted again."""
+        """Return a changed copy in which each row keeps its class and weight, so that they are not counted again."""
         other = replace(self, **changes)
         if "_census" in vars(self):
             vars(other)["_census"] = self._census
@@ -156,7 +156,7 @@ class Dataset:
         return replace(self, parts=list(parts) if isinstance(self.parts, list) else parts)
 
     def about(self, *facts: object) -> "Dataset":
-        """As `Run.about`."""
+        """Return the dataset with more facts that identify a checkpoint of its fit."""
         return replace(self, run=self.run.about(*facts)) if self.run.checkpoints else self
 
     def constrained(self, monotone: tuple[tuple[str, int], ...]) -> "Dataset":

@@ -134,7 +134,10 @@ def as_items(X: Any, workers: int = 0) -> Any:
 
 
 def _is_dataset(X: Any) -> bool:
-    """As for a DataLoader, the two methods are enough. A list is a table, unless its items are (array, label)."""
+    """Say whether X is a map-style dataset.
+
+    As for a DataLoader, the two methods are enough. A list is a table, unless its items are (array, label).
+    """
     if isinstance(X, list | tuple) and X and isinstance(X[0], list | tuple) and len(X[0]) == 2:
         return [getattr(part, "ndim", 0) > 0 for part in X[0]] == [True, False]
     if isinstance(X, torch_data.Dataset):

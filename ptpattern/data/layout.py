@@ -34,7 +34,7 @@ class Item(NamedTuple):
 
     @classmethod
     def of(cls, given: Any) -> "Item":
-        """Take (x, label), x alone, or a dict that holds the label too."""
+        """Return the item for (x, label), x alone, or a dict that holds the label too."""
         is_pair = isinstance(given, tuple) or (isinstance(given, list) and not isinstance(given[0], Number))
         x, label, *others = (*given, None) if is_pair else (given, None)
         if len(others) > 1:
@@ -65,7 +65,8 @@ def _label(label: Any) -> Any:
 
 
 def in_words(layout: Sequence[Array]) -> str:
-    """
+    """Return a layout as a message describes it.
+
     >>> in_words([Array("ids", (9,), "int64"), Array("", (2, 3), "float32")])
     'ids (9,) of integers, (2, 3) of floats'
     """

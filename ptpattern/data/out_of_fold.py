@@ -49,7 +49,7 @@ class OutOfFold:
         return len(self) if self.positions is None else int(np.bincount(self.positions.numpy()).astype(bool).sum())
 
     def cross_fits(self, count: int) -> list[tuple[Tensor, Tensor]]:
-        """As `Splitter.cross_fits`."""
+        """Return pairs of masks: the rows to fit a blend or a calibration to, and those that it then scores."""
         splitter = Splitter(
             self.y.clamp(min=0).numpy(), self.unit.numpy(), None if self.time is None else self.time.numpy()
         )

@@ -10,7 +10,9 @@ from ptpattern.data.out_of_fold import OutOfFold
 
 @dataclass(frozen=True, eq=False)
 class Population:
-    """Rows in their own weights, and with the classes in the declared priors if there are any.
+    """The rows that a figure is about.
+
+    Rows in their own weights, and with the classes in the declared priors if there are any.
 
     >>> Population(torch.tensor([0.5, 0.5])).weights(torch.tensor([0, 0, 0, 1]), torch.tensor([1.0, 1, 2, 4]))
     tensor([1., 1., 2., 4.])

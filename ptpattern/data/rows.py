@@ -57,7 +57,7 @@ class Rows:
         return self._each(lambda part: part[index])
 
     def take(self, positions: Tensor) -> "Rows":
-        """As `rows[positions]`, but it copies whole rows, which is quicker."""
+        """Return `rows[positions]`, by copying whole rows, which is quicker."""
         return self._each(lambda part: part.index_select(0, positions.to(part.device, non_blocking=positions.is_cpu)))
 
     def to(self, device: torch.device, pinned: bool = False) -> "Rows":
@@ -115,7 +115,10 @@ def _is_reordered(index: pd.Index, other: pd.Index) -> bool:
 
 
 def warn_of_another_order(X: Any, **given: Any) -> None:
-    """Rows are paired by position, as in scikit-learn, where pandas itself would go by the index."""
+    """Warn of any argument that has the index of X in another order.
+
+    Rows are paired by position, as in scikit-learn, where pandas itself would go by the index.
+    """
     if not isinstance(X, pd.DataFrame):
         return
     for name, values in given.items():

@@ -45,7 +45,7 @@ class Splitter:
 
     @classmethod
     def of(cls, rows: Rows) -> Self:
-        """Rows that have neither groups nor times are searched for copies."""
+        """Return the splitter of some rows. Rows that have neither groups nor times are searched for copies."""
         y = rows.y.numpy(force=True)
         group, time = (None if part is None else part.numpy(force=True) for part in (rows.group, rows.time))
         if group is None and time is None:

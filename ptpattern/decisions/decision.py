@@ -101,7 +101,7 @@ class Decision(BaseModule, name="decision"):
 
     @property
     def tuned_options(self) -> list[str]:
-        """Those in force that need held-out rows."""
+        """The names of the options in force that need held-out rows."""
         calibration = [] if self.calibration in (None, "none") else ["calibration"]
         return calibration + [name for name in _THRESHOLDS if getattr(self, name) is not None]
 
@@ -132,7 +132,10 @@ class Decision(BaseModule, name="decision"):
         return log_proba
 
     def _for_calibration(self, rows: OutOfFold, counts: Tensor) -> OutOfFold:
-        """Priors are put in the place of the shares of training, so those are what the calibration must assume."""
+        """Return the held-out rows in the weights that the calibration is fitted with.
+
+        Priors are put in the place of the shares of training, so those are what the calibration must assume.
+        """
         has_priors = self.priors_ is not None or self.estimates_priors
         return Population(counts.cpu().reshape(-1, len(self.classes_)).sum(0) if has_priors else None).of(rows)
 
@@ -173,7 +176,10 @@ class Decision(BaseModule, name="decision"):
         return found
 
     def require_reached(self) -> None:
-        """A candidate may fall short of what was asked, but the model that the user ends up with may not."""
+        """Refuse a decision that has not reached its aims.
+
+        A candidate may fall short of what was asked, but the model that the user ends up with may not.
+        """
         for refusal in self.__dict__.get("_refusals", ()):
             raise InputError(refusal)
 

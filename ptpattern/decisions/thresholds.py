@@ -76,21 +76,21 @@ class Ranking:
         return (mistakes + self.row) / (among + self.row)
 
     def misses(self) -> Options:
-        """For rows that should pass: the share that fails, from the highest threshold."""
+        """Return the share of rows that fail though they should pass, from the highest threshold down."""
         return Options(self.below, self._rates(self.passing[-1:] - self.passing, self.passing[-1:]), rising=False)
 
     def _standard_error(self, mistakes: np.ndarray, among: np.ndarray) -> np.ndarray:
         return np.sqrt(self.row * mistakes * (1 - mistakes / among).clip(min=0))
 
     def false_alarms(self, margin: float = 0) -> Options:
-        """For rows that should not pass: the share that does, and `margin` standard errors, from the lowest up."""
+        """Return the share of rows that pass but should not, plus `margin` standard errors, from the lowest up."""
         higher = np.append(0, self.passing)[:-1]
         every = self.passing[-1:]
         rates = self._rates(higher + margin * self._standard_error(higher, every), every)
         return Options(self.above[::-1], rates[::-1], pass_their_rows=False)
 
     def errors_among_passing(self) -> Options:
-        """The share of mistakes among the rows that pass, from the lowest threshold.
+        """Return the share of mistakes among the rows that pass, from the lowest threshold up.
 
         It wavers along the thresholds, and a search finds its lucky dips. So one standard error is added.
         """

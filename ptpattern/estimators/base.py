@@ -62,7 +62,10 @@ class TableEstimator(PublicNames, BaseEstimator):
         )
 
     def __sklearn_clone__(self) -> Self:
-        """A clone shares the user's callbacks and logger, which the user will look at afterwards."""
+        """Return an unfitted copy.
+
+        A clone shares the user's callbacks and logger, which the user will look at afterwards.
+        """
         options = self.get_params(deep=False)
         return type(self)(
             **{name: value if name == "trainer" else clone(value, safe=False) for name, value in options.items()}
@@ -108,7 +111,7 @@ class TableEstimator(PublicNames, BaseEstimator):
 
     @property
     def pipeline(self) -> Pipeline:
-        """`pipeline_`, with a clear refusal before the fit."""
+        """The fitted `pipeline_`, with a clear refusal before the fit."""
         if "pipeline_" not in self.__dict__:
             raise NotFittedError(f"this {type(self).__name__} is not fitted yet. Call fit first.")
         return self.pipeline_

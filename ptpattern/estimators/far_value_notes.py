@@ -12,14 +12,17 @@ _MOST_TOLD = 4  # bands
 
 
 def tell_of_far_values(pipeline: Pipeline) -> None:
-    """An ensemble has the step once for each member and fold, and the first one speaks for all."""
+    """Give a note on the far values that a pipeline found in training.
+
+    An ensemble has the step once for each member and fold, and the first one speaks for all.
+    """
     step = next((part for part in pipeline.module.modules() if isinstance(part, FarValues)), None)
     if step:
         tell_of_bands(pipeline.schema, step.bands, step.monotone_)
 
 
 def tell_of_bands(schema: Schema, bands: Sequence[tuple[int, Band]], monotone: Sequence[int] = ()) -> None:
-    """`monotone` has the positions of the columns that keep their order."""
+    """Give a note on some bands of far values. `monotone` has the positions of the columns that keep their order."""
     told = [_in_words(schema, column, band, column in monotone) for column, band in bands[:_MOST_TOLD]]
     others = dict.fromkeys(schema.columns.names[column] for column, _ in bands[_MOST_TOLD:])
     if others:

@@ -33,7 +33,7 @@ class Predictor(ClassifierMixin, TableEstimator):
 
     @property
     def training_summary(self) -> TrainingSummary | None:
-        """None for a model from a file that has none."""
+        """What the model remembers of its training rows, or None if its file has no summary."""
         self.pipeline  # noqa: B018 - refuses one that is not fitted
         return self._training.summary if isinstance(self._training, TrainingSample) else self._training
 
@@ -51,7 +51,7 @@ class Predictor(ClassifierMixin, TableEstimator):
         return self.scored(self.rows_of(X))
 
     def scored(self, x: Inputs) -> Tensor:
-        """As `model_posterior`, for encoded rows."""
+        """Return the model's (N, C) log-probabilities of encoded rows, before the decision."""
         with torch.inference_mode():
             result = self.pipeline_(x).cpu()
         if math.isnan(np.add.reduce(result.numpy(), None)):

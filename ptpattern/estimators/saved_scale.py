@@ -36,7 +36,10 @@ def rescaled(log_proba: Tensor, before: Tensor, after: Tensor, weight: Tensor) -
 
 
 def _by_quantile(values: np.ndarray, before: np.ndarray, after: np.ndarray, weight: np.ndarray) -> np.ndarray:
-    """Beyond the least and the greatest of `before`, values move as those do."""
+    """Return values mapped from the distribution of `before` to that of `after`.
+
+    Beyond the least and the greatest of `before`, values move as those do.
+    """
     distinct, levels = _levels(before, weight)
     order = np.argsort(after)
     goals = after[order]

@@ -30,7 +30,7 @@ _PART = 2**20  # numbers
 
 @dataclass
 class _Spool(Sequence[Rows]):
-    """Parts on disk. Each row is its class, weight, group and features, in float64."""
+    """The parts of a stream, kept on disk. Each row is its class, weight, group and features, in float64."""
 
     folder: tempfile.TemporaryDirectory[str]  # which is deleted with the last spool that holds it
     files: list[Path]

@@ -81,7 +81,7 @@ def _along(score: Score, start: Tensor, x: Tensor, rows: Tensor, turn: Tensor, o
 
 
 def _gradient(score: Score, x: Tensor, rows: Tensor) -> Tensor:
-    """It is 0 for a model that passes none, such as a vote."""
+    """Return the gradient of the score at x. It is 0 for a model that passes none, such as a vote."""
     with torch.enable_grad():
         total = score(x.requires_grad_(), rows).sum()
         return torch.autograd.grad(total, x, materialize_grads=True)[0] if total.requires_grad else torch.zeros_like(x)

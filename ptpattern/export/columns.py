@@ -109,7 +109,10 @@ def _encoded(node: _Builder, cells: ir.Value, field: Field, options: ReadOptions
 
 
 def _refusing_infinity(node: _Builder, x: ir.Value) -> ir.Value:
-    """A graph cannot raise, but an index out of range stops it, with the name of its node."""
+    """Return x, through nodes that fail on infinity.
+
+    A graph cannot raise, but an index out of range stops it, with the name of its node.
+    """
     count = node("ReduceSum", node("Cast", node("IsInf", x), to=ir.DataType.INT64), keepdims=0)
     return node("Add", x, node("Gather", [0.0], count, name="infinity cannot be used: make it a number or NaN"))
 

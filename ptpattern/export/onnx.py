@@ -67,7 +67,10 @@ def _name_inner_values(graph: Any) -> None:
 
 
 def _write(model: Any, path: Path) -> None:
-    """Tensors that a protobuf cannot hold go in a second file, which has the first one's name and .data."""
+    """Write a graph to a file.
+
+    Tensors that a protobuf cannot hold go in a second file, which has the first one's name and .data.
+    """
     import onnx_ir
 
     size = sum(value.const_value.nbytes for value in model.graph.initializers.values())

@@ -77,7 +77,10 @@ def _culprit(steps: nn.Sequential) -> str:
 
 @contextmanager
 def _collector_paused() -> Iterator[None]:
-    """A trace makes very many objects that last, which Python would search for garbage again and again."""
+    """Pause the garbage collector.
+
+    A trace makes very many objects that last, which Python would search for garbage again and again.
+    """
     was_enabled = gc.isenabled()
     gc.disable()
     try:

@@ -63,7 +63,7 @@ class Embed(Encoder, name="embed"):
         raise InputError(f"the encoder's folder {self.place_} is missing, or has changed since training. Put it back.")
 
     def _network(self) -> Pretrained:
-        """A model file without a `recipe_` keeps the vectors that it was trained on."""
+        """Return the pretrained network. A model file without a `recipe_` keeps the vectors that it was trained on."""
         learnt = self.learnt()
         place = self._found()
         files = Pretrained(place, self.revision_, self.kind_, Recipe()).files() if learnt.get("files_") else {}

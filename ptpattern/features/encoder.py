@@ -49,7 +49,7 @@ class Encoder(Feature):
     def _of_each_file(
         self, paths: Sequence[str], progress: bool, read: Callable[..., Any], *options: Any
     ) -> np.ndarray:
-        """Only one file is decoded at a time."""
+        """Return a vector for each file. Only one file is decoded at a time."""
         vectors = np.empty((len(paths), np.prod(self.shape_)), np.float32)
         vector_of = _remembered if vectors.shape[1] <= _LARGEST_REMEMBERED else _vector_of
         with progress_bar("reading", len(paths), progress) as show:

@@ -125,7 +125,7 @@ class Feature(Estimator):
         return data.through(self.learn(data), self.columns_)
 
     def transform(self, x: Any) -> Tensor:
-        """As calling the step, but with no gradient."""
+        """Return the step's output for x, with no gradient."""
         with torch.no_grad():
             return self(x)
 

@@ -50,7 +50,10 @@ class FillGaps(Feature, name="fill_gaps"):
         self.marked_ = self._incomplete if self.indicators else []
 
     def learn_and_map(self, data: Dataset) -> Dataset:
-        """Rows that are complete go on as they are, and so need no copy. A subclass may do more with them."""
+        """Fit the step, and return the data with its missing values filled.
+
+        Rows that are complete go on as they are, and so need no copy. A subclass may do more with them.
+        """
         if self.learn(data).idle_ or self._incomplete or type(self) is not FillGaps:
             return data.through(self, self.columns_)
         return data.same_rows(columns=self.columns_)

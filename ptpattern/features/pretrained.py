@@ -183,7 +183,10 @@ class Pretrained:
 
     @cached_property
     def _takes_first_token(self) -> bool:
-        """Only a model file from before sentence-transformers loaded its own models has its pooling read here."""
+        """Whether a text's vector is that of its first token.
+
+        Only a model file from before sentence-transformers loaded its own models has its pooling read here.
+        """
         file = None if self.recipe.is_current else self._file("1_Pooling/config.json")
         return bool(file and json.loads(file.read_bytes()).get("pooling_mode_cls_token"))
 
@@ -242,7 +245,7 @@ class Pretrained:
         return min([_CLIP_SECONDS * processor.sampling_rate, *filter(None, own * self.recipe.is_current)])
 
     def _of_sound(self, path: str, device: torch.device) -> Tensor:
-        """Clips go one by one, as padding would change their vectors."""
+        """Return the vector of a sound file. Clips go one by one, as padding would change their vectors."""
         rate = self.processor.sampling_rate
         states = []
         wave = decoded_sound(read_bytes(path), path, rate)

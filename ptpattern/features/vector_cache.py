@@ -33,7 +33,7 @@ class VectorCache:
         }
 
     def put(self, keys: Sequence[bytes], vectors: np.ndarray) -> None:
-        """Each batch is kept at once, so an interrupted run goes on from there."""
+        """Store vectors under their keys. Each batch is kept at once, so an interrupted run goes on from there."""
         rows = [(key, bytes(vector), digest(bytes(vector))) for key, vector in zip(keys, vectors, strict=True)]
         self._execute("replace into vectors values (?, ?, ?)", rows)
 

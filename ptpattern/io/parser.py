@@ -112,7 +112,7 @@ class TableParser:
         return None
 
     def _by(self, trained_on: Sequence[str]) -> int:
-        """A position counts in the training file."""
+        """Return the position of the column `by`. A position counts in the training file."""
         wanted = str(self.options.by)
         if trained_on and wanted.removeprefix("-").isdecimal():
             wanted = trained_on[find_column(wanted, trained_on, option("by"))]
@@ -258,7 +258,10 @@ class TableParser:
         return text_of(column.values).to_pandas(), field
 
     def _beside_the_table(self, column: Column, is_of_files: bool) -> Column:
-        """A relative path starts from the table's folder, unless it leads to a file only from the current one."""
+        """Return a column with any paths of files resolved.
+
+        A relative path starts from the table's folder, unless it leads to a file only from the current one.
+        """
         if not is_text(column.values):
             return column
         if not (is_of_files or any(map(kind_of, text_of(column.values[:20]).drop_null().to_pylist()))):
@@ -289,7 +292,7 @@ class TableParser:
         return times
 
     def _subgroups(self, column: Column, X: pd.DataFrame) -> pd.Series:
-        """A column that is no feature is read as it would be if it were one."""
+        """Return the values of the column `by`. A column that is no feature is read as it would be if it were one."""
         known = self.fields.get(column.name)
         if column.name in X and known and known.used:
             return X[column.name]

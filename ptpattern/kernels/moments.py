@@ -41,7 +41,7 @@ class Marginals:
 
     @staticmethod
     def of(x: Tensor, weight: Tensor | None = None, y: Tensor | None = None, classes: int = 1) -> "Marginals":
-        """Without `y`, all rows are one class."""
+        """Return the moments of each column in each class. Without `y`, all rows are one class."""
         return marginals(x, weight, y, classes)
 
     def __add__(self, other: Self) -> "Marginals":
@@ -88,7 +88,7 @@ class Moments:
     def of(
         x: Tensor, weight: Tensor | None = None, y: Tensor | None = None, classes: int = 1, pooled: bool = False
     ) -> "Moments":
-        """Without `y`, all rows are one class."""
+        """Return the moments of each class. Without `y`, all rows are one class."""
         return moments(x, weight, y, classes, pooled)
 
     def __add__(self, other: Self) -> "Moments":

@@ -69,7 +69,10 @@ def search(index: Index, queries: Tensor, k: int) -> tuple[Tensor, Tensor]:
 
 
 def _split(x: Tensor, size: int) -> tuple[Tensor, ...]:
-    """Each call of torch counts in the search for one row, so neither this nor `_joined` makes one for one part."""
+    """Return x in parts of at most `size` rows.
+
+    Each call of torch counts in the search for one row, so neither this nor `_joined` makes one for one part.
+    """
     return (x,) if x.shape[0] <= size else x.split(max(1, size))
 
 
@@ -108,7 +111,10 @@ class _Shortlist:
         return distance, position
 
     def _retry(self, queries: Tensor, k: int, length: int) -> tuple[Tensor, Tensor]:
-        """Lists overflow with ties, with copies, of which k suffice, or in groups too far apart for float32."""
+        """Search again for queries whose lists of candidates overflowed.
+
+        Lists overflow with ties, with copies, of which k suffice, or in groups too far apart for float32.
+        """
         if self.expansion.dtype == torch.float64 or queries.shape[0] <= 4:
             return self.nearest(queries, k, 8 * length)
         kept = _first_copies(self.rows, k)

@@ -8,7 +8,7 @@ from ptpattern.kernels.dispatch import has_compiled_form, table_work
 
 
 def log_softmax(scores: Tensor) -> Tensor:
-    """As `scores.log_softmax(1)`, which on a CPU takes five times as long for fewer classes than fill a register."""
+    """Return `scores.log_softmax(1)`, which on a CPU is five times slower for fewer classes than fill a register."""
     if torch.compiler.is_exporting() or not scores.is_cpu or scores.shape[1] >= 16 or scores.shape[0] < 1000:
         return scores.log_softmax(1)
     return scores.T[None].log_softmax(1).mT.contiguous()[0]  # with a third axis, both copies use all threads
@@ -48,7 +48,7 @@ def log_loss_curvature(x: Tensor, weight: Tensor | None, coefficients: Tensor, p
 
 
 def binary_log_loss(x: Tensor, y: Tensor, weight: Tensor | None, coefficients: Tensor) -> tuple[Tensor, Tensor]:
-    """As `log_loss` for two classes, whose one row of coefficients gives the log-odds of the second."""
+    """Return `log_loss` for two classes, whose one row of coefficients gives the log-odds of the second."""
     sign = 1 - 2 * y.to(x.dtype)
     against = linear_scores(x, coefficients).mul_(sign).clamp_(min=-50)  # the log-odds of the wrong class
     return linear_gradient(x, weight, softplus(against, threshold=50)[0], against.sigmoid_().mul_(sign))

@@ -33,7 +33,10 @@ def is_litter(part: str) -> bool:
 
 @lru_cache(4)
 def _opened(path: Path, stamp: tuple[int, int], process: int) -> tuple[zipfile.ZipFile, dict[str, zipfile.ZipInfo]]:
-    """A forked process opens the zip anew, as it would share the position in the file."""
+    """Return an open zip, and its members by name.
+
+    A forked process opens the zip anew, as it would share the position in the file.
+    """
     archive = zipfile.ZipFile(path)
     members = {}
     for member in archive.infolist():
@@ -68,7 +71,10 @@ def members(archive: Path) -> dict[str, zipfile.ZipInfo]:
 
 
 def _on_disk(path: str) -> Path | None:
-    """Cells have composed accents, and the names of files from a Mac may not."""
+    """Return the file that a cell names, or None.
+
+    Cells have composed accents, and the names of files from a Mac may not.
+    """
     return next((each for each in map(Path, (path, unicodedata.normalize("NFD", path))) if each.is_file()), None)
 
 
@@ -109,7 +115,10 @@ def read_bytes(path: str) -> bytes:
 
 @contextmanager
 def naming(path: str) -> Iterator[None]:
-    """Each decoder has its own dozen ways to say that a file is damaged."""
+    """Turn an error in reading a file into a refusal that names it.
+
+    Each decoder has its own dozen ways to say that a file is damaged.
+    """
     try:
         yield
     except (InputError, MemoryError):

@@ -120,7 +120,10 @@ def _samples(sound: Any, path: str) -> np.ndarray:
 
 
 def _one_channel(samples: np.ndarray) -> np.ndarray:
-    """A channel in opposite phase to the loudest is turned over, or the two would cancel."""
+    """Return the mean of the channels.
+
+    A channel in opposite phase to the loudest is turned over, or the two would cancel.
+    """
     products = np.atleast_2d(np.cov(samples.T, bias=True, dtype=np.float32))
     power = products.diagonal()
     is_opposed = products[power.argmax()] < -0.5 * np.sqrt(power * power.max())

@@ -281,7 +281,7 @@ class Evaluation:
 
     @cached_property
     def _rates(self) -> dict[str, tuple[np.ndarray, np.ndarray]]:
-        """For each rate of the decision: the rows that it counts, and the weights of those that it is a share of."""
+        """The rates of the decision, each as the rows that it counts and the weights of those it is a share of."""
         decision = self.decision
         weight = self.rows.weight
         rates = {}
@@ -314,7 +314,10 @@ class Evaluation:
 
     @cached_property
     def calibration(self) -> list[tuple[float, float, float]]:
-        """For each band of the likeliest class's probability: its mean, how often that class was right, its share."""
+        """The reliability table.
+
+        Each band of the likeliest class's probability has its mean, how often that class was right, and its share.
+        """
         peak, likeliest = self.posterior.max(1)
         said = peak.double().exp().numpy()
         weight = self.rows.weight / self.rows.weight.sum()

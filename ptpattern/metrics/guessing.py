@@ -21,7 +21,10 @@ def beats_guessing(winner: Evaluation, models_tried: int) -> bool:
 
 
 def _is_better_than_guessing(evaluation: Evaluation, level: float) -> bool:
-    """A few groups cannot pass the paired test, however large the gain. So one far beyond the interval counts too."""
+    """Say whether the predictions measurably beat the shares of the classes.
+
+    A few groups cannot pass the paired test, however large the gain. So one far beyond the interval counts too.
+    """
     guessing = evaluation.guessing
     gain = guessing.loss - evaluation.loss
     reach = max(evaluation.scorer.sign * end for end in evaluation.headline["interval"]) - evaluation.loss

@@ -78,7 +78,8 @@ class Measure:
         return f"{self.cell(low).removesuffix(' %')} to {self.cell(high)}"
 
     def phrase(self, value: float) -> str:
-        """
+        """Return a value of this measure in words.
+
         >>> [Measure(name).phrase(0.25) for name in ("accuracy", "risk", "auroc")]
         ['25.0 % right', 'a risk of 0.25 a row', 'auroc 0.25']
         """

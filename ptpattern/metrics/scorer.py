@@ -46,7 +46,10 @@ class Scorer:
         return self.function(*known) + (influence - shares @ influence)[block]
 
     def under(self, decision: Decision) -> "Scorer":
-        """At an operating point, the risk gives way to the side of the trade that was left open."""
+        """Return the scorer to use under a decision.
+
+        At an operating point, the risk gives way to the side of the trade that was left open.
+        """
         if self != RISK:
             return self
         point = decision.point
@@ -58,7 +61,10 @@ class Scorer:
 
 
 def scorer_of(metric: Any, classes: int) -> Scorer:
-    """Take a name, a torchmetrics Metric, or a function of the class indexes and the (N, C) probabilities."""
+    """Return the `Scorer` of a user's metric.
+
+    Take a name, a torchmetrics Metric, or a function of the class indexes and the (N, C) probabilities.
+    """
     if isinstance(metric, str) and metric in METRICS:
         return Scorer(metric, sign_of_loss(metric))
     if not callable(metric):

@@ -96,7 +96,10 @@ class KernelLeastSquares(Model, name="kernel"):
         self.breadth_ += 2 * len(self.centers_) + embedding.outputs
 
     def _centers(self, x: Tensor) -> Tensor:
-        """The means are taken before the embedding, as a mean of ramps would give each row's value away."""
+        """Return the kernel's centres, each the mean of some rows that are near one another.
+
+        The means are taken before the embedding, as a mean of ramps would give each row's value away.
+        """
         groups = near_groups(_mapped(self.embedding_(x), self.metric_), min(self.center_rows, len(x)))
         return _mapped(self.embedding_(x[groups].mean(1)), self.metric_)
 

@@ -23,7 +23,7 @@ _FRESH_INDEX = 2000  # queries, beside which building an index costs too little 
 
 
 def _root(squares: Tensor) -> Tensor:
-    """A root has no gradient at 0, so one that needs a gradient takes a way round."""
+    """Return the square roots. A root has no gradient at 0, so one that needs a gradient takes a way round."""
     return torch.where(squares == 0, 0, squares.clamp(min=1e-300).sqrt()) if squares.requires_grad else squares.sqrt()
 
 
@@ -116,7 +116,10 @@ class KNN(Model, name="knn"):
         return self._embedded(self.rows_).double()
 
     def traced_search(self, x: Tensor, k: int) -> tuple[Tensor, Tensor]:
-        """A trace has no loops, so it measures every pair. `export_onnx` puts a search in blocks in its place."""
+        """Return the distances and positions of the k nearest rows, in a way that can be traced.
+
+        A trace has no loops, so it measures every pair. `export_onnx` puts a search in blocks in its place.
+        """
         return self._measured(x[:, None] - self.searched_rows()).topk(k, largest=False)
 
     def _measured(self, difference: Tensor) -> Tensor:
@@ -169,7 +172,7 @@ class KNN(Model, name="knn"):
 
     @classmethod
     def across_orders(cls, models: Sequence[Self], data: Dataset, x: Tensor) -> Iterator[Tensor]:
-        """One search, for the largest k, serves every k and way to vote."""
+        """Yield each model's log-probabilities of x. One search, for the largest k, serves every k and way to vote."""
         for model in models:
             model.check()
         if len({model.metric for model in models}) > 1 or any(model.condense for model in models):
@@ -189,7 +192,10 @@ class KNN(Model, name="knn"):
             yield widest.of_all_classes(widest._vote(distance[:, :k], position[:, :k], floor, x.dtype))
 
     def leave_one_out(self, data: Dataset) -> Tensor | None:
-        """One search for k + 1 neighbours, among which each row finds itself, or else k + 1 earlier copies."""
+        """Return each row's log-probabilities from the other rows, or None if that takes refits.
+
+        One search for k + 1 neighbours, among which each row finds itself, or else k + 1 earlier copies.
+        """
         if self.condense or min(data.sizes) < 2 or self.k >= len(data):
             return None
         rows = self.learn(data).rows_

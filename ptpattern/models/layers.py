@@ -73,7 +73,7 @@ class Dropout:
     _SLACK = 2**16 + 1
 
     def __init__(self, rates: Sequence[float], widths: Sequence[int], networks: int, batch: int, run: Run) -> None:
-        """`rates` and `widths` are those of each layer's input."""
+        """Draw a stock of masks. `rates` and `widths` are those of each layer's input."""
         self.share = run.share
         self.shapes = [(networks, batch, width) for width in widths]
         self.stocks: dict[int, Tensor] = {}

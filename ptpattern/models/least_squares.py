@@ -34,7 +34,10 @@ def _sharpness(mean_squared_error: Tensor, classes: int) -> Tensor:
 
 
 def _offsets(prior: Tensor) -> Tensor:
-    """The scores hold each prior itself, where a log-posterior has its logarithm. With two classes this gives LDA's."""
+    """Return the offset of each class's score.
+
+    The scores hold each prior itself, where a log-posterior has its logarithm. With two classes this gives LDA's.
+    """
     classes = prior.shape[-1]
     impurity = 1 - prior.square().sum(-1, keepdim=True)
     return prior.log() - (classes - 1) * prior / impurity.clamp(min=1e-12)

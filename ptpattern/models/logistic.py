@@ -39,14 +39,20 @@ def _binary_curvature(rows: Rows, coefficients: Tensor, pooled: bool) -> Tensor:
 
 
 def _objective(data: Dataset, penalized: bool) -> LinearFit | SpanFit:
-    """Two classes need one discriminant, their log-odds, whose one block is the whole Hessian."""
+    """Return the log loss to minimise.
+
+    Two classes need one discriminant, their log-odds, whose one block is the whole Hessian.
+    """
     if len(data.classes) == 2:
         return linear_fit(data, _binary_loss, _binary_curvature, 1, penalized)
     return linear_fit(data, _loss, _curvature, len(data.classes), penalized)
 
 
 def _warn_of_flattened_columns(data: Dataset, gain: Tensor) -> None:
-    """Where outliers make nearly all of a column's variance, its optimum is too flat for the solver to find."""
+    """Warn of columns whose outliers hide their other values.
+
+    Where outliers make nearly all of a column's variance, its optimum is too flat for the solver to find.
+    """
     x = next(data.blocks()).x
     ordered = x[:: 1 + len(x) // 128].sort(0).values
     half, most = (ordered[-1 - cut] - ordered[cut] for cut in (len(ordered) // 4, len(ordered) // 20))
@@ -100,7 +106,10 @@ class Logistic(LinearModel, name="logistic"):
 
     @classmethod
     def across_orders(cls, models: Sequence[Self], data: Dataset, x: Tensor) -> Iterator[Tensor]:
-        """Each fit starts from that of the next stronger penalty. With no penalty the start could matter."""
+        """Yield each model's log-probabilities of x.
+
+        Each fit starts from that of the next stronger penalty. With no penalty the start could matter.
+        """
         fitted = [clone(model) for model in models]
         for model in fitted:
             present = model._begin(data)

@@ -100,7 +100,10 @@ class Model(Estimator):
             self._fit_offsets(*scored)
 
     def _has_unequal_classes(self) -> bool:
-        """Offsets move the textbook's boundaries, so they are spent only on what the scores ignore: the priors."""
+        """Say whether the classes differ enough in size to get offsets.
+
+        Offsets move the textbook's boundaries, so they are spent only on what the scores ignore: the priors.
+        """
         counts = self.counts_[self.counts_ > 0]
         return bool(counts.max() >= UNEQUAL * counts.min())
 
@@ -224,7 +227,7 @@ class MomentModel(Model):
         raise NotImplementedError
 
     def statistics_key(self) -> object:
-        """Models with equal keys can share their statistics."""
+        """Return what the statistics depend on. Models with equal keys can share their statistics."""
         return None
 
     def learn(self, data: Dataset) -> Self:

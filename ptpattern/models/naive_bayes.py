@@ -125,7 +125,7 @@ class NaiveBayes(MomentModel, name="naive_bayes"):
         return present @ log_gain - (z * present[:, None]).square().sum(2) / 2
 
     def sensitivities(self) -> list[tuple[nn.Parameter, Tensor]]:
-        """As for `Normals`."""
+        """Return the means, with how many standard deviations a row moves for a unit of each."""
         return [(self.mean_, self.log_gain_.detach().exp())] if self.numbers_ else []
 
     def grid(self, data: Dataset) -> Grid:

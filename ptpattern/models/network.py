@@ -199,7 +199,7 @@ class Network(Model, name="network"):
 
     @property
     def takes_added_columns(self) -> bool:
-        """Only a module that is told its number of inputs does."""
+        """Whether columns may be added to its rows: only if the module is told its number of inputs."""
         if isinstance(self.module, nn.Module) or self.shape:
             return False
         given = {*getattr(self.module, "keywords", ()), *(self.arguments or ())}
@@ -312,7 +312,10 @@ class Network(Model, name="network"):
 
     @fitting()
     def _renew_head(self, given: Model, data: Dataset, epoch: int) -> None:
-        """A head that stores rows gets half of them anew for each epoch. The others cannot vote for themselves."""
+        """Fit the head again for an epoch.
+
+        A head that stores rows gets half of them anew for each epoch. The others cannot vote for themselves.
+        """
         with evaluating(self.module_):
             self._attach_head(given, InnerSplit(data, epoch, slices=2).kept())
 

@@ -113,7 +113,7 @@ class Normals(BaseModule, name="normals"):
         return count + width if self.has("shear_") and len(self.shear_) == count else count * width
 
     def linear(self, x: Tensor) -> Tensor:
-        """As `forward` for a shared covariance, without the quadratic term that all densities have in common."""
+        """Return `forward` for a shared covariance, without the quadratic term that all densities have in common."""
         x = self._standard(x)
         weight, bias = self.cached(_linear_terms, x.dtype, self.log_share_, self.mean_, *self._factors)
         return torch.addmm(bias, x, weight)

@@ -52,7 +52,10 @@ class Rules(Model, name="rules"):
         return None
 
     def _fit_offsets(self, scores: Tensor, y: Tensor, weight: Tensor) -> None:
-        """A rule names its class even if it is mostly wrong, so no offset may outweigh it."""
+        """Fit the classes' offsets, within a bound.
+
+        A rule names its class even if it is mostly wrong, so no offset may outweigh it.
+        """
         super()._fit_offsets(scores, y, weight)
         named = [self.otherwise_, *(label for label, _ in self.rules_)]
         self.offset_[named] = self.offset_[named].maximum(-0.99 * self.sharpness_)

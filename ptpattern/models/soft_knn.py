@@ -102,7 +102,10 @@ class SoftKNN(Model, name="soft_knn"):
         return False  # the stored rows would not follow the features
 
     def stand_in(self) -> Model:
-        """The network learns the space. A second one after it would fit any poor space, and so leave it as it is."""
+        """Return a plain k-NN to train a network through.
+
+        The network learns the space. A second one after it would fit any poor space, and so leave it as it is.
+        """
         return KNN(9)
 
     def grid(self, data: Dataset) -> Grid:

@@ -134,7 +134,7 @@ class BaseModule(PublicNames, nn.Module, BaseEstimator):
                 setattr(self.get_submodule(owner), name, old)
 
     def state_dict(self, *args: Any, **kwargs: Any) -> Any:
-        """As for any module, with one more entry, from which an unfitted part makes room for the others."""
+        """Return the usual state, with one more entry, from which an unfitted part makes room for the others."""
         state = super().state_dict(*args, **kwargs)
         state_dicts.add_structure(self, state, kwargs.get("prefix", ""))
         return state

@@ -40,7 +40,10 @@ def imported_classes(*bases: type) -> dict[str, type]:
 
 
 def find_class(name: str, known: Mapping[str, type]) -> Any:
-    """A class of a script goes by __main__ when that is run, and by the script's name when it is imported."""
+    """Return the known class of a saved name, or None.
+
+    A class of a script goes by __main__ when that is run, and by the script's name when it is imported.
+    """
     home, _, own = name.rpartition(".")
     if name in known or home != "__main__":
         return known.get(name) or known.get(f"__main__.{own}" if home == _script_name() else name)

@@ -51,7 +51,10 @@ def with_plain_weights(layer: nn.Module) -> nn.Module:
 
 
 def _unparametrized(layer: Any) -> nn.Module:
-    """`remove_parametrizations` would change the class that a copy shares with the layer, and so break that."""
+    """Return a copy of a layer with plain weights in place of its parametrizations.
+
+    `remove_parametrizations` would change the class that a copy shares with the layer, and so break that.
+    """
     kind: Any = parametrize.type_before_parametrizations(layer)
     plain = kind.__new__(kind)
     vars(plain).update(

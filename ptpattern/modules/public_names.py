@@ -25,7 +25,7 @@ def _public(kind: type, names: Iterable[str]) -> list[str]:
 
 class _ListsPublicNames(ABCMeta):
     def __dir__(cls) -> list[str]:
-        """torch documents its own methods, at great length."""
+        """Return the public names, without torch's. torch documents its own methods, at great length."""
         of_torch = {name for name in vars(nn.Module) if getattr(cls, name, None) is getattr(nn.Module, name)}
         return _public(cls, set(super().__dir__()) - of_torch)
 
@@ -34,7 +34,10 @@ class PublicNames(BaseEstimator, metaclass=_ListsPublicNames):
     @classmethod
     @cache
     def _get_param_names(cls) -> list[str]:
-        """scikit-learn would read the signature anew for each clone of a search."""
+        """Return the names of the options, from a cache.
+
+        scikit-learn would read the signature anew for each clone of a search.
+        """
         return super()._get_param_names()
 
     def __dir__(self) -> list[str]:

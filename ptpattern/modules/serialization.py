@@ -97,7 +97,10 @@ def _set_parts(module: nn.Module, parts: dict[str, Any], are_registered: bool) -
 
 
 def remember_construction(module: nn.Module, factory: Any, arguments: Mapping[str, Any]) -> None:
-    """A module that holds what a file cannot, such as a lambda, is saved as its class's arguments and its state."""
+    """Record the arguments that a module was made with.
+
+    A module that holds what a file cannot, such as a lambda, is saved as its class's arguments and its state.
+    """
     bound = factory.keywords if isinstance(factory, partial) and not factory.args else None
     if (factory if bound is None else factory.func) is type(module):
         made = {name: _form(part) for name, part in _parts(module).items()}
@@ -204,7 +207,7 @@ class StateEncoder:
         raise InputError(f"cannot save {path}, a {type(value).__name__}. {remedy}.")
 
     def _option(self, value: Any, path: str) -> Any:
-        """An option may be a class or a function, which goes by its name."""
+        """Return the description of an option. An option may be a class or a function, which goes by its name."""
         if type(value) is dict and all(isinstance(key, str) and not key.startswith("$") for key in value):
             return {key: self._option(item, f"{path}.{key}") for key, item in value.items()}
         if isinstance(value, partial):

@@ -48,7 +48,10 @@ def tested(classifier: Classifier, held_out: OutOfFold, scorer: Scorer) -> Evalu
 
 @dataclass(frozen=True)
 class Checkup:
-    """`.metrics` beside the `.promised` ones in `.table`, and the `.drift` of the columns and the `.class_shares`."""
+    """The result of `evaluate`.
+
+    `.metrics` beside the `.promised` ones in `.table`, and the `.drift` of the columns and the `.class_shares`.
+    """
 
     classifier: Classifier
     x: Inputs  # all rows, encoded
@@ -88,7 +91,7 @@ class Checkup:
 
     @property
     def metrics(self) -> dict[str, Any] | None:
-        """As those of `cross_validate`; None without labels."""
+        """The metrics of the later rows, as those of `cross_validate`; None without labels."""
         return self.evaluation.metrics if self.evaluation else None
 
     @cached_property
@@ -216,7 +219,10 @@ class Checkup:
 
     @cached_property
     def class_shares(self) -> pd.DataFrame | None:
-        """Of the labels. Without them, of the predictions beside those for the held-out rows, if the model has any."""
+        """The shares of the classes among the later labels, beside those of training.
+
+        Without labels, they are of the predictions, beside those for the held-out rows if the model has any.
+        """
         classifier = self.classifier
         held_out = self.classifier.held_out_
         names = classifier.labels_.names

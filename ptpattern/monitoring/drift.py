@@ -69,7 +69,10 @@ def _with_risen_categories(training: Distributions, x: np.ndarray) -> Distributi
 
 
 def _with_expected_novelty(schema: Schema, training: Distributions, counts: np.ndarray, rows: int) -> np.ndarray:
-    """No training row has an unseen category, yet some later rows will. As many as expected count as rare ones."""
+    """Return the counts, allowing for the new categories that are to be expected.
+
+    No training row has an unseen category, yet some later rows will. As many as expected count as rare ones.
+    """
     before = training.counts_.numpy()
     counts = counts.astype(float)
     for field in (field for field in schema.fields if field.symbols):

@@ -64,13 +64,19 @@ class UsualRows:
         return design.of_classes_ if design else 1.0
 
     def group_effect_on(self, held_out: OutOfFold, decided: np.ndarray) -> float:
-        """The decisions for the rows of a group may be more alike than their labels are."""
+        """Return the design effect of the groups on the shares of the decisions.
+
+        The decisions for the rows of a group may be more alike than their labels are.
+        """
         effect = design_effect(classes_as_events(decided, len(self.counts)), held_out.unit.numpy()).max()
         repeats = len(held_out) / held_out.rows
         return max(self.group_effect, float(effect) / repeats)
 
     def _as_drawn(self) -> Shares:
-        """The classes' weights are their numbers of rows, unless training had weights."""
+        """Return the shares of the classes among the training rows, without weights.
+
+        The classes' weights are their numbers of rows, unless training had weights.
+        """
         design = self.summary and self.summary.design
         if design and design.class_rows_:
             rows = np.pad(design.class_rows_, (0, len(self.counts) - len(design.class_rows_)))

@@ -32,7 +32,7 @@ class FoldResults:
     pipelines: list[Pipeline] = field(default_factory=list)  # none after a shortcut
 
     def add(self, fold: int, log_proba: Tensor, counts: Tensor, training_rows: int) -> None:
-        """Take a fold's answers. The first fold's end with those for some training rows."""
+        """Record a fold's predictions. The first fold's end with those for some training rows."""
         log_proba = log_proba.cpu()
         if training_rows and not fold:
             self.on_training_rows = log_proba[-training_rows:]
@@ -103,7 +103,7 @@ class CrossValidation:
             yield replace(rows, x=x).inputs
 
     def _shares_work(self, recipe: PipelineRecipe) -> bool:
-        """Shortcuts take a fold's rows to score at once."""
+        """Say whether a recipe can use its model's shortcut, which takes a fold's rows to score at once."""
         return recipe.model.shares_work() and not recipe.finetuning and has_room(self.splits.rows.x, self.run.device)
 
     def _together(self, recipes: Sequence[PipelineRecipe]) -> Iterator[tuple[int, int, Tensor, Tensor]]:

@@ -34,7 +34,9 @@ from ptpattern.summary.training_summary import TrainingSample
 
 @dataclass(frozen=True)
 class EncodedTable:
-    """Roles and codes do not depend on labels, and steps learn only the categories that their own rows have.
+    """A training table as numbers, with its schema and labels, encoded once for all folds.
+
+    Roles and codes do not depend on labels, and steps learn only the categories that their own rows have.
 
     So a fold that is cut from the encoded rows is fitted as if it had been encoded alone.
     """
@@ -160,6 +162,9 @@ def _digest(tensors: Iterable[Tensor]) -> str:
 
 
 def _row_numbers(X: Any) -> np.ndarray | None:
-    """An index that has a name or holds text was a column, such as one of account numbers."""
+    """Return the index of X if it only numbers the rows, or else None.
+
+    An index that has a name or holds text was a column, such as one of account numbers.
+    """
     is_numbered = isinstance(X, pd.DataFrame) and X.index.dtype.kind in "iu" and X.index.name is None
     return X.index.to_numpy() if is_numbered else None

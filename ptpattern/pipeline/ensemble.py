@@ -21,7 +21,9 @@ _FOLDS_FOR_WEIGHTS = 5
 
 
 class Ensemble(Model, name="ensemble"):
-    """P(c | x) is a weighted geometric mean of some members, each the mean of its models from several folds.
+    """A blend of several models.
+
+    P(c | x) is a weighted geometric mean of some members, each the mean of its models from several folds.
 
     Args:
         members: models, or pairs of a model and its steps. By default lda, additive, kernel and mlp.
@@ -53,7 +55,10 @@ class Ensemble(Model, name="ensemble"):
         return [(steps, model) for model, steps in pairs]
 
     def learn(self, data: Dataset, validated: Sequence[Fits] | None = None) -> Self:
-        """`validated` has, for each member, any models that a validation has fitted to the same folds already."""
+        """Fit the members and their weights.
+
+        `validated` has, for each member, any models that a validation has fitted to the same folds already.
+        """
         data = self._begin(data)
         members = self._members()
         averages_folds = self.folds > 1 and not data.is_timed  # with times, no fold has seen the latest rows

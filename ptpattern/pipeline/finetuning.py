@@ -28,7 +28,7 @@ _CHECKED = 4096  # training rows on which the tuned model must not be measurably
 
 @dataclass(frozen=True)
 class Finetuning:
-    """How to fine-tune.
+    """The options of fine-tuning, which trains the steps and the model together by gradient.
 
     Args:
         loss: the log loss, or the expected cost of the decisions.

@@ -48,7 +48,7 @@ class Splits:
 
     @cached_property
     def order(self) -> Tensor:
-        """Arranges the tests' rows, end to end, by repeat and then by position."""
+        """The permutation that arranges the tests' rows, end to end, by repeat and then by position."""
         positions, order = torch.cat(list(self.tests)).sort(stable=True)
         repeat = torch.arange(len(order), device="cpu") - torch.searchsorted(positions, positions)
         return order[repeat.argsort(stable=True)]

@@ -33,7 +33,10 @@ def _width(columns: Columns) -> int:
 
 
 def needs_imputed_categories(model: Estimator) -> bool:
-    """To a curved density, a category's columns that are all zeros would lie infinitely far from every class."""
+    """Say whether a model needs missing categories filled in.
+
+    To a curved density, a category's columns that are all zeros would lie infinitely far from every class.
+    """
     return getattr(model, "generative", False) and not getattr(model, "linear", False) and model.preparation != "raw"
 
 

@@ -54,7 +54,10 @@ def draft_folder(parent: Path) -> Iterator[Path]:
 
 
 def _is_abandoned(draft: Path) -> bool:
-    """A run takes the lock before it makes the folder of files, and holds it for as long as it lives."""
+    """Say whether a draft's run has ended.
+
+    A run takes the lock before it makes the folder of files, and holds it for as long as it lives.
+    """
     with suppress(OSError, NotImplementedError):
         if (draft / "files").exists():
             with FileLock(draft / "lock", timeout=0):

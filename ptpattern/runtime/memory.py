@@ -20,7 +20,10 @@ def free_host_bytes() -> int:
 
 
 def _in_cgroups() -> Iterator[int]:
-    """A limit may be on any group above the process's own, and a container sees its group as the root."""
+    """Yield the bytes that are left under each control group's limit.
+
+    A limit may be on any group above the process's own, and a container sees its group as the root.
+    """
     if not _MEMBERSHIP.exists():
         return
     for line in _MEMBERSHIP.read_text().splitlines():
@@ -49,7 +52,7 @@ def _in_slurm_job() -> Iterator[int]:
 
 
 def _in_resource_limits() -> Iterator[int]:
-    """Those of `ulimit -v` and `ulimit -d`."""
+    """Yield the bytes that are left under `ulimit -v` and `ulimit -d`."""
     if psutil.LINUX:
         process = psutil.Process()
         used = process.memory_info()

@@ -66,7 +66,10 @@ def keeping_signal_errors() -> Iterator[None]:
 
 
 def _after_a_fork() -> None:
-    """The child has none of its parent's threads. OpenMP would wait for them for ever, and so would the lock."""
+    """Reset the threads and the lock in a forked child.
+
+    The child has none of its parent's threads. OpenMP would wait for them for ever, and so would the lock.
+    """
     torch.set_num_threads(1)
     ONE_AT_A_TIME._at_fork_reinit()  # type: ignore[attr-defined]
 

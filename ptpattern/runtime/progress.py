@@ -49,7 +49,7 @@ def _terminal_bar(title: str, total: float) -> Iterator[Show]:
 
 @contextmanager
 def _notebook_bar(title: str, total: float) -> Iterator[Show]:
-    """rich's bar would need ipywidgets there."""
+    """Show a progress bar in a notebook. rich's bar would need ipywidgets there."""
     from IPython.display import DisplayHandle
 
     handle = DisplayHandle()

@@ -12,7 +12,7 @@ def counted(number: float, noun: str, plural: str | None = None) -> str:
 
 
 def percent(share: float) -> str:
-    """One decimal, or as many as it takes not to round a few errors away."""
+    """Return a share as a percentage, with one decimal, or more so as not to round a few errors away."""
     return f"{100 * share:.{1 if share < 0.9995 or share == 1 else 3}f} %"
 
 

@@ -42,7 +42,10 @@ def _mean_before(steps: Sequence[Any], model: Any) -> Tensor | None:
 
 
 def sort_classes(content: dict[str, Any]) -> None:
-    """The first release sorted numerals by value, '2' before '10', and scikit-learn's scorers assume `np.unique`."""
+    """Put the classes of a model file in the order of `np.unique`.
+
+    The first release sorted numerals by value, '2' before '10', and scikit-learn's scorers assume `np.unique`.
+    """
     classes = Labels.from_json(content["labels"]).classes
     order = np.argsort(classes, kind="stable")
     if (order == np.arange(len(order))).all():

@@ -11,7 +11,10 @@ Description = dict[str, Any]
 
 
 def _with_stable_names(value: Any) -> Any:
-    """Format 1 named built-in parts by their classes. A user's own has a dot in its name, and keeps that."""
+    """Return a description in which the built-in parts have their stable names.
+
+    Format 1 named built-in parts by their classes. A user's own has a dot in its name, and keeps that.
+    """
     if isinstance(value, list):
         return [_with_stable_names(item) for item in value]
     if not isinstance(value, dict):
@@ -30,7 +33,10 @@ def _with_stable_names(value: Any) -> Any:
 
 
 def _by_name(column: Any, order: list[str]) -> Any:
-    """Format 1 counted a column's position in the training file, and format 2 counts it in X."""
+    """Return a column's name in place of its position.
+
+    Format 1 counted a column's position in the training file, and format 2 counts it in X.
+    """
     text = str(column)
     is_position = text not in order and text.removeprefix("-").isdecimal() and -len(order) <= int(text) < len(order)
     return order[int(text)] if is_position else column
@@ -55,7 +61,10 @@ def _to_format_2(old: Description) -> Description:
 
 
 def _to_format_4(old: Description) -> Description:
-    """Under the risk, a promise's `interval` was the accuracy's. With priors, only some of its figures were in them."""
+    """Return a description with its validation metrics as format 4 holds them.
+
+    Under the risk, a promise's `interval` was the accuracy's. With priors, only some of its figures were in them.
+    """
     promised = old.get("promised")
     if not promised:
         return old

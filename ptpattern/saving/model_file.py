@@ -50,7 +50,10 @@ def serialize(content: Mapping[str, Any]) -> bytes:
 
 
 def _in_order(file: bytes) -> bytes:
-    """safetensors writes the metadata's keys in a random order, which would give one model two checksums."""
+    """Return a file with the keys of its header sorted.
+
+    safetensors writes the metadata's keys in a random order, which would give one model two checksums.
+    """
     end = 8 + int.from_bytes(file[:8], "little")
     header = json.dumps(json.loads(file[8:end]), sort_keys=True, separators=(",", ":"), ensure_ascii=False)
     padded = header.encode().ljust(end - 8)

@@ -75,7 +75,10 @@ class ArraySchema(Schema):
         return math.prod(self.shape)
 
     def _encode_plain(self, X: Any, warn: bool) -> Tensor:
-        """Rows are taken column by column only if there is something to convert, or to warn of."""
+        """Return the rows as numbers.
+
+        Rows are taken column by column only if there is something to convert, or to warn of.
+        """
         rows = as_rows(X)
         is_ready = isinstance(rows, Tensor) and rows.shape[1] == self.width
         if is_ready and (not warn or self._are_usual(rows)):

@@ -81,7 +81,10 @@ class Labels:
         return tuple(map(_text, self.classes))
 
     def warn_of_slips(self) -> None:
-        """A file's reader tidies or refuses these. Single letters may be an alphabet in both cases."""
+        """Warn of empty labels, and of labels that differ only in their spelling.
+
+        A file's reader tidies or refuses these. Single letters may be an alphabet in both cases.
+        """
         first: dict[str, str] = {}
         for name in self.names:
             if not name.strip():

@@ -131,12 +131,15 @@ def _has_words(distinct: Values, least: float) -> bool:
 
 
 def _is_word(text: str) -> bool:
-    """Many scripts write their vowels as marks, which are no letters."""
+    """Say whether a text is one word. Many scripts write their vowels as marks, which are no letters."""
     return all(unicodedata.category(sign)[0] in "LM" for sign in text.rstrip(".,!?\N{DEVANAGARI DANDA}") or text)
 
 
 def _is_prose(distinct: Values) -> bool:
-    """Names and addresses have few words, in capitals. Some scripts have no spaces, and codes have no small words."""
+    """Say whether a column's texts are prose.
+
+    Names and addresses have few words, in capitals. Some scripts have no spaces, and codes have no small words.
+    """
     texts = distinct[:_LOOKED_AT].to_pylist()
     words = [word for text in texts for word in text.split()]
     small = sum(_is_word(word) and not word[0].isupper() for word in words)

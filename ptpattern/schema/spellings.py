@@ -47,7 +47,10 @@ def _by_key(counts: Counter[str], matching: Matching) -> list[Counter[str]]:
 
 
 def _case_has_meaning(groups: list[Counter[str]]) -> bool:
-    """It has in a column of codes, such as a and A, mW and MW, or AaBb and aaBB, of which both cases are common."""
+    """Say whether upper and lower case tell a column's categories apart.
+
+    It has in a column of codes, such as a and A, mW and MW, or AaBb and aaBB, of which both cases are common.
+    """
     common = [[text for text, n in each.items() if n >= max(2, _COMMON * max(each.values()))] for each in groups]
     rivals = [spellings for spellings in common if len(spellings) > 1]
     if not rivals:

@@ -68,7 +68,10 @@ class Lineup:
             self.steps |= {} if given.features is None else {name: given.features}
 
     def may_be_saved(self, classifier: Classifier) -> bool:
-        """A model that holds training rows wins, or joins the blend, only if the user has named it."""
+        """Say whether a classifier may become the saved model, or a part of it.
+
+        A model that holds training rows wins, or joins the blend, only if the user has named it.
+        """
         return bool(self.models) or not classifier.chosen_model().holds_rows
 
     def candidates(self, template: Classifier, encoded: EncodedTable) -> tuple[list[Candidate], float]:

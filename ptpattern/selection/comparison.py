@@ -33,7 +33,10 @@ _FINETUNED = 2
 
 @dataclass(repr=False)
 class Comparison:
-    """`.table` ranks the models, `.best` is the winner fitted to all rows, and `.metrics` are its figures."""
+    """The result of `compare`.
+
+    `.table` ranks the models, `.best` is the winner fitted to all rows, and `.metrics` are its figures.
+    """
 
     table: pd.DataFrame
     best: Classifier
@@ -88,7 +91,10 @@ class Comparison:
 
 
 def compare_on(template: Classifier, validator: Validator, lineup: Lineup, budget: float | None) -> Comparison:
-    """A `template` whose calibration is None leaves it to the held-out rows whether the winner gets one."""
+    """Return the comparison of some candidates on a validator's folds.
+
+    A `template` whose calibration is None leaves it to the held-out rows whether the winner gets one.
+    """
     check_option("budget", budget, NonNegative | None)
     if template.finetuning and lineup.wants_ensemble:
         raise InputError("the ensemble's members are not fine-tuned. Leave out finetuning, or the ensemble.")

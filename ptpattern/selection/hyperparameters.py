@@ -43,7 +43,10 @@ class Selection:
 
     @cached_property
     def metrics(self) -> dict[str, Any]:
-        """The winner's, with `beats_guessing`, and after a choice `selected_from` and the `corrected_` figures."""
+        """The winner's metrics, with `beats_guessing`.
+
+        After a choice, they also have `selected_from` and the `corrected_` figures.
+        """
         return expectation(self.winner.evaluation, [trial.score for trial in self.trials], self.validator.run.seed)
 
 

@@ -50,7 +50,10 @@ class Entry:
 
 
 def leaderboard(entries: Sequence[Entry]) -> pd.DataFrame:
-    """Take the entries in the order of their ranks. References and those with no result go to the end."""
+    """Return the table of some entries, given in the order of their ranks.
+
+    References and those with no result go to the end.
+    """
     entries = sorted(entries, key=lambda entry: (bool(entry.reason), entry.is_reference))
     rows = []
     best = entries[0].losses

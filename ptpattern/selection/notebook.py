@@ -14,7 +14,7 @@ _LONGEST_OPTIONS = 70
 
 
 def as_html(leaderboard: pd.DataFrame, metrics: Mapping[str, Any], measure: Measure) -> str:
-    """Take a comparison's table, and its winner's metrics."""
+    """Return the HTML that a notebook shows for a comparison's table and its winner's metrics."""
     has_result = leaderboard["error"] == ""
     failures = leaderboard[~has_result]
     notes = [

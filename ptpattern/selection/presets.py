@@ -40,7 +40,7 @@ _FEW_VALUES = 20
 
 @dataclass(frozen=True)
 class Shape:
-    """What the cost of a table goes by."""
+    """The sizes of a table, from which the cost of a fit is estimated."""
 
     rows: int
     columns: int  # as a model sees them, once categories and texts are numbers

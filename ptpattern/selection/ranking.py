@@ -21,7 +21,7 @@ from ptpattern.metrics.statistics import LEVEL, paired_p_value
 
 @dataclass(frozen=True)
 class Score:
-    """What the rule sees of a trial. The arrays hold a weighted sum for each independent unit."""
+    """What the ranking sees of a trial. The arrays hold a weighted sum for each independent unit."""
 
     model: str
     simplicity: Sequence[Any]  # sorts the trials of one model
@@ -137,7 +137,7 @@ def _p_values(differences: np.ndarray, drawn: np.ndarray) -> np.ndarray:
 
 
 def _not_measurably_worse(losses: np.ndarray, totals: np.ndarray, drawn: np.ndarray) -> np.ndarray:
-    """Test each score against its sample's least."""
+    """Return, for each bootstrap sample, which scores are not measurably worse than its best."""
     leaders = totals.argmin(1)
     is_equal = np.empty(totals.shape, bool)
     for leader in np.unique(leaders):

@@ -21,7 +21,10 @@ from ptpattern.validation.validator import Validator
 
 
 class Reference(Model):
-    """A `Pipeline` gets the columns as they are, by name. Any other gets numbers with none missing, not scaled."""
+    """A scikit-learn estimator as a model, to compare the others with.
+
+    A `Pipeline` gets the columns as they are, by name. Any other gets numbers with none missing, not scaled.
+    """
 
     estimator: Any = None
 
@@ -71,7 +74,10 @@ class Reference(Model):
 
 
 def reference_entry(name: str, estimator: Any, template: Classifier, validator: Validator) -> Entry:
-    """Its time is that of a fold, with its predictions."""
+    """Validate a scikit-learn estimator, and return its row of the leaderboard.
+
+    Its time is that of a fold, with its predictions.
+    """
     options = {"model": Reference(estimator), "features": encoders_among(template.features), "finetuning": False}
     classifier = clone(template).set_params(**options, monotone=None)
     start = time.perf_counter()

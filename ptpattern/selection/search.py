@@ -98,7 +98,10 @@ class Trial:
 
 @dataclass
 class Search:
-    """A comparison goes on after a candidate has failed, and keeps its trials when the time is up or Ctrl-C comes."""
+    """Validates the points of each candidate's grid, and keeps them as trials.
+
+    A comparison goes on after a candidate has failed, and keeps its trials when the time is up or Ctrl-C comes.
+    """
 
     validator: Validator
     scores_training: bool = False

@@ -55,7 +55,10 @@ class Distributions(BaseModule, name="distributions"):
 
 
 def _quantile_cuts(x: np.ndarray) -> np.ndarray:
-    """Each cut is a little off its value, so that the value counts alike in float32. A repeated one is NaN."""
+    """Return the cuts of each column at its quantiles.
+
+    Each cut is a little off its value, so that the value counts alike in float32. A repeated one is NaN.
+    """
     filled = (~np.isnan(x)).sum(0)
     values = np.take_along_axis(np.sort(x, 0), (_QUANTILES[:, None] * (filled - 1)).astype(int), 0).T
     width = values[:, -1:] - values[:, :1]

@@ -100,7 +100,10 @@ class Familiarity(BaseModule, name="familiarity"):
 
 
 def _origin_and_unit(x: np.ndarray) -> tuple[Tensor, Tensor]:
-    """A column that is nearly always 0 has a tiny deviation, so the unit is at least a third of its range."""
+    """Return the centre and the scale of each column.
+
+    A column that is nearly always 0 has a tiny deviation, so the unit is at least a third of its range.
+    """
     if not x.size:
         return torch.zeros(0, dtype=torch.float64, device="cpu"), torch.zeros(0, dtype=torch.float64, device="cpu")
     x = x.copy()

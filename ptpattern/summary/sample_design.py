@@ -19,7 +19,7 @@ class Strata(BaseModule, name="strata"):
     """Each class's weight, and the share of that which is in each of some events."""
 
     def fit(self, events: Iterable[np.ndarray], y: np.ndarray, weight: np.ndarray, classes: int) -> Self:
-        """Each event is an (N, D) mask."""
+        """Learn each class's weight and its share in each event, which is an (N, D) mask."""
         of_class = (y == np.arange(classes)[:, None]) * weight
         totals = of_class.sum(1)
         of_class /= totals.clip(min=1e-300)[:, None]
@@ -71,7 +71,7 @@ def classes_as_events(y: np.ndarray, classes: int) -> list[np.ndarray]:
 
 
 class SampleDesign(BaseModule, name="sample_design"):
-    """What later rows may look like, if nothing has changed.
+    """How the training rows were sampled, and so what later rows may look like if nothing has changed.
 
     - `class_rows_` has the classes' numbers of rows, if the rows have weights.
     - `as_drawn_` has the columns' distributions in each class, if there is room. `weighted_` has them in the rows'
@@ -81,7 +81,7 @@ class SampleDesign(BaseModule, name="sample_design"):
     """
 
     def fit(self, rows: Rows, total: int, distributions: Distributions, dates: list[int]) -> Self:
-        """Take a sample of `total` rows."""
+        """Learn the design from `rows`, which are a sample of `total` rows."""
         x = rows.x.numpy()
         y = rows.y.numpy()
         weight = rows.weights.numpy()

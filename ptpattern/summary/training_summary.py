@@ -66,7 +66,10 @@ class TrainingSample:
 
     @classmethod
     def of(cls, parts: Sequence[Rows], schema: Schema, for_network: bool) -> Self | None:
-        """Draw from the first part, which of a stream is a sample itself."""
+        """Return a sample of the first part, which of a stream is a sample itself.
+
+        A network's large arrays give None.
+        """
         part = parts[0]
         if for_network and schema.columns.is_large_array:
             return None

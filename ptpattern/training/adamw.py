@@ -5,7 +5,10 @@ import torch
 
 class AdamW(torch.optim.AdamW):
     def quick_step(self) -> None:
-        """As `step`, with no hooks. Once that has made the state, this calls torch's kernel, which takes one dtype."""
+        """Take a step with no hooks.
+
+        Once `step` has made the state, this calls torch's kernel, which takes one dtype.
+        """
         every = [parameter for group in self.param_groups for parameter in group["params"]]
         if len(self.state) < len(every) or any(p.grad is None or p.dtype != torch.float32 for p in every):
             self.step()

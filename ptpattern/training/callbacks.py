@@ -39,7 +39,10 @@ class FitCallbacks:
         return [(type(each).__name__, vars(each)) for each in stateful if not isinstance(each, Checkpoint)]
 
     def _afresh(self, callback: Any) -> Callback:
-        """What a callback has learnt in one training, such as a best score, must not count in the next."""
+        """Return a callback in the state in which it was first seen.
+
+        What a callback has learnt in one training, such as a best score, must not count in the next.
+        """
         if not isinstance(callback, Callback):
             raise InputError(f"{option('callbacks')} has a {type(callback).__name__}. Give those of lightning.pytorch.")
         state = callback.state_dict()
@@ -89,7 +92,7 @@ class FitCallbacks:
         return figures
 
     def log(self, figures: dict[str, float], epoch: int) -> None:
-        """In the user's own logger, a fold's figures go under its name."""
+        """Send an epoch's figures to the logger. In the user's own logger, a fold's figures go under its name."""
         if self.logger:
             is_shared = self.logger is self.tools.logger and self.run.fold is not None
             prefix = f"{self.name}/" if is_shared else ""

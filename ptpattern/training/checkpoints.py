@@ -35,7 +35,7 @@ class Checkpoints(TorchCheckpointIO):
     """
 
     def __init__(self, task: TrainingTask, folder: Path, callbacks: object) -> None:
-        """`callbacks` describes those that have a say in the result."""
+        """Keep a task's checkpoint in `folder`. `callbacks` describes those that have a say in the result."""
         super().__init__()
         self.task = task
         self.path = folder / CHECKPOINT_NAME.format(_name_of(task, callbacks))

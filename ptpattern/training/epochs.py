@@ -72,7 +72,9 @@ class Trained(nn.Module):
 
 
 class EpochTraining(TrainingTask):
-    """Has the methods that a Lightning module needs, and remembers the weights that were best on held-out rows.
+    """The task that trains a user's network, epoch by epoch.
+
+    Has the methods that a Lightning module needs, and remembers the weights that were best on held-out rows.
 
     `model` is the `Network`, of which it keeps the options and some methods.
     """
@@ -100,7 +102,10 @@ class EpochTraining(TrainingTask):
 
     @contextmanager
     def undoing(self) -> Iterator[None]:
-        """A module is made anew, as hooks may have changed more than its state."""
+        """Go back to the start after some training.
+
+        A module is made anew, as hooks may have changed more than its state.
+        """
         yield
         self.start_anew()
 
@@ -171,7 +176,10 @@ class EpochTraining(TrainingTask):
                 raise InputError(f"network: {cause}. Move that work into forward.")
 
     def _changes_queries(self, hook: str, trainer: Any) -> bool:
-        """A hook may pack a batch in its own way, so long as the rows are still in it."""
+        """Say whether a hook changes the inputs of a batch that is to be scored.
+
+        A hook may pack a batch in its own way, so long as the rows are still in it.
+        """
         rows = self._some_rows()
         device = [self.run.device] if hook == "transfer_batch_to_device" else []
         trainer.validating = True
@@ -241,7 +249,7 @@ class EpochTraining(TrainingTask):
         return self._loss(self.logits(batch[0]), *batch[1:])
 
     def validation_step(self, batch: Any, batch_idx: int) -> None:
-        """Callbacks expect Lightning's validation loop, at whose end comes `validate`."""
+        """Do nothing. Callbacks expect Lightning's validation loop, at whose end comes `validate`."""
 
     def held_out_logits(self) -> Tensor:
         def of_block(x: Tensor) -> Tensor:

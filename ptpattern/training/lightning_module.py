@@ -25,7 +25,7 @@ class TrainingModule(LightningModule):
         self.method = task.optimizer()
 
     def cpu(self) -> Self:
-        """Lightning ends a fit with this, but the model is to stay where it was trained."""
+        """Stay on the device. Lightning ends a fit with this, but the model is to stay where it was trained."""
         return self
 
     def configure_optimizers(self) -> Optimizer | None:
@@ -42,7 +42,10 @@ class TrainingModule(LightningModule):
         return self.task.step(batch, optimizer, backward).detach()
 
     def validation_step(self, batch: Any, batch_idx: int) -> None:
-        """Callbacks expect Lightning's validation loop. Without any it is skipped, as it takes longer than a round."""
+        """Do nothing.
+
+        Callbacks expect Lightning's validation loop. Without any it is skipped, as it takes longer than a round.
+        """
 
 
 @contextmanager

@@ -24,7 +24,7 @@ class Schedule:
 
     @property
     def round_steps(self) -> int:
-        """Steps between two validations."""
+        """The number of steps between two validations."""
         return min(math.ceil(self.steps / 20), 500)
 
     @property
@@ -38,7 +38,10 @@ class Schedule:
 
 
 class MinibatchTraining(TrainingTask):
-    """A subclass gives `groups` and `losses`. Network t draws its batches from `splits[t]`, seeded by `seeds[t]`."""
+    """The base of tasks that train some networks on minibatches.
+
+    A subclass gives `groups` and `losses`. Network t draws its batches from `splits[t]`, seeded by `seeds[t]`.
+    """
 
     minibatch = True
 

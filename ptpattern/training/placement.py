@@ -29,7 +29,7 @@ def placement(task: TrainingTask, is_mixed: bool) -> dict[str, Any]:
 
 
 class _AsItIs(Accelerator):
-    """Takes a list of devices that are ready for use."""
+    """An accelerator for a list of devices that are ready for use."""
 
     def get_device_stats(self, device: Any) -> dict[str, Any]:
         is_cuda = torch.device(device).type == "cuda"
@@ -63,7 +63,7 @@ class _AsItIs(Accelerator):
 
 
 class _Joined(LightningEnvironment):
-    """The process group that the program has set up."""
+    """The environment of a process group that the program has set up."""
 
     @property
     def creates_processes_externally(self) -> bool:

@@ -86,7 +86,10 @@ class SignedQuasiNewton(QuasiNewton):
 
 
 class _Search:
-    """Points and gradients are flat here. The host waits for the device once for each evaluation."""
+    """The state of one minimisation.
+
+    Points and gradients are flat here. The host waits for the device once for each evaluation.
+    """
 
     def __init__(self, objective: Objective, point: Tensor) -> None:
         value, gradient = objective.evaluate(point)

@@ -15,7 +15,10 @@ from ptpattern.training.task import History, TrainingTask
 
 
 class Rounds(Callback):
-    """After each round it validates, keeps the figures, shows them to the other callbacks, and says when to stop."""
+    """The callback that ends each round.
+
+    After each round it validates, keeps the figures, shows them to the other callbacks, and says when to stop.
+    """
 
     def __init__(self, task: TrainingTask, watch: FitCallbacks | None) -> None:
         self.task = task
@@ -99,7 +102,7 @@ class Rounds(Callback):
 
 
 class FirstRound(Rounds):
-    """Stops after one round, and keeps the user's callbacks from saving it over a later one."""
+    """A callback that stops after one round, and keeps the user's callbacks from saving it over a later one."""
 
     def on_fit_start(self, trainer: Any, pl_module: LightningModule) -> None:
         super().on_fit_start(trainer, pl_module)

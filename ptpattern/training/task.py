@@ -61,7 +61,7 @@ class TrainingTask(nn.Module):
         """Undo `progress`."""
 
     def on_fit_start(self) -> None:
-        """Lightning has set its module up."""
+        """React to the start of a fit, once Lightning has set its module up."""
 
     def check_start(self, trainer: Any) -> None:
         """Refuse what shows only once Lightning's Trainer is set up, such as an option that has no effect."""

@@ -99,7 +99,7 @@ def _train(rounds: Rounds, show: Show, checkpoints: Checkpoints | None = None, r
 
 @dataclass
 class _Batches:
-    """Makes them anew each time it is iterated."""
+    """Batches that are made anew each time they are iterated."""
 
     make: Callable[[], Iterable[Any]]
     count: int  # 0 if it is not known
@@ -115,7 +115,7 @@ class _Batches:
 
 @dataclass
 class _TrainingBatches(_Batches):
-    """Is its own sampler, as Lightning calls nothing else between two epochs.
+    """The training batches. They are their own sampler, as Lightning calls nothing else between two epochs.
 
     A checkpoint from a callback's `on_train_epoch_end` would lack that epoch's step of `ReduceLROnPlateau`.
     """

@@ -32,7 +32,10 @@ def warn_of_leaks(encoded: EncodedTable, splits: Splits) -> None:
 
 
 def _share_seen(copy_of: np.ndarray, splits: Splits) -> float:
-    """The usual folds keep copies together, but the user's own, leave-one-out, groups and times may not."""
+    """Return the share of held-out rows that are copies of rows that their fold learns from.
+
+    The usual folds keep copies together, but the user's own, leave-one-out, groups and times may not.
+    """
     some_folds = (splits[number] for number in range(0, len(splits), 1 + len(splits) // _SCREENED))
     original = torch.from_numpy(copy_of)
     seen = [np.isin(original[test], original[train], kind="table") for train, test in some_folds]

@@ -46,7 +46,10 @@ class Validator:
         metric: Any,
         seed: int | None = None,
     ) -> Self:
-        """The folds have the classifier's seed, unless they are given their own."""
+        """Return the validator of a classifier on a table.
+
+        The folds have the classifier's seed, unless they are given their own.
+        """
         run = classifier.run()
         splits = make_splits(encoded, folds, run.seed if seed is None else seed, repeats, test_share)
         warn_of_leaks(encoded, splits)

@@ -60,7 +60,7 @@ def _uncommented(line: str) -> str:
 
 
 def _with_commas(values: str) -> str:
-    """Blanks part values as commas do."""
+    """Return a row with commas between its values. Blanks part values as commas do."""
     return BLANKS.sub(lambda found: found[1] or ",", values.strip())
 
 
@@ -81,7 +81,10 @@ def _declaration(line: str) -> str:
 
 
 def _date_format(declaration: str) -> str | None:
-    """A date with weeks or with names of time zones, which strptime lacks, is left as text."""
+    """Return the strptime format of a date attribute, or None.
+
+    A date with weeks or with names of time zones, which strptime lacks, is left as text.
+    """
     date = re.fullmatch(ATTRIBUTE + r"""(?<=\s)date\b\s*(['"]?)(.*)\2""", declaration)
     if not date:
         return None

@@ -107,7 +107,10 @@ class LineSplitter:
         return (row for row, _ in islice(self._rows(io.StringIO(text), 1), len(head)))
 
     def _with_plain_quotes(self, text: str) -> str:
-        """Files with tabs often have no quoting. A quote is just text if its line and those round it are whole rows."""
+        """Return the text with its stray quotes escaped.
+
+        Files with tabs often have no quoting. A quote is just text if its line and those round it are whole rows.
+        """
         if not self.tabs or '"' not in text or not _STRAY_QUOTE.search(text):
             return text
         lines = text.split("\n")

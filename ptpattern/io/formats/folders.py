@@ -90,7 +90,10 @@ def _splits(files: list[Parts]) -> dict[str, str]:
 
 
 def _caution_of_inner_classes(name: str, files: list[Parts]) -> None:
-    """Subfolders that recur under several classes may be speakers, or the real classes."""
+    """Warn if the subfolders look like classes.
+
+    Subfolders that recur under several classes may be speakers, or the real classes.
+    """
     inner = Counter(subfolder for _, subfolder in {parts[:2] for parts in files if len(parts) > 2})
     shared = sorted(subfolder for subfolder, count in inner.items() if count > 1)
     if len(shared) > 1:
@@ -139,7 +142,7 @@ def read_folder(request: ReadRequest) -> Iterator[Cells]:
 
 
 def _require_room_for_texts(paths: list[str], source: str) -> None:
-    """Texts are held whole, unlike other media."""
+    """Refuse texts that are too large in all. Texts are held whole, unlike other media."""
     sizes = list(map(size_of, paths))
     if max(sizes) > LONGEST_TEXT:
         found = f"{paths[np.argmax(sizes)]} has {max(sizes) / 1e6:,.0f} MB"

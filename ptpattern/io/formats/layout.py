@@ -81,7 +81,10 @@ class Body:
         return figures > 0 and not words
 
     def is_short_data(self, row: Row) -> bool:
-        """A short row of data is no title: it has missing values, or it is ragged and will be refused."""
+        """Say whether a short row holds data.
+
+        A short row of data is no title: it has missing values, or it is ragged and will be refused.
+        """
         return self.is_data(row) or (len(row.cells) == self.width > 1 and row.filled > 1)
 
     def has_sentence(self, row: Row) -> bool:

@@ -52,7 +52,10 @@ def read_mat(request: ReadRequest) -> Iterator[Cells]:
 
 
 def _matlab_name(name: str, value: Any) -> str:
-    """An object, such as a string, a table or a categorical, has its name inside."""
+    """Return the name of a MATLAB variable.
+
+    An object, such as a string, a table or a categorical, has its name inside.
+    """
     return value["s0"][0].decode() if name == "None" and "s0" in (value.dtype.names or ()) else name
 
 
