@@ -91,7 +91,9 @@ def set_thresholds(
     masks = [y == c for c in range(len(classes))] if by_class else [y >= 0]
     options = [Ranking.of(score[mask], weight[mask]).misses() for mask in masks]
     found = [each.first_within(1 - coverage) for each in options]
-    thresholds = [ALWAYS if each is None else each for each in found] * (1 if by_class else len(classes))
+    thresholds = [ALWAYS if each is None else each for each in found]
+    if not by_class:
+        thresholds *= len(classes)
     if None not in found:
         return Found(thresholds)
     worst = max(range(len(masks)), key=lambda number: options[number].least_rate)

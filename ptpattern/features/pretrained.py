@@ -242,7 +242,10 @@ class Pretrained:
         processor = self.processor
         frames = getattr(processor, "max_length", None) if hasattr(processor, "num_mel_bins") else None
         own = [getattr(processor, "n_samples", None), frames and frames * processor.sampling_rate // 100]
-        return min([_CLIP_SECONDS * processor.sampling_rate, *filter(None, own * self.recipe.is_current)])
+        limits = [_CLIP_SECONDS * processor.sampling_rate]
+        if self.recipe.is_current:
+            limits.extend(filter(None, own))
+        return min(limits)
 
     def _of_sound(self, path: str, device: torch.device) -> Tensor:
         """Return the vector of a sound file. Clips go one by one, as padding would change their vectors."""

@@ -57,7 +57,8 @@ class InputEmbedding(Estimator, name="input_embedding"):
         ordered, values = sorted_sample(data)
         step = ordered[-1] - ordered[0]
         self.scaler_ = Scaler().place(moments.mean[0], torch.where(values == 2, step / 2, spread))
-        self.bent_ = (values > max(2, self.bins)).nonzero()[:, 0][: data.width * bool(self.bins)]
+        most_bent = data.width if self.bins else 0
+        self.bent_ = (values > max(2, self.bins)).nonzero()[:, 0][:most_bent]
         edges = ordered.new_zeros(len(self.bent_), self.bins + 1)
         for row, column in enumerate(self.bent_.tolist()):
             edges[row] = knots(ordered[:, column], self.bins)

@@ -19,7 +19,8 @@ _LIBRARIES = ("ptpattern", "torch", "sklearn", "builtins")
 def _public(kind: type, names: Iterable[str]) -> list[str]:
     """Keep the methods of the manual, the options, what is learnt, and whatever the user's own class adds."""
     own = (name for base in kind.__mro__ if base.__module__.split(".")[0] not in _LIBRARIES for name in vars(base))
-    shown = {*_SHOWN.split(), *own, *(field.name for field in (fields(kind) if is_dataclass(kind) else ()))}
+    declared = [field.name for field in fields(kind)] if is_dataclass(kind) else []
+    shown = {*_SHOWN.split(), *own, *declared}
     return sorted(name for name in set(names) if name[0] != "_" and (name in shown or name.endswith("_")))
 
 
