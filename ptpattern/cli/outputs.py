@@ -23,7 +23,7 @@ from ptpattern.report.findings import Findings
 from ptpattern.runtime.run import CHECKPOINT_NAME
 from ptpattern.schema.read_options import texts_of
 from ptpattern.selection.search import Trial
-from ptpattern.validation.suspect_labels import suspects
+from ptpattern.validation.suspect_labels import doubtful_rows
 
 OF_LINEAR_MODELS = ("weights.csv", "odds.csv", "scorecard.csv")
 
@@ -87,7 +87,7 @@ def _tables(job: Job, findings: Findings) -> dict[str, pd.DataFrame | None]:
     if findings.evaluation and findings.evaluation.by_group is not None:
         tables["groups.csv"] = findings.evaluation.by_group.reset_index(allow_duplicates=True)
     if findings.validation and findings.validator and not findings.validator.encoded.streamed:
-        doubts = suspects(findings.validation)
+        doubts = doubtful_rows(findings.validation)
         rows = findings.table.take(doubts.index)
         doubts = doubts.reset_index(drop=True).assign(line=rows.lines)
         doubts = doubts if rows.files is None else doubts.assign(file=rows.files)

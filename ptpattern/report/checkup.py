@@ -7,7 +7,7 @@ import pandas as pd
 from ptpattern.metrics.measure import Measure
 from ptpattern.monitoring.checkup import Checkup
 from ptpattern.report.findings import Findings
-from ptpattern.report.performance import account, headline_detail, watched_class
+from ptpattern.report.performance import account, headline_detail, interval_line
 from ptpattern.report.tables import MOST_ROWS, Grid
 from ptpattern.report.wording import decision_line, differences, reliance
 from ptpattern.runtime.quantities import counted, first_few, percent
@@ -24,6 +24,12 @@ def headline(findings: Findings, checkup: Checkup) -> str:
     verdict = {True: ", worse than promised", False: ", which keeps its promise", None: ""}[checkup.is_worse]
     score = f"{findings.result['model']} has {measure.phrase(metrics[measure.name])}{verdict}"
     return f"{score}{headline_detail(checkup.classifier, metrics)}; {drift}"
+
+
+def under_headline(checkup: Checkup) -> str:
+    """Say how sure the headline's figure is; nothing, without labels."""
+    evaluation = checkup.evaluation
+    return interval_line(Measure.of(evaluation), evaluation.metrics) if evaluation else ""
 
 
 def _changes(table: pd.DataFrame) -> str:
@@ -44,7 +50,7 @@ def verdicts(findings: Findings, checkup: Checkup) -> Iterator[tuple[str, str]]:
     if line:
         yield "Decision", line
     if evaluation:
-        yield "Now", account(evaluation, evaluation.metrics, watched_class(classifier))
+        yield "Now", account(classifier, evaluation, evaluation.metrics, in_headline=True)
         yield "Promised", _promise(checkup, Measure.of(evaluation))
         if evaluation.by_group is not None:
             yield "Groups", differences(evaluation)
@@ -91,7 +97,7 @@ def figure(value: float) -> str:
 def promises(checkup: Checkup) -> Grid:
     rows = [[str(name), *map(figure, line)] for name, line in checkup.table.iterrows()]
     caption = "The promise is from rows that were held out in training, under the same decision."
-    return Grid("Promised and now", ["Metric", "Promised", "Now"], rows, range(1, 3), caption, leads=True)
+    return Grid("Promised and now", ["Metric", "Promised", "Now"], rows, range(1, 3), caption, leads=True, is_key=True)
 
 
 def drift_grids(checkup: Checkup) -> Iterator[Grid]:
@@ -108,4 +114,4 @@ def _drift_grid(title: str, table: pd.DataFrame) -> Grid:
     ]
     head = [str(table.index.name).title(), *["Rows that are"] * len(words), "In training", "Now", "Verdict"]
     caption = "result.json has all." * (len(table) > MOST_ROWS)
-    return Grid(title, head, rows, range(len(head) - 3, len(head) - 1), caption)
+    return Grid(title, head, rows, range(len(head) - 3, len(head) - 1), caption, leads=True, is_key=True)

@@ -47,6 +47,7 @@ class Picture:
     draw: Callable[..., Any]  # takes `ax`
     height: float = 3.3
     is_wide: bool = False  # it has a row of the page to itself, and scrolls on a phone
+    is_key: bool = False  # a decision needs it, so it is not folded away
 
     def svg(self) -> str:
         """Draw it as an element of the page. The user's matplotlib settings neither count nor change."""
@@ -104,7 +105,8 @@ def of_quality(evaluation: Evaluation) -> Iterator[Picture]:
     classes = len(names)
     caption = "Whatever is off the diagonal is a mistake. The shade is the share of the true class."
     caption += f" These are the {MOST_CLASSES} most confused of {classes:,} classes." * (classes > MOST_CLASSES)
-    yield Picture("Confusion matrix", caption, partial(plot.confusion, evaluation), _tall(classes), is_crowded(names))
+    draw = partial(plot.confusion, evaluation)
+    yield Picture("Confusion matrix", caption, draw, _tall(classes), is_wide=is_crowded(names), is_key=True)
     difference = percent(evaluation.metrics["calibration_error"])
     caption = "Below the dashed line the model is too sure, and above it too modest. Larger dots hold more rows, "
     caption += f"and each has its 95 % interval. The mean difference is {difference}."
@@ -134,7 +136,7 @@ def of_importance(table: pd.DataFrame | None) -> Iterator[Picture]:
         caption = "The rise in the Brier score of held-out rows when a column is shuffled, with its 95 % interval. "
         caption += "Columns that say the same hide one another. importance.csv has all."
         height = _tall(min(len(table), reliance.MOST_COLUMNS) * 4 // 3)
-        yield Picture("What the model relies on", caption, partial(plot.importance, table), height)
+        yield Picture("What the model relies on", caption, partial(plot.importance, table), height, is_key=True)
 
 
 def of_groups(evaluation: Evaluation) -> Iterator[Picture]:
@@ -197,7 +199,7 @@ def of_columns(classifier: Classifier, sample: Sample) -> Iterator[Picture]:
 
 def of_clusters(clusterer: Clusterer, X: pd.DataFrame) -> Iterator[Picture]:
     caption = "Each number marks its cluster's centre. If the map is only a slice, a row may lie in another's shade."
-    yield Picture("Centres and boundaries", caption, partial(plot.clusters, clusterer, X), 3.8)
+    yield Picture("Centres and boundaries", caption, partial(plot.clusters, clusterer, X), 3.8, is_key=True)
     if clusterer.scores_:
         caption = "A flat curve means that the rows have no clear number of clusters."
         yield Picture("How many clusters", caption, partial(plot.cluster_scores, clusterer))

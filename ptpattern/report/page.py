@@ -25,15 +25,39 @@ Parts = Iterable[Picture | Grid]
 Outline = Iterator[tuple[str, str, Callable[[], Parts]]]  # each section's title, opening words and parts
 
 _PACKAGES = ("torch", "lightning", "numpy", "pandas", "scikit-learn", "hydra-core")
+_MOST_TITLES = 6  # on the line that unfolds them
+
+
+@dataclass
+class Block:
+    """Some pictures and tables that are shown, or folded away, together."""
+
+    pictures: list[tuple[Picture, str]] = field(default_factory=list)  # each with its SVG
+    grids: list[Grid] = field(default_factory=list)
+
+    def __len__(self) -> int:
+        return len(self.pictures) + len(self.grids)
+
+    @property
+    def contents(self) -> str:
+        """The first few titles."""
+        titles = [picture.title for picture, _ in self.pictures] + [grid.title for grid in self.grids]
+        named = titles[:_MOST_TITLES]
+        if len(titles) > _MOST_TITLES:
+            named.append(f"{len(titles) - _MOST_TITLES} more")
+        return " \N{MIDDLE DOT} ".join(named)
 
 
 @dataclass
 class Section:
     title: str
     opening: str
-    pictures: list[tuple[Picture, str]] = field(default_factory=list)  # each with its SVG
-    grids: list[Grid] = field(default_factory=list)
+    shown: Block = field(default_factory=Block)
+    folded: Block = field(default_factory=Block)
     problems: list[str] = field(default_factory=list)
+
+    def _block_of(self, part: Picture | Grid) -> Block:
+        return self.shown if part.is_key else self.folded
 
     def fill(self, parts: Callable[[], Parts]) -> "Section":
         """Draw the parts. The run is finished and saved by now, so a part that fails is named, and the rest go on."""
@@ -42,14 +66,14 @@ class Section:
                 if isinstance(part, Picture):
                     self._draw(part)
                 elif part.rows:
-                    self.grids.append(part)
+                    self._block_of(part).grids.append(part)
         except Exception as error:
             self.problems.append(f"Part of this section could not be drawn ({type(error).__name__}: {error}).")
         return self
 
     def _draw(self, picture: Picture) -> None:
         try:
-            self.pictures.append((picture, picture.svg()))
+            self._block_of(picture).pictures.append((picture, picture.svg()))
         except Exception as error:
             self.problems.append(f"'{picture.title}' could not be drawn ({type(error).__name__}: {error}).")
 
@@ -97,7 +121,7 @@ def _of_classifier(findings: Findings, classifier: Classifier) -> Outline:
     sample = cache(lambda: Sample.of(classifier, table.inputs, table.y))
     streamed = len(table) < findings.result["data"]["rows"]
     source = f"The plots show only the first {len(table):,} rows of the stream." * streamed
-    yield "The choice", "", lambda: _choice(findings)
+    yield "The choice", wording.bayes_error_line(findings), lambda: _choice(findings)
     judged = findings.evaluation
     if judged:
         rows = "the test file" if findings.test else f"validation, by {wording.method_words(findings)}"
@@ -133,12 +157,17 @@ def render(findings: Findings) -> str:
     found = findings.checkup
     if found:
         outline = _of_checkup(findings, found)
-        words = checkup.headline(findings, found), checkup.verdicts(findings, found), checkup.advice(found)
+        headline = checkup.headline(findings, found)
+        under_headline = checkup.under_headline(found)
+        verdicts = checkup.verdicts(findings, found)
+        advice = checkup.advice(found)
     else:
         outline_of: Any = _of_classifier if isinstance(findings.estimator, Classifier) else _of_clusterer
         outline = outline_of(findings, findings.estimator)
-        words = wording.headline(findings), wording.verdicts(findings), wording.advice(findings)
-    headline, verdicts, advice = words
+        headline = wording.headline(findings)
+        under_headline = wording.under_headline(findings)
+        verdicts = wording.verdicts(findings)
+        advice = wording.advice(findings)
     with quiet(Warning):  # such as glyphs that matplotlib lacks, and the browser has
         sections = [Section(title, opening).fill(parts) for title, opening, parts in outline]
     environment = jinja2.Environment(autoescape=True, trim_blocks=True, undefined=jinja2.StrictUndefined)
@@ -146,9 +175,10 @@ def render(findings: Findings) -> str:
     page = template.render(
         findings=findings,
         headline=headline,
+        under_headline=under_headline,
         verdicts=list(verdicts),
         advice=list(advice),
-        sections=[section for section in sections if section.pictures or section.grids or section.problems],
+        sections=[section for section in sections if section.shown or section.folded or section.problems],
         versions=_versions(),
     )
     return page.encode(errors="backslashreplace").decode()  # a file's name need not be valid Unicode

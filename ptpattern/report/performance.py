@@ -54,13 +54,38 @@ def _capitalised(text: str) -> str:
     return text[0].upper() + text[1:]
 
 
-def score_line(measure: Measure, metrics: Mapping[str, Any]) -> str:
-    score = measure.phrase(metrics[measure.name])
-    interval = measure.span(*measure.interval(metrics))
-    is_of_counts = np.isclose(metrics["accuracy"], 1 - metrics["errors"] / metrics["rows"])  # unless rows are weighted
-    errors = f", {counted(metrics['errors'], 'error')}" if measure.name == "accuracy" and is_of_counts else ""
-    line = f"{score} (95 % interval: {interval}){errors} in {counted(metrics['rows'], 'row')}."
+def _interval(measure: Measure, metrics: Mapping[str, Any]) -> str:
+    """Return the ends of the 95 % interval of the figure to expect."""
+    is_chosen = metrics.get("selected_from", 1) > 1
+    low, high = measure.expected_interval(metrics) if is_chosen else measure.interval(metrics)
+    return measure.span(low, high)
+
+
+def _luck(metrics: Mapping[str, Any]) -> str:
+    candidates = metrics.get("selected_from", 1)
+    return f" This allows for the luck of the best of {candidates} candidates." if candidates > 1 else ""
+
+
+def interval_line(measure: Measure, metrics: Mapping[str, Any]) -> str:
+    """Say how sure the headline's figure is."""
+    name = measure.name.replace("false_alarms", "false positives").replace("_", " ")
+    return f"The 95 % interval of the {name} is {_interval(measure, metrics)}.{_luck(metrics)}"
+
+
+def _score_line(measure: Measure, metrics: Mapping[str, Any]) -> str:
+    score = measure.phrase(measure.expected(metrics))
+    line = f"{score} (95 % interval: {_interval(measure, metrics)}).{_luck(metrics)}"
     return _capitalised(line) if measure.name == "risk" else line
+
+
+def _rows_line(measure: Measure, metrics: Mapping[str, Any], method: str) -> str:
+    rows = counted(metrics["rows"], "row")
+    is_of_counts = np.isclose(metrics["accuracy"], 1 - metrics["errors"] / metrics["rows"])  # unless rows are weighted
+    if measure.name == "accuracy" and is_of_counts:
+        line = f"It made {counted(metrics['errors'], 'error')} in {rows}"
+    else:
+        line = f"It was tested on {rows}"
+    return f"{line}, by {method}." if method else f"{line}."
 
 
 def yardstick(evaluation: Evaluation, with_saving: bool) -> str:
@@ -82,7 +107,7 @@ def yardstick(evaluation: Evaluation, with_saving: bool) -> str:
     return f"{line}; the model saves {percent(saved) if saved > 0 else 'none'} of that decision's {what}."
 
 
-def findings_of_class(metrics: Mapping[str, Any], target: int) -> str:
+def _class_line(metrics: Mapping[str, Any], target: int, with_rates: bool) -> str:
     """Say how many rows of a class are found, and how many of those called so are right; if weighted, as rates."""
     confusion = np.array(metrics["confusion"])
     name = list(metrics["per_class"])[target]
@@ -93,11 +118,15 @@ def findings_of_class(metrics: Mapping[str, Any], target: int) -> str:
         return f"No row is {name!r}, and it calls {counted(called, 'row')} so."
     rates = metrics["per_class"][name]
     if called and not np.allclose([rates["recall"], rates["precision"]], [found / rows, found / called]):
-        return f"It finds {percent(rates['recall'])} of {name!r}, with a precision of {percent(rates['precision'])}."
-    line = f"It finds {round(found, 1):,.10g} of the {counted(rows, 'row')} of {name!r} ({percent(found / rows)})"
+        line = f"It finds {percent(rates['recall'])} of {name!r}, with a precision of {percent(rates['precision'])}."
+        return line if with_rates else ""
+    line = f"It finds {round(found, 1):,.10g} of the {counted(rows, 'row')} of {name!r}"
     if not called:
         return f"{line}, and calls no row so."
-    return f"{line}. Of the {counted(called, 'row')} that it calls so, {percent(found / called)} really are."
+    calls = f"the {counted(called, 'row')} that it calls so"
+    if not with_rates:
+        return f"{line}, among {calls}."
+    return f"{line} ({percent(found / rows)}). Of {calls}, {percent(found / called)} really are."
 
 
 def _promises(metrics: Mapping[str, Any]) -> Iterator[str]:
@@ -110,9 +139,17 @@ def _promises(metrics: Mapping[str, Any]) -> Iterator[str]:
         yield f"{held}, with {metrics['set_size']:.2f} classes on average."
 
 
-def account(evaluation: Evaluation, metrics: Mapping[str, Any], target: int | None, method: str = "") -> str:
-    """Return all that there is to say of one set of held-out predictions."""
-    sentences = [score_line(Measure.of(evaluation), metrics), f"That is by {method}." * bool(method)]
-    sentences += [] if target is None else [findings_of_class(metrics, target)]
-    sentences += [*_promises(metrics), yardstick(evaluation, target is not None or evaluation.decision.has_costs)]
+def account(
+    classifier: Classifier, evaluation: Evaluation, metrics: Mapping[str, Any], *, in_headline: bool, method: str = ""
+) -> str:
+    """Return what there is to say of one set of held-out predictions, less any figures that are in the headline."""
+    measure = Measure.of(evaluation)
+    target = watched_class(classifier)
+    sentences = [] if in_headline else [_score_line(measure, metrics)]
+    sentences.append(_rows_line(measure, metrics, method))
+    if target is not None:
+        has_rates_in_headline = in_headline and bool(headline_detail(classifier, metrics))
+        sentences.append(_class_line(metrics, target, with_rates=not has_rates_in_headline))
+    sentences.extend(_promises(metrics))
+    sentences.append(yardstick(evaluation, with_saving=target is not None or evaluation.decision.has_costs))
     return " ".join(filter(None, sentences))

@@ -11,7 +11,6 @@ import pandas as pd
 
 from ptpattern.errors import listing
 from ptpattern.estimators import Clusterer
-from ptpattern.explanation.scorecard import POINTS
 from ptpattern.io import Table
 from ptpattern.io.table import BUNDLED
 from ptpattern.metrics.evaluation import Evaluation
@@ -46,6 +45,7 @@ class Grid:
     numbers: range  # the columns to align on the right
     caption: str = ""
     leads: bool = False  # whether it comes before its section's pictures
+    is_key: bool = False  # a decision needs it, so it is not folded away
 
 
 def _share(value: float | None) -> str:
@@ -83,13 +83,13 @@ def leaderboard(table: pd.DataFrame) -> Grid:
     caption += " Models that are as good are ranked by log loss." * (not metric_of(table))
     caption += " The baseline ignores the columns." * ("baseline" in set(scored["model"]))
     caption += " The other rows are in leaderboard.csv." * (len(scored) > MOST_ROWS)
-    return Grid("Leaderboard", head, rows, range(1, 7), caption, leads=True)
+    return Grid("Leaderboard", head, rows, range(1, 7), caption, leads=True, is_key=True)
 
 
 def failures(table: pd.DataFrame) -> Grid:
     failed = table[table["error"] != ""][["model", "params", "error"]].to_numpy()[:MOST_ROWS]
     rows = [[entry_name(model, params), why] for model, params, why in failed]
-    return Grid("Without a result", ["Model", "Why"], rows, range(0), leads=True)
+    return Grid("Without a result", ["Model", "Why"], rows, range(0), leads=True, is_key=True)
 
 
 def scores(findings: Findings) -> Grid:
@@ -117,7 +117,7 @@ def classes(evaluation: Evaluation) -> Grid:
     caption = "Recall is the share of a class that was found; precision, the share of its predictions that were right."
     caption += " result.json has all classes." * (len(rows) > MOST_ROWS)
     head = ["Class", "Rows", "Recall", "Precision", "F1", "Most often taken for"]
-    return Grid("Each class, the hardest first", head, rows[:MOST_ROWS], range(1, 5), caption)
+    return Grid("Each class, the hardest first", head, rows[:MOST_ROWS], range(1, 5), caption, is_key=True)
 
 
 def groups(by_group: pd.DataFrame) -> Grid:
@@ -127,18 +127,18 @@ def groups(by_group: pd.DataFrame) -> Grid:
     ]
     head = [str(by_group.index.name), "Rows", "Right", "Log loss", "What differs beyond chance"]
     caption = "Each rate is tested against the other rows', allowing for the number of tests. groups.csv has all."
-    return Grid("Each group", head, rows, range(1, 4), caption)
+    return Grid("Each group", head, rows, range(1, 4), caption, is_key=True)
 
 
 def scorecard(table: pd.DataFrame) -> Grid:
     rows = [
-        [line.term, line.bin, f"{line.log_odds:+.3f}", f"{line.points:+.1f}", _cell(line.per_unit * POINTS)]
+        [line.term, line.bin, f"{line.log_odds:+.3f}", f"{line.points:+.1f}", _cell(line.per_unit)]
         for line in table[: 10 * MOST_ROWS].itertuples()
     ]
     caption = f"A row's log-odds of {table['of'][0]!r} are the intercept plus its bin of each term, and 20 points "
-    caption += "double the odds. A number's figures are for the first value that its bin names, and the points go on "
+    caption += "double the odds. A number's figures are for the first value that its bin names, and the log-odds go on "
     caption += "by so much for each unit. A pair's term goes straight between its values. scorecard.csv has all."
-    head = ["Term", "Bin", "Log-odds", "Points", "Points for each unit"]
+    head = ["Term", "Bin", "Log-odds", "Points", "Log-odds for each unit"]
     return Grid("What each bin adds", head, rows, range(2, 5), caption)
 
 
@@ -162,7 +162,8 @@ def mistakes(evaluation: Evaluation, table: Table, schema: Schema) -> Grid:
     place = "Row" if table.name in BUNDLED or table.order[:1] == ("file",) else "Line"
     head = [place, "How sure", "Label", "Predicted", *map(_cell, shown)]
     caption = "Look at these rows first: a sure mistake is often a wrong label."
-    caption += " suspect_labels.csv ranks them all." * (evaluation.method != "test")
+    if evaluation.method != "test":
+        caption += " suspect_labels.csv lists every row for which another class is likelier than its label."
     return Grid(f"The most confident mistakes in {table.name}", head, rows, range(2), caption)
 
 
@@ -200,7 +201,7 @@ def centers(clusterer: Clusterer) -> Grid:
     rows = [[str(name), *map(_cell, values.tolist())] for name, values in table.items()]
     caption = "The mean of each number and the commonest category, in the units of the file."
     caption += " The rest is in centers.csv." * (table.shape != clusterer.centers_.shape)
-    return Grid("Centres", ["Cluster", *map(str, table.index)], rows, range(1, len(table) + 1), caption)
+    return Grid("Centres", ["Cluster", *map(str, table.index)], rows, range(1, len(table) + 1), caption, is_key=True)
 
 
 def labels_by_cluster(clusterer: Clusterer, y: pd.Series) -> Grid:

@@ -2,19 +2,22 @@
 
 import re
 import textwrap
+from collections.abc import Iterable
 
 import pandas as pd
 from rich.cells import cell_len
 
 from ptpattern.metrics.measure import Measure, metric_of
+from ptpattern.monitoring.checkup import Checkup
 from ptpattern.report import checkup
 from ptpattern.report.findings import Findings
-from ptpattern.report.wording import entry_name, headline, is_guessing, verdicts
+from ptpattern.report.wording import entry_name, headline, under_headline, verdicts
 from ptpattern.runtime.quantities import duration, number, size
 from ptpattern.runtime.text import printable, shortened
 from ptpattern.selection.leaderboard import format_params
 
 _WIDTH = 80
+_INDENT = 13  # of a text beside its heading
 _MOST_ROWS = 16
 
 
@@ -97,20 +100,39 @@ def _centers(table: pd.DataFrame) -> list[str]:
     return _grid({"centre": list(shown.columns), **columns}) + rest
 
 
-def summary(findings: Findings, with_report: bool) -> str:
-    lines = []
-    if is_guessing(findings):
-        lines += [*_wrapped(f"{headline(findings)}. More rows, or other columns, may help.", "", ""), ""]
+def _labelled(topics: Iterable[tuple[str, str]]) -> list[str]:
+    """Return the lines of some texts, each beside its heading."""
+    return [line for heading, text in topics for line in _wrapped(text, heading.ljust(_INDENT), " " * _INDENT)]
+
+
+def _verdict(first: str, rest: str) -> list[str]:
+    return _wrapped(f"{first}.", "", "") + _wrapped(rest, "", "")
+
+
+def _of_training(findings: Findings) -> list[str]:
+    lines = [*_verdict(headline(findings), under_headline(findings)), ""]
     if findings.leaderboard is not None:
         lines += [*_leaderboard(findings.leaderboard), ""]
     elif findings.orders is not None:
         lines += [*_orders(findings, findings.orders), ""]
     elif findings.command == "cluster":
         lines += [*_centers(findings.estimator.centers_), ""]
-    elif findings.checkup and len(table := findings.checkup.table):
+    return lines + _labelled(verdicts(findings))
+
+
+def _of_checkup(findings: Findings, found: Checkup) -> list[str]:
+    lines = [*_verdict(checkup.headline(findings, found), checkup.under_headline(found)), ""]
+    lines += _labelled(checkup.verdicts(findings, found))
+    table = found.table
+    if len(table):
         figures = {str(name): list(map(checkup.figure, table[name])) for name in table}
-        lines += [*_grid({"metric": list(table.index), **figures}), ""]
-    for heading, text in checkup.verdicts(findings, findings.checkup) if findings.checkup else verdicts(findings):
-        lines += _wrapped(text, f"{heading:<13}", " " * 13)
-    lines.append(printable(f"{'Saved in':<13}{findings.folder}" + " (open report.html)" * with_report))
+        lines += ["", *_grid({"metric": list(table.index), **figures}), ""]
+    return lines
+
+
+def summary(findings: Findings, with_report: bool) -> str:
+    """Return the text that a run ends with: the verdict, what it rests on, and the command to run next."""
+    lines = _of_checkup(findings, findings.checkup) if findings.checkup else _of_training(findings)
+    saved = f"{findings.folder} (open report.html)" if with_report else str(findings.folder)
+    lines.append("Saved in".ljust(_INDENT) + printable(saved))
     return "\n".join([*lines, "", "To predict with this model:", f"  {printable(findings.next_command)}"])

@@ -16,7 +16,7 @@ from ptpattern.metrics.evaluation import Evaluation
 from ptpattern.metrics.measure import Measure
 from ptpattern.models import Model
 from ptpattern.report.findings import Findings
-from ptpattern.report.performance import account, headline_detail, watched_class
+from ptpattern.report.performance import account, headline_detail, interval_line
 from ptpattern.runtime.quantities import counted, duration, first_few, percent, size
 from ptpattern.selection.leaderboard import format_params
 
@@ -134,7 +134,7 @@ def is_guessing(findings: Findings) -> bool:
 
 
 def headline(findings: Findings) -> str:
-    """The answer in one line, by the figure that choosing has flattered least."""
+    """Return the verdict in one line, by the figure that choosing has flattered least."""
     result = findings.result
     if not isinstance(findings.estimator, Classifier):
         return f"{counted(result['data']['rows'], 'row')} in {counted(len(result['sizes']), 'cluster')}"
@@ -158,6 +158,25 @@ def headline(findings: Findings) -> str:
     return f"{subject} should get about {measure.phrase(measure.expected(metrics))}{detail}"
 
 
+def under_headline(findings: Findings) -> str:
+    """Return the rest of the verdict: how sure the headline's figure is, or what to do if the model only guesses."""
+    if findings.evaluation is None:
+        return ""
+    if is_guessing(findings):
+        return "More rows, or other columns, may help."
+    return interval_line(Measure.of(findings.evaluation), findings.result["test"] or findings.result["validation"])
+
+
+def bayes_error_line(findings: Findings) -> str:
+    """Say between which bounds a comparison puts the least possible error; nothing, if it has none."""
+    bounds = findings.result.get("comparison", {}).get("bayes_error")
+    if not bounds:
+        return ""
+    between = f"between {percent(bounds[0]).removesuffix(' %')} and {percent(bounds[1])}"
+    caveat = "That estimate is for large samples, and is often too high"
+    return f"1-NN puts the Bayes error, which is the least possible error, {between}. {caveat}."
+
+
 def advice(findings: Findings) -> Iterator[str]:
     """Yield what else may be worth running."""
     if not isinstance(findings.estimator, Classifier):
@@ -178,23 +197,23 @@ def verdicts(findings: Findings) -> Iterator[tuple[str, str]]:
     if not isinstance(findings.estimator, Classifier):
         yield from _cluster_verdicts(result)
         return
-    target = watched_class(findings.estimator)
+    classifier = findings.estimator
     yield "Model" if findings.leaderboard is None else "Winner", model_line(findings)
     line = decision_line(findings.estimator)
     if line:
         yield "Decision", line
-    if findings.validation is None:
-        yield "Validation", "None was asked for." + " How good the model is remains unknown." * (not result["test"])
+    headline_has_figure = not is_guessing(findings)
+    if findings.validation is not None:
+        method = method_words(findings)
+        in_headline = headline_has_figure and not findings.test
+        text = account(classifier, findings.validation, result["validation"], in_headline=in_headline, method=method)
+        yield "Validation", text
+    elif findings.test:
+        yield "Validation", "None was asked for."
     else:
-        validation = result["validation"]
-        yield "Validation", account(findings.validation, validation, target, method_words(findings))
-        if validation.get("selected_from", 1) > 1:
-            measure = Measure.of(findings.validation)
-            luck = f"The best of {validation['selected_from']} candidates may have been lucky, and this allows for that"
-            interval = f"95 % interval: {measure.span(*measure.expected_interval(validation))}"
-            yield "Expect", f"On new rows, {measure.phrase(measure.expected(validation))} ({interval}). {luck}."
+        yield "Validation", "None was asked for. How good the model is remains unknown."
     if findings.test:
-        yield "Test", account(findings.test, result["test"], target)
+        yield "Test", account(classifier, findings.test, result["test"], in_headline=headline_has_figure)
     if findings.evaluation and findings.evaluation.by_group is not None:
         yield "Groups", differences(findings.evaluation)
     if findings.importance is not None:
@@ -205,15 +224,13 @@ def verdicts(findings: Findings) -> Iterator[tuple[str, str]]:
     comparison = result.get("comparison")
     if comparison:
         quickest = "The winner" if comparison["cheapest"] == comparison["winner"] else comparison["cheapest"]
-        yield "Quickest", f"{quickest} is the quickest model that is not measurably worse than the best."
-        bracket = comparison["bayes_error"]
-        if bracket:
-            between = f"between {percent(bracket[0])[:-2]} and {percent(bracket[1])}"
-            caveat = "a large-sample estimate, often too high"
-            yield "Bayes error", f"1-NN puts the least possible error {between}: {caveat}."
-    used = result["resources"]
-    times = f"{duration(used['fit_seconds'])} to fit, {duration(used['predict_seconds_per_row'])} to predict a row"
-    yield "Resources", f"{times}, {size(used['model_bytes'])} to store."
+        task = "to fit and then predict 10,000 rows"
+        yield "Quickest", f"{quickest} takes the least time {task}, of the models that are not measurably worse."
+    if findings.leaderboard is None:  # whose first row has these
+        used = result["resources"]
+        fit = duration(used["fit_seconds"])
+        predict = duration(used["predict_seconds_per_row"])
+        yield "Resources", f"{fit} to fit, {predict} to predict a row, {size(used['model_bytes'])} to store."
     if any(isinstance(part, Model) and part.holds_rows for part in findings.estimator.model_.modules()):
         yield "Privacy", "The model file holds training rows, which anyone who has it can read."
 
@@ -224,7 +241,7 @@ def _cluster_verdicts(result: dict[str, Any]) -> Iterator[tuple[str, str]]:
     tried = list(result["scores"])
     method = "k-means" if kmeans else "a Gaussian mixture"
     listed = enumeration([f"{rows:,}" for rows in sizes]) if len(sizes) <= 12 else f"{min(sizes):,} to {max(sizes):,}"
-    yield "Clusters", f"{counted(len(sizes), 'cluster')} by {method}, of {listed} rows."
+    yield "Clusters", f"They were found by {method}, and have {listed} rows."
     if tried:
         rule = "the best ratio of between- to within-cluster scatter" if kmeans else "the least BIC"
         yield "Choice", f"Of k = {tried[0]} to {tried[-1]}, this has {rule}."

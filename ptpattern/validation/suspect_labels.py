@@ -20,6 +20,12 @@ def suspects(evaluation: Evaluation) -> pd.DataFrame:
     return pd.DataFrame(table, y.index).iloc[own.argsort(kind="stable")]
 
 
+def doubtful_rows(evaluation: Evaluation) -> pd.DataFrame:
+    """Return those of the `suspects` for which another class is likelier than the label."""
+    table = suspects(evaluation)
+    return table[table["suggested"] != table["label"]]
+
+
 def suspect_labels(classifier: Classifier, X: Any, y: Any = None, folds: Any = 5, **options: Any) -> pd.DataFrame:
     """Rank the rows by how doubtful their labels are out of fold. The arguments are those of `cross_validate`.
 

@@ -80,7 +80,8 @@ def test_the_summary_first_says_if_nothing_beats_guessing(tmp_path, capsys, stre
         main(["compare", "models=[lda,naive_bayes,ensemble]", *options])
     summary = capsys.readouterr().out
     assert summary.lstrip().startswith("No model is measurably better than guessing") == is_said
-    assert "95 % interval" in " ".join(summary.partition("Expect")[2].split())
+    words = " ".join(summary.split())
+    assert words.count("95 % interval") == words.count("allows for the luck") == 1
 
 
 def test_oversampled_rows_of_categories_stay_in_one_fold():
@@ -141,6 +142,7 @@ def test_the_population_changes_only_with_the_priors():
 
 @pytest.mark.parametrize("priors", ["null", "uniform"])
 def test_figures_of_the_tables_own_shares_are_not_set_beside_those_of_priors(run, priors):
-    summary = run("compare", "models=[knn]", "data=breast_cancer", f"decision.priors={priors}", "report=false").out
-    for words in ("Bayes error", "errors in 569"):
-        assert (words in " ".join(summary.split())) == (priors == "null")
+    options = "models=[knn]", "data=breast_cancer", f"decision.priors={priors}"
+    outcome = run("compare", *options, "report=false", "output_dir=out")
+    assert ("errors in 569" in " ".join(outcome.out.split())) == (priors == "null")
+    assert (outcome.result()["comparison"]["bayes_error"] is not None) == (priors == "null")

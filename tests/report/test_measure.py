@@ -25,9 +25,10 @@ def test_under_costs_it_speaks_of_risk_and_of_what_is_saved(run):
     (found, missed), (false_alarms, _) = figures["confusion"]
     risk, constant = (5 * missed + false_alarms) / 1000, min(5 * y.mean(), 1 - y.mean())
 
-    assert f"A risk of {risk:.3g} a row" in text and f"saves {100 * (1 - risk / constant):.1f} %" in text
+    assert f" {risk:.3f} " in text and f"saves {100 * (1 - risk / constant):.1f} %" in text
     assert f"finds {found} of the {y.sum()} rows of 'sick'" in text and f"the {found + false_alarms} rows that" in text
-    assert f"a risk of {figures['corrected_risk']:.3g}" in text
+    assert text.startswith(f"lda wins and has a risk of {figures['corrected_risk']:.3g} a row")
+    assert text.count("risk of") == 2 and f"has a risk of {constant:.3g} a row; the model saves" in text
     assert figures["risk_interval"][0] < risk < figures["risk_interval"][1]
     assert "right" not in text and "Cost" not in text
 

@@ -76,7 +76,8 @@ def test_a_report_opens_with_the_figures_of_the_result(report, eggs):
     figures = page.result["validation"]
     low, high = figures["accuracy_interval"]
     assert page.headline == f"lda should get about {100 * figures['accuracy']:.1f} % right"
-    assert f"{100 * low:.1f} to {100 * high:.1f} %), {figures['errors']} errors in 240" in page.verdicts["Validation"]
+    assert f"The 95 % interval of the accuracy is {100 * low:.1f} to {100 * high:.1f} %." in page.texts["p"]
+    assert page.verdicts["Validation"].startswith(f"It made {figures['errors']} errors in 240 rows")
     assert page.titles >= QUALITY | COLUMNS | {"Decision regions", "Weights"}
     roles = page.table("What was decided about each column").set_index("Column")["Role"]
     assert roles[["egg_id", "grade", "weight", "shell"]].tolist() == ["left out", "label", "number", "categories"]
@@ -84,6 +85,24 @@ def test_a_report_opens_with_the_figures_of_the_result(report, eggs):
     assert made_by.endswith(" model=lda output_dir=out")
     assert "predict model_path=out" in command
     assert yaml.safe_load(config) == yaml.safe_load(Path("out/config.yaml").read_bytes())
+
+
+def test_a_report_shows_what_a_decision_needs_and_folds_away_the_rest(report, eggs):
+    page = report("compare", f"data.path={eggs}", "models=[lda,knn]", "importance=true")
+
+    unfolded = re.sub(r"<details>.*?</details>", "", page.source.partition("<main>")[2], flags=re.DOTALL)
+    shown = ["Leaderboard", "Confusion matrix", "Each class, the hardest first", "What the model relies on"]
+    assert re.findall(r"<h3>(.*?)</h3>", unfolded) == shown
+    assert page.titles >= CHOICE | QUALITY | COLUMNS
+    low, high = page.result["comparison"]["bayes_error"]
+    assert f"least possible error, between {100 * low:.1f} and {100 * high:.1f} %" in unfolded
+
+
+def test_the_scorecards_slopes_are_those_of_its_file(report):
+    page = report("train", "model=logistic", table=_table(["number"], classes=2))
+
+    shown = pd.to_numeric(page.table("What each bin adds")["Log-odds for each unit"], errors="coerce")
+    np.testing.assert_allclose(shown, pd.read_csv("out/scorecard.csv")["per_unit"], rtol=5e-3)
 
 
 def test_the_surest_mistake_is_the_line_with_the_wrong_label(report):

@@ -137,5 +137,6 @@ def test_a_sweep_and_its_report_go_by_the_metric(run, rare):
         <= validation["auroc"]
         == pytest.approx(board["auroc"][0])
     )
-    assert f"auroc {validation['auroc']:.4g}" in outcome.out
+    assert f"knn k=99 wins, and has auroc {validation['corrected_auroc']:.4g}" in outcome.out
+    assert f" {validation['auroc']:.4f} " in outcome.out
     assert "could not be drawn" not in Path("out/report.html").read_text(encoding="utf-8")

@@ -23,10 +23,18 @@ def test_flipped_labels_come_first_with_their_true_class(flipped, repeats):
     assert (table["label"][X.index] == y).all() and (table["suggested"][X.index[wrong]] == truth[wrong]).all()
 
 
-def test_a_validated_run_writes_the_list_by_line_and_identifier(run, flipped):
+def test_a_validated_run_writes_only_the_doubtful_rows_by_line_and_identifier(run, flipped):
     X, y, wrong, _ = flipped
     X.assign(label=y).to_csv("rows.csv", index_label="id")
     run("train", "model=lda", "data.path=rows.csv", "report=false", "output_dir=out")
     table = pd.read_csv("out/suspect_labels.csv")
-    assert len(table) == 300 and sorted(table["line"][:15]) == list(wrong + 2)
+    assert sorted(table["line"]) == list(wrong + 2) and table["score"].is_monotonic_decreasing
     assert list(table["id"]) == [f"r{line - 2}" for line in table["line"]]
+
+
+def test_with_no_doubtful_row_the_list_has_only_its_header(run, flipped):
+    X, _, _, truth = flipped
+    X.assign(label=truth).to_csv("rows.csv", index_label="id")
+    run("train", "model=lda", "data.path=rows.csv", "report=false", "output_dir=out")
+    table = pd.read_csv("out/suspect_labels.csv")
+    assert table.empty and list(table) == ["id", "label", "suggested", "score", "line"]
