@@ -1,2 +1,2 @@
-# No step but those that gaps and symbols need.
+# No step but those that missing values and categories need.
 {}

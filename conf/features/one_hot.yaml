@@ -1,4 +1,4 @@
 one_hot:
-  most: null  # symbols of each column; null is all
-  impute: false  # the symbols' shares for a missing one, if training had none
+  most: null  # categories of each column; null is all
+  impute: false  # the categories' shares for a missing one, if training had none
   columns: null

@@ -1,5 +1,5 @@
 target_encode:
   smoothing: null
   pairs: 40
-  above: 0  # columns of no more symbols stay as they are
+  above: 0  # columns of no more categories stay as they are
   columns: null

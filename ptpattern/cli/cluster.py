@@ -10,7 +10,7 @@ from ptpattern.errors import InputError, note
 from ptpattern.estimators import Clusterer
 from ptpattern.io import infer_schema
 from ptpattern.io.formats.request import LABEL_NAMES
-from ptpattern.report.findings import Findings, described_data
+from ptpattern.report.run_result import RunResult, described_data
 
 
 def run(job: Job) -> None:
@@ -30,7 +30,7 @@ def run(job: Job) -> None:
         note(f"column {labels[0]!r} is clustered like any other. Pass data.target={labels[0]} to set it aside.")
     clusterer.source_ = job.source(table.target)
     model = clusterer.model_
-    result = {
+    record = {
         "format": 1,
         "model": clusterer.method,
         "params": options | {"k": clusterer.k_},
@@ -44,4 +44,4 @@ def run(job: Job) -> None:
         "assignments.csv": pd.concat([assignments, table.y], axis=1),
         "centers.csv": clusterer.centers_.reset_index(allow_duplicates=True),
     }
-    write_run(job, with_context(job, Findings("cluster", result, clusterer, table, tables=tables)))
+    write_run(job, with_context(job, RunResult("cluster", record, clusterer, table, tables=tables)))

@@ -16,7 +16,7 @@ from ptpattern.selection.hyperparameters import table_of
 
 
 def _models(given: Any) -> Any:
-    """An entry is a name, the import path of a class, or a mapping of options with either."""
+    """Return the option `models` with its entries built. Each is a name, a class's path, or options with either."""
 
     def built(entry: Any) -> Any:
         if isinstance(entry, str) and "." in entry:
@@ -40,11 +40,13 @@ def run(job: Job) -> None:
     trials = comparison.trials[comparison.winner]
     resources = asdict(comparison.resources)
     model = comparison.winner.removesuffix("+finetune")
-    findings = experiment.findings(model, comparison.best, resources, choice.evaluation, comparison.metrics)
+    result = experiment.result(model, comparison.best, resources, choice.evaluation, comparison.metrics)
     verdicts = "winner", "cheapest", "bayes_error", "skipped", "cut_short"
-    findings.result["comparison"] = {key: getattr(comparison, key) for key in verdicts}
+    result.record["comparison"] = {key: getattr(comparison, key) for key in verdicts}
     orders = table_of(trials, choice) if len(trials) > 1 else None
-    findings = replace(findings, command="compare", leaderboard=comparison.table, orders=orders, chosen=choice.params)
-    write_run(job, findings, candidates=comparison.ranked)
+    result = replace(
+        result, command="compare", leaderboard=comparison.table, grid_scores=orders, best_params=choice.params
+    )
+    write_run(job, result, candidates=comparison.ranked)
     if comparison.interrupted:
         raise SystemExit(128 + signal.SIGINT)

@@ -17,7 +17,7 @@ from ptpattern.estimators import Classifier
 from ptpattern.io import Table, load_table
 from ptpattern.io.formats.request import LABEL_NAMES
 from ptpattern.monitoring.checkup import checked
-from ptpattern.report.findings import Findings
+from ptpattern.report.run_result import RunResult
 from ptpattern.selection.resources import seconds_per_row
 
 
@@ -70,7 +70,7 @@ def run(job: Job) -> None:
         raise InputError(f"data.by is for the metrics, and {every.name} has no labels. Leave it out.")
     checkup = checked(model, x, rows, groups_in(table))
     unlabelled = len(every) - (0 if table is None else len(table))
-    result = {
+    record = {
         "format": 1,
         "model": model.chosen_model().key(),
         "params": options_of(model),
@@ -83,5 +83,5 @@ def run(job: Job) -> None:
         "unfamiliar": checkup.unfamiliar,
         "resources": {"predict_seconds_per_row": seconds_per_row(model.pipeline, x)},
     }
-    findings = Findings("evaluate", result, model, every, test=checkup.evaluation, test_table=table, checkup=checkup)
-    write_run(job, with_context(job, replace(findings, tables={"drift.csv": checkup.drift.reset_index()})))
+    result = RunResult("evaluate", record, model, every, test=checkup.evaluation, test_table=table, checkup=checkup)
+    write_run(job, with_context(job, replace(result, tables={"drift.csv": checkup.drift.reset_index()})))

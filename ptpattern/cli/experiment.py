@@ -26,7 +26,7 @@ from ptpattern.monitoring.checkup import tested
 from ptpattern.options import Whole, check_option
 from ptpattern.pipeline.encoded_table import EncodedTable
 from ptpattern.pipeline.folds import TEST_SHARE
-from ptpattern.report.findings import Findings, described_data
+from ptpattern.report.run_result import RunResult, described_data
 from ptpattern.schema import summed_over_blocks
 from ptpattern.validation.leakage import warn_of_overlap
 from ptpattern.validation.validator import Validator
@@ -65,8 +65,10 @@ class Experiment:
         options = job.read_options()
         validates = job.config["validation"]["method"] != "none"
         template.run()  # which refuses a wrong device before the rows are read
-        if data["path"] and not data["test_path"] and (test_set := test_part(files_of(data["path"])[0])):
-            data["test_path"] = str(test_set)
+        if data["path"] and not data["test_path"]:
+            test_set = test_part(files_of(data["path"])[0])
+            if test_set:
+                data["test_path"] = str(test_set)
         if options.by is not None and (data["stream"] or not (data["test_path"] or validates)):
             raise InputError("data.by needs held-out rows that are no stream. Give it to evaluate instead.")
         lazily = template.chosen_model().reads_items
@@ -140,9 +142,10 @@ class Experiment:
         return replace(self.job.file_options(self.job.config["data"]["test_path"]), target=self.table.target)
 
     def test_blocks(self) -> Iterator[Table]:
+        path = self.job.config["data"]["test_path"]
         if self.test_table is not None:
             yield self.test_table
-        elif path := self.job.config["data"]["test_path"]:
+        elif path:
             yield from stream_table(path, self._test_options(), like=self.encoded.schema)
 
     def tested(self, fitted: Classifier) -> Evaluation | None:
@@ -159,20 +162,23 @@ class Experiment:
         scorer = scorer_of(metric, len(self.encoded.labels)).under(decision)
         return tested(fitted, OutOfFold.of(torch.cat(log_proba), Rows(y[:, None], y, weight)), scorer)
 
-    def findings(
+    def result(
         self, name: str, fitted: Classifier, resources: dict[str, Any], validation: Evaluation | None, metrics: Any
-    ) -> Findings:
+    ) -> RunResult:
         """Score the test file, and gather all that is known of the chosen classifier."""
         test = self.tested(fitted)
         encoded = self.encoded
-        if test and (groups := groups_in(self.test_table)) is not None:
-            test = with_groups(test, groups)
-        elif validation and (groups := groups_in(self.table)) is not None:
-            validation = with_groups(validation, groups)
+        test_groups = groups_in(self.test_table) if test else None
+        if test and test_groups is not None:
+            test = with_groups(test, test_groups)
+        elif validation:
+            groups = groups_in(self.table)
+            if groups is not None:
+                validation = with_groups(validation, groups)
         sizes = np.sum([np.bincount(part.y.cpu(), minlength=len(encoded.labels)) for part in encoded.parts], 0)
         classes = dict(zip(encoded.labels.names, sizes.tolist(), strict=True))
         encoders = encoded.schema.encoders.values()
-        result = {
+        record = {
             "format": 1,
             "model": name,
             "params": options_of(fitted),
@@ -183,5 +189,5 @@ class Experiment:
             "test": test and test.metrics,
             "resources": resources,
         }
-        findings = Findings("train", result, fitted, self.table, validation, test, self.test_table, self.validator)
-        return with_context(self.job, findings)
+        result = RunResult("train", record, fitted, self.table, validation, test, self.test_table, self.validator)
+        return with_context(self.job, result)

@@ -13,7 +13,7 @@ from ptpattern.estimators import Classifier
 from ptpattern.metrics.scorer import scorer_of
 from ptpattern.options import check_option
 from ptpattern.pipeline.folds import make_splits
-from ptpattern.report.findings import Findings
+from ptpattern.report.run_result import RunResult
 from ptpattern.runtime import CPU
 from ptpattern.validation.importance import importance_on
 from ptpattern.validation.validator import Validator
@@ -21,7 +21,8 @@ from ptpattern.validation.validator import Validator
 _FEWEST_ROWS = 10
 _MOST_ROWS = 2000
 _REPEATS = 3
-_QUICK, _QUICK_TO_EVALUATE = 3, 30  # seconds
+_QUICK = 3  # seconds
+_QUICK_TO_EVALUATE = 30  # seconds
 _SECONDS_A_SHUFFLE = 1e-3  # besides the model's own
 
 
@@ -33,16 +34,19 @@ def check_importance(config: dict[str, Any]) -> None:
         raise InputError("importance=true needs held-out rows, and one process. Run evaluate on the model instead.")
 
 
-def with_importance(findings: Findings, config: dict[str, Any]) -> Findings:
-    """Measure it on the test rows, or else on the first fold, to which the model is then fitted once more."""
+def with_importance(result: RunResult, config: dict[str, Any]) -> RunResult:
+    """Return the result with the columns' importance, if that is wanted.
+
+    It is measured on the test rows, or else on the first fold, to which the model is then fitted once more.
+    """
     wanted = config.get("importance", "auto")
-    classifier = findings.estimator
-    table = findings.test_table
-    validator = None if findings.validator is None or findings.validator.run.distributed else findings.validator
+    classifier = result.estimator
+    table = result.test_table
+    validator = None if result.validator is None or result.validator.run.distributed else result.validator
     if not wanted or not isinstance(classifier, Classifier) or (table is None and validator is None):
-        return findings
-    if wanted == "auto" and not (config["report"] and len(classifier.schema_.owners[0]) > 1 and _is_quick(findings)):
-        return findings
+        return result
+    if wanted == "auto" and not (config["report"] and len(classifier.schema_.owners[0]) > 1 and _is_quick(result)):
+        return result
     with quiet(UserWarning):  # the run has given these already
         if table is not None:
             rows = classifier.labelled(table.inputs, table.y, table.weight)
@@ -50,16 +54,16 @@ def with_importance(findings: Findings, config: dict[str, Any]) -> Findings:
             classifier, rows = _on_a_fold(classifier, validator)
         rows = rows[torch.from_numpy(np.random.default_rng(0).permutation(len(rows))[:_MOST_ROWS])]
         measured = importance_on(classifier, rows, scorer_of("brier", len(classifier.labels_)), _REPEATS, 0)
-    return replace(findings, importance=measured)
+    return replace(result, importance=measured)
 
 
-def _is_quick(findings: Findings) -> bool:
-    used = findings.result["resources"]
-    is_tested = findings.test_table is not None
-    rows = len(findings.test_table) if findings.test_table is not None else findings.result["data"]["rows"] / 5
+def _is_quick(result: RunResult) -> bool:
+    used = result.record["resources"]
+    is_tested = result.test_table is not None
+    rows = len(result.test_table) if result.test_table is not None else result.record["data"]["rows"] / 5
     shuffle = min(rows, _MOST_ROWS) * used["predict_seconds_per_row"] + _SECONDS_A_SHUFFLE
-    seconds = _REPEATS * len(findings.estimator.schema_.owners[0]) * shuffle + (0 if is_tested else used["fit_seconds"])
-    return seconds < (_QUICK_TO_EVALUATE if findings.checkup else _QUICK)
+    seconds = _REPEATS * len(result.estimator.schema_.owners[0]) * shuffle + (0 if is_tested else used["fit_seconds"])
+    return seconds < (_QUICK_TO_EVALUATE if result.checkup else _QUICK)
 
 
 def _on_a_fold(classifier: Classifier, validator: Validator) -> tuple[Classifier, Rows]:

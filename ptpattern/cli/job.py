@@ -105,7 +105,9 @@ class Job:
             yield
 
     def tell(self) -> None:
-        for line in self.notes if self.leads else ():
+        if not self.leads:
+            return
+        for line in self.notes:
             print(printable(line), file=sys.stderr)
 
     def read_options(self, saved: Mapping[str, Any] | None = None) -> ReadOptions:
@@ -206,7 +208,10 @@ class Job:
         return model
 
     def monotone(self) -> Any:
-        """Hydra's mappings cannot have every column's name as a key, so pairs are taken too."""
+        """Return the option `monotone` as a classifier takes it.
+
+        Hydra's mappings cannot have every column's name as a key, so pairs are taken too.
+        """
         given: Any = self.config.get("monotone")
         is_pairs = isinstance(given, list) and all(isinstance(pair, list) and len(pair) == 2 for pair in given)
         return dict(given) if is_pairs else given

@@ -68,7 +68,7 @@ def _new_folder() -> Path:
     stamp = time.strftime("%Y-%m-%d_%H-%M-%S")
     for attempt in range(1, 1000):
         with contextlib.suppress(FileExistsError):
-            folder = Path("outputs", stamp + f"_{attempt}" * (attempt > 1))
+            folder = Path("outputs", stamp if attempt == 1 else f"{stamp}_{attempt}")
             folder.mkdir(parents=True)
             break
     return folder
@@ -80,7 +80,10 @@ def _with_config_file(command: str, arguments: list[str]) -> tuple[list[str], An
     parser.add_argument("--config-dir", "--config-path", "-cd", "-cp", dest="folder")
     parser.add_argument("--config-name", "-cn", dest="name")
     flags, others = parser.parse_known_args(arguments)
-    if not (flags.folder and flags.name and (file := Path(flags.folder, flags.name).with_suffix(".yaml")).is_file()):
+    if not (flags.folder and flags.name):
+        return arguments, {}
+    file = Path(flags.folder, flags.name).with_suffix(".yaml")
+    if not file.is_file():
         return arguments, {}
     content: Any = OmegaConf.to_container(OmegaConf.load(file))
     if file.name != "config.yaml" or not file.with_name("result.json").exists():
@@ -96,7 +99,8 @@ def _given_folder(arguments: list[str], own_config: Any) -> Path | None:
     if resume and not Path(resume).expanduser().is_dir():
         raise InputError(f"resume={resume} is not a folder. Give the output_dir of the interrupted run.")
     setup_globals()  # for ${now:...}
-    given = {key: value for key in _FOLDER_KEYS if (value := value_of(key, arguments))}
+    values = {key: value_of(key, arguments) for key in _FOLDER_KEYS}
+    given = {key: value for key, value in values.items() if value}
     if "output_dir" in given and len(set(given.values())) > 1:
         raise InputError(f"{' and '.join(given)} name different folders. Give output_dir alone.")
     text = next(iter(given.values()), resume) or own_config.get("output_dir")
@@ -106,14 +110,18 @@ def _given_folder(arguments: list[str], own_config: Any) -> Path | None:
 
 
 def _with_overrides(arguments: list[str], added: list[str]) -> list[str]:
-    """Hydra wants the overrides in one unbroken row, after the flags and their values."""
+    """Return the arguments with some overrides added.
+
+    Hydra wants the overrides in one unbroken row, after the flags and their values.
+    """
     at = next((i for i, word in enumerate(arguments) if "=" in word and not word.startswith("-")), len(arguments))
     return [*arguments[:at], *added, *arguments[at:]]
 
 
 def _accepting_hydras_parser() -> contextlib.AbstractContextManager[Any]:
-    """Hydra 1.3 gives argparse a help text that is no str, which Python refuses from 3.14 on.
+    """Return a context in which argparse accepts Hydra's parser.
 
+    Hydra 1.3 gives argparse a help text that is no str, which Python refuses from 3.14 on.
     `hydra.main` builds that parser itself, and no other public function runs a sweep.
     """
     if sys.version_info < (3, 14):
@@ -186,7 +194,7 @@ def _remove_if_empty(folder: Path) -> None:
 
 
 def _remove_if_fruitless(draft: Path) -> None:
-    """The finished jobs of a sweep that was stopped are kept."""
+    """Remove a draft that holds no model. The finished jobs of a sweep that was stopped are kept."""
     with contextlib.suppress(OSError):
         if not any(draft.rglob("model.safetensors")):
             shutil.rmtree(draft)

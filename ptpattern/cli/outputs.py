@@ -19,7 +19,7 @@ from ptpattern.errors import InputError
 from ptpattern.estimators import Classifier
 from ptpattern.io import write_table
 from ptpattern.report import terminal
-from ptpattern.report.findings import Findings
+from ptpattern.report.run_result import RunResult
 from ptpattern.runtime.run import CHECKPOINT_NAME
 from ptpattern.schema.read_options import texts_of
 from ptpattern.selection.search import Trial
@@ -49,80 +49,86 @@ def _imports(job: Job) -> list[str]:
     return [f"imports=[{','.join(names)}]"] if names else []
 
 
-def with_context(job: Job, findings: Findings) -> Findings:
+def with_context(job: Job, result: RunResult) -> RunResult:
     data = job.config["data"]
     rows = [f"data.dataset.{key}={value}" for key, value in (data.get("dataset") or {}).items()]
     rows = rows or [f"data.path={texts_of(data['test_path'] or data['path'] or job.folder / 'sample.csv')[-1]}"]
     config = yaml.safe_dump(job.config, sort_keys=False, allow_unicode=True)
     model = job.config.get("model_path") or job.folder / "model.safetensors"
     command = as_typed("predict", f"model_path={model}", *rows, *_imports(job))
-    made_by = as_typed(*job.typed) if job.typed else ""
-    return replace(findings, notes=job.notes, config=config, folder=job.folder, made_by=made_by, next_command=command)
+    typed_command = as_typed(*job.typed) if job.typed else ""
+    return replace(
+        result, notes=job.notes, config=config, folder=job.folder, typed_command=typed_command, predict_command=command
+    )
 
 
 def require_room(job: Job, *tables: str) -> None:
     """Refuse, before the work starts, a run whose usual files or `tables` would replace one of the user's."""
     check_importance(job.config)
     names = ["model.safetensors", RESULT, "config.yaml", *tables]
-    names += ["report.html"] if job.config["report"] else []
-    names += [] if job.config["data"]["path"] else ["sample.csv"]
-    names += ["groups.csv"] * (job.config["data"].get("by") is not None)
-    names += ["suspect_labels.csv"] * (job.config.get("validation", {}).get("method", "none") != "none")
+    if job.config["report"]:
+        names.append("report.html")
+    if not job.config["data"]["path"]:
+        names.append("sample.csv")
+    if job.config["data"].get("by") is not None:
+        names.append("groups.csv")
+    if job.config.get("validation", {}).get("method", "none") != "none":
+        names.append("suspect_labels.csv")
     job.run_folder.require_room(names)
     if job.leads:
         job.run_folder.require_closed()
 
 
-def write_model(findings: Findings, folder: Path) -> None:
-    if findings.command != "evaluate":
-        findings.estimator.save(folder / "model.safetensors")
-    write_file(folder / "config.yaml", findings.config)
+def write_model(result: RunResult, folder: Path) -> None:
+    if result.command != "evaluate":
+        result.estimator.save(folder / "model.safetensors")
+    write_file(folder / "config.yaml", result.config)
 
 
-def _tables(job: Job, findings: Findings) -> dict[str, pd.DataFrame | None]:
-    tables = {"leaderboard.csv": findings.leaderboard, "orders.csv": findings.orders, **findings.tables}
-    tables["scorecard.csv"] = findings.scorecard
-    if findings.importance is not None:
-        tables["importance.csv"] = findings.importance.reset_index()
-    if findings.evaluation and findings.evaluation.by_group is not None:
-        tables["groups.csv"] = findings.evaluation.by_group.reset_index(allow_duplicates=True)
-    if findings.validation and findings.validator and not findings.validator.encoded.streamed:
-        doubts = doubtful_rows(findings.validation)
-        rows = findings.table.take(doubts.index)
+def _tables(job: Job, result: RunResult) -> dict[str, pd.DataFrame | None]:
+    tables = {"leaderboard.csv": result.leaderboard, "orders.csv": result.grid_scores, **result.tables}
+    tables["scorecard.csv"] = result.scorecard
+    if result.importance is not None:
+        tables["importance.csv"] = result.importance.reset_index()
+    if result.evaluation and result.evaluation.by_group is not None:
+        tables["groups.csv"] = result.evaluation.by_group.reset_index(allow_duplicates=True)
+    if result.validation and result.validator and not result.validator.encoded.streamed:
+        doubts = doubtful_rows(result.validation)
+        rows = result.table.take(doubts.index)
         doubts = doubts.reset_index(drop=True).assign(line=rows.lines)
         doubts = doubts if rows.files is None else doubts.assign(file=rows.files)
-        tables["suspect_labels.csv"] = beside_identifiers(findings.estimator, rows, doubts)
+        tables["suspect_labels.csv"] = beside_identifiers(result.estimator, rows, doubts)
     is_bundled = not (job.config["data"]["path"] or job.config["data"].get("dataset"))
     if is_bundled:  # and so has no file to try `predict` on
-        tables["sample.csv"] = findings.table.X[:: max(1, len(findings.table) // 10)]
-    classifier = findings.estimator
-    if isinstance(classifier, Classifier) and findings.command != "evaluate":
+        tables["sample.csv"] = result.table.X[:: max(1, len(result.table) // 10)]
+    classifier = result.estimator
+    if isinstance(classifier, Classifier) and result.command != "evaluate":
         with contextlib.suppress(InputError):  # it is not linear, or has more than two classes
             tables["weights.csv"] = classifier.linear_weights().reset_index(names="class", allow_duplicates=True)
             tables["odds.csv"] = classifier.log_odds()
     return tables
 
 
-def write_run(job: Job, findings: Findings, draft: Path | None = None, candidates: Sequence[Trial] = ()) -> None:
+def write_run(job: Job, result: RunResult, draft: Path | None = None, candidates: Sequence[Trial] = ()) -> None:
     """Write a run's files, beside any that its `draft` holds already, and print its summary."""
     if not job.leads:
         return
-    findings = with_importance(findings, job.config)
+    result = with_importance(result, job.config)
     with contextlib.nullcontext(draft) if draft else job.run_folder.draft() as folder:
-        write_model(findings, folder)
+        write_model(result, folder)
         if candidates:
             write_candidates(candidates, folder)
-        for name, table in _tables(job, findings).items():
+        for name, table in _tables(job, result).items():
             if table is not None:
                 write_table([table], folder / name)
         if job.config["report"]:
             from ptpattern.report.page import render
 
-            write_file(folder / "report.html", render(findings))
-        job.run_folder.publish(folder, findings.result)
+            write_file(folder / "report.html", render(result))
+        job.run_folder.publish(folder, result.record)
     _delete_checkpoints(job.checkpoints)
     job.tell()
-    print(terminal.summary(findings, with_report=job.config["report"]))
+    print(terminal.summary(result, with_report=job.config["report"]))
 
 
 def _delete_checkpoints(folder: Path) -> None:

@@ -58,7 +58,8 @@ def _is_quoted(text: str) -> bool:
 
 
 def _items(text: str) -> list[str]:
-    return [item for found in _ITEM.findall(text) if (item := "".join(found))]
+    items = ("".join(found) for found in _ITEM.findall(text))
+    return [item for item in items if item]
 
 
 def _list(items: list[str]) -> str:
@@ -89,7 +90,8 @@ def protected(argument: str) -> str:
         return f"{key}={quoted(value)}"
     if name in _LISTS:
         return f"{key}={_list(_items(value[1:-1]) if is_bracketed else [value.strip()])}"
-    if name == "decision.operating_point" and (named := _CLASS.search(value)) and not _is_quoted(named[1]):
+    named = _CLASS.search(value) if name == "decision.operating_point" else None
+    if named and not _is_quoted(named[1]):
         return f"{key}={value[: named.start(1)]}{quoted(named[1])}{value[named.end(1) :]}"
     if name == "monotone" and re.fullmatch(r"\{.+:.+\}", value):
         rest = _PAIR.sub("", value[1:-1]).strip()
@@ -97,7 +99,8 @@ def protected(argument: str) -> str:
             raise InputError(f"monotone has {rest!r}, with no class. Write each as column:class.")
         lists = (_list(["".join(found[:3]), "".join(found[3:])]) for found in _PAIR.findall(value[1:-1]))
         return f"{key}=[{','.join(lists)}]"
-    if name == "data.rename" and (pairs := re.fullmatch(r"\[\s*\[(.*)\]\s*\]", value)):
+    pairs = re.fullmatch(r"\[\s*\[(.*)\]\s*\]", value) if name == "data.rename" else None
+    if pairs:
         lists = (_list(_items(pair)) for pair in re.split(r"\]\s*,\s*\[", pairs[1]))
         return f"{key}=[{','.join(lists)}]"
     return argument
@@ -110,7 +113,9 @@ def value_of(key: str, arguments: list[str]) -> Any:
 
 
 def _keys(config: Any, prefix: str = "") -> Iterator[str]:
-    for key, value in config.items() if isinstance(config, Mapping) else ():
+    if not isinstance(config, Mapping):
+        return
+    for key, value in config.items():
         yield f"{prefix}{key}"
         yield from _keys(value, f"{prefix}{key}.")
 

@@ -25,11 +25,11 @@ def refuse_idle_options(job: Job, model: Any, command: str, idle: Sequence[str])
         raise InputError(f"{command} does not take data.test_path. Give the file as data.path.")
     names = schema.order or [field.name for field in schema.fields]
     columns = schema.plain
-    symbolic = columns.take(columns.symbolic).names
+    categorical = columns.take(columns.symbolic).names
     holds = {
         "keep": lambda name: name in columns.names or name in schema.media,
         "drop": lambda name: name not in columns.names and name not in schema.media,
-        "symbolic": lambda name: name in symbolic or name not in columns.names,
+        "symbolic": lambda name: name in categorical or name not in columns.names,
         "text": lambda name: schema.media.get(name) == "text",
     }
     for role, is_so in holds.items():

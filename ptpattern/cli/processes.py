@@ -26,7 +26,10 @@ def _place(rank: int, local_rank: int, size: int, address: str, port: int) -> di
 
 
 def _place_in_slurm_step() -> dict[str, str]:
-    """The tasks meet on the step's first node, at a port that its number gives, unless the user names those."""
+    """Return the environment variables that place this process in a SLURM step.
+
+    The tasks meet on the step's first node, at a port that its number gives, unless the user names those.
+    """
     from lightning.pytorch.plugins.environments import SLURMEnvironment  # an instance refuses a plain --ntasks
 
     def slurm(name: str) -> int:

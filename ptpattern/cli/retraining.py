@@ -36,7 +36,7 @@ def _saved(run: str) -> Classifier:
 
 
 def _configuration(run: str) -> dict[str, Any]:
-    """A model that was saved from Python has none."""
+    """Return the configuration of an earlier run. A model that was saved from Python has none."""
     file = Path(run).expanduser()
     file = file / "config.yaml" if file.is_dir() else file.with_name("config.yaml")
     if model_file.located(run).name != "model.safetensors" or not file.with_name("result.json").exists():
@@ -46,7 +46,10 @@ def _configuration(run: str) -> dict[str, Any]:
 
 
 def _columns_by_name(saved: Classifier) -> dict[str, Any]:
-    """A position holds for the earlier file alone, and a role that was found there might not be found again."""
+    """Return a saved model's options about columns, with each column given by its name.
+
+    A position holds for the earlier file alone, and a role that was found there might not be found again.
+    """
     fields = saved.schema_.fields
     features = [field.name for field in fields]
     in_file = saved.schema_.order or features

@@ -23,7 +23,7 @@ from ptpattern.errors import InputError, described, note, quiet
 from ptpattern.estimators import load
 from ptpattern.kernels.metrics import METRICS, sign_of_loss
 from ptpattern.metrics.evaluation import Evaluation
-from ptpattern.report.findings import Findings
+from ptpattern.report.run_result import RunResult
 from ptpattern.runtime.text import printable
 from ptpattern.selection.leaderboard import Entry, format_params, leaderboard, summary
 from ptpattern.selection.ranking import Score, expectation, ranking
@@ -53,22 +53,22 @@ def run_job(job: Job, command: str) -> float | None:
     write_file(record_file, record | {"error": "the job did not finish"})
     try:
         with job.noting():
-            findings, selection = trained(job)
+            result, selection = trained(job)
         assert selection is not None
         winner = selection.winner.evaluation
         in_table = replace(selection.winner, evaluation=_in_population(winner, Population()))
-        write_model(findings, job.folder)
-        write_file(job.folder / RESULT, findings.result)
+        write_model(result, job.folder)
+        write_file(job.folder / RESULT, result.record)
         outcome = {
             "priors": winner.population.to_json(),
-            _OWN: _stored(selection.trials, winner, findings, job.folder / f"{_OWN}.npz"),
-            _OF_TABLE: _stored([in_table], in_table.evaluation, findings, job.folder / f"{_OF_TABLE}.npz"),
-            "chosen": findings.chosen,
+            _OWN: _stored(selection.trials, winner, result, job.folder / f"{_OWN}.npz"),
+            _OF_TABLE: _stored([in_table], in_table.evaluation, result, job.folder / f"{_OF_TABLE}.npz"),
+            "chosen": result.best_params,
             "grid_flattens": selection.winner.score.grid_flattens,
             "device": selection.validator.run.device.type,
         }
         write_file(record_file, record | outcome)
-        return score_of(findings)
+        return score_of(result)
     except Exception as error:  # whatever it is, the other jobs go on
         write_file(record_file, record | {"error": described(error)})
         return worst_score(job.config["validation"]["metric"])
@@ -79,14 +79,14 @@ def _in_population(evaluation: Evaluation, population: Population) -> Evaluation
     return replace(evaluation, population=population, training=training)
 
 
-def _stored(trials: list[Trial], winner: Evaluation, findings: Findings, file: Path) -> dict[str, Any]:
+def _stored(trials: list[Trial], winner: Evaluation, result: RunResult, file: Path) -> dict[str, Any]:
     """Write the arrays that rank some trials, and return what else the ranking needs of them."""
     scores = [trial.score for trial in trials]
     arrays = io.BytesIO()
     sums: dict[str, Any] = {name: [getattr(score, name) for score in scores] for name in _SUMS}
     np.savez(arrays, log_proba=winner.log_proba, **sums)
     write_file(file, arrays.getvalue())
-    columns = summary(winner) | findings.result["resources"]
+    columns = summary(winner) | result.record["resources"]
     return {"columns": columns, "simplicity": [score.simplicity for score in scores], "arrays": file.name}
 
 
@@ -107,7 +107,10 @@ def _scores(record: dict[str, Any], folder: Path) -> list[Score]:
 
 
 def _entry(record: dict[str, Any], common: set[str], score: Score | None) -> Entry:
-    """A job's params are the overrides in which the jobs differ, and what its own selection chose."""
+    """Return a job's entry in the leaderboard.
+
+    A job's params are the overrides in which the jobs differ, and what its own selection chose.
+    """
     pairs = (override.lstrip("+").partition("=")[::2] for override in record["overrides"] if override not in common)
     params = {key.removeprefix("model."): value for key, value in pairs if key != "model"}
     if score is None:
@@ -141,7 +144,7 @@ def gather(folder: Path, typed: list[str]) -> int:
     job.in_sweep = True
     job.notes = best["notes"]
     job.device = "cpu" if best["device"] == "cpu" else "auto"  # a login node need not have the jobs' GPUs
-    result = json.loads((folder / best["job"] / RESULT).read_bytes())
+    resources = json.loads((folder / best["job"] / RESULT).read_bytes())["resources"]
     with job.noting():
         experiment = experiment_of(job)
         fitted = load(folder / best["job"], job.device)
@@ -160,10 +163,10 @@ def gather(folder: Path, typed: list[str]) -> int:
         validation = Evaluation(splits.method, fitted.labels_, held_out, decision, posterior, scorer, population)
         metrics = expectation(validation, scores, validator.run.seed)
         fitted.fit_decision(fitted.held_out_, metrics)
-        findings = experiment.findings(best["model"], fitted, result["resources"], validation, metrics)
+        result = experiment.result(best["model"], fitted, resources, validation, metrics)
         if validator.run.device.type != best["device"] and job.config.get("importance") == "auto":
             job.config["importance"] = False  # the jobs' times do not say whether it is quick here
-        write_run(job, replace(findings, command="sweep", leaderboard=table), folder)
+        write_run(job, replace(result, command="sweep", leaderboard=table), folder)
     if failed:
         message = f"error: {len(failed)} of {len(records)} jobs failed. The first: {failed[0]['error']}"
         print(printable(message), file=sys.stderr)

@@ -18,7 +18,7 @@ from ptpattern.errors import InputError, note
 from ptpattern.estimators import Classifier
 from ptpattern.options import settings
 from ptpattern.pipeline.finetuning import Finetuning
-from ptpattern.report.findings import Findings
+from ptpattern.report.run_result import RunResult
 from ptpattern.runtime.run import RESUMED
 from ptpattern.selection.hyperparameters import Selection, select
 from ptpattern.selection.resources import Resources
@@ -43,7 +43,7 @@ def experiment_of(job: Job) -> Experiment:
     return Experiment.of(job, **_recipe(job))
 
 
-def trained(job: Job) -> tuple[Findings, Selection | None]:
+def trained(job: Job) -> tuple[RunResult, Selection | None]:
     experiment = experiment_of(job)
     grid = job.config["select"]
     validator = experiment.required_validator("select") if grid else experiment.validator
@@ -53,19 +53,19 @@ def trained(job: Job) -> tuple[Findings, Selection | None]:
     start = time.perf_counter()
     fitted = selection.best if selection else clone(experiment.template).fit_encoded(experiment.encoded)
     used = asdict(Resources.of(fitted, experiment.encoded.parts[0].inputs, time.perf_counter() - start))
-    findings = experiment.findings(job.config["model"]["name"], fitted, used, evaluation, metrics)
+    result = experiment.result(job.config["model"]["name"], fitted, used, evaluation, metrics)
     if hasattr(fitted.model_, "ambiguous"):
         with torch.inference_mode():
             marks = (fitted.pipeline.after_steps(fitted.model_.ambiguous, part.x) for part in experiment.encoded.parts)
-            findings.result["ambiguous_training_rows"] = sum(int(marked.sum()) for marked in marks)
+            result.record["ambiguous_training_rows"] = sum(int(marked.sum()) for marked in marks)
     if selection and len(selection.trials) > 1:
-        findings = replace(findings, orders=selection.table, chosen=selection.best_params)
-    return findings, selection
+        result = replace(result, grid_scores=selection.table, best_params=selection.best_params)
+    return result, selection
 
 
-def score_of(findings: Findings) -> float | None:
+def score_of(result: RunResult) -> float | None:
     """Return the validation's metric, by default the risk, which is what a sweeper of Hydra's gets to optimise."""
-    return findings.validation.headline[findings.validation.scorer.name] if findings.validation else None
+    return result.validation.headline[result.validation.scorer.name] if result.validation else None
 
 
 @keeps_workers
@@ -75,8 +75,8 @@ def run(job: Job) -> float | None:
         model = Classifier(_recipe(job)["model"]).chosen_model()
         is_linear = model.linear or model.additive
         require_room(job, *(OF_LINEAR_MODELS if is_linear else ()), *(["orders.csv"] if job.config["select"] else []))
-        findings = trained(job)[0]
+        result = trained(job)[0]
         if job.config["resume"] and not any(RESUMED in line for line in job.notes):
             note(f"{job.checkpoints} has no checkpoint of these rows and options, so training started afresh.")
-        write_run(job, findings)
-        return score_of(findings)
+        write_run(job, result)
+        return score_of(result)

@@ -32,9 +32,10 @@ def beside_identifiers(model: Any, table: Table, answers: pd.DataFrame, typed: b
     With `typed`, for a format that has types, a copy of a column of numbers or dates holds what the model read.
     """
     inputs = {name: table.X[name] for name in model.schema_.identifiers if name in table.X}
-    for name, copy in table.copies.items() if table.copies is not None else ():
-        is_read = typed and name in table.X and table.X[name].dtype.kind in "fM"
-        inputs[name] = table.X[name] if is_read else copy
+    if table.copies is not None:
+        for name, copy in table.copies.items():
+            is_read = typed and name in table.X and table.X[name].dtype.kind in "fM"
+            inputs[name] = table.X[name] if is_read else copy
     renamed = {f"{name} (input)" if name in answers else name: column for name, column in inputs.items()}
     return pd.concat([pd.DataFrame(renamed, answers.index), answers], axis=1)
 
@@ -80,7 +81,7 @@ class WorkingList:
         return beside_identifiers(model, table, answers, typed)
 
     def _ranked(self, blocks: Iterable[Block]) -> Iterator[Block]:
-        """With `top`, no more than that and one block are held at once."""
+        """Yield the rows in sorted order. With `top`, no more than that and one block are held at once."""
         held: list[Block] = []
         for lines, X in blocks:
             column = lines.columns[find_column(self.sort_by, list(lines), "sort_by")]
@@ -99,7 +100,7 @@ class WorkingList:
 
 
 def _sort_key(column: pd.Series, as_read: pd.Series | None) -> pd.Series:
-    """A copy of a number or a date sorts by what the model read in it."""
+    """Return the values to sort a column by. A copy of a number or a date sorts by what the model read in it."""
     is_copy = isinstance(column.dtype, pd.ArrowDtype) and as_read is not None and as_read.dtype.kind in "fM"
     return as_read if is_copy else column
 
@@ -136,7 +137,7 @@ def _reasons(model: Classifier, X: pd.DataFrame, count: int) -> pd.DataFrame:
     for rank, columns in enumerate(np.argsort(-parts, kind="stable").T[:count], 1):
         found = ((names[column], values[row, column], parts[row, column]) for row, column in enumerate(columns))
         reasons[f"reason_{rank}"] = [
-            f"{name} {_shown(value)} ({part:+.2f})" * bool(part >= _LEAST_REASON) for name, value, part in found
+            f"{name} {_shown(value)} ({part:+.2f})" if part >= _LEAST_REASON else "" for name, value, part in found
         ]
     if voters is not None:
         named = voters["neighbour"].astype(str) + " (" + voters["class"].astype(str) + ")"

@@ -33,16 +33,18 @@ _JUMP = 1e-7  # of a column's range
 
 @dataclass(frozen=True)
 class Terms:
+    """What each column adds to a fitted model's scores."""
+
     pipeline: Pipeline
     decision: Decision
     typical: Tensor  # some encoded rows that stand for those of training
 
     @cached_property
     def reference(self) -> Tensor:
-        """(1, D): the median of each number, and the commonest of each symbol."""
+        """(1, D): the median of each number, and the commonest category of each other column."""
         row = self.typical.nanmedian(0).values
-        symbolic = self.pipeline.schema.columns.symbolic
-        row[symbolic] = self.typical[:, symbolic].mode(0).values
+        categorical = self.pipeline.schema.columns.symbolic
+        row[categorical] = self.typical[:, categorical].mode(0).values
         return row.nan_to_num()[None]
 
     @property
@@ -83,8 +85,9 @@ class Terms:
         """The far bands of each column."""
         step = self.pipeline.far_values
         bands = defaultdict(list)
-        for column, band in step.bands if step else []:
-            bands[column].append(band)
+        if step:
+            for column, band in step.bands:
+                bands[column].append(band)
         return bands
 
     def _bulk(self, column: int) -> tuple[float, float]:
@@ -98,9 +101,9 @@ class Terms:
 
     def _probes(self, column: int) -> np.ndarray:
         """Return all codes of a category, or values of a number that between them move all its inputs; last NaN."""
-        symbols = self.pipeline.schema.columns.symbols[column]
-        if symbols:
-            return np.append(np.arange(len(symbols)), np.nan)
+        categories = self.pipeline.schema.columns.symbols[column]
+        if categories:
+            return np.append(np.arange(len(categories)), np.nan)
         return np.array([*self._bulk(column), *(band.low for band in self._bands[column]), np.nan])
 
     @cached_property

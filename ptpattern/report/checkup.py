@@ -6,23 +6,23 @@ import pandas as pd
 
 from ptpattern.metrics.measure import Measure
 from ptpattern.monitoring.checkup import Checkup
-from ptpattern.report.findings import Findings
 from ptpattern.report.performance import account, headline_detail, interval_line
+from ptpattern.report.run_result import RunResult
 from ptpattern.report.tables import MOST_ROWS, Grid
 from ptpattern.report.wording import decision_line, differences, reliance
 from ptpattern.runtime.quantities import counted, first_few, percent
 
 
-def headline(findings: Findings, checkup: Checkup) -> str:
+def headline(result: RunResult, checkup: Checkup) -> str:
     drifted = int(checkup.drift["drifted"].sum())
     drift = f"{counted(drifted, 'column has', 'columns have')} drifted" if drifted else "no column has drifted"
     drift = "the drift is unknown" if checkup.drift.empty else drift
     if checkup.evaluation is None:
-        return f"In {counted(len(findings.table), 'row')} without labels, {drift}"
+        return f"In {counted(len(result.table), 'row')} without labels, {drift}"
     measure = Measure.of(checkup.evaluation)
     metrics = checkup.evaluation.metrics
     verdict = {True: ", worse than promised", False: ", which keeps its promise", None: ""}[checkup.is_worse]
-    score = f"{findings.result['model']} has {measure.phrase(metrics[measure.name])}{verdict}"
+    score = f"{result.record['model']} has {measure.phrase(metrics[measure.name])}{verdict}"
     return f"{score}{headline_detail(checkup.classifier, metrics)}; {drift}"
 
 
@@ -40,10 +40,10 @@ def _changes(table: pd.DataFrame) -> str:
     )
 
 
-def verdicts(findings: Findings, checkup: Checkup) -> Iterator[tuple[str, str]]:
+def verdicts(result: RunResult, checkup: Checkup) -> Iterator[tuple[str, str]]:
     classifier = checkup.classifier
     evaluation = checkup.evaluation
-    data = findings.result["data"]
+    data = result.record["data"]
     labels = f"{data['rows'] - data['unlabelled']:,} with a label" if evaluation else "without labels"
     yield "Data", f"{data['source']}: {counted(data['rows'], 'row')}, {labels}."
     line = decision_line(classifier)
@@ -65,8 +65,8 @@ def verdicts(findings: Findings, checkup: Checkup) -> Iterator[tuple[str, str]]:
     if checkup.unfamiliar is not None:
         usual = percent(classifier.decision_.unfamiliar or 0)
         yield "Unfamiliar", f"{percent(checkup.unfamiliar)} of the rows, where {usual} is usual."
-    if findings.importance is not None:
-        yield "Relies on", reliance(findings.importance)
+    if result.importance is not None:
+        yield "Relies on", reliance(result.importance)
 
 
 def _promise(checkup: Checkup, measure: Measure) -> str:
@@ -107,11 +107,15 @@ def drift_grids(checkup: Checkup) -> Iterator[Grid]:
 
 
 def _drift_grid(title: str, table: pd.DataFrame) -> Grid:
-    words = ["where"] * ("where" in table)
-    rows = [
-        [str(name), *line[words], percent(line["training"]), percent(line["now"]), "drifted" * line["drifted"]]
-        for name, line in table[:MOST_ROWS].iterrows()
-    ]
-    head = [str(table.index.name).title(), *["Rows that are"] * len(words), "In training", "Now", "Verdict"]
-    caption = "result.json has all." * (len(table) > MOST_ROWS)
+    has_places = "where" in table
+    rows = []
+    for name, line in table[:MOST_ROWS].iterrows():
+        names = [str(name), line["where"]] if has_places else [str(name)]
+        verdict = "drifted" if line["drifted"] else ""
+        rows.append([*names, percent(line["training"]), percent(line["now"]), verdict])
+    head = [str(table.index.name).title()]
+    if has_places:
+        head.append("Rows that are")
+    head += ["In training", "Now", "Verdict"]
+    caption = "result.json has all." if len(table) > MOST_ROWS else ""
     return Grid(title, head, rows, range(len(head) - 3, len(head) - 1), caption, leads=True, is_key=True)

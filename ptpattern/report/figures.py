@@ -17,13 +17,13 @@ from ptpattern.metrics.measure import Measure
 from ptpattern.models import Additive
 from ptpattern.monitoring.checkup import Checkup
 from ptpattern.report import plot
-from ptpattern.report.findings import Findings
 from ptpattern.report.performance import FEW_CLASSES
 from ptpattern.report.plot import columns, curves, detection, maps, reliance
 from ptpattern.report.plot.quality import MOST_CLASSES, is_crowded
 from ptpattern.report.plot.ranking import MOST_MODELS
 from ptpattern.report.plot.sample import Sample
 from ptpattern.report.plot.style import GREY, INK
+from ptpattern.report.run_result import RunResult
 from ptpattern.runtime.quantities import percent
 
 _MOST_CURVES = 24
@@ -50,7 +50,7 @@ class Picture:
     is_key: bool = False  # a decision needs it, so it is not folded away
 
     def svg(self) -> str:
-        """Draw it as an element of the page. The user's matplotlib settings neither count nor change."""
+        """Return the drawing as an element of the page. The user's matplotlib settings neither count nor change."""
         defaults = {name: value for name, value in matplotlib.rcParamsDefault.items() if name != "backend"}
         with matplotlib.rc_context(defaults | _SETTINGS):  # type: ignore[arg-type]
             figure = Figure((_WIDTH * (1 + self.is_wide), self.height), layout="constrained")
@@ -74,17 +74,21 @@ def _swept_orders(leaderboard: pd.DataFrame) -> pd.DataFrame | None:
     if scored["model"].nunique() > 1 or len(options.drop_duplicates()) < 2:
         return None
     measure = Measure.of_table(scored)
-    scores = ["risk", "accuracy", measure.name, *measure.ends, *["metric"] * ("metric" in scored)]
+    scores = ["risk", "accuracy", measure.name, *measure.ends]
+    if "metric" in scored:
+        scores.append("metric")
     scores += [name for name in scored if name.startswith("training_")]
     return options.join(scored[list(dict.fromkeys(scores))]).assign(best=scored.index == 0)
 
 
-def of_choice(findings: Findings) -> Iterator[Picture]:
-    table = findings.leaderboard
-    orders = findings.orders
-    if table is not None and (scored := int((table["error"] == "").sum())) > 1:
+def of_choice(result: RunResult) -> Iterator[Picture]:
+    table = result.leaderboard
+    orders = result.grid_scores
+    scored = 0 if table is None else int((table["error"] == "").sum())
+    if table is not None and scored > 1:
         caption = "The best come first. Grey models are measurably worse than the winner on the same rows."
-        caption += " Those that are as good are ranked by log loss." * ("metric" not in table)
+        if "metric" not in table:
+            caption += " Those that are as good are ranked by log loss."
         name = Measure.of_table(table).name
         height = _tall(3 * min(scored, MOST_MODELS) // 2)
         title = name.replace("false_alarms", "False positives") if "metric" in table else name.title()
@@ -93,18 +97,19 @@ def of_choice(findings: Findings) -> Iterator[Picture]:
         loss = "Error" if name == "accuracy" else title
         yield Picture(f"{loss} against time", caption, partial(plot.tradeoff, table, "fit_seconds"))
         yield Picture(f"{loss} against size", caption, partial(plot.tradeoff, table, "model_bytes"))
-        orders = _swept_orders(table) if findings.command == "sweep" else orders
+        orders = _swept_orders(table) if result.command == "sweep" else orders
     if orders is not None:
         caption = "The ring marks the choice, and the band is the 95 % interval. The dashed line is for rows that the "
         caption += "model has learnt from. Where that improves and validation does not, the model is overfitting."
-        yield Picture(f"Hyperparameters of {findings.result['model']}", caption, partial(plot.orders, orders))
+        yield Picture(f"Hyperparameters of {result.record['model']}", caption, partial(plot.orders, orders))
 
 
 def of_quality(evaluation: Evaluation) -> Iterator[Picture]:
     names = evaluation.labels.names
     classes = len(names)
     caption = "Whatever is off the diagonal is a mistake. The shade is the share of the true class."
-    caption += f" These are the {MOST_CLASSES} most confused of {classes:,} classes." * (classes > MOST_CLASSES)
+    if classes > MOST_CLASSES:
+        caption += f" These are the {MOST_CLASSES} most confused of {classes:,} classes."
     draw = partial(plot.confusion, evaluation)
     yield Picture("Confusion matrix", caption, draw, _tall(classes), is_wide=is_crowded(names), is_key=True)
     difference = percent(evaluation.metrics["calibration_error"])
@@ -168,13 +173,15 @@ def of_model(classifier: Classifier, sample: Sample) -> Iterator[Picture]:
         yield Picture("Decision regions", caption, partial(maps.draw_regions, classifier, sample), 4)
     if classifier.model_.linear and all(step.affine for step in classifier.features_):
         caption = "The largest weights, each times its column's standard deviation. weights.csv has all, unscaled."
-        caption += f" These are the first {MOST_CLASSES} classes." * (len(classifier.classes_) > MOST_CLASSES)
+        if len(classifier.classes_) > MOST_CLASSES:
+            caption += f" These are the first {MOST_CLASSES} classes."
         is_wide = is_crowded(classifier.labels_.names)
         yield Picture("Weights", caption, partial(columns.draw_weights, classifier, sample), 4 + 2 * is_wide, is_wide)
     if isinstance(classifier.model_, Additive) and not classifier.schema_.media:
         names = curves.by_effect(classifier, sample)
         caption = "What the column adds to the log-odds, or to each class's score, in a row that is otherwise typical."
-        caption += f" These are the {_MOST_CURVES} strongest of {len(names):,} columns." * (len(names) > _MOST_CURVES)
+        if len(names) > _MOST_CURVES:
+            caption += f" These are the {_MOST_CURVES} strongest of {len(names):,} columns."
         for name in names[:_MOST_CURVES]:
             yield Picture(f"The curve of {name}", caption, partial(curves.draw_curve, classifier, sample, name), 2.8)
             caption = ""
@@ -191,7 +198,8 @@ def of_columns(classifier: Classifier, sample: Sample) -> Iterator[Picture]:
     size = _tall(len(classifier.classes_)), is_crowded(classifier.labels_.names)
     draw = partial(columns.draw_histogram, classifier, sample)
     caption = "The less the classes overlap, the more a column tells on its own."
-    caption += f" These are the {MOST_CLASSES} largest classes." * (len(classifier.classes_) > MOST_CLASSES)
+    if len(classifier.classes_) > MOST_CLASSES:
+        caption += f" These are the {MOST_CLASSES} largest classes."
     yield Picture("Most separating column", caption, partial(draw, ranked[0]), *size)
     if len(ranked) > 1:
         yield Picture("Second most separating column", "", partial(draw, ranked[1]), *size)

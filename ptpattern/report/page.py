@@ -16,9 +16,9 @@ from ptpattern.metrics.evaluation import Evaluation
 from ptpattern.monitoring.checkup import Checkup
 from ptpattern.report import checkup, figures, tables, wording
 from ptpattern.report.figures import Picture
-from ptpattern.report.findings import Findings
 from ptpattern.report.performance import watched_class
 from ptpattern.report.plot.sample import Sample
+from ptpattern.report.run_result import RunResult
 from ptpattern.report.tables import Grid
 
 Parts = Iterable[Picture | Grid]
@@ -78,19 +78,19 @@ class Section:
             self.problems.append(f"'{picture.title}' could not be drawn ({type(error).__name__}: {error}).")
 
 
-def _choice(findings: Findings) -> Parts:
-    if findings.leaderboard is not None:
-        yield tables.leaderboard(findings.leaderboard)
-        yield tables.failures(findings.leaderboard)
-    yield from figures.of_choice(findings)
+def _choice(result: RunResult) -> Parts:
+    if result.leaderboard is not None:
+        yield tables.leaderboard(result.leaderboard)
+        yield tables.failures(result.leaderboard)
+    yield from figures.of_choice(result)
 
 
-def _mistakes(findings: Findings) -> Parts:
-    schema = findings.estimator.schema_
-    if findings.validation and findings.validator and not findings.validator.encoded.streamed:
-        yield tables.mistakes(findings.validation, findings.table, schema)
-    if findings.test and findings.test_table is not None:
-        yield tables.mistakes(findings.test, findings.test_table, schema)
+def _mistakes(result: RunResult) -> Parts:
+    schema = result.estimator.schema_
+    if result.validation and result.validator and not result.validator.encoded.streamed:
+        yield tables.mistakes(result.validation, result.table, schema)
+    if result.test and result.test_table is not None:
+        yield tables.mistakes(result.test, result.test_table, schema)
 
 
 def _quality(classifier: Classifier, evaluation: Evaluation) -> Parts:
@@ -100,52 +100,53 @@ def _quality(classifier: Classifier, evaluation: Evaluation) -> Parts:
 
 
 def _of_groups(judged: Evaluation | None) -> Outline:
-    if judged and (table := judged.by_group) is not None:
+    if judged and judged.by_group is not None:
+        table = judged.by_group
         opening = f"The same rows, by {table.index.name!r}. A difference may come from the rows themselves."
         yield "Groups", opening, lambda: [*figures.of_groups(judged), tables.groups(table)]
 
 
-def _of_checkup(findings: Findings, found: Checkup) -> Outline:
+def _of_checkup(result: RunResult, found: Checkup) -> Outline:
     judged = found.evaluation
     if judged:
         yield "How good", "", lambda: [checkup.promises(found), *_quality(found.classifier, judged)]
     yield from _of_groups(judged)
     opening = "These rows beside those of training."
     yield "Drift", opening, lambda: [*figures.of_drift(found), *checkup.drift_grids(found)]
-    yield "Mistakes", "", lambda: _mistakes(findings)
-    yield "The model", "", lambda: figures.of_importance(findings.importance)
+    yield "Mistakes", "", lambda: _mistakes(result)
+    yield "The model", "", lambda: figures.of_importance(result.importance)
 
 
-def _of_classifier(findings: Findings, classifier: Classifier) -> Outline:
-    table = findings.table
+def _of_classifier(result: RunResult, classifier: Classifier) -> Outline:
+    table = result.table
     sample = cache(lambda: Sample.of(classifier, table.inputs, table.y))
-    streamed = len(table) < findings.result["data"]["rows"]
-    source = f"The plots show only the first {len(table):,} rows of the stream." * streamed
-    yield "The choice", wording.bayes_error_line(findings), lambda: _choice(findings)
-    judged = findings.evaluation
+    streamed = len(table) < result.record["data"]["rows"]
+    source = f"The plots show only the first {len(table):,} rows of the stream." if streamed else ""
+    yield "The choice", wording.bayes_error_line(result), lambda: _choice(result)
+    judged = result.evaluation
     if judged:
-        rows = "the test file" if findings.test else f"validation, by {wording.method_words(findings)}"
+        rows = "the test file" if result.test else f"validation, by {wording.method_words(result)}"
         text = f"From {rows}: no row was predicted by a model that had learnt from it."
-        yield "How good", text, lambda: [tables.scores(findings), *_quality(classifier, judged)]
+        yield "How good", text, lambda: [tables.scores(result), *_quality(classifier, judged)]
     yield from _of_groups(judged)
-    yield "Mistakes", "", lambda: _mistakes(findings)
-    importance = figures.of_importance(findings.importance)
+    yield "Mistakes", "", lambda: _mistakes(result)
+    importance = figures.of_importance(result.importance)
     yield "The model", source, lambda: [*importance, *figures.of_model(classifier, sample())]
-    scorecard = findings.scorecard
+    scorecard = result.scorecard
     if scorecard is not None:
         yield "Scorecard", "", lambda: [tables.scorecard(scorecard)]
-    yield "Columns", source, lambda: [*figures.of_columns(classifier, sample()), tables.columns(findings)]
+    yield "Columns", source, lambda: [*figures.of_columns(classifier, sample()), tables.columns(result)]
 
 
-def _of_clusterer(findings: Findings, clusterer: Clusterer) -> Outline:
+def _of_clusterer(result: RunResult, clusterer: Clusterer) -> Outline:
     def parts() -> Parts:
-        yield from figures.of_clusters(clusterer, findings.table.inputs)
+        yield from figures.of_clusters(clusterer, result.table.inputs)
         yield tables.centers(clusterer)
-        if findings.table.y is not None:
-            yield tables.labels_by_cluster(clusterer, findings.table.y)
+        if result.table.y is not None:
+            yield tables.labels_by_cluster(clusterer, result.table.y)
 
     yield "Clusters", "assignments.csv has the cluster of each row.", parts
-    yield "Columns", "", lambda: [tables.columns(findings)]
+    yield "Columns", "", lambda: [tables.columns(result)]
 
 
 def _versions() -> dict[str, Any]:
@@ -153,27 +154,27 @@ def _versions() -> dict[str, Any]:
     return versions | {name: found.version for name in _PACKAGES for found in metadata.distributions(name=name)}
 
 
-def render(findings: Findings) -> str:
-    found = findings.checkup
+def render(result: RunResult) -> str:
+    found = result.checkup
     if found:
-        outline = _of_checkup(findings, found)
-        headline = checkup.headline(findings, found)
+        outline = _of_checkup(result, found)
+        headline = checkup.headline(result, found)
         under_headline = checkup.under_headline(found)
-        verdicts = checkup.verdicts(findings, found)
+        verdicts = checkup.verdicts(result, found)
         advice = checkup.advice(found)
     else:
-        outline_of: Any = _of_classifier if isinstance(findings.estimator, Classifier) else _of_clusterer
-        outline = outline_of(findings, findings.estimator)
-        headline = wording.headline(findings)
-        under_headline = wording.under_headline(findings)
-        verdicts = wording.verdicts(findings)
-        advice = wording.advice(findings)
+        outline_of: Any = _of_classifier if isinstance(result.estimator, Classifier) else _of_clusterer
+        outline = outline_of(result, result.estimator)
+        headline = wording.headline(result)
+        under_headline = wording.under_headline(result)
+        verdicts = wording.verdicts(result)
+        advice = wording.advice(result)
     with quiet(Warning):  # such as glyphs that matplotlib lacks, and the browser has
         sections = [Section(title, opening).fill(parts) for title, opening, parts in outline]
     environment = jinja2.Environment(autoescape=True, trim_blocks=True, undefined=jinja2.StrictUndefined)
     template = environment.from_string(resources.files(__package__).joinpath("page.html").read_text(encoding="utf-8"))
     page = template.render(
-        findings=findings,
+        result=result,
         headline=headline,
         under_headline=under_headline,
         verdicts=list(verdicts),

@@ -44,7 +44,8 @@ def headline_detail(classifier: Classifier, metrics: Mapping[str, Any]) -> str:
     is_lopsided = counts.max() >= _DOMINANT * counts.sum()
     if target is None or not (is_lopsided or decision.point or decision.costs_ is not None):
         return ""
-    rates = metrics["per_class"][name := classifier.labels_.names[target]]
+    name = classifier.labels_.names[target]
+    rates = metrics["per_class"][name]
     if not rates["recall"]:
         return "" if rates["recall"] is None else f"; it finds none of {name!r}"
     return f"; it finds {percent(rates['recall'])} of {name!r}, with a precision of {percent(rates['precision'])}"
@@ -91,13 +92,14 @@ def _rows_line(measure: Measure, metrics: Mapping[str, Any], method: str) -> str
 def yardstick(evaluation: Evaluation, with_saving: bool) -> str:
     """Say what can be had without looking at a row, in the measure that chose."""
     measure = Measure.of(evaluation)
+    point = evaluation.decision.point
     constant, risk = evaluation.constant
     policy = "rejecting every row" if constant is None else f"always deciding {evaluation.labels.names[constant]!r}"
     if measure.name == "risk":
         line = f"The best constant decision, {policy}, has {measure.phrase(risk)}"
-    elif point := evaluation.decision.point:
+    elif point:
         is_random = measure.name != point.aim != "precision" and evaluation.scorer.target is not None
-        return f"Calling rows at random would get {measure.phrase(point.level)}." * is_random
+        return f"Calling rows at random would get {measure.phrase(point.level)}." if is_random else ""
     else:
         line = f"{_capitalised(policy)} would get {measure.phrase(evaluation.guessing.headline[measure.name])}"
     if not with_saving or risk <= 0:

@@ -15,7 +15,7 @@ from ptpattern.io import Table
 from ptpattern.io.table import BUNDLED
 from ptpattern.metrics.evaluation import Evaluation
 from ptpattern.metrics.measure import Measure, metric_of
-from ptpattern.report.findings import Findings
+from ptpattern.report.run_result import RunResult
 from ptpattern.report.thumbnails import thumbnail
 from ptpattern.report.wording import entry_name
 from ptpattern.runtime.quantities import counted, duration, number, percent, size
@@ -79,10 +79,14 @@ def leaderboard(table: pd.DataFrame) -> Grid:
     title = {"accuracy": "Right", "risk": "Risk"}.get(measure.name, measure.title)
     head = ["Model", title, "95 % interval", "Log loss", "Fit", "Predict a row", "Size", "Verdict"]
     caption = "'As good' means that a paired test could not tell it from the winner."
-    caption += " Risk is the mean cost of a row." * (measure.name == "risk")
-    caption += " Models that are as good are ranked by log loss." * (not metric_of(table))
-    caption += " The baseline ignores the columns." * ("baseline" in set(scored["model"]))
-    caption += " The other rows are in leaderboard.csv." * (len(scored) > MOST_ROWS)
+    if measure.name == "risk":
+        caption += " Risk is the mean cost of a row."
+    if not metric_of(table):
+        caption += " Models that are as good are ranked by log loss."
+    if "baseline" in set(scored["model"]):
+        caption += " The baseline ignores the columns."
+    if len(scored) > MOST_ROWS:
+        caption += " The other rows are in leaderboard.csv."
     return Grid("Leaderboard", head, rows, range(1, 7), caption, leads=True, is_key=True)
 
 
@@ -92,8 +96,8 @@ def failures(table: pd.DataFrame) -> Grid:
     return Grid("Without a result", ["Model", "Why"], rows, range(0), leads=True, is_key=True)
 
 
-def scores(findings: Findings) -> Grid:
-    judged = {name.title(): findings.result[name] for name in ("validation", "test") if findings.result[name]}
+def scores(result: RunResult) -> Grid:
+    judged = {name.title(): result.record[name] for name in ("validation", "test") if result.record[name]}
 
     def cells_of(key: str) -> list[str]:
         values = (metrics[key] for metrics in judged.values())
@@ -115,7 +119,8 @@ def classes(evaluation: Evaluation) -> Grid:
         shares = (_share(own[key]) for key in ("recall", "precision", "f1"))
         rows.append([names[index], f"{own['rows']:,.0f}", *shares, taken])
     caption = "Recall is the share of a class that was found; precision, the share of its predictions that were right."
-    caption += " result.json has all classes." * (len(rows) > MOST_ROWS)
+    if len(rows) > MOST_ROWS:
+        caption += " result.json has all classes."
     head = ["Class", "Rows", "Recall", "Precision", "F1", "Most often taken for"]
     return Grid("Each class, the hardest first", head, rows[:MOST_ROWS], range(1, 5), caption, is_key=True)
 
@@ -143,7 +148,7 @@ def scorecard(table: pd.DataFrame) -> Grid:
 
 
 def mistakes(evaluation: Evaluation, table: Table, schema: Schema) -> Grid:
-    """List the wrong predictions that had most probability, each row once."""
+    """Return a table of the wrong predictions that had most probability, each row once."""
     assert table.y is not None
     wrong = np.flatnonzero(~evaluation.right)
     decided = evaluation.choices[0].numpy()
@@ -167,31 +172,31 @@ def mistakes(evaluation: Evaluation, table: Table, schema: Schema) -> Grid:
     return Grid(f"The most confident mistakes in {table.name}", head, rows, range(2), caption)
 
 
-def columns(findings: Findings) -> Grid:
-    """Say what became of each column, first of those that are not simply used."""
-    data = findings.result["data"]
-    used = findings.estimator.schema_.plain
+def columns(result: RunResult) -> Grid:
+    """Return a table of what became of each column, and first of those that are not simply used."""
+    data = result.record["data"]
+    used = result.estimator.schema_.plain
     roles = {name: ("left out", why) for name, why in data["ignored"].items()}
     roles |= {name: ("dropped by a feature step", why) for name, why in data["dropped"].items()}
     if data["target"] is not None:
-        clustered = findings.command == "cluster"
+        clustered = result.command == "cluster"
         roles[data["target"]] = "label", "not used for clustering" if clustered else listing(data["classes"], 6)
-    for name, encoder in findings.estimator.schema_.encoders.items():
+    for name, encoder in result.estimator.schema_.encoders.items():
         revision = f" at {encoder.revision_[:19]}" if encoder.has("revision_") else ""
         roles[name] = data["media"][name], f"{math.prod(encoder.shape_):,} numbers by {encoder!r}{revision}"
-    fields = {field.name: field for field in findings.estimator.schema_.fields}
-    for name, symbols in zip(used.names, used.symbols, strict=True):
+    fields = {field.name: field for field in result.estimator.schema_.fields}
+    for name, categories in zip(used.names, used.symbols, strict=True):
         low = fields[name].low
         high = fields[name].high
-        if symbols:
-            roles.setdefault(name, ("categories", listing([shortened(symbol, 30) for symbol in symbols], 6)))
+        if categories:
+            roles.setdefault(name, ("categories", listing([shortened(category, 30) for category in categories], 6)))
         elif name in data["dates"]:
             roles.setdefault(name, ("date", "counted in days"))
         else:
             values = f"always {_cell(low)}" if low == high else f"from {_cell(low)} to {_cell(high)}"
-            roles.setdefault(name, ("number", values * (low is not None and high is not None)))
+            roles.setdefault(name, ("number", "" if low is None or high is None else values))
     rows = [[name, *role] for name, role in roles.items()]
-    caption = f"These are the first {MOST_ROWS} of {len(rows):,}; result.json has all." * (len(rows) > MOST_ROWS)
+    caption = f"These are the first {MOST_ROWS} of {len(rows):,}; result.json has all." if len(rows) > MOST_ROWS else ""
     head = ["Column", "Role", "Details"]
     return Grid("What was decided about each column", head, rows[:MOST_ROWS], range(0), caption)
 
@@ -200,7 +205,8 @@ def centers(clusterer: Clusterer) -> Grid:
     table = clusterer.centers_.iloc[:_MOST_CLUSTERS, :MOST_ROWS]
     rows = [[str(name), *map(_cell, values.tolist())] for name, values in table.items()]
     caption = "The mean of each number and the commonest category, in the units of the file."
-    caption += " The rest is in centers.csv." * (table.shape != clusterer.centers_.shape)
+    if table.shape != clusterer.centers_.shape:
+        caption += " The rest is in centers.csv."
     return Grid("Centres", ["Cluster", *map(str, table.index)], rows, range(1, len(table) + 1), caption, is_key=True)
 
 

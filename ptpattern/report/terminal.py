@@ -10,7 +10,7 @@ from rich.cells import cell_len
 from ptpattern.metrics.measure import Measure, metric_of
 from ptpattern.monitoring.checkup import Checkup
 from ptpattern.report import checkup
-from ptpattern.report.findings import Findings
+from ptpattern.report.run_result import RunResult
 from ptpattern.report.wording import entry_name, headline, under_headline, verdicts
 from ptpattern.runtime.quantities import duration, number, size
 from ptpattern.runtime.text import printable, shortened
@@ -37,7 +37,7 @@ def _grid(columns: dict[str, list[str]]) -> list[str]:
 
 def _wrapped(text: str, first: str, later: str) -> list[str]:
     text = re.sub(r"(?<=\d) (?=%|[mu]?s\b|[kMG]B)", "\0", printable(text))  # a number stays with its unit
-    text = "".join(letter + "\1" * (cell_len(letter) > 1) for letter in text)  # a wide letter counts twice
+    text = "".join(letter + "\1" if cell_len(letter) > 1 else letter for letter in text)  # a wide letter counts twice
     lines = textwrap.wrap(text, _WIDTH, initial_indent=first, subsequent_indent=later, break_on_hyphens=False)
     return [line.replace("\0", " ").replace("\1", "") for line in lines]
 
@@ -68,23 +68,28 @@ def _leaderboard(table: pd.DataFrame) -> list[str]:
         "size": [size(count) for count in shown["model_bytes"]],
     }
     lines = _grid({"  model": names, **_scores(shown), **resources})
-    lines += ["(* is measurably worse than the winner, by a paired test)"] * bool(shown["differs"].any())
+    if shown["differs"].any():
+        lines.append("(* is measurably worse than the winner, by a paired test)")
     is_reordered = not metric_of(table) and not shown["risk"][shown["rank"].notna()].round(9).is_monotonic_increasing
-    lines += ["(the models that are as good are ranked by log loss)"] * is_reordered
-    lines += [f"({len(scored) - len(shown)} more rows are in leaderboard.csv)"] * (len(scored) > len(shown))
+    if is_reordered:
+        lines.append("(the models that are as good are ranked by log loss)")
+    if len(scored) > len(shown):
+        lines.append(f"({len(scored) - len(shown)} more rows are in leaderboard.csv)")
     for reason, rows in table[table["error"] != ""].groupby("error", sort=False):
         which = ", ".join(entry_name(name, params) for name, params in rows[["model", "params"]].to_numpy())
         lines += _wrapped(f"No result for {which}: {reason}", "", "  ")
     return lines
 
 
-def _orders(findings: Findings, table: pd.DataFrame) -> list[str]:
+def _orders(result: RunResult, table: pd.DataFrame) -> list[str]:
     measure = Measure.of_table(table)
     shown = table.sort_values([measure.name, "best"], ascending=[measure.is_loss, False], kind="stable")
     shown = shown[: _MOST_ROWS // 2]
-    names = [format_params(row) for row in shown[list(findings.chosen)].to_dict("records")]
-    rest = [f"({len(table) - len(shown)} more rows are in orders.csv)"] * (len(table) > len(shown))
-    return _grid({"hyperparameters": names, **_scores(shown)}) + rest
+    names = [format_params(row) for row in shown[list(result.best_params)].to_dict("records")]
+    lines = _grid({"hyperparameters": names, **_scores(shown)})
+    if len(table) > len(shown):
+        lines.append(f"({len(table) - len(shown)} more rows are in orders.csv)")
+    return lines
 
 
 def _center_cell(value: object) -> str:
@@ -96,8 +101,10 @@ def _center_cell(value: object) -> str:
 def _centers(table: pd.DataFrame) -> list[str]:
     shown = table.iloc[:6, 1 : _MOST_ROWS + 1]
     columns = {f"#{k}": [_center_cell(value) for value in row] for k, row in shown.iterrows()}
-    rest = ["(the rest is in centers.csv)"] * (shown.shape != table.iloc[:, 1:].shape)
-    return _grid({"centre": list(shown.columns), **columns}) + rest
+    lines = _grid({"centre": list(shown.columns), **columns})
+    if shown.shape != table.iloc[:, 1:].shape:
+        lines.append("(the rest is in centers.csv)")
+    return lines
 
 
 def _labelled(topics: Iterable[tuple[str, str]]) -> list[str]:
@@ -109,20 +116,20 @@ def _verdict(first: str, rest: str) -> list[str]:
     return _wrapped(f"{first}.", "", "") + _wrapped(rest, "", "")
 
 
-def _of_training(findings: Findings) -> list[str]:
-    lines = [*_verdict(headline(findings), under_headline(findings)), ""]
-    if findings.leaderboard is not None:
-        lines += [*_leaderboard(findings.leaderboard), ""]
-    elif findings.orders is not None:
-        lines += [*_orders(findings, findings.orders), ""]
-    elif findings.command == "cluster":
-        lines += [*_centers(findings.estimator.centers_), ""]
-    return lines + _labelled(verdicts(findings))
+def _of_training(result: RunResult) -> list[str]:
+    lines = [*_verdict(headline(result), under_headline(result)), ""]
+    if result.leaderboard is not None:
+        lines += [*_leaderboard(result.leaderboard), ""]
+    elif result.grid_scores is not None:
+        lines += [*_orders(result, result.grid_scores), ""]
+    elif result.command == "cluster":
+        lines += [*_centers(result.estimator.centers_), ""]
+    return lines + _labelled(verdicts(result))
 
 
-def _of_checkup(findings: Findings, found: Checkup) -> list[str]:
-    lines = [*_verdict(checkup.headline(findings, found), checkup.under_headline(found)), ""]
-    lines += _labelled(checkup.verdicts(findings, found))
+def _of_checkup(result: RunResult, found: Checkup) -> list[str]:
+    lines = [*_verdict(checkup.headline(result, found), checkup.under_headline(found)), ""]
+    lines += _labelled(checkup.verdicts(result, found))
     table = found.table
     if len(table):
         figures = {str(name): list(map(checkup.figure, table[name])) for name in table}
@@ -130,9 +137,9 @@ def _of_checkup(findings: Findings, found: Checkup) -> list[str]:
     return lines
 
 
-def summary(findings: Findings, with_report: bool) -> str:
+def summary(result: RunResult, with_report: bool) -> str:
     """Return the text that a run ends with: the verdict, what it rests on, and the command to run next."""
-    lines = _of_checkup(findings, findings.checkup) if findings.checkup else _of_training(findings)
-    saved = f"{findings.folder} (open report.html)" if with_report else str(findings.folder)
+    lines = _of_checkup(result, result.checkup) if result.checkup else _of_training(result)
+    saved = f"{result.folder} (open report.html)" if with_report else str(result.folder)
     lines.append("Saved in".ljust(_INDENT) + printable(saved))
-    return "\n".join([*lines, "", "To predict with this model:", f"  {printable(findings.next_command)}"])
+    return "\n".join([*lines, "", "To predict with this model:", f"  {printable(result.predict_command)}"])

@@ -19,7 +19,7 @@ class Thumbnail(str):
 
 
 def thumbnail(path: str, kind: str, name: str) -> Thumbnail:
-    """A recording is shown as its spectrogram, with time to the right and pitch upwards."""
+    """Return a small picture of an image, or a recording's spectrogram with time to the right and pitch upwards."""
     from PIL import Image, ImageOps
 
     if kind == "image":

@@ -15,8 +15,8 @@ from ptpattern.estimators import Classifier
 from ptpattern.metrics.evaluation import Evaluation
 from ptpattern.metrics.measure import Measure
 from ptpattern.models import Model
-from ptpattern.report.findings import Findings
 from ptpattern.report.performance import account, headline_detail, interval_line
+from ptpattern.report.run_result import RunResult
 from ptpattern.runtime.quantities import counted, duration, first_few, percent, size
 from ptpattern.selection.leaderboard import format_params
 
@@ -27,8 +27,8 @@ def entry_name(model: str, params: str) -> str:
     return f"{model} {params}".strip()
 
 
-def data_line(findings: Findings) -> str:
-    data = findings.result["data"]
+def data_line(result: RunResult) -> str:
+    data = result.record["data"]
     dates = len(data["dates"])
     ignored = data["ignored"]
     kinds = {"numbers": len(data["numeric"]) - dates, "categories": len(data["symbolic"]), "dates": dates}
@@ -37,15 +37,23 @@ def data_line(findings: Findings) -> str:
     line = f"{data['source']}: {counted(data['rows'], 'row')}, {roles}."
     if "classes" in data:
         line += f" The label is {data['target']!r}, with {counted(len(data['classes']), 'class', 'classes')}."
-    return line + f" Left out: {listing(ignored, 5)}." * bool(ignored)
+    if ignored:
+        line += f" Left out: {listing(ignored, 5)}."
+    return line
 
 
-def model_line(findings: Findings) -> str:
-    result = findings.result
-    chosen = findings.leaderboard["params"][0] if findings.leaderboard is not None else format_params(findings.chosen)
-    steps = [step for step in result["features"] if step not in ("fill_gaps", "vector_scale")]
-    line = result["model"] + f" ({chosen})" * bool(chosen) + f" after {', '.join(steps)}" * bool(steps)
-    return line + ", fine-tuned" * (result["finetuned"] and "finetune" not in chosen) + "."
+def model_line(result: RunResult) -> str:
+    record = result.record
+    chosen = result.leaderboard["params"][0] if result.leaderboard is not None else format_params(result.best_params)
+    steps = [step for step in record["features"] if step not in ("fill_gaps", "vector_scale")]
+    line = record["model"]
+    if chosen:
+        line += f" ({chosen})"
+    if steps:
+        line += f" after {', '.join(steps)}"
+    if record["finetuned"] and "finetune" not in chosen:
+        line += ", fine-tuned"
+    return f"{line}."
 
 
 def decision_line(classifier: Classifier) -> str:
@@ -113,63 +121,67 @@ def differences(evaluation: Evaluation) -> str:
     return f"By {column!r}, these differ beyond chance. " + " ".join(sentences)
 
 
-def method_words(findings: Findings) -> str:
-    assert findings.validator is not None
-    splits = findings.validator.splits
+def method_words(result: RunResult) -> str:
+    assert result.validator is not None
+    splits = result.validator.splits
     repeats = splits.repeats
-    grouped = findings.validator.encoded.parts[0].group is not None
+    grouped = result.validator.encoded.parts[0].group is not None
     if splits.method == "loo":
         return f"leaving out one {'group' if grouped else 'row'} at a time"
     words = f"{len(splits.tests) // repeats}-fold cross-validation" if splits.method == "kfold" else "a hold-out"
     if splits.rows.time is not None:
         periods = counted(len(splits.tests), "later period") if splits.method == "kfold" else "the latest rows"
         words = f"learning from the past and testing on {periods}"
-    return words + f", {repeats} times" * (repeats > 1) + ", with groups kept whole" * grouped
+    if repeats > 1:
+        words += f", {repeats} times"
+    if grouped:
+        words += ", with groups kept whole"
+    return words
 
 
-def is_guessing(findings: Findings) -> bool:
+def is_guessing(result: RunResult) -> bool:
     """Say whether validation could not tell the chosen model from one that ignores the rows."""
-    validation = findings.result.get("validation") or {}
+    validation = result.record.get("validation") or {}
     return validation.get("beats_guessing") is False
 
 
-def headline(findings: Findings) -> str:
+def headline(result: RunResult) -> str:
     """Return the verdict in one line, by the figure that choosing has flattered least."""
-    result = findings.result
-    if not isinstance(findings.estimator, Classifier):
-        return f"{counted(result['data']['rows'], 'row')} in {counted(len(result['sizes']), 'cluster')}"
-    name = result["model"] + "+finetune" * result["finetuned"]
-    metrics = result["test"] or result["validation"]
-    if findings.evaluation is None:
+    record = result.record
+    if not isinstance(result.estimator, Classifier):
+        return f"{counted(record['data']['rows'], 'row')} in {counted(len(record['sizes']), 'cluster')}"
+    name = f"{record['model']}+finetune" if record["finetuned"] else record["model"]
+    metrics = record["test"] or record["validation"]
+    if result.evaluation is None:
         return f"{name} is fitted, but not validated"
-    if is_guessing(findings):
-        subject = f"{name} is not" if findings.leaderboard is None else "No model is"
+    if is_guessing(result):
+        subject = f"{name} is not" if result.leaderboard is None else "No model is"
         return f"{subject} measurably better than guessing"
-    table = findings.leaderboard
+    table = result.leaderboard
     if table is not None and table["model"].nunique() == 1:
         name = entry_name(table["model"][0], table["params"][0])
     subject = name if table is None else f"{name} wins, and"
-    measure = Measure.of(findings.evaluation)
-    detail = headline_detail(findings.estimator, metrics)
+    measure = Measure.of(result.evaluation)
+    detail = headline_detail(result.estimator, metrics)
     if measure.name != "accuracy":
         return f"{subject} has {measure.phrase(measure.expected(metrics))}{detail}"
-    if result["test"]:
+    if record["test"]:
         return f"{subject} gets {percent(metrics['accuracy'])} of the test rows right{detail}"
     return f"{subject} should get about {measure.phrase(measure.expected(metrics))}{detail}"
 
 
-def under_headline(findings: Findings) -> str:
+def under_headline(result: RunResult) -> str:
     """Return the rest of the verdict: how sure the headline's figure is, or what to do if the model only guesses."""
-    if findings.evaluation is None:
+    if result.evaluation is None:
         return ""
-    if is_guessing(findings):
+    if is_guessing(result):
         return "More rows, or other columns, may help."
-    return interval_line(Measure.of(findings.evaluation), findings.result["test"] or findings.result["validation"])
+    return interval_line(Measure.of(result.evaluation), result.record["test"] or result.record["validation"])
 
 
-def bayes_error_line(findings: Findings) -> str:
+def bayes_error_line(result: RunResult) -> str:
     """Say between which bounds a comparison puts the least possible error; nothing, if it has none."""
-    bounds = findings.result.get("comparison", {}).get("bayes_error")
+    bounds = result.record.get("comparison", {}).get("bayes_error")
     if not bounds:
         return ""
     between = f"between {percent(bounds[0]).removesuffix(' %')} and {percent(bounds[1])}"
@@ -177,68 +189,68 @@ def bayes_error_line(findings: Findings) -> str:
     return f"1-NN puts the Bayes error, which is the least possible error, {between}. {caveat}."
 
 
-def advice(findings: Findings) -> Iterator[str]:
+def advice(result: RunResult) -> Iterator[str]:
     """Yield what else may be worth running."""
-    if not isinstance(findings.estimator, Classifier):
+    if not isinstance(result.estimator, Classifier):
         yield "Run cluster again with another k or method to see whether the groups hold."
         return
-    if findings.command != "compare":
+    if result.command != "compare":
         yield "To see whether another model does better, run compare on the same data."
-    if findings.importance is None and len(findings.estimator.schema_.owners[0]) > 1:
+    if result.importance is None and len(result.estimator.schema_.owners[0]) > 1:
         yield "To see which columns the model relies on, add importance=true."
-    if not (findings.estimator.decision_.has_costs or findings.estimator.decision_.point):
+    if not (result.estimator.decision_.has_costs or result.estimator.decision_.point):
         yield "If some errors cost more than others, add decision.costs; that needs no new training."
 
 
-def verdicts(findings: Findings) -> Iterator[tuple[str, str]]:
+def verdicts(result: RunResult) -> Iterator[tuple[str, str]]:
     """Yield a heading and a few sentences for each thing that the reader needs to know."""
-    result = findings.result
-    yield "Data", data_line(findings)
-    if not isinstance(findings.estimator, Classifier):
-        yield from _cluster_verdicts(result)
+    record = result.record
+    yield "Data", data_line(result)
+    if not isinstance(result.estimator, Classifier):
+        yield from _cluster_verdicts(record)
         return
-    classifier = findings.estimator
-    yield "Model" if findings.leaderboard is None else "Winner", model_line(findings)
-    line = decision_line(findings.estimator)
+    classifier = result.estimator
+    yield "Model" if result.leaderboard is None else "Winner", model_line(result)
+    line = decision_line(result.estimator)
     if line:
         yield "Decision", line
-    headline_has_figure = not is_guessing(findings)
-    if findings.validation is not None:
-        method = method_words(findings)
-        in_headline = headline_has_figure and not findings.test
-        text = account(classifier, findings.validation, result["validation"], in_headline=in_headline, method=method)
+    headline_has_figure = not is_guessing(result)
+    if result.validation is not None:
+        method = method_words(result)
+        in_headline = headline_has_figure and not result.test
+        text = account(classifier, result.validation, record["validation"], in_headline=in_headline, method=method)
         yield "Validation", text
-    elif findings.test:
+    elif result.test:
         yield "Validation", "None was asked for."
     else:
         yield "Validation", "None was asked for. How good the model is remains unknown."
-    if findings.test:
-        yield "Test", account(classifier, findings.test, result["test"], in_headline=headline_has_figure)
-    if findings.evaluation and findings.evaluation.by_group is not None:
-        yield "Groups", differences(findings.evaluation)
-    if findings.importance is not None:
-        yield "Relies on", reliance(findings.importance)
-    if "ambiguous_training_rows" in result:
-        rows = counted(result["ambiguous_training_rows"], "training row")
+    if result.test:
+        yield "Test", account(classifier, result.test, record["test"], in_headline=headline_has_figure)
+    if result.evaluation and result.evaluation.by_group is not None:
+        yield "Groups", differences(result.evaluation)
+    if result.importance is not None:
+        yield "Relies on", reliance(result.importance)
+    if "ambiguous_training_rows" in record:
+        rows = counted(record["ambiguous_training_rows"], "training row")
         yield "Ambiguous", f"{rows} claimed by no class or by several. predict marks such rows."
-    comparison = result.get("comparison")
+    comparison = record.get("comparison")
     if comparison:
         quickest = "The winner" if comparison["cheapest"] == comparison["winner"] else comparison["cheapest"]
         task = "to fit and then predict 10,000 rows"
         yield "Quickest", f"{quickest} takes the least time {task}, of the models that are not measurably worse."
-    if findings.leaderboard is None:  # whose first row has these
-        used = result["resources"]
+    if result.leaderboard is None:  # whose first row has these
+        used = record["resources"]
         fit = duration(used["fit_seconds"])
         predict = duration(used["predict_seconds_per_row"])
         yield "Resources", f"{fit} to fit, {predict} to predict a row, {size(used['model_bytes'])} to store."
-    if any(isinstance(part, Model) and part.holds_rows for part in findings.estimator.model_.modules()):
+    if any(isinstance(part, Model) and part.holds_rows for part in result.estimator.model_.modules()):
         yield "Privacy", "The model file holds training rows, which anyone who has it can read."
 
 
-def _cluster_verdicts(result: dict[str, Any]) -> Iterator[tuple[str, str]]:
-    kmeans = result["model"] == "kmeans"
-    sizes = result["sizes"]
-    tried = list(result["scores"])
+def _cluster_verdicts(record: dict[str, Any]) -> Iterator[tuple[str, str]]:
+    kmeans = record["model"] == "kmeans"
+    sizes = record["sizes"]
+    tried = list(record["scores"])
     method = "k-means" if kmeans else "a Gaussian mixture"
     listed = enumeration([f"{rows:,}" for rows in sizes]) if len(sizes) <= 12 else f"{min(sizes):,} to {max(sizes):,}"
     yield "Clusters", f"They were found by {method}, and have {listed} rows."
@@ -247,6 +259,6 @@ def _cluster_verdicts(result: dict[str, Any]) -> Iterator[tuple[str, str]]:
         yield "Choice", f"Of k = {tried[0]} to {tried[-1]}, this has {rule}."
     if kmeans:
         meaning = "the sum of squared distances to the centres, after the features"
-        yield "Distortion", f"{result['distortion']:,.6g}: {meaning}."
+        yield "Distortion", f"{record['distortion']:,.6g}: {meaning}."
     else:
-        yield "BIC", f"{result['bic']:,.6g}. Less is better, on the same rows and features."
+        yield "BIC", f"{record['bic']:,.6g}. Less is better, on the same rows and features."

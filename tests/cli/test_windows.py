@@ -68,9 +68,9 @@ def test_a_run_is_kept_if_a_file_is_opened_while_it_trains(run, monkeypatch):
 
     with ExitStack() as excel:
 
-        def opening(findings, config):
+        def opening(result, config):
             excel.enter_context(Path("out/sample.csv").open())
-            return findings
+            return result
 
         monkeypatch.setattr(outputs, "with_importance", opening)
         outcome = run(*TRAIN, "model.shrinkage=0.3", "output_dir=out")

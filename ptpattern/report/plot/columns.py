@@ -15,7 +15,7 @@ from ptpattern.report.plot.sample import Sample, centre_and_spread
 
 _BINS = 24
 _MOST_OVERLAID = 5
-_MOST_SYMBOLS = 8
+_MOST_CATEGORIES = 8
 _MOST_WEIGHTS = 15
 
 
@@ -27,8 +27,8 @@ def by_separation(classifier: Classifier, sample: Sample) -> list[str]:
     sizes = np.bincount(y)
     scores = []
     edges = np.sort(x, 0)[np.arange(8) * len(x) // 8]
-    for values, edge, symbols in zip(x.T, edges.T, columns.symbols, strict=True):
-        bins = np.where(np.isnan(values), 0, 1 + (values if symbols else np.searchsorted(edge, values))).astype(int)
+    for values, edge, categories in zip(x.T, edges.T, columns.symbols, strict=True):
+        bins = np.where(np.isnan(values), 0, 1 + (values if categories else np.searchsorted(edge, values))).astype(int)
         counts = np.bincount(bins * len(sizes) + y, minlength=(bins.max() + 1) * len(sizes)).reshape(-1, len(sizes))
         counts = counts[counts.any(1)]
         expected = counts.sum(1, keepdims=True) * sizes / len(y)
@@ -45,7 +45,7 @@ def histogram(classifier: Classifier, X: Any, y: Any, column: Any = None, ax: Ax
 
 
 def _number_bins(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return the edges, and each value's bin or -1 for a gap. The end bins take the outliers."""
+    """Return the edges, and each value's bin or -1 if it is missing. The end bins take the outliers."""
     known = values[~np.isnan(values)]
     low, high = np.quantile(known, [0.002, 0.998], method="nearest") if len(known) else (0, 0)
     if high - low <= 2 * _BINS and (known == known.round()).all():
@@ -56,12 +56,14 @@ def _number_bins(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return edges, np.where(np.isnan(values), -1, np.searchsorted(edges[1:-1], values, "right"))
 
 
-def _symbol_bins(values: np.ndarray, symbols: tuple[str, ...]) -> tuple[list[str], np.ndarray]:
-    """Return the commonest symbols' names, and each value's bin."""
+def _category_bins(values: np.ndarray, categories: tuple[str, ...]) -> tuple[list[str], np.ndarray]:
+    """Return the commonest categories' names, and each value's bin."""
     codes, bins, counts = np.unique(np.nan_to_num(values, nan=-1).astype(int), return_inverse=True, return_counts=True)
     order = np.argsort(-counts, kind="stable")
-    names = [[*symbols, "(missing)"][code] for code in codes[order[:_MOST_SYMBOLS]]]
-    return names + ["(others)"] * (len(codes) > _MOST_SYMBOLS), order.argsort()[bins].clip(max=_MOST_SYMBOLS)
+    names = [[*categories, "(missing)"][code] for code in codes[order[:_MOST_CATEGORIES]]]
+    if len(codes) > _MOST_CATEGORIES:
+        names.append("(others)")
+    return names, order.argsort()[bins].clip(max=_MOST_CATEGORIES)
 
 
 def draw_histogram(classifier: Classifier, sample: Sample, column: Any, ax: Axes | None) -> Axes:
@@ -70,9 +72,9 @@ def draw_histogram(classifier: Classifier, sample: Sample, column: Any, ax: Axes
     position = find_column(column, columns.names, "column")
     ax = style.canvas(ax)
     values = sample.x[:, position]
-    symbols = columns.symbols[position]
-    if symbols:
-        ticks, bins = _symbol_bins(values, symbols)
+    categories = columns.symbols[position]
+    if categories:
+        ticks, bins = _category_bins(values, categories)
         edges = np.arange(len(ticks) + 1) - 0.5
     else:
         edges, bins = _number_bins(values)
@@ -91,14 +93,14 @@ def draw_histogram(classifier: Classifier, sample: Sample, column: Any, ax: Axes
         for number, (c, heights) in enumerate(zip(classes, shares, strict=True)):
             colour = style.colour(c)
             width = 0.8 / len(classes)
-            if symbols:
+            if categories:
                 handles.append(ax.bar(edges[:-1] + 0.1 + number * width, heights, width, align="edge", color=colour))
             else:
                 handles.append(ax.stairs(heights, edges, fill=True, fc=to_rgba(colour, 0.3), ec=colour, linewidth=1.3))
         style.percent_ticks(ax.yaxis)
         ax.set_ylabel("share of the class")
         style.legend(ax, handles, names)
-    if symbols:
+    if categories:
         style.name_ticks(ax.xaxis, ticks, 14)
         if len(ticks) == 1:
             ax.set_xlim(-1.5, 1.5)
@@ -120,8 +122,8 @@ def draw_weights(classifier: Classifier, sample: Sample, ax: Axes | None) -> Axe
     table = classifier.linear_weights().iloc[:, :-1]
     spreads = []
     of_numbers = centre_and_spread(sample.x)[1]
-    for values, spread, symbols in zip(sample.x.T, of_numbers, classifier.schema_.columns.symbols, strict=True):
-        spreads += [(values == code).std() for code in range(len(symbols))] or [spread]
+    for values, spread, categories in zip(sample.x.T, of_numbers, classifier.schema_.columns.symbols, strict=True):
+        spreads += [(values == code).std() for code in range(len(categories))] or [spread]
     effects = (table - table.mean()).to_numpy() * spreads  # what all classes share decides nothing
     ax = style.canvas(ax)
     largest = np.argsort(-np.linalg.norm(effects, axis=0), kind="stable")[:_MOST_WEIGHTS]

@@ -15,7 +15,7 @@ from ptpattern.report.plot.arguments import takes_results
 from ptpattern.report.plot.sample import Sample
 
 _POINTS = 200
-_MOST_SYMBOLS = 12
+_MOST_CATEGORIES = 12
 _MOST_CLASSES = 6
 
 
@@ -45,10 +45,10 @@ def draw_curve(classifier: Classifier, sample: Sample, column: Any, ax: Axes | N
     columns = classifier.schema_.columns
     position = find_column(column, columns.names, "column")
     values = sample.x[:, position]
-    symbols = columns.symbols[position]
+    categories = columns.symbols[position]
     known, counts = np.unique(values[~np.isnan(values)], return_counts=True)
-    if symbols:
-        known = known[np.argsort(-counts, kind="stable")[:_MOST_SYMBOLS]]
+    if categories:
+        known = known[np.argsort(-counts, kind="stable")[:_MOST_CATEGORIES]]
     points = known[np.unique(np.linspace(0, len(known) - 1, _POINTS).astype(int))] if len(known) else known
     effects = _terms(classifier).gains([position], points)
     names = list(classifier.labels_.names)
@@ -56,14 +56,14 @@ def draw_curve(classifier: Classifier, sample: Sample, column: Any, ax: Axes | N
         against, of = by_value(names)
         names = [f"{names[of]} against {names[against]}"]
     ax = style.canvas(ax)
-    places = np.arange(len(points)) if symbols else points
+    places = np.arange(len(points)) if categories else points
     lines: list[Any] = []
     for number in np.sort(np.argsort(-effects.var(0), kind="stable")[:_MOST_CLASSES]):
-        look = {"marker": style.marker(len(lines)), "linestyle": ""} if symbols or len(points) < 3 else {}
+        look = {"marker": style.marker(len(lines)), "linestyle": ""} if categories or len(points) < 3 else {}
         lines += ax.plot(places, effects[:, number], color=style.colour(len(lines)), label=names[number], **look)  # type: ignore[arg-type]
     ax.axhline(0, color=style.GREY, linewidth=0.8, zorder=1)
-    if symbols:
-        style.name_ticks(ax.xaxis, [symbols[int(code)] for code in points], 14)
+    if categories:
+        style.name_ticks(ax.xaxis, [categories[int(code)] for code in points], 14)
     elif columns.names[position] in classifier.schema_.dates:
         style.date_ticks(ax.xaxis)
     ax.set(xlabel=style.column_label(columns.names[position], 44), ylabel="log-odds" if len(names) == 1 else "score")

@@ -92,7 +92,7 @@ def precision_recall(evaluation: Evaluation, target: Any = None, ax: Axes | None
     alarms = _Alarms.of(evaluation, target)
     called = alarms.true + alarms.false
     precision = alarms.true / np.where(called > 0, called, np.nan)
-    chance = [alarms.share] * 2
+    chance = [alarms.share, alarms.share]
     return _draw(ax, alarms.recall, precision, chance, _found(alarms), "precision: flagged rows that are right")
 
 

@@ -59,7 +59,8 @@ def draw_regions(classifier: Classifier, sample: Sample, ax: Axes | None) -> Axe
     entries: list[tuple[Any, str]] = []
     if len(names) <= _MOST_IN_LEGEND:
         entries += [((Patch(color=_tint(index)), dots), names[index]) for index, dots in key]
-    entries += [(Patch(color=_REJECTED), "rejected")] * bool(rejected.any())
+    if rejected.any():
+        entries.append((Patch(color=_REJECTED), "rejected"))
     if entries:
         handles, texts = zip(*entries, strict=True)
         style.legend(ax, handles, texts, zoom=1.8)

@@ -1,6 +1,6 @@
 """A plane through a table: where its rows fall on it, and which row each of its points stands for."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -15,12 +15,12 @@ from ptpattern.pipeline.pipeline import Pipeline
 from ptpattern.report.plot.sample import Sample, centre_and_spread
 
 _MOST_COMPONENTS = 64
-_MOST_SYMBOLS = 32
+_MOST_CATEGORIES = 32
 
 
 @dataclass(frozen=True)
 class Plane:
-    points: np.ndarray  # (N, 2); NaN where a row has a gap
+    points: np.ndarray  # (N, 2); NaN where a row has a missing value
     names: tuple[str, str]  # of the axes; the second is empty if it only spreads the points out
     rows: Callable[[np.ndarray], np.ndarray]  # from (M, 2) points to what `pipeline` takes
     pipeline: Pipeline  # the model, after the steps that are still to come
@@ -49,13 +49,19 @@ def _jitter(count: int) -> np.ndarray:
     return np.random.default_rng(0).uniform(-1, 1, count)
 
 
+def _two_titles(names: Sequence[str]) -> tuple[str, str]:
+    """Return the titles of the two axes. With one name, the second axis only spreads the rows, and has none."""
+    return names[0], names[1] if len(names) > 1 else ""
+
+
 def _of_columns(estimator: Classifier | Clusterer, x: np.ndarray) -> Plane:
     columns = estimator.schema_.columns
     numbers = columns.numbers
     typical = np.zeros(len(columns))
     caveat = ""
     for position in columns.symbolic:
-        typical[position] = code = int(np.bincount(np.nan_to_num(x[:, position]).astype(int)).argmax())
+        code = int(np.bincount(np.nan_to_num(x[:, position]).astype(int)).argmax())
+        typical[position] = code
         caveat = f"regions for {columns.names[position]} = {columns.symbols[position][code]}"
 
     def rows(points: np.ndarray) -> np.ndarray:
@@ -63,9 +69,8 @@ def _of_columns(estimator: Classifier | Clusterer, x: np.ndarray) -> Plane:
         result[:, numbers] = points[:, : len(numbers)]
         return result
 
-    first, second, *_ = *columns.take(numbers).names, ""
     points = np.column_stack([x[:, numbers], _jitter(len(x))])[:, :2]
-    return Plane(points, (first, second), rows, estimator.pipeline, caveat)
+    return Plane(points, _two_titles(columns.take(numbers).names), rows, estimator.pipeline, caveat)
 
 
 def _projected(z: np.ndarray, columns: Columns, y: np.ndarray | None, model: Pipeline) -> Plane:
@@ -75,7 +80,7 @@ def _projected(z: np.ndarray, columns: Columns, y: np.ndarray | None, model: Pip
     # Distances between clusters are in the model's own units. Classes are parted in any.
     unit = np.where(spread > 0, spread if y is not None else spread.max(initial=0), 1)
     codes = {
-        position: np.argsort(-np.bincount(np.nan_to_num(z[:, position]).astype(int)))[:_MOST_SYMBOLS]
+        position: np.argsort(-np.bincount(np.nan_to_num(z[:, position]).astype(int)))[:_MOST_CATEGORIES]
         for position in columns.symbolic
     }
     blocks = [np.nan_to_num((z[:, numbers] - mean) / unit), *(z[:, [at]] == kept for at, kept in codes.items())]
@@ -93,9 +98,8 @@ def _projected(z: np.ndarray, columns: Columns, y: np.ndarray | None, model: Pip
             result[:, position] = kept[vote.argmax(1)]
         return result
 
-    first, second, *_ = *names, ""
     caveat = f"a slice through {len(columns):,} features" if len(columns) > 2 or codes else ""
-    return Plane(np.column_stack([axes, _jitter(len(z))])[:, :2], (first, second), rows, model, caveat)
+    return Plane(np.column_stack([axes, _jitter(len(z))])[:, :2], _two_titles(names), rows, model, caveat)
 
 
 def _axes(centred: np.ndarray, y: np.ndarray | None) -> tuple[np.ndarray, list[str]]:

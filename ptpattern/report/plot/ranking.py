@@ -66,11 +66,11 @@ def leaderboard(comparison: Comparison | pd.DataFrame, ax: Axes | None = None) -
     low, high = table[measure.ends].to_numpy().T
     ax.hlines(places, low, high, colors=list(table["colour"]), linewidth=2)
     kinds = {style.RED: ("winner", "D"), style.BLUE: ("as good", "o"), style.GREY: ("worse", "X")}
-    dots = {
-        name: ax.plot(table[measure.name][among], places[among], shape, color=colour)[0]
-        for colour, (name, shape) in kinds.items()
-        if (among := (table["colour"] == colour).to_numpy()).any()
-    }
+    dots = {}
+    for colour, (name, shape) in kinds.items():
+        among = (table["colour"] == colour).to_numpy()
+        if among.any():
+            dots[name] = ax.plot(table[measure.name][among], places[among], shape, color=colour)[0]
     style.name_ticks(ax.yaxis, table["name"], 24)
     if measure.is_share:
         style.percent_ticks(ax.xaxis)
@@ -99,7 +99,8 @@ def tradeoff(
     diamond = ax.plot(table[against][winner], table["measure"][winner], "D", color=style.RED, zorder=3)
     style.legend(ax, diamond, ["winner"])
     title, spell = _RESOURCES[against]
-    low, high = table[against].min() / 3.2, table[against].max() * 3.2  # at least a decade, so two ticks
+    low = table[against].min() / 3.2
+    high = table[against].max() * 3.2  # at least a decade above low, so there are two ticks
     ax.set(xscale="log", xlabel=title, xlim=(low, high))
     ax.margins(y=0.15)
     placed: list[np.ndarray] = []
@@ -161,7 +162,9 @@ def orders(selection: Selection | pd.DataFrame, ax: Axes | None = None) -> Axes:
     ax.set_xticks(shown, [style.label(values[place], 10) for place in shown])
     ax.set_xlabel(style.label(along, 40))
     titles = [name or "validation" for name in names]
-    style.legend(ax, [*lines, *training, *ring], [*titles, *["training"] * len(training), "chosen"])
+    if training:
+        titles.append("training")
+    style.legend(ax, [*lines, *training, *ring], [*titles, "chosen"])
     return ax
 
 

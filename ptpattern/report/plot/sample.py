@@ -40,7 +40,7 @@ class Sample:
 
 
 def centre_and_spread(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return each column's mean and standard deviation, without its gaps; 0 and 0 if it has nothing else."""
+    """Return each column's mean and standard deviation, without its missing values; 0 and 0 if all are missing."""
     count = (~np.isnan(x)).sum(0).clip(min=1)
     mean = np.nansum(x / count, 0)
     unit = np.nan_to_num(abs(x - mean)).max(0).clip(min=1e-300)  # so that no square overflows

@@ -15,7 +15,10 @@ from ptpattern.runtime.text import shortened
 COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#332288", "#999933", "#882255", "#555555")
 MARKERS = ("o", "^", "s", "D", "v", "P", "X")
 _USUAL_INCHES = 3.5  # the width of an axis in the report
-BLUE, RED, GREY, INK = COLOURS[0], COLOURS[5], "#8a8f98", "#22262b"
+BLUE = COLOURS[0]
+RED = COLOURS[5]
+GREY = "#8a8f98"
+INK = "#22262b"
 
 
 def colour(index: int) -> str:
@@ -46,7 +49,10 @@ def label(text: object, width: int = 22) -> str:
 
 
 def column_label(name: str, width: int) -> str:
-    """The columns of an array are only numbered, and a bare number would look like a tick."""
+    """Return a column's name as a label.
+
+    The columns of an array are only numbered, and a bare number would look like a tick.
+    """
     return label(f"column {name}" if name.isdecimal() else name, width)
 
 

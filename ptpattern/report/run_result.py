@@ -20,9 +20,11 @@ _WIDEST_SCORECARD = 200  # columns
 
 
 @dataclass(frozen=True)
-class Findings:
+class RunResult:
+    """The fitted model of one command, with its scores, its tables and how it was made."""
+
     command: Literal["train", "sweep", "compare", "cluster", "evaluate"]
-    result: dict[str, Any]  # as in result.json
+    record: dict[str, Any]  # the content of result.json
     estimator: Classifier | Clusterer  # fitted to all rows
     table: Table  # the training rows; of a stream, only the first block
     validation: Evaluation | None = None  # its positions count in `table`, unless the rows were streamed
@@ -30,24 +32,25 @@ class Findings:
     test_table: Table | None = None  # None for a stream
     validator: Validator | None = None
     leaderboard: pd.DataFrame | None = None
-    orders: pd.DataFrame | None = None  # the winning model's candidates
-    chosen: Mapping[str, Any] = field(default_factory=dict)  # among those
+    grid_scores: pd.DataFrame | None = None  # the winning model's hyperparameters, as in orders.csv
+    best_params: Mapping[str, Any] = field(default_factory=dict)  # among those
     tables: Mapping[str, pd.DataFrame] = field(default_factory=dict)  # further files of the run, by name
     importance: pd.DataFrame | None = None
     checkup: Checkup | None = None  # of evaluate, whose `table` has the later rows
     notes: Sequence[str] = ()
     config: str = ""
     folder: Path = Path()
-    made_by: str = ""  # the command
-    next_command: str = ""
+    typed_command: str = ""  # that made the run
+    predict_command: str = ""
 
     @property
     def evaluation(self) -> Evaluation | None:
-        """That of the test file, or else of validation."""
+        """The evaluation on the test file, or else that of validation."""
         return self.test or self.validation
 
     @cached_property
     def scorecard(self) -> pd.DataFrame | None:
+        """The model's scorecard, if it has one and is not too wide."""
         classifier = self.estimator
         if self.command == "evaluate" or not isinstance(classifier, Classifier) or len(classifier.classes_) != 2:
             return None
@@ -60,7 +63,7 @@ class Findings:
 
 
 def described_data(estimator: Classifier | Clusterer, table: Table) -> dict[str, Any]:
-    """Say what was decided about each column."""
+    """Return what was decided about each column, as result.json has it."""
     schema = estimator.schema_
     names = schema.plain.names
     return {
