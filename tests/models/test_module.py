@@ -209,7 +209,7 @@ def test_averaged_state_dicts_load(tensors):
     torch.testing.assert_close(fresh(x), model(x))
 
 
-def test_torchs_own_functions_are_saved_and_a_parametrization_is_refused(blobs, tmp_path):
+def test_torchs_own_functions_are_saved_and_a_parametrized_layer_with_its_weights(blobs, tmp_path):
     classifier = pp.Classifier(pp.LDA()).fit(*blobs)
     classifier.model_.extra_ = nn.TransformerEncoderLayer(4, 2, 8, activation="gelu")
     classifier.save(tmp_path / "m")
@@ -217,8 +217,8 @@ def test_torchs_own_functions_are_saved_and_a_parametrization_is_refused(blobs, 
 
     classifier.model_.extra_ = nn.utils.parametrizations.weight_norm(nn.Linear(2, 2))
     assert "extra_.bias" in classifier.model_.state_dict()
-    with pytest.raises(pp.InputError, match="extra_, which is parametrized"):
-        classifier.save(tmp_path / "m")
+    classifier.save(tmp_path / "m")
+    assert torch.equal(pp.load(tmp_path / "m").model_.extra_.weight, classifier.model_.extra_.weight)
 
 
 def test_a_learnt_attribute_may_be_a_property(blobs):
