@@ -166,7 +166,8 @@ class Pretrained:
             weights = {"use_safetensors": True, "dtype": torch.float32}
             model = self._load(SentenceTransformer, device="cpu", model_kwargs=weights)
             model.tokenizer.padding_side = _PADDING_SIDE
-            model.max_seq_length = min(model.max_seq_length, _positions(model))
+            if not 0 < model.max_seq_length <= _positions(model):  # XLNet's may be -1, for no limit
+                model.max_seq_length = _positions(model)
             return model.eval()
         model, found = self._auto("AutoModel", use_safetensors=True, output_loading_info=True, dtype=torch.float32)
         random = [key for key in found["missing_keys"] if "pooler" not in key and "masked_spec" not in key]

@@ -229,8 +229,9 @@ def test_a_damaged_cache_changes_no_vector(spoil, encoders, tmp_path):
 
 
 def edit_pooling(folder):
-    file = folder / "1_Pooling" / "config.json"
-    file.write_text(file.read_text().replace("cls", "mean"))
+    from sentence_transformers import models
+
+    models.Pooling(16, "mean").save(str(folder / "1_Pooling"))
 
 
 def edit_layer_norm(folder):
