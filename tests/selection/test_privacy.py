@@ -8,7 +8,7 @@ from scipy.spatial.distance import cdist
 from scipy.stats import spearmanr
 
 import ptpattern as pp
-from ptpattern.modules.serialization import Encoder
+from ptpattern.modules.serialization import StateEncoder
 from ptpattern.saving import model_file
 
 ROWS = 300
@@ -34,7 +34,7 @@ def rows_of_a_kernel(kernel):
 def rebuilt_rows(classifier, X, folder):
     """Count the rows that some array of the file gives to a hundredth of a deviation, as they are or standardised."""
     classifier.save(folder / "model.safetensors")
-    gathered = Encoder()
+    gathered = StateEncoder()
     model_file.read(folder / "model.safetensors", gathered.encode)  # which unpacks every tensor
     tables = [each.numpy(force=True) for each in gathered.tensors.values() if each.shape[1:] == (3,)]
     parts = pp.load(folder / "model.safetensors").model_.modules()
