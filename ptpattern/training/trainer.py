@@ -191,8 +191,8 @@ def _contained(task: TrainingTask) -> Iterator[None]:
         stack.enter_context(ONE_AT_A_TIME)  # as the loggers are global
         stack.enter_context(quiet(PossibleUserWarning))
         stack.enter_context(quiet(FutureWarning, "lightning"))  # of what Lightning asks of torch
-        if not task.is_automatic:  # such a task may have no optimizer
-            stack.enter_context(quiet(UserWarning, "lightning.pytorch.core.optimizer"))
+        if not task.is_automatic:  # the package's own task may have no optimizer, and gradients that DDP has to copy
+            stack.enter_context(quiet(UserWarning, "lightning.pytorch.core.optimizer|torch.autograd"))
         undo: Callable[..., Any] = stack.callback
         for logger in map(logging.getLogger, _TALKATIVE):
             undo(setattr, logger, "disabled", logger.disabled)
