@@ -19,7 +19,7 @@ from ptpattern.errors import InputError, caution, described, quiet, suggest
 from ptpattern.kernels.temperature import fit_sharpness
 from ptpattern.models.model import UNSEEN, Model
 from ptpattern.modules import as_tensor, fitting
-from ptpattern.modules.serialization import copied, remember_construction
+from ptpattern.modules.constructions import copied, remember_construction
 from ptpattern.options import Count, NonNegative, Positive
 from ptpattern.runtime.process import seed_defaults, seeded_defaults
 from ptpattern.training import train

@@ -1,13 +1,12 @@
 """Modules as JSON and tensors, for model files and state dicts. Restoring them imports nothing by name."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from inspect import isclass, isroutine
-from typing import Any, NoReturn, TypeVar
-from weakref import WeakKeyDictionary
+from typing import Any, NoReturn
 
 import numpy as np
 import torch
@@ -15,12 +14,11 @@ from torch import Tensor, nn
 
 from ptpattern.errors import InputError
 from ptpattern.modules.class_names import REGISTERED, class_named, find_class, import_path, imported_classes
-from ptpattern.modules.computed_weights import deep_copy, is_plain, with_plain_weights
+from ptpattern.modules.computed_weights import is_plain, with_plain_weights
+from ptpattern.modules.constructions import CONSTRUCTIONS, lies_in, made_later, remember_construction, set_parts
 from ptpattern.runtime.devices import CPU
 from ptpattern.runtime.nested import leaves
 from ptpattern.runtime.process import seeded_defaults
-
-M = TypeVar("M", bound=nn.Module)
 
 _FUNCTIONS = {name: value for name, value in vars(nn.functional).items() if isroutine(value) and name[0] != "_"}
 _FUNCTIONS |= {
@@ -45,75 +43,6 @@ _PLAIN = {str, int, float, bool, type(None)}
 _COLLECTIONS: dict[str, Any] = {"$tuple": tuple, "$set": set, "$modules": nn.ModuleList}
 DTYPES = {str(value): value for value in vars(torch).values() if isinstance(value, torch.dtype)}
 _FACTORIES = (nn.Module, torch.optim.Optimizer, torch.optim.lr_scheduler.LRScheduler)  # classes that options may name
-
-
-@dataclass(frozen=True)
-class _Construction:
-    kind: type
-    arguments: dict[str, Any]
-    parts: dict[str, Any]  # the `_form` of each layer and tensor that it made
-
-
-_CONSTRUCTIONS: WeakKeyDictionary[nn.Module, _Construction] = WeakKeyDictionary()
-
-
-def _parts(module: nn.Module) -> dict[str, Any]:
-    every = module.named_modules, module.named_parameters, module.named_buffers
-    return {name: part for named in every for name, part in named(remove_duplicate=False)}
-
-
-def _form(part: Any) -> Any:
-    if isinstance(part, nn.Module):
-        return type(part), set(_parts(part))
-    return None if nn.parameter.is_lazy(part) else part.shape
-
-
-def _made_later(module: nn.Module) -> dict[str, Any]:
-    """Return the outermost layers and tensors that have changed since a module was made, as in its `setup`.
-
-    One that has been removed is None.
-    """
-    made = _CONSTRUCTIONS[module].parts
-    later: dict[str, Any] = {}
-    parts = _parts(module)
-    for name in dict.fromkeys([*parts, *made]):
-        is_same = name in parts and name in made and made[name] == _form(parts[name])
-        if name and not is_same and not _lies_in(name, later):
-            later[name] = parts.get(name)
-    return later
-
-
-def _lies_in(name: str, parts: Iterable[str]) -> bool:
-    return any(f"{name}.".startswith(f"{part}.") for part in parts)
-
-
-def _set_parts(module: nn.Module, parts: dict[str, Any], are_registered: bool) -> None:
-    for name, part in parts.items():
-        place, _, own = name.rpartition(".")
-        if are_registered and type(part) is Tensor:
-            module.get_submodule(place).register_buffer(own, part)
-        else:
-            setattr(module.get_submodule(place), own, part)
-
-
-def remember_construction(module: nn.Module, factory: Any, arguments: Mapping[str, Any]) -> None:
-    """Record the arguments that a module was made with.
-
-    A module that holds what a file cannot, such as a lambda, is saved as its class's arguments and its state.
-    """
-    bound = factory.keywords if isinstance(factory, partial) and not factory.args else None
-    if (factory if bound is None else factory.func) is type(module):
-        made = {name: _form(part) for name, part in _parts(module).items()}
-        _CONSTRUCTIONS[module] = _Construction(type(module), {**(bound or {}), **arguments}, made)
-
-
-def copied(module: M) -> M:
-    """Return a deep copy that can be saved as the module itself can."""
-    other = deep_copy(module)
-    for part, twin in zip(module.modules(), other.modules(), strict=True):
-        if part in _CONSTRUCTIONS:
-            _CONSTRUCTIONS[twin] = _CONSTRUCTIONS[part]
-    return other
 
 
 @dataclass(frozen=True)
@@ -178,7 +107,7 @@ class StateEncoder:
             if type(value) is kind or (kind is tuple and isinstance(value, tuple)):
                 return {mark: self.encode(list(value), path)}
         if isinstance(value, nn.Module):
-            return self._constructed(value, path) if value in _CONSTRUCTIONS else self._module(value, path)
+            return self._constructed(value, path) if value in CONSTRUCTIONS else self._module(value, path)
         if isinstance(value, torch.dtype):
             return {"$dtype": str(value)}
         if isinstance(value, torch.device):
@@ -227,7 +156,7 @@ class StateEncoder:
             return self._module(module, path)
         except InputError:
             self.tensors, self.names = before
-        construction = _CONSTRUCTIONS[module]
+        construction = CONSTRUCTIONS[module]
         arguments = construction.arguments
         described = {name: self._option(value, f"{path}.{name}") for name, value in arguments.items()}
         if any(
@@ -236,22 +165,21 @@ class StateEncoder:
             if isinstance(each, dict)
         ):
             raise InputError(f"cannot save {path}, one of whose arguments is a function. Give it a class or a name.")
-        later = _made_later(module)
-        state = {name: value for name, value in module.state_dict(keep_vars=True).items() if not _lies_in(name, later)}
+        later = made_later(module)
+        state = {name: value for name, value in module.state_dict(keep_vars=True).items() if not lies_in(name, later)}
         return {
             "$constructed": import_path(construction.kind),
             "arguments": described,
             "state": self.encode(state, path),
-            "attributes": dict(self._attributes(module, path)),
+            "attributes": dict(self._attributes(module, later, path)),
             **({"later": self.encode(later, path)} if later else {}),
         }
 
-    def _attributes(self, module: nn.Module, path: str) -> Iterator[tuple[str, Any]]:
+    def _attributes(self, module: nn.Module, later: Mapping[str, Any], path: str) -> Iterator[tuple[str, Any]]:
         """Yield what a state dict leaves out, and another construction might draw anew."""
         blank = vars(nn.Module())
-        later = _made_later(module)
         for place, part in module.named_modules():
-            if _lies_in(place, later):
+            if lies_in(place, later):
                 continue
             own = {name: value for name, value in vars(part).items() if name not in blank}
             own |= {name: part._buffers[name] for name in part._non_persistent_buffers_set}
@@ -267,14 +195,14 @@ class StateEncoder:
                         yield name, self.encode(_with_arrays_marked(value), f"{path}.{name}")
 
     def _module(self, module: Any, path: str) -> dict[str, Any]:
-        kind = type(module)
-        if not hasattr(kind, "stable_name"):  # any other module, as it differs from an empty one
+        if not hasattr(type(module), "stable_name"):  # any other module, as it differs from an empty one
             module = with_plain_weights(module)
             kind = type(module)
             own = _own_state(module)
             is_metric = any(base.__module__ == "torchmetrics.metric" for base in kind.mro())
             encode = self._option if is_metric else self.encode  # only a training needs a metric's functions
             return {"$module": import_path(kind), "state": encode(_with_arrays_marked(own), path)}
+        kind = type(module)
         registered = [*module.named_buffers(recurse=False), *module.named_parameters(recurse=False)]
         learnt = dict([*registered, *module.named_children()]) | module.learnt()
         options = module.options()
@@ -315,9 +243,9 @@ class StateDecoder:
             with seeded_defaults(0, CPU):
                 module = kind(**arguments)
             remember_construction(module, kind, arguments)
-            _set_parts(module, self.decode(value.get("later", {})), are_registered=True)
+            set_parts(module, self.decode(value.get("later", {})), are_registered=True)
             module.load_state_dict(self.decode(value["state"]), strict="later" not in value)
-            _set_parts(module, self.decode(value["attributes"]), are_registered=False)
+            set_parts(module, self.decode(value["attributes"]), are_registered=False)
             return module
         if "$callable" in value:
             return find_class(value["$callable"], imported_classes(*_FACTORIES)) or Unavailable(value["$callable"])

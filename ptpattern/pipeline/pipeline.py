@@ -17,7 +17,7 @@ from ptpattern.features import Feature, FillGaps, Standardize
 from ptpattern.features.far_values import FarValues
 from ptpattern.models.model import Model, MomentModel
 from ptpattern.modules import Estimator, fitting
-from ptpattern.modules.serialization import copied
+from ptpattern.modules.constructions import copied
 from ptpattern.pipeline.preparation import fit_steps
 from ptpattern.runtime import block_rows
 from ptpattern.schema import ArraySchema, Schema

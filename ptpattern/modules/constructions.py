@@ -1,0 +1,84 @@
+"""How a user's module was made, and what has changed in it since. With that, one that holds code can be saved."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, TypeVar
+from weakref import WeakKeyDictionary
+
+from torch import Tensor, nn
+
+from ptpattern.modules.computed_weights import deep_copy
+
+M = TypeVar("M", bound=nn.Module)
+
+
+@dataclass(frozen=True)
+class Construction:
+    kind: type
+    arguments: dict[str, Any]
+    parts: dict[str, Any]  # the `_form` of each layer and tensor that it made
+
+
+CONSTRUCTIONS: WeakKeyDictionary[nn.Module, Construction] = WeakKeyDictionary()
+
+
+def _parts(module: nn.Module) -> dict[str, Any]:
+    every = module.named_modules, module.named_parameters, module.named_buffers
+    return {name: part for named in every for name, part in named(remove_duplicate=False)}
+
+
+def _form(part: Any) -> Any:
+    if isinstance(part, nn.Module):
+        return type(part), set(_parts(part))
+    return None if nn.parameter.is_lazy(part) else part.shape
+
+
+def made_later(module: nn.Module) -> dict[str, Any]:
+    """Return the outermost layers and tensors that have changed since a module was made, as in its `setup`.
+
+    One that has been removed is None.
+    """
+    made = CONSTRUCTIONS[module].parts
+    later: dict[str, Any] = {}
+    parts = _parts(module)
+    for name in dict.fromkeys([*parts, *made]):
+        is_same = name in parts and name in made and made[name] == _form(parts[name])
+        if name and not is_same and not lies_in(name, later):
+            later[name] = parts.get(name)
+    return later
+
+
+def lies_in(name: str, parts: Iterable[str]) -> bool:
+    """Say whether a dotted name is that of one of some parts, or of something inside one."""
+    return any(f"{name}.".startswith(f"{part}.") for part in parts)
+
+
+def set_parts(module: nn.Module, parts: dict[str, Any], are_registered: bool) -> None:
+    """Put layers, tensors or attributes under their dotted names. With `are_registered`, a tensor becomes a buffer."""
+    for name, part in parts.items():
+        place, _, own = name.rpartition(".")
+        if are_registered and type(part) is Tensor:
+            module.get_submodule(place).register_buffer(own, part)
+        else:
+            setattr(module.get_submodule(place), own, part)
+
+
+def remember_construction(module: nn.Module, factory: Any, arguments: Mapping[str, Any]) -> None:
+    """Record the arguments that a module was made with.
+
+    A module that holds what a file cannot, such as a lambda, is saved as its class's arguments and its state.
+    """
+    bound = factory.keywords if isinstance(factory, partial) and not factory.args else None
+    if (factory if bound is None else factory.func) is type(module):
+        made = {name: _form(part) for name, part in _parts(module).items()}
+        CONSTRUCTIONS[module] = Construction(type(module), {**(bound or {}), **arguments}, made)
+
+
+def copied(module: M) -> M:
+    """Return a deep copy that can be saved as the module itself can."""
+    other = deep_copy(module)
+    for part, twin in zip(module.modules(), other.modules(), strict=True):
+        if part in CONSTRUCTIONS:
+            CONSTRUCTIONS[twin] = CONSTRUCTIONS[part]
+    return other
