@@ -22,13 +22,13 @@ from ptpattern.metrics.by_group import groups_of, with_groups
 from ptpattern.metrics.evaluation import Evaluation
 from ptpattern.metrics.scorer import scorer_of
 from ptpattern.modules import BaseModule
-from ptpattern.monitoring.checkup import tested
 from ptpattern.options import Whole, check_option
 from ptpattern.pipeline.encoded_table import EncodedTable
 from ptpattern.pipeline.folds import TEST_SHARE
 from ptpattern.report.run_result import RunResult, described_data
 from ptpattern.schema import summed_over_blocks
 from ptpattern.validation.leakage import warn_of_overlap
+from ptpattern.validation.new_rows import tested
 from ptpattern.validation.validator import Validator
 
 

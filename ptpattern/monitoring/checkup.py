@@ -25,25 +25,10 @@ from ptpattern.monitoring.drift import DRIFT_COLUMNS, class_drift, column_drift,
 from ptpattern.monitoring.usual_rows import Shares, UsualRows, shares_of
 from ptpattern.schema.read_options import texts_of
 from ptpattern.summary.training_summary import NO_SUMMARY
+from ptpattern.validation.new_rows import tested
 
 _OF_DECISIONS = ("recall", "precision", "false_alarms", "accepted_error", "coverage", "set_size")
 _MOST_READ = 2**23  # numbers of a dataset, for its drift
-
-
-def tested(classifier: Classifier, held_out: OutOfFold, scorer: Scorer) -> Evaluation:
-    """Judge what a fitted classifier's model said of some new rows, under its decision."""
-    log_proba = classifier.decision_.posterior(held_out.log_proba, classifier.model_.counts_)
-    decision = classifier.decision_
-    population = classifier.population
-    return Evaluation(
-        method="test",
-        labels=classifier.labels_,
-        held_out=held_out,
-        decision=decision,
-        posterior=log_proba,
-        scorer=scorer,
-        population=population,
-    )
 
 
 @dataclass(frozen=True)

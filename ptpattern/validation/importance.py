@@ -13,6 +13,7 @@ from ptpattern.metrics.evaluation import Evaluation
 from ptpattern.metrics.scorer import Scorer, scorer_of
 from ptpattern.metrics.statistics import mean_interval
 from ptpattern.options import Count, Whole, check_option
+from ptpattern.validation.new_rows import tested
 
 
 def importance(
@@ -51,17 +52,7 @@ def importance_on(classifier: Classifier, rows: Rows, scorer: Scorer, repeats: i
     decision = classifier.decision_.settled(classifier.scored(x), counts)
 
     def judged() -> Evaluation:
-        held_out = OutOfFold.of(classifier.scored(x), rows)
-        log_proba = decision.posterior(held_out.log_proba, counts)
-        return Evaluation(
-            method="test",
-            labels=classifier.labels_,
-            held_out=held_out,
-            decision=decision,
-            posterior=log_proba,
-            scorer=scorer,
-            population=classifier.population,
-        )
+        return tested(classifier, OutOfFold.of(classifier.scored(x), rows), scorer, decision)
 
     intact = judged()
     generator = np.random.default_rng(seed)
