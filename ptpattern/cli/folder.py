@@ -7,6 +7,7 @@ checksums, so one that the user has added or changed is known to be theirs.
 import hashlib
 import json
 import shutil
+import sys
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
@@ -52,6 +53,8 @@ class RunFolder:
 
     def require_closed(self) -> None:
         """Refuse a run that could not replace the earlier one, as Windows moves no file that a program has open."""
+        if sys.platform != "win32":
+            return
         for file in sorted(self._outdated()):
             with accessing(file, "write"):
                 file.rename(file)

@@ -48,11 +48,11 @@ class Checkpoints(TorchCheckpointIO):
     def are_of(self, trial: Rounds) -> bool:
         """Say whether the file is of this training, whose first round has just been tried."""
         then = self.found[_OURS]
-        losses = [
-            (then["history"][0].get(name, 0), trial.history[0].get(name, 0)) for name in ("loss", "validation_loss")
-        ]
-        is_alike = all(math.isclose(old, new, rel_tol=_ROUNDING, abs_tol=1e-4) for old, new in losses)
-        is_alike &= then["shapes"] == trial.shapes
+        is_alike = then["shapes"] == trial.shapes
+        for name in ("loss", "validation_loss"):
+            old = then["history"][0].get(name, 0)
+            new = trial.history[0].get(name, 0)
+            is_alike &= math.isclose(old, new, rel_tol=_ROUNDING, abs_tol=1e-4)
         remark = f"{RESUMED} in {self.path.parent}."
         if not is_alike:
             remark = f"{self.path} is of a training whose first epoch went otherwise. So this one starts afresh."

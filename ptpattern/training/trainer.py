@@ -42,8 +42,12 @@ def run_task(task: TrainingTask) -> History:
     run = task.run
     with _contained(task), torch.enable_grad(), progress_bar("training", task.rounds, run.progress) as show:
         watch = FitCallbacks(run.tools, run) if run.tools else None
-        checkpoints = Checkpoints(task, Path(run.checkpoints), watch and watch.settings()) if run.checkpoints else None
-        resumes = bool(checkpoints and checkpoints.found and checkpoints.are_of(_first_round(task)))
+        checkpoints = None
+        resumes = False
+        if run.checkpoints:
+            checkpoints = Checkpoints(task, Path(run.checkpoints), watch.settings() if watch else None)
+            if checkpoints.found:
+                resumes = checkpoints.are_of(_first_round(task))
         try:
             history = _train(Rounds(task, watch), show, checkpoints, resumes)
         except (KeyboardInterrupt, SystemExit):
@@ -83,12 +87,12 @@ def _train(rounds: Rounds, show: Show, checkpoints: Checkpoints | None = None, r
             if checkpoints:
                 trainer.strategy.checkpoint_io = checkpoints
                 training.between_epochs = partial(checkpoints.between_rounds, trainer, rounds)
+            resumed = None
             if checkpoints and resumes:
                 checkpoints.restore(rounds, module)
+                resumed = checkpoints.path
             with _plain_errors(trainer, rounds):
-                trainer.fit(
-                    module, training, validation, ckpt_path=checkpoints.path if checkpoints and resumes else None
-                )
+                trainer.fit(module, training, validation, ckpt_path=resumed)
             rounds.is_finished = True
             if checkpoints:
                 checkpoints.after_training(trainer, rounds)
