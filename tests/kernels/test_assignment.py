@@ -3,6 +3,7 @@ import torch
 
 from ptpattern.kernels.assignment import start_assignment
 from ptpattern.kernels.seeding import spread_seeds
+from ptpattern.kernels.summation import row_sums
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
@@ -21,7 +22,7 @@ def test_every_row_has_its_nearest_centre_as_the_centres_move(dtype, offset, sca
 
     for size in 1, 0.1, 0.001, 0, 1:
         tally = assignment.tally(x, weight, centers)
-        squares = torch.cat([(part[:, None] - centers).square().sum(2) for part in x.double().split(1000)])
+        squares = torch.cat([row_sums((part[:, None] - centers).square()) for part in x.double().split(1000)])
         square, nearest = squares.min(1)
         mass = torch.ones_like(square) if weight is None else weight
         pull = torch.zeros_like(centers).index_add_(0, nearest, mass[:, None] * (x - centers[nearest]))
