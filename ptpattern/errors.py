@@ -15,10 +15,6 @@ class InputError(ValueError):
     """A mistake that the user can mend. The message is one line that names the cause and the remedy."""
 
 
-class OutOfTime(Exception):
-    """The time that was granted to some work has run out."""
-
-
 class Note(UserWarning):
     """Something that was decided for the user, such as a column left out."""
 

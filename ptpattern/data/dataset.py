@@ -87,7 +87,6 @@ class Dataset:
         if part.x.device != device:
             size = min(size, block_rows(part.x.shape[1], device))
         for start in range(0, count, size):
-            self.run.check_time()
             rows = (part if count <= size else part[start : start + size]).to(device, pinned=True)
             for step in self.steps:
                 rows = step(rows)

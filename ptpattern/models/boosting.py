@@ -3,8 +3,7 @@
 import json
 import math
 import tempfile
-import time
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -143,13 +142,10 @@ class Boosting(Trees, name="boosting"):
         )
         patience = math.ceil(_PATIENCE / self.learning_rate)
         stopping = {"eval_set": pool(for_library(held)), "early_stopping_rounds": patience} if held else {}
-        # CatBoost copies all earlier losses for each call of a callback, which takes a second over 2,000 trees.
-        callbacks = [_Until(data.run.deadline)] if data.run.deadline < math.inf else None
-        # It looks for signals through one global pointer, which it tests and then calls, and which each fit clears as
-        # it ends. So a fit in another thread could make this one deaf, or crash the process.
+        # CatBoost looks for signals through one global pointer, which it tests and then calls, and which each fit
+        # clears as it ends. So a fit in another thread could make this one deaf, or crash the process.
         with ONE_AT_A_TIME, keeping_signal_errors():
-            booster.fit(pool(rows), callbacks=callbacks, **stopping)
-        data.run.check_time()
+            booster.fit(pool(rows), **stopping)
         booster.set_scale_and_bias(1, start.tolist())
         return booster
 
@@ -187,16 +183,6 @@ class Boosting(Trees, name="boosting"):
 
     def flexibility(self) -> tuple[float, ...]:
         return self.depth, self.trees, -self.l2
-
-
-@dataclass(frozen=True)
-class _Until:
-    """A callback of CatBoost, which lets it go on until a deadline."""
-
-    deadline: float
-
-    def after_iteration(self, info: Any) -> bool:
-        return time.monotonic() <= self.deadline
 
 
 def _outputs(data: Dataset) -> int:

@@ -1,6 +1,5 @@
 """A forest of extremely randomised trees, grown by scikit-learn."""
 
-import math
 from typing import Any
 
 import numpy as np
@@ -23,7 +22,6 @@ _MOST_LEAVES = 5000
 _NODE_BYTES = 100  # while a forest grows and is copied
 _SHARE_BYTES = 16  # of each class in each node
 _LIGHT_BITS = 5  # of a leaf's shares
-_CELLS_A_STEP = 10**7  # times trees, for each thread between two looks at the clock: about a second
 
 
 class Forest(Trees, name="forest"):
@@ -72,21 +70,16 @@ class Forest(Trees, name="forest"):
         rows = for_library(data.whole("forest"))
         stand_ins = StandIns.of(rows.x, spread_out)
         is_weighted = rows.weights.max() > 2 * rows.weights.min()  # which a leaf of one row would not show
-        threads = torch.get_num_threads()
         forest = ExtraTreesClassifier(
+            n_estimators=self.trees,
             max_features=max(1, round(self.column_share * data.width)),
             # With min_samples_leaf, one random threshold in a column's tail would end a branch, even at the root.
             min_samples_split=3 * self._leaf_rows(len(rows), bool(is_weighted)) - 1,
             random_state=data.run.library_seed(15),
-            n_jobs=threads,
-            warm_start=True,  # which gives the trees of one fit
+            n_jobs=torch.get_num_threads(),
         )
         weight = None if rows.weight is None else rows.weight.numpy()
-        x = stand_ins(rows.x)
-        step = threads * math.ceil(_CELLS_A_STEP / x.size)
-        for done in data.run.in_time(range(0, self.trees, step)):
-            forest.set_params(n_estimators=min(done + step, self.trees))
-            forest.fit(x, rows.y.numpy(), weight)
+        forest.fit(stand_ins(rows.x), rows.y.numpy(), weight)
         return forest, stand_ins
 
     def _take(self, trees: list[Any], stand_ins: StandIns, device: torch.device) -> None:

@@ -112,7 +112,6 @@ class KernelLeastSquares(Model, name="kernel"):
         best = None
         least = math.inf
         for number in range(self.rounds + 1):
-            data.run.check_time(len(rows) ** 3)
             z = _mapped(rows.x, metric)
             distance = _distances(z, z)
             unit = (self.width * distance.mean()).clamp(min=1e-5)
@@ -135,7 +134,6 @@ class KernelLeastSquares(Model, name="kernel"):
     def _solve(self, data: Dataset, judged: Rows) -> None:
         count = len(self.centers_)
         unit = data.counts.sum() / len(data)
-        data.run.check_time(count**3)
 
         def products(rows: Rows) -> tuple[Tensor, Tensor]:
             bases = _bases(_mapped(rows.x, self.metric_), self.centers_)
@@ -150,7 +148,6 @@ class KernelLeastSquares(Model, name="kernel"):
 
         def fit(l2: float) -> tuple[float, Tensor, Tensor]:
             """Return the judged rows' leave-one-out error and scores, and the weights."""
-            data.run.check_time(count**3)
             factor = torch.linalg.cholesky(gram + l2 * roughness)
             weights = torch.cholesky_solve(cross, factor)
             whitened = torch.linalg.solve_triangular(factor, bases.T, upper=False)

@@ -1,6 +1,5 @@
 """k nearest neighbours."""
 
-import math
 from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any, Literal, Self
@@ -18,7 +17,6 @@ from ptpattern.options import Count, Fraction
 from ptpattern.runtime import block_rows
 
 _SOFT_NEIGHBOURS = 32
-_PRODUCTS = 2**35  # of a search, after which it looks at the clock
 _FRESH_INDEX = 2000  # queries, beside which building an index costs too little to check a kept one
 
 
@@ -180,9 +178,7 @@ class KNN(Model, name="knn"):
             return
         widest = clone(max(models, key=lambda model: model.k)).learn(data)
         size = block_rows(widest.breadth_, x.device)
-        if data.run.deadline < math.inf:
-            size = min(size, max(_FRESH_INDEX, _PRODUCTS // widest.rows_.numel()))
-        found = [widest.neighbours(block) for block in data.run.in_time(x.split(size))]
+        found = [widest.neighbours(block) for block in x.split(size)]
         distance, position = map(torch.cat, zip(*found, strict=True))
         for model in models:
             widest.weights = model.weights

@@ -35,7 +35,6 @@ def wide_moments(data: Dataset) -> WideMoments:
     """Return the class means and the within-class scatter of fewer rows than columns."""
     what = f"fitting {len(data):,} rows of {data.width:,} columns"
     require_memory(8 * len(data) * 4 * (data.width + len(data)), what, "Use fewer columns.", data.run.device)
-    data.run.check_time(2 * len(data) ** 2 * (data.width + 5 * len(data)))
     rows = Rows.joined(data.blocks(), len(data))
     return WideMoments.of(rows.x, rows.weight, rows.y, len(data.classes))
 

@@ -17,7 +17,6 @@ def require_covariances(count: int, width: int, run: Run) -> None:
     what = f"fitting {count:,} full covariance matrices of {width:,} columns"
     remedy = f"Use {option('covariance', 'diag')}, or fewer columns by PCA."
     require_memory(8 * 8 * count * width**2, what, remedy, run.device)
-    run.check_time(5 * count * width**3)
 
 
 def scaler_for(mean: Tensor, variance: Tensor, covariance: Covariance) -> Scaler:

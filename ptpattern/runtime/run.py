@@ -1,11 +1,8 @@
 """Where and how a fit runs, as opposed to what it fits."""
 
 import hashlib
-import math
 import re
-import time
 from collections import Counter
-from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal, Self, TypeVar
@@ -14,7 +11,6 @@ import numpy as np
 import torch
 import torch.distributed as dist
 
-from ptpattern.errors import OutOfTime
 from ptpattern.options import NonNegative, Whole
 from ptpattern.runtime.callbacks import UserCallbacks
 from ptpattern.runtime.collectives import all_gathered
@@ -23,7 +19,6 @@ from ptpattern.runtime.progress import in_notebook
 
 T = TypeVar("T")
 
-_OPERATIONS_A_SECOND = 2e10  # of a factorisation in float64, on a modest CPU
 CHECKPOINT_NAME = "ptpattern-{}.ckpt"
 RESUMED = "training resumed from a checkpoint"
 
@@ -38,24 +33,12 @@ class Run:
     distributed: bool = False  # the processes of torch.distributed hold the same rows and share the work
     checkpoints: Path | str | None = None  # a folder that training writes to and resumes from
     checkpoint_seconds: NonNegative = 30
-    deadline: float = math.inf  # of time.monotonic(); long work then raises OutOfTime
     tools: UserCallbacks | None = None
     fold: int | None = None  # of a validation, from 1
     tuned: tuple = ()  # the options that a grid varies, so that one without effect can be refused
     identity: str = ""  # of the rows and options, if there are checkpoints
     trainings: Counter = field(default_factory=Counter, compare=False)  # how many of each identity have begun
     remarks: list = field(default_factory=list, compare=False)  # on checkpoints, which folds would keep back
-
-    def check_time(self, operations: float = 0) -> None:
-        """Give up after the deadline, or before work of so many operations that cannot be stopped and would pass it."""
-        end = time.monotonic() + operations / _OPERATIONS_A_SECOND
-        if self.deadline < math.inf and any(self.gathered(end > self.deadline)):
-            raise OutOfTime
-
-    def in_time(self, blocks: Iterable[T]) -> Iterator[T]:
-        for block in blocks:
-            self.check_time()
-            yield block
 
     def library_seed(self, *purpose: int) -> int:
         """Return a seed for another library, the same for the same seed and purpose."""

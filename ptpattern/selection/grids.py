@@ -3,7 +3,7 @@
 import itertools
 import re
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 from sklearn.base import clone
 
@@ -14,15 +14,23 @@ from ptpattern.features import ENCODERS
 _SETTLED_BEFORE = ("keep", "drop", "symbolic", "text", "device", "trainer")  # the table is encoded and placed once
 
 
-def combinations(classifier: Classifier, grid: Any) -> list[tuple[dict[str, Any], Classifier]]:
+class Setting(NamedTuple):
+    """A point of a grid, and the classifier that has it."""
+
+    params: dict[str, Any]
+    classifier: Classifier
+
+
+def combinations(classifier: Classifier, grid: Any) -> list[Setting]:
     """Return each combination, with a clone that has it. A name is the model's option, or else the classifier's."""
     if not isinstance(grid, Mapping):
         raise InputError(f"{option('grid', grid)} is not possible. Give auto, or a list of values for each option.")
     keys = [_parameter(classifier, name) for name in grid]
-    return [
-        (dict(zip(grid, row, strict=True)), clone(classifier).set_params(**dict(zip(keys, row, strict=True))))
-        for row in itertools.product(*itertools.starmap(_values, grid.items()))
-    ]
+    settings = []
+    for row in itertools.product(*itertools.starmap(_values, grid.items())):
+        changed = clone(classifier).set_params(**dict(zip(keys, row, strict=True)))
+        settings.append(Setting(dict(zip(grid, row, strict=True)), changed))
+    return settings
 
 
 def _parameter(classifier: Classifier, name: Any) -> str:

@@ -1,10 +1,9 @@
 """The one search, of `train`, `select`, sweeps and `compare`: it validates a list of candidates, in their order."""
 
-import itertools
 import math
 import time
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
@@ -12,7 +11,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import clone
 
-from ptpattern.errors import OutOfTime, described, quiet
+from ptpattern.errors import described, quiet
 from ptpattern.estimators import Classifier
 from ptpattern.kernels.metrics import log_loss
 from ptpattern.metrics.evaluation import Evaluation
@@ -21,14 +20,16 @@ from ptpattern.pipeline.cross_validation import FoldResults
 from ptpattern.pipeline.encoded_table import EncodedTable
 from ptpattern.pipeline.pipeline import Pipeline
 from ptpattern.runtime import progress_bar
-from ptpattern.selection.grids import combinations
+from ptpattern.selection.grids import Setting, combinations
 from ptpattern.selection.ranking import Score
 from ptpattern.validation.validator import Validator
 
-Setting = tuple[dict[str, Any], Classifier]  # a point of a grid, and the classifier that has it
-
 BASELINE = "baseline"
 FAR_BEHIND = 1.5  # times the least log loss
+
+
+class _OutOfTime(Exception):
+    """The deadline of a search has passed."""
 
 
 @dataclass(frozen=True)
@@ -106,7 +107,7 @@ class Search:
     validator: Validator
     scores_training: bool = False
     is_comparison: bool = False
-    deadline: float = math.inf  # of time.monotonic(). The first two trials are finished whatever it is.
+    deadline: float = math.inf  # of time.monotonic(), looked at between two fits once there are two trials
     allowance: float = math.inf  # what is left to pay the candidates' costs with
     trials: list[Trial] = field(default_factory=list)
     planned: Counter[str] = field(default_factory=Counter)  # trials by name; an "auto" grid not reached counts as one
@@ -127,7 +128,7 @@ class Search:
                 self.allowance -= candidate.cost
                 try:
                     self._try(candidate, lambda share: show(number + share, self._status(candidate)))  # noqa: B023
-                except OutOfTime:
+                except _OutOfTime:
                     self.is_out_of_time = True
                 except (Exception, KeyboardInterrupt) as error:
                     if not (self.is_comparison and self.trials):  # if even the baseline fails, the input is wrong
@@ -152,44 +153,56 @@ class Search:
         scorer = self.validator.scorer
         return f"{candidate.name}; {leader.name} leads, {scorer.name} {scorer.sign * leader.evaluation.loss:.4f}"
 
-    def _timed_validator(self, tuned: Iterable[str] = ()) -> Validator:
-        deadline = self.deadline if len(self.trials) > 1 else math.inf
-        options = tuple(name.removeprefix("model__") for name in tuned)
-        run = replace(self.validator.run, deadline=deadline, tuned=options)
-        run.check_time()
-        return replace(self.validator, run=run)
+    def _check_time(self) -> None:
+        if len(self.trials) > 1 and time.monotonic() > self.deadline:
+            raise _OutOfTime
 
     def _try(self, candidate: Candidate, show: Callable[[float], None]) -> None:
+        """Add a trial for each point of a candidate's grid. Those that are finished stay if a later one is not."""
         show(0)
-        settings = _settings(candidate, self._timed_validator())
-        folds = len(self.validator.splits)
+        self._check_time()
+        settings = _settings(candidate, self.validator)
         self.planned[candidate.name] += len(settings) - 1
-        done = itertools.count(1)
-        trials = {}
+        folds = len(self.validator.splits)
+        fits = 0
+
+        def after_fit() -> None:
+            nonlocal fits
+            fits += 1
+            show(fits / (folds * len(settings)))
+            if fits < folds * (len(trials) + len(batch)):  # a batch that is finished is worth keeping
+                self._check_time()
+
+        trials: dict[int, Trial] = {}
         try:
             for batch in _batches(settings):
-                validator = self._timed_validator(settings[batch[0]][0])
-                start = time.perf_counter()
-                every_result = validator.predict(
-                    [settings[at][1] for at in batch],
-                    lambda: show(next(done) / (folds * len(settings))),
-                    self.scores_training,
-                    keeps_pipelines=self.is_comparison,
-                )
-                seconds = (time.perf_counter() - start) / (folds * len(batch))
-                for at, results in zip(batch, every_result, strict=True):
-                    params, classifier = settings[at]
-                    evaluation = validator.evaluate(classifier, results)
-                    trials[at] = Trial(
-                        name=candidate.name,
-                        params=params,
-                        classifier=classifier,
-                        evaluation=evaluation,
-                        results=results,
-                        seconds=seconds,
-                    )
+                self._check_time()
+                finished = self._validated(candidate.name, [settings[at] for at in batch], after_fit)
+                trials.update(zip(batch, finished, strict=True))
         finally:
             self.trials += [trials[at] for at in sorted(trials)]
+
+    def _validated(self, name: str, settings: Sequence[Setting], after_fit: Callable[[], None]) -> list[Trial]:
+        """Return the trials of some settings that share their work."""
+        tuned = tuple(option.removeprefix("model__") for option in settings[0].params)
+        validator = replace(self.validator, run=replace(self.validator.run, tuned=tuned))
+        classifiers = [setting.classifier for setting in settings]
+        start = time.perf_counter()
+        every_result = validator.predict(
+            classifiers, after_fit, scores_training=self.scores_training, keeps_pipelines=self.is_comparison
+        )
+        seconds = (time.perf_counter() - start) / (len(validator.splits) * len(settings))
+        return [
+            Trial(
+                name=name,
+                params=setting.params,
+                classifier=setting.classifier,
+                evaluation=validator.evaluate(setting.classifier, results),
+                results=results,
+                seconds=seconds,
+            )
+            for setting, results in zip(settings, every_result, strict=True)
+        ]
 
 
 def _settings(candidate: Candidate, validator: Validator) -> list[Setting]:
@@ -207,10 +220,14 @@ def _settings(candidate: Candidate, validator: Validator) -> list[Setting]:
         grid = {name: values for name, values in grid.items() if name not in candidate.fixed}
     settings = combinations(classifier, grid)
     if candidate.also_unscaled:
-        settings += [({**params, "features": "none"}, clone(each).set_params(features=[])) for params, each in settings]
-    for _, each in settings:  # a mistake shows before any fit
-        each.chosen_model().check()
+        settings += [_unscaled(setting) for setting in settings]
+    for setting in settings:  # a mistake shows before any fit
+        setting.classifier.chosen_model().check()
     return settings
+
+
+def _unscaled(setting: Setting) -> Setting:
+    return Setting(setting.params | {"features": "none"}, clone(setting.classifier).set_params(features=[]))
 
 
 def _batches(settings: Sequence[Setting]) -> list[list[int]]:

@@ -222,7 +222,7 @@ class EpochTraining(TrainingTask):
         if source is None:
             return blocks
         unread = list(blocks)
-        values = self.run.in_time(source.read([Items(source, rows.x).positions for rows in unread]))
+        values = source.read([Items(source, rows.x).positions for rows in unread])
         return (rows.with_values(x.to(self.run.device)) for (x, _), rows in zip(values, unread, strict=True))
 
     def _batch(self, rows: Rows, augment: Augment | None) -> Any:

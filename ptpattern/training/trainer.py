@@ -75,7 +75,6 @@ def _train(rounds: Rounds, show: Show, checkpoints: Checkpoints | None = None, r
     task = rounds.task
 
     def after_round() -> None:
-        task.run.check_time()
         show(len(rounds.history), f"loss {rounds.history[-1]['loss']:.4f}")
 
     rounds.after_round = after_round

@@ -1,9 +1,8 @@
-"""Trees stop growing after Ctrl-C, SIGTERM or a deadline. The clock in these tests counts trees."""
+"""Trees stop growing after Ctrl-C or SIGTERM."""
 
 import signal
 import sys
 import threading
-import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from types import SimpleNamespace
@@ -16,8 +15,6 @@ from sklearn.base import clone
 from sklearn.tree import ExtraTreeClassifier
 
 import ptpattern as pp
-from ptpattern.errors import OutOfTime
-from ptpattern.models import forest
 
 X = np.random.default_rng(0).normal(size=(100, 4))
 Y = (X[:, 0] * X[:, 1] > 0).astype(int)
@@ -55,34 +52,13 @@ def grown(monkeypatch):
     return state
 
 
-@pytest.mark.parametrize("model", MODELS, ids=repr)
-def test_no_tree_is_begun_after_the_deadline_in_any_thread(model, grown, monkeypatch):
-    monkeypatch.setattr(torch, "get_num_threads", lambda: 1)
-    monkeypatch.setattr(forest, "_CELLS_A_STEP", X.size, raising=False)
-    monkeypatch.setattr(time, "monotonic", lambda: grown.trees)
-
-    with ThreadPoolExecutor(1) as pool, pytest.raises(OutOfTime):
-        pool.submit(clone(model).learn, dataset(deadline=9.5)).result()
-
-    assert grown.trees == 10
-
-
-@pytest.mark.parametrize("model", MODELS, ids=repr)
-def test_looking_at_the_clock_changes_no_tree(model, monkeypatch):
-    at_once = clone(model).learn(dataset())
-    monkeypatch.setattr(forest, "_CELLS_A_STEP", 7 * X.size)
-
-    in_steps = clone(model).learn(dataset(deadline=time.monotonic() + 1e6))
-
-    torch.testing.assert_close(in_steps.state_dict(), at_once.state_dict(), rtol=0, atol=0)
-
-
-def test_no_fold_grows_on_after_ctrl_c(grown, monkeypatch):
-    monkeypatch.setattr(torch, "get_num_threads", lambda: 2)
+@pytest.mark.parametrize(("model", "threads"), [(MODELS[0], 2), (MODELS[1], 1)], ids=repr)
+def test_no_fold_grows_on_after_ctrl_c(model, threads, grown, monkeypatch):
+    monkeypatch.setattr(torch, "get_num_threads", lambda: threads)
     grown.at_the_tenth = lambda: signal.raise_signal(signal.SIGINT)
 
     with pytest.raises(KeyboardInterrupt):
-        pp.cross_validate(MODELS[0], X, Y, 5)
+        pp.cross_validate(model, X, Y, 5)
 
     assert grown.trees == 10
 

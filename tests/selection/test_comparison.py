@@ -109,10 +109,11 @@ def test_a_budget_cuts_the_end_off_the_same_list_and_the_winner_still_learns_all
     assert [trial.evaluation.loss for trial in capped.trials["kmeans"]] == [each.evaluation.loss for each in whole[:3]]
 
 
-def test_a_factorisation_that_would_pass_the_budget_is_not_begun(clock):
-    X, y = np.random.default_rng(0).normal(size=(100, 3000)), np.arange(100) % 2
+@pytest.mark.parametrize("budget", [13, 17, 21, 25])
+def test_a_budget_is_passed_by_at_most_one_fit_besides_the_winners(budget, rings, clock):
+    pp.compare(*rings, models=["lda", "kmeans"], budget=budget)
 
-    assert list(pp.compare(X, y, models=["naive_bayes", "qda"], budget=5, finetune=False).skipped) == ["qda"]
+    assert budget - 5 <= clock[0] <= budget + 2
 
 
 @pytest.fixture(scope="module")
