@@ -98,8 +98,6 @@ class Columns:
     encoders: tuple[tuple[str, Any], ...] = ()  # of each of the user's columns that has become name=0, name=1, ...
     shape: tuple[int, ...] = ()  # of a row that is one image, or another array
     layout: Layout = ()  # of a row that is an item of a torch Dataset
-    # For each column that is constrained, 1 if the second class's probability must not fall as it grows, or else -1.
-    monotone: tuple[tuple[str, int], ...] = ()
     of_far_values: tuple[str, ...] = ()  # the columns that only say that another's value is far out
 
     @classmethod
@@ -135,9 +133,3 @@ class Columns:
     def symbolic(self) -> list[int]:
         """The positions of the columns of categories."""
         return [position for position, categories in enumerate(self.symbols) if categories]
-
-    @property
-    def directions(self) -> list[int]:
-        """Each column's sign in `monotone`, or 0 if it is free."""
-        signs = dict(self.monotone)
-        return [signs.get(name, 0) for name in self.names]

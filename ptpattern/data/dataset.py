@@ -1,7 +1,7 @@
 """Rows as models see them: blocks that may come from memory or disk, and that processes may share."""
 
 import operator
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, reduce
 from typing import Any, Self, TypeVar
@@ -41,6 +41,8 @@ class Dataset:
     classes: tuple[str, ...] = ("",)
     run: Run = field(default_factory=Run)
     steps: tuple[Callable[[Rows], Rows], ...] = ()
+    # By the name of a column: 1 if the second class's probability must not fall as it grows, or -1 if it must not rise.
+    monotone: Mapping[str, int] = field(default_factory=dict)
 
     @classmethod
     def of(cls, rows: Rows, columns: Columns, classes: tuple[str, ...], run: Run) -> Self:
@@ -52,6 +54,11 @@ class Dataset:
     @property
     def width(self) -> int:
         return len(self.columns)
+
+    @property
+    def directions(self) -> list[int]:
+        """Each column's sign in `monotone`, or 0 if it is free."""
+        return [self.monotone.get(name, 0) for name in self.columns.names]
 
     @property
     def is_wide(self) -> bool:
@@ -158,8 +165,8 @@ class Dataset:
         """Return the dataset with more facts that identify a checkpoint of its fit."""
         return replace(self, run=self.run.about(*facts)) if self.run.checkpoints else self
 
-    def constrained(self, monotone: tuple[tuple[str, int], ...]) -> "Dataset":
-        return replace(self, columns=replace(self.columns, monotone=monotone)) if monotone else self
+    def constrained(self, monotone: Mapping[str, int]) -> "Dataset":
+        return self.same_rows(monotone=monotone)
 
     def in_fold(self, number: int) -> "Dataset":
         return replace(self, run=replace(self.run, fold=number))

@@ -146,7 +146,7 @@ class Classifier(Predictor):
         finetuning = Finetuning.of(self.finetuning) if self.finetuning else None
         model = self.chosen_model()
         decision = self.decision(encoded.labels)
-        monotone = read_monotone(self.monotone, encoded.schema, encoded.labels) if self.monotone else ()
+        monotone = read_monotone(self.monotone, encoded.schema, encoded.labels) if self.monotone else {}
         if monotone:
             require_holding(model)
         if monotone and finetuning:

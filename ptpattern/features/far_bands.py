@@ -73,7 +73,7 @@ def far_bands(data: Dataset, columns: list[int]) -> dict[int, list[Band]]:
         return {}
 
     x, y, weight = _sample(data, suspects, max(_SCREENED_ROWS, _SUSPECT_CELLS // len(suspects)))
-    directions = data.columns.directions
+    directions = data.directions
     found = {}
     for column, values in zip(suspects, x.T, strict=True):
         upper = _Side(values, y, weight, len(data.classes), is_monotone=bool(directions[column]))

@@ -43,7 +43,7 @@ class FarValues(Feature, name="far_values"):
         if not self.adds_columns:
             found = {column: list(map(_never_apart, bands)) for column, bands in found.items()}
         self.bands_: list[Any] = [[column, asdict(band)] for column, bands in found.items() for band in bands]
-        directions = data.columns.directions
+        directions = data.directions
         self.monotone_ = [column for column in found if directions[column]]
         self._tabulate(data.width, data.run.device)
 
@@ -83,19 +83,20 @@ class FarValues(Feature, name="far_values"):
     def _outputs(self, inputs: Columns) -> Columns:
         return inputs + Columns.numeric(_name(inputs.names[column], band) for column, band in self.apart)
 
-    def constraints(self, inputs: Columns) -> tuple[tuple[str, int], ...]:
-        """Return the directions in which the added columns must be monotone, so that their own columns are."""
-        signs = []
-        for column, band in self.apart:
-            if column in self.monotone_:
-                direction = inputs.directions[column]
-                signs.append((_name(inputs.names[column], band), direction if band.is_above else -direction))
-        return tuple(signs)
-
     def learn_and_map(self, data: Dataset) -> Dataset:
         if self.learn(data).idle_:
             return data
-        return data.through(partial(self._tamed, self._in_training), self.columns_)
+        tamed = data.through(partial(self._tamed, self._in_training), self.columns_)
+        return tamed.constrained({**data.monotone, **self._added_directions(data)})
+
+    def _added_directions(self, data: Dataset) -> dict[str, int]:
+        """Return the directions in which the added columns must be monotone, so that their own columns are."""
+        signs = {}
+        for column, band in self.apart:
+            if column in self.monotone_:
+                name = data.columns.names[column]
+                signs[_name(name, band)] = data.monotone[name] if band.is_above else -data.monotone[name]
+        return signs
 
     def _map(self, x: Tensor) -> Tensor:
         return self._tamed(self.stand_in_, x)

@@ -92,8 +92,8 @@ class Additive(Model, name="additive"):
         rows = data.sample(min(20_000, 2**24 // len(self.fine_.source_)))
         source = self.fine_.source_
         self.middle_ = self.coarse_(rows.x).mean(0)
-        directions = source.new_tensor(data.columns.directions)
-        smoothing = _smoothing(source, data.columns.directions)
+        directions = source.new_tensor(data.directions)
+        smoothing = _smoothing(source, data.directions)
         self._regress(data, smoothing)
         effects = self._effects(rows, source)
         scale = (effects / effects.square().mean().sqrt().clamp(min=1e-12) + 0.05).sqrt()
@@ -123,8 +123,8 @@ class Additive(Model, name="additive"):
     def _regress(self, data: Dataset, root: Tensor) -> None:
         """Fit weights whose prior covariance is root root' / l2."""
         mixed = data.through(lambda z: (self._bases(z) @ root).float(), Columns.numeric(range(root.shape[1])))
-        signs = map(data.columns.directions.__getitem__, self.fine_.source_.tolist())
-        mixed = mixed.constrained(tuple((str(ramp), sign) for ramp, sign in enumerate(signs) if sign))
+        signs = map(data.directions.__getitem__, self.fine_.source_.tolist())
+        mixed = mixed.constrained({str(ramp): sign for ramp, sign in enumerate(signs) if sign})
         with quiet(Caution):
             fitted = Logistic(self.l2, max_iter=100, tol=3e-4).learn(mixed.cached())
         self.weight_ = nn.Parameter(root @ fitted.coef_.T.double())

@@ -3,7 +3,6 @@
 import json
 import math
 import tempfile
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -89,7 +88,7 @@ class Boosting(Trees, name="boosting"):
         if self.crossed:
             self.crosses_ = Crosses(self.crossed).learn(data)
             added = Columns.numeric([""] * self.crosses_.added)
-            data = data.through(self.crosses_, replace(data.columns + added, monotone=data.columns.monotone))
+            data = data.through(self.crosses_, data.columns + added)
         stand_ins = StandIns.of(data.whole("boosting").x, partial(in_bins, self.bins))
         binned = data.through(lambda x: torch.from_numpy(stand_ins(x)).to(x.device)).cached()
         return self._stopped_early(binned, stand_ins.varying), stand_ins
@@ -133,7 +132,7 @@ class Boosting(Trees, name="boosting"):
             boosting_type="Plain",
             bootstrap_type="No",  # these two lower the out-of-fold log loss of the public tables by 1.6 %
             score_function="L2",
-            monotone_constraints=data.columns.directions if data.columns.monotone else None,
+            monotone_constraints=data.directions if data.monotone else None,
             model_shrink_rate=0,  # which constraints would turn on, and which does not go with a baseline
             random_seed=data.run.library_seed(15),
             thread_count=torch.get_num_threads(),

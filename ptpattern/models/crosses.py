@@ -45,7 +45,7 @@ class Crosses(Estimator, name="crosses"):
         z = narrowed(self.scaler_, bulk).nan_to_num()
         forest = ExtraTreesClassifier(20, min_samples_leaf=5, max_features=0.3, random_state=data.run.library_seed(16))
         merit = forest.fit(z.numpy(force=True), rows.y.numpy(force=True)).feature_importances_
-        free = [at for at, direction in enumerate(data.columns.directions) if not direction]
+        free = [at for at, direction in enumerate(data.directions) if not direction]
         many_valued = [at for at in free if len(z[:, at].unique()) > _FEW_VALUES]
         strongest = sorted(many_valued, key=lambda at: -merit[at])[: self.columns]
         self.pairs_ = rows.y.new_tensor(list(itertools.combinations(strongest, 2))).view(-1, 2).T.contiguous()

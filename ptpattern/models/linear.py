@@ -114,7 +114,7 @@ class LinearFit:
         if self.uncorrelated:
             objective = replace(objective, whitening=partial(self._diagonal_whitening, penalty), interval=_INTERVAL)
         task = QuasiNewton(self.data.run, objective, start, iterations, tol)
-        directions = self.data.columns.directions
+        directions = self.data.directions
         if len(start) == 1 and any(directions):
             task = SignedQuasiNewton(
                 self.data.run, objective, start=start, iterations=iterations, tol=tol, signs=[*directions, 0]
@@ -199,6 +199,6 @@ def linear_fit(
 ) -> LinearFit | SpanFit:
     """Return the quicker way to minimise. A monotone column needs a weight of its own, which a span lacks."""
     is_quicker = data.is_wide and (len(data) <= _MOST_SPANNED or data.width <= _WIDEST_WHITENED)
-    if is_quicker and data.resident and not data.columns.monotone:
+    if is_quicker and data.resident and not data.monotone:
         return SpanFit(data, loss, curvature, discriminants, penalized)
     return LinearFit(data, loss, curvature, discriminants)

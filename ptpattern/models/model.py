@@ -40,7 +40,7 @@ class Model(Estimator):
     - `takes_gaps`, `marks_gaps`: its rows may hold NaN, or it wants 0/1 columns for what was missing.
     - `takes_shape`, `embeds_symbols`: its rows may be arrays, or hold the codes of very many categories.
     - `holds_rows`: training rows can be read from its file.
-    - `stops_early`: it has the option `metric`. `holds_monotone`: it obeys `data.columns.directions`.
+    - `stops_early`: it has the option `metric`. `holds_monotone`: it obeys `data.directions`.
 
     A changed parameter counts from the next call. `to(dtype)` leaves buffers as they are, since they hold the user's
     units. `load_state_dict` also restores the options, and another `fit` keeps the same parameter objects.

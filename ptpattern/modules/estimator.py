@@ -45,7 +45,7 @@ class Estimator(BaseModule):
     takes_shape: ClassVar[bool] = False  # whether rows may be arrays, such as images, which it wants as they are
     reads_items: ClassVar[bool] = False  # whether it reads a torch Dataset itself, which for others is stacked
     marks_gaps: ClassVar[bool] = False  # whether it wants a 0/1 column beside each number that training has missing
-    holds_monotone: ClassVar[bool] = False  # whether it obeys the `directions` of its columns
+    holds_monotone: ClassVar[bool] = False  # whether it obeys the `directions` of a dataset
 
     @property
     def embeds_symbols(self) -> bool:

@@ -9,10 +9,9 @@ from ptpattern.features import Feature
 from ptpattern.modules import Estimator
 from ptpattern.schema import Labels, Schema
 
-Monotone = tuple[tuple[str, int], ...]  # as in `Columns`
 
-
-def read_monotone(given: Any, schema: Schema, labels: Labels) -> Monotone:
+def read_monotone(given: Any, schema: Schema, labels: Labels) -> dict[str, int]:
+    """Return the user's option as `Dataset.monotone` holds it."""
     if not isinstance(given, Mapping):
         raise InputError(f"monotone={given!r} is not possible. Give each column its class, as in {{'Income': 'good'}}.")
     if len(labels) != 2:
@@ -24,7 +23,7 @@ def read_monotone(given: Any, schema: Schema, labels: Labels) -> Monotone:
             found = "has no order, as it holds no numbers" if field.used else f"is left out: {field.why}"
             raise InputError(f"monotone names the column {field.name!r}, which {found}. Name a column of numbers.")
         signs[field.name] = 1 if find_name(favoured, labels.names, "monotone") else -1
-    return tuple(signs.items())
+    return signs
 
 
 def require_holding(model: Estimator) -> None:
@@ -32,9 +31,12 @@ def require_holding(model: Estimator) -> None:
         raise InputError(f"{model.key()} cannot hold monotone. Choose logistic, additive or boosting.")
 
 
-def require_order_kept(step: Feature, inputs: Columns, monotone: Monotone) -> None:
+def require_order_kept(step: Feature, inputs: Columns, monotone: Mapping[str, int]) -> None:
     """Refuse a fitted step that has mixed a constrained column with others, or may have turned it round."""
-    taken = set() if step.keeps_order else {inputs.names[position] for position in step.choose(inputs)}
-    for name in (name for name, _ in monotone if name in taken):
-        remedy = "Leave the step out, or name the other columns in its option columns."
-        raise InputError(f"monotone cannot hold for {name!r} through the step {step.key()}. {remedy}")
+    if not monotone or step.keeps_order:
+        return
+    taken = {inputs.names[position] for position in step.choose(inputs)}
+    for name in monotone:
+        if name in taken:
+            remedy = "Leave the step out, or name the other columns in its option columns."
+            raise InputError(f"monotone cannot hold for {name!r} through the step {step.key()}. {remedy}")

@@ -55,22 +55,20 @@ def fit_steps(
         steps = [step for step in steps if step not in screens] or None
     fitted: list[Feature] = []
     given = data.columns
-    data = data.about(steps, model, data.columns.monotone)
-    if given.monotone:
+    data = data.about(steps, model, data.monotone)
+    if data.monotone:
         require_holding(model)
     steps_are_own = len(encoders_among(steps)) < len(steps or ())
     if model.reads_items and (data.source or given.is_large_array) and not (steps_are_own or data.has_missing()):
         return [], data
     data = data.stacked()
     numbers = given.take(given.plain_numbers).names
-    monotone = given.monotone
     far_values = _usual_far_values(steps, model, given) if has_all_rows else None
     if far_values:
         data = far_values.learn_and_map(data)
     far_columns = data.columns.names[len(given) :]
     if far_values and not far_values.idle_:
         fitted.append(far_values)
-        monotone += far_values.constraints(given)
     steps, scaled = _own_or_usual(steps, model, given, len(data), [*numbers, *far_columns])
 
     def add(step: Feature) -> None:
@@ -79,8 +77,7 @@ def fit_steps(
             step.impute = True
         inputs = data.columns
         data = step.learn_and_map(data)
-        if given.monotone:
-            require_order_kept(step, inputs, given.monotone)
+        require_order_kept(step, inputs, data.monotone)
         fitted.append(step)
 
     def make_numeric(wanted: Sequence[object] | None, embeds: bool = False) -> None:
@@ -115,7 +112,7 @@ def fit_steps(
     if far_columns:
         far_columns = tuple(name for name in far_columns if name in data.columns.names)
         data = replace(data, columns=replace(data.columns, of_far_values=far_columns))
-    return fitted, data.constrained(monotone)
+    return fitted, data
 
 
 def _usual_far_values(steps: Sequence[Feature] | None, model: Estimator, columns: Columns) -> FarValues | None:

@@ -1,6 +1,6 @@
 """What a classifier fits, whether to all rows or to each fold's."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -9,7 +9,6 @@ from ptpattern.decisions import Decision
 from ptpattern.features import Feature
 from ptpattern.models import Model
 from ptpattern.pipeline.finetuning import Finetuning
-from ptpattern.pipeline.monotone import Monotone
 from ptpattern.pipeline.pipeline import Pipeline
 from ptpattern.schema import Schema
 
@@ -21,7 +20,7 @@ class PipelineRecipe:
     model: Model
     finetuning: Finetuning | None
     decision: Decision  # whose costs fine-tuning may lower
-    monotone: Monotone
+    monotone: Mapping[str, int]
 
     def fit(self, data: Dataset) -> Pipeline:
         data = data.constrained(self.monotone)
