@@ -69,6 +69,16 @@ def quiet(category: type[Warning] = Note, module: str | None = None) -> Iterator
             filters.remove(entry)
 
 
+@contextmanager
+def aloud() -> Iterator[None]:
+    """Let through what any `quiet` around this would keep back."""
+    token = _quieting.set(())
+    try:
+        yield
+    finally:
+        _quieting.reset(token)
+
+
 _spellers: list[Callable[[str, Any], str]] = []  # not a ContextVar, as worker threads write messages too
 
 

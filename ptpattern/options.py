@@ -80,9 +80,9 @@ def refuse_unknown(given: Iterable[str], known: Sequence[str], prefix: str) -> N
         raise InputError(f"{prefix}{unknown[0]} is not an option. {suggest(unknown[0], known)}")
 
 
-def settings(kind: type, given: Mapping[str, Any], prefix: str, **fixed: Any) -> Any:
+def settings(kind: type, given: Mapping[str, Any], prefix: str) -> Any:
     """Make a dataclass of the user's options, refusing unknown and impossible ones."""
-    refuse_unknown(given, [field.name for field in fields(kind) if field.name not in fixed], prefix)
-    made = kind(**given, **fixed)
+    refuse_unknown(given, [field.name for field in fields(kind)], prefix)
+    made = kind(**given)
     check_options(made, "")
     return made

@@ -72,7 +72,7 @@ def _on_a_fold(classifier: Classifier, validator: Validator) -> tuple[Classifier
     if len(splits.tests[0]) < _FEWEST_ROWS and splits.method in ("kfold", "loo"):  # which are too few to shuffle
         splits = make_splits(encoded, 3, classifier.seed)
     train, test = splits[0]
-    data = encoded.dataset(replace(validator.run, tools=None, checkpoints=None), train)
+    data = encoded.dataset(validator.run.aside(), train)
     on_fold = copy.copy(classifier)
     on_fold.module_ = classifier.recipe(encoded).fit(data).module
     return on_fold, validator.splits.rows[test].to(CPU)

@@ -20,7 +20,7 @@ from ptpattern.estimators import Classifier
 from ptpattern.io import write_table
 from ptpattern.report import terminal
 from ptpattern.report.run_result import RunResult
-from ptpattern.runtime.run import CHECKPOINT_NAME
+from ptpattern.runtime import checkpointing
 from ptpattern.schema.read_options import texts_of
 from ptpattern.selection.search import Trial
 from ptpattern.validation.suspect_labels import doubtful_rows
@@ -132,7 +132,7 @@ def write_run(job: Job, result: RunResult, draft: Path | None = None, candidates
 
 
 def _delete_checkpoints(folder: Path) -> None:
-    files = list(folder.glob(CHECKPOINT_NAME.format("*")))
+    files = list(folder.glob(checkpointing.FILE_NAME.format("*")))
     if files:
         with contextlib.suppress(OSError):
             for file in files:

@@ -19,7 +19,7 @@ from ptpattern.estimators import Classifier
 from ptpattern.options import settings
 from ptpattern.pipeline.finetuning import Finetuning
 from ptpattern.report.run_result import RunResult
-from ptpattern.runtime.run import RESUMED
+from ptpattern.runtime.checkpointing import RESUMED
 from ptpattern.selection.hyperparameters import Selection, select
 from ptpattern.selection.resources import Resources
 

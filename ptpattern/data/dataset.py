@@ -163,7 +163,7 @@ class Dataset:
 
     def about(self, *facts: object) -> "Dataset":
         """Return the dataset with more facts that identify a checkpoint of its fit."""
-        return replace(self, run=self.run.about(*facts)) if self.run.checkpoints else self
+        return replace(self, run=self.run.about(*facts)) if self.run.checkpointing else self
 
     def constrained(self, monotone: Mapping[str, int]) -> "Dataset":
         return self.same_rows(monotone=monotone)

@@ -16,16 +16,14 @@ from ptpattern.data.items import Items, as_items
 from ptpattern.errors import InputError, suggest
 from ptpattern.features import Feature
 from ptpattern.modules.public_names import PublicNames
-from ptpattern.options import settings
+from ptpattern.options import Whole, check_option, settings
 from ptpattern.pipeline.encoders import encoders_among, with_encoders
 from ptpattern.pipeline.pipeline import Pipeline
 from ptpattern.runtime import Run, choose_device, replacing
-from ptpattern.runtime.callbacks import UserCallbacks
+from ptpattern.runtime.trainer_options import TrainerOptions
 from ptpattern.saving import model_file
 from ptpattern.schema import ArraySchema, Schema
 from ptpattern.schema.read_options import texts_of
-
-_TOOLS = ("callbacks", "logger", "log_dir", "metrics")
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -46,20 +44,8 @@ class TableEstimator(PublicNames, BaseEstimator):
 
     def run(self) -> Run:
         """Return where and how this estimator fits."""
-        given = dict(self.trainer or {})
-        tools = None
-        of_tools = {name: given.pop(name) for name in _TOOLS if name in given}
-        if of_tools:
-            tools = settings(UserCallbacks, of_tools, "trainer: ", used=set())
-            tools.check()
-        fixed = {
-            "device": choose_device(self.device),
-            "seed": self.seed,
-            "tools": tools if tools and tools.given else None,
-        }
-        return settings(
-            Run, given, "trainer: ", **fixed, fold=None, tuned=(), identity="", trainings=Counter(), remarks=[]
-        )
+        check_option("seed", self.seed, Whole)
+        return settings(TrainerOptions, self.trainer or {}, "trainer: ").run(choose_device(self.device), self.seed)
 
     def __sklearn_clone__(self) -> Self:
         """Return an unfitted copy.

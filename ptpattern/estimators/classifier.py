@@ -177,8 +177,8 @@ class Classifier(Predictor):
         recipe = self.recipe(encoded)
         self._adopt(pipeline or recipe.fit(encoded.dataset(run)), encoded.source)
         tell_of_far_values(self.pipeline_)
-        if run.tools and pipeline is None:
-            run.tools.warn_if_idle(self.model_.key())
+        if run.user_callbacks and pipeline is None:
+            run.user_callbacks.warn_if_idle(self.model_.key())
         self.labels_ = encoded.labels
         self.classes_ = encoded.labels.classes
         self._training = encoded.sample

@@ -139,7 +139,7 @@ class MLP(Model, name="mlp"):
             alike = (schedule, data.width, data.classes) == (self._schedule(len(first)), first.width, first.classes)
             alike &= not models or model.periodic_ == models[0].periodic_
             alike &= not model.embedding_.categories  # whose tables differ from fold to fold
-            alike &= data.run.tools is None  # which see each fold apart
+            alike &= data.run.user_callbacks is None  # which see each fold apart
             if models and not (alike and len(models) < room):
                 yield from self._train(models, embedded)
                 models = []

@@ -294,7 +294,7 @@ class Network(Model, name="network"):
 
     def _fitted(self, head: Model, data: Dataset) -> Model:
         columns = Columns.numeric(range(self._vectors(next(data.blocks(2))).shape[1]))
-        plain = replace(data, run=replace(data.run, tools=None, checkpoints=None))
+        plain = replace(data, run=data.run.aside())
         with quiet():
             return clone(head).learn(plain.through_rows(self._vectors, columns).cached())
 

@@ -146,7 +146,7 @@ class EncodedTable:
 
     def dataset(self, run: Run, chosen: Tensor | slice | None = None) -> Dataset:
         """Return all rows, or the chosen ones: positions of rows in memory, or a slice of a stream's parts."""
-        if run.checkpoints:
+        if run.checkpointing:
             run = run.about(self._digest, _digest([chosen]) if isinstance(chosen, Tensor) else chosen)
         if self.streamed:
             return Dataset(self.parts[chosen or slice(None)], self.schema.columns, self.labels.names, run)  # type: ignore[index]

@@ -21,17 +21,19 @@ _FIRST_STATES: WeakKeyDictionary[Callback, dict[str, Any]] = WeakKeyDictionary()
 
 
 class FitCallbacks:
-    def __init__(self, tools: UserCallbacks, run: Run) -> None:
-        self.tools = tools
+    """What the user has given, made ready for one training: fresh callbacks and metrics, and the logger."""
+
+    def __init__(self, given: UserCallbacks, run: Run) -> None:
+        self.given = given
         self.run = run
-        self.metrics = {name: metric.clone().to(run.device) for name, metric in (tools.metrics or {}).items()}
+        self.metrics = {name: metric.clone().to(run.device) for name, metric in (given.metrics or {}).items()}
         self.name = "final" if run.fold is None else f"fold_{run.fold}"
-        self.folder = Path(tools.log_dir, self.name).expanduser() if tools.log_dir else None  # for callbacks' files
+        self.folder = Path(given.log_dir, self.name).expanduser() if given.log_dir else None  # for callbacks' files
         self.logger = self._logger() if run.leads else None
-        tools.used.update(("callbacks", "logger"))
+        given.used.update(("callbacks", "logger"))
 
     def new_callbacks(self) -> list[Callback]:
-        return [self._afresh(callback) for callback in self.tools.callbacks or ()]
+        return [self._afresh(callback) for callback in self.given.callbacks or ()]
 
     def settings(self) -> list[tuple[str, dict[str, Any]]]:
         """Describe Lightning's own callbacks whose state a checkpoint would bring back, such as `EarlyStopping`."""
@@ -58,13 +60,13 @@ class FitCallbacks:
         return own
 
     def _logger(self) -> Logger | None:
-        given = self.tools.logger
-        folder = Path(self.tools.log_dir or "logs").expanduser()
-        if not isinstance(given, str | Logger | None):
-            raise InputError(f"{option('logger')} is a {type(given).__name__}. Give one of lightning.pytorch.loggers.")
-        if not isinstance(given, str):
-            return given
-        if given == "tensorboard" and not (find_spec("tensorboard") or find_spec("tensorboardX")):
+        logger = self.given.logger
+        folder = Path(self.given.log_dir or "logs").expanduser()
+        if not isinstance(logger, str | Logger | None):
+            raise InputError(f"{option('logger')} is a {type(logger).__name__}. Give one of lightning.pytorch.loggers.")
+        if not isinstance(logger, str):
+            return logger
+        if logger == "tensorboard" and not (find_spec("tensorboard") or find_spec("tensorboardX")):
             raise InputError(
                 "that logger needs its extra. Install it: pip install '.[tensorboard]' in the ptpattern folder."
             )
@@ -72,7 +74,7 @@ class FitCallbacks:
         name = next(name for name in names if not (folder / name).exists())
         with accessing(folder, "write"):
             (folder / name).mkdir(parents=True)
-        if given == "csv":
+        if logger == "csv":
             return CSVLogger(folder, name="", version=name)
         return TensorBoardLogger(folder, name="", version=name, default_hp_metric=False)
 
@@ -80,7 +82,7 @@ class FitCallbacks:
         """Return the user's metrics of held-out rows."""
         figures = {}
         probabilities = log_posterior.float().exp()
-        self.tools.used.add("metrics")
+        self.given.used.add("metrics")
         for name, metric in self.metrics.items():
             metric.reset()
             try:
@@ -94,7 +96,7 @@ class FitCallbacks:
     def log(self, figures: dict[str, float], epoch: int) -> None:
         """Send an epoch's figures to the logger. In the user's own logger, a fold's figures go under its name."""
         if self.logger:
-            is_shared = self.logger is self.tools.logger and self.run.fold is not None
+            is_shared = self.logger is self.given.logger and self.run.fold is not None
             prefix = f"{self.name}/" if is_shared else ""
             self.logger.log_metrics({prefix + name: value for name, value in figures.items()} | {"epoch": epoch}, epoch)
 

@@ -13,9 +13,9 @@ import torch
 from lightning.pytorch import LightningModule, Trainer
 from lightning.pytorch.plugins import TorchCheckpointIO
 
-from ptpattern.errors import InputError, caution, listing, note
+from ptpattern.errors import InputError, aloud, caution, listing, note
 from ptpattern.runtime import CPU, replacing
-from ptpattern.runtime.run import CHECKPOINT_NAME, RESUMED
+from ptpattern.runtime.checkpointing import RESUMED, Checkpointing
 from ptpattern.training.rounds import Rounds
 from ptpattern.training.task import TrainingTask
 
@@ -29,16 +29,16 @@ _HARMLESS += [type(np.dtype(name)) for name in ("float64", "float32", "int64", "
 class Checkpoints(TorchCheckpointIO):
     """Keeps the checkpoint of the last round in memory, and writes it at intervals and when training is stopped.
 
-    A run trains many times, once for each fold and order. Each training's file is named after its rows, its options
-    and its place among their trainings: nothing that was computed, since another GPU may round otherwise. Before a file
-    is resumed, the first round is repeated, whose loss would show a change in the user's own code.
+    Before a file is resumed, the first round is repeated, whose loss would show a change in the user's own code.
     """
 
-    def __init__(self, task: TrainingTask, folder: Path, callbacks: object) -> None:
-        """Keep a task's checkpoint in `folder`. `callbacks` describes those that have a say in the result."""
+    def __init__(self, task: TrainingTask, checkpointing: Checkpointing, callbacks: object) -> None:
+        """Find a task's checkpoint, if it has one. `callbacks` describes those that have a say in the result."""
         super().__init__()
         self.task = task
-        self.path = folder / CHECKPOINT_NAME.format(_name_of(task, callbacks))
+        self.seconds = checkpointing.seconds
+        facts = task.run.seed, task.run.precision, type(task).__name__, task.rounds, callbacks
+        self.path = checkpointing.about(*facts).next_file()
         self.found = _read(self.path) if self.path.exists() else {}
         self.latest: dict[str, Any] = {}
         self.rounds_taken = 0
@@ -56,8 +56,8 @@ class Checkpoints(TorchCheckpointIO):
         remark = f"{RESUMED} in {self.path.parent}."
         if not is_alike:
             remark = f"{self.path} is of a training whose first epoch went otherwise. So this one starts afresh."
-        self.task.run.remarks.append(remark)
-        note(remark)
+        with aloud():  # a fold's too
+            note(remark)
         return is_alike
 
     def restore(self, rounds: Rounds, module: LightningModule) -> None:
@@ -73,13 +73,13 @@ class Checkpoints(TorchCheckpointIO):
             return
         self.rounds_taken = len(rounds.history)
         self._take(trainer, rounds)
-        if time.monotonic() - self.written >= self.task.run.checkpoint_seconds:
+        if time.monotonic() - self.written >= self.seconds:
             self.write()
 
     def after_training(self, trainer: Trainer, rounds: Rounds) -> None:
         """Keep a finished training, unless it is soon repeated."""
-        run = self.task.run
-        if any(run.gathered(time.monotonic() - self.started >= run.checkpoint_seconds / 10)):
+        took_long = time.monotonic() - self.started >= self.seconds / 10
+        if any(self.task.run.gathered(took_long)):
             self._take(trainer, rounds)
             self.write()
 
@@ -112,12 +112,6 @@ class Checkpoints(TorchCheckpointIO):
             with replacing(self.path) as draft:
                 draft.write_bytes(content.getbuffer())
         self.written = time.monotonic()
-
-
-def _name_of(task: TrainingTask, callbacks: object) -> str:
-    run = task.run.about(task.run.seed, task.run.precision, type(task).__name__, task.rounds, callbacks)
-    run.trainings[run.identity] += 1
-    return run.about(run.trainings[run.identity]).identity[:16]
 
 
 def _read(path: Path) -> dict[str, Any]:

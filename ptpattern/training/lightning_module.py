@@ -37,8 +37,8 @@ class TrainingModule(LightningModule):
     def training_step(self, batch: Any, batch_idx: int) -> Tensor:
         # Lightning's hooks round a backward pass take a tenth of a small network's step, so they run only if needed.
         run = self.task.run
-        backward = self.manual_backward if run.distributed or run.tools else torch.Tensor.backward
-        optimizer = self.optimizers() if run.tools and self.method else self.method  # which counts the steps
+        backward = self.manual_backward if run.distributed or run.user_callbacks else torch.Tensor.backward
+        optimizer = self.optimizers() if run.user_callbacks and self.method else self.method  # which counts the steps
         return self.task.step(batch, optimizer, backward).detach()
 
     def validation_step(self, batch: Any, batch_idx: int) -> None:

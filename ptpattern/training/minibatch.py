@@ -47,7 +47,9 @@ class MinibatchTraining(TrainingTask):
 
     def __init__(self, splits: Sequence[InnerSplit], seeds: Sequence[int], schedule: Schedule) -> None:
         data = splits[0].data
-        super().__init__(data.run.about([split.data.run.identity for split in splits]), schedule.rounds)
+        checkpointings = (split.data.run.checkpointing for split in splits)
+        identities = [each.identity for each in checkpointings if each]
+        super().__init__(data.run.about(identities), schedule.rounds)
         self.schedule = schedule
         self.chunk = min(schedule.round_steps, max(1, _HELD_AT_ONCE // (schedule.batch_size * data.width)))
         self.seeded_splits = list(zip(splits, seeds, strict=True))
@@ -71,7 +73,7 @@ class MinibatchTraining(TrainingTask):
         """Add the gradient of any penalty to that of the losses."""
 
     def update(self, optimizer: AdamW) -> None:
-        (optimizer.step if self.run.tools else optimizer.quick_step)()
+        (optimizer.step if self.run.user_callbacks else optimizer.quick_step)()
 
     def optimizer(self) -> AdamW:
         return AdamW(self.groups(), betas=(0.9, 0.95), weight_decay=0, fused=True)

@@ -20,9 +20,9 @@ class Rounds(Callback):
     After each round it validates, keeps the figures, shows them to the other callbacks, and says when to stop.
     """
 
-    def __init__(self, task: TrainingTask, watch: FitCallbacks | None) -> None:
+    def __init__(self, task: TrainingTask, fit_callbacks: FitCallbacks | None) -> None:
         self.task = task
-        self.watch = watch
+        self.fit_callbacks = fit_callbacks
         self.history: History = []
         self.after_round: Callable[[], None] = lambda: None
         self.batches = 0  # of this round
@@ -34,7 +34,7 @@ class Rounds(Callback):
 
     def release(self) -> None:
         """Let go of the task and its rows. The Trainer holds on to its batches until its next fit."""
-        del self.task, self.watch, self.after_round
+        del self.task, self.fit_callbacks, self.after_round
 
     def on_fit_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         self.task.on_fit_start()
@@ -61,9 +61,9 @@ class Rounds(Callback):
     def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         if self.batches:  # there was no validation loop
             self._finish(trainer, pl_module)
-        if self.watch:
+        if self.fit_callbacks:
             own = {name: float(value) for name, value in self.shown.items() if trainer.callback_metrics[name] is value}
-            self.watch.log(own, len(self.history) - 1)
+            self.fit_callbacks.log(own, len(self.history) - 1)
 
     def on_exception(self, trainer: Trainer, pl_module: LightningModule, exception: BaseException) -> None:
         self.cause = exception
@@ -78,13 +78,13 @@ class Rounds(Callback):
             figures = {"loss": loss, **self.task.validate(len(self.history))}
         if not all(map(math.isfinite, figures.values())) or loss > self.task.ceiling:
             raise InputError(f"training diverged: its loss became {loss:.3g}. Lower the learning_rate.")
-        if self.watch and self.task.judged:
-            figures |= self.watch.measured(*self.task.judged)
+        if self.fit_callbacks and self.task.judged:
+            figures |= self.fit_callbacks.measured(*self.task.judged)
         self.history.append(figures)
         self.after_round()
         rounds = max(self.task.rounds, trainer.max_epochs or 0)  # a callback may add one
         trainer.should_stop |= bool(self.task.done) or len(self.history) >= rounds
-        if self.watch or self.task.is_automatic:
+        if self.fit_callbacks or self.task.is_automatic:
             self._show(trainer.callback_metrics)
 
     def _mean_loss(self) -> float:

@@ -105,7 +105,7 @@ class StackedTraining(MinibatchTraining):
         self.best_round = torch.where(better, number, self.best_round)
         self.sharpness = torch.where(better & (weight > 0), pooled.new_tensor(_SHARPNESS)[choice], self.sharpness)
         self.done.copy_((number - self.best_round >= _PATIENCE).all())
-        if self.run.tools:
+        if self.run.user_callbacks:
             self.judged = (scores.mT * self.sharpness[0]).log_softmax(2)[self.weight > 0], self.y[self.weight > 0]
         wrong = ((scores.argmax(1) != self.y) * self.weight).sum() / weight.sum()
         return {**figures, "validation_loss": float(pooled.mean()), "validation_error": float(wrong)}

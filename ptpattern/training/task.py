@@ -90,7 +90,7 @@ class Accumulation(TrainingTask, Generic[T]):
     """One epoch that adds up a statistic in `total`, for a model that then solves for its weights."""
 
     def __init__(self, data: Dataset, statistic: Callable[[Rows], T]) -> None:
-        super().__init__(replace(data.run, checkpoints=None), rounds=1)
+        super().__init__(replace(data.run, checkpointing=None), rounds=1)
         self.data = data
         self.statistic = statistic
 

@@ -41,15 +41,15 @@ _IDLE: dict[tuple[torch.device, bool], Trainer] = {}
 def run_task(task: TrainingTask) -> History:
     run = task.run
     with _contained(task), torch.enable_grad(), progress_bar("training", task.rounds, run.progress) as show:
-        watch = FitCallbacks(run.tools, run) if run.tools else None
+        fit_callbacks = FitCallbacks(run.user_callbacks, run) if run.user_callbacks else None
         checkpoints = None
         resumes = False
-        if run.checkpoints:
-            checkpoints = Checkpoints(task, Path(run.checkpoints), watch.settings() if watch else None)
+        if run.checkpointing:
+            checkpoints = Checkpoints(task, run.checkpointing, fit_callbacks.settings() if fit_callbacks else None)
             if checkpoints.found:
                 resumes = checkpoints.are_of(_first_round(task))
         try:
-            history = _train(Rounds(task, watch), show, checkpoints, resumes)
+            history = _train(Rounds(task, fit_callbacks), show, checkpoints, resumes)
         except (KeyboardInterrupt, SystemExit):
             if checkpoints:
                 checkpoints.write()
@@ -60,11 +60,11 @@ def run_task(task: TrainingTask) -> History:
 
 def _first_round(task: TrainingTask) -> Rounds:
     """Return the record of a trial of the first round, which leaves nothing in the task, in a log or in a file."""
-    tools = task.run.tools
-    watch = None
-    if tools:
-        watch = FitCallbacks(replace(tools, logger=DummyLogger() if tools.logger else None), task.run)
-    trial = FirstRound(task, watch)
+    given = task.run.user_callbacks
+    fit_callbacks = None
+    if given:
+        fit_callbacks = FitCallbacks(replace(given, logger=DummyLogger() if given.logger else None), task.run)
+    trial = FirstRound(task, fit_callbacks)
     with task.undoing(), quiet(UserWarning, "lightning"):
         _train(trial, lambda done, remark: None)
     return trial
@@ -81,7 +81,7 @@ def _train(rounds: Rounds, show: Show, checkpoints: Checkpoints | None = None, r
     training = _TrainingBatches(lambda: rounds.task.batches(len(rounds.history)), task.epoch_steps)
     with module_for(task) as module:
         validation = _Batches(*task.validation_batches())
-        with _trainer_for(task, rounds.watch, validation.count > 0, resumes) as trainer:
+        with _trainer_for(task, rounds.fit_callbacks, validation.count > 0, resumes) as trainer:
             trainer.callbacks = [rounds, *trainer.callbacks]  # type: ignore[attr-defined]
             if checkpoints:
                 trainer.strategy.checkpoint_io = checkpoints
@@ -151,21 +151,23 @@ def _plain_errors(trainer: Trainer, rounds: Rounds) -> Iterator[None]:
 
 
 @contextmanager
-def _trainer_for(task: TrainingTask, watch: FitCallbacks | None, validates: bool, resumes: bool) -> Iterator[Trainer]:
+def _trainer_for(
+    task: TrainingTask, fit_callbacks: FitCallbacks | None, validates: bool, resumes: bool
+) -> Iterator[Trainer]:
     """Lend a Trainer. Making one takes longer than a small fit, so one that has ended well serves the next fit too."""
     run = task.run
     is_mixed = run.precision == "bf16" and task.minibatch
-    is_watched = bool(watch) or task.is_automatic  # the user's module may have hooks
-    idle = {} if run.distributed or is_watched or resumes else _IDLE  # a process group may not outlive the fit
-    callbacks = watch.new_callbacks() if watch else []
+    has_hooks = bool(fit_callbacks) or task.is_automatic  # the user's module may have hooks
+    idle = {} if run.distributed or has_hooks or resumes else _IDLE  # a process group may not outlive the fit
+    callbacks = fit_callbacks.new_callbacks() if fit_callbacks else []
     trainer = idle.pop((run.device, is_mixed), None) or Trainer(
         **placement(task, is_mixed),
-        max_epochs=task.rounds if is_watched else -1,  # `Rounds` says when to stop, but callbacks plan by this
-        default_root_dir=watch.folder if watch else None,
+        max_epochs=task.rounds if has_hooks else -1,  # `Rounds` says when to stop, but callbacks plan by this
+        default_root_dir=fit_callbacks.folder if fit_callbacks else None,
         callbacks=list(callbacks),
-        logger=(watch and watch.logger) or False,
+        logger=(fit_callbacks and fit_callbacks.logger) or False,
         log_every_n_steps=1,
-        limit_val_batches=float(is_watched and validates),
+        limit_val_batches=float(has_hooks and validates),
         num_sanity_val_steps=0,
         inference_mode=False,
         use_distributed_sampler=False,

@@ -11,7 +11,7 @@ import torch
 from ptpattern.data import OutOfFold, Population, Rows
 from ptpattern.data.workers import keeps_workers
 from ptpattern.decisions import Decision
-from ptpattern.errors import note, quiet
+from ptpattern.errors import quiet
 from ptpattern.estimators import Classifier
 from ptpattern.metrics.by_group import groups_of, with_groups
 from ptpattern.metrics.evaluation import Evaluation
@@ -82,10 +82,7 @@ class Validator:
         run = replace(self.run, seed=classifiers[0].seed)
         training_rows = self.training_rows if scores_training else None
         folds = CrossValidation(self.encoded, self.splits, run, training_rows, keeps_pipelines)
-        results = folds.predict(recipes, on_fold)
-        for remark in dict.fromkeys(self.run.remarks):
-            note(remark)
-        return results
+        return folds.predict(recipes, on_fold)
 
     def evaluate(self, classifier: Classifier, results: FoldResults) -> Evaluation:
         """Judge what a classifier's folds predicted, under its decision."""
