@@ -143,7 +143,7 @@ def _with_cost(entry: PresetEntry, tables: Sequence[Table], store: Path) -> Pres
 
 def _contest(table: Table, pool: Sequence[PresetEntry], store: Path) -> Contest:
     outcomes = [outcome(store, table, entry) for entry in pool]
-    return Contest(table.shape, table.validator.splits.held_out.y, pool, outcomes)
+    return Contest(table.shape, table.cv.splits.held_out.y, pool, outcomes)
 
 
 def _as_yaml(entry: PresetEntry) -> str:

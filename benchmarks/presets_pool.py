@@ -14,7 +14,7 @@ import ptpattern as pp
 from ptpattern.selection.presets import PresetEntry, Shape
 from ptpattern.selection.resources import lightened_bytes
 from ptpattern.selection.search import Candidate, Search
-from ptpattern.validation.validator import Validator
+from ptpattern.validation.cross_validation import CrossValidation
 
 _FOLDS = 5
 _FIXED = {"trees": 300, "learning_rate": 0.05, "column_share": 0.25, "early_stopping": False}
@@ -68,7 +68,7 @@ WIDE_SHAPES = [(500, 10_000, 2), (1500, 3000, 2), (4000, 1000, 5), (3000, 2100, 
 @dataclass(frozen=True, eq=False)
 class Table:
     name: str
-    validator: Validator
+    cv: CrossValidation
     shape: Shape
 
     @classmethod
@@ -76,7 +76,7 @@ class Table:
         template = pp.Classifier()
         encoded = template.encode(x, y)
         metric = "auroc" if len(encoded.labels) == 2 else "log_loss"
-        return cls(name, Validator.of(template, encoded, _FOLDS, 1, 0.2, metric), Shape.of(template, encoded))
+        return cls(name, CrossValidation.of(template, encoded, _FOLDS, 1, 0.2, metric), Shape.of(template, encoded))
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,13 +105,13 @@ def outcome(store: Path, table: Table, entry: PresetEntry) -> Outcome:
     file = store / f"{'-'.join([table.name, entry.model, *words])}.npz"
     if not file.exists():
         classifier = pp.Classifier(pp.MODELS[entry.model]())
-        candidate = Candidate.of(entry.model, classifier, entry.options_for(table.shape), table.validator.encoded)
-        search = Search(table.validator, scores_training=True, is_comparison=True)
+        candidate = Candidate.of(entry.model, classifier, entry.options_for(table.shape), table.cv.encoded)
+        search = Search(table.cv, scores_training=True, is_comparison=True)
         start = time.process_time()
         search.run([candidate])
         seconds = time.process_time() - start
         best = min(search.trials, key=lambda trial: trial.score.log_loss.sum())
-        size = 0 if entry in FOR_SHOW else _FOLDS * lightened_bytes(best, table.validator)
+        size = 0 if entry in FOR_SHOW else _FOLDS * lightened_bytes(best, table.cv)
         np.savez(file, proba=best.evaluation.held_out.log_proba.float().exp().numpy(), seconds=seconds, size=size)
     stored = np.load(file)
     return Outcome(torch.from_numpy(stored["proba"]), float(stored["seconds"]), int(stored["size"]))

@@ -26,9 +26,9 @@ if TYPE_CHECKING:
     from ptpattern.runtime import Run as Run
     from ptpattern.selection.comparison import compare as compare
     from ptpattern.selection.hyperparameters import select_order as select_order
+    from ptpattern.validation.cross_validation import cross_validate as cross_validate
     from ptpattern.validation.importance import importance as importance
     from ptpattern.validation.suspect_labels import suspect_labels as suspect_labels
-    from ptpattern.validation.validator import cross_validate as cross_validate
 
 __version__ = "0.1.0"
 
@@ -44,7 +44,7 @@ _HOMES = {
     **dict.fromkeys(["Marginals", "Moments"], "kernels.moments"),
     **dict.fromkeys(["Classifier", "Clusterer", "Ensemble", "load"], "estimators"),
     **{"read_table": "io", "scatter_matrices": "models", "export_onnx": "export", "compare": "selection.comparison"},
-    **{"cross_validate": "validation.validator", "select_order": "selection.hyperparameters"},
+    **{"cross_validate": "validation.cross_validation", "select_order": "selection.hyperparameters"},
     **{"importance": "validation.importance", "evaluate": "monitoring.checkup"},
     "suspect_labels": "validation.suspect_labels",
 }

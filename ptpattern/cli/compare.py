@@ -10,7 +10,7 @@ from ptpattern.cli.experiment import Experiment
 from ptpattern.cli.job import Job
 from ptpattern.cli.outputs import OF_LINEAR_MODELS, require_room, write_run
 from ptpattern.data.workers import keeps_workers
-from ptpattern.selection.candidates import Lineup
+from ptpattern.selection.candidates import CandidateList
 from ptpattern.selection.comparison import compare_on
 from ptpattern.selection.hyperparameters import table_of
 
@@ -32,10 +32,10 @@ def _models(given: Any) -> Any:
 def run(job: Job) -> None:
     require_room(job, "leaderboard.csv", "orders.csv", CANDIDATES, *OF_LINEAR_MODELS)
     config = job.config
-    lineup = Lineup.of(_models(config["models"]), config["preset"], config["finetune"])
+    candidate_list = CandidateList.of(_models(config["models"]), config["preset"], config["finetune"])
     experiment = Experiment.of(job, calibration=config["decision"]["calibration"])
-    validator = experiment.required_validator("compare")
-    comparison = compare_on(experiment.template, validator, lineup, config["budget"])
+    cv = experiment.required_cv("compare")
+    comparison = compare_on(experiment.template, cv, candidate_list, config["budget"])
     choice = comparison.choice
     trials = comparison.trials[comparison.winner]
     resources = asdict(comparison.resources)

@@ -27,9 +27,9 @@ from ptpattern.pipeline.encoded_table import EncodedTable
 from ptpattern.pipeline.folds import TEST_SHARE
 from ptpattern.report.run_result import RunResult, described_data
 from ptpattern.schema import summed_over_blocks
+from ptpattern.validation.cross_validation import CrossValidation
 from ptpattern.validation.leakage import warn_of_overlap
 from ptpattern.validation.new_rows import tested
-from ptpattern.validation.validator import Validator
 
 
 def options_of(fitted: Classifier) -> dict[str, Any]:
@@ -106,7 +106,7 @@ class Experiment:
         return experiment
 
     @cached_property
-    def validator(self) -> Validator | None:
+    def cv(self) -> CrossValidation | None:
         options = self.job.config["validation"]
         method = options["method"]
         folds = options["folds"]
@@ -122,12 +122,12 @@ class Experiment:
         if folds is not None and method not in ("auto", "kfold"):
             raise InputError(f"validation={method} has no folds. Leave out validation.folds, or pass validation=kfold.")
         splitting = method if folds is None else folds, repeats, options["test_share"]
-        return Validator.of(self.template, self.encoded, *splitting, options["metric"], options["seed"])
+        return CrossValidation.of(self.template, self.encoded, *splitting, options["metric"], options["seed"])
 
-    def required_validator(self, what: str) -> Validator:
-        if self.validator is None:
+    def required_cv(self, what: str) -> CrossValidation:
+        if self.cv is None:
             raise InputError(f"{what} chooses by validation, so it cannot have validation=none. Leave that out.")
-        return self.validator
+        return self.cv
 
     @cached_property
     def test_table(self) -> Table | None:
@@ -189,5 +189,5 @@ class Experiment:
             "test": test and test.metrics,
             "resources": resources,
         }
-        result = RunResult("train", record, fitted, self.table, validation, test, self.test_table, self.validator)
+        result = RunResult("train", record, fitted, self.table, validation, test, self.test_table, self.cv)
         return with_context(self.job, result)

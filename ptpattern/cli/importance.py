@@ -15,8 +15,8 @@ from ptpattern.options import check_option
 from ptpattern.pipeline.folds import make_splits
 from ptpattern.report.run_result import RunResult
 from ptpattern.runtime import CPU
+from ptpattern.validation.cross_validation import CrossValidation
 from ptpattern.validation.importance import importance_on
-from ptpattern.validation.validator import Validator
 
 _FEWEST_ROWS = 10
 _MOST_ROWS = 2000
@@ -42,16 +42,16 @@ def with_importance(result: RunResult, config: dict[str, Any]) -> RunResult:
     wanted = config.get("importance", "auto")
     classifier = result.estimator
     table = result.test_table
-    validator = None if result.validator is None or result.validator.run.distributed else result.validator
-    if not wanted or not isinstance(classifier, Classifier) or (table is None and validator is None):
+    cv = None if result.cv is None or result.cv.run.distributed else result.cv
+    if not wanted or not isinstance(classifier, Classifier) or (table is None and cv is None):
         return result
     if wanted == "auto" and not (config["report"] and len(classifier.schema_.owners[0]) > 1 and _is_quick(result)):
         return result
     with quiet(UserWarning):  # the run has given these already
         if table is not None:
             rows = classifier.labelled(table.inputs, table.y, table.weight)
-        elif validator is not None:
-            classifier, rows = _on_a_fold(classifier, validator)
+        elif cv is not None:
+            classifier, rows = _on_a_fold(classifier, cv)
         rows = rows[torch.from_numpy(np.random.default_rng(0).permutation(len(rows))[:_MOST_ROWS])]
         measured = importance_on(classifier, rows, scorer_of("brier", len(classifier.labels_)), _REPEATS, 0)
     return replace(result, importance=measured)
@@ -66,13 +66,13 @@ def _is_quick(result: RunResult) -> bool:
     return seconds < (_QUICK_TO_EVALUATE if result.checkup else _QUICK)
 
 
-def _on_a_fold(classifier: Classifier, validator: Validator) -> tuple[Classifier, Rows]:
-    encoded = validator.encoded
-    splits = validator.splits
+def _on_a_fold(classifier: Classifier, cv: CrossValidation) -> tuple[Classifier, Rows]:
+    encoded = cv.encoded
+    splits = cv.splits
     if len(splits.tests[0]) < _FEWEST_ROWS and splits.method in ("kfold", "loo"):  # which are too few to shuffle
         splits = make_splits(encoded, 3, classifier.seed)
     train, test = splits[0]
-    data = encoded.dataset(validator.run.aside(), train)
+    data = encoded.dataset(cv.run.aside(), train)
     on_fold = copy.copy(classifier)
-    on_fold.module_ = classifier.recipe(encoded).fit(data).module
-    return on_fold, validator.splits.rows[test].to(CPU)
+    on_fold.module_ = classifier.fit_pipeline(encoded, data).module
+    return on_fold, cv.splits.rows[test].to(CPU)

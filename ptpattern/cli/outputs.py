@@ -92,7 +92,7 @@ def _tables(job: Job, result: RunResult) -> dict[str, pd.DataFrame | None]:
         tables["importance.csv"] = result.importance.reset_index()
     if result.evaluation and result.evaluation.by_group is not None:
         tables["groups.csv"] = result.evaluation.by_group.reset_index(allow_duplicates=True)
-    if result.validation and result.validator and not result.validator.encoded.streamed:
+    if result.validation and result.cv and not result.cv.encoded.streamed:
         doubts = doubtful_rows(result.validation)
         rows = result.table.take(doubts.index)
         doubts = doubts.reset_index(drop=True).assign(line=rows.lines)

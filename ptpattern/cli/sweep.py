@@ -65,7 +65,7 @@ def run_job(job: Job, command: str) -> float | None:
             _OF_TABLE: _stored([in_table], in_table.evaluation, result, job.folder / f"{_OF_TABLE}.npz"),
             "chosen": result.best_params,
             "grid_flattens": selection.winner.score.grid_flattens,
-            "device": selection.validator.run.device.type,
+            "device": selection.cv.run.device.type,
         }
         write_file(record_file, record | outcome)
         return score_of(result)
@@ -148,23 +148,23 @@ def gather(folder: Path, typed: list[str]) -> int:
     with job.noting():
         experiment = experiment_of(job)
         fitted = load(folder / best["job"], job.device)
-        validator = experiment.required_validator("a sweep")
+        cv = experiment.required_cv("a sweep")
         with np.load(folder / best["job"] / best["arrays"]) as stored:
             posterior = torch.from_numpy(stored["log_proba"])
-        splits = validator.splits
-        population = validator.population if has_one_population else Population()
+        splits = cv.splits
+        population = cv.population if has_one_population else Population()
         if not has_one_population:
             note("the jobs have different priors, so all are scored in the shares that the table has.")
         with quiet():
             decision = fitted.decision(fitted.labels_)
         decision.set_thresholds(replace(splits.held_out, log_proba=posterior))
         held_out = splits.held_out
-        scorer = validator.scorer
+        scorer = cv.scorer
         validation = Evaluation(splits.method, fitted.labels_, held_out, decision, posterior, scorer, population)
-        metrics = expectation(validation, scores, validator.run.seed)
+        metrics = expectation(validation, scores, cv.run.seed)
         fitted.fit_decision(fitted.held_out_, metrics)
         result = experiment.result(best["model"], fitted, resources, validation, metrics)
-        if validator.run.device.type != best["device"] and job.config.get("importance") == "auto":
+        if cv.run.device.type != best["device"] and job.config.get("importance") == "auto":
             job.config["importance"] = False  # the jobs' times do not say whether it is quick here
         write_run(job, replace(result, command="sweep", leaderboard=table), folder)
     if failed:

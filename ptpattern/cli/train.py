@@ -46,9 +46,9 @@ def experiment_of(job: Job) -> Experiment:
 def trained(job: Job) -> tuple[RunResult, Selection | None]:
     experiment = experiment_of(job)
     grid = job.config["select"]
-    validator = experiment.required_validator("select") if grid else experiment.validator
+    cv = experiment.required_cv("select") if grid else experiment.cv
     # The jobs of a sweep may make up one curve of hyperparameters, as a grid does.
-    selection = select(experiment.template, grid or {}, validator, bool(grid) or job.in_sweep) if validator else None
+    selection = select(experiment.template, grid or {}, cv, bool(grid) or job.in_sweep) if cv else None
     evaluation, metrics = (selection.winner.evaluation, selection.metrics) if selection else (None, None)
     start = time.perf_counter()
     fitted = selection.best if selection else clone(experiment.template).fit_encoded(experiment.encoded)

@@ -1,8 +1,9 @@
 """The classifier that users hold: its options, and how it is fitted, tuned and saved."""
 
 import copy
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, fields, replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -25,13 +26,11 @@ from ptpattern.features import Feature
 from ptpattern.models import KNN, MODELS, Model
 from ptpattern.modules import fitting
 from ptpattern.options import refuse_unknown
-from ptpattern.pipeline.cross_validation import CrossValidation
 from ptpattern.pipeline.encoded_table import EncodedTable
 from ptpattern.pipeline.finetuning import Finetuning
 from ptpattern.pipeline.folds import make_splits
 from ptpattern.pipeline.monotone import read_monotone, require_holding
 from ptpattern.pipeline.pipeline import Pipeline
-from ptpattern.pipeline.recipe import PipelineRecipe
 from ptpattern.runtime import CPU
 from ptpattern.saving.mending import mend_imputation, sort_classes
 from ptpattern.schema import Labels, Schema
@@ -142,23 +141,32 @@ class Classifier(Predictor):
         """
         return self.fit_encoded(self.encode(X, y, sample_weight, groups, time))
 
-    def recipe(self, encoded: EncodedTable) -> PipelineRecipe:
-        finetuning = Finetuning.of(self.finetuning) if self.finetuning else None
-        model = self.chosen_model()
-        decision = self.decision(encoded.labels)
-        monotone = read_monotone(self.monotone, encoded.schema, encoded.labels) if self.monotone else {}
-        if monotone:
-            require_holding(model)
-        if monotone and finetuning:
+    def monotone_signs(self, encoded: EncodedTable) -> dict[str, int]:
+        """Return `monotone` as a dataset holds it. Refuse it if the model or fine-tuning would not obey."""
+        if not self.monotone:
+            return {}
+        signs = read_monotone(self.monotone, encoded.schema, encoded.labels)
+        require_holding(self.chosen_model())
+        if self.finetuning:
             raise InputError("fine-tuning would not hold monotone. Leave out one of them.")
-        return PipelineRecipe(
-            schema=encoded.schema,
-            steps=self.features,
-            model=model,
-            finetuning=finetuning,
-            decision=decision,
-            monotone=monotone,
-        )
+        return signs
+
+    def fit_pipeline(self, encoded: EncodedTable, data: Dataset) -> Pipeline:
+        """Return clones of the steps and the model, fitted to some rows of a table. The classifier stays as it is."""
+        finetuning = Finetuning.of(self.finetuning) if self.finetuning else None
+        data = data.constrained(self.monotone_signs(encoded))
+        fit = partial(Pipeline.fit, encoded.schema, self.features, self.chosen_model())
+        if finetuning is None:
+            return fit(data)
+        return finetuning.apply(fit(data), fit, data.stacked(), self.decision(encoded.labels))
+
+    def fit_pipelines(self, encoded: EncodedTable, datasets: Iterable[Dataset]) -> Iterator[Pipeline]:
+        """Yield `fit_pipeline` of each dataset. A model may learn several of them at once."""
+        if self.finetuning:
+            return (self.fit_pipeline(encoded, data) for data in datasets)
+        signs = self.monotone_signs(encoded)
+        modules = Pipeline.fit_each(self.features, self.chosen_model(), (data.constrained(signs) for data in datasets))
+        return (Pipeline(encoded.schema, module) for module in modules)
 
     def fit_encoded(
         self,
@@ -174,8 +182,8 @@ class Classifier(Predictor):
             pipeline: the fitted steps and model, if they are made of that validation's own.
         """
         run = self.run()
-        recipe = self.recipe(encoded)
-        self._adopt(pipeline or recipe.fit(encoded.dataset(run)), encoded.source)
+        decision = self.decision(encoded.labels)
+        self._adopt(pipeline or self.fit_pipeline(encoded, encoded.dataset(run)), encoded.source)
         tell_of_far_values(self.pipeline_)
         if run.user_callbacks and pipeline is None:
             run.user_callbacks.warn_if_idle(self.model_.key())
@@ -183,7 +191,7 @@ class Classifier(Predictor):
         self.classes_ = encoded.labels.classes
         self._training = encoded.sample
         self.row_names_ = encoded.numbers_of_learnt_rows() if isinstance(self.model_, KNN) else None
-        self.decision_ = recipe.decision
+        self.decision_ = decision
         self.promised_: dict[str, Any] = {}  # the metrics of its validation
         return self._fit_decision_to(encoded, held_out, promised, is_refit=pipeline is None)
 
@@ -191,20 +199,23 @@ class Classifier(Predictor):
         self, encoded: EncodedTable, held_out: OutOfFold | None = None, promised: Any = None, is_refit: bool = True
     ) -> Self:
         if held_out is None and self.decision_.tuned_options:
-            with quiet():
-                splits = make_splits(encoded, 5, self.seed)
-            (results,) = CrossValidation(encoded, splits, self.run()).predict([self.recipe(encoded)])
-            held_out = results.out_of_fold(splits)
+            held_out = self._predict_out_of_fold(encoded)
         if held_out is not None:
             held_out = held_out.bounded()
             if held_out.time is not None:
-                with quiet():
-                    held_out = for_all_periods(held_out, self.recipe(encoded), encoded, self.run())
+                held_out = for_all_periods(held_out, partial(self.fit_pipelines, encoded), encoded, self.run())
             if is_refit and not encoded.streamed:
                 assert held_out.positions is not None
                 held_out = replace(held_out, refitted=self.scored(encoded.parts[0].inputs[held_out.positions]).float())
-        with quiet():  # the recipe has given any notes on the options
+        with quiet():  # any notes on the options have been given
             return self.fit_decision(held_out, promised)
+
+    def _predict_out_of_fold(self, encoded: EncodedTable) -> OutOfFold:
+        with fitting(), quiet():
+            splits = make_splits(encoded, 5, self.seed)
+            pipelines = self.fit_pipelines(encoded, splits.datasets(encoded, self.run()))
+            folds = zip(pipelines, splits.tests, strict=True)
+            return splits.out_of_fold([pipeline(splits.rows.inputs[test]).cpu() for pipeline, test in folds])
 
     def fit_decision(self, held_out: OutOfFold | None, promised: Mapping[str, Any] | None = None) -> Self:
         """Keep held-out predictions, and tune the decision on them.
@@ -281,13 +292,15 @@ class Classifier(Predictor):
         The options are `loss` (log_loss or cost), `steps`, `batch_size` and `learning_rate`. They are kept in
         `finetuning`, so clones of this classifier, in cross-validation too, are fine-tuned as well.
         """
-        Finetuning.of(options)  # which refuses wrong ones
+        finetuning = Finetuning.of(options)
         self.finetuning = options or True
         if not hasattr(self, "pipeline_"):
             return self.fit(X, y, sample_weight, groups, time)
         encoded = self._more_rows(X, y, sample_weight, groups, time)
         before = self.pipeline_
-        self.pipeline_ = self.recipe(encoded).finetuned(before, encoded.dataset(self.run()))
+        data = encoded.dataset(self.run()).constrained(self.monotone_signs(encoded))
+        fit = partial(Pipeline.fit, encoded.schema, self.features, self.chosen_model())
+        self.pipeline_ = finetuning.apply(before, fit, data.stacked(), self.decision(self.labels_))
         return self if self.pipeline_ is before else self._fit_decision_to(encoded, promised={})
 
     def _can_partial_fit(self) -> bool:

@@ -5,20 +5,21 @@ several folds' models spreads less than each, and a model of all periods is sure
 So each class's scores are mapped, in their order, to those that the saved model gives to the same share of rows.
 """
 
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from ptpattern.data import OutOfFold, Rows
+from ptpattern.data import Dataset, OutOfFold, Rows
 from ptpattern.data.splitter import Splitter
 from ptpattern.errors import quiet
 from ptpattern.kernels.metrics import log_odds
 from ptpattern.modules import fitting
 from ptpattern.pipeline.encoded_table import EncodedTable
 from ptpattern.pipeline.ensemble import Ensemble
-from ptpattern.pipeline.recipe import PipelineRecipe
+from ptpattern.pipeline.pipeline import Pipeline
 from ptpattern.runtime import Run
 
 _STAND_INS = 3  # fits
@@ -55,7 +56,9 @@ def _levels(values: np.ndarray, weight: np.ndarray) -> tuple[np.ndarray, np.ndar
     return distinct, mass.cumsum() - mass / 2
 
 
-def for_all_periods(held_out: OutOfFold, recipe: PipelineRecipe, encoded: EncodedTable, run: Run) -> OutOfFold:
+def for_all_periods(
+    held_out: OutOfFold, fit_each: Callable[[Iterable[Dataset]], Iterable[Pipeline]], encoded: EncodedTable, run: Run
+) -> OutOfFold:
     """Return rows that models of the past have scored, on the scale of a model that has learnt every period.
 
     The saved model knows these rows, so others stand in for it. Each lacks a third of them, drawn from all periods.
@@ -69,7 +72,7 @@ def for_all_periods(held_out: OutOfFold, recipe: PipelineRecipe, encoded: Encode
     trains = (torch.isin(unit, unit[test], invert=True).nonzero()[:, 0] for test in tests)
     with fitting(), quiet():
         datasets = (encoded.dataset(run, train).in_fold(number) for number, train in enumerate(trains, 1))
-        for test, stand_in in zip(tests, recipe.fit_each(datasets), strict=True):
+        for test, stand_in in zip(tests, fit_each(datasets), strict=True):
             after[torch.isin(held_out.positions, test)] = stand_in(rows.inputs[test]).to(after)
     log_proba = rescaled(held_out.log_proba, held_out.log_proba, after, held_out.weight)
     return replace(held_out, log_proba=log_proba)

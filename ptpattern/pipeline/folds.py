@@ -11,11 +11,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ptpattern.data import OutOfFold, Rows
+from ptpattern.data import Dataset, OutOfFold, Rows
 from ptpattern.data.splitter import Pair, Splitter
 from ptpattern.errors import InputError, listing, note, option, quiet
 from ptpattern.options import Count, Fraction, check_option
 from ptpattern.pipeline.encoded_table import EncodedTable
+from ptpattern.runtime import Run
 
 TEST_SHARE = 0.2
 _FEW_ROWS = 100  # so few get ten folds
@@ -26,6 +27,8 @@ _FEW_COPIES = 0.01  # of the rows, which would hardly widen an interval
 
 @dataclass(frozen=True)
 class Splits:
+    """The folds of a table: for each, the rows to learn from and those to test."""
+
     method: str
     rows: Rows  # those that the tests index
     tests: Sequence[Tensor]
@@ -55,13 +58,29 @@ class Splits:
 
     @cached_property
     def positions(self) -> Tensor:
-        return torch.cat(list(self.tests))[self.order]
+        return self.pooled(self.tests)
 
     @cached_property
     def held_out(self) -> OutOfFold:
         """The tested rows, with no predictions yet."""
         rows = replace(self.rows, x=self.rows.x[:, :0]).take(self.positions)
         return OutOfFold.of(rows.x, rows, self.positions)
+
+    def datasets(self, encoded: EncodedTable, run: Run) -> Iterator[Dataset]:
+        """Yield the rows that each fold learns from."""
+        for number, (train, _) in enumerate(self, 1):
+            yield encoded.dataset(run, train).in_fold(number)
+
+    def pooled(self, by_fold: Sequence[Tensor]) -> Tensor:
+        """Join what there is for each fold's tested rows, in the order of `held_out`."""
+        return torch.cat(list(by_fold)).index_select(0, self.order)
+
+    def out_of_fold(self, log_probas: Sequence[Tensor]) -> OutOfFold:
+        """Return the tested rows with the predictions of each fold's model."""
+        log_proba = self.pooled(log_probas)
+        if log_proba.sum().isnan():
+            raise InputError("a held-out row has a value too large to score, or outside a step's domain. Check it.")
+        return replace(self.held_out, log_proba=log_proba)
 
     @property
     def repeats(self) -> int:

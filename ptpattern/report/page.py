@@ -87,7 +87,7 @@ def _choice(result: RunResult) -> Parts:
 
 def _mistakes(result: RunResult) -> Parts:
     schema = result.estimator.schema_
-    if result.validation and result.validator and not result.validator.encoded.streamed:
+    if result.validation and result.cv and not result.cv.encoded.streamed:
         yield tables.mistakes(result.validation, result.table, schema)
     if result.test and result.test_table is not None:
         yield tables.mistakes(result.test, result.test_table, schema)

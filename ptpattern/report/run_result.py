@@ -14,7 +14,7 @@ from ptpattern.io import Table
 from ptpattern.metrics.evaluation import Evaluation
 from ptpattern.models import Additive
 from ptpattern.monitoring.checkup import Checkup
-from ptpattern.validation.validator import Validator
+from ptpattern.validation.cross_validation import CrossValidation
 
 _WIDEST_SCORECARD = 200  # columns
 
@@ -30,7 +30,7 @@ class RunResult:
     validation: Evaluation | None = None  # its positions count in `table`, unless the rows were streamed
     test: Evaluation | None = None
     test_table: Table | None = None  # None for a stream
-    validator: Validator | None = None
+    cv: CrossValidation | None = None
     leaderboard: pd.DataFrame | None = None
     grid_scores: pd.DataFrame | None = None  # the winning model's hyperparameters, as in orders.csv
     best_params: Mapping[str, Any] = field(default_factory=dict)  # among those

@@ -122,10 +122,10 @@ def differences(evaluation: Evaluation) -> str:
 
 
 def method_words(result: RunResult) -> str:
-    assert result.validator is not None
-    splits = result.validator.splits
+    assert result.cv is not None
+    splits = result.cv.splits
     repeats = splits.repeats
-    grouped = result.validator.encoded.parts[0].group is not None
+    grouped = result.cv.encoded.parts[0].group is not None
     if splits.method == "loo":
         return f"leaving out one {'group' if grouped else 'row'} at a time"
     words = f"{len(splits.tests) // repeats}-fold cross-validation" if splits.method == "kfold" else "a hold-out"

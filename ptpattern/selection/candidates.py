@@ -1,5 +1,6 @@
 """What `compare` tries: a preset's list, or the user's names and objects, with scikit-learn's for reference."""
 
+import itertools
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -21,51 +22,52 @@ from ptpattern.selection.search import BASELINE, Candidate
 
 
 @dataclass
-class Lineup:
+class CandidateList:
+    """The options `preset`, `models` and `finetune` of a comparison, checked."""
+
     preset: Preset
     finetune: bool  # whether the best generative models are tried once more, fine-tuned
     models: dict[str, Model] = field(default_factory=dict)  # in the order in which they run, instead of the preset's
     steps: dict[str, Any] = field(default_factory=dict)  # of those that have their own
-    references: dict[str, Any] = field(default_factory=dict)
+    references: dict[str, Any] = field(default_factory=dict)  # scikit-learn's classifiers
     wants_ensemble: bool | None = None  # None leaves it to the default
 
     @classmethod
-    def of(cls, given: Any, preset: Preset, finetune: bool) -> Self:
+    def of(cls, models: Any, preset: Preset, finetune: bool) -> Self:
         check_option(option("preset"), preset, Preset)
-        if not isinstance(given, list | tuple | Mapping | None):
-            raise InputError(f"models={given!r} is not possible: it must be a list, or a mapping by name.")
-        pairs = list(given.items()) if isinstance(given, Mapping) else [(None, each) for each in given or ()]
-        names = [each for label, each in pairs if isinstance(each, str) and (label is None or each == ENSEMBLE)]
-        for name in (each for _, each in pairs if isinstance(each, str) and each not in (*MODELS, ENSEMBLE)):
-            raise InputError(f"models names {name!r}, which is not a model. {suggest(name, [*MODELS, ENSEMBLE])}")
-        lineup = cls(preset, finetune, {name: MODELS[name]() for name in MODELS if name in names})
-        for label, each in pairs:
-            if not (isinstance(each, str) and (label is None or each == ENSEMBLE)):
-                lineup._add(label, MODELS[each]() if isinstance(each, str) else each)
-        lineup.wants_ensemble = ENSEMBLE in names or (False if lineup.models else None)
-        if lineup.models and preset != "balanced":
+        names, others = _names_and_others(models)
+        listed = cls(preset, finetune, {name: MODELS[name]() for name in MODELS if name in names})
+        for label, given in others:
+            listed._add(label, given)
+        listed.wants_ensemble = ENSEMBLE in names or (False if listed.models else None)
+        if listed.models and preset != "balanced":
             raise InputError(f"{option('preset', preset)} is a list of models, and so is models. Give one of them.")
-        return lineup
+        return listed
 
     def _add(self, label: Any, given: Any) -> None:
+        """Add a model, a `Classifier` or one of scikit-learn's, under its label or else its own name."""
         model = given.chosen_model() if isinstance(given, Classifier) else given
-        if isinstance(given, type) or not (
-            isinstance(model, Model) or (hasattr(model, "__sklearn_tags__") and is_classifier(model))
-        ):
-            raise InputError(
-                f"models has {given!r}. Give names, models such as pp.KNN(), or scikit-learn's classifiers."
-            )
-        name = stem = str(label or (model.key() if isinstance(model, Model) else type(model).__name__))
-        taken = [*self.models, *self.references, BASELINE, ENSEMBLE]
-        while name in taken:
-            name = f"{stem}_{sum(other.startswith(stem) for other in taken) + 1}"
-            taken.append(stem)
-        (self.models if isinstance(model, Model) else self.references)[name] = model
+        if isinstance(model, Model):
+            name = self._unused(str(label or model.key()))
+            self.models[name] = model
+        elif not isinstance(model, type) and hasattr(model, "__sklearn_tags__") and is_classifier(model):
+            name = self._unused(str(label or type(model).__name__))
+            self.references[name] = model
+        else:
+            remedy = "Give names, models such as pp.KNN(), or scikit-learn's classifiers."
+            raise InputError(f"models has {given!r}. {remedy}")
         if isinstance(given, Classifier):
             shared = sorted(given.changed_options() - {"model", "features"})
             if shared:
                 raise InputError(f"{name} has its own {shared[0]}, but all models share that. Give it to compare.")
-            self.steps |= {} if given.features is None else {name: given.features}
+            if given.features is not None:
+                self.steps[name] = given.features
+
+    def _unused(self, stem: str) -> str:
+        """Return the first of `stem`, `stem_2`, `stem_3`, ... that no row has yet."""
+        taken = {*self.models, *self.references, BASELINE, ENSEMBLE}
+        names = itertools.chain([stem], (f"{stem}_{number}" for number in itertools.count(2)))
+        return next(name for name in names if name not in taken)
 
     def may_be_saved(self, classifier: Classifier) -> bool:
         """Say whether a classifier may become the saved model, or a part of it.
@@ -74,7 +76,7 @@ class Lineup:
         """
         return bool(self.models) or not classifier.chosen_model().holds_rows
 
-    def candidates(self, template: Classifier, encoded: EncodedTable) -> tuple[list[Candidate], float]:
+    def for_table(self, template: Classifier, encoded: EncodedTable) -> tuple[list[Candidate], float]:
         """Return the baseline and then the list, and the allowance from which the search is to pay their costs."""
         baseline = clone(template).set_params(model=MODELS["rules"](), monotone=None)  # which is level in every column
         if self.models:
@@ -85,7 +87,7 @@ class Lineup:
         if template.monotone:
             for candidate in listed:
                 constrained = clone(candidate.classifier).set_params(finetuning=self.finetune or template.finetuning)
-                constrained.recipe(encoded)  # which refuses what cannot hold
+                constrained.monotone_signs(encoded)  # which refuses what cannot hold
         return [Candidate(BASELINE, baseline, {}), *listed], allowed
 
     def _named(self, name: str, template: Classifier, encoded: EncodedTable) -> Candidate:
@@ -94,6 +96,26 @@ class Lineup:
         if name == "gaussian_ml" and classifier.priors is None:
             classifier.priors = "uniform"
         return Candidate.of(name, classifier, "auto", encoded)
+
+
+def _names_and_others(models: Any) -> tuple[list[str], list[tuple[Any, Any]]]:
+    """Divide the option `models` into its plain names, and its objects with any labels that a mapping gives them."""
+    if not isinstance(models, list | tuple | Mapping | None):
+        raise InputError(f"models={models!r} is not possible: it must be a list, or a mapping by name.")
+    pairs = models.items() if isinstance(models, Mapping) else [(None, given) for given in models or ()]
+    known = [*MODELS, ENSEMBLE]
+    names = []
+    others = []
+    for label, given in pairs:
+        if not isinstance(given, str):
+            others.append((label, given))
+        elif given not in known:
+            raise InputError(f"models names {given!r}, which is not a model. {suggest(given, known)}")
+        elif label is None or given == ENSEMBLE:
+            names.append(given)
+        else:
+            others.append((label, MODELS[given]()))
+    return names, others
 
 
 def _of_preset(preset: Preset, template: Classifier, encoded: EncodedTable) -> tuple[list[Candidate], float]:

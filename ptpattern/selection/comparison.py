@@ -17,7 +17,7 @@ from ptpattern.features.screening import Screen
 from ptpattern.metrics.measure import Measure
 from ptpattern.metrics.statistics import bayes_error_bracket
 from ptpattern.options import NonNegative, check_option
-from ptpattern.selection.candidates import Lineup
+from ptpattern.selection.candidates import CandidateList
 from ptpattern.selection.ensembling import ENSEMBLE, Blend
 from ptpattern.selection.leaderboard import Entry, format_params, leaderboard, summary
 from ptpattern.selection.notebook import as_html
@@ -26,7 +26,7 @@ from ptpattern.selection.ranking import expectation, ranking
 from ptpattern.selection.reference import reference_entry
 from ptpattern.selection.resources import Resources, if_saved, of_members
 from ptpattern.selection.search import BASELINE, Candidate, Search, Trial
-from ptpattern.validation.validator import Validator
+from ptpattern.validation.cross_validation import CrossValidation
 
 _FINETUNED = 2
 
@@ -90,42 +90,44 @@ class Comparison:
         return as_html(self.table, self.metrics, Measure.of(self.choice.evaluation))
 
 
-def compare_on(template: Classifier, validator: Validator, lineup: Lineup, budget: float | None) -> Comparison:
-    """Return the comparison of some candidates on a validator's folds.
+def compare_on(
+    template: Classifier, cv: CrossValidation, candidate_list: CandidateList, budget: float | None
+) -> Comparison:
+    """Return the comparison of some candidates on the same folds.
 
     A `template` whose calibration is None leaves it to the held-out rows whether the winner gets one.
     """
     check_option("budget", budget, NonNegative | None)
-    if template.finetuning and lineup.wants_ensemble:
+    if template.finetuning and candidate_list.wants_ensemble:
         raise InputError("the ensemble's members are not fine-tuned. Leave out finetuning, or the ensemble.")
-    template.decision(validator.encoded.labels)  # a mistake here is the user's, not one model's
+    template.decision(cv.encoded.labels)  # a mistake here is the user's, not one model's
     with quiet(UserWarning):
-        search = _searched(template, validator, lineup, budget)
-        rivals = [trial for trial in search.trials if lineup.may_be_saved(trial.classifier)]
+        search = _searched(template, cv, candidate_list, budget)
+        rivals = [trial for trial in search.trials if candidate_list.may_be_saved(trial.classifier)]
         unranked = [trial for trial in search.trials if trial not in rivals]
         members = [trial for trial in rivals if trial.name != BASELINE and not trial.classifier.finetuning]
         blend = None
-        if members and lineup.wants_ensemble is not False:
-            blend = Blend.of(members, template, validator, weighs_bytes=not lineup.models)
+        if members and candidate_list.wants_ensemble is not False:
+            blend = Blend.of(members, template, cv, weighs_bytes=not candidate_list.models)
             rivals.append(blend.trial)
     ranked = _best_of_each(rivals) + _best_of_each(unranked)
     if template.calibration is None and ranked[0].name != ENSEMBLE:  # whose sharpness is a calibration already
-        ranked[0] = _calibrated(ranked[0], validator)
+        ranked[0] = _calibrated(ranked[0], cv)
     winner = ranked[0]
-    metrics = expectation(winner.evaluation, [trial.score for trial in rivals], validator.run.seed)
+    metrics = expectation(winner.evaluation, [trial.score for trial in rivals], cv.run.seed)
 
     with quiet(UserWarning):  # first, as an ensemble rounds the models of its members
         may_refit = budget is None and not search.is_interrupted
-        of_others = [_resources(trial, validator, blend, may_refit) for trial in ranked[1:]]
+        of_others = [_resources(trial, cv, blend, may_refit) for trial in ranked[1:]]
     if blend and winner is blend.trial:
-        best = blend.fitted(validator, metrics)
+        best = blend.fitted(cv, metrics)
     else:
-        best = winner.fitted(validator.encoded, metrics)
+        best = winner.fitted(cv.encoded, metrics)
 
     by_name = {row.name: [trial for trial in rivals + unranked if trial.name == row.name] for row in ranked}
     counts = {name: (len(tried), search.planned[name] or 1) for name, tried in by_name.items()}
     with quiet(UserWarning):
-        resources = [Resources.of(best, validator.encoded.parts[0].inputs, winner.seconds), *of_others]
+        resources = [Resources.of(best, cv.encoded.parts[0].inputs, winner.seconds), *of_others]
         entries = [
             _entry(trial, used, *counts[trial.name], holds_rows=trial in unranked)
             for trial, used in zip(ranked, resources, strict=True)
@@ -133,8 +135,8 @@ def compare_on(template: Classifier, validator: Validator, lineup: Lineup, budge
         entries += _without_result(search, budget)
         try:
             if not search.is_interrupted:
-                for name, estimator in lineup.references.items():
-                    entries.append(reference_entry(name, estimator, template, validator))
+                for name, estimator in candidate_list.references.items():
+                    entries.append(reference_entry(name, estimator, template, cv))
         except KeyboardInterrupt:
             search.is_interrupted = True
     cut_short = {name: (tried, planned) for name, (tried, planned) in counts.items() if tried < planned}
@@ -152,16 +154,16 @@ def compare_on(template: Classifier, validator: Validator, lineup: Lineup, budge
     )
 
 
-def _searched(template: Classifier, validator: Validator, lineup: Lineup, budget: float | None) -> Search:
+def _searched(template: Classifier, cv: CrossValidation, candidate_list: CandidateList, budget: float | None) -> Search:
     importlib.import_module("ptpattern.training.trainer")  # or the first model to train would seem seconds slower
     # The search leaves time for one more fit to all rows.
-    rows = len(validator.splits.rows)
-    trained_on = rows * len(validator.splits) - len(validator.splits.positions) or rows
+    rows = len(cv.splits.rows)
+    trained_on = rows * len(cv.splits) - len(cv.splits.positions) or rows
     deadline = math.inf if budget is None else clock.monotonic() + budget * trained_on / (trained_on + rows)
-    candidates, allowance = lineup.candidates(template, validator.encoded)
-    search = Search(validator, scores_training=True, is_comparison=True, deadline=deadline, allowance=allowance)
+    candidates, allowance = candidate_list.for_table(template, cv.encoded)
+    search = Search(cv, scores_training=True, is_comparison=True, deadline=deadline, allowance=allowance)
     search.run(candidates)
-    if lineup.finetune:
+    if candidate_list.finetune:
         generative = [trial for trial in search.trials if trial.classifier.chosen_model().generative]
         search.run([_finetuned(trial) for trial in _best_of_each(generative)[:_FINETUNED]])
     return search
@@ -177,18 +179,18 @@ def _finetuned(trial: Trial) -> Candidate:
     return Candidate(f"{trial.name}+finetune", clone(trial.classifier).set_params(finetuning=True), grid)
 
 
-def _calibrated(trial: Trial, validator: Validator) -> Trial:
+def _calibrated(trial: Trial, cv: CrossValidation) -> Trial:
     """Return the trial with a calibration, if its held-out rows show that one helps."""
     classifier = clone(trial.classifier).set_params(calibration="auto")
-    evaluation = validator.evaluate(classifier, trial.results)
+    evaluation = cv.evaluate(classifier, trial.results)
     helps = evaluation.headline["log_loss"] < trial.evaluation.headline["log_loss"]
     return replace(trial, classifier=classifier, evaluation=evaluation) if helps else trial
 
 
-def _resources(trial: Trial, validator: Validator, blend: Blend | None, may_refit: bool) -> Resources:
+def _resources(trial: Trial, cv: CrossValidation, blend: Blend | None, may_refit: bool) -> Resources:
     if blend and trial is blend.trial:
-        return of_members(blend.members, blend.folds, validator)
-    return if_saved(trial, validator, may_refit)
+        return of_members(blend.members, blend.folds, cv)
+    return if_saved(trial, cv, may_refit)
 
 
 def _entry(trial: Trial, resources: Resources, tried: int, planned: int, holds_rows: bool) -> Entry:
@@ -256,8 +258,10 @@ def compare(
         raise InputError("compare tries several models, so it takes no model. Name those to try in models.")
     options.setdefault("calibration", None)
     template = Classifier(**options)
-    lineup = Lineup.of(models, preset, finetune)
-    takes_shape = [model for model in lineup.models.values() if model.takes_shape]  # the others get such rows flat
+    candidate_list = CandidateList.of(models, preset, finetune)
+    takes_shape = [
+        model for model in candidate_list.models.values() if model.takes_shape
+    ]  # the others get such rows flat
     encoded = clone(template).set_params(model=next(iter(takes_shape), None)).encode(X, y, sample_weight, groups, time)
-    validator = Validator.of(template, encoded, folds=folds, repeats=repeats, test_share=test_share, metric=metric)
-    return compare_on(template, validator, lineup, budget)
+    cv = CrossValidation.of(template, encoded, folds=folds, repeats=repeats, test_share=test_share, metric=metric)
+    return compare_on(template, cv, candidate_list, budget)

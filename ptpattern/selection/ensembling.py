@@ -15,13 +15,13 @@ from ptpattern.errors import quiet
 from ptpattern.estimators import Classifier
 from ptpattern.estimators.saved_scale import for_mean_of_folds, rescaled
 from ptpattern.kernels.blending import Sizes, blended, fit_weights, softened
-from ptpattern.pipeline.cross_validation import MOST_KEPT, FoldResults
 from ptpattern.pipeline.encoders import encoders_among
 from ptpattern.pipeline.ensemble import Ensemble
 from ptpattern.pipeline.pipeline import Pipeline
 from ptpattern.selection.resources import bytes_besides_the_model, lightened_bytes
 from ptpattern.selection.search import Trial
-from ptpattern.validation.validator import Validator
+from ptpattern.validation.cross_validation import MOST_KEPT, CrossValidation
+from ptpattern.validation.fold_results import FoldResults
 
 ENSEMBLE = "ensemble"
 
@@ -39,12 +39,12 @@ class Blend:
     by_final_weights: Tensor  # (N, C), the members' held-out answers as the saved ensemble would blend them
 
     @classmethod
-    def of(cls, trials: Sequence[Trial], template: Classifier, validator: Validator, weighs_bytes: bool) -> Self:
+    def of(cls, trials: Sequence[Trial], template: Classifier, cv: CrossValidation, weighs_bytes: bool) -> Self:
         """Return the best blend of some trials. With `weighs_bytes`, each has to earn its share of a small file."""
         pool = _best_of_each_model(trials)
-        folds = _reusable_folds(validator)
+        folds = _reusable_folds(cv)
         held_out = pool[0].evaluation.held_out
-        sizes = _sizes(pool, folds, validator) if weighs_bytes else None
+        sizes = _sizes(pool, folds, cv) if weighs_bytes else None
         probabilities = torch.stack([trial.evaluation.held_out.log_proba for trial in pool]).double().exp()
         answers = softened(probabilities, held_out.y.bincount(held_out.weight, probabilities.shape[2]))
         weights = fit_weights(answers, held_out.y, held_out.weight, sizes)
@@ -53,14 +53,13 @@ class Blend:
         log_proba = _cross_fitted(answers, held_out, sizes)
         model = Ensemble(list(map(_as_member, members)), list(shares.values()), folds, float(weights.sum()))
         classifier = clone(template).set_params(model=model, features=encoders_among(template.features))
-        in_order_of_folds = log_proba[validator.splits.order.argsort()]
-        results = FoldResults({0: in_order_of_folds}, members[0].results.counts)
+        results = FoldResults(replace(held_out, log_proba=log_proba), members[0].results.counts)
         by_model = Counter[str]()
         for member, share in shares.items():
             by_model.update({member.name: share})
         params = {name: round(share, 2) for name, share in by_model.most_common()}
         seconds = folds * sum(member.seconds for member in members)
-        evaluation = validator.evaluate(classifier, results)
+        evaluation = cv.evaluate(classifier, results)
         trial = Trial(
             name=ENSEMBLE,
             params=params,
@@ -72,9 +71,10 @@ class Blend:
         )
         return cls(members, trial, folds, blended(answers, weights).log_softmax(1).float())
 
-    def fitted(self, validator: Validator, metrics: Mapping[str, Any]) -> Classifier:
+    def fitted(self, cv: CrossValidation, metrics: Mapping[str, Any]) -> Classifier:
         """Return the ensemble as its fit would give it: from the folds' own models, where those are the same."""
-        encoded = validator.encoded
+        encoded = cv.encoded
+        classifier = self.trial.classifier
         held_out = self.trial.evaluation.held_out
         # Each part of the rows was blended by weights of its own, which differ by chance from the final ones.
         log_proba = rescaled(held_out.log_proba, held_out.log_proba, self.by_final_weights, held_out.weight)
@@ -82,22 +82,21 @@ class Blend:
         if self.folds > 1:
             kept = [[each.module for each in member.results.pipelines[: self.folds]] for member in self.members]
             with quiet(UserWarning):
-                recipe = self.trial.classifier.recipe(encoded)
-                data = encoded.dataset(validator.run)
-                model: Any = clone(recipe.model).learn(data.constrained(recipe.monotone), kept)  # and fits any not kept
+                data = encoded.dataset(cv.run).constrained(classifier.monotone_signs(encoded))
+                model = clone(classifier.model).learn(data, kept)  # and fits any that were not kept
             pipeline = Pipeline(encoded.schema, nn.Sequential(model).eval())
             if encoded.sample:
                 log_proba = for_mean_of_folds(log_proba, model, encoded.sample.rows)
         held_out = replace(held_out, log_proba=log_proba)
-        return clone(self.trial.classifier).fit_encoded(encoded, held_out, metrics, pipeline)
+        return clone(classifier).fit_encoded(encoded, held_out, metrics, pipeline)
 
 
-def _sizes(pool: Sequence[Trial], folds: int, validator: Validator) -> Sizes:
+def _sizes(pool: Sequence[Trial], folds: int, cv: CrossValidation) -> Sizes:
     @cache
     def size_of(member: int) -> float:
-        return folds * lightened_bytes(pool[member], validator)
+        return folds * lightened_bytes(pool[member], cv)
 
-    room = _LARGEST_FILE - bytes_besides_the_model(pool[0], validator)
+    room = _LARGEST_FILE - bytes_besides_the_model(pool[0], cv)
     return Sizes(size_of, max(_LEAST_ROOM, room))
 
 
@@ -111,13 +110,13 @@ def _best_of_each_model(trials: Sequence[Trial]) -> list[Trial]:
     return pool
 
 
-def _reusable_folds(validator: Validator) -> int:
+def _reusable_folds(cv: CrossValidation) -> int:
     """Return the number of folds if `Dataset.folds` makes the same ones, and else 1, for fits to all rows."""
-    splits = validator.splits
-    rows = validator.splits.rows
+    splits = cv.splits
+    rows = cv.splits.rows
     folds = len(splits) // splits.repeats
     has_every_row = rows.time is None and (rows.weight is None or bool(rows.weight.all()))
-    is_usual = splits.method == "kfold" and splits.seed == validator.run.seed and folds <= MOST_KEPT
+    is_usual = splits.method == "kfold" and splits.seed == cv.run.seed and folds <= MOST_KEPT
     return folds if is_usual and has_every_row else 1
 
 

@@ -11,14 +11,14 @@ from ptpattern.estimators import Classifier
 from ptpattern.selection.leaderboard import summary
 from ptpattern.selection.ranking import expectation, ranking
 from ptpattern.selection.search import Candidate, Search, Trial
-from ptpattern.validation.validator import Validator, as_classifier
+from ptpattern.validation.cross_validation import CrossValidation, as_classifier
 
 
 @dataclass
 class Selection:
     """The hyperparameters that were tried: `.table`, `.best_params`, `.best` (fitted to all rows) and `.metrics`."""
 
-    validator: Validator
+    cv: CrossValidation
     trials: list[Trial]
 
     def __repr__(self) -> str:
@@ -34,7 +34,7 @@ class Selection:
 
     @cached_property
     def best(self) -> Classifier:
-        return self.winner.fitted(self.validator.encoded, self.metrics)
+        return self.winner.fitted(self.cv.encoded, self.metrics)
 
     @cached_property
     def table(self) -> pd.DataFrame:
@@ -47,7 +47,7 @@ class Selection:
 
         After a choice, they also have `selected_from` and the `corrected_` figures.
         """
-        return expectation(self.winner.evaluation, [trial.score for trial in self.trials], self.validator.run.seed)
+        return expectation(self.winner.evaluation, [trial.score for trial in self.trials], self.cv.run.seed)
 
 
 def table_of(trials: list[Trial], best: Trial) -> pd.DataFrame:
@@ -58,10 +58,10 @@ def table_of(trials: list[Trial], best: Trial) -> pd.DataFrame:
     return pd.DataFrame(map(row, trials))
 
 
-def select(classifier: Classifier, grid: Any, validator: Validator, scores_training: bool) -> Selection:
-    search = Search(validator, scores_training)
+def select(classifier: Classifier, grid: Any, cv: CrossValidation, scores_training: bool) -> Selection:
+    search = Search(cv, scores_training)
     search.run([Candidate(classifier.chosen_model().key(), classifier, grid)])
-    selection = Selection(validator, search.trials)
+    selection = Selection(cv, search.trials)
     selection.winner.evaluation.decision.require_reached()
     return selection
 
@@ -94,5 +94,5 @@ def select_order(
         y = None
     classifier = as_classifier(classifier)
     encoded = classifier.encode(X, y, sample_weight, groups, time)
-    validator = Validator.of(classifier, encoded, folds=folds, repeats=repeats, test_share=test_share, metric=metric)
-    return select(classifier, grid, validator, scores_training=True)
+    cv = CrossValidation.of(classifier, encoded, folds=folds, repeats=repeats, test_share=test_share, metric=metric)
+    return select(classifier, grid, cv, scores_training=True)

@@ -17,7 +17,7 @@ from ptpattern.models import Model
 from ptpattern.modules import Preparation
 from ptpattern.pipeline.encoders import encoders_among
 from ptpattern.selection.leaderboard import Entry, summary
-from ptpattern.validation.validator import Validator
+from ptpattern.validation.cross_validation import CrossValidation
 
 
 class Reference(Model):
@@ -73,7 +73,7 @@ class Reference(Model):
         return torch.from_numpy(scores).to(x.device)
 
 
-def reference_entry(name: str, estimator: Any, template: Classifier, validator: Validator) -> Entry:
+def reference_entry(name: str, estimator: Any, template: Classifier, cv: CrossValidation) -> Entry:
     """Validate a scikit-learn estimator, and return its row of the leaderboard.
 
     Its time is that of a fold, with its predictions.
@@ -82,8 +82,8 @@ def reference_entry(name: str, estimator: Any, template: Classifier, validator: 
     classifier = clone(template).set_params(**options, monotone=None)
     start = time.perf_counter()
     try:
-        evaluation = validator.evaluate(classifier, *validator.predict([classifier], on_fold=lambda: None))
+        evaluation = cv.evaluate(classifier, *cv.predict([classifier]))
     except Exception as error:  # whatever it is, the others stand
         return Entry(name, "", reason=described(error), is_reference=True)
-    columns = summary(evaluation) | {"fit_seconds": (time.perf_counter() - start) / len(validator.splits)}
+    columns = summary(evaluation) | {"fit_seconds": (time.perf_counter() - start) / len(cv.splits)}
     return Entry(name, "", columns, evaluation.losses, is_reference=True)

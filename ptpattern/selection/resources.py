@@ -14,7 +14,7 @@ from ptpattern.modules import fitting
 from ptpattern.pipeline.pipeline import Pipeline
 from ptpattern.saving.model_file import serialize
 from ptpattern.selection.search import Trial
-from ptpattern.validation.validator import Validator
+from ptpattern.validation.cross_validation import CrossValidation
 
 _BATCHES = (100, 1000, 10_000)  # rows
 _QUICK = 0.08  # seconds of a batch, after which the next size is tried
@@ -50,22 +50,22 @@ def _seconds(pipeline: Pipeline, x: Inputs) -> float:
     return time.perf_counter() - start
 
 
-def if_saved(trial: Trial, validator: Validator, may_refit: bool) -> Resources:
+def if_saved(trial: Trial, cv: CrossValidation, may_refit: bool) -> Resources:
     """Return the resources of a trial that has not won, as they would be if it had.
 
     The first fold's model stands for the one of all rows, unless that would be larger and there is time to fit it.
     """
-    encoded = validator.encoded
+    encoded = cv.encoded
     pipelines = trial.results.pipelines
     seconds = trial.seconds
     # A trial that kept no pipeline took a shortcut, and is quick to fit.
     if not pipelines or (may_refit and pipelines[0].model.grows_with_rows):
         start = time.perf_counter()
         try:
-            pipelines = [trial.classifier.recipe(encoded).fit(encoded.dataset(validator.run))]
+            pipelines = [trial.classifier.fit_pipeline(encoded, encoded.dataset(cv.run))]
             seconds = time.perf_counter() - start
         except InputError:  # all rows would not fit in memory
-            pipelines = [_of_first_fold(trial, validator)]
+            pipelines = [_of_first_fold(trial, cv)]
     held_out = trial.evaluation.held_out
     held_out = replace(held_out, time=None, refitted=held_out.log_proba.float().clone())
     untuned = clone(trial.classifier).set_params(**_UNTUNED, coverage_by_class=False)
@@ -73,36 +73,36 @@ def if_saved(trial: Trial, validator: Validator, may_refit: bool) -> Resources:
     return Resources.of(fitted, encoded.parts[0].inputs, seconds)
 
 
-def of_members(members: list[Trial], folds: int, validator: Validator) -> Resources:
+def of_members(members: list[Trial], folds: int, cv: CrossValidation) -> Resources:
     """Return the resources of an ensemble that has not won, from those of its members."""
-    alone = [if_saved(member, validator, may_refit=False) for member in members]
-    of_models = folds * sum(lightened_bytes(member, validator) for member in members)
+    alone = [if_saved(member, cv, may_refit=False) for member in members]
+    of_models = folds * sum(lightened_bytes(member, cv) for member in members)
     return Resources(
         fit_seconds=folds * sum(each.fit_seconds for each in alone),
         predict_seconds_per_row=folds * sum(each.predict_seconds_per_row for each in alone),
-        model_bytes=of_models + bytes_besides_the_model(members[0], validator),
+        model_bytes=of_models + bytes_besides_the_model(members[0], cv),
     )
 
 
-def lightened_bytes(trial: Trial, validator: Validator) -> int:
+def lightened_bytes(trial: Trial, cv: CrossValidation) -> int:
     """Return the bytes that the model of one of a trial's folds would add to an ensemble's file."""
-    pipeline = _of_first_fold(trial, validator).copy()
+    pipeline = _of_first_fold(trial, cv).copy()
     with fitting():
         pipeline.model.lighten()
     return len(serialize({"steps": pipeline.steps, "model": pipeline.model}))
 
 
-def bytes_besides_the_model(trial: Trial, validator: Validator) -> int:
+def bytes_besides_the_model(trial: Trial, cv: CrossValidation) -> int:
     """Return the bytes that an ensemble's file has for the columns, the held-out rows and the training summary."""
-    encoded = validator.encoded
+    encoded = cv.encoded
     held_out = trial.evaluation.held_out.bounded().content()
     summary = encoded.sample and vars(encoded.sample.summary)
     return len(serialize({"schema": encoded.schema.to_json(), "held_out": held_out, "training": summary}))
 
 
-def _of_first_fold(trial: Trial, validator: Validator) -> Pipeline:
+def _of_first_fold(trial: Trial, cv: CrossValidation) -> Pipeline:
     if trial.results.pipelines:
         return trial.results.pipelines[0]
-    encoded = validator.encoded
-    train, _ = validator.splits[0]
-    return trial.classifier.recipe(encoded).fit(encoded.dataset(validator.run, train))
+    encoded = cv.encoded
+    train, _ = cv.splits[0]
+    return trial.classifier.fit_pipeline(encoded, encoded.dataset(cv.run, train))

@@ -1,5 +1,6 @@
 """The one search, of `train`, `select`, sweeps and `compare`: it validates a list of candidates, in their order."""
 
+import itertools
 import math
 import time
 from collections import Counter, defaultdict
@@ -16,13 +17,14 @@ from ptpattern.estimators import Classifier
 from ptpattern.kernels.metrics import log_loss
 from ptpattern.metrics.evaluation import Evaluation
 from ptpattern.metrics.scorer import RISK
-from ptpattern.pipeline.cross_validation import FoldResults
 from ptpattern.pipeline.encoded_table import EncodedTable
 from ptpattern.pipeline.pipeline import Pipeline
 from ptpattern.runtime import progress_bar
 from ptpattern.selection.grids import Setting, combinations
 from ptpattern.selection.ranking import Score
-from ptpattern.validation.validator import Validator
+from ptpattern.validation.cross_validation import CrossValidation
+from ptpattern.validation.fold_results import FoldResults
+from ptpattern.validation.shortcuts import can_share_work
 
 BASELINE = "baseline"
 FAR_BEHIND = 1.5  # times the least log loss
@@ -104,7 +106,7 @@ class Search:
     A comparison goes on after a candidate has failed, and keeps its trials when the time is up or Ctrl-C comes.
     """
 
-    validator: Validator
+    cv: CrossValidation
     scores_training: bool = False
     is_comparison: bool = False
     deadline: float = math.inf  # of time.monotonic(), looked at between two fits once there are two trials
@@ -118,7 +120,7 @@ class Search:
     def run(self, candidates: Sequence[Candidate]) -> None:
         self.planned.update(candidate.name for candidate in candidates)
         title = "comparing" if self.is_comparison else "validating"
-        with progress_bar(title, len(candidates), self.validator.run.progress) as show:
+        with progress_bar(title, len(candidates), self.cv.run.progress) as show:
             for number, candidate in enumerate(candidates):
                 if self.is_out_of_time or self.is_interrupted:
                     return
@@ -150,7 +152,7 @@ class Search:
         if not (self.is_comparison and self.trials):
             return ""
         leader = min(self.trials, key=lambda trial: trial.evaluation.loss)
-        scorer = self.validator.scorer
+        scorer = self.cv.scorer
         return f"{candidate.name}; {leader.name} leads, {scorer.name} {scorer.sign * leader.evaluation.loss:.4f}"
 
     def _check_time(self) -> None:
@@ -161,43 +163,45 @@ class Search:
         """Add a trial for each point of a candidate's grid. Those that are finished stay if a later one is not."""
         show(0)
         self._check_time()
-        settings = _settings(candidate, self.validator)
+        settings = _settings(candidate, self.cv)
         self.planned[candidate.name] += len(settings) - 1
-        folds = len(self.validator.splits)
-        fits = 0
-
-        def after_fit() -> None:
-            nonlocal fits
-            fits += 1
-            show(fits / (folds * len(settings)))
-            if fits < folds * (len(trials) + len(batch)):  # a batch that is finished is worth keeping
-                self._check_time()
-
         trials: dict[int, Trial] = {}
         try:
             for batch in _batches(settings):
                 self._check_time()
-                finished = self._validated(candidate.name, [settings[at] for at in batch], after_fit)
+                chosen = [settings[at] for at in batch]
+                finished = self._validated(
+                    candidate.name, chosen, lambda done: show((len(trials) + done) / len(settings))
+                )
                 trials.update(zip(batch, finished, strict=True))
         finally:
             self.trials += [trials[at] for at in sorted(trials)]
 
-    def _validated(self, name: str, settings: Sequence[Setting], after_fit: Callable[[], None]) -> list[Trial]:
-        """Return the trials of some settings that share their work."""
+    def _validated(self, name: str, settings: Sequence[Setting], show: Callable[[float], None]) -> list[Trial]:
+        """Return the trials of some settings that share their work. `show` is told how many are done so far."""
+        folds = len(self.cv.splits)
+        fits = itertools.count(1)
+
+        def after_fit() -> None:
+            done = next(fits) / folds
+            show(done)
+            if done < len(settings):  # work that is finished is worth keeping
+                self._check_time()
+
         tuned = tuple(option.removeprefix("model__") for option in settings[0].params)
-        validator = replace(self.validator, run=replace(self.validator.run, tuned=tuned))
+        cv = replace(self.cv, run=replace(self.cv.run, tuned=tuned))
         classifiers = [setting.classifier for setting in settings]
         start = time.perf_counter()
-        every_result = validator.predict(
+        every_result = cv.predict(
             classifiers, after_fit, scores_training=self.scores_training, keeps_pipelines=self.is_comparison
         )
-        seconds = (time.perf_counter() - start) / (len(validator.splits) * len(settings))
+        seconds = (time.perf_counter() - start) / (folds * len(settings))
         return [
             Trial(
                 name=name,
                 params=setting.params,
                 classifier=setting.classifier,
-                evaluation=validator.evaluate(setting.classifier, results),
+                evaluation=cv.evaluate(setting.classifier, results),
                 results=results,
                 seconds=seconds,
             )
@@ -205,16 +209,16 @@ class Search:
         ]
 
 
-def _settings(candidate: Candidate, validator: Validator) -> list[Setting]:
+def _settings(candidate: Candidate, cv: CrossValidation) -> list[Setting]:
     classifier = clone(candidate.classifier).set_params(model=clone(candidate.classifier.chosen_model()))
     model = classifier.chosen_model()
-    scorer = validator.scorer
+    scorer = cv.scorer
     grid = candidate.grid
     if model.stops_early and model.options()["metric"] is None and scorer != RISK and scorer.is_named:
         model.set_params(metric=scorer.name)
     if isinstance(grid, str) and grid == "auto":
-        schema = validator.encoded.schema
-        data = validator.encoded.dataset(validator.run)
+        schema = cv.encoded.schema
+        data = cv.encoded.dataset(cv.run)
         with quiet():
             grid = model.grid(Pipeline.prepare(schema, classifier.features, model, data)[1])
         grid = {name: values for name, values in grid.items() if name not in candidate.fixed}
@@ -237,8 +241,7 @@ def _batches(settings: Sequence[Setting]) -> list[list[int]]:
         model = classifier.chosen_model()
         steps = None if classifier.features is None else [(type(step), step.options()) for step in classifier.features]
         needs = type(model), model.preparation, model.linear, model.embeds_symbols
-        stands_alone = classifier.finetuning or not model.shares_work()
         with np.printoptions(threshold=2**31):
-            key = position if stands_alone else repr((needs, steps, classifier.seed, classifier.monotone))
+            key = repr((needs, steps, classifier.seed, classifier.monotone)) if can_share_work(classifier) else position
         batches[key].append(position)
     return list(batches.values())

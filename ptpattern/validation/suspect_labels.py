@@ -7,7 +7,7 @@ import pandas as pd
 
 from ptpattern.estimators import Classifier
 from ptpattern.metrics.evaluation import Evaluation
-from ptpattern.validation.validator import cross_validate
+from ptpattern.validation.cross_validation import cross_validate
 
 
 def suspects(evaluation: Evaluation) -> pd.DataFrame:

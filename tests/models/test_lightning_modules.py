@@ -195,7 +195,7 @@ def test_help_is_a_short_page_and_completion_offers_public_names(blobs):
     assert len(page.splitlines()) < 200 and "augment" in page and "Limit" not in page
     assert {"predict", "with_decision", "classes_", "costs"} <= set(dir(fitted))
     assert {"k", "neighbours", "fit"} <= set(dir(fitted.model_))
-    assert not {"fit_encoded", "recipe", "learn", "across_orders", "register_buffer"} & {
+    assert not {"fit_encoded", "fit_pipeline", "learn", "across_orders", "register_buffer"} & {
         *dir(fitted),
         *dir(fitted.model_),
     }

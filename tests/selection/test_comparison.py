@@ -13,7 +13,7 @@ from sklearn.svm import SVC
 import ptpattern as pp
 from ptpattern.errors import caution
 from ptpattern.selection.search import Candidate, Search
-from ptpattern.validation.validator import Validator
+from ptpattern.validation.cross_validation import CrossValidation
 from tests.conftest import ROOT
 
 
@@ -61,7 +61,7 @@ def test_thorough_tries_every_learnt_model_and_the_best_generative_ones_can_be_f
 def test_a_model_that_is_far_behind_is_not_tried_with_its_later_settings():
     X, y = make_circles(200, noise=0.05, factor=0.3, random_state=0)
     template = pp.Classifier()
-    search = Search(Validator.of(template, template.encode(X, y), 2, 1, 0.2, "risk"), is_comparison=True)
+    search = Search(CrossValidation.of(template, template.encode(X, y), 2, 1, 0.2, "risk"), is_comparison=True)
     models = {"lda": pp.LDA(), "qda": pp.QDA()}
 
     search.run([Candidate(name, pp.Classifier(models[name]), {}) for name in ("lda", "qda", "lda", "qda")])

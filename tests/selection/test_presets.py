@@ -11,7 +11,7 @@ from ptpattern.features.screening import Screen
 from ptpattern.kernels.blending import Sizes, fit_weights, softened
 from ptpattern.selection.presets import Shape, allowance, entries_of, plan
 from ptpattern.selection.search import Candidate, Search
-from ptpattern.validation.validator import Validator
+from ptpattern.validation.cross_validation import CrossValidation
 
 
 def shape_of(X, y, **options):
@@ -70,7 +70,9 @@ def test_a_presets_forests_have_no_more_leaves_for_ten_times_the_rows():
 
 def test_the_search_passes_over_what_it_cannot_pay_for(blobs):
     template = pp.Classifier()
-    search = Search(Validator.of(template, template.encode(*blobs), 2, 1, 0.2, "risk"), is_comparison=True, allowance=5)
+    search = Search(
+        CrossValidation.of(template, template.encode(*blobs), 2, 1, 0.2, "risk"), is_comparison=True, allowance=5
+    )
     costs = {"lda": 3, "qda": 3, "naive_bayes": 2, "fisher": 1}
 
     search.run([Candidate(name, pp.Classifier(pp.MODELS[name]()), {}, cost=cost) for name, cost in costs.items()])

@@ -31,7 +31,7 @@ def test_every_fold_learns_from_earlier_rows_only(folds, grouped, turning):
     X, y = turning
     day, groups = X["day"].to_numpy(), X["day"].to_numpy() // 7 if grouped else None
 
-    splits = pp.select_order(pp.LDA(), X, y, {}, folds, groups=groups, time="day").validator.splits
+    splits = pp.select_order(pp.LDA(), X, y, {}, folds, groups=groups, time="day").cv.splits
 
     assert all(day[train].max() < day[test].min() for train, test in splits)
     assert not grouped or not any(set(groups[train]) & set(groups[test]) for train, test in splits)

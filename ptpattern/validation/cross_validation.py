@@ -1,7 +1,7 @@
-"""Judging classifiers on rows that they have not seen."""
+"""Judging classifiers on rows that they have not seen, by fitting them to each fold."""
 
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
@@ -9,6 +9,7 @@ from typing import Any, Self
 import torch
 
 from ptpattern.data import OutOfFold, Population, Rows
+from ptpattern.data.items import Inputs
 from ptpattern.data.workers import keeps_workers
 from ptpattern.decisions import Decision
 from ptpattern.errors import quiet
@@ -16,17 +17,20 @@ from ptpattern.estimators import Classifier
 from ptpattern.metrics.by_group import groups_of, with_groups
 from ptpattern.metrics.evaluation import Evaluation
 from ptpattern.metrics.scorer import Scorer, scorer_of
-from ptpattern.pipeline.cross_validation import CrossValidation, FoldResults
+from ptpattern.modules import fitting
 from ptpattern.pipeline.encoded_table import EncodedTable
 from ptpattern.pipeline.folds import Splits, make_splits
-from ptpattern.runtime import Run, progress_bar
+from ptpattern.runtime import Run, has_room, progress_bar, require_memory
+from ptpattern.validation import shortcuts
+from ptpattern.validation.fold_results import FoldAnswer, FoldResults
 from ptpattern.validation.leakage import warn_of_leaks
 
+MOST_KEPT = 10  # folds' pipelines
 _TRAINING_ROWS = 1000
 
 
 @dataclass(frozen=True)
-class Validator:
+class CrossValidation:
     """One table, one set of folds, one metric and one population, by which any number of classifiers are judged."""
 
     encoded: EncodedTable
@@ -46,7 +50,7 @@ class Validator:
         metric: Any,
         seed: int | None = None,
     ) -> Self:
-        """Return the validator of a classifier on a table.
+        """Return the cross-validation of a classifier on a table.
 
         The folds have the classifier's seed, unless they are given their own.
         """
@@ -72,37 +76,76 @@ class Validator:
     def predict(
         self,
         classifiers: Sequence[Classifier],
-        on_fold: Callable[[], None],
+        after_fit: Callable[[], None] = lambda: None,
         scores_training: bool = False,
         keeps_pipelines: bool = False,
     ) -> list[FoldResults]:
-        """Fit classifiers that differ only in their model's options, or in their decision, to each fold."""
-        with quiet():
-            recipes = [classifier.recipe(self.encoded) for classifier in classifiers]
+        """Fit classifiers that differ only in their model's options, or in their decision, to each fold.
+
+        With `scores_training`, the first fold's models score `training_rows` too.
+        """
+        size = 8 * len(classifiers) * len(self.splits.order) * len(self.encoded.labels)
+        require_memory(size, f"judging {len(classifiers):,} candidates", "Try fewer at once.")
         run = replace(self.run, seed=classifiers[0].seed)
         training_rows = self.training_rows if scores_training else None
-        folds = CrossValidation(self.encoded, self.splits, run, training_rows, keeps_pipelines)
-        return folds.predict(recipes, on_fold)
+        answers: list[list[FoldAnswer]] = [[] for _ in classifiers]
+        with fitting(), quiet():
+            for position, answer in self._answers(classifiers, run, training_rows):
+                is_kept = keeps_pipelines and answer.fold < MOST_KEPT
+                answers[position].append(answer if is_kept else replace(answer, pipeline=None))
+                after_fit()
+        return [FoldResults.of(each, self.splits, len(training_rows or ())) for each in answers]
+
+    def _answers(
+        self, classifiers: Sequence[Classifier], run: Run, training_rows: Rows | None
+    ) -> Iterator[tuple[int, FoldAnswer]]:
+        """Yield a classifier's position, and its answer for one fold, in the quickest way that it has."""
+        encoded = self.encoded
+        waiting = []
+        for position, classifier in enumerate(classifiers):
+            answer = None
+            if self.splits.method == "loo":
+                answer = shortcuts.leave_one_out(classifier, encoded, run, training_rows)
+            if answer:
+                yield position, answer
+            else:
+                waiting.append(position)
+        if waiting and shortcuts.can_share_work(classifiers[0]) and has_room(self.splits.rows.x, run.device):
+            sharing = [classifiers[position] for position in waiting]
+            datasets = self.splits.datasets(encoded, run)
+            for number, answer in shortcuts.with_shared_work(sharing, encoded, datasets, self._queries(training_rows)):
+                yield waiting[number], answer
+            return
+        for position in waiting:
+            pipelines = classifiers[position].fit_pipelines(encoded, self.splits.datasets(encoded, run))
+            for fold, (pipeline, x) in enumerate(zip(pipelines, self._queries(training_rows), strict=True)):
+                yield position, FoldAnswer(fold, pipeline(x).cpu(), pipeline.model.counts_.cpu(), pipeline)
+
+    def _queries(self, training_rows: Rows | None) -> Iterator[Inputs]:
+        """Yield the rows that each fold's model is to score: those held out, and in the first any training rows."""
+        rows = self.splits.rows
+        for fold, test in enumerate(self.splits.tests):
+            x = rows.x[test]
+            if training_rows and fold == 0:
+                x = torch.cat([x, training_rows.x])
+            yield replace(rows, x=x).inputs
 
     def evaluate(self, classifier: Classifier, results: FoldResults) -> Evaluation:
         """Judge what a classifier's folds predicted, under its decision."""
         labels = self.encoded.labels
         with quiet():
             decision = classifier.decision(labels)
-        counts = results.counts[0][0] if decision.priors is None else results.training_counts(self.splits)
-        held_out = results.out_of_fold(self.splits)
-        log_proba = decision.cross_fit(held_out, counts)
-        training = self._on_training(decision, results)
-        method = self.splits.method
+        counts = results.first_counts if decision.priors is None else self.splits.pooled(results.counts)
+        log_proba = decision.cross_fit(results.held_out, counts)
         return Evaluation(
-            method=method,
+            method=self.splits.method,
             labels=labels,
-            held_out=held_out,
+            held_out=results.held_out,
             decision=decision,
             posterior=log_proba,
             scorer=self.scorer,
             population=self.population,
-            training=training,
+            training=self._on_training(decision, results),
         )
 
     def _on_training(self, decision: Decision, results: FoldResults) -> Evaluation | None:
@@ -110,7 +153,7 @@ class Validator:
             return None
         rows = OutOfFold.of(results.on_training_rows, self.training_rows)
         with quiet(UserWarning):
-            log_proba = decision.posterior(rows.log_proba, results.counts[0][0])
+            log_proba = decision.posterior(rows.log_proba, results.first_counts)
         return Evaluation(
             method="training",
             labels=self.encoded.labels,
@@ -156,10 +199,10 @@ def cross_validate(
     classifier = as_classifier(classifier)
     encoded = classifier.encode(X, y, sample_weight, groups, time)
     subgroups = None if by is None else groups_of(by, X, len(encoded.parts[0]), classifier.symbolic)
-    validator = Validator.of(classifier, encoded, folds=folds, repeats=repeats, test_share=test_share, metric=metric)
-    with progress_bar("validating", len(validator.splits), validator.run.progress) as show:
+    cv = CrossValidation.of(classifier, encoded, folds=folds, repeats=repeats, test_share=test_share, metric=metric)
+    with progress_bar("validating", len(cv.splits), cv.run.progress) as show:
         done = itertools.count(1)
-        (results,) = validator.predict([classifier], lambda: show(next(done), ""))
-    evaluation = validator.evaluate(classifier, results)
+        (results,) = cv.predict([classifier], lambda: show(next(done), ""))
+    evaluation = cv.evaluate(classifier, results)
     evaluation.decision.require_reached()
     return evaluation if subgroups is None else with_groups(evaluation, subgroups)
