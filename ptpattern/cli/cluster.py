@@ -20,15 +20,15 @@ def run(job: Job) -> None:
             raise InputError(f"cluster does not take data.{option}. Leave it out; predict applies the model to a file.")
     require_room(job, "assignments.csv", "centers.csv")
     options = {name: config[name] for name in ("method", "k", "covariance", "restarts")}
-    clusterer = Clusterer(**options, **job.common())
-    table = job.table(labelled=False)
-    clusterer.set_params(**table.roles(job.read_options()))
-    schema = clusterer.completed(infer_schema([table], job.read_options()), table.X)
+    clusterer = Clusterer(**options, **job.estimator_options())
+    table = job.data.table(labelled=False)
+    clusterer.set_params(**table.roles(job.data.read_options()))
+    schema = clusterer.completed(infer_schema([table], job.data.read_options()), table.X)
     clusterer.learn(schema, table.inputs, table.weight)
     labels = [name for name in clusterer.schema_.columns.names if normalized_name(name) in LABEL_NAMES]
     if labels and table.target is None:
         note(f"column {labels[0]!r} is clustered like any other. Pass data.target={labels[0]} to set it aside.")
-    clusterer.source_ = job.source(table.target)
+    clusterer.source_ = job.data.for_later_files(table.target)
     model = clusterer.model_
     record = {
         "format": 1,

@@ -23,17 +23,17 @@ from ptpattern.selection.resources import seconds_per_row
 
 def _labelled_rows(job: Job, model: Classifier, every: Table) -> Table | None:
     """Read the file once more, as a test file, if it has labels."""
-    options = job.read_options(model.source_)
+    options = job.data.read_options(model.source_)
     features = model.schema_.names_in or ()
     usual = [name for name in every.order if normalized_name(name) in LABEL_NAMES and name not in features]
-    if every.y is None and (job.config["data"]["target"] is not None or (usual and options.target is None)):
+    if every.y is None and ("target" in job.data.reading or (usual and options.target is None)):
         options = replace(options, target=usual[0] if options.target is None else options.target)
     elif every.y is None or every.y.isna().all():
         column = "no labels" if options.target is None else f"no labels in a column {options.target!r}"
         note(f"{every.name} has {column}, so only the drift is checked. data.target names another column.")
         return None
     with quiet():
-        table = load_table(job.config["data"]["path"], options, like=model.schema_)
+        table = load_table(job.data.path, options, like=model.schema_)
     if table.unlabelled:
         note(f"{table.name} has no label in {table.unlabelled:,} of its rows, which count only for the drift.")
     return table
@@ -48,16 +48,16 @@ def run(job: Job) -> None:
     if (job.folder / "model.safetensors").exists():
         raise InputError(f"{job.folder} holds a model, whose run this would replace. Choose another output_dir.")
     require_room(job, "drift.csv")
-    path = job.config["data"]["path"]
+    path = job.data.path
     model = job.saved_model()
     if not isinstance(model, Classifier):
         raise InputError("evaluate takes a classifier, and not a cluster model. Apply that with predict.")
-    items = job.dataset()
+    items = job.data.dataset_table() if job.data.dataset else None
     if not path and items is None:
         raise InputError("data.path is missing. Give the file with the later rows.")
     refuse_idle_options(job, model, "evaluate", ["group", "time"])
     if items is None:
-        every = load_table(path, job.read_options(model.source_), labelled=False, like=model.schema_)
+        every = load_table(path, job.data.read_options(model.source_), labelled=False, like=model.schema_)
         table = _labelled_rows(job, model, every)
     else:
         every = items

@@ -7,6 +7,7 @@ from typing import Any, Literal
 import numpy as np
 import torch
 
+from ptpattern.cli.job import Job
 from ptpattern.data import Rows
 from ptpattern.errors import InputError, quiet
 from ptpattern.estimators import Classifier
@@ -26,10 +27,11 @@ _QUICK_TO_EVALUATE = 30  # seconds
 _SECONDS_A_SHUFFLE = 1e-3  # besides the model's own
 
 
-def check_importance(config: dict[str, Any]) -> None:
+def check_importance(job: Job) -> None:
+    config = job.config
     wanted = config.get("importance", "auto")
     check_option("importance", wanted, bool | Literal["auto"])
-    is_validated = config.get("validation", {}).get("method") != "none" or config["data"]["test_path"]
+    is_validated = job.validation.is_on or "validation" not in config or job.data.test_path
     if wanted is True and (not is_validated or config.get("trainer", {}).get("distributed")):
         raise InputError("importance=true needs held-out rows, and one process. Run evaluate on the model instead.")
 

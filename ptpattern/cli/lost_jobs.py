@@ -1,10 +1,10 @@
 """Jobs of a sweep that SLURM has killed, cancelled or timed out, perhaps before they began."""
 
-import json
 import subprocess
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -58,16 +58,18 @@ def _leaves_the_queue_unfinished(job: Any) -> bool:
 
 
 def _recorded(job: Any, draft: Path) -> JobReturn:
-    from ptpattern.cli.folder import write_file
+    from ptpattern.cli.job_record import FILE_NAME, JobRecord
     from ptpattern.cli.sweep import worst_score
 
     overrides, _, number, *_ = job.submission().args
-    file = draft / str(number) / "job.json"
-    record = {"model": value_of("model", overrides) or "model", "overrides": overrides, "notes": [], "error": ""}
-    record = json.loads(file.read_bytes()) if file.exists() else record
-    if "error" in record:  # otherwise it had written all its results
+    folder = draft / str(number)
+    if (folder / FILE_NAME).exists():
+        record = JobRecord.read(folder)
+    else:
+        record = JobRecord(value_of("model", overrides) or "model", overrides)
+    if record.error is not None:  # otherwise it had written all its results
         last_words = (job.stderr() or "").strip().rpartition("\n")[2][:300]
         cause = f"job {job.job_id} was killed, cancelled or timed out. {last_words}".strip()
-        write_file(file, record | {"error": cause})
+        replace(record, error=cause).write(folder)
     score = worst_score(value_of("validation.metric", overrides))
     return JobReturn(overrides=overrides, status=JobStatus.COMPLETED, _return_value=score)

@@ -50,9 +50,13 @@ def _imports(job: Job) -> list[str]:
 
 
 def with_context(job: Job, result: RunResult) -> RunResult:
-    data = job.config["data"]
-    rows = [f"data.dataset.{key}={value}" for key, value in (data.get("dataset") or {}).items()]
-    rows = rows or [f"data.path={texts_of(data['test_path'] or data['path'] or job.folder / 'sample.csv')[-1]}"]
+    """Return the result with what only the job knows: its notes, its configuration, and the commands to show."""
+    data = job.data
+    if data.dataset:
+        rows = [f"data.dataset.{key}={value}" for key, value in data.dataset.items()]
+    else:
+        paths = texts_of(data.test_path or data.path or job.folder / "sample.csv")
+        rows = [f"data.path={paths[-1]}"]
     config = yaml.safe_dump(job.config, sort_keys=False, allow_unicode=True)
     model = job.config.get("model_path") or job.folder / "model.safetensors"
     command = as_typed("predict", f"model_path={model}", *rows, *_imports(job))
@@ -64,15 +68,15 @@ def with_context(job: Job, result: RunResult) -> RunResult:
 
 def require_room(job: Job, *tables: str) -> None:
     """Refuse, before the work starts, a run whose usual files or `tables` would replace one of the user's."""
-    check_importance(job.config)
+    check_importance(job)
     names = ["model.safetensors", RESULT, "config.yaml", *tables]
     if job.config["report"]:
         names.append("report.html")
-    if not job.config["data"]["path"]:
+    if not job.data.path:
         names.append("sample.csv")
-    if job.config["data"].get("by") is not None:
+    if "by" in job.data.reading:
         names.append("groups.csv")
-    if job.config.get("validation", {}).get("method", "none") != "none":
+    if job.validation.is_on:
         names.append("suspect_labels.csv")
     job.run_folder.require_room(names)
     if job.leads:
@@ -98,8 +102,7 @@ def _tables(job: Job, result: RunResult) -> dict[str, pd.DataFrame | None]:
         doubts = doubts.reset_index(drop=True).assign(line=rows.lines)
         doubts = doubts if rows.files is None else doubts.assign(file=rows.files)
         tables["suspect_labels.csv"] = beside_identifiers(result.estimator, rows, doubts)
-    is_bundled = not (job.config["data"]["path"] or job.config["data"].get("dataset"))
-    if is_bundled:  # and so has no file to try `predict` on
+    if job.data.is_bundled:  # and so has no file to try `predict` on
         tables["sample.csv"] = result.table.X[:: max(1, len(result.table) // 10)]
     classifier = result.estimator
     if isinstance(classifier, Classifier) and result.command != "evaluate":

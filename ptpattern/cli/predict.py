@@ -19,9 +19,9 @@ from ptpattern.schema import ReadOptions, summed_over_blocks
 
 def refuse_idle_options(job: Job, model: Any, command: str, idle: Sequence[str]) -> None:
     """Training has settled each column's part. Its options may be given again, but others would have no effect."""
-    given = job.read_options()
+    given = job.data.read_options()
     schema = model.schema_
-    if job.config["data"]["test_path"]:
+    if job.data.test_path:
         raise InputError(f"{command} does not take data.test_path. Give the file as data.path.")
     names = schema.order or [field.name for field in schema.fields]
     columns = schema.plain
@@ -46,10 +46,10 @@ def refuse_idle_options(job: Job, model: Any, command: str, idle: Sequence[str])
 @keeps_workers
 def run(job: Job) -> None:
     suffix = job.config["output"] and output_format(job.config["output"])[0]  # which refuses now, not after the work
-    path = job.config["data"]["path"]
+    path = job.data.path
     output = job.output()
     model = job.saved_model()
-    items = job.dataset()
+    items = job.data.dataset_table() if job.data.dataset else None
     if not path and items is None:
         raise InputError("data.path is missing. Give the file with the rows to predict.")
     refuse_idle_options(job, model, "predict", ["weight", "group", "time", "by", "rename"])
@@ -61,7 +61,7 @@ def run(job: Job) -> None:
     def blocks() -> Iterable[Table]:
         if items is not None:
             return [items]
-        options = job.read_options(model.source_)
+        options = job.data.read_options(model.source_)
         carry = working_list.carry or ()
         return stream_table(path, options, labelled=False, like=model.schema_, carry=carry)
 

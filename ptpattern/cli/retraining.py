@@ -1,4 +1,4 @@
-"""`train like=RUN`: an earlier run's model, order and decision, for new rows.
+"""`train like=RUN`: an earlier run's model, hyperparameters and decision, for new rows.
 
 The model and its steps come from the saved file, so a comparison's winner or an ensemble is repeated as any other.
 With `model=NAME`, they are those of that row of a comparison.
@@ -67,7 +67,7 @@ def _match_columns(job: Job, saved: Classifier) -> None:
     data = job.config["data"]
     schema = saved.schema_
     with quiet(UserWarning):  # reading the file will give them
-        names = column_names(data["path"], job.file_options(data["path"]))
+        names = column_names(data["path"], job.data.file_options(data["path"]))
     present = set(map(normalized_name, names))
     given = {role: texts_of(data[role]) for role in ROLE_OPTIONS if job.gives(f"data.{role}")}
     apart = [data[role] for role in ("target", "weight", "group", "time") if job.gives(f"data.{role}")]
@@ -91,8 +91,8 @@ def _adopt(job: Job, group: str, options: Mapping[str, Any]) -> None:
 
 
 def _inherit_data(job: Job, saved: Classifier, earlier: Mapping[str, Any] | None) -> None:
-    path = job.config["data"]["path"]
-    if path is None and not (job.gives("data") or job.config["data"].get("dataset")):
+    path = job.data.path
+    if path is None and not (job.gives("data") or job.data.dataset):
         if earlier is None:
             raise InputError(f"like={job.config['like']} does not say which rows it had. Give them as data.path.")
         _adopt(job, "data", earlier)
@@ -164,13 +164,13 @@ def _plain(value: Any) -> Any:
     return list(map(_plain, value)) if isinstance(value, list | tuple) else value
 
 
-def recipe(run: str) -> dict[str, Any]:
+def arguments_of_run(run: str) -> dict[str, Any]:
     """Return the arguments of `Classifier` that say what to fit."""
     saved = _saved(run)
     return {name: clone(getattr(saved, name), safe=False) for name in ("model", "features", "finetuning")}
 
 
-def recipe_of_row(config: Mapping[str, Any]) -> dict[str, Any]:
+def arguments_of_row(config: Mapping[str, Any]) -> dict[str, Any]:
     """Return the model of the row that a job's `model` points at, and its steps unless the command has its own."""
     row = read_candidates(config["like"])[config["row"]]
     model = with_options(row["model"], config["anew"])

@@ -24,32 +24,35 @@ from ptpattern.selection.hyperparameters import Selection, select
 from ptpattern.selection.resources import Resources
 
 
-def _recipe(job: Job) -> dict[str, Any]:
+def _model_arguments(job: Job) -> dict[str, Any]:
+    """Return the arguments of `Classifier` that say what to fit."""
     config = job.config
     model = config["model"]
     if "like" in model and "row" not in model:
-        return retraining.recipe(model["like"])
+        return retraining.arguments_of_run(model["like"])
     if not isinstance(config["finetuning"], dict):
         raise InputError("finetuning holds options, such as finetuning.steps=100. To turn it on, write finetune=true.")
     options: dict[str, Any] = {key: value for key, value in config["finetuning"].items() if value is not None}
     settings(Finetuning, options, "finetuning.")
     if options and not config["finetune"]:
         job.refuse_idle(f"finetuning.{next(iter(options))} has no effect without finetune=true. Add that.")
-    parts = retraining.recipe_of_row(model) if "row" in model else {"model": build_model(model)}
+    parts = retraining.arguments_of_row(model) if "row" in model else {"model": build_model(model)}
     return parts | {"finetuning": (options or True) if config["finetune"] else False}
 
 
 def experiment_of(job: Job) -> Experiment:
-    return Experiment.of(job, **_recipe(job))
+    return Experiment.of(job, **_model_arguments(job))
 
 
 def trained(job: Job) -> tuple[RunResult, Selection | None]:
+    """Validate and fit a job's classifier. There is no selection under `validation=none`."""
     experiment = experiment_of(job)
     grid = job.config["select"]
     cv = experiment.required_cv("select") if grid else experiment.cv
     # The jobs of a sweep may make up one curve of hyperparameters, as a grid does.
     selection = select(experiment.template, grid or {}, cv, bool(grid) or job.in_sweep) if cv else None
-    evaluation, metrics = (selection.winner.evaluation, selection.metrics) if selection else (None, None)
+    evaluation = selection.winner.evaluation if selection else None
+    metrics = selection.metrics if selection else None
     start = time.perf_counter()
     fitted = selection.best if selection else clone(experiment.template).fit_encoded(experiment.encoded)
     used = asdict(Resources.of(fitted, experiment.encoded.parts[0].inputs, time.perf_counter() - start))
@@ -72,7 +75,7 @@ def score_of(result: RunResult) -> float | None:
 def run(job: Job) -> float | None:
     retraining.inherit(job)
     with shared(job):
-        model = Classifier(_recipe(job)["model"]).chosen_model()
+        model = Classifier(_model_arguments(job)["model"]).chosen_model()
         is_linear = model.linear or model.additive
         require_room(job, *(OF_LINEAR_MODELS if is_linear else ()), *(["orders.csv"] if job.config["select"] else []))
         result = trained(job)[0]

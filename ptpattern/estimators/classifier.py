@@ -99,12 +99,21 @@ class Classifier(Predictor):
             raise InputError(f"model={self.model!r} is not a model. Give one such as pp.LDA() or pp.KNN(k=3).")
         return MODELS["lda"]() if self.model is None else self.model
 
-    def encode(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, time: Any = None) -> EncodedTable:
-        """Encode a table as `fit` does."""
+    def encode(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        groups: Any = None,
+        time: Any = None,
+        schema: Schema | None = None,
+    ) -> EncodedTable:
+        """Encode a table as `fit` does. A file's reader gives its `schema`, and has looked at its labels already."""
         X = self.opened(X)
         lazily = self.chosen_model().reads_items
-        encoded = EncodedTable.of(X, y, sample_weight, groups, self.infer_schema(X), time=time, lazily=lazily)
-        encoded.labels.warn_of_slips()
+        encoded = EncodedTable.of(X, y, sample_weight, groups, schema or self.infer_schema(X), time=time, lazily=lazily)
+        if schema is None:
+            encoded.labels.warn_of_slips()
         return encoded.by_entity(X, self.keep, self.symbolic)
 
     def infer_schema(self, X: Any) -> Schema:

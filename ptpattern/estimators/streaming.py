@@ -4,6 +4,7 @@ One pass learns the columns and the classes. A second deals the encoded rows out
 that each part is a stratified sample even of a file that is sorted by class. Fits then read a part at a time.
 """
 
+import itertools
 import math
 import tempfile
 from collections import Counter
@@ -58,13 +59,15 @@ def _labels(counts: Counter[str], are_codes: bool) -> Labels:
 
 def streamed_table(
     blocks: Callable[[], Iterator[Table]], estimator: TableEstimator, options: ReadOptions
-) -> EncodedTable:
-    """Spool the tables that `blocks` yields, each time it is called."""
+) -> tuple[Table, EncodedTable]:
+    """Spool the tables that `blocks` yields, each time it is called. Return the first of them too."""
     counts: Counter[str] = Counter()
     kinds: set[str] = set()  # the dtypes of the labels
+    reading = blocks()
+    first = next(reading)
 
     def counted() -> Iterator[Table]:
-        for table in blocks():
+        for table in itertools.chain([first], reading):
             counts.update(table.y.value_counts().to_dict() if table.y is not None else {})
             kinds.add(str(getattr(table.y, "dtype", "")))
             yield table
@@ -72,7 +75,7 @@ def streamed_table(
     schema = infer_schema(counted(), options)
     seed = estimator.seed
     with quiet(UserWarning):  # the first pass has given them
-        schema = estimator.completed(schema, next(blocks()).X if schema.media else None, counts.total())
+        schema = estimator.completed(schema, first.X if schema.media else None, counts.total())
     labels = _labels(counts, are_codes="category" in kinds)
     width = len(schema.columns)
     folder = tempfile.TemporaryDirectory(prefix="ptpattern-")
@@ -104,4 +107,4 @@ def streamed_table(
     checked_weights(class_weights.clip(max=1), len(labels), CPU)  # which refuses weights that are all 0
     warn_of_weightless_classes(class_weights.tolist(), labels.names)
     extras = table.weight is not None, table.groups is not None
-    return EncodedTable(schema, labels, _Spool(folder, [file for file in files if file.exists()], width, extras))
+    return first, EncodedTable(schema, labels, _Spool(folder, [file for file in files if file.exists()], width, extras))

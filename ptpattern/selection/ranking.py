@@ -10,13 +10,16 @@ candidate over a baseline that scores better, unless its log loss is measurably 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
+import torch
 
 from ptpattern.metrics.evaluation import Evaluation
 from ptpattern.metrics.guessing import beats_guessing
 from ptpattern.metrics.statistics import LEVEL, paired_p_value
+
+_SUMS = ("loss", "log_loss", "right", "size")  # the arrays of a `Score`
 
 
 @dataclass(frozen=True)
@@ -34,6 +37,14 @@ class Score:
     grid_flattens: bool = False
     job: str | None = None  # of a sweep, each of whose jobs enters only its own winner
     is_baseline: bool = False
+
+    def content(self) -> dict[str, Any]:
+        """Return it in plain values and tensors, as a file holds it."""
+        return vars(self) | {name: torch.tensor(getattr(self, name)) for name in _SUMS}
+
+    @classmethod
+    def restore(cls, content: dict[str, Any]) -> Self:
+        return cls(**content | {name: content[name].numpy() for name in _SUMS})
 
     @property
     def mean(self) -> float:

@@ -6,6 +6,7 @@ import signal
 import socket
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -17,6 +18,7 @@ import torch
 import ptpattern as pp
 from ptpattern.cli import lost_jobs, processes, sweep
 from ptpattern.cli.job import Job
+from ptpattern.cli.job_scores import JobScores
 
 
 def of_a_task(rank, **more):
@@ -145,8 +147,9 @@ def test_jobs_that_had_a_gpu_are_gathered_without_one(run, monkeypatch):
     gather = sweep.gather
 
     def as_from_a_gpu(folder, typed):
-        for file in [*folder.glob("*/config.yaml"), *folder.glob("*/job.json")]:
-            file.write_text(file.read_text().replace("device: cpu", "device: cuda:9").replace('"cpu"', '"cuda"'))
+        for file in folder.glob("*/config.yaml"):
+            file.write_text(file.read_text().replace("device: cpu", "device: cuda:9"))
+            replace(JobScores.read(file.parent), device_type="cuda").write(file.parent)
         return gather(folder, typed)
 
     monkeypatch.setattr(sweep, "gather", as_from_a_gpu)
