@@ -45,7 +45,7 @@ class JobScores:
             score_without_priors=in_table.score,
             columns_without_priors=summary(in_table.evaluation),
             priors=evaluation.population.to_json(),
-            log_posterior=evaluation.posterior,
+            log_posterior=evaluation.log_posterior,
             best_params=selection.best_params if len(selection.trials) > 1 else {},
             resources=resources,
             device_type=selection.cv.run.device.type,

@@ -67,7 +67,7 @@ def run(job: Job) -> None:
 
     if isinstance(model, Classifier) and model.decision_.estimates_priors:  # from all rows, and not from each block
         with quiet(Caution):  # the second pass gives them
-            raw_log_proba = torch.cat([model.model_posterior(block.inputs).float() for block in blocks()])
+            raw_log_proba = torch.cat([model.model_log_proba(block.inputs).float() for block in blocks()])
         shares = model.decision_.estimated_priors(model.decision_.calibrated(raw_log_proba), model.model_.counts_)
         priors = dict(zip(model.labels_.names, shares.tolist(), strict=True))
         note("the estimated priors are " + ", ".join(f"{name}: {share:.3f}" for name, share in priors.items()) + ".")

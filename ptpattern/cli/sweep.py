@@ -144,7 +144,7 @@ def _winners_result(job: Job, folder: Path, own: JobScores, scores: Sequence[Sco
         labels=fitted.labels_,
         held_out=cv.splits.held_out,
         decision=decision,
-        posterior=own.log_posterior,
+        log_posterior=own.log_posterior,
         scorer=cv.scorer,
         population=Population() if priors_differ else cv.population,
     )

@@ -54,7 +54,7 @@ class TestSet:
         weights = []
         with summed_over_blocks():
             for block in self.blocks():
-                log_probas.append(fitted.model_posterior(block.by_line))
+                log_probas.append(fitted.model_log_proba(block.by_line))
                 labels.append(np.asarray(block.y))
                 if block.weight is not None:
                     weights.append(torch.from_numpy(block.weight))

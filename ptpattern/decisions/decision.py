@@ -114,8 +114,8 @@ class Decision(BaseModule, name="decision"):
             calibrator = fitted_calibrator(str(self.calibration), self._for_calibration(rows, counts))
             if calibrator:
                 self.calibrator_ = calibrator
-        refitted = None if rows.refitted is None else self.posterior(rows.refitted.double(), counts)
-        log_proba = self.posterior(rows.log_proba.double(), counts)
+        refitted = None if rows.refitted is None else self.log_posterior(rows.refitted.double(), counts)
+        log_proba = self.log_posterior(rows.log_proba.double(), counts)
         self.set_thresholds(replace(rows, log_proba=log_proba, refitted=refitted))
         self.require_reached()
         return self
@@ -240,7 +240,7 @@ class Decision(BaseModule, name="decision"):
     def calibrated(self, log_proba: Tensor) -> Tensor:
         return self.calibrator_(log_proba) if self.has("calibrator_") else log_proba
 
-    def posterior(self, log_proba: Tensor, counts: Tensor) -> Tensor:
+    def log_posterior(self, log_proba: Tensor, counts: Tensor) -> Tensor:
         """Return a model's log-posteriors calibrated, and with the decision's priors."""
         return self._with_own_priors(self.calibrated(log_proba), counts)
 

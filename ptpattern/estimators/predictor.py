@@ -46,7 +46,7 @@ class Predictor(ClassifierMixin, TableEstimator):
             X = X.mask(X.isin([*spellings, *numbers]))
         return schema.encode(self.opened(X), warn=warn, lazily=self.model_.reads_items)
 
-    def model_posterior(self, X: Any) -> Tensor:
+    def model_log_proba(self, X: Any) -> Tensor:
         """Return the model's own (N, C) log-posteriors, before the decision, on the CPU."""
         return self.scored(self.rows_of(X))
 
@@ -60,10 +60,10 @@ class Predictor(ClassifierMixin, TableEstimator):
         return result
 
     def _log_proba(self, X: Any) -> Tensor:
-        raw_log_proba = self.model_posterior(X)
+        raw_log_proba = self.model_log_proba(X)
         if self.decision_.priors is None:
             return self.decision_.calibrated(raw_log_proba)
-        return self.decision_.posterior(raw_log_proba, self.model_.counts_)
+        return self.decision_.log_posterior(raw_log_proba, self.model_.counts_)
 
     def predict_log_proba(self, X: Any) -> np.ndarray:
         """Return the (N, C) log-posteriors. They include any calibration and priors, never the costs."""
@@ -106,7 +106,7 @@ class Predictor(ClassifierMixin, TableEstimator):
         x = self.rows_of(X)
         counts = self.model_.counts_.cpu()
         raw_log_proba = self.scored(x)
-        log_proba = self.decision_.posterior(raw_log_proba, counts)
+        log_proba = self.decision_.log_posterior(raw_log_proba, counts)
         decided, risk, rejected = self.decision_.choose(log_proba)
         table: dict[str, Any] = {
             "prediction": self.classes_[decided.numpy()],
@@ -140,7 +140,7 @@ class Predictor(ClassifierMixin, TableEstimator):
         decision = self.decision_
         counts = self.model_.counts_
         raw_log_proba = self.scored(x)
-        classes = decision.choose(decision.posterior(raw_log_proba, counts))[0]
+        classes = decision.choose(decision.log_posterior(raw_log_proba, counts))[0]
         if target is not None:
             classes = torch.full_like(classes, find_name(target, self.labels_.names, "target"))
         summary = self.training_summary

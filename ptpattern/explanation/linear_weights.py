@@ -64,7 +64,7 @@ def log_odds(pipeline: Pipeline, decision: Decision, weights: pd.DataFrame) -> p
     origin = torch.zeros(1, len(columns), dtype=torch.float64, device="cpu")
     with torch.no_grad():
         log_proba = pipeline.on_bulk()(origin)
-    log_proba = decision.untuned().posterior(log_proba, model.counts_)
+    log_proba = decision.untuned().log_posterior(log_proba, model.counts_)
     terms.append(("(intercept)", None, None, float(log_proba[0, b] - log_proba[0, a])))
     table = pd.DataFrame(terms, columns=["column", "symbol", "reference", "log_odds"])
     with np.errstate(over="ignore"):

@@ -26,7 +26,7 @@ def explained(pipeline: Pipeline, decision: Decision, x: Tensor, typical: Tensor
     names, owner = pipeline.schema.owners
 
     def score(points: Tensor, rows: Tensor) -> Tensor:
-        return log_odds(decision.posterior(pipeline(points), model.counts_)).gather(1, classes[rows, None])[:, 0]
+        return log_odds(decision.log_posterior(pipeline(points), model.counts_)).gather(1, classes[rows, None])[:, 0]
 
     # A gradient would miss a curve's steps.
     alone = range(len(names)) if model.additive else [*columns.symbolic, *range(len(columns), len(names))]

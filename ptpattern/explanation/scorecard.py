@@ -63,7 +63,7 @@ class Terms:
         with torch.no_grad():
             log_proba = self.pipeline(rows)
             log_proba = log_proba if self.is_bent else self.decision.calibrated(log_proba)
-            scores = decision.posterior(log_proba, self.pipeline.model.counts_).numpy()
+            scores = decision.log_posterior(log_proba, self.pipeline.model.counts_).numpy()
         if len(decision.classes_) == 2:
             return np.diff(scores[:, by_value(decision.classes_)])
         return scores - scores[:, self.pipeline.model.seen_].mean(1, keepdims=True)

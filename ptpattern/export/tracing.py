@@ -44,7 +44,7 @@ class _Whole(nn.Module):
         model: Any = self.steps[-1]
         with Shortcuts():
             log_proba = self.steps(rows)
-        log_posterior = self.decision.posterior(log_proba, model.counts_)
+        log_posterior = self.decision.log_posterior(log_proba, model.counts_)
         sets = [self.decision.sets(log_posterior)] if self.decision.coverage else []
         unfamiliar = [self.familiarity(rows) >= self.decision.distance_] if self.familiarity else []
         return log_posterior.exp(), *self.decision.choose(log_posterior), *sets, *unfamiliar

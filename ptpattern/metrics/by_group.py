@@ -111,7 +111,7 @@ def _metrics(evaluation: Evaluation, inside: np.ndarray) -> dict[str, float]:
     chosen = torch.from_numpy(inside)
     held_out = evaluation.population.of(evaluation.held_out)[chosen]  # so a group keeps its own mix of classes
     held_out = replace(held_out, unit=held_out.unit.unique(return_inverse=True)[1])
-    own = Evaluation("test", evaluation.labels, held_out, evaluation.decision, evaluation.posterior[chosen])
+    own = Evaluation("test", evaluation.labels, held_out, evaluation.decision, evaluation.log_posterior[chosen])
     found = {"rows": held_out.rows} | _with_interval("risk", own.headline["risk"], own.headline["risk_interval"])
     scorers = [scorer_of(name, len(own.labels)) for name in ("log_loss", "auroc")]
     if evaluation.scorer != RISK:

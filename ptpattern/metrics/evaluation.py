@@ -30,7 +30,7 @@ class Evaluation:
     labels: Labels
     held_out: OutOfFold
     decision: Decision
-    posterior: Tensor  # (N, C), logarithms, after the decision's calibration and priors
+    log_posterior: Tensor  # (N, C), after the decision's calibration and priors
     scorer: Scorer = RISK
     population: Population = field(default_factory=Population)  # which every rate and mean is about
     training: "Evaluation | None" = None  # of some rows that the first fold's model did learn from
@@ -40,11 +40,11 @@ class Evaluation:
     def __repr__(self) -> str:
         names = dict.fromkeys(["accuracy", "risk", "log_loss", self.scorer.name])
         found = ", ".join(f"{name}={self.headline[name]:.4f}" for name in names)
-        return f"Evaluation({self.method}, {len(self.posterior):,} predictions, {found})"
+        return f"Evaluation({self.method}, {len(self.log_posterior):,} predictions, {found})"
 
     @property
     def log_proba(self) -> np.ndarray:
-        return self.posterior.numpy()
+        return self.log_posterior.numpy()
 
     @property
     def positions(self) -> np.ndarray:
@@ -55,7 +55,7 @@ class Evaluation:
     @cached_property
     def choices(self) -> tuple[Tensor, Tensor, Tensor]:
         """The class decided, its expected risk, and whether the row is rejected."""
-        return self.decision.choose(self.posterior)
+        return self.decision.choose(self.log_posterior)
 
     @property
     def predictions(self) -> np.ndarray:
@@ -67,7 +67,7 @@ class Evaluation:
 
     @cached_property
     def sets(self) -> np.ndarray:
-        return self.decision.sets(self.posterior).numpy()
+        return self.decision.sets(self.log_posterior).numpy()
 
     @property
     def covered(self) -> np.ndarray:
@@ -85,7 +85,7 @@ class Evaluation:
         y = self.held_out.y
         weight = self.population.of(self.held_out).weight
         decided = self.choices[0]
-        return Predictions(self.posterior, y.numpy(), weight.numpy(), decided.numpy(), self.cost)
+        return Predictions(self.log_posterior, y.numpy(), weight.numpy(), decided.numpy(), self.cost)
 
     @cached_property
     def units(self) -> np.ndarray:
@@ -113,7 +113,7 @@ class Evaluation:
     def worst_loss(self) -> float:
         """The bound of `loss`. For a metric of which more is better, that is a score of 0."""
         if self.scorer == RISK:
-            return max(float(self.decision.cost_matrix(self.posterior).max()), self.decision.reject_cost or 0)
+            return max(float(self.decision.cost_matrix(self.log_posterior).max()), self.decision.reject_cost or 0)
         if self.scorer.function or self.scorer.name in ("log_loss", "brier"):
             return math.inf
         return 1 if self.scorer.sign > 0 else 0
@@ -146,7 +146,7 @@ class Evaluation:
         is_later = time >= time.median()
         rows = self.held_out[is_later]
         rows = replace(rows, unit=rows.unit.unique(return_inverse=True)[1])
-        later = replace(self, held_out=rows, posterior=self.posterior[is_later])
+        later = replace(self, held_out=rows, log_posterior=self.log_posterior[is_later])
         return later if rows.weight.any() and math.isfinite(later.loss) else None
 
     def _pooled(self) -> dict[str, Any]:
@@ -175,7 +175,7 @@ class Evaluation:
         return repeats * max(squares[c + 1] / totals[c + 1] ** 2 for c in classes)
 
     def _cost_interval(self) -> list[float]:
-        costs = np.append(self.decision.cost_matrix(self.posterior).numpy(), self.decision.reject_cost or 0)
+        costs = np.append(self.decision.cost_matrix(self.log_posterior).numpy(), self.decision.reject_cost or 0)
         least = min(0, costs.min())
         span = np.ptp(costs)
         unit = self.held_out.unit.numpy()
@@ -253,8 +253,8 @@ class Evaluation:
     def guessing(self) -> "Evaluation":
         """The same rows, each of which is given the shares of the classes in place of a model's answer."""
         shares = torch.from_numpy(self.rows.by_class(self.rows.y)[:-1]).clamp(min=1e-12)
-        log_proba = (shares / shares.sum()).log().expand_as(self.posterior)
-        return replace(self, posterior=log_proba, decision=self.decision.untuned())
+        log_proba = (shares / shares.sum()).log().expand_as(self.log_posterior)
+        return replace(self, log_posterior=log_proba, decision=self.decision.untuned())
 
     @cached_property
     def constant(self) -> tuple[int | None, float]:
@@ -263,7 +263,7 @@ class Evaluation:
         weight = self.rows.weight
         decision = self.decision
         shares = np.bincount(y.numpy() + 1, weight, len(self.labels) + 1) / weight.sum()
-        costs = decision.cost_matrix(self.posterior).numpy()
+        costs = decision.cost_matrix(self.log_posterior).numpy()
         risks = shares[0] * costs.max() + shares[1:] @ costs
         if decision.reject_cost is not None and decision.reject_cost < risks.min():
             return None, decision.reject_cost
@@ -318,7 +318,7 @@ class Evaluation:
 
         Each band of the likeliest class's probability has its mean, how often that class was right, and its share.
         """
-        peak, likeliest = self.posterior.max(1)
+        peak, likeliest = self.log_posterior.max(1)
         said = peak.double().exp().numpy()
         weight = self.rows.weight / self.rows.weight.sum()
         band = np.minimum((said * _CALIBRATION_BINS).astype(int), _CALIBRATION_BINS - 1)

@@ -15,7 +15,7 @@ from ptpattern.metrics.statistics import LEVEL, p_value_of
 def beats_guessing(winner: Evaluation, models_tried: int) -> bool:
     """Say whether the winner decides or ranks the rows better than chance, allowing for the number of models tried."""
     level = LEVEL / max(1, models_tried)
-    in_order = replace(winner, posterior=_without_trend(winner), scorer=scorer_of("auroc", len(winner.labels)))
+    in_order = replace(winner, log_posterior=_without_trend(winner), scorer=scorer_of("auroc", len(winner.labels)))
     by_risk = [] if winner.decision.point else [replace(winner, scorer=RISK)]  # guessing has no operating point
     return any(_is_better_than_guessing(each, level) for each in [in_order, *by_risk] if math.isfinite(each.loss))
 
@@ -33,7 +33,7 @@ def _is_better_than_guessing(evaluation: Evaluation, level: float) -> bool:
 
 def _without_trend(evaluation: Evaluation) -> Tensor:
     """Level the posteriors of each period. Later folds that know a rising share rank the periods, but not the rows."""
-    log_proba = evaluation.posterior
+    log_proba = evaluation.log_posterior
     time = evaluation.held_out.time
     if time is None:
         return log_proba

@@ -94,7 +94,7 @@ class Checkup:
             labels=classifier.labels_,
             held_out=held,
             decision=decision,
-            posterior=log_proba,
+            log_posterior=log_proba,
             scorer=self.scorer,
             population=classifier.population,
         )
@@ -220,7 +220,7 @@ class Checkup:
             decision = classifier.decision_.settled(held_out.log_proba, counts)  # the same for both sets of rows
 
             def decided(log_proba: Tensor) -> np.ndarray:
-                return decision.choose(decision.posterior(log_proba, counts))[0].numpy()
+                return decision.choose(decision.log_posterior(log_proba, counts))[0].numpy()
 
             before = decided(held_out.log_proba)
             usual = list(self._usual.predictions(held_out, before))

@@ -174,7 +174,7 @@ class _Tuning(MinibatchTraining):
             loss = -log_posterior.gather(1, y[:, None])[:, 0]
             return loss.clamp(max=8) + (loss - 8).clamp(min=0).log1p()  # one wild row must not steer the step
         costs = self.decision.cost_matrix(log_posterior)
-        risk = self.decision.posterior(log_posterior, self.model.counts_).double().exp() @ costs
+        risk = self.decision.log_posterior(log_posterior, self.model.counts_).double().exp() @ costs
         return ((-8 * risk / costs.abs().mean()).softmax(1) * costs[y]).sum(1)  # a smooth choice of the least risk
 
     def losses(self, x: Tensor, y: Tensor, step: int) -> Tensor:
@@ -185,7 +185,9 @@ class _Tuning(MinibatchTraining):
         self.module.eval()
         with torch.no_grad():
             log_posterior = self.pipeline(rows.x)
-        decided, _, rejected = self.decision.choose(self.decision.posterior(log_posterior, self.model.counts_).cpu())
+        decided, _, rejected = self.decision.choose(
+            self.decision.log_posterior(log_posterior, self.model.counts_).cpu()
+        )
         return self.decision.charged(rows.y.cpu(), decided, rejected) * (rows.weights / rows.weights.sum()).cpu()
 
     def validate(self, number: int) -> dict[str, float]:

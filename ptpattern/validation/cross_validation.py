@@ -142,7 +142,7 @@ class CrossValidation:
             labels=labels,
             held_out=results.held_out,
             decision=decision,
-            posterior=log_proba,
+            log_posterior=log_proba,
             scorer=self.scorer,
             population=self.population,
             training=self._on_training(decision, results),
@@ -153,13 +153,13 @@ class CrossValidation:
             return None
         rows = OutOfFold.of(results.on_training_rows, self.training_rows)
         with quiet(UserWarning):
-            log_proba = decision.posterior(rows.log_proba, results.first_counts)
+            log_proba = decision.log_posterior(rows.log_proba, results.first_counts)
         return Evaluation(
             method="training",
             labels=self.encoded.labels,
             held_out=rows,
             decision=decision,
-            posterior=log_proba,
+            log_posterior=log_proba,
             scorer=self.scorer,
             population=self.population,
         )

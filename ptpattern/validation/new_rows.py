@@ -16,7 +16,7 @@ def tested(classifier: Classifier, held_out: OutOfFold, scorer: Scorer, decision
         labels=classifier.labels_,
         held_out=held_out,
         decision=decision,
-        posterior=decision.posterior(held_out.log_proba, classifier.model_.counts_),
+        log_posterior=decision.log_posterior(held_out.log_proba, classifier.model_.counts_),
         scorer=scorer,
         population=classifier.population,
     )

@@ -12,7 +12,7 @@ from ptpattern.validation.cross_validation import cross_validate
 
 def suspects(evaluation: Evaluation) -> pd.DataFrame:
     """Return the held-out rows by their positions, the most doubtful first. Repeats are averaged."""
-    probabilities = pd.DataFrame(evaluation.posterior.double().exp().numpy()).groupby(evaluation.positions).mean()
+    probabilities = pd.DataFrame(evaluation.log_posterior.double().exp().numpy()).groupby(evaluation.positions).mean()
     y = pd.Series(evaluation.rows.y).groupby(evaluation.positions).first()
     classes = evaluation.labels.classes
     own = probabilities.to_numpy()[np.arange(len(y)), y]

@@ -50,7 +50,7 @@ def draw_regions(classifier: Classifier, sample: Sample, ax: Axes | None) -> Axe
         decision = decision.settled(applied(classifier.pipeline, sample.x), counts)
     extent = _extent(plane)
     scores = _scores(plane, extent)
-    decided, _, rejected = decision.choose(decision.posterior(scores.flatten(0, 1).log_softmax(1), counts))
+    decided, _, rejected = decision.choose(decision.log_posterior(scores.flatten(0, 1).log_softmax(1), counts))
     owner = torch.where(rejected, -1, decided).view(scores.shape[:2]).numpy()
     _paint(ax, owner, extent)
     key = _scatter(ax, plane, y, len(names))
