@@ -1,4 +1,4 @@
-"""Symbols as numbers: the lecture's three encodings."""
+"""Categories as numbers: the lecture's three encodings."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any

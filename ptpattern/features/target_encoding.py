@@ -1,4 +1,4 @@
-"""Symbols as what they tell of the class, in a few columns however many categories there are."""
+"""Categories as what they tell of the class, in a few columns however many they are."""
 
 import itertools
 from functools import partial

@@ -49,9 +49,7 @@ class Model(Estimator):
     linear: ClassVar[bool] = False  # whether `scores` is affine in x
     additive: ClassVar[bool] = False  # whether `scores` is a sum of curves of single columns, and surfaces of two
     generative: ClassVar[bool] = False  # whether `scores` are the log-densities of the classes, with their priors
-    tempered: ClassVar[bool] = (
-        False  # whether `scores` needs a fitted temperature, and perhaps offsets, to be log-posteriors
-    )
+    tempered: ClassVar[bool] = False  # whether `scores` needs a temperature, and perhaps offsets, to be log-posteriors
     measures_distances: ClassVar[bool] = False  # whether the units of the columns change its answers
     stops_early: ClassVar[bool] = False  # whether it has the option `metric`, which a choice by a metric then sets
     grid_flattens: ClassVar[bool] = False  # whether its orders differ more in their probabilities than in their errors

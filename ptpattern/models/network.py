@@ -5,21 +5,23 @@ import inspect
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, replace
-from functools import partial
 from typing import Any, Self
 
 import torch
 from sklearn.base import clone
 from torch import Tensor, nn
 
-from ptpattern.data import Columns, Dataset, Rows
+from ptpattern.data import Dataset
 from ptpattern.data.items import Inputs, Items, as_items, blockwise, stacked
-from ptpattern.data.layout import Array, Layout, in_words, unpacked
-from ptpattern.errors import InputError, caution, described, quiet, suggest
+from ptpattern.data.layout import Array
+from ptpattern.errors import InputError, caution
 from ptpattern.kernels.temperature import fit_sharpness
 from ptpattern.models.model import UNSEEN, Model
+from ptpattern.models.network_calls import are_probabilities, as_inputs, call, first_call, possible_layouts
+from ptpattern.models.network_construction import asks_for, default_arguments, frozen_parts, new_module
+from ptpattern.models.network_head import HeadFitter
 from ptpattern.modules import as_tensor, fitting
-from ptpattern.modules.constructions import copied, remember_construction
+from ptpattern.modules.constructions import copied
 from ptpattern.options import Count, NonNegative, Positive
 from ptpattern.runtime.process import seed_defaults, seeded_defaults
 from ptpattern.training import train
@@ -28,10 +30,7 @@ from ptpattern.training.epochs import EpochTraining, Trained, evaluating, makes_
 
 _FEWEST_STEPS = 400
 _USUAL_EPOCHS = 20
-_SOFT = 0.3  # the sharpness at which a generative head is trained
-_AT_ONCE = 256  # rows
 _TRIED = 32  # rows
-_OFFERED = ("features", "classes", "shape")
 
 
 class Network(Model, name="network"):
@@ -92,12 +91,6 @@ class Network(Model, name="network"):
                 "network: arguments are for a class or a function, and module is made already. Give its class."
             )
 
-    def _own_arguments(self) -> dict[str, Any]:
-        """Return the arguments that the module takes, with their values."""
-        named = {} if isinstance(self.module, nn.Module | None) else inspect.signature(self.module).parameters
-        plain = (each for each in named.values() if each.kind not in (each.VAR_KEYWORD, each.VAR_POSITIONAL))
-        return {each.name: each.default for each in plain if each.name not in _OFFERED} | dict(self.arguments or {})
-
     def __sklearn_clone__(self) -> Self:
         options = self.options()
         module = options.pop("module")
@@ -107,20 +100,18 @@ class Network(Model, name="network"):
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         options = self.options()
         if deep and callable(self.module):
-            options |= {f"arguments__{name}": value for name, value in self._own_arguments().items()}
-        return (
-            options | {f"head__{name}": value for name, value in self.head.get_params().items()}
-            if deep and self.head
-            else options
-        )
+            arguments = default_arguments(self.module) | dict(self.arguments or {})
+            options |= {f"arguments__{name}": value for name, value in arguments.items()}
+        if deep and self.head:
+            options |= {f"head__{name}": value for name, value in self.head.get_params().items()}
+        return options
 
     def set_params(self, **params: Any) -> Self:
-        own = {
-            key.removeprefix("arguments__"): params.pop(key) for key in list(params) if key.startswith("arguments__")
-        }
+        of_module = [key for key in params if key.startswith("arguments__")]
+        arguments = {key.removeprefix("arguments__"): params.pop(key) for key in of_module}
         super().set_params(**params)
-        if own:
-            self.arguments = {**(self.arguments or {}), **own}
+        if arguments:
+            self.arguments = {**(self.arguments or {}), **arguments}
         return self
 
     def _dataset(self, x: Any, *arguments: Any, **options: Any) -> Dataset:
@@ -146,15 +137,14 @@ class Network(Model, name="network"):
         split = InnerSplit(data, 0 if self.early_stopping else None)
         with seeded_defaults(run.seed, run.device):
             task = EpochTraining(self, split, self._epochs(len(data)))
-            follows = task.network.head is not None
-            if self.head and not follows:
-                task.before_epoch = partial(self._renew_head, self.head, split.kept())
             self.history_ = train(task)
             task.keep_best()
             self.eval()
         if self.head:
-            if not follows or self._is_better_anew(self.head, split.kept(), task.held or data.sample(4096)):
-                self.head_: Model = self._fitted(self.head, data)
+            fitter = HeadFitter(self.head, self.outputs)
+            was_trained = task.network.head is not None
+            if not was_trained or fitter.is_better_anew(self.head_, split.kept(), task.held or data.sample(4096)):
+                self.head_: Model = fitter.fitted(data)
         elif task.held:
             self.sharpness_ = fit_sharpness(task.held_out_logits(), task.held.y, task.held.weights).clamp(0.2, 2)
         if not all(data.sizes):  # the module keeps an output for such a class, but has learnt nothing of it
@@ -165,22 +155,48 @@ class Network(Model, name="network"):
         """Make the module and any head as a training starts with them, the same each time."""
         data = split.data
         seed_defaults(data.run.generator(7).initial_seed(), data.run.device)
-        self.module_ = self._made(len(data.classes)).to(data.run.device)
-        self.note_frozen_parts()
+        module = new_module(self.module, self.arguments or {}, self.inputs_, len(data.classes), tuple(self.shape_))
+        self.module_ = module.to(data.run.device)
+        self._note_frozen_parts()
         self.eval()
         if self.head or not makes_layers_late(self.module_):
-            self.try_out(data)
-        follows = self.head and self._attach_head(self.head, split.kept())
+            self._try_out(data)
+        trained_head = None
+        if self.head:
+            self.head_, follows = HeadFitter(self.head, self.outputs).trainable(split.kept())
+            trained_head = self.head_ if follows else None
         self.train()
-        return Trained(self.module_, self.head_ if follows else None, self._loss()).to(data.run.device)
+        return Trained(self.module_, trained_head, self._loss()).to(data.run.device)
 
-    def note_frozen_parts(self) -> None:
-        frozen: list[str] = []
-        for name, part in self.module_.named_modules():
-            if _is_frozen(part) and not any(outer == "" or name.startswith(f"{outer}.") for outer in frozen):
-                frozen.append(name)
+    def after_setup(self, data: Dataset) -> None:
+        """Look at a module that has made its layers only in Lightning's hooks."""
+        self._note_frozen_parts()
+        self._try_out(data)
+
+    @fitting()
+    def renew_head(self, data: Dataset, epoch: int) -> None:
+        """Fit a head that gradients do not move once more, for an epoch.
+
+        A head that stores rows gets half of them anew for each epoch. The others cannot vote for themselves.
+        """
+        assert self.head is not None
+        with evaluating(self.module_):
+            self.head_, _ = HeadFitter(self.head, self.outputs).trainable(InnerSplit(data, epoch, slices=2).kept())
+
+    def _note_frozen_parts(self) -> None:
+        frozen = frozen_parts(self.module_)
         if frozen:
             self.frozen_ = frozen
+
+    @fitting()
+    def _try_out(self, data: Dataset) -> None:
+        """Find how the module takes its rows, and what it gives."""
+        x = stacked(next(data.blocks(_TRIED)).inputs)
+        of_data = data.columns.layout
+        shape = of_data[0].shape if of_data and not self.shape else tuple(self.shape_)
+        layouts = possible_layouts(self.module_, of_data, shape, x)
+        self.layout_, outputs = first_call(self.module_, layouts, x[:2], None if self.head else len(data.classes))
+        self.ends_in_softmax_ = not self.head and bool(are_probabilities(outputs).all())
 
     def train(self, mode: bool = True) -> Self:
         super().train(mode)
@@ -202,132 +218,22 @@ class Network(Model, name="network"):
         """Whether columns may be added to its rows: only if the module is told its number of inputs."""
         if isinstance(self.module, nn.Module) or self.shape:
             return False
-        given = {*getattr(self.module, "keywords", ()), *(self.arguments or ())}
-        return "features" in inspect.signature(self.module).parameters.keys() - given
-
-    def _made(self, classes: int) -> nn.Module:
-        if isinstance(self.module, nn.Module):
-            return copied(self.module)
-        offers = dict(zip(_OFFERED, (self.inputs_, classes, tuple(self.shape_)), strict=True))
-        signature = inspect.signature(self.module)
-        bound = {*getattr(self.module, "keywords", ())}
-        arguments = {name: offers[name] for name in offers if name in signature.parameters and name not in bound}
-        arguments |= self.arguments or {}
-        try:
-            signature.bind(**arguments)
-        except TypeError as error:
-            unknown = [name for name in arguments if name not in signature.parameters]
-            hint = suggest(unknown[0], signature.parameters) if unknown else "Give it in arguments."
-            raise InputError(f"network: the module does not take these arguments: {error}. {hint}") from None
-        with torch.device("cpu"):
-            made = self.module(**copy.deepcopy(arguments))
-        if not isinstance(made, nn.Module):
-            raise InputError(f"network: module made a {type(made).__name__}, and not an nn.Module.")
-        remember_construction(made, self.module, arguments)
-        return made
-
-    def _layouts(self, given: Layout, x: Tensor) -> list[Layout]:
-        """Return the ways to hand rows to the module, the likeliest first. A table's whole numbers may be ids."""
-        if given and given[0].key:
-            return [given]
-        embeds = any(isinstance(part, nn.Embedding | nn.EmbeddingBag) for part in self.module_.modules())
-        first = given[0].dtype if given else "int64" if embeds else "float32"
-        dtypes = dict.fromkeys([first, "float32", "int64"] if bool((x == x.round()).all()) else ["float32"])
-        shape = given[0].shape if given and not self.shape else tuple(self.shape_)
-        return [(Array("", shape, dtype),) for dtype in dtypes]
-
-    @fitting()
-    def try_out(self, data: Dataset) -> None:
-        """Find how the module takes its rows, and what it gives."""
-        x = stacked(next(data.blocks(_TRIED)).inputs)
-        classes = len(data.classes)
-        errors = []
-        layouts = self._layouts(data.columns.layout, x)
-        for layout in layouts:
-            self.layout_ = layout
-            try:
-                with evaluating(self.module_):
-                    outputs = self._outputs(self.inputs(x[:2]))
-                break
-            except (AttributeError, RuntimeError, IndexError, TypeError, ValueError) as error:
-                errors.append(error)
-        else:
-            hint = " Ids need features=[]." if "indices" in str(errors[0]) else ""
-            if self.head and makes_layers_late(self.module_):
-                hint = ". A head is fitted before setup and configure_model, so make the layers in __init__."
-            found = f"rows of the shape {in_words(layouts[0])}: {described(errors[0])[:300]}{hint}"
-            raise InputError(f"network: the module cannot take {found}") from errors[0]
-        shape = tuple(outputs.shape) if isinstance(outputs, Tensor) else type(outputs).__name__
-        if not isinstance(outputs, Tensor) or outputs.ndim != 2 or (outputs.shape[1] != classes and not self.head):
-            wanted = "vectors (N, K)" if self.head else f"a logit for each class, (N, {classes})"
-            raise InputError(f"network: for {len(x[:2])} rows, the module gives {shape}. It must give {wanted}.")
-        self.ends_in_softmax_ = not self.head and bool(_are_probabilities(outputs).all())
+        return asks_for(self.module, "features") and "features" not in (self.arguments or {})
 
     def inputs(self, x: Tensor) -> Any:
         """Return flat rows as the module takes them: a tensor, or a dict of them."""
         layout = self.layout_ if self.has("layout_") else [("", self.shape_, "float32")]
-        dtypes = (each.dtype for each in self.module_.parameters() if each.is_floating_point())
-        return unpacked(tuple(Array(*each) for each in layout), x, next(dtypes, torch.float32))
-
-    def _outputs(self, inputs: Any) -> Any:
-        outputs = self.module_(**inputs) if isinstance(inputs, Mapping) else self.module_(inputs)
-        outputs = getattr(outputs, "logits", outputs)  # as the models of transformers give them
-        rows = (next(iter(inputs.values())) if isinstance(inputs, Mapping) else inputs).shape[0]
-        is_squeezed = isinstance(outputs, Tensor) and outputs.ndim == 1 and rows == 1
-        return outputs[None] if is_squeezed else outputs
+        return as_inputs(self.module_, tuple(Array(*each) for each in layout), x)
 
     def outputs(self, x: Inputs) -> Tensor:
         """Return what the module alone gives for flat rows."""
-        return blockwise(lambda block: self._outputs(self.inputs(block)), x)
+        return blockwise(lambda block: call(self.module_, self.inputs(block)), x)
 
     def logits(self, inputs: Any) -> Tensor:
-        outputs = self._outputs(inputs)
+        outputs = call(self.module_, inputs)
         if self.has("ends_in_softmax_") and self.ends_in_softmax_:  # though perhaps only in evaluation mode
-            return torch.where(_are_probabilities(outputs)[:, None], outputs.clamp(min=1e-30).log(), outputs)
+            return torch.where(are_probabilities(outputs)[:, None], outputs.clamp(min=1e-30).log(), outputs)
         return self.head_(outputs.float()) if self.head else outputs
-
-    def _vectors(self, rows: Rows) -> Tensor:
-        def of_block(x: Tensor) -> Tensor:
-            return torch.cat([self.outputs(part) for part in x.split(_AT_ONCE)])
-
-        return blockwise(of_block, rows.inputs).float()
-
-    def _fitted(self, head: Model, data: Dataset) -> Model:
-        columns = Columns.numeric(range(self._vectors(next(data.blocks(2))).shape[1]))
-        plain = replace(data, run=data.run.aside())
-        with quiet():
-            return clone(head).learn(plain.through_rows(self._vectors, columns).cached())
-
-    def _attach_head(self, given: Model, data: Dataset) -> bool:
-        """Fit the head to today's vectors, and return whether gradients can keep it in step with them."""
-        self.head_ = head = self._fitted(given.stand_in(), data)
-        follows = head.make_trainable()
-        if head.generative:  # densities are so sure that few rows would have a gradient
-            head.sharpness_ = head.counts_.new_tensor(_SOFT)
-        with torch.enable_grad():
-            vectors = self.outputs(next(data.blocks(8)).inputs).detach().requires_grad_()
-            if not head.train()(vectors).requires_grad:
-                raise InputError(f"network: the head {head.key()} passes no gradient to the module. Choose another.")
-        return follows
-
-    @fitting()
-    def _renew_head(self, given: Model, data: Dataset, epoch: int) -> None:
-        """Fit the head again for an epoch.
-
-        A head that stores rows gets half of them anew for each epoch. The others cannot vote for themselves.
-        """
-        with evaluating(self.module_):
-            self._attach_head(given, InnerSplit(data, epoch, slices=2).kept())
-
-    def _is_better_anew(self, given: Model, data: Dataset, rows: Rows) -> bool:
-        """Say whether a head that is fitted anew, to the final vectors, is no worse than the trained one."""
-        vectors = self._vectors(rows)
-        truth = nn.functional.one_hot(rows.y, len(data.classes))
-
-        def brier(head: Model) -> float:
-            return float(rows.weights @ (head(vectors).exp() - truth).double().square().sum(1))
-
-        return brier(self._fitted(given, data)) <= brier(self.head_)
 
     def scores(self, x: Tensor) -> Tensor:
         return self.logits(self.inputs(x))
@@ -341,12 +247,3 @@ class Network(Model, name="network"):
 
     def flexibility(self) -> tuple[float, ...]:
         return tuple(value for _, value in sorted((self.arguments or {}).items()) if isinstance(value, int | float))
-
-
-def _is_frozen(part: nn.Module) -> bool:
-    """Evaluation mode alone says little, as every loaded network is in it."""
-    return not part.training and {each.requires_grad for each in part.parameters()} == {False}
-
-
-def _are_probabilities(outputs: Tensor) -> Tensor:
-    return (outputs.amin(1) >= 0) & ((outputs.sum(1) - 1).abs() < 0.02)  # in bfloat16 too

@@ -112,7 +112,7 @@ def _condition(condition: Any, where: str, columns: Columns) -> list[Any]:
 
 def _code(value: Any, categories: Sequence[str], where: str) -> int:
     try:
-        return find_name(value, categories, where, "symbol")
+        return find_name(value, categories, where, "category")
     except InputError as error:  # a sound rule may name a category that this sample lacks
         caution(f"{error} No row will match it.")
         return -1

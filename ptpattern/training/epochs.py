@@ -1,36 +1,30 @@
 """Training the user's own network, by Lightning's automatic optimisation: a round is an epoch, and a step a batch."""
 
 import copy
-import inspect
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
 from itertools import islice
-from typing import Any, Self
+from typing import Any, Protocol, Self
 
 import torch
 from torch import Tensor, nn
-from torch.optim import Optimizer, lr_scheduler
+from torch.optim import Optimizer
+from torch.optim.lr_scheduler import LambdaLR
 
-from ptpattern.data import Rows
+from ptpattern.data import Dataset, Rows
 from ptpattern.data.items import Items, blockwise
 from ptpattern.errors import InputError, caution
 from ptpattern.training.augmentation import Augment, with_labels
 from ptpattern.training.batches import InnerSplit
 from ptpattern.training.minibatch import Schedule
+from ptpattern.training.optimizers import users_optimizer, users_scheduler, usual_optimizer
 from ptpattern.training.task import TrainingTask
 
 BATCH_HOOKS = ("on_before_batch_transfer", "transfer_batch_to_device", "on_after_batch_transfer")
 _TRIED = 8  # rows
-_CYCLIC = (lr_scheduler.OneCycleLR, lr_scheduler.CyclicLR)
 _REPLACED_BY = {"training_step": ("loss", "head"), "configure_optimizers": ("optimizer", "scheduler", "weight_decay")}
-
-
-def _called_with(factory: Callable[..., Any], *arguments: Any, **offers: Any) -> Any:
-    """Call a class or function, with those of `offers` that it names and that the user has not bound."""
-    wanted = inspect.signature(factory).parameters.keys() - getattr(factory, "keywords", {}).keys()
-    return factory(*arguments, **{name: value for name, value in offers.items() if name in wanted})
 
 
 def _tensors_in(batch: Any) -> list[Tensor]:
@@ -71,33 +65,49 @@ class Trained(nn.Module):
         self.loss = loss
 
 
+class NetworkModel(Protocol):
+    """What the training needs of a `Network`: some of its options, and the module that it makes and calls."""
+
+    head: Any
+    batch_size: int
+    learning_rate: float
+    weight_decay: float
+    optimizer: Any
+    scheduler: Any
+    augment: Any
+
+    def changed_options(self) -> Mapping[str, Any]: ...
+
+    def begin(self, split: InnerSplit) -> Trained: ...
+
+    def after_setup(self, data: Dataset) -> None: ...
+
+    def renew_head(self, data: Dataset, epoch: int) -> None: ...
+
+    def inputs(self, x: Tensor) -> Any: ...
+
+    def logits(self, inputs: Any) -> Tensor: ...
+
+
 class EpochTraining(TrainingTask):
     """The task that trains a user's network, epoch by epoch.
 
-    Has the methods that a Lightning module needs, and remembers the weights that were best on held-out rows.
-
-    `model` is the `Network`, of which it keeps the options and some methods.
+    It has the methods that a Lightning module needs, and remembers the weights that were best on held-out rows.
     """
 
     minibatch = is_automatic = True
+    model: NetworkModel
 
-    def __init__(self, model: Any, split: InnerSplit, epochs: int) -> None:
+    def __init__(self, model: NetworkModel, split: InnerSplit, epochs: int) -> None:
         super().__init__(split.data.run, epochs)
+        vars(self)["model"] = model  # and not as a submodule, since `network` holds what is trained
         self.split = split
         self.held = split.held_out()
-        self.options = model.options()
-        self.changed = model.changed_options().keys()
-        self.begin = model.begin
-        self.try_out = model.try_out
-        self.note_frozen_parts = model.note_frozen_parts
-        self.inputs = model.inputs
-        self.logits = model.logits
         rows = len(split.data) - len(self.held or ())
         self.batch_size = min(model.batch_size, max(rows, 2))
         self.epoch_steps = math.ceil(rows / self.batch_size)
         self.mean_weight = split.data.counts.sum() / len(split.data)
         self.augment: Augment | None = None
-        self.before_epoch: Callable[[int], None] = lambda number: None
         self.start_anew()
 
     @contextmanager
@@ -112,7 +122,7 @@ class EpochTraining(TrainingTask):
     def start_anew(self) -> None:
         self.best: dict[str, Tensor] = {}
         self.least_loss = math.inf
-        self.network: Trained = self.begin(self.split)
+        self.network: Trained = self.model.begin(self.split)
         self.drawn = 0  # batches
 
     def __deepcopy__(self, memo: Any) -> Self:
@@ -122,44 +132,37 @@ class EpochTraining(TrainingTask):
         """Refuse what would have no effect, as the user's module has these methods itself."""
         self.left_to_module = methods
         for method in methods:
-            for name in (name for name in _REPLACED_BY.get(method, ()) if name in self.changed):
+            for name in (name for name in _REPLACED_BY.get(method, ()) if name in self.model.changed_options()):
                 raise InputError(f"network: {name} has no effect, as the module has its own {method}. Leave one out.")
         if "training_step" in methods and self.split.data.parts[0].weight is not None:
             raise InputError("network: the rows have weights, which the module's own training_step would not see.")
 
     def configure_optimizers(self) -> dict[str, Any]:
-        options = self.options
-        steps = self.epoch_steps * self.rounds
+        model = self.model
         parameters = [each for each in self.network.parameters() if each.requires_grad]
         if not parameters:
             raise InputError("the network has no parameter to train. Give it some, or use it before fitting a model.")
-        if options["optimizer"]:
-            optimizer = _called_with(options["optimizer"], parameters, lr=options["learning_rate"])
+        if model.optimizer:
+            optimizer = users_optimizer(model.optimizer, parameters, model.learning_rate)
         else:
-            matrices, others = ([each for each in parameters if (each.ndim > 1) == decays] for decays in (True, False))
-            groups: Any = [{"params": matrices}, {"params": others, "weight_decay": 0}]
-            optimizer = torch.optim.AdamW(groups, options["learning_rate"], weight_decay=options["weight_decay"])
-        if options["scheduler"]:
-            counts_batches = "total_steps" in inspect.signature(options["scheduler"]).parameters
-            length = steps if counts_batches else self.rounds
-            scheduler = _called_with(options["scheduler"], optimizer, total_steps=length, T_max=length)
-            interval = "step" if counts_batches or isinstance(scheduler, _CYCLIC) else "epoch"
-        elif options["optimizer"]:
+            optimizer = usual_optimizer(parameters, model.learning_rate, model.weight_decay)
+        steps = self.epoch_steps * self.rounds
+        if model.scheduler:
+            stepping = users_scheduler(model.scheduler, optimizer, self.rounds, steps)
+        elif model.optimizer:
             return {"optimizer": optimizer}
         else:  # it goes by the batches, as a step may add up several
             cycle = Schedule(steps, self.batch_size, learning_rate=1)
-            scheduler = lr_scheduler.LambdaLR(optimizer, lambda step: cycle.rate(self.drawn))
-            interval = "step"
-        stepping = {"scheduler": scheduler, "interval": interval, "monitor": "val_loss" if self.held else "train_loss"}
-        return {"optimizer": optimizer, "lr_scheduler": stepping}
+            stepping = {"scheduler": LambdaLR(optimizer, lambda step: cycle.rate(self.drawn)), "interval": "step"}
+        monitor = "val_loss" if self.held else "train_loss"
+        return {"optimizer": optimizer, "lr_scheduler": stepping | {"monitor": monitor}}
 
     def on_fit_start(self) -> None:
         if makes_layers_late(self.network.module):
-            self.note_frozen_parts()
-            self.try_out(self.split.data)
-        if self.options["augment"]:
+            self.model.after_setup(self.split.data)
+        if self.model.augment:
             rows = self._some_rows()[:_TRIED]
-            self.augment = with_labels(self.options["augment"], self.inputs(rows.x), rows.y)
+            self.augment = with_labels(self.model.augment, self.model.inputs(rows.x), rows.y)
 
     def _some_rows(self) -> Rows:
         """Return one batch."""
@@ -187,21 +190,22 @@ class EpochTraining(TrainingTask):
             batch = getattr(self.network.module, hook)(self._batch(rows, augment=None), *device, 0)
         trainer.training = True
         return not all(
-            any(torch.equal(old, new) for new in _tensors_in(batch)) for old in _tensors_in(self.inputs(rows.x))
+            any(torch.equal(old, new) for new in _tensors_in(batch)) for old in _tensors_in(self.model.inputs(rows.x))
         )
 
     def _check_optimizers(self, optimizers: Sequence[Optimizer]) -> None:
         rates = [group.get("initial_lr", group.get("lr")) for each in optimizers for group in each.param_groups]
-        if self.options["learning_rate"] not in rates:
+        if self.model.learning_rate not in rates:
             cause = "network: learning_rate has no effect, as the optimizer or its scheduler has a rate of its own"
             if "learning_rate" in self.run.tuned:
                 raise InputError(f"{cause}. Leave that rate out, or tune it as one of the module's arguments.")
-            if "learning_rate" in self.changed:
+            if "learning_rate" in self.model.changed_options():
                 caution(f"{cause}.")
 
     def batches(self, number: int) -> Iterator[Any]:
-        self.seed_round(number)
-        self.before_epoch(number)
+        self.seed_round(number)  # Lightning may draw the first batch before the epoch's hooks, which seed too
+        if self.model.head and self.network.head is None:
+            self.model.renew_head(self.split.kept(), number)
         draws = islice(self.split.draws(self.batch_size, self.run.generator(2, number)), self.epoch_steps)
         for step, rows in enumerate(self._read(rows[self.run.share] for rows in draws), 1):
             self.drawn = number * self.epoch_steps + step
@@ -227,7 +231,7 @@ class EpochTraining(TrainingTask):
 
     def _batch(self, rows: Rows, augment: Augment | None) -> Any:
         """Return (x, y), with any weights after those; or the one dict that the user's own steps expect."""
-        x = self.inputs(rows.x)
+        x = self.model.inputs(rows.x)
         y = rows.y
         source = self.split.data.source
         if augment:
@@ -246,14 +250,14 @@ class EpochTraining(TrainingTask):
         return (losses * (weight / self.mean_weight).to(losses.dtype)).mean()
 
     def training_step(self, batch: Any, batch_idx: int) -> Tensor:
-        return self._loss(self.logits(batch[0]), *batch[1:])
+        return self._loss(self.model.logits(batch[0]), *batch[1:])
 
     def validation_step(self, batch: Any, batch_idx: int) -> None:
         """Do nothing. Callbacks expect Lightning's validation loop, at whose end comes `validate`."""
 
     def held_out_logits(self) -> Tensor:
         def of_block(x: Tensor) -> Tensor:
-            return torch.cat([self.logits(self.inputs(part)) for part in x.split(4 * self.batch_size)])
+            return torch.cat([self.model.logits(self.model.inputs(part)) for part in x.split(4 * self.batch_size)])
 
         assert self.held is not None
         with evaluating(self.network):
