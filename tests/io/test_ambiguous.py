@@ -3,9 +3,8 @@
 import pandas as pd
 import pytest
 
-from ptpattern.errors import InputError
-from ptpattern.io import infer_schema, load_table, read_table
-from ptpattern.schema import ReadOptions, Schema
+import ptpattern as pp
+from tests.io.recorder import RECORDING, Recorder, dates_of, encode
 
 
 def column(*cells, sep=","):
@@ -41,37 +40,38 @@ CASES = [
 
 @pytest.mark.parametrize(("text", "message", "option", "values"), CASES)
 def test_the_named_option_settles_it(text, message, option, values, saved):
-    with pytest.raises(InputError, match=f"^t.csv.*{message}") as refusal:
-        read_table(saved(text))
+    with pytest.raises(pp.InputError, match=f"^t.csv.*{message}") as refusal:
+        pp.read_table(saved(text))
 
     assert "\n" not in str(refusal.value)
-    assert read_table(saved(text), **option)[0]["x"].dropna().tolist() == values
+    assert pp.read_table(saved(text), **option)[0]["x"].dropna().tolist() == values
 
 
 @pytest.mark.parametrize(("sep", "other"), [(",", 1.512), (";", 0.512), (";", 1.5)])
 def test_a_point_is_decimal_among_commas_or_where_another_number_shows_it(sep, other, saved):
-    assert read_table(saved(column("3.440", other, sep=sep)))[0]["x"].tolist() == [3.44, other]
+    assert pp.read_table(saved(column("3.440", other, sep=sep)))[0]["x"].tolist() == [3.44, other]
 
 
 def test_a_point_before_three_digits_is_in_doubt_in_a_workbooks_text_but_not_in_its_numbers(tmp_path):
-    path, labels = tmp_path / "t.xlsx", ["a", "b"]
+    path = tmp_path / "t.xlsx"
+    labels = ["a", "b"]
     pd.DataFrame({"x": [3.441, 1.512], "class": labels}).to_excel(path, index=False)
-    assert read_table(path)[0]["x"].tolist() == [3.441, 1.512]
+    assert pp.read_table(path)[0]["x"].tolist() == [3.441, 1.512]
 
     pd.DataFrame({"x": ["3.441", "1.512"], "class": labels}).to_excel(path, index=False)
-    with pytest.raises(InputError, match=r"row 2.*stored as text.*thousands='point'"):
-        read_table(path)
-    assert read_table(path, thousands="point")[0]["x"].tolist() == [3441, 1512]
+    with pytest.raises(pp.InputError, match=r"row 2.*stored as text.*thousands='point'"):
+        pp.read_table(path)
+    assert pp.read_table(path, thousands="point")[0]["x"].tolist() == [3441, 1512]
 
 
 @pytest.mark.parametrize(("first", "second"), [("yes", "Yes"), ("good", "good."), ("1", "1.0")])
 def test_labels_that_are_nearly_alike_are_merged_or_kept_apart_on_request(first, second, saved):
     path = saved(f"x,class\n1,{first}\n2,other\n3,{second}\n")
-    with pytest.raises(InputError, match=r"line 4, column 'class'.*pass rename="):
-        read_table(path)
+    with pytest.raises(pp.InputError, match=r"line 4, column 'class'.*pass rename="):
+        pp.read_table(path)
 
-    assert read_table(path, rename={second: first})[1].tolist() == [first, "other", first]
-    assert read_table(path, rename=[[second, second]])[1].tolist() == [first, "other", second]
+    assert pp.read_table(path, rename={second: first})[1].tolist() == [first, "other", first]
+    assert pp.read_table(path, rename=[[second, second]])[1].tolist() == [first, "other", second]
 
 
 @pytest.mark.parametrize(
@@ -86,29 +86,31 @@ def test_labels_that_are_nearly_alike_are_merged_or_kept_apart_on_request(first,
     ],
 )
 def test_dates_become_days_since_1970(cells, saved):
-    X, _ = read_table(saved(column(*cells)))
-    assert Schema.infer(X).encode(X).flatten().tolist() == [19753, 19754]
+    X, _ = pp.read_table(saved(column(*cells)))
+    assert encode(X).flatten().tolist() == [19753, 19754]
 
 
 def test_day_and_month_are_never_guessed(saved):
     path = saved(column("01/02/2024", "03/04/2024"))
-    with pytest.raises(InputError, match=r"line 2, column 'x'.*date_format='%d/%m/%Y' or date_format='%m/%d/%Y'"):
-        read_table(path)
+    with pytest.raises(pp.InputError, match=r"line 2, column 'x'.*date_format='%d/%m/%Y' or date_format='%m/%d/%Y'"):
+        pp.read_table(path)
 
-    assert read_table(path, date_format="%m/%d/%Y")[0]["x"].dt.month.tolist() == [1, 3]
-
-
-def test_new_dates_are_read_as_training_read_them(saved):
-    schema = infer_schema([load_table(saved(column("1/31/2024", "2/1/2024")))], ReadOptions())
-    table = load_table(saved("x\n03/04/2024\n"), labelled=False, like=Schema.from_json(schema.to_json()))
-    assert table.X["x"].dt.month.tolist() == [3]
+    assert pp.read_table(path, date_format="%m/%d/%Y")[0]["x"].dt.month.tolist() == [1, 3]
 
 
-def test_a_skipped_line_of_the_training_file_is_not_skipped_in_the_test_file(saved):
-    reading = ReadOptions("class", skip=[2, "test.csv:3"])
-    train = load_table(saved(column(1, 2, 3, 4)), reading)
-    test = load_table(saved(column(1, 2, 3, 4), "test.csv"), reading, like=infer_schema([train], ReadOptions()))
-    assert (train.X["x"].tolist(), test.X["x"].tolist()) == ([2, 3, 4], [1, 3, 4])
+def test_new_dates_are_read_as_training_read_them(saved, train, predict):
+    train(saved(column("1/31/2024", "2/1/2024")))
+
+    assert dates_of(predict(saved("x\n03/04/2024\n"))[:, 0]).month.tolist() == [3]
+
+
+def test_a_skipped_line_of_the_training_file_is_not_skipped_in_the_test_file(saved, train):
+    text = column(1, 2, 3, 4)
+    saved(text, "test.csv")
+
+    recorder = train(saved(text), "data.test_path=test.csv", "data.skip=[2,test.csv:3]")
+
+    assert (recorder.x_[:, 0].tolist(), Recorder.scored[:, 0].tolist()) == ([2, 3, 4], [1, 3, 4])
 
 
 @pytest.mark.parametrize(
@@ -127,18 +129,22 @@ def test_a_skipped_line_of_the_training_file_is_not_skipped_in_the_test_file(sav
     ],
 )
 def test_bad_input_is_named(text, options, message, saved):
-    with pytest.raises(InputError, match=message):
-        read_table(saved(text), **options)
+    with pytest.raises(pp.InputError, match=message):
+        pp.read_table(saved(text), **options)
 
 
-def test_a_negative_weight_is_named(saved):
-    with pytest.raises(InputError, match="line 2, column 'w': a weight"):
-        load_table(saved("x,w,class\n1,-1,a\n2,1,b\n"), ReadOptions(weight="w"))
+def test_a_negative_weight_is_named(saved, run):
+    saved("x,w,class\n1,-1,a\n2,1,b\n")
+
+    outcome = run(*RECORDING, "data.path=t.csv", "data.weight=w")
+
+    assert outcome.status == 2
+    assert "line 2, column 'w': a weight" in outcome.err
 
 
 def test_a_missing_file_offers_its_neighbour(saved):
-    with pytest.raises(InputError, match=r"Did you mean 'credit.csv'"):
-        read_table(saved("", "credit.csv").with_name("credt.csv"))
+    with pytest.raises(pp.InputError, match=r"Did you mean 'credit.csv'"):
+        pp.read_table(saved("", "credit.csv").with_name("credt.csv"))
 
 
 @pytest.mark.parametrize("form", ["({})", "{}-"])
@@ -146,8 +152,10 @@ def test_a_missing_file_offers_its_neighbour(saved):
 def test_an_accountants_negative_is_read_as_one(saved, form, numbers):
     path = saved(column(*(form.format(number) if i % 2 else number for i, number in enumerate(numbers))))
 
-    assert load_table(path).X["x"].tolist() == [(-1) ** i * float(number) for i, number in enumerate(numbers)]
+    assert pp.read_table(path)[0]["x"].tolist() == [(-1) ** i * float(number) for i, number in enumerate(numbers)]
 
 
-def test_grades_with_a_minus_are_symbols(saved):
-    assert list(load_table(saved(column(*["1", "1-", "2", "2-"] * 3))).X["x"].cat.categories) == ["1", "1-", "2", "2-"]
+def test_grades_with_a_minus_are_categories(saved):
+    X, _ = pp.read_table(saved(column(*["1", "1-", "2", "2-"] * 3)))
+
+    assert list(X["x"].cat.categories) == ["1", "1-", "2", "2-"]

@@ -12,9 +12,8 @@ import xlwt
 from odf import opendocument, table, text
 
 import ptpattern as pp
-from ptpattern.io import load_table
-from ptpattern.schema import ReadOptions, Schema
 from tests.conftest import PUBLIC
+from tests.io.recorder import encode, fit
 
 VALUES = np.random.default_rng(0).uniform(-900, 9000, 40).round(2)
 LABELS = ["a", "b"] * 20
@@ -24,7 +23,7 @@ WRITTEN = {
     "real": lambda value: f"R$ {value:,.2f}".translate(EUROPEAN),
     "franc": lambda value: f"CHF {value:.2f}",
     "rarer code": lambda value: f"KES {value:,.2f}",
-    "dollar": lambda value: f"{'-' * int(value < 0)}${abs(value):,.2f}",
+    "dollar": lambda value: f"-${-value:,.2f}" if value < 0 else f"${value:,.2f}",
     "euro": lambda value: f"{value:.2f} €".translate(EUROPEAN),
     "rupee": lambda value: f"Rs.{value:.2f}",
     "unit": lambda value: f"{value} km/h",
@@ -52,7 +51,7 @@ def test_an_amount_is_its_number_in_a_file_and_in_a_frame(name, saved):
     X, _ = pp.read_table(saved(csv_of(cells, other=VALUES)))
 
     np.testing.assert_array_equal(X, np.column_stack([VALUES, VALUES]))
-    np.testing.assert_array_equal(Schema.infer(frame).encode(frame)[:, 0], VALUES)
+    np.testing.assert_array_equal(encode(frame)[:, 0], VALUES)
 
 
 def test_percentages_are_shares_as_in_a_spreadsheet(saved):
@@ -88,10 +87,13 @@ def test_amounts_that_are_not_all_alike_are_refused(odd, saved):
 
 
 @pytest.mark.parametrize("code", ["SKU {}", "E{}", "INV-{}"])
-def test_a_code_is_no_amount(code):
+def test_a_code_is_no_amount(code, saved, predict):
     frame = pd.DataFrame({"x": [code.format(1000 + 7 * row) for row in range(40)], "other": VALUES})
 
-    assert Schema.infer(frame).identifiers == ["x"]
+    fit(frame).save("out")
+
+    assert predict(saved(frame.to_csv(index=False))).tolist() == VALUES[:, None].tolist()
+    assert pd.read_csv("out.csv")["x"].tolist() == frame["x"].tolist()
 
 
 def test_bounds_among_numbers_count_as_their_numbers(saved):
@@ -111,7 +113,8 @@ def test_sentences_with_vowel_marks_are_text(words):
     generator = np.random.default_rng(0)
     cells = [" ".join(generator.choice(words.split(), 5)) for _ in range(60)]
 
-    assert Schema.infer(pd.DataFrame({"x": cells, "other": range(0, 120, 2)})).media == {"x": "text"}
+    with pytest.warns(pp.Note, match="the free text in 'x' is used"):
+        pp.Classifier(pp.LDA(), [pp.NGrams(8)]).fit(pd.DataFrame({"x": cells, "other": range(0, 120, 2)}), [0, 1] * 30)
 
 
 SENTENCES = [
@@ -144,7 +147,8 @@ def test_quoted_cells_between_tabs_may_still_span_lines(saved):
 
 
 def test_the_published_film_reviews_keep_all_their_rows():
-    if not (file := PUBLIC / "more_published" / "imdb_labelled.txt").exists():
+    file = PUBLIC / "more_published" / "imdb_labelled.txt"
+    if not file.exists():
         pytest.skip("it is not in ../shared/data")
 
     assert pp.read_table(file)[1].value_counts().tolist() == [500, 500]
@@ -161,7 +165,8 @@ def test_the_published_film_reviews_keep_all_their_rows():
 )
 def test_each_line_of_a_file_of_sentences_is_predicted(header, lines, run, saved):
     X = pd.DataFrame({"review": [f"{SENTENCES[row % 5]} Number {row}." for row in range(40)]})
-    (fitted := pp.Classifier(pp.Logistic(), [pp.NGrams(64)]).fit(X, LABELS)).save("model")
+    fitted = pp.Classifier(pp.Logistic(), [pp.NGrams(64)]).fit(X, LABELS)
+    fitted.save("model")
 
     outcome = run(
         "predict", "model_path=model", f"data.path={saved(header + chr(10).join(lines), 'new.txt')}", "output=out.csv"
@@ -180,11 +185,11 @@ def test_a_long_cell_is_read(saved):
 
 
 @pytest.mark.parametrize("form", ["%Y-%m", "%m/%Y", "%b %Y"])
-def test_months_order_the_rows(form, saved):
+def test_months_order_the_rows(form, saved, train):
     months = pd.date_range("2022-01", periods=20, freq="MS").repeat(2)
     file = saved(csv_of(VALUES, month=months.strftime(form)))
 
-    np.testing.assert_array_equal(load_table(file, ReadOptions(time="month")).time, months)
+    assert train(file, "data.time=month").times_ == np.arange(20).repeat(2).tolist()
     assert len(pp.cross_validate(pp.LDA(), VALUES[:, None], LABELS, 3, time=months.strftime(form)).positions) < 40
 
 
@@ -199,7 +204,8 @@ def test_json_lines_are_the_table_that_csv_is(name, saved):
     X, y = pp.read_table(saved(gzip.compress(content) if name.endswith("gz") else content, name))
 
     expected = pp.read_table(saved("x,at.town,ok,class\n" + "1.5,Ulm,true,1\n,,false,2\n" * 3))
-    pd.testing.assert_frame_equal(X, expected[0]), pd.testing.assert_series_equal(y, expected[1])
+    pd.testing.assert_frame_equal(X, expected[0])
+    pd.testing.assert_series_equal(y, expected[1])
     with pytest.raises(pp.InputError, match="line 2: this is not JSON"):
         pp.read_table(saved('{"x": 1}\n{"x": ', "t.jsonl"))
 
@@ -231,20 +237,27 @@ def test_a_database_is_refused_as_one(name, tmp_path):
 
 
 def as_xls(rows, path):
-    sheet = (book := xlwt.Workbook()).add_sheet("data")
+    book = xlwt.Workbook()
+    sheet = book.add_sheet("data")
     for line, row in enumerate(rows):
         for column, cell in enumerate(row):
-            sheet.row(line).set_cell_error(column, cell) if cell == "#DIV/0!" else sheet.write(line, column, cell)
+            if cell == "#DIV/0!":
+                sheet.row(line).set_cell_error(column, cell)
+            else:
+                sheet.write(line, column, cell)
     book.save(path)
 
 
 def as_ods(rows, path):
-    book, sheet = opendocument.OpenDocumentSpreadsheet(), table.Table(name="data")
+    book = opendocument.OpenDocumentSpreadsheet()
+    sheet = table.Table(name="data")
     for row in rows:
-        sheet.addElement(line := table.TableRow())
+        line = table.TableRow()
+        sheet.addElement(line)
         for cell in row:
             failed = {"formula": "of:=1/0", "stringvalue": ""} if cell == "#DIV/0!" else {}
-            line.addElement(element := table.TableCell(valuetype="string", **failed))
+            element = table.TableCell(valuetype="string", **failed)
+            line.addElement(element)
             element.addElement(text.P(text=cell))
     book.spreadsheet.addElement(sheet)
     book.save(path)
@@ -289,7 +302,7 @@ def test_cells_that_a_number_would_not_do_justice_stay_categories(choices, saved
     from_file = pp.read_table(saved(csv_of(cells)))[0]["x"]
 
     assert from_file.dtype == "category" and from_file.tolist() == cells
-    assert set(Schema.infer(pd.DataFrame({"x": cells})).columns.symbols[0]) == set(choices)
+    assert set(fit(pd.DataFrame({"x": cells})).model_.categories_[0]) == set(choices)
 
 
 def test_opposite_bounds_among_many_numbers_are_refused(saved):

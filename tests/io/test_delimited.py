@@ -10,10 +10,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from ptpattern.errors import InputError, Note
-from ptpattern.io import load_table, read_table, stream_table
+import ptpattern as pp
+from ptpattern.io import load_table, stream_table
 from ptpattern.io.formats import delimited, text as plain_text
-from ptpattern.schema import ReadOptions
+from tests.io.recorder import RECORDING
 
 CLEAN = "size,city,n,class\n1.5,Zürich,3,a\n-2.25,São Paulo,4,b\n30,Zürich,,a\n4.75,São Paulo,6,b\n"
 VALUES = {"size": [1.5, -2.25, 30, 4.75], "city": ["Zürich", "São Paulo"] * 2, "n": [3, 4, None, 6]}
@@ -40,7 +40,7 @@ FORMS = {
     "decimal commas": CLEAN.replace(",", ";").replace(".", ","),
     "tabs and decimal commas": CLEAN.replace(",", "\t").replace(".", ","),
     "bars": CLEAN.replace(",", "|"),
-    "gap words": CLEAN.replace(",,", ",NA,"),
+    "words for a missing value": CLEAN.replace(",,", ",NA,"),
     "minus sign": CLEAN.replace("-", "−"),
 }
 
@@ -51,29 +51,32 @@ def plain(frame):
 
 @pytest.mark.parametrize("form", FORMS)
 def test_a_file_reads_as_the_clean_one(form, saved):
-    X, y = read_table(saved(FORMS[form]))
+    X, y = pp.read_table(saved(FORMS[form]))
 
     assert plain(X) == VALUES
     assert y.tolist() == ["a", "b", "a", "b"]
 
 
 def test_gzip_is_unpacked(saved):
-    assert plain(read_table(saved(gzip.compress(CLEAN.encode()), "t.CSV.gz"))[0]) == VALUES
+    assert plain(pp.read_table(saved(gzip.compress(CLEAN.encode()), "t.CSV.gz"))[0]) == VALUES
 
 
 def test_windows_letters_far_down_a_file_are_read(saved):
-    _, y = read_table(saved(("x,class\n" + "1.5,plain\n" * 20_000 + "2.5,café\n").encode("cp1252")))
+    _, y = pp.read_table(saved(("x,class\n" + "1.5,plain\n" * 20_000 + "2.5,café\n").encode("cp1252")))
     assert y.iloc[-1] == "café"
 
 
 def test_windows_letters_beyond_the_search_ask_for_the_encoding(saved, monkeypatch):
     monkeypatch.setattr(plain_text, "SEARCHED", 1)
-    with pytest.raises(InputError, match=r"or pass its encoding"):
-        read_table(saved(("x,class\n" + "1.5,plain\n" * 20_000 + "2.5,café\n").encode("cp1252")))
+    with pytest.raises(pp.InputError, match=r"or pass its encoding"):
+        pp.read_table(saved(("x,class\n" + "1.5,plain\n" * 20_000 + "2.5,café\n").encode("cp1252")))
 
 
 def test_another_encoding_is_named(saved):
-    assert read_table(saved("x,class\n1,да\n2,нет\n".encode("cp1251")), encoding="cp1251")[1].tolist() == ["да", "нет"]
+    assert pp.read_table(saved("x,class\n1,да\n2,нет\n".encode("cp1251")), encoding="cp1251")[1].tolist() == [
+        "да",
+        "нет",
+    ]
 
 
 @pytest.mark.parametrize(
@@ -95,32 +98,40 @@ def test_another_encoding_is_named(saved):
     ],
 )
 def test_a_header_is_told_from_data(text, names, rows, saved):
-    X, _ = read_table(saved(text))
+    X, _ = pp.read_table(saved(text))
     assert (list(X), len(X)) == (names, rows)
 
 
 def test_the_header_option_overrules(saved):
-    assert list(read_table(saved("10,20,30\n1,2,3\n4,5,6\n"), header=True)[0]) == ["10", "20"]
-    assert list(read_table(saved("a,b,c\nd,e,f\n1,2,3\n4,5,6\n"), header=2)[0]) == ["d", "e"]
-    assert len(read_table(saved("a,b\nc,d\ne,f\n"), header=False)[0]) == 3
+    assert list(pp.read_table(saved("10,20,30\n1,2,3\n4,5,6\n"), header=True)[0]) == ["10", "20"]
+    assert list(pp.read_table(saved("a,b,c\nd,e,f\n1,2,3\n4,5,6\n"), header=2)[0]) == ["d", "e"]
+    assert len(pp.read_table(saved("a,b\nc,d\ne,f\n"), header=False)[0]) == 3
 
 
-def test_lines_count_blank_lines_and_breaks_inside_cells(saved):
-    assert load_table(saved('x,class\n1,"a\nb"\n\n2,c\n3,c\n')).lines.tolist() == [2, 5, 6]
+def test_lines_count_blank_lines_and_breaks_inside_cells(saved, train, predict):
+    path = saved('x,class\n1,"a\nb"\n\n2,c\n3,c\n')
+    train(path)
+
+    predict(path, "sort_by=risk")
+
+    assert pd.read_csv("out.csv")["line"].tolist() == [2, 5, 6]
 
 
-def test_rows_without_a_label_are_counted(saved):
-    with pytest.warns(Note, match="2 rows have no label"):
-        table = load_table(saved("x,class\n0,None\n1,\n2,NA\n3,?\n4,null\n5,01\n6,1\n"), ReadOptions("class"))
+def test_rows_without_a_label_are_counted(saved, run):
+    path = saved("x,class\n0,None\n1,\n2,NA\n3,?\n4,null\n5,01\n6,1\n")
+    with pytest.warns(pp.Note, match="2 rows have no label"):
+        X, y = pp.read_table(path, "class")
 
-    assert table.y.tolist() == ["None", "NA", "null", "01", "1"]
-    assert (table.X["x"].tolist(), table.unlabelled) == ([0, 2, 4, 5, 6], 2)
+    assert y.tolist() == ["None", "NA", "null", "01", "1"]
+    assert X["x"].tolist() == [0, 2, 4, 5, 6]
+    assert run(*RECORDING, "data.path=t.csv").result()["data"]["unlabelled"] == 2
 
 
 def random_file(seed):
     """Return the bytes of a random table in a random dialect, with its features and labels."""
     rng = random.Random(seed)
-    sep, rows = rng.choice(",;\t| "), rng.randint(6, 300)
+    sep = rng.choice(",;\t| ")
+    rows = rng.randint(6, 300)
     words = ["oak", "élan", "a,b", "x;y", 'say "hi"', "p|q", "two words", "NA", "£"]
     columns = {
         f"c{i}": [rng.choice([round(rng.gauss(0, 50), 2), rng.gauss(0, 1e-6)]) for _ in range(rows)]
@@ -139,7 +150,8 @@ def random_file(seed):
     writer.writerow([*columns, "class"])
     for row in zip(*columns.values(), labels, strict=True):
         writer.writerow([str(cell).replace(".", ",") if comma and isinstance(cell, float) else cell for cell in row])
-        text.write("\n" * (rng.random() < 0.01))
+        if rng.random() < 0.01:
+            text.write("\n")
     return text.getvalue().encode(rng.choice(["utf-8", "utf-8-sig", "utf-16", "cp1252"])), columns, labels
 
 
@@ -149,7 +161,7 @@ def test_a_random_table_in_a_random_dialect_is_read_back_whole(seed, saved, monk
     monkeypatch.setattr(delimited, "PIECE_PER_COLUMN", 40)
     content, columns, labels = random_file(seed)
 
-    X, y = read_table(saved(content))
+    X, y = pp.read_table(saved(content))
 
     assert plain(X) == columns
     assert y.tolist() == labels
@@ -164,7 +176,8 @@ def test_blocks_add_up_to_the_whole_file(name, tmp_path):
     path = tmp_path / name
     frame.to_csv(path, index=False) if name == "t.csv" else frame.to_parquet(path)
 
-    whole, blocks = load_table(path), list(stream_table(path, ReadOptions(), rows=25))
+    whole = load_table(path)
+    blocks = list(stream_table(path, rows=25))
 
     assert all(0 < len(block) <= 25 for block in blocks)
     assert plain(pd.concat([block.X.astype(object) for block in blocks])) == plain(whole.X)
@@ -174,8 +187,8 @@ def test_blocks_add_up_to_the_whole_file(name, tmp_path):
 
 def test_a_stream_yields_rows_before_it_has_read_the_end(saved, monkeypatch):
     monkeypatch.setattr(delimited, "PIECE", 10_000)
-    blocks = stream_table(saved("x,class\n" + "1.5,a\n" * 60_000 + "1,2,3\n"), ReadOptions(), rows=10_000)
+    blocks = stream_table(saved("x,class\n" + "1.5,a\n" * 60_000 + "1,2,3\n"), rows=10_000)
 
     assert len(next(blocks)) == 10_000
-    with pytest.raises(InputError, match="line 60002"):
+    with pytest.raises(pp.InputError, match="line 60002"):
         list(blocks)

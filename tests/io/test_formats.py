@@ -9,15 +9,14 @@ import pytest
 import scipy.io
 import xlwt
 
-from ptpattern.errors import InputError
-from ptpattern.io import infer_schema, load_table, read_table
+import ptpattern as pp
 from ptpattern.io.formats import workbook
-from ptpattern.schema import ReadOptions, Schema
+from tests.io.recorder import RECORDING, Recorder, encode
 
 
 def encoded(path, **options):
-    X, y = read_table(path, **options)
-    return Schema.infer(X).encode(X).nan_to_num(-9).tolist(), y.tolist()
+    X, y = pp.read_table(path, **options)
+    return encode(X).nan_to_num(-9).tolist(), y.tolist()
 
 
 def book(path, **sheets):
@@ -42,12 +41,13 @@ def test_a_workbook_is_read_from_the_sheet_with_the_table(tmp_path):
     path = book(tmp_path / "t.xlsx", notes=[["Read me"]], data=rows, other=[["z", "class"], [7, "a"]])
 
     assert encoded(path, decimal="comma") == ([[1.234, 2, 1], [2.5, -9, 0]], ["1", "2"])
-    assert encoded(path, sheet="Other") == ([[7]], ["a"])
+    X, y = pp.read_table(path, sheet="Other")
+    assert (X.to_numpy().tolist(), y.tolist()) == ([[7]], ["a"])
 
 
-def test_a_formula_without_a_result_is_no_gap(tmp_path):
-    with pytest.raises(InputError, match="cell A3: the formula has no saved result"):
-        read_table(book(tmp_path / "t.xlsx", data=[["x", "class"], [1, "a"], ["=A2+1", "b"]]))
+def test_a_formula_without_a_result_is_no_missing_value(tmp_path):
+    with pytest.raises(pp.InputError, match="cell A3: the formula has no saved result"):
+        pp.read_table(book(tmp_path / "t.xlsx", data=[["x", "class"], [1, "a"], ["=A2+1", "b"]]))
 
 
 def test_error_cells_and_the_digits_of_codes_are_read_as_a_spreadsheet_shows_them(tmp_path):
@@ -60,7 +60,7 @@ def test_error_cells_and_the_digits_of_codes_are_read_as_a_spreadsheet_shows_the
 
 def test_dates_before_1900_stay_dates(tmp_path):
     days = [datetime.datetime(1850, 1, 2), datetime.datetime(1899, 3, 4, 12), datetime.datetime(1950, 5, 6)]
-    X, _ = read_table(book(tmp_path / "t.xlsx", data=[["day", "class"], *zip(days, "aba", strict=True)]))
+    X, _ = pp.read_table(book(tmp_path / "t.xlsx", data=[["day", "class"], *zip(days, "aba", strict=True)]))
 
     assert X["day"].tolist() == days
 
@@ -70,8 +70,8 @@ def test_a_stray_cell_in_the_far_corner_is_refused_before_the_sheet_is_filled(tm
     content["data"]["XFD1048576"] = "stray"
     content.save(tmp_path / "t.xlsx")
 
-    with pytest.raises(InputError, match="Delete the cells far from the table"):
-        read_table(tmp_path / "t.xlsx")
+    with pytest.raises(pp.InputError, match="Delete the cells far from the table"):
+        pp.read_table(tmp_path / "t.xlsx")
 
 
 @pytest.mark.parametrize("suffix", ["xlsx", "xls", "ods"])
@@ -79,7 +79,8 @@ def test_each_kind_of_workbook_gives_the_same_table(suffix, tmp_path):
     rows = [["x", "day", "tree", "class"], [1.234, datetime.date(1970, 1, 3), "élm", 1], [None, None, "oak", 20]]
     path = tmp_path / f"t.{suffix}"
     if suffix == "xls":
-        sheet = (content := xlwt.Workbook()).add_sheet("data")
+        content = xlwt.Workbook()
+        sheet = content.add_sheet("data")
         for (row, column), value in np.ndenumerate(np.array(rows, dtype=object)):
             sheet.write(
                 row + 2, column + 1, value, xlwt.easyxf(num_format_str="yyyy-mm-dd" if column == 1 else "General")
@@ -95,8 +96,8 @@ def test_each_kind_of_workbook_gives_the_same_table(suffix, tmp_path):
 
 def test_a_workbook_above_the_limit_is_refused_unopened(tmp_path, monkeypatch):
     monkeypatch.setattr(workbook, "MOST_UNPACKED", 1000)
-    with pytest.raises(InputError, match="unpacks to"):
-        read_table(book(tmp_path / "t.xlsx", data=[["x", "class"], [1, "a"]]))
+    with pytest.raises(pp.InputError, match="unpacks to"):
+        pp.read_table(book(tmp_path / "t.xlsx", data=[["x", "class"], [1, "a"]]))
 
 
 def test_parquet_keeps_its_types(tmp_path):
@@ -113,7 +114,7 @@ def test_parquet_keeps_its_types(tmp_path):
     assert encoded(tmp_path / "t.parquet") == ([[1, 1, 1, 1], [-9, 0, -9, 0]], ["1", "2"])
 
 
-def test_arff_has_dates_gaps_and_sparse_rows(saved):
+def test_arff_has_dates_missing_values_and_sparse_rows(saved):
     head = "% note\n@RELATION\tr\n@attribute\t'a b'\tinteger\n@attribute d date 'yyyy-MM-dd'\n@attribute s {5,6}\n"
     head += "@attribute class{no,yes}\n@data\n"
     rows = "1.5,1970-01-02,6,yes\n% note\n?,?,5,no\n"
@@ -123,25 +124,29 @@ def test_arff_has_dates_gaps_and_sparse_rows(saved):
         [[2, 1, 0], [0, -9, 1]],
         ["no", "yes"],
     )
-    with pytest.raises(InputError, match=r"t.arff, line 11: .*maybe"):
-        read_table(saved(head + rows + "1,?,5,maybe\n", "t.arff"))
+    with pytest.raises(pp.InputError, match=r"t.arff, line 11: .*maybe"):
+        pp.read_table(saved(head + rows + "1,?,5,maybe\n", "t.arff"))
 
 
-def test_a_libsvm_file_may_stop_short_of_the_training_columns(saved):
-    train = load_table(saved("+1 1:0.5 3:2 # note\n-1 2:1\n", "train"))
-    test = load_table(saved("1 1:4\n", "test"), ReadOptions(train.target), like=infer_schema([train], ReadOptions()))
+def test_a_libsvm_file_may_stop_short_of_the_training_columns(saved, run):
+    X, y = pp.read_table(saved("+1 1:0.5 3:2 # note\n-1 2:1\n", "train"))
+    saved("1 1:4\n", "test")
 
-    assert (train.X.to_numpy().tolist(), train.y.tolist()) == ([[0.5, 0, 2], [0, 1, 0]], ["1", "-1"])
-    assert (test.X.to_numpy().tolist(), test.y.tolist()) == ([[4, 0, 0]], ["1"])
+    outcome = run(*RECORDING, "data.path=train", "data.test_path=test")
+
+    assert (X.to_numpy().tolist(), y.tolist()) == ([[0.5, 0, 2], [0, 1, 0]], ["1", "-1"])
+    assert Recorder.scored.tolist() == [[4, 0, 0]]
+    assert np.sum(outcome.result()["test"]["confusion"], 1).tolist() == [0, 1]  # of the classes -1 and 1
 
 
 def test_a_huge_libsvm_index_is_refused(saved):
-    with pytest.raises(InputError, match="line 2: the index 99,999,999,999 is above the limit"):
-        read_table(saved("1 1:1\n2 99999999999:1\n", "t.svm"))
+    with pytest.raises(pp.InputError, match="line 2: the index 99,999,999,999 is above the limit"):
+        pp.read_table(saved("1 1:1\n2 99999999999:1\n", "t.svm"))
 
 
 def test_arrays_give_features_and_labels(tmp_path):
-    X, y = np.arange(6.0).reshape(3, 2), ["a", "bb", "a"]
+    X = np.arange(6.0).reshape(3, 2)
+    y = ["a", "bb", "a"]
     np.savez(tmp_path / "t.npz", X=X, y=y, names=["p", "q"])
     np.savez(tmp_path / "unnamed.npz", X, y)
     scipy.io.savemat(tmp_path / "t.mat", {"fea": X.T, "gnd": np.array(y, dtype=object)})
@@ -152,11 +157,11 @@ def test_arrays_give_features_and_labels(tmp_path):
 
 def test_pickled_arrays_are_never_loaded(tmp_path):
     np.savez(tmp_path / "t.npz", X=np.eye(2), y=np.array(["a", "b"], dtype=object))
-    with pytest.raises(InputError, match="pickled"):
-        read_table(tmp_path / "t.npz")
+    with pytest.raises(pp.InputError, match="pickled"):
+        pp.read_table(tmp_path / "t.npz")
 
 
 @pytest.mark.parametrize("suffix", ["xlsx", "parquet", "npz", "mat", "csv.gz", "arff", "xls"])
 def test_a_damaged_file_gets_one_line(suffix, saved):
-    with pytest.raises(InputError, match=rf"^[^\n]*t\.{suffix}[^\n]*$"):
-        read_table(saved(b"PK\x03\x04 not what it says" * 20, f"t.{suffix}"))
+    with pytest.raises(pp.InputError, match=rf"^[^\n]*t\.{suffix}[^\n]*$"):
+        pp.read_table(saved(b"PK\x03\x04 not what it says" * 20, f"t.{suffix}"))

@@ -11,8 +11,9 @@ import pytest
 import scipy.io
 
 import ptpattern as pp
-from ptpattern.io import infer_schema, load_table, stream_table, write_table
-from ptpattern.schema import ReadOptions, Schema, summed_over_blocks
+from ptpattern.io import infer_schema, load_table, stream_table
+from ptpattern.schema import ReadOptions, summed_over_blocks
+from tests.io.recorder import dates_of, encode, fit
 
 
 def column_file(saved, cells, sep=","):
@@ -43,10 +44,12 @@ def test_years_of_two_digits_stay_in_order(saved, years):
     assert pp.read_table(path, "class", first_year=years[0] - 100)[0]["x"].dt.year[0] == years[0] - 100
 
 
-def test_later_files_take_the_century_of_training(saved):
-    schema = infer_schema([load_table(column_file(saved, ["13/01/1925", "25/04/1989"]))], ReadOptions())
+def test_later_files_take_the_century_of_training(saved, train, predict):
+    train(column_file(saved, ["13/01/1925", "25/04/1989"]))
 
-    assert load_table(column_file(saved, ["14/01/26", "02/03/30"]), like=schema).X["x"].dt.year.tolist() == [1926, 1930]
+    days = predict(column_file(saved, ["14/01/26", "02/03/30"]))[:, 0]
+
+    assert dates_of(days).year.tolist() == [1926, 1930]
 
 
 @pytest.mark.parametrize(
@@ -72,13 +75,13 @@ def test_numbers_with_two_readings_are_still_refused(saved, cells):
         pp.read_table(column_file(saved, cells), "class")
 
 
-def test_later_files_take_the_thousands_mark_of_training(saved):
-    schema = infer_schema([load_table(column_file(saved, ["1,234,567", "8"]))], ReadOptions())
+def test_later_files_take_the_thousands_mark_of_training(saved, train, predict):
+    train(column_file(saved, ["1,234,567", "8"]))
 
-    assert load_table(column_file(saved, ["1,234", "8"]), like=schema).X["x"].tolist() == [1234, 8]
+    assert predict(column_file(saved, ["1,234", "8"]))[:, 0].tolist() == [1234, 8]
 
 
-def test_spreadsheet_errors_are_gaps_with_a_note(saved, tmp_path):
+def test_spreadsheet_errors_are_missing_values_with_a_note(saved, tmp_path):
     rows = [["x", "tree", "class"], ["#DIV/0!", "oak", "a"], [2.5, "#REF!", "b"], [3.5, "oak", "#N/A"], [4, "elm", "a"]]
     for path in saved("".join(",".join(map(str, row)) + "\n" for row in rows)), workbook(tmp_path, rows):
         with pytest.warns(pp.Note, match="'#DIV/0!' and '#REF!'.* in 'x' and 'tree'"):
@@ -138,14 +141,15 @@ def test_elapsed_times_are_seconds_and_escapes_are_undone(tmp_path):
         (["007", "07", "1.50"], ["7", "07", "1.5"], [-1, 1, 2]),
     ],
 )
-def test_a_resaved_symbol_is_found_if_it_has_one_meaning(trained, resaved, codes):
-    schema = Schema.infer(pd.DataFrame({"x": trained}), symbolic=["x"])
+@pytest.mark.filterwarnings("ignore::ptpattern.Caution")
+def test_a_resaved_category_is_found_if_it_has_one_meaning(trained, resaved, codes):
+    classifier = fit(pd.DataFrame({"x": trained}), symbolic=["x"])
 
-    assert schema.encode(pd.DataFrame({"x": resaved}), warn=False)[:, 0].nan_to_num(-1).tolist() == codes
+    assert encode(pd.DataFrame({"x": resaved}), classifier)[:, 0].nan_to_num(-1).tolist() == codes
 
 
 @pytest.mark.parametrize("column", ["b", "tree"])
-def test_far_more_gaps_than_in_training_are_pointed_out(mixed, column):
+def test_far_more_missing_values_than_in_training_are_pointed_out(mixed, column):
     X, y = mixed
     classifier = pp.Classifier().fit(X, y)
 
@@ -177,10 +181,10 @@ def test_blanks_in_an_array_are_named_by_position_and_one_blank_in_training_is_u
         classifier.predict(np.array([[np.nan, np.nan]]))
 
 
-def test_usual_gaps_are_not_pointed_out_even_if_one_block_has_them_all(mixed, tmp_path):
+def test_usual_missing_values_are_not_pointed_out_even_if_one_block_has_them_all(mixed, tmp_path):
     X, y = mixed
     classifier = pp.Classifier().fit(X, y)
-    write_table([X.sort_values("b")], tmp_path / "t.csv")
+    X.sort_values("b").to_csv(tmp_path / "t.csv", index=False)
 
     with warnings.catch_warnings(action="error", category=pp.Caution):
         classifier.predict(X[:1])
@@ -189,11 +193,11 @@ def test_usual_gaps_are_not_pointed_out_even_if_one_block_has_them_all(mixed, tm
             assert sum(len(classifier.predict(block.X)) for block in blocks) == 120
 
 
-def test_periods_are_dates_and_intervals_are_symbols():
+def test_periods_are_dates_and_intervals_are_categories():
     months = pd.period_range("1970-01", periods=3, freq="M")
     X = pd.DataFrame({"month": months, "band": pd.interval_range(0, 3), "raw": [b"a", b"\xff", b"a"]})
 
-    assert Schema.infer(X).encode(X).tolist() == [[0, 0, 1], [31, 1, 0], [59, 2, 1]]
+    assert encode(X).tolist() == [[0, 0, 1], [31, 1, 0], [59, 2, 1]]
 
 
 @pytest.mark.parametrize("index", [["customer"], ["customer", "region"]])
@@ -226,15 +230,16 @@ ARFF = """@relation r % of rows
         ("d MMM yyyy HH:mm", ["'1 Feb 2020 00:00'", "'3 Apr 2021 00:00'"]),
     ],
 )
-def test_arff_has_date_formats_tabs_comments_and_weights(tmp_path, pattern, days):
-    (tmp_path / "t.arff").write_text(ARFF.format(pattern=pattern, days=days))
+def test_arff_has_date_formats_tabs_comments_and_weights(saved, train, pattern, days):
+    path = saved(ARFF.format(pattern=pattern, days=days), "t.arff")
 
-    table = load_table(tmp_path / "t.arff")
+    with pytest.warns(pp.Caution, match="weights"):
+        X, y = pp.read_table(path)
 
-    assert table.X["day"].astype(str).tolist() == ["2020-02-01", "2021-04-03"] * 2
-    assert table.X["x %"].fillna(-1).tolist() == [1.5, 2.5, -1, 0]
-    assert (list(table.X), table.y.tolist()) == (["day", "x %"], ["a b", "50%", "50%", "50%"])
-    assert table.weight.tolist() == [1, 5, 0.5, 2]
+    assert X["day"].astype(str).tolist() == ["2020-02-01", "2021-04-03"] * 2
+    assert X["x %"].fillna(-1).tolist() == [1.5, 2.5, -1, 0]
+    assert (list(X), y.tolist()) == (["day", "x %"], ["a b", "50%", "50%", "50%"])
+    assert train(path).weights_ == [1, 5, 0.5, 2]
 
 
 def matlab_object(name):

@@ -3,11 +3,11 @@
 import json
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
 import pytest
 
-from ptpattern.errors import InputError
-from ptpattern.io import infer_schema, load_table
-from ptpattern.schema import Labels, ReadOptions
+from tests.io.recorder import RECORDING
 
 FOLDER = Path(__file__).parents[3] / "shared" / "data" / "as_published"
 EXPECTED = json.loads((FOLDER / "expected.json").read_text()) if FOLDER.exists() else []
@@ -16,26 +16,27 @@ pytestmark = pytest.mark.skipif(not EXPECTED, reason="the public data sets are n
 
 
 @pytest.mark.parametrize("expected", EXPECTED, ids=[each["file"] for each in EXPECTED])
-def test_a_published_file_needs_only_its_label_named(expected):
-    table = load_table(FOLDER / expected["file"], ReadOptions(target=str(expected["label"])))
-    schema = infer_schema([table], ReadOptions())
-    names, gaps = schema.columns.names, schema.encode(table.X).isnan().sum(0).tolist()
+def test_a_published_file_needs_only_its_label_named(expected, train, predict):
+    path = FOLDER / expected["file"]
+    recorder = train(path, f"data.target={expected['label']}")
+    data = json.loads(Path("out/result.json").read_bytes())["data"]
+    missing_counts = dict(zip(recorder.names_, predict(path).isnan().sum(0).tolist(), strict=True))
+    written = list(pd.read_csv("out.csv", nrows=0))
 
-    assert table.y.value_counts().to_dict() == expected["class_counts"]
-    assert [names[i] for i in schema.columns.numbers] == [str(name) for name in expected["numeric"]]
-    assert [names[i] for i in schema.columns.symbolic] == [str(name) for name in expected["categorical"]]
-    assert schema.identifiers == [name or "Unnamed: 0" for name in expected["identifiers"]]
-    assert {name: count for name, count in zip(names, gaps, strict=True) if count} == expected["missing"]
+    assert data["classes"] == expected["class_counts"]
+    assert data["numeric"] == [str(name) for name in expected["numeric"]]
+    assert data["symbolic"] == [str(name) for name in expected["categorical"]]
+    assert written[: written.index("prediction")] == [name or "Unnamed: 0" for name in expected["identifiers"]]
+    assert {name: count for name, count in missing_counts.items() if count} == expected["missing"]
 
 
-def test_adult_test_asks_for_one_option_that_works():
-    train = load_table(FOLDER / "adult.data", ReadOptions(target=14))
-    schema, labels = infer_schema([train], ReadOptions()), Labels.of(train.y)
-    with pytest.raises(InputError, match=r"rename=\[\('<=50K.', '<=50K'\), \('>50K.', '>50K'\)\]"):
-        labels.match(load_table(FOLDER / "adult.test", ReadOptions(target=14), like=schema).y, "adult.test")
+def test_adult_test_asks_for_one_option_that_works(run):
+    command = *RECORDING, f"data.path={FOLDER / 'adult.data'}", f"data.test_path={FOLDER / 'adult.test'}"
+    rename = "data.rename=[['<=50K.','<=50K'],['>50K.','>50K']]"
 
-    test = load_table(
-        FOLDER / "adult.test", ReadOptions(14, rename=[["<=50K.", "<=50K"], [">50K.", ">50K"]]), like=schema
-    )
+    refused = run(*command)
+    renamed = run(*command, rename)
 
-    assert labels.match(test.y, "adult.test").bincount().tolist() == [1519, 481]
+    assert refused.status == 2
+    assert rename in refused.err
+    assert np.sum(renamed.result()["test"]["confusion"], 1).tolist() == [1519, 481]

@@ -1,5 +1,3 @@
-import json
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,8 +5,12 @@ import torch
 from sklearn.exceptions import DataConversionWarning
 
 import ptpattern as pp
-from ptpattern.errors import Caution, InputError
-from ptpattern.schema import Labels
+from tests.io.recorder import Recorder
+
+
+def fit_labels(y):
+    """Return a classifier that is fitted to some labels, and to a column that says nothing."""
+    return pp.Classifier(Recorder(), []).fit(np.zeros((3 if y is None else len(y), 1)), y)
 
 
 @pytest.mark.parametrize(
@@ -25,18 +27,20 @@ from ptpattern.schema import Labels
         (pd.Series([5, 1, 5], dtype="Int64"), [1, 5], "i"),
     ],
 )
-def test_classes_are_sorted_and_keep_their_type_through_saving(y, classes, kind):
-    first = Labels.of(y)
-    labels = Labels.from_json(json.loads(json.dumps(first.to_json())))
+def test_classes_are_sorted_and_keep_their_type_through_saving(y, classes, kind, tmp_path):
+    fitted = fit_labels(y)
+    fitted.save(tmp_path / "model")
+    loaded = pp.load(tmp_path / "model")
 
-    assert (labels.classes.tolist(), labels.classes.dtype.kind) == (classes, kind)
-    assert labels.classes.dtype == first.classes.dtype
-    assert labels.encode(y).tolist() == [1, 0, 1]
+    assert (loaded.classes_.tolist(), loaded.classes_.dtype.kind) == (classes, kind)
+    assert loaded.classes_.dtype == fitted.classes_.dtype
+    assert fitted.model_.y_ == [1, 0, 1]
+    assert loaded.score(np.zeros((3, 1)), y, sample_weight=[1, 2, 4]) == pytest.approx(2 / 7)  # it says the first class
 
 
 def test_a_column_vector_warns():
     with pytest.warns(DataConversionWarning, match="A column-vector y was passed"):
-        assert Labels.of(np.array([[1], [2]])).names == ("1", "2")
+        assert fit_labels(np.array([[1], [2]])).classes_.tolist() == [1, 2]
 
 
 @pytest.mark.parametrize(
@@ -53,26 +57,30 @@ def test_a_column_vector_warns():
     ],
 )
 def test_what_is_no_set_of_classes_is_refused(y, message):
-    with pytest.raises(InputError, match=message):
-        Labels.of(y)
+    with pytest.raises(pp.InputError, match=message):
+        fit_labels(y)
 
 
 def test_a_test_file_may_bring_a_new_class_but_not_a_new_spelling():
-    labels = Labels.of([1, 2])
-    with pytest.warns(Caution, match="2 rows of a class that training never saw: '3'"):
-        assert labels.match(["2", "3", "3"], "t.csv").tolist() == [1, -1, -1]
-    with pytest.raises(InputError, match=r"'1.0' where training has '1'"):
-        labels.match(["2", "1.0"], "t.csv")
-    with pytest.raises(InputError, match="match none"):
-        labels.match(["a"], "t.csv")
+    X = np.array([[1.0], [2.0], [1.0]])
+    classifier = pp.Classifier(pp.KNN(k=1)).fit(X, [1, 2, 1])
+    later = X[[1, 1, 0]]
+
+    with pytest.warns(pp.Caution, match="2 rows of a class that training never saw: '3'"):
+        checkup = pp.evaluate(classifier, later, ["2", "3", "3"], sample_weight=[1, 2, 4])
+    assert checkup.metrics["accuracy"] == pytest.approx(1 / 7)
+    with pytest.raises(pp.InputError, match=r"'1.0' where training has '1'"):
+        pp.evaluate(classifier, later[:2], ["2", "1.0"])
+    with pytest.raises(pp.InputError, match="match none"):
+        pp.evaluate(classifier, later[:1], ["a"])
 
 
 @pytest.mark.parametrize(
     "classes", [["a", "b", "a;b"], ["x|y", "y|z", "x|z", "x|y|z"], ["news", "sport, news", "sport"], ["1;2", "1", "2"]]
 )
 def test_several_tags_in_a_label_are_refused(classes):
-    with pytest.raises(InputError, match=r"several tags.*get_dummies"):
-        Labels.of(classes * 3)
+    with pytest.raises(pp.InputError, match=r"several tags.*get_dummies"):
+        fit_labels(classes * 3)
 
 
 @pytest.mark.parametrize(
@@ -86,7 +94,7 @@ def test_several_tags_in_a_label_are_refused(classes):
     ],
 )
 def test_a_mark_within_a_class_makes_no_tags(classes):
-    assert len(Labels.of(classes * 3)) == len(classes)
+    assert len(fit_labels(classes * 3).classes_) == len(classes)
 
 
 CODES = [f"{250 + 7 * number}.{number % 9 + 1}" for number in range(40)]
@@ -94,7 +102,7 @@ CODES = [f"{250 + 7 * number}.{number % 9 + 1}" for number in range(40)]
 
 @pytest.mark.parametrize("spelt", [str, float])
 def test_many_codes_with_decimals_are_classes_if_each_has_many_rows(spelt):
-    assert len(Labels.of(list(map(spelt, CODES)) * 100)) == 40
+    assert len(fit_labels(list(map(spelt, CODES)) * 100).classes_) == 40
 
 
 @pytest.mark.parametrize("stream", [False, True])
@@ -107,7 +115,7 @@ def test_codes_with_few_rows_are_refused_with_a_way_to_accept_them(run, stream):
     assert run(*train, "data.symbolic=[code]").status == 0
     assert pp.load("out").classes_.tolist() == sorted(CODES)
     assert len(pp.Classifier().fit(*pp.read_table("codes.csv", symbolic=["code"])).classes_) == 40
-    assert len(Labels.of(table["code"].astype("category"))) == 40
+    assert len(fit_labels(table["code"].astype("category")).classes_) == 40
 
 
 @pytest.mark.parametrize("spelt", [str, float])
@@ -115,5 +123,5 @@ def test_a_rounded_measurement_is_refused_however_many_rows_it_has(spelt):
     generator = np.random.default_rng(0)
 
     for values in generator.normal(70, 10, 20_000).round(1), generator.uniform(1, 5, 1000).round(1):
-        with pytest.raises(InputError, match="is continuous"):
-            Labels.of(list(map(spelt, values)))
+        with pytest.raises(pp.InputError, match="is continuous"):
+            fit_labels(list(map(spelt, values)))
