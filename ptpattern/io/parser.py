@@ -17,11 +17,11 @@ from ptpattern.io.formats.request import ReadRequest
 from ptpattern.io.table import Table
 from ptpattern.io.targets import LabelReader, default_target
 from ptpattern.media.files import exists, kind_of
-from ptpattern.schema.cells import Cells, Column, Values, categories_of, is_text, text_of
-from ptpattern.schema.dates import periods, to_dates
+from ptpattern.schema.cells import Cells, CodedCategories, Column, Values, categories_of, is_text, text_of
 from ptpattern.schema.error_cells import without_errors
 from ptpattern.schema.field import Field
 from ptpattern.schema.numerals import decimal_mark, to_numbers, units_taken_off
+from ptpattern.schema.reading import read_column, read_times
 from ptpattern.schema.roles import are_padded_codes, choose_role, kind_of_files
 from ptpattern.schema.schema import Schema
 
@@ -29,6 +29,10 @@ from ptpattern.schema.schema import Schema
 def _converted(column: Column) -> Any:
     """Do the slow part of reading a column of text, which it keeps."""
     return column.coded if is_text(column.values) and column.floats is None else None
+
+
+def _for_pandas(values: Any) -> Any:
+    return values.to_pandas() if isinstance(values, CodedCategories) else values
 
 
 def _copied(values: Values) -> pd.Series:
@@ -173,7 +177,7 @@ class TableParser:
 
     def table(self, cells: Cells) -> Table:
         rows = len(cells)
-        cells = replace(cells, names=self.names)
+        cells = replace(cells, names=self.names, date_formats=self.date_formats)
         y = None if self.target is None else self.labels.read(cells.column(self.target))
         if y is not None and self.request.labelled and y.hasnans:
             cells = cells[np.flatnonzero(y.notna())]
@@ -195,7 +199,7 @@ class TableParser:
         weight = self._weights(cells.column(self.weight)) if learning and self.weight is not None else None
         groups = self._groups(cells.column(self.group)) if not self.request.like and self.group is not None else None
         target = None if self.target is None else self.names[self.target]
-        time = None if self.time is None else self._times(cells.column(self.time))
+        time = None if self.time is None else read_times(cells.column(self.time), self.options)
         copies = pd.DataFrame({self.names[at]: _copied(cells.columns[at]) for at in self.carried}, X.index)
         fields = dict(self.fields)
         by = None if self.by is None else self._subgroups(cells.column(self.by), X)
@@ -243,19 +247,8 @@ class TableParser:
         field = field or choose_role(column, self.options, name in self.keep, is_needed=len(self.features) == 1)
         if field is None:
             return np.full(len(column.values), np.nan)
-        values, self.fields[name] = self._read(column, field)
-        return values
-
-    def _read(self, column: Column, field: Field) -> tuple[Any, Field]:
-        """Return a column's values in the type of its role, and its field with what they have shown."""
-        if field.role == "number":
-            return to_numbers(column, self.options, field)
-        if field.role == "date":
-            form = self.date_formats.get(column.name, self.options.date_format)
-            return to_dates(column, replace(self.options, date_format=form), field)
-        if field.role == "symbol":
-            return categories_of(column.coded, self.options.missing), field
-        return text_of(column.values).to_pandas(), field
+        values, self.fields[name] = read_column(column, self.options, field)
+        return _for_pandas(values)
 
     def _beside_the_table(self, column: Column, is_of_files: bool) -> Column:
         """Return a column with any paths of files resolved.
@@ -276,21 +269,6 @@ class TableParser:
         is_of_files = is_of_files or bool(kind_of_files(list(filter(None, paths))[:200]))
         return replace(column, values=pa.array(paths, pa.string())) if is_of_files else column
 
-    def _times(self, column: Column) -> np.ndarray:
-        field = Field(column.name, "date") if column.name in self.date_formats else None
-        field = field or choose_role(column, self.options, keep=True) or Field(column.name, "number")
-        if field.role in ("number", "date"):
-            times = self._read(column, field)[0]
-        else:
-            times = periods(text_of(column.values, ["?"]).to_pandas())
-        if times is None:
-            cause = f"{option('time')} names {column.name!r}, which holds neither dates nor numbers"
-            raise InputError(f"{cause}. Write the times as in 2024-03-31, or pass {option('date_format')}.")
-        is_missing = pd.isna(times)
-        if is_missing.any():
-            raise column.refusal(int(is_missing.argmax()), "the row has no time")
-        return times
-
     def _subgroups(self, column: Column, X: pd.DataFrame) -> pd.Series:
         """Return the values of the column `by`. A column that is no feature is read as it would be if it were one."""
         known = self.fields.get(column.name)
@@ -300,7 +278,8 @@ class TableParser:
         field = None if is_symbolic else choose_role(column, self.options, keep=True)
         if field is None or field.role not in ("number", "date") or are_padded_codes(column, self.options):
             field = Field(column.name, "symbol")
-        return pd.Series(self._read(column, field)[0], name=column.name)
+        values, _ = read_column(column, self.options, field)
+        return pd.Series(_for_pandas(values), name=column.name)
 
     def _weights(self, column: Column) -> np.ndarray:
         weights = to_numbers(column, replace(self.options, missing=()))[0]

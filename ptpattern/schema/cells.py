@@ -18,20 +18,24 @@ MOST_COLUMNS = 100_000
 LONGEST_TEXT = 10**7  # characters of a cell, or bytes of a text file
 BLANKS = " \t\r\n\0\xa0\u2009\u202f\u3000\u200b\ufeff"
 
-Values: TypeAlias = pa.Array | pa.ChunkedArray
+Values: TypeAlias = pa.Array | pa.ChunkedArray  # the cells of one column
 
 
 @dataclass(frozen=True)
 class Column:
-    """The values of one column, and enough of their origin to point at one of them."""
+    """One column of a file or a frame, before it is read as numbers, dates or categories.
+
+    It knows where its cells came from, so that a refusal can name the file and the line.
+    """
 
     name: str
     values: Values
     source: str = ""  # empty for a table in memory
-    lines: np.ndarray | None = None
-    unit: str = "row"
+    lines: np.ndarray | None = None  # (N,), where each cell is in the file
+    unit: str = "row"  # what a message calls one of those
     settled: bool = False  # training has given it its role, so no option can change that
     doubt_of_points: str = ""  # as its `Cells` have it
+    date_format: str = ""  # that the file declares for this column
     _converted: dict[object, Any] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     @property
@@ -67,15 +71,18 @@ class Column:
 
 @dataclass(frozen=True)
 class Cells:
-    """Some rows of a file. A column is text unless the format gives it a type."""
+    """A block of a file's rows, held as one Arrow array for each column. It is what every format's reader yields.
 
-    source: str
+    A column is text unless the format gives it a type.
+    """
+
+    source: str  # the file's name
     names: Sequence[str]
     columns: Sequence[Values]
     lines: np.ndarray  # (N,), where each row starts, counted from 1
-    unit: str = "line"
+    unit: str = "line"  # what a message calls one of those
     named: bool = True  # otherwise the names are positions
-    sep: str = ""
+    sep: str = ""  # of delimited text
     # What a format may declare:
     doubt_of_points: str = ""  # why 3.440 may be 3440, if no other number shows the decimal mark
     index: Sequence[str] = ()  # the columns that name the rows
@@ -101,7 +108,19 @@ class Cells:
             unit=self.unit,
             settled=settled,
             doubt_of_points=self.doubt_of_points,
+            date_format=self.date_formats.get(name, ""),
         )
+
+
+@dataclass(frozen=True)
+class CodedCategories:
+    """A column of categories, as in a pandas Categorical. That is slow to make for the single row of a query."""
+
+    categories: list[str]
+    codes: np.ndarray  # (N,), positions among the categories, or -1 for a missing value
+
+    def to_pandas(self) -> pd.Categorical:
+        return pd.Categorical.from_codes(self.codes, pd.Index(self.categories, dtype=str), validate=False)
 
 
 def in_blocks(pieces: Iterable[Cells], rows: int) -> Iterator[Cells]:
@@ -165,20 +184,17 @@ def text_of(values: Values, missing: Sequence[str] = ()) -> Values:
     return pc.if_else(absent, None, text) if pc.any(absent).as_py() else text
 
 
-def coded_categories(values: Values, missing: Sequence[str] = ()) -> tuple[list[str], np.ndarray]:
-    """Return the sorted categories, and each cell's code or -1.
-
-    Spacing does not count, nor the case of true and false.
-    """
+def coded_categories(values: Values, missing: Sequence[str] = ()) -> CodedCategories:
+    """Return cells as sorted categories. Spacing does not count, nor the case of true and false."""
     distinct, positions = factorized(values)
     spelt = [text and _category(text) for text in text_of(distinct, ["?", *missing]).to_pylist()]
     codes = {category: code for code, category in enumerate(sorted(set(filter(None, spelt))))}
-    return list(codes), np.array([codes.get(category, -1) for category in spelt], np.int32)[positions]
+    of_distinct = np.array([codes.get(category, -1) for category in spelt], np.int32)
+    return CodedCategories(list(codes), of_distinct[positions])
 
 
-def categories_of(values: Values, missing: Sequence[str] = ()) -> pd.Categorical:
-    categories, codes = coded_categories(values, missing)
-    return pd.Categorical.from_codes(codes, pd.Index(categories, dtype=str), validate=False)
+def categories_of(values: Values) -> pd.Categorical:
+    return coded_categories(values).to_pandas()
 
 
 def factorized(values: Values) -> tuple[pa.Array, np.ndarray]:

@@ -16,13 +16,13 @@ from ptpattern.data import find_column
 from ptpattern.data.magnitudes import extremes, require_moderate
 from ptpattern.errors import InputError, caution, listing, note, option
 from ptpattern.schema.arrays import column_of, names_of, refuse_infinity
-from ptpattern.schema.cells import Column, coded_categories, text_of
-from ptpattern.schema.dates import to_dates
+from ptpattern.schema.cells import CodedCategories, Column
 from ptpattern.schema.error_cells import without_errors
 from ptpattern.schema.field import MEDIA, Field
 from ptpattern.schema.labels import canonical_form
-from ptpattern.schema.numerals import NUMBER, to_numbers, units_taken_off
+from ptpattern.schema.numerals import NUMBER, units_taken_off
 from ptpattern.schema.read_options import ReadOptions, texts_of
+from ptpattern.schema.reading import read_column
 from ptpattern.schema.roles import IDENTIFIER_NAME, MOST_CATEGORIES, FreeText, Kept, LeftOut, choose_role
 from ptpattern.schema.spellings import merged
 
@@ -31,7 +31,10 @@ _FEW_NOTES = 5  # of one kind, beyond which the columns share a note
 
 
 class TableProfile:
-    """The fields of a table so far. A column's role is chosen in the first block in which it has values."""
+    """A running summary of a training table, to which blocks of rows are added, and which ends as its fields.
+
+    A column's role is chosen in the first block in which it has values.
+    """
 
     def __init__(
         self, first: Tensor | pd.DataFrame, keep: Any = (), drop: Any = (), symbolic: Any = (), text: Any = ()
@@ -109,31 +112,30 @@ class TableProfile:
             return
         if not field.used:
             self.fields[name] = field
-        elif field.role in MEDIA:
-            self.fields[name] = field
-            self.filled[name] += len(series) - text_of(column.values).null_count
-        elif field.role == "symbol":
-            categories, codes = coded_categories(column.coded)
-            counts = np.bincount(codes + 1, minlength=1 + len(categories))[1:]
-            spellings = self.spellings[name]
-            spellings.update(dict(zip(categories, counts.tolist(), strict=True)))
-            self.filled[name] = spellings.total()
-            if len(spellings) > MOST_CATEGORIES:
-                remedy = option("drop", [name])
-                raise InputError(f"column {name!r} has over {MOST_CATEGORIES:,} categories, the limit. Pass {remedy}.")
-            if spellings:
-                self.fields[name] = field
-        elif field.role == "date":
-            dates, field = to_dates(column, PLAIN, field)
-            self.filled[name] += int((~np.isnat(dates)).sum())
-            if field.low is not None:
-                self.fields[name] = field
-        else:
-            numbers, field = to_numbers(column, PLAIN, field)
-            self.filled[name] += int((~np.isnan(numbers)).sum())
+            return
+        values, field = read_column(column, PLAIN, field)
+        if field.role == "symbol":
+            self._add_categories(field, values)
+            return
+        self.filled[name] += int(np.count_nonzero(pd.notna(values)))
+        if field.role == "number":
             if field.unit and name not in self.fields and name not in self.read:
                 note(units_taken_off([field]))
-            self._widen(field, float(np.fmin.reduce(numbers)), float(np.fmax.reduce(numbers)))
+            self._widen(field, float(np.fmin.reduce(values)), float(np.fmax.reduce(values)))
+        elif field.role in MEDIA or field.low is not None:  # dates have their range already, unless all are missing
+            self.fields[name] = field
+
+    def _add_categories(self, field: Field, values: CodedCategories) -> None:
+        name = field.name
+        counts = np.bincount(values.codes + 1, minlength=1 + len(values.categories))[1:]
+        spellings = self.spellings[name]
+        spellings.update(dict(zip(values.categories, counts.tolist(), strict=True)))
+        self.filled[name] = spellings.total()
+        if len(spellings) > MOST_CATEGORIES:
+            remedy = option("drop", [name])
+            raise InputError(f"column {name!r} has over {MOST_CATEGORIES:,} categories, the limit. Pass {remedy}.")
+        if spellings:
+            self.fields[name] = field
 
     def _given_role(self, name: str, series: pd.Series) -> Field | None:
         """Return the role that an option or the file's reader has settled already."""

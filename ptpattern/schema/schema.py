@@ -19,12 +19,12 @@ from ptpattern.data.magnitudes import extremes
 from ptpattern.errors import InputError, listing
 from ptpattern.runtime import Run, require_memory
 from ptpattern.schema.arrays import as_rows, column_of, flattened, names_of
-from ptpattern.schema.cells import Column, Values, coded_categories, filled, require_width, text_of
-from ptpattern.schema.dates import days_of, to_dates
+from ptpattern.schema.cells import CodedCategories, Values, filled, require_width, text_of
+from ptpattern.schema.dates import days_of
 from ptpattern.schema.error_cells import without_errors
 from ptpattern.schema.field import MEDIA, Field
-from ptpattern.schema.numerals import to_numbers
 from ptpattern.schema.profile import PLAIN, TableProfile
+from ptpattern.schema.reading import read_column
 from ptpattern.schema.spellings import Spellings
 from ptpattern.schema.unseen_values import UnseenCategories
 from ptpattern.schema.usual_values import UsualValues
@@ -35,7 +35,9 @@ _MOST_HELD = 2**27  # bytes of decoded images; more are decoded anew for each ba
 
 @dataclass(frozen=True)
 class Schema:
-    """The role of each column. Roles are decided without the labels.
+    """The columns of a training table, each with its role, and the encoding of any later table as the same matrix.
+
+    Roles are decided without the labels.
 
     >>> schema = Schema.infer([[1.5, "oak"], [2.5, "elm"]])
     >>> schema.encode([[None, "oak"]])
@@ -287,12 +289,11 @@ class Schema:
         unseen = {}
         examples = {}
         for (i, field), column in zip(others.items(), columns, strict=True):
+            values, _ = read_column(column, PLAIN, field)
             if field.role == "symbol":
-                encoded[i], unseen[i], examples[field.name] = _codes(column, self._spellings[field.name])
-            elif field.role == "date":
-                encoded[i] = days_of(to_dates(column, PLAIN, field)[0])
+                encoded[i], unseen[i], examples[field.name] = _codes(values, self._spellings[field.name])
             else:
-                encoded[i] = to_numbers(column, PLAIN, field)[0]
+                encoded[i] = days_of(values) if field.role == "date" else values
         if warn and any(examples.values()):
             count = sum(int(is_unseen.sum()) for is_unseen in unseen.values())
             UnseenCategories(count, {name: cells for name, cells in examples.items() if cells}).tell()
@@ -300,9 +301,10 @@ class Schema:
         return x.to(rows.device) if isinstance(rows, Tensor) else x, unseen
 
 
-def _codes(column: Column, known: Spellings) -> tuple[np.ndarray, np.ndarray, list[str]]:
+def _codes(values: CodedCategories, known: Spellings) -> tuple[np.ndarray, np.ndarray, list[str]]:
     """Return each cell's code, which cells have none although they are not missing, and those cells' categories."""
-    categories, codes = coded_categories(column.coded)
+    categories = values.categories
+    codes = values.codes
     found = np.array([*map(known.find, categories), -1])[codes]
     is_unseen = (found < 0) & (codes >= 0)
     return np.where(found < 0, np.nan, found), is_unseen, [categories[code] for code in pd.unique(codes[is_unseen])]

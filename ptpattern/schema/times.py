@@ -8,9 +8,10 @@ import torch
 from torch import Tensor
 
 from ptpattern.data import find_column
-from ptpattern.errors import InputError, listing, option, quiet
-from ptpattern.schema.dates import periods
-from ptpattern.schema.schema import Schema
+from ptpattern.errors import InputError, option
+from ptpattern.schema.arrays import column_of
+from ptpattern.schema.read_options import ReadOptions
+from ptpattern.schema.reading import read_times
 
 
 def time_ranks(time: Any, X: Any, size: int) -> Tensor | None:
@@ -29,22 +30,8 @@ def time_ranks(time: Any, X: Any, size: int) -> Tensor | None:
     if series.isna().any():
         raise InputError(f"{option('time')} is missing in row {series.isna().argmax()}. Give each row its time.")
     is_ordered = series.dtype.kind in "fiumM" or getattr(series.dtype, "ordered", False)
-    ranks = pd.factorize(series if is_ordered else _as_read(series), sort=True)[0]
+    times = series if is_ordered else read_times(column_of("time", series), ReadOptions())
+    ranks = pd.factorize(times, sort=True)[0]
     if not ranks.any():
         raise InputError(f"all rows have the same time, so none comes after another. Check {option('time')}.")
     return torch.from_numpy(ranks.astype(np.int64))
-
-
-def _as_read(series: pd.Series) -> np.ndarray:
-    """Read texts as a column of a table would be read."""
-    months = periods(series)
-    if months is not None:
-        return months
-    frame = series.to_frame("time")
-    with quiet():
-        schema = Schema.infer(frame, keep=["time"])
-    values = schema.encode(frame, warn=False)[:, 0]
-    if values.isnan().any() or schema.columns.symbolic:
-        found = f"{option('time')} has {listing(series.unique(), 3)}, which are not all dates or numbers"
-        raise InputError(f"{found}. Write the times as in 2024-03-31, or number them.")
-    return values.numpy()
