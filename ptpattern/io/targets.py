@@ -1,26 +1,17 @@
-"""The label column: which it is, and what its cells say."""
+"""Reading the label column of a file."""
 
 import re
 import unicodedata
-from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from ptpattern.data import normalized_name
 from ptpattern.errors import option
-from ptpattern.io.formats.request import LABEL_NAMES, ReadRequest
+from ptpattern.io.formats.request import ReadRequest
 from ptpattern.schema.cells import Column, factorized, text_of
 from ptpattern.schema.error_cells import without_errors
 from ptpattern.schema.labels import MOST_CLASSES, canonical_form
-
-
-def default_target(names: Sequence[str], taken: Sequence[int | None], index: Sequence[int]) -> int:
-    """Return the position of a column that is named like a label, or else of the last that has no other part."""
-    free = {normalized_name(name): position for position, name in enumerate(names) if position not in taken}
-    last = max(set(free.values()) - set(index), default=0)
-    return next((free[name] for name in LABEL_NAMES if name in free), last)
 
 
 class LabelReader:
