@@ -22,14 +22,14 @@ _FRAMES = ("X", "y", "copies", "by")
 _ARRAYS = ("weight", "groups", "time", "lines", "files")
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class Table:
-    """The rows of a file, with their labels, weights and groups set apart."""
+    """A file, or a block of one, that has been read: its features as a frame, and its labels, weights and groups."""
 
     X: pd.DataFrame  # with identifier columns, as text
     y: pd.Series | None
-    weight: np.ndarray | None
-    groups: np.ndarray | None
+    weight: np.ndarray | None = None
+    groups: np.ndarray | None = None
     lines: np.ndarray  # where each row is in the file, counted from 1
     name: str
     target: str | None  # the name of the label column
@@ -115,4 +115,4 @@ def bundled(name: str) -> Table:
     data = getattr(datasets, f"load_{name}")()
     X = pd.DataFrame(data.data, columns=[str(column) for column in data.feature_names])
     y = pd.Series(data.target_names.astype(str)[data.target], name="class")
-    return Table(X=X, y=y, weight=None, groups=None, lines=np.arange(1, len(X) + 1), name=name, target="class")
+    return Table(X=X, y=y, lines=np.arange(1, len(X) + 1), name=name, target="class")

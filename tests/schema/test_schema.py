@@ -103,7 +103,7 @@ def test_unseen_categories_and_far_values_are_counted_once_each():
 
 def test_later_blocks_bring_categories_and_widen_ranges():
     frame = pd.DataFrame({"x": [1.0, 2, 9, -4], "tree": ["oak", "oak", "elm", "ash"], "late": [None, None, "u", "v"]})
-    table = Table(X=frame, y=None, weight=None, groups=None, lines=np.arange(4), name="t.csv", target=None)
+    table = Table(X=frame, y=None, lines=np.arange(4), name="t.csv", target=None)
 
     assert infer_schema([table.take([0, 1]), table.take([2, 3])], ReadOptions()) == Schema.infer(frame)
 
