@@ -10,7 +10,7 @@ MEDIA = ("image", "sound", "text")  # the roles whose cells an encoder turns int
 
 
 class Field(NamedTuple):
-    """A column's role, and what training saw in it."""
+    """The description of one column, without its cells: its name, its role, and what training saw in it."""
 
     name: str
     role: Role

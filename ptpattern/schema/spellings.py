@@ -65,7 +65,8 @@ def _case_has_meaning(groups: list[Counter[str]]) -> bool:
 
 
 class Spellings:
-    """
+    """A column's categories, among which a cell is looked up however it is spelt.
+
     >>> known = Spellings(["007", "042", "42", "true"])
     >>> known.find("7"), known.find("1"), known.find("42"), known.find("42.0"), known.find("0042")
     (0, 3, 2, 2, -1)

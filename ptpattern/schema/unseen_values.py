@@ -16,7 +16,7 @@ _MOST_ROWS = 10  # in a message
 
 
 class CumulativeCaution(Caution):
-    """What some rows have shown, to which that of further rows can be added."""
+    """A warning about some rows, to which the same warning about further rows can be added."""
 
     def add(self, other: Self) -> None:
         raise NotImplementedError
@@ -34,7 +34,7 @@ class CumulativeCaution(Caution):
 
 
 class UnseenValues(CumulativeCaution):
-    """A number of cells, and for each of their columns some examples."""
+    """A warning that counts cells, and has some examples for each of their columns."""
 
     def __init__(self, count: int, examples: dict[str, list[str]]) -> None:
         self.count = count

@@ -70,7 +70,8 @@ def _listed(path: Path) -> tuple[Path, Kind, list[Parts], list[Parts]]:
     kind: Kind = commoner if counts[commoner] else "text"
     media = [parts for parts in files if kind_of(parts[-1]) == kind]
     if not media or (kind == "text" and max(map(len, media)) == 1 and (counts[None] or len(media) == 1)):
-        what, remedy = ("a folder", "Give the name of a file") if path.is_dir() else ("a .zip", "Unpack it")
+        what = "a folder" if path.is_dir() else "a .zip"
+        remedy = "Give the name of a file" if path.is_dir() else "Unpack it"
         raise InputError(f"{path} is {what} with no images, sound or texts. {remedy}, if it holds a table.")
     others = [parts for parts in files if kind_of(parts[-1]) != kind]
     while len({parts[0] for parts in media}) == 1 and min(map(len, media)) > 2:  # one folder holds all the rest

@@ -25,6 +25,8 @@ FIGURE = re.compile(rf"[-+(\u2212]?[$€£]?[.,]?\d[\d.,'\s]*([eE][-+]?\d+)?[%�
 
 
 class Row(NamedTuple):
+    """One row of a file of text or of a sheet, as the number of its line and its cells' texts."""
+
     line: int
     cells: list[str]
 
@@ -40,13 +42,15 @@ class Row(NamedTuple):
 
 @dataclass(frozen=True)
 class Layout:
+    """The column names of a file's table, and where its data starts."""
+
     names: list[str]
-    named: bool
+    named: bool  # otherwise there is no header, and the names are positions
     start: int  # the line from which rows are data
 
 
 class Body:
-    """What the rows of data look like, as far as the first of them show."""
+    """A summary of the first rows of data, against which a row is judged to be a title, a header or data."""
 
     def __init__(self, rows: Sequence[Row], missing: Sequence[str]) -> None:
         self.rows = rows[min(len(rows) // 4, 20) or 1 :] or rows  # below what may be a title or a header
@@ -226,7 +230,8 @@ def distinct_names(cells: Iterable[str], source: str) -> list[str]:
     names: dict[str, None] = {}
     repeats: Counter[str] = Counter()
     for position, cell in enumerate(cells):
-        name = written = " ".join(unicodedata.normalize("NFC", cell).strip(BLANKS).split()) or f"Unnamed: {position}"
+        written = " ".join(unicodedata.normalize("NFC", cell).strip(BLANKS).split()) or f"Unnamed: {position}"
+        name = written
         while name in names:
             repeats[written] += 1
             name = f"{written}.{repeats[written]}"

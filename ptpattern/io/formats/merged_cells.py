@@ -9,6 +9,8 @@ from ptpattern.io.formats.layout import FIGURE, Row
 
 
 class Merge(NamedTuple):
+    """A rectangle of merged cells. Lines count from 1, and columns from 0."""
+
     lines: range
     columns: range
 

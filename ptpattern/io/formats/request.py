@@ -15,10 +15,12 @@ STREAM_IT = "The train command reads it in blocks with data.stream=true."
 
 @dataclass(frozen=True)
 class ReadRequest:
+    """A file to read, with the user's options and, if it follows training, the schema that it must fit."""
+
     path: Path
     options: ReadOptions
-    labelled: bool = True
-    like: Schema | None = None
+    labelled: bool = True  # whether it must have a label column
+    like: Schema | None = None  # of training
     whole: bool = True  # otherwise the rows need not fit in memory together
     carry: tuple[str, ...] = ()  # columns of which to keep copies
     is_further: bool = False  # whether it follows another file of the same table
