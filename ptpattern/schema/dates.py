@@ -113,16 +113,24 @@ def _years_of(field: Field) -> range:
 
 
 def _first_year(years: np.ndarray, field: Field, is_settled: bool) -> int:
-    """Start the hundred years where they part no neighbours: amid the longest stretch of years that have no date.
+    """Return the first of the hundred years that two digits stand for, so that they part no neighbouring years.
 
     They hold the years of earlier rows. After training those alone count, and leave most room for what came since.
     """
-    starts = _FIRST_YEARS
     known = _years_of(field)
-    if known:
-        starts = range(known[-1] - 99, known[0] + 1) or range(known[-1] - 99, known[-1] - 98)
-        if is_settled:
-            return starts[len(starts) * (9 if known[-1] >= 2000 and len(known) > 50 else 5) // 10]
+    if not known:
+        return _amid_longest_stretch(years, _FIRST_YEARS)
+    earliest = known[-1] - 99
+    starts = range(earliest, max(earliest, known[0]) + 1)
+    if not is_settled:
+        return _amid_longest_stretch(years, starts)
+    runs_to_the_present = known[-1] >= 2000 and len(known) > 50
+    tenths_for_later_years = 9 if runs_to_the_present else 5
+    return starts[len(starts) * tenths_for_later_years // 10]
+
+
+def _amid_longest_stretch(years: np.ndarray, starts: range) -> int:
+    """Return the one of `starts` that lies amid the longest stretch with no date, whatever the dates' century."""
     taken = starts[0] + (years - starts[0]) % 100
     taken = np.unique([starts[0] - 1, *taken[taken < starts[-1]], starts[-1]])
     stretches = np.diff(taken)
