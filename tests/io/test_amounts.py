@@ -186,10 +186,11 @@ def test_a_long_cell_is_read(saved):
 
 @pytest.mark.parametrize("form", ["%Y-%m", "%m/%Y", "%b %Y"])
 def test_months_order_the_rows(form, saved, train):
-    months = pd.date_range("2022-01", periods=20, freq="MS").repeat(2)
+    ranks = np.random.default_rng(0).permutation(20).repeat(2)
+    months = pd.date_range("2022-01", periods=20, freq="MS")[ranks]
     file = saved(csv_of(VALUES, month=months.strftime(form)))
 
-    assert train(file, "data.time=month").times_ == np.arange(20).repeat(2).tolist()
+    assert train(file, "data.time=month").times_ == ranks.tolist()
     assert len(pp.cross_validate(pp.LDA(), VALUES[:, None], LABELS, 3, time=months.strftime(form)).positions) < 40
 
 
