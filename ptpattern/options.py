@@ -50,6 +50,10 @@ def _verdict(value: Any, hint: Any) -> tuple[bool, str]:
         return isinstance(value, Mapping) and all(_verdict(item, parts[1])[0] for item in value.values()), "a mapping"
     if hint is Any:
         return True, "anything"
+    if hint is float:  # which takes 2 as well as 2.0, as a type checker does
+        return isinstance(value, Real), "a number"
+    if hint is int:  # which may be NumPy's
+        return isinstance(value, Integral), "a whole number"
     names = {bool: "true or false", types.NoneType: "null (None)", str: "text"}
     return isinstance(value, hint), names.get(hint, f"a {hint.__name__}")
 

@@ -23,7 +23,16 @@ from omegaconf.errors import InterpolationKeyError, OmegaConfBaseException
 
 from ptpattern.cli.environment import environment
 from ptpattern.cli.lost_jobs import outliving_lost_jobs
-from ptpattern.cli.overrides import CONF, explained, for_earlier_run, protected, quoted, refuse_idle_keys, value_of
+from ptpattern.cli.overrides import (
+    CONF,
+    explained,
+    for_earlier_run,
+    for_own_model,
+    protected,
+    quoted,
+    refuse_idle_keys,
+    value_of,
+)
 from ptpattern.errors import InputError
 
 _LEAVE_A_FOLDER = ("train", "compare", "cluster", "evaluate")
@@ -136,7 +145,7 @@ def launch(command: str, typed: list[str]) -> int:
     flags = [word for word in typed if word in ("-m", "--multirun")]
     arguments, own_config = _with_config_file(command, [protected(word) for word in typed if word not in flags])
     if command == "train":
-        arguments = for_earlier_run(arguments)
+        arguments = for_own_model(for_earlier_run(arguments))
     # These are given here, and not in conf/, so that they hold for a saved config.yaml too.
     added = [f"hydra.job.name={command}"]
     draft = None

@@ -159,6 +159,15 @@ def for_earlier_run(arguments: list[str]) -> list[str]:
     return [re.sub(r"^\+*model\.", "++model.", argument) for argument in by_name]
 
 
+def for_own_model(arguments: list[str]) -> list[str]:
+    """Fit the arguments of `train` to any `model.name`: that model takes none of the default model's options."""
+    keys = {argument.lstrip("+").partition("=")[0] for argument in arguments}
+    has_file_of_options = any(key.startswith("-") for key in keys)
+    if "model.name" not in keys or keys & {"model", "experiment", "like"} or has_file_of_options:
+        return arguments
+    return ["~model", *(re.sub(r"^\+*model\.", "++model.", argument) for argument in arguments)]
+
+
 def _installed(launcher: str) -> bool:
     return bool(find_spec("hydra_plugins") and find_spec(f"hydra_plugins.hydra_{launcher}_launcher"))
 
@@ -170,7 +179,7 @@ def explained(error: Exception, command: str, arguments: list[str]) -> InputErro
     chosen = []
     others = []
     for before, argument in pairwise(["", *arguments]):
-        if argument.startswith("-") or re.fullmatch("-c[dnp]|--config-[a-z]+", before):
+        if argument.startswith(("-", "~")) or re.fullmatch("-c[dnp]|--config-[a-z]+", before):
             continue
         key, equals, value = argument.lstrip("+").partition("=")
         if not equals:

@@ -176,3 +176,29 @@ def test_export_takes_another_decision(run):
 
     assert json.loads(session.get_modelmeta().custom_metadata_map["classes"])[prediction[0]] == "versicolor"
     assert rejected.all()
+
+
+class PowerOfDistance(pp.Model):
+    power: float = 1.0
+    width: int = 3  # which the default model has too
+
+    def _fit(self, data):
+        self.means_ = data.total(lambda rows: pp.Marginals.of(rows.x, rows.weight, rows.y, len(data.classes))).mean
+
+    def scores(self, x):
+        return -(x[:, None] - self.means_).abs().pow(self.power).sum(2)
+
+
+@pytest.mark.parametrize(("given", "power"), [([], 1), (["model.power=2"], 2), (["-m", "model.power=2,2"], 2)])
+def test_a_model_of_the_users_own_has_its_own_defaults_and_the_options_given(given, power, run):
+    outcome = run("train", "data=iris", "model.name=power_of_distance", *given, *QUIET)
+
+    assert outcome.result()["params"] == {"power": power, "width": 3}
+
+
+def test_a_mistake_beside_a_model_of_the_users_own_is_named(run):
+    def error(mistake):
+        return run("train", "data=iris", "model.name=power_of_distance", mistake, *QUIET).err
+
+    assert "Did you mean 'power'?" in error("model.powr=2")
+    assert "Did you mean 'seed'?" in error("sed=2")

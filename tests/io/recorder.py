@@ -6,14 +6,11 @@ import torch
 
 import ptpattern as pp
 
-_MODEL = ("model=fisher", "model.name=recorder")
-RECORDING = ("train", *_MODEL, "features=none", "validation=none", "report=false", "output_dir=out")
+RECORDING = ("train", "model.name=recorder", "features=none", "validation=none", "report=false", "output_dir=out")
 
 
 class Recorder(pp.Model):
     """Takes columns as they are, remembers them, and gives every class the same score."""
-
-    dimensions: int | None = None  # the option of fisher, whose place it takes in a command
 
     preparation = "raw"
     takes_gaps = True
