@@ -54,11 +54,11 @@ def measure(difference: Tensor, manhattan: bool) -> Tensor:
     return row_sums(difference.abs_() if manhattan else difference.square_())
 
 
-def search_work(queries: int, rows: int, width: int) -> float:
+def _search_work(queries: int, rows: int, width: int) -> float:
     return queries * rows * (width + 40) if queries > _FEW_QUERIES else 0
 
 
-@has_compiled_form(lambda index, queries, k: search_work(queries.shape[0], *index.rows.shape))
+@has_compiled_form(lambda index, queries, k: _search_work(queries.shape[0], *index.rows.shape))
 def search(index: Index, queries: Tensor, k: int) -> tuple[Tensor, Tensor]:
     if queries.shape[0] * index.rows.numel() <= _DIRECT:
         return _directly(index.rows, queries, k, index.manhattan)

@@ -4,8 +4,6 @@ import torch
 from torch import Tensor
 
 from ptpattern.data import group_sums
-from ptpattern.kernels.dispatch import has_compiled_form
-from ptpattern.kernels.neighbours import search_work
 
 FLOOR = 1e-9  # the share of a class with no vote, which keeps its log finite
 NUDGE = 8e-7  # settles a tied vote, and still shows in float32
@@ -40,7 +38,6 @@ def shares(votes: Tensor, label: Tensor, classes: int) -> Tensor:
     return sums.view(-1, classes) / votes.sum(1, keepdim=True)
 
 
-@has_compiled_form(lambda labels, position, *rest: search_work(position.shape[0], labels.shape[0], 0))
 def log_shares(
     labels: Tensor, position: Tensor, votes: Tensor | None, classes: int, nearest_wins: bool, dtype: torch.dtype
 ) -> Tensor:

@@ -8,7 +8,7 @@ from ptpattern.kernels.votes import log_shares
 @pytest.mark.parametrize("nearest_wins", [False, True])
 @pytest.mark.parametrize("weighted", [False, True])
 @pytest.mark.parametrize("k", [1, 2, 6])
-def test_shares_and_winners_are_those_of_counting_by_hand(k, weighted, nearest_wins, form):
+def test_shares_and_winners_are_those_of_counting_by_hand(k, weighted, nearest_wins):
     generator = np.random.default_rng(k)
     label, votes = generator.integers(4, size=(5000, k)), generator.integers(1, 2 + 2 * weighted, (5000, k)) * 1.0
     counts = np.stack([(votes * (label == c)).sum(1) for c in range(5)], 1)

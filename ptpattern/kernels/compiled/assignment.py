@@ -199,7 +199,8 @@ def _rank(points: Points, due: ndarray, centers: _Centers, workspace: _Workspace
     for k in range(len(centers.values)):
         score = load(workspace.scores, (k, 0), LANES)
         label = where(score < best, splat(np.int32(k), LANES), label)
-        best, second = minimum(score, best), minimum(maximum(score, best), second)
+        second = minimum(maximum(score, best), second)
+        best = minimum(score, best)
     store(workspace.ranks, (_LABEL, 0), label)
     half_square = load(workspace.ranks, (_HALF_SQUARE, 0), LANES)
     store(workspace.bounds, (_BEST, 0), distances_of(best + splat(np.int32(1), LANES), half_square))

@@ -67,7 +67,8 @@ def _centred(x: Tensor, weight: Tensor | None, y: Tensor | None, classes: int) -
 
 def _sums(rows: _Rows, squared: bool) -> ndarray:
     """Return (2, C, D): the weights of the values that are present, and the sums of their deviations."""
-    (classes, width), apart = rows.means.shape, 8  # numbers, so that no two spans share a cache line
+    classes, width = rows.means.shape
+    apart = 8  # numbers, so that no two spans share a cache line
     spans = Spans(len(rows.x), 24 * width, rows.means.size)
     sums = np.zeros((spans.number, 2, classes, width + apart))
     _add_up(spans, rows, squared, sums)

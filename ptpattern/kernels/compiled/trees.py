@@ -29,7 +29,8 @@ def _add_symmetric(
     values = blocks[span.start]
     sums = total[span.start]
     leaf = reached[span.thread]
-    bits, shift = leaf[0].view(np.uint64), splat(np.float64(2**52), lanes(leaf))  # 2**52 + n ends in n's bits
+    bits = leaf[0].view(np.uint64)
+    shift = splat(np.float64(2**52), lanes(leaf))  # 2**52 + n ends in n's bits
     zero = splat(np.float64(0), lanes(leaf))
     one = splat(np.float64(1), lanes(leaf))
     for tree in range(len(leaves)):

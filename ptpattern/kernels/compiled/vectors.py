@@ -309,7 +309,8 @@ def total(typing: Any, vector: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         sums = values[0]
-        while half := sums.type.count // 2:
+        while sums.type.count > 1:
+            half = sums.type.count // 2
             sums = builder.fadd(_shuffled(builder, sums, range(half)), _shuffled(builder, sums, range(half, 2 * half)))
         return builder.extract_element(sums, _INT32(0))
 
