@@ -15,7 +15,6 @@ from torch import nn
 from ptpattern.data.items import Items, as_items
 from ptpattern.errors import InputError, suggest
 from ptpattern.features import Feature
-from ptpattern.modules.public_names import PublicNames
 from ptpattern.options import Whole, check_option, settings
 from ptpattern.pipeline.encoders import encoders_among, with_encoders
 from ptpattern.pipeline.pipeline import Pipeline
@@ -27,7 +26,7 @@ from ptpattern.schema.read_options import texts_of
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class TableEstimator(PublicNames, BaseEstimator):
+class TableEstimator(BaseEstimator):
     """A scikit-learn estimator that holds a `Pipeline` once it is fitted."""
 
     features = cast(Sequence[Feature] | None, None)  # a subclass gives it its place among the arguments

@@ -13,7 +13,6 @@ from torch import Tensor, nn
 from xxhash import xxh3_64_intdigest
 
 from ptpattern.modules import class_names, serialization, state_dicts
-from ptpattern.modules.public_names import PublicNames
 from ptpattern.options import check_options
 from ptpattern.runtime.nested import leaves, with_leaves
 
@@ -25,7 +24,7 @@ def cast(dtype: torch.dtype, *tensors: Tensor) -> list[Tensor]:
 
 
 @dataclass_transform(eq_default=False, field_specifiers=(dataclasses.field,))
-class BaseModule(PublicNames, nn.Module, BaseEstimator):
+class BaseModule(nn.Module, BaseEstimator):
     """A subclass declares its options as annotated fields, and puts what it learns in attributes that end in `_`.
 
     `class Mine(BaseModule, name="mine")` gives it a name in model files that outlasts any renaming of the class.
@@ -54,6 +53,10 @@ class BaseModule(PublicNames, nn.Module, BaseEstimator):
     def key(cls) -> str:
         """The name of the class in configuration and in messages: `naive_bayes` for `NaiveBayes`."""
         return cls.stable_name or re.sub(r"(?<=[a-z])(?=[A-Z])", "_", cls.__name__).lower()
+
+    @classmethod
+    def _get_param_names(cls) -> list[str]:
+        return sorted(field.name for field in dataclasses.fields(cls))  # quicker than reading the signature
 
     def __setattr__(self, name: str, value: Any) -> None:
         own = self.__dict__

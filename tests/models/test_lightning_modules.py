@@ -189,16 +189,12 @@ def test_probabilities_add_up_closely_enough_for_scikit_learn(blobs):
     assert np.abs(probabilities.sum(1) - 1).max() < 1e-12 and log_loss(y, probabilities) > 0
 
 
-def test_help_is_a_short_page_and_completion_offers_public_names(blobs):
-    page, fitted = pydoc.render_doc(pp.Network, renderer=pydoc.plaintext), pp.Classifier(pp.KNN()).fit(*blobs)
+def test_help_opens_with_the_options():
+    page = pydoc.render_doc(pp.Network, renderer=pydoc.plaintext)
 
-    assert len(page.splitlines()) < 200 and "augment" in page and "Limit" not in page
-    assert {"predict", "with_decision", "classes_", "costs"} <= set(dir(fitted))
-    assert {"k", "neighbours", "fit"} <= set(dir(fitted.model_))
-    assert not {"fit_encoded", "fit_pipeline", "learn", "across_orders", "register_buffer"} & {
-        *dir(fitted),
-        *dir(fitted.model_),
-    }
+    opening = "\n".join(page.splitlines()[:40])
+    assert all(f"{name}:" in opening for name in pp.Network().options())
+    assert "Limit" not in opening
 
 
 def test_an_instance_that_holds_a_metric_is_saved(blobs, tmp_path):
