@@ -54,10 +54,6 @@ class BaseModule(nn.Module, BaseEstimator):
         """The name of the class in configuration and in messages: `naive_bayes` for `NaiveBayes`."""
         return cls.stable_name or re.sub(r"(?<=[a-z])(?=[A-Z])", "_", cls.__name__).lower()
 
-    @classmethod
-    def _get_param_names(cls) -> list[str]:
-        return sorted(field.name for field in dataclasses.fields(cls))  # quicker than reading the signature
-
     def __setattr__(self, name: str, value: Any) -> None:
         own = self.__dict__
         own["_cache"] = {}
