@@ -106,12 +106,13 @@ class Checkup:
 
     @cached_property
     def table(self) -> pd.DataFrame:
-        """A line for each metric: what was `promised`, and what it is `now`."""
+        """A line for each metric: what was `promised`, without the luck of any choice, and what it is `now`."""
         now = self.metrics or {}
         promised = self.promised or {}
         wanted = dict.fromkeys([self.scorer.name, *_OF_DECISIONS, *METRICS, "calibration_error"])
         names = [name for name in wanted if name in now]
-        figures = {"promised": [promised.get(name) for name in names], "now": [now[name] for name in names]}
+        expected = [promised.get(f"corrected_{name}", promised.get(name)) for name in names]
+        figures = {"promised": expected, "now": [now[name] for name in names]}
         return pd.DataFrame(figures, pd.Index(names, name="metric"), dtype=float)
 
     @cached_property

@@ -67,10 +67,13 @@ def _leaderboard(table: pd.DataFrame) -> list[str]:
         "a row": [duration(seconds) for seconds in shown["predict_seconds_per_row"]],
         "size": [size(count) for count in shown["model_bytes"]],
     }
-    lines = _grid({"  model": names, **_scores(shown), **resources})
+    scores = _scores(shown)
+    is_reordered = not metric_of(table) and not shown["risk"][shown["rank"].notna()].round(9).is_monotonic_increasing
+    if is_reordered:
+        scores["log loss"] = [f"{value:.3f}" for value in shown["log_loss"]]
+    lines = _grid({"  model": names, **scores, **resources})
     if shown["differs"].any():
         lines.append("(* is measurably worse than the winner, by a paired test)")
-    is_reordered = not metric_of(table) and not shown["risk"][shown["rank"].notna()].round(9).is_monotonic_increasing
     if is_reordered:
         lines.append("(the models that are as good are ranked by log loss)")
     if len(scored) > len(shown):

@@ -193,3 +193,12 @@ def test_under_priors_a_choice_and_its_promise_are_for_rows_in_those_shares():
     assert selection.metrics["risk"] == pytest.approx(1 - selection.best.score(*later), abs=0.015)
     assert pp.evaluate(selection.best, *later).is_worse is False
     assert selection.best.held_out_.weight.unique().tolist() == [1]  # which other priors will need
+
+
+def test_the_promise_in_the_table_is_without_the_luck_of_the_choice():
+    chosen = pp.select_order(pp.KNN(), *draw(200, 0), {"k": range(1, 30)})
+
+    promised = pp.evaluate(chosen.best, *draw(200, 1)).table["promised"]
+
+    assert promised["risk"] == chosen.metrics["corrected_risk"] > chosen.metrics["risk"]
+    assert promised["accuracy"] == chosen.metrics["corrected_accuracy"]
