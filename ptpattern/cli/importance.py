@@ -47,7 +47,7 @@ def with_importance(result: RunResult, config: dict[str, Any]) -> RunResult:
     cv = None if result.cv is None or result.cv.run.distributed else result.cv
     if not wanted or not isinstance(classifier, Classifier) or (table is None and cv is None):
         return result
-    if wanted == "auto" and not (config["report"] and len(classifier.schema_.owners[0]) > 1 and _is_quick(result)):
+    if wanted == "auto" and not (config["report"] and len(classifier.schema_.used_names) > 1 and _is_quick(result)):
         return result
     with quiet(UserWarning):  # the run has given these already
         if table is not None:
@@ -64,7 +64,7 @@ def _is_quick(result: RunResult) -> bool:
     is_tested = result.test_table is not None
     rows = len(result.test_table) if result.test_table is not None else result.record["data"]["rows"] / 5
     shuffle = min(rows, _MOST_ROWS) * used["predict_seconds_per_row"] + _SECONDS_A_SHUFFLE
-    seconds = _REPEATS * len(result.estimator.schema_.owners[0]) * shuffle + (0 if is_tested else used["fit_seconds"])
+    seconds = _REPEATS * len(result.estimator.schema_.used_names) * shuffle + (0 if is_tested else used["fit_seconds"])
     return seconds < (_QUICK_TO_EVALUATE if result.checkup else _QUICK)
 
 

@@ -75,7 +75,7 @@ def _match_columns(job: Job, saved: Classifier) -> None:
     for role in (role for role in ROLE_OPTIONS if role not in given):
         data[role] = [name for name in data[role] or () if normalized_name(name) in present - settled] or None
     known = {normalized_name(name) for name in (*schema.order, *(schema.names_in or ()), data["target"])}
-    lost = [name for name in schema.owners[0] if schema.named and normalized_name(name) not in present]
+    lost = [name for name in schema.used_names if schema.named and normalized_name(name) not in present]
     if lost:
         name = files_of(data["path"])[0].name
         caution(f"{name} lacks {listing(lost)}, which the earlier model used. This one may be worse.")

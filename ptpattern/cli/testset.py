@@ -45,7 +45,7 @@ class TestSet:
         """Read the first block, so that mistakes show before the training, and warn of training rows in it."""
         first = next(self.blocks())
         training = self.training
-        x = training.schema.encode(first.X, warn=False, lazily=training.for_network)
+        x = training.schema.encode(first.X, warn=False, lazily=training.reads_items)
         warn_of_overlap(training, Rows.of(x, training.labels.encode(first.y)), first.name)
 
     def evaluation(self, fitted: Classifier, scorer: Scorer) -> Evaluation:

@@ -18,6 +18,7 @@ from ptpattern.data.sums import group_weights
 from ptpattern.errors import InputError, option
 from ptpattern.runtime.devices import CPU, block_rows, free_bytes, has_room, require_memory
 from ptpattern.runtime.run import Run
+from ptpattern.runtime.streams import Stream
 
 T = TypeVar("T")
 
@@ -66,18 +67,23 @@ class Dataset:
         return self.width > len(self)
 
     @property
+    def in_memory(self) -> bool:
+        """Whether the rows are one part in memory, and not a stream's parts on disk."""
+        return isinstance(self.parts, list)
+
+    @property
     def resident(self) -> bool:
         """Whether all rows are on the device, and not streamed to it."""
-        return isinstance(self.parts, list) and self.parts[0].x.device == self.run.device
+        return self.in_memory and self.parts[0].x.device == self.run.device
 
     @property
     def is_timed(self) -> bool:
-        return isinstance(self.parts, list) and self.parts[0].time is not None
+        return self.in_memory and self.parts[0].time is not None
 
     @property
     def source(self) -> Source | None:
         """Where the values are, if the rows are handles on items. Only a model that `reads_items` meets those."""
-        return self.parts[0].source if isinstance(self.parts, list) else None
+        return self.parts[0].source if self.in_memory else None
 
     def has_missing(self) -> bool:
         return self.source.survey.has_missing if self.source else any(rows.x.isnan().any() for rows in self.blocks())
@@ -159,11 +165,11 @@ class Dataset:
     def with_parts(self, change: Callable[[Rows, int], Rows]) -> "Dataset":
         """Change each part, given with its number. A stream's are changed as they are read, and stay on the disk."""
         parts = _Changed(self.parts, change)
-        return replace(self, parts=list(parts) if isinstance(self.parts, list) else parts)
+        return replace(self, parts=list(parts) if self.in_memory else parts)
 
-    def about(self, *facts: object) -> "Dataset":
+    def keyed_by(self, *facts: object) -> "Dataset":
         """Return the dataset with more facts that identify a checkpoint of its fit."""
-        return replace(self, run=self.run.about(*facts)) if self.run.checkpointing else self
+        return replace(self, run=self.run.keyed_by(*facts)) if self.run.checkpointing else self
 
     def constrained(self, monotone: Mapping[str, int]) -> "Dataset":
         return self.same_rows(monotone=monotone)
@@ -177,7 +183,7 @@ class Dataset:
 
     def splitter(self, part: Rows) -> Splitter:
         """Return the splitter of one of the parts."""
-        return self._splitter if isinstance(self.parts, list) else Splitter.of(part)
+        return self._splitter if self.in_memory else Splitter.of(part)
 
     def folds(self, count: int) -> list[tuple["Dataset", "Dataset"]]:
         """Return the rows to learn from and to test in each fold, as a validation with this seed divides them."""
@@ -202,7 +208,7 @@ class Dataset:
             if splitter.time is not None:
                 fold = periods(splitter.time, count)
             else:
-                fold = np.argmax(list(splitter.parts(count, self.run.library_seed(5, number))), 0)
+                fold = np.argmax(list(splitter.fold_masks(count, self.run.library_seed(Stream.STEP_FOLDS, number))), 0)
             return replace(part, fold=torch.from_numpy(fold).to(part.x.device))
 
         return self.with_parts(deal)
@@ -222,7 +228,7 @@ class Dataset:
 
     def whole(self, what: str) -> Rows:
         """Return a copy of all rows, which `what` needs at once."""
-        if not isinstance(self.parts, list):
+        if not self.in_memory:
             raise InputError(f"{what} needs all rows in memory. Pass {option('stream', False)}.")
         size = len(self) * self.width * self.parts[0].x.itemsize
         require_memory(size, f"{what}, holding {len(self):,} x {self.width:,} numbers,", "Use fewer.", self.run.device)
@@ -244,7 +250,7 @@ class Dataset:
             size = min(size, block_rows(self.width, self.run.device))
         if len(self) <= size:
             return Rows.joined(self.blocks(), len(self))
-        generator = self.run.generator(0)
+        generator = self.run.generator(Stream.SAMPLE)
         chance = (64 / self._census[0].double()).clamp(size / len(self), 1)
         drawn = []
         for rows in self.blocks():

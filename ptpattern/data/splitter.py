@@ -39,8 +39,10 @@ def parts_in_time(time: np.ndarray) -> np.ndarray:
 
 @dataclass(frozen=True)
 class Splitter:
+    """The classes, groups and times of some rows, and the ways to divide the rows by them."""
+
     y: np.ndarray
-    unit: np.ndarray | None = None  # rows with the same number stay together
+    group: np.ndarray | None = None  # rows with the same number stay together: the user's groups, or copies
     time: np.ndarray | None = None  # ranks
 
     @classmethod
@@ -53,31 +55,32 @@ class Splitter:
         return cls(y, group, time)
 
     @property
-    def units(self) -> int:
-        return len(self.y if self.unit is None else np.unique(self.unit))
+    def group_count(self) -> int:
+        """The number of groups, or of rows if there are none."""
+        return len(self.y if self.group is None else np.unique(self.group))
 
-    def parts(self, count: int, seed: int) -> Iterator[np.ndarray]:
-        """Yield masks of up to `count` parts that hold each row once: stratified, or periods from the latest back."""
+    def fold_masks(self, count: int, seed: int) -> Iterator[np.ndarray]:
+        """Yield masks of up to `count` folds that hold each row once: stratified, or periods from the latest back."""
         if self.time is not None:
             period = periods(self.time, count)
             return (period == number for number in np.unique(period)[::-1])
-        if self.unit is None:
+        if self.group is None:
             return _stratified(self.y, count, seed)
-        names, unit = np.unique(self.unit, return_inverse=True)
-        if len(names) <= min(_FEW_GROUPS, len(unit) / 2):
-            part = _dealt(self.y, unit, min(count, len(names)), seed)
+        names, group = np.unique(self.group, return_inverse=True)
+        if len(names) <= min(_FEW_GROUPS, len(group) / 2):
+            part = _dealt(self.y, group, min(count, len(names)), seed)
             return (part == number for number in np.unique(part))
         rarity = np.bincount(self.y).argsort(stable=True).argsort()
         rarest_class = np.full(len(names), len(rarity))
-        np.minimum.at(rarest_class, unit, rarity[self.y])
-        return (of_units[unit] for of_units in _stratified(rarest_class, count, seed))
+        np.minimum.at(rarest_class, group, rarity[self.y])
+        return (of_groups[group] for of_groups in _stratified(rarest_class, count, seed))
 
     def folds(self, count: int, seed: int) -> list[Pair]:
         """Return a cross-validation. Rows with times make one more period, since the earliest has no past."""
         if self.time is not None:
-            later = list(self.parts(count + 1, seed))[:-1]
+            later = list(self.fold_masks(count + 1, seed))[:-1]
             return [self._forward(tested) for tested in later] or self.hold_out(1 / (count + 1), seed)
-        tests = [test for test in self.parts(count, seed) if test.any()]
+        tests = [test for test in self.fold_masks(count, seed) if test.any()]
         trains = self._with_equal_counts([np.flatnonzero(~test) for test in tests], seed)
         return list(zip(trains, map(np.flatnonzero, tests), strict=True))
 
@@ -86,8 +89,10 @@ class Splitter:
         if self.time is not None:
             left_after = 1 - np.bincount(self.time).cumsum()[:-1] / len(self.time)
             return [self._forward(self.time > np.abs(left_after - share).argmin())]
-        count = min(self.units, Fraction(share).limit_denominator(math.ceil(20 / min(share, 1 - share))).denominator)
-        tested = np.any(list(islice(self.parts(count, seed), max(1, round(share * count)))), 0)
+        count = min(
+            self.group_count, Fraction(share).limit_denominator(math.ceil(20 / min(share, 1 - share))).denominator
+        )
+        tested = np.any(list(islice(self.fold_masks(count, seed), max(1, round(share * count)))), 0)
         return [(np.flatnonzero(~tested), np.flatnonzero(tested))]
 
     def cross_fits(self, count: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
@@ -96,15 +101,15 @@ class Splitter:
         Each row is scored once, the earliest too.
         """
         if self.time is None:
-            return ((~part, part) for part in self.parts(count, seed=0))
+            return ((~part, part) for part in self.fold_masks(count, seed=0))
         part = parts_in_time(self.time)
         return ((part < number, part == number) for number in np.unique(part))
 
     def _forward(self, tested: np.ndarray) -> Pair:
         assert self.time is not None
         earlier = self.time < self.time[tested].min()
-        if self.unit is not None:
-            earlier &= ~np.isin(self.unit, self.unit[tested])
+        if self.group is not None:
+            earlier &= ~np.isin(self.group, self.group[tested])
         if not earlier.any():
             cause = "every group of the past has later rows too, so none is left to learn from"
             raise InputError(f"{cause}. Leave out {option('groups')} if the model is to meet the same groups again.")

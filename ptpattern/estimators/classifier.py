@@ -114,7 +114,7 @@ class Classifier(Predictor):
         encoded = EncodedTable.of(X, y, sample_weight, groups, schema or self.infer_schema(X), time=time, lazily=lazily)
         if schema is None:
             encoded.labels.warn_of_slips()
-        return encoded.by_entity(X, self.keep, self.symbolic)
+        return encoded.with_inferred_groups(X, self.keep, self.symbolic)
 
     def infer_schema(self, X: Any) -> Schema:
         takes_shape = self.chosen_model().takes_shape

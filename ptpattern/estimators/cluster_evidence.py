@@ -8,6 +8,7 @@ import torch
 from ptpattern.data import Dataset, Rows
 from ptpattern.errors import quiet
 from ptpattern.models import KMeans
+from ptpattern.runtime import Stream
 
 _ROWS = 2000
 _DRAWS = 4
@@ -21,7 +22,7 @@ def has_clusters(data: Dataset, ks: Iterable[int]) -> bool:
     """
     x = data.sample(_ROWS).x.double()
     spreads = torch.linalg.svdvals(x - x.mean(0))
-    generator = data.run.generator(11)
+    generator = data.run.generator(Stream.REFERENCE_CLOUD)
 
     def explained(rows: torch.Tensor, k: int) -> float:
         table = Rows(rows, rows.new_zeros(len(rows), dtype=torch.int64))

@@ -31,14 +31,14 @@ def tell_of_bands(schema: Schema, bands: Sequence[tuple[int, Band]], monotone: S
 
 
 def _in_words(schema: Schema, column: int, band: Band, is_monotone: bool) -> str:
-    ends = dict.fromkeys(schema.spelt(column, end) for end in (band.low, band.high))
+    ends = dict.fromkeys(schema.format_value(column, end) for end in (band.low, band.high))
     rows = "1 row" if band.rows == 1 else f"{band.rows:,} rows"
     if band.treatment == "apart":
         outcome = "gets an effect of its own"
     elif is_monotone:
-        outcome = f"counts as {schema.spelt(column, band.limit)}, to keep the column monotone"
+        outcome = f"counts as {schema.format_value(column, band.limit)}, to keep the column monotone"
     elif band.treatment == "clipped":
-        outcome = f"counts as {schema.spelt(column, band.edge)}"
+        outcome = f"counts as {schema.format_value(column, band.edge)}"
     else:
         outcome = "counts as missing"
     return f"in {schema.columns.names[column]!r}, {' to '.join(ends)} ({rows}) {outcome}"

@@ -68,7 +68,7 @@ def for_all_periods(
     after = torch.empty_like(held_out.log_proba)
     unit = torch.arange(len(rows), device="cpu") if rows.group is None else rows.group.cpu()
     splitter = Splitter(held_out.y.numpy(), None if rows.group is None else held_out.unit.numpy())
-    tests = [held_out.positions[torch.from_numpy(part)] for part in splitter.parts(_STAND_INS, run.seed)]
+    tests = [held_out.positions[torch.from_numpy(part)] for part in splitter.fold_masks(_STAND_INS, run.seed)]
     trains = (torch.isin(unit, unit[test], invert=True).nonzero()[:, 0] for test in tests)
     with fitting(), quiet():
         datasets = (encoded.dataset(run, train).in_fold(number) for number, train in enumerate(trains, 1))

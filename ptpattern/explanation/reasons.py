@@ -23,7 +23,8 @@ def explained(pipeline: Pipeline, decision: Decision, x: Tensor, typical: Tensor
     """Return what each column adds to the log-odds of each row's class, and last the baseline."""
     model = pipeline.model
     columns = pipeline.schema.plain
-    names, owner = pipeline.schema.owners
+    names = pipeline.schema.used_names
+    owner = pipeline.schema.owners
 
     def score(points: Tensor, rows: Tensor) -> Tensor:
         return log_odds(decision.log_posterior(pipeline(points), model.counts_)).gather(1, classes[rows, None])[:, 0]

@@ -161,7 +161,7 @@ class Terms:
     def _spelt(self, column: int, value: float) -> str:
         low, high = self._bulk(column)
         of_offset = math.floor(math.log10(max(1, abs(low) / (high - low))))
-        return self.pipeline.schema.spelt(column, value, digits=10 + of_offset)
+        return self.pipeline.schema.format_value(column, value, digits=10 + of_offset)
 
     def _names(self, column: int, values: np.ndarray) -> list[str]:
         """Return some codes or knots as text, and last the name of the missing values, which no category has."""

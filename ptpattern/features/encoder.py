@@ -15,7 +15,7 @@ from ptpattern.features.feature import Feature
 from ptpattern.kernels.moments import Marginals
 from ptpattern.kernels.relevance import class_means_differ
 from ptpattern.media import files
-from ptpattern.runtime import CPU, progress_bar
+from ptpattern.runtime import CPU, Stream, progress_bar
 
 _VARIANCE = 32.0  # of a whole vector, at which a penalty of 1 suits a linear model
 _JUDGED = 4096  # rows
@@ -106,7 +106,9 @@ class VectorScale(Feature, name="vector_scale"):
         self.gain_ = torch.where(total > 0, _VARIANCE / total, 1).sqrt().float()
         if self.if_telling and len(data.classes) > 1 and len(data) >= _FEWEST_JUDGED:
             rows = data.sample(_JUDGED)
-            if not class_means_differ(self._map(rows.x), rows.y, len(data.classes), data.run.generator(16)):
+            if not class_means_differ(
+                self._map(rows.x), rows.y, len(data.classes), data.run.generator(Stream.SHUFFLED_LABELS)
+            ):
                 name = data.columns.names[0].rpartition("=")[0]
                 note(f"column {name!r} tells nothing of the class, so it has no weight.")
                 self.gain_ = torch.zeros_like(self.gain_)

@@ -13,6 +13,7 @@ from ptpattern.kernels.moments import column_moments
 from ptpattern.kernels.seeding import spread_seeds
 from ptpattern.modules import Scaler
 from ptpattern.options import Count, Positive
+from ptpattern.runtime import Stream
 
 
 class Polynomial(Feature, name="polynomial"):
@@ -68,7 +69,7 @@ class RadialBasis(Feature, name="radial_basis"):
         moments = column_moments(data)
         count = min(self.centers, len(rows))
         self._require_outputs(count * max(1, count / 2000), data, "Lower centers.")
-        centers = spread_seeds(rows.x, rows.weights, count, data.run.generator(9)).unique(dim=0)
+        centers = spread_seeds(rows.x, rows.weights, count, data.run.generator(Stream.BASIS_CENTERS)).unique(dim=0)
         apart = torch.cdist(centers - moments.mean, centers - moments.mean).fill_diagonal_(torch.inf).amin(1)
         width = apart.new_tensor(self.width) if self.width else apart.nan_to_num(posinf=1).square().mean().sqrt()
         self.scaler_ = Scaler().place(moments.mean[0], width.expand(data.width))

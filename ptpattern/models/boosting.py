@@ -20,7 +20,7 @@ from ptpattern.models.model import Grid
 from ptpattern.models.stand_ins import StandIns, in_bins
 from ptpattern.models.trees import Trees, for_library
 from ptpattern.options import Count, NonNegative, Positive, Share, Whole
-from ptpattern.runtime import require_memory
+from ptpattern.runtime import Stream, require_memory
 from ptpattern.runtime.process import ONE_AT_A_TIME, keeping_signal_errors
 from ptpattern.training.batches import InnerSplit
 
@@ -134,7 +134,7 @@ class Boosting(Trees, name="boosting"):
             score_function="L2",
             monotone_constraints=data.directions if data.monotone else None,
             model_shrink_rate=0,  # which constraints would turn on, and which does not go with a baseline
-            random_seed=data.run.library_seed(15),
+            random_seed=data.run.library_seed(Stream.TREES),
             thread_count=torch.get_num_threads(),
             logging_level="Silent",
             allow_writing_files=False,

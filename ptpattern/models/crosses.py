@@ -9,6 +9,7 @@ from ptpattern.data import Dataset
 from ptpattern.kernels.moments import Marginals
 from ptpattern.kernels.quantiles import quantiles
 from ptpattern.modules import Estimator, Scaler
+from ptpattern.runtime import Stream
 
 _SAMPLED = 5000
 _FEW_VALUES = 10
@@ -43,7 +44,9 @@ class Crosses(Estimator, name="crosses"):
         bulk = _bulk(rows.x)
         self.scaler_ = Marginals.of(bulk).standard_scaler()
         z = narrowed(self.scaler_, bulk).nan_to_num()
-        forest = ExtraTreesClassifier(20, min_samples_leaf=5, max_features=0.3, random_state=data.run.library_seed(16))
+        forest = ExtraTreesClassifier(
+            20, min_samples_leaf=5, max_features=0.3, random_state=data.run.library_seed(Stream.CROSSED_COLUMNS)
+        )
         merit = forest.fit(z.numpy(force=True), rows.y.numpy(force=True)).feature_importances_
         free = [at for at, direction in enumerate(data.directions) if not direction]
         many_valued = [at for at in free if len(z[:, at].unique()) > _FEW_VALUES]

@@ -15,7 +15,7 @@ from ptpattern.models.model import Grid
 from ptpattern.models.stand_ins import StandIns, spread_out
 from ptpattern.models.trees import Trees, for_library
 from ptpattern.options import Count, Fraction, Share
-from ptpattern.runtime import require_memory
+from ptpattern.runtime import Stream, require_memory
 
 _ROWS_FOR_LARGER_LEAVES = 10_000
 _MOST_LEAVES = 5000
@@ -75,7 +75,7 @@ class Forest(Trees, name="forest"):
             max_features=max(1, round(self.column_share * data.width)),
             # With min_samples_leaf, one random threshold in a column's tail would end a branch, even at the root.
             min_samples_split=3 * self._leaf_rows(len(rows), bool(is_weighted)) - 1,
-            random_state=data.run.library_seed(15),
+            random_state=data.run.library_seed(Stream.TREES),
             n_jobs=torch.get_num_threads(),
         )
         weight = None if rows.weight is None else rows.weight.numpy()

@@ -15,7 +15,7 @@ from ptpattern.models.model import Grid, Model
 from ptpattern.modules import Preparation
 from ptpattern.modules.base_module import cast
 from ptpattern.options import Count, Positive, Whole
-from ptpattern.runtime import block_rows, require_memory
+from ptpattern.runtime import Stream, block_rows, require_memory
 from ptpattern.training.batches import InnerSplit
 
 _METRIC_PENALTY = 0.2
@@ -85,7 +85,7 @@ class KernelLeastSquares(Model, name="kernel"):
         data = data.through(lambda x: embedding(x.double()), Columns.numeric(range(embedding.outputs))).cached()
         count = min(self.centers, len(data))
         require_memory(64 * count**2, f"a kernel of {count:,} centres", "Lower centers.", data.run.device)
-        split = InnerSplit(data, 0, slices=4)
+        split = InnerSplit(data, 0, min_folds=4)
         # The metric has seen the labels of the other rows, so only these can say how sure the model may be.
         judged = split.held_out() or data.sample(_JUDGING)
         judged = judged[:: 1 + (len(judged) - 1) // _JUDGING]
@@ -190,7 +190,7 @@ class KernelLeastSquares(Model, name="kernel"):
 
 def _drawn(data: Dataset, count: int) -> Rows:
     rows = data.sample(2 * count)
-    chosen = torch.randperm(len(rows), generator=data.run.generator(6), device="cpu")[:count]
+    chosen = torch.randperm(len(rows), generator=data.run.generator(Stream.KERNEL_CENTERS), device="cpu")[:count]
     return replace(rows, weight=None).take(chosen)
 
 

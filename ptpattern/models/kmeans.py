@@ -17,7 +17,7 @@ from ptpattern.kernels.neighbours import Index
 from ptpattern.kernels.seeding import spread_seeds
 from ptpattern.modules import Estimator, as_floats
 from ptpattern.options import Count, NonNegative
-from ptpattern.runtime import block_rows
+from ptpattern.runtime import Stream, block_rows
 
 _USUAL_ITERATIONS = 20
 
@@ -86,7 +86,7 @@ class KMeans(Estimator, name="kmeans"):
     def _seeds(self, data: Dataset) -> Iterator[Tensor]:
         rows = data.sample(max(10_000, 40 * self.k))
         for restart in range(self.restarts):
-            yield spread_seeds(rows.x, rows.weights, self.k, data.run.generator(5, restart))
+            yield spread_seeds(rows.x, rows.weights, self.k, data.run.generator(Stream.KMEANS_SEEDS, restart))
 
     @staticmethod
     def _blocks(data: Dataset) -> Iterator[Rows]:

@@ -14,7 +14,7 @@ from ptpattern.kernels.neighbours import Index
 from ptpattern.kernels.votes import SMOOTHING, log_shares, shares, vote_floor, votes_by_distance
 from ptpattern.models.model import Grid, Model
 from ptpattern.options import Count, Fraction
-from ptpattern.runtime import block_rows
+from ptpattern.runtime import Stream, block_rows
 
 _SOFT_NEIGHBOURS = 32
 _FRESH_INDEX = 2000  # queries, beside which building an index costs too little to check a kept one
@@ -54,7 +54,7 @@ class KNN(Model, name="knn"):
         self._store(rows)
         self.floor_ = vote_floor(self.smoothing, self.k, data.counts)
         if self.condense:
-            self.kept_ = self._needed(rows, data.run.generator(3)).nonzero()[:, 0]
+            self.kept_ = self._needed(rows, data.run.generator(Stream.CONDENSING)).nonzero()[:, 0]
             self._store(rows[self.kept_])
         if len(self.rows_) < self.k:
             note(f"k={self.k} is more than the stored rows, so all of them vote.")
@@ -146,10 +146,10 @@ class KNN(Model, name="knn"):
     def _soft_vote(self, x: Tensor) -> Tensor:
         """The vote by exp(-d^2) that fine-tuning learns from. A stored row does not vote for itself."""
         distance, position = self.neighbours(x, max(self.k, _SOFT_NEIGHBOURS) + 1)
-        logit = -distance.square() if self.metric == "euclidean" else -distance
+        logit = -self.softness_ * (distance.square() if self.metric == "euclidean" else distance)
         itself = (self.rows_[position[:, 0]] == x).all(1)
         logit = torch.cat([logit[:, :1] - 1e4 * itself[:, None], logit[:, 1:]], 1)
-        votes = self._weighted((logit * self.softness_).softmax(1), position)
+        votes = self._weighted(logit.softmax(1), position)
         return (shares(votes, self.labels_[position].long(), len(self.seen_)) + 1e-4).log()
 
     def make_trainable(self) -> bool:

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from ptpattern.modules import BaseModule
 from ptpattern.modules.base_module import cast
-from ptpattern.runtime import Run
+from ptpattern.runtime import Run, Stream
 
 Activation = Literal["relu", "gelu", "silu", "tanh", "sigmoid"]
 
@@ -80,7 +80,7 @@ class Dropout:
         for layer, rate in enumerate(rates):
             if rate:
                 size = math.prod(self.shapes[layer]) + self._SLACK
-                kept = torch.rand(size, generator=run.generator(8, layer), device="cpu") >= rate
+                kept = torch.rand(size, generator=run.generator(Stream.DROPOUT, layer), device="cpu") >= rate
                 self.stocks[layer] = (kept / (1 - rate)).to(run.device)
 
     def __call__(self, step: int, x: Tensor, layer: int) -> Tensor:

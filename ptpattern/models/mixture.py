@@ -18,7 +18,7 @@ from ptpattern.models.kmeans import given_centers
 from ptpattern.models.normals import Covariance, Normals, require_covariances, scaler_for
 from ptpattern.modules import Estimator, Scaler, as_floats
 from ptpattern.options import Count, NonNegative, Positive
-from ptpattern.runtime import block_rows, for_many_passes
+from ptpattern.runtime import Stream, block_rows, for_many_passes
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,11 @@ class EM:
             require_covariances(k * self.restarts, data.width, data.run)
         starts = []
         for restart in range(self.restarts if given is None else 1):
-            centers = spread_seeds(rows.x, rows.weights, k, data.run.generator(6, restart)) if given is None else given
+            centers = (
+                spread_seeds(rows.x, rows.weights, k, data.run.generator(Stream.MIXTURE_SEEDS, restart))
+                if given is None
+                else given
+            )
             for _ in range(5 if given is None and k > 1 else 0):
                 label = nearest_center(rows.x, centers)
                 weight = group_weights(label, rows.weight, k)[:, None]

@@ -18,7 +18,7 @@ from ptpattern.models.layers import Activation, Dropout, StackedLayers
 from ptpattern.models.model import Grid, Model
 from ptpattern.modules import Preparation, fitting
 from ptpattern.options import Count, Fraction, NonNegative, Positive, Whole
-from ptpattern.runtime import CPU, require_memory
+from ptpattern.runtime import CPU, Stream, require_memory
 from ptpattern.training import train
 from ptpattern.training.minibatch import Schedule
 from ptpattern.training.stacked import StackedTraining
@@ -180,7 +180,9 @@ class MLP(Model, name="mlp"):
         needed = 32 * len(models) * size * numbers
         require_memory(needed, "training this mlp", "Lower width, depth or members.", run.device)
         with fitting():
-            starts = [models[0]._start(widths, run.generator(7, index)) for index in range(size)] * len(models)
+            starts = [
+                models[0]._start(widths, run.generator(Stream.INITIAL_WEIGHTS, index)) for index in range(size)
+            ] * len(models)
             stacked = {name: torch.stack([start[name] for start in starts]).to(run.device) for name in starts[0]}
             network = clone(layers).place(stacked)
             usual = 0 if len(data) >= _MANY_ROWS else min(0.1, data.width / 320)

@@ -11,6 +11,7 @@ from ptpattern.kernels.moments import column_moments
 from ptpattern.models.layers import Activation, StackedLayers
 from ptpattern.models.model import Grid, Model
 from ptpattern.options import Count, NonNegative, Positive, Whole
+from ptpattern.runtime import Stream
 from ptpattern.training import train
 from ptpattern.training.batches import InnerSplit
 from ptpattern.training.minibatch import MinibatchTraining, Schedule
@@ -44,7 +45,9 @@ class TextbookMLP(Model, name="mlp_textbook"):
         batch = min(self.batch_size, len(data))
         self.scaler_ = column_moments(data).standard_scaler()
         data = data.through(lambda x: self.scaler_(x).float()).cached()
-        start = StackedLayers.initial([data.width, *[self.width] * self.depth, len(data.classes)], run.generator(7))
+        start = StackedLayers.initial(
+            [data.width, *[self.width] * self.depth, len(data.classes)], run.generator(Stream.INITIAL_WEIGHTS)
+        )
         self.network_ = StackedLayers(self.activation).place(
             {name: value[None].to(run.device) for name, value in start.items()}
         )

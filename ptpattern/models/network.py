@@ -23,6 +23,7 @@ from ptpattern.models.network_head import HeadFitter
 from ptpattern.modules import as_tensor, fitting
 from ptpattern.modules.constructions import copied
 from ptpattern.options import Count, NonNegative, Positive
+from ptpattern.runtime import Stream
 from ptpattern.runtime.process import seed_defaults, seeded_defaults
 from ptpattern.training import train
 from ptpattern.training.batches import InnerSplit
@@ -154,7 +155,7 @@ class Network(Model, name="network"):
     def begin(self, split: InnerSplit) -> Trained:
         """Make the module and any head as a training starts with them, the same each time."""
         data = split.data
-        seed_defaults(data.run.generator(7).initial_seed(), data.run.device)
+        seed_defaults(data.run.generator(Stream.INITIAL_WEIGHTS).initial_seed(), data.run.device)
         module = new_module(self.module, self.arguments or {}, self.inputs_, len(data.classes), tuple(self.shape_))
         self.module_ = module.to(data.run.device)
         self._note_frozen_parts()
@@ -181,7 +182,7 @@ class Network(Model, name="network"):
         """
         assert self.head is not None
         with evaluating(self.module_):
-            self.head_, _ = HeadFitter(self.head, self.outputs).trainable(InnerSplit(data, epoch, slices=2).kept())
+            self.head_, _ = HeadFitter(self.head, self.outputs).trainable(InnerSplit(data, epoch, min_folds=2).kept())
 
     def _note_frozen_parts(self) -> None:
         frozen = frozen_parts(self.module_)

@@ -14,6 +14,7 @@ from ptpattern.kernels.moments import column_moments
 from ptpattern.models.linear import LinearModel
 from ptpattern.models.model import Grid
 from ptpattern.options import Count
+from ptpattern.runtime import Stream
 from ptpattern.training import TrainingTask, train
 
 _ROUND = 20_000  # rows, so that small tables take many epochs in one Lightning step
@@ -77,7 +78,7 @@ class _Corrections(TrainingTask):
     def step(self, batch: Any, optimizer: Any, backward: Callable[..., None]) -> Tensor:
         data = self.data
         for _ in range(self.round_epochs):
-            generator = data.run.generator(4, int(self.epoch))
+            generator = data.run.generator(Stream.PERCEPTRON_ORDER, int(self.epoch))
             self.last_mistakes.zero_()
             for number in torch.randperm(len(data.parts), generator=generator, device="cpu").tolist():
                 part = data.parts[number]

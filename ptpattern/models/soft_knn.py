@@ -15,6 +15,7 @@ from ptpattern.models.model import Grid, Model
 from ptpattern.modules import Preparation
 from ptpattern.modules.base_module import cast
 from ptpattern.options import Count, Positive, Whole
+from ptpattern.runtime import Stream
 from ptpattern.training import train
 from ptpattern.training.batches import InnerSplit
 from ptpattern.training.minibatch import Schedule
@@ -79,7 +80,9 @@ class SoftKNN(Model, name="soft_knn"):
         classes = len(data.classes)
         self.embedding_ = embedding = InputEmbedding(self.bins and affordable_bins(data, self.bins)).learn(data)
         data = data.through(lambda x: embedding(x).float(), Columns.numeric(range(embedding.outputs))).cached()
-        start = StackedLayers.initial([data.width, *[self.width] * self.depth, self.dimensions], run.generator(7))
+        start = StackedLayers.initial(
+            [data.width, *[self.width] * self.depth, self.dimensions], run.generator(Stream.INITIAL_WEIGHTS)
+        )
         network = StackedLayers().place({name: value[None].to(run.device) for name, value in start.items()})
         steps = self.steps or round(max(200, 8 * math.sqrt(len(data))))
         schedule = Schedule(steps, min(256, max(8, len(data) // 4)), self.learning_rate)
@@ -124,7 +127,7 @@ class _Voting(nn.Module):
 
     def __init__(self, network: StackedLayers, voters: Rows, data: Dataset) -> None:
         super().__init__()
-        voters = voters.take(torch.randperm(len(voters), generator=data.run.generator(10), device="cpu"))
+        voters = voters.take(torch.randperm(len(voters), generator=data.run.generator(Stream.VOTERS), device="cpu"))
         self.network = network
         self.x = voters.x
         self.ballots = _ballots(voters, len(data.classes))

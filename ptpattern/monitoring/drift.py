@@ -110,7 +110,8 @@ def column_drift(schema: Schema, training: Distributions, x: np.ndarray, design:
     where = [_event(schema, training, column, event) for column, event in enumerate(worst)]
     found = alarms.any(1), shifts[columns, worst], p.min(1), where, then[columns, worst], later[columns, worst]
     table = pd.DataFrame(dict(zip(DRIFT_COLUMNS, found, strict=True)))
-    names, owner = schema.owners
+    names = schema.used_names
+    owner = schema.owners
     table.index = pd.Index(np.array(names)[owner], name="column")
     table = table.iloc[np.lexsort((-table["shift"], ~table["drifted"]))]
     return table[~table.index.duplicated()]  # an encoder's vector goes by its worst number

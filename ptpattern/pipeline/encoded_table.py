@@ -47,7 +47,7 @@ class EncodedTable:
     row_numbers: Any = None  # (N,), their lines or their index; by default their positions. No cell names a row.
     source: Mapping[str, Any] | None = None  # how their file was read
     shared_entities: tuple[str, ...] = ()  # columns such as store_id, whose values a split may put on both sides
-    for_network: bool = False  # or for any other model that `reads_items`
+    reads_items: bool = False  # or for any other model that `reads_items`
 
     @classmethod
     def of(
@@ -82,9 +82,9 @@ class EncodedTable:
             rows = replace(rows, time=ranks.to(x.device))
         if is_whole and rows.weight is not None:
             warn_of_weightless_classes(group_weights(indexes, rows.weight, len(labels)).tolist(), labels.names)
-        return cls(schema, labels, [rows], _row_numbers(X), for_network=lazily)
+        return cls(schema, labels, [rows], _row_numbers(X), reads_items=lazily)
 
-    def by_entity(self, X: Any, keep: Any, symbolic: Any) -> Self:
+    def with_inferred_groups(self, X: Any, keep: Any, symbolic: Any) -> Self:
         """Make a column that surely names repeated individuals, such as patient_id, the groups, and note any other."""
         rows = self.parts[0]
         schema = self.schema
@@ -96,8 +96,8 @@ class EncodedTable:
         label = pd.factorize(rows.y.numpy(force=True))[0]
         found = [each for each in found if each.name in names or not np.array_equal(each.codes, label)]
         must_stay = [names[find_column(each, names, "keep")] for each in (*texts_of(keep), *texts_of(symbolic))]
-        if len(schema.owners[0]) == 1:
-            must_stay += schema.owners[0]
+        if len(schema.used_names) == 1:
+            must_stay += schema.used_names
         individuals = [each for each in found if each.are_individuals and each.name not in must_stay]
         if not individuals or rows.time is not None:
             return replace(self, shared_entities=tuple(each.name for each in found))
@@ -114,8 +114,10 @@ class EncodedTable:
         what, remedy = ("column", f"pass {option('keep', [name])}") if is_column else ("the index", "drop it")
         decision = f"{what} {name!r} names {len(entities):,} entities that have several rows, so it gives the groups"
         note(f"{decision}, and is no feature. If new rows will be of the same ones, {remedy}.")
-        others = [position for position, column in enumerate(schema.columns.names) if column != name]
-        rows = replace(rows, x=rows.x[:, others], group=torch.from_numpy(entities.codes).to(rows.y.device))
+        rows = replace(rows, group=torch.from_numpy(entities.codes).to(rows.y.device))
+        if is_column:
+            others = [position for position, column in enumerate(schema.columns.names) if column != name]
+            rows = replace(rows, x=rows.x[:, others])
         fields = (Field(name, "identifier", "it gives the groups") if f.name == name else f for f in schema.fields)
         return replace(self, schema=replace(schema, fields=tuple(fields)), parts=[rows])
 
@@ -132,7 +134,7 @@ class EncodedTable:
 
     @cached_property
     def sample(self) -> TrainingSample | None:
-        return TrainingSample.of(self.parts, self.schema, self.for_network)
+        return TrainingSample.of(self.parts, self.schema, self.reads_items)
 
     @cached_property
     def _digest(self) -> str:
@@ -147,7 +149,7 @@ class EncodedTable:
     def dataset(self, run: Run, chosen: Tensor | slice | None = None) -> Dataset:
         """Return all rows, or the chosen ones: positions of rows in memory, or a slice of a stream's parts."""
         if run.checkpointing:
-            run = run.about(self._digest, _digest([chosen]) if isinstance(chosen, Tensor) else chosen)
+            run = run.keyed_by(self._digest, _digest([chosen]) if isinstance(chosen, Tensor) else chosen)
         if self.streamed:
             return Dataset(self.parts[chosen or slice(None)], self.schema.columns, self.labels.names, run)  # type: ignore[index]
         rows = self.parts[0] if chosen is None else self.parts[0][chosen]

@@ -57,7 +57,7 @@ class Finetuning:
         """
         steps = self.steps or min(1500, max(50, min(200, len(data) // 2), len(data) // 32))
         schedule = Schedule(steps, min(self.batch_size, len(data)), self.learning_rate)
-        data = data.about(self, fitted, decision)
+        data = data.keyed_by(self, fitted, decision)
         decision = decision.untuned()
         split = InnerSplit(data, 0)
         held = split.held_out()

@@ -123,9 +123,11 @@ def make_splits(
             raise InputError("the rows to learn from, or those to test, all have the weight 0. Leave such rows out.")
     if not all(len(train) and len(test) for train, test in pairs):
         raise InputError(f"{len(rows)} rows are too few to hold some out in this way. Pass {option('folds', 'loo')}.")
-    if rows.group is None and splitter.units < (1 - _FEW_COPIES) * len(rows):
-        note(f"{len(rows) - splitter.units:,} rows are copies of others. Validation keeps each with its original.")
-        rows = replace(rows, group=torch.from_numpy(splitter.unit).to(rows.y.device))
+    if rows.group is None and splitter.group_count < (1 - _FEW_COPIES) * len(rows):
+        note(
+            f"{len(rows) - splitter.group_count:,} rows are copies of others. Validation keeps each with its original."
+        )
+        rows = replace(rows, group=torch.from_numpy(splitter.group).to(rows.y.device))
     return replace(_of_pairs(method, rows, pairs), seed=seed)
 
 
@@ -157,10 +159,10 @@ def _fold_count(folds: Any, splitter: Splitter, classes: Sequence[str]) -> int:
     if splitter.time is not None:
         return 5 if isinstance(folds, str) else int(folds)
     if isinstance(folds, str):
-        folds = min(10, splitter.units) if folds == "auto" and len(splitter.y) < _FEW_ROWS else 5
-    most = splitter.units
+        folds = min(10, splitter.group_count) if folds == "auto" and len(splitter.y) < _FEW_ROWS else 5
+    most = splitter.group_count
     if folds > most:
-        what = "rows" if splitter.unit is None else "groups"
+        what = "rows" if splitter.group is None else "groups"
         note(f"there are only {most} {what}, so there are {most} folds and not {folds}.")
     count = min(int(folds), most)
     small = [name for name, size in zip(classes, np.bincount(splitter.y), strict=False) if size < count]

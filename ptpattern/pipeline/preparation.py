@@ -55,7 +55,7 @@ def fit_steps(
         steps = [step for step in steps if step not in screens] or None
     fitted: list[Feature] = []
     given = data.columns
-    data = data.about(steps, model, data.monotone)
+    data = data.keyed_by(steps, model, data.monotone)
     if data.monotone:
         require_holding(model)
     steps_are_own = len(encoders_among(steps)) < len(steps or ())

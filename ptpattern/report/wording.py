@@ -196,7 +196,7 @@ def advice(result: RunResult) -> Iterator[str]:
         return
     if result.command != "compare":
         yield "To see whether another model does better, run compare on the same data."
-    if result.importance is None and len(result.estimator.schema_.owners[0]) > 1:
+    if result.importance is None and len(result.estimator.schema_.used_names) > 1:
         yield "To see which columns the model relies on, add importance=true."
     if not (result.estimator.decision_.has_costs or result.estimator.decision_.point):
         yield "If some errors cost more than others, add decision.costs; that needs no new training."

@@ -5,3 +5,4 @@ from ptpattern.runtime.devices import CPU, block_rows, choose_device, for_many_p
 from ptpattern.runtime.files import accessing, replacing
 from ptpattern.runtime.progress import progress_bar
 from ptpattern.runtime.run import Run
+from ptpattern.runtime.streams import Stream

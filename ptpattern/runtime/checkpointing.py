@@ -24,7 +24,7 @@ class Checkpointing:
     identity: str = ""  # a digest of the rows and options
     trainings: Counter[str] = field(default_factory=Counter, compare=False)  # how many of each identity have begun
 
-    def about(self, *facts: object) -> Self:
+    def keyed_by(self, *facts: object) -> Self:
         """Return the same, with more facts in the identity."""
         text = re.sub(r" at 0x[0-9a-f]+", "", repr((self.identity, facts)))  # a function's address changes
         return replace(self, identity=hashlib.sha256(text.encode(errors="backslashreplace")).hexdigest())
@@ -32,5 +32,5 @@ class Checkpointing:
     def next_file(self) -> Path:
         """Count one more training of this identity, and return its file."""
         self.trainings[self.identity] += 1
-        name = self.about(self.trainings[self.identity]).identity[:16]
+        name = self.keyed_by(self.trainings[self.identity]).identity[:16]
         return self.folder / FILE_NAME.format(name)

@@ -54,11 +54,11 @@ class Run:
         """Return what each process holds, in the order of their ranks."""
         return all_gathered(mine, self.device) if self.distributed else [mine]
 
-    def about(self, *facts: object) -> Self:
+    def keyed_by(self, *facts: object) -> Self:
         """Return the run with more facts that identify a checkpoint of its fit: a digest of its rows, or options."""
         if self.checkpointing is None:
             return self
-        return replace(self, checkpointing=self.checkpointing.about(*facts))
+        return replace(self, checkpointing=self.checkpointing.keyed_by(*facts))
 
     def aside(self) -> Self:
         """Return the run of a fit on the side, which the user's callbacks do not see and which leaves no checkpoint."""

@@ -90,10 +90,15 @@ class Schema:
         return {field.name: field.role for field in self.fields if field.role in MEDIA}
 
     @cached_property
-    def owners(self) -> tuple[list[str], np.ndarray]:
-        """The user's columns that are used, and the position among those of each of `columns`."""
+    def used_names(self) -> list[str]:
+        """The user's columns that are used. Those of images, sound or text come last."""
+        return [*self.plain.names, *self.encoders]
+
+    @cached_property
+    def owners(self) -> np.ndarray:
+        """For each of `columns`, the position in `used_names` of the user's column that it comes from."""
         sizes = [1] * len(self.plain) + [math.prod(encoder.shape_) for encoder in self.encoders.values()]
-        return [*self.plain.names, *self.encoders], np.repeat(np.arange(len(sizes)), sizes)
+        return np.repeat(np.arange(len(sizes)), sizes)
 
     @property
     def ignored(self) -> dict[str, str]:
@@ -215,7 +220,7 @@ class Schema:
             raise InputError(f"{source} is missing the {noun} {listing(absent)}, which training used. {remedy}.")
         return {name: position for name, position in places.items() if position is not None}
 
-    def spelt(self, column: int, value: float, digits: int = 10) -> str:
+    def format_value(self, column: int, value: float, digits: int = 10) -> str:
         """Return an encoded value of one of `columns` as the user would write it."""
         if self.columns.names[column] in self.dates:
             return str(np.datetime64(round(86_400 * value), "s")).removesuffix("T00:00:00")

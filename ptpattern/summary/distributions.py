@@ -13,6 +13,7 @@ from ptpattern.modules import BaseModule
 _QUANTILES = np.array([0, 0.01, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99, 1])
 CUTS = len(_QUANTILES)
 TYPICAL_ROWS = 16
+_FEWEST_IN_A_SLICE = 3  # rows, so that no mean gives one away
 
 
 class Distributions(BaseModule, name="distributions"):
@@ -78,12 +79,16 @@ def typical_rows(x: np.ndarray, columns: Columns) -> Tensor:
     middle_ranks = ((np.arange(TYPICAL_ROWS)[:, None] + 0.5) / TYPICAL_ROWS * filled).astype(int)
     middle = np.take_along_axis(ordered, middle_ranks, 0)
     centred = np.nan_to_num(ordered - middle[TYPICAL_ROWS // 2])
-    size = filled / TYPICAL_ROWS
+    count = TYPICAL_ROWS
+    while count > 1 and len(x) < _FEWEST_IN_A_SLICE * count:
+        count //= 2
+    size = filled / count
     rank = np.arange(len(x))[:, None]
-    slices = np.empty_like(middle)
-    for number in range(TYPICAL_ROWS):  # each is summed alone, or a wild value would swallow the others' digits
+    slices = np.empty_like(middle[:count])
+    for number in range(count):  # each is summed alone, or a wild value would swallow the others' digits
         share = (np.minimum(rank + 1, (number + 1) * size) - np.maximum(rank, number * size)).clip(min=0)
-        slices[number] = middle[TYPICAL_ROWS // 2] + (share * centred).sum(0) * TYPICAL_ROWS / filled.clip(min=1)
+        slices[number] = middle[TYPICAL_ROWS // 2] + (share * centred).sum(0) * count / filled.clip(min=1)
+    slices = slices.repeat(TYPICAL_ROWS // count, 0)
     slices[:, columns.symbolic] = middle[:, columns.symbolic]
     ranks = x[np.arange(TYPICAL_ROWS) % len(x)].argsort(0, kind="stable").argsort(0)
     return torch.from_numpy(np.take_along_axis(slices, ranks, 0))

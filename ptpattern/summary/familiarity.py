@@ -37,7 +37,7 @@ class Familiarity(BaseModule, name="familiarity"):
     """
 
     def fit(self, rows: Rows, schema: Schema, distributions: Distributions) -> Self:
-        split = InnerSplit(Dataset([rows], schema.columns, run=Run(CPU)), 0, slices=2)
+        split = InnerSplit(Dataset([rows], schema.columns, run=Run(CPU)), 0, min_folds=2)
         placing = split.kept().parts[0].x
         judged = split.held_out()
         self._place_columns(placing, schema, distributions)

@@ -65,13 +65,13 @@ class TrainingSample:
     schema: Schema
 
     @classmethod
-    def of(cls, parts: Sequence[Rows], schema: Schema, for_network: bool) -> Self | None:
+    def of(cls, parts: Sequence[Rows], schema: Schema, reads_items: bool) -> Self | None:
         """Return a sample of the first part, which of a stream is a sample itself.
 
         A network's large arrays give None.
         """
         part = parts[0]
-        if for_network and schema.columns.is_large_array:
+        if reads_items and schema.columns.is_large_array:
             return None
         is_drawn = part.source is not None or len(part) > _room(schema)
         rows = (_drawn(part, _room(schema)) if is_drawn else Rows.joined([part], len(part))).to(CPU)

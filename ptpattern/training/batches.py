@@ -1,55 +1,70 @@
-"""Held-out rows and shuffled batches, made on the device with no DataLoader."""
+"""The rows that a fit holds out to stop early, and shuffled batches of the others, made with no DataLoader."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import cycle, islice
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from ptpattern.data import Dataset, Rows
+from ptpattern.runtime import Stream
 
 _MOST_HELD = 4096  # rows; more would slow each validation and tell little more
-_AHEAD = 8  # draws that are shuffled at once, so that few have to be joined from two shuffles
+_AHEAD = 8  # batches that are shuffled at once, so that few have to be joined from two shuffles
+
+
+class _Masks(NamedTuple):
+    """Which rows of one of a dataset's parts are learnt from, and which are held out."""
+
+    kept: Tensor
+    held_out: Tensor
 
 
 @dataclass(frozen=True)
 class InnerSplit:
-    """A dataset with one slice of it held out: stratified, or of whole groups. Slices `0, 1, ...` are disjoint.
+    """A dataset with one fold of it held out: stratified, or of whole groups. Folds `0, 1, ...` are disjoint.
 
-    Where rows have a time, slice 0 is the latest period, and only the rows before a slice are kept to learn from.
+    Where rows have a time, fold 0 is the latest period, and only the rows before a fold are kept to learn from.
     """
 
     data: Dataset
-    held: int | None  # which slice; None holds out nothing
-    slices: int = 10  # or more, of a large dataset
+    fold: int | None  # the one that is held out; None holds out nothing
+    min_folds: int = 10  # a large dataset has more, so that a fold has about `_MOST_HELD` rows
 
-    def _masks(self, part: Rows, number: int) -> tuple[Tensor, Tensor]:
-        """Return which rows of a part are kept, and which are held out."""
-        return self._masks_in_memory if isinstance(self.data.parts, list) else self._divided(part, number)
+    def _masks(self, part: Rows, number: int) -> _Masks:
+        return self._masks_in_memory if self.data.in_memory else self._divided(part, number)
 
     @cached_property
-    def _masks_in_memory(self) -> tuple[Tensor, Tensor]:
+    def _masks_in_memory(self) -> _Masks:
         return self._divided(self.data.parts[0], 0)
 
-    def _divided(self, part: Rows, number: int) -> tuple[Tensor, Tensor]:
-        if self.held is None:
-            return torch.from_numpy(np.ones(len(part), bool)), torch.from_numpy(np.zeros(len(part), bool))
+    def _divided(self, part: Rows, number: int) -> _Masks:
+        if self.fold is None:
+            is_kept = np.ones(len(part), bool)
+            return _Masks(torch.from_numpy(is_kept), torch.from_numpy(~is_kept))
         splitter = self.data.splitter(part)
-        count = max(self.slices, len(self.data) // _MOST_HELD)
+        count = max(self.min_folds, len(self.data) // _MOST_HELD)
+        folds = splitter.fold_masks(count, self.data.run.library_seed(Stream.INNER_SPLIT, number))
+        in_fold = next(islice(cycle(folds), self.fold % count, None))
         y = splitter.y
-        unit = splitter.unit
+        group = splitter.group
         time = splitter.time
-        slices = splitter.parts(count, self.data.run.library_seed(1, number))
-        held = next(islice(cycle(slices), self.held % count, None))
-        kept = ~held if time is None else time < time[held].min()
-        kept |= ~np.isin(y, y[kept])  # a class that would have no row is learnt from after all
-        if unit is not None and time is None:
-            kept = np.isin(unit, unit[kept])
-        held = held & ~(kept if unit is None else np.isin(unit, unit[kept]))
-        return torch.from_numpy(kept), torch.from_numpy(held)
+        is_kept = ~in_fold if time is None else time < time[in_fold].min()
+        is_kept |= ~np.isin(y, y[is_kept])  # a class that would have no row is learnt from after all
+        if group is not None and time is None:  # and so are the other rows of its groups
+            is_kept = np.isin(group, group[is_kept])
+        is_held_out = in_fold & ~is_kept
+        if group is not None and time is not None:
+            # Later rows of new groups are the better judges. Where they are the lesser part, time alone divides.
+            of_new_groups = is_held_out & ~np.isin(group, group[is_kept])
+            if 2 * of_new_groups.sum() >= is_held_out.sum():
+                is_held_out = of_new_groups
+        return _Masks(torch.from_numpy(is_kept), torch.from_numpy(is_held_out))
 
     def _read(self, part: Rows, positions: Tensor) -> list[Rows]:
         return list(self.data.read(part.take(positions), size=max(1, len(positions))))
@@ -57,22 +72,22 @@ class InnerSplit:
     def held_out(self) -> Rows | None:
         blocks = []
         for number, part in enumerate(self.data.parts):
-            blocks += self._read(part, self._masks(part, number)[1].nonzero()[:, 0])
+            blocks += self._read(part, self._masks(part, number).held_out.nonzero()[:, 0])
         return Rows.joined(blocks, sum(map(len, blocks))) if blocks else None
 
     def kept(self) -> Dataset:
         """The rows to learn from."""
-        return self.data.with_parts(lambda part, number: part[self._masks(part, number)[0].to(part.x.device)])
+        return self.data.with_parts(lambda part, number: part[self._masks(part, number).kept.to(part.x.device)])
 
-    def draws(self, size: int, generator: torch.Generator) -> Iterator[Rows]:
+    def batches(self, size: int, generator: torch.Generator) -> Iterator[Rows]:
         """Yield `size` training rows at a time, for ever, in a new order in each epoch."""
         blocks: list[Rows] = []
         wanted = size
         while True:
             for number in torch.randperm(len(self.data.parts), generator=generator, device="cpu").tolist():
                 part = self.data.parts[number]
-                kept = self._masks(part, number)[0].nonzero()[:, 0]
-                epochs = -(-_AHEAD * size // len(kept)) if len(self.data.parts) == 1 else 1
+                kept = self._masks(part, number).kept.nonzero()[:, 0]
+                epochs = math.ceil(_AHEAD * size / len(kept)) if len(self.data.parts) == 1 else 1
                 shuffles = [torch.randperm(len(kept), generator=generator, device="cpu") for _ in range(epochs)]
                 order = kept[torch.cat(shuffles)]
                 while len(order):

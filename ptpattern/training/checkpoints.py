@@ -38,7 +38,7 @@ class Checkpoints(TorchCheckpointIO):
         self.task = task
         self.seconds = checkpointing.seconds
         facts = task.run.seed, task.run.precision, type(task).__name__, task.rounds, callbacks
-        self.path = checkpointing.about(*facts).next_file()
+        self.path = checkpointing.keyed_by(*facts).next_file()
         self.found = _read(self.path) if self.path.exists() else {}
         self.latest: dict[str, Any] = {}
         self.rounds_taken = 0

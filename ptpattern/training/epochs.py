@@ -16,6 +16,7 @@ from torch.optim.lr_scheduler import LambdaLR
 from ptpattern.data import Dataset, Rows
 from ptpattern.data.items import Items, blockwise
 from ptpattern.errors import InputError, caution
+from ptpattern.runtime import Stream
 from ptpattern.training.augmentation import Augment, with_labels
 from ptpattern.training.batches import InnerSplit
 from ptpattern.training.minibatch import Schedule
@@ -166,7 +167,7 @@ class EpochTraining(TrainingTask):
 
     def _some_rows(self) -> Rows:
         """Return one batch."""
-        (rows,) = self._read(islice(self.split.draws(self.batch_size, self.run.generator(2)), 1))
+        (rows,) = self._read(islice(self.split.batches(self.batch_size, self.run.generator(Stream.BATCHES)), 1))
         return rows
 
     def check_start(self, trainer: Any) -> None:
@@ -206,7 +207,9 @@ class EpochTraining(TrainingTask):
         self.seed_round(number)  # Lightning may draw the first batch before the epoch's hooks, which seed too
         if self.model.head and self.network.head is None:
             self.model.renew_head(self.split.kept(), number)
-        draws = islice(self.split.draws(self.batch_size, self.run.generator(2, number)), self.epoch_steps)
+        draws = islice(
+            self.split.batches(self.batch_size, self.run.generator(Stream.BATCHES, number)), self.epoch_steps
+        )
         for step, rows in enumerate(self._read(rows[self.run.share] for rows in draws), 1):
             self.drawn = number * self.epoch_steps + step
             yield self._batch(rows, self.augment)

@@ -8,6 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from ptpattern.runtime import Stream
 from ptpattern.training.adamw import AdamW
 from ptpattern.training.batches import InnerSplit
 from ptpattern.training.task import TrainingTask
@@ -49,7 +50,7 @@ class MinibatchTraining(TrainingTask):
         data = splits[0].data
         checkpointings = (split.data.run.checkpointing for split in splits)
         identities = [each.identity for each in checkpointings if each]
-        super().__init__(data.run.about(identities), schedule.rounds)
+        super().__init__(data.run.keyed_by(identities), schedule.rounds)
         self.schedule = schedule
         self.chunk = min(schedule.round_steps, max(1, _HELD_AT_ONCE // (schedule.batch_size * data.width)))
         self.seeded_splits = list(zip(splits, seeds, strict=True))
@@ -58,7 +59,9 @@ class MinibatchTraining(TrainingTask):
 
     def start_anew(self) -> None:
         size = self.chunk * self.schedule.batch_size
-        self.draws = [split.draws(size, self.run.generator(2, seed)) for split, seed in self.seeded_splits]
+        self.draws = [
+            split.batches(size, self.run.generator(Stream.BATCHES, seed)) for split, seed in self.seeded_splits
+        ]
         self.drawn = 0  # steps
 
     def groups(self) -> list[dict[str, Any]]:

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from torch.optim import Optimizer
 
 from ptpattern.data import Dataset, Rows
-from ptpattern.runtime import Run
+from ptpattern.runtime import Run, Stream
 from ptpattern.runtime.process import seed_defaults
 
 T = TypeVar("T")
@@ -68,7 +68,9 @@ class TrainingTask(nn.Module):
 
     def seed_round(self, number: int) -> None:
         """Seed what the user's code draws from, within `seeded_defaults`. A resumed round then draws the same."""
-        seed_defaults(self.run.generator(13, number, self.run.share.start or 0).initial_seed(), self.run.device)
+        seed_defaults(
+            self.run.generator(Stream.USERS_CODE, number, self.run.share.start or 0).initial_seed(), self.run.device
+        )
 
     def batches(self, number: int) -> Iterable[Any]:
         return [number]

@@ -20,7 +20,7 @@ from ptpattern.metrics.scorer import Scorer, scorer_of
 from ptpattern.modules import fitting
 from ptpattern.pipeline.encoded_table import EncodedTable
 from ptpattern.pipeline.folds import Splits, make_splits
-from ptpattern.runtime import Run, has_room, progress_bar, require_memory
+from ptpattern.runtime import Run, Stream, has_room, progress_bar, require_memory
 from ptpattern.validation import shortcuts
 from ptpattern.validation.fold_results import FoldAnswer, FoldResults
 from ptpattern.validation.leakage import warn_of_leaks
@@ -70,7 +70,7 @@ class CrossValidation:
         train = self.splits[0][0]
         rows = self.encoded.parts[train][0] if isinstance(train, slice) else self.splits.rows
         train = torch.arange(len(rows), device="cpu") if isinstance(train, slice) else train
-        order = torch.randperm(len(train), generator=self.run.generator(14), device="cpu")
+        order = torch.randperm(len(train), generator=self.run.generator(Stream.TRAINING_ROWS), device="cpu")
         return rows.take(train[order[:_TRAINING_ROWS]])
 
     def predict(

@@ -47,7 +47,8 @@ def importance(
 def importance_on(classifier: Classifier, rows: Rows, scorer: Scorer, repeats: int, seed: int) -> pd.DataFrame:
     rows = rows.stacked()
     x = rows.x.clone()
-    names, owner = classifier.schema_.owners
+    names = classifier.schema_.used_names
+    owner = classifier.schema_.owners
     counts = classifier.model_.counts_
     decision = classifier.decision_.settled(classifier.scored(x), counts)
 

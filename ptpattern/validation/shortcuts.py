@@ -35,7 +35,7 @@ def with_shared_work(
 
     def folds() -> Iterator[Fold]:
         for data, x in zip(datasets, queries, strict=True):
-            data = data.about(models).constrained(monotone)
+            data = data.keyed_by(models).constrained(monotone)
             pipeline, data = Pipeline.prepare(encoded.schema, first.features, models[0], data)
             counts.append(data.counts)
             yield data, pipeline.transform(x.to(data.run.device))

@@ -82,3 +82,13 @@ def test_a_row_that_is_no_finite_distance_from_any_gets_no_vote(bad, blobs):
     scores = pp.KNN().fit(*blobs)(torch.tensor([[0, 0, 0, 0], [0, bad, 0, 0]], dtype=torch.float64))
 
     assert scores.isnan().any(1).tolist() == [False, True]
+
+
+@pytest.mark.parametrize("unit", [1, 1e6])
+def test_in_fine_tuning_a_row_does_not_vote_for_itself_whatever_the_unit(unit):
+    x = unit * torch.arange(40.0)[:, None]
+    y = (torch.arange(40) == 20).long()
+    model = pp.KNN(1).fit(x, y)
+    model.make_trainable()
+
+    assert model.train()(x)[20, 1].exp() < 0.001

@@ -249,6 +249,18 @@ def test_a_folder_reaches_a_network_at_its_size_and_a_large_one_a_batch_at_a_tim
     np.testing.assert_allclose(read.predict_proba(X), held.predict_proba(X), atol=1e-6)
 
 
+def test_a_large_folder_takes_its_groups_from_the_index(tmp_path, monkeypatch):
+    X, y = as_folder(*pictures(60, side=9), tmp_path)
+    patient = np.arange(60) // 4
+    monkeypatch.setattr(schema, "_MOST_HELD", 0)
+    given = pp.cross_validate(network(shape=(3, 4, 6)), X, y, 2, groups=patient)
+
+    with pytest.warns(pp.Note, match="gives the groups"):
+        found = pp.cross_validate(network(shape=(3, 4, 6)), X.set_axis(pd.Index(patient, name="patient_id")), y, 2)
+
+    np.testing.assert_array_equal(found.log_proba, given.log_proba)
+
+
 OWN = """
 import torch
 

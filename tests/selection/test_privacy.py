@@ -80,3 +80,13 @@ def test_the_held_out_labels_do_not_follow_the_rows(staff, tmp_path, design):
 def test_the_summary_says_if_the_file_holds_rows(run, model, is_said):
     result = run("train", f"model={model}", "data=wine", "report=false")
     assert ("holds training rows" in result.out) == is_said
+
+
+@pytest.mark.parametrize("rows", [4, 8, 16, 17])
+def test_the_typical_rows_of_a_tiny_table_are_none_of_its_own(rows):
+    X = np.random.default_rng(0).normal(size=(rows, 6))
+
+    typical = pp.Classifier().fit(X, np.arange(rows) % 2).training_summary.typical.numpy()
+
+    assert cdist(typical, X).min() > 0.3
+    np.testing.assert_allclose(typical.mean(0), X.mean(0), atol=1e-6)

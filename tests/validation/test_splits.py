@@ -31,7 +31,7 @@ def test_no_group_is_ever_split(folds, seed):
     table = encoded(y, groups)
     for train, test in make_splits(table, folds, seed, repeats=1 if folds == "loo" else 2):
         assert not set(groups[train.numpy()]) & set(groups[test.numpy()])
-    stopping = InnerSplit(table.dataset(pp.Classifier(seed=seed).run()), held=seed)
+    stopping = InnerSplit(table.dataset(pp.Classifier(seed=seed).run()), fold=seed)
 
     assert not set(stopping.held_out().group.tolist()) & set(stopping.kept().parts[0].group.tolist())
 

@@ -164,3 +164,18 @@ def test_early_rows_of_no_weight_are_no_past_to_learn_from(turning):
     assert pp.cross_validate(pp.LDA(), X, y, **options).metrics["rows"] == 600
     with pytest.raises(pp.InputError, match="all have the weight 0"):
         pp.cross_validate(pp.LDA(), X, y, "holdout", time=-np.arange(900), sample_weight=options["sample_weight"])
+
+
+@pytest.mark.parametrize("new_share", [0, 0.1, 1])
+def test_early_stopping_has_the_latest_rows_even_if_their_groups_are_old(new_share):
+    generator = np.random.default_rng(0)
+    X = generator.normal(size=(1000, 2))
+    y = X[:, 0] + generator.normal(size=1000) > 0
+    is_new = (np.arange(1000) >= 900) & (generator.random(1000) < new_share)
+    customer = np.arange(1000) % 50 + 50 * is_new
+    model = pp.Boosting(refit=False)
+
+    grouped = pp.Classifier(model).fit(X, y, groups=customer, time=np.arange(1000))
+
+    by_time_alone = pp.Classifier(model).fit(X, y, time=np.arange(1000))
+    np.testing.assert_array_equal(grouped.predict_proba(X), by_time_alone.predict_proba(X))
