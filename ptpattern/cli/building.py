@@ -11,10 +11,10 @@ from typing import Any
 import yaml
 from torch import nn
 
+from ptpattern.base.class_names import registered_classes
 from ptpattern.errors import InputError, described, suggest
 from ptpattern.features import ENCODERS, FEATURES, Feature
 from ptpattern.models import MODELS, Model, Network
-from ptpattern.modules.class_names import registered_classes
 from ptpattern.options import refuse_unknown
 from ptpattern.runtime.importing import import_own
 

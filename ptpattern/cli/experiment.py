@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from ptpattern.base import BaseModule
 from ptpattern.cli.data_options import DataOptions
 from ptpattern.cli.job import Job
 from ptpattern.cli.outputs import with_context
@@ -21,7 +22,6 @@ from ptpattern.io.loading import files_of
 from ptpattern.metrics.by_group import groups_of, with_groups
 from ptpattern.metrics.evaluation import Evaluation
 from ptpattern.metrics.scorer import scorer_of
-from ptpattern.modules import BaseModule
 from ptpattern.pipeline.encoded_table import EncodedTable
 from ptpattern.report.run_result import RunResult, described_data
 from ptpattern.validation.cross_validation import CrossValidation

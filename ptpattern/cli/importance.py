@@ -11,9 +11,9 @@ from ptpattern.cli.job import Job
 from ptpattern.data import Rows
 from ptpattern.errors import InputError, quiet
 from ptpattern.estimators import Classifier
+from ptpattern.folds.options import make_splits
 from ptpattern.metrics.scorer import scorer_of
 from ptpattern.options import check_option
-from ptpattern.pipeline.folds import make_splits
 from ptpattern.report.run_result import RunResult
 from ptpattern.runtime import CPU
 from ptpattern.validation.cross_validation import CrossValidation

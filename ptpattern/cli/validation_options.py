@@ -5,9 +5,9 @@ from typing import Any
 
 from ptpattern.errors import InputError
 from ptpattern.estimators import Classifier
+from ptpattern.folds.options import TEST_SHARE
 from ptpattern.options import Whole, check_option
 from ptpattern.pipeline.encoded_table import EncodedTable
-from ptpattern.pipeline.folds import TEST_SHARE
 from ptpattern.validation.cross_validation import CrossValidation
 
 

@@ -7,9 +7,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from ptpattern.base import BaseModule
 from ptpattern.data import OutOfFold
 from ptpattern.kernels.metrics import LEAST_LOG, log_odds
-from ptpattern.modules import BaseModule
 
 Method = Literal["none", "temperature", "isotonic", "auto"]
 

@@ -13,13 +13,13 @@ import pandas as pd
 import torch
 from torch import Tensor
 
+from ptpattern.base import BaseModule
 from ptpattern.data import OutOfFold, Population, by_value
 from ptpattern.decisions.calibration import FEWEST_ROWS, Method, cross_calibrated, fitted_calibrator
 from ptpattern.decisions.guarantees import Found, OperatingPoint, acceptance_threshold, set_thresholds
 from ptpattern.decisions.reading import read_costs, read_priors
 from ptpattern.errors import InputError, caution, listing, option
 from ptpattern.kernels.metrics import log_odds
-from ptpattern.modules import BaseModule
 from ptpattern.options import NonNegative, OpenShare, check_option
 
 _VANISHED = 0.02  # of a class's share in training

@@ -3,9 +3,9 @@
 import os
 from typing import Any
 
+from ptpattern.ensemble.model import Ensemble
 from ptpattern.estimators.classifier import Classifier
 from ptpattern.estimators.clusterer import Clusterer
-from ptpattern.pipeline.ensemble import Ensemble
 from ptpattern.runtime.importing import import_own
 from ptpattern.saving import model_file
 from ptpattern.schema.read_options import texts_of

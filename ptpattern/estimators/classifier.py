@@ -12,6 +12,7 @@ from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 from torch import Tensor
 
+from ptpattern.base import fitting
 from ptpattern.data import Dataset, OutOfFold, Population, Rows, checked_weights, warn_of_another_order
 from ptpattern.data.items import labels_of, on_cpu
 from ptpattern.data.workers import keeps_workers
@@ -23,20 +24,19 @@ from ptpattern.estimators.predictor import Predictor
 from ptpattern.estimators.saved_scale import for_all_periods
 from ptpattern.estimators.wild_batches import without_wild_cells
 from ptpattern.features import Feature
+from ptpattern.folds.options import make_splits
 from ptpattern.models import KNN, MODELS, Model
-from ptpattern.modules import fitting
 from ptpattern.options import refuse_unknown
 from ptpattern.pipeline.encoded_table import EncodedTable
 from ptpattern.pipeline.finetuning import Finetuning
-from ptpattern.pipeline.folds import make_splits
 from ptpattern.pipeline.monotone import read_monotone, require_holding
 from ptpattern.pipeline.pipeline import Pipeline
 from ptpattern.runtime import CPU
-from ptpattern.saving.mending import mend_imputation, sort_classes
+from ptpattern.saving.tensor_migrations import mend_imputation, sort_classes
 from ptpattern.schema import Labels, Schema
 from ptpattern.schema.labels import ROWS_OF_A_CODE
 from ptpattern.schema.unseen_values import MoreMissing, NewlyMissing, OutOfRange
-from ptpattern.summary.training_summary import NO_SUMMARY, TrainingSample, TrainingSummary
+from ptpattern.training_summary.summary import NO_SUMMARY, TrainingSample, TrainingSummary
 
 _DECISION = tuple(field.name for field in fields(Decision))
 

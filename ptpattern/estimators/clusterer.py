@@ -10,6 +10,7 @@ import torch
 from sklearn.base import ClusterMixin
 from torch import Tensor
 
+from ptpattern.base import fitting
 from ptpattern.data import Dataset, Rows, checked_weights, group_weights, warn_of_another_order
 from ptpattern.errors import InputError, caution, note, option, quiet
 from ptpattern.estimators.base import TableEstimator
@@ -18,7 +19,6 @@ from ptpattern.estimators.far_value_notes import tell_of_far_values
 from ptpattern.features import Feature
 from ptpattern.kernels.moments import Marginals, column_moments
 from ptpattern.models import GaussianMixture, KMeans
-from ptpattern.modules import fitting
 from ptpattern.options import Count, check_option
 from ptpattern.pipeline.pipeline import Pipeline
 from ptpattern.schema import Schema

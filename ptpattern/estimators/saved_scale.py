@@ -12,13 +12,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ptpattern.base import fitting
 from ptpattern.data import Dataset, OutOfFold, Rows
 from ptpattern.data.splitter import Splitter
+from ptpattern.ensemble.model import Ensemble
 from ptpattern.errors import quiet
 from ptpattern.kernels.metrics import log_odds
-from ptpattern.modules import fitting
 from ptpattern.pipeline.encoded_table import EncodedTable
-from ptpattern.pipeline.ensemble import Ensemble
 from ptpattern.pipeline.pipeline import Pipeline
 from ptpattern.runtime import Run
 

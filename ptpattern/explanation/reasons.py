@@ -8,12 +8,12 @@ import pandas as pd
 import torch
 from torch import Tensor
 
+from ptpattern.base import fitting
 from ptpattern.decisions import Decision
 from ptpattern.errors import InputError
 from ptpattern.explanation.contributions import contributions
 from ptpattern.kernels.metrics import log_odds
 from ptpattern.models import KNN
-from ptpattern.modules import fitting
 from ptpattern.pipeline.pipeline import Pipeline
 
 BASELINE = "baseline"

@@ -14,8 +14,8 @@ import onnx_ir as ir
 import torch
 from torch import Tensor, nn
 
+from ptpattern.ensemble.model import Ensemble
 from ptpattern.models import Boosting, Forest
-from ptpattern.pipeline.ensemble import Ensemble
 
 Tables = dict[str, np.ndarray]  # the inputs of a function of trees.onnxtxt, in their order
 

@@ -7,9 +7,9 @@ from typing import Any, ClassVar, Literal, Self
 import torch
 from torch import Tensor
 
+from ptpattern.base import Estimator, as_floats, fitting
 from ptpattern.data import Columns, Dataset, find_column, normalized_name
 from ptpattern.errors import InputError, option
-from ptpattern.modules import Estimator, as_floats, fitting
 from ptpattern.runtime import require_memory
 
 _LONG_RUN = 256  # columns

@@ -7,11 +7,11 @@ from collections import Counter
 import torch
 from torch import Tensor, nn
 
+from ptpattern.base import Scaler
 from ptpattern.data import Columns, Dataset
 from ptpattern.features.feature import Feature
 from ptpattern.kernels.moments import column_moments
 from ptpattern.kernels.seeding import spread_seeds
-from ptpattern.modules import Scaler
 from ptpattern.options import Count, Positive
 from ptpattern.runtime import Stream
 

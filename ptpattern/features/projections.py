@@ -8,12 +8,12 @@ from typing import Self
 import torch
 from torch import Tensor, nn
 
+from ptpattern.base import Scaler, as_tensor
 from ptpattern.data import Columns, Dataset
 from ptpattern.errors import InputError, note
 from ptpattern.features.feature import Feature
 from ptpattern.kernels.directions import fisher_directions, upright
 from ptpattern.kernels.moments import Moments, column_moments
-from ptpattern.modules import Scaler, as_tensor
 from ptpattern.options import Count, Fraction, Number
 from ptpattern.runtime import block_rows, require_memory
 

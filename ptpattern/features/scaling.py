@@ -6,12 +6,12 @@ from typing import Self
 import torch
 from torch import Tensor
 
+from ptpattern.base import Scaler
 from ptpattern.data import Dataset
 from ptpattern.errors import InputError
 from ptpattern.features.feature import Feature
 from ptpattern.kernels.moments import column_moments
 from ptpattern.kernels.quantiles import quantiles
-from ptpattern.modules import Scaler
 from ptpattern.options import Number
 
 

@@ -16,8 +16,8 @@ from ptpattern.io.formats import read_cells
 from ptpattern.io.formats.folders import test_part
 from ptpattern.io.formats.request import ReadRequest
 from ptpattern.io.non_data_rows import refuse_repeated_header, refuse_totals
-from ptpattern.io.parser import TableParser
 from ptpattern.io.table import Table
+from ptpattern.io.table_parser import TableParser
 from ptpattern.options import refuse_unknown
 from ptpattern.schema.cells import Cells, in_blocks
 from ptpattern.schema.field import Field

@@ -6,9 +6,9 @@ from typing import Self
 import torch
 from torch import Tensor
 
+from ptpattern.base import Scaler
 from ptpattern.data import Dataset, group_sums, group_weights
 from ptpattern.kernels.dispatch import has_compiled_form, table_work
-from ptpattern.modules import Scaler
 
 _ROUNDING = 4 * torch.finfo(torch.float64).eps
 

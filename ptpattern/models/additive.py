@@ -5,14 +5,14 @@ from functools import cache
 import torch
 from torch import Tensor, nn
 
+from ptpattern.base import BaseModule, Preparation
+from ptpattern.base.base_module import cast
 from ptpattern.data import Columns, Dataset, Rows, group_weights
 from ptpattern.errors import Caution, quiet
 from ptpattern.kernels.moments import column_moments
 from ptpattern.models.input_embedding import knots, sorted_sample
 from ptpattern.models.logistic import Logistic
 from ptpattern.models.model import Grid, Model
-from ptpattern.modules import BaseModule, Preparation
-from ptpattern.modules.base_module import cast
 from ptpattern.options import Count, Positive, Whole
 
 _COARSE = 4  # ramps of each column in a pair

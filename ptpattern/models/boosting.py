@@ -22,7 +22,7 @@ from ptpattern.models.trees import Trees, for_library
 from ptpattern.options import Count, NonNegative, Positive, Share, Whole
 from ptpattern.runtime import Stream, require_memory
 from ptpattern.runtime.process import ONE_AT_A_TIME, keeping_signal_errors
-from ptpattern.training.batches import InnerSplit
+from ptpattern.training.inner_split import InnerSplit
 
 _PATIENCE = 4  # over the learning rate: the trees that may follow the best one
 _FEWEST_COLUMNS = 4

@@ -5,10 +5,10 @@ import itertools
 import torch
 from torch import Tensor
 
+from ptpattern.base import Estimator, Scaler
 from ptpattern.data import Dataset
 from ptpattern.kernels.moments import Marginals
 from ptpattern.kernels.quantiles import quantiles
-from ptpattern.modules import Estimator, Scaler
 from ptpattern.runtime import Stream
 
 _SAMPLED = 5000

@@ -1,12 +1,12 @@
 """Fisher's linear discriminant."""
 
+from ptpattern.base import Preparation
 from ptpattern.data import Dataset
 from ptpattern.kernels.directions import fisher_directions
 from ptpattern.kernels.moments import Moments
 from ptpattern.kernels.wide_moments import WideMoments
 from ptpattern.models.linear import LinearModel, pooled_moments
 from ptpattern.models.model import Grid, MomentModel, sharing_statistics
-from ptpattern.modules import Preparation
 from ptpattern.options import Count
 
 

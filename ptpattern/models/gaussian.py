@@ -7,6 +7,8 @@ from sklearn.base import clone
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
+from ptpattern.base import Preparation
+from ptpattern.base.base_module import cast
 from ptpattern.data import Dataset
 from ptpattern.errors import InputError, note, quiet
 from ptpattern.kernels.directions import RIDGE
@@ -18,8 +20,6 @@ from ptpattern.kernels.wide_moments import WideMoments
 from ptpattern.models.linear import wide_moments
 from ptpattern.models.model import Grid, MomentModel, sharing_statistics
 from ptpattern.models.normals import Covariance, Normals, require_covariances, scaler_for
-from ptpattern.modules import Preparation
-from ptpattern.modules.base_module import cast
 from ptpattern.options import NonNegative, Share
 from ptpattern.runtime import block_rows
 

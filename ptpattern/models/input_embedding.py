@@ -4,10 +4,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ptpattern.base import Estimator, Scaler
+from ptpattern.base.base_module import cast
 from ptpattern.data import Dataset
 from ptpattern.kernels.moments import column_moments
-from ptpattern.modules import Estimator, Scaler
-from ptpattern.modules.base_module import cast
 
 _FEWEST = 3  # rows of a category that is embedded
 

@@ -6,17 +6,17 @@ from dataclasses import replace
 import torch
 from torch import Tensor, nn
 
+from ptpattern.base import Preparation
+from ptpattern.base.base_module import cast
 from ptpattern.data import Columns, Dataset, Rows
 from ptpattern.kernels.near_groups import near_groups
 from ptpattern.kernels.rounding import rounded
 from ptpattern.kernels.temperature import fit_offsets
 from ptpattern.models.input_embedding import InputEmbedding, affordable_bins
 from ptpattern.models.model import Grid, Model
-from ptpattern.modules import Preparation
-from ptpattern.modules.base_module import cast
 from ptpattern.options import Count, Positive, Whole
 from ptpattern.runtime import Stream, block_rows, require_memory
-from ptpattern.training.batches import InnerSplit
+from ptpattern.training.inner_split import InnerSplit
 
 _METRIC_PENALTY = 0.2
 _FIRST_PENALTY = 0.3

@@ -10,12 +10,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ptpattern.base import Estimator, as_floats
 from ptpattern.data import Dataset, Rows
 from ptpattern.errors import InputError, caution
 from ptpattern.kernels.assignment import Tally, nearest_center, start_assignment
 from ptpattern.kernels.neighbours import Index
 from ptpattern.kernels.seeding import spread_seeds
-from ptpattern.modules import Estimator, as_floats
 from ptpattern.options import Count, NonNegative
 from ptpattern.runtime import Stream, block_rows
 

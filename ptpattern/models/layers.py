@@ -8,8 +8,8 @@ from typing import Literal, Self
 import torch
 from torch import Tensor, nn
 
-from ptpattern.modules import BaseModule
-from ptpattern.modules.base_module import cast
+from ptpattern.base import BaseModule
+from ptpattern.base.base_module import cast
 from ptpattern.runtime import Run, Stream
 
 Activation = Literal["relu", "gelu", "silu", "tanh", "sigmoid"]

@@ -5,6 +5,7 @@ from typing import Literal
 import torch
 from torch import Tensor
 
+from ptpattern.base import Preparation, Scaler
 from ptpattern.data import Dataset, Rows
 from ptpattern.errors import InputError
 from ptpattern.kernels.directions import inverse_root
@@ -14,7 +15,6 @@ from ptpattern.kernels.softmax import linear_gradient, linear_scores, weighted_p
 from ptpattern.kernels.wide_moments import WideMoments
 from ptpattern.models.linear import LinearModel, linear_fit, pooled_moments
 from ptpattern.models.model import UNEQUAL, Grid, MomentModel, sharing_statistics
-from ptpattern.modules import Preparation, Scaler
 from ptpattern.options import NonNegative
 
 

@@ -7,6 +7,8 @@ from functools import cached_property, partial
 import torch
 from torch import Tensor, nn
 
+from ptpattern.base import Scaler
+from ptpattern.base.base_module import cast
 from ptpattern.data import Columns, Dataset, Rows
 from ptpattern.errors import InputError
 from ptpattern.kernels.gaussian import add_diagonal, diagonal, whitening
@@ -16,8 +18,6 @@ from ptpattern.kernels.span import Span
 from ptpattern.kernels.wide_moments import WideMoments
 from ptpattern.models.model import Model
 from ptpattern.models.normals import require_covariances
-from ptpattern.modules import Scaler
-from ptpattern.modules.base_module import cast
 from ptpattern.runtime import block_rows, for_many_passes, require_memory
 from ptpattern.training import train
 from ptpattern.training.quasi_newton import Objective, QuasiNewton, SignedQuasiNewton

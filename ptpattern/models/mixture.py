@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from ptpattern.base import Estimator, Scaler, as_floats
 from ptpattern.data import Dataset, Rows, group_weights
 from ptpattern.errors import note
 from ptpattern.kernels.assignment import nearest_center
@@ -16,7 +17,6 @@ from ptpattern.kernels.seeding import spread_seeds
 from ptpattern.models.input_embedding import sorted_sample
 from ptpattern.models.kmeans import given_centers
 from ptpattern.models.normals import Covariance, Normals, require_covariances, scaler_for
-from ptpattern.modules import Estimator, Scaler, as_floats
 from ptpattern.options import Count, NonNegative, Positive
 from ptpattern.runtime import Stream, block_rows, for_many_passes
 

@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor
 
+from ptpattern.base import Preparation
 from ptpattern.data import Dataset
 from ptpattern.kernels.moments import Marginals
 from ptpattern.models.input_embedding import sorted_sample
@@ -10,7 +11,6 @@ from ptpattern.models.mixture import EM, covariance_floor
 from ptpattern.models.model import Grid, Model
 from ptpattern.models.normals import Covariance, Normals, require_covariances, scaler_for
 from ptpattern.models.per_class import PerClass, by_class, class_orders, class_slots, largest_order
-from ptpattern.modules import Preparation
 from ptpattern.options import Count, NonNegative, Positive
 
 

@@ -10,13 +10,13 @@ import torch
 from sklearn.base import clone
 from torch import Tensor, nn
 
+from ptpattern.base import Preparation, fitting
 from ptpattern.data import Columns, Dataset
 from ptpattern.kernels.metrics import MetricName
 from ptpattern.kernels.rounding import rounded
 from ptpattern.models.input_embedding import InputEmbedding, affordable_bins, sorted_sample
 from ptpattern.models.layers import Activation, Dropout, StackedLayers
 from ptpattern.models.model import Grid, Model
-from ptpattern.modules import Preparation, fitting
 from ptpattern.options import Count, Fraction, NonNegative, Positive, Whole
 from ptpattern.runtime import CPU, Stream, require_memory
 from ptpattern.training import train

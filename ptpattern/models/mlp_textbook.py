@@ -13,7 +13,7 @@ from ptpattern.models.model import Grid, Model
 from ptpattern.options import Count, NonNegative, Positive, Whole
 from ptpattern.runtime import Stream
 from ptpattern.training import train
-from ptpattern.training.batches import InnerSplit
+from ptpattern.training.inner_split import InnerSplit
 from ptpattern.training.minibatch import MinibatchTraining, Schedule
 
 

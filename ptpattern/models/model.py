@@ -8,12 +8,12 @@ import torch
 from sklearn.base import clone
 from torch import Tensor, nn
 
+from ptpattern.base import Estimator, as_floats, fitting
 from ptpattern.data import Dataset
 from ptpattern.errors import InputError
 from ptpattern.kernels.moments import Marginals, Moments
 from ptpattern.kernels.softmax import log_softmax
 from ptpattern.kernels.temperature import fit_offsets, fit_sharpness, share_error
-from ptpattern.modules import Estimator, as_floats, fitting
 from ptpattern.runtime import block_rows
 
 Fold = tuple[Dataset, Tensor]  # rows to learn from, and rows to score

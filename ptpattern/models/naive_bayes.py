@@ -6,12 +6,12 @@ from typing import Self
 import torch
 from torch import Tensor, nn
 
+from ptpattern.base import Preparation
 from ptpattern.data import Dataset, Rows, group_weights
 from ptpattern.kernels.directions import RIDGE
 from ptpattern.kernels.gaussian import FALLBACK, scores_of_whitened, with_spread
 from ptpattern.kernels.moments import Marginals, ratio
 from ptpattern.models.model import Grid, MomentModel, sharing_statistics
-from ptpattern.modules import Preparation
 from ptpattern.options import NonNegative, Positive, Share
 
 

@@ -11,6 +11,8 @@ import torch
 from sklearn.base import clone
 from torch import Tensor, nn
 
+from ptpattern.base import as_tensor, fitting
+from ptpattern.base.constructions import copied
 from ptpattern.data import Dataset
 from ptpattern.data.items import Inputs, Items, as_items, blockwise, stacked
 from ptpattern.data.layout import Array
@@ -20,14 +22,12 @@ from ptpattern.models.model import UNSEEN, Model
 from ptpattern.models.network_calls import are_probabilities, as_inputs, call, first_call, possible_layouts
 from ptpattern.models.network_construction import asks_for, default_arguments, frozen_parts, new_module
 from ptpattern.models.network_head import HeadFitter
-from ptpattern.modules import as_tensor, fitting
-from ptpattern.modules.constructions import copied
 from ptpattern.options import Count, NonNegative, Positive
 from ptpattern.runtime import Stream
 from ptpattern.runtime.process import seed_defaults, seeded_defaults
 from ptpattern.training import train
-from ptpattern.training.batches import InnerSplit
 from ptpattern.training.epochs import EpochTraining, Trained, evaluating, makes_layers_late
+from ptpattern.training.inner_split import InnerSplit
 
 _FEWEST_STEPS = 400
 _USUAL_EPOCHS = 20

@@ -8,8 +8,8 @@ from typing import Any
 import torch
 from torch import nn
 
+from ptpattern.base.constructions import copied, remember_construction
 from ptpattern.errors import InputError, suggest
-from ptpattern.modules.constructions import copied, remember_construction
 
 Factory = Callable[..., Any]  # a class, a function, or a `partial` of either
 

@@ -5,9 +5,9 @@ from typing import Literal, Self
 import torch
 from torch import Tensor, nn
 
+from ptpattern.base import BaseModule, Scaler
 from ptpattern.errors import option
 from ptpattern.kernels.gaussian import LOG_TAU, diagonal, needs_float64, quadratic_scores, scores_of_whitened, whitening
-from ptpattern.modules import BaseModule, Scaler
 from ptpattern.runtime import Run, require_memory
 
 Covariance = Literal["full", "tied", "diag", "spherical"]

@@ -3,12 +3,12 @@
 import torch
 from torch import Tensor, nn
 
+from ptpattern.base import Scaler
 from ptpattern.data import Dataset
 from ptpattern.kernels.moments import column_moments
 from ptpattern.models.kmeans import KMeans
 from ptpattern.models.model import Grid, Model
 from ptpattern.models.per_class import PerClass, by_class, class_orders, class_slots, largest_order
-from ptpattern.modules import Scaler
 from ptpattern.options import Count
 
 

@@ -6,11 +6,11 @@ import torch
 from sklearn.base import clone
 from torch import Tensor, nn
 
+from ptpattern.base import Preparation
 from ptpattern.data import Dataset
 from ptpattern.errors import InputError
 from ptpattern.models.logistic import Logistic
 from ptpattern.models.model import Model
-from ptpattern.modules import Preparation
 
 
 class _Reduction(Model):

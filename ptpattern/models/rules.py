@@ -8,10 +8,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from ptpattern.base import Preparation
 from ptpattern.data import Columns, Dataset, find_column, find_name
 from ptpattern.errors import InputError, caution, suggest
 from ptpattern.models.model import Model
-from ptpattern.modules import Preparation
 
 _ORDERS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 _MEMBERSHIP = {"==": "in", "=": "in", "in": "in", "!=": "not in", "not in": "not in"}

@@ -4,10 +4,10 @@ from typing import Any
 
 import torch
 
+from ptpattern.base import as_floats
 from ptpattern.data import checked_weights, group_codes
 from ptpattern.errors import InputError
 from ptpattern.kernels.moments import Moments
-from ptpattern.modules import as_floats
 
 
 def scatter_matrices(x: Any, labels: Any, sample_weight: Any = None) -> Moments:

@@ -6,18 +6,18 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from ptpattern.base import Preparation
+from ptpattern.base.base_module import cast
 from ptpattern.data import Columns, Dataset, Rows
 from ptpattern.kernels.metrics import MetricName
 from ptpattern.models.input_embedding import InputEmbedding, affordable_bins
 from ptpattern.models.knn import KNN
 from ptpattern.models.layers import StackedLayers
 from ptpattern.models.model import Grid, Model
-from ptpattern.modules import Preparation
-from ptpattern.modules.base_module import cast
 from ptpattern.options import Count, Positive, Whole
 from ptpattern.runtime import Stream
 from ptpattern.training import train
-from ptpattern.training.batches import InnerSplit
+from ptpattern.training.inner_split import InnerSplit
 from ptpattern.training.minibatch import Schedule
 from ptpattern.training.stacked import StackedTraining
 

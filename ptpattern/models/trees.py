@@ -4,10 +4,10 @@ from dataclasses import replace
 
 from torch import Tensor
 
+from ptpattern.base import Preparation
 from ptpattern.data import Dataset, Rows
 from ptpattern.models.crosses import narrowed
 from ptpattern.models.model import Model
-from ptpattern.modules import Preparation
 from ptpattern.runtime import CPU
 
 _CELL_BYTES = 40  # a number of the table, with its stand-in and the library's copies

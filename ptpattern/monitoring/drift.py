@@ -9,8 +9,8 @@ from scipy.special import chdtrc, comb, rel_entr
 
 from ptpattern.monitoring.usual_rows import Shares
 from ptpattern.schema import Schema
-from ptpattern.summary.distributions import CUTS, Distributions
-from ptpattern.summary.sample_design import SampleDesign
+from ptpattern.training_summary.distributions import CUTS, Distributions
+from ptpattern.training_summary.sample_design import SampleDesign
 
 _LEVEL = 0.01  # the chance of any alarm in a table that has not changed
 # The least changes that count, since enough rows prove any trifle.

@@ -13,9 +13,9 @@ import torch
 
 from ptpattern.data import OutOfFold, Population, Rows
 from ptpattern.errors import note
-from ptpattern.summary.distributions import Distributions
-from ptpattern.summary.sample_design import Strata, classes_as_events, design_effect, weights_matter
-from ptpattern.summary.training_summary import TrainingSummary
+from ptpattern.training_summary.distributions import Distributions
+from ptpattern.training_summary.sample_design import Strata, classes_as_events, design_effect, weights_matter
+from ptpattern.training_summary.summary import TrainingSummary
 
 _CERTAIN = 1e9  # rows, for shares that are declared
 

@@ -1,1 +1,1 @@
-"""The steps and the model as one, and how they are fitted to all rows or to each fold."""
+"""The steps and the model as one, and the encoded table that they are fitted to."""

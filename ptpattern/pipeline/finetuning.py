@@ -8,16 +8,16 @@ from typing import Any, Literal, Self
 import torch
 from torch import Tensor
 
+from ptpattern.base import BaseModule, fitting
 from ptpattern.data import Dataset, Rows
 from ptpattern.decisions import Decision
 from ptpattern.errors import note
-from ptpattern.modules import BaseModule, fitting
 from ptpattern.options import Count, Positive, settings
 from ptpattern.pipeline.pipeline import Pipeline
 from ptpattern.runtime.process import seeded_defaults
 from ptpattern.training import train
 from ptpattern.training.adamw import AdamW
-from ptpattern.training.batches import InnerSplit
+from ptpattern.training.inner_split import InnerSplit
 from ptpattern.training.minibatch import MinibatchTraining, Schedule
 from ptpattern.training.task import History
 

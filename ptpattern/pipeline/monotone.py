@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 from typing import Any
 
+from ptpattern.base import Estimator
 from ptpattern.data import Columns, find_column, find_name
 from ptpattern.errors import InputError
 from ptpattern.features import Feature
-from ptpattern.modules import Estimator
 from ptpattern.schema import Labels, Schema
 
 

@@ -10,14 +10,14 @@ import torch
 from sklearn.base import clone
 from torch import Tensor, nn
 
+from ptpattern.base import Estimator, fitting
+from ptpattern.base.constructions import copied
 from ptpattern.data import Dataset
 from ptpattern.data.items import Inputs, Items, blockwise
 from ptpattern.errors import caution
 from ptpattern.features import Feature, FillGaps, Standardize
 from ptpattern.features.far_values import FarValues
 from ptpattern.models.model import Model, MomentModel
-from ptpattern.modules import Estimator, fitting
-from ptpattern.modules.constructions import copied
 from ptpattern.pipeline.preparation import fit_steps
 from ptpattern.runtime import block_rows
 from ptpattern.schema import ArraySchema, Schema

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from sklearn.base import clone
 
+from ptpattern.base import Estimator
 from ptpattern.data import Columns, Dataset
 from ptpattern.errors import InputError
 from ptpattern.features import Encoder, Feature, FillGaps, OneHot, Standardize, TargetEncode
@@ -14,7 +15,6 @@ from ptpattern.features.far_values import FarValues
 from ptpattern.features.feature import named
 from ptpattern.features.projections import RowSpan
 from ptpattern.features.screening import Screen
-from ptpattern.modules import Estimator
 from ptpattern.pipeline.encoders import encoders_among
 from ptpattern.pipeline.monotone import require_holding, require_order_kept
 

@@ -12,8 +12,8 @@ import safetensors.torch
 import torch
 from torch import Tensor
 
+from ptpattern.base.serialization import DTYPES, StateDecoder, StateEncoder
 from ptpattern.errors import InputError
-from ptpattern.modules.serialization import DTYPES, StateDecoder, StateEncoder
 from ptpattern.runtime import accessing
 from ptpattern.saving.migrations import FORMAT, migrated
 from ptpattern.saving.packing import packed, unpacked

@@ -16,7 +16,7 @@ from ptpattern.options import check_option
 from ptpattern.pipeline.encoded_table import EncodedTable
 from ptpattern.pipeline.preparation import are_usual
 from ptpattern.schema import Schema
-from ptpattern.selection.ensembling import ENSEMBLE
+from ptpattern.selection.blend import ENSEMBLE
 from ptpattern.selection.presets import Preset, Shape, allowance, entries_of, plan
 from ptpattern.selection.search import BASELINE, Candidate
 

@@ -17,8 +17,8 @@ from ptpattern.features.screening import Screen
 from ptpattern.metrics.measure import Measure
 from ptpattern.metrics.statistics import bayes_error_bracket
 from ptpattern.options import NonNegative, check_option
+from ptpattern.selection.blend import ENSEMBLE, Blend
 from ptpattern.selection.candidates import CandidateList
-from ptpattern.selection.ensembling import ENSEMBLE, Blend
 from ptpattern.selection.leaderboard import Entry, format_params, leaderboard, summary
 from ptpattern.selection.notebook import as_html
 from ptpattern.selection.presets import Preset

@@ -10,11 +10,11 @@ from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 from torch import Tensor
 
+from ptpattern.base import Preparation
 from ptpattern.data import Dataset
 from ptpattern.errors import described
 from ptpattern.estimators import Classifier
 from ptpattern.models import Model
-from ptpattern.modules import Preparation
 from ptpattern.pipeline.encoders import encoders_among
 from ptpattern.selection.leaderboard import Entry, summary
 from ptpattern.validation.cross_validation import CrossValidation

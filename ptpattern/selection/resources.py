@@ -7,10 +7,10 @@ from typing import Self
 import torch
 from sklearn.base import clone
 
+from ptpattern.base import fitting
 from ptpattern.data.items import Inputs
 from ptpattern.errors import InputError
 from ptpattern.estimators import Classifier
-from ptpattern.modules import fitting
 from ptpattern.pipeline.pipeline import Pipeline
 from ptpattern.saving.model_file import serialize
 from ptpattern.selection.search import Trial

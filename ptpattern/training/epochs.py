@@ -18,7 +18,7 @@ from ptpattern.data.items import Items, blockwise
 from ptpattern.errors import InputError, caution
 from ptpattern.runtime import Stream
 from ptpattern.training.augmentation import Augment, with_labels
-from ptpattern.training.batches import InnerSplit
+from ptpattern.training.inner_split import InnerSplit
 from ptpattern.training.minibatch import Schedule
 from ptpattern.training.optimizers import users_optimizer, users_scheduler, usual_optimizer
 from ptpattern.training.task import TrainingTask

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from ptpattern.runtime import Stream
 from ptpattern.training.adamw import AdamW
-from ptpattern.training.batches import InnerSplit
+from ptpattern.training.inner_split import InnerSplit
 from ptpattern.training.task import TrainingTask
 
 _WARM_UP = 0.15  # of the steps

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from ptpattern.data import Dataset
 from ptpattern.kernels.metrics import METRICS, Predictions, sign_of_loss
-from ptpattern.training.batches import InnerSplit
+from ptpattern.training.inner_split import InnerSplit
 from ptpattern.training.minibatch import MinibatchTraining, Schedule
 
 _SHARPNESS = [2 ** (power / 3) for power in range(-9, 3)]

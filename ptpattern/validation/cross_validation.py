@@ -8,18 +8,19 @@ from typing import Any, Self
 
 import torch
 
+from ptpattern.base import fitting
 from ptpattern.data import OutOfFold, Population, Rows
 from ptpattern.data.items import Inputs
 from ptpattern.data.workers import keeps_workers
 from ptpattern.decisions import Decision
 from ptpattern.errors import quiet
 from ptpattern.estimators import Classifier
+from ptpattern.folds.options import make_splits
+from ptpattern.folds.splits import Splits
 from ptpattern.metrics.by_group import groups_of, with_groups
 from ptpattern.metrics.evaluation import Evaluation
 from ptpattern.metrics.scorer import Scorer, scorer_of
-from ptpattern.modules import fitting
 from ptpattern.pipeline.encoded_table import EncodedTable
-from ptpattern.pipeline.folds import Splits, make_splits
 from ptpattern.runtime import Run, Stream, has_room, progress_bar, require_memory
 from ptpattern.validation import shortcuts
 from ptpattern.validation.fold_results import FoldAnswer, FoldResults

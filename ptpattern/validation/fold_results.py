@@ -7,7 +7,7 @@ from typing import Self
 from torch import Tensor
 
 from ptpattern.data import OutOfFold
-from ptpattern.pipeline.folds import Splits
+from ptpattern.folds.splits import Splits
 from ptpattern.pipeline.pipeline import Pipeline
 
 

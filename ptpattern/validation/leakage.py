@@ -7,8 +7,8 @@ from ptpattern.data import Rows
 from ptpattern.data.copies import copy_groups
 from ptpattern.data.hashing import mixed, row_hashes
 from ptpattern.errors import caution, listing, option
+from ptpattern.folds.splits import Splits
 from ptpattern.pipeline.encoded_table import EncodedTable
-from ptpattern.pipeline.folds import Splits
 
 _SCREENED = 512  # rows
 _EXAMINED = 50_000  # rows

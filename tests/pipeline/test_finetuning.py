@@ -7,7 +7,7 @@ import torch
 from sklearn.base import clone
 
 import ptpattern as pp
-from ptpattern.training.batches import InnerSplit
+from ptpattern.training.inner_split import InnerSplit
 
 
 @pytest.fixture(scope="module")

@@ -8,7 +8,7 @@ from scipy.spatial.distance import cdist
 from scipy.stats import spearmanr
 
 import ptpattern as pp
-from ptpattern.modules.serialization import StateEncoder
+from ptpattern.base.serialization import StateEncoder
 from ptpattern.saving import model_file
 
 ROWS = 300

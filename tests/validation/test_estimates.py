@@ -7,7 +7,7 @@ import pytest
 import ptpattern as pp
 from ptpattern.data.copies import copy_groups
 from ptpattern.selection.ranking import Score, ranking
-from ptpattern.training.batches import InnerSplit
+from ptpattern.training.inner_split import InnerSplit
 
 
 def noise(rows, columns, seed):

@@ -7,10 +7,10 @@ from typing import Any, TypeVar, cast, get_args
 
 from pandas import DataFrame
 
+from ptpattern.base import Estimator
 from ptpattern.errors import InputError
 from ptpattern.estimators import Classifier, Clusterer
 from ptpattern.metrics.evaluation import Evaluation
-from ptpattern.modules import Estimator
 from ptpattern.monitoring.checkup import Checkup
 from ptpattern.selection.comparison import Comparison
 from ptpattern.selection.hyperparameters import Selection

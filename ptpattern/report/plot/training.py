@@ -6,10 +6,10 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
+from ptpattern.base import Estimator
 from ptpattern.errors import InputError
 from ptpattern.estimators import Classifier, Clusterer
 from ptpattern.models import KMeans
-from ptpattern.modules import Estimator
 from ptpattern.report.plot import style
 from ptpattern.report.plot.arguments import takes_results
 

@@ -1,4 +1,4 @@
-"""Several models as one. It is a model itself, but its members have steps, so it lives beside `Pipeline`."""
+"""The model `Ensemble`. Its members are whole pipelines, which is why it is not in `models/`."""
 
 from collections.abc import Sequence
 from typing import Any, Self
@@ -6,11 +6,11 @@ from typing import Any, Self
 import torch
 from torch import Tensor, nn
 
+from ptpattern.base import Preparation, fitting
 from ptpattern.data import Dataset
 from ptpattern.errors import InputError
 from ptpattern.kernels.blending import blended, fit_weights, softened
 from ptpattern.models import LDA, MLP, Additive, KernelLeastSquares, Model
-from ptpattern.modules import Preparation, fitting
 from ptpattern.options import Count, NonNegative, Positive
 from ptpattern.pipeline.pipeline import Pipeline
 

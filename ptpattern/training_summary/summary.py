@@ -9,17 +9,17 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ptpattern.base import fitting
 from ptpattern.data import Rows
 from ptpattern.data.columns import LARGE_ARRAY
 from ptpattern.data.hashing import row_hashes
 from ptpattern.data.items import Inputs, blockwise
 from ptpattern.errors import caution
-from ptpattern.modules import fitting
 from ptpattern.runtime import CPU
 from ptpattern.schema import Schema
-from ptpattern.summary.distributions import Distributions, typical_rows
-from ptpattern.summary.familiarity import Familiarity
-from ptpattern.summary.sample_design import SampleDesign
+from ptpattern.training_summary.distributions import Distributions, typical_rows
+from ptpattern.training_summary.familiarity import Familiarity
+from ptpattern.training_summary.sample_design import SampleDesign
 
 _MOST_ROWS = 8192
 _MOST_CELLS = 2**19

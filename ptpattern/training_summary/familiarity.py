@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ptpattern.base import BaseModule, Scaler
 from ptpattern.data import Columns, Dataset, Rows
 from ptpattern.data.items import Inputs, Items, blockwise
 from ptpattern.decisions.thresholds import Ranking, rows_needed
@@ -14,11 +15,10 @@ from ptpattern.errors import InputError, option, quiet
 from ptpattern.kernels.dispatch import small_job
 from ptpattern.kernels.quantiles import quantiles
 from ptpattern.models import KMeans
-from ptpattern.modules import BaseModule, Scaler
 from ptpattern.runtime import CPU, Run, block_rows
 from ptpattern.schema import Schema
-from ptpattern.summary.distributions import Distributions
-from ptpattern.training.batches import InnerSplit
+from ptpattern.training.inner_split import InnerSplit
+from ptpattern.training_summary.distributions import Distributions
 
 _MOST_CENTERS = 128
 _MOST_CELLS = 2**15

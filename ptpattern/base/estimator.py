@@ -8,13 +8,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ptpattern.base.base_module import BaseModule
 from ptpattern.data.columns import Columns
 from ptpattern.data.dataset import Dataset
 from ptpattern.data.magnitudes import extremes, require_moderate
 from ptpattern.data.rows import Rows, checked_weights, group_codes, warn_of_weightless_classes
 from ptpattern.data.sums import group_weights
 from ptpattern.errors import InputError
-from ptpattern.modules.base_module import BaseModule
 from ptpattern.runtime.run import Run
 
 Preparation = Literal["raw", "numbers", "standardized"]

@@ -12,7 +12,7 @@ from sklearn.base import BaseEstimator
 from torch import Tensor, nn
 from xxhash import xxh3_64_intdigest
 
-from ptpattern.modules import class_names, serialization, state_dicts
+from ptpattern.base import class_names, serialization, state_dicts
 from ptpattern.options import check_options
 from ptpattern.runtime.nested import leaves, with_leaves
 

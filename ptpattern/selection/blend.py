@@ -11,12 +11,12 @@ from sklearn.base import clone
 from torch import Tensor, nn
 
 from ptpattern.data import OutOfFold
+from ptpattern.ensemble.model import Ensemble
 from ptpattern.errors import quiet
 from ptpattern.estimators import Classifier
 from ptpattern.estimators.saved_scale import for_mean_of_folds, rescaled
 from ptpattern.kernels.blending import Sizes, blended, fit_weights, softened
 from ptpattern.pipeline.encoders import encoders_among
-from ptpattern.pipeline.ensemble import Ensemble
 from ptpattern.pipeline.pipeline import Pipeline
 from ptpattern.selection.resources import bytes_besides_the_model, lightened_bytes
 from ptpattern.selection.search import Trial

@@ -3,8 +3,8 @@ import pytest
 from sklearn.model_selection import KFold, StratifiedGroupKFold
 
 import ptpattern as pp
-from ptpattern.pipeline.folds import make_splits
-from ptpattern.training.batches import InnerSplit
+from ptpattern.folds.options import make_splits
+from ptpattern.training.inner_split import InnerSplit
 
 
 def encoded(y, groups=None):

@@ -5,7 +5,7 @@ from typing import Self
 import torch
 from torch import Tensor
 
-from ptpattern.modules.base_module import BaseModule
+from ptpattern.base.base_module import BaseModule
 
 
 def _terms(dtype: torch.dtype, origin: Tensor, gain: Tensor) -> tuple[Tensor, Tensor, Tensor]:

@@ -7,8 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ptpattern.ensemble.model import Ensemble
 from ptpattern.features import FillGaps, OneHot
-from ptpattern.pipeline.ensemble import Ensemble
 from ptpattern.pipeline.preparation import needs_imputed_categories
 from ptpattern.schema import Labels
 

@@ -7,9 +7,9 @@ from typing import Self
 import numpy as np
 import torch
 
+from ptpattern.base import BaseModule
 from ptpattern.data import Rows
-from ptpattern.modules import BaseModule
-from ptpattern.summary.distributions import Distributions
+from ptpattern.training_summary.distributions import Distributions
 
 _MOST_STRATA = 4096  # classes times columns, beyond which the classes' own counts would outweigh a model
 _CHANCE = 4.5  # standard errors

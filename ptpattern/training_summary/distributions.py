@@ -7,8 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ptpattern.base import BaseModule
 from ptpattern.data import Columns
-from ptpattern.modules import BaseModule
 
 _QUANTILES = np.array([0, 0.01, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99, 1])
 CUTS = len(_QUANTILES)

@@ -8,9 +8,9 @@ from typing import Any
 import torch
 from torch import nn
 
+from ptpattern.base.class_names import REGISTERED, class_named
+from ptpattern.base.serialization import StateDecoder, StateEncoder
 from ptpattern.errors import InputError
-from ptpattern.modules.class_names import REGISTERED, class_named
-from ptpattern.modules.serialization import StateDecoder, StateEncoder
 
 _STRUCTURE = "structure"
 

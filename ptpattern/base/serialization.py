@@ -12,10 +12,10 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from ptpattern.base.class_names import REGISTERED, class_named, find_class, import_path, imported_classes
+from ptpattern.base.computed_weights import is_plain, with_plain_weights
+from ptpattern.base.constructions import CONSTRUCTIONS, lies_in, made_later, remember_construction, set_parts
 from ptpattern.errors import InputError
-from ptpattern.modules.class_names import REGISTERED, class_named, find_class, import_path, imported_classes
-from ptpattern.modules.computed_weights import is_plain, with_plain_weights
-from ptpattern.modules.constructions import CONSTRUCTIONS, lies_in, made_later, remember_construction, set_parts
 from ptpattern.runtime.devices import CPU
 from ptpattern.runtime.nested import leaves
 from ptpattern.runtime.process import seeded_defaults

@@ -8,7 +8,7 @@ from weakref import WeakKeyDictionary
 
 from torch import Tensor, nn
 
-from ptpattern.modules.computed_weights import deep_copy
+from ptpattern.base.computed_weights import deep_copy
 
 M = TypeVar("M", bound=nn.Module)
 

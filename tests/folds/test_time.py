@@ -4,7 +4,7 @@ import pytest
 from sklearn.model_selection import KFold, TimeSeriesSplit
 
 import ptpattern as pp
-from ptpattern.training.batches import InnerSplit
+from ptpattern.training.inner_split import InnerSplit
 from tests.conftest import quick
 
 

@@ -1,0 +1,1 @@
+"""Several models as one. `selection/blend.py` chooses the members of a comparison's."""
