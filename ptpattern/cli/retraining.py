@@ -12,10 +12,11 @@ from typing import Any
 import yaml
 from sklearn.base import clone
 
+from ptpattern.base.serialization import Unavailable
 from ptpattern.cli.building import with_options
 from ptpattern.cli.candidates import read_candidates
 from ptpattern.cli.job import Job
-from ptpattern.cli.overrides import value_of
+from ptpattern.cli.overrides import CONF, value_of
 from ptpattern.data import find_column, normalized_name
 from ptpattern.errors import InputError, caution, listing, note, option, quiet, suggest
 from ptpattern.estimators import Classifier, load
@@ -98,16 +99,28 @@ def _inherit_data(job: Job, saved: Classifier, earlier: Mapping[str, Any] | None
         _adopt(job, "data", earlier)
     elif path is not None:
         _adopt(job, "data", saved.source_ | _columns_by_name(saved) | {"stream": bool(earlier and earlier["stream"])})
-        _adopt(job, "data", {"by": earlier and earlier.get("by")})
+        if earlier and not job.data.stream:  # which has no figures by group
+            _adopt(job, "data", {"by": earlier.get("by")})
         _match_columns(job, saved)
+
+
+def _typed_options(job: Job) -> dict[str, Any]:
+    """Return the options of the model that the command itself gives."""
+    typed = re.findall(r"^\+*model\.(\w+)", "\n".join(job.overrides), re.MULTILINE)
+    return {key: job.config["model"][key] for key in typed if key != "name"}
+
+
+def _take_defaults(job: Job, name: str) -> None:
+    """Give the job what `model=NAME` would have. A sweep that names a row too has left that to its jobs."""
+    defaults = yaml.safe_load((CONF / "model" / f"{name}.yaml").read_bytes())
+    job.config["model"] = {"name": name} | _typed_options(job)
+    _adopt(job, "decision", defaults.get("decision", {}))
 
 
 def _take_row(job: Job, run: str, name: str, row: Mapping[str, Any]) -> None:
     """Point the job's model at a row of a comparison, with what the command gives anew."""
     config = job.config
-    typed = re.findall(r"^\+*model\.(\w+)", "\n".join(job.overrides), re.MULTILINE)
-    anew = {key: config["model"][key] for key in typed if key != "name"}
-    config["model"] = {"name": name.removesuffix("+finetune"), "like": run, "row": name, "anew": anew}
+    config["model"] = {"name": name.removesuffix("+finetune"), "like": run, "row": name, "anew": _typed_options(job)}
     config["model"]["with_steps"] = not job.gives("features")
     if not job.gives("finetune"):
         config["finetune"] = bool(row["finetuning"])
@@ -119,7 +132,9 @@ def _take_named_model(job: Job, run: str, name: str, earlier: Mapping[str, Any])
     if name in rows:
         _take_row(job, run, name, rows[name])
         return rows[name]
-    if not job.gives("model"):  # conf/ has no such model
+    if name in MODELS and not job.gives("model"):
+        _take_defaults(job, name)
+    elif not job.gives("model"):
         cause = f"model={name} is neither a model nor a row of {run} that can be saved"
         raise InputError(f"{cause}. {suggest(name, [*rows, *MODELS])}")
     cause = f"{run} has no result for {name}" if rows else f"{run} is no comparison"
@@ -167,6 +182,11 @@ def _plain(value: Any) -> Any:
 def arguments_of_run(run: str) -> dict[str, Any]:
     """Return the arguments of `Classifier` that say what to fit."""
     saved = _saved(run)
+    for value in saved.get_params().values():
+        if isinstance(value, Unavailable):
+            cause = f"like={run} cannot repeat a model that needs {value.name}, as a model file holds no code"
+            remedy = "Name its module in imports if it is a class, or else add model=network and the network's options"
+            raise InputError(f"{cause}. {remedy}.")
     return {name: clone(getattr(saved, name), safe=False) for name in ("model", "features", "finetuning")}
 
 

@@ -25,8 +25,12 @@ def as_override(name: str, value: Any) -> str:
     key = "validation" if name == "folds" and isinstance(value, str) else _KEYS.get(name, name)
     if value is ...:
         return key
+    if value is None:  # to a decision, null means "as it was saved"
+        return f"{key}=none" if key.startswith("decision.") else f"{key}=null"
+    if isinstance(value, bool):
+        return f"{key}={str(value).lower()}"
     if not isinstance(value, list):
-        return f"{key}={str(value).lower() if isinstance(value, bool | None) else one_word(str(value))}"
+        return f"{key}={one_word(str(value))}"
     if name == "rename":
         pairs = (f"[{_quoted(old)},{_quoted(new)}]" for old, new in value)
         return _one_word(f"{key}=[{','.join(pairs)}]")

@@ -105,7 +105,8 @@ def reliance(importance: pd.DataFrame) -> str:
     needed = importance[importance["low"] > 0]
     if needed.empty:
         return "No one column: shuffling any leaves the probabilities about as good."
-    return f"{listing(needed.index, 5)}: shuffling these harms the probabilities most."
+    them = "these" if len(needed) > 1 else "it"
+    return f"{listing(needed.index, 5)}: shuffling {them} harms the probabilities most."
 
 
 def differences(evaluation: Evaluation) -> str:

@@ -3,6 +3,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 
 import ptpattern as pp
 
@@ -193,3 +194,32 @@ def test_a_mistake_is_refused(words, message, run):
     outcome = run(*words.split())
 
     assert (outcome.status, message in outcome.err) == (2, True)
+
+
+def test_a_sweep_may_mix_rows_of_a_comparison_with_other_models(run):
+    leaderboard(run, "data=iris", "models=[lda,qda,ensemble]")
+    alone = run("train", "like=first", "model=gaussian_ml", QUIET, "output_dir=alone").result("alone")
+
+    outcome = run("train", "-m", "like=first", "model=ensemble,gaussian_ml", QUIET, "output_dir=out")
+
+    job = outcome.result("out/1")
+    assert (outcome.status, job["params"], job["validation"]) == (0, alone["params"], alone["validation"])
+    assert pp.load("out/1").priors == "uniform"
+
+
+def one_layer(features, classes):
+    return torch.nn.Linear(features, classes)
+
+
+def test_a_network_that_a_function_made_is_repeated_as_the_refusal_says(run):
+    network = ["model=network", f"model.module._target_={__name__}.one_layer", "model.epochs=1"]
+    first = run("train", "data=iris", *network, "validation=holdout", QUIET, "output_dir=first").result("first")
+
+    assert "add model=network and the network's options" in run("train", "like=first").err
+    assert run("train", "like=first", *network, QUIET, "output_dir=out").result()["validation"] == first["validation"]
+
+
+def test_a_stream_does_not_inherit_the_figures_by_group(files, run):
+    run("train", *files, "model=lda", "data.by=a", "output_dir=first")
+
+    assert run("train", "like=first", "data.path=next.csv", "data.stream=true", "validation=none", QUIET).status == 0

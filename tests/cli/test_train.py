@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import shlex
 import subprocess
 import sys
@@ -202,3 +203,10 @@ def test_a_mistake_beside_a_model_of_the_users_own_is_named(run):
 
     assert "Did you mean 'power'?" in error("model.powr=2")
     assert "Did you mean 'seed'?" in error("sed=2")
+
+
+def test_the_option_that_a_spent_budget_offers_is_taken(run):
+    options = ["compare", "data=iris", "models=[lda,qda]", *QUIET]
+    offered = re.search(r"Pass (\S+) to try all", run(*options, "budget=0").err)[1]
+
+    assert run(*options, offered).result()["comparison"]["skipped"] == {}
