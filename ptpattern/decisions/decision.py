@@ -1,4 +1,4 @@
-"""The Bayes decision, with its priors, costs and rejection, and what held-out rows add to it."""
+"""The Bayes decision, with its priors, costs and rejection, and the calibration and thresholds from held-out rows."""
 
 import copy
 import math
@@ -6,7 +6,7 @@ import os
 from collections.abc import Sequence
 from dataclasses import fields, replace
 from itertools import compress
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -16,13 +16,13 @@ from torch import Tensor
 from ptpattern.base import BaseModule
 from ptpattern.data import OutOfFold, Population, by_value
 from ptpattern.decisions.calibration import FEWEST_ROWS, Method, cross_calibrated, fitted_calibrator
-from ptpattern.decisions.guarantees import Found, OperatingPoint, acceptance_threshold, set_thresholds
+from ptpattern.decisions.guarantees import OperatingPoint, ThresholdResult, acceptance_threshold, coverage_thresholds
 from ptpattern.decisions.reading import read_costs, read_priors
 from ptpattern.errors import InputError, caution, listing, option
 from ptpattern.kernels.metrics import log_odds
 from ptpattern.options import NonNegative, OpenShare, check_option
 
-_VANISHED = 0.02  # of a class's share in training
+_VANISHING_FRACTION = 0.02  # an estimated prior below this fraction of the class's share in training gets a warning
 _THRESHOLDS = ("operating_point", "max_error", "coverage")
 _CONTRADICTIONS = {
     ("operating_point", "costs"): "each says where to draw the line",
@@ -32,12 +32,23 @@ _CONTRADICTIONS = {
 }
 
 
-class Decision(BaseModule, name="decision"):
-    """Takes the options of `Classifier`, in which classes go by name, and is fitted to the classes.
+class Choices(NamedTuple):
+    """What is decided for each row. Each field is (N,)."""
 
-    It then has `priors_` (C,), or None to keep the shares of the training rows, and `costs_` (C, C), true class by
-    decided class, or None for 1 for each error. `tune` adds a `calibrator_` and `thresholds_` on the log-odds,
-    and the classifier adds the `distance_` from which a row is unfamiliar.
+    decided: Tensor  # the class index
+    risk: Tensor  # the expected cost of deciding that class
+    rejected: Tensor
+
+
+class Decision(BaseModule, name="decision"):
+    """The rule that turns a model's posteriors into decisions. Its options are documented in `Classifier`.
+
+    The options refer to classes by name, and `fit` resolves those names. That gives `priors_` (C,), or None to keep the
+    shares of the training rows, and `costs_` (C, C), true class by decided class, or None if each error costs 1. `tune`
+    adds a `calibrator_` and `thresholds_` on the log-odds, and the classifier adds the `distance_` from which a row is
+    unfamiliar.
+
+    In the methods, `counts` are the classes' total weights in training.
     """
 
     priors: Any = None
@@ -55,7 +66,7 @@ class Decision(BaseModule, name="decision"):
         self.classes_ = list(classes)
         self.priors_ = None if self.estimates_priors else read_priors(self.priors, classes)
         self.costs_ = None if self.costs is None else read_costs(self.costs, classes)
-        self.point  # noqa: B018 - refuses one that makes no sense
+        self.point  # noqa: B018 - reading it raises for an invalid operating point
         return self
 
     def check(self) -> None:
@@ -68,9 +79,9 @@ class Decision(BaseModule, name="decision"):
                 both = f"{option(first)} and {option(second)} do not go together"
                 raise InputError(f"{both}: {reason}. Take one away, as with {option(second, None)}.")
         if self.estimates_priors:
-            bound = [name for name in self.tuned_options if name in _THRESHOLDS]
-            if bound:
-                cause = f"{option(bound[0])} holds for known shares of the classes"
+            thresholds = [name for name in self.tuned_options if name in _THRESHOLDS]
+            if thresholds:
+                cause = f"{option(thresholds[0])} holds for known shares of the classes"
                 raise InputError(f"{cause}, and not for {option('priors', 'estimate')}. Give the priors.")
         if self.coverage_by_class and self.coverage is None:
             remedy = f"Add one, as in {option('coverage', 0.9)}."
@@ -88,7 +99,7 @@ class Decision(BaseModule, name="decision"):
 
     @property
     def population(self) -> Population:
-        """The rows that this decision is for."""
+        """The population that this decision is for: rows with the classes in its priors, if it has any."""
         return Population(self.priors_)
 
     @property
@@ -97,6 +108,7 @@ class Decision(BaseModule, name="decision"):
 
     @property
     def point(self) -> OperatingPoint | None:
+        """The option `operating_point`, parsed."""
         return None if self.operating_point is None else OperatingPoint.read(self.operating_point, self.classes_)
 
     @property
@@ -106,7 +118,7 @@ class Decision(BaseModule, name="decision"):
         return calibration + [name for name in _THRESHOLDS if getattr(self, name) is not None]
 
     def tune(self, rows: OutOfFold, counts: Tensor) -> Self:
-        """Fit the calibration and the thresholds, or refuse. `counts` are the class weights of training."""
+        """Fit the calibration and the thresholds to held-out rows. Raise if what the options ask is out of reach."""
         if "calibration" in self.tuned_options:
             if len(rows) < FEWEST_ROWS and self.calibration != "auto":
                 found = f"{option('calibration')} takes {FEWEST_ROWS} held-out rows or more, and there are {len(rows)}"
@@ -121,12 +133,14 @@ class Decision(BaseModule, name="decision"):
         return self
 
     def cross_fit(self, rows: OutOfFold, counts: Tensor) -> Tensor:
-        """Return held-out rows' posteriors, each calibrated by other rows, and set the thresholds on those."""
-        calibrated = cross_calibrated(self.calibration or "none", self._for_calibration(rows, counts))[1]
+        """Return held-out rows' log-posteriors, each calibrated on other rows, and set the thresholds on the result."""
+        _, calibrated = cross_calibrated(self.calibration or "none", self._for_calibration(rows, counts))
         log_proba = self._with_own_priors(calibrated, counts)
-        if self.priors_ is not None:  # a model that says its fold's shares says the priors, and not their rounding
-            says_nothing = (log_proba.exp() - self.priors_).abs().amax(1, keepdim=True) < 1e-6
-            log_proba = torch.where(says_nothing, self.priors_.log().clamp(min=-1e32).to(log_proba.dtype), log_proba)
+        if self.priors_ is not None:
+            # A model that only predicts its fold's class shares now predicts the priors, but for rounding errors.
+            # Those errors differ between folds and would rank the rows, so they are removed.
+            equals_priors = (log_proba.exp() - self.priors_).abs().amax(1, keepdim=True) < 1e-6
+            log_proba = torch.where(equals_priors, self.priors_.log().clamp(min=-1e32).to(log_proba.dtype), log_proba)
         if self.tuned_options:
             self.set_thresholds(replace(rows, log_proba=log_proba, refitted=None))
         return log_proba
@@ -134,7 +148,8 @@ class Decision(BaseModule, name="decision"):
     def _for_calibration(self, rows: OutOfFold, counts: Tensor) -> OutOfFold:
         """Return the held-out rows in the weights that the calibration is fitted with.
 
-        Priors are put in the place of the shares of training, so those are what the calibration must assume.
+        Priors are applied after the calibration, by dividing out the class shares of training. So with priors, the rows
+        are reweighted to those shares.
         """
         has_priors = self.priors_ is not None or self.estimates_priors
         return Population(counts.cpu().reshape(-1, len(self.classes_)).sum(0) if has_priors else None).of(rows)
@@ -142,20 +157,20 @@ class Decision(BaseModule, name="decision"):
     def set_thresholds(self, rows: OutOfFold) -> None:
         """Set the thresholds on held-out rows whose `log_proba` are this decision's posteriors.
 
-        The saved model may spread its scores otherwise than the folds' models did.
-        Where it would break a promise even on rows that it has learnt from, the threshold moves until it does not.
+        The saved model may spread its scores differently from the folds' models. If it would miss a requested rate even
+        on these rows, which it has learnt from, the threshold is made more cautious until it does not.
         """
-        found = self._thresholds(rows, {})
+        results = self._thresholds(rows, {})
         if rows.refitted is not None:
-            of_folds = {name: each.threshold for name, each in found.items()}
-            moved = self._thresholds(replace(rows, log_proba=rows.refitted), of_folds)
-            found |= {name: each for name, each in moved.items() if not (each.refusal or found[name].refusal)}
-        self.thresholds_ = {name: each.threshold for name, each in found.items()}
-        self._refusals = [each.refusal for each in found.values() if each.refusal]
+            fold_thresholds = {name: each.threshold for name, each in results.items()}
+            moved = self._thresholds(replace(rows, log_proba=rows.refitted), fold_thresholds)
+            results |= {name: each for name, each in moved.items() if not (each.refusal or results[name].refusal)}
+        self.thresholds_ = {name: each.threshold for name, each in results.items()}
+        self._refusals = [each.refusal for each in results.values() if each.refusal]
 
-    def _thresholds(self, rows: OutOfFold, boldest: dict[str, Any]) -> dict[str, Found]:
-        """Find the threshold of each option. It is at least as cautious as the `boldest`, if there is one."""
-        found: dict[str, Found] = {}
+    def _thresholds(self, rows: OutOfFold, boldest: dict[str, Any]) -> dict[str, ThresholdResult]:
+        """Find the threshold of each option. It is at least as cautious as the option's entry in `boldest`, if any."""
+        found: dict[str, ThresholdResult] = {}
         odds = log_odds(rows.log_proba).numpy()
         y = rows.y.numpy()
         weight = self.population.of(rows).weight.numpy()
@@ -164,24 +179,25 @@ class Decision(BaseModule, name="decision"):
             found["operating_point"] = point.threshold(odds, y, weight, boldest.get("operating_point"))
         if self.max_error is not None:
             decided = self._least_risk(rows.log_proba)[0].numpy()
-            sureness = np.take_along_axis(odds, decided[:, None], 1)[:, 0]
+            confidence = np.take_along_axis(odds, decided[:, None], 1)[:, 0]
             bound = self.max_error
-            found["max_error"] = acceptance_threshold(sureness, decided != y, weight, bound, boldest.get("max_error"))
+            found["max_error"] = acceptance_threshold(confidence, decided != y, weight, bound, boldest.get("max_error"))
         if self.coverage is not None:
             by_class = bool(self.coverage_by_class)
             weight = rows.weight.numpy() if by_class else weight
-            sets = set_thresholds(odds, y, weight, self.coverage, self.classes_, by_class)
+            sets = coverage_thresholds(odds, y, weight, self.coverage, self.classes_, by_class)
             lowest = np.minimum(sets.threshold, boldest.get("coverage", math.inf))
-            found["coverage"] = Found(lowest.tolist(), sets.refusal)
+            found["coverage"] = ThresholdResult(lowest.tolist(), sets.refusal)
         return found
 
     def require_reached(self) -> None:
-        """Refuse a decision that has not reached its aims.
+        """Raise if a requested operating point, error bound or coverage was out of reach.
 
-        A candidate may fall short of what was asked, but the model that the user ends up with may not.
+        A candidate in a search may fall short of what was asked, but the model that the user ends up with may not.
         """
-        for refusal in self.__dict__.get("_refusals", ()):
-            raise InputError(refusal)
+        refusals = self.__dict__.get("_refusals")
+        if refusals:
+            raise InputError(refusals[0])
 
     def _threshold(self, name: str) -> Any:
         if not self.has("thresholds_"):
@@ -189,7 +205,7 @@ class Decision(BaseModule, name="decision"):
         return self.thresholds_[name]
 
     def untuned(self) -> "Decision":
-        """Return the Bayes rule alone, whose priors are not estimated from each batch."""
+        """Return the Bayes rule alone: with no calibration, no thresholds and no estimation of priors."""
         other = Decision(self.priors_, self.costs, self.reject_cost)
         other.classes_ = self.classes_
         other.priors_ = self.priors_
@@ -197,7 +213,7 @@ class Decision(BaseModule, name="decision"):
         return other
 
     def settled(self, log_proba: Tensor, counts: Tensor) -> "Decision":
-        """Return this decision with any priors that are to be estimated fixed at those of these rows."""
+        """Return this decision with fixed priors: under priors="estimate", those estimated from these rows."""
         if not self.estimates_priors:
             return self
         other = copy.deepcopy(self)
@@ -206,7 +222,7 @@ class Decision(BaseModule, name="decision"):
         return other
 
     def portable(self) -> "Decision":
-        """Return a copy that a model file can hold: a file of costs may not travel with it."""
+        """Return a copy whose options are plain values. A path to costs is replaced by the costs themselves."""
         other = copy.copy(self)
         other.priors = self.priors.to_dict() if isinstance(self.priors, pd.Series) else self.priors
         if isinstance(self.costs, str | os.PathLike | pd.DataFrame) and self.costs_ is not None:
@@ -220,10 +236,10 @@ class Decision(BaseModule, name="decision"):
         return self.estimated_priors(log_posterior, counts) if self.estimates_priors else self.priors_
 
     def estimated_priors(self, log_posterior: Tensor, counts: Tensor) -> Tensor:
-        """Return the (C,) shares that make the rows likeliest, with a caution if they all but rule a class out."""
+        """Return the (C,) maximum-likelihood class shares of the rows, and warn if they all but rule a class out."""
         priors = estimated_priors(log_posterior, counts)
         trained = _shares(counts.to(priors)).reshape(-1, len(priors)).mean(0)
-        vanished = list(compress(self.classes_, (priors < _VANISHED * trained).tolist()))
+        vanished = list(compress(self.classes_, (priors < _VANISHING_FRACTION * trained).tolist()))
         if vanished:
             caution(
                 f"{option('priors', 'estimate')} finds next to no rows of {listing(vanished)}, which will hardly ever "
@@ -232,7 +248,7 @@ class Decision(BaseModule, name="decision"):
         return priors
 
     def cost_matrix(self, like: Tensor) -> Tensor:
-        """Return the (C, C) costs in float64, for (N, C) scores."""
+        """Return the (C, C) costs in float64. `like` are any (N, C) scores, which give C and the device."""
         if self.costs_ is None:
             return 1 - torch.eye(like.shape[1], dtype=torch.float64, device=like.device)
         return self.costs_.to(like.device)
@@ -245,7 +261,7 @@ class Decision(BaseModule, name="decision"):
         return self._with_own_priors(self.calibrated(log_proba), counts)
 
     def _with_own_priors(self, log_posterior: Tensor, counts: Tensor) -> Tensor:
-        """Exchange the priors of training, the shares of `counts` (C,) or (N, C), for those of the decision."""
+        """Replace the priors of training, which are the shares of `counts` (C,) or (N, C), by the decision's."""
         priors = self._priors_for(log_posterior, counts)
         if priors is None:
             return log_posterior
@@ -257,32 +273,39 @@ class Decision(BaseModule, name="decision"):
     def best(self, log_posterior: Tensor) -> np.ndarray:
         """Return the (N,) classes decided. NumPy is the quicker for few rows, and torch for many."""
         if self.costs_ is not None or self.operating_point is not None:
-            return self.choose(log_posterior)[0].numpy()
-        return log_posterior.numpy().argmax(1) if log_posterior.shape[0] < 1000 else log_posterior.max(1)[1].numpy()
+            return self.choose(log_posterior).decided.numpy()
+        if log_posterior.shape[0] < 1000:
+            return log_posterior.numpy().argmax(1)
+        return log_posterior.max(1).indices.numpy()
 
     def _least_risk(self, log_posterior: Tensor) -> tuple[Tensor, Tensor]:
         """Return the class of least risk R(j | x) = sum_i costs[i, j] P(i | x), and that risk."""
         if self.costs_ is None:
-            peak, decided = log_posterior.max(1)
-            return decided, 1 - peak.double().exp()
+            top_log_proba, decided = log_posterior.max(1)
+            return decided, 1 - top_log_proba.double().exp()
         risk, decided = (log_posterior.double().exp() @ self.costs_.to(log_posterior.device)).min(1)
         return decided, risk
 
-    def _at_the_point(self, log_posterior: Tensor, target: int) -> tuple[Tensor, Tensor]:
+    def _at_operating_point(self, log_posterior: Tensor, target: int) -> tuple[Tensor, Tensor]:
+        """Return the class and its chance of error: `target` if it passes the threshold, or else the best other."""
         is_called = log_odds(log_posterior)[:, target] >= self._threshold("operating_point")
         is_target = torch.arange(log_posterior.shape[1], device=log_posterior.device) == target
         decided = torch.where(is_called, target, log_posterior.masked_fill(is_target, -math.inf).argmax(1))
         return decided, 1 - log_posterior.gather(1, decided[:, None])[:, 0].double().exp()
 
-    def choose(self, log_posterior: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    def choose(self, log_posterior: Tensor) -> Choices:
         """Return each row's class, the risk of deciding it, and whether to reject the row."""
         point = self.point
-        decided, risk = self._at_the_point(log_posterior, point.target) if point else self._least_risk(log_posterior)
+        if point:
+            decided, risk = self._at_operating_point(log_posterior, point.target)
+        else:
+            decided, risk = self._least_risk(log_posterior)
         if self.max_error is not None:
-            sureness = log_odds(log_posterior).gather(1, decided[:, None])[:, 0]
-            return decided, risk, sureness < self._threshold("max_error")
-        # A risk that equals the cost but for rounding, as a share of votes may, does not exceed it.
-        return decided, risk, risk > (math.inf if self.reject_cost is None else self.reject_cost * (1 + 1e-6))
+            confidence = log_odds(log_posterior).gather(1, decided[:, None])[:, 0]
+            return Choices(decided, risk, confidence < self._threshold("max_error"))
+        # The margin accepts a risk that exceeds the cost only by rounding, as a share of votes may.
+        max_risk = math.inf if self.reject_cost is None else self.reject_cost * (1 + 1e-6)
+        return Choices(decided, risk, risk > max_risk)
 
     def sets(self, log_posterior: Tensor) -> Tensor:
         """Return (N, C): whether each class is in each row's prediction set."""
@@ -301,7 +324,8 @@ class Decision(BaseModule, name="decision"):
     def likelihood_ratio(self, log_proba: Tensor, counts: Tensor) -> tuple[Tensor, float]:
         """Return log p(x | second class) / p(x | first) from the model's own posteriors, and the threshold.
 
-        The second class, which of numerals is the greater, is decided where the ratio exceeds the threshold.
+        The second class is decided where the ratio exceeds the threshold. If the labels are numerals, the second class
+        is the one of greater value.
         """
         log_posterior = self.calibrated(log_proba)
         priors = self._priors_for(log_posterior, counts)

@@ -1,6 +1,7 @@
 """What a user may ask of a decision: an operating point, a bound on the error, and sets that cover the true class.
 
-Each is a threshold on log-odds. One that is out of reach gives the most cautious threshold, and a refusal to raise.
+Each is met by a threshold on log-odds. A request that is out of reach gives the most cautious threshold, with an error
+message that the caller may raise.
 """
 
 from collections.abc import Mapping, Sequence
@@ -17,8 +18,10 @@ from ptpattern.options import OpenShare, check_option
 _AIMS = ("recall", "precision", "false_alarms")
 
 
-class Found(NamedTuple):
-    threshold: float | list[float]  # for sets, one for each class
+class ThresholdResult(NamedTuple):
+    """A threshold, with the error message to raise if what was asked is out of reach."""
+
+    threshold: float | list[float]  # for prediction sets, one for each class
     refusal: str = ""
 
 
@@ -26,13 +29,14 @@ class Found(NamedTuple):
 class OperatingPoint:
     """Decide one class wherever its log-odds reach a threshold: Neyman and Pearson's rule."""
 
-    target: int
-    name: str
-    aim: str
-    level: float
+    target: int  # the index of the class
+    name: str  # the name of that class
+    aim: str  # the rate that is held: recall, precision or false_alarms
+    level: float  # the value at which it is held
 
     @classmethod
     def read(cls, given: Any, classes: Sequence[str]) -> Self:
+        """Check and parse the user's option, such as {"class": "fraud", "recall": 0.9}."""
         what = option("operating_point")
         aims = [aim for aim in _AIMS if isinstance(given, Mapping) and aim in given]
         if len(aims) != 1 or set(given) != {"class", *aims}:
@@ -41,29 +45,30 @@ class OperatingPoint:
         target = find_name(given["class"], classes, what)
         return cls(target, classes[target], aims[0], float(given[aims[0]]))
 
-    def threshold(self, odds: np.ndarray, y: np.ndarray, weight: np.ndarray, start: float | None) -> Found:
+    def threshold(self, odds: np.ndarray, y: np.ndarray, weight: np.ndarray, start: float | None) -> ThresholdResult:
+        """Return the threshold that holds the aim on held-out rows, and is at least as cautious as any `start`."""
         score = odds[:, self.target]
-        is_own = y == self.target
+        is_target = y == self.target
         if self.aim == "recall":
             rate = 1 - self.level
-            among = f"{is_own.sum():,} held-out rows of {self.name!r}"
-            options = Ranking.of(score[is_own], weight[is_own]).misses()
-            options = options.where(options.thresholds > score.min())  # to call every row is no decision
+            among = f"{is_target.sum():,} held-out rows of {self.name!r}"
+            curve = Ranking.of(score[is_target], weight[is_target]).misses()
+            curve = curve.where(curve.thresholds > score.min())  # a threshold that calls every row is useless
         elif self.aim == "false_alarms":
             rate = self.level
-            among = f"{(~is_own).sum():,} held-out rows of the other classes"
-            options = Ranking.of(score[~is_own], weight[~is_own]).false_alarms()
-            options = options.where(options.thresholds <= score.max())  # nor is it to call none
+            among = f"{(~is_target).sum():,} held-out rows of the other classes"
+            curve = Ranking.of(score[~is_target], weight[~is_target]).false_alarms()
+            curve = curve.where(curve.thresholds <= score.max())  # so is one that calls none
         else:
             rate = 1 - self.level
-            among = f"{len(y):,} held-out rows, {is_own.sum():,} of them {self.name!r}"
-            options = Ranking.of(score, weight, ~is_own).errors_among_passing()
-        threshold = options.first_within(rate, start)
+            among = f"{len(y):,} held-out rows, {is_target.sum():,} of them {self.name!r}"
+            curve = Ranking.of(score, weight, ~is_target).errors_among_passing()
+        threshold = curve.first_within(rate, start)
         if threshold is not None:
-            return Found(threshold)
-        best = options.least_rate if self.aim == "false_alarms" else 1 - options.least_rate
+            return ThresholdResult(threshold)
+        best = curve.least_rate if self.aim == "false_alarms" else 1 - curve.least_rate
         asked = f"{option('operating_point')} asks for {self.aim} {self.level:g}"
-        return Found(ALWAYS if self.aim == "recall" else NEVER, _out_of_reach(asked, among, best))
+        return ThresholdResult(ALWAYS if self.aim == "recall" else NEVER, _out_of_reach(asked, among, best))
 
 
 def _out_of_reach(asked: str, among: str, best: float) -> str:
@@ -72,36 +77,39 @@ def _out_of_reach(asked: str, among: str, best: float) -> str:
 
 
 def acceptance_threshold(
-    sureness: np.ndarray, is_wrong: np.ndarray, weight: np.ndarray, bound: float, start: float | None
-) -> Found:
-    """Accept as many rows as hold the error among them under the bound."""
-    options = Ranking.of(sureness, weight, is_wrong).errors_among_passing()
-    threshold = options.first_within(bound, start)
+    confidence: np.ndarray, is_wrong: np.ndarray, weight: np.ndarray, bound: float, start: float | None
+) -> ThresholdResult:
+    """Return the confidence threshold that accepts the most rows while their error rate stays within `bound`."""
+    curve = Ranking.of(confidence, weight, is_wrong).errors_among_passing()
+    threshold = curve.first_within(bound, start)
     if threshold is not None:
-        return Found(ALWAYS if start is None and threshold < sureness.min() else threshold)
+        return ThresholdResult(ALWAYS if start is None and threshold < confidence.min() else threshold)
     asked = f"{option('max_error')} asks for {bound:g}"
-    return Found(NEVER, _out_of_reach(asked, f"{len(weight):,} held-out rows", options.least_rate))
+    return ThresholdResult(NEVER, _out_of_reach(asked, f"{len(weight):,} held-out rows", curve.least_rate))
 
 
-def set_thresholds(
+def coverage_thresholds(
     odds: np.ndarray, y: np.ndarray, weight: np.ndarray, coverage: float, classes: Sequence[str], by_class: bool
-) -> Found:
-    """Return the least log-odds of each class in a set, which gives the smallest sets (Sadinle et al., 2019)."""
+) -> ThresholdResult:
+    """Return the log-odds from which each class is in a prediction set.
+
+    Thresholds on the probabilities give the smallest sets (Sadinle et al., 2019).
+    """
     score = np.take_along_axis(odds, y[:, None], 1)[:, 0]
     masks = [y == c for c in range(len(classes))] if by_class else [y >= 0]
-    options = [Ranking.of(score[mask], weight[mask]).misses() for mask in masks]
-    found = [each.first_within(1 - coverage) for each in options]
+    curves = [Ranking.of(score[mask], weight[mask]).misses() for mask in masks]
+    found = [each.first_within(1 - coverage) for each in curves]
     thresholds = [ALWAYS if each is None else each for each in found]
     if not by_class:
         thresholds *= len(classes)
     if None not in found:
-        return Found(thresholds)
-    worst = max(range(len(masks)), key=lambda number: options[number].least_rate)
+        return ThresholdResult(thresholds)
+    worst = max(range(len(masks)), key=lambda number: curves[number].least_rate)
     among = f"{masks[worst].sum():,} held-out rows"
     if by_class:
         among += f" of {classes[worst]!r}"
-    best = 1 - options[worst].least_rate
+    best = 1 - curves[worst].least_rate
     needed = rows_needed(1 - coverage)
     asked = f"{option('coverage')} asks for {coverage:g}, which takes {needed:,} rows or more"
     at_hand = f"there are {among}, which promise {best:.6g} at best"
-    return Found(thresholds, f"{asked}, but {at_hand}. Ask for less, or use more rows.")
+    return ThresholdResult(thresholds, f"{asked}, but {at_hand}. Ask for less, or use more rows.")

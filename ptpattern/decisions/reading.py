@@ -25,12 +25,14 @@ def _number(value: Any, what: str) -> float:
 
 
 def _listed(value: Any) -> list[Any] | None:
+    """Return a list, tuple, array or tensor as a list, and None for anything else."""
     if isinstance(value, np.ndarray | Tensor):
         return value.tolist()
     return list(value) if isinstance(value, list | tuple) else None
 
 
 def read_priors(given: Any, classes: Sequence[str]) -> Tensor | None:
+    """Return the option `priors` as (C,) shares that add up to 1, or None to keep the shares of training."""
     if given is None or (isinstance(given, str) and given == "counts"):
         return None
     if isinstance(given, str) and given == "uniform":
@@ -38,6 +40,7 @@ def read_priors(given: Any, classes: Sequence[str]) -> Tensor | None:
     items = list(given.items()) if isinstance(given, Mapping | pd.Series) else _listed(given)
     if items is None:
         raise InputError(f"{option('priors', given)} is not possible. Give counts, uniform, estimate or each class's.")
+    # Unless the items are (class, prior) pairs, they are bare numbers in the order of the classes.
     if not all(len(_listed(item) or ()) == 2 for item in items):
         if len(items) != len(classes):
             raise InputError(f"{option('priors')} has {len(items)} numbers. Give one for each of {listing(classes)}.")
@@ -58,6 +61,7 @@ def read_priors(given: Any, classes: Sequence[str]) -> Tensor | None:
 
 
 def read_costs(given: Any, classes: Sequence[str]) -> Tensor:
+    """Return the option `costs` as a (C, C) matrix, true class by decided class. An error not named costs 1."""
     costs = 1 - torch.eye(len(classes), dtype=torch.float64, device="cpu")
     for true, decided, cost in _cost_entries(given, classes):
         place = find_name(true, classes, option("costs")), find_name(decided, classes, option("costs"))
@@ -74,20 +78,21 @@ def _cost_entries(given: Any, classes: Sequence[str]) -> list[Sequence[Any]]:
     if isinstance(given, Mapping) and all(isinstance(row, Mapping) for row in given.values()):
         return [(true, decided, cost) for true, row in given.items() for decided, cost in row.items()]
     rows = [_listed(row) or [] for row in _listed(given) or [[]]]
-    size = len(classes)
+    n_classes = len(classes)
     widths = {len(row) for row in rows}
-    square = len(rows) == size and widths == {size} and not any(isinstance(v, str) for row in rows for v in row)
-    triples = widths <= {3} and all(isinstance(v, str | bool) or str(v) in classes for row in rows for v in row[:2])
-    if square and triples and any(rows[i][i] for i in range(size)):
+    is_square = len(rows) == n_classes and widths == {n_classes}
+    is_matrix = is_square and not any(isinstance(v, str) for row in rows for v in row)
+    are_triples = widths <= {3} and all(isinstance(v, str | bool) or str(v) in classes for row in rows for v in row[:2])
+    if is_matrix and are_triples and any(rows[i][i] for i in range(n_classes)):
         raise InputError(f"{option('costs')} could be a matrix or [true, decided, cost] entries. Quote the classes.")
-    if square:
+    if is_matrix:
         classes = positional_classes(classes, option("costs"))
-        return [(classes[i], classes[j], rows[i][j]) for i in range(size) for j in range(size)]
+        return [(classes[i], classes[j], rows[i][j]) for i in range(n_classes) for j in range(n_classes)]
     if widths <= {3}:
         return list(rows)
     found = f"is ragged: its rows have {listing(map(len, rows))} entries" if len(widths) > 1 else "has another form"
     raise InputError(
-        f"{option('costs')} {found}. Give a {size} x {size} matrix, {{true: {{decided: cost}}}}, "
+        f"{option('costs')} {found}. Give a {n_classes} x {n_classes} matrix, {{true: {{decided: cost}}}}, "
         "[[true, decided, cost], ...] or a CSV file."
     )
 
