@@ -270,7 +270,7 @@ class Classifier(Predictor):
             summary.warn_of_training_rows(rows.inputs, "the decision will be too sure")
         sample = TrainingSample.of([rows], self.schema_, self.model_.reads_items)
         if sample:
-            familiarity = summary.familiarity.judged_on(sample.rows.x) if summary else sample.summary.familiarity
+            familiarity = summary.familiarity.calibrated_on(sample.rows.x) if summary else sample.summary.familiarity
             summary = summary or replace(sample.summary, marks=rows.y[:0].int())
             other._training = replace(summary, familiarity=familiarity)
         TableEstimator.set_params(other, **options)  # which does not tune on the old rows

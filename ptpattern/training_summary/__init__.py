@@ -1,1 +1,1 @@
-"""What a model remembers of its training rows, to explain an answer and to tell unusual rows."""
+"""What a model remembers of its training rows, to explain predictions and to detect unusual rows."""
