@@ -1,10 +1,10 @@
-"""The option `by`: the figures of held-out rows for each value of a column, and where they differ beyond chance."""
+"""The option `by`: the metrics of held-out rows for each value of a column, and where they differ beyond chance."""
 
 import math
 from collections import Counter
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -14,23 +14,29 @@ from ptpattern.data import find_column, name_of_missing, normalized_name, warn_o
 from ptpattern.errors import InputError, option
 from ptpattern.metrics.evaluation import Evaluation
 from ptpattern.metrics.scorer import RISK, scorer_of
-from ptpattern.metrics.statistics import effective_sample, wilson_interval
+from ptpattern.metrics.statistics import EffectiveSample, effective_sample, wilson_interval
 from ptpattern.schema.read_options import texts_of
 from ptpattern.schema.spellings import Spellings, merged
 
 _MISSING = "(missing)"
-_FEW_VALUES = 10
+_FEW_VALUES = 10  # a numeric column with more distinct values is cut into bands
 _BANDS = 5
 _MOST_GROUPS = 200
 _LEVEL = 0.05  # of all the tests of one table together
 
-Rate = tuple[str, np.ndarray, np.ndarray]  # its name in words, the rows that it is about, and those that count for it
+
+class Rate(NamedTuple):
+    """A share of rows, such as the recall of a class."""
+
+    words: str  # its name in a sentence
+    among: np.ndarray  # (N,), marks the rows of the denominator
+    is_hit: np.ndarray  # (N,), marks which of those are in the numerator
 
 
 def groups_of(by: Any, X: Any, rows: int, symbolic: Any = ()) -> pd.Series:
-    """Return each row's group, as a categorical. `by` names a column of X, or has a value for each row.
+    """Return each row's group, as a categorical. `by` names a column of X, or has a value for each of the `rows`.
 
-    Many numbers are cut into bands, unless their column is one of those that `symbolic` names.
+    A column with many distinct numbers or dates is cut into bands, unless `symbolic` names it.
     """
     if isinstance(by, str | int):
         frame = X if isinstance(X, pd.DataFrame) else pd.DataFrame(np.asarray(X))
@@ -56,14 +62,14 @@ def groups_of(by: Any, X: Any, rows: int, symbolic: Any = ()) -> pd.Series:
 
 
 def _is_among(name: Any, wanted: Any, X: Any) -> bool:
-    """Say whether an option names a column of X, by its name or its position."""
+    """Say whether the option value `wanted` lists the column `name` of X, by its name or its position."""
     names = list(map(str, X.columns)) if isinstance(X, pd.DataFrame) else []
     spellings = {str(name), str(names.index(str(name)))} if str(name) in names else {str(name)}
     return not set(map(normalized_name, spellings)).isdisjoint(map(normalized_name, texts_of(wanted)))
 
 
 def _respelt(values: pd.Series) -> pd.Series:
-    """Give each category its commonest spelling, as a feature's would have. An empty text is missing."""
+    """Give each category its commonest spelling, as is done for a feature column. An empty text is missing."""
     texts = values.dropna().map(str).str.strip()
     texts = texts[texts != ""]
     counts, matching = merged(Counter(texts))
@@ -87,18 +93,19 @@ def _bands(values: pd.Series) -> pd.Categorical:
 
 
 def _rates(evaluation: Evaluation) -> dict[str, Rate]:
+    """Return the rates that the table by group shows, by the names of their columns."""
     y = evaluation.rows.y
     decided = evaluation.rows.decided
     decision = evaluation.decision
     every = np.ones(len(y), bool)
     classes = list(enumerate(evaluation.labels.names))
-    rates = {"accuracy": ("the accuracy", every, evaluation.right)}
-    rates |= {f"recall_{name}": (f"the recall of {name!r}", y == c, evaluation.right) for c, name in classes}
-    rates |= {f"share_{name}": (f"the share called {name!r}", every, decided == c) for c, name in classes}
+    rates = {"accuracy": Rate("the accuracy", every, evaluation.right)}
+    rates |= {f"recall_{name}": Rate(f"the recall of {name!r}", y == c, evaluation.right) for c, name in classes}
+    rates |= {f"share_{name}": Rate(f"the share called {name!r}", every, decided == c) for c, name in classes}
     if decision.rejects:
-        rates["rejected"] = "the share rejected", every, evaluation.choices[2].numpy()
+        rates["rejected"] = Rate("the share rejected", every, evaluation.choices.rejected.numpy())
     if decision.coverage is not None:
-        rates["coverage"] = "the coverage", every, evaluation.covered
+        rates["coverage"] = Rate("the coverage", every, evaluation.covered)
     return rates
 
 
@@ -107,35 +114,36 @@ def _with_interval(name: str, value: float, interval: Any) -> dict[str, float]:
 
 
 def _metrics(evaluation: Evaluation, inside: np.ndarray) -> dict[str, float]:
-    """Return the figures of some rows that are no plain rates. One that they do not define is left out."""
+    """Return one group's metrics other than the `_rates`. A metric that is undefined on its rows is left out."""
     chosen = torch.from_numpy(inside)
     held_out = evaluation.population.of(evaluation.held_out)[chosen]  # so a group keeps its own mix of classes
     held_out = replace(held_out, unit=held_out.unit.unique(return_inverse=True)[1])
-    own = Evaluation("test", evaluation.labels, held_out, evaluation.decision, evaluation.log_posterior[chosen])
-    found = {"rows": held_out.rows} | _with_interval("risk", own.headline["risk"], own.headline["risk_interval"])
-    scorers = [scorer_of(name, len(own.labels)) for name in ("log_loss", "auroc")]
+    of_group = Evaluation("test", evaluation.labels, held_out, evaluation.decision, evaluation.log_posterior[chosen])
+    headline = of_group.headline
+    metrics = {"rows": held_out.rows} | _with_interval("risk", headline["risk"], headline["risk_interval"])
+    scorers = [scorer_of(name, len(of_group.labels)) for name in ("log_loss", "auroc")]
     if evaluation.scorer != RISK:
         scorers.append(evaluation.scorer)
     for scorer in scorers:
         with suppress(InputError):  # a metric of the user's may refuse so few rows
-            scored = replace(own, scorer=scorer)
+            scored = replace(of_group, scorer=scorer)
             if math.isfinite(scored.loss):
-                found |= _with_interval(scorer.name, scorer.sign * scored.loss, scored.metric_interval())
-    return found
+                metrics |= _with_interval(scorer.name, scorer.sign * scored.loss, scored.metric_interval())
+    return metrics
 
 
-def _chance(rate: float, rows: float, other_rate: float, other_rows: float) -> float:
-    """Return the two-sided p of Fisher's exact test."""
+def _fisher_p_value(first: EffectiveSample, second: EffectiveSample) -> float:
+    """Return the two-sided p-value of Fisher's exact test that two samples have the same rate."""
     from scipy.stats import hypergeom
 
-    hits = round(rate * round(rows))
-    other_hits = round(other_rate * round(other_rows))
-    urn = round(rows) + round(other_rows), hits + other_hits, round(rows)
+    hits = round(first.rate * round(first.size))
+    other_hits = round(second.rate * round(second.size))
+    urn = round(first.size) + round(second.size), hits + other_hits, round(first.size)  # hypergeom's M, n and N
     return 2 * min(hypergeom.cdf(hits, *urn), hypergeom.sf(hits - 1, *urn))
 
 
 def with_groups(evaluation: Evaluation, groups: pd.Series) -> Evaluation:
-    """Add `by_group`. Its column `differs` says where a group's rate is not that of the other rows."""
+    """Return the evaluation with its `by_group` table, whose column `differs` names a group's unusual rates."""
     codes = groups.cat.codes.to_numpy()[evaluation.positions]
     rates = _rates(evaluation)
     weight = evaluation.rows.weight
@@ -143,28 +151,33 @@ def with_groups(evaluation: Evaluation, groups: pd.Series) -> Evaluation:
     grouped = unit.max() + 1 < evaluation.held_out.rows
     present = np.unique(codes[weight > 0])
 
-    def sample(is_hit: np.ndarray, among: np.ndarray) -> tuple[float, float, float] | None:
+    def sample(is_hit: np.ndarray, among: np.ndarray) -> EffectiveSample | None:
         return effective_sample(is_hit[among], weight[among], unit[among], grouped) if weight[among].any() else None
 
     names = evaluation.labels.names
-    tested = rates.keys() - ({f"share_{names[1]}"} if len(names) == 2 else set())  # which mirrors the first's
+    # With two classes, the second class's share mirrors the first's, so only the first is tested.
+    tested = rates.keys() - ({f"share_{names[1]}"} if len(names) == 2 else set())
     lines = []
     differences = {}
-    level = _LEVEL / (len(present) * len(tested))
+    level = _LEVEL / (len(present) * len(tested))  # Bonferroni's correction
     for code in present:
         inside = codes == code
         line = {"rows": 0.0}
-        chances = {}
+        p_values = {}
         for name, (words, among, is_hit) in rates.items():
             own = sample(is_hit, among & inside)
             others = sample(is_hit, among & ~inside)
-            line |= _with_interval(name, own[0] if own else math.nan, wilson_interval(*own) if own else [math.nan] * 2)
+            if own:
+                line |= _with_interval(name, own.rate, wilson_interval(*own))
+            else:
+                line |= _with_interval(name, math.nan, [math.nan, math.nan])
             if own and others and name in tested:
-                chance = _chance(*own[:2], *others[:2])
-                if chance < level:
-                    chances[f"{words} is {100 * own[0]:.1f} % against {100 * others[0]:.1f} % elsewhere"] = chance
+                p_value = _fisher_p_value(own, others)
+                if p_value < level:
+                    phrase = f"{words} is {100 * own.rate:.1f} % against {100 * others.rate:.1f} % elsewhere"
+                    p_values[phrase] = p_value
         lines.append(line | _metrics(evaluation, inside))
-        differences[groups.cat.categories[code]] = sorted(chances, key=chances.__getitem__)
+        differences[groups.cat.categories[code]] = sorted(p_values, key=p_values.__getitem__)
     table = pd.DataFrame(lines, groups.cat.categories[present].rename(groups.name))
     table["differs"] = ["; ".join(phrases) for phrases in differences.values()]
     return replace(evaluation, by_group=table, differences=differences)

@@ -1,4 +1,4 @@
-"""The measure that chose the winner, in which the headline, the tables and the plots all speak."""
+"""The metric that chose the winner, and how the headline, the tables and the plots display it."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -10,8 +10,8 @@ import pandas as pd
 from ptpattern.metrics.evaluation import Evaluation
 from ptpattern.runtime.quantities import percent
 
-_OF_ROWS = ("accuracy", "recall", "false_alarms")  # shares, which read best as percentages
-_ALWAYS = ("risk", "accuracy")  # whose intervals every table has
+_SHARES = ("accuracy", "recall", "false_alarms")  # these read best as percentages
+_IN_EVERY_TABLE = ("risk", "accuracy")  # every ranked table has these metrics' intervals
 _LOSSES = ("risk", "log_loss", "brier", "false_alarms")
 
 
@@ -22,7 +22,7 @@ def metric_of(table: pd.DataFrame) -> str | None:
 
 @dataclass(frozen=True)
 class Measure:
-    """A metric, the risk under costs, or else the accuracy, which is the same as the risk without them."""
+    """The metric to display: the chosen one, or accuracy in place of a risk that only counts errors."""
 
     name: str
 
@@ -38,7 +38,7 @@ class Measure:
 
     @property
     def is_share(self) -> bool:
-        return self.name in _OF_ROWS
+        return self.name in _SHARES
 
     @property
     def is_loss(self) -> bool:
@@ -52,10 +52,12 @@ class Measure:
     @property
     def ends(self) -> list[str]:
         """The columns of a ranked table that hold its interval."""
-        return [f"{self.name}_low", f"{self.name}_high"] if self.name in _ALWAYS else ["interval_low", "interval_high"]
+        if self.name in _IN_EVERY_TABLE:
+            return [f"{self.name}_low", f"{self.name}_high"]
+        return ["interval_low", "interval_high"]
 
     def is_worse(self, table: pd.DataFrame) -> pd.Series:
-        """Mark the rows that measurably differ from the winner, and not for the better."""
+        """Mark the lines of a ranked table that differ measurably from the winner's, and not for the better."""
         lead = (table[self.name] - table[self.name].iloc[0]) * (-1 if self.is_loss else 1)
         return table["differs"].fillna(False) & ~(lead > 0)
 
@@ -63,18 +65,23 @@ class Measure:
         return metrics.get(f"{self.name}_interval") or metrics["interval"]
 
     def expected(self, metrics: Mapping[str, Any]) -> float:
-        """Return the figure that choosing has flattered least."""
+        """Return the value to expect on new rows: the one corrected for selection bias, if there is one."""
         return metrics.get(f"corrected_{self.name}", metrics[self.name])
 
     def expected_interval(self, metrics: Mapping[str, Any]) -> Sequence[float]:
+        """Return the corrected interval. If the risk chose the winner, it is turned into an interval of accuracy."""
         low, high = metrics["corrected_interval"]
         is_of_risk = self.name == "accuracy" and "metric" not in metrics
         return (1 - high, 1 - low) if is_of_risk else (low, high)
 
     def cell(self, value: float) -> str:
-        return percent(value) if self.is_share else f"{value:.3g}" if self.name == "risk" else f"{value:.4g}"
+        """Return a value as a table shows it."""
+        if self.is_share:
+            return percent(value)
+        return f"{value:.3g}" if self.name == "risk" else f"{value:.4g}"
 
     def span(self, low: float, high: float) -> str:
+        """Return an interval as text."""
         return f"{self.cell(low).removesuffix(' %')} to {self.cell(high)}"
 
     def phrase(self, value: float) -> str:

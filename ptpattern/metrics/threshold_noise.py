@@ -1,7 +1,8 @@
-"""How the luck of an operating point's threshold moves the figure that its aim leaves open.
+"""How the sampling noise of an operating point's threshold moves the free rate.
 
-A few rows near the threshold decide where it lies, and so how many false alarms go with a recall of 0.9. Two equal
-models have different luck, which a comparison of their rows' decisions alone would take for a real difference.
+An operating point fixes one rate, its aim, and leaves another free: with a recall of 0.9, the free rate is that of
+false alarms. A few rows near the threshold decide where it lies. Two equally good models differ in that noise, which a
+comparison of their rows' decisions alone would take for a real difference.
 """
 
 import numpy as np
@@ -9,36 +10,37 @@ import numpy as np
 from ptpattern.decisions.guarantees import OperatingPoint
 from ptpattern.kernels.metrics import Predictions
 
-_REACH = 1.5  # standard errors of the aim, over which the trade between the two figures is measured
+_WINDOW = 1.5  # standard errors of the aim, over which the slope of the free rate against the aim is measured
 
 
 def influence_of_threshold(rows: Predictions, point: OperatingPoint) -> np.ndarray:
-    """Return what each row adds to the open figure by its pull on the threshold. The weighted mean of these is 0."""
-    is_own = rows.y == point.target
+    """Return what each row adds to the free rate by its influence on the threshold. The weighted mean is 0."""
+    is_target = rows.y == point.target
     is_called = rows.decided == point.target
-    is_open = ~is_own if point.aim == "recall" else is_own  # the rows of which the open figure is a share
-    if not (rows.share[is_open].any() and rows.share[~is_open].any()):
-        return np.zeros(len(is_own))
+    in_free_rate = ~is_target if point.aim == "recall" else is_target  # the denominator of the free rate
+    if not (rows.share[in_free_rate].any() and rows.share[~in_free_rate].any()):
+        return np.zeros(len(is_target))
     if point.aim == "precision":
-        pull = is_own - point.level  # of a row that is called
-        residual = is_called * pull
+        contribution = is_target - point.level  # what a row adds to the aim if it is called
+        residual = is_called * contribution
     else:
-        pull = 1.0 * ~is_open
-        residual = pull * (is_called - np.average(is_called, weights=rows.share * pull))
+        contribution = 1.0 * ~in_free_rate
+        residual = contribution * (is_called - np.average(is_called, weights=rows.share * contribution))
     residual = residual - rows.share @ residual
 
     order = np.argsort(-rows.log_odds[:, point.target], kind="stable")
-    aim = np.append(0, (rows.share * pull)[order].cumsum())  # for each number of rows that might be called
-    figure = np.append(0, (rows.share * is_open)[order].cumsum()) / rows.share[is_open].sum()
-    called = int(is_called.sum())
-    is_far = np.abs(aim - aim[called]) >= _REACH * np.linalg.norm(rows.share * residual)
+    # The aim and the free rate if the n rows with the highest scores were called, for each n from 0.
+    aim = np.append(0, (rows.share * contribution)[order].cumsum())
+    free_rate = np.append(0, (rows.share * in_free_rate)[order].cumsum()) / rows.share[in_free_rate].sum()
+    n_called = int(is_called.sum())
+    is_far = np.abs(aim - aim[n_called]) >= _WINDOW * np.linalg.norm(rows.share * residual)
     is_far[[0, -1]] = True
     far = np.flatnonzero(is_far)
-    fewer = far[far <= max(0, called - 1)].max()
-    more = far[far >= min(len(order), called + 1)].min()
-    # The surplus of precision first rises and then falls, so its two moves must not cancel.
-    moved = abs(aim[more] - aim[called]) + abs(aim[called] - aim[fewer])
-    if not moved:
-        return np.zeros(len(is_own))
+    fewer = far[far <= max(0, n_called - 1)].max()
+    more = far[far >= min(len(order), n_called + 1)].min()
+    # The surplus of precision over its level first rises and then falls, so the two moves are added as absolute values.
+    aim_change = abs(aim[more] - aim[n_called]) + abs(aim[n_called] - aim[fewer])
+    if not aim_change:
+        return np.zeros(len(is_target))
     direction = -1 if point.aim == "precision" else 1
-    return -residual * direction * (figure[more] - figure[fewer]) / moved
+    return -residual * direction * (free_rate[more] - free_rate[fewer]) / aim_change
