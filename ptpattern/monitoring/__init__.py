@@ -1,1 +1,1 @@
-"""A saved model on later rows: whether it keeps its promises, and which columns have drifted."""
+"""A saved model on later rows: whether its metrics are still those of validation, and which columns have drifted."""

@@ -1,4 +1,8 @@
-"""A model on later rows: whether it keeps its promises, and what has changed."""
+"""A model on later rows: whether it keeps its promises, and what has changed.
+
+A promise is a metric as validation estimated it. An aim is a rate that the user asked the decision to hold, such as a
+recall of 0.9.
+"""
 
 import math
 from collections.abc import Callable, Sequence
@@ -27,22 +31,23 @@ from ptpattern.schema.read_options import texts_of
 from ptpattern.training_summary.summary import NO_SUMMARY
 from ptpattern.validation.new_rows import tested
 
-_OF_DECISIONS = ("recall", "precision", "false_alarms", "accepted_error", "coverage", "set_size")
-_MOST_READ = 2**23  # numbers of a dataset, for its drift
+_DECISION_METRICS = ("recall", "precision", "false_alarms", "accepted_error", "coverage", "set_size")
+_MOST_VALUES_READ = 2**23  # the most values that are read from a torch Dataset to test it for drift
 
 
 @dataclass(frozen=True)
 class Checkup:
     """The result of `evaluate`.
 
-    `.metrics` beside the `.promised` ones in `.table`, and the `.drift` of the columns and the `.class_shares`.
+    `.metrics` are those of the later rows, and `.promised` are those of validation; `.table` has both side by side.
+    `.drift` says which columns have changed, and `.class_shares` says which classes have.
     """
 
     classifier: Classifier
     x: Inputs  # all rows, encoded
     labelled: Rows | None
     groups: pd.Series | None = None  # of the labelled rows
-    has_training_rows: bool = False  # and so many that the figures flatter
+    has_training_rows: bool = False  # whether so many of the rows were training rows that the metrics are too good
 
     def __repr__(self) -> str:
         drifted = self.drift[self.drift["drifted"]].drop(columns=["drifted", "p_value"])
@@ -53,19 +58,20 @@ class Checkup:
 
     @cached_property
     def scorer(self) -> Scorer:
-        """What the model was chosen by, if that is one of the package's metrics."""
+        """The metric that the model was chosen by, if that is a built-in one, and otherwise the risk."""
         name = self.classifier.promised_.get("metric")
         chosen = scorer_of(name, len(self.classifier.labels_)) if name in METRICS else RISK
         return chosen.under(self.classifier.decision_)
 
     @cached_property
     def evaluation(self) -> Evaluation | None:
+        """The evaluation of the labelled later rows; None without labels."""
         rows = self.labelled
         if rows is None:
             return None
         held_out = OutOfFold.of(self.classifier.scored(rows.inputs), rows)
         evaluation = tested(self.classifier, held_out, self.scorer)
-        is_defined = math.isfinite(evaluation.loss)  # an AUROC is not, if these rows have one class
+        is_defined = math.isfinite(evaluation.loss)  # an AUROC is undefined if these rows have one class
         evaluation = evaluation if is_defined else tested(self.classifier, held_out, RISK)
         return evaluation if self.groups is None else with_groups(evaluation, self.groups)
 
@@ -81,7 +87,7 @@ class Checkup:
 
     @cached_property
     def expected(self) -> Evaluation | None:
-        """The held-out rows that the model keeps, under the decision that it has now."""
+        """The evaluation of the held-out rows that the model keeps, under its current decision."""
         classifier = self.classifier
         held = self.classifier.held_out_
         if held is None:
@@ -101,15 +107,15 @@ class Checkup:
 
     @cached_property
     def promised(self) -> dict[str, Any] | None:
-        """The metrics of validation, or after a change of the decision those of the held-out rows under it."""
+        """The metrics of validation. If the decision has changed since, they are recomputed from the held-out rows."""
         return self.expected.metrics | self.classifier.promised_ if self.expected else None
 
     @cached_property
     def table(self) -> pd.DataFrame:
-        """A line for each metric: what was `promised`, without the luck of any choice, and what it is `now`."""
+        """A line for each metric: what was `promised`, corrected for selection bias, and what it is `now`."""
         now = self.metrics or {}
         promised = self.promised or {}
-        wanted = dict.fromkeys([self.scorer.name, *_OF_DECISIONS, *METRICS, "calibration_error"])
+        wanted = dict.fromkeys([self.scorer.name, *_DECISION_METRICS, *METRICS, "calibration_error"])
         names = [name for name in wanted if name in now]
         expected = [promised.get(f"corrected_{name}", promised.get(name)) for name in names]
         figures = {"promised": expected, "now": [now[name] for name in names]}
@@ -117,43 +123,48 @@ class Checkup:
 
     @cached_property
     def _comparable(self) -> Evaluation | None:
-        """The held-out rows in the part of the population that the later rows can stand for."""
+        """`expected`, made comparable with the later rows: the same metric, and priors only for their classes."""
         if self.evaluation is None or self.expected is None:
             return None
         population = self.expected.population.among(self.evaluation.held_out.y)
         return replace(self.expected, population=population, scorer=self.evaluation.scorer)
 
     def _falls_short(self, shortfall: float, interval_of: Callable[[Evaluation], Sequence[float]]) -> bool:
-        """Say whether a figure is worse than promised by more than the two intervals explain.
+        """Say whether `shortfall` exceeds the combined half-widths of the later and the promised interval.
 
-        The later rows are taken to come in groups, if the held-out ones did.
+        The later rows are assumed to come in groups if the held-out rows did, so their interval is widened alike.
         """
         assert self.evaluation is not None and self._comparable is not None
         held_out = self._comparable.held_out
         independent = replace(held_out, unit=torch.arange(len(held_out), device="cpu"))
-        evaluations = self.evaluation, self._comparable, replace(self._comparable, held_out=independent)
-        now, promised, without_groups = (np.ptp(interval_of(each)) / 2 for each in evaluations)
+
+        def half_width(evaluation: Evaluation) -> float:
+            return np.ptp(interval_of(evaluation)) / 2
+
+        now = half_width(self.evaluation)
+        promised = half_width(self._comparable)
+        without_groups = half_width(replace(self._comparable, held_out=independent))
         widening = max(1, promised / without_groups) if without_groups else 1
         return bool(shortfall > math.hypot(widening * now, promised))
 
     @cached_property
     def is_worse(self) -> bool | None:
-        """Whether the metric or an aim misses the promise by more than the two intervals explain; None if unknown."""
+        """Whether the metric, or a rate that the decision holds, is measurably worse than promised; None if unknown."""
         if self.evaluation is None or self.expected is None or self._comparable is None:
             return None
         if not math.isfinite(self._comparable.loss):
             return None
         scorer = self.evaluation.scorer
         promised = self.promised or {}
-        expected = scorer.sign * promised.get(f"corrected_{scorer.name}", promised[scorer.name])
-        of_absent_classes = self._comparable.loss - replace(self.expected, scorer=scorer).loss
-        shortfall = self.evaluation.loss - (expected + of_absent_classes)
+        promised_loss = scorer.sign * promised.get(f"corrected_{scorer.name}", promised[scorer.name])
+        absent_class_shift = self._comparable.loss - replace(self.expected, scorer=scorer).loss
+        shortfall = self.evaluation.loss - (promised_loss + absent_class_shift)
         is_worse = self._falls_short(shortfall, lambda each: each.headline["interval"]) or bool(self.missed_aims)
         return None if self.has_training_rows and not is_worse else is_worse
 
     @cached_property
     def missed_aims(self) -> list[str]:
-        """The rates that the decision is set to hold, and that now miss its promise by more than chance explains."""
+        """The names of the aims that the later rows miss, and in which they are measurably worse than promised."""
         if self.evaluation is None or self._comparable is None:
             return []
         decision = self.classifier.decision_
@@ -180,16 +191,17 @@ class Checkup:
     def drift(self) -> pd.DataFrame:
         """A line for each column, the worst first, with whether it has `drifted`.
 
-        Its missing values, and 15 quantiles or its 14 commonest categories, are set beside up to 8,192 training rows.
-        It has drifted if a G-test is significant, the odds have changed by a quarter, and the share by half a point.
-        Dates may move on, and the rows may also come in the weights of training or in the declared priors.
+        The shares of a column's missing values, and of its values up to 15 quantiles or in its 14 commonest categories,
+        are compared with those in up to 8,192 training rows. A column has drifted if a G-test is significant, the odds
+        have changed by a quarter, and the share by half a percentage point. Later dates are no drift. Nor are rows that
+        follow the sample weights of training, or the declared priors.
         """
         summary = self.classifier.training_summary
         if not summary:
             return pd.DataFrame(columns=DRIFT_COLUMNS).astype({"drifted": bool}).rename_axis("column")
         x = self.x
         if isinstance(x, Items):
-            drawn = np.random.default_rng(0).permutation(len(x))[: _MOST_READ // x.source.width]
+            drawn = np.random.default_rng(0).permutation(len(x))[: _MOST_VALUES_READ // x.source.width]
             x = stacked(x[torch.from_numpy(drawn)])
         schema = self.classifier.schema_
         values = x.double().numpy()
@@ -207,7 +219,8 @@ class Checkup:
     def class_shares(self) -> pd.DataFrame | None:
         """The shares of the classes among the later labels, beside those of training.
 
-        Without labels, they are of the predictions, beside those for the held-out rows if the model has any.
+        Without labels, the shares of the predictions are compared with those on the model's held-out rows, if it has
+        any.
         """
         classifier = self.classifier
         held_out = self.classifier.held_out_
@@ -233,7 +246,7 @@ class Checkup:
 
     @cached_property
     def unfamiliar(self) -> float | None:
-        """The share of the rows that the decision marks so, if it marks any."""
+        """The share of the rows that are marked as unfamiliar; None if the option `unfamiliar` is off."""
         decision = self.classifier.decision_
         summary = self.classifier.training_summary
         if decision.unfamiliar is None or summary is None:
@@ -242,6 +255,7 @@ class Checkup:
 
 
 def checked(classifier: Classifier, x: Inputs, labelled: Rows | None, groups: pd.Series | None = None) -> Checkup:
+    """Return the `Checkup` of encoded rows. Warn if many were training rows, and note if drift cannot be tested."""
     has_training_rows = False
     summary = classifier.training_summary
     if not summary:
@@ -253,7 +267,7 @@ def checked(classifier: Classifier, x: Inputs, labelled: Rows | None, groups: pd
 
 @keeps_workers
 def evaluate(classifier: Classifier, X: Any, y: Any = None, *, sample_weight: Any = None, by: Any = None) -> Checkup:
-    """Set a fitted classifier's figures on later rows beside those of training, and find what has drifted.
+    """Compare a fitted classifier's metrics on later rows with those of its validation, and find what has drifted.
 
     Without labels there is the drift alone. `by` is as in `cross_validate`.
     """
@@ -265,9 +279,10 @@ def evaluate(classifier: Classifier, X: Any, y: Any = None, *, sample_weight: An
         if sample_weight is not None or by is not None:
             raise InputError(f"{'sample_weight' if by is None else 'by'} is for the metrics, which need y. Give that.")
         x = on_cpu(classifier.rows_of(X))
-        return checked(classifier, x[torch.arange(len(x), device="cpu")], None)  # a copy, as below
+        return checked(classifier, x[torch.arange(len(x), device="cpu")], None)  # indexing copies, as below
     rows = classifier.labelled(X, y, sample_weight)
-    rows = rows.take(torch.arange(len(rows), device="cpu"))  # a copy, as the figures are worked out when asked for
+    # The rows are copied, since the figures are computed on demand and the caller may change X before that.
+    rows = rows.take(torch.arange(len(rows), device="cpu"))
     columns = classifier.schema_.plain
     symbolic = [*columns.take(columns.symbolic).names, *texts_of(classifier.symbolic)]
     return checked(classifier, rows.inputs, rows, None if by is None else groups_of(by, X, len(rows), symbolic))

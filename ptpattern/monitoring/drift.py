@@ -1,4 +1,8 @@
-"""Whether later rows are unlike those of training, in each column and in the shares of the classes."""
+"""Whether later rows are unlike those of training, in each column and in the shares of the classes.
+
+The tests compare the shares of events, such as "age is at most 42". `Distributions` defines each column's events; the
+event with the index `CUTS` is a missing value.
+"""
 
 import copy
 from collections.abc import Iterable, Sequence
@@ -13,7 +17,7 @@ from ptpattern.training_summary.distributions import CUTS, Distributions
 from ptpattern.training_summary.sample_design import SampleDesign
 
 _LEVEL = 0.01  # the chance of any alarm in a table that has not changed
-# The least changes that count, since enough rows prove any trifle.
+# The smallest changes that count as drift, since with enough rows any tiny change is significant.
 _LEAST_ODDS_RATIO = 1.25
 _LEAST_SHIFT = 0.005
 _RARE = CUTS - 1  # the event of a category that is not among the commonest
@@ -21,66 +25,79 @@ _RARE = CUTS - 1  # the event of a category that is not among the commonest
 DRIFT_COLUMNS = ["drifted", "shift", "p_value", "where", "training", "now"]
 
 
-def _compared(
-    before: np.ndarray, of_before: np.ndarray, now: np.ndarray, of_now: np.ndarray, rivals: np.ndarray | float = 1
+def _g_test(
+    before: np.ndarray,
+    total_before: np.ndarray,
+    now: np.ndarray,
+    total_now: np.ndarray,
+    multiplicity: np.ndarray | float = 1,
 ) -> tuple[np.ndarray, ...]:
-    """Return the two shares of each event, the p-value of their G-test times the number of tests, and the alarms.
+    """Return each event's share before and now, the Bonferroni-corrected p-value of a G-test, and the alarms.
 
-    An event that the training rows picked out of some `rivals` counts as so many tests.
+    `before` and `now` are the events' counts, out of `total_before` and `total_now` rows. An event that was picked from
+    several by looking at the training rows counts as `multiplicity` tests.
     """
-    of_before = np.maximum(of_before, 1e-300)
-    of_now = np.maximum(of_now, 1e-300)
-    then = before / of_before
-    later = now / of_now
-    pooled = (before + now) / (of_before + of_now)
+    total_before = np.maximum(total_before, 1e-300)
+    total_now = np.maximum(total_now, 1e-300)
+    share_before = before / total_before
+    share_now = now / total_now
+    pooled = (before + now) / (total_before + total_now)
 
-    def surprise(count: np.ndarray, rows: np.ndarray) -> np.ndarray:
-        share = (count + (pooled * rows - count).clip(-0.5, 0.5)) / rows  # Yates's correction, for rare events
-        return (rel_entr(share, pooled) + rel_entr((1 - share).clip(min=0), 1 - pooled)) * rows
+    def half_deviance(count: np.ndarray, total: np.ndarray) -> np.ndarray:
+        share = (count + (pooled * total - count).clip(-0.5, 0.5)) / total  # Yates's correction, for rare events
+        return (rel_entr(share, pooled) + rel_entr((1 - share).clip(min=0), 1 - pooled)) * total
 
     with np.errstate(invalid="ignore"):
-        statistic = np.nan_to_num(2 * (surprise(before, of_before) + surprise(now, of_now)), posinf=0)
-    tests = max(1, np.count_nonzero((pooled > 0) & (pooled < 1)))
-    p = np.minimum(1, chdtrc(1, statistic.clip(min=0)) * tests * rivals)
-    odds = later * (1 - then), then * (1 - later)
-    return then, later, p, (p < _LEVEL) & (np.maximum(*odds) >= _LEAST_ODDS_RATIO * np.minimum(*odds))
+        statistic = np.nan_to_num(2 * (half_deviance(before, total_before) + half_deviance(now, total_now)), posinf=0)
+    n_tests = max(1, np.count_nonzero((pooled > 0) & (pooled < 1)))
+    p = np.minimum(1, chdtrc(1, statistic.clip(min=0)) * n_tests * multiplicity)
+    cross_products = share_now * (1 - share_before), share_before * (1 - share_now)  # their ratio is the odds ratio
+    is_large = np.maximum(*cross_products) >= _LEAST_ODDS_RATIO * np.minimum(*cross_products)
+    return share_before, share_now, p, (p < _LEVEL) & is_large
 
 
-def _rivals(schema: Schema) -> np.ndarray:
-    """Return (D, events). The commonest of many categories were partly lucky in training, and so are rarer later."""
-    categories = np.array([[len(each)] for each in schema.columns.symbols])
-    rivals = np.ones((len(categories), CUTS + 1))
-    rivals[:, :_RARE] = categories / _RARE
-    rivals[:, _RARE:CUTS] = comb(categories, _RARE)
-    return rivals.clip(min=1)
+def _multiplicity(schema: Schema) -> np.ndarray:
+    """Return (D, events): how many tests each event counts as, for having been picked by the training rows.
+
+    The commonest of many categories were partly lucky in training, and so tend to be rarer later.
+    """
+    n_categories = np.array([[len(each)] for each in schema.columns.symbols])
+    multiplicity = np.ones((len(n_categories), CUTS + 1))
+    multiplicity[:, :_RARE] = n_categories / _RARE
+    multiplicity[:, _RARE:CUTS] = comb(n_categories, _RARE)
+    return multiplicity.clip(min=1)
 
 
 def _with_risen_categories(training: Distributions, x: np.ndarray) -> Distributions:
-    """Put a rare category that has become common in the place of the last listed one, which was at least as common."""
+    """Return a copy of `training` in which a rare category that is common in x replaces the last listed category.
+
+    The replaced category's count stays. It is an upper bound of the rare category's count in training.
+    """
     training = copy.deepcopy(training)
     for column in training.symbolic_:
         listed = training.cuts_[column, :_RARE].numpy()
         cells = x[:, column]
         codes, sizes = np.unique(cells[~np.isin(cells, listed) & ~np.isnan(cells)], return_counts=True)
-        last = training.counts_[column, _RARE - 1].item() / training.rows_
-        if last and len(codes) and sizes.max() > 2 * last * len(x):
+        last_share = training.counts_[column, _RARE - 1].item() / training.rows_
+        if last_share and len(codes) and sizes.max() > 2 * last_share * len(x):
             listed[-1] = codes[sizes.argmax()]
     return training
 
 
-def _with_expected_novelty(schema: Schema, training: Distributions, counts: np.ndarray, rows: int) -> np.ndarray:
-    """Return the counts, allowing for the new categories that are to be expected.
+def _with_expected_novelty(schema: Schema, training: Distributions, counts: np.ndarray, n_rows: int) -> np.ndarray:
+    """Return the later rows' counts, allowing for the new categories that are to be expected.
 
-    No training row has an unseen category, yet some later rows will. As many as expected count as rare ones.
+    An unseen category is encoded as missing. No training row has one, yet some later rows will. So up to the expected
+    number of them are taken out of the missing values, and count as rare categories if training had any.
     """
     before = training.counts_.numpy()
     counts = counts.astype(float)
     for field in (field for field in schema.fields if field.symbols):
         column = schema.columns.names.index(field.name)
         novelty = len(field.symbols) / training.rows_ if field.novelty is None else field.novelty
-        new = np.clip(counts[column, CUTS] - rows * before[column, CUTS] / training.rows_, 0, rows * novelty)
-        counts[column, CUTS] -= new
-        counts[column, _RARE] += new * (before[column, _RARE] > 0)
+        n_new = np.clip(counts[column, CUTS] - n_rows * before[column, CUTS] / training.rows_, 0, n_rows * novelty)
+        counts[column, CUTS] -= n_new
+        counts[column, _RARE] += n_new * (before[column, _RARE] > 0)
     return counts
 
 
@@ -89,35 +106,45 @@ def column_drift(schema: Schema, training: Distributions, x: np.ndarray, design:
     effect = design.of_columns_.numpy()[:, None] if design else 1
     advancing = design.advancing_ if design else [schema.columns.names.index(name) for name in schema.dates]
 
-    def with_totals(counts: np.ndarray, rows: float) -> tuple[np.ndarray, np.ndarray]:
-        totals = np.full(counts.shape, float(rows))
-        totals[:, :-1] -= counts[:, -1:]  # a value's share is of the rows that have one
+    def with_totals(counts: np.ndarray, n_rows: float) -> tuple[np.ndarray, np.ndarray]:
+        """Return the events' counts and the totals that they are shares of, both divided by the design effect."""
+        totals = np.full(counts.shape, float(n_rows))
+        totals[:, :-1] -= counts[:, -1:]  # a value's share is taken among the rows that are not missing
         return counts / effect, totals / effect
 
     training = _with_risen_categories(training, x)
     counts = training.count(x)
-    before = with_totals(training.counts_.numpy(), training.rows_)
-    now = with_totals(_with_expected_novelty(schema, training, counts, len(x)), len(x))
-    then, later, p, alarms = _compared(*before, *now, _rivals(schema))
-    has_moved_on = np.zeros_like(alarms)  # later rows have later dates, which is no news
-    has_moved_on[advancing, :CUTS] = (later < then)[advancing, :CUTS]
+    before, total_before = with_totals(training.counts_.numpy(), training.rows_)
+    now, total_now = with_totals(_with_expected_novelty(schema, training, counts, len(x)), len(x))
+    share_before, share_now, p, alarms = _g_test(before, total_before, now, total_now, _multiplicity(schema))
+    has_moved_on = np.zeros_like(alarms)  # later rows have later dates, which is no drift
+    has_moved_on[advancing, :CUTS] = (share_now < share_before)[advancing, :CUTS]
     p[has_moved_on] = 1
-    alarms &= (abs(later - then) >= _LEAST_SHIFT) & ~has_moved_on
-    later[:, CUTS] = np.where(alarms[:, CUTS], counts[:, CUTS] / len(x), later[:, CUTS])
-    shifts = abs(later - then) * (np.minimum(before[1], now[1]) > 0) * ~has_moved_on
+    alarms &= (abs(share_now - share_before) >= _LEAST_SHIFT) & ~has_moved_on
+    # An alarm shows the true share of missing values, without the allowance for new categories.
+    share_now[:, CUTS] = np.where(alarms[:, CUTS], counts[:, CUTS] / len(x), share_now[:, CUTS])
+    shifts = abs(share_now - share_before) * (np.minimum(total_before, total_now) > 0) * ~has_moved_on
     columns = np.arange(len(p))
-    worst = (shifts + alarms).argmax(1)
-    where = [_event(schema, training, column, event) for column, event in enumerate(worst)]
-    found = alarms.any(1), shifts[columns, worst], p.min(1), where, then[columns, worst], later[columns, worst]
+    worst = (shifts + alarms).argmax(1)  # a shift is at most 1, so events with an alarm come first
+    where = [_event_in_words(schema, training, column, event) for column, event in enumerate(worst)]
+    found = (
+        alarms.any(1),
+        shifts[columns, worst],
+        p.min(1),
+        where,
+        share_before[columns, worst],
+        share_now[columns, worst],
+    )
     table = pd.DataFrame(dict(zip(DRIFT_COLUMNS, found, strict=True)))
     names = schema.used_names
     owner = schema.owners
     table.index = pd.Index(np.array(names)[owner], name="column")
     table = table.iloc[np.lexsort((-table["shift"], ~table["drifted"]))]
-    return table[~table.index.duplicated()]  # an encoder's vector goes by its worst number
+    return table[~table.index.duplicated()]  # an encoder's vector is shown by its worst element
 
 
-def _event(schema: Schema, training: Distributions, column: int, event: int) -> str:
+def _event_in_words(schema: Schema, training: Distributions, column: int, event: int) -> str:
+    """Return an event of a column in words."""
     categories = schema.columns.symbols[column]
     if event == CUTS:
         return "missing or new" if categories else "missing"
@@ -134,10 +161,13 @@ def _event(schema: Schema, training: Distributions, column: int, event: int) -> 
 
 
 def class_drift(classes: Sequence[str], before: Shares, now: Shares, effect: float) -> pd.DataFrame:
-    """Return a line for each class. `effect` is how many rows of a group tell as much as one independent row."""
-    totals = [np.full(len(classes), each.rows / effect) for each in (before, now)]
-    then, later, p, alarms = _compared(before.shares * totals[0], totals[0], now.shares * totals[1], totals[1])
-    table = {"drifted": alarms, "p_value": p, "training": then, "now": later}
+    """Return a line for each class. `effect` is the groups' design effect, which divides the sample sizes."""
+    total_before = np.full(len(classes), before.effective_size / effect)
+    total_now = np.full(len(classes), now.effective_size / effect)
+    share_before, share_now, p, alarms = _g_test(
+        before.shares * total_before, total_before, now.shares * total_now, total_now
+    )
+    table = {"drifted": alarms, "p_value": p, "training": share_before, "now": share_now}
     return pd.DataFrame(table, pd.Index(classes, name="class"))
 
 

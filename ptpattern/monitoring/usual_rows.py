@@ -1,7 +1,7 @@
 """What later rows look like if nothing has changed.
 
-They may come as the training rows came, or as the population that those stand for: in their weights, or in the
-declared priors. Each of these is a reference for drift.
+Later rows may be distributed as the training rows were, as the weighted training rows were, or with the classes in the
+declared priors. Each of these three is a reference for drift, and rows that match any of them have not drifted.
 """
 
 import copy
@@ -17,33 +17,35 @@ from ptpattern.training_summary.distributions import Distributions
 from ptpattern.training_summary.sample_design import Strata, classes_as_events, design_effect, weights_matter
 from ptpattern.training_summary.summary import TrainingSummary
 
-_CERTAIN = 1e9  # rows, for shares that are declared
+_SIZE_OF_DECLARED_PRIORS = 1e9  # the sample size given to declared priors, which have no sampling error
 
 
 @dataclass(frozen=True)
 class Shares:
-    """The shares of the classes, and the number of independent rows that would tell them as well."""
+    """The shares of the classes, and the effective sample size behind them."""
 
     shares: np.ndarray  # (C,)
-    rows: float
+    effective_size: float
 
     @classmethod
-    def of(cls, y: np.ndarray, weight: np.ndarray, classes: int) -> "Shares":
+    def of(cls, y: np.ndarray, weight: np.ndarray, n_classes: int) -> "Shares":
         total = max(weight.sum(), 1e-300)
-        return cls(np.bincount(y, weight, classes) / total, total**2 / max(np.square(weight).sum(), 1e-300))
+        return cls(np.bincount(y, weight, n_classes) / total, total**2 / max(np.square(weight).sum(), 1e-300))
 
 
-def shares_of(rows: Rows, classes: int) -> Iterator[Shares]:
-    """Yield the shares of some labelled rows as they come, and in their weights if those matter."""
+def shares_of(rows: Rows, n_classes: int) -> Iterator[Shares]:
+    """Yield the unweighted class shares of labelled rows, and the weighted ones too if the weights matter."""
     y = rows.y.numpy()
     weight = rows.weights.numpy()
-    yield Shares.of(y, np.ones(len(y)), classes)
-    if weights_matter(classes_as_events(y, classes), weight):
-        yield Shares.of(y, weight, classes)
+    yield Shares.of(y, np.ones(len(y)), n_classes)
+    if weights_matter(classes_as_events(y, n_classes), weight):
+        yield Shares.of(y, weight, n_classes)
 
 
 @dataclass(frozen=True)
 class UsualRows:
+    """The references for drift: the distributions that labels, predictions and columns may have without any."""
+
     summary: TrainingSummary | None
     counts: np.ndarray  # (C,), the classes' weights in training
     population: Population
@@ -60,6 +62,7 @@ class UsualRows:
 
     @property
     def group_effect(self) -> float:
+        """The design effect of the groups on the shares of the labels."""
         design = self.summary and self.summary.design
         return design.of_classes_ if design else 1.0
 
@@ -75,40 +78,43 @@ class UsualRows:
     def _as_drawn(self) -> Shares:
         """Return the shares of the classes among the training rows, without weights.
 
-        The classes' weights are their numbers of rows, unless training had weights.
+        `counts` are the classes' numbers of rows, unless training had sample weights.
         """
         design = self.summary and self.summary.design
         if design and design.class_rows_:
-            rows = np.pad(design.class_rows_, (0, len(self.counts) - len(design.class_rows_)))
-            return Shares(rows / rows.sum(), rows.sum())
+            class_sizes = np.pad(design.class_rows_, (0, len(self.counts) - len(design.class_rows_)))
+            return Shares(class_sizes / class_sizes.sum(), class_sizes.sum())
         return Shares(self.counts / self.counts.sum(), self.summary.rows if self.summary else self.counts.sum())
 
     def labels(self) -> Iterator[Shares]:
-        """Yield the shares in which the classes may come."""
+        """Yield the class shares that later labels may have: unweighted first, then weighted, then the priors."""
         as_drawn = self._as_drawn()
         yield as_drawn
         if self._is_weighted:
             assert self.summary and self.summary.design and self.summary.design.weighted_
             shares = self.counts / self.counts.sum()
             strata = self.summary.design.weighted_
-            yield Shares(shares, strata.mixed(strata.totals_.numpy())[1])
+            _, effective_size = strata.mixed(strata.totals_.numpy())
+            yield Shares(shares, effective_size)
         if self._priors is not None:
-            yield Shares(self._priors, _CERTAIN)
+            yield Shares(self._priors, _SIZE_OF_DECLARED_PRIORS)
 
     def predictions(self, held_out: OutOfFold, decided: np.ndarray) -> Iterator[Shares]:
-        """Yield the shares of the decisions for each of those, given the decisions on some held-out rows."""
-        classes = len(self.counts)
+        """Yield the shares of the predictions for each reference of `labels`, from the held-out rows' decisions."""
+        n_classes = len(self.counts)
         y = held_out.y.numpy()
         for number, labels in enumerate(self.labels()):
-            weight = held_out.weight.numpy() if number and self._is_weighted else np.ones(len(y))
-            strata = Strata().fit(classes_as_events(decided, classes), y, weight, classes)
-            shares, rows = strata.mixed(labels.shares)
-            yield Shares(shares[:, 0], rows)
+            uses_weights = number > 0 and self._is_weighted  # the first reference is the unweighted one
+            weight = held_out.weight.numpy() if uses_weights else np.ones(len(y))
+            strata = Strata().fit(classes_as_events(decided, n_classes), y, weight, n_classes)
+            shares, effective_size = strata.mixed(labels.shares)
+            yield Shares(shares[:, 0], effective_size)
 
     def columns(self, later_shares: Callable[[], np.ndarray]) -> Iterator[Distributions]:
-        """Yield the distributions that the columns may have, given the classes' shares in the later rows.
+        """Yield the distributions that the columns may have. `later_shares` returns the later rows' class shares.
 
-        Rows that do not come in the priors are not set beside those, as a rare class makes that reference vague.
+        The reference under the priors is left out if those shares are nearer to training's than to the priors. A class
+        that was rare in training makes that reference so vague that it could hide real drift.
         """
         assert self.summary is not None
         distributions = self.summary.distributions
@@ -129,8 +135,9 @@ class UsualRows:
 
 
 def _mixed(distributions: Distributions, strata: Strata, class_shares: np.ndarray) -> Distributions:
-    shares, rows = strata.mixed(class_shares)
+    """Return a copy of `distributions` with the counts that the classes would give in `class_shares`."""
+    shares, effective_size = strata.mixed(class_shares)
     mixed = copy.deepcopy(distributions)
-    mixed.counts_ = torch.from_numpy(shares * rows)
-    mixed.rows_ = rows
+    mixed.counts_ = torch.from_numpy(shares * effective_size)
+    mixed.rows_ = effective_size
     return mixed
