@@ -1,4 +1,4 @@
-"""Why a row got its answer, in the user's own columns and rows."""
+"""Why a row got its prediction, in terms of the user's own columns and training rows."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -29,30 +29,32 @@ def explained(pipeline: Pipeline, decision: Decision, x: Tensor, typical: Tensor
     def score(points: Tensor, rows: Tensor) -> Tensor:
         return log_odds(decision.log_posterior(pipeline(points), model.counts_)).gather(1, classes[rows, None])[:, 0]
 
-    # A gradient would miss a curve's steps.
+    # These columns move one at a time: categories, media, and all columns of an additive model, whose curves have steps
+    # that a gradient would miss.
     alone = range(len(names)) if model.additive else [*columns.symbolic, *range(len(columns), len(names))]
     x = x.detach().to("cpu", torch.float64, copy=True)
     with fitting():
         parts, baseline = contributions(score, x, typical, alone, torch.from_numpy(owner))
     if parts.isnan().any():
         raise InputError("a step cannot take the typical rows that explanations start from. Fit without that step.")
-    every = [field.name for field in pipeline.schema.fields]
-    table = pd.DataFrame(parts.numpy(), columns=names).reindex(columns=every, fill_value=0.0)
+    all_names = [field.name for field in pipeline.schema.fields]
+    table = pd.DataFrame(parts.numpy(), columns=names).reindex(columns=all_names, fill_value=0.0)
     return table.rename(columns={BASELINE: f"{BASELINE} (input)"}).assign(**{BASELINE: baseline.numpy()})
 
 
 def named_neighbours(pipeline: Pipeline, x: Tensor, names: Sequence[Any] | None, classes: np.ndarray) -> pd.DataFrame:
-    """Return a line for each row and each of its voters. Without their `names`, they go by position."""
+    """Return a line for each row and each of its neighbours. Without `names`, a neighbour is named by position."""
     model = pipeline.model
     if not isinstance(model, KNN):
         raise InputError(f"only knn has neighbours, and this model is {model.key()}. Use explain.")
     with torch.inference_mode():
+        # `after_steps` returns one tensor, so the distances and the indexes are stacked.
         both = pipeline.after_steps(lambda rows: torch.stack([part.double() for part in model.neighbours(rows)], 1), x)
     distance = both[:, 0]
-    stored = both[:, 1].long()
-    position = (model.kept_[stored] if model.has("kept_") else stored).flatten().cpu().numpy()
-    rows, ranks = np.indices(stored.shape).reshape(2, -1)
-    label = np.array(model.seen_)[model.labels_[stored].flatten().cpu().numpy()]
+    stored_index = both[:, 1].long()
+    position = (model.kept_[stored_index] if model.has("kept_") else stored_index).flatten().cpu().numpy()
+    rows, ranks = np.indices(stored_index.shape).reshape(2, -1)
+    label = np.array(model.seen_)[model.labels_[stored_index].flatten().cpu().numpy()]
     neighbour = position if names is None else np.array(names, dtype=object)[position].tolist()
     table = {"rank": ranks + 1, "neighbour": neighbour, "class": classes[label], "distance": distance.flatten().cpu()}
     return pd.DataFrame(table, rows)

@@ -1,7 +1,8 @@
 """A linear or additive model as a table of terms, in the user's own columns and units.
 
-A term is what the scores gain when one column of a typical row takes another value. That of a pair is what two columns
-then gain beyond their own terms.
+A column's term is what the scores gain when that column of a reference row takes another value. The term of a pair of
+columns is what the two gain together beyond their own terms. A band is a range of outlying values that `FarValues`
+treats specially, and the bulk is the range of a column's ordinary values.
 """
 
 import itertools
@@ -26,9 +27,9 @@ from ptpattern.models import Additive
 from ptpattern.pipeline.pipeline import Pipeline
 from ptpattern.schema.field import Field
 
-POINTS = 20 / math.log(2)  # for a unit of log-odds, so that 20 double the odds
+POINTS = 20 / math.log(2)  # per unit of log-odds, so that 20 points double the odds
 _EXACT_DIGITS = 14
-_JUMP = 1e-7  # of a column's range
+_JUMP = 1e-7  # the width of the steep piece that stands for a jump, as a share of the column's range
 
 
 @dataclass(frozen=True)
@@ -41,28 +42,29 @@ class Terms:
 
     @cached_property
     def reference(self) -> Tensor:
-        """(1, D): the median of each number, and the commonest category of each other column."""
+        """(1, D): the median of each numeric column, and the commonest category of each other column."""
         row = self.typical.nanmedian(0).values
         categorical = self.pipeline.schema.columns.symbolic
         row[categorical] = self.typical[:, categorical].mode(0).values
         return row.nan_to_num()[None]
 
     @property
-    def is_bent(self) -> bool:
-        """Whether the calibration leaves the log-odds no sum of terms."""
+    def is_isotonic(self) -> bool:
+        """Whether the calibration is isotonic, so that the calibrated log-odds are not a sum of terms."""
         return isinstance(getattr(self.decision, "calibrator_", None), Isotonic)
 
     def _rows(self, columns: Sequence[int], values: Any) -> Tensor:
+        """Return copies of the reference row, in which `columns` take each of `values` in turn."""
         rows = self.reference.repeat(len(values), 1)
         rows[:, columns] = rows.new_tensor(np.reshape(values, (len(values), len(columns))))
         return rows
 
     def _scores(self, rows: Tensor) -> np.ndarray:
-        """Return each class's log-posterior less their mean; of two classes, the one column of log-odds."""
+        """Return each class's log-posterior minus the mean over classes; for two classes, one column of log-odds."""
         decision = self.decision.untuned()
         with torch.no_grad():
             log_proba = self.pipeline(rows)
-            log_proba = log_proba if self.is_bent else self.decision.calibrated(log_proba)
+            log_proba = log_proba if self.is_isotonic else self.decision.calibrated(log_proba)
             scores = decision.log_posterior(log_proba, self.pipeline.model.counts_).numpy()
         if len(decision.classes_) == 2:
             return np.diff(scores[:, by_value(decision.classes_)])
@@ -73,7 +75,7 @@ class Terms:
         return self._scores(self.reference)
 
     def gains(self, columns: Sequence[int], values: Any) -> np.ndarray:
-        """Return what the scores gain when some columns of the typical row take each of some values."""
+        """Return what the scores gain when `columns` of the reference row take each of `values` in turn."""
         return self._scores(self._rows(columns, values)) - self._intercept
 
     @cached_property
@@ -82,7 +84,7 @@ class Terms:
 
     @cached_property
     def _bands(self) -> dict[int, list[Band]]:
-        """The far bands of each column."""
+        """The bands of far values in each column."""
         step = self.pipeline.far_values
         bands = defaultdict(list)
         if step:
@@ -91,16 +93,21 @@ class Terms:
         return bands
 
     def _bulk(self, column: int) -> tuple[float, float]:
-        """Return the least and the greatest ordinary value of a number in training, or two others if they are equal."""
+        """Return the least and the greatest ordinary training value of a column, moved apart if they are equal."""
         field = self._fields[self.pipeline.schema.columns.names[column]]
         low = field.low or 0.0
         high = field.high or 0.0
         for band in self._bands[column]:
-            low, high = (min(low, band.edge), band.edge) if band.is_above else (band.edge, max(high, band.edge))
+            if band.is_above:
+                low = min(low, band.edge)
+                high = band.edge
+            else:
+                low = band.edge
+                high = max(high, band.edge)
         return low, high if high > low else low + max(1, abs(low))
 
     def _probes(self, column: int) -> np.ndarray:
-        """Return all codes of a category, or values of a number that between them move all its inputs; last NaN."""
+        """Return values of a column that together change every model input made from it. The last is NaN."""
         categories = self.pipeline.schema.columns.symbols[column]
         if categories:
             return np.append(np.arange(len(categories)), np.nan)
@@ -117,40 +124,41 @@ class Terms:
                     raise InputError("a scorecard needs a curve for each column, and the steps mix the columns.")
         return owners
 
-    def _bends(self, pipeline: Pipeline, column: int, low: float, high: float, of_pairs: bool) -> np.ndarray:
-        """Return an additive model's knots in the units of a column, by how the steps map two of its values."""
+    def _model_knots(self, pipeline: Pipeline, column: int, low: float, high: float, of_pairs: bool) -> np.ndarray:
+        """Return an additive model's knots in a column's own units. The steps' affine map is found from two values."""
         model = pipeline.model
-        bends = [np.zeros(0)]
+        all_knots = [np.zeros(0)]
         at_low, at_high = pipeline.transform(self._rows([column], [low, high])).numpy()
-        for moved in np.flatnonzero(at_low != at_high).tolist():
-            if not of_pairs or any(moved in pair for pair in model.pairs_):
-                gain = (at_high[moved] - at_low[moved]) / (high - low)
-                shift = at_low[moved] - gain * low
-                knots = (model.knots(moved, of_pairs).numpy(force=True) - shift) / gain
-                bends.append(_tidied(knots, shift / gain))
-        return np.concatenate(bends)
+        for model_input in np.flatnonzero(at_low != at_high).tolist():
+            if not of_pairs or any(model_input in pair for pair in model.pairs_):
+                scale = (at_high[model_input] - at_low[model_input]) / (high - low)
+                shift = at_low[model_input] - scale * low
+                knots = (model.knots(model_input, of_pairs).numpy(force=True) - shift) / scale
+                all_knots.append(_tidied(knots, shift / scale))
+        return np.concatenate(all_knots)
 
     def _knots(self, column: int, of_pairs: bool) -> np.ndarray:
-        """Return the values of a number between which its term is straight. At a band's limit, the term may jump."""
+        """Return the values of a numeric column between which its term is linear. At a band's limit it may jump."""
         low, high = self._bulk(column)
-        if self.pipeline.model.linear:  # any will do, so these are round ones
+        if self.pipeline.model.linear:  # a straight line has no knots of its own, so round typical values serve
             typical = self.typical[1::3, column].numpy().clip(low, high)
             spread = np.ptp(np.nan_to_num(typical)) or high - low
             knots = [typical.round(1 - math.floor(math.log10(spread)))]
         else:
-            knots = [self._bends(self.pipeline.on_bulk(), column, low, high, of_pairs)]
+            knots = [self._model_knots(self.pipeline.on_bulk(), column, low, high, of_pairs)]
         for band in self._bands[column]:
             knots.append(np.array([band.limit]))
-            if of_pairs:  # whose grid has no jumps, only steep pieces
+            if of_pairs:  # a pair's grid cannot jump, so it gets a steep piece
                 knots.append(np.array([band.limit - _JUMP * max(high - low, abs(band.limit - band.edge))]))
             if band.treatment == "apart" and band.low < band.high:
                 knots.append(np.array([band.low, band.high]))
                 if not self.pipeline.model.linear:
-                    knots.append(self._bends(self.pipeline, column, band.low, band.high, of_pairs))
-        numbers = np.concatenate(knots) + 0.0  # which turns -0 into 0
+                    knots.append(self._model_knots(self.pipeline, column, band.low, band.high, of_pairs))
+        numbers = np.concatenate(knots) + 0.0  # adding 0 turns -0 into 0
         numbers = np.unique(numbers[~np.isnan(numbers)])
-        by_name = {self._spelt(column, number): number for number in numbers}  # which keeps the last of those alike
-        return np.array(list(by_name.values()) or [low])
+        # Of several knots that print alike, only the last is kept.
+        by_text = {self._as_text(column, number): number for number in numbers}
+        return np.array(list(by_text.values()) or [low])
 
     def _values(self, column: int, of_pairs: bool = False) -> np.ndarray:
         """Return a column's codes or knots, and last NaN."""
@@ -158,26 +166,32 @@ class Terms:
             return self._probes(column)
         return np.append(self._knots(column, of_pairs), np.nan)
 
-    def _spelt(self, column: int, value: float) -> str:
+    def _as_text(self, column: int, value: float) -> str:
+        """Return a value as text, with more digits if the column's offset is large beside its range."""
         low, high = self._bulk(column)
-        of_offset = math.floor(math.log10(max(1, abs(low) / (high - low))))
-        return self.pipeline.schema.format_value(column, value, digits=10 + of_offset)
+        offset_digits = math.floor(math.log10(max(1, abs(low) / (high - low))))
+        return self.pipeline.schema.format_value(column, value, digits=10 + offset_digits)
 
     def _names(self, column: int, values: np.ndarray) -> list[str]:
-        """Return some codes or knots as text, and last the name of the missing values, which no category has."""
-        names = [self._spelt(column, value) for value in values[:-1]]
+        """Return codes or knots as text, and last a name for the missing values that no category has."""
+        names = [self._as_text(column, value) for value in values[:-1]]
         return [*names, name_of_missing("missing", names)]
 
     def _outer_slopes(self, column: int) -> tuple[float, float]:
-        """Return the slopes below the first knot and above the last. Only a line that meets no band has any."""
+        """Return the slopes below the first knot and above the last.
+
+        Only a linear model has any, and only on a side that has no band of far values.
+        """
         if not self.pipeline.model.linear:
             return 0.0, 0.0
         ends = self._bulk(column)
         slope = float(np.diff(self.gains([column], ends)[:, 0])[0] / np.diff(ends)[0])
-        sides = [band.is_above for band in self._bands[column]]
-        return 0.0 if False in sides else slope, 0.0 if True in sides else slope
+        has_band_below = any(not band.is_above for band in self._bands[column])
+        has_band_above = any(band.is_above for band in self._bands[column])
+        return 0.0 if has_band_below else slope, 0.0 if has_band_above else slope
 
     def _bins(self, column: int) -> Iterator[dict[str, Any]]:
+        """Yield the scorecard's lines for one column: one for each category, or for each range between knots."""
         values = self._values(column)
         names = self._names(column, values)
         gains = self.gains([column], values)[:, 0]
@@ -197,7 +211,8 @@ class Terms:
         yield {"bin": names[-1], "log_odds": gains[-1]}
 
     def _cells(self, first: int, second: int) -> Iterator[dict[str, Any]]:
-        values = self._values(first, True), self._values(second, True)
+        """Yield the scorecard's lines for a pair of columns: one for each point of their grid."""
+        values = self._values(first, of_pairs=True), self._values(second, of_pairs=True)
         grid = np.array(list(itertools.product(*values)))
         gains = self.gains([first, second], grid) - self.gains([first], grid[:, 0]) - self.gains([second], grid[:, 1])
         names = itertools.product(self._names(first, values[0]), self._names(second, values[1]))
@@ -205,6 +220,7 @@ class Terms:
             yield {"bin": f"{one} & {other}", "log_odds": gain}
 
     def scorecard(self) -> pd.DataFrame:
+        """Return the table that `Classifier.scorecard` describes."""
         model = self.pipeline.model
         names = self.pipeline.schema.columns.names
         classes = self.decision.classes_
@@ -213,13 +229,15 @@ class Terms:
         if not (model.linear or isinstance(model, Additive)) or self.pipeline.schema.media:
             found = "a model of images, sound or text" if self.pipeline.schema.media else model.key()
             raise InputError(f"{found} has no scorecard. Fit logistic or additive to numbers and categories.")
-        for step in (step for step in self.pipeline.steps if not step.affine):
+        for step in self.pipeline.steps:
+            if step.affine:
+                continue
             if step.key() == "target_encode":
                 remedy = "Name that step in features, with pairs=0 and above=100"
                 raise InputError(f"target_encode crosses wide categories with others, so no scorecard fits. {remedy}.")
             remedy = "Leave it out; additive finds curves."
             raise InputError(f"the step {step.key()} leaves no scorecard in the columns' own units. {remedy}")
-        if self.is_bent:
+        if self.is_isotonic:
             note("the scorecard adds up to the log-odds before the isotonic calibration, which keeps the rows' order.")
         owners = {} if model.linear else self._owners
         pairs = {tuple(sorted(owners[each] for each in pair)) for pair in getattr(model, "pairs_", ())}
@@ -228,7 +246,7 @@ class Terms:
         for first, second in sorted(pair for pair in pairs if pair[0] != pair[1]):
             rows += [{"term": f"{names[first]} & {names[second]}"} | row for row in self._cells(first, second)]
         table = pd.DataFrame(rows, columns=["term", "bin", "log_odds", "points", "at", "per_unit"])
-        table["log_odds"] = table["log_odds"].round(12) + 0.0
+        table["log_odds"] = table["log_odds"].round(12) + 0.0  # adding 0 turns -0 into 0
         return table.assign(points=table["log_odds"] * POINTS, of=classes[by_value(classes)[1]])
 
 
