@@ -1,4 +1,4 @@
-"""The front door: a pipeline and a decision as one scikit-learn estimator."""
+"""The estimators that users hold: a pipeline and a decision as one scikit-learn estimator."""
 
 import os
 from typing import Any

@@ -29,9 +29,9 @@ from ptpattern.schema.read_options import texts_of
 class TableEstimator(BaseEstimator):
     """A scikit-learn estimator that holds a `Pipeline` once it is fitted."""
 
-    features = cast(Sequence[Feature] | None, None)  # a subclass gives it its place among the arguments
-    holds: ClassVar[str]
-    unsaved: ClassVar[tuple[str, ...]] = ("device", "trainer")  # among the options of a model file
+    features = cast(Sequence[Feature] | None, None)  # not a field here: each subclass declares it, to set its position
+    holds: ClassVar[str]  # the kind of estimator, as a model file names it
+    unsaved: ClassVar[tuple[str, ...]] = ("device", "trainer")  # options that are left out of the file's "options"
 
     keep: Sequence[Any] = ()
     drop: Sequence[Any] = ()
@@ -57,6 +57,7 @@ class TableEstimator(BaseEstimator):
         )
 
     def infer_schema(self, X: Any) -> Schema:
+        """Return the schema of X: its columns' roles and categories, with any encoders."""
         X = as_items(X)
         if isinstance(X, Items):
             return self._schema_of_arrays(X)
@@ -70,15 +71,16 @@ class TableEstimator(BaseEstimator):
         return self.completed(ArraySchema.of(X), X)
 
     def completed(self, schema: Schema, X: Any, rows: int | None = None) -> Schema:
-        """Give a schema its encoders. X has all of the table, or some of its `rows`."""
+        """Return the schema with its encoders. If X is only a part of the table, `rows` is the table's length."""
         if not schema.media and not encoders_among(self.features):
             return schema
         run = self.run()
-        shows = (self.trainer or {}).get("progress", True)  # as this may take minutes
-        run = Run(run.device, progress=shows, workers=run.workers)
+        shows_progress = (self.trainer or {}).get("progress", True)  # on by default, as encoding may take minutes
+        run = Run(run.device, progress=shows_progress, workers=run.workers)
         return with_encoders(schema, self.features, X=X, rows=rows, run=run, shape=self._wanted_shape())
 
     def _wanted_shape(self) -> Sequence[int]:
+        """Return the input shape that the model asks for, or () if it asks for none."""
         return ()
 
     def opened(self, X: Any) -> Any:
@@ -86,6 +88,7 @@ class TableEstimator(BaseEstimator):
         return as_items(X, (self.trainer or {}).get("workers", 0))
 
     def _adopt(self, pipeline: Pipeline, source: Mapping[str, Any] | None = None) -> None:
+        """Take a fitted pipeline as this estimator's own, and set scikit-learn's attributes from it."""
         self.pipeline_ = pipeline
         self.source_ = dict(source or {})  # how the training file was read, for reading later ones alike
         self.n_features_in_ = pipeline.schema.width
@@ -96,7 +99,7 @@ class TableEstimator(BaseEstimator):
 
     @property
     def pipeline(self) -> Pipeline:
-        """The fitted `pipeline_`, with a clear refusal before the fit."""
+        """The fitted `pipeline_`. Before the fit, this raises `NotFittedError`."""
         if "pipeline_" not in self.__dict__:
             raise NotFittedError(f"this {type(self).__name__} is not fitted yet. Call fit first.")
         return self.pipeline_
@@ -121,7 +124,7 @@ class TableEstimator(BaseEstimator):
 
     @property
     def features_(self) -> list[Any]:
-        """The fitted steps, with those that were inserted."""
+        """The fitted steps, including those that were inserted automatically."""
         return self.pipeline.steps
 
     def to(self, device: str | torch.device) -> Self:
@@ -135,6 +138,7 @@ class TableEstimator(BaseEstimator):
         return self
 
     def changed_options(self) -> set[str]:
+        """Return the names of the options that differ from their defaults."""
         defaults = type(self)().get_params(deep=False)
         return {name for name, value in self.get_params(deep=False).items() if repr(value) != repr(defaults[name])}
 
@@ -157,11 +161,11 @@ class TableEstimator(BaseEstimator):
         return params
 
     def set_params(self, **params: Any) -> Self:
-        of_steps = {key: params.pop(key) for key in list(params) if key.startswith("features__")}
+        step_params = {key: params.pop(key) for key in list(params) if key.startswith("features__")}
         super().set_params(**params)
-        if of_steps:
+        if step_params:
             self.features = [clone(step) for step in self.features or ()]  # the caller's own steps stay as they are
-        for key, value in of_steps.items():
+        for key, value in step_params.items():
             known = self.get_params()
             if key not in known:
                 raise InputError(f"{key} is not an option. {suggest(key, known)}")
@@ -170,6 +174,7 @@ class TableEstimator(BaseEstimator):
         return self
 
     def _content(self) -> dict[str, Any]:
+        """Return what the model file holds. `restore` undoes this."""
         pipeline = self.pipeline.content()
         options = self.get_params(deep=False)
         saved = {name: clone(value, safe=False) for name, value in options.items() if name not in self.unsaved}

@@ -38,7 +38,7 @@ from ptpattern.schema.labels import ROWS_OF_A_CODE
 from ptpattern.schema.unseen_values import MoreMissing, NewlyMissing, OutOfRange
 from ptpattern.training_summary.summary import NO_SUMMARY, TrainingSample, TrainingSummary
 
-_DECISION = tuple(field.name for field in fields(Decision))
+_DECISION_OPTIONS = tuple(field.name for field in fields(Decision))
 
 
 @dataclass(eq=False, repr=False)
@@ -53,10 +53,10 @@ class Classifier(Predictor):
         reject_cost: rows whose least risk exceeds it are marked as rejected.
         calibration: none, temperature, isotonic, or auto for whichever helps on rows that it did not see.
         operating_point: a class, with its recall, precision or false_alarms: {"class": "fraud", "recall": 0.9}.
-        max_error: as many rows are rejected as hold the error among the others under this.
+        max_error: just enough rows are rejected to keep the error rate of the accepted rows under this.
         coverage, coverage_by_class: how often a prediction set holds the true class, overall or in each class.
-        unfamiliar: rows far from all training rows are marked, and about this share of ordinary ones.
-        finetuning: True, or the options of `finetune`, makes `fit` end with that.
+        unfamiliar: rows far from all training rows are marked. About this share of ordinary rows is marked too.
+        finetuning: True, or the options of `finetune`, makes `fit` end with fine-tuning.
         monotone: with two classes, {"Income": "good"} says that more Income never makes "good" less likely.
         keep: columns to use although they look like identifiers.
         drop: columns to leave out.
@@ -72,7 +72,7 @@ class Classifier(Predictor):
     """
 
     holds = "classifier"
-    unsaved = (*TableEstimator.unsaved, *_DECISION)
+    unsaved = (*TableEstimator.unsaved, *_DECISION_OPTIONS)
 
     model: Model | None = None
     features: Sequence[Feature] | None = None
@@ -95,6 +95,7 @@ class Classifier(Predictor):
         return tags
 
     def chosen_model(self) -> Model:
+        """Return the option `model`, or the default model if that is None."""
         if not isinstance(self.model, Model | None):
             raise InputError(f"model={self.model!r} is not a model. Give one such as pp.LDA() or pp.KNN(k=3).")
         return MODELS["lda"]() if self.model is None else self.model
@@ -108,7 +109,7 @@ class Classifier(Predictor):
         time: Any = None,
         schema: Schema | None = None,
     ) -> EncodedTable:
-        """Encode a table as `fit` does. A file's reader gives its `schema`, and has looked at its labels already."""
+        """Encode a table as `fit` does. A caller that gives a `schema` has read a file, and checked its labels."""
         X = self.opened(X)
         lazily = self.chosen_model().reads_items
         encoded = EncodedTable.of(X, y, sample_weight, groups, schema or self.infer_schema(X), time=time, lazily=lazily)
@@ -121,7 +122,7 @@ class Classifier(Predictor):
         if takes_shape and getattr(X, "ndim", 0) > 2:
             return self._schema_of_arrays(X)
         schema = super().infer_schema(X)
-        are_ids = isinstance(X, Tensor) and not X.is_floating_point()
+        are_ids = isinstance(X, Tensor) and not X.is_floating_point()  # such as token ids
         return replace(schema, shape=tuple(X.shape[1:])) if takes_shape and are_ids else schema
 
     def _wanted_shape(self) -> Sequence[int]:
@@ -133,25 +134,25 @@ class Classifier(Predictor):
 
     @property
     def population(self) -> Population:
-        """The rows that its figures are about: those of its validation, or else those that its decision is for."""
+        """The population that the metrics are about: that of the validation, or else that of the decision."""
         if "priors" in self.promised_:
             return Population.from_json(self.promised_["priors"])
         return self.decision_.population
 
     def _decision_options(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in _DECISION}
+        return {name: getattr(self, name) for name in _DECISION_OPTIONS}
 
     @keeps_workers
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None, groups: Any = None, time: Any = None) -> Self:
         """Fit to a DataFrame, an array or a tensor, and labels of any type; or to a torch Dataset of (x, label).
 
-        Rows that are held out within the fit split none of `groups`, and are the latest by `time`. A decision that
-        needs held-out posteriors takes five more fits for them.
+        Rows that the fit holds out are whole `groups`, and are the latest by `time`. A decision that needs held-out
+        posteriors takes five more fits for them.
         """
         return self.fit_encoded(self.encode(X, y, sample_weight, groups, time))
 
     def monotone_signs(self, encoded: EncodedTable) -> dict[str, int]:
-        """Return `monotone` as a dataset holds it. Refuse it if the model or fine-tuning would not obey."""
+        """Return `monotone` as a sign for each column name. Raise if the model or fine-tuning would not obey it."""
         if not self.monotone:
             return {}
         signs = read_monotone(self.monotone, encoded.schema, encoded.labels)
@@ -188,7 +189,7 @@ class Classifier(Predictor):
 
         Args:
             held_out, promised: the predictions and the metrics of this classifier's validation on the same table.
-            pipeline: the fitted steps and model, if they are made of that validation's own.
+            pipeline: the fitted steps and model, if the caller has them already; they are then not refitted.
         """
         run = self.run()
         decision = self.decision(encoded.labels)
@@ -207,6 +208,11 @@ class Classifier(Predictor):
     def _fit_decision_to(
         self, encoded: EncodedTable, held_out: OutOfFold | None = None, promised: Any = None, is_refit: bool = True
     ) -> Self:
+        """Prepare the held-out predictions, computing them if the decision needs them, and fit the decision.
+
+        `is_refit` says that the model was fitted to all rows of `encoded`, so that its own scores of the held-out rows
+        can check the thresholds.
+        """
         if held_out is None and self.decision_.tuned_options:
             held_out = self._predict_out_of_fold(encoded)
         if held_out is not None:
@@ -216,12 +222,12 @@ class Classifier(Predictor):
             if is_refit and not encoded.streamed:
                 assert held_out.positions is not None
                 held_out = replace(held_out, refitted=self.scored(encoded.parts[0].inputs[held_out.positions]).float())
-        with quiet():  # any notes on the options have been given
+        with quiet():  # any notes on the options were given when the decision was first built
             return self.fit_decision(held_out, promised)
 
     def _predict_out_of_fold(self, encoded: EncodedTable) -> OutOfFold:
         with fitting(), quiet():
-            splits = make_splits(encoded, 5, self.seed)
+            splits = make_splits(encoded, folds=5, seed=self.seed)
             pipelines = self.fit_pipelines(encoded, splits.datasets(encoded, self.run()))
             folds = zip(pipelines, splits.tests, strict=True)
             return splits.out_of_fold([pipeline(splits.rows.inputs[test]).cpu() for pipeline, test in folds])
@@ -229,15 +235,16 @@ class Classifier(Predictor):
     def fit_decision(self, held_out: OutOfFold | None, promised: Mapping[str, Any] | None = None) -> Self:
         """Keep held-out predictions, and tune the decision on them.
 
-        Of earlier metrics, the chosen one's name stays, and so does their population unless the priors change.
+        Without `promised`, the earlier validation's metrics no longer hold and are dropped. Only the name of its metric
+        stays, and so do its priors unless the decision's priors have changed.
         """
         decision = self.decision(self.labels_)
         held_out = held_out and held_out.without_order()
-        needs = decision.tuned_options
-        if needs:
+        tuned = decision.tuned_options
+        if tuned:
             if held_out is None:
                 remedy = "Give fresh labelled rows to calibrate, or take the model from a run with validation"
-                raise InputError(f"{option(needs[0])} needs held-out rows, and this model keeps none. {remedy}.")
+                raise InputError(f"{option(tuned[0])} needs held-out rows, and this model keeps none. {remedy}.")
             with fitting():
                 decision.tune(held_out, self.model_.counts_)
         if self.unfamiliar is not None:
@@ -259,10 +266,10 @@ class Classifier(Predictor):
     def calibrate(self, X: Any, y: Any = None, sample_weight: Any = None, **options: Any) -> Self:
         """Return this classifier with its decision tuned on labelled rows that it has not seen.
 
-        They take the place of any held-out rows that it has. `options` are those of `with_decision`; the
+        These rows replace any held-out rows that it has. `options` are those of `with_decision`; the
         probabilities change only under a `calibration`.
         """
-        refuse_unknown(options, _DECISION, "calibrate: ")
+        refuse_unknown(options, _DECISION_OPTIONS, "calibrate: ")
         rows = self.labelled(X, y, sample_weight)
         other = copy.copy(self)
         summary = self.training_summary
@@ -271,13 +278,14 @@ class Classifier(Predictor):
         sample = TrainingSample.of([rows], self.schema_, self.model_.reads_items)
         if sample:
             familiarity = summary.familiarity.calibrated_on(sample.rows.x) if summary else sample.summary.familiarity
+            # These are not training rows, so a summary that is made from them gets no fingerprints.
             summary = summary or replace(sample.summary, marks=rows.y[:0].int())
             other._training = replace(summary, familiarity=familiarity)
-        TableEstimator.set_params(other, **options)  # which does not tune on the old rows
+        TableEstimator.set_params(other, **options)  # this class's own set_params would tune on the old rows
         return other.fit_decision(OutOfFold.of(self.scored(rows.inputs), rows).bounded())
 
     def labelled(self, X: Any, y: Any, sample_weight: Any = None, source: str = "y", warn: bool = True) -> Rows:
-        """Encode rows to be judged on, on the CPU. A class that training never saw is -1."""
+        """Encode labelled rows for evaluation, on the CPU. A class that training never saw is -1."""
         X = self.opened(X)
         y = labels_of(X, y)
         warn_of_another_order(X, y=y, sample_weight=sample_weight)
@@ -288,6 +296,7 @@ class Classifier(Predictor):
         return Rows.of(x, labels, checked_weights(sample_weight, len(x), CPU))
 
     def _more_rows(self, X: Any, y: Any, sample_weight: Any, groups: Any, time: Any = None) -> EncodedTable:
+        """Encode further training rows with the fitted schema and classes."""
         return EncodedTable.of(
             self.opened(X), y, weight=sample_weight, groups=groups, schema=self.schema_, labels=self.labels_, time=time
         )
@@ -318,13 +327,15 @@ class Classifier(Predictor):
 
     @available_if(_can_partial_fit)
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
-        """Add rows to a model that is fitted from moments. The first call names all `classes` if it lacks some.
+        """Add rows to a model that is fitted from moments. The first call must name all `classes` if it lacks some.
 
-        The result is that of one fit, but the first call settles the categories and the means that impute. It takes no
-        steps but one `Standardize`. A model that was loaded or fine-tuned keeps no moments to add to.
-        Of the far values that `fit` tames, a batch shows only the wildest, and the model learns without those.
+        The result is that of one fit to all rows, except that the first call fixes the categories and the means that
+        impute missing values. The only step allowed is one `Standardize`. A model that was loaded or fine-tuned keeps
+        no moments to add to. Of the far values that `fit` treats, only the most extreme can be recognised in one batch,
+        and the model learns without those.
         """
         if not hasattr(self, "pipeline_"):
+            # Each class is repeated, or labels with decimals could be mistaken for measurements.
             labels = None if classes is None else Labels.of(np.repeat(np.asarray(classes), ROWS_OF_A_CODE))
             encoded = EncodedTable.of(
                 X, y, weight=sample_weight, groups=None, schema=self.infer_schema(X), labels=labels
@@ -333,26 +344,30 @@ class Classifier(Predictor):
             first = Pipeline.fit(encoded.schema, self.features, self.chosen_model(), data, has_all_rows=False)
             return self.fit_encoded(encoded, pipeline=first)
         with quiet(OutOfRange), quiet(MoreMissing), quiet(NewlyMissing):  # as this batch is training too
-            encoded = self._more_rows(X, y, sample_weight, None)
-        before = self._training.total if isinstance(self._training, TrainingSample) else 0
-        schema = self.schema_.with_more_rows(encoded.parts[0].x, before)
+            encoded = self._more_rows(X, y, sample_weight, groups=None)
+        n_earlier_rows = self._training.total if isinstance(self._training, TrainingSample) else 0
+        schema = self.schema_.with_more_rows(encoded.parts[0].x, n_earlier_rows)
         self.pipeline_ = replace(self.pipeline_.partial_fit(self._batch(encoded)), schema=schema)
         if isinstance(self._training, TrainingSample) and encoded.sample:
             self._training += encoded.sample
         return self._fit_decision_to(encoded, promised={})
 
     def _batch(self, encoded: EncodedTable) -> Dataset:
+        """Return a batch of `partial_fit` as a dataset. With the default steps, its extreme values are treated."""
         data = encoded.dataset(self.run())
         return without_wild_cells(data, encoded.schema) if self.features is None else data
 
     def with_decision(self, **options: Any) -> Self:
         """Return this classifier with other options of the decision. The model is shared, not refitted."""
-        refuse_unknown(options, _DECISION, "with_decision: ")
+        refuse_unknown(options, _DECISION_OPTIONS, "with_decision: ")
         return copy.copy(self).set_params(**options)
 
     def set_params(self, **params: Any) -> Self:
+        """Set options. On a fitted classifier, a change to the decision's options takes effect at once."""
         super().set_params(**params)
-        return self.fit_decision(self.held_out_) if hasattr(self, "labels_") and set(params) & set(_DECISION) else self
+        if hasattr(self, "labels_") and set(params) & set(_DECISION_OPTIONS):
+            return self.fit_decision(self.held_out_)
+        return self
 
     def _content(self) -> dict[str, Any]:
         content = super()._content()

@@ -23,8 +23,9 @@ from ptpattern.options import Count, check_option
 from ptpattern.pipeline.pipeline import Pipeline
 from ptpattern.schema import Schema
 
-_MOST_AUTO = 12
-_STEP_FLOOR = 3 / 8  # with under 1/3, dividing the rows by an unrelated category would raise the likelihood
+_MOST_AUTO = 12  # the largest k that "auto" tries
+# The mixture's `step_floor`. Below 1/3, splitting the rows by an unrelated category would raise the likelihood.
+_STEP_FLOOR = 3 / 8
 
 
 @dataclass(eq=False, repr=False)
@@ -96,21 +97,22 @@ class Clusterer(ClusterMixin, TableEstimator):
         return GaussianMixture(k, self.covariance, restarts=self.restarts, floor=1e-2, step_floor=_STEP_FLOOR)
 
     def _scores(self, data: Dataset) -> dict[int, float]:
+        """Return the score of each k: Calinski-Harabasz for k-means (higher is better), or BIC (lower is better)."""
         data = Dataset([data.sample(20_000)], data.columns, run=data.run)
-        rows = len(data)
-        total = float(column_moments(data).scatter.sum())
-        least = 2 if self.method == "kmeans" else 1
-        most = min(_MOST_AUTO, max(2, rows // 3), rows - 1)
+        n_rows = len(data)
+        total_scatter = float(column_moments(data).scatter.sum())
+        min_k = 2 if self.method == "kmeans" else 1
+        max_k = min(_MOST_AUTO, max(2, n_rows // 3), n_rows - 1)
         scores = {}
-        for k in range(least, most + 1):
+        for k in range(min_k, max_k + 1):
             with quiet(UserWarning):
                 model = self._model(k).learn(data)
             if isinstance(model, GaussianMixture):
                 scores[k] = model.bic_
-            elif total and model.weights_.all():
-                between = total - model.distortion_
-                within = max(model.distortion_, 1e-12 * total)
-                scores[k] = between / (k - 1) / (within / (rows - k))
+            elif total_scatter and model.weights_.all():
+                between = total_scatter - model.distortion_
+                within = max(model.distortion_, 1e-12 * total_scatter)
+                scores[k] = between / (k - 1) / (within / (n_rows - k))
         return scores
 
     def _assign(self, x: Tensor) -> Tensor:
@@ -119,7 +121,7 @@ class Clusterer(ClusterMixin, TableEstimator):
         return label.clone()
 
     def _centers(self, rows: Rows) -> pd.DataFrame:
-        """Return each cluster's size, the mean of each number and date, and the commonest of each category."""
+        """Return each cluster's size, its mean in each numeric or date column, and its commonest categories."""
         moments = Marginals.of(rows.x, rows.weight, rows.y, self.k_)
         columns = self.schema_.plain
         means = torch.where(moments.weight > 0, moments.mean, torch.nan)
@@ -145,8 +147,8 @@ class Clusterer(ClusterMixin, TableEstimator):
         table = {"cluster": self._assign(x).cpu().numpy()}
         if probabilities and self.method == "mixture":
             with torch.inference_mode():
-                belief = self.pipeline(x).exp().cpu().numpy()
-            table |= {f"p_{k}": column for k, column in enumerate(belief.T)}
+                responsibilities = self.pipeline(x).exp().cpu().numpy()
+            table |= {f"p_{k}": column for k, column in enumerate(responsibilities.T)}
         return pd.DataFrame(table, index=X.index if isinstance(X, pd.DataFrame) else None)
 
     def _content(self) -> dict[str, Any]:

@@ -8,13 +8,13 @@ from ptpattern.features.far_values import FarValues
 from ptpattern.pipeline.pipeline import Pipeline
 from ptpattern.schema import Schema
 
-_MOST_TOLD = 4  # bands
+_MOST_TOLD = 4  # bands of far values that the note describes in full
 
 
 def tell_of_far_values(pipeline: Pipeline) -> None:
     """Give a note on the far values that a pipeline found in training.
 
-    An ensemble has the step once for each member and fold, and the first one speaks for all.
+    An ensemble has a `FarValues` step for each member and fold. Only the first is described.
     """
     step = next((part for part in pipeline.module.modules() if isinstance(part, FarValues)), None)
     if step:

@@ -23,7 +23,7 @@ from ptpattern.training_summary.summary import TrainingSample, TrainingSummary
 
 
 class Predictor(ClassifierMixin, TableEstimator):
-    """The half of `Classifier` that only reads what was learnt."""
+    """The half of `Classifier` that predicts and explains. It changes nothing that was learnt."""
 
     labels_: Labels
     classes_: np.ndarray
@@ -34,14 +34,14 @@ class Predictor(ClassifierMixin, TableEstimator):
     @property
     def training_summary(self) -> TrainingSummary | None:
         """What the model remembers of its training rows, or None if its file has no summary."""
-        self.pipeline  # noqa: B018 - refuses one that is not fitted
+        self.pipeline  # noqa: B018 - reading it raises before the fit
         return self._training.summary if isinstance(self._training, TrainingSample) else self._training
 
     def rows_of(self, X: Any, warn: bool = True) -> Inputs:
-        """Encode rows to be scored. For a network, the items of a dataset stay where they are."""
+        """Encode rows to be scored. For a network, the items of a torch Dataset are left unread until needed."""
         schema = self.schema_
         spellings = self.source_.get("missing") if isinstance(X, pd.DataFrame) else None
-        if spellings:  # as in the training file
+        if spellings:  # the texts that stood for missing values in the training file
             numbers = pd.to_numeric(pd.Series(spellings), errors="coerce").dropna()
             X = X.mask(X.isin([*spellings, *numbers]))
         return schema.encode(self.opened(X), warn=warn, lazily=self.model_.reads_items)
@@ -54,7 +54,7 @@ class Predictor(ClassifierMixin, TableEstimator):
         """Return the model's (N, C) log-probabilities of encoded rows, before the decision."""
         with torch.inference_mode():
             result = self.pipeline_(x).cpu()
-        if math.isnan(np.add.reduce(result.numpy(), None)):
+        if math.isnan(np.add.reduce(result.numpy(), None)):  # a sum is a quick test for any NaN
             row = int(result.isnan().any(1).int().argmax())
             raise InputError(f"row {row} has a value too large to score, or outside a step's domain. Check it.")
         return result
@@ -90,7 +90,8 @@ class Predictor(ClassifierMixin, TableEstimator):
         y = labels_of(X, y)
         warn_of_another_order(X, y=y, sample_weight=sample_weight)
         indexes = self.labels_.encode(y).numpy()
-        if indexes.min() >= 0 or isinstance(predicted[0], bytes):  # scikit-learn refuses some types, such as fractions
+        # Class indexes are compared where possible, since scikit-learn refuses some labels, such as fractions.
+        if indexes.min() >= 0 or isinstance(predicted[0], bytes):
             y = indexes
             predicted = self.labels_.encode(predicted).numpy()
         return float(accuracy_score(y, predicted, sample_weight=sample_weight))
@@ -99,9 +100,9 @@ class Predictor(ClassifierMixin, TableEstimator):
     def decide(self, X: Any, probabilities: bool = False) -> pd.DataFrame:
         """Return each row's `prediction`, whether it is `rejected` as too doubtful, and the prediction's `risk`.
 
-        A `coverage` adds the `set` as a tuple of classes, `unfamiliar` adds that, and `probabilities` adds `p_<class>`.
-        Two classes add `log_likelihood_ratio` and that ratio's `threshold`, which is no probability. `OneVsRest` and
-        `OneVsOne` add `ambiguous`.
+        The option `coverage` adds the column `set`, a tuple of classes. The option `unfamiliar` adds a column of that
+        name, and `probabilities` adds `p_<class>`. Two classes add `log_likelihood_ratio` and that ratio's `threshold`,
+        which is not a probability. `OneVsRest` and `OneVsOne` add `ambiguous`.
         """
         x = self.rows_of(X)
         counts = self.model_.counts_.cpu()
@@ -115,7 +116,9 @@ class Predictor(ClassifierMixin, TableEstimator):
         }
         if self.decision_.coverage is not None:
             distinct, position = np.unique(self.decision_.sets(log_proba).numpy(), axis=0, return_inverse=True)
-            table["set"] = pd.Series([tuple(self.classes_[held].tolist()) for held in distinct]).to_numpy()[position]
+            table["set"] = pd.Series([tuple(self.classes_[in_set].tolist()) for in_set in distinct]).to_numpy()[
+                position
+            ]
         summary = None if self.decision_.unfamiliar is None else self.training_summary
         if summary:
             table["unfamiliar"] = (summary.familiarity(on_cpu(x)) >= self.decision_.distance_).numpy()
@@ -132,15 +135,16 @@ class Predictor(ClassifierMixin, TableEstimator):
     def explain(self, X: Any, target: Any = None) -> pd.DataFrame:
         """Return what each column adds to each row's log-odds, log p / (1 - p), of its prediction or of `target`.
 
-        A row adds up to those log-odds, with the last column, `baseline`: their mean over 16 typical rows.
-        From each of those, the columns take the row's values one by one, in a fixed random order and in its reverse.
-        Of more than 32 numbers, several move at once, and share their change by its gradient.
+        The last column, `baseline`, is the mean log-odds of 16 typical rows. With it, each line adds up to the row's
+        log-odds. Starting from each typical row, the columns take the row's values one by one, in a fixed random order
+        and in its reverse. With more than 32 numeric columns, several move at once, and share their change by the
+        gradient.
         """
         x = stacked(self.rows_of(X))
         decision = self.decision_
         counts = self.model_.counts_
         raw_log_proba = self.scored(x)
-        classes = decision.choose(decision.log_posterior(raw_log_proba, counts))[0]
+        classes = decision.choose(decision.log_posterior(raw_log_proba, counts)).decided
         if target is not None:
             classes = torch.full_like(classes, find_name(target, self.labels_.names, "target"))
         summary = self.training_summary
@@ -156,7 +160,7 @@ class Predictor(ClassifierMixin, TableEstimator):
     def neighbours(self, X: Any) -> pd.DataFrame:
         """Return the training rows that vote on each row of a `KNN`: their `rank`, `neighbour`, `class` and `distance`.
 
-        A neighbour goes by its line in the training file, or by the row numbers of the training table.
+        A neighbour is named by its line in the training file, or by its row number in the training table.
         """
         x = stacked(self.rows_of(X))
         table = reasons.named_neighbours(self.pipeline_, x, self.row_names_, self.classes_)
@@ -167,10 +171,10 @@ class Predictor(ClassifierMixin, TableEstimator):
         return linear_weights.linear_weights(self.pipeline, self.classes_.tolist())
 
     def log_odds(self) -> pd.DataFrame:
-        """Return what each column adds to the log-odds of the second of two classes, and the odds ratio that makes.
+        """Return what each column adds to the log-odds of the second of two classes, and the matching odds ratio.
 
-        A number's row is for one more unit, and a category's is against its column's `reference` category. The last row
-        has the log-odds themselves where all numbers are 0 and all categories are the references.
+        A numeric column's row is for one more unit, and a category's row is against its column's `reference` category.
+        The last row has the log-odds themselves where all numbers are 0 and all categories are the references.
         """
         return linear_weights.log_odds(self.pipeline, self.decision_, self.linear_weights())
 
@@ -184,9 +188,10 @@ class Predictor(ClassifierMixin, TableEstimator):
     def scorecard(self) -> pd.DataFrame:
         """Return a linear or additive model of two classes as rows of `term`, `bin`, `log_odds` and `points`.
 
-        A row's log-odds, `of` the second class, are the intercept plus its bin of each term. A number's bin gives
-        `log_odds + per_unit * (value - at)`. A pair's rows are points of a grid, between which its term is straight
-        along each column, and beyond which it is level. 20 points double the odds.
+        The column `of` names the second class. A row's log-odds of that class are the intercept plus its bin of each
+        term. A numeric column's bin gives `log_odds + per_unit * (value - at)`. The bins of a pair of columns are
+        points of a grid: the term is linear along each column between them, and constant beyond them. 20 points double
+        the odds.
         """
         return self.terms().scorecard()
 
@@ -195,6 +200,7 @@ class Predictor(ClassifierMixin, TableEstimator):
         return linear_weights.boundary_distances(self.pipeline, self.linear_weights(), stacked(self.rows_of(X)))
 
     def _linear_terms(self) -> np.ndarray:
+        """Return `linear_weights` as an array. Other models raise AttributeError, so that `hasattr` says no."""
         try:
             return self.linear_weights().to_numpy()
         except InputError as error:
@@ -202,7 +208,7 @@ class Predictor(ClassifierMixin, TableEstimator):
 
     @property
     def coef_(self) -> np.ndarray:
-        """A row of `linear_weights` for each class, also of two. `log_odds` has scikit-learn's one row."""
+        """A row of `linear_weights` for each class, even with two classes. `log_odds` has scikit-learn's single row."""
         return self._linear_terms()[:, :-1]
 
     @property
@@ -210,5 +216,5 @@ class Predictor(ClassifierMixin, TableEstimator):
         return self._linear_terms()[:, -1]
 
 
-def _index_of(X: Any, rows: int) -> pd.Index:
-    return X.index if isinstance(X, pd.DataFrame) else pd.RangeIndex(rows)
+def _index_of(X: Any, n_rows: int) -> pd.Index:
+    return X.index if isinstance(X, pd.DataFrame) else pd.RangeIndex(n_rows)

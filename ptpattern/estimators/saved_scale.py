@@ -1,8 +1,8 @@
 """Putting held-out scores on the scale of the saved model, where the folds' models had another.
 
-A threshold is set on the folds' scores, and used on the saved model's. Those are alike for most models. But a mean of
-several folds' models spreads less than each, and a model of all periods is surer than those of the earlier ones.
-So each class's scores are mapped, in their order, to those that the saved model gives to the same share of rows.
+A threshold is set on the folds' scores, and used on the saved model's. For most models the two have the same spread.
+But the mean of several folds' models spreads less than each, and a model of all periods is more confident than models
+of the earlier ones. So each class's scores are mapped by their quantiles to those of the saved model.
 """
 
 from collections.abc import Callable, Iterable
@@ -22,14 +22,17 @@ from ptpattern.pipeline.encoded_table import EncodedTable
 from ptpattern.pipeline.pipeline import Pipeline
 from ptpattern.runtime import Run
 
-_STAND_INS = 3  # fits
-_MOST_MADE_UP = 3000  # rows
-_FEWEST_MADE_UP = 500
-_MADE_UP_CELLS = 2**21
+_STAND_INS = 3  # models that are fitted to stand in for the saved one
+_MOST_SYNTHETIC = 3000  # rows
+_FEWEST_SYNTHETIC = 500
+_SYNTHETIC_CELLS = 2**21
 
 
 def rescaled(log_proba: Tensor, before: Tensor, after: Tensor, weight: Tensor) -> Tensor:
-    """Map (N, C) log-posteriors from the scale of one model to that of another, given what both say of some rows."""
+    """Map (N, C) log-posteriors from one model's scale to another's.
+
+    `before` and `after` are the two models' log-posteriors of the same rows, and `weight` has those rows' weights.
+    """
     odds, odds_before, odds_after = (log_odds(each).numpy() for each in (log_proba, before, after))
     columns = zip(odds.T, odds_before.T, odds_after.T, strict=True)
     mapped = torch.from_numpy(np.stack([_by_quantile(*column, weight.numpy()) for column in columns], 1))
@@ -39,18 +42,19 @@ def rescaled(log_proba: Tensor, before: Tensor, after: Tensor, weight: Tensor) -
 def _by_quantile(values: np.ndarray, before: np.ndarray, after: np.ndarray, weight: np.ndarray) -> np.ndarray:
     """Return values mapped from the distribution of `before` to that of `after`.
 
-    Beyond the least and the greatest of `before`, values move as those do.
+    A value beyond the range of `before` is shifted as far as the nearest end of that range.
     """
     distinct, levels = _levels(before, weight)
     order = np.argsort(after)
-    goals = after[order]
-    goal_levels = weight[order].cumsum() - weight[order] / 2  # so that tied votes stay votes
+    targets = after[order]
+    # Ties in `after` are not merged, so that scores with few values, such as votes, keep to those values.
+    target_levels = weight[order].cumsum() - weight[order] / 2
     within = values.clip(distinct[0], distinct[-1])
-    return np.interp(np.interp(within, distinct, levels), goal_levels, goals) + (values - within)
+    return np.interp(np.interp(within, distinct, levels), target_levels, targets) + (values - within)
 
 
 def _levels(values: np.ndarray, weight: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return the distinct values, and the weight below the middle of each."""
+    """Return the distinct values, and the cumulative weight at the middle of each."""
     distinct, position = np.unique(values, return_inverse=True)
     mass = np.bincount(position, weight)
     return distinct, mass.cumsum() - mass / 2
@@ -59,9 +63,10 @@ def _levels(values: np.ndarray, weight: np.ndarray) -> tuple[np.ndarray, np.ndar
 def for_all_periods(
     held_out: OutOfFold, fit_each: Callable[[Iterable[Dataset]], Iterable[Pipeline]], encoded: EncodedTable, run: Run
 ) -> OutOfFold:
-    """Return rows that models of the past have scored, on the scale of a model that has learnt every period.
+    """Return held-out rows, which models of earlier periods scored, on the scale of a model of all periods.
 
-    The saved model knows these rows, so others stand in for it. Each lacks a third of them, drawn from all periods.
+    The saved model has learnt these rows, so three other models stand in for it. Each leaves out a third of the rows,
+    drawn from all periods, and scores that third.
     """
     assert held_out.positions is not None
     rows = encoded.parts[0]
@@ -79,29 +84,29 @@ def for_all_periods(
 
 
 def for_mean_of_folds(log_proba: Tensor, ensemble: Ensemble, sample: Rows) -> Tensor:
-    """Return what single folds' models said of some rows, on the scale of their mean.
+    """Return the log-posteriors that single folds' models gave, on the scale of the mean of those models.
 
-    Each real row is known to all folds but one. So the two scales are compared on made-up rows, which take each column
-    from one of two rows of a class. A small class gets as many of those as a large one, with less weight.
+    Each real row was learnt by all folds but one. So the two scales are compared on synthetic rows, which take each
+    column from one of two rows of the same class. Small classes are oversampled, and then get less weight.
     """
     generator = np.random.default_rng(0)
     y = sample.y.numpy()
     sizes = np.bincount(y)
     by_class = np.argsort(y, kind="stable")
-    count = max(_FEWEST_MADE_UP, min(_MOST_MADE_UP, _MADE_UP_CELLS // sample.x.shape[1]))
-    classes = np.where(generator.random(count) < 0.5, *_drawn_classes(y, count, generator))
+    n_rows = max(_FEWEST_SYNTHETIC, min(_MOST_SYNTHETIC, _SYNTHETIC_CELLS // sample.x.shape[1]))
+    classes = np.where(generator.random(n_rows) < 0.5, *_drawn_classes(y, n_rows, generator))
     starts = (sizes.cumsum() - sizes)[classes]
     first, second = (by_class[starts + generator.integers(sizes[classes])] for _ in range(2))
-    is_of_first = torch.from_numpy(generator.random((count, sample.x.shape[1])) < 0.5)
+    is_of_first = torch.from_numpy(generator.random((n_rows, sample.x.shape[1])) < 0.5)
     x = torch.where(is_of_first, sample.x[first], sample.x[second])
-    chance = sizes / len(y) + (sizes > 0) / np.count_nonzero(sizes)
-    weight = torch.from_numpy((sizes / chance)[classes]) * sample.weights[first]
+    draw_rate = sizes / len(y) + (sizes > 0) / np.count_nonzero(sizes)
+    weight = torch.from_numpy((sizes / draw_rate)[classes]) * sample.weights[first]
     with torch.inference_mode():
         of_folds, of_mean = (each.cpu() for each in ensemble.by_fold(x.to(ensemble.counts_.device)))
-    folds = len(of_folds)
-    return rescaled(log_proba, of_folds.flatten(0, 1), of_mean.repeat(folds, 1), weight.repeat(folds))
+    n_folds = len(of_folds)
+    return rescaled(log_proba, of_folds.flatten(0, 1), of_mean.repeat(n_folds, 1), weight.repeat(n_folds))
 
 
 def _drawn_classes(y: np.ndarray, count: int, generator: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-    """Return classes drawn by their sizes, and classes drawn alike."""
+    """Return `count` classes drawn in proportion to their sizes, and `count` drawn uniformly."""
     return generator.choice(y, count), generator.choice(np.unique(y), count)

@@ -1,4 +1,4 @@
-"""Keeping wild cells out of the moments that `partial_fit` adds up, since nothing could take them out again."""
+"""Keeping extreme ("wild") values out of the moments that `partial_fit` adds up, as they cannot be taken out later."""
 
 import math
 from dataclasses import replace
@@ -11,11 +11,16 @@ from ptpattern.estimators.far_value_notes import tell_of_bands
 from ptpattern.features.far_bands import Band, far_bands
 from ptpattern.schema import Schema
 
-_WILD = 20  # times the distance from a batch's median to its edge. Less may be the tail that other batches fill in.
+# A band is wild if it lies this many times further beyond the edge of the ordinary values than that edge lies from the
+# median. A nearer band may be a tail that other batches fill in.
+_WILD = 20
 
 
 def without_wild_cells(data: Dataset, schema: Schema) -> Dataset:
-    """Return a batch whose codes and wildest values are clipped or missing, unless they are a far class's own."""
+    """Return a batch in which extreme values, and repeated codes such as 9999, are clipped or made missing.
+
+    A range of far values that tells the class is kept, since it may be where that class lies.
+    """
     medians = data.parts[0].x.nanmedian(0).values.tolist()
     found = far_bands(data, data.columns.plain_numbers)
     wild = [(column, band) for column, bands in found.items() for band in bands if _is_wild(band, medians[column])]
@@ -37,8 +42,8 @@ def without_wild_cells(data: Dataset, schema: Schema) -> Dataset:
 
 
 def _is_wild(band: Band, median: float) -> bool:
-    gap = band.low - band.edge if band.is_above else band.edge - band.high
+    distance = band.low - band.edge if band.is_above else band.edge - band.high
     is_one_value = band.low == band.high
-    if gap > _WILD * abs(band.edge - median):
+    if distance > _WILD * abs(band.edge - median):
         return is_one_value or band.treatment != "apart"
     return is_one_value and band.rows > 1 and band.treatment == "missing"
