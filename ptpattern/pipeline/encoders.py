@@ -15,23 +15,26 @@ from ptpattern.schema import Schema
 from ptpattern.schema.arrays import as_rows, column_of
 from ptpattern.schema.cells import text_of
 
-_USUAL = {"image": Pixels, "sound": LogMel, "text": NGrams}
-_SAMPLED = 32  # cells, which settle a size or a rate
+_DEFAULT_ENCODERS = {"image": Pixels, "sound": LogMel, "text": NGrams}
+_SAMPLED_CELLS = 32  # cells from which an encoder chooses its image size or sampling rate
 
 
 def encoders_among(steps: Any) -> list[Encoder]:
+    """Return the encoders in the option `features`, which may be any value that the user gave."""
     return [step for step in steps if isinstance(step, Encoder)] if isinstance(steps, list | tuple) else []
 
 
 def with_encoders(
     schema: Schema, steps: Sequence[Any] | None, X: Any, rows: int | None, run: Run, shape: Sequence[int]
 ) -> Schema:
-    """Return the schema with an encoder for each such column.
+    """Return the schema with an encoder for each column of images, sound or text.
 
-    X has all of the table or some of its `rows`, and `shape` is any that the model asks for.
+    If X is only a part of the table, `rows` is the table's length. `shape` is the input shape that the model asks for,
+    or empty.
     """
     images = [name for name, kind in schema.media.items() if kind == "image" and len(shape) == 3]
     chosen: dict[str, Encoder] = {name: Pixels(list(shape[1:]), grey=shape[0] == 1) for name in images}
+    # An encoder that names its columns comes last, and so overrides one that takes all columns of its kind.
     for step in sorted(encoders_among(steps), key=lambda step: step.columns is not None):
         step.check()
         chosen |= dict.fromkeys(_columns_of(step, schema), step)
@@ -44,16 +47,17 @@ def with_encoders(
         cells = text_of(column_of(name, frame.iloc[:, names.index(name)]).values).drop_null()
         if not cells:
             raise InputError(f"column {name!r} is empty. Pass {option('drop', [name])}.")
-        some = cells.take(list(range(0, len(cells), 1 + len(cells) // _SAMPLED))).to_pylist()
-        encoders[name] = clone(chosen.get(name) or _USUAL[kind]()).settle(some, kind, rows or len(frame))
+        sample = cells.take(list(range(0, len(cells), 1 + len(cells) // _SAMPLED_CELLS))).to_pylist()
+        encoders[name] = clone(chosen.get(name) or _DEFAULT_ENCODERS[kind]()).settle(sample, kind, rows or len(frame))
     return replace(schema, encoders=encoders, run=run)
 
 
 def _columns_of(step: Encoder, schema: Schema) -> list[str]:
+    """Return the names of the columns that an encoder is to read. Raise if it has none, or cannot read one."""
     names = [field.name for field in schema.fields]
-    able = [name for name, kind in schema.media.items() if step.reads(kind)]
-    wanted = able if step.columns is None else [names[find_column(each, names, "columns")] for each in step.columns]
-    if not wanted or not set(wanted) <= set(able):
+    readable = [name for name, kind in schema.media.items() if step.reads(kind)]
+    wanted = readable if step.columns is None else [names[find_column(each, names, "columns")] for each in step.columns]
+    if not wanted or not set(wanted) <= set(readable):
         found = (
             "; ".join(f"{name!r} is {kind}" for name, kind in schema.media.items())
             or "no column is of images, sound or text"

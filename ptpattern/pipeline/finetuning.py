@@ -21,9 +21,9 @@ from ptpattern.training.inner_split import InnerSplit
 from ptpattern.training.minibatch import MinibatchTraining, Schedule
 from ptpattern.training.task import History
 
-_SOFT = 0.3  # the sharpness that a generative model is tuned at
-_TAME = 10.0  # standard deviations that a row may move for a unit of a parameter
-_CHECKED = 4096  # training rows on which the tuned model must not be measurably worse
+_GENERATIVE_SHARPNESS = 0.3  # the inverse temperature at which a generative model is tuned
+_MAX_SENSITIVITY = 10.0  # standard deviations that a row may move for a unit change of a parameter
+_CHECKED_ROWS = 4096  # training rows on which the tuned model must not be measurably worse
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ class Finetuning:
         loss: the log loss, or the expected cost of the decisions.
         steps: of AdamW; by default they grow with the rows, from 50 to 1,500.
         batch_size: rows in each step.
-        learning_rate: the peak of the one cycle, for parameters of size 1.
+        learning_rate: the peak of the one-cycle schedule, for parameters of size 1.
     """
 
     loss: Literal["log_loss", "cost"] = "log_loss"
@@ -50,10 +50,11 @@ class Finetuning:
     def apply(
         self, fitted: Pipeline, fit: Callable[[Dataset], Pipeline], data: Dataset, decision: Decision
     ) -> Pipeline:
-        """Return a copy of `fitted` that is tuned for as long as helped in a rehearsal, or itself if nothing helped.
+        """Return a fine-tuned copy of `fitted`, or `fitted` itself if fine-tuning does not help.
 
-        The classical fit has seen every row, so no row can judge it fairly. The rehearsal fits and tunes a second
-        pipeline on nine tenths of the rows, and is judged on the rest.
+        `fitted` has seen every row, so no row can judge it fairly. A rehearsal therefore fits a second pipeline with
+        `fit` to nine tenths of the rows, tunes it, and validates it on the rest. The copy is tuned for as many rounds
+        as helped in the rehearsal.
         """
         steps = self.steps or min(1500, max(50, min(200, len(data) // 2), len(data) // 32))
         schedule = Schedule(steps, min(self.batch_size, len(data)), self.learning_rate)
@@ -61,55 +62,60 @@ class Finetuning:
         decision = decision.untuned()
         split = InnerSplit(data, 0)
         held = split.held_out()
-        rehearsal = (
-            _Tuning(fit(split.kept()), split, schedule=schedule, loss=self.loss, decision=decision, held=held)
-            if held
-            else None
-        )
+        rehearsal = None
+        if held:
+            rehearsal = _Tuning(fit(split.kept()), split, schedule, loss=self.loss, decision=decision, held=held)
         if rehearsal is None or not rehearsal.tuned:
             note("there is nothing to fine-tune: the model has no parameters, or too few rows to hold some out.")
             return fitted
-        history = [rehearsal.validate(-1), *rehearsal.tune()]
-        fall = [history[0]["validation_loss"] - at["validation_loss"] for at in history]
-        # A round counts only if its decisions, too, cost the same as the start's or less by one standard error.
-        helped = [n for n, at in enumerate(history) if fall[n] > 0 and at["gain"] >= 0]
+        history = [rehearsal.validate(-1), *rehearsal.tune()]  # round -1 is the untuned start
+        improvement = [history[0]["validation_loss"] - record["validation_loss"] for record in history]
+        # A round counts only if its decisions cost the same as at the start, or less by one standard error.
+        helped = [n for n, record in enumerate(history) if improvement[n] > 0 and record["gain"] >= 0]
         if helped:
             tuning = _Tuning(
                 fitted.copy(), InnerSplit(data, None), schedule=schedule, loss=self.loss, decision=decision, held=None
             )
-            # The steps settle as the cycle ends, so a late round is preferred unless it gives half of the fall back.
-            tuning.rounds = max(n for n in helped if 2 * fall[n] >= max(fall[n] for n in helped))
-            seen = data.sample(_CHECKED)
-            before = tuning.costs(seen)
+            # The parameters settle as the learning rate falls, so take the last round that has half of the best
+            # improvement.
+            tuning.rounds = max(n for n in helped if 2 * improvement[n] >= max(improvement[n] for n in helped))
+            training_rows = data.sample(_CHECKED_ROWS)
+            costs_before = tuning.costs(training_rows)
             tuning.tune()
-            # A rehearsal can pass by luck.
-            if _gain(tuning.costs(seen), before) <= 0:
+            # A rehearsal can pass by luck, so the tuned model must also not be measurably worse on training rows.
+            if _gain(tuning.costs(training_rows), costs_before) <= 0:
                 return tuning.pipeline
         note("fine-tuning did not help, so the model stays as it was.")
         return fitted
 
 
 def _gain(before: Tensor, after: Tensor) -> float:
-    """Return the fall in the sum of the rows' costs, less one standard error."""
+    """Return by how much the sum of the rows' costs falls from `before` to `after`, minus one standard error."""
     saved = before - after
     return float(saved.sum()) - math.sqrt(float(saved.square().sum()))
 
 
-def _brakes(pipeline: Pipeline, tuned: list[Tensor]) -> list[tuple[Tensor, Tensor]]:
+def _step_limits(pipeline: Pipeline, tuned: list[Tensor]) -> list[tuple[Tensor, Tensor]]:
     """Return the parameters to which the scores are too sensitive, each with the share of a step that it may take.
 
-    Adam's steps have one size. Where a class hardly varies, that size is thousands of standard deviations.
+    Adam's steps all have about one size. Where a class hardly varies, that is thousands of standard deviations.
     """
     parts = [part for part in pipeline.model.modules() if hasattr(part, "sensitivities")]
-    gains = {parameter: gain for part in parts for parameter, gain in part.sensitivities()}
-    if gains:  # the steps before the model move all of its inputs
-        largest = max(gain.max() for gain in gains.values())
-        gains |= {parameter: largest for step in pipeline.steps for parameter in step.parameters()}
-    wild = [parameter for parameter in tuned if parameter in gains and gains[parameter].max() > _TAME]
-    return [(parameter, (_TAME / gains[parameter]).clamp(max=1)) for parameter in wild]
+    sensitivities = {parameter: sensitivity for part in parts for parameter, sensitivity in part.sensitivities()}
+    if sensitivities:  # the steps before the model move all of its inputs
+        largest = max(sensitivity.max() for sensitivity in sensitivities.values())
+        sensitivities |= {parameter: largest for step in pipeline.steps for parameter in step.parameters()}
+    too_sensitive = [
+        parameter
+        for parameter in tuned
+        if parameter in sensitivities and sensitivities[parameter].max() > _MAX_SENSITIVITY
+    ]
+    return [(parameter, (_MAX_SENSITIVITY / sensitivities[parameter]).clamp(max=1)) for parameter in too_sensitive]
 
 
 class _Tuning(MinibatchTraining):
+    """The training task that fine-tunes one pipeline in place, and validates it on any `held` rows."""
+
     decision: Decision
 
     def __init__(
@@ -127,14 +133,16 @@ class _Tuning(MinibatchTraining):
         self.model = pipeline.model
         self.loss = loss
         self.held = held
-        self.__dict__["decision"] = decision  # no submodule, as it is not trained and stays on the CPU
+        self.__dict__["decision"] = decision  # not a submodule, as it is not trained and stays on the CPU
         movable = self.module if self.model.make_trainable() else self.model
-        plain = (part for part in movable.modules() if not isinstance(part, BaseModule))
-        frozen_by_user = {each for part in plain for each in part.parameters(recurse=False) if not each.requires_grad}
+        torch_modules = (part for part in movable.modules() if not isinstance(part, BaseModule))
+        frozen_by_user = {
+            each for part in torch_modules for each in part.parameters(recurse=False) if not each.requires_grad
+        }
         self.module.requires_grad_(False)  # DDP waits for the gradient of every parameter that wants one
         wanted = (parameter for parameter in movable.parameters() if parameter not in frozen_by_user)
         self.tuned = [parameter.requires_grad_() for parameter in wanted if parameter.numel()]
-        self.brakes = _brakes(pipeline, self.tuned)
+        self.step_limits = _step_limits(pipeline, self.tuned)
 
     def start_anew(self) -> None:
         super().start_anew()
@@ -147,15 +155,15 @@ class _Tuning(MinibatchTraining):
         self.first_cost = progress["first_cost"]
 
     def update(self, optimizer: AdamW) -> None:
-        before = [parameter.detach().clone() for parameter, _ in self.brakes]
+        before = [parameter.detach().clone() for parameter, _ in self.step_limits]
         super().update(optimizer)
-        for (parameter, share), start in zip(self.brakes, before, strict=True):
+        for (parameter, share), start in zip(self.step_limits, before, strict=True):
             parameter.data.lerp_(start, (1 - share).to(parameter))
 
     def tune(self) -> History:
         if self.model.generative:
-            # Densities are so sure that only a few rows would have a gradient, and the model would learn them by heart.
-            self.model.sharpness_ = self.model.counts_.new_tensor(_SOFT)
+            # Densities are so confident that only a few rows would have a gradient, and the model would memorise them.
+            self.model.sharpness_ = self.model.counts_.new_tensor(_GENERATIVE_SHARPNESS)
         with seeded_defaults(self.run.seed, self.run.device):
             return train(self)
 
@@ -165,20 +173,20 @@ class _Tuning(MinibatchTraining):
         return super().batches(number)
 
     def groups(self) -> list[dict[str, Any]]:
-        # Adam's steps ignore a parameter's size, so small parameters get a slower pace.
+        # Adam's steps ignore a parameter's size, so small parameters get a lower learning rate.
         sizes = (float(p.detach().square().mean().sqrt()) for p in self.tuned)
         return [{"params": [p], "pace": min(1, max(0.05, 2 * size))} for p, size in zip(self.tuned, sizes, strict=True)]
 
     def _objective(self, log_posterior: Tensor, y: Tensor) -> Tensor:
         if self.loss == "log_loss":
             loss = -log_posterior.gather(1, y[:, None])[:, 0]
-            return loss.clamp(max=8) + (loss - 8).clamp(min=0).log1p()  # one wild row must not steer the step
+            return loss.clamp(max=8) + (loss - 8).clamp(min=0).log1p()  # one outlier must not steer the step
         costs = self.decision.cost_matrix(log_posterior)
         risk = self.decision.log_posterior(log_posterior, self.model.counts_).double().exp() @ costs
         return ((-8 * risk / costs.abs().mean()).softmax(1) * costs[y]).sum(1)  # a smooth choice of the least risk
 
     def losses(self, x: Tensor, y: Tensor, step: int) -> Tensor:
-        return self._objective(self.module(x[0]), y)
+        return self._objective(self.module(x[0]), y)  # x is (networks, B, D), and there is one network
 
     def costs(self, rows: Rows) -> Tensor:
         """Return each row's part of the mean cost of the decisions."""

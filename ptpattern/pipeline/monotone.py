@@ -1,4 +1,4 @@
-"""The option `monotone`: columns of which more must never make a class less likely."""
+"""The option `monotone`: columns in which a higher value must never make a given class less likely."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -11,7 +11,7 @@ from ptpattern.schema import Labels, Schema
 
 
 def read_monotone(given: Any, schema: Schema, labels: Labels) -> dict[str, int]:
-    """Return the user's option as `Dataset.monotone` holds it."""
+    """Return the user's option as a sign for each column name: 1 if it favours the second class, and else -1."""
     if not isinstance(given, Mapping):
         raise InputError(f"monotone={given!r} is not possible. Give each column its class, as in {{'Income': 'good'}}.")
     if len(labels) != 2:
@@ -27,12 +27,13 @@ def read_monotone(given: Any, schema: Schema, labels: Labels) -> dict[str, int]:
 
 
 def require_holding(model: Estimator) -> None:
+    """Raise unless the model can obey monotone constraints."""
     if not model.holds_monotone:
         raise InputError(f"{model.key()} cannot hold monotone. Choose logistic, additive or boosting.")
 
 
 def require_order_kept(step: Feature, inputs: Columns, monotone: Mapping[str, int]) -> None:
-    """Refuse a fitted step that has mixed a constrained column with others, or may have turned it round."""
+    """Refuse a fitted step that has mixed a constrained column with others, or may have reversed its order."""
     if not monotone or step.keeps_order:
         return
     taken = {inputs.names[position] for position in step.choose(inputs)}

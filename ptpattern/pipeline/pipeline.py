@@ -22,7 +22,7 @@ from ptpattern.pipeline.preparation import fit_steps
 from ptpattern.runtime import block_rows
 from ptpattern.schema import ArraySchema, Schema
 
-_MOSTLY_FAR = 0.15  # of a column's cells, which is more than a fit would tame
+_MOSTLY_FAR = 0.15  # a share of a column's cells, larger than any that a fit would treat as far values
 
 
 @dataclass(frozen=True)
@@ -64,13 +64,13 @@ class Pipeline:
 
     @staticmethod
     def can_partial_fit(steps: Sequence[Feature] | None, model: Estimator) -> bool:
-        """Say whether the model's moments can follow its steps, which is so for one `Standardize` or none."""
+        """Say whether the model can learn in batches: it is fitted from moments, after at most one `Standardize`."""
         if not isinstance(model, MomentModel) or getattr(model, "solver", "exact") != "exact":
             return False
         if not steps:
             return True
-        alone = len(steps) == 1 and isinstance(steps[0], Standardize) and steps[0].columns is None
-        return alone and model.preparation != "raw"
+        only_standardizes = len(steps) == 1 and isinstance(steps[0], Standardize) and steps[0].columns is None
+        return only_standardizes and model.preparation != "raw"
 
     def partial_fit(self, data: Dataset) -> Self:
         """Return the pipeline that one fit to the earlier rows and these would give."""
@@ -100,11 +100,11 @@ class Pipeline:
 
     @property
     def far_values(self) -> FarValues | None:
-        """The step that tames far values, if training had any."""
+        """The step that treats outlying values, if training had any."""
         return next((step for step in self.steps if isinstance(step, FarValues)), None)
 
     def on_bulk(self) -> Self:
-        """Return the pipeline that treats every value as the ordinary ones of its column are treated."""
+        """Return the pipeline without its treatment of far values: every value is taken for an ordinary one."""
         parts = (part.on_bulk() if isinstance(part, FarValues) else part for part in self.module)
         return replace(self, module=nn.Sequential(*parts))
 
@@ -124,24 +124,26 @@ class Pipeline:
         return self._in_blocks(nn.Sequential(*self.steps), x)
 
     def after_steps(self, answer: Callable[[Tensor], Tensor], x: Inputs) -> Tensor:
-        """Return what another method of the model says of encoded rows, on their device."""
+        """Apply the steps to encoded rows and then `answer`, a method of the model. The result is on x's device."""
         steps = nn.Sequential(*self.steps)
         return self._in_blocks(lambda block: answer(steps(block)), x)
 
     def _in_blocks(self, module: Callable[[Tensor], Tensor], x: Inputs) -> Tensor:
+        """Apply `module` to x on the model's device, in blocks that bound the memory. The result is on x's device."""
         if isinstance(x, Items):
             return blockwise(partial(self._in_blocks, module), x)
         model = self.model
         device = (model.counts_ if model.has("counts_") else next(self.module.buffers(), x)).device
         if x.shape[0] > 256:
             widest = max([x.shape[1], *(len(step.names_) for step in self.steps if isinstance(step, Feature))])
-            size = block_rows(widest // (getattr(model, "block_factor", 1) if x.device == device else 1), device)
+            block_factor = getattr(model, "block_factor", 1) if x.device == device else 1  # KNN wants larger blocks
+            size = block_rows(widest // block_factor, device)
             if x.shape[0] > size:
                 return torch.cat([self._in_blocks(module, block) for block in x.split(size)])
         return module(x) if x.device == device else module(x.to(device)).to(x.device)
 
     def content(self) -> dict[str, Any]:
-        """Return what a model file holds of it."""
+        """Return what a model file holds of the pipeline."""
         return {
             "schema": self.schema.to_json(),
             "encoders": self.schema.encoders,
