@@ -17,10 +17,10 @@ from ptpattern.options import Count, Fraction, check_option
 from ptpattern.pipeline.encoded_table import EncodedTable
 
 TEST_SHARE = 0.2
-_FEW_ROWS = 100  # so few get ten folds
-_MOST_FOR_FOLDS = 50_000  # for more rows, one hold-out tells enough
-_STREAM_HELD = 4  # parts at most, so that the held-out rows of a stream fit in memory
-_FEW_COPIES = 0.01  # of the rows, which would hardly widen an interval
+_FEW_ROWS = 100  # a table with fewer rows gets ten folds under "auto"
+_MOST_FOR_FOLDS = 50_000  # rows; for a larger table, one hold-out tells enough
+_MOST_HELD_PARTS = 4  # the most parts of a stream that are held out, so that they fit in memory
+_FEW_COPIES = 0.01  # a smaller share of duplicate rows would hardly widen an interval
 
 
 def make_splits(
@@ -29,10 +29,10 @@ def make_splits(
     """Split by a number of folds, "auto", "loo", "holdout", a scikit-learn splitter or (train, test) pairs."""
     folds = _checked(folds, repeats, test_share, encoded.streamed)
     if encoded.streamed:
-        return _streamed(encoded, folds, test_share)
+        return _stream_hold_out(encoded, folds, test_share)
     rows = encoded.parts[0]
     if not isinstance(folds, str | Integral):
-        return _of_pairs("custom", rows, _given(rows, folds))
+        return _of_pairs("custom", rows, _custom_pairs(rows, folds))
     if rows.group is not None and len(rows.group.unique()) < 2:
         raise InputError(f"all rows are one group, so none can be held out. Check {option('groups')}.")
     if rows.time is not None and (folds == "loo" or repeats > 1):
@@ -47,11 +47,11 @@ def make_splits(
         method = "holdout"
         pairs = [pair for each in seeds for pair in splitter.hold_out(test_share, each)]
     else:
-        count = _fold_count(folds, splitter, encoded.labels.names)
+        n_folds = _fold_count(folds, splitter, encoded.labels.names)
         method = "kfold"
-        pairs = [pair for each in seeds for pair in splitter.folds(count, each)]
-        if rows.time is not None and len(pairs) < count:
-            note(f"too many rows share their time for {count} folds, so there are {len(pairs)}.")
+        pairs = [pair for each in seeds for pair in splitter.folds(n_folds, each)]
+        if rows.time is not None and len(pairs) < n_folds:
+            note(f"too many rows share their time for {n_folds} folds, so there are {len(pairs)}.")
     if rows.weight is not None:
         has_weight = rows.weight.numpy(force=True) > 0
         pairs = [(train, test) for train, test in pairs if has_weight[train].any()]
@@ -92,22 +92,24 @@ def _checked(folds: Any, repeats: int, test_share: float, streamed: bool) -> Any
 
 
 def _fold_count(folds: Any, splitter: Splitter, classes: Sequence[str]) -> int:
+    """Return the number of folds, with a note if there are too few groups, or too few rows of a class."""
     if splitter.time is not None:
         return 5 if isinstance(folds, str) else int(folds)
     if isinstance(folds, str):
         folds = min(10, splitter.group_count) if folds == "auto" and len(splitter.y) < _FEW_ROWS else 5
-    most = splitter.group_count
-    if folds > most:
+    n_groups = splitter.group_count
+    if folds > n_groups:
         what = "rows" if splitter.group is None else "groups"
-        note(f"there are only {most} {what}, so there are {most} folds and not {folds}.")
-    count = min(int(folds), most)
-    small = [name for name, size in zip(classes, np.bincount(splitter.y), strict=False) if size < count]
+        note(f"there are only {n_groups} {what}, so there are {n_groups} folds and not {folds}.")
+    n_folds = min(int(folds), n_groups)
+    small = [name for name, size in zip(classes, np.bincount(splitter.y), strict=False) if size < n_folds]
     if small:
-        note(f"there are fewer rows of {listing(small)} than the {count} folds, so their figures are rough.")
-    return count
+        note(f"there are fewer rows of {listing(small)} than the {n_folds} folds, so their figures are rough.")
+    return n_folds
 
 
-def _given(rows: Rows, folds: Any) -> list[Pair]:
+def _custom_pairs(rows: Rows, folds: Any) -> list[Pair]:
+    """Return the user's splitter or pairs as positions. Raise if they split a group, or learn from the future."""
     y, groups, time = (None if part is None else part.numpy(force=True) for part in (rows.y, rows.group, rows.time))
     positions = np.arange(len(rows))
     try:
@@ -126,10 +128,11 @@ def _given(rows: Rows, folds: Any) -> list[Pair]:
     return pairs
 
 
-def _streamed(encoded: EncodedTable, folds: Any, share: float) -> Splits:
+def _stream_hold_out(encoded: EncodedTable, folds: Any, share: float) -> Splits:
+    """Return the one hold-out of a stream: its first parts are tested, and the rest are learnt from."""
     if folds not in ("auto", "holdout") or len(encoded.parts) < 2:
         raise InputError("a stream is validated on one hold-out, of a large file. Pass validation=holdout or none.")
-    count = min(_STREAM_HELD, math.ceil(share * len(encoded.parts) - 1e-9) or 1, len(encoded.parts) - 1)
-    parts = list(encoded.parts[:count])
+    n_held_parts = min(_MOST_HELD_PARTS, math.ceil(share * len(encoded.parts) - 1e-9) or 1, len(encoded.parts) - 1)
+    parts = list(encoded.parts[:n_held_parts])
     rows = Rows.joined(parts, sum(map(len, parts)))
-    return Splits("holdout", rows, [torch.arange(len(rows), device="cpu")], [slice(count, None)])
+    return Splits("holdout", rows, [torch.arange(len(rows), device="cpu")], [slice(n_held_parts, None)])

@@ -1,4 +1,4 @@
-"""The folds of a table, and how what is found in each is put together."""
+"""The folds of a table, and how the folds' predictions are pooled."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -18,7 +18,7 @@ class Splits:
     """The folds of a table: for each, the rows to learn from and those to test."""
 
     method: str
-    rows: Rows  # those that the tests index
+    rows: Rows  # the rows that the positions in `tests` refer to
     tests: Sequence[Tensor]
     trains: Sequence[Tensor | slice] | None = None  # by default, all rows but the test's
     seed: int = 0
@@ -39,13 +39,15 @@ class Splits:
 
     @cached_property
     def order(self) -> Tensor:
-        """The permutation that arranges the tests' rows, end to end, by repeat and then by position."""
+        """The permutation that sorts the folds' concatenated test rows by repeat, and then by position."""
         positions, order = torch.cat(list(self.tests)).sort(stable=True)
+        # A row's distance from the first entry with its position says in which repeat it was tested.
         repeat = torch.arange(len(order), device="cpu") - torch.searchsorted(positions, positions)
         return order[repeat.argsort(stable=True)]
 
     @cached_property
     def positions(self) -> Tensor:
+        """The position in `rows` of each tested row, in the order of `held_out`."""
         return self.pooled(self.tests)
 
     @cached_property
@@ -60,7 +62,7 @@ class Splits:
             yield encoded.dataset(run, train).in_fold(number)
 
     def pooled(self, by_fold: Sequence[Tensor]) -> Tensor:
-        """Join what there is for each fold's tested rows, in the order of `held_out`."""
+        """Concatenate one tensor for each fold's test rows, and put the result in the order of `held_out`."""
         return torch.cat(list(by_fold)).index_select(0, self.order)
 
     def out_of_fold(self, log_probas: Sequence[Tensor]) -> OutOfFold:
