@@ -1,1 +1,1 @@
-"""Several models as one. `selection/blend.py` chooses the members of a comparison's."""
+"""Several models as one. In a comparison, `selection/blend.py` chooses the members."""

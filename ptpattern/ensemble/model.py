@@ -14,9 +14,9 @@ from ptpattern.models import LDA, MLP, Additive, KernelLeastSquares, Model
 from ptpattern.options import Count, NonNegative, Positive
 from ptpattern.pipeline.pipeline import Pipeline
 
-Fits = Sequence[nn.Sequential]  # of one member
+Fits = Sequence[nn.Sequential]  # one member's fitted pipelines, one for each fold
 
-_JUDGING = 20_000  # rows
+_MOST_ROWS_FOR_WEIGHTS = 20_000  # the most held-out rows to which the weights are fitted
 _FOLDS_FOR_WEIGHTS = 5
 
 
@@ -38,14 +38,14 @@ class Ensemble(Model, name="ensemble"):
     folds: Count = 5
     sharpness: Positive | None = None
 
-    takes_gaps = knows_every_class = holds_monotone = True  # each member must hold it
+    takes_gaps = knows_every_class = holds_monotone = True  # each member checks for itself that it holds monotone
 
     @property
     def preparation(self) -> Preparation:
-        return "raw"  # each member has its own
+        return "raw"  # each member has its own steps
 
     def _members(self) -> list[tuple[Any, Model]]:
-        """Return each one's steps and model."""
+        """Return each member's steps and model."""
         members = self.members or [LDA(), Additive(), KernelLeastSquares(), MLP()]
         pairs = [tuple(member) if isinstance(member, list | tuple) else (member, None) for member in members]
         if not all(len(pair) == 2 and isinstance(pair[0], Model) for pair in pairs):
@@ -76,43 +76,46 @@ class Ensemble(Model, name="ensemble"):
             if not averages_folds:
                 for number, member in enumerate(members):
                     fits[number] = list(Pipeline.fit_each(*member, [data])) if weights[number] else []
-            self._place(fits, weights.tolist(), sharpness)
+            self._keep_members(fits, weights.tolist(), sharpness)
         return self.eval()
 
     def _fit_blend(
         self, members: Sequence[Fits], tests: Sequence[Dataset], given: Tensor | None
     ) -> tuple[Tensor, Tensor]:
-        """Return the shares, unless they are given, and the sharpness."""
-        held = [test.sample(_JUDGING // len(tests)) for test in tests]
+        """Return the members' weights, which are fitted unless they are `given`, and the sharpness."""
+        held = [test.sample(_MOST_ROWS_FOR_WEIGHTS // len(tests)) for test in tests]
         y = torch.cat([rows.y for rows in held])
         weight = torch.cat([rows.weights for rows in held])
-        of_members = [torch.cat([fit(rows.x) for fit, rows in zip(fits, held, strict=True)]) for fits in members]
-        answers = softened(torch.stack(of_members).double().exp(), self.counts_)
+        member_log_probas = [torch.cat([fit(rows.x) for fit, rows in zip(fits, held, strict=True)]) for fits in members]
+        answers = softened(torch.stack(member_log_probas).double().exp(), self.counts_)
         if given is not None:
             return given, fit_weights(blended(answers, given)[None], y, weight)[0]
         weights = fit_weights(answers, y, weight)
         return weights / weights.sum(), weights.sum()
 
-    def _place(self, members: Sequence[Fits], weights: list[float], sharpness: float) -> None:
+    def _keep_members(self, members: Sequence[Fits], weights: list[float], sharpness: float) -> None:
+        """Store the fitted members. Those of weight 0 are dropped, and the others are rounded to save bytes."""
         used = [fits for fits, weight in zip(members, weights, strict=True) if weight]
         self.models_ = nn.ModuleList(fit for fits in used for fit in fits)
         for fit in self.models_:
             fit[-1].lighten()  # type: ignore[index]
         self.sharpness_ = self.counts_.new_tensor(sharpness)
         self.weights_ = weights
+        # the weights of the members that are kept
         self.exponents_ = self.counts_.new_tensor(list(filter(None, weights)))
         widest = max(fit[-1].inputs_ for fit in self.models_)  # type: ignore[index]
+        # `breadth_` is how many numbers scoring one row holds at once, which sets the size of a block.
         self.breadth_ += widest + len(self.models_) * len(self.counts_)
 
     def scores(self, x: Tensor) -> Tensor:
         probabilities = torch.stack([model(x) for model in self.models_]).double().exp()
-        if self.has("shares_"):  # a model file may hold an arithmetic mean, with a share for each model
+        if self.has("shares_"):  # an older model file holds an arithmetic mean, with a share for each model
             return (blended(probabilities, self.shares_) + 1e-7).log()
         of_members = probabilities.unflatten(0, (len(self.exponents_), -1)).mean(1)
         return blended(softened(of_members, self.counts_), self.exponents_)
 
     def by_fold(self, x: Tensor) -> tuple[Tensor, Tensor]:
-        """Return the (folds, N, C) log-posteriors that each fold's models would give alone, and its own (N, C)."""
+        """Return the (folds, N, C) log-posteriors of each fold's models alone, and the ensemble's own (N, C)."""
         probabilities = torch.stack([model(x) for model in self.models_]).double().exp()
         of_members = probabilities.unflatten(0, (len(self.exponents_), -1))
         each = [*of_members.unbind(1), of_members.mean(1)]
@@ -120,6 +123,7 @@ class Ensemble(Model, name="ensemble"):
         return torch.stack(answers[:-1]), answers[-1]
 
     def make_trainable(self) -> bool:
+        """Make the members trainable, and return False, since the steps before the ensemble must not move."""
         for fit in self.models_:
             fit[-1].make_trainable()  # type: ignore[index]
         return False
