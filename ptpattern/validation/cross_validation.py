@@ -26,7 +26,7 @@ from ptpattern.validation import shortcuts
 from ptpattern.validation.fold_results import FoldAnswer, FoldResults
 from ptpattern.validation.leakage import warn_of_leaks
 
-MOST_KEPT = 10  # folds' pipelines
+MOST_KEPT = 10  # the most folds whose fitted pipelines are kept
 _TRAINING_ROWS = 1000
 
 
@@ -38,7 +38,7 @@ class CrossValidation:
     splits: Splits
     run: Run
     scorer: Scorer
-    population: Population  # of all the classifiers, whatever priors one of them decides by
+    population: Population  # shared by all the classifiers, even one that decides by other priors
 
     @classmethod
     def of(
@@ -58,7 +58,7 @@ class CrossValidation:
         run = classifier.run()
         splits = make_splits(encoded, folds, run.seed if seed is None else seed, repeats, test_share)
         warn_of_leaks(encoded, splits)
-        if splits.method != "custom":  # the user's own folds may keep them apart
+        if splits.method != "custom":  # the user's own folds may keep the entities apart
             encoded.tell_of_shared_entities()
         with quiet():
             decision = classifier.decision(encoded.labels)
@@ -85,8 +85,8 @@ class CrossValidation:
 
         With `scores_training`, the first fold's models score `training_rows` too.
         """
-        size = 8 * len(classifiers) * len(self.splits.order) * len(self.encoded.labels)
-        require_memory(size, f"judging {len(classifiers):,} candidates", "Try fewer at once.")
+        n_bytes = 8 * len(classifiers) * len(self.splits.order) * len(self.encoded.labels)
+        require_memory(n_bytes, f"judging {len(classifiers):,} candidates", "Try fewer at once.")
         run = replace(self.run, seed=classifiers[0].seed)
         training_rows = self.training_rows if scores_training else None
         answers: list[list[FoldAnswer]] = [[] for _ in classifiers]
@@ -100,7 +100,7 @@ class CrossValidation:
     def _answers(
         self, classifiers: Sequence[Classifier], run: Run, training_rows: Rows | None
     ) -> Iterator[tuple[int, FoldAnswer]]:
-        """Yield a classifier's position, and its answer for one fold, in the quickest way that it has."""
+        """Yield a classifier's position and its answer for one fold, by the quickest way that its model offers."""
         encoded = self.encoded
         waiting = []
         for position, classifier in enumerate(classifiers):
@@ -123,7 +123,7 @@ class CrossValidation:
                 yield position, FoldAnswer(fold, pipeline(x).cpu(), pipeline.model.counts_.cpu(), pipeline)
 
     def _queries(self, training_rows: Rows | None) -> Iterator[Inputs]:
-        """Yield the rows that each fold's model is to score: those held out, and in the first any training rows."""
+        """Yield the rows that each fold's model is to score: its test rows, and in fold 0 any `training_rows` too."""
         rows = self.splits.rows
         for fold, test in enumerate(self.splits.tests):
             x = rows.x[test]
@@ -150,6 +150,7 @@ class CrossValidation:
         )
 
     def _on_training(self, decision: Decision, results: FoldResults) -> Evaluation | None:
+        """Return the evaluation of the first fold's model on `training_rows`, if it has scored them."""
         if results.on_training_rows is None:
             return None
         rows = OutOfFold.of(results.on_training_rows, self.training_rows)
@@ -167,6 +168,7 @@ class CrossValidation:
 
 
 def as_classifier(given: Any) -> Classifier:
+    """Return a `Classifier` as it is, and wrap a bare model in one."""
     return given if isinstance(given, Classifier) else Classifier(given)
 
 
@@ -190,9 +192,9 @@ def cross_validate(
     Args:
         folds: a number of stratified folds, "loo", "holdout", "auto", a scikit-learn splitter or (train, test) pairs.
         groups: rows of one group are never split.
-        repeats: of the folds, shuffled anew. Their predictions follow one another.
-        test_share: of a hold-out.
-        metric: what the interval and any choice go by: risk, accuracy, balanced_accuracy, macro_f1, log_loss, brier,
+        repeats: how often the rows are shuffled and split anew. The repeats' predictions follow one another.
+        test_share: the share of the rows that a hold-out tests.
+        metric: used for the interval and any choice: risk, accuracy, balanced_accuracy, macro_f1, log_loss, brier,
             auroc, average_precision, a torchmetrics Metric, or a function of class indexes and probabilities.
         time: each row's date or number, or the name of such a column. Every split then tests on later rows.
         by: the name of a column, or a value for each row. `.by_group` then has the figures for each value.

@@ -1,4 +1,4 @@
-"""What the models of a classifier's folds said, one fold at a time and all together."""
+"""The predictions of a classifier's folds, one fold at a time and all together."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ from ptpattern.pipeline.pipeline import Pipeline
 
 @dataclass(frozen=True)
 class FoldAnswer:
-    """What the model of one fold said of the rows that it was asked about, on the CPU."""
+    """The predictions of one fold's model, on the CPU."""
 
     fold: int  # from 0
     log_proba: Tensor  # of the held-out rows; in the first fold, any training rows follow
@@ -27,18 +27,18 @@ class FoldResults:
 
     held_out: OutOfFold
     counts: Sequence[Tensor]  # for each fold, the (N, C) class weights that the model of each held-out row saw
-    on_training_rows: Tensor | None = None  # of the first fold's model
+    on_training_rows: Tensor | None = None  # the first fold's log-posteriors of some of its training rows
     pipelines: Sequence[Pipeline] = ()  # of the first folds; none after a shortcut
 
     @classmethod
-    def of(cls, answers: Sequence[FoldAnswer], splits: Splits, training_rows: int) -> Self:
-        """Join the answers, of which the first fold's ends with so many training rows."""
+    def of(cls, answers: Sequence[FoldAnswer], splits: Splits, n_training_rows: int) -> Self:
+        """Join the folds' answers. The first fold's ends with `n_training_rows` predictions of training rows."""
         answers = sorted(answers, key=lambda answer: answer.fold)
         log_probas = [answer.log_proba for answer in answers]
         on_training_rows = None
-        if training_rows:
-            on_training_rows = log_probas[0][-training_rows:].clone()
-            log_probas[0] = log_probas[0][:-training_rows]
+        if n_training_rows:
+            on_training_rows = log_probas[0][-n_training_rows:].clone()
+            log_probas[0] = log_probas[0][:-n_training_rows]
         return cls(
             held_out=splits.out_of_fold(log_probas),
             counts=[answer.counts.expand_as(rows) for answer, rows in zip(answers, log_probas, strict=True)],

@@ -29,7 +29,7 @@ def importance(
     """Return each used column's `importance`, the greatest first, and its 95 % interval from `low` to `high`.
 
     That is how much the metric worsens when the column is shuffled among these rows, which the model must not have
-    learnt from. Columns that say the same hide one another's importance.
+    learnt from. Columns that carry the same information hide one another's importance.
 
     Args:
         metric: as for `cross_validate`. The Brier score notices any change of the probabilities, and is bounded.
@@ -45,6 +45,7 @@ def importance(
 
 
 def importance_on(classifier: Classifier, rows: Rows, scorer: Scorer, repeats: int, seed: int) -> pd.DataFrame:
+    """Return the table of `importance` for rows that are encoded already."""
     rows = rows.stacked()
     x = rows.x.clone()
     names = classifier.schema_.used_names
@@ -52,10 +53,10 @@ def importance_on(classifier: Classifier, rows: Rows, scorer: Scorer, repeats: i
     counts = classifier.model_.counts_
     decision = classifier.decision_.settled(classifier.scored(x), counts)
 
-    def judged() -> Evaluation:
+    def evaluate_current_x() -> Evaluation:
         return tested(classifier, OutOfFold.of(classifier.scored(x), rows), scorer, decision)
 
-    intact = judged()
+    intact = evaluate_current_x()
     generator = np.random.default_rng(seed)
     lines = []
     if not np.isfinite(intact.loss):
@@ -63,12 +64,12 @@ def importance_on(classifier: Classifier, rows: Rows, scorer: Scorer, repeats: i
     shuffles = [torch.from_numpy(generator.permutation(len(x))) for _ in range(repeats)]
     sizes = intact.summed(1)
     for number in range(len(names)):
-        column = slice(*np.searchsorted(owner, [number, number + 1]))  # one, or those of an encoder's vector
-        rise = -intact.losses
+        column = slice(*np.searchsorted(owner, [number, number + 1]))  # one column, or an encoder's vector
+        loss_increase = -intact.losses
         for order in shuffles:
             x[:, column] = rows.x[order, column]
-            rise = rise + judged().losses / repeats
+            loss_increase = loss_increase + evaluate_current_x().losses / repeats
         x[:, column] = rows.x[:, column]
-        lines.append([rise.sum() / sizes.sum(), *mean_interval(rise, sizes)])
+        lines.append([loss_increase.sum() / sizes.sum(), *mean_interval(loss_increase, sizes)])
     table = pd.DataFrame(lines, pd.Index(names, name="column"), ["importance", "low", "high"])
     return table.sort_values("importance", ascending=False, kind="stable")

@@ -8,7 +8,7 @@ from ptpattern.metrics.scorer import Scorer
 
 
 def tested(classifier: Classifier, held_out: OutOfFold, scorer: Scorer, decision: Decision | None = None) -> Evaluation:
-    """Judge what a fitted classifier's model said of some new rows, by default under its own decision."""
+    """Return the evaluation of a fitted classifier's predictions for new rows, by default under its own decision."""
     if decision is None:
         decision = classifier.decision_
     return Evaluation(

@@ -1,4 +1,4 @@
-"""Quicker ways to what a fit of each classifier to each fold would say of the held-out rows."""
+"""Shortcuts that give the same held-out predictions as fitting each classifier to each fold, in less time."""
 
 from collections.abc import Iterable, Iterator, Sequence
 
@@ -18,6 +18,7 @@ from ptpattern.validation.fold_results import FoldAnswer
 
 
 def can_share_work(classifier: Classifier) -> bool:
+    """Say whether several settings of this classifier's model can share one fit in each fold."""
     return classifier.chosen_model().shares_work() and not classifier.finetuning
 
 
@@ -47,7 +48,7 @@ def with_shared_work(
 def leave_one_out(
     classifier: Classifier, encoded: EncodedTable, run: Run, training_rows: Rows | None
 ) -> FoldAnswer | None:
-    """Return the answers of all folds of one row as one fold's, without refitting; or None if that takes refits."""
+    """Return all leave-one-out predictions as one answer, with no refit; or None if there is no such shortcut."""
     if not _has_plain_rows(encoded, run) or not _is_indifferent_to_its_steps(classifier):
         return None
     data = encoded.dataset(run)
@@ -60,12 +61,13 @@ def leave_one_out(
     if training_rows:
         fitted = model if model.learnt() else model.learn(data)
         log_proba = torch.cat([log_proba, fitted(training_rows.x.to(run.device))])
+    # The model of each row saw the class counts without that row.
     own_class: Tensor = torch.nn.functional.one_hot(encoded.parts[0].y.cpu(), len(data.classes))
     return FoldAnswer(0, log_proba.cpu(), data.counts.cpu() - own_class)
 
 
 def _has_plain_rows(encoded: EncodedTable, run: Run) -> bool:
-    """Say whether the rows are numbers alone, with none missing and no groups or weights, and fit on the device."""
+    """Say whether the rows fit on the device and are all numeric, with no missing values, groups or weights."""
     rows = encoded.parts[0]
     if rows.group is not None or rows.weight is not None or rows.source:
         return False

@@ -1,4 +1,4 @@
-"""The labels that models which did not learn from them find least likely."""
+"""Finding labels that may be wrong: those that get a low probability out of fold."""
 
 from typing import Any
 
@@ -15,9 +15,9 @@ def suspects(evaluation: Evaluation) -> pd.DataFrame:
     probabilities = pd.DataFrame(evaluation.log_posterior.double().exp().numpy()).groupby(evaluation.positions).mean()
     y = pd.Series(evaluation.rows.y).groupby(evaluation.positions).first()
     classes = evaluation.labels.classes
-    own = probabilities.to_numpy()[np.arange(len(y)), y]
-    table = {"label": classes[y], "suggested": classes[probabilities.to_numpy().argmax(1)], "score": 1 - own}
-    return pd.DataFrame(table, y.index).iloc[own.argsort(kind="stable")]
+    label_proba = probabilities.to_numpy()[np.arange(len(y)), y]
+    table = {"label": classes[y], "suggested": classes[probabilities.to_numpy().argmax(1)], "score": 1 - label_proba}
+    return pd.DataFrame(table, y.index).iloc[label_proba.argsort(kind="stable")]
 
 
 def doubtful_rows(evaluation: Evaluation) -> pd.DataFrame:
