@@ -25,22 +25,24 @@ from ptpattern.validation.fold_results import FoldResults
 
 ENSEMBLE = "ensemble"
 
-_OF_EACH_MODEL = 3  # trials that may become members
-_PARTS = 5  # of the held-out rows, each scored by weights from the others
+_MOST_TRIALS_PER_MODEL = 3  # the most trials of one model that may become members
+_PARTS = 5  # the held-out rows are split into parts, each blended with weights fitted to the others
 _LARGEST_FILE = 9.5e6  # bytes, with a margin for folds whose models differ in size
-_LEAST_ROOM = 2e6  # for the members, however much the rest of the file takes
+_LEAST_MEMBER_BYTES = 2e6  # bytes that the members may take, however large the rest of the file is
 
 
 @dataclass(frozen=True)
 class Blend:
+    """An ensemble of a comparison's trials, as a trial of its own."""
+
     members: list[Trial]
     trial: Trial
-    folds: int  # models of each member
+    folds: int  # the number of fold models that each member averages
     by_final_weights: Tensor  # (N, C), the members' held-out answers as the saved ensemble would blend them
 
     @classmethod
     def of(cls, trials: Sequence[Trial], template: Classifier, cv: CrossValidation, weighs_bytes: bool) -> Self:
-        """Return the best blend of some trials. With `weighs_bytes`, each has to earn its share of a small file."""
+        """Return the best blend of some trials. With `weighs_bytes`, a member must gain enough for its file size."""
         pool = _best_of_each_model(trials)
         folds = _reusable_folds(cv)
         held_out = pool[0].evaluation.held_out
@@ -72,7 +74,7 @@ class Blend:
         return cls(members, trial, folds, blended(answers, weights).log_softmax(1).float())
 
     def fitted(self, cv: CrossValidation, metrics: Mapping[str, Any]) -> Classifier:
-        """Return the ensemble as its fit would give it: from the folds' own models, where those are the same."""
+        """Return the fitted ensemble. It reuses the validation's fold models where its own fit would give the same."""
         encoded = cv.encoded
         classifier = self.trial.classifier
         held_out = self.trial.evaluation.held_out
@@ -83,7 +85,7 @@ class Blend:
             kept = [[each.module for each in member.results.pipelines[: self.folds]] for member in self.members]
             with quiet(UserWarning):
                 data = encoded.dataset(cv.run).constrained(classifier.monotone_signs(encoded))
-                model = clone(classifier.model).learn(data, kept)  # and fits any that were not kept
+                model = clone(classifier.model).learn(data, kept)  # this fits any fold models that were not kept
             pipeline = Pipeline(encoded.schema, nn.Sequential(model).eval())
             if encoded.sample:
                 log_proba = for_mean_of_folds(log_proba, model, encoded.sample.rows)
@@ -92,12 +94,14 @@ class Blend:
 
 
 def _sizes(pool: Sequence[Trial], folds: int, cv: CrossValidation) -> Sizes:
+    """Return each trial's bytes as a member, computed on demand, and the bytes that all members may take."""
+
     @cache
     def size_of(member: int) -> float:
         return folds * lightened_bytes(pool[member], cv)
 
     room = _LARGEST_FILE - bytes_besides_the_model(pool[0], cv)
-    return Sizes(size_of, max(_LEAST_ROOM, room))
+    return Sizes(size_of, max(_LEAST_MEMBER_BYTES, room))
 
 
 def _best_of_each_model(trials: Sequence[Trial]) -> list[Trial]:
@@ -105,13 +109,16 @@ def _best_of_each_model(trials: Sequence[Trial]) -> list[Trial]:
     pool = []
     for trial in sorted(trials, key=lambda trial: trial.score.log_loss.sum()):
         taken[trial.name] += 1
-        if taken[trial.name] <= _OF_EACH_MODEL:
+        if taken[trial.name] <= _MOST_TRIALS_PER_MODEL:
             pool.append(trial)
     return pool
 
 
 def _reusable_folds(cv: CrossValidation) -> int:
-    """Return the number of folds if `Dataset.folds` makes the same ones, and else 1, for fits to all rows."""
+    """Return the number of folds if the ensemble's own fit would make the same folds as `cv`.
+
+    Otherwise return 1, which means that each member is fitted once to all rows.
+    """
     splits = cv.splits
     rows = cv.splits.rows
     folds = len(splits) // splits.repeats
@@ -121,7 +128,7 @@ def _reusable_folds(cv: CrossValidation) -> int:
 
 
 def _cross_fitted(answers: Tensor, held_out: OutOfFold, sizes: Sizes | None) -> Tensor:
-    """Blend each part of the rows by weights from the others, or equally where there are none."""
+    """Blend each part of the rows with weights fitted to the other parts, or equal ones if those have no rows."""
     log_proba = torch.empty_like(answers[0], dtype=torch.float32)
     for others, scored in held_out.cross_fits(_PARTS):
         weights = held_out.weight.new_full([len(answers)], 1 / len(answers))
@@ -132,5 +139,6 @@ def _cross_fitted(answers: Tensor, held_out: OutOfFold, sizes: Sizes | None) -> 
 
 
 def _as_member(trial: Trial) -> object:
+    """Return a trial as an entry of `Ensemble.members`."""
     classifier = clone(trial.classifier)
     return classifier.model if classifier.features is None else (classifier.model, classifier.features)

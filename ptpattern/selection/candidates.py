@@ -28,7 +28,7 @@ class CandidateList:
     preset: Preset
     finetune: bool  # whether the best generative models are tried once more, fine-tuned
     models: dict[str, Model] = field(default_factory=dict)  # in the order in which they run, instead of the preset's
-    steps: dict[str, Any] = field(default_factory=dict)  # of those that have their own
+    steps: dict[str, Any] = field(default_factory=dict)  # the feature steps of the models that have their own
     references: dict[str, Any] = field(default_factory=dict)  # scikit-learn's classifiers
     wants_ensemble: bool | None = None  # None leaves it to the default
 
@@ -45,7 +45,7 @@ class CandidateList:
         return listed
 
     def _add(self, label: Any, given: Any) -> None:
-        """Add a model, a `Classifier` or one of scikit-learn's, under its label or else its own name."""
+        """Add a model, a `Classifier` or a scikit-learn classifier, under its label or else its own name."""
         model = given.chosen_model() if isinstance(given, Classifier) else given
         if isinstance(model, Model):
             name = self._unused(str(label or model.key()))
@@ -77,8 +77,9 @@ class CandidateList:
         return bool(self.models) or not classifier.chosen_model().holds_rows
 
     def for_table(self, template: Classifier, encoded: EncodedTable) -> tuple[list[Candidate], float]:
-        """Return the baseline and then the list, and the allowance from which the search is to pay their costs."""
-        baseline = clone(template).set_params(model=MODELS["rules"](), monotone=None)  # which is level in every column
+        """Return the baseline followed by the candidates, and the allowance from which the search pays their costs."""
+        # The baseline ignores every column, so it is monotone without the option.
+        baseline = clone(template).set_params(model=MODELS["rules"](), monotone=None)
         if self.models:
             listed = [self._named(name, template, encoded) for name in self.models]
             allowed = math.inf
@@ -87,10 +88,11 @@ class CandidateList:
         if template.monotone:
             for candidate in listed:
                 constrained = clone(candidate.classifier).set_params(finetuning=self.finetune or template.finetuning)
-                constrained.monotone_signs(encoded)  # which refuses what cannot hold
+                constrained.monotone_signs(encoded)  # raises if the candidate cannot obey monotone
         return [Candidate(BASELINE, baseline, {}), *listed], allowed
 
     def _named(self, name: str, template: Classifier, encoded: EncodedTable) -> Candidate:
+        """Return the candidate for a model that the user has named, with the model's own grid."""
         steps = self.steps.get(name, template.features)
         classifier = clone(template).set_params(model=self.models[name], features=steps)
         if name == "gaussian_ml" and classifier.priors is None:
@@ -119,6 +121,7 @@ def _names_and_others(models: Any) -> tuple[list[str], list[tuple[Any, Any]]]:
 
 
 def _of_preset(preset: Preset, template: Classifier, encoded: EncodedTable) -> tuple[list[Candidate], float]:
+    """Return a preset's candidates for a table, and the allowance that is left for the optional ones."""
     entries = entries_of(preset)
     if template.monotone:
         entries = [entry for entry in entries if MODELS[entry.model].holds_monotone]
@@ -136,7 +139,7 @@ def _of_preset(preset: Preset, template: Classifier, encoded: EncodedTable) -> t
 
 
 def _screen(keep: int, schema: Schema) -> Screen:
-    """Return the step that narrows a table. A few numbers beside the vectors of a text or an image all stay."""
+    """Return the step that keeps `keep` columns. If a few numeric columns accompany encoded media, they all stay."""
     plain_numbers = len(schema.plain.numbers)
     if schema.encoders and plain_numbers < keep:
         return Screen(keep, columns=list(schema.encoders))

@@ -28,7 +28,7 @@ from ptpattern.selection.resources import Resources, if_saved, of_members
 from ptpattern.selection.search import BASELINE, Candidate, Search, Trial
 from ptpattern.validation.cross_validation import CrossValidation
 
-_FINETUNED = 2
+_FINETUNED = 2  # how many of the best generative models are also tried with fine-tuning
 
 
 @dataclass(repr=False)
@@ -41,11 +41,11 @@ class Comparison:
     table: pd.DataFrame
     best: Classifier
     metrics: dict[str, Any]
-    choice: Trial  # the winner's
-    trials: dict[str, list[Trial]]  # all that each row chose from
-    cut_short: dict[str, tuple[int, int]]  # the models that tried only some of their settings: how many of how many
+    choice: Trial  # the winning trial
+    trials: dict[str, list[Trial]]  # all trials of each model in the table
+    cut_short: dict[str, tuple[int, int]]  # for models that tried only some of their settings: (tried, planned)
     interrupted: bool
-    ranked: list[Trial]  # the one that each row shows
+    ranked: list[Trial]  # each model's best trial, which its row of the table shows
     resources: Resources  # of the winner
 
     @property
@@ -61,10 +61,12 @@ class Comparison:
 
     @property
     def skipped(self) -> dict[str, str]:
+        """The models that have no result, each with the reason."""
         return {name: reason for name, reason in self.table[["model", "error"]].to_numpy() if reason}
 
     @property
     def corrected_accuracy(self) -> float:
+        """The winner's accuracy, corrected for the bias of having chosen it."""
         return self.metrics["corrected_accuracy"]
 
     @property
@@ -95,7 +97,7 @@ def compare_on(
 ) -> Comparison:
     """Return the comparison of some candidates on the same folds.
 
-    A `template` whose calibration is None leaves it to the held-out rows whether the winner gets one.
+    If the `template`'s calibration is None, the held-out rows decide whether the winner is calibrated.
     """
     check_option("budget", budget, NonNegative | None)
     if template.finetuning and candidate_list.wants_ensemble:
@@ -103,31 +105,33 @@ def compare_on(
     template.decision(cv.encoded.labels)  # a mistake here is the user's, not one model's
     with quiet(UserWarning):
         search = _searched(template, cv, candidate_list, budget)
-        rivals = [trial for trial in search.trials if candidate_list.may_be_saved(trial.classifier)]
-        unranked = [trial for trial in search.trials if trial not in rivals]
-        members = [trial for trial in rivals if trial.name != BASELINE and not trial.classifier.finetuning]
+        eligible = [trial for trial in search.trials if candidate_list.may_be_saved(trial.classifier)]
+        unranked = [trial for trial in search.trials if trial not in eligible]
+        members = [trial for trial in eligible if trial.name != BASELINE and not trial.classifier.finetuning]
         blend = None
         if members and candidate_list.wants_ensemble is not False:
             blend = Blend.of(members, template, cv, weighs_bytes=not candidate_list.models)
-            rivals.append(blend.trial)
-    ranked = _best_of_each(rivals) + _best_of_each(unranked)
-    if template.calibration is None and ranked[0].name != ENSEMBLE:  # whose sharpness is a calibration already
+            eligible.append(blend.trial)
+    ranked = _best_of_each(eligible) + _best_of_each(unranked)
+    # An ensemble's sharpness is a calibration already.
+    if template.calibration is None and ranked[0].name != ENSEMBLE:
         ranked[0] = _calibrated(ranked[0], cv)
     winner = ranked[0]
-    metrics = expectation(winner.evaluation, [trial.score for trial in rivals], cv.run.seed)
+    metrics = expectation(winner.evaluation, [trial.score for trial in eligible], cv.run.seed)
 
-    with quiet(UserWarning):  # first, as an ensemble rounds the models of its members
+    # The others are measured before the winner is fitted, since an ensemble rounds its members' models in place.
+    with quiet(UserWarning):
         may_refit = budget is None and not search.is_interrupted
-        of_others = [_resources(trial, cv, blend, may_refit) for trial in ranked[1:]]
+        other_resources = [_resources(trial, cv, blend, may_refit) for trial in ranked[1:]]
     if blend and winner is blend.trial:
         best = blend.fitted(cv, metrics)
     else:
         best = winner.fitted(cv.encoded, metrics)
 
-    by_name = {row.name: [trial for trial in rivals + unranked if trial.name == row.name] for row in ranked}
+    by_name = {row.name: [trial for trial in eligible + unranked if trial.name == row.name] for row in ranked}
     counts = {name: (len(tried), search.planned[name] or 1) for name, tried in by_name.items()}
     with quiet(UserWarning):
-        resources = [Resources.of(best, cv.encoded.parts[0].inputs, winner.seconds), *of_others]
+        resources = [Resources.of(best, cv.encoded.parts[0].inputs, winner.seconds), *other_resources]
         entries = [
             _entry(trial, used, *counts[trial.name], holds_rows=trial in unranked)
             for trial, used in zip(ranked, resources, strict=True)
@@ -155,11 +159,13 @@ def compare_on(
 
 
 def _searched(template: Classifier, cv: CrossValidation, candidate_list: CandidateList, budget: float | None) -> Search:
-    importlib.import_module("ptpattern.training.trainer")  # or the first model to train would seem seconds slower
+    """Return the finished search over the candidates, and over any fine-tuned forms of them."""
+    # Lightning is imported now, or the first model to train would seem seconds slower.
+    importlib.import_module("ptpattern.training.trainer")
     # The search leaves time for one more fit to all rows.
-    rows = len(cv.splits.rows)
-    trained_on = rows * len(cv.splits) - len(cv.splits.positions) or rows
-    deadline = math.inf if budget is None else clock.monotonic() + budget * trained_on / (trained_on + rows)
+    n_rows = len(cv.splits.rows)
+    trained_on = (n_rows * len(cv.splits) - len(cv.splits.positions)) or n_rows  # summed over the folds
+    deadline = math.inf if budget is None else clock.monotonic() + budget * trained_on / (trained_on + n_rows)
     candidates, allowance = candidate_list.for_table(template, cv.encoded)
     search = Search(cv, scores_training=True, is_comparison=True, deadline=deadline, allowance=allowance)
     search.run(candidates)
@@ -194,6 +200,7 @@ def _resources(trial: Trial, cv: CrossValidation, blend: Blend | None, may_refit
 
 
 def _entry(trial: Trial, resources: Resources, tried: int, planned: int, holds_rows: bool) -> Entry:
+    """Return a trial's row of the leaderboard. `tried` and `planned` count its model's settings."""
     columns = summary(trial.evaluation) | asdict(resources) | {"orders_tried": tried, "orders": planned}
     params = format_params(trial.params)
     if trial.name == ENSEMBLE:
@@ -207,6 +214,7 @@ def _entry(trial: Trial, resources: Resources, tried: int, planned: int, holds_r
 
 
 def _without_result(search: Search, budget: float | None) -> list[Entry]:
+    """Return a row for each model that failed or was skipped."""
     stopped = f"skipped: the budget of {budget:g} s ran out" if search.is_out_of_time else "skipped: interrupted"
     finished = {trial.name for trial in search.trials}
     return [Entry(name, "", reason=search.errors.get(name, stopped)) for name in search.planned if name not in finished]
@@ -246,7 +254,7 @@ def compare(
 
     Args:
         preset: the list: quick, balanced or thorough. It goes as far as the shape of the table allows.
-        budget: a cap in seconds, which cuts the end off the list. The result then depends on the machine.
+        budget: a time limit in seconds; later models are skipped. The result then depends on the machine.
         models: names from `MODELS` or model objects, instead of a preset. "ensemble" combines the others. A
             scikit-learn classifier is a reference row, which is outside the budget and never wins. A mapping names
             the rows. A model that holds training rows, such as knn, wins or joins the ensemble only if it is named.
@@ -259,9 +267,8 @@ def compare(
     options.setdefault("calibration", None)
     template = Classifier(**options)
     candidate_list = CandidateList.of(models, preset, finetune)
-    takes_shape = [
-        model for model in candidate_list.models.values() if model.takes_shape
-    ]  # the others get such rows flat
-    encoded = clone(template).set_params(model=next(iter(takes_shape), None)).encode(X, y, sample_weight, groups, time)
+    # If any model takes arrays such as images, the table keeps their shape. The other models get them flattened.
+    shaped_model = next((model for model in candidate_list.models.values() if model.takes_shape), None)
+    encoded = clone(template).set_params(model=shaped_model).encode(X, y, sample_weight, groups, time)
     cv = CrossValidation.of(template, encoded, folds=folds, repeats=repeats, test_share=test_share, metric=metric)
     return compare_on(template, cv, candidate_list, budget)

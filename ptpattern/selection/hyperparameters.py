@@ -51,6 +51,8 @@ class Selection:
 
 
 def table_of(trials: list[Trial], best: Trial) -> pd.DataFrame:
+    """Return a row for each trial: its hyperparameters, its metrics, and whether it is the `best`."""
+
     def row(trial: Trial) -> dict[str, Any]:
         errors = int((~trial.evaluation.right).sum())
         return {**trial.params, **summary(trial.evaluation), "errors": errors, "best": trial.results is best.results}
@@ -59,6 +61,7 @@ def table_of(trials: list[Trial], best: Trial) -> pd.DataFrame:
 
 
 def select(classifier: Classifier, grid: Any, cv: CrossValidation, scores_training: bool) -> Selection:
+    """Validate each point of a grid. Raise if the winner cannot reach what the decision's options ask."""
     search = Search(cv, scores_training)
     search.run([Candidate(classifier.chosen_model().key(), classifier, grid)])
     selection = Selection(cv, search.trials)
@@ -83,13 +86,13 @@ def select_order(
 ) -> Selection:
     """Choose options by the cross-validated `metric`, with ties to the simpler model.
 
-    Under the risk, the log loss chooses among the values of a penalty `l2` that are not measurably worse.
+    If the metric is the risk, the log loss chooses among the values of a penalty `l2` that are not measurably worse.
 
     Args:
         grid: the values to try for each option, as in {"k": range(1, 31)} or {"features__pca__components": [5, 10]};
             or "auto" for the model's own grid. The other arguments are those of `cross_validate`.
     """
-    if isinstance(y, dict):  # after a dataset, which has its labels
+    if isinstance(y, dict):  # a torch Dataset has its own labels, so the grid may come in the place of y
         grid = y
         y = None
     classifier = as_classifier(classifier)

@@ -46,7 +46,7 @@ class Entry:
     columns: Mapping[str, Any] = field(default_factory=dict)  # the metrics and the resources
     losses: np.ndarray | None = None  # of each independent unit
     reason: str = ""
-    is_reference: bool = False  # which has no rank, as it is not to be saved
+    is_reference: bool = False  # such a row has no rank, as its model is never saved
 
 
 def leaderboard(entries: Sequence[Entry]) -> pd.DataFrame:

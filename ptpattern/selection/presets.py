@@ -1,6 +1,7 @@
-"""A preset's list for one table. Each entry has a cost that the table's shape gives, so the clock decides nothing.
+"""A preset's list of models for one table.
 
-Costs are in seconds of one core of the machine on which benchmarks/presets.py fitted them, for five folds.
+Each entry's cost is estimated from the table's shape and not measured, so the list is the same on every machine. Costs
+are in seconds of one core of the machine on which benchmarks/presets.py fitted them, for five folds.
 """
 
 import math
@@ -18,24 +19,25 @@ from ptpattern.pipeline.encoded_table import EncodedTable
 from ptpattern.pipeline.pipeline import Pipeline
 
 Preset = Literal["quick", "balanced", "thorough"]
-# A leaderboard has a shown entry, such as a classifier of the lectures, if that costs no more than its share.
+# A required entry is always tried, and an optional one if the allowance lasts. A shown entry, such as a textbook
+# classifier, is there for the leaderboard, and is tried if it costs no more than its `share` of the allowance.
 Role = Literal["required", "optional", "shown"]
 
-_ALLOWED = {"quick": 0.5, "balanced": 1.0, "thorough": 4.0}  # times the allowance of balanced
-_LEAST_ALLOWANCE = 10.0
-_TIMES_CATBOOST = 2.3
+_RELATIVE_ALLOWANCE = {"quick": 0.5, "balanced": 1.0, "thorough": 4.0}  # each preset's allowance, relative to balanced
+_LEAST_ALLOWANCE = 10.0  # seconds
+_TIMES_CATBOOST = 2.3  # the balanced allowance, relative to the time of CatBoost with its defaults
 _WIDE = 600  # columns
-_WHEN_WIDE = 0.7  # of the allowance, as reading, summing up and saving so many columns take the rest
-_NARROWED = (300, 100, 40)  # columns
+_ALLOWANCE_WHEN_WIDE = 0.7  # the share of the allowance for a wide table; reading, summarising and saving take the rest
+_NARROWED_WIDTHS = (300, 100, 40)  # the numbers of columns to which a wide table may be screened
 _ANY_WIDTH = ("lda", "least_squares", "fisher", "logistic", "naive_bayes")
 _MANY_CLASSES = 10
-_SCREENING = 3e-7  # for each cell
-_USUAL_ROWS = 3000  # for which a list gives the learning rate of a fixed number of trees
+_SCREENING_SECONDS = 3e-7  # seconds for each cell
+_USUAL_ROWS = 3000  # the table size for which presets.yaml gives the learning rate of a fixed number of trees
 _FASTEST_RATE = 0.3
 _FEWEST_TREES = 100
 _MOST_LEAVES = 10_000  # of a forest's tree, so that its file stays small even if it wins alone
-_SAMPLED = 500  # rows
-_FEW_VALUES = 20
+_SAMPLED_ROWS = 500
+_FEW_VALUES = 20  # a column with more distinct values counts as continuous
 
 
 @dataclass(frozen=True)
@@ -44,7 +46,7 @@ class Shape:
 
     rows: int
     columns: int  # as a model sees them, once categories and texts are numbers
-    continuous: int  # those of `columns` that have many values, and so many bins or ramps
+    continuous: int  # those of `columns` that have many distinct values, and so need many bins or knots
     classes: int
     fields: int  # columns as the user has them
     categorical: int  # those of `fields` that have over two categories
@@ -56,7 +58,7 @@ class Shape:
         schema = encoded.schema
         data = encoded.dataset(template.run())
         prepared = Pipeline.prepare(schema, template.features, Additive(), data)[1]
-        _, values = sorted_sample(prepared, _SAMPLED)
+        _, values = sorted_sample(prepared, _SAMPLED_ROWS)
         return cls(
             rows=len(data),
             columns=prepared.width,
@@ -70,12 +72,12 @@ class Shape:
 
     @property
     def outputs(self) -> int:
-        """The scores that a model learns. Two classes need only one."""
+        """The number of scores that a model learns. Two classes need only one."""
         return 1 if self.classes <= 2 else self.classes
 
     @property
     def has_many_columns(self) -> bool:
-        """Whether the columns are too many for the rows, and beyond those on which most costs were fitted."""
+        """Whether the columns are too many for the rows, and more than the tables had that the costs were fitted to."""
         return self.columns > max(_WIDE, self.rows / 2)
 
     @property
@@ -84,16 +86,18 @@ class Shape:
         return self.rows, self.columns, min(self.rows, self.columns), self.continuous, self.outputs
 
     def narrowed(self, keep: int) -> Self:
+        """Return the shape after a screen has kept `keep` of the screenable columns."""
         columns = self.columns - self.screenable + keep
         return replace(self, columns=columns, continuous=min(self.continuous, columns), screenable=keep)
 
 
 def allowance(preset: Preset, shape: Shape) -> float:
-    """Return what a preset may spend. On a large table it follows a low estimate of default CatBoost's time."""
-    of_a_row = shape.outputs * (1e-4 + 1.5e-6 * shape.fields) + 9e-5 * shape.categorical
-    of_bins = 0.012 * shape.outputs * min(shape.fields, 256)
-    allowed = _ALLOWED[preset] * max(_LEAST_ALLOWANCE, _TIMES_CATBOOST * (shape.rows * of_a_row + of_bins))
-    return _WHEN_WIDE * allowed if shape.has_many_columns else allowed
+    """Return the seconds that a preset may spend. On a large table they follow a low estimate of CatBoost's time."""
+    seconds_per_row = shape.outputs * (1e-4 + 1.5e-6 * shape.fields) + 9e-5 * shape.categorical
+    binning_seconds = 0.012 * shape.outputs * min(shape.fields, 256)
+    catboost_seconds = shape.rows * seconds_per_row + binning_seconds
+    allowed = _RELATIVE_ALLOWANCE[preset] * max(_LEAST_ALLOWANCE, _TIMES_CATBOOST * catboost_seconds)
+    return _ALLOWANCE_WHEN_WIDE * allowed if shape.has_many_columns else allowed
 
 
 @dataclass(frozen=True)
@@ -102,10 +106,10 @@ class PresetEntry:
 
     model: str
     options: Any  # or "auto", for the model's own grid
-    seconds: Sequence[Sequence[float]] = ()  # terms, each a factor and the powers of `Shape.sizes`
+    seconds: Sequence[Sequence[float]] = ()  # the cost's terms, each [factor, *powers of `Shape.sizes`]
     since: Preset = "quick"  # the first preset that has it
     role: Role = "optional"
-    share: float = 0.3  # of the allowance. At a higher cost an entry gets fewer columns, or is not shown.
+    share: float = 0.3  # of the allowance; an entry that costs more gets fewer columns, or is not shown
     fewest_classes: int = 1
 
     @property
@@ -126,7 +130,7 @@ class PresetEntry:
             trees = max(_FEWEST_TREES, self.options["trees"] // max(1, shape.classes - 1))
             return self.options | {"trees": trees}
         trees = max(_FEWEST_TREES, self.options["trees"] * _MANY_CLASSES // max(_MANY_CLASSES, shape.classes))
-        # More rows bear more boosting. With several classes, CatBoost's steps are about half as long.
+        # More rows allow a higher learning rate. With several classes, CatBoost's steps are about half as long.
         rate = self.options["learning_rate"] * (shape.rows / _USUAL_ROWS) ** 0.4 * min(2, shape.outputs)
         rate *= self.options["trees"] / trees
         return self.options | {"trees": trees, "learning_rate": float(f"{min(rate, _FASTEST_RATE):.2g}")}
@@ -138,10 +142,11 @@ class Planned:
 
     entry: PresetEntry
     cost: float
-    keep: int | None = None  # columns, where it cannot have all
+    keep: int | None = None  # the number of columns to screen the table down to; None keeps all
 
 
 def entries_of(preset: Preset) -> list[PresetEntry]:
+    """Return the entries of presets.yaml that belong to a preset."""
     lines = yaml.safe_load(resources.files(__package__).joinpath("presets.yaml").read_bytes())
     entries = [PresetEntry(**line) for line in lines]
     rank = get_args(Preset).index
@@ -151,35 +156,35 @@ def entries_of(preset: Preset) -> list[PresetEntry]:
 def plan(entries: Sequence[PresetEntry], shape: Shape, allowed: float, may_narrow: bool) -> tuple[list[Planned], float]:
     """Return the entries that suit a table, in their order, and what is left to pay for the optional ones.
 
-    The search takes each of those that it can still pay for. A required one is paid for here; a shown one is free.
+    The search tries each optional entry that it can still pay for. Required ones are paid here; shown ones are free.
     """
     planned = []
     left = allowed
     for entry in entries:
-        most = entry.share * allowed
-        whole = Planned(entry, entry.cost(shape))
+        max_cost = entry.share * allowed
+        with_all_columns = Planned(entry, entry.cost(shape))
         if entry.role == "shown":
             suits = shape.classes >= entry.fewest_classes and (entry.takes_any_width or not shape.has_many_columns)
-            if suits and whole.cost <= most:
-                planned.append(replace(whole, cost=0))
+            if suits and with_all_columns.cost <= max_cost:
+                planned.append(replace(with_all_columns, cost=0))
             continue
-        # What a text or an image tells is spread over its whole vector, so the linear models keep all of that.
+        # The information of a text or an image is spread over its whole vector, so linear models keep all of it.
         keeps_all = not may_narrow or (entry.takes_any_width and shape.has_vectors)
-        form = whole if keeps_all else _narrowed(entry, shape, most)
+        chosen = with_all_columns if keeps_all else _narrowed(entry, shape, max_cost)
         if entry.role == "required":
-            left -= form.cost
-            form = replace(form, cost=0)
-        planned.append(form)
+            left -= chosen.cost
+            chosen = replace(chosen, cost=0)
+        planned.append(chosen)
     return planned, max(0, left)
 
 
-def _narrowed(entry: PresetEntry, shape: Shape, most: float) -> Planned:
-    """Return an entry with as many columns as it can have for a cost of `most`, or else with the fewest."""
-    form = Planned(entry, entry.cost(shape))
+def _narrowed(entry: PresetEntry, shape: Shape, max_cost: float) -> Planned:
+    """Return an entry with as many columns as it can have for `max_cost`, or else with the fewest."""
+    chosen = Planned(entry, entry.cost(shape))
     is_too_wide = shape.has_many_columns and not entry.takes_any_width
-    screening = _SCREENING * shape.rows * shape.columns
-    for keep in _NARROWED:
-        if (is_too_wide or form.cost > most + screening) and 2 * keep <= shape.screenable:
-            form = Planned(entry, entry.cost(shape.narrowed(keep)) + screening, keep)
+    screening = _SCREENING_SECONDS * shape.rows * shape.columns
+    for keep in _NARROWED_WIDTHS:
+        if (is_too_wide or chosen.cost > max_cost + screening) and 2 * keep <= shape.screenable:
+            chosen = Planned(entry, entry.cost(shape.narrowed(keep)) + screening, keep)
             is_too_wide = False
-    return form
+    return chosen

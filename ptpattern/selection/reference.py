@@ -23,7 +23,7 @@ from ptpattern.validation.cross_validation import CrossValidation
 class Reference(Model):
     """A scikit-learn estimator as a model, to compare the others with.
 
-    A `Pipeline` gets the columns as they are, by name. Any other gets numbers with none missing, not scaled.
+    A scikit-learn `Pipeline` gets the raw columns, by name. Any other estimator gets unscaled numbers, none missing.
     """
 
     estimator: Any = None
@@ -40,9 +40,10 @@ class Reference(Model):
         return not hasattr(self.estimator, "predict_proba")
 
     def _has_unequal_classes(self) -> bool:
-        return False  # no offset may change its decisions
+        return False  # so that no class offsets are fitted, which would change the estimator's decisions
 
     def _table(self, x: Tensor) -> Any:
+        """Return encoded rows as the estimator takes them: an array, or a DataFrame with the categories as text."""
         values = x.numpy(force=True)
         if not isinstance(self.estimator, Pipeline):
             return values
@@ -83,7 +84,7 @@ def reference_entry(name: str, estimator: Any, template: Classifier, cv: CrossVa
     start = time.perf_counter()
     try:
         evaluation = cv.evaluate(classifier, *cv.predict([classifier]))
-    except Exception as error:  # whatever it is, the others stand
+    except Exception as error:  # a reference that fails must not end the comparison
         return Entry(name, "", reason=described(error), is_reference=True)
     columns = summary(evaluation) | {"fit_seconds": (time.perf_counter() - start) / len(cv.splits)}
     return Entry(name, "", columns, evaluation.losses, is_reference=True)

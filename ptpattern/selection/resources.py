@@ -17,12 +17,14 @@ from ptpattern.selection.search import Trial
 from ptpattern.validation.cross_validation import CrossValidation
 
 _BATCHES = (100, 1000, 10_000)  # rows
-_QUICK = 0.08  # seconds of a batch, after which the next size is tried
+_QUICK = 0.08  # seconds; if a batch takes no longer, the next size is tried
 _UNTUNED = {"calibration": "none", "operating_point": None, "max_error": None, "coverage": None, "unfamiliar": None}
 
 
 @dataclass(frozen=True)
 class Resources:
+    """A model's fitting time, prediction time and file size."""
+
     fit_seconds: float
     predict_seconds_per_row: float
     model_bytes: int
@@ -53,7 +55,7 @@ def _seconds(pipeline: Pipeline, x: Inputs) -> float:
 def if_saved(trial: Trial, cv: CrossValidation, may_refit: bool) -> Resources:
     """Return the resources of a trial that has not won, as they would be if it had.
 
-    The first fold's model stands for the one of all rows, unless that would be larger and there is time to fit it.
+    The first fold's model stands in for a fit to all rows, unless that would be larger and there is time for it.
     """
     encoded = cv.encoded
     pipelines = trial.results.pipelines
@@ -67,6 +69,7 @@ def if_saved(trial: Trial, cv: CrossValidation, may_refit: bool) -> Resources:
         except InputError:  # all rows would not fit in memory
             pipelines = [_of_first_fold(trial, cv)]
     held_out = trial.evaluation.held_out
+    # Only the file's size matters: `time` would cause more fits, and a copy takes the room of the refitted scores.
     held_out = replace(held_out, time=None, refitted=held_out.log_proba.float().clone())
     untuned = clone(trial.classifier).set_params(**_UNTUNED, coverage_by_class=False)
     fitted = untuned.fit_encoded(encoded, held_out, trial.evaluation.headline, pipelines[0])
@@ -76,11 +79,11 @@ def if_saved(trial: Trial, cv: CrossValidation, may_refit: bool) -> Resources:
 def of_members(members: list[Trial], folds: int, cv: CrossValidation) -> Resources:
     """Return the resources of an ensemble that has not won, from those of its members."""
     alone = [if_saved(member, cv, may_refit=False) for member in members]
-    of_models = folds * sum(lightened_bytes(member, cv) for member in members)
+    model_bytes = folds * sum(lightened_bytes(member, cv) for member in members)
     return Resources(
         fit_seconds=folds * sum(each.fit_seconds for each in alone),
         predict_seconds_per_row=folds * sum(each.predict_seconds_per_row for each in alone),
-        model_bytes=of_models + bytes_besides_the_model(members[0], cv),
+        model_bytes=model_bytes + bytes_besides_the_model(members[0], cv),
     )
 
 
@@ -101,6 +104,7 @@ def bytes_besides_the_model(trial: Trial, cv: CrossValidation) -> int:
 
 
 def _of_first_fold(trial: Trial, cv: CrossValidation) -> Pipeline:
+    """Return the trial's pipeline of the first fold, and fit it again if it was not kept."""
     if trial.results.pipelines:
         return trial.results.pipelines[0]
     encoded = cv.encoded

@@ -27,7 +27,7 @@ from ptpattern.validation.fold_results import FoldResults
 from ptpattern.validation.shortcuts import can_share_work
 
 BASELINE = "baseline"
-FAR_BEHIND = 1.5  # times the least log loss
+FAR_BEHIND = 1.5  # a model whose log loss exceeds the best by this factor gets no further trials
 
 
 class _OutOfTime(Exception):
@@ -42,8 +42,8 @@ class Candidate:
     classifier: Classifier
     grid: Any
     fixed: Sequence[str] = ()  # options that the model's own grid is to leave alone
-    also_unscaled: bool = False  # whether each point is tried without the usual standardising too
-    cost: float = 0  # of the search's allowance
+    also_unscaled: bool = False  # whether each point is also tried without the default standardisation
+    cost: float = 0  # what trying it takes from the search's allowance
 
     @classmethod
     def of(cls, name: str, classifier: Classifier, grid: Any, encoded: EncodedTable, cost: float = 0) -> Self:
@@ -78,9 +78,10 @@ class Trial:
 
     @cached_property
     def score(self) -> Score:
+        """What the ranking needs of this trial."""
         evaluation = self.evaluation
-        of_steps = [value for name, value in self.params.items() if name.startswith("features__")]
-        numbers = [value for value in of_steps if isinstance(value, int | float)]
+        step_values = [value for name, value in self.params.items() if name.startswith("features__")]
+        numbers = [value for value in step_values if isinstance(value, int | float)]
         return Score(
             self.name,
             simplicity=[*self.classifier.chosen_model().flexibility(), *numbers],
@@ -109,10 +110,10 @@ class Search:
     cv: CrossValidation
     scores_training: bool = False
     is_comparison: bool = False
-    deadline: float = math.inf  # of time.monotonic(), looked at between two fits once there are two trials
+    deadline: float = math.inf  # on time.monotonic(); checked between fits, once there are two trials
     allowance: float = math.inf  # what is left to pay the candidates' costs with
     trials: list[Trial] = field(default_factory=list)
-    planned: Counter[str] = field(default_factory=Counter)  # trials by name; an "auto" grid not reached counts as one
+    planned: Counter[str] = field(default_factory=Counter)  # trials by name; an unexpanded grid counts as one
     errors: dict[str, str] = field(default_factory=dict)
     is_out_of_time: bool = False
     is_interrupted: bool = False
@@ -160,7 +161,7 @@ class Search:
             raise _OutOfTime
 
     def _try(self, candidate: Candidate, show: Callable[[float], None]) -> None:
-        """Add a trial for each point of a candidate's grid. Those that are finished stay if a later one is not."""
+        """Add a trial for each point of a candidate's grid. Finished trials are kept even if a later one raises."""
         show(0)
         self._check_time()
         settings = _settings(candidate, self.cv)
@@ -185,7 +186,7 @@ class Search:
         def after_fit() -> None:
             done = next(fits) / folds
             show(done)
-            if done < len(settings):  # work that is finished is worth keeping
+            if done < len(settings):  # after the last fit, the results are kept even if time is up
                 self._check_time()
 
         tuned = tuple(option.removeprefix("model__") for option in settings[0].params)
@@ -210,6 +211,7 @@ class Search:
 
 
 def _settings(candidate: Candidate, cv: CrossValidation) -> list[Setting]:
+    """Return a setting for each point of a candidate's grid, with "auto" expanded to the model's own grid."""
     classifier = clone(candidate.classifier).set_params(model=clone(candidate.classifier.chosen_model()))
     model = classifier.chosen_model()
     scorer = cv.scorer
@@ -235,13 +237,13 @@ def _unscaled(setting: Setting) -> Setting:
 
 
 def _batches(settings: Sequence[Setting]) -> list[list[int]]:
-    """Group the settings that can share fitted steps and their model's shortcut. Each other one stands alone."""
+    """Return the settings' positions, grouped where they can share fitted steps and their model's shortcut."""
     batches = defaultdict(list)
     for position, (_, classifier) in enumerate(settings):
         model = classifier.chosen_model()
         steps = None if classifier.features is None else [(type(step), step.options()) for step in classifier.features]
         needs = type(model), model.preparation, model.linear, model.embeds_symbols
-        with np.printoptions(threshold=2**31):
+        with np.printoptions(threshold=2**31):  # so that repr does not abbreviate an array
             key = repr((needs, steps, classifier.seed, classifier.monotone)) if can_share_work(classifier) else position
         batches[key].append(position)
     return list(batches.values())
