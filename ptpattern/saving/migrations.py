@@ -63,12 +63,14 @@ def _to_format_2(old: Description) -> Description:
 def _to_format_4(old: Description) -> Description:
     """Return a description with its validation metrics as format 4 holds them.
 
-    Under the risk, a promise's `interval` was the accuracy's. With priors, only some of its figures were in them.
+    Before format 4, if the metric was the risk, `interval` was that of the accuracy. And with priors, only some of the
+    metrics were weighted by them.
     """
     promised = old.get("promised")
     if not promised:
         return old
-    if old["decision"]["learnt"].get("priors_") is not None:  # the others come from the held-out rows again
+    # With priors, most metrics are dropped. They are computed from the held-out rows again when needed.
+    if old["decision"]["learnt"].get("priors_") is not None:
         kept = {"metric", "selected_from", "corrected_risk"}
         promised = {name: value for name, value in promised.items() if name in kept}
     elif "metric" not in promised and "risk_interval" in promised:
@@ -76,12 +78,14 @@ def _to_format_4(old: Description) -> Description:
     return old | {"promised": promised}
 
 
-# By the format that each starts from. Formats 3 and 5 only add what an earlier release would not know.
+# The keys are the formats that the steps start from. Formats 3 and 5 only add what an earlier release would not know,
+# so the step to them is `dict`, a plain copy.
 _STEPS: dict[int, Callable[[Description], Description]] = {1: _to_format_2, 2: dict, 3: _to_format_4, 4: dict}
 FORMAT = len(_STEPS) + 1
 
 
 def migrated(description: Description) -> Description:
+    """Return a description of any earlier format in the current one."""
     for version in range(description["format"], FORMAT):
         description = _STEPS[version](description) | {"format": version + 1}
     return description

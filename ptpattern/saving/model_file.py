@@ -23,7 +23,7 @@ T = TypeVar("T")
 _KEY = "ptpattern"
 _LONGEST_METADATA = 100_000  # characters
 _ZIPPED = "$description.zst"  # the tensor that holds a longer description, compressed
-_OVERFLOW = "$description"  # the same before format 5, as plain text
+_OVERFLOW = "$description"  # before format 5, that tensor had this name and was not compressed
 _PACKED = "$packed"  # in the description: the dtype and shape of each packed tensor
 
 
@@ -35,13 +35,13 @@ def serialize(content: Mapping[str, Any]) -> bytes:
         name: tensor.detach().to("cpu", copy=True, memory_format=torch.contiguous_format)
         for name, tensor in encoder.tensors.items()
     }
-    forms = {}
+    packed_forms = {}
     for name, tensor in tensors.items():
         smaller = packed(tensor)
         if smaller is not None:
-            forms[name] = {"dtype": str(tensor.dtype), "shape": list(tensor.shape)}
+            packed_forms[name] = {"dtype": str(tensor.dtype), "shape": list(tensor.shape)}
             tensors[name] = smaller
-    description = json.dumps({"format": FORMAT, _PACKED: forms, **described}, separators=(",", ":"))
+    description = json.dumps({"format": FORMAT, _PACKED: packed_forms, **described}, separators=(",", ":"))
     if len(description) > _LONGEST_METADATA:
         text = description.encode()
         tensors[_ZIPPED] = torch.frombuffer(bytearray(pa.compress(text, "zstd")), dtype=torch.uint8)
@@ -98,6 +98,7 @@ def read(path: str | os.PathLike[str], build: Callable[[dict[str, Any]], T]) -> 
 
 
 def _digest(description: str, tensors: Mapping[str, Tensor]) -> str:
+    """Return the checksum of a file's description and tensors."""
     digest = hashlib.sha256(description.encode())
     for name, tensor in sorted(tensors.items()):
         digest.update(f"{name}{tensor.dtype}{tuple(tensor.shape)}".encode())

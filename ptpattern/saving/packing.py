@@ -7,11 +7,12 @@ import pyarrow as pa
 import torch
 from torch import Tensor
 
-_SMALLEST = 4096  # bytes of a tensor that is worth trying
-_WORTHWHILE = 0.7  # of its plain size
-_PROBED = 2**16  # numbers, by which a way to pack is chosen
-_BITS = {4: torch.int32, 8: torch.int64}  # by a number's bytes; as integers, -0.0 and each NaN stay what they are
-_WAYS: tuple[dict[str, Any], ...] = (
+_MIN_BYTES = 4096  # bytes; a smaller tensor is not worth packing
+_MAX_RATIO = 0.7  # a packed tensor must take at most this share of its plain size
+_PROBED_VALUES = 2**16  # the encoding is chosen by trying it on this many values
+# Values are stored as integers of the same size in bytes, so that -0.0 and each NaN keep their bits.
+_INTEGER_DTYPES = {4: torch.int32, 8: torch.int64}
+_ENCODINGS: tuple[dict[str, Any], ...] = (
     {"use_dictionary": True},  # few distinct values, such as thresholds
     {"use_dictionary": False, "column_encoding": "BYTE_STREAM_SPLIT"},  # numbers with few digits
 )
@@ -19,15 +20,15 @@ _WAYS: tuple[dict[str, Any], ...] = (
 
 def packed(tensor: Tensor) -> Tensor | None:
     """Return the bytes that stand for a contiguous tensor, or None if they would save little."""
-    if tensor.nbytes < _SMALLEST or tensor.element_size() not in _BITS:
+    if tensor.nbytes < _MIN_BYTES or tensor.element_size() not in _INTEGER_DTYPES:
         return None
-    bits = tensor.reshape(-1).view(_BITS[tensor.element_size()])
-    probe = bits[:_PROBED]
-    tried = [(_as_parquet(probe, way), way) for way in _WAYS]
-    smallest, best_way = min(tried, key=lambda each: len(each[0]))
-    if len(smallest) > _WORTHWHILE * probe.nbytes:
+    bits = tensor.reshape(-1).view(_INTEGER_DTYPES[tensor.element_size()])
+    probe = bits[:_PROBED_VALUES]
+    tried = [(_as_parquet(probe, encoding), encoding) for encoding in _ENCODINGS]
+    smallest, best_encoding = min(tried, key=lambda each: len(each[0]))
+    if len(smallest) > _MAX_RATIO * probe.nbytes:
         return None
-    return smallest if len(probe) == len(bits) else _as_parquet(bits, best_way)
+    return smallest if len(probe) == len(bits) else _as_parquet(bits, best_encoding)
 
 
 def unpacked(file: Tensor, dtype: torch.dtype, shape: list[int]) -> Tensor:
@@ -38,10 +39,10 @@ def unpacked(file: Tensor, dtype: torch.dtype, shape: list[int]) -> Tensor:
     return torch.from_numpy(table["bits"].to_numpy().copy()).view(dtype).view(shape)
 
 
-def _as_parquet(bits: Tensor, way: dict[str, Any]) -> Tensor:
+def _as_parquet(bits: Tensor, encoding: dict[str, Any]) -> Tensor:
     import pyarrow.parquet as pq
 
     file = io.BytesIO()
     table = pa.table({"bits": bits.numpy()})
-    pq.write_table(table, file, compression="zstd", write_statistics=False, store_schema=False, **way)
+    pq.write_table(table, file, compression="zstd", write_statistics=False, store_schema=False, **encoding)
     return torch.frombuffer(file.getbuffer(), dtype=torch.uint8)

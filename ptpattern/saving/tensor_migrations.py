@@ -1,4 +1,4 @@
-"""Faults in the model files of earlier releases that take their tensors to mend, and not only a migration."""
+"""Repairs to the model files of earlier releases that need the tensors, which `migrations.py` cannot see."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -14,7 +14,7 @@ from ptpattern.schema import Labels
 
 
 def mend_imputation(module: Any) -> None:
-    """Give the categories' shares to a `one_hot` step that lacks them before a curved density."""
+    """Make an old `one_hot` step impute missing categories by their shares, before a nonlinear generative model."""
     *steps, model = module
     if isinstance(model, Ensemble):
         for member in model.models_:
@@ -27,13 +27,14 @@ def mend_imputation(module: Any) -> None:
             own = step.order_.argsort()[len(step.rest_) :] if step.has("order_") else slice(None)
             same_column = (step.source_[:, None] == step.source_).double()
             shares = 1 / same_column.sum(1) if means is None else means[own].double()
-            is_whole = (same_column @ shares - 1).abs() < 1e-4  # or training had rows of zeros too
+            # A column's shares add up to less than 1 if training had rows of zeros too, and then it is not imputed.
+            adds_up_to_one = (same_column @ shares - 1).abs() < 1e-4
             step.impute = True
-            step.shares_ = shares / (same_column @ shares).clamp(min=1e-300) * is_whole
+            step.shares_ = shares / (same_column @ shares).clamp(min=1e-300) * adds_up_to_one
 
 
 def _mean_before(steps: Sequence[Any], model: Any) -> Tensor | None:
-    """Return the mean training row that went into some steps and their model, if they keep it."""
+    """Return the mean of the training rows as they entered `steps`, if the first step or the model stores it."""
     steps = [step for step in steps if not (step.idle_ or (isinstance(step, FillGaps) and not step.indicators))]
     if steps:
         is_centring = steps[0].key() in ("standardize", "center", "pca") and not steps[0].has("order_")
@@ -51,7 +52,7 @@ def sort_classes(content: dict[str, Any]) -> None:
     if (order == np.arange(len(order))).all():
         return
     model = content["pipeline"]["model"]
-    place = order.argsort()
+    place = order.argsort()  # the new index of each old class
     content["labels"] = Labels(classes[order]).to_json()
     model.counts_ = model.counts_[order]
     model.seen_ = place[model.seen_].tolist()
