@@ -10,61 +10,66 @@ from torch import Tensor
 
 from ptpattern.kernels.minimization import minimum
 
-_DOUBT = 0.002  # the share of each model's answer that is the priors', so that no one model can rule a class out
-_PULL = 4.0  # of the weights towards equal shares, in units of the summed log loss
-_LEAST_SHARE = 0.04  # a model with less costs more time and room than it is worth
-_MOST_CELLS = 200_000  # rows times classes
-# What a member must take off the blend's log loss, as a share of it: for the time of its answers, and for its bytes.
+_PRIOR_SHARE = 0.002  # this much of the priors is added to each model's probabilities, so that none rules a class out
+_L2 = 4.0  # the penalty that draws the weights towards equal shares, in units of the summed log loss
+_LEAST_SHARE = 0.04  # a model with less of the total weight costs more time and space than it is worth
+_MOST_CELLS = 200_000  # rows times classes; a larger table is subsampled
+# The share of the blend's log loss that a member must save, to pay for its prediction time and for its file size.
 _PRICE_OF_A_MEMBER = 0.0001
 _PRICE_OF_A_BYTE = 0.0003 / 1e6
 
 
 def softened(probabilities: Tensor, counts: Tensor) -> Tensor:
-    """Return the logarithms of (..., C) probabilities, with a floor under each class that follows its weight."""
-    return (probabilities + _DOUBT * counts / counts.sum() + 1e-15).log()
+    """Return the logarithms of (..., C) probabilities, with a floor under each class in proportion to `counts`."""
+    return (probabilities + _PRIOR_SHARE * counts / counts.sum() + 1e-15).log()
 
 
-def blended(answers: Tensor, weights: Tensor) -> Tensor:
-    """Return the (N, C) scores of (K, N, C) softened answers."""
-    return (answers * weights[:, None, None]).sum(0)
+def blended(log_probas: Tensor, weights: Tensor) -> Tensor:
+    """Return the (N, C) scores of a blend, from K models' (K, N, C) `softened` log-probabilities and (K,) weights."""
+    return (log_probas * weights[:, None, None]).sum(0)
 
 
 @dataclass(frozen=True)
 class Sizes:
-    """The bytes of the models that a blend may take, and of those that its file has room for."""
+    """The file sizes that limit a blend."""
 
-    of: Callable[[int], float]
-    room: float
+    of: Callable[[int], float]  # gives the bytes of the model at an index
+    room: float  # the most bytes that all members together may take
 
 
-def fit_weights(answers: Tensor, y: Tensor, weight: Tensor, sizes: Sizes | None = None) -> Tensor:
-    """Return the (K,) weights from 0 that give softened held-out answers the least log loss.
+def fit_weights(log_probas: Tensor, y: Tensor, row_weight: Tensor, sizes: Sizes | None = None) -> Tensor:
+    """Return the (K,) non-negative weights whose blend of `softened` held-out predictions has the least log loss.
 
-    They need not add up to 1: their sum sharpens or flattens the blend. With `sizes`, each model has to earn its place.
+    The weights need not add up to 1: their sum sharpens or flattens the blend. With `sizes`, models are dropped until
+    the rest fit in the file and each saves more loss than its price.
     """
-    stride = 1 + answers[0].numel() // _MOST_CELLS
-    answers = answers[:, ::stride]
+    stride = 1 + log_probas[0].numel() // _MOST_CELLS
+    log_probas = log_probas[:, ::stride]
     y = y[::stride]
-    weight = weight[::stride] / weight.mean()
-    members = _useful(answers, y, weight, sizes)
-    found = _least_log_loss(answers[members], y, weight)
+    row_weight = row_weight[::stride] / row_weight.mean()
+    members = _useful_members(log_probas, y, row_weight, sizes)
+    member_weights = _best_weights(log_probas[members], y, row_weight)
     while sizes and len(members) > 1:
-        taken = found.new_tensor([sizes.of(member) for member in members])
-        worth = _gains(answers[members], found, y, weight) / (_PRICE_OF_A_MEMBER + _PRICE_OF_A_BYTE * taken)
-        if worth.min() >= 1 and taken.sum() <= sizes.room:
+        member_bytes = member_weights.new_tensor([sizes.of(member) for member in members])
+        prices = _PRICE_OF_A_MEMBER + _PRICE_OF_A_BYTE * member_bytes
+        gain_over_price = _loss_without_each(log_probas[members], member_weights, y, row_weight) / prices
+        if gain_over_price.min() >= 1 and member_bytes.sum() <= sizes.room:
             break
-        del members[int(worth.argmin())]
-        found = _least_log_loss(answers[members], y, weight)
-    weights = found.new_zeros(len(answers))
-    weights[members] = found
+        del members[int(gain_over_price.argmin())]
+        member_weights = _best_weights(log_probas[members], y, row_weight)
+    weights = member_weights.new_zeros(len(log_probas))
+    weights[members] = member_weights
     return weights
 
 
-def _useful(answers: Tensor, y: Tensor, weight: Tensor, sizes: Sizes | None) -> list[int]:
-    """Return the models that get a share worth having, once any that are too large even alone are left out."""
-    allowed = list(range(len(answers)))
+def _useful_members(log_probas: Tensor, y: Tensor, row_weight: Tensor, sizes: Sizes | None) -> list[int]:
+    """Return the indexes of the models that get at least `_LEAST_SHARE` of the weight.
+
+    Models that are too large for the file even alone are left out, unless all are.
+    """
+    allowed = list(range(len(log_probas)))
     while True:
-        weights = _least_log_loss(answers[allowed], y, weight)
+        weights = _best_weights(log_probas[allowed], y, row_weight)
         least = (_LEAST_SHARE * weights.sum()).clamp(max=weights.max())
         useful = list(compress(allowed, (weights >= least).tolist()))
         too_large = [member for member in useful if sizes and sizes.of(member) > sizes.room]
@@ -73,31 +78,33 @@ def _useful(answers: Tensor, y: Tensor, weight: Tensor, sizes: Sizes | None) -> 
         allowed = [member for member in allowed if member not in too_large]
 
 
-def _gains(answers: Tensor, weights: Tensor, y: Tensor, weight: Tensor) -> Tensor:
-    """Return the (K,) shares by which the log loss would rise without each model, once the others had made up for it.
+def _loss_without_each(log_probas: Tensor, weights: Tensor, y: Tensor, row_weight: Tensor) -> Tensor:
+    """Return the (K,) shares by which the log loss would rise without each model, with the others reweighted.
 
-    That is read from the loss's curvature at the best weights (Hassibi and Stork, 1993), and so takes no further fit.
+    The rise is estimated from the Hessian at the best weights (Hassibi and Stork, 1993), and so takes no further fit.
     """
-    log_proba = blended(answers, weights).log_softmax(1)
+    log_proba = blended(log_probas, weights).log_softmax(1)
     proba = log_proba.exp()
-    centred = answers - (answers * proba).sum(2, keepdim=True)
-    spread = (centred * (proba * weight[:, None]).sqrt()).flatten(1)
-    curvature = spread @ spread.T + _PULL * torch.eye(len(weights), dtype=spread.dtype, device=spread.device)
-    loss = -weight @ log_proba.gather(1, y[:, None])[:, 0]
-    return weights.square() / (2 * torch.linalg.inv(curvature).diagonal() * loss.clamp(min=1))
+    centred = log_probas - (log_probas * proba).sum(2, keepdim=True)
+    spread = (centred * (proba * row_weight[:, None]).sqrt()).flatten(1)
+    hessian = spread @ spread.T + _L2 * torch.eye(len(weights), dtype=spread.dtype, device=spread.device)
+    loss = -row_weight @ log_proba.gather(1, y[:, None])[:, 0]
+    return weights.square() / (2 * torch.linalg.inv(hessian).diagonal() * loss.clamp(min=1))
 
 
-def _least_log_loss(answers: Tensor, y: Tensor, weight: Tensor) -> Tensor:
-    flat = answers.flatten(1)
-    equal = np.full(len(answers), 1 / len(answers))
-    of_true_class = answers[:, torch.arange(len(y), device=y.device), y] @ weight
+def _best_weights(log_probas: Tensor, y: Tensor, row_weight: Tensor) -> Tensor:
+    """Return the (K,) weights that minimise the blend's penalised log loss."""
+    flat = log_probas.flatten(1)
+    equal = np.full(len(log_probas), 1 / len(log_probas))
+    of_true_class = log_probas[:, torch.arange(len(y), device=y.device), y] @ row_weight
 
     def loss_and_gradient(point: np.ndarray) -> tuple[float, np.ndarray]:
         weights = flat.new_tensor(point)
         scores = (weights @ flat).view(len(y), -1)
-        totals = scores.logsumexp(1)
-        expected = flat @ ((scores - totals[:, None]).exp() * weight[:, None]).flatten()
-        loss = float(weight @ totals - weights @ of_true_class) + _PULL / 2 * np.square(point - equal).sum()
-        return loss, (expected - of_true_class).cpu().numpy() + _PULL * (point - equal)
+        log_normalizer = scores.logsumexp(1)
+        expected = flat @ ((scores - log_normalizer[:, None]).exp() * row_weight[:, None]).flatten()
+        loss = float(row_weight @ log_normalizer - weights @ of_true_class) + _L2 / 2 * np.square(point - equal).sum()
+        return loss, (expected - of_true_class).cpu().numpy() + _L2 * (point - equal)
 
-    return flat.new_tensor(minimum(loss_and_gradient, equal, [1e-6] * len(answers), ftol=1e-7, gtol=1e-7))
+    lower_bounds = [1e-6] * len(log_probas)
+    return flat.new_tensor(minimum(loss_and_gradient, equal, lower_bounds, ftol=1e-7, gtol=1e-7))

@@ -1,4 +1,4 @@
-"""Directions in feature space that moments single out."""
+"""Directions in feature space that follow from means and scatter matrices: whitening, and Fisher's."""
 
 import torch
 from torch import Tensor
@@ -6,7 +6,7 @@ from torch import Tensor
 from ptpattern.kernels.moments import Moments, ratio
 
 RIDGE = 1e-9  # the default share of each column's total variance that keeps a covariance invertible
-RANK_TOLERANCE = 1e-12  # of a correlation matrix's largest eigenvalue
+RANK_TOLERANCE = 1e-12  # an eigenvalue below this share of the largest counts as zero
 
 
 def inverse_root(scatter: Tensor) -> Tensor:
@@ -18,12 +18,15 @@ def inverse_root(scatter: Tensor) -> Tensor:
 
 
 def upright(directions: Tensor) -> Tensor:
-    """Fix the arbitrary sign of each column: its largest entry is positive."""
+    """Return the directions with the arbitrary sign of each column fixed, so that its largest entry is positive."""
     return directions * directions.gather(0, directions.abs().argmax(0, keepdim=True)).sign()
 
 
 def fisher_directions(moments: Moments, dimensions: int | None) -> Tensor:
-    """Return the (D, at most C - 1) directions of most between-class for unit within-class variance, best first."""
+    """Return the (D, at most C - 1) directions that maximise between-class over within-class variance, best first.
+
+    Each is scaled to a within-class variance of 1.
+    """
     ridge = torch.diag(RIDGE * moments.merged().variance[0])
     whiten = inverse_root(moments.within / moments.weight.sum() + ridge)
     if not whiten.numel():

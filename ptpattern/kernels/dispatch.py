@@ -23,21 +23,22 @@ from ptpattern.errors import InputError
 F = TypeVar("F", bound=Callable[..., Any])
 
 _VARIABLE = "PTPATTERN_KERNELS"
-_LEAST_WORK = 2e8  # multiply-adds of the tensor form. Less is a small job, which must not wait for Numba to load.
+_LEAST_WORK = 2e8  # multiply-adds of the tensor form. A smaller job would not repay the wait for Numba to load.
 _small_job = ContextVar("small_job", default=False)
 
 
 def has_compiled_form(work: Callable[..., float | None]) -> Callable[[F], F]:
-    """Mark the tensor form of a kernel.
+    """Return a decorator that lets a kernel run in its compiled form. The kernel then takes no keyword arguments.
 
-    `work` takes its arguments, and prices the call in multiply-adds, or as None if the compiled form does not cover it.
+    `work` takes the kernel's arguments and returns the cost of the call in multiply-adds, or None if the compiled form
+    does not support those arguments.
     """
 
     def decorate(tensor_form: F) -> F:
         @wraps(tensor_form)
         def kernel(*arguments: Any) -> Any:
-            compiled = not _is_traced() and _wants_compiled(work(*arguments)) and _can_compile(arguments)
-            return (_compiled_form(tensor_form) if compiled else tensor_form)(*arguments)
+            use_compiled = not _is_traced() and _wants_compiled(work(*arguments)) and _can_compile(arguments)
+            return (_compiled_form(tensor_form) if use_compiled else tensor_form)(*arguments)
 
         return cast(F, kernel)
 
@@ -45,13 +46,13 @@ def has_compiled_form(work: Callable[..., float | None]) -> Callable[[F], F]:
 
 
 def table_work(x: Tensor, *arguments: Any) -> float:
-    """Price a kernel that passes over rows x several times, so that a table of 2**17 cells is no small job."""
+    """Return the cost of a kernel that passes over x several times. It reaches `_LEAST_WORK` at 2**17 cells."""
     return _LEAST_WORK * x.numel() / 2**17
 
 
 @contextmanager
 def small_job() -> Iterator[None]:
-    """Price all calls as nothing, for work that is done once and is over before Numba would have loaded."""
+    """Treat all calls inside as small jobs, for work that is done once and is over before Numba would have loaded."""
     token = _small_job.set(True)
     try:
         yield
@@ -75,11 +76,12 @@ def _is_traced() -> bool:
 
 
 def _can_compile(arguments: tuple[Any, ...]) -> bool:
-    """Compiled code reads a CPU's memory as it is, unseen by autograd."""
+    """Say whether all tensors are plain ones on a CPU. Compiled code reads raw memory, unseen by autograd."""
     for tensor in arguments:
         if isinstance(tensor, Tensor):
             if not tensor.is_cpu or (tensor.requires_grad and torch.is_grad_enabled()):
                 return False
+            # These are the tensors inside a `torch.func` transform, or with a forward-mode derivative.
             if torch.func.debug_unwrap(tensor) is not tensor or unpack_dual(tensor).tangent is not None:
                 return False
     return True

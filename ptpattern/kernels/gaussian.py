@@ -10,13 +10,14 @@ from ptpattern.kernels.directions import inverse_root
 from ptpattern.kernels.dispatch import has_compiled_form, table_work
 from ptpattern.runtime import block_rows
 
-FALLBACK = 0.1  # the default pooling of a class that has no spread of its own
-_NO_SPREAD = 1e-10
+FALLBACK = 0.1  # the default share of the pooled covariance that a class gets if its own is singular
+_ZERO_VARIANCE = 1e-10  # a variance below this share of the pooled or largest one counts as zero
 LOG_TAU = math.log(2 * math.pi)
 _MOST_GAIN = 200  # whitening that magnifies rounding more than this is done in float64
 
 
 def diagonal(matrices: Tensor) -> Tensor:
+    """Return the (K, D) diagonals of matrices that are full or diagonal."""
     return matrices if matrices.ndim == 2 else matrices.diagonal(dim1=-2, dim2=-1)
 
 
@@ -43,36 +44,40 @@ def floored(covariance: Tensor, floor: Tensor) -> Tensor:
     """Return the likeliest covariance that is no smaller than diag(floor) in any direction."""
     if covariance.ndim == 2:
         return covariance.maximum(floor)
-    unit = (floor[:, None] * floor).sqrt()
-    values, vectors = torch.linalg.eigh(covariance / unit)
-    return (vectors * values.clamp(min=1)[:, None]) @ vectors.mT * unit
+    scale = (floor[:, None] * floor).sqrt()
+    values, vectors = torch.linalg.eigh(covariance / scale)
+    return (vectors * values.clamp(min=1)[:, None]) @ vectors.mT * scale
 
 
 def lacks_spread(covariance: Tensor, pooled: Tensor) -> bool:
-    """Say whether one of the (K, D, D) covariances has no spread in a direction where `pooled` has some."""
-    if not torch.linalg.cholesky_ex(covariance - torch.diag(len(pooled) * _NO_SPREAD * pooled.diagonal())).info.any():
-        return False  # as is usual, and far cheaper to show
+    """Say whether one of the (K, D, D) covariances has no variance in a direction where `pooled` has some."""
+    margin = torch.diag(len(pooled) * _ZERO_VARIANCE * pooled.diagonal())
+    if not torch.linalg.cholesky_ex(covariance - margin).info.any():
+        return False  # the usual case, which Cholesky shows far more cheaply than eigenvalues
     root = inverse_root(pooled)
-    return bool((torch.linalg.eigvalsh(root.T @ covariance @ root) <= _NO_SPREAD).any())
+    return bool((torch.linalg.eigvalsh(root.T @ covariance @ root) <= _ZERO_VARIANCE).any())
 
 
 def flat_directions(scatter: Tensor) -> Tensor:
-    """Return the (D, D) projection on the directions in which a scatter of standardised rows has no spread."""
-    least = _NO_SPREAD * scatter.diagonal().max()
+    """Return the (D, D) projection on the directions in which a scatter of standardised rows has no variance."""
+    least = _ZERO_VARIANCE * scatter.diagonal().max()
     if not torch.linalg.cholesky_ex(scatter - torch.diag(least.expand(len(scatter)))).info:
-        return torch.zeros_like(scatter)  # as is usual, and far cheaper to show
+        return torch.zeros_like(scatter)  # the usual case, which Cholesky shows far more cheaply than eigenvalues
     values, vectors = torch.linalg.eigh(scatter)
     return (vectors * (values <= least)) @ vectors.T
 
 
 def with_spread(variance: Tensor, pooled: Tensor, share: float) -> Tensor:
     """Replace each of the (K, D) variances that is zero by a share of its column's `pooled` variance."""
-    return torch.where(variance > _NO_SPREAD * pooled, variance, variance + share * pooled)
+    return torch.where(variance > _ZERO_VARIANCE * pooled, variance, variance + share * pooled)
 
 
 @has_compiled_form(lambda x, whiten, *rest: max(table_work(x), len(x) * whiten.numel()))
 def quadratic_scores(x: Tensor, whiten: Tensor, shift: Tensor, constant: Tensor) -> Tensor:
-    """Return the (N, K) values of constant - |whiten x + shift|^2 / 2, for (K, D, D) lower triangles and (K, D)."""
+    """Return the (N, K) values of constant - |whiten x + shift|^2 / 2.
+
+    `whiten` is (K, D, D) and lower triangular, `shift` is (K, D), and `constant` is (K,).
+    """
     size = block_rows(shift.numel(), x.device)
     if not torch.compiler.is_exporting() and x.shape[0] > size:
         return torch.cat([quadratic_scores(block, whiten, shift, constant) for block in x.split(size)])
@@ -81,12 +86,13 @@ def quadratic_scores(x: Tensor, whiten: Tensor, shift: Tensor, constant: Tensor)
 
 
 def scores_of_whitened(z: Tensor, constant: Tensor) -> Tensor:
+    """Return the (N, K) values of constant - |z|^2 / 2, for the (N, K, D) whitened residuals z."""
     length = torch.linalg.vector_norm(z, dim=2)
     return torch.addcmul(constant, length, length, value=-0.5)
 
 
 def log_peaks(log_share: Tensor, whiten: Tensor) -> Tensor:
-    """Return the log of each component's share times its density at its mean."""
+    """Return the log of each component's mixing weight times its density at its own mean."""
     return log_share.flatten() + diagonal(whiten).log().sum(1) - whiten.shape[1] * LOG_TAU / 2
 
 
@@ -99,32 +105,32 @@ def expectation(
     Args:
         x: (N, D).
         weight: (N,) or None.
-        log_share: (R, K).
+        log_share: (R, K), the logs of the mixing weights.
         mean: (R K, D).
         whiten: (R K, D, D) or (R K, D).
 
-    Returns, in float64, the log-likelihood (R,), and the responsibility (R K,) with the first (R K, D) and second
-    moments (shaped like `whiten`) about the present means, where they do not cancel.
+    Returns four sums in float64: the log-likelihoods (R,), the responsibilities (R K,), the first moments (R K, D), and
+    the second moments (shaped like `whiten`). The moments are about the present means, which avoids cancellation.
     """
     size = block_rows(mean.numel(), x.device)
     if len(x) > size:
         weights = [None] * len(x.split(size)) if weight is None else weight.split(size)
         parts = (expectation(*block, log_share, mean, whiten) for block in zip(x.split(size), weights, strict=True))
         return reduce(lambda sums, more: tuple(map(torch.add, sums, more)), parts)
-    offset = log_peaks(log_share, whiten)
-    full = whiten.ndim == 3
+    log_peak = log_peaks(log_share, whiten)
+    is_full = whiten.ndim == 3
     whiten = whiten.to(x.dtype)
     residual = x.T.contiguous() - mean.to(x.dtype)[:, :, None]  # (R K, D, N): components lead, so softmax is cheap
-    work = whiten @ residual if full else whiten[:, :, None] * residual
-    joint = torch.add(offset.to(x.dtype)[:, None], work.square_().sum(1), alpha=-0.5).unflatten(0, log_share.shape)
-    peak = joint.amax(1, keepdim=True)
+    buffer = whiten @ residual if is_full else whiten[:, :, None] * residual
+    joint = torch.add(log_peak.to(x.dtype)[:, None], buffer.square_().sum(1), alpha=-0.5).unflatten(0, log_share.shape)
+    max_joint = joint.amax(1, keepdim=True)
     # Denormal responsibilities would slow every product after them.
-    belief = torch.threshold_(joint.sub_(peak).clamp_(min=-60).exp_(), 1e-20, 0)
-    evidence = belief.sum(1, keepdim=True)
-    likelihood = (evidence.log() + peak)[:, 0].double()
-    belief = belief.div_(evidence if weight is None else evidence / weight.to(x.dtype)).flatten(0, 1)
-    torch.mul(residual, belief[:, None], out=work)
-    first = work.sum(2)
-    second = work @ residual.mT if full else work.mul_(residual).sum(2)
-    total = likelihood.sum(1) if weight is None else likelihood @ weight
-    return total, belief.sum(1).double(), first.double(), second.double()
+    responsibility = torch.threshold_(joint.sub_(max_joint).clamp_(min=-60).exp_(), 1e-20, 0)
+    evidence = responsibility.sum(1, keepdim=True)
+    log_likelihood = (evidence.log() + max_joint)[:, 0].double()
+    responsibility = responsibility.div_(evidence if weight is None else evidence / weight.to(x.dtype)).flatten(0, 1)
+    torch.mul(residual, responsibility[:, None], out=buffer)
+    first = buffer.sum(2)
+    second = buffer @ residual.mT if is_full else buffer.mul_(residual).sum(2)
+    total = log_likelihood.sum(1) if weight is None else log_likelihood @ weight
+    return total, responsibility.sum(1).double(), first.double(), second.double()

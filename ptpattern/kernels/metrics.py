@@ -1,8 +1,8 @@
 """Metrics as a value for each row, whose weighted mean is the metric.
 
-Where the metric is no mean by nature, the value is the metric plus the row's influence on it: its derivative by the
-row's share of the weight. Intervals, paired tests and the bootstrap can then treat all metrics as means. For the
-AUROC that is DeLong's method.
+Where the metric is not itself a mean, a row's value is the metric plus the row's influence: the derivative of the
+metric with respect to the row's share of the weight. Intervals, paired tests and the bootstrap can then treat all
+metrics as means. For the AUROC that is DeLong's method.
 """
 
 from collections.abc import Callable
@@ -31,120 +31,144 @@ def log_odds(log_posterior: Tensor) -> Tensor:
 
 @dataclass(frozen=True)
 class Predictions:
+    """What a classifier said of some labelled rows. The arrays are (N,)."""
+
     log_proba: Tensor  # (N, C)
-    y: np.ndarray  # -1 for a class that training never saw
+    y: np.ndarray  # the true class, or -1 for a class that training never saw
     weight: np.ndarray
-    decided: np.ndarray
-    cost: np.ndarray
+    decided: np.ndarray  # the predicted class
+    cost: np.ndarray  # of each row's decision
 
     @cached_property
     def share(self) -> np.ndarray:
+        """Each row's share of the total weight."""
         return self.weight / self.weight.sum()
 
     def by_class(self, classes: np.ndarray, values: np.ndarray | float = 1) -> np.ndarray:
-        """Return the sum of the rows' shares times their values in each class, and last in the unseen ones."""
+        """Return the (C + 1,) sums of share * values, grouped by `classes`. The last is of the unseen classes."""
         size = self.log_proba.shape[1] + 1
         return np.bincount(classes % size, self.share * values, size)
 
     @cached_property
     def log_loss(self) -> np.ndarray:
-        own = self.log_proba.numpy()[np.arange(len(self.y)), self.y]
-        return -np.where(self.y < 0, LEAST_LOG, own.clip(min=LEAST_LOG)).astype(float)
+        of_true_class = self.log_proba.numpy()[np.arange(len(self.y)), self.y]
+        return -np.where(self.y < 0, LEAST_LOG, of_true_class.clip(min=LEAST_LOG)).astype(float)
 
     @cached_property
     def log_odds(self) -> np.ndarray:
         return log_odds(self.log_proba).numpy()
 
 
-def risk(rows: Predictions) -> np.ndarray:
-    return rows.cost
+def risk(predictions: Predictions) -> np.ndarray:
+    return predictions.cost
 
 
-def accuracy(rows: Predictions) -> np.ndarray:
-    return (rows.decided == rows.y) * 1.0
+def accuracy(predictions: Predictions) -> np.ndarray:
+    return (predictions.decided == predictions.y) * 1.0
 
 
-def log_loss(rows: Predictions) -> np.ndarray:
-    return rows.log_loss
+def log_loss(predictions: Predictions) -> np.ndarray:
+    return predictions.log_loss
 
 
-def brier(rows: Predictions) -> np.ndarray:
-    """The squared error of the probabilities: of all, or with two classes of one."""
-    probabilities = rows.log_proba.double().exp().numpy()
-    own = np.where(rows.y < 0, 0, np.take_along_axis(probabilities, rows.y.clip(min=0)[:, None], 1)[:, 0])
-    return (np.square(probabilities).sum(1) - 2 * own + 1) / (2 if probabilities.shape[1] == 2 else 1)
+def brier(predictions: Predictions) -> np.ndarray:
+    """The squared error of the probabilities, summed over the classes. With two classes, only one is counted."""
+    probabilities = predictions.log_proba.double().exp().numpy()
+    y = predictions.y
+    of_true_class = np.where(y < 0, 0, np.take_along_axis(probabilities, y.clip(min=0)[:, None], 1)[:, 0])
+    return (np.square(probabilities).sum(1) - 2 * of_true_class + 1) / (2 if probabilities.shape[1] == 2 else 1)
 
 
-def _inverse(totals: np.ndarray) -> np.ndarray:
-    """Return 1 / totals, or 0 for an empty class and for the unseen ones, which no mean over the classes counts."""
+def _reciprocals(totals: np.ndarray) -> np.ndarray:
+    """Return 1 / totals. Empty classes and the last, unseen, class get 0, as no mean over the classes counts them."""
     return np.append(np.divide(1, totals[:-1], np.zeros(len(totals) - 1), where=totals[:-1] > 0), 0)
 
 
-def balanced_accuracy(rows: Predictions) -> np.ndarray:
-    right = accuracy(rows)
-    inverse = _inverse(rows.by_class(rows.y))
-    recall = rows.by_class(rows.y, right) * inverse
-    return (recall.sum() + (right - recall[rows.y]) * inverse[rows.y]) / np.count_nonzero(inverse)
+def balanced_accuracy(predictions: Predictions) -> np.ndarray:
+    right = accuracy(predictions)
+    inverse = _reciprocals(predictions.by_class(predictions.y))
+    recall = predictions.by_class(predictions.y, right) * inverse
+    return (recall.sum() + (right - recall[predictions.y]) * inverse[predictions.y]) / np.count_nonzero(inverse)
 
 
-def macro_f1(rows: Predictions) -> np.ndarray:
-    right = accuracy(rows)
-    inverse = _inverse(rows.by_class(rows.y) + rows.by_class(rows.decided))
-    f1 = 2 * rows.by_class(rows.y, right) * inverse
-    influence = (2 * right - f1[rows.y]) * inverse[rows.y] - (f1 * inverse)[rows.decided]
+def macro_f1(predictions: Predictions) -> np.ndarray:
+    right = accuracy(predictions)
+    inverse = _reciprocals(predictions.by_class(predictions.y) + predictions.by_class(predictions.decided))
+    f1 = 2 * predictions.by_class(predictions.y, right) * inverse
+    influence = (2 * right - f1[predictions.y]) * inverse[predictions.y] - (f1 * inverse)[predictions.decided]
     return (f1.sum() + influence) / np.count_nonzero(inverse)
 
 
-def share_called(rows: Predictions, target: int, among_its_own: bool) -> np.ndarray:
-    """The recall of a class, or its rate of false alarms: the share of the other rows that are given that class."""
-    among = (rows.y == target) == among_its_own
-    called = rows.decided == target
-    size = rows.share[among].sum()
-    if not size:
-        return np.full(len(called), np.nan)
-    rate = rows.share[among & called].sum() / size
-    return rate + among * (called - rate) / size
+def share_called(predictions: Predictions, target: int, among_its_own: bool) -> np.ndarray:
+    """The share of rows that are predicted as `target`.
+
+    With `among_its_own` it is taken over that class's rows, and is the recall. Otherwise it is taken over the other
+    rows, and is the false positive rate.
+    """
+    is_counted = (predictions.y == target) == among_its_own
+    is_predicted = predictions.decided == target
+    counted_share = predictions.share[is_counted].sum()
+    if not counted_share:
+        return np.full(len(is_predicted), np.nan)
+    rate = predictions.share[is_counted & is_predicted].sum() / counted_share
+    return rate + is_counted * (is_predicted - rate) / counted_share
 
 
-def _against_the_rest(rows: Predictions, of_class: Callable[..., np.ndarray]) -> np.ndarray:
-    """Average a metric of ranks over the classes, or with two take the second's. It is NaN if only one has rows."""
-    present = np.flatnonzero(rows.by_class(rows.y))
-    classes = [1] if rows.log_proba.shape[1] == 2 else present[present < rows.log_proba.shape[1]]
+def _one_vs_rest(predictions: Predictions, binary_metric: Callable[..., np.ndarray]) -> np.ndarray:
+    """Average a ranking metric over the classes, each against the rest. With two classes, the second is positive.
+
+    The result is NaN if only one class has rows. `binary_metric` takes each row's rank and whether it is positive, and
+    then the weights of the positive and of the negative rows at each rank.
+    """
+    present = np.flatnonzero(predictions.by_class(predictions.y))
+    classes = [1] if predictions.log_proba.shape[1] == 2 else present[present < predictions.log_proba.shape[1]]
     if len(present) < 2 or not set(classes) <= set(present):
-        return np.full(len(rows.y), np.nan)
-    total = np.zeros(len(rows.y))
+        return np.full(len(predictions.y), np.nan)
+    total = np.zeros(len(predictions.y))
     for c in classes:
-        level = np.unique(-rows.log_odds[:, c], return_inverse=True)[1]  # the surest first
-        positive = rows.y == c
-        total += of_class(level, positive, *(np.bincount(level, rows.share * side) for side in (positive, ~positive)))
+        rank = np.unique(-predictions.log_odds[:, c], return_inverse=True)[1]  # 0 for the highest score
+        positive = predictions.y == c
+        positive_weight = np.bincount(rank, predictions.share * positive)
+        negative_weight = np.bincount(rank, predictions.share * ~positive)
+        total += binary_metric(rank, positive, positive_weight, negative_weight)
     return total / len(classes)
 
 
-def _auroc(level: np.ndarray, positive: np.ndarray, ups: np.ndarray, downs: np.ndarray) -> np.ndarray:
-    outranked = 1 - (downs.cumsum() - downs / 2) / downs.sum()  # the share of the negatives below a level
-    outranking = (ups.cumsum() - ups / 2) / ups.sum()
-    area = (ups * outranked).sum() / ups.sum()
-    return area + np.where(positive, (outranked[level] - area) / ups.sum(), (outranking[level] - area) / downs.sum())
+def _auroc(
+    rank: np.ndarray, positive: np.ndarray, positive_weight: np.ndarray, negative_weight: np.ndarray
+) -> np.ndarray:
+    # These are shares, for each rank. A tie counts half.
+    negatives_below = 1 - (negative_weight.cumsum() - negative_weight / 2) / negative_weight.sum()
+    positives_above = (positive_weight.cumsum() - positive_weight / 2) / positive_weight.sum()
+    area = (positive_weight * negatives_below).sum() / positive_weight.sum()
+    influence_if_positive = (negatives_below[rank] - area) / positive_weight.sum()
+    influence_if_negative = (positives_above[rank] - area) / negative_weight.sum()
+    return area + np.where(positive, influence_if_positive, influence_if_negative)
 
 
-def auroc(rows: Predictions) -> np.ndarray:
+def auroc(predictions: Predictions) -> np.ndarray:
     """The chance that a positive row outranks a negative one, a tie counting half.
 
-    torchmetrics' has no weights, sums in float32, and takes scores for logits, whose sigmoid ties the surest rows.
+    The AUROC of torchmetrics has no weights, sums in float32, and applies a sigmoid that ties the surest rows.
     """
-    return _against_the_rest(rows, _auroc)
+    return _one_vs_rest(predictions, _auroc)
 
 
-def _average_precision(level: np.ndarray, positive: np.ndarray, ups: np.ndarray, downs: np.ndarray) -> np.ndarray:
-    called = (ups + downs).cumsum().clip(min=1e-300)
-    precision = ups.cumsum() / called
-    mean = (ups * precision).sum() / ups.sum()
-    raised, lowered = ((ups * change / called)[::-1].cumsum()[::-1] for change in (1 - precision, precision))
-    return mean + np.where(positive, (precision + raised - mean)[level], -lowered[level]) / ups.sum()
+def _average_precision(
+    rank: np.ndarray, positive: np.ndarray, positive_weight: np.ndarray, negative_weight: np.ndarray
+) -> np.ndarray:
+    predicted_weight = (positive_weight + negative_weight).cumsum().clip(min=1e-300)
+    precision = positive_weight.cumsum() / predicted_weight
+    mean = (positive_weight * precision).sum() / positive_weight.sum()
+    # A positive row raises the precision at its own rank and at all later ones, and a negative row lowers it.
+    raised, lowered = (
+        (positive_weight * change / predicted_weight)[::-1].cumsum()[::-1] for change in (1 - precision, precision)
+    )
+    return mean + np.where(positive, (precision + raised - mean)[rank], -lowered[rank]) / positive_weight.sum()
 
 
-def average_precision(rows: Predictions) -> np.ndarray:
-    return _against_the_rest(rows, _average_precision)
+def average_precision(predictions: Predictions) -> np.ndarray:
+    return _one_vs_rest(predictions, _average_precision)
 
 
 _LOSSES = (risk, log_loss, brier)
@@ -153,5 +177,5 @@ METRICS = {function.__name__: function for function in (*_LOSSES, *_MERITS)}
 
 
 def sign_of_loss(name: str) -> int:
-    """Return the factor that makes a metric one of which less is better."""
+    """Return the factor that turns a metric into a loss: 1 if lower is better, and -1 if higher is."""
     return 1 if METRICS[name] in _LOSSES else -1

@@ -13,17 +13,17 @@ from ptpattern.kernels.dispatch import has_compiled_form, table_work
 _ROUNDING = 4 * torch.finfo(torch.float64).eps
 
 
-def ratio(top: Tensor, bottom: Tensor) -> Tensor:
-    """Divide, taking 0 where there is nothing to divide by."""
-    return torch.where(bottom > 0, top / bottom, 0)
+def ratio(numerator: Tensor, denominator: Tensor) -> Tensor:
+    """Return numerator / denominator, or 0 where the denominator is not positive."""
+    return torch.where(denominator > 0, numerator / denominator, 0)
 
 
-def class_sums(values: Tensor, y: Tensor, classes: int, weight: Tensor | None = None) -> Tensor:
+def class_sums(values: Tensor, y: Tensor, n_classes: int, weight: Tensor | None = None) -> Tensor:
     """Return the (C, D) weighted sums of the (N, D) values in each class."""
-    if classes == 1:
+    if n_classes == 1:
         return values.sum(0, keepdim=True) if weight is None else weight[None] @ values
     weighted = values if weight is None else values * weight[:, None]
-    return group_sums(weighted, y, classes)
+    return group_sums(weighted, y, n_classes)
 
 
 def _shifted(x: Tensor, origin: Tensor) -> Tensor:
@@ -72,7 +72,7 @@ class Marginals:
         return torch.where(variance.sqrt() > _ROUNDING * self.mean.abs(), variance, 0)
 
     def standard_scaler(self) -> Scaler:
-        """Return what standardises the rows, if they are one class."""
+        """Return the scaler that standardises the rows. These moments must be of one class, or `merged`."""
         return Scaler().place(self.mean[0], self.variance[0].sqrt())
 
 
@@ -96,8 +96,8 @@ class Moments:
         weight = self.weight + other.weight
         share = ratio(other.weight, weight)
         shift = other.mean - self.mean
-        pull = (self.weight * share)[:, None] * shift
-        between = pull.T @ shift if len(self.scatter) == 1 else pull[:, :, None] * shift[:, None]
+        weighted_shift = (self.weight * share)[:, None] * shift
+        between = weighted_shift.T @ shift if len(self.scatter) == 1 else weighted_shift[:, :, None] * shift[:, None]
         mean = torch.where(self.weight[:, None] > 0, self.mean + share[:, None] * shift, other.mean)
         return Moments(weight, mean, self.scatter + other.scatter + between)
 
@@ -150,41 +150,45 @@ class Moments:
 
 
 def column_moments(data: Dataset) -> Marginals:
+    """Return the weight, mean and scatter of each column over a whole dataset, whatever the classes."""
     return data.total(lambda rows: Marginals.of(rows.x, rows.weight))
 
 
 @has_compiled_form(table_work)
-def marginals(x: Tensor, weight: Tensor | None, y: Tensor | None, classes: int) -> Marginals:
+def marginals(x: Tensor, weight: Tensor | None, y: Tensor | None, n_classes: int) -> Marginals:
+    """The kernel behind `Marginals.of`."""
     y = x.new_zeros(len(x), dtype=torch.int64) if y is None else y
+    # None means that no value is missing. That test is left out on a GPU, where it would wait for the device.
     present = None if x.is_cpu and x.sum().isfinite() else ~x.isnan()
     if present is None:
         origin = x[:1].sum(0).double()
-        total = group_weights(y, weight, classes)[:, None].expand(-1, x.shape[1])
+        total = group_weights(y, weight, n_classes)[:, None].expand(-1, x.shape[1])
         residual = _shifted(x, origin)
     else:
         origin = x.gather(0, present.byte().argmax(0, keepdim=True))[0].double().nan_to_num()
-        total = class_sums(present.double(), y, classes, weight)
+        total = class_sums(present.double(), y, n_classes, weight)
         residual = _shifted(x, origin).nan_to_num_()
-    mean = ratio(class_sums(residual, y, classes, weight), total)
-    residual.sub_(mean if classes == 1 else mean.index_select(0, y)).square_()
-    scatter = class_sums(residual if present is None else residual * present, y, classes, weight)
+    mean = ratio(class_sums(residual, y, n_classes, weight), total)
+    residual.sub_(mean if n_classes == 1 else mean.index_select(0, y)).square_()
+    scatter = class_sums(residual if present is None else residual * present, y, n_classes, weight)
     return Marginals(total, origin + mean, scatter)
 
 
 @has_compiled_form(table_work)
-def moments(x: Tensor, weight: Tensor | None, y: Tensor | None, classes: int, pooled: bool) -> Moments:
+def moments(x: Tensor, weight: Tensor | None, y: Tensor | None, n_classes: int, pooled: bool) -> Moments:
+    """The kernel behind `Moments.of`."""
     y = x.new_zeros(len(x), dtype=torch.int64) if y is None else y
-    apart = classes > 1 and not pooled
-    if apart:
+    per_class = n_classes > 1 and not pooled
+    if per_class:
         y, order = y.sort(stable=True)
         x = x.index_select(0, order)
         weight = None if weight is None else weight[order]
     origin = x[:1].sum(0).double()
-    total = group_weights(y, weight, classes)
+    total = group_weights(y, weight, n_classes)
     residual = _shifted(x, origin)
-    mean = ratio(class_sums(residual, y, classes, weight), total[:, None])
-    residual.sub_(mean if classes == 1 else mean.index_select(0, y))
+    mean = ratio(class_sums(residual, y, n_classes, weight), total[:, None])
+    residual.sub_(mean if n_classes == 1 else mean.index_select(0, y))
     if weight is not None:
         residual.mul_(weight.sqrt()[:, None])
-    parts = residual.split(torch.bincount(y, minlength=classes).tolist()) if apart else (residual,)
+    parts = residual.split(torch.bincount(y, minlength=n_classes).tolist()) if per_class else (residual,)
     return Moments(total, origin + mean, torch.stack([part.T @ part for part in parts]))

@@ -1,4 +1,4 @@
-"""Whether a block of many columns tells anything of the class. One that does not would drown the few that do."""
+"""Tests of whether a block of many columns says anything about the class. One that does not would drown the rest."""
 
 import torch
 from torch import Tensor
@@ -6,9 +6,9 @@ from torch import Tensor
 from ptpattern.data import group_sums
 
 _SHUFFLES = 20
-_DEVIATIONS = 3.5
+_Z_THRESHOLD = 3.5  # standard deviations above the mean under shuffled labels
 _LEAST_EVIDENCE = 3.0  # the logarithm of a likelihood ratio
-_STRENGTHS = [4.0**power for power in range(8)]
+_PSEUDO_COUNTS = [4.0**power for power in range(8)]
 
 
 def class_means_differ(x: Tensor, y: Tensor, classes: int, generator: torch.Generator) -> bool:
@@ -20,23 +20,23 @@ def class_means_differ(x: Tensor, y: Tensor, classes: int, generator: torch.Gene
 
     orders = (torch.randperm(len(y), generator=generator, device="cpu").to(y.device) for _ in range(_SHUFFLES))
     by_chance = torch.stack([between(y[order]) for order in orders])
-    return bool(between(y) > by_chance.mean() + _DEVIATIONS * by_chance.std())
+    return bool(between(y) > by_chance.mean() + _Z_THRESHOLD * by_chance.std())
 
 
-def likeliest_strength(tallies: Tensor, prior: Tensor) -> float:
-    """Return the pseudo-count under which (K, C) class counts of categories are likeliest (Dirichlet-multinomial).
+def likeliest_strength(counts: Tensor, prior: Tensor) -> float:
+    """Return the pseudo-count under which (K, C) class counts of K categories are likeliest (Dirichlet-multinomial).
 
     It is infinite unless the categories differ from the (C,) prior by more than chance.
     """
-    tallies = tallies[:, prior > 0]
+    counts = counts[:, prior > 0]
     prior = prior[prior > 0]
-    sizes = tallies.sum(1)
+    sizes = counts.sum(1)
 
-    def evidence(strength: float) -> Tensor:
-        imagined = strength * prior
+    def log_likelihood_ratio(strength: float) -> Tensor:
+        pseudo_counts = strength * prior
         total = sizes.new_tensor(strength)
-        of_cells = ((tallies + imagined).lgamma() - imagined.lgamma() - tallies * prior.log()).sum()
+        of_cells = ((counts + pseudo_counts).lgamma() - pseudo_counts.lgamma() - counts * prior.log()).sum()
         return of_cells - ((sizes + total).lgamma() - total.lgamma()).sum()
 
-    best, at = torch.stack([evidence(strength) for strength in _STRENGTHS]).max(0)
-    return _STRENGTHS[int(at)] if best > _LEAST_EVIDENCE else torch.inf
+    best, best_index = torch.stack([log_likelihood_ratio(strength) for strength in _PSEUDO_COUNTS]).max(0)
+    return _PSEUDO_COUNTS[int(best_index)] if best > _LEAST_EVIDENCE else torch.inf

@@ -1,4 +1,4 @@
-"""The space that a few long rows span. A linear fit with a quadratic penalty has its weights there."""
+"""The subspace that fewer rows than columns span. A linear fit with an L2 penalty has its weights there."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -10,10 +10,10 @@ from torch.nn.functional import pad
 from ptpattern.kernels.directions import RANK_TOLERANCE
 from ptpattern.kernels.moments import ratio
 
-_UNEVEN = 1e3  # between the lengths of two columns. The rows' products would round the shorter one away.
-_AT_ONCE = 32  # rows that are squared
-_BAND = 128  # rows that are multiplied with those before them
-_ROUNDING = 1e-14  # of the largest singular value
+_MOST_NORM_RATIO = 1e3  # between two columns. Beyond it, the Gram matrix would round the smaller column away.
+_ROWS_SQUARED_AT_ONCE = 32
+_BAND = 128  # rows of the Gram matrix that are computed at once
+_ROUNDING = 1e-14  # a singular value below this share of the largest counts as zero
 
 
 @dataclass(frozen=True)
@@ -30,18 +30,18 @@ class Span:
 
     @classmethod
     def of(cls, rows: Tensor) -> Self:
-        count, width = rows.shape
+        n_rows, width = rows.shape
         if _has_uneven_columns(rows):
-            left, values, right = torch.linalg.svd(pad(rows, (0, max(0, count - width))), full_matrices=False)
-            is_real = values > _ROUNDING * values[0]
-            return cls(left, values * is_real, right[:, :width], torch.diag(is_real.to(rows.dtype)))
-        squares, left = torch.linalg.eigh(_lower_products(rows))
+            left, values, right = torch.linalg.svd(pad(rows, (0, max(0, n_rows - width))), full_matrices=False)
+            is_nonzero = values > _ROUNDING * values[0]
+            return cls(left, values * is_nonzero, right[:, :width], torch.diag(is_nonzero.to(rows.dtype)))
+        squares, left = torch.linalg.eigh(_lower_gram(rows))
         values = torch.where(squares > RANK_TOLERANCE * squares[-1], squares, 0).sqrt()
         return cls(left, values, rows, ratio(left, values))
 
     @property
     def coordinates(self) -> Tensor:
-        """(N, N), the rows along the axes V."""
+        """(N, N), the rows in the basis V."""
         return self.left * self.values
 
     def to_columns(self, weights: Tensor) -> Tensor:
@@ -55,10 +55,10 @@ class Span:
 
 def column_squares(rows: Tensor) -> Tensor:
     """Return the (D,) sums of squares of some rows, with no copy of them all."""
-    return torch.stack([block.square().sum(0) for block in rows.split(_AT_ONCE)]).sum(0)
+    return torch.stack([block.square().sum(0) for block in rows.split(_ROWS_SQUARED_AT_ONCE)]).sum(0)
 
 
-def _lower_products(rows: Tensor) -> Tensor:
+def _lower_gram(rows: Tensor) -> Tensor:
     """Return rows @ rows.T on and below the diagonal, which is all that `eigh` reads."""
     products = rows.new_zeros(len(rows), len(rows))
     for start in range(0, len(rows), _BAND):
@@ -68,6 +68,6 @@ def _lower_products(rows: Tensor) -> Tensor:
 
 
 def _has_uneven_columns(rows: Tensor) -> bool:
-    """Say whether the longest columns, as many as it takes to span the rows, differ much in length."""
+    """Say whether the largest columns, as many as it takes to span the rows, differ much in norm."""
     longest = column_squares(rows).topk(min(rows.shape)).values.sqrt()
-    return bool(((longest > 0) & (_UNEVEN * longest < longest[0])).any())
+    return bool(((longest > 0) & (_MOST_NORM_RATIO * longest < longest[0])).any())

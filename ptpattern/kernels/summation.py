@@ -1,4 +1,4 @@
-"""Sums that round alike on every CPU, so that rows which are equally far but for rounding come in one order."""
+"""Sums that round alike on every CPU, so that distances which differ only by rounding always sort in one order."""
 
 import platform
 
@@ -16,7 +16,10 @@ def row_sums(terms: Tensor) -> Tensor:
 
 
 def in_order_of_x86(terms: Tensor) -> Tensor:
-    """Add as four registers of four lanes would, which are set aside after each 256 columns."""
+    """Return the sums over the last axis, added in the order that `torch.sum` takes on x86.
+
+    It fills four registers of four lanes each, and moves them to a second accumulator after every 256 columns.
+    """
     width = terms.shape[-1]
     registers = terms.new_zeros(*terms.shape[:-1], 16)
     set_aside = registers

@@ -11,7 +11,7 @@ from ptpattern.kernels.directions import RANK_TOLERANCE, RIDGE, upright
 from ptpattern.kernels.moments import Marginals, Moments, class_sums, ratio
 from ptpattern.kernels.span import Span, column_squares
 
-_EVEN = 1e-4  # Penalties that differ by less, as by a tiny ridge, count as equal. A grid then shares one span.
+_EQUAL_PENALTIES = 1e-4  # penalties within this share of each other count as equal, so that a grid can reuse one span
 
 
 @dataclass(frozen=True)
@@ -25,15 +25,16 @@ class WideMoments:
     weight: Tensor  # (C,)
     mean: Tensor  # (C, D)
     residuals: Tensor  # (N, D), R
-    _latest: list[tuple[Tensor, Span]] = field(default_factory=list, repr=False)  # the columns' gains, and their span
+    # The latest span, with the column gains that it was made for.
+    _span_cache: list[tuple[Tensor, Span]] = field(default_factory=list, repr=False)
 
     @staticmethod
-    def of(x: Tensor, weight: Tensor | None, y: Tensor, classes: int) -> "WideMoments":
+    def of(x: Tensor, weight: Tensor | None, y: Tensor, n_classes: int) -> "WideMoments":
         origin = x[0].double()  # from which a constant column is exactly zero
         residuals = x - origin
-        total = group_weights(y, weight, classes)
-        mean = ratio(class_sums(residuals, y, classes, weight), total[:, None])
-        residuals.addmm_(torch.nn.functional.one_hot(y, classes).double(), mean, alpha=-1)
+        total = group_weights(y, weight, n_classes)
+        mean = ratio(class_sums(residuals, y, n_classes, weight), total[:, None])
+        residuals.addmm_(torch.nn.functional.one_hot(y, n_classes).double(), mean, alpha=-1)
         if weight is not None:
             residuals.mul_(weight.sqrt()[:, None])
         return WideMoments(total, origin + mean, residuals)
@@ -44,7 +45,7 @@ class WideMoments:
         return (self.residuals.T @ self.residuals)[None]
 
     def __add__(self, other: "WideMoments | Moments") -> "WideMoments | Moments":
-        """Return the moments of both sets of rows, as a matrix once they are no fewer than the columns."""
+        """Return the moments of both sets of rows: as plain `Moments` once there are as many rows as columns."""
         if isinstance(other, Moments):
             return Moments(self.weight, self.mean, self.scatter) + other
         weight = self.weight + other.weight
@@ -85,7 +86,10 @@ class WideMoments:
         return (self.residuals @ weights).square().sum()
 
     def least_squares(self, l2: float) -> Tensor:
-        """Return the (D, C) weights that fit the class indicators. With no penalty, the least in standard units."""
+        """Return the (D, C) weights that fit the class indicators.
+
+        With l2 = 0, they are the solution of least norm on standardised columns.
+        """
         variance = self.merged().variance[0]
         weights, _ = self._regression(torch.ones_like(variance) if l2 else variance, l2)
         return weights * self.weight.sqrt()
@@ -105,32 +109,37 @@ class WideMoments:
         return upright(variance.sqrt()[:, None] * directions)
 
     def _canonical(self, ridge: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """Return the (D, C) weights that fit C contrasts of the classes, the (C,) misfits, and the (C, C) contrasts.
+        """Return the (D, C) weights that fit C contrasts of the classes, their (C,) misfits, and the (C, C) contrasts.
 
-        The misfits are uncorrelated, and the greatest is first. The weights are then Fisher's directions but for
-        their lengths (Hastie, Tibshirani and Buja's optimal scoring).
+        A misfit is a contrast's penalised squared error. The contrasts have uncorrelated errors, and the worst fitted
+        comes first. The weights are then Fisher's directions up to their lengths (Hastie, Tibshirani and Buja's optimal
+        scoring).
         """
-        weights, errors = self._regression(ridge, 1.0)
+        weights, errors = self._regression(ridge, penalty=1.0)
         _, lengths, axes = torch.linalg.svd(errors, full_matrices=False)
         return weights @ axes.T, lengths.square(), axes
 
-    def _regression(self, shape: Tensor, penalty: float) -> tuple[Tensor, Tensor]:
-        """Return W = (R'R + B'B + penalty diag(shape))^-1 B', and an E with E'E = I - BW, which would cancel."""
+    def _regression(self, column_penalties: Tensor, penalty: float) -> tuple[Tensor, Tensor]:
+        """Return W = (R'R + B'B + penalty diag(column_penalties))^-1 B', and an E with E'E = I - BW.
+
+        Computing I - BW itself would suffer from cancellation.
+        """
         is_varying = self.merged().variance[0] > 0
-        sizes = shape[is_varying] if is_varying.any() else shape.new_ones(1)
-        if not (sizes > 0).all():
+        penalties = column_penalties[is_varying] if is_varying.any() else column_penalties.new_ones(1)
+        if not (penalties > 0).all():
             raise torch.linalg.LinAlgError("the scatter of fewer rows than columns is singular")
-        usual = sizes.median()
-        is_even = bool(sizes.max() < (1 + _EVEN) * sizes.min())
-        gain = is_varying.double() if is_even else is_varying * ratio(usual, shape).sqrt()
+        median_penalty = penalties.median()
+        are_equal = bool(penalties.max() < (1 + _EQUAL_PENALTIES) * penalties.min())
+        gain = is_varying.double() if are_equal else is_varying * ratio(median_penalty, column_penalties).sqrt()
         span = self._span(gain)
         targets = span.left[-len(self.weight) :]  # (C, N + C)
-        damped = span.values.square() + penalty * usual
+        damped = span.values.square() + penalty * median_penalty
         weights = gain * span.to_columns(targets * ratio(span.values, damped))
-        return weights.T, (targets * ratio(penalty * usual, damped).sqrt()).T
+        return weights.T, (targets * ratio(penalty * median_penalty, damped).sqrt()).T
 
     def _span(self, gain: Tensor) -> Span:
-        if not self._latest or not torch.equal(self._latest[0][0], gain):
+        """Return the span of R and B, with their columns scaled by `gain`."""
+        if not self._span_cache or not torch.equal(self._span_cache[0][0], gain):
             rows = torch.cat([self.residuals, self.weight.sqrt()[:, None] * self.offsets])
-            self._latest[:] = [(gain, Span.of(rows.mul_(gain)))]
-        return self._latest[0][1]
+            self._span_cache[:] = [(gain, Span.of(rows.mul_(gain)))]
+        return self._span_cache[0][1]

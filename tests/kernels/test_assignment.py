@@ -27,7 +27,7 @@ def test_every_row_has_its_nearest_centre_as_the_centres_move(dtype, offset, sca
         mass = torch.ones_like(square) if weight is None else weight
         pull = torch.zeros_like(centers).index_add_(0, nearest, mass[:, None] * (x - centers[nearest]))
         torch.testing.assert_close(tally.weight, torch.bincount(nearest, mass, 300), rtol=1e-10, atol=0)
-        torch.testing.assert_close(tally.pull, pull, rtol=1e-9, atol=1e-9 * scale)
+        torch.testing.assert_close(tally.residual_sum, pull, rtol=1e-9, atol=1e-9 * scale)
         assert float(tally.sums[:, -2].sum()) == pytest.approx(float(mass @ square), rel=1e-11, abs=0)
         assert torch.equal(start_assignment(x, 300, 1, False).labels(x, centers), nearest)
         step = size * torch.randn(centers.shape, generator=generator, dtype=torch.float64)

@@ -18,7 +18,7 @@ def as_array(tensor: Tensor) -> np.ndarray:
 
 
 def aligned(shape: tuple[int, ...], dtype: DTypeLike, fill: Any = None) -> np.ndarray:
-    """Return a new array that starts on a cache line. NumPy's need not, and then each wide load takes two."""
+    """Return a new array that starts on a cache line. NumPy's may not, and then each wide load reads two lines."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
     memory = np.empty(size + _CACHE_LINE, np.uint8)
     array = np.ndarray(shape, dtype, memory, -memory.ctypes.data % _CACHE_LINE)
@@ -28,13 +28,13 @@ def aligned(shape: tuple[int, ...], dtype: DTypeLike, fill: Any = None) -> np.nd
 
 
 def side_by_side(rows: np.ndarray, lanes: int) -> np.ndarray:
-    """Return (N, D) rows as (N / lanes, D, lanes), so that one vector holds a column of so many rows."""
+    """Return (N, D) rows as (N / lanes, D, lanes), so that one vector holds one column of `lanes` rows."""
     blocks = rows.reshape(-1, lanes, rows.shape[1]).transpose(0, 2, 1)
     return aligned(blocks.shape, rows.dtype, blocks)
 
 
 def as_weights(weight: Tensor | None) -> np.ndarray:
-    """Return the rows' weights for `weight_of`. One type for both cases spares a compilation."""
+    """Return the rows' weights for `weight_of`. None becomes an empty array, so that one compilation serves both."""
     return np.empty(0) if weight is None else as_array(weight)
 
 

@@ -1,4 +1,4 @@
-"""A block of rows on its side, so that a vector holds one column, or one class's score, of many rows."""
+"""A transposed block of rows, so that a vector holds one column, or one class's score, of many rows."""
 
 from typing import Any
 
@@ -7,12 +7,12 @@ from numpy import ndarray
 from ptpattern.kernels.compiled.jit import inlined
 from ptpattern.kernels.compiled.vectors import exponential, lanes, load, maximum, splat, store
 
-BLOCK = 64  # rows, whose sums may be taken in float32
+BLOCK = 64  # rows: few enough to be summed in float32
 
 
 @inlined
-def turn(rows: ndarray, columns: ndarray) -> None:
-    """Copy up to BLOCK rows x into the (1 + D, BLOCK) `columns` of [1, x], which have their ones already."""
+def transpose(rows: ndarray, columns: ndarray) -> None:
+    """Copy up to BLOCK rows x into `columns`, the (1 + D, BLOCK) transpose of [1, x]. Its ones are already there."""
     for n in range(len(rows)):
         for column, value in enumerate(rows[n]):
             columns[1 + column, n] = value
@@ -20,13 +20,16 @@ def turn(rows: ndarray, columns: ndarray) -> None:
 
 @inlined
 def exponentiate(scores: ndarray, first: int) -> tuple[Any, Any]:
-    """For a vector of rows from `first` on, make (C, BLOCK) scores exp(score - peak). Return the peaks and the sums."""
-    peak = load(scores, (0, first), lanes(scores))
+    """Replace (C, BLOCK) scores by exp(score - max), for one vector of rows from `first` on.
+
+    Return those rows' maxima and their sums of exponentials.
+    """
+    max_score = load(scores, (0, first), lanes(scores))
     total = splat(scores.dtype.type(0), lanes(scores))
     for c in range(1, len(scores)):
-        peak = maximum(peak, load(scores, (c, first), lanes(scores)))
+        max_score = maximum(max_score, load(scores, (c, first), lanes(scores)))
     for c in range(len(scores)):
-        odds = exponential(load(scores, (c, first), lanes(scores)) - peak)
+        odds = exponential(load(scores, (c, first), lanes(scores)) - max_score)
         store(scores, (c, first), odds)
         total += odds
-    return peak, total
+    return max_score, total

@@ -6,7 +6,7 @@ from numpy import ndarray
 from ptpattern.kernels.compiled.jit import inlined
 from ptpattern.kernels.compiled.vectors import as_float64, lane, load, splat, store
 
-_LEAP = 16  # farther rows that make room at once
+_SHIFT_AT_ONCE = 16  # entries of a list that one vector moves, to make room for a nearer row
 
 
 @inlined
@@ -16,11 +16,11 @@ def _terms(x: ndarray, i: int, z: ndarray, j: int, column: int, manhattan: bool)
 
 
 @inlined
-def measure(x: ndarray, i: int, z: ndarray, j: int, manhattan: bool) -> float:
+def exact_distance(x: ndarray, i: int, z: ndarray, j: int, manhattan: bool) -> float:
     """Return the squared Euclidean or the Manhattan distance of x[i] and z[j], in float64.
 
-    Rows on a lattice are often equally far but for rounding. So the terms are added in the order that `torch.sum`
-    takes on x86, up to 4,095 columns, and both forms of a kernel settle such ties alike.
+    Distances between rows of discrete values often differ only by rounding. So the terms are added in the order that
+    `torch.sum` takes on x86, up to 4,095 columns, and both forms of a kernel break such ties alike.
     """
     width = x.shape[1]
     column = 0
@@ -56,7 +56,7 @@ def measure(x: ndarray, i: int, z: ndarray, j: int, manhattan: bool) -> float:
 
 
 def empty_lists(queries: int, k: int) -> tuple[ndarray, ndarray]:
-    """Return (Q, k) distances and rows, which any real row precedes."""
+    """Return (Q, k) placeholders for distances and positions, which any real row sorts before."""
     return np.full((queries, k), np.inf), np.full((queries, k), np.iinfo(np.int64).max)
 
 
@@ -66,18 +66,18 @@ def _precedes(distance: float, row: int, other_distance: float, other_row: int) 
 
 
 @inlined
-def offer(distances: ndarray, rows: ndarray, distance: float, row: int) -> None:
-    """Put a row among a query's k nearest if it belongs there. The nearest is first, and of equals the earlier."""
-    place = len(rows) - 1
-    if not _precedes(distance, row, distances[place], rows[place]):
+def insert_if_nearer(distances: ndarray, rows: ndarray, distance: float, row: int) -> None:
+    """Insert a row in a query's sorted list of the k nearest, if it belongs there. Ties go to the lower position."""
+    slot = len(rows) - 1
+    if not _precedes(distance, row, distances[slot], rows[slot]):
         return
-    while place >= _LEAP and distance < distances[place - _LEAP]:
-        place -= _LEAP
-        store(distances, (place + 1,), load(distances, (place,), _LEAP))
-        store(rows, (place + 1,), load(rows, (place,), _LEAP))
-    while place > 0 and _precedes(distance, row, distances[place - 1], rows[place - 1]):
-        distances[place] = distances[place - 1]
-        rows[place] = rows[place - 1]
-        place -= 1
-    distances[place] = distance
-    rows[place] = row
+    while slot >= _SHIFT_AT_ONCE and distance < distances[slot - _SHIFT_AT_ONCE]:
+        slot -= _SHIFT_AT_ONCE
+        store(distances, (slot + 1,), load(distances, (slot,), _SHIFT_AT_ONCE))
+        store(rows, (slot + 1,), load(rows, (slot,), _SHIFT_AT_ONCE))
+    while slot > 0 and _precedes(distance, row, distances[slot - 1], rows[slot - 1]):
+        distances[slot] = distances[slot - 1]
+        rows[slot] = rows[slot - 1]
+        slot -= 1
+    distances[slot] = distance
+    rows[slot] = row

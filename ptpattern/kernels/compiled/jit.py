@@ -17,15 +17,15 @@ from numba.core import event
 
 from ptpattern.runtime.files import cache_folder
 
-# Without Numba's runtime a loop cannot allocate, but nor does it count references each time it takes a row.
+# Without Numba's runtime (_nrt) a loop cannot allocate, but it also counts no references each time it slices an array.
 _OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
-_LONGEST_WAIT = 120  # seconds, for a job that compiles
+_LONGEST_WAIT = 120  # seconds to wait for another process that is compiling
 
 
 def _cache_folder() -> Path | None:
-    """Return a folder that can be written to, and that belongs to this source and this Numba.
+    """Return a writable folder that is specific to this source code and this version of Numba, or None.
 
-    Numba would miss a change in another file than the kernel's own, such as a new release of an inlined function.
+    Numba's own cache would miss a change outside a kernel's own file, such as in an inlined function.
     """
     source = b"".join(file.read_bytes() for file in sorted(Path(__file__).parent.glob("*.py")))
     name = hashlib.sha256(source + f"{numba.__version__} {numba.config.BOUNDSCHECK}".encode()).hexdigest()[:16]
@@ -42,11 +42,13 @@ _FOLDER = _cache_folder()
 
 @cache
 def _announce() -> None:
-    kept = "This is done once." if _FOLDER else "To keep them, set NUMBA_CACHE_DIR to a folder that can be written to."
-    print(f"note: compiling kernels for this processor, which takes some seconds. {kept}", file=sys.stderr)
+    hint = "This is done once." if _FOLDER else "To keep them, set NUMBA_CACHE_DIR to a folder that can be written to."
+    print(f"note: compiling kernels for this processor, which takes some seconds. {hint}", file=sys.stderr)
 
 
 class _Announcer(event.Listener):
+    """Tells the user when Numba really compiles, as opposed to loading from its cache."""
+
     def on_start(self, compilation: event.Event) -> None:
         _announce()
 
@@ -64,26 +66,30 @@ class Loop:
 
     def __init__(self, function: Callable[..., Any]) -> None:
         self.function = function
-        self.ready: dict[tuple[Any, ...], Any] = {}
+        self.by_dtypes: dict[tuple[Any, ...], Any] = {}
 
     def __call__(self, *arguments: Any) -> Any:
         dtypes = _dtypes(arguments)
-        if dtypes not in self.ready:
+        if dtypes not in self.by_dtypes:
             signature = tuple(map(numba.typeof, arguments))
             with event.install_listener("numba:compile", _Announcer()):
-                self.ready[dtypes] = self._through_the_cache(signature) or self._compiled(signature, cache=False)
-        return self.ready[dtypes](*arguments)
+                self.by_dtypes[dtypes] = self._through_the_cache(signature) or self._compiled(signature, cache=False)
+        return self.by_dtypes[dtypes](*arguments)
 
     def _through_the_cache(self, signature: tuple[Any, ...]) -> Any:
-        """A cache may be full, damaged or without locks. It is then emptied, for the next run to start afresh."""
+        """Return the function compiled with the disk cache, or None if that fails.
+
+        A cache may be full, damaged or without locks. The function's files are then deleted, for the next run to start
+        afresh.
+        """
         if not _FOLDER:
             return None
         try:
             # Two jobs that cached a function for different dtypes at once would give both the same file.
             with (
                 FileLock(_FOLDER / "lock", timeout=_LONGEST_WAIT),
-                # Numba's own folders would serve stale code: see `_cache_folder`. It takes another only for the whole
-                # process, where that would also move the caches of the user's functions.
+                # Numba's own folders would serve stale code: see `_cache_folder`. Its setting is global, so it is
+                # changed only for now, or the caches of the user's functions would move too.
                 patch.object(numba.config, "CACHE_DIR", str(_FOLDER)),
             ):
                 return self._compiled(signature, cache=True)
@@ -100,7 +106,7 @@ class Loop:
 
 
 def _dtypes(argument: Any) -> Any:
-    """Return what varies among the calls of a loop: the dtypes of its arrays, but only the first in a named tuple."""
+    """Return the key of a call's compilation: the dtypes of its arrays. A named tuple counts by its first field."""
     if type(argument) is tuple:
         return tuple(map(_dtypes, argument))
     return getattr(argument[0] if isinstance(argument, tuple) else argument, "dtype", None)

@@ -1,4 +1,4 @@
-"""The corner of a matrix product that fits in the registers."""
+"""Matrix products, a tile at a time. A tile is four rows by one vector of the result, and fits in the registers."""
 
 from typing import Any
 

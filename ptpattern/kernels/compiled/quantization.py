@@ -1,8 +1,10 @@
 """Rows rounded to 16-bit integers, whose products are exact and, on x86, twice as fast as float32's.
 
-Rounding moves a row by a known length, so the triangle inequality turns a distance on the lattice into bounds on the
-true one. A row beyond the lattice's radius is first pulled back to it. That brings no two rows further apart, so the
-lower bound still holds.
+The grid of those integers is the lattice, and a rounded row is a point. Rounding moves a row by a known length, so the
+triangle inequality turns a distance on the lattice into bounds on the true one. A row beyond the lattice's radius is
+first clipped to it. That moves no two rows further apart, so the lower bound still holds.
+
+The score of a point p for a query q is |p|^2 / 2 - p.q. It ranks points as their distances from q do.
 """
 
 import math
@@ -13,29 +15,32 @@ import numpy as np
 from numpy import ndarray
 
 from ptpattern.kernels.compiled import vectors
-from ptpattern.kernels.compiled.distances import measure
+from ptpattern.kernels.compiled.distances import exact_distance
 from ptpattern.kernels.compiled.jit import inlined
 from ptpattern.kernels.compiled.threads import SharedLoop, Span, Spans
 from ptpattern.kernels.compiled.vectors import add_pair_products, broadcast, load, pair_sums, splat, start_pair_sums
 
 LANES = vectors.lane_count(4)  # points that a tile holds side by side
 FARTHEST = 2**31 - 1  # a score that no point has
-_RADIUS = 32_000  # with this, no coordinate overflows 16 bits and no score 32
-_OUTLYING = 32  # times as far out as nine tenths of the rows
+_RADIUS = 32_000  # with this, no coordinate overflows 16 bits, and no score overflows 32 bits
+_OUTLYING = 32  # a row is an outlier at this many times the distance within which nine tenths of the rows lie
 
 
 class Points(NamedTuple):
     """Rows on a lattice. They are padded to whole tiles with points whose score is `FARTHEST`."""
 
     coordinates: ndarray  # (N, D) int16
-    pairs: ndarray  # (N, D / 2): the same memory as int32
+    pairs: ndarray  # (N, D / 2): the same memory as int32, two coordinates in each
     half_square: ndarray  # (N,) int32: |point|^2 / 2, rounded down
     rounding: ndarray  # (N,): how far rounding moved each point, at most
-    pulled: ndarray  # (N,): whether it was beyond the radius, and so has no upper bounds
+    clipped: ndarray  # (N,): whether the row was beyond the radius, so that its distances have no upper bounds
 
 
 class Quantizer:
-    """x is at the point nearest to (x - origin) * gain. The radius takes in the given rows, but for outliers."""
+    """Rounds a row x to the point nearest to (x - origin) * gain.
+
+    The lattice's radius covers the given rows, except for outliers, times `headroom`.
+    """
 
     def __init__(self, x: ndarray, headroom: float = 1) -> None:
         sample = x[:: 1 + len(x) // 64]
@@ -44,8 +49,8 @@ class Quantizer:
         squares = np.zeros(spans.number)
         _farthest(spans, x, self.origin, squares)
         farthest = math.sqrt(squares.max())
-        usual = np.sort(np.hypot.reduce(sample - self.origin, 1, initial=0))[len(sample) * 9 // 10]
-        radius = headroom * min(farthest, _OUTLYING * float(usual) or farthest)
+        ninth_decile = np.sort(np.hypot.reduce(sample - self.origin, 1, initial=0))[len(sample) * 9 // 10]
+        radius = headroom * min(farthest, _OUTLYING * float(ninth_decile) or farthest)
         self.gain = _RADIUS / radius if 1e-100 < radius < 1e100 else 1.0
 
     def points(self, x: ndarray, negated: bool = False) -> Points:
@@ -54,18 +59,18 @@ class Quantizer:
         return points
 
 
-def empty_points(count: int, width: int) -> Points:
-    count += -count % LANES
-    coordinates = np.zeros((count, width + width % 2), np.int16)
-    half_square = np.full(count, FARTHEST, np.int32)
-    return Points(coordinates, coordinates.view(np.int32), half_square, np.zeros(count), np.zeros(count, bool))
+def empty_points(n_points: int, width: int) -> Points:
+    n_points += -n_points % LANES
+    coordinates = np.zeros((n_points, width + width % 2), np.int16)
+    half_square = np.full(n_points, FARTHEST, np.int32)
+    return Points(coordinates, coordinates.view(np.int32), half_square, np.zeros(n_points), np.zeros(n_points, bool))
 
 
 @SharedLoop
 def _farthest(span: Span, x: ndarray, origin: ndarray, squares: ndarray) -> None:
     farthest = 0.0
     for n in range(span.start, span.stop):
-        farthest = max(farthest, measure(x, n, origin, 0, False))
+        farthest = max(farthest, exact_distance(x, n, origin, 0, manhattan=False))
     squares[span.number] = farthest
 
 
@@ -77,22 +82,22 @@ def _round(span: Span, x: ndarray, origin: ndarray, gain: float, points: Points)
 
 @partial(inlined, fastmath={"reassoc", "contract"})  # so that LLVM may vectorise the sums
 def round_row(x: ndarray, n: int, origin: ndarray, gain: float, points: Points) -> None:
-    """Make x[n] the n-th of the points. A negative gain negates it."""
-    length = np.sqrt(measure(x, n, origin, 0, False))
-    points.pulled[n] = not length * abs(gain) <= _RADIUS
-    scale = np.copysign(_RADIUS / length, gain) if points.pulled[n] else gain
+    """Round x[n], and store it as the n-th of the points. A negative gain negates it."""
+    length = np.sqrt(exact_distance(x, n, origin, 0, manhattan=False))
+    points.clipped[n] = not length * abs(gain) <= _RADIUS
+    scale = np.copysign(_RADIUS / length, gain) if points.clipped[n] else gain
     row = x[n]
     point = points.coordinates[n]
     square = 0.0
-    moved = 0.0
+    squared_error = 0.0
     for column in range(len(row)):
-        exact = (row[column] - origin[0, column]) * scale if scale else 0.0  # a row at no finite distance has none
+        exact = (row[column] - origin[0, column]) * scale if scale else 0.0  # the scale is 0 for an infinite row
         rounded = np.rint(exact)
         point[column] = np.int32(rounded)
         square += rounded * rounded
-        moved += (rounded - exact) * (rounded - exact)
+        squared_error += (rounded - exact) * (rounded - exact)
     points.half_square[n] = square / 2
-    points.rounding[n] = np.sqrt(moved) + 1e-6
+    points.rounding[n] = np.sqrt(squared_error) + 1e-6
 
 
 @inlined
@@ -113,7 +118,7 @@ def tile_scores(block: ndarray, points: Points, first: int) -> tuple[Any, Any, A
 
 @inlined
 def distances_of(scores: Any, half_squares: Any) -> Any:
-    """Return the least distances on the lattice that a vector of scores allows. With scores + 1, they are the most."""
+    """Return lower bounds on the lattice distances of a vector of scores. Scores + 1 give upper bounds."""
     half = vectors.as_float64(scores) + vectors.as_float64(half_squares)
     return vectors.square_root(vectors.maximum(half + half, splat(0.0, LANES)))
 
@@ -127,6 +132,6 @@ def scores_within(distances: Any, half_squares: Any) -> Any:
 
 @inlined
 def score_within(distance: float, half_square: int) -> np.int32:
-    """Return the greatest score of a point that is no further than `distance` from such a q."""
+    """Return the greatest score of a point within `distance` of a query q, where `half_square` is |q|^2 / 2."""
     score = distance * distance / 2 - half_square + 1
     return np.int32(score if score < FARTHEST - 1 else FARTHEST - 1)

@@ -1,4 +1,7 @@
-"""The log loss of linear scores, taken a block of rows at a time while they are in the cache."""
+"""The Numba form of `kernels/softmax.py`, which `dispatch.py` chooses for large jobs on a CPU.
+
+It finishes each block of rows while the block is in the cache.
+"""
 
 import math
 from typing import NamedTuple
@@ -9,7 +12,7 @@ from numpy import ndarray
 from torch import Tensor
 
 from ptpattern.kernels.compiled.arrays import aligned, as_array, as_weights, weight_of
-from ptpattern.kernels.compiled.blocks import BLOCK, exponentiate, turn
+from ptpattern.kernels.compiled.blocks import BLOCK, exponentiate, transpose
 from ptpattern.kernels.compiled.jit import inlined
 from ptpattern.kernels.compiled.products import add_product, symmetric, tile_product, tiled
 from ptpattern.kernels.compiled.threads import SharedLoop, Span, Spans
@@ -19,8 +22,8 @@ from ptpattern.kernels.compiled.vectors import lanes, load, splat, store
 class _Linear(NamedTuple):
     x: ndarray
     weights: ndarray
-    matrix: ndarray  # (C, 1 + D): the offsets, then the weights. C is padded to whole tiles.
-    classes: int
+    matrix: ndarray  # (C, 1 + D): the intercepts, then the coefficients. C is padded to whole tiles.
+    n_classes: int
 
 
 class _Workspace(NamedTuple):
@@ -29,49 +32,50 @@ class _Workspace(NamedTuple):
     rows: ndarray  # (BLOCK, D + 1): [x, 1], padded to whole tiles
     columns: ndarray  # (1 + D, BLOCK)
     scores: ndarray  # (C, BLOCK)
-    figures: ndarray  # (3, BLOCK), as named below
+    row_values: ndarray  # (3, BLOCK): three numbers for each row of the block, as named below
 
 
-_OWN, _PEAK, _TOTAL = range(3)
+_TRUE_CLASS_SCORE, _MAX_SCORE, _NORMALIZER = range(3)
 
 
 def _prepared(x: Tensor, weight: Tensor | None, coefficients: Tensor, threads: int) -> tuple[_Linear, _Workspace]:
     values = as_array(x)
     given = coefficients.numpy(force=True)
-    classes, size = coefficients.shape
-    height, width = tiled(classes, size, values.itemsize)
+    n_classes, size = coefficients.shape
+    height, width = tiled(n_classes, size, values.itemsize)
     matrix = np.zeros((height, size), values.dtype)
-    matrix[:classes, 0] = given[:, -1]
-    matrix[:classes, 1:] = given[:, :-1]
+    matrix[:n_classes, 0] = given[:, -1]
+    matrix[:n_classes, 1:] = given[:, :-1]
     shapes = (BLOCK, width), (size, BLOCK), (height, BLOCK), (3, BLOCK)
-    workspace = _Workspace(*(aligned((threads, *shape), values.dtype, 1) for shape in shapes))
-    return _Linear(values, as_weights(weight), matrix, classes), workspace
+    workspace = _Workspace(*(aligned((threads, *shape), values.dtype, fill=1) for shape in shapes))
+    return _Linear(values, as_weights(weight), matrix, n_classes), workspace
 
 
 def log_loss(x: Tensor, y: Tensor, weight: Tensor | None, coefficients: Tensor) -> tuple[Tensor, Tensor]:
-    classes, size = coefficients.shape
-    spans = Spans(x.shape[0], (2 * size + 32) * (classes + 16), size * classes)
+    n_classes, size = coefficients.shape
+    spans = Spans(x.shape[0], (2 * size + 32) * (n_classes + 16), size * n_classes)
     linear, workspace = _prepared(x, weight, coefficients, spans.threads)
     losses = np.empty(spans.number)
-    gradients = aligned((spans.number, *tiled(classes, size, x.itemsize)), float, 0)
+    gradients = aligned((spans.number, *tiled(n_classes, size, x.itemsize)), float, fill=0)
     _loss(spans, linear, as_array(y), workspace, losses, gradients)
-    return torch.from_numpy(np.array(losses.sum())), torch.from_numpy(gradients[:, :classes, :size].sum(0))
+    return torch.from_numpy(np.array(losses.sum())), torch.from_numpy(gradients[:, :n_classes, :size].sum(0))
 
 
 def log_loss_curvature(x: Tensor, weight: Tensor | None, coefficients: Tensor, pooled: bool) -> Tensor:
-    classes, size = coefficients.shape
-    shape = (1 if pooled else classes, *tiled(size, size, x.itemsize))
-    spans = Spans(x.shape[0], math.prod(shape) + 32 * classes, 4 * math.prod(shape))
+    n_classes, size = coefficients.shape
+    shape = (1 if pooled else n_classes, *tiled(size, size, x.itemsize))
+    spans = Spans(x.shape[0], math.prod(shape) + 32 * n_classes, 4 * math.prod(shape))
     linear, workspace = _prepared(x, weight, coefficients, spans.threads)
-    bent = aligned((spans.threads, shape[1], BLOCK), linear.x.dtype, 0)
-    lower = aligned((spans.number, *shape), float, 0)
-    _curvature(spans, linear, workspace, bent, lower)
+    weighted_columns = aligned((spans.threads, shape[1], BLOCK), linear.x.dtype, fill=0)
+    lower = aligned((spans.number, *shape), float, fill=0)
+    _hessian(spans, linear, workspace, weighted_columns, lower)
     return symmetric(lower.sum(0), size)
 
 
 @inlined
 def _score(x: ndarray, matrix: ndarray, workspace: _Workspace) -> None:
-    turn(x, workspace.columns)
+    """Copy a block of rows x into the workspace, both as it is and transposed, and compute its scores."""
+    transpose(x, workspace.columns)
     for n in range(len(x)):
         row = x[n]
         copy = workspace.rows[n]
@@ -84,75 +88,79 @@ def _score(x: ndarray, matrix: ndarray, workspace: _Workspace) -> None:
 
 
 @inlined
-def _posteriors(workspace: _Workspace, classes: int, count: int) -> None:
-    """Turn the scores of so many rows into probabilities, and note each row's peak and total."""
-    scores = workspace.scores[:classes]
+def _posteriors(workspace: _Workspace, n_classes: int, count: int) -> None:
+    """Turn the scores of `count` rows into probabilities, and record each row's maximum and normaliser."""
+    scores = workspace.scores[:n_classes]
     for first in range(0, count, lanes(scores)):
-        peak, total = exponentiate(scores, first)
-        store(workspace.figures, (_PEAK, first), peak)
-        store(workspace.figures, (_TOTAL, first), total)
-        share = splat(scores.dtype.type(1), lanes(scores)) / total
-        for c in range(classes):
-            store(scores, (c, first), load(scores, (c, first), lanes(scores)) * share)
+        max_score, normalizer = exponentiate(scores, first)
+        store(workspace.row_values, (_MAX_SCORE, first), max_score)
+        store(workspace.row_values, (_NORMALIZER, first), normalizer)
+        reciprocal = splat(scores.dtype.type(1), lanes(scores)) / normalizer
+        for c in range(n_classes):
+            store(scores, (c, first), load(scores, (c, first), lanes(scores)) * reciprocal)
 
 
 @inlined
-def _weigh(scores: ndarray, weights: ndarray) -> None:
+def _apply_weights(scores: ndarray, weights: ndarray) -> None:
     for c in range(len(scores)):
         for n in range(len(weights)):
             scores[c, n] *= weights[n]
 
 
 @inlined
-def _own(workspaces: _Workspace, thread: int) -> _Workspace:
+def _workspace_of(workspaces: _Workspace, thread: int) -> _Workspace:
     return _Workspace(
-        workspaces.rows[thread], workspaces.columns[thread], workspaces.scores[thread], workspaces.figures[thread]
+        workspaces.rows[thread], workspaces.columns[thread], workspaces.scores[thread], workspaces.row_values[thread]
     )
 
 
 @SharedLoop
 def _loss(span: Span, linear: _Linear, y: ndarray, workspaces: _Workspace, losses: ndarray, gradients: ndarray) -> None:
-    workspace = _own(workspaces, span.thread)
+    workspace = _workspace_of(workspaces, span.thread)
     loss = 0.0
-    slopes = workspace.scores
-    figures = workspace.figures
+    score_gradients = workspace.scores  # the scores become these in place
+    row_values = workspace.row_values
     for start in range(span.start, span.stop, BLOCK):
         count = min(BLOCK, span.stop - start)
         _score(linear.x[start : start + count], linear.matrix, workspace)
         for n in range(count):
-            figures[_OWN, n] = workspace.scores[y[start + n], n]
-        _posteriors(workspace, linear.classes, count)
+            row_values[_TRUE_CLASS_SCORE, n] = workspace.scores[y[start + n], n]
+        _posteriors(workspace, linear.n_classes, count)
         for n in range(count):
-            shortfall = np.float64(figures[_PEAK, n]) - figures[_OWN, n]
-            loss += weight_of(linear.weights, start + n) * (np.log(figures[_TOTAL, n]) + shortfall)
-            slopes[y[start + n], n] -= 1
-        _weigh(slopes, linear.weights[start : start + count])
-        add_product(slopes, workspace.rows, count, gradients[span.number], False)
+            shortfall = np.float64(row_values[_MAX_SCORE, n]) - row_values[_TRUE_CLASS_SCORE, n]
+            loss += weight_of(linear.weights, start + n) * (np.log(row_values[_NORMALIZER, n]) + shortfall)
+            score_gradients[y[start + n], n] -= 1
+        _apply_weights(score_gradients, linear.weights[start : start + count])
+        add_product(score_gradients, workspace.rows, count, gradients[span.number], lower=False)
     losses[span.number] = loss
 
 
 @SharedLoop
-def _curvature(span: Span, linear: _Linear, workspaces: _Workspace, bents: ndarray, sums: ndarray) -> None:
-    workspace = _own(workspaces, span.thread)
-    bent = bents[span.thread]
-    lower = sums[span.number]
-    classes = linear.classes
-    bends = workspace.scores
+def _hessian(span: Span, linear: _Linear, workspaces: _Workspace, thread_columns: ndarray, sums: ndarray) -> None:
+    workspace = _workspace_of(workspaces, span.thread)
+    weighted_columns = thread_columns[span.thread]
+    triangles = sums[span.number]
+    n_classes = linear.n_classes
+    second_derivatives = workspace.scores  # the scores become these in place
     size = len(workspace.columns)
     for start in range(span.start, span.stop, BLOCK):
         count = min(BLOCK, span.stop - start)
         _score(linear.x[start : start + count], linear.matrix, workspace)
-        _posteriors(workspace, classes, count)
-        for c in range(classes):
+        _posteriors(workspace, n_classes, count)
+        for c in range(n_classes):
             for n in range(count):
-                bends[c, n] *= 1 - bends[c, n]
-        if len(lower) < classes:
+                second_derivatives[c, n] *= 1 - second_derivatives[c, n]
+        if len(triangles) < n_classes:  # the classes' blocks are pooled
             for n in range(count):
-                bends[0, n] = bends[:classes, n].mean()
-        _weigh(bends[: len(lower)], linear.weights[start : start + count])
-        for c in range(len(lower)):
+                second_derivatives[0, n] = second_derivatives[:n_classes, n].mean()
+        _apply_weights(second_derivatives[: len(triangles)], linear.weights[start : start + count])
+        for c in range(len(triangles)):
             for column in range(size):  # of [x, 1], where `columns` has [1, x]
-                for first in range(0, count, lanes(bent)):
-                    values = load(workspace.columns, ((column + 1) % size, first), lanes(bent))
-                    store(bent, (column, first), values * load(bends, (c, first), lanes(bent)))
-            add_product(bent, workspace.rows, count, lower[c], True)
+                for first in range(0, count, lanes(weighted_columns)):
+                    values = load(workspace.columns, ((column + 1) % size, first), lanes(weighted_columns))
+                    store(
+                        weighted_columns,
+                        (column, first),
+                        values * load(second_derivatives, (c, first), lanes(weighted_columns)),
+                    )
+            add_product(weighted_columns, workspace.rows, count, triangles[c], lower=True)

@@ -10,22 +10,24 @@ from numpy import ndarray
 
 from ptpattern.kernels.compiled import vectors
 from ptpattern.kernels.compiled.arrays import aligned
-from ptpattern.kernels.compiled.distances import measure, offer
+from ptpattern.kernels.compiled.distances import exact_distance, insert_if_nearer
 from ptpattern.kernels.compiled.jit import Loop, inlined
 from ptpattern.kernels.compiled.threads import SharedLoop, Span, Spans
 from ptpattern.kernels.compiled.vectors import load, lowest_bit, maximum, multiply_add, splat, total
 
-_LANES = vectors.lane_count(8)
-_LEAF = 64  # rows, unless they are all equal
-_SAMPLE = 16  # rows that choose a node's split
-_QUERIES = 128  # that a thread takes at once
-_START, _STOP, _CHILD, _DEPTH = range(4)
+_LANES = vectors.lane_count(itemsize=8)
+_LEAF_ROWS = 64  # the most rows in a leaf, unless they are all equal
+_SAMPLED_ROWS = 16  # about this many of a node's rows choose its split
+_SPAN_QUERIES = 128  # that a thread takes at once
+_START, _STOP, _CHILD, _DEPTH = range(4)  # the columns of `Nodes.links`
 
 
 class Nodes(NamedTuple):
     order: ndarray  # (N,): the rows' positions, leaf after leaf, and rising within a leaf
-    links: ndarray  # (M, 4): a node's span of `order`; its first child, or 0, which the second follows; its depth
-    boxes: ndarray  # (M, 2, D): the least and the greatest values in each node, padded to fours with 0
+    # (M, 4): a node's start and stop in `order`; its first child, or 0 for a leaf; and its depth. The second child
+    # follows the first.
+    links: ndarray
+    boxes: ndarray  # (M, 2, D): each node's least and greatest values, padded with 0 to a multiple of 4 columns
     blocks: ndarray  # (N / _LANES, D, _LANES): the rows in that order
 
 
@@ -33,58 +35,63 @@ class _Workspace(NamedTuple):
     """Each thread's own memory."""
 
     query: ndarray  # padded like the boxes
-    waiting: ndarray  # a stack of nodes
-    bounds: ndarray  # and of their distances
+    waiting: ndarray  # a stack of the nodes still to visit
+    bounds: ndarray  # the query's distance to each of those nodes' boxes
 
 
 class Tree:
+    """A k-d tree of some rows."""
+
     def __init__(self, rows: ndarray, manhattan: bool) -> None:
-        count, width = rows.shape
-        order = np.arange(count)
-        links = np.zeros((2 * count, 4), np.int64)
-        links[0, _STOP] = count
+        n_rows, width = rows.shape
+        order = np.arange(n_rows)
+        links = np.zeros((2 * n_rows, 4), np.int64)
+        links[0, _STOP] = n_rows
         links = links[: _grow(rows, order, links, np.empty_like(order))].copy()
         boxes = aligned((len(links), 2, width + -width % 4), float, 0)
         boxes[:, :, :width] = [[np.inf], [-np.inf]]
-        blocks = aligned((-(-count // _LANES), width, _LANES), rows.dtype, 0)
+        blocks = aligned((-(-n_rows // _LANES), width, _LANES), rows.dtype, 0)
         self.rows = rows
         self.manhattan = manhattan
         self.nodes = Nodes(order, links, boxes, blocks)
         _fill(rows, self.nodes)
 
     def search(self, queries: ndarray, distances: ndarray, positions: ndarray) -> None:
-        """Fill the queries' lists."""
+        """Fill in each query's `distances` and `positions`, which come from `empty_lists`."""
         depth = self.nodes.links[-1, _DEPTH]
         width = self.nodes.boxes.shape[2]
-        spans = Spans(len(queries), self.rows.size, size=_QUERIES)
-        apart = 16  # numbers between the threads' rows, which must not share a cache line
-        padded = np.zeros((spans.threads, width + apart))
-        stack = (spans.threads, depth + apart)
-        room = _Workspace(padded, np.empty(stack, np.int64), np.empty(stack))
-        _descend(spans, self.rows, self.nodes, self.manhattan, queries, room, distances, positions)
+        spans = Spans(len(queries), self.rows.size, size=_SPAN_QUERIES)
+        padding = 16  # numbers between the threads' rows, which must not share a cache line
+        padded = np.zeros((spans.threads, width + padding))
+        stack_shape = (spans.threads, depth + padding)
+        workspace = _Workspace(padded, np.empty(stack_shape, np.int64), np.empty(stack_shape))
+        _descend(spans, self.rows, self.nodes, self.manhattan, queries, workspace, distances, positions)
 
 
 @inlined
 def _widest_column(rows: ndarray, members: ndarray, step: int) -> tuple[int, float]:
-    """Return the column in which every `step`-th member spreads most, or -1, and a value that parts them there."""
+    """Return the column in which every `step`-th member has the widest range, and a value to split it at.
+
+    The column is -1 if those members are all equal.
+    """
     widest = -1
     spread = 0.0
     cut = 0.0
     for column in range(rows.shape[1]):
         low = np.inf
         high = -np.inf
-        added = 0.0
+        value_sum = 0.0
         count = 0
         for member in range(0, len(members), step):
             value = rows[members[member], column]
             low = min(low, value)
             high = max(high, value)
-            added = added + value
+            value_sum = value_sum + value
             count = count + 1
         if high - low > spread:
             widest = column
             spread = high - low
-            cut = added / count if low <= added / count < high else low
+            cut = value_sum / count if low <= value_sum / count < high else low
     return widest, cut
 
 
@@ -92,16 +99,16 @@ def _widest_column(rows: ndarray, members: ndarray, step: int) -> tuple[int, flo
 def _grow(rows: ndarray, order: ndarray, links: ndarray, spare: ndarray) -> int:
     """Split nodes until all are leaves, and return their number. Equal rows stay together, and in order."""
     node = 0
-    count = 1
-    while node < count:
+    n_nodes = 1
+    while node < n_nodes:
         start = links[node, _START]
         stop = links[node, _STOP]
         depth = links[node, _DEPTH]
         members = order[start:stop]
         column = -1
         cut = 0.0
-        step = (stop - start) // _SAMPLE
-        while len(members) > _LEAF and column < 0 and step:
+        step = (stop - start) // _SAMPLED_ROWS
+        while len(members) > _LEAF_ROWS and column < 0 and step:
             column, cut = _widest_column(rows, members, step)
             step //= 4 if step > 3 else 2
         if column >= 0:
@@ -113,14 +120,14 @@ def _grow(rows: ndarray, order: ndarray, links: ndarray, spare: ndarray) -> int:
                 right = right + (not below)
             for moved in range(right):
                 members[left + moved] = spare[moved]
-            links[node, _CHILD] = count
+            links[node, _CHILD] = n_nodes
             for first, last in (start, start + left), (start + left, stop):
-                links[count, _START] = first
-                links[count, _STOP] = last
-                links[count, _DEPTH] = depth + 1
-                count += 1
+                links[n_nodes, _START] = first
+                links[n_nodes, _STOP] = last
+                links[n_nodes, _DEPTH] = depth + 1
+                n_nodes += 1
         node += 1
-    return count
+    return n_nodes
 
 
 @Loop
@@ -135,22 +142,23 @@ def _fill(rows: ndarray, nodes: Nodes) -> None:
                 low[column] = min(nodes.boxes[child, 0, column], nodes.boxes[child + 1, 0, column])
                 high[column] = max(nodes.boxes[child, 1, column], nodes.boxes[child + 1, 1, column])
             continue
-        for place in range(nodes.links[node, _START], nodes.links[node, _STOP]):
-            row = rows[nodes.order[place]]
-            block = nodes.blocks[place // _LANES]
+        for position in range(nodes.links[node, _START], nodes.links[node, _STOP]):
+            row = rows[nodes.order[position]]
+            block = nodes.blocks[position // _LANES]
             for column in range(len(row)):
-                block[column, place % _LANES] = row[column]
+                block[column, position % _LANES] = row[column]
                 low[column] = min(low[column], row[column])
                 high[column] = max(high[column], row[column])
 
 
 @inlined
 def _added(sums: Any, difference: Any, manhattan: bool) -> Any:
+    """Return the running sums of a distance, with one more vector of differences added."""
     return sums + abs(difference) if manhattan else multiply_add(difference, difference, sums)
 
 
 @inlined
-def _to_box(query: ndarray, boxes: ndarray, node: int, manhattan: bool) -> float:
+def _distance_to_box(query: ndarray, boxes: ndarray, node: int, manhattan: bool) -> float:
     sums = zero = splat(0.0, 4)
     for column in range(0, boxes.shape[2], 4):
         value = load(query, (column,), 4)
@@ -160,7 +168,7 @@ def _to_box(query: ndarray, boxes: ndarray, node: int, manhattan: bool) -> float
 
 
 @inlined
-def _to_block(query: ndarray, blocks: ndarray, block: int, manhattan: bool) -> Any:
+def _distances_to_block(query: ndarray, blocks: ndarray, block: int, manhattan: bool) -> Any:
     sums = splat(0.0, _LANES)
     for column in range(blocks.shape[1]):
         values = vectors.as_float64(load(blocks, (block, column, 0), _LANES))
@@ -175,14 +183,14 @@ def _descend(
     nodes: Nodes,
     manhattan: bool,
     queries: ndarray,
-    room: _Workspace,
+    workspace: _Workspace,
     distances: ndarray,
     positions: ndarray,
 ) -> None:
     """Search depth first, the nearer child before the other."""
-    query = room.query[span.thread]
-    waiting = room.waiting[span.thread]
-    bounds = room.bounds[span.thread]
+    query = workspace.query[span.thread]
+    waiting = workspace.waiting[span.thread]
+    bounds = workspace.bounds[span.thread]
     for n in range(span.start, span.stop):
         for column in range(queries.shape[1]):
             query[column] = queries[n, column]
@@ -197,8 +205,8 @@ def _descend(
                 continue
             child = nodes.links[node, _CHILD]
             if child:
-                first = _to_box(query, nodes.boxes, child, manhattan)
-                second = _to_box(query, nodes.boxes, child + 1, manhattan)
+                first = _distance_to_box(query, nodes.boxes, child, manhattan)
+                second = _distance_to_box(query, nodes.boxes, child + 1, manhattan)
                 nearer = second < first
                 waiting[top] = child + 1 - nearer
                 bounds[top] = max(first, second)
@@ -208,15 +216,16 @@ def _descend(
                 continue
             start = nodes.links[node, _START]
             stop = nodes.links[node, _STOP]
-            if stop - start > _LEAF:  # equal rows, of which the first k are enough
+            if stop - start > _LEAF_ROWS:  # equal rows, of which the first k are enough
                 stop = min(stop, start + distances.shape[1])
             for block in range(start // _LANES, (stop - 1) // _LANES + 1):
-                beyond = vectors.bits(splat(limit, _LANES) < _to_block(query, nodes.blocks, block, manhattan))
+                beyond = vectors.bits(splat(limit, _LANES) < _distances_to_block(query, nodes.blocks, block, manhattan))
                 low = max(0, start - block * _LANES)
                 high = min(_LANES, stop - block * _LANES)
                 passed = ~beyond & ((1 << high) - (1 << low))
                 while passed:
                     row = nodes.order[block * _LANES + lowest_bit(passed)]
-                    passed &= passed - 1
-                    offer(distances[n], positions[n], measure(queries, n, rows, row, manhattan), row)
-                    limit = distances[n, -1] * (1 + 1e-10) + 1e-300  # the bounds add up in another order
+                    passed &= passed - 1  # clears the lowest bit
+                    insert_if_nearer(distances[n], positions[n], exact_distance(queries, n, rows, row, manhattan), row)
+                    # The margin allows for rounding, as the bounds are summed in another order.
+                    limit = distances[n, -1] * (1 + 1e-10) + 1e-300

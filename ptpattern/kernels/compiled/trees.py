@@ -1,4 +1,7 @@
-"""Decision trees, one tree at a time for a block of rows, so that both stay in the cache."""
+"""The Numba form of `kernels/trees.py`, which `dispatch.py` chooses for large jobs on a CPU.
+
+It takes one tree at a time for a block of rows, so that both stay in the cache.
+"""
 
 import numpy as np
 import torch
@@ -25,12 +28,12 @@ def symmetric_sums(x: Tensor, column: Tensor, threshold: Tensor, leaves: Tensor)
 def _add_symmetric(
     span: Span, blocks: ndarray, column: ndarray, threshold: ndarray, leaves: ndarray, reached: ndarray, total: ndarray
 ) -> None:
-    """Each block (D, rows) and its total (C, rows) are on their sides, so that a register holds neighbouring rows."""
+    """Add up the leaves for one block. The block (D, rows) and its total (C, rows) are transposed, for vectors."""
     values = blocks[span.start]
     sums = total[span.start]
     leaf = reached[span.thread]
     bits = leaf[0].view(np.uint64)
-    shift = splat(np.float64(2**52), lanes(leaf))  # 2**52 + n ends in n's bits
+    shift = splat(np.float64(2**52), lanes(leaf))  # the float 2**52 + n has the integer n in its lowest bits
     zero = splat(np.float64(0), lanes(leaf))
     one = splat(np.float64(1), lanes(leaf))
     for tree in range(len(leaves)):

@@ -1,7 +1,10 @@
-"""Short vectors of numbers that stay in registers, with which a loop states its own vectorisation.
+"""SIMD vectors for Numba: a few numbers, the lanes, that stay in registers. With them a loop is vectorised by hand.
 
 A vector has +, -, *, /, <, <= and abs(). LLVM splits one that is wider than a register. Indexes are tuples,
 and are checked only under NUMBA_BOUNDSCHECK=1.
+
+An `@intrinsic` runs at compile time, on the types of its arguments. It returns its signature and a function that emits
+LLVM code. Callers leave out its first argument, `typing`.
 """
 
 import math
@@ -21,10 +24,12 @@ _INT16 = ir.IntType(16)
 _INT32 = ir.IntType(32)
 _INT64 = ir.IntType(64)
 _LOG_TWO = 355 / 512, -2.1219444005469058277e-4  # in two parts, of which the first multiplies exactly
-_NEGLIGIBLE = -46.0
+_NEGLIGIBLE = -46.0  # `exponential` gives 0 below this
 
 
 class Vector(types.Type):
+    """The Numba type of `count` numbers of one dtype."""
+
     def __init__(self, dtype: Any, count: int) -> None:
         self.dtype = dtype
         self.count = count
@@ -96,6 +101,8 @@ def load(typing: Any, array: Any, index: Any, count: Any) -> Any:
 
 @intrinsic
 def store(typing: Any, array: Any, index: Any, vector: Any) -> Any:
+    """Write a vector into a row, from array[index] on."""
+
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
         address = _address(context, builder, signature, values, vector.count)
         builder.store(values[2], builder.bitcast(address, values[2].type.as_pointer()), align=1)
@@ -204,7 +211,7 @@ def exponential(typing: Any, vector: Any) -> Any:
 
 @intrinsic
 def add_pair_products(typing: Any, sums: Any, a: Any, b: Any) -> Any:
-    """Add the products of the two 16-bit integers that each lane holds. `pair_sums` finishes the sum."""
+    """Add a * b to `sums`, where each lane of a and b holds two 16-bit integers. `pair_sums` finishes the sum."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         def shorts(vector: Any) -> Any:
@@ -227,7 +234,7 @@ def add_pair_products(typing: Any, sums: Any, a: Any, b: Any) -> Any:
 
 @intrinsic
 def start_pair_sums(typing: Any, vector: Any) -> Any:
-    """A vector in the form that `add_pair_products` takes."""
+    """Convert an int32 vector to the form of running sums that `add_pair_products` takes."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         if PAIR_PRODUCTS:
@@ -240,16 +247,18 @@ def start_pair_sums(typing: Any, vector: Any) -> Any:
 
 @intrinsic
 def pair_sums(typing: Any, products: Any) -> Any:
+    """Convert the running sums of `add_pair_products` back to an int32 vector."""
+
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         if PAIR_PRODUCTS:
             return values[0]
         return builder.add(*(_shuffled(builder, values[0], range(first, products.count, 2)) for first in (0, 1)))
 
-    return Vector(types.int32, lane_count(4))(products), emit
+    return Vector(types.int32, lane_count(itemsize=4))(products), emit
 
 
 def _define(operation: Any, on_floats: Callable[..., Any], on_integers: Callable[..., Any], dtype: Any = None) -> None:
-    """Give two vectors of one type an operator, whose lanes have the `dtype` or else theirs."""
+    """Define a binary operator on vectors of one type. Its result has `dtype`, or by default that of the operands."""
 
     @type_callable(operation)
     def result(context: Any) -> Any:
@@ -290,6 +299,7 @@ def _emit_abs(context: Any, builder: Any, signature: Any, values: Any) -> Any:
 
 @intrinsic
 def lane(typing: Any, vector: Any, position: Any) -> Any:
+    """The number at one position of a vector."""
     return vector.dtype(vector, position), lambda context, builder, signature, values: builder.extract_element(*values)
 
 
@@ -305,7 +315,7 @@ def maximum(a: Any, b: Any) -> Any:
 
 @intrinsic
 def total(typing: Any, vector: Any) -> Any:
-    """The sum of the lanes of floats, taken by halves."""
+    """The sum of a float vector's lanes, added pairwise."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         sums = values[0]
