@@ -5,20 +5,26 @@ import torch
 
 class AdamW(torch.optim.AdamW):
     def quick_step(self) -> None:
-        """Take a step with no hooks.
+        """Take a step without hooks, by calling torch's fused kernel directly.
 
-        Once `step` has made the state, this calls torch's kernel, which takes one dtype.
+        The ordinary `step` is used until it has made the optimiser's state, and unless all parameters are float32 and
+        have a gradient.
         """
-        every = [parameter for group in self.param_groups for parameter in group["params"]]
-        if len(self.state) < len(every) or any(p.grad is None or p.dtype != torch.float32 for p in every):
+        parameters = [parameter for group in self.param_groups for parameter in group["params"]]
+        if len(self.state) < len(parameters) or any(p.grad is None or p.dtype != torch.float32 for p in parameters):
             self.step()
             return
         with torch.no_grad():
             torch._foreach_add_([state["step"] for state in self.state.values()], 1)
             for group in self.param_groups:
                 states = [self.state[parameter] for parameter in group["params"]]
-                means, squares, steps = ([each[name] for each in states] for name in ("exp_avg", "exp_avg_sq", "step"))
+                first_moments, second_moments, steps = (
+                    [each[name] for each in states] for name in ("exp_avg", "exp_avg_sq", "step")
+                )
                 options = {name: group[name] for name in ("lr", "weight_decay", "eps", "amsgrad", "maximize")}
                 options["beta1"], options["beta2"] = group["betas"]
                 gradients = [parameter.grad for parameter in group["params"]]
-                torch._fused_adamw_(group["params"], gradients, means, squares, [], steps, **options)
+                amsgrad_maxima: list[torch.Tensor] = []
+                torch._fused_adamw_(
+                    group["params"], gradients, first_moments, second_moments, amsgrad_maxima, steps, **options
+                )

@@ -7,20 +7,22 @@ from torch import Tensor
 
 from ptpattern.errors import InputError, described
 
-_TRIALS = 100  # as it may choose among transforms at random
+_TRIALS = 100  # calls that test an `augment`, since it may choose among transforms at random
 
 Augment = Callable[[Any, Tensor], Any]  # from (x, y) to (x, y)
 
 
 def with_labels(augment: Callable[..., Any], x: Any, y: Tensor) -> Augment:
-    """Return `augment` as a function of rows and labels. It gets the labels if it gives some back for (x, y).
+    """Return `augment` as a function from (x, y) to (x, y).
 
-    A signature would not tell, as all of torchvision's transforms take any number of arguments.
+    It is given the labels only if trial calls with (x, y) return two things. Its signature would not tell, as all of
+    torchvision's transforms take any number of arguments.
     """
     try:
         results = (augment(x, y) for _ in range(_TRIALS))
         if all(isinstance(result, tuple | list) and len(result) == 2 for result in results):
-            return lambda x, y: augment(x, y)  # no submodule of whatever holds it
+            # The lambda keeps an `nn.Module` from becoming a submodule of the task that stores it.
+            return lambda x, y: augment(x, y)
         outcome = "it does not return two things"
     except Exception as error:
         outcome = described(error)

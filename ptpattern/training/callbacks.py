@@ -17,11 +17,12 @@ from ptpattern.errors import InputError, described, option
 from ptpattern.runtime import Run, accessing
 from ptpattern.runtime.callbacks import UserCallbacks
 
+# Each callback's attributes as they were when it was first seen.
 _FIRST_STATES: WeakKeyDictionary[Callback, dict[str, Any]] = WeakKeyDictionary()
 
 
 class FitCallbacks:
-    """What the user has given, made ready for one training: fresh callbacks and metrics, and the logger."""
+    """The user's callbacks, metrics and logger, made ready for one training."""
 
     def __init__(self, given: UserCallbacks, run: Run) -> None:
         self.given = given
@@ -33,14 +34,17 @@ class FitCallbacks:
         given.used.update(("callbacks", "logger"))
 
     def new_callbacks(self) -> list[Callback]:
-        return [self._afresh(callback) for callback in self.given.callbacks or ()]
+        return [self._reset(callback) for callback in self.given.callbacks or ()]
 
     def settings(self) -> list[tuple[str, dict[str, Any]]]:
-        """Describe Lightning's own callbacks whose state a checkpoint would bring back, such as `EarlyStopping`."""
-        stateful = (each for each in self.new_callbacks() if _is_lightnings(each) and each.state_dict())
+        """Return the names and attributes of the callbacks that help to identify a training's checkpoint.
+
+        These are Lightning's own callbacks whose state a checkpoint would restore, such as `EarlyStopping`.
+        """
+        stateful = (each for each in self.new_callbacks() if _comes_from_lightning(each) and each.state_dict())
         return [(type(each).__name__, vars(each)) for each in stateful if not isinstance(each, Checkpoint)]
 
-    def _afresh(self, callback: Any) -> Callback:
+    def _reset(self, callback: Any) -> Callback:
         """Return a callback in the state in which it was first seen.
 
         What a callback has learnt in one training, such as a best score, must not count in the next.
@@ -48,16 +52,17 @@ class FitCallbacks:
         if not isinstance(callback, Callback):
             raise InputError(f"{option('callbacks')} has a {type(callback).__name__}. Give those of lightning.pytorch.")
         state = callback.state_dict()
-        if not (state or _is_lightnings(callback)):  # Lightning's keep more than they say
+        if not (state or _comes_from_lightning(callback)):  # Lightning's callbacks keep state outside `state_dict` too
             return callback
         if callback not in _FIRST_STATES:
             _FIRST_STATES[callback] = copy.deepcopy(vars(callback))
-        first = _FIRST_STATES[callback]
-        named = inspect.signature(type(callback)).parameters.keys() - state.keys()
-        options = {name: getattr(callback, name) for name in named if first.get(name) is not None}
-        own = callback if self.run.fold is None else copy.copy(callback)
-        own.__dict__ = copy.deepcopy(first) | options
-        return own
+        first_state = _FIRST_STATES[callback]
+        # The constructor's options keep their present values, as the user may have changed them between fits.
+        option_names = inspect.signature(type(callback)).parameters.keys() - state.keys()
+        options = {name: getattr(callback, name) for name in option_names if first_state.get(name) is not None}
+        fresh = callback if self.run.fold is None else copy.copy(callback)
+        fresh.__dict__ = copy.deepcopy(first_state) | options
+        return fresh
 
     def _logger(self) -> Logger | None:
         logger = self.given.logger
@@ -80,33 +85,34 @@ class FitCallbacks:
 
     def measured(self, log_posterior: Tensor, y: Tensor) -> dict[str, float]:
         """Return the user's metrics of held-out rows."""
-        figures = {}
+        values = {}
         probabilities = log_posterior.float().exp()
         self.given.used.add("metrics")
         for name, metric in self.metrics.items():
             metric.reset()
             try:
                 metric.update(probabilities[:, 1] if type(metric).__name__.startswith("Binary") else probabilities, y)
-                figures[f"validation_{name}"] = float(metric.compute())
+                values[f"validation_{name}"] = float(metric.compute())
             except (RuntimeError, TypeError, ValueError) as error:
                 takes = "the probabilities (N, C) and the class indexes, and give one number"
                 raise InputError(f"the metric {name} must take {takes}. It raised {described(error)}") from error
-        return figures
+        return values
 
-    def log(self, figures: dict[str, float], epoch: int) -> None:
-        """Send an epoch's figures to the logger. In the user's own logger, a fold's figures go under its name."""
+    def log(self, values: dict[str, float], epoch: int) -> None:
+        """Send an epoch's metrics to the logger. In the user's own logger, a fold's are prefixed with its name."""
         if self.logger:
             is_shared = self.logger is self.given.logger and self.run.fold is not None
             prefix = f"{self.name}/" if is_shared else ""
-            self.logger.log_metrics({prefix + name: value for name, value in figures.items()} | {"epoch": epoch}, epoch)
+            self.logger.log_metrics({prefix + name: value for name, value in values.items()} | {"epoch": epoch}, epoch)
 
 
-def _is_lightnings(callback: Callback) -> bool:
+def _comes_from_lightning(callback: Callback) -> bool:
+    """Say whether a callback is one of Lightning's own, or a subclass of one."""
     return any(base.__module__.startswith("lightning.") for base in {*type(callback).__mro__} - {Callback})
 
 
-def as_logged(figures: dict[str, float]) -> dict[str, float]:
-    """Name the figures of a round as Lightning's users do."""
+def as_logged(values: dict[str, float]) -> dict[str, float]:
+    """Return a round's metrics under the names usual in Lightning, such as `train_loss` and `val_accuracy`."""
     names = {"loss": "train_loss", "step": "steps"}
-    logged = {names.get(name, name.replace("validation_", "val_", 1)): value for name, value in figures.items()}
+    logged = {names.get(name, name.replace("validation_", "val_", 1)): value for name, value in values.items()}
     return ({"val_accuracy": 1 - logged["val_error"]} if "val_error" in logged else {}) | logged

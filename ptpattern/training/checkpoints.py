@@ -1,4 +1,4 @@
-"""Lightning's checkpoints of one training: when they are written, and whether one that is found belongs to it."""
+"""Lightning's checkpoints of one training: when they are written, and whether an existing one may be resumed."""
 
 import copy
 import io
@@ -19,71 +19,75 @@ from ptpattern.runtime.checkpointing import RESUMED, Checkpointing
 from ptpattern.training.rounds import Rounds
 from ptpattern.training.task import TrainingTask
 
-_ROUNDING = 0.02  # the share by which rounding, in bfloat16 too, may change the loss of a first round
-_OURS = "ptpattern"  # the key of what is added to Lightning's checkpoint
+_LOSS_TOLERANCE = 0.02  # the share by which rounding, in bfloat16 too, may change the loss of a first round
+_OUR_KEY = "ptpattern"  # under which this package's own state is added to Lightning's checkpoint
 # What a checkpoint may hold besides tensors and plain values: paths, and NumPy's numbers, as a scheduler's rate may be.
-_HARMLESS: list[Any] = [type(Path()), np.dtype, np.float64().__reduce__()[0]]
-_HARMLESS += [type(np.dtype(name)) for name in ("float64", "float32", "int64", "int32", "bool")]
+_SAFE_GLOBALS: list[Any] = [type(Path()), np.dtype, np.float64().__reduce__()[0]]
+_SAFE_GLOBALS += [type(np.dtype(name)) for name in ("float64", "float32", "int64", "int32", "bool")]
 
 
 class Checkpoints(TorchCheckpointIO):
     """Keeps the checkpoint of the last round in memory, and writes it at intervals and when training is stopped.
 
-    Before a file is resumed, the first round is repeated, whose loss would show a change in the user's own code.
+    Before a file is resumed, the first round is run again. A different loss shows that the user's code has changed.
     """
 
     def __init__(self, task: TrainingTask, checkpointing: Checkpointing, callbacks: object) -> None:
-        """Find a task's checkpoint, if it has one. `callbacks` describes those that have a say in the result."""
+        """Find a task's checkpoint, if it has one. `callbacks` describes the callbacks that affect the result."""
         super().__init__()
         self.task = task
         self.seconds = checkpointing.seconds
         facts = task.run.seed, task.run.precision, type(task).__name__, task.rounds, callbacks
         self.path = checkpointing.keyed_by(*facts).next_file()
-        self.found = _read(self.path) if self.path.exists() else {}
-        self.latest: dict[str, Any] = {}
-        self.rounds_taken = 0
-        self.started = time.monotonic()
-        self.written = self.started
+        self.found = _read(self.path) if self.path.exists() else {}  # the checkpoint of an earlier run
+        self.latest: dict[str, Any] = {}  # the newest checkpoint of this run, perhaps not yet written
+        self.rounds_at_snapshot = 0
+        self.start_time = time.monotonic()
+        self.last_write_time = self.start_time
 
-    def are_of(self, trial: Rounds) -> bool:
-        """Say whether the file is of this training, whose first round has just been tried."""
-        then = self.found[_OURS]
-        is_alike = then["shapes"] == trial.shapes
+    def belong_to(self, trial: Rounds) -> bool:
+        """Say whether the checkpoint that was found belongs to this training, and tell the user.
+
+        It does if its parameter shapes and first losses match those of `trial`, which has just run the first round.
+        """
+        saved = self.found[_OUR_KEY]
+        is_alike = saved["shapes"] == trial.shapes
         for name in ("loss", "validation_loss"):
-            old = then["history"][0].get(name, 0)
+            old = saved["history"][0].get(name, 0)
             new = trial.history[0].get(name, 0)
-            is_alike &= math.isclose(old, new, rel_tol=_ROUNDING, abs_tol=1e-4)
+            is_alike &= math.isclose(old, new, rel_tol=_LOSS_TOLERANCE, abs_tol=1e-4)
         remark = f"{RESUMED} in {self.path.parent}."
         if not is_alike:
             remark = f"{self.path} is of a training whose first epoch went otherwise. So this one starts afresh."
-        with aloud():  # a fold's too
+        with aloud():  # even within a fold, whose notes are otherwise silenced
             note(remark)
         return is_alike
 
     def restore(self, rounds: Rounds, module: LightningModule) -> None:
-        """Put back what Lightning does not know of."""
-        ours = self.found[_OURS]
+        """Restore the state that Lightning does not know of: the task's progress and the history."""
+        ours = self.found[_OUR_KEY]
         self.task.restore_progress(ours["task"])
         rounds.history = ours["history"]
         rounds.is_finished = ours["is_finished"]
         self.found[module.CHECKPOINT_HYPER_PARAMS_KEY] = dict(module.hparams)
 
     def between_rounds(self, trainer: Trainer, rounds: Rounds) -> None:
-        if len(rounds.history) == self.rounds_taken:  # a callback may run epochs of its own
+        if len(rounds.history) == self.rounds_at_snapshot:  # a callback may run epochs of its own
             return
-        self.rounds_taken = len(rounds.history)
-        self._take(trainer, rounds)
-        if time.monotonic() - self.written >= self.seconds:
+        self.rounds_at_snapshot = len(rounds.history)
+        self._snapshot(trainer, rounds)
+        if time.monotonic() - self.last_write_time >= self.seconds:
             self.write()
 
     def after_training(self, trainer: Trainer, rounds: Rounds) -> None:
-        """Keep a finished training, unless it is soon repeated."""
-        took_long = time.monotonic() - self.started >= self.seconds / 10
+        """Write the checkpoint of a finished training, unless the training was quick enough to repeat."""
+        took_long = time.monotonic() - self.start_time >= self.seconds / 10
         if any(self.task.run.gathered(took_long)):
-            self._take(trainer, rounds)
+            self._snapshot(trainer, rounds)
             self.write()
 
-    def _take(self, trainer: Trainer, rounds: Rounds) -> None:
+    def _snapshot(self, trainer: Trainer, rounds: Rounds) -> None:
+        """Have Lightning make a checkpoint. It arrives in `save_checkpoint`, which keeps it in memory."""
         ours = {
             "task": self.task.progress(),
             "history": list(rounds.history),
@@ -96,10 +100,10 @@ class Checkpoints(TorchCheckpointIO):
         if path != self.path:  # one of the user's callbacks saves
             super().save_checkpoint(checkpoint, path, storage_options)
             return
-        # They are not needed to resume, and may hold what a safe reader refuses.
+        # The module's hyperparameters are not needed to resume, and may hold objects that `weights_only` refuses.
         checkpoint.pop(LightningModule.CHECKPOINT_HYPER_PARAMS_KEY, None)
         checkpoint.pop(LightningModule.CHECKPOINT_HYPER_PARAMS_TYPE, None)
-        self.latest = copy.deepcopy(checkpoint) | {_OURS: storage_options}
+        self.latest = copy.deepcopy(checkpoint) | {_OUR_KEY: storage_options}
 
     def load_checkpoint(self, path: Any, *arguments: Any, **options: Any) -> dict[str, Any]:
         return self.found if Path(path) == self.path else super().load_checkpoint(path, *arguments, **options)
@@ -111,12 +115,12 @@ class Checkpoints(TorchCheckpointIO):
             _warn_if_unreadable(content)
             with replacing(self.path) as draft:
                 draft.write_bytes(content.getbuffer())
-        self.written = time.monotonic()
+        self.last_write_time = time.monotonic()
 
 
 def _read(path: Path) -> dict[str, Any]:
     try:
-        with torch.serialization.safe_globals(_HARMLESS):
+        with torch.serialization.safe_globals(_SAFE_GLOBALS):
             return torch.load(path, map_location=CPU, weights_only=True)
     except (RuntimeError, EOFError, OSError, pickle.UnpicklingError) as error:
         cause = "is damaged, or a callback or hook has put other things in it than tensors, numbers and text"
@@ -125,7 +129,7 @@ def _read(path: Path) -> dict[str, Any]:
 
 def _warn_if_unreadable(content: io.BytesIO) -> None:
     content.seek(0)
-    with torch.serialization.safe_globals(_HARMLESS):
+    with torch.serialization.safe_globals(_SAFE_GLOBALS):
         kinds = torch.serialization.get_unsafe_globals_in_checkpoint(content)
     if kinds:
         found = (

@@ -24,7 +24,8 @@ from ptpattern.training.optimizers import users_optimizer, users_scheduler, usua
 from ptpattern.training.task import TrainingTask
 
 BATCH_HOOKS = ("on_before_batch_transfer", "transfer_batch_to_device", "on_after_batch_transfer")
-_TRIED = 8  # rows
+_TRIAL_ROWS = 8  # on which the user's `augment` is tested
+# The options of a `Network` that have no effect if the user's module has this method.
 _REPLACED_BY = {"training_step": ("loss", "head"), "configure_optimizers": ("optimizer", "scheduler", "weight_decay")}
 
 
@@ -36,7 +37,7 @@ def _tensors_in(batch: Any) -> list[Tensor]:
 
 
 def makes_layers_late(module: nn.Module) -> bool:
-    """Say whether a module may be whole only once Lightning has called its hooks."""
+    """Say whether a module may create layers in Lightning's `setup` or `configure_model` hook."""
     from lightning.pytorch import LightningModule
     from lightning.pytorch.utilities.model_helpers import is_overridden
 
@@ -46,7 +47,7 @@ def makes_layers_late(module: nn.Module) -> bool:
 
 @contextmanager
 def evaluating(module: nn.Module) -> Iterator[None]:
-    """Put a module in evaluation mode, and then each of its parts back in its own."""
+    """Put a module in evaluation mode, and afterwards restore the mode of each submodule."""
     modes = [(part, part.training) for part in module.modules()]
     module.eval()
     try:
@@ -104,37 +105,40 @@ class EpochTraining(TrainingTask):
         vars(self)["model"] = model  # and not as a submodule, since `network` holds what is trained
         self.split = split
         self.held = split.held_out()
-        rows = len(split.data) - len(self.held or ())
-        self.batch_size = min(model.batch_size, max(rows, 2))
-        self.epoch_steps = math.ceil(rows / self.batch_size)
+        n_rows = len(split.data) - len(self.held or ())
+        self.batch_size = min(model.batch_size, max(n_rows, 2))
+        self.epoch_steps = math.ceil(n_rows / self.batch_size)
         self.mean_weight = split.data.counts.sum() / len(split.data)
         self.augment: Augment | None = None
         self.start_anew()
 
     @contextmanager
     def undoing(self) -> Iterator[None]:
-        """Go back to the start after some training.
+        """Undo any training that is done inside the block.
 
-        A module is made anew, as hooks may have changed more than its state.
+        The module is made anew, as hooks may have changed more than its `state_dict`.
         """
         yield
         self.start_anew()
 
     def start_anew(self) -> None:
-        self.best: dict[str, Tensor] = {}
+        self.best_state: dict[str, Tensor] = {}
         self.least_loss = math.inf
         self.network: Trained = self.model.begin(self.split)
-        self.drawn = 0  # batches
+        self.batches_drawn = 0
 
     def __deepcopy__(self, memo: Any) -> Self:
         return self  # callbacks that average weights copy the Lightning module, which holds these methods
 
     def leave_to_module(self, methods: set[str]) -> None:
-        """Refuse what would have no effect, as the user's module has these methods itself."""
+        """Record the methods that the user's module has itself, and refuse the options that they would override."""
         self.left_to_module = methods
         for method in methods:
-            for name in (name for name in _REPLACED_BY.get(method, ()) if name in self.model.changed_options()):
-                raise InputError(f"network: {name} has no effect, as the module has its own {method}. Leave one out.")
+            for name in _REPLACED_BY.get(method, ()):
+                if name in self.model.changed_options():
+                    raise InputError(
+                        f"network: {name} has no effect, as the module has its own {method}. Leave one out."
+                    )
         if "training_step" in methods and self.split.data.parts[0].weight is not None:
             raise InputError("network: the rows have weights, which the module's own training_step would not see.")
 
@@ -149,24 +153,26 @@ class EpochTraining(TrainingTask):
             optimizer = usual_optimizer(parameters, model.learning_rate, model.weight_decay)
         steps = self.epoch_steps * self.rounds
         if model.scheduler:
-            stepping = users_scheduler(model.scheduler, optimizer, self.rounds, steps)
+            scheduler_config = users_scheduler(model.scheduler, optimizer, self.rounds, steps)
         elif model.optimizer:
             return {"optimizer": optimizer}
-        else:  # it goes by the batches, as a step may add up several
+        else:  # the schedule counts batches, as one optimiser step may accumulate several
             cycle = Schedule(steps, self.batch_size, learning_rate=1)
-            stepping = {"scheduler": LambdaLR(optimizer, lambda step: cycle.rate(self.drawn)), "interval": "step"}
+            scheduler_config = {
+                "scheduler": LambdaLR(optimizer, lambda step: cycle.rate(self.batches_drawn)),
+                "interval": "step",
+            }
         monitor = "val_loss" if self.held else "train_loss"
-        return {"optimizer": optimizer, "lr_scheduler": stepping | {"monitor": monitor}}
+        return {"optimizer": optimizer, "lr_scheduler": scheduler_config | {"monitor": monitor}}
 
     def on_fit_start(self) -> None:
         if makes_layers_late(self.network.module):
             self.model.after_setup(self.split.data)
         if self.model.augment:
-            rows = self._some_rows()[:_TRIED]
+            rows = self._first_batch()[:_TRIAL_ROWS]
             self.augment = with_labels(self.model.augment, self.model.inputs(rows.x), rows.y)
 
-    def _some_rows(self) -> Rows:
-        """Return one batch."""
+    def _first_batch(self) -> Rows:
         (rows,) = self._read(islice(self.split.batches(self.batch_size, self.run.generator(Stream.BATCHES)), 1))
         return rows
 
@@ -175,20 +181,21 @@ class EpochTraining(TrainingTask):
             raise InputError("network: the module's configure_optimizers returns no optimizer. Return it.")
         self._check_optimizers(trainer.optimizers)
         for name in BATCH_HOOKS:
-            if name in self.left_to_module and self._changes_queries(name, trainer):
+            if name in self.left_to_module and self._changes_validation_inputs(name, trainer):
                 cause = f"the module's {name} changes rows outside training too, but prediction calls forward alone"
                 raise InputError(f"network: {cause}. Move that work into forward.")
 
-    def _changes_queries(self, hook: str, trainer: Any) -> bool:
-        """Say whether a hook changes the inputs of a batch that is to be scored.
+    def _changes_validation_inputs(self, hook: str, trainer: Any) -> bool:
+        """Say whether a batch hook changes the inputs outside training.
 
-        A hook may pack a batch in its own way, so long as the rows are still in it.
+        A hook may repack a batch, so long as the same input tensors are still somewhere in it.
         """
-        rows = self._some_rows()
+        rows = self._first_batch()
         device = [self.run.device] if hook == "transfer_batch_to_device" else []
+        dataloader_index = 0
         trainer.validating = True
         with evaluating(self.network):
-            batch = getattr(self.network.module, hook)(self._batch(rows, augment=None), *device, 0)
+            batch = getattr(self.network.module, hook)(self._batch(rows, augment=None), *device, dataloader_index)
         trainer.training = True
         return not all(
             any(torch.equal(old, new) for new in _tensors_in(batch)) for old in _tensors_in(self.model.inputs(rows.x))
@@ -203,15 +210,13 @@ class EpochTraining(TrainingTask):
             if "learning_rate" in self.model.changed_options():
                 caution(f"{cause}.")
 
-    def batches(self, number: int) -> Iterator[Any]:
-        self.seed_round(number)  # Lightning may draw the first batch before the epoch's hooks, which seed too
+    def batches(self, epoch: int) -> Iterator[Any]:
+        self.seed_round(epoch)  # Lightning may draw the first batch before the epoch's hooks, which seed too
         if self.model.head and self.network.head is None:
-            self.model.renew_head(self.split.kept(), number)
-        draws = islice(
-            self.split.batches(self.batch_size, self.run.generator(Stream.BATCHES, number)), self.epoch_steps
-        )
+            self.model.renew_head(self.split.kept(), epoch)
+        draws = islice(self.split.batches(self.batch_size, self.run.generator(Stream.BATCHES, epoch)), self.epoch_steps)
         for step, rows in enumerate(self._read(rows[self.run.share] for rows in draws), 1):
-            self.drawn = number * self.epoch_steps + step
+            self.batches_drawn = epoch * self.epoch_steps + step
             yield self._batch(rows, self.augment)
 
     def validation_batches(self) -> tuple[Callable[[], Iterable[Any]], int]:
@@ -224,7 +229,7 @@ class EpochTraining(TrainingTask):
         return lambda: map(partial(self._batch, augment=None), self._read(blocks)), len(blocks)
 
     def _read(self, blocks: Iterable[Rows]) -> Iterable[Rows]:
-        """Put values in the place of any items. All are asked for at once, so that the workers can run ahead."""
+        """Load the rows that are handles on a torch Dataset. All are requested at once, so workers can run ahead."""
         source = self.split.data.source
         if source is None:
             return blocks
@@ -233,7 +238,7 @@ class EpochTraining(TrainingTask):
         return (rows.with_values(x.to(self.run.device)) for (x, _), rows in zip(values, unread, strict=True))
 
     def _batch(self, rows: Rows, augment: Augment | None) -> Any:
-        """Return (x, y), with any weights after those; or the one dict that the user's own steps expect."""
+        """Return (x, y) or (x, y, weight). The user's own `training_step` gets a dict, if the dataset gives those."""
         x = self.model.inputs(rows.x)
         y = rows.y
         source = self.split.data.source
@@ -256,17 +261,17 @@ class EpochTraining(TrainingTask):
         return self._loss(self.model.logits(batch[0]), *batch[1:])
 
     def validation_step(self, batch: Any, batch_idx: int) -> None:
-        """Do nothing. Callbacks expect Lightning's validation loop, at whose end comes `validate`."""
+        """Do nothing. Callbacks expect Lightning's validation loop, at the end of which `validate` is called."""
 
     def held_out_logits(self) -> Tensor:
-        def of_block(x: Tensor) -> Tensor:
+        def block_logits(x: Tensor) -> Tensor:
             return torch.cat([self.model.logits(self.model.inputs(part)) for part in x.split(4 * self.batch_size)])
 
         assert self.held is not None
         with evaluating(self.network):
-            return blockwise(of_block, self.held.inputs)
+            return blockwise(block_logits, self.held.inputs)
 
-    def validate(self, number: int) -> dict[str, float]:
+    def validate(self, epoch: int) -> dict[str, float]:
         if self.run.distributed:
             for buffer in self.network.buffers():
                 torch.distributed.broadcast(buffer, 0)  # each process has its own running means
@@ -276,10 +281,11 @@ class EpochTraining(TrainingTask):
             return {}
         logits = self.held_out_logits()
         self.judged = logits.float().log_softmax(1), rows.y
-        wrong = (logits.argmax(1) != rows.y).double() @ rows.weights / rows.weights.sum()
-        loss, error = torch.stack([self._loss(logits, rows.y, rows.weight).double(), wrong]).tolist()
-        if loss < self.least_loss or number >= self.rounds:  # a callback adds an epoch for weights that it has averaged
-            self.best = {name: each.clone() for name, each in self._tensors().items()}
+        error_rate = (logits.argmax(1) != rows.y).double() @ rows.weights / rows.weights.sum()
+        loss, error = torch.stack([self._loss(logits, rows.y, rows.weight).double(), error_rate]).tolist()
+        # An epoch beyond the planned ones comes from a callback that averages weights, and is always kept.
+        if loss < self.least_loss or epoch >= self.rounds:
+            self.best_state = {name: each.clone() for name, each in self._tensors().items()}
             self.least_loss = loss
         return {"validation_loss": loss, "validation_error": error}
 
@@ -290,21 +296,26 @@ class EpochTraining(TrainingTask):
         return torch.stack([each.detach().double().sum() for each in self.network.parameters()])
 
     def keep_best(self) -> None:
-        """Go back to the best epoch, unless a callback has since averaged or pruned the weights."""
+        """Restore the best epoch's weights, unless a callback changed the weights after the last validation."""
         tensors = self._tensors()
-        if tensors.keys() == self.best.keys() and torch.equal(self._checksum(), self.last_checksum):
+        if tensors.keys() == self.best_state.keys() and torch.equal(self._checksum(), self.last_checksum):
             for name, tensor in tensors.items():
-                tensor.copy_(self.best[name])
+                tensor.copy_(self.best_state[name])
         self.network.eval()
 
     def progress(self) -> dict[str, Any]:
         loss = self.network.loss
-        of_loss = copy.deepcopy(loss.state_dict()) if isinstance(loss, nn.Module) else {}
-        return {"best": self.best, "least_loss": self.least_loss, "checksum": self.last_checksum, "loss": of_loss}
+        loss_state = copy.deepcopy(loss.state_dict()) if isinstance(loss, nn.Module) else {}
+        return {
+            "best": self.best_state,
+            "least_loss": self.least_loss,
+            "checksum": self.last_checksum,
+            "loss": loss_state,
+        }
 
     def restore_progress(self, progress: dict[str, Any]) -> None:
         if progress["loss"]:
             self.network.loss.load_state_dict(progress["loss"])
-        self.best = progress["best"]
+        self.best_state = progress["best"]
         self.least_loss = progress["least_loss"]
         self.last_checksum = progress["checksum"].to(self.run.device)

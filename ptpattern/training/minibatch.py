@@ -13,12 +13,14 @@ from ptpattern.training.adamw import AdamW
 from ptpattern.training.inner_split import InnerSplit
 from ptpattern.training.task import TrainingTask
 
-_WARM_UP = 0.15  # of the steps
-_HELD_AT_ONCE = 2**20  # numbers of one network's batches
+_WARM_UP = 0.15  # the share of the steps in which the learning rate rises
+_NUMBERS_PER_CHUNK = 2**20  # a chunk is the batches that one network draws at once, for one Lightning step
 
 
 @dataclass(frozen=True)
 class Schedule:
+    """The length, the batch size and the peak learning rate of a training."""
+
     steps: int
     batch_size: int
     learning_rate: float
@@ -33,15 +35,16 @@ class Schedule:
         return math.ceil(self.steps / self.round_steps)
 
     def rate(self, step: int) -> float:
-        time = (step + 0.5) / self.steps
-        falling = (1 + math.cos(math.pi * (time - _WARM_UP) / (1 - _WARM_UP))) / 2
-        return self.learning_rate * (time / _WARM_UP if time < _WARM_UP else falling)
+        """Return the learning rate of a step: a linear warm-up, and then a cosine decay."""
+        progress = (step + 0.5) / self.steps
+        falling = (1 + math.cos(math.pi * (progress - _WARM_UP) / (1 - _WARM_UP))) / 2
+        return self.learning_rate * (progress / _WARM_UP if progress < _WARM_UP else falling)
 
 
 class MinibatchTraining(TrainingTask):
-    """The base of tasks that train some networks on minibatches.
+    """The base of tasks that train T networks side by side, each on its own minibatches of B rows.
 
-    A subclass gives `groups` and `losses`. Network t draws its batches from `splits[t]`, seeded by `seeds[t]`.
+    A subclass implements `groups` and `losses`. Network t draws its batches from `splits[t]`, seeded by `seeds[t]`.
     """
 
     minibatch = True
@@ -52,20 +55,20 @@ class MinibatchTraining(TrainingTask):
         identities = [each.identity for each in checkpointings if each]
         super().__init__(data.run.keyed_by(identities), schedule.rounds)
         self.schedule = schedule
-        self.chunk = min(schedule.round_steps, max(1, _HELD_AT_ONCE // (schedule.batch_size * data.width)))
+        self.chunk_steps = min(schedule.round_steps, max(1, _NUMBERS_PER_CHUNK // (schedule.batch_size * data.width)))
         self.seeded_splits = list(zip(splits, seeds, strict=True))
         self.mean_weight = torch.stack([split.data.counts.sum() / len(split.data) for split in splits])
         self.start_anew()
 
     def start_anew(self) -> None:
-        size = self.chunk * self.schedule.batch_size
-        self.draws = [
+        size = self.chunk_steps * self.schedule.batch_size
+        self.batch_streams = [
             split.batches(size, self.run.generator(Stream.BATCHES, seed)) for split, seed in self.seeded_splits
         ]
-        self.drawn = 0  # steps
+        self.steps_drawn = 0
 
     def groups(self) -> list[dict[str, Any]]:
-        """Return AdamW's parameter groups. `pace` multiplies a group's learning rate."""
+        """Return AdamW's parameter groups. A group's optional "pace" multiplies its learning rate."""
         raise NotImplementedError
 
     def losses(self, x: Tensor, y: Tensor, step: int) -> Tensor:
@@ -76,23 +79,27 @@ class MinibatchTraining(TrainingTask):
         """Add the gradient of any penalty to that of the losses."""
 
     def update(self, optimizer: AdamW) -> None:
-        (optimizer.step if self.run.user_callbacks else optimizer.quick_step)()
+        if self.run.user_callbacks:
+            optimizer.step()
+        else:
+            optimizer.quick_step()
 
     def optimizer(self) -> AdamW:
         return AdamW(self.groups(), betas=(0.9, 0.95), weight_decay=0, fused=True)
 
-    def batches(self, number: int) -> Iterator[tuple[range, Iterator[Tensor], Tensor, Tensor]]:
+    def batches(self, round_index: int) -> Iterator[tuple[range, Iterator[Tensor], Tensor, Tensor]]:
+        """Yield the chunks of a round: a range of steps, and each step's x (T, B, D), y (T, B) and weights (T, B)."""
         schedule = self.schedule
-        while self.drawn < min(schedule.steps, (number + 1) * schedule.round_steps):
-            round_end = (self.drawn // schedule.round_steps + 1) * schedule.round_steps
-            steps = range(self.drawn, min(self.drawn + self.chunk, round_end, schedule.steps))
-            drawn = [next(draws) for draws in self.draws]
-            self.drawn = steps.stop
-            if steps.start >= number * schedule.round_steps:  # a resumed training passes over the earlier batches
+        while self.steps_drawn < min(schedule.steps, (round_index + 1) * schedule.round_steps):
+            round_end = (self.steps_drawn // schedule.round_steps + 1) * schedule.round_steps
+            steps = range(self.steps_drawn, min(self.steps_drawn + self.chunk_steps, round_end, schedule.steps))
+            chunks = [next(batch_streams) for batch_streams in self.batch_streams]
+            self.steps_drawn = steps.stop
+            if steps.start >= round_index * schedule.round_steps:  # a resumed training skips the earlier batches
                 # The rows are stacked a step at a time, so that the step finds them in the cache.
-                x = map(torch.stack, zip(*(rows.x.split(schedule.batch_size) for rows in drawn), strict=True))
-                parts = zip(*((rows.y, rows.weights) for rows in drawn), strict=True)
-                y, weight = (torch.stack([t.unflatten(0, (self.chunk, -1)) for t in part], 1) for part in parts)
+                x = map(torch.stack, zip(*(rows.x.split(schedule.batch_size) for rows in chunks), strict=True))
+                parts = zip(*((rows.y, rows.weights) for rows in chunks), strict=True)
+                y, weight = (torch.stack([t.unflatten(0, (self.chunk_steps, -1)) for t in part], 1) for part in parts)
                 weight = (weight / (self.mean_weight[:, None] * schedule.batch_size)).float()
                 yield steps, x, y, weight
 
@@ -100,7 +107,7 @@ class MinibatchTraining(TrainingTask):
         share = self.run.share
         losses = []
         steps, rows, labels, weights = batch
-        # DDP averages over the processes, each of which has a share of the sum.
+        # DDP averages the gradients of the processes, so the weights are multiplied by their number, `share.step`.
         labels, weights = (part[: len(steps), :, share].flatten(1) for part in (labels, weights * (share.step or 1)))
         parameters = [parameter for group in optimizer.param_groups for parameter in group["params"]]
         for step, x, y, weight in zip(steps, rows, labels, weights, strict=False):
@@ -113,6 +120,6 @@ class MinibatchTraining(TrainingTask):
             backward(loss, weight.to(loss.dtype))
             self.penalize()
             self.update(optimizer)
-            torch.clear_autocast_cache()  # it would keep the weights of the last step
+            torch.clear_autocast_cache()  # or autocast would reuse its copies of the weights before the update
             losses.append(loss.detach())
-        return (torch.stack(losses) * weights).sum() / (len(steps) * len(self.draws))
+        return (torch.stack(losses) * weights).sum() / (len(steps) * len(self.batch_streams))

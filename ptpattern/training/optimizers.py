@@ -1,4 +1,4 @@
-"""The optimizer and the scheduler of a user's network: those that its options name, or else AdamW in one cycle."""
+"""The optimizer and the scheduler of a user's network: those that its options name, or else AdamW."""
 
 import inspect
 from collections.abc import Callable, Sequence
@@ -11,10 +11,10 @@ from torch.optim import Optimizer, lr_scheduler
 _CYCLIC = (lr_scheduler.OneCycleLR, lr_scheduler.CyclicLR)
 
 
-def _called_with(factory: Callable[..., Any], *arguments: Any, **offers: Any) -> Any:
-    """Call a class or function, with those of `offers` that it names and that the user has not bound."""
+def _called_with(factory: Callable[..., Any], *arguments: Any, **optional: Any) -> Any:
+    """Call a factory, adding those `optional` that its signature has and that no `partial` has bound already."""
     wanted = inspect.signature(factory).parameters.keys() - getattr(factory, "keywords", {}).keys()
-    return factory(*arguments, **{name: value for name, value in offers.items() if name in wanted})
+    return factory(*arguments, **{name: value for name, value in optional.items() if name in wanted})
 
 
 def usual_optimizer(parameters: Sequence[nn.Parameter], learning_rate: float, weight_decay: float) -> Optimizer:
@@ -30,7 +30,7 @@ def users_optimizer(factory: Callable[..., Any], parameters: Sequence[nn.Paramet
 
 
 def users_scheduler(factory: Callable[..., Any], optimizer: Optimizer, epochs: int, steps: int) -> dict[str, Any]:
-    """Return a scheduler with its interval, as Lightning takes them. `steps` are those of all epochs."""
+    """Return a scheduler with its interval, as Lightning takes them. `steps` is the total over all epochs."""
     counts_batches = "total_steps" in inspect.signature(factory).parameters
     length = steps if counts_batches else epochs
     scheduler = _called_with(factory, optimizer, total_steps=length, T_max=length)

@@ -1,6 +1,6 @@
-"""Telling Lightning where a task is already, in a way that changes nothing else in the program.
+"""Telling Lightning which device a task is already on, in a way that changes nothing else in the program.
 
-Its own set-up of CUDA sets the current device and CUDA_DEVICE_ORDER for good, and reads the precision of matrix
+Lightning's own set-up of CUDA sets the current device and CUDA_DEVICE_ORDER for good, and reads the precision of matrix
 products in a way that raises once the user has set `fp32_precision`.
 """
 
@@ -16,19 +16,19 @@ from ptpattern.training.task import TrainingTask
 
 
 def placement(task: TrainingTask, is_mixed: bool) -> dict[str, Any]:
-    """Return the arguments of a Trainer."""
+    """Return the Trainer's arguments for devices, strategy and precision. `is_mixed` asks for bfloat16 autocast."""
     device = task.run.device
     plugins: list[Any] = [MixedPrecision("bf16-mixed", device.type)] if is_mixed else []
-    common = {"accelerator": _AsItIs(), "devices": [device]}
+    common = {"accelerator": _ReadyAccelerator(), "devices": [device]}
     if task.run.distributed and task.minibatch:
         # Lightning sees one node for each process: they are launched, joined and placed already.
-        strategy = DDPStrategy(cluster_environment=_Joined(), find_unused_parameters=task.is_automatic)
+        strategy = DDPStrategy(cluster_environment=_ExistingProcessGroup(), find_unused_parameters=task.is_automatic)
         return common | {"strategy": strategy, "plugins": plugins, "num_nodes": torch.distributed.get_world_size()}
     # Without a plain environment, a Trainer under SLURM expects to be one of many.
     return common | {"strategy": SingleDeviceStrategy(device), "plugins": [*plugins, LightningEnvironment()]}
 
 
-class _AsItIs(Accelerator):
+class _ReadyAccelerator(Accelerator):
     """An accelerator for a list of devices that are ready for use."""
 
     def get_device_stats(self, device: Any) -> dict[str, Any]:
@@ -62,7 +62,7 @@ class _AsItIs(Accelerator):
         return "as_it_is"
 
 
-class _Joined(LightningEnvironment):
+class _ExistingProcessGroup(LightningEnvironment):
     """The environment of a process group that the program has set up."""
 
     @property

@@ -1,4 +1,4 @@
-"""What a model hands to the Lightning module, and the simplest such task."""
+"""`TrainingTask`, which a model hands to the Lightning module, and `Accumulation`, the simplest such task."""
 
 import copy
 import math
@@ -26,12 +26,12 @@ class TrainingTask(nn.Module):
     a checkpoint between two rounds resumes to the same result.
     """
 
-    done: Tensor
-    epoch_steps = 0  # the batches of each round, if that is a real epoch
-    is_automatic = False  # whether Lightning takes the optimiser's steps, for a network that may be anything
+    done: Tensor  # set it to stop after this round
+    epoch_steps = 0  # the number of batches in a round, if a round is one pass over the rows; otherwise 0
+    is_automatic = False  # whether it uses Lightning's automatic optimisation, as the user's own network does
     ceiling = math.inf  # a round's loss above this has diverged
-    minibatch = False  # whether steps back-propagate through a share of each batch, for DDP to average
-    judged: tuple[Tensor, Tensor] | None = None  # the last validation's log-posteriors and classes, for metrics
+    minibatch = False  # whether each process back-propagates its own share of each batch, for DDP to average
+    judged: tuple[Tensor, Tensor] | None = None  # the last validation's log-posteriors and y, for the user's metrics
 
     def __init__(self, run: Run, rounds: int) -> None:
         super().__init__()
@@ -44,39 +44,43 @@ class TrainingTask(nn.Module):
 
     @contextmanager
     def undoing(self) -> Iterator[None]:
-        """Go back to the start after some training."""
+        """Undo any training that is done inside the block."""
         start = copy.deepcopy(self.state_dict())
         yield
         self.load_state_dict(start)
         self.start_anew()
 
     def start_anew(self) -> None:
-        """Set all that training changes and that is not in the `state_dict`."""
+        """Reset whatever training changes outside the `state_dict`."""
 
     def progress(self) -> dict[str, Any]:
         """Return what a checkpoint needs besides the state of the Lightning module."""
         return {}
 
     def restore_progress(self, progress: dict[str, Any]) -> None:
-        """Undo `progress`."""
+        """Restore what `progress` returned."""
 
     def on_fit_start(self) -> None:
         """React to the start of a fit, once Lightning has set its module up."""
 
     def check_start(self, trainer: Any) -> None:
-        """Refuse what shows only once Lightning's Trainer is set up, such as an option that has no effect."""
+        """Raise for mistakes that show only once the Trainer is set up, such as an option that has no effect."""
 
     def seed_round(self, number: int) -> None:
-        """Seed what the user's code draws from, within `seeded_defaults`. A resumed round then draws the same."""
+        """Seed the global generators for the user's code, so that a resumed round draws the same numbers.
+
+        Call it within `seeded_defaults`, which restores them.
+        """
         seed_defaults(
             self.run.generator(Stream.USERS_CODE, number, self.run.share.start or 0).initial_seed(), self.run.device
         )
 
     def batches(self, number: int) -> Iterable[Any]:
+        """Return the batches of the round with this index. By default there is one, which is just the index."""
         return [number]
 
     def validation_batches(self) -> tuple[Callable[[], Iterable[Any]], int]:
-        """Return what makes the batches of Lightning's validation loop, and their number."""
+        """Return a function that makes the batches of Lightning's validation loop, and their number."""
         return lambda: [0], 1
 
     def step(self, batch: Any, optimizer: Any, backward: Callable[..., None]) -> Tensor:
@@ -84,7 +88,7 @@ class TrainingTask(nn.Module):
         raise NotImplementedError
 
     def validate(self, number: int) -> dict[str, float]:
-        """Return figures for the history, and set `done` to stop."""
+        """Return the metrics of the round with this index, for the history. Set `done` to stop."""
         return {}
 
 
@@ -99,4 +103,4 @@ class Accumulation(TrainingTask, Generic[T]):
     def step(self, batch: Any, optimizer: Any, backward: Callable[..., None]) -> Tensor:
         with torch.no_grad():
             self.total = self.data.total(self.statistic)
-        return self.done.double()
+        return self.done.double()  # a placeholder, as there is no loss

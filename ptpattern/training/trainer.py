@@ -30,24 +30,26 @@ from ptpattern.training.placement import placement
 from ptpattern.training.rounds import FirstRound, Rounds
 from ptpattern.training.task import History, TrainingTask
 
+# The loggers through which Lightning prints its banners.
 _TALKATIVE = (
     "lightning.fabric.utilities.rank_zero",
     "lightning.pytorch.utilities.rank_zero",
     "lightning.pytorch.trainer.connectors.signal_connector",
 )
-_IDLE: dict[tuple[torch.device, bool], Trainer] = {}
+_IDLE: dict[tuple[torch.device, bool], Trainer] = {}  # Trainers for reuse, by device and mixed precision
 
 
 def run_task(task: TrainingTask) -> History:
+    """Train a task, resuming from a checkpoint if one belongs to it, and return the history of its rounds."""
     run = task.run
-    with _contained(task), torch.enable_grad(), progress_bar("training", task.rounds, run.progress) as show:
+    with _without_side_effects(task), torch.enable_grad(), progress_bar("training", task.rounds, run.progress) as show:
         fit_callbacks = FitCallbacks(run.user_callbacks, run) if run.user_callbacks else None
         checkpoints = None
         resumes = False
         if run.checkpointing:
             checkpoints = Checkpoints(task, run.checkpointing, fit_callbacks.settings() if fit_callbacks else None)
             if checkpoints.found:
-                resumes = checkpoints.are_of(_first_round(task))
+                resumes = checkpoints.belong_to(_try_first_round(task))
         try:
             history = _train(Rounds(task, fit_callbacks), show, checkpoints, resumes)
         except (KeyboardInterrupt, SystemExit):
@@ -58,8 +60,8 @@ def run_task(task: TrainingTask) -> History:
     return history
 
 
-def _first_round(task: TrainingTask) -> Rounds:
-    """Return the record of a trial of the first round, which leaves nothing in the task, in a log or in a file."""
+def _try_first_round(task: TrainingTask) -> Rounds:
+    """Run the first round as a trial, and return its record. It leaves no trace in the task, a log or a file."""
     given = task.run.user_callbacks
     fit_callbacks = None
     if given:
@@ -81,7 +83,7 @@ def _train(rounds: Rounds, show: Show, checkpoints: Checkpoints | None = None, r
     training = _TrainingBatches(lambda: rounds.task.batches(len(rounds.history)), task.epoch_steps)
     with module_for(task) as module:
         validation = _Batches(*task.validation_batches())
-        with _trainer_for(task, rounds.fit_callbacks, validation.count > 0, resumes) as trainer:
+        with _trainer_for(task, rounds.fit_callbacks, validates=validation.count > 0, resumes=resumes) as trainer:
             trainer.callbacks = [rounds, *trainer.callbacks]  # type: ignore[attr-defined]
             if checkpoints:
                 trainer.strategy.checkpoint_io = checkpoints
@@ -112,15 +114,16 @@ class _Batches:
 
     def __len__(self) -> int:
         if not self.count:
-            raise NotImplementedError
+            raise NotImplementedError  # which Lightning takes for an unknown length
         return self.count
 
 
 @dataclass
 class _TrainingBatches(_Batches):
-    """The training batches. They are their own sampler, as Lightning calls nothing else between two epochs.
+    """The training batches, which call `between_epochs`.
 
-    A checkpoint from a callback's `on_train_epoch_end` would lack that epoch's step of `ReduceLROnPlateau`.
+    They pose as their own sampler, since `set_epoch` is all that Lightning calls between two epochs. A checkpoint from
+    a callback's `on_train_epoch_end` would lack that epoch's step of `ReduceLROnPlateau`.
     """
 
     between_epochs: Callable[[], None] | None = None
@@ -136,6 +139,7 @@ class _TrainingBatches(_Batches):
 
 @contextmanager
 def _plain_errors(trainer: Trainer, rounds: Rounds) -> Iterator[None]:
+    """Re-raise interrupts as they arrived, and turn errors in Lightning's own callbacks into an `InputError`."""
     try:
         yield
     except SystemExit:  # Lightning turns Ctrl-C into an exit, and SIGTERM into a successful one
@@ -154,15 +158,16 @@ def _plain_errors(trainer: Trainer, rounds: Rounds) -> Iterator[None]:
 def _trainer_for(
     task: TrainingTask, fit_callbacks: FitCallbacks | None, validates: bool, resumes: bool
 ) -> Iterator[Trainer]:
-    """Lend a Trainer. Making one takes longer than a small fit, so one that has ended well serves the next fit too."""
+    """Provide a Trainer. Making one takes longer than a small fit, so one that has ended cleanly is reused."""
     run = task.run
     is_mixed = run.precision == "bf16" and task.minibatch
     has_hooks = bool(fit_callbacks) or task.is_automatic  # the user's module may have hooks
-    idle = {} if run.distributed or has_hooks or resumes else _IDLE  # a process group may not outlive the fit
+    # These fits get a Trainer of their own. A process group, for one, may not outlive the fit.
+    idle = {} if run.distributed or has_hooks or resumes else _IDLE
     callbacks = fit_callbacks.new_callbacks() if fit_callbacks else []
     trainer = idle.pop((run.device, is_mixed), None) or Trainer(
         **placement(task, is_mixed),
-        max_epochs=task.rounds if has_hooks else -1,  # `Rounds` says when to stop, but callbacks plan by this
+        max_epochs=task.rounds if has_hooks else -1,  # `Rounds` decides when to stop, but callbacks read this
         default_root_dir=fit_callbacks.folder if fit_callbacks else None,
         callbacks=list(callbacks),
         logger=(fit_callbacks and fit_callbacks.logger) or False,
@@ -184,10 +189,10 @@ def _trainer_for(
 
 
 @contextmanager
-def _contained(task: TrainingTask) -> Iterator[None]:
-    """Keep back Lightning's banners and its advice on the Trainer, and undo what it does to signal handlers.
+def _without_side_effects(task: TrainingTask) -> Iterator[None]:
+    """Silence Lightning's banners and its advice on the Trainer, and undo what it does to signal handlers.
 
-    Its warnings about the user's module and callbacks reach the user.
+    Its warnings about the user's module and callbacks still reach the user.
     """
     device = task.run.device
     with ExitStack() as stack:
@@ -195,7 +200,7 @@ def _contained(task: TrainingTask) -> Iterator[None]:
             stack.enter_context(torch.cuda.device(device))
         stack.enter_context(ONE_AT_A_TIME)  # as the loggers are global
         stack.enter_context(quiet(PossibleUserWarning))
-        stack.enter_context(quiet(FutureWarning, "lightning"))  # of what Lightning asks of torch
+        stack.enter_context(quiet(FutureWarning, "lightning"))  # about Lightning's own use of torch
         if not task.is_automatic:  # the package's own task may have no optimizer, and gradients that DDP has to copy
             stack.enter_context(quiet(UserWarning, "lightning.pytorch.core.optimizer|torch.autograd"))
         undo: Callable[..., Any] = stack.callback
@@ -203,8 +208,8 @@ def _contained(task: TrainingTask) -> Iterator[None]:
             undo(setattr, logger, "disabled", logger.disabled)
             logger.disabled = True  # setting a level would visit every logger of the program
         if threading.current_thread() is threading.main_thread():
-            for number in (signal.SIGINT, signal.SIGTERM):
-                handler = signal.getsignal(number)
+            for signal_number in (signal.SIGINT, signal.SIGTERM):
+                handler = signal.getsignal(signal_number)
                 if handler is not None:
-                    undo(signal.signal, number, handler)
+                    undo(signal.signal, signal_number, handler)
         yield
