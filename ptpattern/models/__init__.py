@@ -24,7 +24,7 @@ from ptpattern.models.rules import Rules
 from ptpattern.models.scatter import scatter_matrices
 from ptpattern.models.soft_knn import SoftKNN
 
-# Roughly from the cheapest to fit to the dearest, which is the order that `compare` runs them in.
+# Roughly from the cheapest to fit to the most expensive, which is the order that `compare` runs them in.
 MODELS: dict[str, type[Model]] = {
     "rules": Rules,
     "naive_bayes": NaiveBayes,

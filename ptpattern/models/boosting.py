@@ -24,33 +24,33 @@ from ptpattern.runtime import Stream, require_memory
 from ptpattern.runtime.process import ONE_AT_A_TIME, keeping_signal_errors
 from ptpattern.training.inner_split import InnerSplit
 
-_PATIENCE = 4  # over the learning rate: the trees that may follow the best one
+_PATIENCE = 4  # divided by the learning rate, it gives the trees that may follow the best one
 _FEWEST_COLUMNS = 4
 _DEEPEST = 16
 _MOST_BINS = 65_535
-_WORTH_A_REFIT = 0.05  # of the rows, held out; a large table holds out fewer
+_LEAST_HELD_OUT_TO_REFIT = 0.05  # as a share of the rows; a large table holds out less
 _BUCKET_BYTES = 44  # of CatBoost's sums, for one bin of one column, in one leaf and for one class
-_MOST_CACHED = 1536  # leaves times classes, from which it keeps the sums of only one column for each thread
+_MOST_CACHED = 1536  # leaves times classes. From here on, CatBoost keeps the sums of only one column for each thread.
 _LEAF_BYTES = 64  # for one class, in the library, its JSON and the tensor
-_FEW_FOR_PACKS = 64  # rows for each leaf and class
-_LIGHT_BITS = 6  # of a leaf
+_FEW_ROWS_PER_LEAF = 64  # for each class; with fewer, `_with_third_values` speeds CatBoost up
+_LIGHT_BITS = 6  # the significant bits that `lighten` leaves in a leaf
 
 
 class Boosting(Trees, name="boosting"):
     """A sum of small trees, each of which is fitted to what the earlier ones got wrong.
 
-    The trees are symmetric: all nodes of a level ask the same question.
+    The trees are symmetric: all nodes of a level make the same split.
 
     Args:
         trees: the most trees.
-        depth: questions that each tree asks.
+        depth: the levels of each tree.
         learning_rate: the share of each tree's correction that is taken.
-        column_share: of the columns, drawn anew for each question; but on average at least four columns.
+        column_share: the share of the columns that is drawn for each split; but on average at least four columns.
         bins: the most thresholds of a column.
         l2: the penalty on the leaves.
         early_stopping: hold out a tenth of the rows to find how many trees are best.
-        refit: then grow 15 % more than that on all rows, unless those are over 80,000.
-        crossed: so many of the most telling numbers are also given as the sum, difference and ratio of each two.
+        refit: then start again on all rows, with 15 % more trees than that, unless there are over 80,000 rows.
+        crossed: for this many of the most important numeric columns, add the sum, difference and ratio of each pair.
     """
 
     trees: Count = 2000
@@ -74,11 +74,13 @@ class Boosting(Trees, name="boosting"):
     def _fit(self, data: Dataset) -> None:
         what = f"boosting on {len(data):,} rows of {data.width:,} columns and {len(data.classes):,} classes"
         require_memory(self.growing_bytes(data), what, "Lower depth, bins or trees, or use fewer columns.")
-        self._take(*self.grown(data), data)
+        booster, stand_ins = self.grown(data)
+        self._store_trees(booster, stand_ins, data)
 
     def growing_bytes(self, data: Dataset) -> float:
         leaves = 2**self.depth * _outputs(data)
-        bins = sorted_sample(data)[1].clamp(max=self.bins + 1)
+        _, n_distinct = sorted_sample(data)
+        bins = n_distinct.clamp(max=self.bins + 1)
         buckets = bins.sum() if leaves < _MOST_CACHED else bins.max() * torch.get_num_threads()
         return leaves * (_BUCKET_BYTES * int(buckets) + _LEAF_BYTES * self.trees) + super().growing_bytes(data)
 
@@ -93,34 +95,34 @@ class Boosting(Trees, name="boosting"):
         binned = data.through(lambda x: torch.from_numpy(stand_ins(x)).to(x.device)).cached()
         return self._stopped_early(binned, stand_ins.varying), stand_ins
 
-    def _stopped_early(self, data: Dataset, varying: int) -> Any:
-        """Return CatBoost's model with the best number of trees, for rows of which so many columns vary."""
+    def _stopped_early(self, data: Dataset, n_varying: int) -> Any:
+        """Return CatBoost's model with the best number of trees. `n_varying` counts the non-constant columns."""
         split = InnerSplit(data, 0 if self.early_stopping else None)
         kept = split.kept().whole("boosting")
         held = split.held_out()
         if len(data.classes) < 2 or (kept.x == kept.x[0]).all():
             return None
-        # CatBoost tosses a coin for each column, and ends a tree at a level that gets none.
-        share = min(1, max(self.column_share, _FEWEST_COLUMNS / varying))
-        booster = self._boosted(self.trees, share, kept, held, data)
-        if held is None or not self.refit or len(held) < _WORTH_A_REFIT * len(data):
+        # CatBoost draws each column independently, and ends a tree at a level for which it draws none.
+        share = min(1, max(self.column_share, _FEWEST_COLUMNS / n_varying))
+        booster = self._fit_catboost(self.trees, share, kept, held, data)
+        if held is None or not self.refit or len(held) < _LEAST_HELD_OUT_TO_REFIT * len(data):
             return booster
-        trees = min(self.trees, round(booster.tree_count_ * 1.15))  # more rows bear more trees
-        return self._boosted(trees, share, data.whole("boosting"), None, data)
+        trees = min(self.trees, round(booster.tree_count_ * 1.15))  # more rows support more trees
+        return self._fit_catboost(trees, share, data.whole("boosting"), held=None, data=data)
 
-    def _boosted(self, trees: int, column_share: float, rows: Rows, held: Rows | None, data: Dataset) -> Any:
+    def _fit_catboost(self, trees: int, column_share: float, rows: Rows, held: Rows | None, data: Dataset) -> Any:
         from catboost import CatBoostClassifier, Pool
 
         # The trees start from the classes' shares. Two classes have one score.
-        start = (data.counts / data.counts.sum()).log().cpu()
-        start = start.diff() if len(start) == 2 else start
+        baseline = (data.counts / data.counts.sum()).log().cpu()
+        baseline = baseline.diff() if len(baseline) == 2 else baseline
 
         def pool(rows: Rows) -> Any:
             weight = None if rows.weight is None else rows.weight.numpy()
-            return Pool(rows.x.numpy(), rows.y.numpy(), weight=weight, baseline=start.repeat(len(rows), 1).numpy())
+            return Pool(rows.x.numpy(), rows.y.numpy(), weight=weight, baseline=baseline.repeat(len(rows), 1).numpy())
 
         rows = for_library(rows)
-        if len(rows) < _FEW_FOR_PACKS * 2**self.depth * _outputs(data):
+        if len(rows) < _FEW_ROWS_PER_LEAF * 2**self.depth * _outputs(data):
             rows = _with_third_values(rows)
         booster = CatBoostClassifier(
             iterations=trees,
@@ -130,10 +132,10 @@ class Boosting(Trees, name="boosting"):
             border_count=self.bins,
             l2_leaf_reg=self.l2,
             boosting_type="Plain",
-            bootstrap_type="No",  # these two lower the out-of-fold log loss of the public tables by 1.6 %
+            bootstrap_type="No",  # this and the next lower the out-of-fold log loss of the public tables by 1.6 %
             score_function="L2",
             monotone_constraints=data.directions if data.monotone else None,
-            model_shrink_rate=0,  # which constraints would turn on, and which does not go with a baseline
+            model_shrink_rate=0,  # monotone constraints would turn it on, and it does not work with a baseline
             random_seed=data.run.library_seed(Stream.TREES),
             thread_count=torch.get_num_threads(),
             logging_level="Silent",
@@ -142,14 +144,14 @@ class Boosting(Trees, name="boosting"):
         patience = math.ceil(_PATIENCE / self.learning_rate)
         stopping = {"eval_set": pool(for_library(held)), "early_stopping_rounds": patience} if held else {}
         # CatBoost looks for signals through one global pointer, which it tests and then calls, and which each fit
-        # clears as it ends. So a fit in another thread could make this one deaf, or crash the process.
+        # clears as it ends. So a fit in another thread could make this one miss Ctrl-C, or crash the process.
         with ONE_AT_A_TIME, keeping_signal_errors():
             booster.fit(pool(rows), **stopping)
-        booster.set_scale_and_bias(1, start.tolist())
+        booster.set_scale_and_bias(1, baseline.tolist())
         return booster
 
-    def _take(self, booster: Any, stand_ins: StandIns, data: Dataset) -> None:
-        """Copy the trees into tensors. One that is less deep gets questions that no row answers with yes."""
+    def _store_trees(self, booster: Any, stand_ins: StandIns, data: Dataset) -> None:
+        """Copy the trees into tensors. A shallower tree is padded with splits whose threshold is infinite."""
         trees = _trees_of(booster) if booster else []
         outputs = _outputs(data)
         column = torch.zeros(len(trees), self.depth, dtype=torch.int64, device="cpu")
@@ -160,17 +162,17 @@ class Boosting(Trees, name="boosting"):
             column[number, : len(splits)] = column.new_tensor([split["float_feature_index"] for split in splits])
             threshold[number, : len(splits)] = threshold.new_tensor([split["border"] for split in splits])
             leaves[number, : 2 ** len(splits)] = leaves.new_tensor(tree["leaf_values"]).view(-1, outputs)
-        last_bin = threshold.new_tensor([places[-1] for places in stand_ins.places])
-        is_asked = threshold < last_bin[column]
-        threshold[~is_asked] = math.inf
-        in_units = stand_ins.thresholds(column[is_asked].numpy(), threshold[is_asked].numpy())
-        threshold[is_asked] = torch.from_numpy(in_units)
+        last_bin = threshold.new_tensor([codes[-1] for codes in stand_ins.codes])
+        is_real_split = threshold < last_bin[column]
+        threshold[~is_real_split] = math.inf
+        in_units = stand_ins.thresholds(column[is_real_split].numpy(), threshold[is_real_split].numpy())
+        threshold[is_real_split] = torch.from_numpy(in_units)
         self.column_, self.threshold_, self.leaves_ = (part.to(data.run.device) for part in (column, threshold, leaves))
         self.offset_ = (data.counts / data.counts.sum()).log()
 
     def scores(self, x: Tensor) -> Tensor:
         x = self.crosses_(self._compared(x)) if self.crossed else self._compared(x)
-        add_up = vars(self).get("traced_sums", symmetric_sums)  # an ONNX graph has its own
+        add_up = vars(self).get("traced_sums", symmetric_sums)  # ONNX export substitutes its own function
         sums = add_up(x, self.column_, self.threshold_, self.leaves_)
         return torch.cat([torch.zeros_like(sums), sums], 1) if len(self.seen_) == 2 else sums
 
@@ -185,7 +187,7 @@ class Boosting(Trees, name="boosting"):
 
 
 def _outputs(data: Dataset) -> int:
-    """Return the numbers in a leaf. Two classes have one score."""
+    """Return how many scores a leaf holds. Two classes have one score."""
     return 1 if len(data.classes) == 2 else len(data.classes)
 
 
@@ -204,7 +206,7 @@ def _with_third_values(rows: Rows) -> Rows:
 
 
 def _trees_of(booster: Any) -> list[dict[str, Any]]:
-    """CatBoost gives its trees' questions only in a file."""
+    """Return the splits and leaves of each tree. CatBoost gives those only in a file."""
     from catboost import CatBoostError
 
     try:

@@ -38,7 +38,7 @@ class Fisher(LinearModel, MomentModel, name="fisher"):
             directions = fisher_directions(statistics.rescaled(*scaler.affine), self.dimensions)
         means = scaler(statistics.mean) @ directions
         log_prior = (statistics.weight / statistics.weight.sum()).log()
-        self._place(scaler, directions @ means.T, log_prior - means.square().sum(1) / 2)
+        self._set_coefficients(scaler, directions @ means.T, log_prior - means.square().sum(1) / 2)
         self.directions_ = scaler.gain_[:, None] * directions
 
     def grid(self, data: Dataset) -> Grid:

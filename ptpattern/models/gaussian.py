@@ -23,11 +23,11 @@ from ptpattern.models.normals import Covariance, Normals, require_covariances, s
 from ptpattern.options import NonNegative, Share
 from ptpattern.runtime import block_rows
 
-_OFF_THE_PLANE = 1e-7  # a variance in standard units, for directions in which no training row varies
-_FEW = 16
-_ROWS_A_COLUMN = 5
-_ENOUGH_HELD_OUT = 300
-_LEAST_KEPT = 1e-12  # of the scatter, which shrinkage=1 would divide by
+_FLAT_DIRECTION_VARIANCE = 1e-7  # in standard units, for directions in which no training row varies
+_FEW_COLUMNS = 16
+_ENOUGH_ROWS_PER_COLUMN = 5
+_ENOUGH_HELD_OUT = 300  # rows, to choose the shrinkage on
+_LEAST_KEPT = 1e-12  # the least share of the scatter to keep, or shrinkage=1 would divide by zero
 _SHRINKAGES = (0.0, 0.01, 0.1, 0.4, 0.9)
 
 
@@ -43,7 +43,7 @@ class Gaussian(MomentModel, name="gaussian"):
             Friedman's regularised discriminant.
         ridge: the share of each column's total variance that is added to the diagonal.
         fallback: the pooling to use if a class has no spread in some direction, and no other option gives it any;
-            a tiny ridge alone would let that direction decide. With diag, only that class and column borrow.
+            a tiny ridge alone would let that direction decide. With diag, only the zero variances are replaced.
     """
 
     covariance: Covariance = "full"
@@ -67,25 +67,28 @@ class Gaussian(MomentModel, name="gaussian"):
     def inverts_covariance(self) -> bool:
         return self.covariance == "full"
 
-    def _tunes_shrinkage(self, rows: float, columns: int) -> bool:
+    def _tunes_shrinkage(self, n_rows: float, n_columns: int) -> bool:
+        """Say whether the shrinkage is chosen on held-out rows: it is not given, and the rows are few."""
         has_matrix = self.covariance in ("full", "tied")
-        return self.shrinkage is None and has_matrix and columns > _FEW and rows < _ROWS_A_COLUMN * columns
+        has_few_rows = n_columns > _FEW_COLUMNS and n_rows < _ENOUGH_ROWS_PER_COLUMN * n_columns
+        return self.shrinkage is None and has_matrix and has_few_rows
 
-    def _tuned(self, data: Dataset) -> float:
+    def _tune_shrinkage(self, data: Dataset) -> float:
         """Return the shrinkage that does best on held-out rows, and keep its temperature."""
-        data = Dataset([data.sample(_ROWS_A_COLUMN * data.width).merged()], data.columns, data.classes, data.run)
+        sample = data.sample(_ENOUGH_ROWS_PER_COLUMN * data.width).merged()
+        data = Dataset([sample], data.columns, data.classes, data.run)
         if min(data.sizes) < 2 or len(data) < 10:
             return _SHRINKAGES[-1]
         models = [clone(self).set_params(shrinkage=shrinkage) for shrinkage in _SHRINKAGES]
         folds = data.folds(5)[: 1 + _ENOUGH_HELD_OUT * 5 // len(data)]
         held = [test.sample(len(data)) for _, test in folds]
         with quiet():
-            answers = [
-                list(sharing_statistics(models, fold[0], rows.x)) for fold, rows in zip(folds, held, strict=True)
+            log_probas = [
+                list(sharing_statistics(models, train, rows.x)) for (train, _), rows in zip(folds, held, strict=True)
             ]
         y = torch.cat([rows.y for rows in held])
         weight = torch.cat([rows.weights for rows in held])
-        scores = [torch.cat(of_model).double() for of_model in zip(*answers, strict=True)]
+        scores = [torch.cat(of_model).double() for of_model in zip(*log_probas, strict=True)]
         sharpness = [fit_sharpness(each, y, weight / weight.mean()) for each in scores]
         losses = [
             weight @ cross_entropy(s * each, y, reduction="none") for s, each in zip(sharpness, scores, strict=True)
@@ -120,20 +123,20 @@ class Gaussian(MomentModel, name="gaussian"):
         return self.covariance
 
     def statistics(self, data: Dataset) -> Moments | WideMoments | Marginals:
-        classes = len(data.classes)
+        n_classes = len(data.classes)
         tied = self.covariance == "tied"
         if self.covariance in ("diag", "spherical"):
-            return data.total(lambda rows: Marginals.of(rows.x, rows.weight, rows.y, classes))
+            return data.total(lambda rows: Marginals.of(rows.x, rows.weight, rows.y, n_classes))
         if tied and data.is_wide:
             return wide_moments(data)
-        require_covariances(1 if tied else classes, data.width, data.run)
+        require_covariances(1 if tied else n_classes, data.width, data.run)
         # A block has at least as many numbers as its moments, or merging would cost more than reading.
-        size = max(block_rows(2 * data.width, data.run.device), data.width * (1 if tied else classes))
-        return data.total(lambda rows: Moments.of(rows.x, rows.weight, rows.y, classes, pooled=tied), size)
+        block_size = max(block_rows(2 * data.width, data.run.device), data.width * (1 if tied else n_classes))
+        return data.total(lambda rows: Moments.of(rows.x, rows.weight, rows.y, n_classes, pooled=tied), block_size)
 
     def solve(self, statistics: Moments | WideMoments | Marginals, data: Dataset) -> None:
         is_tuned = self._tunes_shrinkage(max(len(data), float(self.counts_.sum())), data.width)
-        self._shrinkage = self._tuned(data) if is_tuned else self.shrinkage or 0
+        self._shrinkage = self._tune_shrinkage(data) if is_tuned else self.shrinkage or 0
         try:
             if isinstance(statistics, WideMoments):
                 self._place_discriminants(statistics)
@@ -168,12 +171,13 @@ class Gaussian(MomentModel, name="gaussian"):
         means = scaler(statistics.mean)
         covariance = covariance * (gain.square() if covariance.ndim == 2 else gain[:, None] * gain)
         covariance = add_diagonal(covariance, (gain == 0).double())  # a constant column is the same to all classes
-        has_tiny_ridge = 0 < self.ridge < _OFF_THE_PLANE  # a greater one gives every direction that variance already
+        # A greater ridge gives every direction that variance already.
+        has_tiny_ridge = 0 < self.ridge < _FLAT_DIRECTION_VARIANCE
         if self.covariance == "full" and isinstance(statistics, Moments) and not shrinkage and has_tiny_ridge:
-            # A new row may break a tie between columns, as an imputed one does. Rounding must not decide its class.
-            # This is `statistics.total` in standard units, without merging the classes again.
+            # A new row may break an exact relation between columns, as an imputed row does. Rounding must not then
+            # decide its class. `total` is `statistics.total` in standard units, without merging the classes again.
             total = torch.addmm(gain[:, None] * statistics.within * gain, weight * means.T, means)
-            covariance = covariance.add(flat_directions(total), alpha=_OFF_THE_PLANE)
+            covariance = covariance.add(flat_directions(total), alpha=_FLAT_DIRECTION_VARIANCE)
         log_prior = (weight / weight.sum()).log()
         self.normals_ = Normals().place(scaler, log_prior, means, covariance, self.covariance)
         if self._pooling != self.pooling:
@@ -184,14 +188,15 @@ class Gaussian(MomentModel, name="gaussian"):
         pooling = self.pooling
         total = weight.sum()
         all_scatter = scatter.sum(0)
-        plain = not (self.pooling or self._shrinkage or self.ridge > RIDGE)
-        # With fewer rows than columns the pooled covariance is starved too, and has nothing to lend.
-        if plain and self.covariance == "full" and not total < len(weight) + len(variance):
-            pooling = self.fallback * lacks_spread(scatter / weight[:, None, None], all_scatter / total)
+        is_unregularized = not (self.pooling or self._shrinkage or self.ridge > RIDGE)
+        # With fewer rows than columns the pooled covariance is singular too, so pooling would not help.
+        if is_unregularized and self.covariance == "full" and not total < len(weight) + len(variance):
+            is_singular = lacks_spread(scatter / weight[:, None, None], all_scatter / total)
+            pooling = self.fallback if is_singular else 0.0
         self._pooling = pooling
         weight = total if self.covariance == "tied" else weight.view(-1, *[1] * (scatter.ndim - 1))
         covariance = scatter.lerp(all_scatter, pooling) / weight.lerp(total, pooling) if pooling else scatter / weight
-        if plain and self.covariance == "diag":
+        if is_unregularized and self.covariance == "diag":
             covariance = with_spread(covariance, all_scatter / total, self.fallback)
         if not self._shrinkage and self.covariance != "spherical":
             return add_diagonal(covariance, self.ridge * variance)

@@ -22,7 +22,7 @@ from ptpattern.runtime import Stream, block_rows
 _USUAL_ITERATIONS = 20
 
 
-def given_centers(init: Any, count: int, data: Dataset) -> Tensor | None:
+def given_centers(init: Any, k: int, data: Dataset) -> Tensor | None:
     """Return the user's starting centres, or None for k-means++."""
     if init is None or (isinstance(init, str) and init == "k-means++"):
         return None
@@ -32,16 +32,18 @@ def given_centers(init: Any, count: int, data: Dataset) -> Tensor | None:
     except (ValueError, TypeError):
         raise InputError(f"init={init!r} is not possible: it must be k-means++ or an array of centres.") from None
     centers = centers[:, None] if centers.ndim == 1 and data.width == 1 else centers
-    if centers.shape != (count, data.width) or not centers.isfinite().all():
-        remedy = f"Give {count} centres of {data.width} finite numbers."
+    if centers.shape != (k, data.width) or not centers.isfinite().all():
+        remedy = f"Give {k} centres of {data.width} finite numbers."
         raise InputError(f"init has the shape {tuple(centers.shape)}. {remedy}")
     return centers
 
 
 class _Result(NamedTuple):
-    path: list[Tensor]
-    history: list[float]
-    weight: Tensor
+    """The outcome of Lloyd's algorithm from one start."""
+
+    path: list[Tensor]  # the centres at each assignment
+    history: list[float]  # the distortion at each assignment
+    weight: Tensor  # (K,), of the final clusters
 
 
 class KMeans(Estimator, name="kmeans"):
@@ -51,7 +53,7 @@ class KMeans(Estimator, name="kmeans"):
     the distortion at each assignment; `path_`, the centres at each assignment; and `weights_`, each cluster's share.
 
     Args:
-        k: the number of clusters. One that falls empty takes the farthest row.
+        k: the number of clusters. The centre of one that falls empty moves to the farthest row.
         init: k-means++, or (K, D) centres.
         max_iter: the most moves of the centres.
         tol: stop when the distortion falls by no more than this share. 0 runs every iteration.
@@ -74,9 +76,9 @@ class KMeans(Estimator, name="kmeans"):
         self.history_ = best.history
         self.distortion_ = best.history[-1]
         self.weights_ = best.weight / best.weight.sum()
-        empty = int((best.weight == 0).sum())
-        if empty:
-            caution(f"{empty} of {self.k} clusters are empty: there are too few distinct rows. Lower k.")
+        n_empty = int((best.weight == 0).sum())
+        if n_empty:
+            caution(f"{n_empty} of {self.k} clusters are empty: there are too few distinct rows. Lower k.")
 
     @property
     def path_(self) -> Tensor:
@@ -90,43 +92,48 @@ class KMeans(Estimator, name="kmeans"):
 
     @staticmethod
     def _blocks(data: Dataset) -> Iterator[Rows]:
-        """This process's rows, in blocks as large as memory allows: each costs many small calls."""
+        """Return this process's rows, in blocks as large as memory allows, since each block costs many small calls."""
         size = len(data) if data.resident and not data.steps else 8 * block_rows(data.width, data.run.device)
         return filter(len, (rows[data.run.share] for rows in data.blocks(size)))
 
     def _lloyd(self, data: Dataset, centers: Tensor) -> _Result:
-        held = list(self._blocks(data)) if data.resident and not data.steps else None
+        resident_blocks = list(self._blocks(data)) if data.resident and not data.steps else None
         passes = min(self.max_iter, _USUAL_ITERATIONS)
-        assignments = [start_assignment(rows.x, self.k, passes, data.resident) for rows in held or self._blocks(data)]
+        assignments = [
+            start_assignment(rows.x, self.k, passes, data.resident) for rows in resident_blocks or self._blocks(data)
+        ]
         path = [centers]
         history = list[float]()
         while True:
-            blocks = zip(assignments, held or self._blocks(data), strict=True)
-            mine = [assignment.tally(rows.x, rows.weight, centers) for assignment, rows in blocks]
-            mine = mine or [Tally(centers.new_zeros(self.k, data.width + 2))]  # a process may have no rows
-            tally = reduce(add, data.run.gathered(reduce(add, mine)))
+            blocks = zip(assignments, resident_blocks or self._blocks(data), strict=True)
+            tallies = [assignment.tally(rows.x, rows.weight, centers) for assignment, rows in blocks]
+            tallies = tallies or [Tally(centers.new_zeros(self.k, data.width + 2))]  # a process may have no rows
+            tally = reduce(add, data.run.gathered(reduce(add, tallies)))
             distortions, weights = tally.sums[:, -2:].T.tolist()  # one wait for the device, not two
             history.append(math.fsum(distortions))
-            settled = len(history) > 1 and self.tol and history[-2] - history[-1] <= self.tol * history[-2]
-            if len(history) > self.max_iter or (settled and (all(weights) or torch.equal(*path[-2:]))):
+            has_converged = len(history) > 1 and self.tol and history[-2] - history[-1] <= self.tol * history[-2]
+            if len(history) > self.max_iter or (has_converged and (all(weights) or torch.equal(*path[-2:]))):
                 return _Result(path, history, tally.weight)
-            moved = torch.addcdiv(centers, tally.pull, tally.weight[:, None])
-            empty = None if all(weights) else tally.weight == 0
-            centers = moved if empty is None else self._refilled(data, moved.where(~empty[:, None], centers), empty)
+            moved = torch.addcdiv(centers, tally.residual_sum, tally.weight[:, None])
+            if all(weights):
+                centers = moved
+            else:
+                empty = tally.weight == 0
+                centers = self._relocate_empty(data, moved.where(~empty[:, None], centers), empty)
             path.append(centers)
 
     @staticmethod
-    def _refilled(data: Dataset, centers: Tensor, empty: Tensor) -> Tensor:
+    def _relocate_empty(data: Dataset, centers: Tensor, empty: Tensor) -> Tensor:
         """Move the empty clusters' centres to the rows that are farthest from any other centre."""
         index = Index(centers[~empty])
-        count = int(empty.sum())
-        distance = centers.new_zeros(count)
+        n_empty = int(empty.sum())
+        distance = centers.new_zeros(n_empty)
         rows = centers[empty]
         for block in data.blocks():
-            to_nearest = index.nearest(block.x, 1)[0][:, 0]
-            distance, order = torch.cat([distance, to_nearest]).sort(descending=True, stable=True)
-            distance = distance[:count]
-            rows = torch.cat([rows, block.x])[order[:count]]
+            to_nearest, _ = index.nearest(block.x, k=1)
+            distance, order = torch.cat([distance, to_nearest[:, 0]]).sort(descending=True, stable=True)
+            distance = distance[:n_empty]
+            rows = torch.cat([rows, block.x])[order[:n_empty]]
         return centers.index_put((empty,), rows)
 
     def predict(self, x: Any) -> Tensor:

@@ -25,18 +25,22 @@ def _squared_error(rows: Rows, coefficients: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def _curvature(rows: Rows, coefficients: Tensor, pooled: bool) -> Tensor:
+    """Return the Hessian. It is constant and the same for all classes, so the last two arguments are not needed."""
     return weighted_products(rows.x, rows.weights[None].to(rows.x.dtype))
 
 
 def _sharpness(mean_squared_error: Tensor, classes: int) -> Tensor:
-    """Gaussian residuals in the C - 1 free directions make softmax(scores / their variance) the posterior."""
+    """Return the inverse temperature, which is one over the residuals' variance.
+
+    If the residuals are Gaussian in the C - 1 free directions, softmax(scores / variance) is the posterior.
+    """
     return max(classes - 1, 1) / mean_squared_error.clamp(min=1e-3)
 
 
 def _offsets(prior: Tensor) -> Tensor:
     """Return the offset of each class's score.
 
-    The scores hold each prior itself, where a log-posterior has its logarithm. With two classes this gives LDA's.
+    The scores contain the prior, where a log-posterior has its logarithm. Two classes then get LDA's posterior.
     """
     classes = prior.shape[-1]
     impurity = 1 - prior.square().sum(-1, keepdim=True)
@@ -66,29 +70,29 @@ class LeastSquares(LinearModel, MomentModel, name="least_squares"):
 
     def solve(self, statistics: Moments | WideMoments, data: Dataset) -> None:
         scaler = statistics.merged().standard_scaler()
-        count = statistics.weight
-        prior = count / count.sum()
+        class_weights = statistics.weight
+        prior = class_weights / class_weights.sum()
         if self.solver == "exact":
             weight = self._exact_weights(statistics, scaler)
             bias = prior
         else:
-            if not torch.equal(data.counts, count):
+            if not torch.equal(data.counts, class_weights):
                 raise InputError("solver=gradient needs all rows, so it cannot add a batch. Use solver=exact.")
             start = torch.nn.functional.pad(prior[:, None], (data.width, 0))
-            objective = linear_fit(data, _squared_error, _curvature, len(start), self.l2 > 0)
-            both, _, self.history_ = objective.minimize(self.l2, start, 1000, 1e-8)
-            weight = both[:, :-1].T
-            bias = both[:, -1]
-        self._place(scaler, weight, bias)
+            objective = linear_fit(data, _squared_error, _curvature, len(start), penalized=self.l2 > 0)
+            solution, _, self.history_ = objective.minimize(self.l2, start, iterations=1000, tol=1e-8)
+            weight = solution[:, :-1].T
+            bias = solution[:, -1]
+        self._set_coefficients(scaler, weight, bias)
         coefficients = scaler.gain_[:, None] * weight
-        misses = statistics.offsets @ coefficients + prior - torch.diag(torch.ones_like(prior))  # of the class means
-        error = statistics.within_along(coefficients) + count @ misses.square().sum(1)
-        self.sharpness_ = _sharpness(error / count.sum(), len(count))
+        mean_residuals = statistics.offsets @ coefficients + prior - torch.diag(torch.ones_like(prior))
+        error = statistics.within_along(coefficients) + class_weights @ mean_residuals.square().sum(1)
+        self.sharpness_ = _sharpness(error / class_weights.sum(), len(class_weights))
         if self._has_unequal_classes():
             self.offset_ = _offsets(prior)
             # Among several classes, one can mask another. Only the rows show that, and partial_fit has kept none.
-            has_all_rows = torch.equal(data.counts, count)
-            if len(count) > 2 and has_all_rows:
+            has_all_rows = torch.equal(data.counts, class_weights)
+            if len(class_weights) > 2 and has_all_rows:
                 scored = self._sampled_scores(data)
                 if self._share_error(*scored) > 1:
                     self._fit_offsets(*scored)
@@ -115,13 +119,14 @@ class LeastSquares(LinearModel, MomentModel, name="least_squares"):
         found = least_squares_scores(x @ inverse_root(x.T @ x), rows.y)
         if found is None:
             return None
+        scores, mean_squared_errors = found
         counts = data.counts - torch.nn.functional.one_hot(rows.y)
         are_unequal = (counts.amax(1) >= UNEQUAL * counts.amin(1))[:, None]
         offsets = torch.where(are_unequal, _offsets(counts / (len(rows) - 1)), 0)
         if len(data.classes) > 2 and are_unequal.any():
             self.offset_ = _offsets(data.counts / len(rows))
-            self.sharpness_ = _sharpness(found[1].mean(), len(data.classes))
-            if self._share_error(*self._sampled_scores(data)) > 0.7:  # some fits would take offsets from their rows
+            self.sharpness_ = _sharpness(mean_squared_errors.mean(), len(data.classes))
+            if self._share_error(*self._sampled_scores(data)) > 0.7:  # some refits would fit their own offsets
                 return None
-        logits = found[0] * _sharpness(found[1], len(data.classes))[:, None] + offsets
+        logits = scores * _sharpness(mean_squared_errors, len(data.classes))[:, None] + offsets
         return logits.log_softmax(1).to(rows.x.dtype)

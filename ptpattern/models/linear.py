@@ -23,12 +23,13 @@ from ptpattern.training import train
 from ptpattern.training.quasi_newton import Objective, QuasiNewton, SignedQuasiNewton
 from ptpattern.training.task import Accumulation, History
 
-# Beyond these columns, a Hessian's block for each class, or even one for all, costs more than the iterations it saves.
+# Beyond these numbers of columns, a Hessian block for each class, and then even one block for all classes, costs more
+# than the iterations that it saves.
 _WIDEST_BY_CLASS = 320
 _WIDEST_WHITENED = 2000
-_MOST_SPANNED = 1000  # rows. The span of more costs more than iterations over columns that are too many to whiten.
+_MOST_SPANNED = 1000  # rows. With more, finding their span costs more than iterating without whitening.
 _DAMPING = 0.05
-_INTERVAL = 4  # iterations between two diagonal whitenings, each of which costs one pass
+_DIAGONAL_INTERVAL = 4  # iterations between two diagonal whitenings, each of which costs one pass
 
 
 def wide_moments(data: Dataset) -> WideMoments:
@@ -40,7 +41,7 @@ def wide_moments(data: Dataset) -> WideMoments:
 
 
 def pooled_moments(data: Dataset) -> Moments | WideMoments:
-    """Return the class means and the within-class scatter. Many rows take one epoch of the Lightning module."""
+    """Return the class means and the within-class scatter. Unless the table is wide, that is one Lightning epoch."""
     if data.is_wide:
         return wide_moments(data)
     require_covariances(1, data.width, data.run)
@@ -51,11 +52,11 @@ def pooled_moments(data: Dataset) -> Moments | WideMoments:
 
 
 class LinearModel(Model):
-    """Discriminants y_c(x) = w_c'x + b_c. The parameters act on standardised rows, where all have one scale."""
+    """Discriminants y_c(x) = w_c'x + b_c. The parameters act on standardised columns, so that they share a scale."""
 
     linear = True
 
-    def _place(self, scaler: Scaler, weight: Tensor, bias: Tensor) -> None:
+    def _set_coefficients(self, scaler: Scaler, weight: Tensor, bias: Tensor) -> None:
         self.scaler_ = scaler
         self.weight_ = nn.Parameter(weight.contiguous().clone())  # (D, C)
         self.bias_ = nn.Parameter(bias.clone())  # (C,)
@@ -82,10 +83,10 @@ class LinearFit:
     """Minimises a summed loss of linear scores + l2/2 |w|^2, on standardised rows.
 
     Args:
-        loss: takes rows and (C, D + 1) coefficients, offsets last, and gives the summed loss and its gradient.
-        curvature: takes those and `pooled`, and gives the Hessian's blocks as `log_loss_curvature` does.
+        loss: takes rows and (C, D + 1) coefficients, intercepts last, and gives the summed loss and its gradient.
+        curvature: takes the same and `pooled`, and gives the Hessian's blocks as `log_loss_curvature` does.
         discriminants: C, which is 1 for the log-odds of two classes.
-        uncorrelated: whether the columns are, so that the Hessian's diagonal can stand for it.
+        uncorrelated: whether the columns are uncorrelated, so that the Hessian is nearly diagonal.
     """
 
     def __init__(
@@ -100,19 +101,22 @@ class LinearFit:
         self.eps = torch.finfo(next(self.data.blocks(1)).x.dtype).eps
         self.shape = discriminants, data.width + 1
         self.pooled = data.width > _WIDEST_BY_CLASS or discriminants * data.width**2 > 2**23
-        self.block = 8 * block_rows(data.width // 4 + 2 * len(data.classes), data.run.device)
+        self.block_size = 8 * block_rows(data.width // 4 + 2 * len(data.classes), data.run.device)
 
     def minimize(self, l2: float, start: Tensor, iterations: int, tol: float) -> tuple[Tensor, bool, History]:
         """Return the coefficients, whether they have converged, and the history."""
         penalty = nn.functional.pad(l2 * self.scaler.gain_.square(), (0, 1))
-        # A block costs passes over the rows in proportion to the columns, and a pass costs more with each class.
-        # In between, L-BFGS also finds what the damping hides, such as a column that one outlier has flattened.
-        classes = len(self.data.classes)
-        blocks = 1 if self.pooled else len(start)
-        interval = max(min(8, classes), blocks * self.data.width // (16 * classes))
+        # The interval between two whitenings grows with their cost: a Hessian block costs passes over the rows in
+        # proportion to the columns, while an iteration costs more with each class. In between, L-BFGS also finds the
+        # curvature that the damping hides, such as that of a column which one outlier has flattened.
+        n_classes = len(self.data.classes)
+        n_blocks = 1 if self.pooled else len(start)
+        interval = max(min(8, n_classes), n_blocks * self.data.width // (16 * n_classes))
         objective = Objective(partial(self._evaluate, penalty), partial(self._whitening, penalty), interval, self.eps)
         if self.uncorrelated:
-            objective = replace(objective, whitening=partial(self._diagonal_whitening, penalty), interval=_INTERVAL)
+            objective = replace(
+                objective, whitening=partial(self._diagonal_whitening, penalty), interval=_DIAGONAL_INTERVAL
+            )
         task = QuasiNewton(self.data.run, objective, start, iterations, tol)
         directions = self.data.directions
         if len(start) == 1 and any(directions):
@@ -123,37 +127,41 @@ class LinearFit:
         return task.point, bool(task.done), history
 
     def _evaluate(self, penalty: Tensor, coefficients: Tensor) -> tuple[Tensor, Tensor]:
-        value, gradient = self.data.total(lambda rows: self.loss(rows, coefficients), self.block)
-        pull = penalty * coefficients
-        return value.add((pull * coefficients).sum(), alpha=0.5) / self.total, (gradient + pull) / self.total
+        value, gradient = self.data.total(lambda rows: self.loss(rows, coefficients), self.block_size)
+        penalty_gradient = penalty * coefficients
+        penalized_value = value.add((penalty_gradient * coefficients).sum(), alpha=0.5)
+        return penalized_value / self.total, (gradient + penalty_gradient) / self.total
 
-    def _blocks(self, coefficients: Tensor, pooled: bool) -> Tensor:
-        return self.data.total(lambda rows: self.curvature(rows, coefficients, pooled), self.block)
+    def _hessian_blocks(self, coefficients: Tensor, pooled: bool) -> Tensor:
+        return self.data.total(lambda rows: self.curvature(rows, coefficients, pooled), self.block_size)
 
     @cached_property
-    def _bowl(self) -> Tensor:
-        """The curvature where all scores are 0."""
-        return self._blocks(self.data.counts.new_zeros(self.shape), pooled=True)
+    def _hessian_at_zero(self) -> Tensor:
+        """The pooled Hessian block where all scores are 0."""
+        return self._hessian_blocks(self.data.counts.new_zeros(self.shape), pooled=True)
 
     def _diagonal_whitening(self, penalty: Tensor, coefficients: Tensor, gradient: Tensor) -> Tensor:
-        """Take the curvature along the offsets for that along every standardised column."""
+        """Return a diagonal whitening, which assumes the intercepts' curvature for every standardised column."""
         identity = torch.eye(len(coefficients), len(coefficients) + 1, dtype=torch.float64, device=penalty.device)
 
-        def along_offsets(rows: Rows) -> Tensor:
-            scored = replace(rows, x=linear_scores(rows.x, coefficients).T.contiguous())
-            return self.curvature(scored, identity, True)[0, -1, -1]
+        pooled = True
 
-        bend = self.data.total(along_offsets, self.block) + self.eps * self.total
-        return ((bend + penalty) / self.total).rsqrt()[None]
+        def along_intercepts(rows: Rows) -> Tensor:
+            # With the scores as its columns, the Hessian is small, and its last entry is still the intercepts'.
+            scored = replace(rows, x=linear_scores(rows.x, coefficients).T.contiguous())
+            return self.curvature(scored, identity, pooled)[0, -1, -1]
+
+        curvature = self.data.total(along_intercepts, self.block_size) + self.eps * self.total
+        return ((curvature + penalty) / self.total).rsqrt()[None]
 
     def _whitening(self, penalty: Tensor, coefficients: Tensor, gradient: Tensor) -> Tensor:
         if self.data.width > _WIDEST_WHITENED:
             return (0.25 / len(coefficients) + penalty / self.total).rsqrt()[None]
-        blocks = self._bowl
+        blocks = self._hessian_at_zero
         if coefficients[:, :-1].any():
             # Far from the optimum, a flat direction would allow wild steps (Levenberg and Marquardt).
             damping = _DAMPING * len(coefficients) * min(1, float(torch.linalg.vector_norm(gradient)))
-            blocks = self._blocks(coefficients, self.pooled).add_(self._bowl, alpha=damping)
+            blocks = self._hessian_blocks(coefficients, self.pooled).add_(self._hessian_at_zero, alpha=damping)
         # Dependent columns, and classes that lie wholly apart, leave directions that are flat but for rounding.
         ridge = 16 * self.eps * diagonal(blocks).amax(1, keepdim=True) + 1e-30 * self.total
         while True:
@@ -169,8 +177,8 @@ class SpanFit:
     """As `LinearFit` for fewer rows than columns, by fitting the rows' N coordinates in their own span.
 
     Args:
-        penalized: whether l2 will be above 0. Turning the rows changes no penalty if they are in the units of x.
-            Without one, the weights are the least in standard units.
+        penalized: whether l2 will be above 0. The span is then taken in the units of x, where a rotation leaves the
+            penalty unchanged. Otherwise it is taken in standard units, where the weights then have the least norm.
     """
 
     def __init__(self, data: Dataset, loss: Loss, curvature: Curvature, discriminants: int, penalized: bool) -> None:
@@ -178,11 +186,11 @@ class SpanFit:
         self.scaler = Marginals.of(rows.x, rows.weight).standard_scaler()
         self.data = data.through(self.scaler)
         self.unit = self.scaler.unit if penalized else torch.ones_like(self.scaler.unit)
-        root = rows.weights.sqrt()[:, None]
+        root_weight = rows.weights.sqrt()[:, None]
         centred = rows.x.double().sub_(self.scaler.origin_)
-        self.span = Span.of(centred.mul_(self.scaler.gain_ * self.unit).mul_(root))
-        turned = replace(rows, x=self.span.coordinates / root)
-        narrow = data.same_rows(parts=[turned], columns=Columns.numeric(range(len(rows))), steps=())
+        self.span = Span.of(centred.mul_(self.scaler.gain_ * self.unit).mul_(root_weight))
+        rotated = replace(rows, x=self.span.coordinates / root_weight)
+        narrow = data.same_rows(parts=[rotated], columns=Columns.numeric(range(len(rows))), steps=())
         self.fit = LinearFit(narrow, loss, curvature, discriminants, uncorrelated=True)
 
     def minimize(self, l2: float, start: Tensor, iterations: int, tol: float) -> tuple[Tensor, bool, History]:

@@ -53,12 +53,11 @@ class EM:
             require_covariances(k * self.restarts, data.width, data.run)
         starts = []
         for restart in range(self.restarts if given is None else 1):
-            centers = (
-                spread_seeds(rows.x, rows.weights, k, data.run.generator(Stream.MIXTURE_SEEDS, restart))
-                if given is None
-                else given
-            )
-            for _ in range(5 if given is None and k > 1 else 0):
+            if given is None:
+                centers = spread_seeds(rows.x, rows.weights, k, data.run.generator(Stream.MIXTURE_SEEDS, restart))
+            else:
+                centers = given
+            for _ in range(5 if given is None and k > 1 else 0):  # iterations of k-means
                 label = nearest_center(rows.x, centers)
                 weight = group_weights(label, rows.weight, k)[:, None]
                 centers = torch.where(weight > 0, class_sums(rows.x.double(), label, k, rows.weight) / weight, centers)
@@ -68,9 +67,12 @@ class EM:
         weight, mean, scatter = map(torch.stack, zip(*starts, strict=True))
         return weight, mean, scatter
 
-    def _maximized(self, weight: Tensor, mean: Tensor, scatter: Tensor, floor: Tensor) -> Estimate:
-        each = weight.view(*weight.shape, *[1] * (scatter.ndim - 2))
-        covariance = ratio(scatter.sum(1, True), each.sum(1, True)) if self.form == "tied" else ratio(scatter, each)
+    def _m_step(self, weight: Tensor, mean: Tensor, scatter: Tensor, floor: Tensor) -> Estimate:
+        shaped_weight = weight.view(*weight.shape, *[1] * (scatter.ndim - 2))
+        if self.form == "tied":
+            covariance = ratio(scatter.sum(1, keepdim=True), shaped_weight.sum(1, keepdim=True))
+        else:
+            covariance = ratio(scatter, shaped_weight)
         if self.form == "spherical":
             covariance = covariance.mean(2, keepdim=True).expand_as(covariance)
             floor = floor.mean()
@@ -79,24 +81,27 @@ class EM:
 
     def run(self, data: Dataset, start: tuple[Tensor, Tensor, Tensor], floor: Tensor) -> tuple[Estimate, list[float]]:
         """Return the likeliest restart, and its mean log-likelihood before each iteration and after the last."""
-        estimate = self._maximized(*start, floor)
+        estimate = self._m_step(*start, floor)
         history = list[Tensor]()
         shape = estimate.log_share.shape
         while True:
-            likelihood, weight, first, second = self._expected(data, estimate)
-            history.append(likelihood / data.counts.sum())
-            settled = len(history) > 1 and self.tol and (history[-1] - history[-2]).max() <= self.tol
-            if len(history) > self.max_iter or settled:
+            log_likelihood, weight, first_moment, second_moment = self._e_step(data, estimate)
+            history.append(log_likelihood / data.counts.sum())
+            has_converged = len(history) > 1 and self.tol and (history[-1] - history[-2]).max() <= self.tol
+            if len(history) > self.max_iter or has_converged:
                 break
-            step = ratio(first, weight[:, None])
-            scatter = second - (step * first if second.ndim == 2 else step[:, :, None] * first[:, None])
+            step = ratio(first_moment, weight[:, None])
+            if second_moment.ndim == 2:
+                scatter = second_moment - step * first_moment
+            else:
+                scatter = second_moment - step[:, :, None] * first_moment[:, None]
             mean = estimate.mean + step.unflatten(0, shape)
-            estimate = self._maximized(weight.view(shape), mean, scatter.unflatten(0, shape), floor)
+            estimate = self._m_step(weight.view(shape), mean, scatter.unflatten(0, shape), floor)
         best = int(history[-1].argmax())
         return Estimate(*(part[best] for part in vars(estimate).values())), torch.stack(history)[:, best].tolist()
 
     @staticmethod
-    def _expected(data: Dataset, estimate: Estimate) -> tuple[Tensor, ...]:
+    def _e_step(data: Dataset, estimate: Estimate) -> tuple[Tensor, ...]:
         mean = estimate.mean.flatten(0, 1)
         whiten = whitening(estimate.covariance.flatten(0, 1))
         precise = needs_float64(whiten)
@@ -109,7 +114,10 @@ class EM:
 
 
 def covariance_floor(share: float, within: Tensor, scaler: Scaler, form: Covariance) -> Tensor:
-    """Return a share of each column's variance `within` groups, in standard units; 1 for a column that drops out."""
+    """Return the (D,) least variances, in standard units: a share of each column's variance `within` groups.
+
+    A constant column gets 1.
+    """
     within = within.mean().expand_as(within) if form == "spherical" else within
     return torch.where(scaler.gain_ > 0, share * torch.where(within > 1e-12, within, 1), 1).clamp(min=1e-12)
 
@@ -143,7 +151,7 @@ class GaussianMixture(Estimator, name="gaussian_mixture"):
     def _least_variances(self, data: Dataset) -> Tensor:
         if not self.step_floor:
             return data.counts.new_zeros(data.width)
-        ordered = sorted_sample(data)[0]
+        ordered, _ = sorted_sample(data)
         steps = ordered.diff(dim=0, prepend=ordered[:1])
         return self.step_floor * torch.where(steps > 0, steps, steps.amax(0)).amin(0).square()
 
@@ -160,16 +168,18 @@ class GaussianMixture(Estimator, name="gaussian_mixture"):
         covariance = best.covariance[:1] if self.covariance == "tied" else best.covariance
         self.normals_ = Normals().place(scaler, best.log_share, best.mean, covariance, self.covariance)
         self.normals_.requires_grad_(False)
-        flags = int((least > overall.variance[0]).sum())
-        if flags:
-            self.flags_ = flags  # columns whose variance is the floor's, and so no parameter
+        n_floored = int((least > overall.variance[0]).sum())
+        if n_floored:
+            # This counts the columns, such as 0/1 flags, whose variance is the floor and so no parameter in the BIC.
+            self.flags_ = n_floored
         varying = scaler.gain_ > 0
-        units = float(scaler.gain_[varying].log().sum() + (~varying).sum() * math.log(2 * math.pi) / 2)
-        self.history_ = [value + units for value in history]
+        # This takes densities from standard units back to those of x.
+        log_jacobian = float(scaler.gain_[varying].log().sum() + (~varying).sum() * math.log(2 * math.pi) / 2)
+        self.history_ = [value + log_jacobian for value in history]
         self.bic_ = self._bic(self.history_[-1], float(data.counts.sum()))
-        dead = int((self.weights_ * len(data) < 1e-3).sum())
-        if dead:
-            note(f"{dead} of {self.components} components explain no row. Lower components.")
+        n_dead = int((self.weights_ * len(data) < 1e-3).sum())
+        if n_dead:
+            note(f"{n_dead} of {self.components} components explain no row. Lower components.")
 
     @property
     def weights_(self) -> Tensor:
@@ -187,6 +197,7 @@ class GaussianMixture(Estimator, name="gaussian_mixture"):
         return variance if self.covariance == "diag" else variance[:, 0]
 
     def _joint(self, x: Any) -> Tensor:
+        """Return the (N, K) values of log p(x, component)."""
         x = as_floats(x)
         return torch.cat([self.normals_(block) for block in x.split(block_rows(self.normals_.breadth, x.device))])
 
@@ -207,10 +218,15 @@ class GaussianMixture(Estimator, name="gaussian_mixture"):
         """Return -2 log-likelihood + parameters * log N on these rows. Lower is better."""
         return self._bic(float(self.log_prob(x).double().mean()), len(x))
 
-    def _bic(self, mean_log_likelihood: float, rows: float) -> float:
+    def _bic(self, mean_log_likelihood: float, n_rows: float) -> float:
         k = self.components
         d = int((self.normals_.scaler_.gain_ > 0).sum())
         free = d - (self.flags_ if self.has("flags_") else 0)
-        matrix = free * (free + 1) / 2
-        spread = {"full": k * matrix, "tied": matrix, "diag": k * free, "spherical": k}[self.covariance]
-        return -2 * rows * mean_log_likelihood + (k - 1 + k * d + spread) * math.log(rows)
+        matrix_parameters = free * (free + 1) / 2
+        covariance_parameters = {
+            "full": k * matrix_parameters,
+            "tied": matrix_parameters,
+            "diag": k * free,
+            "spherical": k,
+        }[self.covariance]
+        return -2 * n_rows * mean_log_likelihood + (k - 1 + k * d + covariance_parameters) * math.log(n_rows)

@@ -10,7 +10,7 @@ from ptpattern.models.input_embedding import sorted_sample
 from ptpattern.models.mixture import EM, covariance_floor
 from ptpattern.models.model import Grid, Model
 from ptpattern.models.normals import Covariance, Normals, require_covariances, scaler_for
-from ptpattern.models.per_class import PerClass, by_class, class_orders, class_slots, largest_order
+from ptpattern.models.per_class import PerClass, by_class, class_slots, members_per_class, most_members
 from ptpattern.options import Count, NonNegative, Positive
 
 
@@ -22,7 +22,7 @@ class MixtureClassifier(Model, name="mixture_classifier"):
         covariance: as in `GaussianMixture`; tied shares one matrix within each class.
         restarts: how many starts to run side by side; the likeliest wins.
         floor: the least variance in any direction, as a share of each column's variance within the classes.
-            A column of two values, such as a category's, has at least twice that variance, unless spherical.
+            A column of two values, such as a one-hot column, has at least twice that variance, unless spherical.
         max_iter: the most EM iterations.
         tol: stop when a class's mean log-likelihood rises by no more than this.
     """
@@ -47,21 +47,22 @@ class MixtureClassifier(Model, name="mixture_classifier"):
         within = moments.scatter.sum(0) / data.counts.sum() * scaler.gain_.square()
         floor = covariance_floor(self.floor, within, scaler, self.covariance)
         if self.covariance != "spherical":
-            # Or a component would take one category for itself, and its peak there would outweigh all other columns.
-            has_two_values = sorted_sample(data)[1] == 2
+            # Without this, a component would collapse on one category, and that peak would outweigh all other columns.
+            _, n_distinct = sorted_sample(data)
+            has_two_values = n_distinct == 2
             floor = torch.where(has_two_values, floor.maximum(2 * within), floor)
-        classes = class_orders(self.components, "components", self._names, data.through(scaler).cached())
-        orders = [order for order, _ in classes]
+        per_class = members_per_class(self.components, "components", self._names, data.through(scaler).cached())
+        counts = [count for count, _ in per_class]
         if self.covariance in ("full", "tied"):
-            require_covariances(sum(orders), data.width, data.run)
+            require_covariances(sum(counts), data.width, data.run)
         fits = []
-        for (order, rows), prior in zip(classes, data.counts / data.counts.sum(), strict=True):
-            em = EM(order, self.covariance, self.restarts, self.max_iter, self.tol)
-            best, _ = em.run(rows, em.start(rows), floor)
+        for (count, class_data), prior in zip(per_class, data.counts / data.counts.sum(), strict=True):
+            em = EM(count, self.covariance, self.restarts, self.max_iter, self.tol)
+            best, _ = em.run(class_data, em.start(class_data), floor)
             fits.append((best.log_share + prior.log(), best.mean, best.covariance))
         log_share, mean, covariance = map(torch.cat, zip(*fits, strict=True))
         self.normals_ = Normals().place(scaler, log_share, mean, covariance, self.covariance)
-        self.slots_ = class_slots(orders, data.run.device)
+        self.slots_ = class_slots(counts, data.run.device)
         self.breadth_ += self.normals_.breadth + 2 * self.slots_.numel()
 
     def scores(self, x: Tensor) -> Tensor:
@@ -69,8 +70,8 @@ class MixtureClassifier(Model, name="mixture_classifier"):
 
     def grid(self, data: Dataset) -> Grid:
         # A component needs some rows for each column before its covariance says anything.
-        room = len(data) / len(data.classes) / (2 * data.width if self.covariance == "full" else 8)
-        return {"components": [k for k in (1, 2, 4, 8) if k <= max(2, room)], "floor": [0.01, 0.1, 0.4]}
+        most_components = len(data) / len(data.classes) / (2 * data.width if self.covariance == "full" else 8)
+        return {"components": [k for k in (1, 2, 4, 8) if k <= max(2, most_components)], "floor": [0.01, 0.1, 0.4]}
 
     def flexibility(self) -> tuple[float, ...]:
-        return largest_order(self.components), -self.floor
+        return most_members(self.components), -self.floor

@@ -23,7 +23,7 @@ from ptpattern.training import train
 from ptpattern.training.minibatch import Schedule
 from ptpattern.training.stacked import StackedTraining
 
-# The activations of one layer. More than a CPU's cache holds gain nothing.
+# The most activations in one layer of a stack of networks. On a CPU, more than the cache holds gain nothing.
 _STACKED_ON_CPU = 2**20
 _STACKED_ON_GPU = 2**28
 _BINS = 8
@@ -31,10 +31,10 @@ _WAVES = 12
 _MANY_ROWS = 2**17.75
 _ROWS_FOR_WAVES = 10_000
 _MOST_PERIODIC = 24
-_TABLE_DECAY = 1.0  # a rare category's vector must fade between its rows, or it would learn them by heart
-_FREQUENCY = 60  # the spread of the waves' first frequencies, for each standard deviation of a column
+_TABLE_DECAY = 1.0  # the embeddings' weight decay, which is strong so that a rare category's rows are not memorised
+_FREQUENCY_SPREAD = 60  # of the waves' initial frequencies, in radians for each standard deviation of a column
 _GAIN_PACE = 6  # the inputs' gains learn this much faster than the weights
-_LIGHT_BITS = 6  # of a weight
+_LIGHT_BITS = 6  # the significant bits that `lighten` leaves in a weight
 
 
 class MLP(Model, name="mlp"):
@@ -47,19 +47,20 @@ class MLP(Model, name="mlp"):
         dropout: the share of hidden units that each step leaves out.
         epochs: passes over the rows. By default the length is counted in steps, which grow slowly with the rows.
         batch_size: rows in each step; by default 256, or fewer for a small table, and 1,024 from 220,000 rows.
-        learning_rate: the peak of the one cycle.
+        learning_rate: the peak of the one-cycle schedule.
         weight_decay: AdamW's, on the weights alone.
         restarts: trainings of each member from other starts; the best on its held-out rows is kept.
         members: networks whose scores are averaged. Each holds out another tenth of the rows. By default 4, or 2
             from 220,000 rows, where more gain little.
-        bins: ramps that each many-valued number is also given as; by default 8, or fewer for a wide table.
+        bins: the ramps (piecewise linear features) added for each many-valued column; by default 8, or fewer for a
+            wide table.
         early_stopping: keep the weights and the temperature that are best on the held-out rows.
         input_dropout: the share of inputs that each step leaves out; by default 0.1, less if they are few, and none
             from 220,000 rows, where it only slows learning.
-        sparsity: the mean loss gains sparsity / sqrt(rows) times the sum of the inputs' |gains|, to mute useless ones.
+        sparsity: an L1 penalty of sparsity / sqrt(rows) on a learnt factor for each input, which mutes useless inputs.
         metric: what early stopping goes by; by default the log loss.
-        embedding: numbers to learn for each category of a column with over 100, in place of its target statistics.
-        waves: cosines of learnt frequency that each many-valued number is also given as (Gorishniy et al., 2022).
+        embedding: the length of a learnt vector that replaces target encoding, for a column of over 100 categories.
+        waves: the cosines of learnt frequency that are added for each many-valued column (Gorishniy et al., 2022).
             By default 12 from 10,000 rows, for up to 24 columns whose values each have 50 rows on average.
     """
 
@@ -91,19 +92,19 @@ class MLP(Model, name="mlp"):
     def embeds_symbols(self) -> bool:
         return self.embedding > 0
 
-    def _schedule(self, rows: int) -> Schedule:
+    def _schedule(self, n_rows: int) -> Schedule:
         # The size is rounded so that the folds of a table mostly share a schedule, and can be stacked.
-        size = 2 ** (round(2 * math.log2(rows)) / 2)
+        size = 2 ** (round(2 * math.log2(n_rows)) / 2)
         batch = min(256, 2 ** math.ceil(math.log2(8 + size / 16)))
         length = 18 * math.sqrt(size)  # in steps
         if self.batch_size:
-            batch = min(self.batch_size, max(rows, 2))
-        elif rows >= _MANY_ROWS:
+            batch = min(self.batch_size, max(n_rows, 2))
+        elif n_rows >= _MANY_ROWS:
             batch = 1024
             length = length / 4.5
         steps = round(max(length, 375, 3 * size / batch))
         if self.epochs:
-            steps = math.ceil(self.epochs * rows / batch)
+            steps = math.ceil(self.epochs * n_rows / batch)
         return Schedule(steps, batch, self.learning_rate)
 
     def _members(self, data: Dataset) -> int:
@@ -113,12 +114,16 @@ class MLP(Model, name="mlp"):
         return affordable_bins(data, _BINS) if self.bins is None else self.bins
 
     def _periodic(self, data: Dataset) -> list[int]:
-        """Return the numbers that get waves. Those tell single values apart, so by default each must have many rows."""
+        """Return the numeric columns that get waves.
+
+        Waves can tell single values apart, so by default each value must have many rows.
+        """
         if self.waves == 0 or (self.waves is None and len(data) < _ROWS_FOR_WAVES):
             return []
-        ordered, values = sorted_sample(data)
-        most = len(ordered) if self.waves else len(ordered) // 50
-        chosen = ((values > 4 * _BINS) & (values <= most))[data.columns.numbers].nonzero()[:, 0].tolist()
+        ordered, n_distinct = sorted_sample(data)
+        most_distinct = len(ordered) if self.waves else len(ordered) // 50
+        is_suitable = (n_distinct > 4 * _BINS) & (n_distinct <= most_distinct)
+        chosen = is_suitable[data.columns.numbers].nonzero()[:, 0].tolist()
         return chosen if self.waves or len(chosen) <= _MOST_PERIODIC else []
 
     def learn(self, data: Dataset) -> Self:
@@ -126,7 +131,7 @@ class MLP(Model, name="mlp"):
         return self
 
     def learn_each(self, datasets: Iterable[Dataset]) -> Iterator[Self]:
-        """Neighbouring folds of one shape and schedule train as one stack of networks."""
+        """Yield a fitted clone for each dataset. Consecutive ones of one shape and schedule train as one stack."""
         models: list[Self] = []
         embedded: list[Dataset] = []
         for data in datasets:
@@ -134,13 +139,13 @@ class MLP(Model, name="mlp"):
             data = model._embed(data)
             schedule = self._schedule(len(data))
             first = embedded[0] if embedded else data
-            most = _STACKED_ON_CPU if data.run.device == CPU else _STACKED_ON_GPU
-            room = most // (self._members(data) * self.restarts * self.width * schedule.batch_size)
-            alike = (schedule, data.width, data.classes) == (self._schedule(len(first)), first.width, first.classes)
-            alike &= not models or model.periodic_ == models[0].periodic_
-            alike &= not model.embedding_.categories  # whose tables differ from fold to fold
-            alike &= data.run.user_callbacks is None  # which see each fold apart
-            if models and not (alike and len(models) < room):
+            most_activations = _STACKED_ON_CPU if data.run.device == CPU else _STACKED_ON_GPU
+            most_folds = most_activations // (self._members(data) * self.restarts * self.width * schedule.batch_size)
+            can_stack = (schedule, data.width, data.classes) == (self._schedule(len(first)), first.width, first.classes)
+            can_stack &= not models or model.periodic_ == models[0].periodic_
+            can_stack &= not model.embedding_.categories  # embedding tables differ from fold to fold
+            can_stack &= data.run.user_callbacks is None  # callbacks must see each fold apart
+            if models and not (can_stack and len(models) < most_folds):
                 yield from self._train(models, embedded)
                 models = []
                 embedded = []
@@ -149,6 +154,7 @@ class MLP(Model, name="mlp"):
         yield from self._train(models, embedded)
 
     def _embed(self, data: Dataset) -> Dataset:
+        """Start a fit: learn the input embedding, and return the embedded dataset."""
         data = self._begin(data).cached()
         self.embedding_ = embedding = InputEmbedding(self._bins(data)).learn(data)
         self.periodic_ = self._periodic(data)
@@ -156,40 +162,44 @@ class MLP(Model, name="mlp"):
         with fitting():
             return data.through(lambda x: embedding(x).float(), Columns.numeric(range(embedding.outputs))).cached()
 
-    def _start(self, widths: list[int], generator: torch.Generator) -> dict[str, Tensor]:
+    def _initial_parameters(self, widths: list[int], generator: torch.Generator) -> dict[str, Tensor]:
         """Return the random parameters of one network, on the CPU."""
         start = StackedLayers.initial(widths, generator)
         if self.periodic_:
             shape = len(self.periodic_), self.waves or _WAVES
-            start["frequency_"] = _FREQUENCY * torch.randn(shape, generator=generator, device="cpu")
+            start["frequency_"] = _FREQUENCY_SPREAD * torch.randn(shape, generator=generator, device="cpu")
             start["phase_"] = math.tau * torch.rand(shape, generator=generator, device="cpu")
         if self.embedding_.categories:
             start["table_"] = torch.zeros(int(self.embedding_.row_.max()) + 1, self.embedding, device="cpu")
         return start
 
     def _train(self, models: list[Self], datasets: list[Dataset]) -> list[Self]:
+        """Train each model on its embedded dataset, all in one stack, and return the models."""
         data = datasets[0]
         members = self._members(datasets[0])
-        size = members * self.restarts
+        networks_per_fold = members * self.restarts
         run = data.run
         schedule = self._schedule(len(data))
         layers = StackedLayers(self.activation, models[0].embedding_.categories, models[0].periodic_)
         inputs = data.width + layers.symbols * (self.embedding - 1) + len(layers.periodic) * (self.waves or _WAVES)
         widths = [inputs, *[self.width] * self.depth, len(data.classes)]
         numbers = sum(a * b for a, b in itertools.pairwise(widths)) + schedule.batch_size * sum(widths)
-        needed = 32 * len(models) * size * numbers
-        require_memory(needed, "training this mlp", "Lower width, depth or members.", run.device)
+        needed_bytes = 32 * len(models) * networks_per_fold * numbers
+        require_memory(needed_bytes, "training this mlp", "Lower width, depth or members.", run.device)
         with fitting():
             starts = [
-                models[0]._start(widths, run.generator(Stream.INITIAL_WEIGHTS, index)) for index in range(size)
+                models[0]._initial_parameters(widths, run.generator(Stream.INITIAL_WEIGHTS, index))
+                for index in range(networks_per_fold)
             ] * len(models)
             stacked = {name: torch.stack([start[name] for start in starts]).to(run.device) for name in starts[0]}
             network = clone(layers).place(stacked)
-            usual = 0 if len(data) >= _MANY_ROWS else min(0.1, data.width / 320)
-            first = usual if self.input_dropout is None else self.input_dropout
-            dropout = Dropout([first, *[self.dropout] * self.depth], widths, size, schedule.batch_size, run)
-            pull = [self.sparsity / math.sqrt(len(rows)) for rows in datasets for _ in range(size)]
-            stack = _Regularized(network, dropout, network.gain_.new_tensor(pull)[:, None, None], self.weight_decay)
+            default_dropout = 0 if len(data) >= _MANY_ROWS else min(0.1, data.width / 320)
+            input_dropout = default_dropout if self.input_dropout is None else self.input_dropout
+            dropout = Dropout(
+                [input_dropout, *[self.dropout] * self.depth], widths, networks_per_fold, schedule.batch_size, run
+            )
+            l1 = [self.sparsity / math.sqrt(len(fold)) for fold in datasets for _ in range(networks_per_fold)]
+            stack = _Regularized(network, dropout, network.gain_.new_tensor(l1)[:, None, None], self.weight_decay)
             task = StackedTraining(
                 stack,
                 datasets,
@@ -225,29 +235,27 @@ class MLP(Model, name="mlp"):
 
 
 class _Regularized(nn.Module):
-    """The network as it trains: with the dropout of a given step, and a penalty on the gains."""
+    """The network during training: with the dropout of a given step, and an L1 penalty on the inputs' gains."""
 
-    def __init__(self, network: StackedLayers, dropout: Dropout, pull: Tensor, decay: float) -> None:
+    def __init__(self, network: StackedLayers, dropout: Dropout, l1: Tensor, decay: float) -> None:
         super().__init__()
         self.network = network
         self.dropout = dropout
-        self.pull = pull
+        self.l1 = l1
         self.decay = decay
 
     def groups(self) -> list[dict[str, Any]]:
         weights, biases = ([p for name, p in self.named_parameters() if kind in name] for kind in ("weight", "bias"))
         gains = {"params": [self.network.gain_], "pace": _GAIN_PACE}
-        waves = (
-            [{"params": [self.network.frequency_, self.network.phase_], "pace": math.tau}]
-            if self.network.periodic
-            else []
-        )
+        waves = []
+        if self.network.periodic:
+            waves = [{"params": [self.network.frequency_, self.network.phase_], "pace": math.tau}]
         tables = [{"params": [self.network.table_], "weight_decay": _TABLE_DECAY}] if self.network.symbols else []
         return [{"params": weights, "weight_decay": self.decay}, {"params": biases}, gains, *tables, *waves]
 
     def forward(self, x: Tensor, step: int | None) -> Tensor:
-        return self.network(x, None if step is None or not self.dropout.stocks else partial(self.dropout, step))
+        return self.network(x, None if step is None or not self.dropout.masks else partial(self.dropout, step))
 
     def penalize(self) -> None:
         gain = self.network.gain_
-        gain.grad.addcmul_(gain.detach().sign(), self.pull)
+        gain.grad.addcmul_(gain.detach().sign(), self.l1)

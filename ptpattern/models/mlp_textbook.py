@@ -28,7 +28,7 @@ class TextbookMLP(Model, name="mlp_textbook"):
         activation: of the hidden units.
         epochs: passes over the rows; by default as many as make 1,000 steps, and at least 3.
         batch_size: rows in each step.
-        learning_rate: the peak of AdamW's one cycle.
+        learning_rate: the peak of AdamW's one-cycle schedule.
         weight_decay: AdamW's.
     """
 
@@ -70,8 +70,10 @@ class TextbookMLP(Model, name="mlp_textbook"):
 
 
 class _BackPropagation(MinibatchTraining):
+    """Trains one network on all rows, with no validation."""
+
     def __init__(self, network: StackedLayers, data: Dataset, schedule: Schedule, decay: float) -> None:
-        super().__init__([InnerSplit(data, None)], [0], schedule)
+        super().__init__([InnerSplit(data, fold=None)], seeds=[0], schedule=schedule)
         self.network = network
         self.decay = decay
 

@@ -21,11 +21,14 @@ Grid = Mapping[str, Sequence[Any]]
 
 LARGEST = 1e30  # scores stay within this, so that log-posteriors are finite
 UNSEEN = -30.0  # the log-posterior of a class with no training rows
-UNEQUAL = 1.5  # the largest class's weight over the smallest's
-_LEVELLED_ROWS = 1000
-_STEP = 0.01  # in a column of far values, which is 0 for the others and from 1 for them
+UNEQUAL = 1.5  # classes are unequal once the largest weighs this many times as much as the smallest
+_LEVELLED_ROWS = 1000  # sampled to find a median row, in `_levelling_offsets`
+# For finite differences in a column that flags far values. Such a column is 0, or at least 1 for a far value.
+_DIFFERENCE_STEP = 0.01
+# The methods that share work between fits. A subclass that changes how its base fits or scores loses the base's.
 _SHORTCUTS = ("learn_each", "across_orders", "across_folds", "leave_one_out")
-_NO_PART_IN_ANSWERS = ("grid", "flexibility", "make_trainable", "stand_in", "statistics_key", "lighten", *_SHORTCUTS)
+# Overriding these changes no prediction.
+_NEUTRAL_HOOKS = ("grid", "flexibility", "make_trainable", "stand_in", "statistics_key", "lighten", *_SHORTCUTS)
 
 
 class Model(Estimator):
@@ -37,7 +40,7 @@ class Model(Estimator):
     - `linear`, `additive`, `generative`, `tempered`: the scores are affine, are sums of curves, are log-densities, or
       need a temperature.
     - `preparation`: it wants "raw" columns, "numbers" or "standardized" numbers. `measures_distances`: units matter.
-    - `takes_gaps`, `marks_gaps`: its rows may hold NaN, or it wants 0/1 columns for what was missing.
+    - `takes_gaps`, `marks_gaps`: its rows may hold NaN, or it wants 0/1 columns that flag missing values.
     - `takes_shape`, `embeds_symbols`: its rows may be arrays, or hold the codes of very many categories.
     - `holds_rows`: training rows can be read from its file.
     - `stops_early`: it has the option `metric`. `holds_monotone`: it obeys `data.directions`.
@@ -51,12 +54,13 @@ class Model(Estimator):
     generative: ClassVar[bool] = False  # whether `scores` are the log-densities of the classes, with their priors
     tempered: ClassVar[bool] = False  # whether `scores` needs a temperature, and perhaps offsets, to be log-posteriors
     measures_distances: ClassVar[bool] = False  # whether the units of the columns change its answers
-    stops_early: ClassVar[bool] = False  # whether it has the option `metric`, which a choice by a metric then sets
-    grid_flattens: ClassVar[bool] = False  # whether its orders differ more in their probabilities than in their errors
+    stops_early: ClassVar[bool] = False  # whether it stops early by its option `metric`, which a search can then set
+    grid_flattens: ClassVar[bool] = False  # whether its grid's settings differ more in log loss than in error rate
     knows_every_class: ClassVar[bool] = False  # whether it scores classes with no rows too
 
     @property
     def holds_rows(self) -> bool:
+        """Whether training rows can be read from its saved file."""
         return False
 
     @property
@@ -71,7 +75,7 @@ class Model(Estimator):
                 setattr(cls, name, vars(Model)[name])
 
     def scores(self, x: Tensor) -> Tensor:
-        """Return the (N, C) discriminants: log-posteriors, but for a constant of each row and a temperature."""
+        """Return the (N, C) discriminants: log-posteriors, up to a constant for each row and a temperature."""
         raise NotImplementedError
 
     def learn(self, data: Dataset) -> Self:
@@ -86,12 +90,16 @@ class Model(Estimator):
             self._temper(data)
 
     def _sampled_scores(self, data: Dataset) -> tuple[Tensor, Tensor, Tensor]:
-        """Return the scores, classes and weights of some training rows. Weights that add up to 1 are no fewer rows."""
+        """Return the scores, classes and weights of some training rows.
+
+        Weights with a mean below 1 are scaled up, so that they count as no fewer rows than there are.
+        """
         rows = data.sample(min(20_000, 2**26 // self.breadth_))
         scores = torch.cat([self.scores(x) for x in rows.x.split(block_rows(self.breadth_, rows.x.device))])
         return scores, rows.y, rows.weights / rows.weights.mean().clamp(max=1)
 
     def _temper(self, data: Dataset) -> None:
+        """Fit `sharpness_`, the inverse temperature. Also fit `offset_` if the classes' mean probabilities are off."""
         scored = self._sampled_scores(data)
         self.sharpness_ = fit_sharpness(*scored)
         if self._has_unequal_classes() and self._share_error(*scored) > 1:
@@ -100,12 +108,13 @@ class Model(Estimator):
     def _has_unequal_classes(self) -> bool:
         """Say whether the classes differ enough in size to get offsets.
 
-        Offsets move the textbook's boundaries, so they are spent only on what the scores ignore: the priors.
+        Offsets move the boundaries away from the textbook's, so they are used only to make up for unequal priors.
         """
         counts = self.counts_[self.counts_ > 0]
         return bool(counts.max() >= UNEQUAL * counts.min())
 
     def _share_error(self, scores: Tensor, y: Tensor, weight: Tensor) -> float:
+        """Return `share_error` of the tempered scores, or 0 if they classify every row correctly."""
         is_faultless = bool((scores.argmax(1) == y).all())
         return 0 if is_faultless else share_error(log_softmax(self._logits(scores)), y, weight)
 
@@ -119,7 +128,9 @@ class Model(Estimator):
             self.counts_ = (data.counts if counts is None else counts).clone()
         self.inputs_ = data.width
         self._names = data.classes
-        self.breadth_ = data.width + len(data.classes)  # numbers that scoring one row holds at once
+        # About how many numbers it takes to score one row. This sets the size of blocks, and subclasses add to it.
+        self.breadth_ = data.width + len(data.classes)
+        # The indexes of the classes that the model scores.
         self.seen_ = [index for index, count in enumerate(self.counts_.tolist()) if count or self.knows_every_class]
         return data if len(self.seen_) == len(data.classes) else data.only(self.seen_)
 
@@ -158,7 +169,7 @@ class Model(Estimator):
         return {}
 
     def flexibility(self) -> tuple[float, ...]:
-        """Return a key that sorts the orders of this model, the simplest first."""
+        """Return a key that sorts this model's settings of hyperparameters, the simplest first."""
         return ()
 
     def learn_each(self, datasets: Iterable[Dataset]) -> Iterator[Self]:
@@ -167,45 +178,48 @@ class Model(Estimator):
 
     @classmethod
     def across_orders(cls, models: Sequence[Self], data: Dataset, x: Tensor) -> Iterator[Tensor]:
-        """Yield what each model would say of `x` after learning `data`. Override to share work between them."""
+        """Yield each model's log-posteriors of `x` after learning `data`. Override to share work between them.
+
+        The models are of this class, each with its own setting of hyperparameters, which the lectures call an order.
+        """
         for model in models:
             yield clone(model).learn(data)(x)
 
     @classmethod
     def shares_work(cls) -> bool:
-        """Whether several orders cost less together than one by one."""
+        """Whether several settings of hyperparameters cost less together than one by one."""
         return any(getattr_static(cls, name) is not vars(Model)[name] for name in ("across_orders", "across_folds"))
 
     @classmethod
     def across_folds(cls, models: Sequence[Self], folds: Iterable[Fold]) -> Iterator[tuple[int, int, Tensor]]:
-        """Yield a fold's number, a model's, and `across_orders`' answer. Override to share work between folds."""
-        for number, (data, x) in enumerate(folds):
-            for index, answer in enumerate(cls.across_orders(models, data, x)):
-                yield number, index, answer
+        """Yield a fold's index, a model's index, and the log-posteriors. Override to share work between folds."""
+        for fold_index, (data, x) in enumerate(folds):
+            for model_index, log_proba in enumerate(cls.across_orders(models, data, x)):
+                yield fold_index, model_index, log_proba
 
     def leave_one_out(self, data: Dataset) -> Tensor | None:
         """Return each row's log-posteriors from all other rows, where a closed form gives what refitting would."""
         return None
 
     def make_trainable(self) -> bool:
-        """Make ready for fine-tuning, and return whether the features before the model may move too."""
+        """Prepare for fine-tuning, and return whether the steps before the model may be trained too."""
         return True
 
     def lighten(self) -> None:
-        """Round what makes up most of its file. An ensemble asks this of its many models, whose errors cancel."""
+        """Round its largest tensors, so that its file is smaller. In an ensemble, the rounding errors average out."""
 
     def stand_in(self) -> "Model":
-        """Return the model through which a network is trained to give this one its rows."""
+        """Return the model to use in this one's place while a `Network` is trained with this one as its head."""
         return self
 
 
 def _bypasses_overrides(kind: type, shortcut: str) -> bool:
-    """Say whether a class inherits a shortcut from a base whose way to fit or to score it has since changed."""
+    """Say whether a class inherits a shortcut from a base, but overrides how that base fits or scores."""
     lineage = kind.mro()
-    author = next(base for base in lineage if shortcut in vars(base))
+    owner = next(base for base in lineage if shortcut in vars(base))
     return any(
-        hasattr(author, name) and name not in _NO_PART_IN_ANSWERS and (name == "__call__" or not name.startswith("__"))
-        for base in lineage[: lineage.index(author)]
+        hasattr(owner, name) and name not in _NEUTRAL_HOOKS and (name == "__call__" or not name.startswith("__"))
+        for base in lineage[: lineage.index(owner)]
         for name, value in vars(base).items()
         if isfunction(value) or isinstance(value, property | classmethod | staticmethod) or name == "tempered"
     )
@@ -222,6 +236,7 @@ class MomentModel(Model):
         raise NotImplementedError
 
     def solve(self, statistics: Any, data: Dataset) -> None:
+        """Set the learnt attributes from the statistics of the classes that have rows."""
         raise NotImplementedError
 
     def statistics_key(self) -> object:
@@ -241,7 +256,10 @@ class MomentModel(Model):
         return self.eval()
 
     def learn_more(self, data: Dataset, rescaling: tuple[Tensor, Tensor] | None = None) -> Self:
-        """Add rows to those learnt before. A gain and a shift bring the first columns of those to the new units."""
+        """Add rows to those learnt before.
+
+        `rescaling` is a gain and a shift that bring the leading columns of the earlier statistics to the new units.
+        """
         if not self.learnt():
             return self.learn(data)
         before: Moments | Marginals | None = self.__dict__.get("_statistics")
@@ -252,8 +270,8 @@ class MomentModel(Model):
         with fitting():
             if rescaling:  # the one-hot columns follow the numbers, and do not change
                 gain, shift = rescaling
-                rest = 0, data.width - len(gain)
-                before = before.rescaled(nn.functional.pad(gain, rest, value=1), nn.functional.pad(shift, rest))
+                padding = 0, data.width - len(gain)
+                before = before.rescaled(nn.functional.pad(gain, padding, value=1), nn.functional.pad(shift, padding))
             return self._solved(before + self.statistics(data), self.counts_ + data.counts, data)
 
     def _finish(self, data: Dataset) -> None:
@@ -262,22 +280,28 @@ class MomentModel(Model):
             self.offset_ = self._levelling_offsets(data)
 
     def _levelling_offsets(self, data: Dataset) -> Tensor:
-        """Return the (C,) offsets that take out the peak which each class's density has in the columns of far values.
+        """Return (C,) offsets that cancel each class's density peak in the columns that flag far values.
 
-        A class with no far values has next to no spread there, so its peak would win the ordinary rows too. The height
-        of a Gaussian's peak is the root of its curvature.
+        A class with no far values has almost no variance in such a column, so its high peak would win the ordinary rows
+        too. A Gaussian's peak is proportional to the square root of the curvature of its log-density.
         """
-        ordinary = data.sample(_LEVELLED_ROWS).x.double().nanmedian(0).values
+        median_row = data.sample(_LEVELLED_ROWS).x.double().nanmedian(0).values
         far = [data.columns.names.index(name) for name in data.columns.of_far_values]
-        steps = ordinary.new_zeros(len(far), data.width)
-        steps[range(len(far)), far] = _STEP
-        bends = 2 * self.scores(ordinary[None]) - self.scores(ordinary + steps) - self.scores(ordinary - steps)
-        offsets = -bends.clamp(min=1e-12).log().sum(0) / 2
+        steps = median_row.new_zeros(len(far), data.width)
+        steps[range(len(far)), far] = _DIFFERENCE_STEP
+        curvatures = (
+            2 * self.scores(median_row[None]) - self.scores(median_row + steps) - self.scores(median_row - steps)
+        )
+        offsets = -curvatures.clamp(min=1e-12).log().sum(0) / 2
         return (offsets - offsets.mean()) * (self.sharpness_ if self.has("sharpness_") else 1)
 
     def partial_fit(self, x: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
         """Add rows. The first call names the `classes`, as their number or their indexes, if its rows lack some."""
-        known = self.counts_ if self.learnt() else 1 if classes is None else classes
+        known: Any
+        if self.learnt():
+            known = self.counts_
+        else:
+            known = 1 if classes is None else classes
         data = self._dataset(x, y, sample_weight, classes=known if isinstance(known, int) else len(known))
         with self.keeping_parameters():
             return self.learn_more(data)

@@ -17,8 +17,10 @@ from ptpattern.options import NonNegative, Positive, Share
 
 @dataclass(frozen=True)
 class _Tallies:
+    """The statistics of naive Bayes, which add up over blocks of rows."""
+
     numbers: Marginals
-    categories: Tensor  # (C, S + 1): the weight of each category of each column, and last of all missing values
+    categories: Tensor  # (C, S + 1): the weight of each of the S categories of all columns, then of missing values
 
     def __add__(self, other: Self) -> "_Tallies":
         return _Tallies(self.numbers + other.numbers, self.categories + other.categories)
@@ -32,7 +34,8 @@ def _slots(codes: Tensor, starts: Tensor) -> Tensor:
     return torch.where(codes.isnan(), starts[-1], codes.nan_to_num().long() + starts[:-1])
 
 
-def _terms(dtype: torch.dtype, log_gain: Tensor, mean: Tensor) -> tuple[Tensor, ...]:
+def _whitening_terms(dtype: torch.dtype, log_gain: Tensor, mean: Tensor) -> tuple[Tensor, ...]:
+    """Return the gain and the shift that whiten each column in each class, and the (D, C) log-gains."""
     log_gain = log_gain.to(dtype)
     gain = log_gain.exp()
     return gain, -gain * mean, log_gain.T
@@ -44,9 +47,9 @@ class NaiveBayes(MomentModel, name="naive_bayes"):
     Numbers are Gaussian, and categories are counted. A missing value or an unseen category is left out of the product.
 
     Args:
-        smoothing: imagined rows of each category in each class.
+        smoothing: the pseudo-count of each category in each class.
         ridge: the share of each column's total variance that is added to its variance in each class.
-        fallback: the share of the pooled variance that a class gets where it has none, unless the ridge is raised.
+        fallback: the share of the pooled variance that replaces a class's variance of 0, unless the ridge is raised.
     """
 
     smoothing: NonNegative = 1.0
@@ -63,21 +66,24 @@ class NaiveBayes(MomentModel, name="naive_bayes"):
 
     @staticmethod
     def _starts(data: Dataset) -> Tensor:
+        """Return the first slot of each categorical column, and last the slot of the missing values."""
         sizes = [len(data.columns.symbols[position]) for position in data.columns.symbolic]
         return torch.tensor([0, *sizes], device=data.run.device).cumsum(0)
 
     def statistics(self, data: Dataset) -> _Tallies:
-        classes = len(data.classes)
+        n_classes = len(data.classes)
         starts = self._starts(data)
         numbers = data.columns.numbers
-        symbolic = data.columns.symbolic
-        slots = int(starts[-1]) + 1
+        categorical = data.columns.symbolic
+        n_slots = int(starts[-1]) + 1
 
         def tally(rows: Rows) -> _Tallies:
-            cell = rows.y[:, None] * slots + _slots(rows.x[:, symbolic], starts)
-            categories = group_weights(cell.flatten(), rows.weights.repeat_interleave(len(symbolic)), classes * slots)
-            moments = Marginals.of(rows.x[:, numbers] if symbolic else rows.x, rows.weight, rows.y, classes)
-            return _Tallies(moments, categories.view(classes, slots))
+            cell = rows.y[:, None] * n_slots + _slots(rows.x[:, categorical], starts)
+            categories = group_weights(
+                cell.flatten(), rows.weights.repeat_interleave(len(categorical)), n_classes * n_slots
+            )
+            moments = Marginals.of(rows.x[:, numbers] if categorical else rows.x, rows.weight, rows.y, n_classes)
+            return _Tallies(moments, categories.view(n_classes, n_slots))
 
         return data.total(tally)
 
@@ -90,10 +96,11 @@ class NaiveBayes(MomentModel, name="naive_bayes"):
         self.symbolic_ = data.columns.symbolic
         self.numbers_ = data.columns.numbers
         self.scaler_ = overall.standard_scaler()
-        # A class with no value in a column is given that of all classes.
+        # A class with no value in a column gets the mean and the variance of all classes together.
         known = (moments.weight > 0) & (self.scaler_.gain_ > 0)
         pooled = ratio(moments.scatter.sum(0), moments.weight.sum(0))
-        variance = with_spread(moments.variance, pooled, self.fallback * (self.ridge <= RIDGE))
+        fallback = self.fallback if self.ridge <= RIDGE else 0.0
+        variance = with_spread(moments.variance, pooled, fallback)
         variance = variance * self.scaler_.gain_.square() + self.ridge
         self.mean_ = nn.Parameter(torch.where(known, self.scaler_(moments.mean), 0))
         self.log_gain_ = nn.Parameter(torch.where(known, -variance.log() / 2, 0))
@@ -111,13 +118,13 @@ class NaiveBayes(MomentModel, name="naive_bayes"):
         if self.numbers_:
             scores = scores + self._log_densities((x[:, self.numbers_] if self.symbolic_ else x).double())
         if self.symbolic_:
-            table = nn.functional.pad(self.log_frequency_, (0, 0, 0, 1))
+            table = nn.functional.pad(self.log_frequency_, (0, 0, 0, 1))  # a row of zeros for missing values
             scores = scores + table[_slots(x[:, self.symbolic_], self.starts_)].sum(1)
         return scores
 
     def _log_densities(self, numbers: Tensor) -> Tensor:
         """Return the (N, C) log-densities of the numbers that are present, but for a constant of each row."""
-        gain, shift, log_gain = self.cached(_terms, torch.float64, self.log_gain_, self.mean_)
+        gain, shift, log_gain = self.cached(_whitening_terms, torch.float64, self.log_gain_, self.mean_)
         if numbers.is_cpu and not torch.compiler.is_exporting() and not numbers.sum().isnan():
             return scores_of_whitened(torch.addcmul(shift, self.scaler_(numbers)[:, None], gain), log_gain.sum(0))
         present = numbers.isnan().logical_not().double()
@@ -125,7 +132,7 @@ class NaiveBayes(MomentModel, name="naive_bayes"):
         return present @ log_gain - (z * present[:, None]).square().sum(2) / 2
 
     def sensitivities(self) -> list[tuple[nn.Parameter, Tensor]]:
-        """Return the means, with how many standard deviations a row moves for a unit of each."""
+        """Return the means, each with the standard deviations that a unit change is worth, for fine-tuning."""
         return [(self.mean_, self.log_gain_.detach().exp())] if self.numbers_ else []
 
     def grid(self, data: Dataset) -> Grid:

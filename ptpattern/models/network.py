@@ -31,7 +31,7 @@ from ptpattern.training.inner_split import InnerSplit
 
 _FEWEST_STEPS = 400
 _USUAL_EPOCHS = 20
-_TRIED = 32  # rows
+_TRIAL_ROWS = 32  # on which the module's inputs and outputs are examined
 
 
 class Network(Model, name="network"):
@@ -47,7 +47,7 @@ class Network(Model, name="network"):
         shape: of a row, such as (1, 28, 28); by default that of X, or of its images.
         epochs: passes over the rows; by default 20, or as many as make 400 steps.
         batch_size: rows in each step.
-        learning_rate: the peak of AdamW's one cycle, or the `lr` of an optimizer that has none of its own.
+        learning_rate: the peak of AdamW's one-cycle schedule, or the `lr` of an optimizer that has none of its own.
         weight_decay: AdamW's, on the matrices alone.
         early_stopping: hold out a tenth of the rows, and keep the epoch and the temperature that are best on them.
         optimizer: takes the parameters, as `partial(torch.optim.SGD, lr=0.1)` does.
@@ -133,7 +133,7 @@ class Network(Model, name="network"):
         self.shape_ = list(self.shape or data.columns.shape or [data.width])
         if math.prod(self.shape_) != data.width:
             raise InputError(f"network: shape={self.shape_} does not hold a row's {data.width:,} numbers. Correct it.")
-        self.breadth_ = max(self.breadth_, 2048)  # what the module holds for a row is not known
+        self.breadth_ = max(self.breadth_, 2048)  # a guess, as the module's memory for one row is not known
         data = data.cached()
         split = InnerSplit(data, 0 if self.early_stopping else None)
         with seeded_defaults(run.seed, run.device):
@@ -153,49 +153,49 @@ class Network(Model, name="network"):
 
     @fitting()
     def begin(self, split: InnerSplit) -> Trained:
-        """Make the module and any head as a training starts with them, the same each time."""
+        """Make the module, and any head, in their state at the start of training. Each call gives the same."""
         data = split.data
         seed_defaults(data.run.generator(Stream.INITIAL_WEIGHTS).initial_seed(), data.run.device)
         module = new_module(self.module, self.arguments or {}, self.inputs_, len(data.classes), tuple(self.shape_))
         self.module_ = module.to(data.run.device)
-        self._note_frozen_parts()
+        self._record_frozen_parts()
         self.eval()
         if self.head or not makes_layers_late(self.module_):
             self._try_out(data)
         trained_head = None
         if self.head:
-            self.head_, follows = HeadFitter(self.head, self.outputs).trainable(split.kept())
-            trained_head = self.head_ if follows else None
+            self.head_, is_trained_jointly = HeadFitter(self.head, self.outputs).trainable(split.kept())
+            trained_head = self.head_ if is_trained_jointly else None
         self.train()
         return Trained(self.module_, trained_head, self._loss()).to(data.run.device)
 
     def after_setup(self, data: Dataset) -> None:
-        """Look at a module that has made its layers only in Lightning's hooks."""
-        self._note_frozen_parts()
+        """Examine a module that has made its layers only in Lightning's hooks."""
+        self._record_frozen_parts()
         self._try_out(data)
 
     @fitting()
     def renew_head(self, data: Dataset, epoch: int) -> None:
-        """Fit a head that gradients do not move once more, for an epoch.
+        """Refit a head that gradients do not train, such as k-NN, at the start of an epoch.
 
-        A head that stores rows gets half of them anew for each epoch. The others cannot vote for themselves.
+        It is fitted to another half of the rows each time, so that the other half cannot vote for themselves.
         """
         assert self.head is not None
         with evaluating(self.module_):
             self.head_, _ = HeadFitter(self.head, self.outputs).trainable(InnerSplit(data, epoch, min_folds=2).kept())
 
-    def _note_frozen_parts(self) -> None:
+    def _record_frozen_parts(self) -> None:
         frozen = frozen_parts(self.module_)
         if frozen:
             self.frozen_ = frozen
 
     @fitting()
     def _try_out(self, data: Dataset) -> None:
-        """Find how the module takes its rows, and what it gives."""
-        x = stacked(next(data.blocks(_TRIED)).inputs)
-        of_data = data.columns.layout
-        shape = of_data[0].shape if of_data and not self.shape else tuple(self.shape_)
-        layouts = possible_layouts(self.module_, of_data, shape, x)
+        """Call the module once, to find the layout of its inputs and whether it ends in a softmax."""
+        x = stacked(next(data.blocks(_TRIAL_ROWS)).inputs)
+        data_layout = data.columns.layout
+        shape = data_layout[0].shape if data_layout and not self.shape else tuple(self.shape_)
+        layouts = possible_layouts(self.module_, data_layout, shape, x)
         self.layout_, outputs = first_call(self.module_, layouts, x[:2], None if self.head else len(data.classes))
         self.ends_in_softmax_ = not self.head and bool(are_probabilities(outputs).all())
 
@@ -211,8 +211,8 @@ class Network(Model, name="network"):
             return copy.deepcopy(self.loss).train()
         return self.loss() if inspect.isclass(self.loss) else self.loss
 
-    def _epochs(self, rows: int) -> int:
-        return self.epochs or max(_USUAL_EPOCHS, math.ceil(_FEWEST_STEPS / math.ceil(rows / self.batch_size)))
+    def _epochs(self, n_rows: int) -> int:
+        return self.epochs or max(_USUAL_EPOCHS, math.ceil(_FEWEST_STEPS / math.ceil(n_rows / self.batch_size)))
 
     @property
     def takes_added_columns(self) -> bool:
@@ -231,8 +231,9 @@ class Network(Model, name="network"):
         return blockwise(lambda block: call(self.module_, self.inputs(block)), x)
 
     def logits(self, inputs: Any) -> Tensor:
+        """Return the logits, or the head's log-posteriors, for inputs in the form that `inputs` gives."""
         outputs = call(self.module_, inputs)
-        if self.has("ends_in_softmax_") and self.ends_in_softmax_:  # though perhaps only in evaluation mode
+        if self.has("ends_in_softmax_") and self.ends_in_softmax_:  # it may do so only in evaluation mode
             return torch.where(are_probabilities(outputs)[:, None], outputs.clamp(min=1e-30).log(), outputs)
         return self.head_(outputs.float()) if self.head else outputs
 
@@ -240,11 +241,11 @@ class Network(Model, name="network"):
         return self.logits(self.inputs(x))
 
     def make_trainable(self) -> bool:
-        follows = not self.head or self.head_.make_trainable()
-        if not follows:
+        is_trained_jointly = not self.head or self.head_.make_trainable()
+        if not is_trained_jointly:
             self.module_.requires_grad_(False)  # or the head's stored vectors would be out of date
-            self.frozen_ = [""]
-        return follows
+            self.frozen_ = [""]  # the name of the whole module
+        return is_trained_jointly
 
     def flexibility(self) -> tuple[float, ...]:
         return tuple(value for _, value in sorted((self.arguments or {}).items()) if isinstance(value, int | float))

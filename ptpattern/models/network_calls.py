@@ -21,23 +21,23 @@ def call(module: nn.Module, inputs: Any) -> Any:
     """Return what a module gives for some inputs, with an axis for the rows even if there is only one."""
     if isinstance(inputs, Mapping):
         outputs = module(**inputs)
-        rows = next(iter(inputs.values())).shape[0]
+        n_rows = next(iter(inputs.values())).shape[0]
     else:
         outputs = module(inputs)
-        rows = inputs.shape[0]
+        n_rows = inputs.shape[0]
     outputs = getattr(outputs, "logits", outputs)  # as the models of transformers give them
-    is_squeezed = isinstance(outputs, Tensor) and outputs.ndim == 1 and rows == 1
+    is_squeezed = isinstance(outputs, Tensor) and outputs.ndim == 1 and n_rows == 1
     return outputs[None] if is_squeezed else outputs
 
 
-def possible_layouts(module: nn.Module, of_data: Layout, shape: tuple[int, ...], x: Tensor) -> list[Layout]:
-    """Return the ways to hand rows of some shape to a module, the likeliest first. Whole numbers may be ids."""
-    if of_data and of_data[0].key:  # a dict of tensors
-        return [of_data]
+def possible_layouts(module: nn.Module, data_layout: Layout, shape: tuple[int, ...], x: Tensor) -> list[Layout]:
+    """Return the ways to hand rows to a module, the likeliest first. Whole numbers may be ids for an embedding."""
+    if data_layout and data_layout[0].key:  # a dict of tensors
+        return [data_layout]
     if not (x == x.round()).all():
         return [(Array("", shape, "float32"),)]
-    if of_data:
-        likeliest = of_data[0].dtype
+    if data_layout:
+        likeliest = data_layout[0].dtype
     elif any(isinstance(part, nn.Embedding | nn.EmbeddingBag) for part in module.modules()):
         likeliest = "int64"
     else:
@@ -45,10 +45,10 @@ def possible_layouts(module: nn.Module, of_data: Layout, shape: tuple[int, ...],
     return [(Array("", shape, dtype),) for dtype in dict.fromkeys([likeliest, "float32", "int64"])]
 
 
-def first_call(module: nn.Module, layouts: list[Layout], x: Tensor, classes: int | None) -> tuple[Layout, Tensor]:
-    """Return the first layout in which a module takes some rows, and what it then gives.
+def first_call(module: nn.Module, layouts: list[Layout], x: Tensor, n_classes: int | None) -> tuple[Layout, Tensor]:
+    """Return the first layout in which a module accepts the rows x, and its outputs.
 
-    That must be a logit for each of the `classes`, or vectors of any length if those are None.
+    The outputs must be `n_classes` logits for each row, or vectors of any length if `n_classes` is None.
     """
     errors = []
     for layout in layouts:
@@ -58,22 +58,22 @@ def first_call(module: nn.Module, layouts: list[Layout], x: Tensor, classes: int
         except (AttributeError, RuntimeError, IndexError, TypeError, ValueError) as error:
             errors.append(error)
         else:
-            return layout, _checked(outputs, len(x), classes)
+            return layout, _checked(outputs, len(x), n_classes)
     hint = " Ids need features=[]." if "indices" in str(errors[0]) else ""
-    if classes is None and makes_layers_late(module):
+    if n_classes is None and makes_layers_late(module):
         hint = ". A head is fitted before setup and configure_model, so make the layers in __init__."
     found = f"rows of the shape {in_words(layouts[0])}: {described(errors[0])[:300]}{hint}"
     raise InputError(f"network: the module cannot take {found}") from errors[0]
 
 
-def _checked(outputs: Any, rows: int, classes: int | None) -> Tensor:
-    if isinstance(outputs, Tensor) and outputs.ndim == 2 and classes in (None, outputs.shape[1]):
+def _checked(outputs: Any, n_rows: int, n_classes: int | None) -> Tensor:
+    if isinstance(outputs, Tensor) and outputs.ndim == 2 and n_classes in (None, outputs.shape[1]):
         return outputs
     found = tuple(outputs.shape) if isinstance(outputs, Tensor) else type(outputs).__name__
-    wanted = "vectors (N, K)" if classes is None else f"a logit for each class, (N, {classes})"
-    raise InputError(f"network: for {rows} rows, the module gives {found}. It must give {wanted}.")
+    wanted = "vectors (N, K)" if n_classes is None else f"a logit for each class, (N, {n_classes})"
+    raise InputError(f"network: for {n_rows} rows, the module gives {found}. It must give {wanted}.")
 
 
 def are_probabilities(outputs: Tensor) -> Tensor:
     """Say for each row whether its outputs could be those of a softmax."""
-    return (outputs.amin(1) >= 0) & ((outputs.sum(1) - 1).abs() < 0.02)  # in bfloat16 too
+    return (outputs.amin(1) >= 0) & ((outputs.sum(1) - 1).abs() < 0.02)  # loose enough for bfloat16

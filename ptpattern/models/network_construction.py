@@ -13,7 +13,7 @@ from ptpattern.errors import InputError, suggest
 
 Factory = Callable[..., Any]  # a class, a function, or a `partial` of either
 
-_OFFERED = ("features", "classes", "shape")
+_OFFERED = ("features", "classes", "shape")  # the arguments that a factory is given if its signature has them
 
 
 def default_arguments(given: nn.Module | Factory) -> dict[str, Any]:
@@ -39,8 +39,8 @@ def new_module(
     """Return a copy of an instance, or a new module on the CPU. A factory gets those sizes that it asks for."""
     if isinstance(given, nn.Module):
         return copied(given)
-    offers = {"features": features, "classes": classes, "shape": shape}
-    arguments = {name: value for name, value in offers.items() if asks_for(given, name)} | dict(arguments)
+    sizes = {"features": features, "classes": classes, "shape": shape}
+    arguments = {name: value for name, value in sizes.items() if asks_for(given, name)} | dict(arguments)
     signature = inspect.signature(given)
     try:
         signature.bind(**arguments)
@@ -61,8 +61,8 @@ def frozen_parts(module: nn.Module) -> list[str]:
 
     Evaluation mode alone says little, as every loaded network is in it. The whole module has the name "".
     """
-    learns = {parameter.requires_grad for parameter in module.parameters()}
-    if not module.training and learns == {False}:
+    requires_grad = {parameter.requires_grad for parameter in module.parameters()}
+    if not module.training and requires_grad == {False}:
         return [""]
     names = []
     for name, child in module.named_children():

@@ -12,39 +12,39 @@ from ptpattern.data.items import Inputs, blockwise
 from ptpattern.errors import InputError, quiet
 from ptpattern.models.model import Model
 
-_SOFT = 0.3  # the sharpness at which a generative head is trained
+_GENERATIVE_SHARPNESS = 0.3  # the inverse temperature at which a generative head is trained
 _AT_ONCE = 256  # rows
 
 
 @dataclass(frozen=True)
 class HeadFitter:
-    """The user's `head`, not fitted, and the function from flat rows to the module's vectors as they now are."""
+    """Fits a head to the vectors that a module gives at present."""
 
-    head: Model
-    outputs: Callable[[Inputs], Tensor]
+    head: Model  # the user's, which is never fitted itself
+    outputs: Callable[[Inputs], Tensor]  # from flat rows to the module's vectors
 
     def fitted(self, data: Dataset) -> Model:
         return self._fitted(self.head, data)
 
     def trainable(self, data: Dataset) -> tuple[Model, bool]:
-        """Return a head through which the module can be trained, and whether gradients keep it in step with that."""
+        """Return a head through which the module can be trained, and whether gradients train that head too."""
         head = self._fitted(self.head.stand_in(), data)
-        follows = head.make_trainable()
-        if head.generative:  # densities are so sure that few rows would have a gradient
-            head.sharpness_ = head.counts_.new_tensor(_SOFT)
+        is_trained_jointly = head.make_trainable()
+        if head.generative:  # its posteriors are so near 0 or 1 that few rows would have a gradient
+            head.sharpness_ = head.counts_.new_tensor(_GENERATIVE_SHARPNESS)
         with torch.enable_grad():
             vectors = self.outputs(next(data.blocks(8)).inputs).detach().requires_grad_()
             if not head.train()(vectors).requires_grad:
                 raise InputError(f"network: the head {head.key()} passes no gradient to the module. Choose another.")
-        return head, follows
+        return head, is_trained_jointly
 
-    def is_better_anew(self, trained: Model, data: Dataset, judges: Rows) -> bool:
-        """Say whether a head that is fitted anew to `data` is no worse than the trained one, on some other rows."""
-        vectors = self._vectors(judges)
-        truth = nn.functional.one_hot(judges.y, len(data.classes))
+    def is_better_anew(self, trained: Model, data: Dataset, held_out: Rows) -> bool:
+        """Say whether a head refitted to `data` is no worse than the trained one, by its Brier score on `held_out`."""
+        vectors = self._vectors(held_out)
+        truth = nn.functional.one_hot(held_out.y, len(data.classes))
 
         def brier(head: Model) -> float:
-            return float(judges.weights @ (head(vectors).exp() - truth).double().square().sum(1))
+            return float(held_out.weights @ (head(vectors).exp() - truth).double().square().sum(1))
 
         return brier(self.fitted(data)) <= brier(trained)
 
@@ -55,7 +55,7 @@ class HeadFitter:
             return clone(head).learn(vectors.cached())
 
     def _vectors(self, rows: Rows) -> Tensor:
-        def of_block(x: Tensor) -> Tensor:
+        def block_vectors(x: Tensor) -> Tensor:
             return torch.cat([self.outputs(part) for part in x.split(_AT_ONCE)])
 
-        return blockwise(of_block, rows.inputs).float()
+        return blockwise(block_vectors, rows.inputs).float()

@@ -15,30 +15,34 @@ from ptpattern.options import Count
 PerClass = Count | Sequence[Count] | Mapping[Any, Count]
 
 
-def class_orders(wanted: PerClass, option: str, names: Sequence[str], data: Dataset) -> list[tuple[int, Dataset]]:
-    """Return the order and the rows of each class of `data`. `names` also has the classes with no rows."""
-    orders = _by_name(wanted, option, names)
+def members_per_class(wanted: PerClass, option: str, names: Sequence[str], data: Dataset) -> list[tuple[int, Dataset]]:
+    """Return the number of members and the dataset of each class of `data`.
+
+    A class gets no more members than it has distinct rows. `names` also includes the classes with no rows, and `option`
+    names the option in messages.
+    """
+    counts = _by_name(wanted, option, names)
     result = []
-    short = []
+    too_small = []
     for index, name in enumerate(data.classes):
-        order = orders.get(name, 1)
-        rows = data.only([index]).cached()
-        x = rows.sample(1000).x
-        if len(x[: 4 * order].unique(dim=0)) < order:
+        count = counts.get(name, 1)
+        class_data = data.only([index]).cached()
+        x = class_data.sample(1000).x
+        if len(x[: 4 * count].unique(dim=0)) < count:
             distinct = len(x.unique(dim=0))
-            if distinct < order:
-                short.append(name)
-                order = distinct
-        result.append((order, rows))
-    if short:
-        subject = f"class {short[0]!r} has" if len(short) == 1 else f"the classes {listing(short, 5)} have"
+            if distinct < count:
+                too_small.append(name)
+                count = distinct
+        result.append((count, class_data))
+    if too_small:
+        subject = f"class {too_small[0]!r} has" if len(too_small) == 1 else f"the classes {listing(too_small, 5)} have"
         note(f"{subject} too few distinct rows for {option}, so fewer are used there.")
     return result
 
 
 def _by_name(wanted: PerClass, option: str, names: Sequence[str]) -> dict[str, int]:
     if isinstance(wanted, Mapping):
-        return {names[find_name(name, names, option)]: int(order) for name, order in wanted.items()}
+        return {names[find_name(name, names, option)]: int(count) for name, count in wanted.items()}
     if isinstance(wanted, int | np.integer):
         return dict.fromkeys(names, int(wanted))
     if len(wanted) != len(names):
@@ -46,16 +50,18 @@ def _by_name(wanted: PerClass, option: str, names: Sequence[str]) -> dict[str, i
     return dict(zip(positional_classes(names, option), map(int, wanted), strict=True))
 
 
-def class_slots(orders: Sequence[int], device: torch.device) -> Tensor:
-    """Return (C, most): the positions of each class's members in the list of all, padded with the list's length."""
-    members = torch.arange(sum(orders), device=device).split(list(orders))
-    return nn.utils.rnn.pad_sequence(list(members), batch_first=True, padding_value=sum(orders))
+def class_slots(counts: Sequence[int], device: torch.device) -> Tensor:
+    """Return (C, most members): the positions of each class's members among all K, padded with K."""
+    members = torch.arange(sum(counts), device=device).split(list(counts))
+    return nn.utils.rnn.pad_sequence(list(members), batch_first=True, padding_value=sum(counts))
 
 
 def by_class(scores: Tensor, slots: Tensor) -> Tensor:
-    """Arrange the (N, K) scores of all members as (N, C, most)."""
+    """Arrange the (N, K) scores of all members as (N, C, most members), padded with a very low score."""
     return nn.functional.pad(scores.clamp(min=-LARGEST), (0, 1), value=-LARGEST)[:, slots]
 
 
-def largest_order(wanted: PerClass) -> int:
-    return max(wanted.values() if isinstance(wanted, Mapping) else wanted if isinstance(wanted, Sequence) else [wanted])
+def most_members(wanted: PerClass) -> int:
+    if isinstance(wanted, Mapping):
+        return max(wanted.values())
+    return max(wanted) if isinstance(wanted, Sequence) else wanted

@@ -17,7 +17,7 @@ from ptpattern.options import Count
 from ptpattern.runtime import Stream
 from ptpattern.training import TrainingTask, train
 
-_ROUND = 20_000  # rows, so that small tables take many epochs in one Lightning step
+_ROUND_ROWS = 20_000  # so that a small table takes many epochs in one Lightning step
 _CORRECTIONS = 50_000  # after which the default gives up on separating
 _LOOK_AHEAD = 32  # rows scored at once in search of the next mistake
 
@@ -39,14 +39,14 @@ class Perceptron(LinearModel, name="perceptron"):
 
     def _fit(self, data: Dataset) -> None:
         scaler = column_moments(data).standard_scaler()
-        rule = _Corrections(data.through(scaler).cached(), self.epochs)
-        self.history_ = train(rule)
-        self.converged_ = bool(rule.last_mistakes == 0)
-        self.epochs_ = int(rule.epoch)
+        task = _Corrections(data.through(scaler).cached(), self.epochs)
+        self.history_ = train(task)
+        self.converged_ = bool(task.last_mistakes == 0)
+        self.epochs_ = int(task.epoch)
         if not self.converged_:
             note("the perceptron found no boundary without mistakes; the classes may not be linearly separable.")
-        both = rule.weights - rule.lag / rule.seen if self.average and not self.converged_ else rule.weights
-        self._place(scaler, both[:, :-1].T, both[:, -1])
+        coefficients = task.weights - task.lag / task.seen if self.average and not self.converged_ else task.weights
+        self._set_coefficients(scaler, coefficients[:, :-1].T, coefficients[:, -1])
 
     def grid(self, data: Dataset) -> Grid:
         return {"epochs": [3, 10] if len(data) > 2000 else [3, 10, 30]}
@@ -56,19 +56,19 @@ class Perceptron(LinearModel, name="perceptron"):
 
 
 class _Corrections(TrainingTask):
-    """Each correction depends on the one before, so the loop runs in NumPy, whose calls cost least."""
+    """The perceptron's training. Each correction depends on the last, so it runs in NumPy, whose calls cost least."""
 
-    weights: Tensor
-    lag: Tensor  # the sum of each correction times the rows before it, which gives the average
-    seen: Tensor
+    weights: Tensor  # (C, D + 1), with the intercepts last
+    lag: Tensor  # the sum of each correction times the rows seen before it. The mean weights are weights - lag / seen.
+    seen: Tensor  # rows, over all epochs
     epoch: Tensor
-    mistakes: Tensor
-    last_mistakes: Tensor
+    mistakes: Tensor  # over all epochs
+    last_mistakes: Tensor  # in the latest epoch
 
     def __init__(self, data: Dataset, epochs: int | None) -> None:
         self.data = data
         self.epochs = epochs
-        self.round_epochs = max(1, _ROUND // len(data))
+        self.round_epochs = max(1, _ROUND_ROWS // len(data))
         super().__init__(data.run, math.ceil((epochs or _CORRECTIONS) / self.round_epochs))
         for name in ("weights", "lag"):
             self.register_buffer(name, data.counts.new_zeros(len(data.classes), data.width + 1))
@@ -80,21 +80,24 @@ class _Corrections(TrainingTask):
         for _ in range(self.round_epochs):
             generator = data.run.generator(Stream.PERCEPTRON_ORDER, int(self.epoch))
             self.last_mistakes.zero_()
-            for number in torch.randperm(len(data.parts), generator=generator, device="cpu").tolist():
-                part = data.parts[number]
+            for part_index in torch.randperm(len(data.parts), generator=generator, device="cpu").tolist():
+                part = data.parts[part_index]
                 for rows in data.read(part[torch.randperm(len(part), generator=generator, device="cpu")]):
                     self._correct(rows)
             self.epoch += 1
             self.mistakes += self.last_mistakes
-            spent = self.epoch >= self.epochs if self.epochs else (self.mistakes >= _CORRECTIONS) & (self.epoch >= 5)
-            if self.done.copy_(spent | (self.last_mistakes == 0)):
+            if self.epochs:
+                is_exhausted = self.epoch >= self.epochs
+            else:
+                is_exhausted = (self.mistakes >= _CORRECTIONS) & (self.epoch >= 5)
+            if self.done.copy_(is_exhausted | (self.last_mistakes == 0)):
                 break
         return self.last_mistakes / len(data)
 
     def _correct(self, rows: Rows) -> None:
         x = torch.nn.functional.pad(rows.x.double(), (0, 1), value=1).cpu().numpy()
         y = rows.y.cpu().numpy()
-        push = x * rows.weights.cpu().numpy()[:, None]
+        updates = x * rows.weights.cpu().numpy()[:, None]
         weights = self.weights.cpu().numpy().copy()
         corrections = []
         start = 0
@@ -104,19 +107,19 @@ class _Corrections(TrainingTask):
             labels = y[start : start + _LOOK_AHEAD]
             scores[ahead[: len(labels)], labels] -= 1e-9  # a tie is a mistake
             winner = scores.argmax(1)
-            first = (winner != labels).argmax()
+            first = (winner != labels).argmax()  # the first mistake, or 0 if there is none
             if winner[first] == labels[first]:
                 start += _LOOK_AHEAD
                 continue
             start += first
-            weights[labels[first]] += push[start]
-            weights[winner[first]] -= push[start]
+            weights[labels[first]] += updates[start]
+            weights[winner[first]] -= updates[start]
             corrections.append((start, winner[first]))
             start += 1
         if corrections:
             row, rival = torch.tensor(corrections, device=rows.x.device).T
-            timed = torch.from_numpy(push).to(row.device)[row] * (self.seen + row)[:, None]
-            self.lag += group_sums(timed, rows.y[row], len(weights)) - group_sums(timed, rival, len(weights))
+            lagged = torch.from_numpy(updates).to(row.device)[row] * (self.seen + row)[:, None]
+            self.lag += group_sums(lagged, rows.y[row], len(weights)) - group_sums(lagged, rival, len(weights))
         self.weights.copy_(torch.from_numpy(weights))
         self.seen += len(x)
         self.last_mistakes += len(corrections)

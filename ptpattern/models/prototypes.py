@@ -8,7 +8,7 @@ from ptpattern.data import Dataset
 from ptpattern.kernels.moments import column_moments
 from ptpattern.models.kmeans import KMeans
 from ptpattern.models.model import Grid, Model
-from ptpattern.models.per_class import PerClass, by_class, class_orders, class_slots, largest_order
+from ptpattern.models.per_class import PerClass, by_class, class_slots, members_per_class, most_members
 from ptpattern.options import Count
 
 
@@ -29,10 +29,12 @@ class Prototypes(Model, name="prototypes"):
         data = data.cached()
         overall = column_moments(data)
         self.scaler_ = Scaler().place(overall.mean[0], overall.variance.mean().sqrt().expand(data.width))
-        classes = class_orders(self.per_class, "per_class", self._names, data)
-        centers = [KMeans(k, tol=1e-3, restarts=self.restarts).learn(rows).centers_ for k, rows in classes]
+        per_class = members_per_class(self.per_class, "per_class", self._names, data)
+        centers = [
+            KMeans(k, tol=1e-3, restarts=self.restarts).learn(class_data).centers_ for k, class_data in per_class
+        ]
         self.prototypes_ = nn.Parameter(self.scaler_(torch.cat(centers)))
-        self.slots_ = class_slots([k for k, _ in classes], data.run.device)
+        self.slots_ = class_slots([k for k, _ in per_class], data.run.device)
         self.breadth_ += 2 * self.slots_.numel()
 
     @property
@@ -41,7 +43,7 @@ class Prototypes(Model, name="prototypes"):
         return self.scaler_.inverse(self.prototypes_.detach())
 
     def scores(self, x: Tensor) -> Tensor:
-        # |x|^2 is the same for all prototypes, and float64 leaves room for what the rest cancels.
+        # |x|^2 is the same for all prototypes, so it is left out. The other two terms may cancel, hence float64.
         centers = self.prototypes_.double()
         nearness = torch.addmm(-centers.square().sum(1), self.scaler_(x.double()), centers.T, alpha=2)
         return by_class(nearness, self.slots_).amax(2)
@@ -51,4 +53,4 @@ class Prototypes(Model, name="prototypes"):
         return {"per_class": [k for k in (1, 2, 4, 8, 16, 32) if k == 1 or k <= typical / 4]}
 
     def flexibility(self) -> tuple[float, ...]:
-        return (largest_order(self.per_class),)
+        return (most_members(self.per_class),)

@@ -14,6 +14,8 @@ from ptpattern.models.model import Model
 
 
 class _Reduction(Model):
+    """The base of models that split a task of many classes into two-class problems, with a linear model for each."""
+
     base: Model | None = None
 
     tempered = True
@@ -23,10 +25,11 @@ class _Reduction(Model):
         return self.base.preparation if isinstance(self.base, Model) else "standardized"
 
     def _problems(self, data: Dataset) -> list[Dataset]:
+        """Return the dataset of each two-class problem."""
         raise NotImplementedError
 
     def _claims(self, margins: Tensor) -> Tensor:
-        """Return (N, C): whether the two-class decisions, taken at their word, put each row in each class."""
+        """Return (N, C): whether the hard two-class decisions put each row in each class."""
         raise NotImplementedError
 
     def _fit(self, data: Dataset) -> None:
@@ -75,20 +78,23 @@ class OneVsOne(_Reduction, name="one_vs_one"):
 
     def _problems(self, data: Dataset) -> list[Dataset]:
         pairs = list(itertools.combinations(range(len(data.classes)), 2))
-        self.duels_ = torch.tensor(pairs, device=data.run.device).T.contiguous()
+        self.duels_ = torch.tensor(pairs, device=data.run.device).T.contiguous()  # (2, pairs)
         self.breadth_ += len(pairs)
         return [data.only(pair) for pair in pairs]
 
-    def _total(self, second: Tensor) -> Tensor:
-        """Add up each class's points, given the (N, pairs) points of the second class in each duel, of 1."""
+    def _points(self, second_points: Tensor) -> Tensor:
+        """Return each class's total points (N, C).
+
+        Each duel shares out 1 point, of which the second class gets these.
+        """
         if len(self.seen_) == 1:
-            return second * 0
-        sides = nn.functional.one_hot(self.duels_, len(self.seen_)).to(second.dtype)
-        return (1 - second) @ sides[0] + second @ sides[1]
+            return second_points * 0
+        sides = nn.functional.one_hot(self.duels_, len(self.seen_)).to(second_points.dtype)
+        return (1 - second_points) @ sides[0] + second_points @ sides[1]
 
     def _claims(self, margins: Tensor) -> Tensor:
-        return self._total((margins > 0).to(margins.dtype)) == len(self.seen_) - 1
+        return self._points((margins > 0).to(margins.dtype)) == len(self.seen_) - 1
 
     def scores(self, x: Tensor) -> Tensor:
         margins = self.margins(x)
-        return self._total((margins > 0).to(x.dtype)) + self._total(margins.sigmoid()) / len(self.seen_)
+        return self._points((margins > 0).to(x.dtype)) + self._points(margins.sigmoid()) / len(self.seen_)

@@ -22,25 +22,26 @@ from ptpattern.training.minibatch import Schedule
 from ptpattern.training.stacked import StackedTraining
 
 _VOTERS = 768  # rows that vote in each step of training
-_NEAR = 1e-3  # a squared distance, which keeps the root's slope finite and tells a row from the others
-_IN_CACHE = 2**18  # distances
+# Added to squared distances, so that the root's gradient is finite. In training, a point this near is the row itself.
+_SQUARE_EPSILON = 1e-3
+_DISTANCES_AT_ONCE = 2**18  # so that they stay in a CPU's cache
 _MOST_STORED = 20_000
-# As the MLP's options.
+# These act as the `sparsity` and the `weight_decay` of `MLP`.
 _SPARSITY = 0.1
 _DECAY = 0.1
 
 
 def _log_votes(z: Tensor, points: Tensor, ballots: Tensor, without_self: bool = False) -> Tensor:
-    """Return the logarithms of the (N, C) votes, of which each point's (M, C) ballot counts exp(-distance)."""
-    size = max(16, _IN_CACHE // points.shape[0])
+    """Return the logs of the (N, C) vote shares for rows z. Each of M points casts its ballot times exp(-distance)."""
+    size = max(16, _DISTANCES_AT_ONCE // points.shape[0])
     blocks = [z] if torch.compiler.is_exporting() or not z.is_cpu else z.split(size)
-    lengths = points.square().sum(1) + _NEAR
+    squared_norms = points.square().sum(1) + _SQUARE_EPSILON
     votes = []
     for block in blocks:
-        squares = torch.addmm(lengths + block.square().sum(1, keepdim=True), block, points.T, alpha=-2)
+        squares = torch.addmm(squared_norms + block.square().sum(1, keepdim=True), block, points.T, alpha=-2)
         if without_self:
-            squares = squares.masked_fill(squares < 2 * _NEAR, 1e3)
-        votes.append(squares.clamp(min=_NEAR).sqrt().neg().softmax(1) @ ballots)
+            squares = squares.masked_fill(squares < 2 * _SQUARE_EPSILON, 1e3)
+        votes.append(squares.clamp(min=_SQUARE_EPSILON).sqrt().neg().softmax(1) @ ballots)
     return (torch.cat(votes) + 1e-5).log()
 
 
@@ -55,8 +56,8 @@ class SoftKNN(Model, name="soft_knn"):
         depth: its hidden layers. With 0 it is a linear map of the columns and their ramps.
         dimensions: of the learnt space.
         steps: of AdamW; by default they grow slowly with the rows.
-        learning_rate: the peak of the one cycle.
-        bins: ramps that each many-valued number is also given as, as for `MLP`.
+        learning_rate: the peak of the one-cycle schedule.
+        bins: the ramps (piecewise linear features) that are added for each many-valued column, as for `MLP`.
         metric: what early stopping goes by; by default the log loss.
     """
 
@@ -87,7 +88,7 @@ class SoftKNN(Model, name="soft_knn"):
         steps = self.steps or round(max(200, 8 * math.sqrt(len(data))))
         schedule = Schedule(steps, min(256, max(8, len(data) // 4)), self.learning_rate)
         voting = _Voting(network, InnerSplit(data, 0).kept().sample(_MOST_STORED), data)
-        task = StackedTraining(voting, [data], 1, 1, schedule, stops=True, metric=self.metric)
+        task = StackedTraining(voting, [data], members=1, restarts=1, schedule=schedule, stops=True, metric=self.metric)
         self.history_ = train(task)
         chosen = {name.removeprefix("network."): value for name, value in task.chosen(0).items()}
         self.network_ = StackedLayers().place(chosen)
@@ -102,12 +103,12 @@ class SoftKNN(Model, name="soft_knn"):
         return _log_votes(self.network_(self.embedding_(x)[None])[0], points, ballots)
 
     def make_trainable(self) -> bool:
-        return False  # the stored rows would not follow the features
+        return False  # the stored rows would be out of date if the steps before the model changed
 
     def stand_in(self) -> Model:
         """Return a plain k-NN to train a network through.
 
-        The network learns the space. A second one after it would fit any poor space, and so leave it as it is.
+        This model's own network would make up for poor vectors, and so the user's network would not improve them.
         """
         return KNN(9)
 
@@ -119,11 +120,12 @@ class SoftKNN(Model, name="soft_knn"):
 
 
 def _ballots(rows: Rows, classes: int) -> Tensor:
+    """Return (N, C): each row's one-hot class, times its weight relative to the mean."""
     return (nn.functional.one_hot(rows.y, classes) * (rows.weights / rows.weights.mean())[:, None]).float()
 
 
 class _Voting(nn.Module):
-    """The network as it trains. Held-out rows get the vote of many rows, and a step's rows that of a few."""
+    """The network during training. In a step, a small sample of the rows votes; in validation, a large one."""
 
     def __init__(self, network: StackedLayers, voters: Rows, data: Dataset) -> None:
         super().__init__()
@@ -131,19 +133,20 @@ class _Voting(nn.Module):
         self.network = network
         self.x = voters.x
         self.ballots = _ballots(voters, len(data.classes))
-        self.pull = _SPARSITY / math.sqrt(len(data))
+        self.l1 = _SPARSITY / math.sqrt(len(data))
 
     def groups(self) -> list[dict[str, Any]]:
         rest = [parameter for name, parameter in self.network.named_parameters() if name != "gain_"]
         return [{"params": rest, "weight_decay": _DECAY}, {"params": [self.network.gain_], "pace": 3}]
 
     def forward(self, x: Tensor, step: int | None) -> Tensor:
-        count = len(self.x)
-        size = min(count, 4096) if step is None else min(_VOTERS, (count + 1) // 2)
-        at = (torch.arange(size, device=x.device) + (step or 0) * 40_503) % count
-        z, points = self.network(torch.cat([x[0], self.x[at]])[None])[0].split([x.shape[1], size])
-        return _log_votes(z, points, self.ballots[at], without_self=step is not None)[None]
+        n_rows = len(self.x)
+        n_voters = min(n_rows, 4096) if step is None else min(_VOTERS, (n_rows + 1) // 2)
+        # The voters are a window of the shuffled rows, which moves far with each step.
+        voters = (torch.arange(n_voters, device=x.device) + (step or 0) * 40_503) % n_rows
+        z, points = self.network(torch.cat([x[0], self.x[voters]])[None])[0].split([x.shape[1], n_voters])
+        return _log_votes(z, points, self.ballots[voters], without_self=step is not None)[None]
 
     def penalize(self) -> None:
         gain = self.network.gain_
-        gain.grad.add_(gain.detach().sign(), alpha=self.pull)
+        gain.grad.add_(gain.detach().sign(), alpha=self.l1)

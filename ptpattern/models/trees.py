@@ -10,7 +10,7 @@ from ptpattern.models.crosses import narrowed
 from ptpattern.models.model import Model
 from ptpattern.runtime import CPU
 
-_CELL_BYTES = 40  # a number of the table, with its stand-in and the library's copies
+_CELL_BYTES = 40  # for one cell of the table, with its stand-in and the library's copies
 
 
 class Trees(Model):
@@ -36,6 +36,6 @@ class Trees(Model):
 
 
 def for_library(rows: Rows) -> Rows:
-    """Return rows on the CPU, with a mean weight of 1, so that a penalty or a leaf's size means the same for any."""
+    """Return rows on the CPU with a mean weight of 1, so that the weights' scale changes no penalty or leaf size."""
     rows = rows.to(CPU)
     return rows if rows.weight is None else replace(rows, weight=rows.weight / rows.weight.mean())
