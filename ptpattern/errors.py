@@ -39,9 +39,12 @@ def caution(message: str) -> None:
 
 
 class _InContext:
-    """Stands for the pattern of a warning filter. It matches any message, but only in the context that made it."""
+    """A stand-in for the message pattern of a warning filter.
 
-    pattern = "(?!)"  # for a library that copies the filters
+    It matches any message, but only in the context (the thread or task) that called `quiet`.
+    """
+
+    pattern = "(?!)"  # a regular expression that never matches, for a library that copies the filters
 
     def match(self, message: str) -> bool:
         return self in _quieting.get()
@@ -52,14 +55,15 @@ _quieting: ContextVar[tuple[_InContext, ...]] = ContextVar("quieting", default=(
 
 @contextmanager
 def quiet(category: type[Warning] = Note, module: str | None = None) -> Iterator[None]:
-    """Keep back the notes of trial fits, which the user does not end up with.
+    """Suppress a category of warnings: by default the notes of trial fits, whose models the user does not keep.
 
-    Other threads keep theirs. `warnings.catch_warnings` would silence them too, and may leave its filters behind.
+    Other threads still get their warnings. `warnings.catch_warnings` would silence them too, and may leave its filters
+    behind.
     """
-    own = _InContext()
+    matcher = _InContext()
     filters: Any = warnings.filters
-    entry = ("ignore", own, category, module and re.compile(module), 0)
-    token = _quieting.set((*_quieting.get(), own))
+    entry = ("ignore", matcher, category, module and re.compile(module), 0)
+    token = _quieting.set((*_quieting.get(), matcher))
     filters.insert(0, entry)
     try:
         yield
@@ -71,7 +75,7 @@ def quiet(category: type[Warning] = Note, module: str | None = None) -> Iterator
 
 @contextmanager
 def aloud() -> Iterator[None]:
-    """Let through what any `quiet` around this would keep back."""
+    """Let through the warnings that an enclosing `quiet` would suppress."""
     token = _quieting.set(())
     try:
         yield
@@ -83,7 +87,9 @@ _spellers: list[Callable[[str, Any], str]] = []  # not a ContextVar, as worker t
 
 
 def option(name: str, value: Any = ...) -> str:
-    """Write an option, with any value, as the user gives it: in Python, unless `spelling_options` says otherwise.
+    """Return an option, with its value if one is given, as the user would type it.
+
+    That is as a Python argument, unless `spelling_options` has set another spelling, such as the command line's.
 
     >>> print(option("target"), option("drop", ["zip"]))
     target drop=['zip']
@@ -94,6 +100,7 @@ def option(name: str, value: Any = ...) -> str:
 
 @contextmanager
 def spelling_options(speller: Callable[[str, Any], str]) -> Iterator[None]:
+    """Make `option` use `speller`, which takes an option's name and value, within the block."""
     _spellers.append(speller)
     try:
         yield
@@ -102,7 +109,7 @@ def spelling_options(speller: Callable[[str, Any], str]) -> Iterator[None]:
 
 
 def described(error: Exception) -> str:
-    """Say in one line why some work failed, for a table in which the rest goes on."""
+    """Return an error as one line, for a table of results in which the other entries have not failed."""
     return " ".join((str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}").split())
 
 
@@ -119,6 +126,7 @@ def listing(items: Iterable[object], most: int = 8) -> str:
 
 
 def enumeration(phrases: Sequence[str]) -> str:
+    """Join phrases as in "a, b and c"."""
     return " and ".join(filter(None, [", ".join(phrases[:-1]), *phrases[-1:]]))
 
 

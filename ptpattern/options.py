@@ -44,21 +44,22 @@ def _verdict(value: Any, hint: Any) -> tuple[bool, str]:
         fits, words = zip(*(_verdict(value, part) for part in parts), strict=True)
         return any(fits), ", or ".join(words)
     if origin is Sequence:
-        listed = hasattr(value, "__len__") and not isinstance(value, str | Mapping)
-        return listed and all(_verdict(item, parts[0])[0] for item in value), "a list"
+        is_list = hasattr(value, "__len__") and not isinstance(value, str | Mapping)
+        return is_list and all(_verdict(item, parts[0])[0] for item in value), "a list"
     if origin is Mapping:
         return isinstance(value, Mapping) and all(_verdict(item, parts[1])[0] for item in value.values()), "a mapping"
     if hint is Any:
         return True, "anything"
-    if hint is float:  # which takes 2 as well as 2.0, as a type checker does
+    if hint is float:  # A float option takes 2 as well as 2.0, as it does for a type checker.
         return isinstance(value, Real), "a number"
-    if hint is int:  # which may be NumPy's
+    if hint is int:  # An int option takes NumPy's integers too.
         return isinstance(value, Integral), "a whole number"
     names = {bool: "true or false", types.NoneType: "null (None)", str: "text"}
     return isinstance(value, hint), names.get(hint, f"a {hint.__name__}")
 
 
 def check_option(name: str, value: Any, hint: Any) -> None:
+    """Refuse a value that does not fit the annotation `hint`."""
     fits, words = _verdict(value, hint)
     if not fits:
         raise InputError(f"{name}={value!r} is not possible: it must be {words}.")
@@ -66,6 +67,7 @@ def check_option(name: str, value: Any, hint: Any) -> None:
 
 @cache
 def _hints(kind: type) -> list[tuple[str, Any, Any]]:
+    """Return the name, annotation and default of each field of a dataclass."""
     hints = typing.get_type_hints(kind, include_extras=True)
     return [(field.name, hints[field.name], field.default) for field in fields(kind)]
 
@@ -79,13 +81,14 @@ def check_options(holder: Any, prefix: str) -> None:
 
 
 def refuse_unknown(given: Iterable[str], known: Sequence[str], prefix: str) -> None:
+    """Refuse an option whose name is not among `known`. `prefix` starts the message."""
     unknown = sorted(set(given) - set(known))
     if unknown:
         raise InputError(f"{prefix}{unknown[0]} is not an option. {suggest(unknown[0], known)}")
 
 
 def settings(kind: type, given: Mapping[str, Any], prefix: str) -> Any:
-    """Make a dataclass of the user's options, refusing unknown and impossible ones."""
+    """Return an instance of the dataclass `kind` with the user's options, refusing unknown and impossible ones."""
     refuse_unknown(given, [field.name for field in fields(kind)], prefix)
     made = kind(**given)
     check_options(made, "")
