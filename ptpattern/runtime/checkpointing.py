@@ -1,4 +1,4 @@
-"""Where a fit's checkpoints go, and what tells one training's from another's."""
+"""Where a fit's checkpoints go, and how each training finds its own checkpoint."""
 
 import hashlib
 import re
@@ -15,8 +15,9 @@ RESUMED = "training resumed from a checkpoint"
 class Checkpointing:
     """The folder of checkpoints that training writes to and resumes from.
 
-    A run trains many times, once for each fold and setting. Each training's file is named after its rows, its options
-    and its place among their trainings: nothing that was computed, since another GPU may round otherwise.
+    A run trains many times, once for each fold and setting. A training's file is named after its rows, its options and
+    the number of earlier trainings with the same rows and options. No computed value is part of the name, since another
+    GPU may round differently.
     """
 
     folder: Path
@@ -25,7 +26,7 @@ class Checkpointing:
     trainings: Counter[str] = field(default_factory=Counter, compare=False)  # how many of each identity have begun
 
     def keyed_by(self, *facts: object) -> Self:
-        """Return the same, with more facts in the identity."""
+        """Return a copy whose identity also depends on `facts`."""
         text = re.sub(r" at 0x[0-9a-f]+", "", repr((self.identity, facts)))  # a function's address changes
         return replace(self, identity=hashlib.sha256(text.encode(errors="backslashreplace")).hexdigest())
 

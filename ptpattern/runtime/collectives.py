@@ -13,9 +13,10 @@ T = TypeVar("T")
 
 
 def all_gathered(mine: T, device: torch.device) -> list[T]:
-    """Return what each process holds, by rank, with its tensors on this one's device."""
+    """Return every process's value of `mine`, in the order of their ranks, with all tensors moved to `device`."""
     objects: list[Any] = [None] * dist.get_world_size()
-    dist.all_gather_object(objects, _on(CPU, mine))  # a tensor of a GPU would be unpickled on the sender's
+    # Tensors are sent from the CPU, since a GPU tensor would be unpickled on the sender's GPU.
+    dist.all_gather_object(objects, _on(CPU, mine))
     return [_on(device, each) for each in objects]
 
 

@@ -1,4 +1,4 @@
-"""The device that does the work, and the room on it."""
+"""The device that does the work, and its free memory."""
 
 import numpy as np
 import torch
@@ -9,7 +9,8 @@ from ptpattern.runtime.memory import free_host_bytes
 CPU = torch.device("cpu")
 _GPUS = {"cuda"}
 _QUICK_AT_FLOAT64 = {"cpu"}
-_BLOCK = {"cpu": 2**20, "cuda": 2**26}  # numbers: a CPU's cache full, or enough to occupy a GPU
+# How many numbers a block of rows holds: enough to fill a CPU's cache, or to keep a GPU busy.
+_BLOCK = {"cpu": 2**20, "cuda": 2**26}
 
 
 def choose_device(name: str | torch.device) -> torch.device:
@@ -28,6 +29,7 @@ def choose_device(name: str | torch.device) -> torch.device:
 
 
 def free_bytes(device: torch.device = CPU) -> int:
+    """Return the free memory of a device. On a GPU, that includes what torch has cached but does not use."""
     if device.type not in _GPUS:
         return free_host_bytes()
     backend = torch.get_device_module(device.type)
@@ -35,12 +37,12 @@ def free_bytes(device: torch.device = CPU) -> int:
 
 
 def has_room(x: torch.Tensor, device: torch.device) -> bool:
-    """Say whether rows may be on a device all at once, with room to work. Others go there a block at a time."""
+    """Say whether all of `x` fits on a device, with memory left to work in. If not, it is sent a block at a time."""
     return x.device == device or not x.is_cpu or 4 * x.nbytes < free_bytes(device)
 
 
 def require_memory(size: float, what: str, remedy: str, device: torch.device = CPU) -> None:
-    """Refuse `what` before it takes `size` bytes that are not there."""
+    """Refuse the work that `what` describes if it needs `size` bytes and fewer are free. Up to 100 MB always pass."""
     if size <= 1e8:
         return
     free = free_bytes(device)
@@ -54,12 +56,18 @@ def block_rows(width: int, device: torch.device) -> int:
 
 
 def for_many_passes(centred: torch.Tensor) -> torch.Tensor:
-    """Return centred rows as float32 on a GPU. A file's are float64, at which most GPUs are many times slower."""
+    """Return centred rows in the dtype for an iterative fit: float32 on a GPU, and unchanged on a CPU.
+
+    Rows that were read from a file are float64, at which most GPUs are many times slower.
+    """
     return centred if centred.device.type in _QUICK_AT_FLOAT64 else centred.float()
 
 
 def new_rows(like: torch.Tensor, count: int) -> torch.Tensor:
-    """Return room for `count` rows. NumPy, unlike torch, asks for huge pages, which are filled several times faster."""
+    """Return an uninitialised tensor of `count` rows that are like those of `like`.
+
+    On a CPU, NumPy allocates it. Unlike torch, NumPy asks for huge pages, which are filled several times faster.
+    """
     if not like.is_cpu or type(like) is not torch.Tensor:
         return like.new_empty(count, *like.shape[1:])
     return torch.from_numpy(np.empty((count, *like.shape[1:]), like.detach().numpy().dtype))

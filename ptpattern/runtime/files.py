@@ -19,7 +19,7 @@ _OUT_OF_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 @contextmanager
 def accessing(path: str | os.PathLike[str], verb: str) -> Iterator[None]:
-    """Turn what the system refuses, such as a name that is too long or a full disk, into a message."""
+    """Turn an OSError, such as for a name that is too long or a full disk, into an InputError with a remedy."""
     try:
         yield
     except OSError as error:
@@ -27,6 +27,7 @@ def accessing(path: str | os.PathLike[str], verb: str) -> Iterator[None]:
 
 
 def remedy_for(error: OSError, verb: str) -> str:
+    """Return the sentence that tells the user what to do about an OSError. `verb` is what failed, such as "write"."""
     if isinstance(error, PermissionError) and sys.platform == "win32":  # where an open file cannot be replaced
         return f"Close it in any program that has it open, such as Excel, or check who may {verb} it."
     if verb == "write" and error.errno in _OUT_OF_ROOM:
@@ -36,7 +37,7 @@ def remedy_for(error: OSError, verb: str) -> str:
 
 @contextmanager
 def draft_folder(parent: Path) -> Iterator[Path]:
-    """Yield a hidden folder, and delete it afterwards. One that a killed run has left beside it goes too."""
+    """Yield a hidden folder in `parent`, and delete it afterwards. The drafts of killed runs are deleted too."""
     parent.mkdir(parents=True, exist_ok=True)
     for other in parent.glob(f"{_DRAFT}*"):
         if _is_abandoned(other):
@@ -44,10 +45,10 @@ def draft_folder(parent: Path) -> Iterator[Path]:
     folder = parent / f"{_DRAFT}{secrets.token_hex(4)}"
     # On Windows, the files of a private folder would stay private once they are moved out of it.
     folder.mkdir(0o777 if sys.platform == "win32" else 0o700)
-    with ExitStack() as ending:
-        ending.callback(shutil.rmtree, folder, ignore_errors=True)
+    with ExitStack() as cleanup:
+        cleanup.callback(shutil.rmtree, folder, ignore_errors=True)
         with suppress(OSError, NotImplementedError):  # a file system may have no locks
-            ending.enter_context(FileLock(folder / "lock"))
+            cleanup.enter_context(FileLock(folder / "lock"))
         files = folder / "files"
         files.mkdir()
         yield files
@@ -90,7 +91,7 @@ def cache_folder(name: str, root: str | None = None) -> Path:
 
 
 def inherit_permissions(old: Path, new: Path) -> None:
-    """Give a file the mode of any that it is to replace, and its group and owner as far as this user may."""
+    """Give `new` the mode of `old`, if that exists, and also its group and owner as far as this user may."""
     if not old.exists():
         return
     status = old.stat()

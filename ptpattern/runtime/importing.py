@@ -15,7 +15,7 @@ def import_own(name: str | os.PathLike[str]) -> Any:
     folder, module = (path.parent, path.stem) if path.suffix == ".py" else (Path(), str(name))
     place = str(folder.absolute())
     if place not in sys.path:
-        sys.path.append(place)  # where it stays, as the module may import its neighbours later
+        sys.path.append(place)  # The folder stays on the path, as the module may import its neighbours later.
     importlib.invalidate_caches()
     try:
         return importlib.import_module(module)

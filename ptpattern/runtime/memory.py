@@ -9,17 +9,18 @@ import psutil
 
 _CGROUPS = Path("/sys/fs/cgroup")
 _MEMBERSHIP = Path("/proc/self/cgroup")
-# For versions 2 and 1 of control groups: the files of the limit and of the use, and the cache that can be reclaimed.
+# For versions 2 and 1 of control groups: the file with the limit, the file with the usage, and the key in memory.stat
+# of the cache that can be reclaimed.
 _UNIFIED = "memory.max", "memory.current", "inactive_file"
 _LEGACY = "memory.limit_in_bytes", "memory.usage_in_bytes", "total_inactive_file"
 
 
 def free_host_bytes() -> int:
-    rooms = [psutil.virtual_memory().available, *_in_cgroups(), *_in_slurm_job(), *_in_resource_limits()]
-    return max(0, min(rooms))
+    free = [psutil.virtual_memory().available, *_left_in_cgroups(), *_left_in_slurm_job(), *_left_in_resource_limits()]
+    return max(0, min(free))
 
 
-def _in_cgroups() -> Iterator[int]:
+def _left_in_cgroups() -> Iterator[int]:
     """Yield the bytes that are left under each control group's limit.
 
     A limit may be on any group above the process's own, and a container sees its group as the root.
@@ -30,17 +31,21 @@ def _in_cgroups() -> Iterator[int]:
         _, controllers, path = line.split(":", 2)
         if controllers and "memory" not in controllers.split(","):
             continue
-        root, (limit, use, cache) = (_CGROUPS / "memory", _LEGACY) if controllers else (_CGROUPS, _UNIFIED)
-        own = Path(path.lstrip("/"))
-        for group in (root / each for each in (own, *own.parents)):
-            with suppress(OSError, ValueError):  # it is not mounted here, or its limit is "max"
-                room = int((group / limit).read_text()) - int((group / use).read_text())
+        root = _CGROUPS / "memory" if controllers else _CGROUPS  # only version 1 names its controllers
+        limit_file, usage_file, cache_key = _LEGACY if controllers else _UNIFIED
+        own_group = Path(path.lstrip("/"))
+        for group in (root / each for each in (own_group, *own_group.parents)):
+            with suppress(OSError, ValueError):  # The group is not mounted here, or its limit is "max".
+                free = int((group / limit_file).read_text()) - int((group / usage_file).read_text())
                 statistics = dict(map(str.split, (group / "memory.stat").read_text().splitlines()))
-                yield room + int(statistics.get(cache, 0))
+                yield free + int(statistics.get(cache_key, 0))
 
 
-def _in_slurm_job() -> Iterator[int]:
-    """SLURM may enforce a limit by polling, with no control group. It counts in MB, and 0 is the whole node."""
+def _left_in_slurm_job() -> Iterator[int]:
+    """Yield the bytes that are left under a SLURM job's limit, if there is one.
+
+    SLURM may enforce a limit by polling, with no control group. Its variables are in MB, and 0 means the whole node.
+    """
 
     def count(name: str) -> int:
         text = os.environ.get(f"SLURM_{name}", "")
@@ -51,7 +56,7 @@ def _in_slurm_job() -> Iterator[int]:
         yield limit * 2**20 - psutil.Process().memory_info().rss
 
 
-def _in_resource_limits() -> Iterator[int]:
+def _left_in_resource_limits() -> Iterator[int]:
     """Yield the bytes that are left under `ulimit -v` and `ulimit -d`."""
     if psutil.LINUX:
         process = psutil.Process()

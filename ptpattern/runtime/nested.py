@@ -6,13 +6,15 @@ from typing import Any
 
 
 def _parts(value: Any) -> list[Any] | None:
+    """Return the elements of a tuple or list, or the fields of a dataclass. Return None for a leaf."""
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
         return [getattr(value, field.name) for field in dataclasses.fields(value) if field.init]
     return list(value) if type(value) in (tuple, list) else None
 
 
 def leaves(value: Any) -> Iterator[Any]:
-    """
+    """Yield the values inside nested tuples, lists and dataclasses, depth first.
+
     >>> list(leaves((1, [2, (3,)])))
     [1, 2, 3]
     """

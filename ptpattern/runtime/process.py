@@ -16,7 +16,7 @@ ONE_AT_A_TIME = threading.RLock()  # held by work that changes global state for 
 
 
 def seed_defaults(seed: int, device: torch.device) -> None:
-    """Seed the global generators of Python and NumPy, and torch's of the CPU and of this device but no other's."""
+    """Seed the global generators of Python, NumPy and torch. Of torch's GPU generators, only `device`'s is seeded."""
     random.seed(seed)
     np.random.seed(seed % 2**32)
     torch.default_generator.manual_seed(seed)
@@ -26,7 +26,7 @@ def seed_defaults(seed: int, device: torch.device) -> None:
 
 @contextmanager
 def seeded_defaults(seed: int, device: torch.device) -> Iterator[None]:
-    """Lend the global generators to foreign code, such as a network's dropout, and then put them back as they were."""
+    """Seed the global generators for code that draws from them, such as dropout, and restore them afterwards."""
     gpus = [device] if device.type == "cuda" else []
     with ONE_AT_A_TIME, torch.random.fork_rng(gpus), ExitStack() as undo:
         undo.callback(random.setstate, random.getstate())
@@ -37,9 +37,9 @@ def seeded_defaults(seed: int, device: torch.device) -> Iterator[None]:
 
 @contextmanager
 def keeping_signal_errors() -> Iterator[None]:
-    """Raise what a signal's handler has raised, in the place of whatever a library has made of it.
+    """Re-raise the exception of a signal handler, even if a library has turned it into another one.
 
-    CatBoost makes a KeyboardInterrupt of the exit after SIGTERM, and an error of its own of Ctrl-C in a callback.
+    CatBoost turns the exit after SIGTERM into a KeyboardInterrupt, and Ctrl-C in a callback into an error of its own.
     """
     raised: list[BaseException] = []
 

@@ -21,7 +21,10 @@ def in_notebook() -> bool:
 
 
 def progress_bar(title: str, total: float, shown: bool) -> AbstractContextManager[Show]:
-    """Return a bar, which leaves no trace. A notebook shows only the outermost, as each would add an output."""
+    """Return a context that shows a progress bar, yields the function that updates it, and then erases it.
+
+    A notebook shows only the outermost of nested bars, as each bar would add an output to the cell.
+    """
     if shown and in_notebook() and not _cell_has_a_bar.get():
         return _notebook_bar(title, total)
     if shown and sys.stderr.isatty() and not in_notebook():

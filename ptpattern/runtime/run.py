@@ -29,11 +29,11 @@ class Run:
     distributed: bool = False  # the processes of torch.distributed hold the same rows and share the work
     user_callbacks: UserCallbacks | None = None
     checkpointing: Checkpointing | None = None
-    fold: int | None = None  # of a validation, from 1, which names the fit's logs
-    tuned: tuple[str, ...] = ()  # the options that a grid varies, so that one without effect can be refused
+    fold: int | None = None  # the number of the validation fold, from 1, which names the fit's logs
+    tuned: tuple[str, ...] = ()  # the options that a grid varies, so that a fit can refuse one that has no effect
 
     def library_seed(self, *purpose: int) -> int:
-        """Return a seed for another library, the same for the same seed and purpose."""
+        """Return a seed for another library, derived from the run's seed and `purpose`: a `Stream` and any counters."""
         return int(np.random.SeedSequence([self.seed, len(purpose), *purpose]).generate_state(1)[0])
 
     def generator(self, *purpose: int) -> torch.Generator:
@@ -42,7 +42,7 @@ class Run:
 
     @property
     def leads(self) -> bool:
-        """Whether this is the one process that writes."""
+        """Whether this is the process of rank 0, or the only process. It alone writes files."""
         return not self.distributed or dist.get_rank() == 0
 
     @property
@@ -51,15 +51,15 @@ class Run:
         return slice(dist.get_rank(), None, dist.get_world_size()) if self.distributed else slice(None)
 
     def gathered(self, mine: T) -> list[T]:
-        """Return what each process holds, in the order of their ranks."""
+        """Return every process's value of `mine`, in the order of their ranks."""
         return all_gathered(mine, self.device) if self.distributed else [mine]
 
     def keyed_by(self, *facts: object) -> Self:
-        """Return the run with more facts that identify a checkpoint of its fit: a digest of its rows, or options."""
+        """Return a run whose checkpoint names also depend on `facts`, such as a digest of the rows, or options."""
         if self.checkpointing is None:
             return self
         return replace(self, checkpointing=self.checkpointing.keyed_by(*facts))
 
     def aside(self) -> Self:
-        """Return the run of a fit on the side, which the user's callbacks do not see and which leaves no checkpoint."""
+        """Return the run for an auxiliary fit, which the user's callbacks do not see and which leaves no checkpoint."""
         return replace(self, user_callbacks=None, checkpointing=None)

@@ -4,7 +4,10 @@ from enum import IntEnum
 
 
 class Stream(IntEnum):
-    """Another number would give another model for the same seed. Purposes that do not interfere may share one."""
+    """The number of each purpose, which `Run.generator` combines with the seed.
+
+    Changing a number changes the model that a seed gives. Purposes that do not interfere may share a number.
+    """
 
     SAMPLE = 0
     INNER_SPLIT = 1

@@ -30,6 +30,7 @@ class TrainerOptions:
     metrics: Mapping[str, Any] | None = None
 
     def run(self, device: torch.device, seed: int) -> Run:
+        """Return the `Run` that these options describe."""
         user_callbacks = UserCallbacks(self.callbacks, self.logger, self.log_dir, self.metrics)
         user_callbacks.check()
         checkpointing = Checkpointing(Path(self.checkpoints), self.checkpoint_seconds) if self.checkpoints else None
