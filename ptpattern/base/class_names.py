@@ -1,4 +1,4 @@
-"""The names by which files know classes. A name leads only to a class that the program has imported."""
+"""The names of classes in model files. A name only ever resolves to a class that is imported already."""
 
 import sys
 from collections.abc import Iterator, Mapping
@@ -13,12 +13,13 @@ REGISTERED: dict[str, type] = {}
 
 
 def import_path(kind: type) -> str:
+    """Return a class's dotted name. torch's layers get their public one, such as torch.nn.Linear."""
     module = "torch.nn" if vars(nn).get(kind.__name__) is kind else kind.__module__
     return f"{module}.{kind.__qualname__}"
 
 
 def register(kind: Any) -> None:
-    """Let files name a class of parts by its stable name, or by its import path."""
+    """Let model files name a subclass of `BaseModule` by its stable name, or by its import path."""
     other = REGISTERED.get(kind.stable_name)
     if other and other.__qualname__ != kind.__qualname__:
         raise InputError(f"name={kind.stable_name!r} belongs to {other.__name__}. Choose another.")
@@ -36,19 +37,23 @@ def _subclasses(kind: Any) -> Iterator[type]:
 
 
 def imported_classes(*bases: type) -> dict[str, type]:
+    """Return all subclasses of `bases` that the program has imported, by their import paths."""
     return {import_path(kind): kind for base in bases for kind in _subclasses(base)}
 
 
 def find_class(name: str, known: Mapping[str, type]) -> Any:
-    """Return the known class of a saved name, or None.
+    """Return the class among `known` that a saved name stands for, or None.
 
-    A class of a script goes by __main__ when that is run, and by the script's name when it is imported.
+    The module of a class in a script is __main__ when the script is run, and the script's name when it is imported.
+    Either name finds the class.
     """
-    home, _, own = name.rpartition(".")
-    if name in known or home != "__main__":
-        return known.get(name) or known.get(f"__main__.{own}" if home == _script_name() else name)
-    alike = {kind for kind in known.values() if kind.__qualname__ == own and not kind.__module__.startswith("torch.")}
-    return alike.pop() if len(alike) == 1 else None
+    module, _, class_name = name.rpartition(".")
+    if name in known or module != "__main__":
+        return known.get(name) or known.get(f"__main__.{class_name}" if module == _script_name() else name)
+    namesakes = {
+        kind for kind in known.values() if kind.__qualname__ == class_name and not kind.__module__.startswith("torch.")
+    }
+    return namesakes.pop() if len(namesakes) == 1 else None
 
 
 def _script_name() -> str:
@@ -56,11 +61,12 @@ def _script_name() -> str:
 
 
 def class_named(name: str, known: Mapping[str, type]) -> Any:
+    """Return the class as `find_class` does, but refuse a name that is not known."""
     kind = find_class(name, known)
     if kind:
         return kind
-    home = name.rpartition(".")[0]
-    remedy = f"import it first, or pass {option('imports', ['my_file' if home == '__main__' else home])}"
+    module = name.rpartition(".")[0]
+    remedy = f"import it first, or pass {option('imports', ['my_file' if module == '__main__' else module])}"
     raise InputError(
-        f"the saved model needs the class {name!r}: {remedy if home else 'upgrade ptpattern, or import it first'}."
+        f"the saved model needs the class {name!r}: {remedy if module else 'upgrade ptpattern, or import it first'}."
     )

@@ -25,19 +25,19 @@ def deep_copy(module: M) -> M:
 
 
 def is_plain(module: nn.Module) -> bool:
-    """Say whether each layer simply holds its weights. A lazy one does so after its first use."""
+    """Say whether no layer computes its weights before use. A lazy layer counts as plain after its first use."""
     return not any(parametrize.is_parametrized(part) or part._forward_pre_hooks for part in module.modules())
 
 
 @torch.no_grad()
 def with_plain_weights(layer: nn.Module) -> nn.Module:
-    """Return a layer that holds the weights which this one computes. One that computes none is returned itself."""
+    """Return a copy of a layer that stores its computed weights, or the layer itself if it computes none."""
     if parametrize.is_parametrized(layer):
         return _unparametrized(layer)
     hooks = list(layer._forward_pre_hooks.values())
     if not any(isinstance(hook, WeightNorm | SpectralNorm | prune.BasePruningMethod) for hook in hooks):
         return layer
-    learns = any(each.requires_grad for each in layer.parameters(recurse=False))
+    requires_grad = any(each.requires_grad for each in layer.parameters(recurse=False))
     layer = deep_copy(layer)
     for hook in hooks:
         if isinstance(hook, WeightNorm):
@@ -47,13 +47,14 @@ def with_plain_weights(layer: nn.Module) -> nn.Module:
         elif isinstance(hook, prune.BasePruningMethod):
             prune.remove(layer, hook._tensor_name)
     layer._load_state_dict_pre_hooks.clear()
-    return layer if learns else layer.requires_grad_(False)
+    return layer if requires_grad else layer.requires_grad_(False)
 
 
 def _unparametrized(layer: Any) -> nn.Module:
     """Return a copy of a layer with plain weights in place of its parametrizations.
 
-    `remove_parametrizations` would change the class that a copy shares with the layer, and so break that.
+    `remove_parametrizations` changes the class, which a copy shares with the original layer, so it would break the
+    original.
     """
     kind: Any = parametrize.type_before_parametrizations(layer)
     plain = kind.__new__(kind)
@@ -63,6 +64,6 @@ def _unparametrized(layer: Any) -> nn.Module:
     del plain.parametrizations
     plain._load_state_dict_pre_hooks.clear()
     for name, originals in layer.parametrizations.items():
-        learns = any(each.requires_grad for each in originals.parameters())
-        setattr(plain, name, nn.Parameter(getattr(layer, name), learns))
+        requires_grad = any(each.requires_grad for each in originals.parameters())
+        setattr(plain, name, nn.Parameter(getattr(layer, name), requires_grad))
     return plain

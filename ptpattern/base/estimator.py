@@ -32,6 +32,7 @@ def as_tensor(values: Any) -> Tensor:
 
 
 def as_floats(values: Any) -> Tensor:
+    """Return values as float32 or float64. Half precision becomes float32, and integers become float64."""
     x = as_tensor(values)
     if x.dtype in (torch.float32, torch.float64):
         return x
@@ -41,11 +42,11 @@ def as_floats(values: Any) -> Tensor:
 class Estimator(BaseModule):
     """A part that is fitted to rows. A subclass implements `_fit` and `forward`."""
 
-    takes_gaps: ClassVar[bool] = False
-    takes_shape: ClassVar[bool] = False  # whether rows may be arrays, such as images, which it wants as they are
-    reads_items: ClassVar[bool] = False  # whether it reads a torch Dataset itself, which for others is stacked
-    marks_gaps: ClassVar[bool] = False  # whether it wants a 0/1 column beside each number that training has missing
-    holds_monotone: ClassVar[bool] = False  # whether it obeys the `directions` of a dataset
+    takes_gaps: ClassVar[bool] = False  # whether its rows may hold missing values, as NaN
+    takes_shape: ClassVar[bool] = False  # whether it wants rows that are arrays, such as images, as they are
+    reads_items: ClassVar[bool] = False  # whether it reads a torch Dataset itself; for others, all items are loaded
+    marks_gaps: ClassVar[bool] = False  # whether it wants a 0/1 indicator for each numeric column with missing values
+    holds_monotone: ClassVar[bool] = False  # whether it obeys the monotone constraints in `Dataset.directions`
 
     @property
     def embeds_symbols(self) -> bool:
@@ -68,11 +69,12 @@ class Estimator(BaseModule):
         return True
 
     def wants_standardized(self, rows: int, columns: int) -> bool:
+        """Say whether its default steps standardise a table of so many rows and columns."""
         return self.preparation == "standardized"
 
     @property
     def inverts_covariance(self) -> bool:
-        """Whether its time always grows with the cube of the columns, and turning the rows changes nothing."""
+        """Whether its time always grows with the cube of the columns, and rotating the features changes no answer."""
         return False
 
     def fit(self, x: Any, y: Any = None, sample_weight: Any = None, *, groups: Any = None, seed: int = 0) -> Self:
@@ -91,6 +93,7 @@ class Estimator(BaseModule):
         raise NotImplementedError
 
     def _dataset(self, x: Any, y: Any, weight: Any, groups: Any = None, seed: int = 0, classes: int = 1) -> Dataset:
+        """Check the arguments of a fit, and return them as a `Dataset` of at least `classes` classes."""
         x = as_floats(x).detach()
         if x.ndim != 2 or not x.numel():
             raise InputError(f"x has the shape {tuple(x.shape)}. Give one or more rows of numbers, (N, D).")
@@ -103,7 +106,8 @@ class Estimator(BaseModule):
             raise InputError("y must hold a class index from 0 for each row. pp.Classifier takes any labels.")
         rows = Rows(x, y.long(), checked_weights(weight, len(x), x.device), group_codes(groups, len(x), x.device))
         names = tuple(map(str, range(max(classes, int(y.max()) + 1))))
-        if rows.weight is not None and classes == 1:  # and so these are all the rows
+        # A caller that gives `classes` passes one batch, and other batches may give a class some weight.
+        if rows.weight is not None and classes == 1:
             present = rows.y.unique()
             weights = group_weights(rows.y, rows.weight, len(names))
             warn_of_weightless_classes(weights[present].tolist(), list(map(str, present.tolist())))

@@ -20,6 +20,7 @@ from ptpattern.runtime.devices import CPU
 from ptpattern.runtime.nested import leaves
 from ptpattern.runtime.process import seeded_defaults
 
+# The only functions that a model file may name.
 _FUNCTIONS = {name: value for name, value in vars(nn.functional).items() if isroutine(value) and name[0] != "_"}
 _FUNCTIONS |= {
     f"torch.{name}": getattr(torch, name)
@@ -39,7 +40,7 @@ _FUNCTIONS |= {
         "tanh",
     )
 }
-_PLAIN = {str, int, float, bool, type(None)}
+_JSON_SCALARS = {str, int, float, bool, type(None)}
 _COLLECTIONS: dict[str, Any] = {"$tuple": tuple, "$set": set, "$modules": nn.ModuleList}
 DTYPES = {str(value): value for value in vars(torch).values() if isinstance(value, torch.dtype)}
 _FACTORIES = (nn.Module, torch.optim.Optimizer, torch.optim.lr_scheduler.LRScheduler)  # classes that options may name
@@ -56,6 +57,7 @@ class Unavailable:
 
 
 def _by_name(value: Any) -> Unavailable:
+    """Return a stand-in that keeps only the name of a function or class, or of an object's class."""
     if isinstance(value, Unavailable):
         return value
     return Unavailable(import_path(value) if hasattr(value, "__qualname__") else f"{import_path(type(value))}(...)")
@@ -63,7 +65,7 @@ def _by_name(value: Any) -> Unavailable:
 
 @dataclass(frozen=True)
 class _Array:
-    """A NumPy array that a plain module holds. Any other is saved as lists."""
+    """A marker for a numeric NumPy array in a user's module, which is restored as an array and not as lists."""
 
     tensor: Tensor
 
@@ -77,42 +79,48 @@ def _with_arrays_marked(value: Any) -> Any:
 
 
 def _own_state(module: nn.Module) -> dict[str, Any]:
-    """Return the attributes in which a module differs from an empty one, and from its class."""
+    """Return the attributes in which a module differs from an empty `nn.Module`."""
     blank = vars(nn.Module())
     own = {name: value for name, value in module.__getstate__().items() if name not in blank or value != blank[name]}
-    if own.get("forward") == type(module).forward.__get__(module):  # which Lightning's DDP leaves behind
+    # Lightning's DDP leaves the class's own `forward` behind as an attribute of the instance.
+    if own.get("forward") == type(module).forward.__get__(module):
         del own["forward"]
     return own
 
 
 def is_learnt(name: str) -> bool:
+    """Say whether an attribute's name marks it as learnt: it is public and ends in `_`."""
     return name.endswith("_") and not name.startswith("_")
 
 
 class StateEncoder:
-    """Describes values as JSON, in which a key that starts with $ marks whatever JSON lacks, and gathers tensors."""
+    """Describes values as JSON, and collects their tensors by name in `tensors`.
+
+    A type that JSON lacks becomes a dict with a key that starts with $, such as {"$tuple": [1, 2]}.
+    """
 
     def __init__(self, tensors: Mapping[str, Tensor] | None = None) -> None:
         self.tensors = dict(tensors or {})
         self.names = {id(tensor): name for name, tensor in self.tensors.items()}
 
     def encode(self, value: Any, path: str = "") -> Any:
-        if type(value) in _PLAIN:
+        """Return the JSON of a value. `path` is its dotted name, which names its tensors and appears in errors."""
+        if type(value) in _JSON_SCALARS:
             return value
         if isinstance(value, Tensor):
             name = self.names.setdefault(id(value), path)
             self.tensors[name] = value
             return {"$tensor": name, **({"learns": value.requires_grad} if isinstance(value, nn.Parameter) else {})}
-        for mark, kind in _COLLECTIONS.items():
+        for tag, kind in _COLLECTIONS.items():
             if type(value) is kind or (kind is tuple and isinstance(value, tuple)):
-                return {mark: self.encode(list(value), path)}
+                return {tag: self.encode(list(value), path)}
         if isinstance(value, nn.Module):
             return self._constructed(value, path) if value in CONSTRUCTIONS else self._module(value, path)
         if isinstance(value, torch.dtype):
             return {"$dtype": str(value)}
         if isinstance(value, torch.device):
-            return {"$device": "cpu"}  # where a file opens
-        if type(value).__name__ == "AttributeDict":
+            return {"$device": "cpu"}  # A model file is always loaded on the CPU.
+        if type(value).__name__ == "AttributeDict":  # Lightning's `hparams`, tested by name as it is slow to import
             return {"$hparams": self._option(dict(value), path)}
         if isinstance(value, Mapping):
             if all(isinstance(key, str) and not key.startswith("$") for key in value):
@@ -136,7 +144,7 @@ class StateEncoder:
         raise InputError(f"cannot save {path}, a {type(value).__name__}. {remedy}.")
 
     def _option(self, value: Any, path: str) -> Any:
-        """Return the description of an option. An option may be a class or a function, which goes by its name."""
+        """Return the JSON of an option. An option may be a class or a function, of which the name is saved."""
         if type(value) is dict and all(isinstance(key, str) and not key.startswith("$") for key in value):
             return {key: self._option(item, f"{path}.{key}") for key, item in value.items()}
         if isinstance(value, partial):
@@ -144,13 +152,17 @@ class StateEncoder:
                 return {
                     "$partial": [self._option(value.func, path), self.encode([list(value.args), value.keywords], path)]
                 }
-        if isinstance(value, nn.Module) and not is_plain(value):  # which only another fit would need
+        if isinstance(value, nn.Module) and not is_plain(value):  # Only another fit would need this module.
             return {"$callable": _by_name(value).name}
         if callable(value) and not isinstance(value, nn.Module) and value not in _FUNCTIONS.values():
             return {"$callable": _by_name(value).name}
         return self.encode(value, path)
 
     def _constructed(self, module: nn.Module, path: str) -> dict[str, Any]:
+        """Return the JSON of a module whose construction is on record.
+
+        The module is saved as any other if it can be. Otherwise it is saved as its class, arguments and state.
+        """
         before = dict(self.tensors), dict(self.names)
         try:
             return self._module(module, path)
@@ -176,7 +188,10 @@ class StateEncoder:
         }
 
     def _attributes(self, module: nn.Module, later: Mapping[str, Any], path: str) -> Iterator[tuple[str, Any]]:
-        """Yield what a state dict leaves out, and another construction might draw anew."""
+        """Yield the name and JSON of each attribute that a state dict leaves out.
+
+        They are saved because the constructor might give them other values the next time, such as random ones.
+        """
         blank = vars(nn.Module())
         for place, part in module.named_modules():
             if lies_in(place, later):
@@ -191,11 +206,12 @@ class StateEncoder:
                 if any(isinstance(cell.cell_contents, Tensor | np.ndarray) for cell in cells):
                     raise InputError(f"cannot save {path}.{name}, a function that holds an array. Make that a buffer.")
                 if not any(isinstance(leaf, nn.Module | nn.Parameter) for leaf in leaves(value)):
-                    with suppress(InputError):  # which its class makes again
+                    with suppress(InputError):  # The constructor makes again what cannot be saved.
                         yield name, self.encode(_with_arrays_marked(value), f"{path}.{name}")
 
     def _module(self, module: Any, path: str) -> dict[str, Any]:
-        if not hasattr(type(module), "stable_name"):  # any other module, as it differs from an empty one
+        """Return the JSON of a module: a `BaseModule`'s options and learnt attributes, or another module's state."""
+        if not hasattr(type(module), "stable_name"):  # It is no `BaseModule`.
             module = with_plain_weights(module)
             kind = type(module)
             own = _own_state(module)
@@ -222,6 +238,7 @@ class StateDecoder:
         self.tensors: dict[str, Tensor] = {}
 
     def decode(self, value: Any) -> Any:
+        """Return the value that some JSON describes."""
         if isinstance(value, list):
             return [self.decode(item) for item in value]
         if not isinstance(value, dict):
@@ -266,15 +283,16 @@ class StateDecoder:
             return _FUNCTIONS[value["$function"]]
         if "$pairs" in value:
             return dict(self.decode(value["$pairs"]))
-        mark = next((mark for mark in _COLLECTIONS if mark in value), None)
-        if mark:
-            return _COLLECTIONS[mark](self.decode(value[mark]))
+        tag = next((tag for tag in _COLLECTIONS if tag in value), None)
+        if tag:
+            return _COLLECTIONS[tag](self.decode(value[tag]))
         return {key: self.decode(item) for key, item in value.items()}
 
     def fill(self, part: Any, description: dict[str, Any]) -> Any:
+        """Set the learnt attributes, submodules and buffers of a part from its JSON, and return the part."""
         for name, value in self.decode(description["learnt"]).items():
             if is_learnt(name) or isinstance(value, nn.Module | nn.Parameter):
                 setattr(part, name, value)
             else:
-                part.register_buffer(name, value)  # which refuses anything but a tensor under a free name
+                part.register_buffer(name, value)  # torch refuses a value that is no tensor, or a name in use.
         return part

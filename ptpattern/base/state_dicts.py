@@ -1,4 +1,4 @@
-"""The entry of a part's state dict from which an unfitted part makes room for the others."""
+"""The "structure" entry of a state dict, which describes a fitted part so that an unfitted one can load it."""
 
 import json
 from collections import ChainMap
@@ -16,10 +16,14 @@ _STRUCTURE = "structure"
 
 
 def add_structure(part: nn.Module, state: dict[str, Any], prefix: str) -> None:
-    """Add a part's description to its state dict, a byte to an integer, in place of those of the parts inside it."""
-    held = [*part.named_parameters(remove_duplicate=False), *part.named_buffers(remove_duplicate=False)]
-    encoder = StateEncoder(dict(held))
-    with suppress(InputError):  # with an attribute that cannot be described, the state suits a fitted part only
+    """Add a part's JSON to its state dict, as a tensor with an integer for each byte.
+
+    The JSON covers the parts inside this one, so their own entries are removed.
+    """
+    named_tensors = [*part.named_parameters(remove_duplicate=False), *part.named_buffers(remove_duplicate=False)]
+    encoder = StateEncoder(dict(named_tensors))
+    # If an attribute cannot be described, no entry is added, and only a fitted part can load the state.
+    with suppress(InputError):
         text = json.dumps(encoder.encode(part))
         for path, _ in part.named_modules():
             state.pop(f"{prefix}{path}.{_STRUCTURE}", None)
@@ -39,12 +43,12 @@ def load_structure(part: Any, state: dict[str, Any], prefix: str) -> None:
         raise InputError(f"this state dict is a {kind.__name__}'s, and does not suit a {type(part).__name__}.")
     given = {key.removeprefix(prefix): tensor for key, tensor in state.items() if key.startswith(prefix)}
     decoder = StateDecoder(ChainMap(given, part.state_dict()))
-    home = next(part.buffers(), None)
+    first_buffer = next(part.buffers(), None)
     training = part.training and bool(part.learnt())  # a fit ends in evaluation mode
     with torch.inference_mode(False), part.keeping_parameters():
         part.forget()
         decoder.fill(part.set_params(**decoder.decode(description["options"])), description)
-        part.to(None if home is None else home.device).train(training)
-    held = dict([*part.named_parameters(remove_duplicate=False), *part.named_buffers(remove_duplicate=False)])
-    for name in decoder.tensors.keys() - held.keys():  # those in lists, which torch does not expect
+        part.to(None if first_buffer is None else first_buffer.device).train(training)
+    registered = dict([*part.named_parameters(remove_duplicate=False), *part.named_buffers(remove_duplicate=False)])
+    for name in decoder.tensors.keys() - registered.keys():  # torch expects no keys for tensors that are kept in lists.
         state.pop(prefix + name, None)
