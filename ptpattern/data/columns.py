@@ -11,7 +11,8 @@ from ptpattern.data.layout import Layout
 from ptpattern.errors import InputError, listing, note, suggest
 
 DECIMAL = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
-LARGE_ARRAY = 2**14  # numbers; something saved for each of more would outweigh a network
+# A row that is an array of more numbers than this is large: statistics for each number would outweigh a network.
+LARGE_ARRAY = 2**14
 
 
 def normalized_name(name: object) -> str:
@@ -24,9 +25,9 @@ def find_column(wanted: object, names: Sequence[str], option: str) -> int:
     text = str(wanted)
     if text in names:
         return names.index(text)
-    alike = [position for position, name in enumerate(names) if normalized_name(name) == normalized_name(text)]
-    if len(alike) == 1:
-        return alike[0]
+    matching = [position for position, name in enumerate(names) if normalized_name(name) == normalized_name(text)]
+    if len(matching) == 1:
+        return matching[0]
     if text.removeprefix("-").isdecimal() and -len(names) <= int(text) < len(names):
         return int(text) % len(names)
     raise InputError(f"{option} names the column {text!r}, but there is no such column. {suggest(text, names)}")
@@ -35,7 +36,8 @@ def find_column(wanted: object, names: Sequence[str], option: str) -> int:
 def find_name(wanted: object, names: Sequence[str], option: str, what: str = "class") -> int:
     """Return the position of a class or category that `option` names.
 
-    YAML and Hydra read `yes` as True and `+1` as 1, so such a value matches the one name that they would read so.
+    YAML and Hydra read `yes` as True and `+1` as 1. So True finds the name "yes", and 1 finds "+1", if no other name
+    would be read as the same value.
     """
     text = unicodedata.normalize(
         "NFC", wanted.decode(errors="backslashreplace") if isinstance(wanted, bytes) else str(wanted)
@@ -44,11 +46,11 @@ def find_name(wanted: object, names: Sequence[str], option: str, what: str = "cl
         return names.index(text)
     if isinstance(wanted, bool):
         spellings = ("yes", "true", "on") if wanted else ("no", "false", "off")
-        alike = [name for name in names if name.lower() in spellings]
+        matching = [name for name in names if name.lower() in spellings]
     else:
-        alike = [name for name in names if _number(name) == _number(text)]
-    if len(alike) == 1:
-        return names.index(alike[0])
+        matching = [name for name in names if _number(name) == _number(text)]
+    if len(matching) == 1:
+        return names.index(matching[0])
     quote = "" if isinstance(wanted, str) else " Put the name in quotes to keep its spelling."
     raise InputError(f"{option} names the {what} {text!r}, but the data has {listing(names, 16)}.{quote}")
 
@@ -65,7 +67,7 @@ def by_value(classes: Sequence[str]) -> list[int]:
 
 
 def positional_classes(classes: Sequence[str], option: str) -> list[str]:
-    """Return the classes that the entries of a plain list stand for."""
+    """Return the classes in the order in which a list in `option`, such as a list of priors, is taken to give them."""
     ordered = [classes[position] for position in by_value(classes)]
     if ordered != list(classes):
         note(f"a list in {option} takes the classes by value: {listing(ordered, 4)}. Name them to be sure.")
@@ -73,7 +75,7 @@ def positional_classes(classes: Sequence[str], option: str) -> list[str]:
 
 
 def name_of_missing(usual: str, categories: Sequence[str]) -> str:
-    """Return what to call the missing values in a table of some categories.
+    """Return a name for the missing values that no category has: `usual`, in brackets if need be.
 
     >>> name_of_missing("missing", ["own", "rent"]), name_of_missing("missing", ["own", "missing"])
     ('missing', '(missing)')
@@ -90,15 +92,18 @@ def _number(text: str) -> float:
 
 @dataclass(frozen=True)
 class Columns:
-    """The name of each column and its categories, in the order of their codes. A column of numbers has none."""
+    """The name of each column, and in `symbols` its categories in the order of their codes.
+
+    A column of numbers has no categories.
+    """
 
     names: tuple[str, ...]
     symbols: tuple[tuple[str, ...], ...]
-    # As the schema gives them, and lost in any step:
-    encoders: tuple[tuple[str, Any], ...] = ()  # of each of the user's columns that has become name=0, name=1, ...
+    # The schema sets the next three fields, and any step drops them.
+    encoders: tuple[tuple[str, Any], ...] = ()  # (name, encoder) of each column that has become name=0, name=1, ...
     shape: tuple[int, ...] = ()  # of a row that is one image, or another array
     layout: Layout = ()  # of a row that is an item of a torch Dataset
-    of_far_values: tuple[str, ...] = ()  # the columns that only say that another's value is far out
+    of_far_values: tuple[str, ...] = ()  # the names of added columns that only indicate far values in another column
 
     @classmethod
     def numeric(cls, names: Iterable[object]) -> Self:
@@ -125,7 +130,7 @@ class Columns:
 
     @property
     def plain_numbers(self) -> list[int]:
-        """The positions of the columns of numbers that are no part of an encoder's vectors, which come last."""
+        """The positions of the columns of numbers, without the encoders' vectors, which come last."""
         first_vector = len(self) - sum(math.prod(encoder.shape_) for _, encoder in self.encoders)
         return [position for position in self.numbers if position < first_vector]
 

@@ -21,9 +21,9 @@ from ptpattern.errors import InputError, caution
 from ptpattern.runtime import CPU, require_memory
 from ptpattern.runtime.process import seeded_defaults
 
-_AT_ONCE = 2**21  # numbers
-_MOST_AT_ONCE = 256  # items
-_READ_TWICE = 16  # items
+_NUMBERS_PER_BLOCK = 2**21
+_MOST_ITEMS_PER_BLOCK = 256
+_READ_TWICE = 16  # So many items are read a second time, to see whether the dataset is random.
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,7 +31,7 @@ class Items:
     """Some items of a dataset, whose values have not been read."""
 
     source: "Source"
-    handles: Tensor  # (N, 2): an item's position, and any digest of it
+    handles: Tensor  # (N, 2): each item's position in the dataset, and a hash of its values or else 0
 
     def __len__(self) -> int:
         return len(self.handles)
@@ -50,7 +50,7 @@ class Items:
     def blocks(self) -> Iterator[Batch]:
         """Yield the items as flat rows, with their labels."""
         positions = self.positions
-        size = min(_MOST_AT_ONCE, 1 + _AT_ONCE // self.source.width)
+        size = min(_MOST_ITEMS_PER_BLOCK, 1 + _NUMBERS_PER_BLOCK // self.source.width)
         batches = [positions[start : start + size] for start in range(0, len(positions), size)]
         for batch, (x, labels) in zip(batches, self.source.read(batches), strict=True):
             if not x.sum().isfinite():
@@ -66,7 +66,7 @@ Inputs = Tensor | Items  # encoded rows (N, D), or items that become such when t
 class Survey(NamedTuple):
     """What one pass over all items finds."""
 
-    handles: Tensor  # in which a copy has the position of the first item that equals it
+    handles: Tensor  # (N, 2), as in `Items`; equal items all have the position of the first of them
     labels: list[Any]
     has_missing: bool
 
@@ -84,6 +84,7 @@ class Source:
         self._reader = Reader(dataset, self.first.layout)
 
     def items(self, positions: Any, digests: Any = 0) -> Items:
+        """Return the items at some positions, without reading them."""
         handles = np.column_stack(np.broadcast_arrays(positions, digests)).astype(np.float64)
         return Items(self, torch.from_numpy(handles))
 
@@ -95,25 +96,28 @@ class Source:
 
     @cached_property
     def survey(self) -> Survey:
-        with seeded_defaults(0, CPU):  # or random items would have other digests each time, and no run could resume
+        """The handles and labels of all items, and whether any value is missing. It takes one pass over the dataset."""
+        # Without a fixed seed, random items would have other digests each time, and no run could resume.
+        with seeded_defaults(0, CPU):
             return self._surveyed()
 
     def _surveyed(self) -> Survey:
         labels: list[Any] = []
         hashes = []
         has_missing = False
-        for x, of_block in self.items(range(len(self.dataset))).blocks():
+        for x, block_labels in self.items(range(len(self.dataset))).blocks():
             has_missing |= bool(x.sum().isnan())
             hashes += _hashes(x)
-            labels += of_block
-        x, again = next(self.items(range(min(_READ_TWICE, len(labels)))).blocks())
-        if not pd.Series(again).equals(pd.Series(labels[: len(again)])):
+            labels += block_labels
+        x, labels_again = next(self.items(range(min(_READ_TWICE, len(labels)))).blocks())
+        if not pd.Series(labels_again).equals(pd.Series(labels[: len(labels_again)])):
             raise InputError("the dataset gives an item another label each time it is read. Seed it by the index.")
         if _hashes(x) != hashes[: len(x)]:
             found = "the dataset's items change each time they are read, and so do the held-out ones"
             caution(f"{found}. Give random transforms to Network as augment.")
-        digests, first, place = np.unique(np.array(hashes, np.uint64), return_index=True, return_inverse=True)
-        return Survey(self.items(first[place], digests[place] >> np.uint64(12)).handles, labels, has_missing)
+        digests, first, inverse = np.unique(np.array(hashes, np.uint64), return_index=True, return_inverse=True)
+        # A digest keeps 52 of its bits, which a float64 holds exactly.
+        return Survey(self.items(first[inverse], digests[inverse] >> np.uint64(12)).handles, labels, has_missing)
 
 
 def _hashes(x: Tensor) -> list[int]:
@@ -175,7 +179,7 @@ def on_cpu(x: Inputs) -> Inputs:
 
 
 def stacked(x: Inputs) -> Tensor:
-    """Return rows with the values of any items, which are then all in memory."""
+    """Return rows as a tensor. Items are all read into memory for that."""
     if isinstance(x, Items):
         what = f"holding {len(x):,} items of {x.source.width:,} numbers"
         require_memory(16 * len(x) * x.source.width, what, "A Network without steps reads them a batch at a time.")

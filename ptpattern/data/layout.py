@@ -11,11 +11,13 @@ from torch import Tensor
 from ptpattern.errors import InputError
 
 _LABEL_KEYS = ("label", "labels", "target", "y")
-_BEYOND_FLOAT32 = ("int32", "int64", "float64")
+_BEYOND_FLOAT32 = ("int32", "int64", "float64")  # the dtypes whose values float32 would round
 
 
 class Array(NamedTuple):
-    key: str  # in the item's dict; "" if the array is all of it
+    """The description of one tensor of an item. A `Layout` describes all of an item's tensors."""
+
+    key: str  # its key in the item's dict, or "" if the item is a single tensor
     shape: tuple[int, ...]
     dtype: str
 
@@ -28,9 +30,11 @@ Layout = tuple[Array, ...]
 
 
 class Item(NamedTuple):
+    """One item of a torch Dataset, split into its input tensors and its label."""
+
     arrays: dict[str, Tensor]
-    label: Any  # None if it has none
-    label_key: str  # if the label was in the same dict as the arrays
+    label: Any  # None if the item has no label
+    label_key: str  # the label's key if it was in the same dict as the tensors, or else ""
 
     @classmethod
     def of(cls, given: Any) -> "Item":
@@ -75,7 +79,7 @@ def in_words(layout: Sequence[Array]) -> str:
 
 
 def packed(layout: Layout, batch: Sequence[Any]) -> tuple[Tensor, list[Any]]:
-    """Return items as (N, D) floats that hold all their digits, and their labels."""
+    """Return a batch of items as flat rows (N, D), in a float dtype that rounds nothing, and their labels."""
     items = [Item.of(each) for each in batch]
     shapes = {each.key: each.shape for each in layout}
     for item in items:
@@ -90,7 +94,7 @@ def packed(layout: Layout, batch: Sequence[Any]) -> tuple[Tensor, list[Any]]:
 def unpacked(layout: Layout, x: Tensor, floats: torch.dtype) -> Any:
     """Return flat rows as a batch: a tensor, or a dict of them. Integers keep their type, and the rest are `floats`.
 
-    It is a copy, as a module may change its input in place.
+    The batch is a copy, as a module may change its input in place.
     """
     batch = {}
     for array, part in zip(layout, x.split([math.prod(each.shape) for each in layout], 1), strict=True):

@@ -1,4 +1,4 @@
-"""The range of each column, and the magnitudes whose squares can still be summed."""
+"""The range of each column, and the limits within which sums of squares do not overflow."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -13,7 +13,10 @@ LARGEST_WEIGHT = 1e30
 
 
 def extremes(x: Tensor) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Return the least and greatest value of each column of (N, D), NaN if it has none, and how many are missing."""
+    """Return the minimum, the maximum and the count of missing values of each column of (N, D).
+
+    The minimum and maximum of a column with no values are NaN.
+    """
     x = x.detach()
     if not x.is_cpu:
         is_missing = x.isnan()
@@ -28,19 +31,22 @@ def extremes(x: Tensor) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 
 
 def _reduced(values: np.ndarray, least: Any, greatest: Any) -> tuple[np.ndarray, np.ndarray]:
+    """Return each column's minimum and maximum, by the ufuncs `least` and `greatest`."""
     width = values.shape[1]
-    run = max(1, 512 // width)  # rows that are read as one, as a reduction is slow across few columns
-    whole = len(values) // run * run
-    runs = values[:whole].reshape(-1, run * width)
-    rest = values[whole:]
-    blocks = [runs[start : start + 256] for start in range(0, len(runs), 256)]  # both ends find one in the cache
-    ends = [end.reduce(block).reshape(run, width) for block in blocks for end in (least, greatest)]
+    # NumPy reduces a narrow array slowly, so each run of consecutive rows is viewed as one wide row.
+    run_length = max(1, 512 // width)
+    n_rows_in_runs = len(values) // run_length * run_length
+    runs = values[:n_rows_in_runs].reshape(-1, run_length * width)
+    rest = values[n_rows_in_runs:]
+    # A block is small enough to be still in the cache for the second of the two reductions.
+    blocks = [runs[start : start + 256] for start in range(0, len(runs), 256)]
+    ends = [end.reduce(block).reshape(run_length, width) for block in blocks for end in (least, greatest)]
     candidates = np.concatenate([rest, *ends])
     return least.reduce(candidates), greatest.reduce(candidates)
 
 
 def require_moderate(low: np.ndarray, high: np.ndarray, names: Sequence[object], is_float32: bool = False) -> None:
-    """Refuse a column whose variance, or one over it, would overflow."""
+    """Refuse a column whose variance, or the inverse of its variance, would overflow."""
     limit, remedy = (1e30, "Rescale it, or pass float64") if is_float32 else (LARGEST_NUMBER, "Rescale it")
     low = low.astype(float)
     high = high.astype(float)

@@ -1,4 +1,4 @@
-"""The rows that a figure is about. Every metric, threshold, interval, test and promise takes its weights from here."""
+"""The population that a result is about. Every metric, threshold, interval and test takes its weights from here."""
 
 from dataclasses import dataclass, replace
 
@@ -10,9 +10,10 @@ from ptpattern.data.out_of_fold import OutOfFold
 
 @dataclass(frozen=True, eq=False)
 class Population:
-    """The rows that a figure is about.
+    """The population that a metric is about.
 
-    Rows in their own weights, and with the classes in the declared priors if there are any.
+    Rows count with their own weights. If priors are declared, the weights are rescaled so that the classes have those
+    shares.
 
     >>> Population(torch.tensor([0.5, 0.5])).weights(torch.tensor([0, 0, 0, 1]), torch.tensor([1.0, 1, 2, 4]))
     tensor([1., 1., 2., 4.])
@@ -20,7 +21,7 @@ class Population:
     tensor([0.5000, 1.5000])
     """
 
-    priors: Tensor | None = None  # (C,), in any unit
+    priors: Tensor | None = None  # (C,), which need not add up to 1
 
     @classmethod
     def from_json(cls, priors: list[float] | None) -> "Population":
@@ -32,7 +33,7 @@ class Population:
     def weights(self, y: Tensor, weight: Tensor) -> Tensor:
         """Return the weights with which some rows stand for the population. Their sum stays the same.
 
-        The classes that the rows lack are left out of it. A class that training never saw, -1, keeps its weight.
+        Classes that the rows lack are left out of the priors. A class that training never saw, -1, keeps its weight.
         """
         if self.priors is None:
             return weight
@@ -45,11 +46,11 @@ class Population:
         return torch.where(is_known, weight * factor[y], weight)
 
     def of(self, rows: OutOfFold) -> OutOfFold:
-        """Return held-out rows with those weights."""
+        """Return held-out rows with the weights that `weights` gives them."""
         return rows if self.priors is None else replace(rows, weight=self.weights(rows.y, rows.weight))
 
     def among(self, y: Tensor) -> "Population":
-        """Return the part that some rows can stand for: under priors, the classes that they have."""
+        """Return the population without the classes that `y` lacks, whose priors become 0."""
         if self.priors is None:
             return self
         is_present = y[y >= 0].bincount(minlength=len(self.priors)) > 0

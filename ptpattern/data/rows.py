@@ -18,13 +18,19 @@ from ptpattern.runtime.devices import new_rows
 
 @dataclass(frozen=True)
 class Rows:
+    """A block of rows, with their classes and any weights, groups and times.
+
+    `x` usually holds features, but if `source` is set it holds (N, 2) handles on unread items of a torch Dataset, which
+    `stacked` reads.
+    """
+
     x: Tensor  # (N, D)
     y: Tensor  # (N,), class indexes; all 0 without labels
     weight: Tensor | None = None  # (N,), float64
     group: Tensor | None = None  # (N,), rows with the same number are never split
-    fold: Tensor | None = None  # (N,), of a step that must not show a row its own label
+    fold: Tensor | None = None  # (N,), each row's fold in a cross-fitted step, such as target encoding
     time: Tensor | None = None  # (N,), ranks; a row is only ever judged by what was learnt from earlier ones
-    source: Source | None = None  # of rows that are unread items of a torch Dataset; x then has their handles
+    source: Source | None = None  # the torch Dataset whose items the handles in x stand for
 
     @staticmethod
     def of(x: Inputs, y: Tensor, weight: Tensor | None = None, group: Tensor | None = None) -> "Rows":
@@ -41,7 +47,7 @@ class Rows:
         return replace(self, x=x, source=None)
 
     def stacked(self) -> "Rows":
-        """Return the rows with the values of any items."""
+        """Return the rows with the values of their items in x, in place of any handles."""
         return self.with_values(stacked(self.inputs))
 
     def tensors(self) -> dict[str, Tensor]:
@@ -71,16 +77,19 @@ class Rows:
         return torch.ones_like(self.y, dtype=torch.float64) if self.weight is None else self.weight
 
     def merged(self) -> "Rows":
-        """Return the different rows in order, each with the weight of its copies, so that weights act as repeats."""
+        """Return the distinct rows, sorted, each with the total weight of its copies, so that weights act as repeats.
+
+        Rows that have groups or times are returned as they are.
+        """
         if self.group is not None or self.time is not None:
             return self
-        distinct, place = torch.cat([self.x, self.y[:, None].to(self.x.dtype)], 1).unique(dim=0, return_inverse=True)
-        weight = group_weights(place, self.weights, len(distinct))
+        distinct, inverse = torch.cat([self.x, self.y[:, None].to(self.x.dtype)], 1).unique(dim=0, return_inverse=True)
+        weight = group_weights(inverse, self.weights, len(distinct))
         return Rows(distinct[:, :-1].contiguous(), distinct[:, -1].long(), weight)
 
     @staticmethod
     def joined(blocks: Iterable["Rows"], size: int) -> "Rows":
-        """Copy `size` rows into one block, holding no more than one of the blocks besides."""
+        """Copy blocks with `size` rows in all into one block. Only one of the blocks need be in memory at a time."""
         start = 0
         for number, block in enumerate(blocks):
             if not number:
@@ -117,7 +126,7 @@ def _is_reordered(index: pd.Index, other: pd.Index) -> bool:
 def warn_of_another_order(X: Any, **given: Any) -> None:
     """Warn of any argument that has the index of X in another order.
 
-    Rows are paired by position, as in scikit-learn, where pandas itself would go by the index.
+    Rows are paired by position, as in scikit-learn, whereas pandas would pair them by index.
     """
     if not isinstance(X, pd.DataFrame):
         return
@@ -128,6 +137,7 @@ def warn_of_another_order(X: Any, **given: Any) -> None:
 
 
 def warn_of_weightless_classes(weights: Sequence[float], classes: Sequence[str]) -> None:
+    """Warn of the classes whose total weight is 0."""
     lost = [name for name, weight in zip(classes, weights, strict=True) if not weight]
     if lost:
         caution(
@@ -143,7 +153,8 @@ def group_codes(groups: Any, size: int, device: torch.device) -> Tensor | None:
     values = np.asarray(given)
     if values.shape != (size,):
         raise InputError(f"groups has the shape {values.shape}. Give one group to each of {size} rows.")
-    is_missing = pd.isna(np.array(given, dtype=object) if isinstance(given, list) else values)  # or NaN becomes text
+    # A list is tested as objects, since NumPy turns a NaN among strings into the text "nan".
+    is_missing = pd.isna(np.array(given, dtype=object) if isinstance(given, list) else values)
     if values.dtype.kind in "OU":
         is_missing |= np.strings.strip(values.astype(str)) == ""
     if is_missing.any():

@@ -15,26 +15,30 @@ from ptpattern.errors import InputError, option, quiet
 
 Pair = tuple[np.ndarray, np.ndarray]  # the positions to learn from, and those to test
 
-_FEW_GROUPS = 100  # of which each one's size and classes matter
-_SHAKE = 12  # groups in a part, at which a group's turn may be that of one of half its size
-_MOST_TRIMMED = 10  # rows of a class
-_LATER_PARTS = (1, 3, 8, 16, 24)  # where they start, in 32nds of the rows; the first is small, as it has no past
+_FEW_GROUPS = 100  # Up to this many groups, the folds are balanced by each group's size and classes.
+# Groups are ordered by their size times a random factor. With this many groups per fold, the factor is 0.5 to 1.
+_JITTER_SCALE = 12
+_MOST_TRIMMED = 10  # the most rows of a class that `_with_equal_counts` takes from a fold's training rows
+# Where each period of `parts_in_time` after the first starts, in 32nds of the rows. The first period is small, as it
+# has no earlier rows to learn from.
+_PERIOD_STARTS = (1, 3, 8, 16, 24)
 
 
 def periods(time: np.ndarray, count: int) -> np.ndarray:
-    """Number up to `count` periods of about equal size, the earliest 0. Rows of one time share their period.
+    """Return each row's period, of up to `count` of about equal size. The earliest is 0, and equal times share one.
 
     >>> periods(np.array([7, 1, 3, 3, 3, 9]), 3).tolist()
     [2, 0, 1, 1, 1, 2]
     """
     ordered = np.sort(time)
+    # The rows of one time span a range of the sorted order, and the middle of that range decides their period.
     twice_the_middle = ordered.searchsorted(time) + ordered.searchsorted(time, "right")
     return twice_the_middle * count // (2 * len(time))
 
 
 def parts_in_time(time: np.ndarray) -> np.ndarray:
-    """Number the few periods that `Splitter.cross_fits` scores in turn."""
-    return np.digitize(periods(time, 32), _LATER_PARTS)
+    """Return each row's period, of the few unequal ones that `Splitter.cross_fits` scores in turn."""
+    return np.digitize(periods(time, 32), _PERIOD_STARTS)
 
 
 @dataclass(frozen=True)
@@ -66,17 +70,21 @@ class Splitter:
             return (period == number for number in np.unique(period)[::-1])
         if self.group is None:
             return _stratified(self.y, count, seed)
-        names, group = np.unique(self.group, return_inverse=True)
-        if len(names) <= min(_FEW_GROUPS, len(group) / 2):
-            part = _dealt(self.y, group, min(count, len(names)), seed)
-            return (part == number for number in np.unique(part))
+        group_ids, group = np.unique(self.group, return_inverse=True)
+        if len(group_ids) <= min(_FEW_GROUPS, len(group) / 2):
+            fold = _balanced_folds(self.y, group, min(count, len(group_ids)), seed)
+            return (fold == number for number in np.unique(fold))
+        # Many groups are stratified by the rarest class in each. The two argsorts rank the classes, the rarest first.
         rarity = np.bincount(self.y).argsort(stable=True).argsort()
-        rarest_class = np.full(len(names), len(rarity))
+        rarest_class = np.full(len(group_ids), len(rarity))
         np.minimum.at(rarest_class, group, rarity[self.y])
-        return (of_groups[group] for of_groups in _stratified(rarest_class, count, seed))
+        return (group_mask[group] for group_mask in _stratified(rarest_class, count, seed))
 
     def folds(self, count: int, seed: int) -> list[Pair]:
-        """Return a cross-validation. Rows with times make one more period, since the earliest has no past."""
+        """Return the training and test positions of each fold.
+
+        Rows with times are cut into `count` + 1 periods, since the earliest has no past and so is never tested.
+        """
         if self.time is not None:
             later = list(self.fold_masks(count + 1, seed))[:-1]
             return [self._forward(tested) for tested in later] or self.hold_out(1 / (count + 1), seed)
@@ -87,8 +95,9 @@ class Splitter:
     def hold_out(self, share: float, seed: int) -> list[Pair]:
         """Return one split, which tests as near to `share` of the rows as it can: with times, the latest."""
         if self.time is not None:
-            left_after = 1 - np.bincount(self.time).cumsum()[:-1] / len(self.time)
-            return [self._forward(self.time > np.abs(left_after - share).argmin())]
+            share_after = 1 - np.bincount(self.time).cumsum()[:-1] / len(self.time)
+            return [self._forward(self.time > np.abs(share_after - share).argmin())]
+        # The share is approximated by a fraction k / count, and k of `count` folds are tested.
         count = min(
             self.group_count, Fraction(share).limit_denominator(math.ceil(20 / min(share, 1 - share))).denominator
         )
@@ -96,9 +105,9 @@ class Splitter:
         return [(np.flatnonzero(~tested), np.flatnonzero(tested))]
 
     def cross_fits(self, count: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """Yield masks of rows to fit a blend or a calibration to, which may be none, and of those that it then scores.
+        """Yield pairs of masks: the rows to fit a blend or a calibration to, and the rows that this fit then scores.
 
-        Each row is scored once, the earliest too.
+        Each row is scored once. With times that includes the earliest rows, for which there are no rows to fit to.
         """
         if self.time is None:
             return ((~part, part) for part in self.fold_masks(count, seed=0))
@@ -106,6 +115,7 @@ class Splitter:
         return ((part < number, part == number) for number in np.unique(part))
 
     def _forward(self, tested: np.ndarray) -> Pair:
+        """Return the split that tests the rows of a mask, and learns from the earlier rows of other groups."""
         assert self.time is not None
         earlier = self.time < self.time[tested].min()
         if self.group is not None:
@@ -133,36 +143,40 @@ class Splitter:
         return trimmed
 
 
-def _dealt(y: np.ndarray, group: np.ndarray, count: int, seed: int) -> np.ndarray:
-    """Number each row's part. Each group in turn joins the part that has least of its classes, roughly largest first.
+def _balanced_folds(y: np.ndarray, group: np.ndarray, count: int, seed: int) -> np.ndarray:
+    """Return each row's fold. Each group, roughly the largest first, joins the fold that has least of its classes.
 
-    scikit-learn's `StratifiedGroupKFold` keeps a strict order, so unequal groups get the same parts for any seed.
+    scikit-learn's `StratifiedGroupKFold` keeps a strict order, so unequal groups get the same folds for any seed.
     """
     generator = np.random.default_rng(seed)
     counts = np.zeros((group.max() + 1, y.max() + 1))
     np.add.at(counts, (group, y), 1)
-    shares = counts / counts.sum(0).clip(min=1)  # (groups, C), of each class's rows
-    least_factor = len(shares) / (len(shares) + _SHAKE * count)  # among many groups, a slight shake changes the parts
+    shares = counts / counts.sum(0).clip(min=1)  # (groups, C), each group's share of each class's rows
+    # Among many groups, a slight jitter of the order is enough to change the folds.
+    least_factor = len(shares) / (len(shares) + _JITTER_SCALE * count)
     sizes = np.linalg.norm(shares, axis=1) * generator.uniform(least_factor, 1, len(shares))
-    held = np.zeros((count, shares.shape[1]))
-    part = np.empty(len(shares), int)
+    fold_shares = np.zeros((count, shares.shape[1]))
+    fold = np.empty(len(shares), int)
     for each in np.argsort(-sizes):
-        overlap = held @ shares[each]
-        part[each] = np.lexsort((held.sum(1), overlap))[0]  # of equals, the emptiest
-        held[part[each]] += shares[each]
-    return generator.permutation(count)[part][group]  # or a hold-out would always have a large group
+        overlap = fold_shares @ shares[each]
+        fold[each] = np.lexsort((fold_shares.sum(1), overlap))[0]  # A tie goes to the emptiest fold.
+        fold_shares[fold[each]] += shares[each]
+    # The folds are renumbered at random, or a hold-out, which takes the first folds, would always get a large group.
+    return generator.permutation(count)[fold][group]
 
 
 def _stratified(y: np.ndarray, count: int, seed: int) -> Iterator[np.ndarray]:
+    """Yield the test masks of up to `count` stratified folds."""
     from sklearn.model_selection import StratifiedKFold
 
     count = min(count, len(y))
     if count < 2:
         yield np.ones(len(y), bool)
         return
-    strata = y if np.bincount(y).max() >= count else np.zeros_like(y)  # which scikit-learn would refuse
+    # scikit-learn refuses to stratify if every class has fewer rows than there are folds.
+    strata = y if np.bincount(y).max() >= count else np.zeros_like(y)
     pairs = StratifiedKFold(count, shuffle=True, random_state=seed % 2**32).split(strata, strata)
     for _ in range(count):
-        with quiet(UserWarning):  # of a class with fewer rows than there are parts
+        with quiet(UserWarning):  # scikit-learn warns of a class with fewer rows than there are folds.
             test = next(pairs)[1]
         yield np.bincount(test, minlength=len(y)) > 0

@@ -8,20 +8,20 @@ from torch import Tensor
 
 from ptpattern.runtime.devices import block_rows
 
-_FEW_GROUPS = 256
+_FEW_GROUPS = 256  # Up to this many groups, a GPU sums by a product with a one-hot matrix.
 
 
 def group_sums(values: Tensor, group: Tensor, groups: int) -> Tensor:
-    """Return the sums, (G,) or (G, D), of finite values (N,) or (N, D) in each of their (N,) groups."""
+    """Return the sum in each group, (G,) or (G, D), of finite values (N,) or (N, D). G is `groups`."""
     sums = values.new_zeros(groups, *values.shape[1:])
     if values.is_cpu:
         return sums.index_add_(0, group, values)
     if groups > _FEW_GROUPS:
-        return sums.index_put_((group,), values, accumulate=True)  # which sorts, and then adds each group in order
-    every = torch.arange(groups, device=values.device)[:, None]
+        return sums.index_put_((group,), values, accumulate=True)  # This sorts, and adds each group in order.
+    group_ids = torch.arange(groups, device=values.device)[:, None]
     size = block_rows(groups, values.device)
-    for block, of_block in zip(values.split(size), group.split(size), strict=True):
-        sums = sums + (every == of_block).to(values.dtype) @ block
+    for block, block_groups in zip(values.split(size), group.split(size), strict=True):
+        sums = sums + (group_ids == block_groups).to(values.dtype) @ block
     return sums
 
 

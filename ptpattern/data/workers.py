@@ -21,13 +21,15 @@ Batch = tuple[Tensor, list[Any]]  # flat rows, and their labels
 
 
 class Request(NamedTuple):
+    """What a worker is asked for: the items of one batch."""
+
     positions: list[int]
     seed: int  # for a dataset's random transforms, which must not depend on what a worker has read before
 
 
 @dataclass(frozen=True, eq=False)
 class Reader(torch_data.Dataset):
-    """Reads one batch at a time."""
+    """A wrapper of the user's dataset, each of whose own items is a whole batch as flat rows."""
 
     dataset: Any
     layout: Layout
@@ -38,7 +40,7 @@ class Reader(torch_data.Dataset):
         return packed(self.layout, items)
 
     def __getitem__(self, request: Request) -> Batch:
-        """Answer in a worker."""
+        """Read a batch in a worker process."""
         seed_defaults(request.seed, CPU)
         return self.read(request.positions)
 
@@ -56,11 +58,14 @@ class _Workers:
             num_workers=count,
             collate_fn=tuple,
             persistent_workers=True,
-            generator=torch.Generator("cpu"),  # or it would draw from torch's own
+            generator=torch.Generator("cpu"),  # Otherwise the loader would draw from torch's global generator.
         )
 
     def answer(self, requests: list[Request], number: int) -> Batch:
-        """Return a read's next batch. If another read has come between, the rest of this one is asked for again."""
+        """Return the batch for `requests[number]`, which is the next one of a read.
+
+        If another read has used the loader meanwhile, the loader starts again from that request.
+        """
         if self.serving is not requests:
             self.serving = requests
             self.sampler[:] = requests[number:]
@@ -69,17 +74,19 @@ class _Workers:
 
 
 class _Call(threading.local):
-    workers: dict[Reader, _Workers] | None = None  # of the outermost call that `keeps_workers`
+    """The state of the current thread's outermost call that is marked `@keeps_workers`."""
+
+    workers: dict[Reader, _Workers] | None = None  # None outside such a call
 
 
 _CALL = _Call()
 
 
 def keeps_workers(function: Callable[P, T]) -> Callable[P, T]:
-    """Let all reads within a call share their workers, which end with it, whatever still holds the dataset."""
+    """Let all reads within a call share their workers. The workers end with the call, even if the dataset lives on."""
 
     @wraps(function)
-    def kept(*arguments: P.args, **options: P.kwargs) -> T:
+    def wrapper(*arguments: P.args, **options: P.kwargs) -> T:
         if _CALL.workers is not None:
             return function(*arguments, **options)
         _CALL.workers = {}
@@ -88,17 +95,17 @@ def keeps_workers(function: Callable[P, T]) -> Callable[P, T]:
         finally:
             _CALL.workers = None
 
-    return kept
+    return wrapper
 
 
 def read_in_workers(reader: Reader, count: int, batches: Sequence[list[int]]) -> Iterator[Batch]:
     """Yield the batches. Nothing starts before the first is asked for, as Lightning makes its iterators early."""
     seeds = np.random.SeedSequence(torch.initial_seed()).generate_state(len(batches)).tolist()
     requests = list(map(Request, batches, seeds))
-    own: dict[Reader, _Workers] = {}
+    own_workers: dict[Reader, _Workers] = {}
     for number in range(len(requests)):
-        # Looked up for each batch, so that a read which is left unfinished keeps no workers beyond the call.
-        yield _workers(own if _CALL.workers is None else _CALL.workers, reader, count).answer(requests, number)
+        # The workers are looked up for each batch, so that an unfinished read does not keep them beyond the call.
+        yield _workers(own_workers if _CALL.workers is None else _CALL.workers, reader, count).answer(requests, number)
 
 
 def _workers(started: dict[Reader, _Workers], reader: Reader, count: int) -> _Workers:
