@@ -21,6 +21,7 @@ _NUMBER = Field("", "number")
 
 
 def _each_number(schema: "ArraySchema") -> tuple[Field, ...]:
+    """Return a field for each number of a row. All of them share the schema's one range."""
     return tuple(schema.values._replace(name=name) for name in schema.plain.names)
 
 
@@ -28,7 +29,8 @@ def _each_number(schema: "ArraySchema") -> tuple[Field, ...]:
 class ArraySchema(Schema):
     """The shape of a row, the layout of a dataset's items, and one range for all their numbers.
 
-    It holds nothing for each number. `fields` are made only for what takes them one by one, such as a CSV file of them.
+    It stores nothing for each number, such as each pixel. `fields` is made on first use, by code that takes the numbers
+    one by one, such as the reader of a CSV file of pixels.
 
     >>> ArraySchema.of(np.zeros((5, 3, 224, 224), np.float32))
     ArraySchema(shape=(3, 224, 224))
@@ -36,7 +38,7 @@ class ArraySchema(Schema):
 
     fields: tuple[Field, ...] = field(default=cached_property(_each_number), init=False, compare=False)  # type: ignore[arg-type]
     named: bool = False
-    values: Field = _NUMBER  # what training saw in all of them; nothing, of a dataset
+    values: Field = _NUMBER  # the range and missing share of all numbers in training; not measured for a dataset
 
     @classmethod
     def of(cls, X: Any) -> Self:
@@ -77,7 +79,7 @@ class ArraySchema(Schema):
     def _encode_plain(self, X: Any, warn: bool) -> Tensor:
         """Return the rows as numbers.
 
-        Rows are taken column by column only if there is something to convert, or to warn of.
+        The slow way, column by column, is taken only if there is something to convert or to warn of.
         """
         rows = as_rows(X)
         is_ready = isinstance(rows, Tensor) and rows.shape[1] == self.width
@@ -86,11 +88,11 @@ class ArraySchema(Schema):
         return super()._encode_plain(X, warn)
 
     def _are_usual(self, rows: Tensor) -> bool:
-        ends = np.array([float(end) for end in rows.detach().aminmax()])
-        return UsualValues([self.values]).cover(ends)
+        min_and_max = np.array([float(end) for end in rows.detach().aminmax()])
+        return UsualValues([self.values]).cover(min_and_max)
 
     def with_more_rows(self, x: Tensor, earlier_rows: int) -> Self:
-        return self  # only a dataset comes in batches, and its range is not kept
+        return self  # Only a dataset comes in batches, and its range is not kept.
 
     def to_json(self) -> dict[str, Any]:
         values = {"low": self.values.low, "high": self.values.high, "gaps": self.values.gaps}

@@ -24,7 +24,7 @@ _READ_CELL_BY_CELL = (
 
 
 def as_rows(X: Any) -> Tensor | pd.DataFrame:
-    """Return numbers as a row-major float tensor, which shares their memory where it can, and the rest as a frame."""
+    """Return a numeric array as a row-major float tensor, sharing memory if it can, and other tables as a frame."""
     if type(X) is np.ndarray:
         return _from_array(X)
     if isinstance(X, Tensor):
@@ -43,7 +43,7 @@ def flattened(X: Any) -> Any:
 def _from_array(X: np.ndarray) -> Tensor | pd.DataFrame:
     kind = X.dtype.kind
     if kind == "c":
-        raise _complex()
+        raise _complex_error()
     if kind == "V":
         return as_rows(pd.DataFrame(X))
     _require_shape(X.shape)
@@ -52,10 +52,12 @@ def _from_array(X: np.ndarray) -> Tensor | pd.DataFrame:
     array = np.ascontiguousarray(X, np.float32 if kind == "f" and X.itemsize <= 4 else np.float64)
     if min(array.strides) < 0:  # numpy calls an axis of length 1 contiguous whatever its stride
         array = array.copy()
-    return torch.from_numpy(array) if array.flags.writeable else torch.from_dlpack(array)  # which does not warn
+    # Unlike `from_numpy`, `from_dlpack` does not warn of a read-only array.
+    return torch.from_numpy(array) if array.flags.writeable else torch.from_dlpack(array)
 
 
 def _converted(X: Any) -> np.ndarray | pd.DataFrame:
+    """Return any other kind of table, such as a sparse matrix or a list of dicts, as an array or a frame."""
     if hasattr(X, "toarray"):
         require_memory(
             16 * math.prod(X.shape), f"the sparse X of the shape {X.shape}, made dense,", "Use fewer columns."
@@ -81,14 +83,14 @@ def _from_tensor(X: Tensor) -> Tensor:
         require_memory(16 * X.numel(), f"the sparse X of the shape {tuple(X.shape)}, made dense,", "Use fewer columns.")
         X = X.to_dense()
     if X.is_complex():
-        raise _complex()
+        raise _complex_error()
     _require_shape(tuple(X.shape))
     if X.dtype not in (torch.float32, torch.float64):
         X = X.float() if X.is_floating_point() else X.double()
     return X.contiguous()
 
 
-def _complex() -> InputError:
+def _complex_error() -> InputError:
     return InputError("Complex data not supported. Pass the real and imaginary parts as columns of their own.")
 
 
@@ -112,9 +114,9 @@ def names_of(rows: Tensor | pd.DataFrame) -> list[str] | None:
 
 
 def column_of(name: str, series: pd.Series) -> Column:
-    """Return a frame's column in the form that a file's has. Cells of mixed types become text."""
+    """Return a frame's column as a `Column`, as a file's reader gives it. Cells of mixed types become text."""
     if series.dtype.kind == "c":
-        raise _complex()
+        raise _complex_error()
     if series.dtype.kind == "m":
         series = series.dt.total_seconds()
     if isinstance(series.dtype, pd.PeriodDtype):
@@ -139,12 +141,12 @@ def column_of(name: str, series: pd.Series) -> Column:
 def _as_text(name: str, series: pd.Series) -> pa.Array:
     cells = series.astype(object).where(series.notna(), None).tolist()
     if any(isinstance(cell, complex) for cell in cells):
-        raise _complex()
+        raise _complex_error()
     cells = [cell.decode(errors="backslashreplace") if isinstance(cell, bytes) else cell for cell in cells]
-    odd = [cell for cell in cells if cell is not None and not isinstance(cell, CELL_TYPES)]
-    if odd:
-        kind = type(odd[0]).__name__
-        caution(f"column {name!r} has {len(odd):,} cells of no number, text or date, but {kind}: now missing.")
+    unreadable = [cell for cell in cells if cell is not None and not isinstance(cell, CELL_TYPES)]
+    if unreadable:
+        kind = type(unreadable[0]).__name__
+        caution(f"column {name!r} has {len(unreadable):,} cells of no number, text or date, but {kind}: now missing.")
     return pa.array([str(cell) if isinstance(cell, CELL_TYPES) else None for cell in cells], pa.string())
 
 

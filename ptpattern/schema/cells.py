@@ -32,10 +32,10 @@ class Column:
     values: Values
     source: str = ""  # empty for a table in memory
     lines: np.ndarray | None = None  # (N,), where each cell is in the file
-    unit: str = "row"  # what a message calls one of those
-    settled: bool = False  # training has given it its role, so no option can change that
-    doubt_of_points: str = ""  # as its `Cells` have it
-    date_format: str = ""  # that the file declares for this column
+    line_noun: str = "row"  # what a message calls an entry of `lines`: "line", "row" or "file"
+    settled: bool = False  # whether training has fixed the column's role, so that no option can change it
+    decimal_ambiguity: str = ""  # as in `Cells`
+    date_format: str = ""  # the format that the file declares for this column's dates
     _converted: dict[object, Any] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     @property
@@ -45,17 +45,18 @@ class Column:
 
     @property
     def coded(self) -> pa.DictionaryArray:
-        """The distinct values and each cell's position among them, which both the role and the categories come from."""
+        """The column, dictionary-encoded. It is computed once, for choosing the role and for reading categories."""
         return self._once(_coded)
 
     def _once(self, convert: Callable[[Values], Any]) -> Any:
-        # Not cached_property, whose one lock for all instances in Python 3.11 makes threads take turns.
+        """Return `convert(values)`, which is computed only the first time."""
+        # In Python 3.11, cached_property has one lock for all instances, which would make threads take turns.
         if convert not in self._converted:
             self._converted[convert] = convert(self.values)
         return self._converted[convert]
 
     def other_role(self) -> str:
-        """Return the end of a remedy that offers to take the column for something else."""
+        """Return the end of an error's remedy, which offers to make the column categorical or to drop it."""
         symbolic = option("symbolic", [self.name])
         drop = option("drop", [self.name])
         return "" if self.settled else f", or {symbolic} if it holds categories, or {drop}"
@@ -65,7 +66,7 @@ class Column:
         if self.lines is None:
             remedy = "Correct it, or give the column the dtype that is meant (float, category or datetime)."
             return InputError(f"X, row {position}, column {self.name!r}: {cause}. {remedy}")
-        place = f"{self.source}, {self.unit} {self.lines[position]}, column {self.name!r}"
+        place = f"{self.source}, {self.line_noun} {self.lines[position]}, column {self.name!r}"
         return InputError(f"{place}: {cause}. Correct it{f', or pass {offer}' if offer else ''}.")
 
 
@@ -80,14 +81,14 @@ class Cells:
     names: Sequence[str]
     columns: Sequence[Values]
     lines: np.ndarray  # (N,), where each row starts, counted from 1
-    unit: str = "line"  # what a message calls one of those
-    named: bool = True  # otherwise the names are positions
-    sep: str = ""  # of delimited text
+    line_noun: str = "line"  # what a message calls an entry of `lines`: "line", "row" or "file"
+    named: bool = True  # whether the file names its columns; otherwise the names are positions
+    sep: str = ""  # the separator, if the file is delimited text
     # What a format may declare:
-    doubt_of_points: str = ""  # why 3.440 may be 3440, if no other number shows the decimal mark
+    decimal_ambiguity: str = ""  # the reason why 3.440 may mean 3440, if no other number shows the decimal mark
     index: Sequence[str] = ()  # the columns that name the rows
     weight: str | None = None  # the column of row weights
-    roles: Mapping[str, Role] = field(default_factory=dict)  # of a folder's columns
+    roles: Mapping[str, Role] = field(default_factory=dict)  # the roles of the columns that a folder of files becomes
     date_formats: Mapping[str, str] = field(default_factory=dict)
 
     def __len__(self) -> int:
@@ -105,16 +106,16 @@ class Cells:
             values=values,
             source=self.source,
             lines=self.lines,
-            unit=self.unit,
+            line_noun=self.line_noun,
             settled=settled,
-            doubt_of_points=self.doubt_of_points,
+            decimal_ambiguity=self.decimal_ambiguity,
             date_format=self.date_formats.get(name, ""),
         )
 
 
 @dataclass(frozen=True)
 class CodedCategories:
-    """A column of categories, as in a pandas Categorical. That is slow to make for the single row of a query."""
+    """A column of categories, like a pandas Categorical, which is too slow to make for a query of one row."""
 
     categories: list[str]
     codes: np.ndarray  # (N,), positions among the categories, or -1 for a missing value
@@ -123,17 +124,17 @@ class CodedCategories:
         return pd.Categorical.from_codes(self.codes, pd.Index(self.categories, dtype=str), validate=False)
 
 
-def in_blocks(pieces: Iterable[Cells], rows: int) -> Iterator[Cells]:
-    """Regroup pieces of any size into blocks of `rows` rows, and a last one of the rest."""
-    held: list[Cells] = []
+def in_blocks(pieces: Iterable[Cells], n_rows: int) -> Iterator[Cells]:
+    """Regroup pieces of any size into blocks of `n_rows` rows, and a last one of the rest."""
+    pending: list[Cells] = []
     for piece in pieces:
-        held.append(piece)
-        while sum(map(len, held)) >= rows:
-            whole = _joined(held)
-            yield whole[:rows]
-            held = [whole[rows:]]
-    if sum(map(len, held)):
-        yield _joined(held)
+        pending.append(piece)
+        while sum(map(len, pending)) >= n_rows:
+            joined = _joined(pending)
+            yield joined[:n_rows]
+            pending = [joined[n_rows:]]
+    if sum(map(len, pending)):
+        yield _joined(pending)
 
 
 def _joined(pieces: list[Cells]) -> Cells:
@@ -164,8 +165,10 @@ def is_number(values: Values) -> bool:
 
 
 def plain_numbers(values: Values) -> np.ndarray | None:
+    """Return values as float64, with NaN for null, or None if some cell is not a number as a program writes it."""
     with suppress(pa.ArrowInvalid):
-        values[:16].cast(pa.float64(), safe=False)  # each cell that fails is slow, so try a few first
+        # Each cell that fails is slow, so a few are tried first.
+        values[:16].cast(pa.float64(), safe=False)
         return np.asarray(values.cast(pa.float64(), safe=False))
     return None
 
@@ -189,8 +192,8 @@ def coded_categories(values: Values, missing: Sequence[str] = ()) -> CodedCatego
     distinct, positions = factorized(values)
     spelt = [text and _category(text) for text in text_of(distinct, ["?", *missing]).to_pylist()]
     codes = {category: code for code, category in enumerate(sorted(set(filter(None, spelt))))}
-    of_distinct = np.array([codes.get(category, -1) for category in spelt], np.int32)
-    return CodedCategories(list(codes), of_distinct[positions])
+    distinct_codes = np.array([codes.get(category, -1) for category in spelt], np.int32)
+    return CodedCategories(list(codes), distinct_codes[positions])
 
 
 def categories_of(values: Values) -> pd.Categorical:
@@ -210,18 +213,21 @@ def _coded(values: Values) -> pa.DictionaryArray:
 
 
 def _category(text: str) -> str:
+    """Return a cell's category: its text with single spaces, and in lower case if it is true or false."""
     return text.lower() if text.lower() in ("true", "false") else " ".join(text.split())
 
 
 def matches(text: Values, pattern: str) -> np.ndarray:
     """Return which cells match the whole of a regular expression. A missing value does not."""
-    if r"\pL" in pattern:  # Arrow compiles for each call, and is far quicker with just the letters that occur
+    # Arrow compiles the pattern on each call, which is far quicker with only the letters that occur than with \pL.
+    if r"\pL" in pattern:
         beyond_ascii = text.filter(pc.invert(pc.string_is_ascii(text))).to_pylist()
         letters = "".join(filter(str.isalpha, set("".join(beyond_ascii))))
-        small = "".join(letter for letter in letters if unicodedata.category(letter) == "Ll")
-        pattern = pattern.replace(r"\pL", f"[A-Za-z{letters}]").replace(r"\p{Ll}", f"[a-z{small}]")
+        lower_case = "".join(letter for letter in letters if unicodedata.category(letter) == "Ll")
+        pattern = pattern.replace(r"\pL", f"[A-Za-z{letters}]").replace(r"\p{Ll}", f"[a-z{lower_case}]")
     return np.asarray(pc.match_substring_regex(text, f"^(?:{pattern})$").fill_null(False))
 
 
 def filled(values: Values) -> np.ndarray:
+    """Return which cells are not null."""
     return np.asarray(values.is_valid())

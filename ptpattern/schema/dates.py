@@ -17,7 +17,7 @@ from ptpattern.schema.read_options import ReadOptions
 
 ISO = "ISO8601"
 _ISO_LIKE = r"\d{4}-\d\d?-\d.*"
-_FIRST_YEARS = range(1906, 1970)  # with which the hundred years that two digits stand for may start
+_FIRST_YEARS = range(1906, 1970)  # Two-digit years are placed in a 100-year window that starts in one of these.
 _EITHER_ORDER = ("%d/%m/", "%d-%m-", "%m/%d/", "%m-%d-")
 FORMATS = [
     *(start + year for start in _EITHER_ORDER for year in ("%Y", "%y")),
@@ -40,14 +40,17 @@ def are_dates(distinct: Values, counts: np.ndarray, options: ReadOptions) -> boo
     """Return whether most cells of a column, given as its distinct texts and their counts, are dates."""
     distinct = distinct[:200]
     counts = counts[:200]
-    shaped = matches(distinct, DATE_LIKE)
-    if not options.date_format and counts[shaped].sum() * 2 <= counts.sum():
+    is_date_like = matches(distinct, DATE_LIKE)
+    if not options.date_format and counts[is_date_like].sum() * 2 <= counts.sum():
         return False
     return any(counts[~np.isnat(dates)].sum() * 2 > counts.sum() for dates in _readings(distinct, options).values())
 
 
 def to_dates(column: Column, options: ReadOptions, field: Field) -> tuple[np.ndarray, Field]:
-    """Return a column as datetime64 in UTC, and its field with their format and range, beside those of earlier rows."""
+    """Return a column as datetime64 in UTC, and its field with the dates' format.
+
+    In training, the field's range is also widened to cover these dates.
+    """
     if is_date(column.values):
         dates = np.asarray(column.values).astype("datetime64[us]")
         form = field.format or ISO
@@ -60,25 +63,26 @@ def to_dates(column: Column, options: ReadOptions, field: Field) -> tuple[np.nda
 
 
 def _from_text(column: Column, options: ReadOptions, field: Field) -> tuple[np.ndarray, str]:
+    """Return the dates in a column of text, and the format that reads them. Refuse bad and ambiguous cells."""
     text = text_of(column.values, [*MISSING_WORDS, *options.missing])
-    usual = field.format
+    earlier_format = field.format
     distinct = pc.unique(text).drop_null()
     codes = np.asarray(pc.index_in(text, distinct).fill_null(-1))
-    readings = _readings(distinct, options, usual)
+    readings = _readings(distinct, options, earlier_format)
     failures = {form: np.isnat(dates).sum() for form, dates in readings.items()}
     best, *rivals = [form for form in readings if failures[form] == min(failures.values())]
     dates = readings[best]
 
-    def refusal(among: np.ndarray, cause: str, offer: str) -> InputError:
-        cell = distinct[int(among.argmax())].as_py()
-        return column.refusal(int((codes == among.argmax()).argmax()), f"{cell!r} {cause}", offer)
+    def refusal(is_bad: np.ndarray, cause: str, offer: str) -> InputError:
+        cell = distinct[int(is_bad.argmax())].as_py()
+        return column.refusal(int((codes == is_bad.argmax()).argmax()), f"{cell!r} {cause}", offer)
 
     if failures[best]:
-        odd = distinct.filter(pa.array(np.isnat(dates))).to_pylist()
-        offer = f"{option('date_format')}, or {treating_as_missing(odd, options)}{column.other_role()}"
+        non_dates = distinct.filter(pa.array(np.isnat(dates))).to_pylist()
+        offer = f"{option('date_format')}, or {treating_as_missing(non_dates, options)}{column.other_role()}"
         raise refusal(np.isnat(dates), "is not a date like the others", offer)
     for rival in rivals:
-        if best in (usual, options.date_format):
+        if best in (earlier_format, options.date_format):
             break
         differ = readings[rival] != dates
         if differ.any():
@@ -92,7 +96,10 @@ def _from_text(column: Column, options: ReadOptions, field: Field) -> tuple[np.n
 
 
 def _in_century(dates: np.ndarray, column: Column, options: ReadOptions, field: Field) -> np.ndarray:
-    """Move dates whose years have two digits into the hundred years that are given, or that lie round earlier rows."""
+    """Move dates with two-digit years into a window of 100 years.
+
+    The window starts at the option `first_year`, or else where `_first_year` puts it.
+    """
     years = pd.DatetimeIndex(dates).year.to_numpy()
     first = options.first_year or _first_year(years, field, column.settled)
     meant = first + (years - first) % 100
@@ -106,6 +113,7 @@ def _in_century(dates: np.ndarray, column: Column, options: ReadOptions, field: 
 
 
 def _years_of(field: Field) -> range:
+    """Return the years that a field's range covers: those of the rows that were read before."""
     if field.low is None or field.high is None:
         return range(0)
     first, last = (pd.Timestamp(int(day), unit="D").year for day in (field.low, field.high))
@@ -113,9 +121,10 @@ def _years_of(field: Field) -> range:
 
 
 def _first_year(years: np.ndarray, field: Field, is_settled: bool) -> int:
-    """Return the first of the hundred years that two digits stand for, so that they part no neighbouring years.
+    """Return the start of the 100-year window for two-digit years, so that neighbouring years stay together.
 
-    They hold the years of earlier rows. After training those alone count, and leave most room for what came since.
+    The window covers the years of the rows that were read before. After training, it depends on the training years
+    alone. Half of its spare years then come after them, or nine tenths if they span over 50 years and reach 2000.
     """
     known = _years_of(field)
     if not known:
@@ -130,7 +139,7 @@ def _first_year(years: np.ndarray, field: Field, is_settled: bool) -> int:
 
 
 def _amid_longest_stretch(years: np.ndarray, starts: range) -> int:
-    """Return the one of `starts` that lies amid the longest stretch with no date, whatever the dates' century."""
+    """Return the year among `starts` in the middle of the longest stretch without dates, comparing last two digits."""
     taken = starts[0] + (years - starts[0]) % 100
     taken = np.unique([starts[0] - 1, *taken[taken < starts[-1]], starts[-1]])
     stretches = np.diff(taken)
@@ -140,7 +149,9 @@ def _amid_longest_stretch(years: np.ndarray, starts: range) -> int:
 
 
 def periods(cells: pd.Series) -> np.ndarray | None:
-    """Return the start of each month or quarter, if all cells are such. As a feature, 2010-11 may be a season.
+    """Return the first day of each month or quarter, or None unless all cells are months or quarters.
+
+    Only the time column is read so. In a feature, 2010-11 may be a season.
 
     >>> periods(pd.Series(["2023-07", "2023 Q4"])).astype("datetime64[D]").astype(str).tolist()
     ['2023-07-01', '2023-10-01']
@@ -158,21 +169,25 @@ def days_of(dates: np.ndarray) -> np.ndarray:
     return (dates - np.datetime64(0, "us")) / np.timedelta64(1, "D")
 
 
-def _readings(distinct: Values, options: ReadOptions, usual: str = "") -> dict[str, np.ndarray]:
-    """Return the dates that each plausible format gives, the preferred first. Any format admits ISO dates too."""
+def _readings(distinct: Values, options: ReadOptions, earlier_format: str = "") -> dict[str, np.ndarray]:
+    """Return the dates that each plausible format gives, by format. Any format admits ISO dates too.
+
+    The user's format comes first, and then the one that the column's earlier rows had.
+    """
     cells = pd.Series(distinct.to_pylist(), dtype=object)
     iso = _parsed(cells.where(matches(distinct, _ISO_LIKE)), ISO)
-    preferred = [form for form in (options.date_format, usual) if form and form != ISO]
+    preferred = [form for form in (options.date_format, earlier_format) if form and form != ISO]
     readings = {}
     for form in dict.fromkeys([*preferred, *FORMATS]):
         spellings = [form] if "%H" in form or "%I" in form else [form + time for time in TIMES]
-        dates = np.full_like(iso, "NaT") if form.startswith("%Y-%d") else iso.copy()  # which only looks like ISO
+        # Dates with the day before the month, as in %Y-%d-%m, look like ISO dates but must not be read as such.
+        dates = np.full_like(iso, "NaT") if form.startswith("%Y-%d") else iso.copy()
         samples = cells[np.isnat(dates)].head(20).tolist()
         if any(_fits(sample, spelling) for sample in samples for spelling in spellings):
             for spelling in spellings:
                 dates[np.isnat(dates)] = _parsed(cells[np.isnat(dates)], spelling)
             readings[form] = dates
-    return readings or {usual or ISO: iso}
+    return readings or {earlier_format or ISO: iso}
 
 
 def _fits(cell: str, spelling: str) -> bool:

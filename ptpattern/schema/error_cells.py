@@ -10,7 +10,7 @@ from ptpattern.errors import listing, note
 from ptpattern.schema.cells import Column, factorized, is_text, matches, text_of
 from ptpattern.schema.field import Field
 
-# Excel's, in English, German, French and Spanish, then those of LibreOffice and of Google's sheets.
+# Excel's errors in English, German, French and Spanish, and then those of LibreOffice and Google Sheets.
 ERROR = (
     r"#[¡¿]?(?:DIV/0|VALUE|REF|NAME|NUM|NULL|SPILL|CALC|FIELD|WERT|BEZUG|ZAHL|VALEUR|NOMBRE|NOM|NUL|VALOR|NULO)[!?]"
     r"|#(?:N/A|NV|N/D)|Err:5\d\d|#ERROR!"
@@ -18,7 +18,10 @@ ERROR = (
 
 
 def without_errors(columns: Sequence[Column], fields: Mapping[str, Field]) -> list[Column]:
-    """Return columns with their errors made missing, and say so. One that training took as a category stays so."""
+    """Return the columns with their error cells made missing, and tell the user in a note.
+
+    An error that was a category in training stays a category.
+    """
     found = {column.name: _errors_in(column, fields.get(column.name)) for column in columns}
     names = [name for name, errors in found.items() if errors]
     if names:
@@ -34,7 +37,8 @@ def _errors_in(column: Column, field: Field | None) -> list[str]:
     if (field and not field.used) or not (is_coded_text or has_words):
         return []
     distinct = column.coded.dictionary
-    if not matches(distinct, "(?s).*(#|Err:).*").any():  # as is usual, and far cheaper to show
+    # Most columns have no errors, which this simple pattern shows far more cheaply than the full one.
+    if not matches(distinct, "(?s).*(#|Err:).*").any():
         return []
     errors = distinct.filter(pa.array(matches(text_of(distinct), ERROR))).to_pylist()
     return [error for error in errors if not field or error.strip() not in field.symbols]

@@ -16,8 +16,9 @@ from ptpattern.schema.amounts import are_consecutive
 from ptpattern.schema.spellings import Spellings, spelling_key
 
 MOST_CLASSES = 5_000
-ROWS_OF_A_CODE = 20  # on average, from which many labels with decimals, such as 250.1, are classes
-_MOST_FRACTIONS = 30  # labels that are classes however they are spaced
+# Many distinct labels with decimals, such as the diagnosis 250.1, are classes only with this many rows each on average.
+ROWS_OF_A_CODE = 20
+_MOST_FRACTIONS = 30  # Up to this many distinct labels with decimals may be classes however they are spaced.
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,7 +39,7 @@ class Labels:
 
     @classmethod
     def with_indexes(cls, y: Any) -> tuple[Self, Tensor]:
-        """Return the classes, and what `encode` would give."""
+        """Return the `Labels` of y, and (N,) the index of each row's class."""
         codes, distinct = _factorized(_as_vector(y, warns=True))
         name = getattr(y, "name", None)
         what = f"the label {name!r}" if name else "y"
@@ -46,24 +47,24 @@ class Labels:
             raise InputError(f"{what} is missing (NaN) in row {codes.argmin()}. Label that row or leave it out.")
         classes = _typed(distinct, what)
         numbers = _as_numbers(classes)
-        other = f"or choose another column with {option('target')}."
+        other_remedy = f"or choose another column with {option('target')}."
         is_categorical = isinstance(getattr(y, "dtype", None), pd.CategoricalDtype)
         if numbers is not None and not is_categorical and _are_measurements(numbers, len(codes)):
             found = f"a measurement with {len(classes):,} values in {len(codes):,} rows"
-            remedy = f"Cut it into classes, {other} If they are codes, name the column in {option('symbolic')}"
+            remedy = f"Cut it into classes, {other_remedy} If they are codes, name the column in {option('symbolic')}"
             remedy += " as the file is read, or give y the dtype category"
             raise InputError(f"Unknown label type: {what} is continuous, {found}. {remedy}.")
-        mark = _between_tags(list(map(_text, classes))) if numbers is None else None
+        mark = _tag_separator(list(map(_text, classes))) if numbers is None else None
         if mark:
             found = f"{what} holds several tags joined by {mark.strip()!r}, and a row can have only one class"
             remedy = f"Make a 0/1 column for each tag, as y.str.get_dummies({mark!r}) does, and train a model for each"
             raise InputError(f"{found}. {remedy}. If each combination is a class, join its tags by '+' instead.")
         if len(classes) < 2:
             found = f"only 1 class, {str(classes[0])!r}" if len(classes) else "no class"
-            raise InputError(f"{what} has {found}. Add rows of another class, {other}")
+            raise InputError(f"{what} has {found}. Add rows of another class, {other_remedy}")
         if len(classes) > MOST_CLASSES:
             found = f"{len(classes):,} classes, and the limit is {MOST_CLASSES:,}"
-            raise InputError(f"{what} has {found}. Merge classes, {other}")
+            raise InputError(f"{what} has {found}. Merge classes, {other_remedy}")
         labels = cls(np.sort(classes))
         return labels, labels._coded(codes, distinct)
 
@@ -83,14 +84,15 @@ class Labels:
     def warn_of_slips(self) -> None:
         """Warn of empty labels, and of labels that differ only in their spelling.
 
-        A file's reader tidies or refuses these. Single letters may be an alphabet in both cases.
+        This is for labels given in Python, as a file's reader tidies or refuses such labels. Single letters get no
+        warning, since "a" and "A" may be two classes of an alphabet.
         """
-        first: dict[str, str] = {}
+        first_spellings: dict[str, str] = {}
         for name in self.names:
             if not name.strip():
                 caution(f"y has the empty label {name!r}, which counts as a class. Leave out the rows with no label.")
                 continue
-            other = first.setdefault(canonical_form(name), name)
+            other = first_spellings.setdefault(canonical_form(name), name)
             if other != name and len(other + name) > 2:
                 caution(f"y has {other!r} and {name!r}, which count as two classes. Spell them alike if they are one.")
 
@@ -102,7 +104,7 @@ class Labels:
         return torch.from_numpy(np.array([*self._indexes(distinct), -1], dtype=np.int64)[codes])
 
     def match(self, y: Any, source: str) -> Tensor:
-        """Encode the labels of a test file, unless they seem to be the classes spelt in another way."""
+        """Encode the labels of a test file. Refuse a label that seems to be a class spelt in another way."""
         codes, distinct = _factorized(_as_vector(y))
         indexes = self._indexes(distinct)
         new = [_text(label) for label, index in zip(distinct, indexes, strict=True) if index < 0]
@@ -113,6 +115,7 @@ class Labels:
                 f"{source} has the label {pairs[0][0]!r} where training has {pairs[0][1]!r}. "
                 f"Correct it, or pass {option('rename', pairs)}."
             )
+        # A spreadsheet may have saved a label in another form, such as 007 as 7.
         resaved = dict(zip(new, map(Spellings(self.names).find, new), strict=True))
         indexes = [resaved.get(_text(label), index) for label, index in zip(distinct, indexes, strict=True)]
         new = [label for label in new if resaved[label] < 0]
@@ -123,9 +126,9 @@ class Labels:
             )
         encoded = np.array([*indexes, -1], dtype=np.int64)[codes]
         if new:
-            rows = int((encoded < 0).sum())
-            noun = "rows" if rows > 1 else "row"
-            caution(f"{source} has {rows:,} {noun} of a class that training never saw: {listing(new)}.")
+            n_rows = int((encoded < 0).sum())
+            noun = "rows" if n_rows > 1 else "row"
+            caution(f"{source} has {n_rows:,} {noun} of a class that training never saw: {listing(new)}.")
         return torch.from_numpy(encoded)
 
     def _indexes(self, labels: np.ndarray) -> list[int]:
@@ -149,7 +152,7 @@ class Labels:
 
 
 def canonical_form(label: str) -> str:
-    """Return what is left of a label without its case and width, a final dot, or the zeros and sign of +1.0."""
+    """Return the form in which labels are compared: without case, letter width or a final dot, and +1.0 as 1."""
     return re.sub(r"^\+?(-?\d+)(\.0*)?$", r"\1", spelling_key(label, "caseless"))
 
 
@@ -177,7 +180,7 @@ def _as_vector(y: Any, warns: bool = False) -> np.ndarray | pd.Series:
 
 
 def _factorized(vector: np.ndarray | pd.Series) -> tuple[np.ndarray, np.ndarray]:
-    """Return the distinct labels, and each row's position among them: -1 for a missing value."""
+    """Return each row's position among the distinct labels, -1 for a missing value, and the distinct labels."""
     if vector.dtype.kind == "c":
         raise InputError("Complex data not supported. Pass whole numbers or text as labels.")
     try:
@@ -209,31 +212,34 @@ def _as_numbers(classes: np.ndarray) -> np.ndarray | None:
     return None
 
 
-def _between_tags(names: list[str]) -> str | None:
-    """Return the mark that joins tags, if the labels are sets of them.
+def _tag_separator(names: list[str]) -> str | None:
+    """Return the separator if the labels are sets of tags, such as 'drama; comedy', or else None.
 
-    The tags of some combination are then classes by themselves too, or else a few tags come in any place. That is not
-    so of 'Yes' and 'Yes, often', of 'red, small' and 'blue, large', or of the bands '(0, 5]' and '(5, 9]'.
+    They are if the tags of some combination are also classes by themselves, or if a few tags occur both first and
+    later. Neither is true of 'Yes' and 'Yes, often', of 'red, small' and 'blue, large', or of the bands '(0, 5]' and
+    '(5, 9]'.
     """
-    for mark in ";|,":
-        lists = [[tag.strip() for tag in name.split(mark) if tag.strip()] for name in names]
+    for separator in ";|,":
+        lists = [[tag.strip() for tag in name.split(separator) if tag.strip()] for name in names]
         alone = {tags[0] for tags in lists if len(tags) == 1}
         several = [tags for tags in lists if len(set(tags)) > 1]
         firsts = {tags[0] for tags in several}
         others = {tag for tags in several for tag in tags[1:]}
         if any(alone.issuperset(tags) for tags in several) or (firsts & others and len(firsts | others) < len(names)):
-            is_spaced = any(f"{mark} " in name for name in names)
-            return f"{mark} " if is_spaced else mark
+            is_spaced = any(f"{separator} " in name for name in names)
+            return f"{separator} " if is_spaced else separator
     return None
 
 
-def _are_measurements(numbers: np.ndarray, rows: int) -> bool:
-    kinds = len(numbers)
+def _are_measurements(numbers: np.ndarray, n_rows: int) -> bool:
+    """Say whether the distinct numeric labels of `n_rows` rows look like a continuous target, and not like classes."""
+    n_distinct = len(numbers)
     if np.isinf(numbers).any():
         return True
     if (numbers != numbers.round()).any():
-        if kinds <= _MOST_FRACTIONS:
-            return kinds * 2 > rows
+        if n_distinct <= _MOST_FRACTIONS:
+            return n_distinct * 2 > n_rows
         step = next((10.0**-places for places in (1, 2, 3) if np.allclose(numbers, numbers.round(places), 1e-7)), 0)
-        return not step or kinds * ROWS_OF_A_CODE > rows or are_consecutive(np.sort(numbers), step)
-    return kinds > 20 and kinds * 2 > rows and np.ptp(numbers) >= kinds  # unless they count the classes off
+        return not step or n_distinct * ROWS_OF_A_CODE > n_rows or are_consecutive(np.sort(numbers), step)
+    # Whole numbers that leave no value out, such as 0 to 99, are taken as the numbers of classes.
+    return n_distinct > 20 and n_distinct * 2 > n_rows and np.ptp(numbers) >= n_distinct

@@ -35,17 +35,18 @@ MISSING_WORDS = (
 NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?|(?i:[-+]?inf(?:inity)?)"
 ELAPSED = r"(?P<sign>-?)(?P<hours>\d+):(?P<minutes>[0-5]\d):(?P<seconds>[0-5]\d(?:\.\d+)?)"
 THOUSANDS = {",": "comma", ".": "point", " ": "space", "'": "'"}
-_WITH_THOUSANDS_COMMAS = ("$", "£", "¥", "₹", "USD")  # so $1,234 is no fraction
+_WITH_THOUSANDS_COMMAS = ("$", "£", "¥", "₹", "USD")  # With these, the comma in $1,234 is a thousands mark.
 _OTHER_DIGITS = r"[-+.,\d]*[^\P{Nd}\d][-+.,\x{ff0b}-\x{ff0e}\p{Nd}]*|[\x{ff0b}\x{ff0d}][.,\x{ff0c}\x{ff0e}\p{Nd}]+"
 
 
 def grouped(mark: str) -> str:
     """Return the pattern of a number whose thousands are set apart by `mark`."""
     fraction = {",": r"\.", ".": ","}.get(mark, "[.,]")
-    return rf"[-+]?[1-9]\d{{0,2}}(?:{_spellings(mark)}\d{{2,3}})*{_spellings(mark)}\d{{3}}(?:{fraction}\d*)?"
+    return rf"[-+]?[1-9]\d{{0,2}}(?:{_mark_pattern(mark)}\d{{2,3}})*{_mark_pattern(mark)}\d{{3}}(?:{fraction}\d*)?"
 
 
-def _spellings(mark: str) -> str:
+def _mark_pattern(mark: str) -> str:
+    """Return the pattern of a thousands mark. Any kind of space, or of apostrophe, counts."""
     return {" ": r"\pZ", "'": r"['\x{2019}]"}.get(mark, re.escape(mark))
 
 
@@ -60,20 +61,23 @@ def decimal_mark(columns: Iterable[Values], sep: str, options: ReadOptions) -> s
     commas = matches(text, r"[-+]?[\d.\pZ']*,\d+(?:[eE][-+]?\d+)?")
     # 1,234 alone could be either, but a file separated by semicolons is so because its decimal mark is the comma.
     has_millions = (matches(text, grouped(",")) & matches(text, ".*,.*,.*")).any()
-    sure = commas if sep == ";" and not has_millions else commas & ~matches(text, grouped(","))
-    if points.sum() >= max(sure.sum(), 1):
+    sure_commas = commas if sep == ";" and not has_millions else commas & ~matches(text, grouped(","))
+    if points.sum() >= max(sure_commas.sum(), 1):
         return "."
-    return "," if sure.any() else None
+    return "," if sure_commas.any() else None
 
 
 def numerals(values: Values, options: ReadOptions) -> Values:
-    """Return text with null for missing values, and the numbers that `options` explains as a program writes them."""
+    """Return cells as text, with null for missing values, and with numbers as a program writes them.
+
+    It takes off the units, thousands marks and decimal commas that `options` gives.
+    """
     text = without_units(text_of(values, [*MISSING_WORDS, *options.missing]), options.units)
     if not is_ascii(text):
         text = _in_ascii_digits(pc.replace_substring(text, "\N{MINUS SIGN}", "-"))
     mark = options.thousands
     if mark:
-        text = pc.if_else(matches(text, grouped(mark)), pc.replace_substring_regex(text, _spellings(mark), ""), text)
+        text = pc.if_else(matches(text, grouped(mark)), pc.replace_substring_regex(text, _mark_pattern(mark), ""), text)
     return _as_seconds(pc.replace_substring(text, ",", ".") if options.decimal == "," else text)
 
 
@@ -81,7 +85,7 @@ def _in_ascii_digits(text: Values) -> Values:
     """Rewrite numbers that have full-width digits, or those of another script."""
     spelt = pc.unique(text.filter(pa.array(matches(text, _OTHER_DIGITS))))
     narrow = (unicodedata.normalize("NFKC", cell) for cell in spelt.to_pylist())
-    plain = ["".join(str(unicodedata.decimal(sign, sign)) for sign in cell) for cell in narrow]
+    plain = ["".join(str(unicodedata.decimal(character, character)) for character in cell) for cell in narrow]
     return pc.coalesce(pa.array(plain, text.type).take(pc.index_in(text, spelt)), text)
 
 
@@ -97,7 +101,7 @@ def _as_seconds(text: Values) -> Values:
 
 
 def _thousands_mark(column: Column, options: ReadOptions, usual: str = "") -> str:
-    """Return the mark that a column can only have between thousands, as in 1,234.5 but not in 1,234 alone, or "".
+    """Return a column's thousands mark if its cells leave no doubt, as 1,234.5 does and 1,234 does not, or "".
 
     `usual` is the mark that its earlier rows had.
     """
@@ -109,7 +113,7 @@ def _thousands_mark(column: Column, options: ReadOptions, usual: str = "") -> st
         if not is_grouped.any():
             continue
         may_be_decimal = matches(text, r"[-+]?\d*[.,]\d*")
-        is_disproved = (may_be_decimal & ~is_grouped & matches(text, f".*{_spellings(mark)}.*")).any()
+        is_disproved = (may_be_decimal & ~is_grouped & matches(text, f".*{_mark_pattern(mark)}.*")).any()
         is_known = mark == usual != options.decimal and (mark != "." or options.decimal == ",")
         if not is_disproved and (is_known or (is_grouped & ~may_be_decimal).any()):
             return mark
@@ -118,28 +122,29 @@ def _thousands_mark(column: Column, options: ReadOptions, usual: str = "") -> st
 
 def try_numbers(column: Column, options: ReadOptions) -> np.ndarray | None:
     """Return a column as float64 with NaN for missing values, or None if some cell is not a number."""
-    plain = is_number(column.values) or (is_text(column.values) and options.thousands != ".")
-    numbers = column.floats if plain else None
+    may_be_plain = is_number(column.values) or (is_text(column.values) and options.thousands != ".")
+    numbers = column.floats if may_be_plain else None
     if numbers is None and plain_numbers(numerals(column.values[:16], options)) is not None:
         numbers = plain_numbers(numerals(column.values, options))
     if numbers is None:
         return None
-    codes = [float(code) for code in options.missing if re.fullmatch(NUMBER, code)]
-    if codes:
-        numbers = np.where(np.isin(numbers, codes), np.nan, numbers)
+    missing_codes = [float(code) for code in options.missing if re.fullmatch(NUMBER, code)]
+    if missing_codes:
+        numbers = np.where(np.isin(numbers, missing_codes), np.nan, numbers)
     return numbers
 
 
-def _refuse_thousands_points(column: Column, reason: str, other: str = "") -> None:
+def _refuse_thousands_points(column: Column, reason: str, other_remedy: str = "") -> None:
+    """Refuse a column in which every point could be a thousands mark, as in 3.440. `reason` says why it may be."""
     text = column.values.cast(pa.string())
-    pointed = np.flatnonzero(np.asarray(pc.match_substring(text, ".").fill_null(False)))
-    if len(pointed) and matches(text_of(text.take(pointed)), grouped(".")).all():
-        cause = f"{text[pointed[0]].as_py().strip()!r} seems to have a thousands mark, as {reason}"
-        raise column.refusal(pointed[0], cause, option("thousands", "point") + other)
+    with_point = np.flatnonzero(np.asarray(pc.match_substring(text, ".").fill_null(False)))
+    if len(with_point) and matches(text_of(text.take(with_point)), grouped(".")).all():
+        cause = f"{text[with_point[0]].as_py().strip()!r} seems to have a thousands mark, as {reason}"
+        raise column.refusal(with_point[0], cause, option("thousands", "point") + other_remedy)
 
 
-def _undressed(column: Column, options: ReadOptions, unit: str) -> tuple[Column, ReadOptions]:
-    """Return a column without its unit, brackets and bounds. Such a column shows its decimal mark by itself."""
+def _without_marks(column: Column, options: ReadOptions, unit: str) -> tuple[Column, ReadOptions]:
+    """Return a column without its unit, brackets and bounds, and the options with the decimal mark that it shows."""
     distinct = text_of(column.coded.dictionary, options.missing)
     bare = without_units(signed(distinct), (unit,) if unit else ())
     if bare.equals(distinct):
@@ -157,11 +162,14 @@ def _undressed(column: Column, options: ReadOptions, unit: str) -> tuple[Column,
 
 
 def to_numbers(column: Column, options: ReadOptions, field: Field | None = None) -> tuple[np.ndarray, Field]:
-    """Return a column as float64 with NaN where missing, and its field with any thousands mark. Refuse other cells."""
+    """Return a column as float64 with NaN where missing, and its field with any thousands mark.
+
+    A cell that is not a number is refused.
+    """
     field = field or Field(column.name, "number")
     written = column.values
     if is_text(written) and try_numbers(column, options) is None:
-        column, options = _undressed(column, options, field.unit)
+        column, options = _without_marks(column, options, field.unit)
     implied = "," if field.unit in _WITH_THOUSANDS_COMMAS else ""
     mark = _thousands_mark(column, options, field.format or implied)
     if mark:
@@ -169,13 +177,13 @@ def to_numbers(column: Column, options: ReadOptions, field: Field | None = None)
         options = replace(options, thousands=mark, decimal=None if mark in ".," else options.decimal)
         options = replace(options, decimal=decimal_mark([column.values], "", options))
     numbers = _finite_numbers(column, options)
-    doubt = column.doubt_of_points
+    ambiguity = column.decimal_ambiguity
     if column.settled:
         has_shrunk = (field.high or 0) >= 1000 and not (abs(numbers) >= 1000).any()
-        doubt = f"training had values up to {field.high:,.0f}" if has_shrunk else ""
-    if doubt and is_text(written) and not (options.decimal or options.thousands):
-        _refuse_thousands_points(column, doubt, f", or {option('decimal', 'point')} if it is a decimal point")
-    if field.unit == "%" and is_text(written):  # as a spreadsheet holds them
+        ambiguity = f"training had values up to {field.high:,.0f}" if has_shrunk else ""
+    if ambiguity and is_text(written) and not (options.decimal or options.thousands):
+        _refuse_thousands_points(column, ambiguity, f", or {option('decimal', 'point')} if it is a decimal point")
+    if field.unit == "%" and is_text(written):  # 5% becomes 0.05, which is how a spreadsheet stores it.
         numbers = np.where(matches(written, ".*%.*"), numbers / 100, numbers)
     return numbers, field
 
@@ -197,6 +205,7 @@ def _finite_numbers(column: Column, options: ReadOptions) -> np.ndarray:
 
 
 def units_taken_off(fields: Iterable[Field]) -> str:
+    """Return the note that lists the units which were taken off some columns."""
     units = []
     for field in fields:
         phrase = f"{field.unit} in {field.name!r}"
@@ -209,11 +218,13 @@ def units_taken_off(fields: Iterable[Field]) -> str:
 
 
 def treating_as_missing(cells: list[str], options: ReadOptions) -> str:
+    """Return the remedy that offers to treat some cells as missing values."""
     setting = option("missing", [*options.missing, *cells[:6]])
     return f"{setting} to treat {'it' if len(cells) == 1 else 'such cells'} as missing"
 
 
 def _not_a_number(column: Column, positions: np.ndarray, options: ReadOptions) -> InputError:
+    """Return the error for the first of the cells at `positions`, with its likeliest cause and a remedy."""
     cells = text_of(column.values.take(positions))
     position = positions[0]
     shown = cells[0].as_py()

@@ -26,12 +26,12 @@ from ptpattern.schema.reading import read_column
 from ptpattern.schema.roles import IDENTIFIER_NAME, MOST_CATEGORIES, FreeText, Kept, LeftOut, choose_role
 from ptpattern.schema.spellings import merged
 
-PLAIN = ReadOptions()
-_FEW_NOTES = 5  # of one kind, beyond which the columns share a note
+DEFAULT_OPTIONS = ReadOptions()
+_FEW_NOTES = 5  # If more columns than this need the same kind of note, they share one.
 
 
 class TableProfile:
-    """A running summary of a training table, to which blocks of rows are added, and which ends as its fields.
+    """A running summary of a training table. `add` takes its blocks of rows, and `finish` returns its fields.
 
     A column's role is chosen in the first block in which it has values.
     """
@@ -42,58 +42,61 @@ class TableProfile:
         names = names_of(first)
         self.named = names is not None
         self.names = names or [str(position) for position in range(first.shape[1])]
-        self.drop = self._found(drop, "drop")
-        self.symbolic = self._found(symbolic, "symbolic")
-        self.keep = self._found(keep, "keep")
+        self.drop = self._columns_named(drop, "drop")
+        self.symbolic = self._columns_named(symbolic, "symbolic")
+        self.keep = self._columns_named(keep, "keep")
         both = sorted(self.keep & self.drop)
         if both:
             raise InputError(f"{option('keep')} and {option('drop')} both name {listing(both)}. Choose one.")
         self.keep |= self.symbolic
+        # No column is left out for its looks if the columns have no names, or if there is only one.
         self.needs_all = not self.named or len(self.names) == 1
-        self.fields = {name: Field(name, "text") for name in self._found(text, "text")}
+        self.fields = {name: Field(name, "text") for name in self._columns_named(text, "text")}
         self.fields |= {name: Field.dropped(name) for name in self.drop}
-        self.rows = 0
-        self.filled = Counter[str]()
+        self.n_rows = 0
+        self.filled_counts = Counter[str]()  # for each column, its cells that are not missing
         self.is_float32 = False
-        self.spellings: dict[str, Counter[str]] = defaultdict(Counter)  # of each column of categories
+        self.spellings: dict[str, Counter[str]] = defaultdict(Counter)  # the counts in each column of categories
 
-    def _found(self, wanted: Any, name: str) -> set[str]:
+    def _columns_named(self, wanted: Any, name: str) -> set[str]:
+        """Return the names of the columns that the option `name` gives, by name or by position."""
         found = {each: self.names[find_column(each, self.names, option(name))] for each in texts_of(wanted)}
-        placed = [column for each, column in found.items() if each != column and each.lstrip("-").isdecimal()]
-        if placed:
-            note(f"the positions in {option(name)} count in X, and not in a file, so they are {listing(placed)}.")
+        by_position = [column for each, column in found.items() if each != column and each.lstrip("-").isdecimal()]
+        if by_position:
+            note(f"the positions in {option(name)} count in X, and not in a file, so they are {listing(by_position)}.")
         return set(found.values())
 
-    def add(self, rows: Tensor | pd.DataFrame, read: Mapping[str, Field] | None = None) -> None:
-        """Take in a block. `read` has the roles that the reader of a file has settled."""
-        self.read = read or {}
-        self.rows = self.rows + len(rows)
+    def add(self, rows: Tensor | pd.DataFrame, file_fields: Mapping[str, Field] | None = None) -> None:
+        """Add a block of rows. `file_fields` has the roles that the reader of a file has chosen already."""
+        self.file_fields = file_fields or {}
+        self.n_rows = self.n_rows + len(rows)
         if isinstance(rows, Tensor) and not self.symbolic:
             self.is_float32 = rows.dtype == torch.float32
             self._add_numbers(self.names, rows)
             return
         frame = pd.DataFrame(rows.numpy(force=True)) if isinstance(rows, Tensor) else rows
-        plain = np.array([self._is_measured(*each) for each in zip(self.names, frame.dtypes.tolist(), strict=True)])
-        if plain.any():
-            numbers = frame.loc[:, plain].to_numpy(float, copy=True)
-            self._add_numbers(list(compress(self.names, plain)), torch.from_numpy(numbers))
-        others = {self.names[at]: frame.iloc[:, at] for at in np.flatnonzero(~plain)}
+        names_and_dtypes = zip(self.names, frame.dtypes.tolist(), strict=True)
+        is_numeric = np.array([self._is_surely_numeric(name, dtype) for name, dtype in names_and_dtypes])
+        if is_numeric.any():
+            numbers = frame.loc[:, is_numeric].to_numpy(float, copy=True)
+            self._add_numbers(list(compress(self.names, is_numeric)), torch.from_numpy(numbers))
+        others = {self.names[at]: frame.iloc[:, at] for at in np.flatnonzero(~is_numeric)}
         left_out = {name for name in others if name in self.fields and not self.fields[name].used}
         columns = [column_of(name, series) for name, series in others.items() if name not in left_out]
-        for column in without_errors(columns, self.read):
+        for column in without_errors(columns, self.file_fields):
             self._add_column(column, others[column.name])
 
-    def _is_measured(self, name: str, dtype: Any) -> bool:
+    def _is_surely_numeric(self, name: str, dtype: Any) -> bool:
         """Return whether a column is sure to be numbers, so that it can be profiled together with the others."""
         if not (isinstance(dtype, np.dtype) and dtype.kind == "f") or name in self.symbolic:
             return False
         if name in self.fields:
             return self.fields[name].role == "number"
-        return name in self.read or not IDENTIFIER_NAME.fullmatch(name)
+        return name in self.file_fields or not IDENTIFIER_NAME.fullmatch(name)
 
     def _add_numbers(self, names: list[str], x: Tensor) -> None:
         low, high, missing_counts = extremes(x)
-        self.filled.update(dict(zip(names, (len(x) - missing_counts).tolist(), strict=True)))
+        self.filled_counts.update(dict(zip(names, (len(x) - missing_counts).tolist(), strict=True)))
         if np.isinf(low).any() or np.isinf(high).any():
             refuse_infinity(x, names)
         for name, least, greatest in zip(names, low.tolist(), high.tolist(), strict=True):
@@ -104,22 +107,22 @@ class TableProfile:
 
     def _add_column(self, column: Column, series: pd.Series) -> None:
         name = column.name
-        if column.values.null_count == len(series) and name not in self.read:
+        if column.values.null_count == len(series) and name not in self.file_fields:
             return
         field = self.fields.get(name) or self._given_role(name, series)
-        field = field or choose_role(column, PLAIN, name in self.keep, self.needs_all)
+        field = field or choose_role(column, DEFAULT_OPTIONS, name in self.keep, self.needs_all)
         if field is None:
             return
         if not field.used:
             self.fields[name] = field
             return
-        values, field = read_column(column, PLAIN, field)
+        values, field = read_column(column, DEFAULT_OPTIONS, field)
         if field.role == "symbol":
             self._add_categories(field, values)
             return
-        self.filled[name] += int(np.count_nonzero(pd.notna(values)))
+        self.filled_counts[name] += int(np.count_nonzero(pd.notna(values)))
         if field.role == "number":
-            if field.unit and name not in self.fields and name not in self.read:
+            if field.unit and name not in self.fields and name not in self.file_fields:
                 note(units_taken_off([field]))
             self._widen(field, float(np.fmin.reduce(values)), float(np.fmax.reduce(values)))
         elif field.role in MEDIA or field.low is not None:  # dates have their range already, unless all are missing
@@ -130,7 +133,7 @@ class TableProfile:
         counts = np.bincount(values.codes + 1, minlength=1 + len(values.categories))[1:]
         spellings = self.spellings[name]
         spellings.update(dict(zip(values.categories, counts.tolist(), strict=True)))
-        self.filled[name] = spellings.total()
+        self.filled_counts[name] = spellings.total()
         if len(spellings) > MOST_CATEGORIES:
             remedy = option("drop", [name])
             raise InputError(f"column {name!r} has over {MOST_CATEGORIES:,} categories, the limit. Pass {remedy}.")
@@ -138,16 +141,17 @@ class TableProfile:
             self.fields[name] = field
 
     def _given_role(self, name: str, series: pd.Series) -> Field | None:
-        """Return the role that an option or the file's reader has settled already."""
+        """Return the field that an option, the file's reader or a marker type of `read_table` has decided, if any."""
         if name in self.symbolic:
             return Field(name, "symbol")
-        if name in self.read or name in self.keep or series.dtype != object:
-            return self.read.get(name)
+        if name in self.file_fields or name in self.keep or series.dtype != object:
+            return self.file_fields.get(name)
         first = series.iloc[series.notna().argmax()]
         is_marked = isinstance(first, FreeText) or (isinstance(first, LeftOut | Kept) and not self.needs_all)
         return first.field(name) if is_marked else None
 
     def _widen(self, field: Field, low: float, high: float) -> None:
+        """Store a field, with its range widened to cover `low` and `high`."""
         if low <= high:  # not NaN
             if field.low is not None and field.high is not None:
                 low = min(low, field.low)
@@ -174,19 +178,21 @@ class TableProfile:
         return fields
 
     def _completed(self, field: Field) -> Field:
-        read = self.read.get(field.name, field)
-        missing_share = 1 - self.filled[field.name] / self.rows
-        field = field._replace(why="", format=field.format or read.format, unit=field.unit or read.unit)
+        """Return a field with what is known only after the last block: its missing share and its categories."""
+        file_field = self.file_fields.get(field.name, field)
+        missing_share = 1 - self.filled_counts[field.name] / self.n_rows
+        field = field._replace(why="", format=field.format or file_field.format, unit=field.unit or file_field.unit)
         field = field._replace(gaps=missing_share)
         if field.role != "symbol":
             return field
         counts, matching = merged(self.spellings[field.name])
-        # Good and Turing: later rows have about as many unseen categories as these have categories that occur once.
+        # The Good-Turing estimate of the share of unseen categories is once / N. Two standard deviations are added.
         once, twice = (sum(count == times for count in counts.values()) for times in (1, 2))
-        novelty = (once + 2 * math.sqrt(once + 2 * twice)) / self.rows
+        novelty = (once + 2 * math.sqrt(once + 2 * twice)) / self.n_rows
         return field._replace(symbols=tuple(counts), matching=matching, novelty=novelty)
 
     def _empty(self, name: str) -> Field:
+        """Return the field of a column that has no values."""
         return Field(name, "number") if name in self.keep or self.needs_all else Field(name, "ignored", "it is empty")
 
     def _remark_on_left_out(self, fields: list[Field]) -> None:
@@ -201,6 +207,7 @@ class TableProfile:
 
 
 def _remark_on_categories(fields: list[Field], declared: set[str]) -> None:
+    """Tell the user of categories that are spelt nearly alike, are mostly numbers, or have leading zeros."""
     untidy = {}
     mixed = {}
     padded = []

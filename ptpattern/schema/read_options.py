@@ -39,7 +39,7 @@ class ReadOptions:
         first_year: the earliest year that a date with two digits for its year may have.
         time: the column of dates or numbers that orders the rows. It is no feature, unless `keep` names it.
         text: columns of free text, whatever they look like.
-        by: the column for each of whose values the figures are given too. It stays a feature, unless `drop` names it.
+        by: a column for each of whose values the metrics are also given. It stays a feature, unless `drop` names it.
     """
 
     target: str | int | None = None
@@ -65,12 +65,12 @@ class ReadOptions:
     by: str | int | None = None
 
     def __post_init__(self) -> None:
-        settle = partial(object.__setattr__, self)
+        set_field = partial(object.__setattr__, self)
         for name in ("missing", "keep", "drop", "symbolic", "text", "units", "skip"):
-            settle(name, texts_of(getattr(self, name)))
+            set_field(name, texts_of(getattr(self, name)))
         for name in ("sep", "decimal", "thousands"):
-            settle(name, _mark(name, getattr(self, name)))
-        settle("rename", _pairs(self.rename))
+            set_field(name, _mark(name, getattr(self, name)))
+        set_field("rename", _pairs(self.rename))
         if self.decimal not in (None, ".", ","):
             raise InputError(f"{option('decimal', self.decimal)} is not a decimal mark. Choose from point and comma.")
         if self.decimal and self.decimal == self.thousands:
@@ -79,9 +79,9 @@ class ReadOptions:
             raise InputError(f"{option('header', self.header)} is not a line. Give true, false or a line from 1.")
         if self.first_year is not None and self.first_year not in range(1000, 9900):
             raise InputError(f"{option('first_year', self.first_year)} is not a year. Give one such as 1930.")
-        odd = [line for line in self.skip if not str(line).rpartition(":")[2].isdecimal()]
-        if odd:
-            raise InputError(f"{odd[0]!r} is not a line. Give lines as in {option('skip', [2, 31])}.")
+        bad_lines = [line for line in self.skip if not str(line).rpartition(":")[2].isdecimal()]
+        if bad_lines:
+            raise InputError(f"{bad_lines[0]!r} is not a line. Give lines as in {option('skip', [2, 31])}.")
         try:
             "".encode(codecs.lookup(self.encoding or "utf-8").name)
         except LookupError:
@@ -89,8 +89,8 @@ class ReadOptions:
 
     def for_new_files(self) -> Self:
         """Return the options that say what the cells mean, without those that describe one file's layout."""
-        of_columns: dict[str, Any] = dict.fromkeys(ROLE_OPTIONS, ())
-        return replace(self, sheet=None, encoding=None, sep=None, header=None, skip=(), by=None, **of_columns)
+        no_roles: dict[str, Any] = dict.fromkeys(ROLE_OPTIONS, ())
+        return replace(self, sheet=None, encoding=None, sep=None, header=None, skip=(), by=None, **no_roles)
 
 
 def texts_of(given: object) -> tuple[str, ...]:
@@ -101,6 +101,7 @@ def texts_of(given: object) -> tuple[str, ...]:
 
 
 def _mark(name: str, given: str | None) -> str | None:
+    """Return the character that an option gives, as itself or by a name such as "tab"."""
     mark = MARKS.get(given.lower(), given) if given else None
     if mark and (len(mark) != 1 or not mark.isascii() or mark in '"\r\n' or mark.isalnum()):
         raise InputError(f"{option(name, given)} is not a mark. Give one character, or tab, space, comma or semicolon.")

@@ -16,7 +16,7 @@ from ptpattern.schema.roles import choose_role
 
 
 def read_column(column: Column, options: ReadOptions, field: Field) -> tuple[Any, Field]:
-    """Return a column's values in the type of its field's role, and the field with any format that they have shown.
+    """Return a column's values in the type of its field's role, and the field with any format found in them.
 
     Numbers are float64, dates are datetime64, categories are `CodedCategories`, and all else is a Series of text.
     """

@@ -23,14 +23,15 @@ from ptpattern.schema.cells import CodedCategories, Values, filled, require_widt
 from ptpattern.schema.dates import days_of
 from ptpattern.schema.error_cells import without_errors
 from ptpattern.schema.field import MEDIA, Field
-from ptpattern.schema.profile import PLAIN, TableProfile
+from ptpattern.schema.profile import DEFAULT_OPTIONS, TableProfile
 from ptpattern.schema.reading import read_column
 from ptpattern.schema.spellings import Spellings
 from ptpattern.schema.unseen_values import UnseenCategories
 from ptpattern.schema.usual_values import UsualValues
 
-FEW_ROWS = 64
-_MOST_HELD = 2**27  # bytes of decoded images; more are decoded anew for each batch
+FEW_ROWS = 64  # Up to this many rows of a NumPy array are checked by NumPy, which is quicker than torch for so few.
+# The most bytes of decoded images that are held in memory. Beyond that, they are decoded again for each batch.
+_MOST_HELD = 2**27
 
 
 @dataclass(frozen=True)
@@ -45,19 +46,23 @@ class Schema:
     """
 
     fields: tuple[Field, ...]
-    named: bool = True
+    named: bool = True  # whether the training table had column names
     order: tuple[str, ...] = ()  # the columns of the training file, label included, for files without a header
-    encoders: Mapping[str, Any] = defaulted(default_factory=dict)  # of each column of images, sound or text
+    encoders: Mapping[str, Any] = defaulted(default_factory=dict)  # by column of images, sound or text
     shape: tuple[int, ...] = ()  # of a row, if X was an array that a network takes as it is
     layout: Layout = ()  # of an item, if X was a torch Dataset
-    numbers: tuple[int, ...] = defaulted(default=(), compare=False)  # that a frame's columns had, if not names
-    run: Run = defaulted(default_factory=Run, compare=False)  # where encoders work
+    # The column labels of a training frame that had integers for them, by which a later frame's columns are matched.
+    numbers: tuple[int, ...] = defaulted(default=(), compare=False)
+    run: Run = defaulted(default_factory=Run, compare=False)  # the device and workers of the encoders
 
     @classmethod
     def infer(
         cls, X: Any, *, keep: Sequence = (), drop: Sequence = (), symbolic: Sequence = (), text: Sequence = ()
     ) -> Self:
-        """Learn the schema of a DataFrame, a matrix or a list of rows."""
+        """Learn the schema of a DataFrame, a matrix or a list of rows.
+
+        It leaves `encoders` empty: the estimator chooses one for each column of images, sound or text, from its steps.
+        """
         rows = as_rows(X)
         require_width(rows.shape[1], "X")
         profile = TableProfile(rows, keep, drop, symbolic, text)
@@ -81,7 +86,7 @@ class Schema:
 
     @cached_property
     def plain(self) -> Columns:
-        """The first of `columns`, each of which is one of the user's."""
+        """The used columns that are not images, sound or text. They come first in `columns`."""
         return Columns(tuple(field.name for field in self._used), tuple(field.symbols for field in self._used))
 
     @cached_property
@@ -122,7 +127,7 @@ class Schema:
 
     @property
     def names_in(self) -> tuple[str, ...] | None:
-        """Their names, or None if they had none."""
+        """The names of all columns that training was given, or None if they had no names."""
         return tuple(field.name for field in self.fields) if self.named else None
 
     @overload
@@ -134,9 +139,11 @@ class Schema:
     def encode(self, X: Any, *, warn: bool = True, lazily: bool = False) -> Inputs:
         """Return (N, D): numbers, days and the codes of categories, with NaN for missing values and unseen categories.
 
-        A float array or tensor keeps its memory, dtype and device. Everything else becomes float64, but for a table of
-        media alone. Their vectors come last. With `lazily`, a dataset or a large column of images gives `Items`.
-        Without `warn` the values are not looked at, which is for rows that `infer` or a file's reader has checked.
+        A float array or tensor keeps its memory, dtype and device. Other tables become float64, or float32 if they have
+        only images, sound or text. The encoders' vectors come last.
+
+        With `lazily`, a dataset or a large column of images gives `Items`. Without `warn` the values are not checked,
+        which is for rows that `infer` or a file's reader has checked already.
         """
         X = as_items(X)
         if isinstance(X, Items):
@@ -151,22 +158,23 @@ class Schema:
         if not self.encoders:
             return self._encode_plain(X, warn)
         frame = pd.DataFrame(as_rows(X))
-        plain = self._encode_plain(frame, warn) if self._used else torch.empty(len(frame), 0, device="cpu").float()
+        plain_x = self._encode_plain(frame, warn) if self._used else torch.empty(len(frame), 0, device="cpu").float()
         positions = self._positions(frame, [field for field in self.fields if field.name in self.encoders])
         cells = [
             text_of(column_of(name, frame.iloc[:, at]).values)
             for name, at in zip(self.encoders, positions, strict=True)
         ]
-        size = len(frame) * len(self.columns) * plain.itemsize
-        if lazily and self.columns.shape and size > _MOST_HELD and not cells[0].null_count:
+        n_bytes = len(frame) * len(self.columns) * plain_x.itemsize
+        if lazily and self.columns.shape and n_bytes > _MOST_HELD and not cells[0].null_count:
             return as_items(next(iter(self.encoders.values())).dataset(cells[0].to_pylist()), self.run.workers)
         what = f"encoding {len(frame):,} rows as {len(self.columns):,} numbers each"
-        require_memory(2 * size, what, "Use fewer of either.")
+        require_memory(2 * n_bytes, what, "Use fewer of either.")
         if warn:
             UsualValues([field for field in self.fields if field.name in self.encoders]).check_media(frame, cells)
-        return torch.cat([plain, *map(self._vectors, self.encoders.values(), cells)], 1)
+        return torch.cat([plain_x, *map(self._vectors, self.encoders.values(), cells)], 1)
 
     def _vectors(self, encoder: Any, cells: Values) -> Tensor:
+        """Return an encoder's vector for each cell, with NaN for a missing cell."""
         vectors = np.full((len(cells), math.prod(encoder.shape_)), np.nan, np.float32)
         present = cells.drop_null().to_pylist()
         if present:
@@ -179,12 +187,13 @@ class Schema:
             raise InputError(f"X has the items {in_words(layout)}, but training had {expected}. Prepare them alike.")
 
     def _encode_plain(self, X: Any, warn: bool) -> Tensor:
+        """Return the encoded values of the columns in `plain`."""
         rows = as_rows(X)
         unseen: dict[int, np.ndarray] = {}
         if not (self._all_numbers and isinstance(rows, Tensor) and rows.shape[1] == len(self.fields)):
             rows, unseen = self._encode_columns(rows, warn)
         elif type(X) is np.ndarray and len(X) <= FEW_ROWS and self._usual.cover(X):
-            return rows  # the path of a single query, where each call of torch would count
+            return rows  # This is the path of a single query, for which each call of torch is a noticeable cost.
         if warn:
             self._usual.check(X, rows, unseen)
         return rows
@@ -196,19 +205,19 @@ class Schema:
             share = ((field.gaps or 0) * earlier_rows + missing_count) / (earlier_rows + len(x))
             widened[field.name] = field._replace(gaps=share)
             if not field.symbols and low <= high:
-                ends = [end for end in (field.low, field.high, low, high) if end is not None]
-                widened[field.name] = field._replace(gaps=share, low=min(ends), high=max(ends))
+                bounds = [end for end in (field.low, field.high, low, high) if end is not None]
+                widened[field.name] = field._replace(gaps=share, low=min(bounds), high=max(bounds))
         return replace(self, fields=tuple(widened.get(field.name, field) for field in self.fields))
 
     def locate(self, names: Sequence[str], source: str) -> dict[str, int]:
-        """Return where each field is among `names`, in any order or case. Only one that is left out may be absent."""
-        own = {field.name for field in self.fields}
-        exact = {name: position for position, name in enumerate(names) if name in own}
-        others = {normalized_name(name): position for position, name in enumerate(names) if name not in own}
+        """Return the position of each field among `names`, in any order or case. Unused columns may be absent."""
+        field_names = {field.name for field in self.fields}
+        exact = {name: position for position, name in enumerate(names) if name in field_names}
+        others = {normalized_name(name): position for position, name in enumerate(names) if name not in field_names}
         places = {field.name: exact.get(field.name, others.get(normalized_name(field.name))) for field in self.fields}
         absent = [field.name for field in self.fields if field.used and places[field.name] is None]
         if absent:
-            known = set(map(normalized_name, [*own, *self.order]))
+            known = set(map(normalized_name, [*field_names, *self.order]))
             spare = [names[position] for name, position in others.items() if name not in known]
             if len(spare) > 1:
                 remedy = f"Add it, or rename one of {listing(spare, 5)}"
@@ -252,6 +261,7 @@ class Schema:
 
     @cached_property
     def _used(self) -> list[Field]:
+        """The fields of the columns in `plain`."""
         return [field for field in self.fields if field.used and field.role not in MEDIA]
 
     @cached_property
@@ -267,11 +277,13 @@ class Schema:
         return {field.name: Spellings(field.symbols, field.matching) for field in self._used if field.symbols}
 
     def _positions(self, rows: Tensor | pd.DataFrame, fields: Sequence[Field]) -> list[int]:
+        """Return the positions of some fields' columns in `rows`: by name if both have names, and else by position."""
         names = names_of(rows) if self.named else None
         if names:
             places = self.locate(names, "X")
             return [places[field.name] for field in fields]
         if rows.shape[1] != self.width:
+            # scikit-learn's estimator checks match this wording.
             found = f"X has {rows.shape[1]} features, but Classifier is expecting {self.width} features as input"
             raise InputError(f"{found}. Pass the columns that training had.")
         order: Sequence[int] = range(self.width)
@@ -284,9 +296,9 @@ class Schema:
         """Return the encoded rows, and for each column of categories which of its cells are unseen ones."""
         positions = self._positions(rows, self._used)
         frame = pd.DataFrame(rows.numpy(force=True)) if isinstance(rows, Tensor) else rows
-        plain = [isinstance(dtype, np.dtype) and dtype.kind in "fiu" for dtype in frame.dtypes.tolist()]
+        is_numeric = [isinstance(dtype, np.dtype) and dtype.kind in "fiu" for dtype in frame.dtypes.tolist()]
         encoded = np.empty((len(positions), len(frame)))
-        ready = [i for i, field in enumerate(self._used) if field.role == "number" and plain[positions[i]]]
+        ready = [i for i, field in enumerate(self._used) if field.role == "number" and is_numeric[positions[i]]]
         encoded[ready] = frame.take([positions[i] for i in ready], axis=1).to_numpy(np.float64).T
         others = {i: self._used[i] for i in sorted(set(range(len(positions))) - set(ready))}
         columns = [column_of(field.name, frame.iloc[:, positions[i]]) for i, field in others.items()]
@@ -294,7 +306,7 @@ class Schema:
         unseen = {}
         examples = {}
         for (i, field), column in zip(others.items(), columns, strict=True):
-            values, _ = read_column(column, PLAIN, field)
+            values, _ = read_column(column, DEFAULT_OPTIONS, field)
             if field.role == "symbol":
                 encoded[i], unseen[i], examples[field.name] = _codes(values, self._spellings[field.name])
             else:
@@ -307,7 +319,7 @@ class Schema:
 
 
 def _codes(values: CodedCategories, known: Spellings) -> tuple[np.ndarray, np.ndarray, list[str]]:
-    """Return each cell's code, which cells have none although they are not missing, and those cells' categories."""
+    """Return each cell's code or NaN, a mask of the cells whose category is unseen, and the unseen categories."""
     categories = values.categories
     codes = values.codes
     found = np.array([*map(known.find, categories), -1])[codes]

@@ -11,14 +11,17 @@ from ptpattern.data.columns import DECIMAL
 from ptpattern.schema.field import Matching
 
 _TRUTH = {"true": "1", "false": "0"}
-_TIME = re.compile(r"(?:(\d+) days?, )?(\d+):(\d\d):(\d\d(?:\.\d+)?)")  # which a workbook gives in seconds
+# A duration such as 27:05:00. A workbook gives it in seconds, so it is compared by its seconds.
+_TIME = re.compile(r"(?:(\d+) days?, )?(\d+):(\d\d):(\d\d(?:\.\d+)?)")
 
-
-_COMMON = 0.1  # of the commonest spelling's count, from which another is no slip
+_COMMON_SHARE = 0.1  # A spelling with this share of the commonest spelling's count is not a typing mistake.
 
 
 def spelling_key(text: str, matching: Matching) -> str:
-    """Return what is left of a text without the width of its letters, a final dot, and perhaps its case."""
+    """Return the form in which spellings are compared, which is the text itself if `matching` is "".
+
+    Otherwise full-width letters, extra spaces and a final dot do not count, and with "caseless" nor does the case.
+    """
     if not matching:
         return text
     plain = " ".join(unicodedata.normalize("NFKC", text).split())
@@ -40,6 +43,7 @@ def merged(counts: Counter[str]) -> tuple[Counter[str], Matching]:
 
 
 def _by_key(counts: Counter[str], matching: Matching) -> list[Counter[str]]:
+    """Group the spellings that have the same `spelling_key`, with their counts."""
     groups: dict[str, Counter[str]] = defaultdict(Counter)
     for text in sorted(counts):
         groups[spelling_key(text, matching)][text] = counts[text]
@@ -49,9 +53,9 @@ def _by_key(counts: Counter[str], matching: Matching) -> list[Counter[str]]:
 def _case_has_meaning(groups: list[Counter[str]]) -> bool:
     """Say whether upper and lower case tell a column's categories apart.
 
-    It has in a column of codes, such as a and A, mW and MW, or AaBb and aaBB, of which both cases are common.
+    They do in a column of codes, such as a and A, mW and MW, or AaBb and aaBB, if both spellings are common.
     """
-    common = [[text for text, n in each.items() if n >= max(2, _COMMON * max(each.values()))] for each in groups]
+    common = [[text for text, n in each.items() if n >= max(2, _COMMON_SHARE * max(each.values()))] for each in groups]
     rivals = [spellings for spellings in common if len(spellings) > 1]
     if not rivals:
         return False
@@ -87,7 +91,7 @@ class Spellings:
         return codes
 
     def find(self, text: str) -> int:
-        """Return the position of the category that is spelt so, or else of the only one of that value, or else -1."""
+        """Return the position of the category with this spelling, or else of the only one of equal value, or -1."""
         code = self.exact.get(text, self.exact.get(text.removesuffix(".0")))
         if code is not None:
             return code
@@ -100,6 +104,7 @@ class Spellings:
 
 
 def _value(text: str) -> Decimal | str:
+    """Return the number that a text stands for, as 007, true and 0:01:30 do, or else the text itself."""
     time = _TIME.fullmatch(text)
     if time:
         days, hours, minutes, seconds = (Decimal(part or 0) for part in time.groups())

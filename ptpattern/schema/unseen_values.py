@@ -11,8 +11,8 @@ from scipy.special import rel_entr
 from ptpattern.errors import Caution, enumeration, listing, warn
 
 _totals: ContextVar[dict[type, Any] | None] = ContextVar("totals", default=None)
-_MOST_COLUMNS = 5  # in a message
-_MOST_ROWS = 10  # in a message
+_MOST_COLUMNS = 5  # the most columns that a message names
+_MOST_ROWS = 10  # the most rows that a message names for each column
 
 
 class CumulativeCaution(Caution):
@@ -22,9 +22,11 @@ class CumulativeCaution(Caution):
         raise NotImplementedError
 
     def is_remarkable(self) -> bool:
+        """Say whether the warning is worth giving."""
         return True
 
     def tell(self) -> None:
+        """Give the warning now or, inside `summed_over_blocks`, add it to the total of its type."""
         totals = _totals.get()
         if totals is None:
             if self.is_remarkable():
@@ -42,6 +44,7 @@ class UnseenValues(CumulativeCaution):
 
     @property
     def cells(self) -> str:
+        """The start of the message, such as "3 cells have"."""
         return "1 cell has" if self.count == 1 else f"{self.count:,} cells have"
 
     def add(self, other: "UnseenValues") -> None:
@@ -62,14 +65,14 @@ class OutOfRange(UnseenValues):
 
 
 class NewlyMissing(CumulativeCaution):
-    """Cells that are missing in columns which training always had.
+    """A warning of missing values in columns that had none in training.
 
-    `rows` has, for each such column, all of its rows: by the index of a DataFrame, or else by position.
+    `rows` has, for each such column, the rows in which it is missing: by the index of a DataFrame, or else by position.
     """
 
-    def __init__(self, rows: dict[str, list[Any]], unit: str) -> None:
+    def __init__(self, rows: dict[str, list[Any]], row_noun: str) -> None:
         self.rows = rows
-        self.unit = unit
+        self.row_noun = row_noun  # "row", or "line" for a file
 
     def add(self, other: "NewlyMissing") -> None:
         for name, rows in other.rows.items():
@@ -84,7 +87,7 @@ class NewlyMissing(CumulativeCaution):
             shown = list(map(str, rows[:_MOST_ROWS]))
             if len(rows) > _MOST_ROWS:
                 shown.append(f"{len(rows) - _MOST_ROWS:,} more")
-            phrases.append(f"{name!r} in {self.unit}{'s' if len(rows) > 1 else ''} {enumeration(shown)}")
+            phrases.append(f"{name!r} in {self.row_noun}{'s' if len(rows) > 1 else ''} {enumeration(shown)}")
         others = list(self.rows)[_MOST_COLUMNS:]
         if others:
             phrases.append(f"also {listing(others)}")
@@ -93,25 +96,28 @@ class NewlyMissing(CumulativeCaution):
 
 
 class MoreMissing(CumulativeCaution):
-    """Each column's count of missing values, beside their share in training: NaN if the model file does not say."""
+    """A warning of columns that have far more missing values than in training.
 
-    def __init__(self, names: tuple[str, ...], usual: np.ndarray, missing_counts: np.ndarray, rows: int) -> None:
+    `usual` is each column's share of missing values in training, or NaN if the model file does not have it.
+    """
+
+    def __init__(self, names: tuple[str, ...], usual: np.ndarray, missing_counts: np.ndarray, n_rows: int) -> None:
         self.names = names
         self.usual = usual
         self.missing_counts = missing_counts
-        self.rows = rows
+        self.n_rows = n_rows
 
     def add(self, other: "MoreMissing") -> None:
         self.missing_counts = self.missing_counts + other.missing_counts
-        self.rows = self.rows + other.rows
+        self.n_rows = self.n_rows + other.n_rows
 
     def _columns(self) -> np.ndarray:
-        """Return the columns with thrice the odds of a missing value, if chance would do that under once in 10,000."""
-        now = self.missing_counts / self.rows
+        """Return the columns whose odds of a missing value have more than tripled, with a p-value below 1e-4."""
+        now = self.missing_counts / self.n_rows
         usual = np.nan_to_num(self.usual, nan=0.75).clip(0.03, 1)
         far_more = now * (1 - usual) > 3 * usual * (1 - now)
-        surprise = self.rows * (rel_entr(now, usual) + rel_entr(1 - now, 1 - usual))  # Chernoff's bound
-        was_complete = self.usual == 0  # which `NewlyMissing` tells of
+        surprise = self.n_rows * (rel_entr(now, usual) + rel_entr(1 - now, 1 - usual))  # Chernoff's bound
+        was_complete = self.usual == 0  # `NewlyMissing` warns of these columns.
         return np.flatnonzero(far_more & ~was_complete & (surprise > np.log(1e4)))
 
     def is_remarkable(self) -> bool:
@@ -122,19 +128,19 @@ class MoreMissing(CumulativeCaution):
         phrases = []
         for at in columns[:5]:
             before = "" if np.isnan(self.usual[at]) else f", against {self.usual[at]:.0%} in training"
-            phrases.append(f"{self.names[at]!r} ({self.missing_counts[at] / self.rows:.0%} of the rows{before})")
+            phrases.append(f"{self.names[at]!r} ({self.missing_counts[at] / self.n_rows:.0%} of the rows{before})")
         if len(columns) > 5:
             phrases.append(f"{len(columns) - 5:,} more")
         return f"far more values than usual are missing in {enumeration(phrases)}. The predictions may be far worse."
 
 
 class MoreMissingMedia(MoreMissing):
-    """The same of the columns of images, sound or text, which are counted apart."""
+    """`MoreMissing` for the columns of images, sound or text. As a type of its own, it has a total of its own."""
 
 
 @contextmanager
 def summed_over_blocks() -> Iterator[None]:
-    """Hold these warnings back until the end, so that each kind is told once, with its count over all blocks."""
+    """Delay each `CumulativeCaution` until the end, so that each type is given once, with its total count."""
     totals: dict[type, CumulativeCaution] = {}
     token = _totals.set(totals)
     try:

@@ -1,4 +1,4 @@
-"""What training saw in each column, and the check of later rows against that."""
+"""What training saw in each column, and the check of later rows against it."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -17,7 +17,7 @@ from ptpattern.schema.unseen_values import MoreMissing, MoreMissingMedia, NewlyM
 
 LINE = "line"  # the name of the index of a table that a command has read
 
-_FAR = 5  # times the width of the training range, beyond either of its ends
+_FAR = 5  # A value is far if it lies outside the training range by more than this many times the range's width.
 _LARGEST = float(np.finfo(np.float64).max)
 
 
@@ -37,7 +37,7 @@ class UsualValues:
 
     @cached_property
     def _bounds(self) -> tuple[np.ndarray, np.ndarray]:
-        """The values between which each column is unremarkable. They are finite, so that infinity never is."""
+        """The limits beyond which each column's values are far. They are finite, so infinity is always beyond them."""
         low, high = np.array([(field.low, field.high) for field in self.fields], dtype=float).T
         with np.errstate(over="ignore"):
             margin = np.where(high > low, _FAR * (high - low), np.nan)
@@ -88,7 +88,7 @@ class UsualValues:
 
 
 def _tell_of_newly_missing(is_missing: dict[str, np.ndarray], X: Any) -> None:
-    """Warn of the marked cells of some columns that training always had."""
+    """Warn of missing values in columns that had none in training, given a mask of rows for each column."""
     if not is_missing:
         return
     index = X.index if isinstance(X, pd.DataFrame) else pd.RangeIndex(len(next(iter(is_missing.values()))))
