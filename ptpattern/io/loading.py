@@ -27,7 +27,7 @@ from ptpattern.schema.schema import Schema
 
 DEFAULTS = ReadOptions()
 Paths = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]  # several files are read as one table
-_MARKED_TEXT = {"identifier": Identifier, "ignored": LeftOut, "text": FreeText}
+_MARKER_TYPES = {"identifier": Identifier, "ignored": LeftOut, "text": FreeText}
 
 
 def read_table(path: Paths, target: str | int | None = None, **options: Any) -> tuple[pd.DataFrame, pd.Series]:
@@ -44,8 +44,9 @@ def read_table(path: Paths, target: str | int | None = None, **options: Any) -> 
     1, ... A time such as 27:05:00 counts in seconds. Years of two digits are placed so that the column stays in
     order, with a note. The encoding is told from the first 130 MB.
 
-    Columns that are left out, such as identifiers, stay in X as text of a type that says so, and `Classifier(keep=)`
-    brings one back. A conversion, as by `convert_dtypes`, loses that type, and the column is then judged afresh.
+    Columns that are left out, such as identifiers, stay in X as a subclass of str that marks them so, and
+    `Classifier(keep=)` brings one back. A conversion, as by `convert_dtypes`, loses that type, and the column's role is
+    then chosen again.
     """
     refuse_unknown(options, [field.name for field in fields(ReadOptions)], "read_table: ")
     for role, argument in {"weight": "sample_weight", "group": "groups", "time": "time", "by": "by"}.items():
@@ -53,27 +54,29 @@ def read_table(path: Paths, target: str | int | None = None, **options: Any) -> 
         if column is not None:
             remedy = f"Leave it out, and give {argument}=X.pop({column!r}) to the function that fits or validates"
             raise InputError(f"read_table returns X and y alone, so it takes no {role}. {remedy}.")
-    read = ReadOptions(target, **options)
-    table = load_table(path, read)
+    read_options = ReadOptions(target, **options)
+    table = load_table(path, read_options)
     test = test_part(files_of(path)[0])
     if test:
         note(f"these are the training rows of {table.name}. Its test rows are in {test}.")
     if table.weight is not None:
         caution(f"{table.name} gives its rows weights, which read_table cannot return. The commands use them.")
-    roles = table.roles(read)
+    roles = table.roles(read_options)
     X = table.X.drop(columns=roles["drop"])
     kept = roles["keep"]
-    for name in X:  # what was decided about a column stays with its values, for `Schema.infer` to see
+    # Each cell gets a marker type that records its column's role, for `Schema.infer` to see.
+    for name in X:
         field = table.fields.get(name, Field(name, "number"))
-        cell = _MARKED_TEXT.get(field.role)
-        if cell:
-            X[name] = pd.Series([cell(text) if isinstance(text, str) else text for text in X[name]], dtype=object)
+        marker = _MARKER_TYPES.get(field.role)
+        if marker:
+            X[name] = pd.Series([marker(text) if isinstance(text, str) else text for text in X[name]], dtype=object)
         elif field.role == "number" and name in kept and IDENTIFIER_NAME.fullmatch(name):
             X[name] = pd.Series(list(map(Kept, X[name])), dtype=object)
     return X, table.y
 
 
 def files_of(path: Paths | None) -> list[Path]:
+    """Return one path, a list of paths or None as a list of paths."""
     return [Path(name).expanduser() for name in texts_of(path)]
 
 
@@ -103,12 +106,15 @@ def stream_table(
     rows: int = 50_000,
     carry: Sequence[str] = (),
 ) -> Iterator[Table]:
-    """Read a file as `load_table` does, in blocks of at most `rows` rows. Roles are chosen from the first."""
+    """Read a file as `load_table` does, in blocks of at most `rows` rows. Roles are chosen from the first block.
+
+    `carry` names the columns to copy, as they are, to `Table.copies`.
+    """
     files = files_of(path)
     if not files:
         raise InputError("the list of files is empty. Name one or more.")
     parser = None
-    columns = None
+    first_names = None
     for file in files:
         request = ReadRequest(
             path=file,
@@ -117,21 +123,21 @@ def stream_table(
             like=like,
             whole=rows == sys.maxsize,
             carry=tuple(carry),
-            is_further=bool(parser),
+            is_later_file=bool(parser),
         )
         blocks = in_blocks(read_cells(request), rows)
         first = next(blocks, None)
         if first is None:
             raise InputError(f"{request.name} has no rows of data. Check that it was saved whole.")
         parser = parser or TableParser(first, request)
-        columns = columns or first.names
-        unlabelled = 0
-        parser.go_on_with(request)
-        for table in _tables(chain([first], blocks), parser, _positions(columns, first)):
-            unlabelled += table.unlabelled
+        first_names = first_names or first.names
+        n_unlabelled = 0
+        parser.start_file(request)
+        for table in _tables(chain([first], blocks), parser, _positions(first_names, first)):
+            n_unlabelled += table.unlabelled
             yield table
-        if unlabelled:
-            count = "1 row has no label and is" if unlabelled == 1 else f"{unlabelled:,} rows have no label and are"
+        if n_unlabelled:
+            count = "1 row has no label and is" if n_unlabelled == 1 else f"{n_unlabelled:,} rows have no label and are"
             note(f"{request.name}: {count} left out.")
 
 
@@ -146,21 +152,24 @@ def _positions(wanted: Sequence[str], cells: Cells) -> list[int]:
 
 
 def _tables(blocks: Iterator[Cells], parser: TableParser, positions: list[int]) -> Iterator[Table]:
-    """Yield a table for each block. One that has no labelled row is only counted, by its neighbour."""
+    """Yield a table for each block.
+
+    A block with no labelled row yields none: its rows are added to `unlabelled` of a neighbouring table.
+    """
     request = parser.request
-    held = None
+    pending = None
     for cells, following in pairwise(chain(blocks, [None])):
         assert cells is not None
         refuse_repeated_header(cells, request)
         if following is None:
             refuse_totals(cells, request)
         table = parser.table(replace(cells, columns=[cells.columns[at] for at in positions]))
-        if held is not None and len(held) and len(table):
-            yield held
-        elif held is not None:
-            table = replace(held if len(held) else table, unlabelled=held.unlabelled + table.unlabelled)
-        held = table
-    if held is None or not len(held):
+        if pending is not None and len(pending) and len(table):
+            yield pending
+        elif pending is not None:
+            table = replace(pending if len(pending) else table, unlabelled=pending.unlabelled + table.unlabelled)
+        pending = table
+    if pending is None or not len(pending):
         remedy = f"Choose another with {option('target')}."
         raise InputError(f"{request.name}: the label column {table.target!r} is empty. {remedy}")
-    yield held
+    yield pending

@@ -10,9 +10,10 @@ from ptpattern.schema.schema import Schema
 
 
 class ColumnPositions:
-    """The names of a file's columns, and the position of each one that has a part. An absent one is None.
+    """The names of a file's columns, and the positions of its features, label, weight, group and time.
 
-    A training file has the parts that the options give. A later file has training's features, under training's names.
+    A position is None if the file has no such column. In a training file, the options say which column is which. A
+    later file must have the features of training, which get the names that they had there.
     """
 
     def __init__(self, first: Cells, request: ReadRequest) -> None:
@@ -31,12 +32,14 @@ class ColumnPositions:
             self.weight = first.names.index(first.weight)
         self.target = self._find_target(first)
         if not like:
-            apart = (self.target, self.weight, self.group)
-            self.features = {name: position for position, name in enumerate(self.names) if position not in apart}
+            non_features = (self.target, self.weight, self.group)
+            self.features = {name: position for position, name in enumerate(self.names) if position not in non_features}
 
     def _match_to_training(self, first: Cells, like: Schema) -> None:
+        """Find the features of the training schema `like`, and give them the names that they had in training."""
         if first.roles and len(like.media) == 1 and set(like.media).isdisjoint(self.names):
-            self.names[len(first.roles) - 1] = next(iter(like.media))  # a folder stands for a table's one such column
+            # A folder's files stand for the one column of images, sound or text that training had, whatever its name.
+            self.names[len(first.roles) - 1] = next(iter(like.media))
         if not (first.named and like.named):
             self.names = _names_by_position(first, like, str(self._request.options.target))
         self.features = like.locate(self.names, self._request.name)
@@ -54,14 +57,14 @@ class ColumnPositions:
         spare = {normalized_name(own): i for i, own in enumerate(self.names) if own not in self.features}
         if normalized_name(wanted) in spare:
             return spare[normalized_name(wanted)]
-        if str(wanted).removeprefix("-").isdecimal():  # a position, which counts in the training file
+        if str(wanted).removeprefix("-").isdecimal():  # A position refers to the training file's columns.
             order = request.like.order or self.names
             if -len(order) <= int(wanted) < len(order):
                 return spare.get(normalized_name(order[int(wanted)]))
         return None
 
     def _find_by(self) -> int | None:
-        """Return the position of the column `by`. A position counts in the training file."""
+        """Return the position of the column `by`. If the option is a position, it refers to the training file."""
         request = self._request
         if request.options.by is None:
             return None
@@ -99,16 +102,21 @@ class ColumnPositions:
 
 
 def _names_by_position(first: Cells, like: Schema, target: str) -> list[str]:
-    """Name columns after training's: all of that file's, or only its features, with or without the label."""
+    """Return training's names for a file's columns, matched by position.
+
+    The file may have all columns of the training file, or only the features, with or without the label.
+    """
     features = [field.name for field in like.fields]
     layouts = [like.order, features, [name for name in like.order if name != target], like.columns.names]
-    if not like.order and len(first.names) > like.width:  # trained in memory, so the label's place is not known
-        if like.named and set(features) <= set(first.names):  # on a file without a header, which names by position
+    # The model was trained on a table in memory, so the label's position is not known.
+    if not like.order and len(first.names) > like.width:
+        # That table came from a file without a header, whose columns are named by their positions.
+        if like.named and set(features) <= set(first.names):
             return list(first.names)
-        spare = first.names.index(target) if target in first.names else like.width
+        label_position = first.names.index(target) if target in first.names else like.width
         if like.named and target not in first.names:
             note(f"{first.source}: the last column is taken as the label. If not, pass {option('target')}.")
-        layouts.append([*features[:spare], target if first.named else "label", *features[spare:]])
+        layouts.append([*features[:label_position], target if first.named else "label", *features[label_position:]])
     names = next((layout for layout in layouts if len(layout) == len(first.names)), None)
     if names:
         return list(names)
@@ -119,7 +127,10 @@ def _names_by_position(first: Cells, like: Schema, target: str) -> list[str]:
 
 
 def _default_target(names: Sequence[str], taken: Sequence[int | None], index: Sequence[int]) -> int:
-    """Return the position of a column that is named like a label, or else of the last that has no other part."""
+    """Return the position of a column that is named like a label, or else of the last one that is free.
+
+    Columns in `taken` are not considered, and one in `index` only if it is named like a label.
+    """
     free = {normalized_name(name): position for position, name in enumerate(names) if position not in taken}
     last = max(set(free.values()) - set(index), default=0)
     return next((free[name] for name in LABEL_NAMES if name in free), last)

@@ -18,6 +18,7 @@ from ptpattern.schema.read_options import ROLE_OPTIONS
 from ptpattern.schema.usual_values import LINE
 
 BUNDLED = ("digits", "iris", "wine", "breast_cancer")
+# The fields of a `Table` that have an entry for each row: those of pandas, and those of NumPy.
 _FRAMES = ("X", "y", "copies", "by")
 _ARRAYS = ("weight", "groups", "time", "lines", "files")
 
@@ -31,16 +32,16 @@ class Table:
     weight: np.ndarray | None = None
     groups: np.ndarray | None = None
     lines: np.ndarray  # where each row is in the file, counted from 1
-    name: str
+    name: str  # the file's name
     target: str | None  # the name of the label column
-    unlabelled: int = 0  # rows left out for want of a label
+    unlabelled: int = 0  # the number of rows that were left out because they have no label
     order: tuple[str, ...] = ()  # every column of the file, the label too
-    fields: Mapping[str, Field] = field(default_factory=dict)  # the roles that reading has settled
+    fields: Mapping[str, Field] = field(default_factory=dict)  # the roles that the reader has chosen
     time: np.ndarray | None = None
-    copies: pd.DataFrame | None = None  # of the columns that are to be carried beside the predictions
-    by: pd.Series | None = None
-    files: np.ndarray | None = None  # which of several each row is from
-    items: Items | None = None  # of a torch Dataset, which X then only numbers
+    copies: pd.DataFrame | None = None  # the columns that the option `carry` copies beside the predictions
+    by: pd.Series | None = None  # the column for each of whose values the metrics are also given
+    files: np.ndarray | None = None  # the name of each row's file, if the table joins several
+    items: Items | None = None  # the items of a torch Dataset, in which case X only numbers the rows
 
     def __len__(self) -> int:
         return len(self.X)
@@ -52,7 +53,7 @@ class Table:
 
     @property
     def by_line(self) -> pd.DataFrame | Items:
-        """`inputs`, with the file's lines as the index, so that a warning about some rows names those."""
+        """`inputs`, with the file's line numbers as the index, so that a warning about some rows names their lines."""
         return self.X.set_axis(pd.Index(self.lines, name=LINE)) if self.items is None else self.items
 
     @classmethod
@@ -86,7 +87,10 @@ class Table:
         return replace(self, **taken, **{name: part[rows] for name, part in arrays.items() if part is not None})
 
     def roles(self, options: ReadOptions) -> dict[str, list[str]]:
-        """Return the features that the options give a role by name, since their positions count in the file."""
+        """Return the names of the features that each of the options keep, drop, symbolic and text gives.
+
+        Positions are turned into names here, since they refer to the file's columns and not to those of X.
+        """
         names = self.order or list(self.X)
         roles = {}
         for role in ROLE_OPTIONS:

@@ -25,8 +25,8 @@ from ptpattern.schema.reading import read_column, read_times
 from ptpattern.schema.roles import are_padded_codes, choose_role, kind_of_files
 
 
-def _converted(column: Column) -> Any:
-    """Do the slow part of reading a column of text, which it keeps."""
+def _fill_cache(column: Column) -> Any:
+    """Do the slow conversions of a column of text, which the column caches for later."""
     return column.coded if is_text(column.values) and column.floats is None else None
 
 
@@ -56,7 +56,7 @@ class TableParser:
         self.labels = LabelReader(request)
         self.positions = ColumnPositions(first, request)
         self.names = self.positions.names
-        self.declared = first.roles
+        self.declared_roles = first.roles
         self.date_formats = {self.names[first.names.index(name)]: form for name, form in first.date_formats.items()}
         self.fields: dict[str, Field] = {}
         self.keep: set[str] = set()
@@ -69,7 +69,7 @@ class TableParser:
     def _apply_options(self) -> None:
         """Settle the roles that the format declares or the options give, before any cell is looked at."""
 
-        def found(role: str) -> list[str]:
+        def named_in(role: str) -> list[str]:
             where = f"{self.request.name}: {option(role)}"
             return [self.names[find_column(each, self.names, where)] for each in getattr(self.options, role)]
 
@@ -78,24 +78,26 @@ class TableParser:
         if not self.positions.features:
             remedy = f"If its columns ran together, pass {option('sep')}."
             raise InputError(f"{self.request.name} has no column besides the label. {remedy}")
-        apart = [name for name in found("keep") if name not in self.positions.features]
-        if apart:
-            raise InputError(f"{option('keep')} names {apart[0]!r}, which is the label, the weight or the group.")
-        self.keep = set(found("keep"))
-        for name, role in self.declared.items():
+        non_features = [name for name in named_in("keep") if name not in self.positions.features]
+        if non_features:
+            raise InputError(
+                f"{option('keep')} names {non_features[0]!r}, which is the label, the weight or the group."
+            )
+        self.keep = set(named_in("keep"))
+        for name, role in self.declared_roles.items():
             why = "it names the files" if role == "identifier" else ""
             self.fields[name] = Field(name, role, why)
         self.fields |= {name: Field(name, "date") for name in self.date_formats}
-        self.fields |= {name: Field(name, "symbol") for name in found("symbolic")}
-        self.labels_are_codes = target is not None and self.names[target] in found("symbolic")
-        self.fields |= {name: Field(name, "text") for name in found("text")}
+        self.fields |= {name: Field(name, "symbol") for name in named_in("symbolic")}
+        self.labels_are_codes = target is not None and self.names[target] in named_in("symbolic")
+        self.fields |= {name: Field(name, "text") for name in named_in("text")}
         if time is not None and self.names[time] not in self.keep:
             name = self.names[time]
             self.fields[name] = Field(name, "ignored", "it is the time")
-        self.fields |= {name: Field.dropped(name) for name in found("drop")}
+        self.fields |= {name: Field.dropped(name) for name in named_in("drop")}
 
-    def go_on_with(self, request: ReadRequest) -> None:
-        """Take the blocks of another file from now on. Its columns keep their roles."""
+    def start_file(self, request: ReadRequest) -> None:
+        """Take the blocks of another file from now on. The columns keep their roles."""
         self.request = request
         self.options = request.options
 
@@ -103,7 +105,7 @@ class TableParser:
         """Read a block. Its rows without a label are left out, if the file must have labels."""
         request = self.request
         at = self.positions
-        rows = len(cells)
+        n_rows = len(cells)
         cells = replace(cells, names=self.names, date_formats=self.date_formats)
         y = None if at.target is None else self.labels.read(cells.column(at.target))
         if y is not None and request.labelled and y.hasnans:
@@ -124,7 +126,7 @@ class TableParser:
             lines=cells.lines,
             name=request.name,
             target=None if at.target is None else self.names[at.target],
-            unlabelled=rows - len(cells),
+            unlabelled=n_rows - len(cells),
             order=tuple(self.names),
             fields=dict(self.fields),
         )
@@ -137,15 +139,16 @@ class TableParser:
         columns = [cells.column(position, settled=bool(self.request.like)) for position in features.values()]
         before = dict(self.fields)
         context = copy_context()
-        # Arrow lets go of the interpreter's lock, so long columns are typed side by side.
+        # Arrow releases the GIL, so long columns are converted in parallel threads.
         with ThreadPoolExecutor(min(pa.cpu_count(), 8) if len(cells) >= 10_000 else 1) as pool:
-            list(pool.map(_converted, columns))
+            list(pool.map(_fill_cache, columns))
             typed = pool.map(lambda each: context.copy().run(self._typed, each), without_errors(columns, self.fields))
             X = pd.DataFrame(dict(zip(features, typed, strict=True)))
-        self._tell_of_marks(before, cells.source)
+        self._tell_of_marks_and_units(before, cells.source)
         return X
 
-    def _tell_of_marks(self, before: dict[str, Field], source: str) -> None:
+    def _tell_of_marks_and_units(self, before: dict[str, Field], source: str) -> None:
+        """Tell the user of the thousands marks and units that this block was the first to show."""
         fields = [(self.fields[name], before.get(name)) for name in self.positions.features if name in self.fields]
         numbers = [(now, earlier or Field("", "number")) for now, earlier in fields if now.role == "number"]
         grouped = [now.name for now, earlier in numbers if now.format != earlier.format]
@@ -157,20 +160,22 @@ class TableParser:
             note(f"{source}: {units_taken_off(with_unit)}")
 
     def _find_decimal_mark(self, cells: Cells) -> None:
+        """Set the option `decimal` from the numbers in a block, if they show their decimal mark."""
         others = {name for name, field in self.fields.items() if field.role != "number"}
         numeric = [position for name, position in self.positions.features.items() if name not in others]
-        shown = [*numeric[:200], self.positions.weight]
-        columns = [cells.columns[position] for position in shown if position is not None]
+        sampled = [*numeric[:200], self.positions.weight]
+        columns = [cells.columns[position] for position in sampled if position is not None]
         self.options = replace(self.options, decimal=decimal_mark(filter(is_text, columns), cells.sep, self.options))
         if self.options.decimal == "," and cells.sep != ";" and not self.options.thousands:
             remedy = f"Pass {option('decimal', 'point')} if that is wrong."
             note(f"{cells.source}: numbers are read with decimal commas. {remedy}")
 
     def _typed(self, column: Column) -> Any:
+        """Return a column's values in the type of its role. If it has no role yet, choose one and remember it."""
         name = column.name
         field = self.fields.get(name)
-        if not self.declared and (field is None or field.role in ("image", "sound")):
-            column = self._beside_the_table(column, is_of_files=field is not None)
+        if not self.declared_roles and (field is None or field.role in ("image", "sound")):
+            column = self._with_resolved_paths(column, holds_paths=field is not None)
         is_only_feature = len(self.positions.features) == 1
         field = field or choose_role(column, self.options, name in self.keep, is_needed=is_only_feature)
         if field is None:
@@ -178,24 +183,24 @@ class TableParser:
         values, self.fields[name] = read_column(column, self.options, field)
         return _for_pandas(values)
 
-    def _beside_the_table(self, column: Column, is_of_files: bool) -> Column:
+    def _with_resolved_paths(self, column: Column, holds_paths: bool) -> Column:
         """Return a column with any paths of files resolved.
 
-        A relative path starts from the table's folder, unless it leads to a file only from the current one.
+        A relative path starts from the table's folder, unless it leads to a file only from the working directory.
         """
         if not is_text(column.values):
             return column
-        if not (is_of_files or any(map(kind_of, text_of(column.values[:20]).drop_null().to_pylist()))):
+        if not (holds_paths or any(map(kind_of, text_of(column.values[:20]).drop_null().to_pylist()))):
             return column
 
         def located(cell: str) -> str:
-            own = Path(cell.replace("\\", "/"))
-            beside = self.request.path.parent / own
-            return str(own if exists(str(own)) and not exists(str(beside)) else beside)
+            as_written = Path(cell.replace("\\", "/"))
+            beside_table = self.request.path.parent / as_written
+            return str(as_written if exists(str(as_written)) and not exists(str(beside_table)) else beside_table)
 
         paths = [cell and located(cell) for cell in text_of(column.values, self.options.missing).to_pylist()]
-        is_of_files = is_of_files or bool(kind_of_files(list(filter(None, paths))[:200]))
-        return replace(column, values=pa.array(paths, pa.string())) if is_of_files else column
+        holds_paths = holds_paths or bool(kind_of_files(list(filter(None, paths))[:200]))
+        return replace(column, values=pa.array(paths, pa.string())) if holds_paths else column
 
     def _subgroups(self, column: Column, X: pd.DataFrame) -> pd.Series:
         """Return the values of the column `by`. A column that is no feature is read as it would be if it were one."""
@@ -210,7 +215,7 @@ class TableParser:
         return pd.Series(_for_pandas(values), name=column.name)
 
     def _weights(self, column: Column) -> np.ndarray:
-        weights = to_numbers(column, replace(self.options, missing=()))[0]
+        weights, _ = to_numbers(column, replace(self.options, missing=()))
         if not (weights >= 0).all():
             raise column.refusal(int((weights >= 0).argmin()), "a weight must be a number, 0 or more")
         return weights.copy()

@@ -31,19 +31,22 @@ class LabelReader:
         return pa.array(labels, pa.string()).take(codes).to_pandas().rename(column.name)
 
     def _meant(self, text: str) -> str:
+        """Return the label that a cell stands for, after the option `rename`."""
         if re.fullmatch(r"[-+]?\d\.\d{6,}[eE][-+]\d\d\d?", text) and float(text).is_integer():
-            text = str(int(float(text)))  # a matrix saved as text has its labels in this form too
+            text = str(int(float(text)))  # A matrix that is saved as text has labels such as 1.000000e+00.
         text = text.replace("\N{NO-BREAK SPACE}", " ")
         return self.rename.get(text, text)
 
     def _check(self, labels: list[str | None], codes: np.ndarray, column: Column) -> None:
+        """Refuse two spellings of one label, unless the option `rename` names one of them."""
         pairs = []
         for label in filter(None, labels):
             first = self.spellings.setdefault(canonical_form(label), label)
             if first != label and not (label in self.rename or first in self.rename):
                 pairs.append((label, first))
-        alphabet = len(pairs) >= 10 and all(len(label) == 1 for label, _ in pairs)  # capitals and small letters
-        if pairs and not alphabet:
+        # Many pairs of single letters are an alphabet in upper and lower case.
+        is_alphabet = len(pairs) >= 10 and all(len(label) == 1 for label, _ in pairs)
+        if pairs and not is_alphabet:
             label, first = pairs[0]
             merged = option("rename", [*self.rename.items(), *pairs])
             apart = option("rename", [*self.rename.items(), *((label, label) for label, _ in pairs)])

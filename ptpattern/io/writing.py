@@ -23,7 +23,7 @@ _OTHER_FORMATS = (
     ".zst .zstd .lz4 .lzma .br .z .7z .rar .tar .tgz"
 )
 
-# A sign starts a formula too, unless all that follows is a number or more signs.
+# A plus or minus starts a formula too, unless all that follows is a number or more such signs.
 FORMULA = r"\s*[=@+-]|[\t\r]"
 HARMLESS = r"[+-]+|[+-](\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?"
 
@@ -59,13 +59,13 @@ def write_table(frames: Iterable[pd.DataFrame], path: str | os.PathLike[str] | N
 
 def _write_csv(frames: Iterable[pd.DataFrame], file: TextIO, sep: str = ",") -> None:
     for number, frame in enumerate(frames):
-        safe = pd.DataFrame({i: _inert(series) for i, (_, series) in enumerate(frame.items())})
-        header = _inert(pd.Series(frame.columns, dtype=object)).tolist() if number == 0 else False
+        safe = pd.DataFrame({i: _escape_formulas(series) for i, (_, series) in enumerate(frame.items())})
+        header = _escape_formulas(pd.Series(frame.columns, dtype=object)).tolist() if number == 0 else False
         safe.to_csv(file, sep=sep, header=header, index=False, lineterminator="\n")
 
 
-def _inert(series: pd.Series) -> pd.Series:
-    """Put an apostrophe before each text that a spreadsheet would run."""
+def _escape_formulas(series: pd.Series) -> pd.Series:
+    """Put an apostrophe before each text that a spreadsheet would run as a formula."""
     if series.dtype.kind not in "OU":
         return series
     text = series.astype("string")

@@ -23,13 +23,14 @@ from ptpattern.schema.cells import Cells
 
 BINARY = dict.fromkeys([".xlsx", ".xlsm", ".xls", ".ods"], read_workbook)
 BINARY |= {".parquet": read_parquet, ".pq": read_parquet, ".npz": read_npz, ".npy": read_npz, ".mat": read_mat}
+# The extensions of formats that are recognised only to be refused.
 FOREIGN = ".xlsb .numbers .zip .json .xml .html .pdf .docx .pkl .pt .h5 .feather .sav .dta .rds"
 DATABASES = (".db", ".db3", ".sqlite", ".sqlite3", ".duckdb", ".mdb", ".accdb", ".dbf", ".sql")
 _LAYOUT = {"sheet", "encoding", "sep", "header", "skip"}
 
 
 def layout_options(path: Path) -> set[str]:
-    """Return those of the options on a file's layout that its format takes."""
+    """Return which of the options sheet, encoding, sep, header and skip apply to a file's format."""
     if is_folder(path):
         return set()
     if ".arff" in path.name.lower() or is_json_lines(path):
@@ -42,17 +43,17 @@ def layout_options(path: Path) -> set[str]:
 def read_cells(request: ReadRequest) -> Iterator[Cells]:
     """Yield the rows of a file, in pieces of any size."""
     with accessing(request.path, "read"):
-        of_files = is_folder(request.path)
-        if not of_files:
+        is_media_folder = is_folder(request.path)
+        if not is_media_folder:
             _require_file(request)
     suffix = request.path.suffix.lower()
-    if suffix in FOREIGN.split() and not of_files:
+    if suffix in FOREIGN.split() and not is_media_folder:
         raise InputError(f"{request.name}: {suffix} files are not read. Save it as CSV, xlsx or Parquet.")
     for name in _LAYOUT - layout_options(request.path):
         if getattr(request.options, name) not in (None, ()):
             raise InputError(f"{option(name)} has no effect on a file such as {request.name}. Leave it out.")
     try:
-        yield from read_folder(request) if of_files else BINARY.get(suffix, _read_text)(request)
+        yield from read_folder(request) if is_media_folder else BINARY.get(suffix, _read_text)(request)
     except (InputError, Warning):
         raise
     except PermissionError as error:

@@ -14,11 +14,11 @@ from ptpattern.schema.numerals import NUMBER
 
 QUOTED = r"""(?<![^\s,{])(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")"""
 ATTRIBUTE = r"""(?i)^\s*@attribute\s+('[^']*'|"[^"]*"|[^\s{]+)\s*"""
-COMMENT = re.compile(rf"({QUOTED})|(?<!\S)%.*|%(?![^\s,]*[,}}]|\s*$).*")  # but not the sign in 50%
+COMMENT = re.compile(rf"({QUOTED})|(?<!\S)%.*|%(?![^\s,]*[,}}]|\s*$).*")  # The % in 50% starts no comment.
 BLANKS = re.compile(rf"({QUOTED})|\s*,\s*|\s+")
 WEIGHT = re.compile(rf"(?<=[^\s,])[\s,]*\{{\s*({NUMBER})\s*\}}$")
 WEIGHT_COLUMN = "{weight}"
-# Java's SimpleDateFormat, as strptime has it.
+# The strptime codes for the patterns and letters of Java's SimpleDateFormat.
 DATE_CODES = {"yy": "%y", "MMM": "%b", "MMMM": "%B", "EEEE": "%A"}
 DATE_LETTERS = dict(zip("yMdDHhmsSaEZX", "YmdjHIMSfpazz", strict=True))
 
@@ -31,16 +31,16 @@ def read_arff(lines: list[str], request: ReadRequest) -> Cells:
     if not start:
         raise InputError(f"{request.name} has no @data line. Check that it is a whole ARFF file.")
     attributes = [line for line in lines[:start] if re.match(ATTRIBUTE, line)]
-    numbers = [number for number, line in enumerate(lines, 1) if number > start and line]
+    data_lines = [number for number, line in enumerate(lines, 1) if number > start and line]
     require_width(len(attributes), request.name)
-    require_memory(32 * len(attributes) * len(numbers), request.name, "Split the file, or save it as Parquet.")
-    weights = [WEIGHT.search(lines[number - 1]) if lines[number - 1][-1] == "}" else None for number in numbers]
-    for number, weight in zip(numbers, weights, strict=True):
+    require_memory(32 * len(attributes) * len(data_lines), request.name, "Split the file, or save it as Parquet.")
+    weights = [WEIGHT.search(lines[number - 1]) if lines[number - 1][-1] == "}" else None for number in data_lines]
+    for number, weight in zip(data_lines, weights, strict=True):
         lines[number - 1] = _row(lines[number - 1][: weight.start() if weight else None])
     try:
         content = arff.load(line + "\n" for line in [*map(_declaration, lines[:start]), *lines[start:]])
     except arff.ArffException as error:
-        text = error.message.replace("%d", "0")  # str() would take a % of the user's for a field
+        text = error.message.replace("%d", "0")  # str(error) would take a % in the user's text for a format field.
         cause = re.sub(r",? (at|in) line -?\d+|\.$", "", text[:160].strip())
         raise request.bad_line(error.line, cause) from error
     written, kinds = zip(*content["attributes"], strict=True)
@@ -52,7 +52,7 @@ def read_arff(lines: list[str], request: ReadRequest) -> Cells:
         names.append(WEIGHT_COLUMN)
         columns.append(pa.array([float(weight[1]) if weight else 1.0 for weight in weights]))
     weight_column = WEIGHT_COLUMN if any(weights) else None
-    return Cells(request.name, names, columns, np.array(numbers, np.int64), weight=weight_column, date_formats=dates)
+    return Cells(request.name, names, columns, np.array(data_lines, np.int64), weight=weight_column, date_formats=dates)
 
 
 def _uncommented(line: str) -> str:
@@ -60,18 +60,22 @@ def _uncommented(line: str) -> str:
 
 
 def _with_commas(values: str) -> str:
-    """Return a row with commas between its values. Blanks part values as commas do."""
+    """Return a row with commas between its values. In ARFF, blanks separate values as commas do."""
     return BLANKS.sub(lambda found: found[1] or ",", values.strip())
 
 
 def _row(line: str) -> str:
+    """Return a row of data as liac-arff reads it: a dense one with commas, and a sparse one without tabs."""
     if line.startswith("{"):
         return re.sub(rf"({QUOTED})|\t", lambda found: found[1] or " ", line)
     return _with_commas(line) if "\t" in line or " " in line else line
 
 
 def _declaration(line: str) -> str:
-    """Take dates as strings, and integers as any numbers, or liac-arff would cut their fractions off."""
+    """Return a line of the header as liac-arff reads it.
+
+    Dates are declared as strings. Integers are declared as numeric, or liac-arff would cut their fractions off.
+    """
     line = re.sub(ATTRIBUTE, r"@attribute \1 ", re.sub(r"(?i)^@relation\s+", "@relation ", line))
     line = re.sub(ATTRIBUTE + r"(?<= )date\b.*", r"@attribute \1 string", line)
     nominal = re.fullmatch(ATTRIBUTE + r"\{(.*)\}", line)

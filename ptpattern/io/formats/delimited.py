@@ -23,10 +23,10 @@ from ptpattern.schema.cells import BLANKS, LONGEST_TEXT, Cells, Values, text_of
 
 QUOTED = re.compile(r'(?<![^\s,;|])"(?:[^"]|"")*+"')
 PIECE = 2**22  # characters that are parsed at once
-PIECE_PER_COLUMN = 4000  # more for a wide table, as each column of a piece has a fixed cost
-BYTES_PER_CELL = 20  # beside its text: where that starts, its number, and the copy in the table
-_NO_SEPARATOR = "\x1f"  # of a file with one column
-# Starts a cell, but not a quoted one.
+PIECE_PER_COLUMN = 4000  # A wide table gets larger pieces, as each column of a piece has a fixed cost.
+BYTES_PER_CELL = 20  # the memory of a cell besides its text: its offset, its number, and the copy in the table
+_NO_SEPARATOR = "\x1f"  # stands in as the separator of a file with one column
+# A stray quote starts a cell of a file with tabs, but does not enclose that cell.
 _STRAY_QUOTE = re.compile(r'(?m)(?<![^\t\n])"(?!(?:[^"\t\n]|"")*+" *(?:\t|$))[^\t\n]*')
 _OPEN_QUOTE = "a quote opens and does not close"
 
@@ -44,37 +44,42 @@ def read_delimited(head: list[str], file: IO[str], request: ReadRequest) -> Iter
     csv.field_size_limit(max(csv.field_size_limit(), LONGEST_TEXT))
     tabs = mode(line.count("\t") for line in head if line.strip()) if sep == "\t" else 0
     splitter = LineSplitter(request, sep, tabs)
-    layout = find_layout(splitter.sample(head), request, request.name, "line")
+    layout = find_layout(splitter.sample(head), request, request.name, line_noun="line")
     start = next((row.line for row in splitter.sample(head) if row.line >= layout.start), len(head) + 1)
-    doubt = "files with semicolons mostly have decimal commas" if sep == ";" else ""
-    size = max(PIECE, PIECE_PER_COLUMN * len(layout.names))
+    ambiguity = "files with semicolons mostly have decimal commas" if sep == ";" else ""
+    piece_size = max(PIECE, PIECE_PER_COLUMN * len(layout.names))
     text = "".join(head[start - 1 :])
-    ahead = request.path.stat().st_size
-    cells = 0
+    bytes_left = request.path.stat().st_size
+    n_cells = 0
     while True:
-        text = "".join([text, file.read(size), file.readline()])
+        text = "".join([text, file.read(piece_size), file.readline()])
         if not text:
             break
         text += file.readline() if splitter.tabs and _STRAY_QUOTE.search(text, text.rfind("\n", 0, -1)) else ""
-        columns, numbers, start = splitter.split(text, start, file, len(layout.names))
-        if request.whole:  # checked at each piece, as a compressed file does not tell its size
-            ahead = max(ahead - len(text), 0)
-            held = len(numbers) * len(columns)
-            cells += held
-            need = ahead + BYTES_PER_CELL * (cells + held * ahead / len(text))
-            require_memory(need, request.name, STREAM_IT)
-        piece = Cells(request.name, layout.names, columns, numbers, named=layout.named, sep=sep, doubt_of_points=doubt)
+        columns, line_numbers, start = splitter.split(text, start, file, len(layout.names))
+        # Memory is checked at each piece, as a compressed file does not tell its size.
+        if request.whole:
+            bytes_left = max(bytes_left - len(text), 0)
+            n_piece_cells = len(line_numbers) * len(columns)
+            n_cells += n_piece_cells
+            bytes_needed = bytes_left + BYTES_PER_CELL * (n_cells + n_piece_cells * bytes_left / len(text))
+            require_memory(bytes_needed, request.name, STREAM_IT)
+        piece = Cells(
+            request.name, layout.names, columns, line_numbers, named=layout.named, sep=sep, decimal_ambiguity=ambiguity
+        )
         yield _without_blank_rows(piece)
         text = ""
 
 
 def _separator(head: list[str], request: ReadRequest) -> str:
+    """Guess the separator from a file's first lines."""
     lines = [line for line in head if line.strip(BLANKS + ",;|")]
     lines = [line for line in lines if not COMMENT.match(line)] or lines
     tabs = {line.count("\t") for line in lines}
     if len(lines) > 1 and len(tabs) == 1 and tabs != {0} and any(map(_STRAY_QUOTE.search, lines)):
         return "\t"  # a stray quote would hide the tabs from what follows
-    rows = QUOTED.sub("q", "".join(lines)).splitlines()[-30:]  # of the table, and without the marks inside cells
+    # The last rows lie below any title. Quoted cells are replaced, so that the separators inside them do not count.
+    rows = QUOTED.sub("q", "".join(lines)).splitlines()[-30:]
     sample = "\n".join(row[:1000] for row in rows)
     dialect = clevercsv.Sniffer().sniff(sample, delimiters=",;\t| ") if set(sample) & set(";\t| ") else None
     sep = (dialect and dialect.delimiter) or ","  # one column has no separator
@@ -82,7 +87,7 @@ def _separator(head: list[str], request: ReadRequest) -> str:
 
 
 def _is_one_text(rows: list[str], first: list[str], sep: str, request: ReadRequest) -> bool:
-    """Say whether each line of a file to predict is one text, whose spaces and commas are its own."""
+    """Say whether each line of a file to predict is one text, in which spaces and commas separate nothing."""
     if request.labelled or not request.like or [field.role for field in request.like.fields if field.used] != ["text"]:
         return False
     names = {normalized_name(cell.strip(BLANKS + '"')) for line in first for cell in line.split(sep)}
@@ -98,7 +103,7 @@ class LineSplitter:
     def __init__(self, request: ReadRequest, sep: str, tabs: int) -> None:
         self.request = request
         self.sep = sep
-        self.tabs = tabs  # the tabs of a row, if those separate its cells
+        self.tabs = tabs  # the number of tabs in a row if tabs are the separator, or else 0
 
     def sample(self, head: list[str]) -> Iterator[Row]:
         """Yield the first rows. A quote that is left open in a title or a comment does not reach the next line."""
@@ -109,20 +114,24 @@ class LineSplitter:
     def _with_plain_quotes(self, text: str) -> str:
         """Return the text with its stray quotes escaped.
 
-        Files with tabs often have no quoting. A quote is just text if its line and those round it are whole rows.
+        Files with tabs often have no quoting. A quote is just text if its line and both neighbouring lines
+        have a row's number of tabs.
         """
         if not self.tabs or '"' not in text or not _STRAY_QUOTE.search(text):
             return text
         lines = text.split("\n")
         filled = [number for number, line in enumerate(lines) if line]
-        is_whole = [True, *(lines[number].count("\t") == self.tabs for number in filled), True]
+        is_full_row = [True, *(lines[number].count("\t") == self.tabs for number in filled), True]
         for at, number in enumerate(filled):
-            if all(is_whole[at : at + 3]):
+            if all(is_full_row[at : at + 3]):
                 lines[number] = _STRAY_QUOTE.sub(lambda cell: '"' + cell[0].replace('"', '""') + '"', lines[number])
         return "\n".join(lines)
 
     def split(self, text: str, start: int, rest: IO[str], width: int) -> tuple[list[Values], np.ndarray, int]:
-        """Return the columns of some lines, each row's line, and the next line. The last row may go on in `rest`."""
+        """Return the columns of a text that begins at line `start`, each row's line number, and the next line's number.
+
+        If the last row spans lines, the rest of it is read from the file `rest`.
+        """
         if self.request.skipped:
             numbered = enumerate(io.StringIO(text), start)
             text = "".join("\n" if number in self.request.skipped else line for number, line in numbered)
@@ -132,13 +141,13 @@ class LineSplitter:
             return columns, np.arange(start, start + len(columns[0])), start + len(columns[0])
         lines = io.StringIO(text).readlines()
         rows = []
-        count = len(lines)
+        n_lines = len(lines)
         for row, end in self._rows(chain(lines[:], _recorded(rest, lines)), start):
             if end > row.line or end == start + len(lines) - 1:
                 self._require_closed_quotes("".join(lines[row.line - start : end - start + 1]), row.line)
             if len(row.cells) == width or self._fits(row, width):
                 rows.append(row)
-            if end - start + 1 >= count:
+            if end - start + 1 >= n_lines:
                 break
         cells = zip(*(row.cells[:width] for row in rows), strict=True) if rows else [()] * width
         columns = [pa.array([cell or None for cell in column], pa.string()) for column in cells]
@@ -162,30 +171,33 @@ class LineSplitter:
             raise self.request.bad_line(line, cause) from error
 
     def _split_regular(self, text: str, width: int) -> list[Values] | None:
+        """Return the columns as Arrow splits them, or None unless each line is one regular row."""
         text = "".join(map(self._spaced, io.StringIO(text))) if self.sep == " " else text
         first = text[: text.find("\n") + 1] or text
         last = text[text.rfind("\n", 0, -1) + 1 :]
-        quotes = '"' in text
-        if quotes and (last.count('"') % 2 or '  "' in text or f'{self.sep} "' in text):
+        has_quotes = '"' in text
+        if has_quotes and (last.count('"') % 2 or '  "' in text or f'{self.sep} "' in text):
             return None
         names = [str(position) for position in range(max(width, len(next(self._rows([first], 1))[0].cells)))]
         data = text.encode()
         as_text = dict.fromkeys(names, pa.string())
-        read = arrow_csv.ReadOptions(column_names=names, block_size=max(len(data) // 4, 2**19, 50 * width))
-        parse = arrow_csv.ParseOptions(delimiter=self.sep, newlines_in_values=quotes, ignore_empty_lines=False)
+        read_options = arrow_csv.ReadOptions(column_names=names, block_size=max(len(data) // 4, 2**19, 50 * width))
+        parse_options = arrow_csv.ParseOptions(
+            delimiter=self.sep, newlines_in_values=has_quotes, ignore_empty_lines=False
+        )
         nulls: dict[str, Any] = {"null_values": [""], "strings_can_be_null": True}
-        convert = arrow_csv.ConvertOptions(column_types=as_text, check_utf8=False, **nulls)
+        convert_options = arrow_csv.ConvertOptions(column_types=as_text, check_utf8=False, **nulls)
         try:
-            table = arrow_csv.read_csv(pa.py_buffer(data), read, parse, convert)
+            table = arrow_csv.read_csv(pa.py_buffer(data), read_options, parse_options, convert_options)
         except pa.ArrowInvalid:
             return None
-        if quotes and len(table) != text.count("\n", 0, -1) + 1:  # a row spans lines
+        if has_quotes and len(table) != text.count("\n", 0, -1) + 1:  # a row spans lines
             return None
         columns = table.columns
         return columns[:width] if all(text_of(spare).null_count == len(table) for spare in columns[width:]) else None
 
     def _fits(self, row: Row, width: int) -> bool:
-        """Return whether a row of another length is data with spare separators, or blank. Refuse a ragged one."""
+        """Say whether a row of another length is data with spare separators (True) or blank. Refuse a ragged row."""
         reach = Row(row.line, [cell.strip(BLANKS) for cell in row.cells]).reach
         if reach and not reach <= width < len(row.cells):
             needs_quotes = f"a cell with {self.sep!r} in it needs quotes"
@@ -209,6 +221,7 @@ class LineSplitter:
 
 
 def _recorded(file: IO[str], lines: list[str]) -> Iterator[str]:
+    """Yield the lines of a file, and append each one to `lines`."""
     for line in iter(file.readline, ""):
         lines.append(line)
         yield line

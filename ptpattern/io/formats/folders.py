@@ -6,6 +6,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -17,21 +18,33 @@ from ptpattern.media.files import Kind, is_litter, kind_of, members, read_bytes,
 from ptpattern.schema.cells import LONGEST_TEXT, Cells
 from ptpattern.schema.field import Role
 
-Parts = tuple[str, ...]  # of a path
+Parts = tuple[str, ...]  # the components of a relative path
 
 _MOST_FILES = 2_000_000
-_MOST_TEXT = 500 * 10**6
-_SPLITS = ("train", "test", "val", "dev", "eval", "pred")  # the first after training is the test set
+_MOST_TEXT = 500 * 10**6  # bytes, of all texts together
+_SPLITS = ("train", "test", "val", "dev", "eval", "pred")  # Of those after "train", the first present is the test set.
 _SPLIT_NAME = re.compile(
     rf"(?i)(?:.*[\W_])?({'|'.join(_SPLITS)})(?:ing|id|idation|uation|ict|ictions?)?(?:[\W_]?(?:set|data|images))?"
 )
 
 
+class _Listing(NamedTuple):
+    """The files of a folder or a zip."""
+
+    root: Path  # the folder whose subfolders are the classes, or the splits such as train/ and test/
+    kind: Kind
+    files: list[Parts]  # the files of that kind, relative to `root`
+    others: list[Parts]  # the files of any other kind
+
+
 def is_folder(path: Path) -> bool:
+    """Say whether a path is a folder, a zip, or a folder inside a zip."""
     return path.is_dir() or zip_around(path) is not None
 
 
 def _walk(folder: Path) -> Iterator[Parts]:
+    """Yield the files below a folder. Links are followed, except those that lead back up and would loop."""
+
     def refuse(error: OSError) -> None:
         raise error
 
@@ -60,8 +73,8 @@ def _files(path: Path) -> list[Parts]:
     return sorted(files)
 
 
-def _listed(path: Path) -> tuple[Path, Kind, list[Parts], list[Parts]]:
-    """Return the folder that has the classes or the splits, the kind of its media, their files, and the others."""
+def _listed(path: Path) -> _Listing:
+    """Find which kind of media a folder holds, and list its files."""
     files = _files(path)
     counts = Counter(kind_of(parts[-1]) for parts in files)
     if counts["image"] and counts["sound"] and min(counts["image"], counts["sound"]) > len(files) / 10:
@@ -77,11 +90,11 @@ def _listed(path: Path) -> tuple[Path, Kind, list[Parts], list[Parts]]:
     while len({parts[0] for parts in media}) == 1 and min(map(len, media)) > 2:  # one folder holds all the rest
         path = path / media[0][0]
         media = [parts[1:] for parts in media]
-    return path, kind, media, others
+    return _Listing(path, kind, media, others)
 
 
 def _splits(files: list[Parts]) -> dict[str, str]:
-    """Return the subfolders by their part, if they are a training set and others, and not classes."""
+    """Return the subfolder of each split, such as {"train": "training"}, or {} if the subfolders are classes."""
     tops = {parts[0] for parts in files if len(parts) > 1}
     matched = {top: _SPLIT_NAME.fullmatch(top) for top in tops}
     named = {found[1].lower(): top for top, found in matched.items() if found}
@@ -91,10 +104,7 @@ def _splits(files: list[Parts]) -> dict[str, str]:
 
 
 def _caution_of_inner_classes(name: str, files: list[Parts]) -> None:
-    """Warn if the subfolders look like classes.
-
-    Subfolders that recur under several classes may be speakers, or the real classes.
-    """
+    """Warn if the same subfolders recur under several classes: they may be speakers, or the real classes."""
     inner = Counter(subfolder for _, subfolder in {parts[:2] for parts in files if len(parts) > 2})
     shared = sorted(subfolder for subfolder, count in inner.items() if count > 1)
     if len(shared) > 1:
@@ -139,7 +149,7 @@ def read_folder(request: ReadRequest) -> Iterator[Cells]:
     labels = [unicodedata.normalize("NFC", parts[0]) if len(parts) > 1 else "" for parts in files]
     columns |= {"class": labels} if any(labels) else {}
     arrays = [pa.array(cells, pa.string()) for cells in columns.values()]
-    yield Cells(request.name, list(columns), arrays, np.arange(1, len(paths) + 1), "file", roles=roles)
+    yield Cells(request.name, list(columns), arrays, np.arange(1, len(paths) + 1), line_noun="file", roles=roles)
 
 
 def _require_room_for_texts(paths: list[str], source: str) -> None:

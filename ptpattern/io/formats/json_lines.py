@@ -26,10 +26,10 @@ def read_json_lines(lines: Iterable[str], request: ReadRequest) -> Cells:
     )
     rows = {number: dict(_flat(_object(line, number, request))) for number, line in numbered}
     keys = dict.fromkeys(key for row in rows.values() for key in row)
-    of_lists = [key for key in keys if any(isinstance(row.get(key), list) for row in rows.values())]
-    if of_lists:
-        note(f"{request.name}: the columns of lists, {listing(of_lists)}, are left out.")
-    names = [key for key in keys if key not in of_lists]
+    list_columns = [key for key in keys if any(isinstance(row.get(key), list) for row in rows.values())]
+    if list_columns:
+        note(f"{request.name}: the columns of lists, {listing(list_columns)}, are left out.")
+    names = [key for key in keys if key not in list_columns]
     require_width(len(names), request.name)
     columns = [pa.array([row.get(name) for row in rows.values()], pa.string()) for name in names]
     return Cells(request.name, distinct_names(names, request.name), columns, np.array(list(rows), np.int64))

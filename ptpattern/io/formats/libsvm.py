@@ -50,9 +50,9 @@ def read_libsvm(lines: list[str], request: ReadRequest) -> Cells:
 def _check_entries(cells: list[str], line: int, request: ReadRequest) -> None:
     """Sort a row's entries by index, and refuse one that is malformed, repeated or beyond the limit."""
     entry = re.compile(ENTRY)
-    odd = next((cell for cell in cells if not entry.fullmatch(cell)), None)
-    if odd:
-        raise request.bad_line(line, f"{odd!r} is not an index and a number, such as 3:0.5")
+    malformed = next((cell for cell in cells if not entry.fullmatch(cell)), None)
+    if malformed:
+        raise request.bad_line(line, f"{malformed!r} is not an index and a number, such as 3:0.5")
     entries = [(int(cell.partition(":")[0]), cell) for cell in cells if not cell.startswith("qid")]
     if len(dict(entries)) < len(entries):
         raise request.bad_line(line, "an index occurs twice")

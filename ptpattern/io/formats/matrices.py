@@ -15,7 +15,7 @@ from ptpattern.io.formats.request import LABEL_NAMES, ReadRequest
 from ptpattern.runtime import require_memory
 from ptpattern.schema.cells import Cells, require_width
 
-SMALLER = "Save it as Parquet, which can be read in blocks."
+SAVE_AS_PARQUET = "Save it as Parquet, which can be read in blocks."
 
 
 def read_npz(request: ReadRequest) -> Iterator[Cells]:
@@ -23,7 +23,7 @@ def read_npz(request: ReadRequest) -> Iterator[Cells]:
         yield _table({"X": np.load(request.path, mmap_mode="r", allow_pickle=False)}, request)
         return
     with np.load(request.path, allow_pickle=False) as archive:
-        require_memory(3 * sum(member.file_size for member in archive.zip.infolist()), request.name, SMALLER)
+        require_memory(3 * sum(member.file_size for member in archive.zip.infolist()), request.name, SAVE_AS_PARQUET)
         arrays = {}
         for name in archive:
             try:
@@ -44,7 +44,7 @@ def read_mat(request: ReadRequest) -> Iterator[Cells]:
             raise InputError(f"{request.name} is in MATLAB's format 7.3, which is not read. Save it with -v7.")
         with suppress(TypeError):  # whosmat fails on an object, which has no shape
             sizes = [math.prod(shape) for _, shape, _ in scipy.io.whosmat(file)]
-            require_memory(24 * sum(sizes), request.name, SMALLER)
+            require_memory(24 * sum(sizes), request.name, SAVE_AS_PARQUET)
         with quiet(scipy.io.matlab.MatReadWarning):  # it gives all objects one name
             variables = scipy.io.loadmat(file)
     named = {_matlab_name(name, value): value for name, value in variables.items() if name[:2] != "__"}
@@ -69,6 +69,7 @@ def _from_matlab(value: Any) -> np.ndarray:
 
 
 def _table(arrays: dict[str, np.ndarray], request: ReadRequest) -> Cells:
+    """Return named arrays as a table: the columns of the feature matrix, and the vectors that go with it."""
     usable = {name: array for name, array in arrays.items() if array.dtype.kind in "fiubUSM" and array.size}
     vectors = {name: array.ravel() for name, array in usable.items() if array.size in array.shape}
     matrix = _choose_matrix(usable, vectors, request)
@@ -87,12 +88,14 @@ def _table(arrays: dict[str, np.ndarray], request: ReadRequest) -> Cells:
             features = features.T
         require_width(features.shape[1], request.name)
         columns = {str(position): column for position, column in enumerate(features.T)}
-        beside = {name: vector for name, vector in vectors.items() if len(vector) == len(features)}
-        columns |= {name: vector for name, vector in beside.items() if _is_label(name, request)} or beside
-        columns |= {name: vector for name, vector in beside.items() if normalized_name(name) in request.expected_names}
+        same_length = {name: vector for name, vector in vectors.items() if len(vector) == len(features)}
+        columns |= {name: vector for name, vector in same_length.items() if _is_label(name, request)} or same_length
+        columns |= {
+            name: vector for name, vector in same_length.items() if normalized_name(name) in request.expected_names
+        }
     elif vectors:
-        rows = max(map(len, vectors.values()))
-        columns = {name: vector for name, vector in vectors.items() if len(vector) == rows}
+        n_rows = max(map(len, vectors.values()))
+        columns = {name: vector for name, vector in vectors.items() if len(vector) == n_rows}
     if not columns:
         raise InputError(f"{request.name} has no matrix of real numbers. Save the features as X and the labels as y.")
     unread = [name for name in arrays if name != matrix and name not in columns]
@@ -103,7 +106,7 @@ def _table(arrays: dict[str, np.ndarray], request: ReadRequest) -> Cells:
         note(f"{request.name}: {listing(unread)} {'is' if len(unread) == 1 else 'are'} not read.")
     values = [pa.array(column.astype(_plain_dtype(column.dtype))) for column in columns.values()]
     named = not all(name.isdecimal() for name in columns)
-    return Cells(request.name, list(columns), values, np.arange(1, len(values[0]) + 1), unit="row", named=named)
+    return Cells(request.name, list(columns), values, np.arange(1, len(values[0]) + 1), line_noun="row", named=named)
 
 
 def _plain_dtype(dtype: np.dtype) -> Any:

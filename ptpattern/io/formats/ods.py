@@ -1,4 +1,4 @@
-"""What calamine passes over in an OpenDocument sheet: errors and merged cells."""
+"""What the reader calamine leaves out of an OpenDocument sheet: errors and merged cells."""
 
 import re
 import zipfile
@@ -29,7 +29,10 @@ def errors_and_merges(path: Path, title: str) -> tuple[dict[tuple[int, int], str
 
 
 def _cells(path: Path, title: str) -> Iterator[tuple[range, range, ElementTree.Element]]:
-    """Yield each cell with the lines and columns over which it repeats, unless no cell is of interest."""
+    """Yield each cell with the lines and columns over which it repeats.
+
+    A file that shows no sign of an error or a merged cell is not parsed.
+    """
     with zipfile.ZipFile(path) as archive:
         content = archive.read("content.xml")
     tables = ElementTree.fromstring(content).iter(f"{_TABLE}table") if re.search(b"-spanned=|>#|>Err:", content) else ()

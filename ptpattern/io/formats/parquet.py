@@ -32,7 +32,8 @@ def read_parquet(request: ReadRequest) -> Iterator[Cells]:
         start = 1
         for batch in file.iter_batches(10_000, use_threads=False):
             columns = [_plain(batch.column(i)) for i in flat]
-            yield Cells(request.name, names, columns, np.arange(start, start + len(batch)), unit="row", index=index)
+            lines = np.arange(start, start + len(batch))
+            yield Cells(request.name, names, columns, lines, line_noun="row", index=index)
             start += len(batch)
 
 

@@ -20,10 +20,10 @@ class ReadRequest:
     path: Path
     options: ReadOptions
     labelled: bool = True  # whether it must have a label column
-    like: Schema | None = None  # of training
-    whole: bool = True  # otherwise the rows need not fit in memory together
-    carry: tuple[str, ...] = ()  # columns of which to keep copies
-    is_further: bool = False  # whether it follows another file of the same table
+    like: Schema | None = None  # the schema of training, if the file is read for a trained model
+    whole: bool = True  # whether all rows are read into memory together, and not streamed
+    carry: tuple[str, ...] = ()  # the columns to copy beside the predictions
+    is_later_file: bool = False  # whether it follows another file of the same table
 
     @property
     def name(self) -> str:
@@ -38,17 +38,19 @@ class ReadRequest:
 
     @property
     def _is_second_file(self) -> bool:
-        return self.is_further or (self.labelled and self.like is not None)
+        """Whether the options were given for another file: this is a later file of a table, or a test file."""
+        return self.is_later_file or (self.labelled and self.like is not None)
 
     @cached_property
     def skipped(self) -> set[int]:
-        """The lines to leave out. A second file shares the first one's options, so it has to be named."""
+        """The lines to leave out. A second file shares the first one's options, so its lines are given as name:line."""
         entries = [str(entry).rpartition(":") for entry in self.options.skip]
         return {int(line) for name, _, line in entries if name == self.name or not (name or self._is_second_file)}
 
-    def bad_line(self, line: int, cause: str, unit: str = "line", mend: str = "Correct it") -> InputError:
-        remedy = f"{mend}, or pass {self.skipping(line)} to leave it out."
-        return InputError(f"{self.name}, {unit} {line}: {cause}. {remedy}")
+    def bad_line(self, line: int, cause: str, line_noun: str = "line", action: str = "Correct it") -> InputError:
+        """Return the error for a line, which offers to skip it."""
+        remedy = f"{action}, or pass {self.skipping(line)} to leave it out."
+        return InputError(f"{self.name}, {line_noun} {line}: {cause}. {remedy}")
 
     def skipping(self, line: int) -> str:
         """Return the option that leaves out one more line."""

@@ -15,7 +15,7 @@ from ptpattern.io.formats.request import ReadRequest
 
 OPENERS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 ENCODINGS = ["utf_8", "utf_16", "cp1252"]
-SEARCHED = 2**27  # bytes: a huge file is not read to its end before its first row
+SEARCHED = 2**27  # the most bytes that are searched for a sign of the encoding, so that a huge file opens quickly
 
 
 @contextmanager
@@ -39,7 +39,8 @@ def encoding_of(content: bytes) -> str | None:
 
 def _encoding(file: IO[bytes], name: str) -> str:
     stretches = iter(lambda: file.read(2**16) + file.readline(2**24) if file.tell() < SEARCHED else b"", b"")
-    sample = next((stretch for stretch in stretches if not stretch.isascii()), b"")  # the first that can tell
+    # ASCII is the same in UTF-8 and Windows-1252, so the sample is the first stretch with other bytes.
+    sample = next((stretch for stretch in stretches if not stretch.isascii()), b"")
     sample += b" " * (len(sample) % 2)  # a line of UTF-16 may have been cut inside its last character
     encoding = encoding_of(sample) or "utf_8"
     if encoding == "cp1252":

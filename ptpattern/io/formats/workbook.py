@@ -19,12 +19,12 @@ from ptpattern.io.formats.layout import HEAD_ROWS, Row, find_layout
 from ptpattern.io.formats.merged_cells import Merge, fill_across, fill_down, with_joined_header
 from ptpattern.io.formats.ods import errors_and_merges
 from ptpattern.io.formats.request import ReadRequest
-from ptpattern.io.formats.xlsx import NO_RESULT, shown_otherwise
+from ptpattern.io.formats.xlsx import NO_RESULT, corrected_cells
 from ptpattern.runtime import require_memory
 from ptpattern.schema.cells import BLANKS, Cells
 
 MOST_UNPACKED = 10**9  # bytes
-ODS_DURATION = r"-?PT\d+H\d+M[\d.]+S"  # as calamine leaves one of a day or more
+ODS_DURATION = r"-?PT\d+H\d+M[\d.]+S"  # calamine leaves a duration of a day or more in this form
 
 Sheet = tuple[list[Row], list[Merge]]
 
@@ -59,7 +59,7 @@ def read_workbook(request: ReadRequest) -> Iterator[Cells]:
     left = min((next(i for i, cell in enumerate(row.cells) if cell) for row in rows), default=0)
     right = max((row.reach for row in rows), default=0)
     head = [Row(line, cells[left:right]) for line, cells in rows[: HEAD_ROWS + (request.options.header or 0)]]
-    layout = find_layout(head, request, request.name, "row")
+    layout = find_layout(head, request, request.name, line_noun="row")
     data = [row for row in rows if row.line >= layout.start]
     fill_across(data, merges, {left + at for at, name in enumerate(layout.names) if name != f"Unnamed: {at}"})
     data = [Row(line, cells[left:right]) for line, cells in data]
@@ -67,7 +67,7 @@ def read_workbook(request: ReadRequest) -> Iterator[Cells]:
     stray = next((row for row in data if row.reach > width), None)
     if stray:
         cause = f"{stray.cells[stray.reach - 1]!r} is to the right of the table"
-        raise request.bad_line(stray.line, cause, "row", "Delete it")
+        raise request.bad_line(stray.line, cause, line_noun="row", action="Delete it")
     columns = [pa.array([row.cells[i] or None for row in data], pa.string()) for i in range(width)]
     lines = np.array([row.line for row in data], dtype=np.int64)
     yield Cells(
@@ -75,9 +75,9 @@ def read_workbook(request: ReadRequest) -> Iterator[Cells]:
         names=layout.names,
         columns=columns,
         lines=lines,
-        unit="row",
+        line_noun="row",
         named=layout.named,
-        doubt_of_points="it is stored as text",
+        decimal_ambiguity="it is stored as text",
     )
 
 
@@ -90,7 +90,7 @@ def _rows(book: CalamineWorkbook, request: ReadRequest, title: str) -> Sheet:
     elif suffix == ".xls" and not zipfile.is_zipfile(request.path):  # a zip is a newer workbook under the old name
         corrections = _errors_in_xls(request, title)
     else:
-        corrections = shown_otherwise(request, title)
+        corrections = corrected_cells(request, title)
     sheet = book.get_sheet_by_name(title)
     top, left = sheet.start or (0, 0)
     rows = {line: [""] * left + list(map(_text, values)) for line, values in enumerate(sheet.to_python(), top + 1)}
@@ -113,20 +113,23 @@ def _errors_in_xls(request: ReadRequest, title: str) -> dict[tuple[int, int], st
 
 
 def _text(value: Any) -> str:
+    """Return a cell's value as text that reads as the same value."""
     if isinstance(value, bool):
         return str(value).upper()
     if isinstance(value, int | float):
         if value == int(value) and abs(value) < 1e16:
             return str(int(value))
-        return re.sub(r"^-?[1-9]\d{0,2}\.\d{3}$", r"\g<0>0", repr(value))  # 1.234 could be taken for thousands
+        # The point in 1.234 could be taken for a thousands mark, so that number is written as 1.2340.
+        return re.sub(r"^-?[1-9]\d{0,2}\.\d{3}$", r"\g<0>0", repr(value))
     if isinstance(value, timedelta) or (isinstance(value, str) and re.fullmatch(ODS_DURATION, value)):
         return _text(pd.Timedelta(value).total_seconds())
     if isinstance(value, str):
-        return re.sub(r"\r\n?", "\n", value.strip(BLANKS))  # as a file of text has its line ends
+        return re.sub(r"\r\n?", "\n", value.strip(BLANKS))  # the same line ends as in a file of text
     return str(value).removesuffix(" 00:00:00")
 
 
 def _chosen_sheet(book: CalamineWorkbook, request: ReadRequest) -> Sheet:
+    """Return the sheet that the option `sheet` names, or else the one that is likeliest to hold the data."""
     sheets = [sheet for sheet in book.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
     titles = [sheet.name for sheet in sheets]
     wanted = request.options.sheet
@@ -137,12 +140,12 @@ def _chosen_sheet(book: CalamineWorkbook, request: ReadRequest) -> Sheet:
             raise InputError(f"{request.name} has no sheet {wanted!r} for {option('sheet')}. {suggest(wanted, titles)}")
         return _rows(book, request, known[normalized_name(wanted)])
     titles = [sheet.name for sheet in sheets if sheet.visible == SheetVisibleEnum.Visible] or titles
-    read = {title: _rows(book, request, title) for title in titles}
+    contents = {title: _rows(book, request, title) for title in titles}
     # Notes and legends are small beside the data, and lack the expected columns.
-    heads = {title: [text for row in read[title][0][:50] for text in row.cells if text] for title in titles}
-    found = {title: len(request.expected_names & set(map(normalized_name, head))) for title, head in heads.items()}
-    sizes = {title: len(heads[title]) for title in titles if found[title] == max(found.values())}
+    heads = {title: [text for row in rows[:50] for text in row.cells if text] for title, (rows, _) in contents.items()}
+    n_expected = {title: len(request.expected_names & set(map(normalized_name, head))) for title, head in heads.items()}
+    sizes = {title: len(heads[title]) for title in titles if n_expected[title] == max(n_expected.values())}
     chosen = next(title for title, size in sizes.items() if size * 3 >= max(sizes.values()))
     if sum(map(bool, heads.values())) > 1:
         note(f"{request.name}: the sheet {chosen!r} is read. Pass {option('sheet')} to choose another.")
-    return read[chosen]
+    return contents[chosen]
