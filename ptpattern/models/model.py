@@ -45,6 +45,8 @@ class Model(Estimator):
     - `holds_rows`: training rows can be read from its file.
     - `stops_early`: it has the option `metric`. `holds_monotone`: it obeys `data.directions`.
 
+    `breadth_` is how many numbers scoring one row holds at once, which sets how many rows are scored in a block.
+
     A changed parameter counts from the next call. `to(dtype)` leaves buffers as they are, since they hold the user's
     units. `load_state_dict` also restores the options, and another `fit` keeps the same parameter objects.
     """
