@@ -1,4 +1,4 @@
-"""The feature steps. A line in `FEATURES` gives one its contract tests and its name in configuration."""
+"""The feature steps. Listing one here gives it the contract tests, and a name in the configuration."""
 
 from ptpattern.features.categories import Fuzzy, OneHot, Ordinal
 from ptpattern.features.embed import Embed

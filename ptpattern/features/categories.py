@@ -1,4 +1,4 @@
-"""Categories as numbers: the lecture's three encodings."""
+"""Categories as numbers: one-hot, ordinal and fuzzy encoding."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -16,7 +16,7 @@ def _category_weights(data: Dataset) -> list[Tensor]:
     """Return, for each column, the weight of each of its categories."""
 
     def count(rows: Rows) -> tuple[Tensor, ...]:
-        codes = rows.x.nan_to_num(-1).long().T + 1
+        codes = rows.x.nan_to_num(-1).long().T + 1  # 0 is for missing values, whose weight is dropped
         sizes = map(len, data.columns.symbols)
         return tuple(group_weights(code, rows.weights, size + 1)[1:] for code, size in zip(codes, sizes, strict=True))
 
@@ -24,7 +24,7 @@ def _category_weights(data: Dataset) -> list[Tensor]:
 
 
 def _by_category(given: Mapping[Any, Any], categories: Sequence[str], what: str) -> list[Any]:
-    """Arrange the user's values in the order of the categories. It may name more categories, but not fewer."""
+    """Return the user's values in the order of the categories. `given` may name more categories, but not fewer."""
     found = {}
     for name, value in given.items():
         try:
@@ -41,8 +41,9 @@ class OneHot(Feature, name="one_hot"):
     """1-in-N encoding: a 0/1 column for each category seen in training. A missing or unseen one is all zeros.
 
     Args:
-        most: categories of each column, the commonest. The others are all zeros too.
-        impute: in a column where training had no such row, give it the categories' shares instead.
+        most: keep only this many of each column's commonest categories. The others are all zeros too.
+        impute: encode a missing or unseen category as the categories' shares in training, instead of zeros. This holds
+            only in columns where no training row was all zeros.
     """
 
     most: Count | None = None
@@ -59,11 +60,13 @@ class OneHot(Feature, name="one_hot"):
         cut = [name for name, weight, codes in columns if weight.count_nonzero() > len(codes)]
         if cut:
             note(f"one_hot keeps the {self.most:,} commonest categories of {listing(cut)}. The rest count as missing.")
+        # For each output, `source_` is its input column and `code_` is its category.
         self.source_ = torch.cat([torch.full_like(codes, column) for column, codes in enumerate(seen)])
         self.code_ = torch.cat(seen)
         if self.impute:
             total = data.counts.sum()
             shares = [weight[codes] / total for weight, codes in zip(weights, seen, strict=True)]
+            # Where a column's shares add up to less than 1, some training rows were all zeros, so nothing is imputed.
             self.shares_ = torch.cat([share * (share.sum() > 1 - 1e-12) for share in shares])
         self._require_outputs(len(self.code_), data, "Lower its option most, or drop the columns with most categories.")
 
@@ -75,8 +78,8 @@ class OneHot(Feature, name="one_hot"):
         ones = (x[:, self.source_] == self.code_).to(x.dtype)
         if not self.impute:
             return ones
-        columns = torch.arange(x.shape[1], dtype=torch.int64, device=x.device)  # untyped, onnxruntime warns of it
-        belongs = (self.source_[:, None] == columns).to(x.dtype)
+        columns = torch.arange(x.shape[1], dtype=torch.int64, device=x.device)  # onnxruntime warns without a dtype
+        belongs = (self.source_[:, None] == columns).to(x.dtype)  # (D', D)
         is_unknown = 1 - ones @ belongs
         return ones + is_unknown[:, self.source_] * self.shares_.to(x.dtype)
 
@@ -88,6 +91,7 @@ class _Lookup(Feature):
     takes_gaps = True
 
     def _rows(self, column: int, columns: Columns, seen: Tensor) -> Sequence[Sequence[float]]:
+        """Return the table's row for each category of a column. `seen` marks the categories that training had."""
         raise NotImplementedError
 
     def _fit(self, data: Dataset) -> None:
@@ -97,6 +101,8 @@ class _Lookup(Feature):
             mean = weight @ table.nan_to_num() / weight.sum().clamp(min=1e-300)
             tables.append(torch.cat([mean[None], torch.where(table.isnan(), mean, table)]))
         self.table_ = nn.Parameter(torch.cat(tables), requires_grad=False)
+        # The columns' tables lie end to end. `start_` is the row of each column's code 0, and the mean row, for the
+        # code -1, is just before it.
         self.start_ = weight.new_tensor([1, *map(len, tables[:-1])]).cumsum(0).long()
 
     def _map(self, x: Tensor) -> Tensor:
@@ -137,7 +143,8 @@ class Fuzzy(_Lookup, name="fuzzy"):
     memberships: Mapping[Any, Sequence[Number]] | None = None
 
     def choose(self, columns: Columns) -> list[int]:
-        if len({len(row) for row in (self.memberships or {}).values()} or {0, 1}) > 1:
+        lengths = {len(row) for row in (self.memberships or {}).values()}
+        if len(lengths) != 1:
             raise InputError("fuzzy: memberships must give each category a list of numbers, all of one length.")
         names = set(map(str, self.memberships or ()))
         chosen = [i for i in super().choose(columns) if self.columns is not None or names & set(columns.symbols[i])]

@@ -16,14 +16,14 @@ from ptpattern.media.images import WHITEST, decoded_image, white_of
 from ptpattern.options import Count
 from ptpattern.runtime import CPU, progress_bar
 
-_RECIPE = 3  # changes with the way that vectors are made, and so empties the cache
+_RECIPE_VERSION = 3  # raise this when the way of making vectors changes, which empties the cache
 
 
 class Embed(Encoder, name="embed"):
     """The vector that a pretrained network gives an image, a recording or a text. The network is not trained.
 
     Args:
-        name: of a model on Hugging Face, or the folder of one.
+        name: a model's name on Hugging Face, or its folder.
         revision: a branch, tag or commit. The fit records the commit, and predictions always use that.
         batch_size: rows that the network takes at once.
     """
@@ -49,12 +49,15 @@ class Embed(Encoder, name="embed"):
             self.files_ = pretrained(self._name(), self.revision_, kind).files()
         if kind == "image":
             self.white_ = max(white_of(decoded_image(read_bytes(path), path)) for path in cells)
-        self.recipe_ = _RECIPE
-        self.shape_ = [self.vectors(cells[:1], CPU, False).shape[1]]
+        self.recipe_ = _RECIPE_VERSION
+        self.shape_ = [self.vectors(cells[:1], CPU, progress=False).shape[1]]
         return self
 
-    def _found(self) -> str:
-        """Return the name on the hub, or the folder: where training had it, or else by its name from here."""
+    def _location(self) -> str:
+        """Return the network's name on the hub, or its folder.
+
+        A folder is looked for at its absolute path in training, `place_`, and then at `name`, which may be relative.
+        """
         if not self.revision_.startswith("sha256:"):
             return self.place_
         for place in (self.place_, self._name()):
@@ -65,7 +68,7 @@ class Embed(Encoder, name="embed"):
     def _network(self) -> Pretrained:
         """Return the pretrained network. A model file without a `recipe_` keeps the vectors that it was trained on."""
         learnt = self.learnt()
-        place = self._found()
+        place = self._location()
         files = Pretrained(place, self.revision_, self.kind_, Recipe()).files() if learnt.get("files_") else {}
         if not learnt.get("files_", {}).items() <= files.items():
             raise InputError(f"the encoder {self.place_} has other settings than in training. Put its files back.")
@@ -75,15 +78,16 @@ class Embed(Encoder, name="embed"):
     def vectors(self, cells: Sequence[str], device: torch.device, progress: bool) -> np.ndarray:
         network = self._network()
         keys = [digest(cell.encode() if self.kind_ == "text" else read_bytes(cell)) for cell in cells]
-        cache = VectorCache(f"{self.revision_} {self.kind_} {_RECIPE} {network.recipe}")
-        found = cache.get(set(keys))
-        wanted = {key: cell for key, cell in zip(keys, cells, strict=True) if key not in found}
-        order = sorted(wanted, key=lambda key: len(wanted[key]))  # texts of one length need least padding
+        cache = VectorCache(f"{self.revision_} {self.kind_} {_RECIPE_VERSION} {network.recipe}")
+        by_key = cache.get(set(keys))
+        uncached = {key: cell for key, cell in zip(keys, cells, strict=True) if key not in by_key}
+        order = sorted(uncached, key=lambda key: len(uncached[key]))  # texts of similar length need less padding
         with progress_bar("embedding", len(order), progress and len(order) > self.batch_size) as show:
             for start in range(0, len(order), self.batch_size):
                 batch = order[start : start + self.batch_size]
-                vectors = network.vectors([wanted[key] for key in batch], device).copy()  # not a view of all states
+                # Without the copy, a view would keep all the hidden states in memory.
+                vectors = network.vectors([uncached[key] for key in batch], device).copy()
                 cache.put(batch, vectors)
-                found.update(zip(batch, vectors, strict=True))
+                by_key.update(zip(batch, vectors, strict=True))
                 show(start + len(batch), f"{start + len(batch):,} of {len(order):,}")
-        return np.stack([found[key] for key in keys])
+        return np.stack([by_key[key] for key in keys])

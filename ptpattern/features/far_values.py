@@ -15,14 +15,14 @@ from ptpattern.features.feature import Feature
 
 
 class FarValues(Feature, name="far_values"):
-    """Takes the values that lie far outside the bulk of their column out of it. All others stay exactly as they are.
+    """Replaces the values that lie far outside the bulk of their column. All others stay exactly as they are.
 
     Each band of far values is treated in one of three ways, by the classes of its rows:
 
-    - *clipped* to the nearest ordinary value, if its rows are like those there, and are not many copies of a code;
-    - *missing*, if they are like any other rows;
-    - *apart*, if they tell the class. It then counts as missing too, and gets a column of its own. That is 0 outside
-      the band, and rises from 1 to 2 across it, away from the bulk.
+    - *clipped* to the nearest ordinary value, if its classes are like those there, and it is not one common code;
+    - *missing*, if its classes are like those of the bulk;
+    - *apart*, if its classes differ from the bulk's. The band then counts as missing too, and gets a column of its own.
+      That column is 0 outside the band, and rises from 1 to 2 across it, away from the bulk.
 
     A monotone column must keep its order, so there a band counts as missing only while the model learns, and is
     otherwise clipped where it starts.
@@ -49,11 +49,12 @@ class FarValues(Feature, name="far_values"):
 
     @property
     def bands(self) -> list[tuple[int, Band]]:
-        """Each band, after the position of its column."""
+        """Each band, as a pair of its column's position and the band."""
         return [(column, Band(**fields)) for column, fields in self.bands_]
 
     @property
     def apart(self) -> list[tuple[int, Band]]:
+        """Those of `bands` that get a column of their own."""
         return [(column, band) for column, band in self.bands if band.treatment == "apart"]
 
     def _tabulate(self, width: int, device: torch.device) -> None:
@@ -63,25 +64,25 @@ class FarValues(Feature, name="far_values"):
             by_column.setdefault(column, []).append(band)
         shape = len(by_column), max(map(len, by_column.values()), default=0)
         table = torch.zeros(4, *shape, dtype=torch.float64, device="cpu")
-        order = list(range(width))
+        places = list(range(width))
         for row, (column, bands) in enumerate(by_column.items()):
-            order[column] = width + row
+            places[column] = width + row
             for number, band in enumerate(bands):
                 in_training = band.edge if band.treatment == "clipped" else math.nan
                 stand_in = band.limit if column in self.monotone_ else in_training
                 table[:, row, number] = table.new_tensor([band.start, band.stop, stand_in, in_training])
         table = table.to(device)
-        self.limits_ = table[:2].clone()
-        self.stand_in_ = table[2].clone()
-        self._in_training = table[3]
-        self.tamed_ = torch.tensor(list(by_column), dtype=torch.int64, device=device)
-        self.places_ = self.tamed_.new_tensor(order)
-        self.sources_ = self.tamed_.new_tensor([column for column, _ in self.apart])
+        self.limits_ = table[:2].clone()  # each band's start and stop
+        self.stand_in_ = table[2].clone()  # what replaces a band's values in prediction
+        self._in_training = table[3]  # what replaces them while the model learns
+        self.tamed_ = torch.tensor(list(by_column), dtype=torch.int64, device=device)  # the columns with bands
+        self.places_ = self.tamed_.new_tensor(places)  # where each column is among x and the tamed columns after it
+        self.sources_ = self.tamed_.new_tensor([column for column, _ in self.apart])  # the source of each added column
         ramps = [_ramp(band) for _, band in self.apart]
         self.ramps_ = self.limits_.new_tensor(ramps).view(-1, 4).T.contiguous()
 
     def _outputs(self, inputs: Columns) -> Columns:
-        return inputs + Columns.numeric(_name(inputs.names[column], band) for column, band in self.apart)
+        return inputs + Columns.numeric(_added_name(inputs.names[column], band) for column, band in self.apart)
 
     def learn_and_map(self, data: Dataset) -> Dataset:
         if self.learn(data).idle_:
@@ -90,35 +91,36 @@ class FarValues(Feature, name="far_values"):
         return tamed.constrained({**data.monotone, **self._added_directions(data)})
 
     def _added_directions(self, data: Dataset) -> dict[str, int]:
-        """Return the directions in which the added columns must be monotone, so that their own columns are."""
+        """Return the monotone direction of each added column, so that the model stays monotone in its source column."""
         signs = {}
         for column, band in self.apart:
             if column in self.monotone_:
                 name = data.columns.names[column]
-                signs[_name(name, band)] = data.monotone[name] if band.is_above else -data.monotone[name]
+                signs[_added_name(name, band)] = data.monotone[name] if band.is_above else -data.monotone[name]
         return signs
 
     def _map(self, x: Tensor) -> Tensor:
         return self._tamed(self.stand_in_, x)
 
     def _is_inside(self, values: Tensor) -> Tensor:
-        """Return (N, D, bands) for the columns that have bands."""
+        """Return (N, columns with bands, bands): whether each value is in each band of its column."""
         start, stop = self.limits_
         return (values.double()[:, :, None] >= start) & (values.double()[:, :, None] < stop)
 
     def share_tamed(self, x: Tensor) -> float:
-        """Return the greatest share of some rows that one band holds."""
+        """Return the greatest share of the rows of x that fall in any one band."""
         return float(self._is_inside(x.to(self.tamed_.device)[:, self.tamed_]).double().mean(0).max())
 
     def _tamed(self, stand_ins: Tensor, x: Tensor) -> Tensor:
+        """Return x with each far value replaced by its band's stand-in, followed by the added columns."""
         values = x[:, self.tamed_]
         is_inside = self._is_inside(values)
         stand_in = torch.where(is_inside, stand_ins, 0).sum(2).to(x.dtype)
         tamed = torch.where(is_inside.any(2), stand_in, values)
         rows = torch.cat([x, tamed], 1)[:, self.places_]
-        return torch.cat([rows, self._own_columns(x)], 1) if self.sources_.numel() else rows
+        return torch.cat([rows, self._added_columns(x)], 1) if self.sources_.numel() else rows
 
-    def _own_columns(self, x: Tensor) -> Tensor:
+    def _added_columns(self, x: Tensor) -> Tensor:
         values = x[:, self.sources_].double()
         start, stop, nearest, slope = self.ramps_
         is_inside = (values >= start) & (values < stop)
@@ -126,7 +128,7 @@ class FarValues(Feature, name="far_values"):
         return torch.where(is_inside, 1 + rise, 0).to(x.dtype)
 
     def on_bulk(self) -> Self:
-        """Return the step that takes every value for an ordinary one, and so is affine."""
+        """Return a copy of the step that treats every value as ordinary, and so is affine."""
         step = copy.deepcopy(self)
         step.limits_ = torch.zeros_like(self.limits_)
         step.ramps_ = torch.zeros_like(self.ramps_)
@@ -143,5 +145,5 @@ def _ramp(band: Band) -> list[float]:
     return [band.start, band.stop, nearest, 1 / (farthest - nearest) if farthest != nearest else 0]
 
 
-def _name(column: str, band: Band) -> str:
+def _added_name(column: str, band: Band) -> str:
     return f"{column} from {band.low:.10g}" if band.is_above else f"{column} up to {band.high:.10g}"

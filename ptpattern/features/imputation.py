@@ -14,8 +14,8 @@ from ptpattern.runtime import block_rows
 
 
 def _sums(rows: Rows) -> tuple[Tensor, Tensor, Tensor]:
-    """Return each column's weighted sum, its weight and its number of missing values."""
-    # Without weights or missing values, a sum in the rows' own precision is as good as the value to be filled in.
+    """Return each column's weighted sum, the weight of its observed values, and its number of missing values."""
+    # Without weights or missing values, a sum in the rows' own dtype is precise enough for a value to fill in.
     if rows.weight is None and rows.x.is_cpu:
         total = rows.x.sum(0).double()
         if math.isfinite(total.sum()):
@@ -47,12 +47,12 @@ class FillGaps(Feature, name="fill_gaps"):
             rows = data.sample(200_000)
             self.fill_ = quantiles(rows.x, rows.weight, [0.5])[0]
         self._incomplete = [position for position, count in enumerate(missing_counts.tolist()) if count]
-        self.marked_ = self._incomplete if self.indicators else []
+        self.marked_ = self._incomplete if self.indicators else []  # the columns that get an indicator
 
     def learn_and_map(self, data: Dataset) -> Dataset:
         """Fit the step, and return the data with its missing values filled.
 
-        Rows that are complete go on as they are, and so need no copy. A subclass may do more with them.
+        Data with no missing value is passed on without a copy, except by a subclass, whose `_map` may do more.
         """
         if self.learn(data).idle_ or self._incomplete or type(self) is not FillGaps:
             return data.through(self, self.columns_)

@@ -1,4 +1,4 @@
-"""Steps into more dimensions, where a linear model can draw a curved boundary."""
+"""Steps that map rows into more dimensions, where a linear model can draw a curved boundary."""
 
 import itertools
 import math
@@ -34,8 +34,9 @@ class Polynomial(Feature, name="polynomial"):
         degrees = range(1, min(self.degree, 1000) + 1)
         count = sum(math.comb(width if self.interactions_only else width + n - 1, n) for n in degrees)
         self._require_outputs(min(count, 10**18), data, "Lower degree, or put pca before it.")
-        choose = itertools.combinations if self.interactions_only else itertools.combinations_with_replacement
-        terms = [[*term, *[width] * (self.degree - n)] for n in degrees for term in choose(range(width), n)]
+        combinations = itertools.combinations if self.interactions_only else itertools.combinations_with_replacement
+        # Each term lists its factors' columns, padded to `degree` with the column of ones that `_map` appends.
+        terms = [[*term, *[width] * (self.degree - n)] for n in degrees for term in combinations(range(width), n)]
         self.factors_ = torch.tensor(terms, device=data.run.device).T.contiguous()  # (degree, D'); column D is all ones
 
     def _outputs(self, inputs: Columns) -> Columns:
@@ -55,8 +56,8 @@ class RadialBasis(Feature, name="radial_basis"):
     """exp(-|x - centre|^2 / (2 width^2)) for centres spread over the training rows by k-means++.
 
     Args:
-        centers: how many; at most one for each distinct row.
-        width: in the units of x. By default, the root mean squared distance from a centre to its nearest other.
+        centers: the number of centres; at most one for each distinct row.
+        width: in the units of x. By default, the root mean squared distance from a centre to the nearest other.
     """
 
     centers: Count = 50
@@ -67,11 +68,11 @@ class RadialBasis(Feature, name="radial_basis"):
     def _fit(self, data: Dataset) -> None:
         rows = data.sample(max(10_000, 10 * self.centers))
         moments = column_moments(data)
-        count = min(self.centers, len(rows))
-        self._require_outputs(count * max(1, count / 2000), data, "Lower centers.")
-        centers = spread_seeds(rows.x, rows.weights, count, data.run.generator(Stream.BASIS_CENTERS)).unique(dim=0)
-        apart = torch.cdist(centers - moments.mean, centers - moments.mean).fill_diagonal_(torch.inf).amin(1)
-        width = apart.new_tensor(self.width) if self.width else apart.nan_to_num(posinf=1).square().mean().sqrt()
+        n_centers = min(self.centers, len(rows))
+        self._require_outputs(n_centers * max(1, n_centers / 2000), data, "Lower centers.")
+        centers = spread_seeds(rows.x, rows.weights, n_centers, data.run.generator(Stream.BASIS_CENTERS)).unique(dim=0)
+        spacing = torch.cdist(centers - moments.mean, centers - moments.mean).fill_diagonal_(torch.inf).amin(1)
+        width = spacing.new_tensor(self.width) if self.width else spacing.nan_to_num(posinf=1).square().mean().sqrt()
         self.scaler_ = Scaler().place(moments.mean[0], width.expand(data.width))
         self.centers_ = nn.Parameter(self.scaler_(centers), requires_grad=False)
 

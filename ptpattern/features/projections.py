@@ -20,7 +20,10 @@ from ptpattern.runtime import block_rows, require_memory
 
 @dataclass(frozen=True)
 class _Stack:
-    """Rows with the singular values and vectors of all rows added so far, and never more of them than columns."""
+    """A matrix with the same singular values and right singular vectors as all the rows added so far.
+
+    Adding compresses it by a QR decomposition, so that it has no more rows than columns.
+    """
 
     rows: Tensor
 
@@ -32,13 +35,15 @@ class _Stack:
 def centered_factor(data: Dataset, scaler: Scaler, what: str) -> Tensor:
     """Return R, (at most D, D), with R'R the scatter of the scaled rows. Forming the scatter would square the error."""
     require_memory(48 * min(len(data), 2 * data.width) * data.width, what, "Use fewer columns.", data.run.device)
-    size = max(block_rows(data.width, data.run.device), data.width)
-    stack = data.total(lambda rows: _Stack(scaler(rows.x.double()) * rows.weights.sqrt()[:, None]), size)
-    return (stack + _Stack(stack.rows[:0])).rows
+    block_size = max(block_rows(data.width, data.run.device), data.width)
+    stack = data.total(lambda rows: _Stack(scaler(rows.x.double()) * rows.weights.sqrt()[:, None]), block_size)
+    return (stack + _Stack(stack.rows[:0])).rows  # adding no rows compresses a single block too
 
 
 class _Projection(Feature):
-    def _place(self, scaler: Scaler, matrix: Tensor) -> None:
+    """A step that centres and scales the rows, and multiplies them by `matrix_`."""
+
+    def _set_map(self, scaler: Scaler, matrix: Tensor) -> None:
         self.scaler_ = scaler
         self.matrix_ = nn.Parameter(matrix.contiguous(), requires_grad=False)  # (D, D')
 
@@ -55,7 +60,7 @@ class PCA(_Projection, name="pca"):
     Args:
         components: how many to keep, or the share of the variance (below 1) that they must explain. By default,
             all that have any variance.
-        whiten: scale each to unit variance.
+        whiten: scale each component to unit variance.
     """
 
     components: Count | Fraction | None = None
@@ -64,34 +69,34 @@ class PCA(_Projection, name="pca"):
     def _fit(self, data: Dataset) -> None:
         mean = column_moments(data).mean[0]
         scaler = Scaler().place(mean, torch.ones_like(mean))
-        _, values, axes = torch.linalg.svd(centered_factor(data, scaler, "pca"), full_matrices=False)
-        variances = values.square() / data.counts.sum()
-        real = values > 1e-13 * values[0]
+        _, singular_values, axes = torch.linalg.svd(centered_factor(data, scaler, "pca"), full_matrices=False)
+        variances = singular_values.square() / data.counts.sum()
+        is_nonzero = singular_values > 1e-13 * singular_values[0]
         if self.components is None:
-            kept = max(1, int(real.sum()))
+            n_kept = max(1, int(is_nonzero.sum()))
         elif self.components < 1:
-            kept = 1 + int((variances.cumsum(0) < self.components * variances.sum()).sum())
+            n_kept = 1 + int((variances.cumsum(0) < self.components * variances.sum()).sum())
         else:
-            kept = int(self.components)
-            if kept > len(values):
-                note(f"pca: the data has only {len(values)} dimensions, so it keeps those and not {kept}.")
-        self.components_ = upright(axes[:kept].T).T.contiguous()
-        self.variances_ = variances[:kept].clone()
-        scale = torch.where(real[:kept], self.variances_.rsqrt(), 0) if self.whiten else 1
-        self._place(scaler, (self.components_.T * scale).clone())
+            n_kept = int(self.components)
+            if n_kept > len(singular_values):
+                note(f"pca: the data has only {len(singular_values)} dimensions, so it keeps those and not {n_kept}.")
+        self.components_ = upright(axes[:n_kept].T).T.contiguous()
+        self.variances_ = variances[:n_kept].clone()
+        scale = torch.where(is_nonzero[:n_kept], self.variances_.rsqrt(), 0) if self.whiten else 1
+        self._set_map(scaler, (self.components_.T * scale).clone())
 
 
 class RowSpan(PCA, name="row_span"):
-    """A vector that has more numbers than there are rows, as its coordinates in the space that the rows span.
+    """Gives a vector with more numbers than there are training rows as its coordinates in the span of those rows.
 
-    Only full covariances need it. The linear models find that space themselves, and do not keep it.
+    Only models with full covariances need this step. The linear models find that span themselves, and do not keep it.
     """
 
     affine = False
 
     def _fit(self, data: Dataset) -> None:
         super()._fit(data)
-        del self.components_  # which would double the model file
+        del self.components_  # keeping it beside `matrix_` would double the model file
 
     def _outputs(self, inputs: Columns) -> Columns:
         return inputs.take(range(self.matrix_.shape[1]))
@@ -112,7 +117,7 @@ class FisherProjection(_Projection, name="fisher_projection"):
         require_memory(64 * data.width**2, "fisher_projection", "Put pca before it.", data.run.device)
         moments = data.total(lambda rows: Moments.of(rows.x, rows.weight, rows.y, len(data.classes), pooled=True))
         scaler = moments.merged().standard_scaler()
-        self._place(scaler, fisher_directions(moments.rescaled(*scaler.affine)[moments.weight > 0], self.dimensions))
+        self._set_map(scaler, fisher_directions(moments.rescaled(*scaler.affine)[moments.weight > 0], self.dimensions))
 
 
 class Linear(_Projection, name="linear"):
@@ -134,21 +139,21 @@ class Linear(_Projection, name="linear"):
 
     def _fit(self, data: Dataset) -> None:
         require_memory(24 * data.width**2, "linear", "Use fewer columns.", data.run.device)
-        turn = torch.eye(data.width, dtype=torch.float64, device=data.run.device)
+        transform = torch.eye(data.width, dtype=torch.float64, device=data.run.device)
         cos = math.cos(math.radians(self.rotate))
         sin = math.sin(math.radians(self.rotate))
         try:
             if self.rotate:
-                turn[:2, :2] = turn.new_tensor([[cos, -sin], [sin, cos]])
-            turn = turn if self.matrix is None else as_tensor(self.matrix).to(turn) @ turn
-            shift = as_tensor(self.shift).to(turn).expand(data.width)
-            matrix = turn.T * as_tensor(self.scale).to(turn).expand(len(turn))
+                transform[:2, :2] = transform.new_tensor([[cos, -sin], [sin, cos]])
+            transform = transform if self.matrix is None else as_tensor(self.matrix).to(transform) @ transform
+            shift = as_tensor(self.shift).to(transform).expand(data.width)
+            matrix = transform.T * as_tensor(self.scale).to(transform).expand(len(transform))
         except (RuntimeError, ValueError):
             raise InputError(f"linear: shift, rotate, scale or matrix does not fit {data.width} columns.") from None
         self.scaler_ = Scaler().place(shift, torch.ones_like(shift))
-        hold = nn.Parameter if self.learnable else torch.clone
-        self.matrix_ = hold(matrix.contiguous())  # type: ignore[assignment]
-        self.bias_ = hold(torch.zeros_like(matrix[0]))
+        store = nn.Parameter if self.learnable else torch.clone
+        self.matrix_ = store(matrix.contiguous())  # type: ignore[assignment]
+        self.bias_ = store(torch.zeros_like(matrix[0]))
 
     def _map(self, x: Tensor) -> Tensor:
         return super()._map(x) + self.bias_.to(x.dtype)

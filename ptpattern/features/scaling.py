@@ -37,7 +37,7 @@ class _Scaling(Feature):
     changes_units_only = True
     keeps_order = True
 
-    def _place(self, origin: Tensor, spread: Tensor) -> None:
+    def _set_scaler(self, origin: Tensor, spread: Tensor) -> None:
         self.scaler_ = Scaler().place(origin, spread, flat=1)
 
     def _map(self, x: Tensor) -> Tensor:
@@ -49,7 +49,7 @@ class Center(_Scaling, name="center"):
 
     def _fit(self, data: Dataset) -> None:
         mean = column_moments(data).mean[0]
-        self._place(mean, torch.ones_like(mean))
+        self._set_scaler(mean, torch.ones_like(mean))
 
 
 class Standardize(_Scaling, name="standardize"):
@@ -57,14 +57,14 @@ class Standardize(_Scaling, name="standardize"):
 
     def _fit(self, data: Dataset) -> None:
         self._moments = column_moments(data)
-        self._place(self._moments.mean[0], self._moments.variance[0].sqrt())
+        self._set_scaler(self._moments.mean[0], self._moments.variance[0].sqrt())
 
     def learn_more(self, data: Dataset) -> tuple[Tensor, Tensor]:
-        """Add rows, and return the gain and shift that turn the outputs given so far into the new ones."""
+        """Update the scaling with more rows. Return the gain and shift that turn earlier outputs into the new ones."""
         numbers = data.columns.numbers
         before = self.scaler_
         self._moments += column_moments(data.through(lambda x: x[:, numbers]))
-        self._place(self._moments.mean[0], self._moments.variance[0].sqrt())
+        self._set_scaler(self._moments.mean[0], self._moments.variance[0].sqrt())
         return self.scaler_.gain_ / before.gain_, (before.origin_ - self.scaler_.origin_) * self.scaler_.gain_
 
 
@@ -78,7 +78,7 @@ class RangeScale(_Scaling, name="range_scale"):
         if self.low >= self.high:
             raise InputError(f"range_scale: low={self.low} is not below high={self.high}. Swap them.")
         extent = Range.of(data)
-        self._place(extent.low, (extent.high - extent.low) / (self.high - self.low))
+        self._set_scaler(extent.low, (extent.high - extent.low) / (self.high - self.low))
 
     def _map(self, x: Tensor) -> Tensor:
         return super()._map(x) + self.low
@@ -90,7 +90,7 @@ class RobustScale(_Scaling, name="robust_scale"):
     def _fit(self, data: Dataset) -> None:
         rows = data.sample(200_000)
         low, median, high = quantiles(rows.x, rows.weight, [0.25, 0.5, 0.75])
-        self._place(median, torch.where(high > low, high - low, column_moments(data).variance[0].sqrt()))
+        self._set_scaler(median, torch.where(high > low, high - low, column_moments(data).variance[0].sqrt()))
 
 
 class Log(Feature, name="log"):

@@ -13,9 +13,12 @@ from ptpattern.options import Count, Fraction, NonNegative, Share
 
 
 class Selector(Feature):
+    """The base of the steps that drop columns. A subclass implements `_reasons`."""
+
     keeps_order = True
 
     def _reasons(self, data: Dataset) -> dict[int, str]:
+        """Return the position of each column to drop, with the reason in words."""
         raise NotImplementedError
 
     def _fit(self, data: Dataset) -> None:
@@ -24,7 +27,7 @@ class Selector(Feature):
         self.kept_ = [column for column in range(data.width) if column not in reasons]
         if len(reasons) > 5:
             note(f"{self.key()} drops {listing(self.dropped_)}.")
-        if len(reasons) <= 5:
+        else:
             for name, why in self.dropped_.items():
                 note(f"{self.key()} drops {name!r}: {why}.")
 
@@ -66,7 +69,7 @@ class DropIrrelevant(Selector, name="drop_irrelevant"):
         threshold: drop columns that overlap at least this much. By default, drop those whose histograms differ by
             no more than chance, by a chi-squared test.
         significance: the level of that test.
-        bins: of equal weight, for a column of numbers.
+        bins: the most bins, of equal weight, for a column of numbers.
     """
 
     threshold: Share | None = None
@@ -82,20 +85,22 @@ class DropIrrelevant(Selector, name="drop_irrelevant"):
         rows = data.sample(200_000)
         bins = min(self.bins, max(2, len(rows) // (10 * len(data.classes))))
         weight = rows.weights / rows.weights.mean()
-        tables = class_histograms(rows.x, rows.y, weight, [bool(s) for s in data.columns.symbols], bins)
-        self.overlap_, chance = map(torch.stack, zip(*map(overlaps, tables), strict=True))
-        alike = chance > self.significance if self.threshold is None else self.overlap_ >= self.threshold
-        if alike.all():
-            alike[chance.argmin()] = False  # a model needs something to look at
-        columns = alike.nonzero()[:, 0].tolist()
+        is_categorical = [bool(categories) for categories in data.columns.symbols]
+        tables = class_histograms(rows.x, rows.y, weight, is_categorical, bins)
+        self.overlap_, p_values = map(torch.stack, zip(*map(overlaps, tables), strict=True))
+        is_dropped = p_values > self.significance if self.threshold is None else self.overlap_ >= self.threshold
+        if is_dropped.all():
+            is_dropped[p_values.argmin()] = False  # a model needs at least one column
+        columns = is_dropped.nonzero()[:, 0].tolist()
         return {column: f"its class histograms overlap by {self.overlap_[column]:.0%}" for column in columns}
 
 
 class DropRedundant(Selector, name="drop_redundant"):
     """Drops columns that are linear combinations of the others.
 
-    The SVD of the standardised columns gives their rank r. Then, until r are left, the column goes whose removal
-    leaves the least error when all are projected on the rest; of equals, the last.
+    The SVD of the standardised columns gives their rank r. Columns are then dropped one at a time until r are left.
+    Each time, it drops the one whose removal leaves the least error when all are projected on the rest. In a tie it
+    drops the last.
 
     Args:
         tolerance: singular values below this share of the largest do not count towards the rank.
@@ -110,32 +115,32 @@ class DropRedundant(Selector, name="drop_redundant"):
         scaler = moments.standard_scaler()
         _, values, axes = torch.linalg.svd(centered_factor(data, scaler, "drop_redundant"))
         values = torch.nn.functional.pad(values / values[0].clamp(min=1e-300), (0, data.width - len(values)))
-        wanted = self.keep or max(1, int((values > self.tolerance).sum()))
+        n_wanted = self.keep or max(1, int((values > self.tolerance).sum()))
         reasons = {}
-        left = torch.ones_like(values, dtype=torch.bool)
-        # Exact dependencies cost nothing to remove: each takes the last column that it involves.
-        null = axes[values <= 1e-7]
-        while len(null) and left.sum() > wanted:
-            reach = null.norm(dim=0) * left
-            column = int((reach > 1e-3 * reach.max()).nonzero()[-1])
-            pivot = int(null[:, column].abs().argmax())
-            null = null - null[:, column, None] / null[pivot, column] * null[pivot]
-            null = torch.cat([null[:pivot], null[pivot + 1 :]])
-            left[column] = False
+        is_kept = torch.ones_like(values, dtype=torch.bool)
+        # Exact dependencies cost nothing to remove: for each, the last column that it involves is dropped.
+        null_space = axes[values <= 1e-7]
+        while len(null_space) and is_kept.sum() > n_wanted:
+            involvement = null_space.norm(dim=0) * is_kept
+            column = int((involvement > 1e-3 * involvement.max()).nonzero()[-1])
+            pivot = int(null_space[:, column].abs().argmax())
+            null_space = null_space - null_space[:, column, None] / null_space[pivot, column] * null_space[pivot]
+            null_space = torch.cat([null_space[:pivot], null_space[pivot + 1 :]])
+            is_kept[column] = False
             reasons[column] = "it is a linear combination of the others" if scaler.gain_[column] else "it is constant"
-        if left.sum() <= wanted:
+        if is_kept.sum() <= n_wanted:
             return reasons
         # With P the inverse scatter of the kept columns and B their regression weights for all columns,
         # removing column j raises the projection error by |B_j|^2 / P_jj.
         scatter = axes.T * values.square() @ axes
-        columns = left.nonzero()[:, 0]
+        columns = is_kept.nonzero()[:, 0]
         inverse = torch.linalg.inv(scatter[columns][:, columns])
         weights = inverse @ scatter[columns]
-        while left.sum() > wanted:
-            rise = torch.where(left[columns], weights.square().sum(1) / inverse.diagonal(), torch.inf)
+        while is_kept.sum() > n_wanted:
+            rise = torch.where(is_kept[columns], weights.square().sum(1) / inverse.diagonal(), torch.inf)
             j = int((rise <= rise.min() * (1 + 1e-3)).nonzero()[-1])
             column = int(columns[j])
-            left[column] = False
+            is_kept[column] = False
             explained = 1 - 1 / (inverse[j, j] * scatter[column, column])
             reasons[column] = f"the others explain {explained:.1%} of its variance"
             share = inverse[:, j, None] / inverse[j, j]

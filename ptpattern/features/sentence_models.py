@@ -1,4 +1,4 @@
-"""The files that make a text model one of sentence-transformers', and define its vectors."""
+"""The files by which sentence-transformers defines a text model's vectors."""
 
 import hashlib
 import json
@@ -17,15 +17,16 @@ def needs_own_code(name: str) -> InputError:
 
 
 def defining_files(name: str, fetch: Callable[[str], Path | None]) -> dict[str, str]:
-    """Return the checksums of a model's files of pooling, layers, prompts and length; none if it has no such modules.
+    """Return the checksums of the files that set a model's pooling, layers, prompts and length, by their names.
 
-    They are fetched here, since sentence-transformers takes a default for a file that it cannot reach.
+    The result is empty unless the model has a modules.json. The files are fetched here, since sentence-transformers
+    would silently use a default for one that it cannot reach.
     """
-    listed = fetch("modules.json")
-    if not listed:
+    modules_file = fetch("modules.json")
+    if not modules_file:
         return {}
     names = list(_SETTINGS)
-    for module in json.loads(listed.read_bytes()):
+    for module in json.loads(modules_file.read_bytes()):
         if not module["type"].startswith("sentence_transformers."):
             raise needs_own_code(name)
         for file in (f"{module['path']}/{file}" for file in _MODULE_FILES.get(module["type"].rpartition(".")[2], ())):

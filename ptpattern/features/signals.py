@@ -24,6 +24,7 @@ class Signal(Feature):
         self.samples_ = data.width
 
     def tabulate(self) -> None:
+        """Store the map as `matrix_`, which `_map` then uses in place of the FFT."""
         self.matrix_ = self._by_fft(torch.eye(self.samples_, dtype=torch.float64, device="cpu"))
 
     def _map(self, x: Tensor) -> Tensor:
@@ -85,10 +86,10 @@ class Filter(Signal, name="filter"):
 
     Args:
         b: the coefficients of the input; by default a mean of three samples.
-        a: those of the output. With the default the filter is FIR.
-        cutoff: design a Butterworth filter instead, with its edge, or two, as shares of the Nyquist frequency.
+        a: the coefficients of the output. With the default the filter is FIR.
+        cutoff: design a Butterworth filter instead, with one or two edges, as shares of the Nyquist frequency.
         band: what the designed filter passes.
-        order: of the designed filter.
+        order: the order of the designed filter.
     """
 
     b: Sequence[Number] | None = None

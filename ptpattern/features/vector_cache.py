@@ -1,4 +1,4 @@
-"""Vectors of pretrained encoders on the disk, by the content that they were made from."""
+"""A disk cache of pretrained encoders' vectors, keyed by a hash of the content that each was made from."""
 
 import hashlib
 import sqlite3
@@ -10,7 +10,7 @@ import numpy as np
 from ptpattern.errors import note
 from ptpattern.runtime.files import cache_folder
 
-_TABLE = "pragma synchronous = off; create table if not exists vectors (content blob primary key, vector, checksum)"
+_SETUP_SQL = "pragma synchronous = off; create table if not exists vectors (content blob primary key, vector, checksum)"
 
 
 def digest(content: bytes) -> bytes:
@@ -18,13 +18,14 @@ def digest(content: bytes) -> bytes:
 
 
 class VectorCache:
-    """The vectors of the encoder that a text identifies. A cache that is full, damaged or locked only costs time."""
+    """The vectors of one encoder, which a string identifies. A full, damaged or locked cache only costs time."""
 
     def __init__(self, encoder: str) -> None:
         self.name = f"{digest(encoder.encode()).hex()[:24]}.sqlite"
         self.is_usable = True
 
     def get(self, keys: Iterable[bytes]) -> dict[bytes, np.ndarray]:
+        """Return the vectors of those keys that the cache holds intact."""
         query = "select content, vector, checksum from vectors where content = ?"
         return {
             key: np.frombuffer(vector, np.float32)
@@ -43,7 +44,7 @@ class VectorCache:
             return []
         try:
             with closing(sqlite3.connect(cache_folder("vectors") / self.name, timeout=10)) as database, database:
-                database.executescript(_TABLE)
+                database.executescript(_SETUP_SQL)
                 return [row for each in parameters for row in database.execute(statement, each)]
         except (OSError, RuntimeError, sqlite3.Error) as error:
             note(f"vectors are not cached ({error}). Delete the cache, or set XDG_CACHE_HOME to another folder.")
