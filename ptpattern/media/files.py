@@ -1,4 +1,4 @@
-"""A file by its path, which may lead into a zip, as photos.zip/cat/1.jpg does."""
+"""Reading a file by its path, which may lead into a zip, as photos.zip/cat/1.jpg does."""
 
 import os
 import unicodedata
@@ -14,6 +14,7 @@ from ptpattern.errors import InputError, described
 Kind = Literal["image", "sound", "text"]
 
 MOST_BYTES = 256 * 10**6
+_UTF8_FLAG = 0x800  # the bit by which a zip says that a member's name is in UTF-8
 _SUFFIXES: dict[Kind, str] = {
     "image": ".png .jpg .jpeg .jfif .bmp .gif .tif .tiff .webp .avif .ppm .pgm .heic",
     "sound": ".wav .flac .ogg .opus .mp3 .aif .aiff .au .m4a",
@@ -23,6 +24,7 @@ _KINDS = {suffix: kind for kind, suffixes in _SUFFIXES.items() for suffix in suf
 
 
 def kind_of(name: str) -> Kind | None:
+    """Return the kind of media that a file's suffix stands for, or None."""
     return _KINDS.get(name[name.rfind(".") :].lower())
 
 
@@ -35,18 +37,19 @@ def is_litter(part: str) -> bool:
 def _opened(path: Path, stamp: tuple[int, int], process: int) -> tuple[zipfile.ZipFile, dict[str, zipfile.ZipInfo]]:
     """Return an open zip, and its members by name.
 
-    A forked process opens the zip anew, as it would share the position in the file.
+    `stamp` and `process` are only cache keys. A zip that has changed is opened anew, and so is one in a forked process,
+    which would otherwise share its parent's position in the file.
     """
     archive = zipfile.ZipFile(path)
-    members = {}
+    by_name = {}
     for member in archive.infolist():
         name = member.filename.replace("\\", "/")
-        if not member.flag_bits & 0x800:  # many programs write UTF-8 without saying so
+        if not member.flag_bits & _UTF8_FLAG:  # many programs write UTF-8 without saying so
             utf8 = name.encode("cp437").decode(errors="replace")
             name = name if "\ufffd" in utf8 else utf8
         if not name.endswith("/"):
-            members[Path(unicodedata.normalize("NFC", name).lstrip("/")).as_posix()] = member
-    return archive, members
+            by_name[Path(unicodedata.normalize("NFC", name).lstrip("/")).as_posix()] = member
+    return archive, by_name
 
 
 def zip_around(path: Path) -> Path | None:
@@ -60,42 +63,44 @@ def _stamp(path: Path) -> tuple[int, int]:
 
 
 def version(path: str) -> tuple[str, int, int]:
-    """Return what changes when a file does."""
+    """Return a cache key that changes when a file does: its absolute path, and its or its zip's time and size."""
     with naming(path):
         return str(Path(path).absolute()), *_stamp(_on_disk(path) or zip_around(Path(path)) or Path(path))
 
 
 def members(archive: Path) -> dict[str, zipfile.ZipInfo]:
+    """Return the files in a zip, by their paths within it."""
     with naming(str(archive)):
         return _opened(archive.absolute(), _stamp(archive), os.getpid())[1]
 
 
 def _on_disk(path: str) -> Path | None:
-    """Return the file that a cell names, or None.
+    """Return the file at a path, or None. It does not look into zips.
 
-    Cells have composed accents, and the names of files from a Mac may not.
+    A path from a table has composed accents, and the names of files from a Mac may have decomposed ones.
     """
     return next((each for each in map(Path, (path, unicodedata.normalize("NFD", path))) if each.is_file()), None)
 
 
 def exists(path: str) -> bool:
+    """Say whether a path leads to a file, on the disk or in a zip."""
     try:
-        is_plain = bool(_on_disk(path))
-        archive = None if is_plain else zip_around(Path(path))
+        is_on_disk = bool(_on_disk(path))
+        archive = None if is_on_disk else zip_around(Path(path))
     except (OSError, ValueError):  # no file can have such a name
         return False
-    return is_plain or (archive is not None and Path(path).relative_to(archive).as_posix() in members(archive))
+    return is_on_disk or (archive is not None and Path(path).relative_to(archive).as_posix() in members(archive))
 
 
 def _member(path: str) -> tuple[zipfile.ZipFile, zipfile.ZipInfo]:
     archive = zip_around(Path(path))
     assert archive is not None
-    opened, named = _opened(archive.absolute(), _stamp(archive), os.getpid())
-    return opened, named[Path(path).relative_to(archive).as_posix()]
+    opened, by_name = _opened(archive.absolute(), _stamp(archive), os.getpid())
+    return opened, by_name[Path(path).relative_to(archive).as_posix()]
 
 
 def size_of(path: str) -> int:
-    """Return a file's bytes, unpacked."""
+    """Return a file's size in bytes, unpacked. Refuse a path that leads to no file."""
     if not exists(path):
         raise InputError(f"there is no file {path}. Correct its path, or leave its row out.")
     with naming(path):

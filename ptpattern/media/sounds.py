@@ -14,8 +14,10 @@ from ptpattern.media.files import naming
 MOST_SECONDS = 600
 MOST_SAMPLES = 60 * 10**6
 HIGHEST_RATE = 768_000
-_UNKNOWN = 2**63 - 1  # the length of a FLAC that was written as a stream
+_UNKNOWN_LENGTH = 2**63 - 1  # what libsndfile reports for a FLAC that was written as a stream
 _OGG_START = re.compile(rb"OggS\x00\x02")  # the first page of a stream
+# The line that libsndfile logs if a header claims another size than the file has.
+_WRONG_SIZE = re.compile(r"(?m)^\s*(?:data|SSND|Data Size) *: (?P<claimed>\d+) \(should be (?P<actual>\d+)\)")
 
 # MP3 has no signature, so it is known by eight headers of one version and layer, each within a frame of the last.
 _MP3_KINDS = (rb"\xff[\xfa\xfb]", rb"\xff[\xf2\xf3]", rb"\xff[\xe2\xe3]", rb"\xff[\xfc\xfd]", rb"\xff[\xf4\xf5]")
@@ -39,10 +41,11 @@ class _Unsized(io.BytesIO):
 def _mp3_parts(content: bytes) -> Iterator[io.BytesIO]:
     """Yield the MP3s that lie between tags and padding. Each is sought from where the reading of the last one ended."""
     start = 0
-    if content.startswith(b"ID3"):  # which may hold any bytes
+    if content.startswith(b"ID3"):
+        # The tag may hold any bytes, so it is skipped. Its header of 10 bytes ends with its size, in 7 bits a byte.
         start = 10 + sum(byte << 7 * place for place, byte in enumerate(reversed(content[6:10])))
     found = _MP3_START.search(content, start)
-    if not found:  # it is very short, or no MP3
+    if not found:  # the file is very short, or is no MP3
         yield io.BytesIO(content)
     while found:
         part = _Unsized(content[found.start() :])
@@ -51,7 +54,10 @@ def _mp3_parts(content: bytes) -> Iterator[io.BytesIO]:
 
 
 def _ogg_parts(content: bytes) -> Iterator[io.BytesIO]:
-    """Yield the links of a chain. Streams that play together have their first pages in a row, and are one link."""
+    """Yield the recordings that are chained one after another in an Ogg file.
+
+    Streams that play together have their first pages in a row, and count as one recording.
+    """
     starts = [0]
     for earlier, later in pairwise(found.start() for found in _OGG_START.finditer(content)):
         if content.find(b"OggS", earlier + 1) < later:
@@ -80,18 +86,18 @@ def opened_sound(content: bytes, path: str) -> Any:
 
 
 def _opened(part: io.BytesIO, path: str) -> Any:
-    """Refuse a recording that is too long to decode, or is not whole."""
+    """Open a recording, and refuse it if it is too long to decode, or is cut short."""
     import soundfile
 
     sound = soundfile.SoundFile(part)
     if sound.samplerate > HIGHEST_RATE:
         found = f"{path} has {sound.samplerate:,} samples a second"
         raise InputError(f"{found}, and the limit is {HIGHEST_RATE:,}. Resample it.")
-    if sound.frames != _UNKNOWN:
+    if sound.frames != _UNKNOWN_LENGTH:
         _require_length(sound.frames / sound.samplerate, sound.frames * sound.channels, path)
     # libsndfile reads what there is of a file, and only logs that it was cut. A stream's header claims 2 GB or more.
-    claimed = re.search(r"(?m)^\s*(?:data|SSND|Data Size) *: (\d+) \(should be (\d+)\)", sound.extra_info)
-    if not sound.frames or (claimed and int(claimed[2]) + 64 < int(claimed[1]) < 2**31 - 2**16):
+    logged = _WRONG_SIZE.search(sound.extra_info)
+    if not sound.frames or (logged and int(logged["actual"]) + 64 < int(logged["claimed"]) < 2**31 - 2**16):
         raise InputError(f"cannot read {path}: it is empty or cut short. Copy it again, or remove it.")
     return sound
 
@@ -103,15 +109,16 @@ def _require_length(seconds: float, samples: int, path: str) -> None:
 
 
 def _samples(sound: Any, path: str) -> np.ndarray:
-    """Return (frames, channels)."""
-    sound.seekable = lambda: False  # or soundfile would seek after each read, which a file of unknown length cannot
+    """Return all samples of an open recording, as (frames, channels)."""
+    sound.seekable = lambda: False  # or soundfile would seek after each read, which fails if the length is unknown
     blocks: list[np.ndarray] = []
-    frames = 0
+    n_frames = 0
     while not blocks or len(blocks[-1]):
         blocks.append(sound.read(2**16, dtype="float32", always_2d=True))
-        frames += len(blocks[-1])
-        _require_length(frames / sound.samplerate, frames * sound.channels, path)
-    if not frames or (sound.frames != _UNKNOWN and frames < 0.97 * sound.frames - 4096):  # an MP3 may lack a few frames
+        n_frames += len(blocks[-1])
+        _require_length(n_frames / sound.samplerate, n_frames * sound.channels, path)
+    # An MP3 may have a few frames less than it states.
+    if not n_frames or (sound.frames != _UNKNOWN_LENGTH and n_frames < 0.97 * sound.frames - 4096):
         raise ValueError("it is cut short")
     samples = np.concatenate(blocks)
     if not np.isfinite(samples).all():
@@ -122,27 +129,28 @@ def _samples(sound: Any, path: str) -> np.ndarray:
 def _one_channel(samples: np.ndarray) -> np.ndarray:
     """Return the mean of the channels.
 
-    A channel in opposite phase to the loudest is turned over, or the two would cancel.
+    A channel in opposite phase to the loudest is negated, or the two would cancel.
     """
-    products = np.atleast_2d(np.cov(samples.T, bias=True, dtype=np.float32))
-    power = products.diagonal()
-    is_opposed = products[power.argmax()] < -0.5 * np.sqrt(power * power.max())
+    covariance = np.atleast_2d(np.cov(samples.T, bias=True, dtype=np.float32))
+    power = covariance.diagonal()
+    is_opposed = covariance[power.argmax()] < -0.5 * np.sqrt(power * power.max())
     signs = np.where(is_opposed, -1, 1).astype(np.float32)
     return (samples * signs * signs[0]).mean(1)
 
 
 def decoded_sound(content: bytes, path: str, rate: int) -> np.ndarray:
+    """Return all recordings in a file, end to end, as one channel of `rate` samples a second."""
     from scipy.signal import resample_poly
 
     waves = []
     seconds = 0.0
-    count = 0
+    n_samples = 0
     with naming(path):
         for part in _parts(content, path):
             with _opened(part, path) as sound:
                 samples = _samples(sound, path)
             seconds += len(samples) / sound.samplerate
-            count += samples.size
-            _require_length(seconds, count, path)
+            n_samples += samples.size
+            _require_length(seconds, n_samples, path)
             waves.append(resample_poly(_one_channel(samples), rate, sound.samplerate))
     return np.concatenate(waves)
