@@ -15,7 +15,7 @@ from ptpattern.runtime.files import draft_folder
 
 Inputs = Literal["encoded", "columns"]
 
-_LARGEST_IN_ONE_FILE = 1.9e9  # bytes of tensors; a protobuf ends at 2 GiB
+_LARGEST_IN_ONE_FILE = 1.9e9  # bytes of tensors; a protobuf holds at most 2 GiB
 
 
 def require_onnx() -> None:
@@ -55,21 +55,24 @@ def _refuse_what_no_graph_can_do(classifier: Classifier, inputs: Inputs) -> None
 
 
 def _name_inner_values(graph: Any) -> None:
-    """Number them, as a column may have any name that torch gave one."""
-    ends = {*graph.inputs, *graph.outputs}
-    prefix = "_" * (1 + max(len(end.name) - len(end.name.lstrip("_")) for end in ends))
+    """Rename a graph's inner values to numbers, since a column may have any name that torch gave to one of them.
+
+    The new names begin with more underscores than that of any input or output, and so cannot clash.
+    """
+    inputs_and_outputs = {*graph.inputs, *graph.outputs}
+    prefix = "_" * (1 + max(len(each.name) - len(each.name.lstrip("_")) for each in inputs_and_outputs))
     nodes = list(graph.all_nodes())
     values = [*graph.initializers.values(), *(value for node in nodes for value in node.outputs)]
     values += [value for inner in graph.subgraphs() for value in inner.inputs]
     for number, value in enumerate(values):
-        if value not in ends:
+        if value not in inputs_and_outputs:
             value.name = f"{prefix}{number}"
 
 
 def _write(model: Any, path: Path) -> None:
     """Write a graph to a file.
 
-    Tensors that a protobuf cannot hold go in a second file, which has the first one's name and .data.
+    Tensors that a protobuf cannot hold go in a second file, whose name is the first one's with .data added.
     """
     import onnx_ir
 
@@ -78,11 +81,11 @@ def _write(model: Any, path: Path) -> None:
         if size <= _LARGEST_IN_ONE_FILE:
             draft.write_bytes(onnx_ir.to_proto(model).SerializeToString())
             return
-        data = f"{path.name}.data"
-        with draft_folder(draft.parent) as folder, replacing(path.with_name(data)) as of_data:
-            onnx_ir.save(model, Path(folder, "graph"), "protobuf", external_data=data)
+        data_name = f"{path.name}.data"
+        with draft_folder(draft.parent) as folder, replacing(path.with_name(data_name)) as data_draft:
+            onnx_ir.save(model, Path(folder, "graph"), "protobuf", external_data=data_name)
             draft.write_bytes(Path(folder, "graph").read_bytes())
-            Path(folder, data).replace(of_data)
+            Path(folder, data_name).replace(data_draft)
 
 
 def export_onnx(classifier: Classifier, path: str | os.PathLike[str], inputs: Inputs = "encoded") -> None:
@@ -95,10 +98,12 @@ def export_onnx(classifier: Classifier, path: str | os.PathLike[str], inputs: In
         inputs: `encoded` is one float64 matrix `x`, with a category as its position, a date as days since 1970, and NaN
             for a missing value. `columns` is a vector for each column by its name, and adds the output `label`.
 
-    Among `columns`, a number in training's `missing` is missing, and infinity is an error. A category may differ in its
-    spaces, accents' encoding, usual letter cases, a final dot, or the zeros round a numeral; rarer spellings count as
-    unseen. An output that has a column's name gains " (output)". Tensors of over 1.9 GB go in NAME.onnx.data, which
-    must stay beside the graph. `soft_knn` and `kernel` take up to 0.5 MB and 50 kB for each row of a batch.
+    With `inputs="columns"`, a number that training's option `missing` lists counts as missing, and infinity is an
+    error. A category may differ in its spaces, accents' encoding, usual letter cases, a final dot, or the zeros round a
+    numeral; rarer spellings count as unseen. An output that has a column's name gains " (output)".
+
+    Tensors of over 1.9 GB go in NAME.onnx.data, which must stay beside the graph. `soft_knn` and `kernel` take up to
+    0.5 MB and 50 kB of memory for each row of a batch.
     Estimated priors, clusterers, and code that torch cannot trace are refused.
     """
     require_onnx()
@@ -111,7 +116,7 @@ def export_onnx(classifier: Classifier, path: str | os.PathLike[str], inputs: In
 
         take_columns(model, classifier)
     _name_inner_values(model.graph)
-    described = {
+    metadata = {
         "columns": columns.names,
         "symbols": {
             name: categories for name, categories in zip(columns.names, columns.symbols, strict=True) if categories
@@ -119,5 +124,5 @@ def export_onnx(classifier: Classifier, path: str | os.PathLike[str], inputs: In
         "dates": classifier.schema_.dates,
         "classes": classifier.labels_.names,
     }
-    model.metadata_props.update({key: json.dumps(value, ensure_ascii=False) for key, value in described.items()})
+    model.metadata_props.update({key: json.dumps(value, ensure_ascii=False) for key, value in metadata.items()})
     _write(model, Path(path))

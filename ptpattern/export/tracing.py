@@ -20,11 +20,13 @@ from ptpattern.models import KNN, Model
 _OPSET = 20
 
 
-class _Whole(nn.Module):
+class _ExportedClassifier(nn.Module):
+    """A classifier's steps, model and decision as one module, with a copy of the steps made ready for tracing."""
+
     def __init__(self, classifier: Classifier) -> None:
         super().__init__()
-        stored = {id(part.rows_): part.rows_ for part in classifier.module_.modules() if isinstance(part, KNN)}
-        self.steps = copy.deepcopy(classifier.module_, stored).cpu()  # which shares the stored rows
+        shared_rows = {id(part.rows_): part.rows_ for part in classifier.module_.modules() if isinstance(part, KNN)}
+        self.steps = copy.deepcopy(classifier.module_, shared_rows).cpu()  # the memo avoids copying a KNN's rows
         self.decision = classifier.decision_
         summary = classifier.training_summary if self.decision.unfamiliar else None
         self.familiarity = summary.familiarity if summary else None
@@ -51,6 +53,7 @@ class _Whole(nn.Module):
 
 
 def _graph(module: nn.Module, width: int, outputs: list[str] | None = None) -> Any:
+    """Trace a module that takes any number of rows of `width` numbers, and return torch's ONNX program."""
     example = (torch.zeros(3, width, dtype=torch.float64, device="cpu"),)
     logger = logging.getLogger("torch.onnx")
     level = logger.level
@@ -58,7 +61,7 @@ def _graph(module: nn.Module, width: int, outputs: list[str] | None = None) -> A
     try:
         with quiet(Warning), torch.no_grad():
             shapes = ({0: torch.export.Dim("rows")},)
-            # The optimiser takes tiny constants, such as a vote's floor, for zero.
+            # The optimiser is off, since it mistakes tiny constants, such as the floor of a vote's share, for zero.
             options: dict[str, Any] = {"dynamo": True, "optimize": False, "verbose": False, "opset_version": _OPSET}
             names: dict[str, Any] = {"input_names": ["x"], "output_names": outputs}
             return torch.onnx.export(module.eval(), example, dynamic_shapes=shapes, **names, **options)
@@ -67,6 +70,7 @@ def _graph(module: nn.Module, width: int, outputs: list[str] | None = None) -> A
 
 
 def _culprit(steps: nn.Sequential) -> str:
+    """Name the first part that cannot be exported, by tracing each alone."""
     for step in steps:
         try:
             _graph(nn.Sequential(step), step.inputs_)  # type: ignore[arg-type]
@@ -79,7 +83,7 @@ def _culprit(steps: nn.Sequential) -> str:
 def _collector_paused() -> Iterator[None]:
     """Pause the garbage collector.
 
-    A trace makes very many objects that last, which Python would search for garbage again and again.
+    A trace makes very many long-lived objects, which Python would search for garbage again and again.
     """
     was_enabled = gc.isenabled()
     gc.disable()
@@ -95,15 +99,15 @@ def traced(classifier: Classifier) -> Any:
     """Return the graph as an `onnx_ir.Model`, whose tensors are still torch's."""
     from onnx_ir.passes.common import InlinePass, RemoveUnusedNodesPass, RemoveUnusedOpsetsPass
 
-    from ptpattern.export.trees import mark_trees, spell_out_trees, tree_functions
+    from ptpattern.export.trees import insert_tree_placeholders, replace_tree_placeholders, tree_functions
 
-    whole = _Whole(classifier)
-    mark_trees(whole.steps)
+    module = _ExportedClassifier(classifier)
+    insert_tree_placeholders(module.steps)
     try:
-        model = _graph(whole, len(classifier.schema_.columns), whole.outputs).model
+        model = _graph(module, len(classifier.schema_.columns), module.outputs).model
     except torch.onnx.OnnxExporterError as error:
-        raise InputError(f"{_culprit(whole.steps)} cannot be exported to ONNX. Leave it out.") from error
-    spell_out_trees(model.graph, whole.steps)
+        raise InputError(f"{_culprit(module.steps)} cannot be exported to ONNX. Leave it out.") from error
+    replace_tree_placeholders(model.graph, module.steps)
     functions = [*search_functions(), *tree_functions()]
     model.functions.update((function.identifier(), function) for function in functions)
     InlinePass()(model)
