@@ -1,4 +1,4 @@
-"""What `evaluate` has found, in words and tables."""
+"""What `evaluate` has found, in words and tables. A model's "promise" is its metrics from validation in training."""
 
 from collections.abc import Iterator
 
@@ -14,6 +14,7 @@ from ptpattern.runtime.quantities import counted, first_few, percent
 
 
 def headline(result: RunResult, checkup: Checkup) -> str:
+    """Return the verdict in one line: the metric beside its promise, and how many columns have drifted."""
     drifted = int(checkup.drift["drifted"].sum())
     drift = f"{counted(drifted, 'column has', 'columns have')} drifted" if drifted else "no column has drifted"
     drift = "the drift is unknown" if checkup.drift.empty else drift
@@ -27,20 +28,22 @@ def headline(result: RunResult, checkup: Checkup) -> str:
 
 
 def under_headline(checkup: Checkup) -> str:
-    """Say how sure the headline's figure is; nothing, without labels."""
+    """Return the sentence with the interval of the headline's metric, or "" if there are no labels."""
     evaluation = checkup.evaluation
     return interval_line(Measure.of(evaluation), evaluation.metrics) if evaluation else ""
 
 
 def _changes(table: pd.DataFrame) -> str:
-    lines = table[table["drifted"]].iterrows()
-    places = ((f"{name!r} is {line['where']} in" if "where" in line else f"{name!r} has", line) for name, line in lines)
-    return first_few(
-        [f"{place} {percent(line['now'])} of the rows (was {percent(line['training'])})" for place, line in places]
-    )
+    """Describe the first few drifted lines of a table of columns or of class shares; "" if none has drifted."""
+    phrases = []
+    for name, line in table[table["drifted"]].iterrows():
+        subject = f"{name!r} is {line['where']} in" if "where" in line else f"{name!r} has"
+        phrases.append(f"{subject} {percent(line['now'])} of the rows (was {percent(line['training'])})")
+    return first_few(phrases)
 
 
 def verdicts(result: RunResult, checkup: Checkup) -> Iterator[tuple[str, str]]:
+    """Yield a heading and a few sentences for each thing that the reader needs to know."""
     classifier = checkup.classifier
     evaluation = checkup.evaluation
     data = result.record["data"]
@@ -70,6 +73,7 @@ def verdicts(result: RunResult, checkup: Checkup) -> Iterator[tuple[str, str]]:
 
 
 def _promise(checkup: Checkup, measure: Measure) -> str:
+    """Return the sentences that give the promised metrics, and say whether the model still reaches them."""
     if checkup.promised is None or (checkup.is_worse is None and not checkup.has_training_rows):
         return "Nothing: the model keeps no figures of a validation."
     verdict = {
@@ -82,6 +86,7 @@ def _promise(checkup: Checkup, measure: Measure) -> str:
 
 
 def advice(checkup: Checkup) -> Iterator[str]:
+    """Yield what to do next."""
     if checkup.is_worse:
         yield "Train again on recent rows."
     elif checkup.drift["drifted"].any():
@@ -90,12 +95,13 @@ def advice(checkup: Checkup) -> Iterator[str]:
             yield "Labels would show any harm."
 
 
-def figure(value: float) -> str:
+def metric_cell(value: float) -> str:
     return "-" if pd.isna(value) else f"{value:.4f}"
 
 
 def promises(checkup: Checkup) -> Grid:
-    rows = [[str(name), *map(figure, line)] for name, line in checkup.table.iterrows()]
+    """Return the table of the promised metrics beside the present ones."""
+    rows = [[str(name), *map(metric_cell, line)] for name, line in checkup.table.iterrows()]
     caption = "The promise is from rows that were held out in training, under the same decision."
     return Grid("Promised and now", ["Metric", "Promised", "Now"], rows, range(1, 3), caption, leads=True, is_key=True)
 
@@ -107,14 +113,14 @@ def drift_grids(checkup: Checkup) -> Iterator[Grid]:
 
 
 def _drift_grid(title: str, table: pd.DataFrame) -> Grid:
-    has_places = "where" in table
+    has_where = "where" in table
     rows = []
     for name, line in table[:MOST_ROWS].iterrows():
-        names = [str(name), line["where"]] if has_places else [str(name)]
+        names = [str(name), line["where"]] if has_where else [str(name)]
         verdict = "drifted" if line["drifted"] else ""
         rows.append([*names, percent(line["training"]), percent(line["now"]), verdict])
     head = [str(table.index.name).title()]
-    if has_places:
+    if has_where:
         head.append("Rows that are")
     head += ["In training", "Now", "Verdict"]
     caption = "result.json has all." if len(table) > MOST_ROWS else ""

@@ -42,33 +42,36 @@ _SETTINGS = {
 
 @dataclass(frozen=True)
 class Picture:
+    """A plot of the page, which is drawn only when `svg` is called."""
+
     title: str
     caption: str
     draw: Callable[..., Any]  # takes `ax`
     height: float = 3.3
-    is_wide: bool = False  # it has a row of the page to itself, and scrolls on a phone
-    is_key: bool = False  # a decision needs it, so it is not folded away
+    is_wide: bool = False  # whether it has a row of the page to itself, and scrolls on a phone
+    is_key: bool = False  # whether the reader needs it to decide, so that it is not folded away
 
     def svg(self) -> str:
         """Return the drawing as an element of the page. The user's matplotlib settings neither count nor change."""
         defaults = {name: value for name, value in matplotlib.rcParamsDefault.items() if name != "backend"}
         with matplotlib.rc_context(defaults | _SETTINGS):  # type: ignore[arg-type]
-            figure = Figure((_WIDTH * (1 + self.is_wide), self.height), layout="constrained")
+            width = 2 * _WIDTH if self.is_wide else _WIDTH
+            figure = Figure((width, self.height), layout="constrained")
             stream = io.StringIO()
             self.draw(ax=figure.add_subplot())
             figure.savefig(stream, format="svg", metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"]))
         svg = stream.getvalue()
         svg = re.sub(r' xmlns(:\w+)?="[^"]*"', "", svg[svg.index("<svg") :], count=2)
-        return re.sub(r'\n\s*(?=<)|(?<=<g) id="\w+_\d+"', "", svg)  # each figure numbers its groups alike
+        return re.sub(r'\n\s*(?=<)|(?<=<g) id="\w+_\d+"', "", svg)  # the groups' ids would repeat on the page
 
 
-def _tall(lines: int) -> float:
-    """Return the height for so many named lines."""
+def _height_for(lines: int) -> float:
+    """Return the height, in inches, of a plot with so many labelled lines."""
     return max(3.3, 1.1 + 0.135 * min(lines, MOST_CLASSES))
 
 
-def _swept_orders(leaderboard: pd.DataFrame) -> pd.DataFrame | None:
-    """Return a sweep over the options of one model as a table of orders."""
+def _swept_settings(leaderboard: pd.DataFrame) -> pd.DataFrame | None:
+    """Return a sweep's leaderboard as a table of settings for `plot.orders`; None unless it varies one model."""
     scored = leaderboard[leaderboard["error"] == ""]
     options = pd.DataFrame([dict(re.findall(r"(\S+?)=(.*?)(?= \S+=|$)", params)) for params in scored["params"]])
     if scored["model"].nunique() > 1 or len(options.drop_duplicates()) < 2:
@@ -82,36 +85,37 @@ def _swept_orders(leaderboard: pd.DataFrame) -> pd.DataFrame | None:
 
 
 def of_choice(result: RunResult) -> Iterator[Picture]:
+    """Yield the plots of the choice among models, and among the settings of the hyperparameters."""
     table = result.leaderboard
-    orders = result.grid_scores
-    scored = 0 if table is None else int((table["error"] == "").sum())
-    if table is not None and scored > 1:
+    settings = result.grid_scores
+    n_scored = 0 if table is None else int((table["error"] == "").sum())
+    if table is not None and n_scored > 1:
         caption = "The best come first. Grey models are measurably worse than the winner on the same rows."
         if "metric" not in table:
             caption += " Those that are as good are ranked by log loss."
         name = Measure.of_table(table).name
-        height = _tall(3 * min(scored, MOST_MODELS) // 2)
+        height = _height_for(3 * min(n_scored, MOST_MODELS) // 2)
         title = name.replace("false_alarms", "False positives") if "metric" in table else name.title()
         yield Picture(title, caption, partial(plot.leaderboard, table), height)
         caption = "The line joins the models that no other beats on both."
         loss = "Error" if name == "accuracy" else title
         yield Picture(f"{loss} against time", caption, partial(plot.tradeoff, table, "fit_seconds"))
         yield Picture(f"{loss} against size", caption, partial(plot.tradeoff, table, "model_bytes"))
-        orders = _swept_orders(table) if result.command == "sweep" else orders
-    if orders is not None:
+        settings = _swept_settings(table) if result.command == "sweep" else settings
+    if settings is not None:
         caption = "The ring marks the choice, and the band is the 95 % interval. The dashed line is for rows that the "
         caption += "model has learnt from. Where that improves and validation does not, the model is overfitting."
-        yield Picture(f"Hyperparameters of {result.record['model']}", caption, partial(plot.orders, orders))
+        yield Picture(f"Hyperparameters of {result.record['model']}", caption, partial(plot.orders, settings))
 
 
 def of_quality(evaluation: Evaluation) -> Iterator[Picture]:
     names = evaluation.labels.names
-    classes = len(names)
+    n_classes = len(names)
     caption = "Whatever is off the diagonal is a mistake. The shade is the share of the true class."
-    if classes > MOST_CLASSES:
-        caption += f" These are the {MOST_CLASSES} most confused of {classes:,} classes."
+    if n_classes > MOST_CLASSES:
+        caption += f" These are the {MOST_CLASSES} most confused of {n_classes:,} classes."
     draw = partial(plot.confusion, evaluation)
-    yield Picture("Confusion matrix", caption, draw, _tall(classes), is_wide=is_crowded(names), is_key=True)
+    yield Picture("Confusion matrix", caption, draw, _height_for(n_classes), is_wide=is_crowded(names), is_key=True)
     difference = percent(evaluation.metrics["calibration_error"])
     caption = "Below the dashed line the model is too sure, and above it too modest. Larger dots hold more rows, "
     caption += f"and each has its 95 % interval. The mean difference is {difference}."
@@ -122,7 +126,8 @@ def of_quality(evaluation: Evaluation) -> Iterator[Picture]:
 
 
 def of_detection(evaluation: Evaluation, target: int | None) -> Iterator[Picture]:
-    if target is None and len(evaluation.labels) > FEW_CLASSES:  # no one class is what it is about
+    """Yield the ROC, precision-recall and gains curves of the class `target`, or else of the usual one."""
+    if target is None and len(evaluation.labels) > FEW_CLASSES:  # no single class is of interest
         return
     target = detection.usual_target(evaluation) if target is None else target
     if not 0 < (evaluation.held_out.y == target).sum() < len(evaluation.held_out.y):
@@ -140,7 +145,7 @@ def of_importance(table: pd.DataFrame | None) -> Iterator[Picture]:
     if table is not None:
         caption = "The rise in the Brier score of held-out rows when a column is shuffled, with its 95 % interval. "
         caption += "Columns that say the same hide one another. importance.csv has all."
-        height = _tall(min(len(table), reliance.MOST_COLUMNS) * 4 // 3)
+        height = _height_for(min(len(table), reliance.MOST_COLUMNS) * 4 // 3)
         yield Picture("What the model relies on", caption, partial(plot.importance, table), height, is_key=True)
 
 
@@ -152,38 +157,41 @@ def of_groups(evaluation: Evaluation) -> Iterator[Picture]:
     titles |= {f"share_{name}": f"Share called {name!r}" for name in names[: 1 if len(names) == 2 else None]}
     titles |= {f"recall_{name}": f"Recall of {name!r}" for name in names}
     caption = "Each line is a 95 % interval."
-    height = _tall(min(len(table), reliance.MOST_GROUPS) * 4 // 3)
-    for rate in (rate for rate in titles if rate in table):
-        yield Picture(titles[rate], caption, partial(plot.groups, table, rate), height if len(table) > 8 else 2.4)
-        caption = ""
+    height = _height_for(min(len(table), reliance.MOST_GROUPS) * 4 // 3)
+    for rate, title in titles.items():
+        if rate in table:
+            yield Picture(title, caption, partial(plot.groups, table, rate), height if len(table) > 8 else 2.4)
+            caption = ""
 
 
 def of_drift(checkup: Checkup) -> Iterator[Picture]:
     if not checkup.drift.empty:
         caption = "The largest change in the share of a category, of missing values, "
         caption += "or of the values up to some point. Grey ones may be chance, or are trifles."
-        height = _tall(min(len(checkup.drift), reliance.MOST_COLUMNS) * 4 // 3)
+        height = _height_for(min(len(checkup.drift), reliance.MOST_COLUMNS) * 4 // 3)
         yield Picture("How far each column has moved", caption, partial(plot.drift, checkup), height)
 
 
 def of_model(classifier: Classifier, sample: Sample) -> Iterator[Picture]:
-    if not (classifier.model_.takes_shape and classifier.schema_.columns.shape):  # no plane holds images or ids
+    if not (classifier.model_.takes_shape and classifier.schema_.columns.shape):  # no plane can show such rows
         caption = "Each region is named after the class that is decided there, and the marks are training rows. "
         caption += "If the map is only a slice, a row may be classified rightly though it lies in another shade."
-        yield Picture("Decision regions", caption, partial(maps.draw_regions, classifier, sample), 4)
+        yield Picture("Decision regions", caption, partial(maps.draw_regions, classifier, sample), height=4)
     if classifier.model_.linear and all(step.affine for step in classifier.features_):
         caption = "The largest weights, each times its column's standard deviation. weights.csv has all, unscaled."
         if len(classifier.classes_) > MOST_CLASSES:
             caption += f" These are the first {MOST_CLASSES} classes."
         is_wide = is_crowded(classifier.labels_.names)
-        yield Picture("Weights", caption, partial(columns.draw_weights, classifier, sample), 4 + 2 * is_wide, is_wide)
+        height = 6 if is_wide else 4
+        yield Picture("Weights", caption, partial(columns.draw_weights, classifier, sample), height, is_wide)
     if isinstance(classifier.model_, Additive) and not classifier.schema_.media:
         names = curves.by_effect(classifier, sample)
         caption = "What the column adds to the log-odds, or to each class's score, in a row that is otherwise typical."
         if len(names) > _MOST_CURVES:
             caption += f" These are the {_MOST_CURVES} strongest of {len(names):,} columns."
         for name in names[:_MOST_CURVES]:
-            yield Picture(f"The curve of {name}", caption, partial(curves.draw_curve, classifier, sample, name), 2.8)
+            draw = partial(curves.draw_curve, classifier, sample, name)
+            yield Picture(f"The curve of {name}", caption, draw, height=2.8)
             caption = ""
     if len(getattr(classifier.model_, "history_", ())) > 1:
         caption = "The loss during the final fit. If it is still falling at the end, longer training may help."
@@ -191,23 +199,24 @@ def of_model(classifier: Classifier, sample: Sample) -> Iterator[Picture]:
 
 
 def of_columns(classifier: Classifier, sample: Sample) -> Iterator[Picture]:
-    plain = set(classifier.schema_.plain.names)
-    if not plain or classifier.schema_.shape:  # one number of a vector or an image tells a reader nothing
+    non_media = set(classifier.schema_.plain.names)
+    if not non_media or classifier.schema_.shape:  # one number of a vector or an image tells a reader nothing
         return
-    ranked = [name for name in columns.by_separation(classifier, sample) if name in plain]
-    size = _tall(len(classifier.classes_)), is_crowded(classifier.labels_.names)
+    ranked = [name for name in columns.by_separation(classifier, sample) if name in non_media]
+    height = _height_for(len(classifier.classes_))
+    is_wide = is_crowded(classifier.labels_.names)
     draw = partial(columns.draw_histogram, classifier, sample)
     caption = "The less the classes overlap, the more a column tells on its own."
     if len(classifier.classes_) > MOST_CLASSES:
         caption += f" These are the {MOST_CLASSES} largest classes."
-    yield Picture("Most separating column", caption, partial(draw, ranked[0]), *size)
+    yield Picture("Most separating column", caption, partial(draw, ranked[0]), height, is_wide)
     if len(ranked) > 1:
-        yield Picture("Second most separating column", "", partial(draw, ranked[1]), *size)
+        yield Picture("Second most separating column", "", partial(draw, ranked[1]), height, is_wide)
 
 
 def of_clusters(clusterer: Clusterer, X: pd.DataFrame) -> Iterator[Picture]:
     caption = "Each number marks its cluster's centre. If the map is only a slice, a row may lie in another's shade."
-    yield Picture("Centres and boundaries", caption, partial(plot.clusters, clusterer, X), 3.8, is_key=True)
+    yield Picture("Centres and boundaries", caption, partial(plot.clusters, clusterer, X), height=3.8, is_key=True)
     if clusterer.scores_:
         caption = "A flat curve means that the rows have no clear number of clusters."
         yield Picture("How many clusters", caption, partial(plot.cluster_scores, clusterer))

@@ -25,7 +25,7 @@ Parts = Iterable[Picture | Grid]
 Outline = Iterator[tuple[str, str, Callable[[], Parts]]]  # each section's title, opening words and parts
 
 _PACKAGES = ("torch", "lightning", "numpy", "pandas", "scikit-learn", "hydra-core")
-_MOST_TITLES = 6  # on the line that unfolds them
+_MOST_TITLES = 6  # the most titles on the line that unfolds a block
 
 
 @dataclass
@@ -40,7 +40,7 @@ class Block:
 
     @property
     def contents(self) -> str:
-        """The first few titles."""
+        """The first few titles of the block's parts, on one line."""
         titles = [picture.title for picture, _ in self.pictures] + [grid.title for grid in self.grids]
         named = titles[:_MOST_TITLES]
         if len(titles) > _MOST_TITLES:
@@ -50,6 +50,8 @@ class Block:
 
 @dataclass
 class Section:
+    """A section of the page: its key parts are shown, and the others are folded away."""
+
     title: str
     opening: str
     shown: Block = field(default_factory=Block)
@@ -60,7 +62,7 @@ class Section:
         return self.shown if part.is_key else self.folded
 
     def fill(self, parts: Callable[[], Parts]) -> "Section":
-        """Draw the parts. The run is finished and saved by now, so a part that fails is named, and the rest go on."""
+        """Draw the parts, and return the section. A part that fails is noted on the page, and does not end the run."""
         try:
             for part in parts():
                 if isinstance(part, Picture):
@@ -99,46 +101,46 @@ def _quality(classifier: Classifier, evaluation: Evaluation) -> Parts:
     yield tables.classes(evaluation)
 
 
-def _of_groups(judged: Evaluation | None) -> Outline:
-    if judged and judged.by_group is not None:
-        table = judged.by_group
+def _groups_outline(evaluation: Evaluation | None) -> Outline:
+    if evaluation and evaluation.by_group is not None:
+        table = evaluation.by_group
         opening = f"The same rows, by {table.index.name!r}. A difference may come from the rows themselves."
-        yield "Groups", opening, lambda: [*figures.of_groups(judged), tables.groups(table)]
+        yield "Groups", opening, lambda: [*figures.of_groups(evaluation), tables.groups(table)]
 
 
-def _of_checkup(result: RunResult, found: Checkup) -> Outline:
-    judged = found.evaluation
-    if judged:
-        yield "How good", "", lambda: [checkup.promises(found), *_quality(found.classifier, judged)]
-    yield from _of_groups(judged)
+def _checkup_outline(result: RunResult, found: Checkup) -> Outline:
+    evaluation = found.evaluation
+    if evaluation:
+        yield "How good", "", lambda: [checkup.promises(found), *_quality(found.classifier, evaluation)]
+    yield from _groups_outline(evaluation)
     opening = "These rows beside those of training."
     yield "Drift", opening, lambda: [*figures.of_drift(found), *checkup.drift_grids(found)]
     yield "Mistakes", "", lambda: _mistakes(result)
     yield "The model", "", lambda: figures.of_importance(result.importance)
 
 
-def _of_classifier(result: RunResult, classifier: Classifier) -> Outline:
+def _classifier_outline(result: RunResult, classifier: Classifier) -> Outline:
     table = result.table
-    sample = cache(lambda: Sample.of(classifier, table.inputs, table.y))
+    sample = cache(lambda: Sample.of(classifier, table.inputs, table.y))  # lazy, so that `fill` catches its errors
     streamed = len(table) < result.record["data"]["rows"]
-    source = f"The plots show only the first {len(table):,} rows of the stream." if streamed else ""
+    stream_caveat = f"The plots show only the first {len(table):,} rows of the stream." if streamed else ""
     yield "The choice", wording.bayes_error_line(result), lambda: _choice(result)
-    judged = result.evaluation
-    if judged:
-        rows = "the test file" if result.test else f"validation, by {wording.method_words(result)}"
-        text = f"From {rows}: no row was predicted by a model that had learnt from it."
-        yield "How good", text, lambda: [tables.scores(result), *_quality(classifier, judged)]
-    yield from _of_groups(judged)
+    evaluation = result.evaluation
+    if evaluation:
+        origin = "the test file" if result.test else f"validation, by {wording.method_words(result)}"
+        text = f"From {origin}: no row was predicted by a model that had learnt from it."
+        yield "How good", text, lambda: [tables.scores(result), *_quality(classifier, evaluation)]
+    yield from _groups_outline(evaluation)
     yield "Mistakes", "", lambda: _mistakes(result)
     importance = figures.of_importance(result.importance)
-    yield "The model", source, lambda: [*importance, *figures.of_model(classifier, sample())]
+    yield "The model", stream_caveat, lambda: [*importance, *figures.of_model(classifier, sample())]
     scorecard = result.scorecard
     if scorecard is not None:
         yield "Scorecard", "", lambda: [tables.scorecard(scorecard)]
-    yield "Columns", source, lambda: [*figures.of_columns(classifier, sample()), tables.columns(result)]
+    yield "Columns", stream_caveat, lambda: [*figures.of_columns(classifier, sample()), tables.columns(result)]
 
 
-def _of_clusterer(result: RunResult, clusterer: Clusterer) -> Outline:
+def _clusterer_outline(result: RunResult, clusterer: Clusterer) -> Outline:
     def parts() -> Parts:
         yield from figures.of_clusters(clusterer, result.table.inputs)
         yield tables.centers(clusterer)
@@ -155,21 +157,22 @@ def _versions() -> dict[str, Any]:
 
 
 def render(result: RunResult) -> str:
+    """Return the whole report of a run as HTML."""
     found = result.checkup
     if found:
-        outline = _of_checkup(result, found)
+        outline = _checkup_outline(result, found)
         headline = checkup.headline(result, found)
         under_headline = checkup.under_headline(found)
         verdicts = checkup.verdicts(result, found)
         advice = checkup.advice(found)
     else:
-        outline_of: Any = _of_classifier if isinstance(result.estimator, Classifier) else _of_clusterer
+        outline_of: Any = _classifier_outline if isinstance(result.estimator, Classifier) else _clusterer_outline
         outline = outline_of(result, result.estimator)
         headline = wording.headline(result)
         under_headline = wording.under_headline(result)
         verdicts = wording.verdicts(result)
         advice = wording.advice(result)
-    with quiet(Warning):  # such as glyphs that matplotlib lacks, and the browser has
+    with quiet(Warning):  # matplotlib warns of glyphs that it lacks, but the browser has them
         sections = [Section(title, opening).fill(parts) for title, opening, parts in outline]
     environment = jinja2.Environment(autoescape=True, trim_blocks=True, undefined=jinja2.StrictUndefined)
     template = environment.from_string(resources.files(__package__).joinpath("page.html").read_text(encoding="utf-8"))

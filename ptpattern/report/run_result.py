@@ -27,20 +27,20 @@ class RunResult:
     record: dict[str, Any]  # the content of result.json
     estimator: Classifier | Clusterer  # fitted to all rows
     table: Table  # the training rows; of a stream, only the first block
-    validation: Evaluation | None = None  # its positions count in `table`, unless the rows were streamed
+    validation: Evaluation | None = None  # its `positions` index `table`, unless the rows were streamed
     test: Evaluation | None = None
     test_table: Table | None = None  # None for a stream
     cv: CrossValidation | None = None
     leaderboard: pd.DataFrame | None = None
     grid_scores: pd.DataFrame | None = None  # the winning model's hyperparameters, as in orders.csv
-    best_params: Mapping[str, Any] = field(default_factory=dict)  # among those
+    best_params: Mapping[str, Any] = field(default_factory=dict)  # the winning setting of `grid_scores`
     tables: Mapping[str, pd.DataFrame] = field(default_factory=dict)  # further files of the run, by name
     importance: pd.DataFrame | None = None
-    checkup: Checkup | None = None  # of evaluate, whose `table` has the later rows
+    checkup: Checkup | None = None  # only for `evaluate`, where `table` holds the later rows
     notes: Sequence[str] = ()
     config: str = ""
     folder: Path = Path()
-    typed_command: str = ""  # that made the run
+    typed_command: str = ""  # the command line that made the run
     predict_command: str = ""
 
     @property
@@ -57,7 +57,7 @@ class RunResult:
         try:
             return classifier.scorecard() if len(classifier.schema_.columns) <= _WIDEST_SCORECARD else None
         except InputError as error:
-            if isinstance(classifier.model_, Additive):  # of which one is expected
+            if isinstance(classifier.model_, Additive):  # its user expects a scorecard
                 note(str(error))
             return None
 

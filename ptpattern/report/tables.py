@@ -25,9 +25,9 @@ from ptpattern.schema import Schema
 MOST_ROWS = 100
 _MOST_MISTAKES = 10
 _MOST_CLUSTERS = 30
-_FEW_COLUMNS = 4
+_FEW_COLUMNS = 4  # the table of mistakes shows all columns if there are no more than this
 _MOST_LETTERS = 300
-_FIGURES = {
+_METRIC_TITLES = {
     "accuracy": ("Accuracy", "the share of rows that are right"),
     "balanced_accuracy": ("Balanced accuracy", "the mean of the classes' recalls"),
     "macro_f1": ("Macro F1", "the mean of the classes' F1"),
@@ -39,16 +39,18 @@ _FIGURES = {
 
 @dataclass(frozen=True)
 class Grid:
+    """A table of the page, with its cells already written as text."""
+
     title: str
     head: Sequence[str]
     rows: Sequence[Sequence[str]]
     numbers: range  # the columns to align on the right
     caption: str = ""
-    leads: bool = False  # whether it comes before its section's pictures
-    is_key: bool = False  # a decision needs it, so it is not folded away
+    leads: bool = False  # whether the table comes before its section's pictures
+    is_key: bool = False  # whether the reader needs it to decide, so that it is not folded away
 
 
-def _share(value: float | None) -> str:
+def _percent_cell(value: float | None) -> str:
     return "-" if value is None else percent(value)
 
 
@@ -58,7 +60,8 @@ def _cell(value: Any) -> str:
     return number(value) if isinstance(value, float) else shortened(str(value).removesuffix(" 00:00:00"), 40)
 
 
-def _content(value: Any, kind: str | None) -> str:
+def _media_cell(value: Any, kind: str | None) -> str:
+    """Return a cell of a column of this `kind`: a shortened text, a thumbnail, or with no kind the plain value."""
     if kind is None or pd.isna(value):
         return _cell(value)
     if kind == "text":
@@ -72,10 +75,10 @@ def leaderboard(table: pd.DataFrame) -> Grid:
     measure = Measure.of_table(table)
     for row in scored.assign(is_worse=measure.is_worse(scored))[:MOST_ROWS].to_dict("records"):
         quality = measure.cell(row[measure.name]), measure.span(*(row[end] for end in measure.ends))
-        used = duration(row["fit_seconds"]), duration(row["predict_seconds_per_row"]), size(row["model_bytes"])
+        resources = duration(row["fit_seconds"]), duration(row["predict_seconds_per_row"]), size(row["model_bytes"])
         verdicts = {True: "worse" if row["is_worse"] else "better", False: "as good"}
         verdict = "winner" if row["rank"] == 1 else verdicts.get(row["differs"], "not comparable")
-        rows.append([entry_name(row["model"], row["params"]), *quality, f"{row['log_loss']:.3f}", *used, verdict])
+        rows.append([entry_name(row["model"], row["params"]), *quality, f"{row['log_loss']:.3f}", *resources, verdict])
     title = {"accuracy": "Right", "risk": "Risk"}.get(measure.name, measure.title)
     head = ["Model", title, "95 % interval", "Log loss", "Fit", "Predict a row", "Size", "Verdict"]
     caption = "'As good' means that a paired test could not tell it from the winner."
@@ -91,33 +94,37 @@ def leaderboard(table: pd.DataFrame) -> Grid:
 
 
 def failures(table: pd.DataFrame) -> Grid:
+    """Return a table of the leaderboard's models that have no result, with the reasons."""
     failed = table[table["error"] != ""][["model", "params", "error"]].to_numpy()[:MOST_ROWS]
     rows = [[entry_name(model, params), why] for model, params, why in failed]
     return Grid("Without a result", ["Model", "Why"], rows, range(0), leads=True, is_key=True)
 
 
 def scores(result: RunResult) -> Grid:
-    judged = {name.title(): result.record[name] for name in ("validation", "test") if result.record[name]}
+    """Return a table of the usual metrics, for validation and for the test file."""
+    metrics_by_source = {name.title(): result.record[name] for name in ("validation", "test") if result.record[name]}
 
     def cells_of(key: str) -> list[str]:
-        values = (metrics[key] for metrics in judged.values())
-        return [_share(value) if value is None or "accuracy" in key else f"{value:.3f}" for value in values]
+        values = (metrics[key] for metrics in metrics_by_source.values())
+        return [_percent_cell(value) if value is None or "accuracy" in key else f"{value:.3f}" for value in values]
 
-    rows = [[name, *cells_of(key), meaning] for key, (name, meaning) in _FIGURES.items()]
-    return Grid("Figures", ["Figure", *judged, "Meaning"], rows, range(1, 1 + len(judged)))
+    rows = [[name, *cells_of(key), meaning] for key, (name, meaning) in _METRIC_TITLES.items()]
+    return Grid("Figures", ["Figure", *metrics_by_source, "Meaning"], rows, range(1, 1 + len(metrics_by_source)))
 
 
 def classes(evaluation: Evaluation) -> Grid:
-    figures = evaluation.metrics["per_class"]
+    """Return a table of each class's recall, precision and F1, the lowest F1 first."""
+    per_class = evaluation.metrics["per_class"]
     names = evaluation.labels.names
     errors = np.array(evaluation.metrics["confusion"]) * ~np.eye(len(names), dtype=bool)
     rows = []
-    for index in np.argsort([2 if each["f1"] is None else each["f1"] for each in figures.values()], kind="stable"):
-        own = figures[names[index]]
+    f1 = [2 if each["f1"] is None else each["f1"] for each in per_class.values()]  # a class with no F1 sorts last
+    for index in np.argsort(f1, kind="stable"):
+        rates = per_class[names[index]]
         rival = errors[index].argmax()
-        taken = f"{names[rival]} ({counted(errors[index, rival], 'row')})" if errors[index, rival] else ""
-        shares = (_share(own[key]) for key in ("recall", "precision", "f1"))
-        rows.append([names[index], f"{own['rows']:,.0f}", *shares, taken])
+        taken_for = f"{names[rival]} ({counted(errors[index, rival], 'row')})" if errors[index, rival] else ""
+        shares = (_percent_cell(rates[key]) for key in ("recall", "precision", "f1"))
+        rows.append([names[index], f"{rates['rows']:,.0f}", *shares, taken_for])
     caption = "Recall is the share of a class that was found; precision, the share of its predictions that were right."
     if len(rows) > MOST_ROWS:
         caption += " result.json has all classes."
@@ -151,19 +158,19 @@ def mistakes(evaluation: Evaluation, table: Table, schema: Schema) -> Grid:
     """Return a table of the wrong predictions that had most probability, each row once."""
     assert table.y is not None
     wrong = np.flatnonzero(~evaluation.right)
-    decided = evaluation.choices[0].numpy()
+    decided = evaluation.choices.decided.numpy()
     wrong = wrong[np.argsort(-evaluation.log_proba[wrong, decided[wrong]], kind="stable")]
     wrong = wrong[~pd.Index(evaluation.positions[wrong]).duplicated()][:_MOST_MISTAKES]
     identifiers = [name for name in schema.identifiers if name in table.X]
-    telling = list(table.X) if table.X.shape[1] <= _FEW_COLUMNS else identifiers[:1]
-    shown = list(dict.fromkeys([*schema.media, *telling]))
+    identifying = list(table.X) if table.X.shape[1] <= _FEW_COLUMNS else identifiers[:1]
+    shown = list(dict.fromkeys([*schema.media, *identifying]))
     rows = []
     for index, row in zip(wrong, evaluation.positions[wrong], strict=True):
-        sure = percent(round(float(np.exp(evaluation.log_proba[index, decided[index]])), 3))
+        confidence = percent(round(float(np.exp(evaluation.log_proba[index, decided[index]])), 3))
         label = str(table.y.iloc[row])
         predicted = evaluation.labels.names[decided[index]]
-        values = (_content(table.X[name].iloc[row], schema.media.get(name)) for name in shown)
-        rows.append([str(table.lines[row]), sure, label, predicted, *values])
+        values = (_media_cell(table.X[name].iloc[row], schema.media.get(name)) for name in shown)
+        rows.append([str(table.lines[row]), confidence, label, predicted, *values])
     place = "Row" if table.name in BUNDLED or table.order[:1] == ("file",) else "Line"
     head = [place, "How sure", "Label", "Predicted", *map(_cell, shown)]
     caption = "Look at these rows first: a sure mistake is often a wrong label."
@@ -173,7 +180,7 @@ def mistakes(evaluation: Evaluation, table: Table, schema: Schema) -> Grid:
 
 
 def columns(result: RunResult) -> Grid:
-    """Return a table of what became of each column, and first of those that are not simply used."""
+    """Return a table of what became of each column, starting with those that are not simply used."""
     data = result.record["data"]
     used = result.estimator.schema_.plain
     roles = {name: ("left out", why) for name, why in data["ignored"].items()}
@@ -211,6 +218,7 @@ def centers(clusterer: Clusterer) -> Grid:
 
 
 def labels_by_cluster(clusterer: Clusterer, y: pd.Series) -> Grid:
+    """Return a table that counts the rows of each label in each cluster."""
     counts = pd.crosstab(y.astype(str).to_numpy(), clusterer.labels_).iloc[:MOST_ROWS, :_MOST_CLUSTERS]
     rows = [[str(name), *(f"{count:,}" for count in row)] for name, row in counts.iterrows()]
     caption = "The rows of each label in each cluster. The clustering did not see the labels."

@@ -17,25 +17,32 @@ from ptpattern.runtime.text import printable, shortened
 from ptpattern.selection.leaderboard import format_params
 
 _WIDTH = 80
-_INDENT = 13  # of a text beside its heading
+_INDENT = 13  # the column at which a text starts, beside its heading
 _MOST_ROWS = 16
 
 
 def _grid(columns: dict[str, list[str]]) -> list[str]:
-    """Lay out a table of names and figures. A name that is too long goes on below, or is shortened."""
+    """Return the lines of a table whose first column has names, and the others numbers.
+
+    A name that is too long continues on the next line, or is shortened.
+    """
     table = [[printable(cell) for cell in (name, *values)] for name, values in columns.items()]
-    room, *widths = (max(map(cell_len, column)) for column in table)
-    room = min(room, max(8, _WIDTH - sum(widths) - 2 * len(widths)))
+    name_width, *widths = (max(map(cell_len, column)) for column in table)
+    name_width = min(name_width, max(8, _WIDTH - sum(widths) - 2 * len(widths)))
     lines = []
-    for name, *figures in zip(*table, strict=True):
-        pieces = textwrap.wrap(name, room, subsequent_indent="    ", break_long_words=False, break_on_hyphens=False)
-        name, *rest = (shortened(piece, room) for piece in pieces or [""])
-        padded = (" " * (2 + width - cell_len(figure)) + figure for figure, width in zip(figures, widths, strict=True))
-        lines += [name + " " * (room - cell_len(name)) + "".join(padded), *rest]
+    for name, *numbers in zip(*table, strict=True):
+        pieces = textwrap.wrap(
+            name, name_width, subsequent_indent="    ", break_long_words=False, break_on_hyphens=False
+        )
+        name, *rest = (shortened(piece, name_width) for piece in pieces or [""])
+        padded = (" " * (2 + width - cell_len(text)) + text for text, width in zip(numbers, widths, strict=True))
+        lines += [name + " " * (name_width - cell_len(name)) + "".join(padded), *rest]
     return lines
 
 
 def _wrapped(text: str, first: str, later: str) -> list[str]:
+    """Wrap a text to the terminal's width. `first` starts the first line, and `later` starts the others."""
+    # Two control characters steer the wrapping, and are removed after it.
     text = re.sub(r"(?<=\d) (?=%|[mu]?s\b|[kMG]B)", "\0", printable(text))  # a number stays with its unit
     text = "".join(letter + "\1" if cell_len(letter) > 1 else letter for letter in text)  # a wide letter counts twice
     lines = textwrap.wrap(text, _WIDTH, initial_indent=first, subsequent_indent=later, break_on_hyphens=False)
@@ -43,13 +50,14 @@ def _wrapped(text: str, first: str, later: str) -> list[str]:
 
 
 def _scores(table: pd.DataFrame) -> dict[str, list[str]]:
+    """Return the columns that show a ranked table's metric and its interval, by their titles."""
     measure = Measure.of_table(table)
     scale, digits = (100, 1) if measure.is_share else (1, 3)
     word = {"accuracy": "right", "false_alarms": "false positives"}.get(measure.name, measure.name)
     title = f"{word} %" if measure.is_share else word
-    places = digits + (not measure.is_share and measure.name != "risk")
+    value_digits = digits if measure.is_share or measure.name == "risk" else digits + 1
     return {
-        title: [f"{scale * value:.{places}f}" for value in table[measure.name]],
+        title: [f"{scale * value:.{value_digits}f}" for value in table[measure.name]],
         "interval": [f"{low:.{digits}f}-{high:.{digits}f}" for low, high in scale * table[measure.ends].to_numpy()],
     }
 
@@ -84,7 +92,8 @@ def _leaderboard(table: pd.DataFrame) -> list[str]:
     return lines
 
 
-def _orders(result: RunResult, table: pd.DataFrame) -> list[str]:
+def _grid_scores(result: RunResult, table: pd.DataFrame) -> list[str]:
+    """Return the lines that show the best settings of the hyperparameters, with their scores."""
     measure = Measure.of_table(table)
     shown = table.sort_values([measure.name, "best"], ascending=[measure.is_loss, False], kind="stable")
     shown = shown[: _MOST_ROWS // 2]
@@ -110,39 +119,39 @@ def _centers(table: pd.DataFrame) -> list[str]:
     return lines
 
 
-def _labelled(topics: Iterable[tuple[str, str]]) -> list[str]:
+def _beside_headings(topics: Iterable[tuple[str, str]]) -> list[str]:
     """Return the lines of some texts, each beside its heading."""
     return [line for heading, text in topics for line in _wrapped(text, heading.ljust(_INDENT), " " * _INDENT)]
 
 
-def _verdict(first: str, rest: str) -> list[str]:
+def _headline_lines(first: str, rest: str) -> list[str]:
     return _wrapped(f"{first}.", "", "") + _wrapped(rest, "", "")
 
 
-def _of_training(result: RunResult) -> list[str]:
-    lines = [*_verdict(headline(result), under_headline(result)), ""]
+def _training_lines(result: RunResult) -> list[str]:
+    lines = [*_headline_lines(headline(result), under_headline(result)), ""]
     if result.leaderboard is not None:
         lines += [*_leaderboard(result.leaderboard), ""]
     elif result.grid_scores is not None:
-        lines += [*_orders(result, result.grid_scores), ""]
+        lines += [*_grid_scores(result, result.grid_scores), ""]
     elif result.command == "cluster":
         lines += [*_centers(result.estimator.centers_), ""]
-    return lines + _labelled(verdicts(result))
+    return lines + _beside_headings(verdicts(result))
 
 
-def _of_checkup(result: RunResult, found: Checkup) -> list[str]:
-    lines = [*_verdict(checkup.headline(result, found), checkup.under_headline(found)), ""]
-    lines += _labelled(checkup.verdicts(result, found))
+def _checkup_lines(result: RunResult, found: Checkup) -> list[str]:
+    lines = [*_headline_lines(checkup.headline(result, found), checkup.under_headline(found)), ""]
+    lines += _beside_headings(checkup.verdicts(result, found))
     table = found.table
     if len(table):
-        figures = {str(name): list(map(checkup.figure, table[name])) for name in table}
-        lines += ["", *_grid({"metric": list(table.index), **figures}), ""]
+        columns = {str(name): list(map(checkup.metric_cell, table[name])) for name in table}
+        lines += ["", *_grid({"metric": list(table.index), **columns}), ""]
     return lines
 
 
 def summary(result: RunResult, with_report: bool) -> str:
     """Return the text that a run ends with: the verdict, what it rests on, and the command to run next."""
-    lines = _of_checkup(result, result.checkup) if result.checkup else _of_training(result)
+    lines = _checkup_lines(result, result.checkup) if result.checkup else _training_lines(result)
     saved = f"{result.folder} (open report.html)" if with_report else str(result.folder)
     lines.append("Saved in".ljust(_INDENT) + printable(saved))
     return "\n".join([*lines, "", "To predict with this model:", f"  {printable(result.predict_command)}"])

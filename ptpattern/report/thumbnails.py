@@ -26,8 +26,8 @@ def thumbnail(path: str, kind: str, name: str) -> Thumbnail:
         image = in_8_bits(decoded_image(read_bytes(path), path))
         image = ImageOps.contain(image, (_SIDE, _SIDE), Image.Resampling.BOX)
     else:
-        level = log_mel(read_bytes(path), path, 8000, _SIDE // 2, _SIDE)[::-1]
-        image = Image.fromarray((255 * (1 - level.clip(0, 1))).astype(np.uint8))
+        spectrogram = log_mel(read_bytes(path), path, rate=8000, bands=_SIDE // 2, frames=_SIDE)[::-1]
+        image = Image.fromarray((255 * (1 - spectrogram.clip(0, 1))).astype(np.uint8))
     cell = Thumbnail(name)
     stream = io.BytesIO()
     image.save(stream, "png")

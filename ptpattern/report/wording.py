@@ -1,4 +1,4 @@
-"""The answer in plain words, for the terminal and the page alike."""
+"""A run's result in plain words, for the terminal and the page alike."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -24,10 +24,12 @@ _MOST_GROUPS = 4
 
 
 def entry_name(model: str, params: str) -> str:
+    """Return the name of a row of the leaderboard."""
     return f"{model} {params}".strip()
 
 
 def data_line(result: RunResult) -> str:
+    """Describe the table: its rows, its kinds of column, its label, and what was left out."""
     data = result.record["data"]
     dates = len(data["dates"])
     ignored = data["ignored"]
@@ -43,6 +45,7 @@ def data_line(result: RunResult) -> str:
 
 
 def model_line(result: RunResult) -> str:
+    """Describe the saved model: its name, its chosen hyperparameters and its feature steps."""
     record = result.record
     chosen = result.leaderboard["params"][0] if result.leaderboard is not None else format_params(result.best_params)
     steps = [step for step in record["features"] if step not in ("fill_gaps", "vector_scale")]
@@ -57,7 +60,7 @@ def model_line(result: RunResult) -> str:
 
 
 def decision_line(classifier: Classifier) -> str:
-    """Say which options of the decision are in force; nothing, if they are the usual ones."""
+    """Describe the options of the decision that are in force; "" if they are the usual ones."""
     decision = classifier.decision_
     names = classifier.labels_.names
     sentences = []
@@ -72,7 +75,9 @@ def decision_line(classifier: Classifier) -> str:
     if decision.costs_ is not None:
         costs = decision.costs_.numpy(force=True)
         unusual = sorted(np.argwhere(costs != 1 - np.eye(len(costs))), key=lambda at: -costs[tuple(at)])
-        prices = [f"taking {names[true]!r} for {names[said]!r} costs {costs[true, said]:g}" for true, said in unusual]
+        prices = [
+            f"taking {names[true]!r} for {names[decided]!r} costs {costs[true, decided]:g}" for true, decided in unusual
+        ]
         sentences.append(f"An error costs 1, but {first_few(prices)}." if prices else "An error costs 1.")
     if decision.reject_cost is not None:
         sentences.append(f"Rejecting a row costs {decision.reject_cost:g}.")
@@ -82,6 +87,7 @@ def decision_line(classifier: Classifier) -> str:
 
 
 def _tuning(decision: Decision) -> Iterator[str]:
+    """Yield a sentence for each part of the decision that is tuned on held-out rows."""
     if decision.has("calibrator_"):
         kind = "a temperature" if isinstance(decision.calibrator_, Temperature) else "isotonic regression"
         yield f"The probabilities are calibrated by {kind}."
@@ -89,9 +95,9 @@ def _tuning(decision: Decision) -> Iterator[str]:
         yield "No calibration helped, so the probabilities are the model's own."
     point = decision.point
     if point:
-        least = torch.tensor(decision.thresholds_["operating_point"], dtype=torch.float64, device="cpu").sigmoid()
+        threshold = torch.tensor(decision.thresholds_["operating_point"], dtype=torch.float64, device="cpu").sigmoid()
         aim = f"{percent(point.level)} {point.aim.replace('false_alarms', 'false positives')}"
-        yield f"For {aim}, a row is called {point.name!r} from a probability of {least:.3g}."
+        yield f"For {aim}, a row is called {point.name!r} from a probability of {threshold:.3g}."
     if decision.max_error is not None:
         yield f"Doubtful rows are rejected, to hold the error of the others under {percent(decision.max_error)}."
     if decision.coverage is not None:
@@ -102,6 +108,7 @@ def _tuning(decision: Decision) -> Iterator[str]:
 
 
 def reliance(importance: pd.DataFrame) -> str:
+    """Name the columns whose importance is measurably above 0."""
     needed = importance[importance["low"] > 0]
     if needed.empty:
         return "No one column: shuffling any leaves the probabilities about as good."
@@ -110,7 +117,7 @@ def reliance(importance: pd.DataFrame) -> str:
 
 
 def differences(evaluation: Evaluation) -> str:
-    """Give the clearest difference of each of some groups."""
+    """Describe the clearest difference of each of the first few groups that differ from the other rows."""
     assert evaluation.by_group is not None
     column = evaluation.by_group.index.name
     found = [(str(group), phrases) for group, phrases in evaluation.differences.items() if phrases]
@@ -123,6 +130,7 @@ def differences(evaluation: Evaluation) -> str:
 
 
 def method_words(result: RunResult) -> str:
+    """Describe the method of validation, as in "5-fold cross-validation, 3 times"."""
     assert result.cv is not None
     splits = result.cv.splits
     repeats = splits.repeats
@@ -147,7 +155,7 @@ def is_guessing(result: RunResult) -> bool:
 
 
 def headline(result: RunResult) -> str:
-    """Return the verdict in one line, by the figure that choosing has flattered least."""
+    """Return the verdict in one line. Its metric is the test file's, or else validation's less selection bias."""
     record = result.record
     if not isinstance(result.estimator, Classifier):
         return f"{counted(record['data']['rows'], 'row')} in {counted(len(record['sizes']), 'cluster')}"
@@ -172,7 +180,7 @@ def headline(result: RunResult) -> str:
 
 
 def under_headline(result: RunResult) -> str:
-    """Return the rest of the verdict: how sure the headline's figure is, or what to do if the model only guesses."""
+    """Return the rest of the verdict: the interval of the headline's metric, or advice if the model only guesses."""
     if result.evaluation is None:
         return ""
     if is_guessing(result):
@@ -215,10 +223,10 @@ def verdicts(result: RunResult) -> Iterator[tuple[str, str]]:
     line = decision_line(result.estimator)
     if line:
         yield "Decision", line
-    headline_has_figure = not is_guessing(result)
+    headline_has_metric = not is_guessing(result)
     if result.validation is not None:
         method = method_words(result)
-        in_headline = headline_has_figure and not result.test
+        in_headline = headline_has_metric and not result.test
         text = account(classifier, result.validation, record["validation"], in_headline=in_headline, method=method)
         yield "Validation", text
     elif result.test:
@@ -226,7 +234,7 @@ def verdicts(result: RunResult) -> Iterator[tuple[str, str]]:
     else:
         yield "Validation", "None was asked for. How good the model is remains unknown."
     if result.test:
-        yield "Test", account(classifier, result.test, record["test"], in_headline=headline_has_figure)
+        yield "Test", account(classifier, result.test, record["test"], in_headline=headline_has_metric)
     if result.evaluation and result.evaluation.by_group is not None:
         yield "Groups", differences(result.evaluation)
     if result.importance is not None:
@@ -239,11 +247,11 @@ def verdicts(result: RunResult) -> Iterator[tuple[str, str]]:
         quickest = "The winner" if comparison["cheapest"] == comparison["winner"] else comparison["cheapest"]
         task = "to fit and then predict 10,000 rows"
         yield "Quickest", f"{quickest} takes the least time {task}, of the models that are not measurably worse."
-    if result.leaderboard is None:  # whose first row has these
-        used = record["resources"]
-        fit = duration(used["fit_seconds"])
-        predict = duration(used["predict_seconds_per_row"])
-        yield "Resources", f"{fit} to fit, {predict} to predict a row, {size(used['model_bytes'])} to store."
+    if result.leaderboard is None:  # a leaderboard's first row already shows these
+        resources = record["resources"]
+        fit = duration(resources["fit_seconds"])
+        predict = duration(resources["predict_seconds_per_row"])
+        yield "Resources", f"{fit} to fit, {predict} to predict a row, {size(resources['model_bytes'])} to store."
     if any(isinstance(part, Model) and part.holds_rows for part in result.estimator.model_.modules()):
         yield "Privacy", "The model file holds training rows, which anyone who has it can read."
 

@@ -30,7 +30,10 @@ _IN_WORDS = {
 
 
 def takes_results(plot: Plot) -> Plot:
-    """Let a plot of a classifier, or of its validation, take a search's result. Anything unfit is refused."""
+    """Let a plot of a classifier, or of its validation, take a search's result in its place.
+
+    A first argument that does not match the plot's annotation is refused.
+    """
     signature = inspect.signature(plot)
     first = next(iter(signature.parameters.values()))
     kinds = get_args(first.annotation) or (first.annotation,)

@@ -1,4 +1,4 @@
-"""Plots of single columns: how they part the classes, and how a linear model weighs them."""
+"""Plots of single columns: how they separate the classes, and how a linear model weighs them."""
 
 from typing import Any
 
@@ -20,15 +20,19 @@ _MOST_WEIGHTS = 15
 
 
 def by_separation(classifier: Classifier, sample: Sample) -> list[str]:
-    """Return the columns, first the one whose class histograms differ most: by chi-squared, less that of chance."""
+    """Return the columns' names, starting with the one whose class histograms differ most.
+
+    The score is the chi-squared statistic less its degrees of freedom, which is its expected value by chance.
+    """
     columns = classifier.schema_.columns
     x = sample.x
     y = np.unique(np.asarray(sample.y), return_inverse=True)[1]
     sizes = np.bincount(y)
     scores = []
     edges = np.sort(x, 0)[np.arange(8) * len(x) // 8]
-    for values, edge, categories in zip(x.T, edges.T, columns.symbols, strict=True):
-        bins = np.where(np.isnan(values), 0, 1 + (values if categories else np.searchsorted(edge, values))).astype(int)
+    for values, column_edges, categories in zip(x.T, edges.T, columns.symbols, strict=True):
+        codes = values if categories else np.searchsorted(column_edges, values)
+        bins = np.where(np.isnan(values), 0, 1 + codes).astype(int)  # bin 0 has the missing values
         counts = np.bincount(bins * len(sizes) + y, minlength=(bins.max() + 1) * len(sizes)).reshape(-1, len(sizes))
         counts = counts[counts.any(1)]
         expected = counts.sum(1, keepdims=True) * sizes / len(y)
@@ -52,7 +56,8 @@ def _number_bins(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         low, high = (low - 2, high + 2) if low == high else (low, high)  # one bin would fill the whole picture
         edges = low - 0.5 + np.arange(high - low + 2)
     else:
-        edges = np.linspace(low - (low == high), high + (low == high), _BINS + 1)
+        margin = 1 if low == high else 0
+        edges = np.linspace(low - margin, high + margin, _BINS + 1)
     return edges, np.where(np.isnan(values), -1, np.searchsorted(edges[1:-1], values, "right"))
 
 
@@ -63,10 +68,12 @@ def _category_bins(values: np.ndarray, categories: tuple[str, ...]) -> tuple[lis
     names = [[*categories, "(missing)"][code] for code in codes[order[:_MOST_CATEGORIES]]]
     if len(codes) > _MOST_CATEGORIES:
         names.append("(others)")
-    return names, order.argsort()[bins].clip(max=_MOST_CATEGORIES)
+    ranks = order.argsort()  # 0 for the commonest category
+    return names, ranks[bins].clip(max=_MOST_CATEGORIES)
 
 
 def draw_histogram(classifier: Classifier, sample: Sample, column: Any, ax: Axes | None) -> Axes:
+    """Draw `histogram` for a sample that is already made."""
     columns = classifier.schema_.columns
     y = np.asarray(sample.y)
     position = find_column(column, columns.names, "column")
@@ -119,32 +126,34 @@ def weights(classifier: Classifier, X: Any, y: Any, ax: Axes | None = None) -> A
 
 
 def draw_weights(classifier: Classifier, sample: Sample, ax: Axes | None) -> Axes:
-    table = classifier.linear_weights().iloc[:, :-1]
+    """Draw `weights` for a sample that is already made."""
+    table = classifier.linear_weights().iloc[:, :-1]  # without the intercept
     spreads = []
-    of_numbers = centre_and_spread(sample.x)[1]
-    for values, spread, categories in zip(sample.x.T, of_numbers, classifier.schema_.columns.symbols, strict=True):
+    deviations = centre_and_spread(sample.x)[1]
+    for values, spread, categories in zip(sample.x.T, deviations, classifier.schema_.columns.symbols, strict=True):
+        # A column of categories has a weight for each category, and a column of numbers has one.
         spreads += [(values == code).std() for code in range(len(categories))] or [spread]
     effects = (table - table.mean()).to_numpy() * spreads  # what all classes share decides nothing
     ax = style.canvas(ax)
     largest = np.argsort(-np.linalg.norm(effects, axis=0), kind="stable")[:_MOST_WEIGHTS]
     if len(table) == 2:
-        lead = effects[1, largest] - effects[0, largest]
+        difference = effects[1, largest] - effects[0, largest]
         sides = [
-            ax.barh(range(len(lead)), np.where(sign * lead > 0, lead, 0), color=style.colour(number))
+            ax.barh(range(len(difference)), np.where(sign * difference > 0, difference, 0), color=style.colour(number))
             for number, sign in enumerate((-1, 1))
         ]
         ax.axvline(0, color=style.INK, linewidth=0.8)
-        ax.set(ylim=(len(lead) - 0.5, -0.5), xlabel="weight for one std. deviation")
+        ax.set(ylim=(len(difference) - 0.5, -0.5), xlabel="weight for one std. deviation")
         style.legend(ax, sides, [f"for {name}" for name in table.index])
         style.name_ticks(ax.yaxis, table.columns[largest], 26)
     else:
-        is_turned = is_crowded(list(map(str, table.index)))  # long names read best at the side
-        shown = effects[:MOST_CLASSES, largest] if is_turned else effects[:MOST_CLASSES, largest].T
+        classes_on_y = is_crowded(list(map(str, table.index)))  # long names read best at the side
+        shown = effects[:MOST_CLASSES, largest] if classes_on_y else effects[:MOST_CLASSES, largest].T
         limit = abs(shown).max() or 1
         image = ax.imshow(shown, cmap="RdBu", vmin=-limit, vmax=limit, aspect="auto", interpolation="none")
         ax.figure.colorbar(image, ax=ax, aspect=30, pad=0.02)
-        of_classes, of_columns = (ax.yaxis, ax.xaxis) if is_turned else (ax.xaxis, ax.yaxis)
-        style.name_ticks(of_classes, table.index[:MOST_CLASSES], 20 if is_turned else 14)
-        style.name_ticks(of_columns, table.columns[largest], 18)
-        of_classes.set_label_text("class (blue: speaks for it)")
+        class_axis, column_axis = (ax.yaxis, ax.xaxis) if classes_on_y else (ax.xaxis, ax.yaxis)
+        style.name_ticks(class_axis, table.index[:MOST_CLASSES], 20 if classes_on_y else 14)
+        style.name_ticks(column_axis, table.columns[largest], 18)
+        class_axis.set_label_text("class (blue: speaks for it)")
     return ax

@@ -33,7 +33,7 @@ def _terms(classifier: Classifier) -> Terms:
 
 
 def by_effect(classifier: Classifier, sample: Sample) -> list[str]:
-    """Return the columns, first the one whose curve varies most over the rows."""
+    """Return the columns' names, starting with the one whose curve varies most over the rows."""
     names = classifier.schema_.columns.names
     rows = sample.x[: max(20, 20_000 // sample.x.shape[1])][:500]
     terms = _terms(classifier)
@@ -42,6 +42,7 @@ def by_effect(classifier: Classifier, sample: Sample) -> list[str]:
 
 
 def draw_curve(classifier: Classifier, sample: Sample, column: Any, ax: Axes | None) -> Axes:
+    """Draw `curve` for a sample that is already made."""
     columns = classifier.schema_.columns
     position = find_column(column, columns.names, "column")
     values = sample.x[:, position]
@@ -53,14 +54,14 @@ def draw_curve(classifier: Classifier, sample: Sample, column: Any, ax: Axes | N
     effects = _terms(classifier).gains([position], points)
     names = list(classifier.labels_.names)
     if len(names) == 2:
-        against, of = by_value(names)
-        names = [f"{names[of]} against {names[against]}"]
+        negative, positive = by_value(names)
+        names = [f"{names[positive]} against {names[negative]}"]
     ax = style.canvas(ax)
-    places = np.arange(len(points)) if categories else points
+    x = np.arange(len(points)) if categories else points
     lines: list[Any] = []
     for number in np.sort(np.argsort(-effects.var(0), kind="stable")[:_MOST_CLASSES]):
         look = {"marker": style.marker(len(lines)), "linestyle": ""} if categories or len(points) < 3 else {}
-        lines += ax.plot(places, effects[:, number], color=style.colour(len(lines)), label=names[number], **look)  # type: ignore[arg-type]
+        lines += ax.plot(x, effects[:, number], color=style.colour(len(lines)), label=names[number], **look)  # type: ignore[arg-type]
     ax.axhline(0, color=style.GREY, linewidth=0.8, zorder=1)
     if categories:
         style.name_ticks(ax.xaxis, [categories[int(code)] for code in points], 14)

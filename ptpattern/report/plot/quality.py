@@ -12,8 +12,8 @@ from ptpattern.report.plot import style
 from ptpattern.report.plot.arguments import takes_results
 
 MOST_CLASSES = 30
-_MOST_NUMBERED = 12
-_TELLING_ROWS = 10  # a band of fewer is grey, and the line passes it by
+_MOST_NUMBERED = 12  # up to this many classes, a confusion matrix shows its counts
+_FEWEST_IN_BIN = 10  # a bin of the calibration plot with fewer rows is grey, and the line skips it
 
 
 def is_crowded(names: Sequence[str]) -> bool:
@@ -25,7 +25,7 @@ def is_crowded(names: Sequence[str]) -> bool:
 def confusion(evaluation: Evaluation, ax: Axes | None = None) -> Axes:
     """Draw true against predicted classes, shaded by the share of the true class.
 
-    Of more than 30 classes, it shows those of the commonest confusions.
+    With more than 30 classes, it shows the 30 that are in the commonest confusions.
     """
     ax = style.canvas(ax)
     counts = np.array(evaluation.metrics["confusion"])
@@ -60,18 +60,19 @@ def confusion(evaluation: Evaluation, ax: Axes | None = None) -> Axes:
 def calibration(evaluation: Evaluation, ax: Axes | None = None) -> Axes:
     """Draw how often the likeliest class was right against the probability that it was given, with intervals."""
     ax = style.canvas(ax)
-    said, right, share = np.array(evaluation.calibration).T
-    sizes = np.bincount(evaluation.positions, evaluation.rows.weight)  # a row's repeats tell no more than it
-    rows = share * sizes.sum() ** 2 / np.square(sizes).sum()
-    lower, upper = np.array(list(map(wilson_interval, right.clip(0, 1), rows))).T
-    is_telling = rows >= min(_TELLING_ROWS, rows.max())
-    low = max(0, min(said.min(), lower.min(), 0.6) - 0.08)
+    confidence, accuracy, share = np.array(evaluation.calibration).T
+    row_weights = np.bincount(evaluation.positions, evaluation.rows.weight)  # a row's repeats count as one row
+    # Each bin gets its share of the effective sample size.
+    effective_rows = share * row_weights.sum() ** 2 / np.square(row_weights).sum()
+    lower, upper = np.array(list(map(wilson_interval, accuracy.clip(0, 1), effective_rows))).T
+    is_reliable = effective_rows >= min(_FEWEST_IN_BIN, effective_rows.max())
+    low = max(0, min(confidence.min(), lower.min(), 0.6) - 0.08)
     ideal = ax.plot([low, 1], [low, 1], "--", color=style.GREY, linewidth=1)
-    ax.plot(said[is_telling], right[is_telling], color=style.BLUE, linewidth=1)
-    colours = list(np.where(is_telling, style.BLUE, style.GREY))
-    ax.vlines(said, lower, upper, colors=colours, linewidth=1)
-    ax.scatter(said, right, 10 + 150 * share, color=colours, clip_on=False, zorder=3)
-    ax.set(xlim=(max(0, min(said.min(), 0.6) - 0.08), 1.04), ylim=(low - 0.02, 1.05))
+    ax.plot(confidence[is_reliable], accuracy[is_reliable], color=style.BLUE, linewidth=1)
+    colours = list(np.where(is_reliable, style.BLUE, style.GREY))
+    ax.vlines(confidence, lower, upper, colors=colours, linewidth=1)
+    ax.scatter(confidence, accuracy, 10 + 150 * share, color=colours, clip_on=False, zorder=3)
+    ax.set(xlim=(max(0, min(confidence.min(), 0.6) - 0.08), 1.04), ylim=(low - 0.02, 1.05))
     ax.set(xlabel="probability given to the likeliest class", ylabel="how often it was right")
     style.percent_ticks(ax.xaxis)
     style.percent_ticks(ax.yaxis)
@@ -85,24 +86,25 @@ def rejection(evaluation: Evaluation, ax: Axes | None = None) -> Axes:
     ax = style.canvas(ax)
     decision = evaluation.decision
     rows = evaluation.rows
-    decided, expected, rejected = evaluation.choices
-    cost = decision.charged(evaluation.held_out.y, decided, rejected.new_zeros(len(rejected))).numpy()
-    level = np.unique(expected.numpy(), return_inverse=True)[1]  # no threshold can part rows of equal risk
-    kept, paid = (np.bincount(level, weight).cumsum() for weight in (rows.weight, rows.weight * cost))
+    decided, expected_risk, rejected = evaluation.choices
+    none_rejected = rejected.new_zeros(len(rejected))
+    cost = decision.charged(evaluation.held_out.y, decided, none_rejected).numpy()
+    _, risk_rank = np.unique(expected_risk.numpy(), return_inverse=True)  # no threshold can separate equal risks
+    kept, paid = (np.bincount(risk_rank, weight).cumsum() for weight in (rows.weight, rows.weight * cost))
     points = np.unique(np.searchsorted(kept, np.linspace(0.05, 1, 200) * kept[-1]))
-    dots = "o-" if len(points) < 30 else "-"
-    ax.plot(1 - kept[points] / kept[-1], paid[points] / kept[points], dots, color=style.BLUE, markersize=4)
+    line_format = "o-" if len(points) < 30 else "-"
+    ax.plot(1 - kept[points] / kept[-1], paid[points] / kept[points], line_format, color=style.BLUE, markersize=4)
     accepted = rows.weight * ~rejected.numpy()
     name = "reject_cost" if decision.max_error is None else "max_error"
     if getattr(decision, name) is not None and accepted.any():
-        here = 1 - accepted.sum() / kept[-1], np.average(cost, weights=accepted)
-        ring = ax.plot(*here, "o", markersize=11, color=style.RED, fillstyle="none", mew=1.8)
+        operating_point = 1 - accepted.sum() / kept[-1], np.average(cost, weights=accepted)
+        ring = ax.plot(*operating_point, "o", markersize=11, color=style.RED, fillstyle="none", mew=1.8)
         style.legend(ax, ring, [f"{name}={getattr(decision, name):g}"])
-    plain = decision.costs_ is None
-    ax.set(xlabel="rows rejected", ylabel=f"{'error' if plain else 'risk'} on the rest", xlim=(-0.03, 1))
+    is_error_rate = decision.costs_ is None
+    ax.set(xlabel="rows rejected", ylabel=f"{'error' if is_error_rate else 'risk'} on the rest", xlim=(-0.03, 1))
     ax.update_datalim([(0, 0), (0, 0 if paid.any() else 0.01)])
     ax.autoscale(axis="y")
     style.percent_ticks(ax.xaxis)
-    if plain:
+    if is_error_rate:
         style.percent_ticks(ax.yaxis)
     return ax

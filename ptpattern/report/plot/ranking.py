@@ -1,4 +1,4 @@
-"""Plots of a choice: among models, among the orders of one, and among numbers of clusters."""
+"""Plots of a choice: among models, among one model's hyperparameters, and among numbers of clusters."""
 
 from typing import Literal
 
@@ -28,28 +28,36 @@ _RESOURCES = {
 
 
 def _contenders(comparison: Comparison | pd.DataFrame) -> pd.DataFrame:
-    """Return the best rows with a `name` and a `colour`. The baseline would squeeze them into a corner."""
+    """Return the best rows of a leaderboard, with a `name` and a `colour`.
+
+    The baseline is left out unless it wins, as it would squeeze the others into a corner.
+    """
     table = comparison.table if isinstance(comparison, Comparison) else comparison
     table = table[(table["error"] == "") & ((table["model"] != BASELINE) | (table.index == 0))][:MOST_MODELS]
     models = table["model"]
     params = table["params"]
-    names = models if models.is_unique else params if models.nunique() == 1 else models + " " + params
+    if models.is_unique:
+        names = models
+    elif models.nunique() == 1:
+        names = params
+    else:
+        names = models + " " + params
     colours = np.where(Measure.of_table(table).is_worse(table), style.GREY, style.BLUE)
     return table.assign(name=names, colour=[style.RED, *colours[1:]])
 
 
-def _loss(table: pd.DataFrame, ax: Axes) -> bool:
-    """Label the vertical axis, which shows `_measure`, and return whether that is just the error rate."""
-    plain = not metric_of(table) and bool(np.allclose(table["risk"], 1 - table["accuracy"]))
+def _label_y_axis(table: pd.DataFrame, ax: Axes) -> bool:
+    """Label the vertical axis, which shows the column `measure`. Return whether that is just the error rate."""
+    is_error_rate = not metric_of(table) and bool(np.allclose(table["risk"], 1 - table["accuracy"]))
     measure = Measure(metric_of(table) or "risk")
-    ax.set_ylabel("error" if plain else measure.title)
-    if plain or measure.is_share:
+    ax.set_ylabel("error" if is_error_rate else measure.title)
+    if is_error_rate or measure.is_share:
         style.percent_ticks(ax.yaxis)
-    return plain
+    return is_error_rate
 
 
-def _measure(table: pd.DataFrame) -> pd.DataFrame:
-    """Add the `measure` that ranks the rows, and the same as a `loss`, of which less is better."""
+def _with_measure(table: pd.DataFrame) -> pd.DataFrame:
+    """Return the table with the metric that ranks it as `measure`, and as `loss` signed so that less is better."""
     measure = table[metric_of(table) or "risk"]
     winner = measure[table["best"]].iloc[0] if "best" in table else measure.sort_index().iloc[0]
     more_is_better = metric_of(table) and winner > measure.min()
@@ -61,16 +69,16 @@ def leaderboard(comparison: Comparison | pd.DataFrame, ax: Axes | None = None) -
     """Draw the measure that ranked the models, with its 95 % interval, from the result of `compare` or its table."""
     ax = style.canvas(ax)
     table = _contenders(comparison)
-    places = np.arange(len(table))
+    positions = np.arange(len(table))
     measure = Measure.of_table(table)
     low, high = table[measure.ends].to_numpy().T
-    ax.hlines(places, low, high, colors=list(table["colour"]), linewidth=2)
+    ax.hlines(positions, low, high, colors=list(table["colour"]), linewidth=2)
     kinds = {style.RED: ("winner", "D"), style.BLUE: ("as good", "o"), style.GREY: ("worse", "X")}
     dots = {}
     for colour, (name, shape) in kinds.items():
         among = (table["colour"] == colour).to_numpy()
         if among.any():
-            dots[name] = ax.plot(table[measure.name][among], places[among], shape, color=colour)[0]
+            dots[name] = ax.plot(table[measure.name][among], positions[among], shape, color=colour)[0]
     style.name_ticks(ax.yaxis, table["name"], 24)
     if measure.is_share:
         style.percent_ticks(ax.xaxis)
@@ -91,20 +99,20 @@ def tradeoff(
     if against not in _RESOURCES:
         raise InputError(f"against={against!r} is not possible. Give one of {', '.join(_RESOURCES)}.")
     ax = style.canvas(ax)
-    table = _measure(_contenders(comparison).dropna(subset="rank")).sort_values([against, "loss"])
-    front = table[table["loss"] < table["loss"].cummin().shift(fill_value=np.inf)]
-    ax.step(front[against], front["measure"], where="post", color=style.GREY, linewidth=0.8, zorder=1)
+    table = _with_measure(_contenders(comparison).dropna(subset="rank")).sort_values([against, "loss"])
+    pareto_front = table[table["loss"] < table["loss"].cummin().shift(fill_value=np.inf)]
+    ax.step(pareto_front[against], pareto_front["measure"], where="post", color=style.GREY, linewidth=0.8, zorder=1)
     winner, *others = table.index.sort_values()
     ax.scatter(table[against][others], table["measure"][others], c=list(table["colour"][others]), zorder=2)
     diamond = ax.plot(table[against][winner], table["measure"][winner], "D", color=style.RED, zorder=3)
     style.legend(ax, diamond, ["winner"])
-    title, spell = _RESOURCES[against]
+    title, format_tick = _RESOURCES[against]
     low = table[against].min() / 3.2
     high = table[against].max() * 3.2  # at least a decade above low, so there are two ticks
     ax.set(xscale="log", xlabel=title, xlim=(low, high))
     ax.margins(y=0.15)
     placed: list[np.ndarray] = []
-    for row in [winner, *front.index[::-1], *others]:  # each is named if there is still room
+    for row in [winner, *pareto_front.index[::-1], *others]:  # each is named if there is still room
         point = table[against][row], table["measure"][row]
         spot = np.array([np.log(point[0] / low) / np.log(high / low), point[1] / np.ptp(ax.get_ylim())])
         if not any((abs(spot - other) < (0.24, 0.06)).all() for other in placed):
@@ -113,8 +121,8 @@ def tradeoff(
             ax.annotate(name, point, (0, 5), textcoords="offset points", ha="center", fontsize="small")
     ax.xaxis.set_major_locator(LogLocator(subs=(1,) if high > 300 * low else (1, 3)))
     ax.xaxis.set_minor_locator(NullLocator())
-    ax.xaxis.set_major_formatter(FuncFormatter(lambda value, _: spell(value).replace(".0 ", " ")))
-    _loss(table, ax)
+    ax.xaxis.set_major_formatter(FuncFormatter(lambda value, _: format_tick(value).replace(".0 ", " ")))
+    _label_y_axis(table, ax)
     return ax
 
 
@@ -129,38 +137,42 @@ def _ascending(values: list[str]) -> list[str]:
 def orders(selection: Selection | pd.DataFrame, ax: Axes | None = None) -> Axes:
     """Draw risk against the option with most values, and mark the choice, from `select_order`'s result or table.
 
-    Each setting of the other options is a curve; the best six are shown. The best has its training error too.
+    Each setting of the other options is a curve; the best six are shown. The best curve has its training error too.
     """
     table = selection.table if isinstance(selection, Selection) else selection
     options = table.iloc[:, : list(table.columns).index("risk")]
     if options.empty:
         raise InputError("no option was varied, so there is no curve to draw. Give select_order a grid.")
+    # Each value is written as `format_params` writes it, without the leading "=".
     options = options.astype(object).map(lambda v: "default" if pd.isna(v) is True else format_params({"": v})[1:])
-    along = options.nunique().idxmax()
-    values = _ascending(list(options[along].unique()))
-    others = [format_params({k: v for k, v in row.items() if k != along}) for row in options.to_dict("records")]
-    table = _measure(table).assign(place=options[along].map(values.index), curve=others)
+    x_option = options.nunique().idxmax()
+    values = _ascending(list(options[x_option].unique()))
+    other_settings = [
+        format_params({k: v for k, v in row.items() if k != x_option}) for row in options.to_dict("records")
+    ]
+    table = _with_measure(table).assign(place=options[x_option].map(values.index), curve=other_settings)
     names = table.sort_values(["best", "loss"], ascending=[False, True])["curve"].unique()[:_MOST_CURVES]
     ax = style.canvas(ax)
     lines = []
     training = []
-    plain = _loss(table, ax)
+    is_error_rate = _label_y_axis(table, ax)
     for number, name in enumerate(names):
         curve = table[table["curve"] == name].sort_values("place")
         look = {"color": style.colour(number), "marker": style.marker(number)}
         lines += ax.plot("place", "measure", data=curve, markersize=4, **look)  # type: ignore[arg-type]
-        if not number:
-            band = [1 - curve[end] if plain else curve[end] for end in Measure.of_table(table).ends]
+        if number == 0:
+            band = [1 - curve[end] if is_error_rate else curve[end] for end in Measure.of_table(table).ends]
             ax.fill_between(curve["place"], *band, color=style.BLUE, alpha=0.12, linewidth=0)
-            on_training = f"training_{metric_of(table) or 'risk'}"
-            if on_training in curve:
-                training = ax.plot(curve["place"], curve[on_training], "--", color=style.BLUE, linewidth=1)
+            training_column = f"training_{metric_of(table) or 'risk'}"
+            if training_column in curve:
+                training = ax.plot(curve["place"], curve[training_column], "--", color=style.BLUE, linewidth=1)
     best = table[table["best"]]
     ring = ax.plot(best["place"], best["measure"], "o", markersize=13, color=style.RED, fillstyle="none", mew=1.8)
+    # Only every `stride`-th value gets a tick, so that the labels fit in about 44 letters.
     stride = -(-len(values) * (min(10, max(map(len, values))) + 1) // 44)
     shown = range(best["place"].iloc[0] % stride, len(values), stride)
     ax.set_xticks(shown, [style.label(values[place], 10) for place in shown])
-    ax.set_xlabel(style.label(along, 40))
+    ax.set_xlabel(style.label(x_option, 40))
     titles = [name or "validation" for name in names]
     if training:
         titles.append("training")

@@ -1,4 +1,4 @@
-"""The columns that a model relies on, those that have changed since it was trained, and its figures by group."""
+"""Plots of the columns that a model relies on, of the columns that have drifted, and of the metrics by group."""
 
 import numpy as np
 import pandas as pd
@@ -45,9 +45,9 @@ def groups(by_group: pd.DataFrame, rate: str = "accuracy", ax: Axes | None = Non
     """Draw one rate of a `by_group` table, with its 95 % intervals, for the 30 largest groups."""
     table = by_group[by_group["rows"].rank(method="first", ascending=False) <= MOST_GROUPS]
     ax = style.canvas(ax)
-    places = np.arange(len(table))
-    ax.hlines(places, table[f"{rate}_low"], table[f"{rate}_high"], color=style.INK, linewidth=1)
-    ax.plot(table[rate], places, "o", color=style.BLUE)
+    positions = np.arange(len(table))
+    ax.hlines(positions, table[f"{rate}_low"], table[f"{rate}_high"], color=style.INK, linewidth=1)
+    ax.plot(table[rate], positions, "o", color=style.BLUE)
     style.name_ticks(ax.yaxis, table.index, 22)
     style.percent_ticks(ax.xaxis)
     ax.set(xlabel=style.label(rate.replace("_", " of ", 1), 44), ylim=(len(table) - 0.5, -0.5))

@@ -17,12 +17,14 @@ _MOST_CELLS = 2_000_000
 
 @dataclass(frozen=True)
 class Sample:
+    """Some encoded rows, with their classes if the estimator is a classifier."""
+
     x: np.ndarray  # (N, D), encoded, in random order
     y: np.ndarray | None  # (N,), class indexes
 
     @classmethod
     def of(cls, estimator: Classifier | Clusterer, X: Any, y: Any = None) -> Self:
-        """Draw the same rows each time. Those whose label is none of the classes are left out."""
+        """Draw a sample, which is the same each time. Rows whose label is none of the classes are left out."""
         schema = estimator.schema_
         rows = X if isinstance(X, Items) else as_rows(X)
         indexes = None
@@ -43,5 +45,5 @@ def centre_and_spread(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return each column's mean and standard deviation, without its missing values; 0 and 0 if all are missing."""
     count = (~np.isnan(x)).sum(0).clip(min=1)
     mean = np.nansum(x / count, 0)
-    unit = np.nan_to_num(abs(x - mean)).max(0).clip(min=1e-300)  # so that no square overflows
-    return mean, unit * np.sqrt(np.nansum(((x - mean) / unit) ** 2, 0) / count)
+    largest = np.nan_to_num(abs(x - mean)).max(0).clip(min=1e-300)  # dividing by it keeps the squares finite
+    return mean, largest * np.sqrt(np.nansum(((x - mean) / largest) ** 2, 0) / count)

@@ -24,19 +24,19 @@ def learning(fitted: Classifier | Clusterer | Estimator, ax: Axes | None = None)
     if not history:
         raise InputError(f"this {type(model).__name__} has no history. Give a model that was fitted in iterations.")
     ax = style.canvas(ax)
-    dots = 4 * (len(history) < 40)
+    marker_size = 4 if len(history) < 40 else 0
     if isinstance(history[0], dict):
         table = pd.DataFrame(history)
-        along = table["step"] if "step" in table else table.index + 1
+        x = table["step"] if "step" in table else table.index + 1
         curves = {name: table[key] for key, name in _CURVES.items() if key in table}
         lines = [
-            ax.plot(along, values, color=style.colour(number), marker=style.marker(number), markersize=dots)[0]
+            ax.plot(x, values, color=style.colour(number), marker=style.marker(number), markersize=marker_size)[0]
             for number, values in enumerate(curves.values())
         ]
         ax.set(xlabel="gradient steps" if "step" in table else "round of training", ylabel="loss")
         style.legend(ax, lines, curves)
     else:
-        ax.plot(history, "o-", color=style.BLUE, markersize=dots)
+        ax.plot(history, "o-", color=style.BLUE, markersize=marker_size)
         ax.set(xlabel="iteration", ylabel="distortion" if isinstance(model, KMeans) else "mean log-likelihood")
     ax.xaxis.set_major_locator(MaxNLocator(6, integer=True))
     return ax
