@@ -13,6 +13,8 @@ from ptpattern.errors import InputError, suggest
 
 COMMANDS = ("train", "predict", "compare", "cluster", "export", "evaluate")
 
+_SIGPIPE = 13  # `signal` lacks this name on Windows
+
 
 def main(argv: Sequence[str] | None = None) -> NoReturn:
     """Run a command and exit: with 2 for a user's mistake, 1 for a failed job, and 128 + n after signal n."""
@@ -36,7 +38,7 @@ def main(argv: Sequence[str] | None = None) -> NoReturn:
     except OSError as error:
         sys.stdout = None  # or Python would try to flush it again as it exits
         if _is_closed_pipe(error):
-            sys.exit(128 + 13)
+            sys.exit(128 + _SIGPIPE)
         place = error.filename or "standard output"  # reading and writing a file report their own errors
         _refuse(f"cannot use {place}: {error.strerror or error}. Make room, or choose another place.")
     finally:

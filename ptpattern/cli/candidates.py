@@ -11,7 +11,7 @@ from ptpattern.selection.search import Trial
 
 CANDIDATES = "candidates.safetensors"
 
-_SETTINGS = ("model", "features", "finetuning", "priors", "calibration")  # of `Classifier`, in which rows may differ
+_SETTINGS = ("model", "features", "finetuning", "priors", "calibration")  # the options of `Classifier` that vary
 
 
 def write_candidates(trials: Sequence[Trial], folder: Path) -> None:

@@ -25,9 +25,9 @@ def run(job: Job) -> None:
     clusterer.set_params(**table.roles(job.data.read_options()))
     schema = clusterer.completed(infer_schema([table], job.data.read_options()), table.X)
     clusterer.learn(schema, table.inputs, table.weight)
-    labels = [name for name in clusterer.schema_.columns.names if normalized_name(name) in LABEL_NAMES]
-    if labels and table.target is None:
-        note(f"column {labels[0]!r} is clustered like any other. Pass data.target={labels[0]} to set it aside.")
+    label_like = [name for name in clusterer.schema_.columns.names if normalized_name(name) in LABEL_NAMES]
+    if label_like and table.target is None:
+        note(f"column {label_like[0]!r} is clustered like any other. Pass data.target={label_like[0]} to set it aside.")
     clusterer.source_ = job.data.for_later_files(table.target)
     model = clusterer.model_
     record = {

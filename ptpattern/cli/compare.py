@@ -41,11 +41,11 @@ def run(job: Job) -> None:
     resources = asdict(comparison.resources)
     model = comparison.winner.removesuffix("+finetune")
     result = experiment.result(model, comparison.best, resources, choice.evaluation, comparison.metrics)
-    verdicts = "winner", "cheapest", "bayes_error", "skipped", "cut_short"
-    result.record["comparison"] = {key: getattr(comparison, key) for key in verdicts}
-    orders = table_of(trials, choice) if len(trials) > 1 else None
+    recorded = "winner", "cheapest", "bayes_error", "skipped", "cut_short"
+    result.record["comparison"] = {key: getattr(comparison, key) for key in recorded}
+    grid_scores = table_of(trials, choice) if len(trials) > 1 else None
     result = replace(
-        result, command="compare", leaderboard=comparison.table, grid_scores=orders, best_params=choice.params
+        result, command="compare", leaderboard=comparison.table, grid_scores=grid_scores, best_params=choice.params
     )
     write_run(job, result, candidates=comparison.ranked)
     if comparison.interrupted:

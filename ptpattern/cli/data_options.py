@@ -16,18 +16,18 @@ from ptpattern.io.loading import Paths, files_of
 from ptpattern.options import refuse_unknown
 from ptpattern.schema import ReadOptions
 
-_FOR_BUNDLED = {"target", "keep", "drop", "symbolic", "by"}  # of the `ReadOptions`
+_FOR_BUNDLED = {"target", "keep", "drop", "symbolic", "by"}  # the `ReadOptions` that a bundled table takes
 
 
 @dataclass(frozen=True)
 class DataOptions:
     """A bundled table, files or a torch Dataset, with the options of reading that the user has given."""
 
-    name: str | None  # of a bundled table
+    name: str | None  # the name of a bundled table
     path: Any  # a file or a folder, or a list of them
     test_path: Any
     stream: bool
-    dataset: Mapping[str, Any] | None  # its `_target_` and arguments
+    dataset: Mapping[str, Any] | None  # a torch Dataset's `_target_` and arguments
     reading: Mapping[str, Any]  # those of the `ReadOptions` that are given
     workers: int  # processes that read a dataset
 
@@ -49,7 +49,7 @@ class DataOptions:
         return not (self.path or self.dataset)
 
     def read_options(self, saved: Mapping[str, Any] | None = None) -> ReadOptions:
-        """Return the options of reading. Those that a model has `saved` count unless they are given anew."""
+        """Return the options of reading. Those that the command gives override those that a model has `saved`."""
         refuse_unknown(self.reading, [option.name for option in fields(ReadOptions)], "data.")
         return ReadOptions(**{**(saved or {}), **self.reading})
 
@@ -78,8 +78,8 @@ class DataOptions:
     def dataset_table(self, labelled: bool = False) -> Table:
         """Return the items of `dataset` as a table, whose one column numbers them."""
         assert self.dataset
-        of_files = {"path": self.path, "test_path": self.test_path, "stream": self.stream, **self.reading}
-        for name, value in of_files.items():
+        file_options = {"path": self.path, "test_path": self.test_path, "stream": self.stream, **self.reading}
+        for name, value in file_options.items():
             if value:
                 raise InputError(f"data.{name} is for a file, and does not go with data.dataset. Leave one out.")
         items = as_items(build_object(self.dataset, "data.dataset"), self.workers)
@@ -102,8 +102,8 @@ class DataOptions:
         )
 
     def _bundled_table(self, options: ReadOptions) -> Table:
-        idle = {"weight", "group", "time"} if self.test_path else set(vars(options)) - _FOR_BUNDLED
-        given = [name for name in idle if self.reading.get(name) not in (None, False, [])]
+        unusable = {"weight", "group", "time"} if self.test_path else set(vars(options)) - _FOR_BUNDLED
+        given = [name for name in unusable if self.reading.get(name) not in (None, False, [])]
         if self.stream:
             given.append("stream")
         if options.target not in (None, "class"):
@@ -117,4 +117,5 @@ class DataOptions:
 
 
 def _layout_options(path: Paths) -> set[str]:
+    """Return the names of the options of layout, such as `sep` or `sheet`, that some files' formats take."""
     return {name for file in files_of(path) for name in layout_options(file)}

@@ -21,16 +21,16 @@ from ptpattern.report.run_result import RunResult
 from ptpattern.selection.resources import seconds_per_row
 
 
-def _labelled_rows(job: Job, model: Classifier, every: Table) -> Table | None:
-    """Read the file once more, as a test file, if it has labels."""
+def _labelled_rows(job: Job, model: Classifier, all_rows: Table) -> Table | None:
+    """Return the rows that have a label, by reading the file once more as a test file; None if none has."""
     options = job.data.read_options(model.source_)
     features = model.schema_.names_in or ()
-    usual = [name for name in every.order if normalized_name(name) in LABEL_NAMES and name not in features]
-    if every.y is None and ("target" in job.data.reading or (usual and options.target is None)):
-        options = replace(options, target=usual[0] if options.target is None else options.target)
-    elif every.y is None or every.y.isna().all():
+    label_like = [name for name in all_rows.order if normalized_name(name) in LABEL_NAMES and name not in features]
+    if all_rows.y is None and ("target" in job.data.reading or (label_like and options.target is None)):
+        options = replace(options, target=label_like[0] if options.target is None else options.target)
+    elif all_rows.y is None or all_rows.y.isna().all():
         column = "no labels" if options.target is None else f"no labels in a column {options.target!r}"
-        note(f"{every.name} has {column}, so only the drift is checked. data.target names another column.")
+        note(f"{all_rows.name} has {column}, so only the drift is checked. data.target names another column.")
         return None
     with quiet():
         table = load_table(job.data.path, options, like=model.schema_)
@@ -57,24 +57,29 @@ def run(job: Job) -> None:
         raise InputError("data.path is missing. Give the file with the later rows.")
     refuse_idle_options(job, model, "evaluate", ["group", "time"])
     if items is None:
-        every = load_table(path, job.data.read_options(model.source_), labelled=False, like=model.schema_)
-        table = _labelled_rows(job, model, every)
+        all_rows = load_table(path, job.data.read_options(model.source_), labelled=False, like=model.schema_)
+        table = _labelled_rows(job, model, all_rows)
     else:
-        every = items
+        all_rows = items
         table = None if items.y is None else items
-    x = model.rows_of(every.by_line)
+    x = model.rows_of(all_rows.by_line)
     rows = None
     if table is not None:
         rows = model.labelled(table.inputs, table.y, table.weight, table.name, warn=False)
-    if table is None and every.by is not None:
-        raise InputError(f"data.by is for the metrics, and {every.name} has no labels. Leave it out.")
+    if table is None and all_rows.by is not None:
+        raise InputError(f"data.by is for the metrics, and {all_rows.name} has no labels. Leave it out.")
     checkup = checked(model, x, rows, groups_in(table))
-    unlabelled = len(every) - (0 if table is None else len(table))
+    unlabelled = len(all_rows) - (0 if table is None else len(table))
     record = {
         "format": 1,
         "model": model.chosen_model().key(),
         "params": options_of(model),
-        "data": {"source": every.name, "target": table and table.target, "rows": len(every), "unlabelled": unlabelled},
+        "data": {
+            "source": all_rows.name,
+            "target": table and table.target,
+            "rows": len(all_rows),
+            "unlabelled": unlabelled,
+        },
         "metrics": checkup.metrics,
         "promised": checkup.promised,
         "worse": checkup.is_worse,
@@ -83,5 +88,5 @@ def run(job: Job) -> None:
         "unfamiliar": checkup.unfamiliar,
         "resources": {"predict_seconds_per_row": seconds_per_row(model.pipeline, x)},
     }
-    result = RunResult("evaluate", record, model, every, test=checkup.evaluation, test_table=table, checkup=checkup)
+    result = RunResult("evaluate", record, model, all_rows, test=checkup.evaluation, test_table=table, checkup=checkup)
     write_run(job, with_context(job, replace(result, tables={"drift.csv": checkup.drift.reset_index()})))

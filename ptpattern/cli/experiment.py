@@ -28,21 +28,23 @@ from ptpattern.validation.cross_validation import CrossValidation
 
 
 def options_of(fitted: Classifier) -> dict[str, Any]:
-    return {name: _plain(value) for name, value in fitted.chosen_model().options().items()}
+    """Return the hyperparameters of a classifier's model, as result.json has them."""
+    return {name: _for_json(value) for name, value in fitted.chosen_model().options().items()}
 
 
-def _plain(value: Any) -> Any:
+def _for_json(value: Any) -> Any:
     """Write an option for JSON: a model or a step by its name, and the members of an ensemble with their options."""
     if isinstance(value, list | tuple):
-        return [repr(item) if isinstance(item, BaseModule) else _plain(item) for item in value]
+        return [repr(item) if isinstance(item, BaseModule) else _for_json(item) for item in value]
     if isinstance(value, Mapping):
-        return {key: _plain(item) for key, item in value.items()}
+        return {key: _for_json(item) for key, item in value.items()}
     if isinstance(value, BaseModule):
         return value.key()
     return value if isinstance(value, str | int | float | None) else getattr(value, "__qualname__", repr(value))
 
 
 def groups_in(table: Table | None) -> pd.Series | None:
+    """Return each row's value of the column `data.by`, by which metrics are broken down, or None."""
     return None if table is None or table.by is None else groups_of(table.by, table.X, len(table))
 
 
@@ -60,14 +62,15 @@ class Experiment:
     def of(cls, job: Job, **arguments: Any) -> Self:
         """Read a job's files. `arguments` are the classifier's, besides those that all commands have."""
         template = Classifier(**job.estimator_options() | job.decision() | arguments, monotone=job.monotone())
-        template.run()  # which refuses a wrong device before the rows are read
+        template.run()  # this refuses a wrong device before the rows are read
         _adopt_test_folder(job)
         data = job.data
         if data.read_options().by is not None and (data.stream or not (data.test_path or job.validation.is_on)):
             raise InputError("data.by needs held-out rows that are no stream. Give it to evaluate instead.")
         table, encoded = _streamed(data, template) if data.stream and data.path else _in_memory(data, template)
         encoded = replace(encoded, source=data.for_later_files(table.target))
-        template.decision(encoded.labels)  # mistakes show now, and not after the training
+        # These two results are not needed yet. The calls show the user's mistakes now, and not after the training.
+        template.decision(encoded.labels)
         groups_in(table)
         test_set = None
         if data.test_path:
@@ -81,6 +84,7 @@ class Experiment:
         return self.job.validation.cross_validation(self.template, self.encoded)
 
     def required_cv(self, what: str) -> CrossValidation:
+        """Return the cross-validation, or refuse `validation=none` on behalf of `what`, such as "compare"."""
         if self.cv is None:
             raise InputError(f"{what} chooses by validation, so it cannot have validation=none. Leave that out.")
         return self.cv
@@ -153,7 +157,7 @@ def _in_memory(data: DataOptions, template: Classifier) -> tuple[Table, EncodedT
 
 
 def _streamed(data: DataOptions, template: Classifier) -> tuple[Table, EncodedTable]:
-    """Do the same for a file that is read in blocks, of which the first is returned."""
+    """Encode a file that is read in blocks, as `_in_memory` does. The table that is returned is its first block."""
     options = data.read_options()
     if options.time is not None:
         raise InputError("a stream is shuffled, so it takes no data.time. Give the later rows as data.test_path.")

@@ -1,7 +1,7 @@
-"""A run's folder. It holds one run, whole, and whatever else is in it stays as it is.
+"""A run's folder. It holds all the files of one run, and any other file in it is left alone.
 
-A run is written as a draft, which then takes the earlier run's place. result.json lists the files with their
-checksums, so one that the user has added or changed is known to be theirs.
+A run is first written to a temporary folder, the draft, whose files then take the earlier run's place. result.json
+lists the files with their checksums, so one that the user has added or changed is known to be theirs.
 """
 
 import hashlib
@@ -27,6 +27,7 @@ def is_among(path: Path, files: Iterable[Path]) -> bool:
 
 
 def write_file(path: Path, content: str | bytes | Mapping[str, Any]) -> None:
+    """Write text, bytes, or a mapping as JSON. The file is replaced only once the new one is whole."""
     if isinstance(content, Mapping):
         content = json.dumps(content, indent=1, ensure_ascii=False) + "\n"
     with replacing(path) as draft:
@@ -35,11 +36,13 @@ def write_file(path: Path, content: str | bytes | Mapping[str, Any]) -> None:
 
 @dataclass(frozen=True)
 class RunFolder:
+    """The folder that a run writes to, with the files that the run reads, which it must not replace."""
+
     path: Path
     inputs: Sequence[Path] = ()
 
     def require_room(self, names: Iterable[str]) -> None:
-        """Refuse a run that would write these files over an input, or over a file that is no earlier run's."""
+        """Refuse a run that would write these files over an input, or over a file that no earlier run wrote."""
         with accessing(self.path, "write"):
             taken = [self.path / name for name in names if _is_taken(self.path / name)]
             used = [file for file in taken if is_among(file, self.inputs)]
@@ -57,7 +60,7 @@ class RunFolder:
             return
         for file in sorted(self._outdated()):
             with accessing(file, "write"):
-                file.rename(file)
+                file.rename(file)  # this changes nothing, but fails if the file is open
 
     @contextmanager
     def draft(self) -> Iterator[Path]:
@@ -66,7 +69,7 @@ class RunFolder:
             yield folder
 
     def publish(self, draft: Path, result: Mapping[str, Any]) -> None:
-        """Put all files of a draft, and their result, in the place of the earlier run's. If that fails, none moves."""
+        """Replace the earlier run's files by those of a draft, and result.json. If that fails, no file moves."""
         with accessing(self.path, "write"):
             files = sorted(file for file in draft.rglob("*") if file.is_file())
             checksums = {file.relative_to(draft).as_posix(): _checksum(file) for file in files}
@@ -90,6 +93,7 @@ class RunFolder:
                     folder.rmdir()
 
     def _outdated(self) -> list[Path]:
+        """Return the earlier run's files that this run removes: all but its own inputs."""
         return [file for file in self._earlier_run() if not is_among(file, self.inputs)]
 
     def _earlier_run(self) -> set[Path]:
@@ -116,6 +120,7 @@ def _checksum(file: Path) -> str:
 
 
 def _result_in(folder: Path) -> dict[str, Any] | None:
+    """Return the content of a folder's result.json, or None unless a run wrote it."""
     with suppress(OSError, ValueError):
         result = json.loads((folder / RESULT).read_bytes())
         if isinstance(result, dict) and {"format", "model", "params", "data", "files"} <= set(result):

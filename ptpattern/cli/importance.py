@@ -22,12 +22,14 @@ from ptpattern.validation.importance import importance_on
 _FEWEST_ROWS = 10
 _MOST_ROWS = 2000
 _REPEATS = 3
-_QUICK = 3  # seconds
-_QUICK_TO_EVALUATE = 30  # seconds
-_SECONDS_A_SHUFFLE = 1e-3  # besides the model's own
+# With `importance=auto`, importance is measured only if it is expected to take less than this.
+_QUICK_SECONDS = 3
+_QUICK_SECONDS_IN_EVALUATE = 30
+_SECONDS_A_SHUFFLE = 1e-3  # the overhead, besides the model's time to predict
 
 
 def check_importance(job: Job) -> None:
+    """Refuse `importance=true` before the work starts, if the job could not measure it."""
     config = job.config
     wanted = config.get("importance", "auto")
     check_option("importance", wanted, bool | Literal["auto"])
@@ -49,30 +51,33 @@ def with_importance(result: RunResult, config: dict[str, Any]) -> RunResult:
         return result
     if wanted == "auto" and not (config["report"] and len(classifier.schema_.used_names) > 1 and _is_quick(result)):
         return result
-    with quiet(UserWarning):  # the run has given these already
+    with quiet(UserWarning):  # the run has already given these warnings
         if table is not None:
             rows = classifier.labelled(table.inputs, table.y, table.weight)
         elif cv is not None:
             classifier, rows = _on_a_fold(classifier, cv)
         rows = rows[torch.from_numpy(np.random.default_rng(0).permutation(len(rows))[:_MOST_ROWS])]
-        measured = importance_on(classifier, rows, scorer_of("brier", len(classifier.labels_)), _REPEATS, 0)
+        measured = importance_on(classifier, rows, scorer_of("brier", len(classifier.labels_)), _REPEATS, seed=0)
     return replace(result, importance=measured)
 
 
 def _is_quick(result: RunResult) -> bool:
-    used = result.record["resources"]
+    """Say whether importance would be quick to measure, going by the run's times to fit and to predict."""
+    resources = result.record["resources"]
     is_tested = result.test_table is not None
-    rows = len(result.test_table) if result.test_table is not None else result.record["data"]["rows"] / 5
-    shuffle = min(rows, _MOST_ROWS) * used["predict_seconds_per_row"] + _SECONDS_A_SHUFFLE
-    seconds = _REPEATS * len(result.estimator.schema_.used_names) * shuffle + (0 if is_tested else used["fit_seconds"])
-    return seconds < (_QUICK_TO_EVALUATE if result.checkup else _QUICK)
+    n_rows = len(result.test_table) if result.test_table is not None else result.record["data"]["rows"] / 5
+    shuffle_seconds = min(n_rows, _MOST_ROWS) * resources["predict_seconds_per_row"] + _SECONDS_A_SHUFFLE
+    refit_seconds = 0 if is_tested else resources["fit_seconds"]
+    seconds = _REPEATS * len(result.estimator.schema_.used_names) * shuffle_seconds + refit_seconds
+    return seconds < (_QUICK_SECONDS_IN_EVALUATE if result.checkup else _QUICK_SECONDS)
 
 
 def _on_a_fold(classifier: Classifier, cv: CrossValidation) -> tuple[Classifier, Rows]:
+    """Return a copy of the classifier that is fitted to the first fold's training rows, and that fold's test rows."""
     encoded = cv.encoded
     splits = cv.splits
-    if len(splits.tests[0]) < _FEWEST_ROWS and splits.method in ("kfold", "loo"):  # which are too few to shuffle
-        splits = make_splits(encoded, 3, classifier.seed)
+    if len(splits.tests[0]) < _FEWEST_ROWS and splits.method in ("kfold", "loo"):  # too few rows to shuffle
+        splits = make_splits(encoded, folds=3, seed=classifier.seed)
     train, test = splits[0]
     data = encoded.dataset(cv.run.aside(), train)
     on_fold = copy.copy(classifier)

@@ -34,10 +34,10 @@ class Job:
     overrides: list[str] = field(default_factory=list)
     in_sweep: bool = False
     notes: list[str] = field(default_factory=list)
-    leads: bool = True  # whether this is the one process that writes
+    leads: bool = True  # whether this process is the one that writes files and prints; rank 0 under DDP
     config_files: list[Path] = field(default_factory=list)
     typed: list[str] = field(default_factory=list)  # the command's name and its arguments, as the user gave them
-    device: str = ""  # in place of the configured one
+    device: str = ""  # if set, it overrides the configured device
 
     def __post_init__(self) -> None:
         for name in texts_of(self.config.get("imports")):
@@ -45,11 +45,11 @@ class Job:
 
     @classmethod
     def of(cls, config: DictConfig, folder: Path, hydra: Any, typed: list[str]) -> Self:
-        plain: Any = OmegaConf.to_container(config, resolve=True)
-        nearby = folder.relative_to(Path.cwd()) if folder.is_relative_to(Path.cwd()) else folder
+        resolved: Any = OmegaConf.to_container(config, resolve=True)
+        relative = folder.relative_to(Path.cwd()) if folder.is_relative_to(Path.cwd()) else folder
         sources = (source.path for source in hydra.runtime.config_sources if source.schema == "file")
         files = [Path(source, hydra.job.config_name).with_suffix(".yaml") for source in sources]
-        return cls(plain, nearby, list(hydra.overrides.task), config_files=files, typed=typed)
+        return cls(resolved, relative, list(hydra.overrides.task), config_files=files, typed=typed)
 
     @property
     def data(self) -> DataOptions:
@@ -72,14 +72,15 @@ class Job:
 
     @property
     def run_folder(self) -> RunFolder:
+        """The folder of the whole run. A sweep's jobs share it, and each has its own `folder` inside."""
         return RunFolder(Path(self.config["output_dir"]) if self.in_sweep else self.folder, self.inputs)
 
     def gives(self, key: str) -> bool:
-        """Say whether the command itself has this option."""
+        """Say whether the user gave this option on the command line."""
         return any(override.lstrip("+").startswith(f"{key}=") for override in self.overrides)
 
     def output(self) -> str | None:
-        """Return the file that `output` names, which is none of the inputs."""
+        """Return the file that `output` names. Refuse one that is among the inputs."""
         output = self.config["output"]
         if output:
             with accessing(output, "write"):
@@ -95,7 +96,10 @@ class Job:
 
     @contextmanager
     def noting(self) -> Iterator[None]:
-        """Collect notes and warnings, each once. A refusal is then the only line that the user sees."""
+        """Collect notes and warnings in `notes`, each once, instead of printing them.
+
+        If the job is then refused, the refusal is the only line that the user sees.
+        """
 
         def collect(message: Warning | str, category: type[Warning], *place: Any, **more: Any) -> None:
             line = f"{'note' if issubclass(category, Note) else 'warning'}: {message}"
@@ -109,6 +113,7 @@ class Job:
             yield
 
     def tell(self) -> None:
+        """Print the collected notes and warnings."""
         if not self.leads:
             return
         for line in self.notes:
@@ -145,8 +150,8 @@ class Job:
             raise InputError("a cluster model makes no decision by cost. Leave out the decision options.")
         if not path:
             return model.with_decision(**given) if given else model
-        meanings = self.data.read_options(model.source_).for_new_files()
-        table = load_table(path, meanings, like=model.schema_)
+        read_options = self.data.read_options(model.source_).for_new_files()
+        table = load_table(path, read_options, like=model.schema_)
         model = model.calibrate(table.X, table.y, table.weight, **given)
         if not (model.decision_.tuned_options or model.unfamiliar):
             raise InputError("calibration_path has no effect alone. Add an option such as decision.calibration=auto.")
@@ -162,6 +167,6 @@ class Job:
         return dict(given) if is_pairs else given
 
     def decision(self) -> dict[str, Any]:
-        """Return the options of the decision that are given. `none` takes a saved one away."""
+        """Return the options of the decision that are given. The value `none` turns a saved option off."""
         given = {key: value for key, value in self.config["decision"].items() if value is not None}
         return {key: None if value == "none" else value for key, value in given.items()}

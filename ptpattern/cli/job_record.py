@@ -13,6 +13,8 @@ FILE_NAME = "job.json"
 
 @dataclass(frozen=True)
 class JobRecord:
+    """The content of job.json. It is written before the job trains, so that a killed job leaves one too."""
+
     model: str
     overrides: Sequence[str]
     notes: Sequence[str] = ()

@@ -20,16 +20,16 @@ _FILE_NAME = "scores.safetensors"
 class JobScores:
     """How the trials of a job did in validation.
 
-    The winner is scored twice: in the job's own priors, and in the table's shares in case the jobs' priors differ.
+    The winner is scored twice: in the job's own priors, and in the table's class shares in case jobs' priors differ.
     """
 
-    scores: list[Score]
-    columns: dict[str, Any]  # the winner's, of the leaderboard
+    scores: list[Score]  # one for each trial
+    columns: dict[str, Any]  # the winner's cells in the leaderboard
     score_without_priors: Score
     columns_without_priors: dict[str, Any]
     priors: Any  # as `Population.to_json` gives them
-    log_posterior: Tensor  # the winner's, of the held-out rows
-    best_params: dict[str, Any]  # if the job has had a grid of its own
+    log_posterior: Tensor  # the winner's log-posteriors of the held-out rows
+    best_params: dict[str, Any]  # empty unless the job had a grid of its own
     resources: dict[str, Any]
     device_type: str
 
@@ -38,12 +38,12 @@ class JobScores:
         winner = selection.winner
         evaluation = winner.evaluation
         training = evaluation.training and replace(evaluation.training, population=Population())
-        in_table = replace(winner, evaluation=replace(evaluation, population=Population(), training=training))
+        without_priors = replace(winner, evaluation=replace(evaluation, population=Population(), training=training))
         return cls(
             scores=[trial.score for trial in selection.trials],
             columns=summary(evaluation),
-            score_without_priors=in_table.score,
-            columns_without_priors=summary(in_table.evaluation),
+            score_without_priors=without_priors.score,
+            columns_without_priors=summary(without_priors.evaluation),
             priors=evaluation.population.to_json(),
             log_posterior=evaluation.log_posterior,
             best_params=selection.best_params if len(selection.trials) > 1 else {},

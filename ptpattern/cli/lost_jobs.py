@@ -14,15 +14,16 @@ from hydra.core.utils import JobReturn, JobStatus
 
 from ptpattern.cli.overrides import value_of
 
-_QUEUE_SECONDS = 15  # between two looks at SLURM's queue, in which a shared file system also catches up
+_QUEUE_SECONDS = 15  # the wait between two looks at SLURM's queue, which also lets a shared file system catch up
 
 
 @contextmanager
 def outliving_lost_jobs(draft: Path) -> Iterator[None]:
-    """Make a lost job one more failure in the sweep's draft.
+    """Within this, a lost job is recorded as one more failure in the sweep's draft folder.
 
-    Hydra's submitit launcher would raise at the first, while the later jobs are still running. One method of it both
-    submits the jobs and reads their results, with no hook between, so a subclass would have to copy all of it.
+    Hydra's submitit launcher would raise at the first lost job, while the later ones are still running. One of its
+    methods both submits the jobs and reads their results, with no hook between, so a subclass would have to copy all of
+    it. So submitit's `Job.results` is patched instead.
     """
     if not find_spec("submitit"):
         yield
@@ -33,17 +34,20 @@ def outliving_lost_jobs(draft: Path) -> Iterator[None]:
     def results(job: Any) -> list[Any]:
         try:
             is_gone = isinstance(job, SlurmJob) and _leaves_the_queue_unfinished(job)
-            return [_recorded(job, draft)] if is_gone else strict(job)
+            return [_record_as_lost(job, draft)] if is_gone else original_results(job)
         except UncompletedJobError:
-            return [_recorded(job, draft)]
+            return [_record_as_lost(job, draft)]
 
-    strict = Job.results
+    original_results = Job.results
     with patch.object(Job, "results", results):
         yield
 
 
 def _leaves_the_queue_unfinished(job: Any) -> bool:
-    """Wait for a job. submitit asks only SLURM's accounting, and on a cluster without any it would wait for ever."""
+    """Wait for a job, and say whether it has left SLURM's queue without a result.
+
+    submitit asks only SLURM's accounting, and on a cluster without any it would wait for ever.
+    """
     is_queued = True
     while True:
         for _ in range(_QUEUE_SECONDS):
@@ -57,7 +61,8 @@ def _leaves_the_queue_unfinished(job: Any) -> bool:
             is_queued = queue.returncode != 0 or job.job_id in queue.stdout.split()
 
 
-def _recorded(job: Any, draft: Path) -> JobReturn:
+def _record_as_lost(job: Any, draft: Path) -> JobReturn:
+    """Write a lost job's error to its record, and return a result with the worst score for Hydra."""
     from ptpattern.cli.job_record import FILE_NAME, JobRecord
     from ptpattern.cli.sweep import worst_score
 
@@ -68,8 +73,8 @@ def _recorded(job: Any, draft: Path) -> JobReturn:
     else:
         record = JobRecord(value_of("model", overrides) or "model", overrides)
     if record.error is not None:  # otherwise it had written all its results
-        last_words = (job.stderr() or "").strip().rpartition("\n")[2][:300]
-        cause = f"job {job.job_id} was killed, cancelled or timed out. {last_words}".strip()
+        last_error_line = (job.stderr() or "").strip().rpartition("\n")[2][:300]
+        cause = f"job {job.job_id} was killed, cancelled or timed out. {last_error_line}".strip()
         replace(record, error=cause).write(folder)
     score = worst_score(value_of("validation.metric", overrides))
     return JobReturn(overrides=overrides, status=JobStatus.COMPLETED, _return_value=score)

@@ -29,7 +29,7 @@ OF_LINEAR_MODELS = ("weights.csv", "odds.csv", "scorecard.csv")
 
 
 def as_typed(*words: object) -> str:
-    """Return a command for the user to paste, begun in the way that they began this one."""
+    """Return a command for the user to paste, which starts as theirs did: with a script, or `ptpattern`."""
     command, *options = map(str, words)
     script = Path(sys.argv[0]).with_name(f"{command}.py")
     python = Path(sys.executable)
@@ -40,12 +40,15 @@ def as_typed(*words: object) -> str:
 
 
 def _imports(job: Job) -> list[str]:
-    """Return the option that supplies the user's classes, which the job may also have found by their `_target_`."""
+    """Return the override `imports=[...]` that `predict` needs to find the user's classes, if there are any.
+
+    It lists the job's own `imports`, and the modules of any `_target_` of its model.
+    """
     model = job.config.get("model") or {}
     module = model.get("module")
     targets = model.get("_target_"), module.get("_target_") if isinstance(module, dict) else module
-    homes = [str(target).rpartition(".")[0] for target in targets if target and not str(target).startswith("torch.")]
-    names = dict.fromkeys([*texts_of(job.config.get("imports")), *homes])
+    modules = [str(target).rpartition(".")[0] for target in targets if target and not str(target).startswith("torch.")]
+    names = dict.fromkeys([*texts_of(job.config.get("imports")), *modules])
     return [f"imports=[{','.join(names)}]"] if names else []
 
 
@@ -53,13 +56,13 @@ def with_context(job: Job, result: RunResult) -> RunResult:
     """Return the result with what only the job knows: its notes, its configuration, and the commands to show."""
     data = job.data
     if data.dataset:
-        rows = [f"data.dataset.{key}={value}" for key, value in data.dataset.items()]
+        data_options = [f"data.dataset.{key}={value}" for key, value in data.dataset.items()]
     else:
         paths = texts_of(data.test_path or data.path or job.folder / "sample.csv")
-        rows = [f"data.path={paths[-1]}"]
+        data_options = [f"data.path={paths[-1]}"]
     config = yaml.safe_dump(job.config, sort_keys=False, allow_unicode=True)
     model = job.config.get("model_path") or job.folder / "model.safetensors"
-    command = as_typed("predict", f"model_path={model}", *rows, *_imports(job))
+    command = as_typed("predict", f"model_path={model}", *data_options, *_imports(job))
     typed_command = as_typed(*job.typed) if job.typed else ""
     return replace(
         result, notes=job.notes, config=config, folder=job.folder, typed_command=typed_command, predict_command=command
@@ -84,12 +87,14 @@ def require_room(job: Job, *tables: str) -> None:
 
 
 def write_model(result: RunResult, folder: Path) -> None:
+    """Write config.yaml and, unless the command is `evaluate`, the model file."""
     if result.command != "evaluate":
         result.estimator.save(folder / "model.safetensors")
     write_file(folder / "config.yaml", result.config)
 
 
 def _tables(job: Job, result: RunResult) -> dict[str, pd.DataFrame | None]:
+    """Return a run's CSV files by their names. One that the run does not have is None, or left out."""
     tables = {"leaderboard.csv": result.leaderboard, "orders.csv": result.grid_scores, **result.tables}
     tables["scorecard.csv"] = result.scorecard
     if result.importance is not None:
@@ -97,16 +102,16 @@ def _tables(job: Job, result: RunResult) -> dict[str, pd.DataFrame | None]:
     if result.evaluation and result.evaluation.by_group is not None:
         tables["groups.csv"] = result.evaluation.by_group.reset_index(allow_duplicates=True)
     if result.validation and result.cv and not result.cv.encoded.streamed:
-        doubts = doubtful_rows(result.validation)
-        rows = result.table.take(doubts.index)
-        doubts = doubts.reset_index(drop=True).assign(line=rows.lines)
-        doubts = doubts if rows.files is None else doubts.assign(file=rows.files)
-        tables["suspect_labels.csv"] = beside_identifiers(result.estimator, rows, doubts)
-    if job.data.is_bundled:  # and so has no file to try `predict` on
+        suspects = doubtful_rows(result.validation)
+        rows = result.table.take(suspects.index)
+        suspects = suspects.reset_index(drop=True).assign(line=rows.lines)
+        suspects = suspects if rows.files is None else suspects.assign(file=rows.files)
+        tables["suspect_labels.csv"] = beside_identifiers(result.estimator, rows, suspects)
+    if job.data.is_bundled:  # the user then has no file to try `predict` on
         tables["sample.csv"] = result.table.X[:: max(1, len(result.table) // 10)]
     classifier = result.estimator
     if isinstance(classifier, Classifier) and result.command != "evaluate":
-        with contextlib.suppress(InputError):  # it is not linear, or has more than two classes
+        with contextlib.suppress(InputError):  # the model is not linear, or has more than two classes
             tables["weights.csv"] = classifier.linear_weights().reset_index(names="class", allow_duplicates=True)
             tables["odds.csv"] = classifier.log_odds()
     return tables

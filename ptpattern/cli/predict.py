@@ -18,7 +18,11 @@ from ptpattern.schema import ReadOptions, summed_over_blocks
 
 
 def refuse_idle_options(job: Job, model: Any, command: str, idle: Sequence[str]) -> None:
-    """Training has settled each column's part. Its options may be given again, but others would have no effect."""
+    """Refuse the options of `data` that cannot have an effect on a saved model.
+
+    Training has fixed each column's role. So an option about roles, or one that is named in `idle`, may only repeat
+    what training had.
+    """
     given = job.data.read_options()
     schema = model.schema_
     if job.data.test_path:
@@ -26,16 +30,16 @@ def refuse_idle_options(job: Job, model: Any, command: str, idle: Sequence[str])
     names = schema.order or [field.name for field in schema.fields]
     columns = schema.plain
     categorical = columns.take(columns.symbolic).names
-    holds = {
+    checks = {
         "keep": lambda name: name in columns.names or name in schema.media,
         "drop": lambda name: name not in columns.names and name not in schema.media,
         "symbolic": lambda name: name in categorical or name not in columns.names,
         "text": lambda name: schema.media.get(name) == "text",
     }
-    for role, is_so in holds.items():
+    for role, agrees_with_training in checks.items():
         for wanted in getattr(given, role):
             name = names[find_column(wanted, names, option(role))]
-            if not is_so(name):
+            if not agrees_with_training(name):
                 raise InputError(f"{option(role)} cannot change the part that training gave {name!r}. Leave it out.")
     saved = ReadOptions(**model.source_)
     for name in idle:
@@ -45,7 +49,7 @@ def refuse_idle_options(job: Job, model: Any, command: str, idle: Sequence[str])
 
 @keeps_workers
 def run(job: Job) -> None:
-    suffix = job.config["output"] and output_format(job.config["output"])[0]  # which refuses now, not after the work
+    suffix = job.config["output"] and output_format(job.config["output"])[0]  # a bad name is refused early
     path = job.data.path
     output = job.output()
     model = job.saved_model()
@@ -65,8 +69,8 @@ def run(job: Job) -> None:
         carry = working_list.carry or ()
         return stream_table(path, options, labelled=False, like=model.schema_, carry=carry)
 
-    if isinstance(model, Classifier) and model.decision_.estimates_priors:  # from all rows, and not from each block
-        with quiet(Caution):  # the second pass gives them
+    if isinstance(model, Classifier) and model.decision_.estimates_priors:  # once, from all blocks together
+        with quiet(Caution):  # the second pass gives the same warnings
             raw_log_proba = torch.cat([model.model_log_proba(block.inputs).float() for block in blocks()])
         shares = model.decision_.estimated_priors(model.decision_.calibrated(raw_log_proba), model.model_.counts_)
         priors = dict(zip(model.labels_.names, shares.tolist(), strict=True))

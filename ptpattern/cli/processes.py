@@ -16,41 +16,43 @@ from ptpattern.errors import InputError
 from ptpattern.options import Count, check_option
 from ptpattern.runtime import choose_device
 
-_PATIENCE = 30  # seconds for the other processes to end by themselves
+_WAIT_SECONDS = 30  # how long to wait for the other processes to end by themselves
 _ON_ONE_NODE = {"GLOO_SOCKET_IFNAME": "lo"} if sys.platform == "linux" else {}
 
 
-def _place(rank: int, local_rank: int, size: int, address: str, port: int) -> dict[str, str]:
+def _rank_variables(rank: int, local_rank: int, size: int, address: str, port: int) -> dict[str, str]:
+    """Return the environment variables by which torch.distributed finds a process's place in its group."""
     names = "RANK", "LOCAL_RANK", "WORLD_SIZE", "MASTER_ADDR", "MASTER_PORT"
     return dict(zip(names, map(str, (rank, local_rank, size, address, port)), strict=True))
 
 
-def _place_in_slurm_step() -> dict[str, str]:
-    """Return the environment variables that place this process in a SLURM step.
+def _slurm_variables() -> dict[str, str]:
+    """Return the `_rank_variables` of this task of a SLURM step.
 
-    The tasks meet on the step's first node, at a port that its number gives, unless the user names those.
+    The tasks meet on the step's first node, at a port that is derived from the job's and the step's numbers, unless the
+    user sets MASTER_ADDR or MASTER_PORT.
     """
-    from lightning.pytorch.plugins.environments import SLURMEnvironment  # an instance refuses a plain --ntasks
+    from lightning.pytorch.plugins.environments import SLURMEnvironment  # its instances refuse a plain --ntasks
 
     def slurm(name: str) -> int:
         return int(os.environ.get(f"SLURM_{name}", 0))
 
     nodes = os.environ.get("SLURM_STEP_NODELIST") or os.environ.get("SLURM_NODELIST", "127.0.0.1")
-    first = SLURMEnvironment.resolve_root_node_address(nodes)
-    address = os.environ.get("MASTER_ADDR", "127.0.0.1" if first == nodes else first)
+    first_node = SLURMEnvironment.resolve_root_node_address(nodes)
+    address = os.environ.get("MASTER_ADDR", "127.0.0.1" if first_node == nodes else first_node)
     port = int(os.environ.get("MASTER_PORT", 15_000 + (101 * slurm("JOB_ID") + slurm("STEP_ID")) % 15_000))
-    place = _place(slurm("PROCID"), slurm("LOCALID"), slurm("STEP_NUM_TASKS"), address, port)
-    return place | (_ON_ONE_NODE if first == nodes else {})
+    variables = _rank_variables(slurm("PROCID"), slurm("LOCALID"), slurm("STEP_NUM_TASKS"), address, port)
+    return variables | (_ON_ONE_NODE if first_node == nodes else {})
 
 
 def _start(job: Job, stack: ExitStack) -> dict[str, str]:
-    """Return the variables that place this process, after starting the others if no launcher has."""
+    """Return the environment variables that this process needs, after starting the others if no launcher has."""
     from lightning.pytorch.plugins.environments import LightningEnvironment
 
     if "RANK" in os.environ:
         return {}
     if int(os.environ.get("SLURM_STEP_NUM_TASKS", 1)) > 1:
-        return _place_in_slurm_step()
+        return _slurm_variables()
     size = job.config["trainer"]["devices"]
     port = LightningEnvironment().main_port
     check_option("trainer.devices", size, Count)
@@ -62,16 +64,16 @@ def _start(job: Job, stack: ExitStack) -> dict[str, str]:
     local = {"OMP_NUM_THREADS": str(threads), **_ON_ONE_NODE}
     command = [sys.executable, "-m", "ptpattern", *job.typed, f"output_dir={job.folder}"]
     for rank in range(1, size):
-        variables = os.environ | local | _place(rank, rank, size, "127.0.0.1", port)
+        variables = os.environ | local | _rank_variables(rank, rank, size, "127.0.0.1", port)
         stack.push(partial(_end, subprocess.Popen(command, env=variables)))
-    return local | _place(0, 0, size, "127.0.0.1", port)
+    return local | _rank_variables(0, 0, size, "127.0.0.1", port)
 
 
 def _end(process: subprocess.Popen[bytes], failure: type[BaseException] | None, *details: object) -> None:
-    """End a started process if this one has failed, and otherwise wait for it."""
+    """End a started process if this one has failed, and otherwise wait for it. `ExitStack` passes the exception."""
     if failure:
         process.kill()
-    process.wait(_PATIENCE)
+    process.wait(_WAIT_SECONDS)
 
 
 @contextmanager

@@ -1,7 +1,7 @@
 """`train like=RUN`: an earlier run's model, hyperparameters and decision, for new rows.
 
 The model and its steps come from the saved file, so a comparison's winner or an ensemble is repeated as any other.
-With `model=NAME`, they are those of that row of a comparison.
+With `model=NAME`, they are those of the row of that name in a comparison's leaderboard.
 """
 
 import re
@@ -49,13 +49,13 @@ def _configuration(run: str) -> dict[str, Any]:
 def _columns_by_name(saved: Classifier) -> dict[str, Any]:
     """Return a saved model's options about columns, with each column given by its name.
 
-    A position holds for the earlier file alone, and a role that was found there might not be found again.
+    A position holds for the earlier file alone, and a role that was inferred there might not be inferred again.
     """
     fields = saved.schema_.fields
     features = [field.name for field in fields]
     in_file = saved.schema_.order or features
-    apart = {role: saved.source_[role] for role in ("weight", "group", "time") if role in saved.source_}
-    named: dict[str, Any] = {role: in_file[find_column(each, in_file, role)] for role, each in apart.items()}
+    non_features = {role: saved.source_[role] for role in ("weight", "group", "time") if role in saved.source_}
+    named: dict[str, Any] = {role: in_file[find_column(each, in_file, role)] for role, each in non_features.items()}
     for role in ROLE_OPTIONS:
         named[role] = [features[find_column(each, features, role)] for each in getattr(saved, role)]
     named["symbolic"] = [field.name for field in fields if field.role == "symbol"]
@@ -64,43 +64,48 @@ def _columns_by_name(saved: Classifier) -> dict[str, Any]:
 
 
 def _match_columns(job: Job, saved: Classifier) -> None:
-    """Keep the inherited roles to the columns that the new file has, and say how its columns differ."""
+    """Drop from the inherited roles any column that the new file lacks, and warn of lost and new columns."""
     data = job.config["data"]
     schema = saved.schema_
-    with quiet(UserWarning):  # reading the file will give them
+    with quiet(UserWarning):  # the same warnings come when the file is read
         names = column_names(data["path"], job.data.file_options(data["path"]))
     present = set(map(normalized_name, names))
     given = {role: texts_of(data[role]) for role in ROLE_OPTIONS if job.gives(f"data.{role}")}
-    apart = [data[role] for role in ("target", "weight", "group", "time") if job.gives(f"data.{role}")]
-    settled = {normalized_name(name) for each in (*given.values(), apart) for name in each}
-    for role in (role for role in ROLE_OPTIONS if role not in given):
-        data[role] = [name for name in data[role] or () if normalized_name(name) in present - settled] or None
+    non_features = [data[role] for role in ("target", "weight", "group", "time") if job.gives(f"data.{role}")]
+    with_given_role = {normalized_name(name) for each in (*given.values(), non_features) for name in each}
+    inheritable = present - with_given_role
+    for role in ROLE_OPTIONS:
+        if role not in given:
+            data[role] = [name for name in data[role] or () if normalized_name(name) in inheritable] or None
     known = {normalized_name(name) for name in (*schema.order, *(schema.names_in or ()), data["target"])}
     lost = [name for name in schema.used_names if schema.named and normalized_name(name) not in present]
     if lost:
         name = files_of(data["path"])[0].name
         caution(f"{name} lacks {listing(lost)}, which the earlier model used. This one may be worse.")
-    new = [name for name in names if schema.order and normalized_name(name) not in known | settled]
+    new = [name for name in names if schema.order and normalized_name(name) not in known | with_given_role]
     if new:
         caution(f"the earlier run had no column {listing(new)}. To leave it out, pass {option('drop', new)}.")
 
 
-def _adopt(job: Job, group: str, options: Mapping[str, Any]) -> None:
+def _inherit_options(job: Job, group: str, options: Mapping[str, Any]) -> None:
+    """Copy options into one group of the job's configuration, except those that the command line gives."""
     for name, value in options.items():
         if value not in ((), []) and not job.gives(f"{group}.{name}"):
-            job.config[group][name] = _plain(value)
+            job.config[group][name] = _for_yaml(value)
 
 
 def _inherit_data(job: Job, saved: Classifier, earlier: Mapping[str, Any] | None) -> None:
+    """Give the job the earlier run's `data`: all of it, or for a new file only the way to read it."""
     path = job.data.path
     if path is None and not (job.gives("data") or job.data.dataset):
         if earlier is None:
             raise InputError(f"like={job.config['like']} does not say which rows it had. Give them as data.path.")
-        _adopt(job, "data", earlier)
+        _inherit_options(job, "data", earlier)
     elif path is not None:
-        _adopt(job, "data", saved.source_ | _columns_by_name(saved) | {"stream": bool(earlier and earlier["stream"])})
-        if earlier and not job.data.stream:  # which has no figures by group
-            _adopt(job, "data", {"by": earlier.get("by")})
+        reading = saved.source_ | _columns_by_name(saved) | {"stream": bool(earlier and earlier["stream"])}
+        _inherit_options(job, "data", reading)
+        if earlier and not job.data.stream:  # a stream has no metrics by group
+            _inherit_options(job, "data", {"by": earlier.get("by")})
         _match_columns(job, saved)
 
 
@@ -111,14 +116,21 @@ def _typed_options(job: Job) -> dict[str, Any]:
 
 
 def _take_defaults(job: Job, name: str) -> None:
-    """Give the job what `model=NAME` would have. A sweep that names a row too has left that to its jobs."""
+    """Give the job the defaults of `model=NAME`.
+
+    Hydra has not loaded them if a sweep also names a row of a leaderboard, for which conf/ has no file.
+    """
     defaults = yaml.safe_load((CONF / "model" / f"{name}.yaml").read_bytes())
     job.config["model"] = {"name": name} | _typed_options(job)
-    _adopt(job, "decision", defaults.get("decision", {}))
+    _inherit_options(job, "decision", defaults.get("decision", {}))
 
 
 def _take_row(job: Job, run: str, name: str, row: Mapping[str, Any]) -> None:
-    """Point the job's model at a row of a comparison, with what the command gives anew."""
+    """Point the job's model at a row of a comparison's leaderboard.
+
+    `arguments_of_row` reads these keys: "anew" has the model's options from the command line, and "with_steps" says
+    whether the row's feature steps are used too.
+    """
     config = job.config
     config["model"] = {"name": name.removesuffix("+finetune"), "like": run, "row": name, "anew": _typed_options(job)}
     config["model"]["with_steps"] = not job.gives("features")
@@ -127,7 +139,10 @@ def _take_row(job: Job, run: str, name: str, row: Mapping[str, Any]) -> None:
 
 
 def _take_named_model(job: Job, run: str, name: str, earlier: Mapping[str, Any]) -> Mapping[str, Any]:
-    """Give the job the model that it names. Return the options that hold for that, where the winner's may not."""
+    """Give the job the model that it names, and return the options with that model's priors and calibration.
+
+    Those may differ from the ones that the earlier run's winner was saved with.
+    """
     rows = read_candidates(run) if "budget" in earlier else {}
     if name in rows:
         _take_row(job, run, name, rows[name])
@@ -144,7 +159,7 @@ def _take_named_model(job: Job, run: str, name: str, earlier: Mapping[str, Any])
 
 
 def inherit(job: Job) -> None:
-    """Give a job each option of the run that `like` names, unless the command gives it anew."""
+    """Give a job each option of the run that `like` names, unless the command line overrides it."""
     config = job.config
     run = config.get("like")
     if not run:
@@ -155,14 +170,14 @@ def inherit(job: Job) -> None:
     decision = saved.decision_.portable().changed_options()
     name = value_of("model", job.overrides) or value_of("model.name", job.overrides)
     if name:
-        own = _take_named_model(job, run, str(name), earlier)
-        decision |= {key: own[key] for key in ("priors", "calibration") if key in own}
+        model_options = _take_named_model(job, run, str(name), earlier)
+        decision |= {key: model_options[key] for key in ("priors", "calibration") if key in model_options}
     else:
         config["model"] = {"name": saved.chosen_model().key(), "like": run}
-    _adopt(job, "decision", _plain({key: value for key, value in decision.items() if value is not None}))
-    _adopt(job, "validation", {"metric": saved.promised_.get("metric", "risk")})
+    _inherit_options(job, "decision", _for_yaml({key: value for key, value in decision.items() if value is not None}))
+    _inherit_options(job, "validation", {"metric": saved.promised_.get("metric", "risk")})
     if earlier and not (job.gives("validation") or job.gives("validation.folds")):
-        _adopt(job, "validation", earlier["validation"])
+        _inherit_options(job, "validation", earlier["validation"])
     if saved.monotone and not job.gives("monotone"):
         names = [field.name for field in saved.schema_.fields]
         config["monotone"] = [[names[find_column(at, names, "monotone")], str(c)] for at, c in saved.monotone.items()]
@@ -170,17 +185,17 @@ def inherit(job: Job) -> None:
     config["like"] = None
 
 
-def _plain(value: Any) -> Any:
-    """Write an option as YAML can."""
+def _for_yaml(value: Any) -> Any:
+    """Return an option as plain lists, dicts and scalars, which YAML can write."""
     if isinstance(value, dict):
-        return {key: _plain(item) for key, item in value.items()}
+        return {key: _for_yaml(item) for key, item in value.items()}
     if hasattr(value, "tolist"):
         return value.tolist()
-    return list(map(_plain, value)) if isinstance(value, list | tuple) else value
+    return list(map(_for_yaml, value)) if isinstance(value, list | tuple) else value
 
 
 def arguments_of_run(run: str) -> dict[str, Any]:
-    """Return the arguments of `Classifier` that say what to fit."""
+    """Return an earlier run's model, steps and fine-tuning, not fitted, as arguments of `Classifier`."""
     saved = _saved(run)
     for value in saved.get_params().values():
         if isinstance(value, Unavailable):

@@ -12,13 +12,13 @@ def one_word(text: str) -> str:
         return shlex.quote(text)
     if re.fullmatch(r"[\w+=:./\\-]+", text):
         return text
-    # A program takes \" for a quote, and pairs of backslashes before any quote for one each.
+    # A Windows program reads \" as a quote, and each pair of backslashes before a quote as one backslash.
     escaped = re.sub(r'(\\*)("|$)', lambda found: 2 * found[1] + (found[2] and '\\"'), text)
     return f'"{escaped}"'
 
 
 def without_single_quotes(arguments: Iterable[str]) -> Iterator[str]:
-    """Take off the quotes round a whole option, as the manual writes it, which cmd.exe keeps.
+    """Remove the single quotes round a whole option. The manual writes them, and cmd.exe passes them on.
 
     >>> list(without_single_quotes(["'models=[lda,knn]'", "'data.drop=[zip", "code]'", "data.target='grade'"]))
     ['models=[lda,knn]', 'data.drop=[zip code]', "data.target='grade'"]

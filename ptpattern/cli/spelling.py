@@ -1,4 +1,4 @@
-"""Options as the commands' messages offer them: under their keys, and ready to be pasted into a shell."""
+"""How a command's messages write an option: under its key on the command line, and ready to paste into a shell."""
 
 import re
 import sys
@@ -17,7 +17,7 @@ _KEYS |= {name: f"validation.{name}" for name in ("folds", "repeats", "test_shar
 
 
 def as_override(name: str, value: Any) -> str:
-    """Write one of Python's arguments, with its value unless that is `...`, as the command line takes it.
+    """Return a Python argument as the command line takes it: `key=value`, or the key alone if the value is `...`.
 
     >>> print(as_override("drop", ["zip", "3", "price $"]), as_override("drop", ["size, cm"]))
     data.drop=[zip,3,'price $'] "data.drop=['size, cm']"
@@ -33,18 +33,19 @@ def as_override(name: str, value: Any) -> str:
         return f"{key}={one_word(str(value))}"
     if name == "rename":
         pairs = (f"[{_quoted(old)},{_quoted(new)}]" for old, new in value)
-        return _one_word(f"{key}=[{','.join(pairs)}]")
+        return _shell_quoted(f"{key}=[{','.join(pairs)}]")
     texts = list(map(str, value))
     items = (text if name != "missing" and re.fullmatch(r"\w+", text) else _quoted(text) for text in texts)
     override = f"{key}=[{','.join(items)}]"
     # A Unix shell takes the inner quotes off, which only matters where they keep an item together.
     needs_quotes = sys.platform == "win32" or re.search(r"""[,'"]""", "".join(texts))
-    return _one_word(override) if needs_quotes else override
+    return _shell_quoted(override) if needs_quotes else override
 
 
 def _quoted(item: str) -> str:
     return f'"{item}"' if "'" in item else f"'{item}'"
 
 
-def _one_word(text: str) -> str:
+def _shell_quoted(text: str) -> str:
+    """Return an override as one shell argument: in double quotes, unless a shell would interpret part of it there."""
     return one_word(text) if re.search(r'["$`!\\]', text) else f'"{text}"'

@@ -30,7 +30,7 @@ from ptpattern.selection.ranking import Score, expectation, ranking
 
 @keeps_workers
 def run_job(job: Job, command: str) -> float | None:
-    """Return the job's score, or the worst possible one if it has failed."""
+    """Run one job of a sweep. Return its score, or the worst possible one if it has failed."""
     if command != "train":
         raise InputError(f"{command} does not sweep. Leave out -m.")
     with job.noting():
@@ -62,7 +62,10 @@ def worst_score(metric: Any) -> float:
 
 
 def gather(folder: Path, typed: list[str]) -> int:
-    """Rank the jobs in a sweep's draft, publish them below the winner, and return the exit status."""
+    """Rank the jobs in a sweep's draft folder, and return the exit status.
+
+    The winner is published as the run's model, with the jobs' folders beneath it.
+    """
     records = _records(folder)
     if not records:
         return 0
@@ -109,9 +112,9 @@ def _entries(
     common = set.intersection(*(set(record.overrides) for record in records.values()))
     entries = []
     for name, score in ranked.items():
-        own = finished[name]
-        params = _params(records[name], common) | own.best_params
-        columns = own.columns | own.resources | {"job": name}
+        job_scores = finished[name]
+        params = _params(records[name], common) | job_scores.best_params
+        columns = job_scores.columns | job_scores.resources | {"job": name}
         entries.append(Entry(records[name].model, format_params(params), columns, score.loss))
     for name, record in records.items():
         if record.error is not None:
@@ -121,6 +124,7 @@ def _entries(
 
 
 def _params(record: JobRecord, common: set[str]) -> dict[str, Any]:
+    """Return a job's overrides that are not `common` to all jobs, without the choice of model."""
     params = {}
     for override in record.overrides:
         key, _, value = override.lstrip("+").partition("=")
@@ -129,8 +133,10 @@ def _params(record: JobRecord, common: set[str]) -> dict[str, Any]:
     return params
 
 
-def _winners_result(job: Job, folder: Path, own: JobScores, scores: Sequence[Score], priors_differ: bool) -> RunResult:
-    """Return the result of the job in `folder`, with the figures to expect after a choice among all `scores`."""
+def _winners_result(
+    job: Job, folder: Path, job_scores: JobScores, scores: Sequence[Score], priors_differ: bool
+) -> RunResult:
+    """Return the result of the job in `folder`, with the metrics to expect after a choice among all `scores`."""
     experiment = experiment_of(job)
     cv = experiment.required_cv("a sweep")
     fitted = load(folder, job.device)
@@ -138,18 +144,18 @@ def _winners_result(job: Job, folder: Path, own: JobScores, scores: Sequence[Sco
         note("the jobs have different priors, so all are scored in the shares that the table has.")
     with quiet():
         decision = fitted.decision(fitted.labels_)
-    decision.set_thresholds(replace(cv.splits.held_out, log_proba=own.log_posterior))
+    decision.set_thresholds(replace(cv.splits.held_out, log_proba=job_scores.log_posterior))
     validation = Evaluation(
         method=cv.splits.method,
         labels=fitted.labels_,
         held_out=cv.splits.held_out,
         decision=decision,
-        log_posterior=own.log_posterior,
+        log_posterior=job_scores.log_posterior,
         scorer=cv.scorer,
         population=Population() if priors_differ else cv.population,
     )
     metrics = expectation(validation, scores, cv.run.seed)
     fitted.fit_decision(fitted.held_out_, metrics)
-    if cv.run.device.type != own.device_type and job.config.get("importance") == "auto":
+    if cv.run.device.type != job_scores.device_type and job.config.get("importance") == "auto":
         job.config["importance"] = False  # the jobs' times do not say whether it is quick here
-    return experiment.result(job.config["model"]["name"], fitted, own.resources, validation, metrics)
+    return experiment.result(job.config["model"]["name"], fitted, job_scores.resources, validation, metrics)

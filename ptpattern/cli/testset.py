@@ -29,11 +29,11 @@ class TestSet:
 
     @cached_property
     def table(self) -> Table | None:
-        """All its rows, or None for a stream."""
+        """All rows of the file, or None for a stream."""
         if self.training.streamed:
             return None
         table = load_table(self.path, self.options, like=self.training.schema)
-        self.training.labels.match(table.y, table.name)  # which warns of unknown classes
+        self.training.labels.match(table.y, table.name)  # called for its warning of unknown classes
         return table
 
     def blocks(self) -> Iterator[Table]:
@@ -49,6 +49,7 @@ class TestSet:
         warn_of_overlap(training, Rows.of(x, training.labels.encode(first.y)), first.name)
 
     def evaluation(self, fitted: Classifier, scorer: Scorer) -> Evaluation:
+        """Predict all rows of the file, and return how the classifier did."""
         log_probas = []
         labels = []
         weights = []
@@ -59,5 +60,6 @@ class TestSet:
                 if block.weight is not None:
                     weights.append(torch.from_numpy(block.weight))
         y = fitted.labels_.match(np.concatenate(labels), block.name)
+        # `OutOfFold` needs only the labels and weights, so the labels stand in for x.
         rows = Rows(y[:, None], y, torch.cat(weights) if weights else None)
         return tested(fitted, OutOfFold.of(torch.cat(log_probas), rows), scorer)

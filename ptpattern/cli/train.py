@@ -41,6 +41,7 @@ def _model_arguments(job: Job) -> dict[str, Any]:
 
 
 def experiment_of(job: Job) -> Experiment:
+    """Read a job's files, and make the classifier that `train` is to fit."""
     return Experiment.of(job, **_model_arguments(job))
 
 
@@ -49,18 +50,19 @@ def trained(job: Job) -> tuple[RunResult, Selection | None]:
     experiment = experiment_of(job)
     grid = job.config["select"]
     cv = experiment.required_cv("select") if grid else experiment.cv
-    # The jobs of a sweep may make up one curve of hyperparameters, as a grid does.
-    selection = select(experiment.template, grid or {}, cv, bool(grid) or job.in_sweep) if cv else None
+    # The plot of hyperparameters shows the training error too. A sweep's jobs may make up such a plot, as a grid does.
+    scores_training = bool(grid) or job.in_sweep
+    selection = select(experiment.template, grid or {}, cv, scores_training) if cv else None
     evaluation = selection.winner.evaluation if selection else None
     metrics = selection.metrics if selection else None
     start = time.perf_counter()
     fitted = selection.best if selection else clone(experiment.template).fit_encoded(experiment.encoded)
-    used = asdict(Resources.of(fitted, experiment.encoded.parts[0].inputs, time.perf_counter() - start))
-    result = experiment.result(job.config["model"]["name"], fitted, used, evaluation, metrics)
+    resources = asdict(Resources.of(fitted, experiment.encoded.parts[0].inputs, time.perf_counter() - start))
+    result = experiment.result(job.config["model"]["name"], fitted, resources, evaluation, metrics)
     if hasattr(fitted.model_, "ambiguous"):
         with torch.inference_mode():
-            marks = (fitted.pipeline.after_steps(fitted.model_.ambiguous, part.x) for part in experiment.encoded.parts)
-            result.record["ambiguous_training_rows"] = sum(int(marked.sum()) for marked in marks)
+            masks = (fitted.pipeline.after_steps(fitted.model_.ambiguous, part.x) for part in experiment.encoded.parts)
+            result.record["ambiguous_training_rows"] = sum(int(mask.sum()) for mask in masks)
     if selection and len(selection.trials) > 1:
         result = replace(result, grid_scores=selection.table, best_params=selection.best_params)
     return result, selection
@@ -77,7 +79,10 @@ def run(job: Job) -> float | None:
     with shared(job):
         model = Classifier(_model_arguments(job)["model"]).chosen_model()
         is_linear = model.linear or model.additive
-        require_room(job, *(OF_LINEAR_MODELS if is_linear else ()), *(["orders.csv"] if job.config["select"] else []))
+        tables = list(OF_LINEAR_MODELS) if is_linear else []
+        if job.config["select"]:
+            tables.append("orders.csv")
+        require_room(job, *tables)
         result = trained(job)[0]
         if job.config["resume"] and not any(RESUMED in line for line in job.notes):
             note(f"{job.checkpoints} has no checkpoint of these rows and options, so training started afresh.")

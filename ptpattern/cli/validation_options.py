@@ -13,7 +13,7 @@ from ptpattern.validation.cross_validation import CrossValidation
 
 @dataclass(frozen=True)
 class ValidationOptions:
-    """How a command divides the rows, and what it judges by. The defaults are those of a command with no validation."""
+    """How a command divides the rows, and its metric. The defaults are those of a command with no validation."""
 
     method: str = "none"
     folds: int | None = None
