@@ -51,7 +51,7 @@ def test_many_tiny_classes_or_empty_columns_give_one_note_each():
     assert [("left out" in str(each.message), "too few" in str(each.message)) for each in caught] == [(1, 0), (0, 1)]
 
 
-def test_a_kept_column_of_many_symbols_is_not_spread_over_as_many_columns():
+def test_a_kept_column_of_many_categories_is_not_spread_over_as_many_columns():
     X = pd.DataFrame({"code": [f"c{row % 1500}" for row in range(3000)] + ["common"] * 5})
     classifier = pp.Classifier(pp.KNN(), keep=["code"]).fit(X, np.arange(3005) % 2)
     with pytest.warns(pp.Note, match="1,000 commonest categories of 'code'"):

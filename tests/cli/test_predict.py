@@ -68,7 +68,7 @@ def test_columns_are_found_however_the_file_is_laid_out(predict, new):
     assert read(predict(new))["prediction"].tolist() == table()["class"].tolist()
 
 
-def test_rows_with_gaps_or_without_a_label_get_their_line(predict):
+def test_rows_with_missing_values_or_without_a_label_get_their_line(predict):
     answers = read(predict("id,size,tree,class\na,10,oak,\nb,,,\n\nc,0,?,other\nc,0,?,?\n"))
 
     assert answers["id"].tolist() == ["a", "b", "c", "c"]
@@ -82,7 +82,7 @@ def test_the_options_of_training_hold_for_a_new_file(predict):
     assert outcome.err.count("warning") == 1 and "training always had: 'size' in line 3." in outcome.err
 
 
-def test_unseen_symbols_and_far_values_are_counted_over_all_blocks(predict):
+def test_unseen_categories_and_far_values_are_counted_over_all_blocks(predict):
     odd = "1e6,oak\n1,fir\n"
 
     outcome = predict("size,tree\n" + odd + "1,oak\n" * 50_000 + odd + "1,yew\n", "output=p.parquet")

@@ -49,7 +49,7 @@ def test_the_top_is_that_of_all_blocks(predict, table):
     assert predict("carry=[value]", "sort_by=value", "top=3")["value"].tolist() == [59_999, 59_998, 59_997]
 
 
-def test_numbers_sort_by_value_and_gaps_come_last(predict, table):
+def test_numbers_sort_by_value_and_missing_values_come_last(predict, table):
     assert predict("carry=[value]", "sort_by=value", "ascending=true")["value"].tolist() == list(range(120))
     np.testing.assert_allclose(predict("carry=[b]", "sort_by=b")["b"], table["b"].sort_values(ascending=False))
 

@@ -19,7 +19,7 @@ def rows():
 @pytest.mark.parametrize("steps", [None, [pp.OneHot()], [pp.OneHot(), pp.Standardize()]], ids=repr)
 @pytest.mark.parametrize("model", [pp.QDA(), pp.MixtureClassifier(1)], ids=repr)
 @pytest.mark.filterwarnings("ignore::ptpattern.Caution")
-def test_a_missing_symbol_leaves_the_class_to_the_numbers(model, steps, rows, tmp_path):
+def test_a_missing_category_leaves_the_class_to_the_numbers(model, steps, rows, tmp_path):
     fitted, gaps = pp.Classifier(model, steps).fit(*rows), rows[0].assign(tree=None)
     expected = fitted.predict_proba(gaps)
     step = next(step for step in fitted.features_ if isinstance(step, pp.OneHot))

@@ -23,7 +23,7 @@ def assert_alike(classifier, X, folder):
     return found
 
 
-def test_every_model_takes_numbers_symbols_and_dates_with_gaps(model, mixed, blobs, tmp_path, capfd):
+def test_every_model_takes_numbers_categories_and_dates_with_missing_values(model, mixed, blobs, tmp_path, capfd):
     days = pd.Timestamp("2020-02-28 13:05:07") + pd.to_timedelta(blobs[0][:, 3].round(3), "D")
     X = mixed[0].assign(day=days.where(np.arange(120) % 7 > 0))
     classifier = pp.Classifier(model, priors="uniform", costs={0: {1: 2.3}}, reject_cost=0.33).fit(X, blobs[1])
@@ -32,7 +32,7 @@ def test_every_model_takes_numbers_symbols_and_dates_with_gaps(model, mixed, blo
     assert "onnxruntime" not in capfd.readouterr().err
 
 
-def test_a_symbol_is_found_in_the_spellings_that_predict_takes(tmp_path):
+def test_a_category_is_found_in_the_spellings_that_predict_takes(tmp_path):
     symbols = ["New York", "New", "crème", "007", "2.0", "true", "a b c"]
     others = [
         " New  York ",

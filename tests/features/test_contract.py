@@ -14,7 +14,7 @@ def step(request):
     return pp.FEATURES[request.param](**OPTIONS.get(request.param, {}))
 
 
-def test_it_takes_symbols_and_gaps_is_saved_and_makes_nothing_on_the_default_device(step, mixed, tmp_path):
+def test_it_takes_categories_and_missing_values_is_saved_and_makes_nothing_on_the_default_device(step, mixed, tmp_path):
     X, y = mixed
     with torch.device("meta"):
         classifier = pp.Classifier(pp.LDA(), [step], device="cpu").fit(X, y)

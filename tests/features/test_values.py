@@ -105,7 +105,7 @@ def test_the_lectures_colours_have_its_three_encodings():
 
 
 @pytest.mark.parametrize(("strategy", "value"), [("mean", 4), ("median", 2), ("zero", 0)])
-def test_gaps_are_filled_and_marked(strategy, value):
+def test_missing_values_are_filled_and_marked(strategy, value):
     assert output(pp.FillGaps(strategy, indicators=True), [[1], [2], [9], [np.nan]])[2:].tolist() == [
         [9, 0],
         [value, 1],

@@ -30,7 +30,7 @@ def test_blocks_in_any_order_add_up_to_the_textbook_moments(seed, form):
     )
 
 
-def test_gaps_are_left_out_and_a_constant_column_has_no_variance_at_all(form):
+def test_missing_values_are_left_out_and_a_constant_column_has_no_variance_at_all(form):
     x = np.column_stack([[np.nan, 1, 2, 6, np.nan], [np.nan, 0.7, 0.7, 0.7, 0.7], [np.nan] * 5])
     moments = Marginals.of(torch.tensor(x[:1])) + Marginals.of(torch.tensor(x[1:]))
 

@@ -51,7 +51,7 @@ def test_integers_count_as_the_same_floats(model, blobs):
     )
 
 
-def test_symbols_gaps_and_text_labels_go_in_as_they_are(mixed_model, mixed):
+def test_categories_missing_values_and_text_labels_go_in_as_they_are(mixed_model, mixed):
     X, y = mixed
     classifier = fitted(mixed_model, X, y)
     with pytest.warns(pp.Caution, match="unseen"):

@@ -77,7 +77,7 @@ def test_a_covariance_beyond_memory_is_refused_before_it_is_made():
         pp.QDA().fit(torch.rand(4, 300_000), [0, 0, 1, 1])
 
 
-def test_naive_bayes_multiplies_the_evidence_of_numbers_and_symbols(mixed):
+def test_naive_bayes_multiplies_the_evidence_of_numbers_and_categories(mixed):
     X, y = mixed[0].dropna(), mixed[1][mixed[0].notna().all(axis=1)]
     numbers, codes = X.drop(columns="tree"), X["tree"].astype("category").cat.codes.to_frame().to_numpy()
     gaussian = GaussianNB().fit(numbers, y)
@@ -88,7 +88,7 @@ def test_naive_bayes_multiplies_the_evidence_of_numbers_and_symbols(mixed):
     np.testing.assert_allclose(found, softmax(joint - np.log(gaussian.class_prior_), 1), atol=1e-6)
 
 
-def test_naive_bayes_takes_a_gap_as_if_the_column_were_not_there(mixed):
+def test_naive_bayes_takes_a_missing_value_as_if_the_column_were_not_there(mixed):
     X, y = mixed
     without = pp.Classifier(pp.NaiveBayes()).fit(X.drop(columns=["a", "tree"]), y).predict_proba(X)
 
@@ -100,7 +100,7 @@ def test_naive_bayes_takes_a_gap_as_if_the_column_were_not_there(mixed):
 @pytest.mark.filterwarnings("ignore::ptpattern.errors.Caution")
 @pytest.mark.parametrize("model", [pp.QDA(), pp.QDA(shrinkage=0.01), pp.MixtureClassifier(1)], ids=repr)
 @pytest.mark.parametrize("shell", [None, "green"])
-def test_a_symbol_that_is_first_missing_at_prediction_leaves_the_answer_to_the_numbers(model, shell, eggs):
+def test_a_category_that_is_first_missing_at_prediction_leaves_the_answer_to_the_numbers(model, shell, eggs):
     X, y = pp.read_table(eggs)
     X = X.dropna(subset="shell")
     classifier = pp.Classifier(model).fit(X, y[X.index])

@@ -12,7 +12,7 @@ def decided(*rules, **options):
     return pp.Classifier(pp.Rules(list(rules), **options)).fit(X, Y).predict(X).tolist()
 
 
-def test_the_first_rule_that_holds_decides_and_a_gap_meets_no_condition():
+def test_the_first_rule_that_holds_decides_and_a_missing_value_meets_no_condition():
     heavy = {"class": "jumbo", "when": [["weight", ">", 20], ["Shell", "==", "brown"]]}
     rest = {"class": "medium", "when": [{"column": "shell", "operator": "not in", "value": ["white"]}]}
 

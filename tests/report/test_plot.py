@@ -84,7 +84,7 @@ def test_without_an_axis_a_plot_opens_a_figure(blobs):
     plt.close(figure)
 
 
-def test_every_model_has_a_map_of_a_table_with_symbols_and_gaps(mixed_model, mixed, ax):
+def test_every_model_has_a_map_of_a_table_with_categories_and_missing_values(mixed_model, mixed, ax):
     pp.plot.regions(pp.Classifier(mixed_model).fit(*mixed), *mixed, ax=ax)
 
     assert ax.get_xlabel().startswith("Fisher direction 1\n(a slice through")

@@ -48,7 +48,7 @@ def test_a_training_row_never_sees_its_own_label(shops):
     assert np.abs(classifier.predict_proba(X) - 0.5).mean() < 0.03
 
 
-def test_the_statistics_are_smoothed_ratios_and_counts_and_nothing_for_an_unseen_symbol():
+def test_the_statistics_are_smoothed_ratios_and_counts_and_nothing_for_an_unseen_category():
     X, y = pd.DataFrame({"tree": ["oak"] * 4 + ["elm"] * 4}), [1, 1, 1, 0, 0, 0, 0, 1]
     classifier = pp.Classifier(pp.Logistic(), [pp.TargetEncode(smoothing=2)]).fit(X, y)
     x = classifier.schema_.encode(pd.DataFrame({"tree": ["oak", "fir"]}), warn=False)
