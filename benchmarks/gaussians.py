@@ -1,4 +1,4 @@
-"""QDA and LDA: fit, and predict the same rows."""
+"""QDA and LDA: fit, and predict the same rows. On arrays they have no steps, as the peers tame no far values."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -34,7 +34,7 @@ def _races(setting: Setting, name: str, x: np.ndarray, y: np.ndarray, singular: 
     def race(model: Any, peers: dict[str, Any], columns: int) -> Row:
         return setting.race(
             f"{type(model).__name__}, {name}{shape(size, width)}, {classes} classes",
-            partial(decided, pp.Classifier(model, device=str(setting.device))),
+            partial(decided, pp.Classifier(model, [], device=str(setting.device))),
             {f"scikit-learn {solver}": partial(decided, peer) for solver, peer in peers.items()},
             lambda a, b: (a == b).mean() >= 0.995,
             setting.products(size, width, width + columns),
