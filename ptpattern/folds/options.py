@@ -18,7 +18,7 @@ from ptpattern.pipeline.encoded_table import EncodedTable
 
 TEST_SHARE = 0.2
 _FEW_ROWS = 100  # a table with fewer rows gets ten folds under "auto"
-_MOST_FOR_FOLDS = 50_000  # rows; for a larger table, one hold-out tells enough
+MOST_ROWS_FOR_FOLDS = 50_000  # rows; for a larger table, one hold-out tells enough
 _MOST_HELD_PARTS = 4  # the most parts of a stream that are held out, so that they fit in memory
 _FEW_COPIES = 0.01  # a smaller share of duplicate rows would hardly widen an interval
 
@@ -43,7 +43,7 @@ def make_splits(
         return Splits("loo", rows, unit.argsort(stable=True).split(unit.bincount().tolist()))
     splitter = Splitter.of(rows)
     seeds = [seed + 2**20 * repeat for repeat in range(repeats)]
-    if folds == "holdout" or (folds == "auto" and len(rows) > _MOST_FOR_FOLDS and repeats == 1):
+    if folds == "holdout" or (folds == "auto" and len(rows) > MOST_ROWS_FOR_FOLDS and repeats == 1):
         method = "holdout"
         pairs = [pair for each in seeds for pair in splitter.hold_out(test_share, each)]
     else:

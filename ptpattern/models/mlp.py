@@ -107,6 +107,11 @@ class MLP(Model, name="mlp"):
             steps = math.ceil(self.epochs * n_rows / batch)
         return Schedule(steps, batch, self.learning_rate)
 
+    def rows_drawn(self, n_rows: int) -> int:
+        """Return the number of rows in all batches of a training on `n_rows` rows."""
+        schedule = self._schedule(n_rows)
+        return schedule.steps * schedule.batch_size
+
     def _members(self, data: Dataset) -> int:
         return self.members or (2 if len(data) >= _MANY_ROWS else 4)
 

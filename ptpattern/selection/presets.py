@@ -13,7 +13,8 @@ from typing import Any, Literal, Self, get_args
 import yaml
 
 from ptpattern.estimators import Classifier
-from ptpattern.models import Additive
+from ptpattern.folds.options import MOST_ROWS_FOR_FOLDS
+from ptpattern.models import MLP, Additive
 from ptpattern.models.input_embedding import sorted_sample
 from ptpattern.pipeline.encoded_table import EncodedTable
 from ptpattern.pipeline.pipeline import Pipeline
@@ -36,6 +37,8 @@ _USUAL_ROWS = 3000  # the table size for which presets.yaml gives the learning r
 _FASTEST_RATE = 0.3
 _FEWEST_TREES = 100
 _MOST_LEAVES = 10_000  # of a forest's tree, so that its file stays small even if it wins alone
+_FITTED_ROWS = 30_000  # about the most rows of the tables that the costs were fitted to
+_HOLD_OUT_COST = 0.45  # of one hold-out and a fit to all rows, relative to five folds
 _SAMPLED_ROWS = 500
 _FEW_VALUES = 20  # a column with more distinct values counts as continuous
 
@@ -81,6 +84,11 @@ class Shape:
         return self.columns > max(_WIDE, self.rows / 2)
 
     @property
+    def has_many_rows(self) -> bool:
+        """Whether one hold-out validates the table. It then has far more rows than the tables that gave the list."""
+        return self.rows > MOST_ROWS_FOR_FOLDS
+
+    @property
     def sizes(self) -> tuple[int, ...]:
         """The rows, the columns, the lesser of those two, the continuous columns, and the outputs."""
         return self.rows, self.columns, min(self.rows, self.columns), self.continuous, self.outputs
@@ -117,6 +125,13 @@ class PresetEntry:
         return self.model in _ANY_WIDTH
 
     def cost(self, shape: Shape) -> float:
+        """Return the seconds that the entry takes on a table.
+
+        With many rows, a network makes ever fewer passes over them. So its cost then follows its schedule.
+        """
+        if self.model == "mlp" and shape.has_many_rows:
+            growth = MLP().rows_drawn(shape.rows) / MLP().rows_drawn(_FITTED_ROWS)
+            return _HOLD_OUT_COST * growth * self.cost(replace(shape, rows=_FITTED_ROWS))
         return sum(factor * math.prod(map(pow, shape.sizes, powers)) for factor, *powers in self.seconds)
 
     def options_for(self, shape: Shape) -> Any:
@@ -158,6 +173,8 @@ def plan(entries: Sequence[PresetEntry], shape: Shape, allowed: float, may_narro
 
     The search tries each optional entry that it can still pay for. Required ones are paid here; shown ones are free.
     """
+    if shape.has_many_rows:  # a network then costs less than further trees, and gains more from the rows
+        entries = sorted(entries, key=lambda entry: entry.role == "optional" and entry.model != "mlp")
     planned = []
     left = allowed
     for entry in entries:

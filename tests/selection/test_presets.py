@@ -184,3 +184,14 @@ def test_a_heavy_member_stays_if_it_lowers_the_loss_enough():
 def test_no_gain_takes_an_ensemble_past_its_limit():
     assert len(members(answers_of(1, 1, 1), [3e6, 3e6, 3e6])) == 2
     assert members(answers_of(0.1, 1), [2e7, 1e5]) == [1]
+
+
+@pytest.mark.parametrize("rows", [200_000, 300_000, 3_000_000])
+def test_a_very_large_table_can_pay_for_a_network(rows):
+    shape = of_numbers(rows, 32, 2)
+
+    planned, left = plan(entries_of("balanced"), shape, allowance("balanced", shape), may_narrow=True)
+
+    first_paid = next(each for each in planned if each.cost)
+    assert first_paid.entry.model == "mlp"
+    assert first_paid.cost <= left
