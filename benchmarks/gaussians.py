@@ -1,4 +1,4 @@
-"""QDA and LDA: fit, and predict the same rows. On arrays they have no steps, as the peers tame no far values."""
+"""QDA and LDA: fit, and predict the same rows. They have no default steps, as the peers tame no far values."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -59,7 +59,7 @@ def _from_a_frame(setting: Setting, name: str, split: Split) -> Row:
     columns = make_column_transformer((one_hot, make_column_selector(dtype_exclude="number")), remainder="passthrough")
     return setting.race(
         f"LDA on a DataFrame with categories, {name}, {shape(*split.x.shape)}",
-        partial(decided, pp.Classifier(pp.LDA(), device=str(setting.device))),
+        partial(decided, pp.Classifier(pp.LDA(), [], device=str(setting.device))),
         {"scikit-learn svd": partial(decided, make_pipeline(columns, LinearDiscriminantAnalysis()))},
         lambda a, b: (a == b).mean() >= 0.98,
     )
