@@ -3,7 +3,7 @@
 import pandas as pd
 
 from ptpattern.cli.job import Job
-from ptpattern.cli.outputs import require_room, with_context, write_run
+from ptpattern.cli.outputs import refuse_overwriting, with_context, write_run
 from ptpattern.cli.working_list import beside_identifiers
 from ptpattern.data import normalized_name
 from ptpattern.errors import InputError, note
@@ -18,7 +18,7 @@ def run(job: Job) -> None:
     for option in ("test_path", "stream", "time", "by"):
         if config["data"][option]:
             raise InputError(f"cluster does not take data.{option}. Leave it out; predict applies the model to a file.")
-    require_room(job, "assignments.csv", "centers.csv")
+    refuse_overwriting(job, "assignments.csv", "centers.csv")
     options = {name: config[name] for name in ("method", "k", "covariance", "restarts")}
     clusterer = Clusterer(**options, **job.estimator_options())
     table = job.data.table(labelled=False)

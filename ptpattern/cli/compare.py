@@ -8,7 +8,7 @@ from ptpattern.cli.building import build_model, build_object, own_models
 from ptpattern.cli.candidates import CANDIDATES
 from ptpattern.cli.experiment import Experiment
 from ptpattern.cli.job import Job
-from ptpattern.cli.outputs import OF_LINEAR_MODELS, require_room, write_run
+from ptpattern.cli.outputs import OF_LINEAR_MODELS, refuse_overwriting, write_run
 from ptpattern.data.workers import keeps_workers
 from ptpattern.selection.candidates import CandidateList
 from ptpattern.selection.comparison import compare_on
@@ -30,7 +30,7 @@ def _models(given: Any) -> Any:
 
 @keeps_workers
 def run(job: Job) -> None:
-    require_room(job, "leaderboard.csv", "orders.csv", CANDIDATES, *OF_LINEAR_MODELS)
+    refuse_overwriting(job, "leaderboard.csv", "orders.csv", CANDIDATES, *OF_LINEAR_MODELS)
     config = job.config
     candidate_list = CandidateList.of(_models(config["models"]), config["preset"], config["finetune"])
     experiment = Experiment.of(job, calibration=config["decision"]["calibration"])

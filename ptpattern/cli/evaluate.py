@@ -8,7 +8,7 @@ import pandas as pd
 
 from ptpattern.cli.experiment import groups_in, options_of
 from ptpattern.cli.job import Job
-from ptpattern.cli.outputs import require_room, with_context, write_run
+from ptpattern.cli.outputs import refuse_overwriting, with_context, write_run
 from ptpattern.cli.predict import refuse_idle_options
 from ptpattern.data import normalized_name
 from ptpattern.data.workers import keeps_workers
@@ -47,7 +47,7 @@ def _records(table: pd.DataFrame | None) -> Any:
 def run(job: Job) -> None:
     if (job.folder / "model.safetensors").exists():
         raise InputError(f"{job.folder} holds a model, whose run this would replace. Choose another output_dir.")
-    require_room(job, "drift.csv")
+    refuse_overwriting(job, "drift.csv")
     path = job.data.path
     model = job.saved_model()
     if not isinstance(model, Classifier):

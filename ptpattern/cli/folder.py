@@ -41,7 +41,7 @@ class RunFolder:
     path: Path
     inputs: Sequence[Path] = ()
 
-    def require_room(self, names: Iterable[str]) -> None:
+    def refuse_overwriting(self, names: Iterable[str]) -> None:
         """Refuse a run that would write these files over an input, or over a file that no earlier run wrote."""
         with accessing(self.path, "write"):
             taken = [self.path / name for name in names if _is_taken(self.path / name)]
@@ -75,7 +75,7 @@ class RunFolder:
             checksums = {file.relative_to(draft).as_posix(): _checksum(file) for file in files}
             write_file(draft / RESULT, {**result, "files": checksums})
             names = [RESULT, *checksums]
-            self.require_room(names)
+            self.refuse_overwriting(names)
             outdated = self._outdated()
             for name in names:
                 inherit_permissions(self.path / name, draft / name)

@@ -13,6 +13,7 @@ from omegaconf import DictConfig, OmegaConf
 from ptpattern.cli.building import build_features, build_object
 from ptpattern.cli.data_options import DataOptions
 from ptpattern.cli.folder import RunFolder, is_among
+from ptpattern.cli.overrides import config_file
 from ptpattern.cli.spelling import as_override
 from ptpattern.cli.validation_options import ValidationOptions
 from ptpattern.errors import Caution, InputError, Note, note, spelling_options
@@ -48,7 +49,7 @@ class Job:
         resolved: Any = OmegaConf.to_container(config, resolve=True)
         relative = folder.relative_to(Path.cwd()) if folder.is_relative_to(Path.cwd()) else folder
         sources = (source.path for source in hydra.runtime.config_sources if source.schema == "file")
-        files = [Path(source, hydra.job.config_name).with_suffix(".yaml") for source in sources]
+        files = [config_file(source, hydra.job.config_name) for source in sources]
         return cls(resolved, relative, list(hydra.overrides.task), config_files=files, typed=typed)
 
     @property

@@ -25,9 +25,10 @@ from ptpattern.cli.environment import environment
 from ptpattern.cli.lost_jobs import outliving_lost_jobs
 from ptpattern.cli.overrides import (
     CONF,
+    adapted_to_like,
+    adapted_to_model_name,
+    config_file,
     explained,
-    for_earlier_run,
-    for_own_model,
     protected,
     quoted,
     refuse_idle_keys,
@@ -99,14 +100,15 @@ def _with_config_file(command: str, arguments: list[str]) -> tuple[list[str], An
     flags, others = parser.parse_known_args(arguments)
     if not (flags.folder and flags.name):
         return arguments, {}
-    file = Path(flags.folder, flags.name).with_suffix(".yaml")
+    file = config_file(flags.folder, flags.name)
     if not file.is_file():
         return arguments, {}
     content: Any = OmegaConf.to_container(OmegaConf.load(file))
     if file.name != "config.yaml" or not file.with_name("result.json").exists():
         return arguments, content
     # The configuration of a comparison, or of a run `like` another, does not describe its model. Its model file does.
-    if command == "train" and ("budget" in content or "like" in content.get("model", ())):
+    is_comparison = "budget" in content  # no other command has that option
+    if command == "train" and (is_comparison or "like" in content.get("model", ())):
         return _with_overrides(others, [protected(f"like={file.parent}")]), {}
     return _with_overrides(arguments, _NO_LOG), {}
 
@@ -156,7 +158,7 @@ def launch(command: str, typed: list[str]) -> int:
     sweep_flags = [word for word in typed if word in ("-m", "--multirun")]
     arguments, user_config = _with_config_file(command, [protected(word) for word in typed if word not in sweep_flags])
     if command == "train":
-        arguments = for_own_model(for_earlier_run(arguments))
+        arguments = adapted_to_model_name(adapted_to_like(arguments))
     # These are given here, and not in conf/, so that they hold for a saved config.yaml too.
     added = [f"hydra.job.name={command}"]
     draft = None
@@ -178,7 +180,8 @@ def launch(command: str, typed: list[str]) -> int:
                 draft = folder / f"unfinished-sweep-{uuid.uuid4().hex[:8]}"
                 on_exit.callback(_remove_if_no_model, draft)
                 arguments = [word for word in arguments if not word.startswith(("output_dir=", "hydra.sweep.dir="))]
-                added += [protected(f"output_dir={folder}"), "hydra.run.dir=${output_dir}"]  # the user's own wins
+                # A hydra.run.dir that the user has typed comes after this one, and wins.
+                added += [protected(f"output_dir={folder}"), "hydra.run.dir=${output_dir}"]
                 added += [f"hydra.sweep.dir={quoted(str(draft))}"]
                 on_exit.enter_context(outliving_lost_jobs(draft))
             elif sweep_flags:

@@ -69,7 +69,7 @@ def with_context(job: Job, result: RunResult) -> RunResult:
     )
 
 
-def require_room(job: Job, *tables: str) -> None:
+def refuse_overwriting(job: Job, *tables: str) -> None:
     """Refuse, before the work starts, a run whose usual files or `tables` would replace one of the user's."""
     check_importance(job)
     names = ["model.safetensors", RESULT, "config.yaml", *tables]
@@ -81,7 +81,7 @@ def require_room(job: Job, *tables: str) -> None:
         names.append("groups.csv")
     if job.validation.is_on:
         names.append("suspect_labels.csv")
-    job.run_folder.require_room(names)
+    job.run_folder.refuse_overwriting(names)
     if job.leads:
         job.run_folder.require_closed()
 

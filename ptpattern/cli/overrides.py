@@ -48,6 +48,11 @@ _HYDRA_FLAG = re.compile(
 )
 
 
+def config_file(folder: str, name: str) -> Path:
+    """Return the file that Hydra reads for a configuration's name, which may have dots in it."""
+    return Path(folder, name.removesuffix(".yaml") + ".yaml")
+
+
 def quoted(text: str) -> str:
     """Return a text as a string literal of Hydra's grammar."""
     literal = re.sub(r"(\\*)\$\{", r"\1\1\\${", text)  # or OmegaConf would interpolate it
@@ -143,7 +148,7 @@ def refuse_idle_keys(command: str, config: Mapping[str, Any], overrides: list[st
     refuse_unknown(config.get("validation", {}), list(validation), "validation.")
 
 
-def for_earlier_run(arguments: list[str]) -> list[str]:
+def adapted_to_like(arguments: list[str]) -> list[str]:
     """Adapt the arguments of `train` to the option `like`, if it is given, and refuse those that it would override.
 
     `model` may then name a row of a comparison's leaderboard, such as lda+finetune, for which conf/ has no file.
@@ -164,7 +169,7 @@ def for_earlier_run(arguments: list[str]) -> list[str]:
     return [re.sub(r"^\+*model\.", "++model.", argument) for argument in by_name]
 
 
-def for_own_model(arguments: list[str]) -> list[str]:
+def adapted_to_model_name(arguments: list[str]) -> list[str]:
     """Adapt the arguments of `train` to any `model.name`: that model takes none of the default model's options."""
     keys = {argument.lstrip("+").partition("=")[0] for argument in arguments}
     has_file_of_options = any(key.startswith("-") for key in keys)

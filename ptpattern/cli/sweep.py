@@ -14,7 +14,7 @@ from ptpattern.cli.folder import RESULT, write_file
 from ptpattern.cli.job import Job
 from ptpattern.cli.job_record import JobRecord
 from ptpattern.cli.job_scores import JobScores
-from ptpattern.cli.outputs import OF_LINEAR_MODELS, require_room, write_model, write_run
+from ptpattern.cli.outputs import OF_LINEAR_MODELS, refuse_overwriting, write_model, write_run
 from ptpattern.cli.train import experiment_of, score_of, trained
 from ptpattern.data import Population
 from ptpattern.data.workers import keeps_workers
@@ -40,7 +40,7 @@ def run_job(job: Job, command: str) -> float | None:
     if not job.validation.is_on:
         raise InputError("a sweep ranks by validation, so it cannot have validation=none. Leave that out.")
     job.in_sweep = True
-    require_room(job, "leaderboard.csv", "multirun.yaml", *OF_LINEAR_MODELS)
+    refuse_overwriting(job, "leaderboard.csv", "multirun.yaml", *OF_LINEAR_MODELS)
     record = JobRecord(job.config["model"]["name"], job.overrides, job.notes)
     record.write(job.folder)
     try:

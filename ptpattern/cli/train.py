@@ -11,7 +11,7 @@ from ptpattern.cli import retraining
 from ptpattern.cli.building import build_model
 from ptpattern.cli.experiment import Experiment
 from ptpattern.cli.job import Job
-from ptpattern.cli.outputs import OF_LINEAR_MODELS, require_room, write_run
+from ptpattern.cli.outputs import OF_LINEAR_MODELS, refuse_overwriting, write_run
 from ptpattern.cli.processes import shared
 from ptpattern.data.workers import keeps_workers
 from ptpattern.errors import InputError, note
@@ -25,7 +25,10 @@ from ptpattern.selection.resources import Resources
 
 
 def _model_arguments(job: Job) -> dict[str, Any]:
-    """Return the arguments of `Classifier` that say what to fit."""
+    """Return the arguments of `Classifier` that say what to fit.
+
+    `retraining.inherit` may have given the model the keys `like`, an earlier run, and `row`, of that run's leaderboard.
+    """
     config = job.config
     model = config["model"]
     if "like" in model and "row" not in model:
@@ -56,7 +59,10 @@ def trained(job: Job) -> tuple[RunResult, Selection | None]:
     evaluation = selection.winner.evaluation if selection else None
     metrics = selection.metrics if selection else None
     start = time.perf_counter()
-    fitted = selection.best if selection else clone(experiment.template).fit_encoded(experiment.encoded)
+    if selection:
+        fitted = selection.best  # which is fitted now, to all rows
+    else:
+        fitted = clone(experiment.template).fit_encoded(experiment.encoded)
     resources = asdict(Resources.of(fitted, experiment.encoded.parts[0].inputs, time.perf_counter() - start))
     result = experiment.result(job.config["model"]["name"], fitted, resources, evaluation, metrics)
     if hasattr(fitted.model_, "ambiguous"):
@@ -81,8 +87,8 @@ def run(job: Job) -> float | None:
         is_linear = model.linear or model.additive
         tables = list(OF_LINEAR_MODELS) if is_linear else []
         if job.config["select"]:
-            tables.append("orders.csv")
-        require_room(job, *tables)
+            tables.append("orders.csv")  # the scores of the grid
+        refuse_overwriting(job, *tables)
         result = trained(job)[0]
         if job.config["resume"] and not any(RESUMED in line for line in job.notes):
             note(f"{job.checkpoints} has no checkpoint of these rows and options, so training started afresh.")

@@ -36,7 +36,7 @@ from ptpattern.saving.tensor_migrations import mend_imputation, sort_classes
 from ptpattern.schema import Labels, Schema
 from ptpattern.schema.labels import ROWS_OF_A_CODE
 from ptpattern.schema.unseen_values import MoreMissing, NewlyMissing, OutOfRange
-from ptpattern.training_summary.summary import NO_SUMMARY, TrainingSample, TrainingSummary
+from ptpattern.training_data_summary.summary import NO_SUMMARY, TrainingSample, TrainingSummary
 
 _DECISION_OPTIONS = tuple(field.name for field in fields(Decision))
 

@@ -19,7 +19,7 @@ from ptpattern.estimators.base import TableEstimator
 from ptpattern.explanation import linear_weights, reasons
 from ptpattern.explanation.scorecard import Terms
 from ptpattern.schema import Labels
-from ptpattern.training_summary.summary import TrainingSample, TrainingSummary
+from ptpattern.training_data_summary.summary import TrainingSample, TrainingSummary
 
 
 class Predictor(ClassifierMixin, TableEstimator):

@@ -29,7 +29,7 @@ def knots(ordered: Tensor, bins: int) -> Tensor:
 
 
 def affordable_bins(data: Dataset, bins: int, most_ramps: int = 512) -> int:
-    """Return `bins`, or fewer so that the many-valued columns have at most `most_ramps` in all. Under 3 becomes 0."""
+    """Return `bins`, or fewer so that the columns of more values have at most `most_ramps`. Under 3 becomes 0."""
     _, n_distinct = sorted_sample(data)
     many_valued = int((n_distinct[data.columns.numbers] > bins).sum())
     affordable = min(bins, most_ramps // many_valued) if many_valued else 0
@@ -59,8 +59,8 @@ class InputEmbedding(Estimator, name="input_embedding"):
         ordered, n_distinct = sorted_sample(data)
         step = ordered[-1] - ordered[0]
         self.scaler_ = Scaler().place(moments.mean[0], torch.where(n_distinct == 2, step / 2, spread))
-        most_with_ramps = data.width if self.bins else 0
-        self.bent_ = (n_distinct > max(2, self.bins)).nonzero()[:, 0][:most_with_ramps]  # the columns that get ramps
+        gets_ramps = (n_distinct > max(2, self.bins)) & (self.bins > 0)
+        self.bent_ = gets_ramps.nonzero()[:, 0]  # the columns that get ramps
         edges = ordered.new_zeros(len(self.bent_), self.bins + 1)
         for row, column in enumerate(self.bent_.tolist()):
             edges[row] = knots(ordered[:, column], self.bins)

@@ -28,7 +28,7 @@ from ptpattern.metrics.scorer import RISK, Scorer, scorer_of
 from ptpattern.monitoring.drift import DRIFT_COLUMNS, class_drift, column_drift, least_drifted
 from ptpattern.monitoring.usual_rows import Shares, UsualRows, shares_of
 from ptpattern.schema.read_options import texts_of
-from ptpattern.training_summary.summary import NO_SUMMARY
+from ptpattern.training_data_summary.summary import NO_SUMMARY
 from ptpattern.validation.new_rows import tested
 
 _DECISION_METRICS = ("recall", "precision", "false_alarms", "accepted_error", "coverage", "set_size")

@@ -13,8 +13,8 @@ from scipy.special import chdtrc, comb, rel_entr
 
 from ptpattern.monitoring.usual_rows import Shares
 from ptpattern.schema import Schema
-from ptpattern.training_summary.distributions import CUTS, Distributions
-from ptpattern.training_summary.sample_design import SampleDesign
+from ptpattern.training_data_summary.distributions import CUTS, Distributions
+from ptpattern.training_data_summary.sample_design import SampleDesign
 
 _LEVEL = 0.01  # the chance of any alarm in a table that has not changed
 # The smallest changes that count as drift, since with enough rows any tiny change is significant.

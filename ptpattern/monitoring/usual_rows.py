@@ -13,9 +13,9 @@ import torch
 
 from ptpattern.data import OutOfFold, Population, Rows
 from ptpattern.errors import note
-from ptpattern.training_summary.distributions import Distributions
-from ptpattern.training_summary.sample_design import Strata, classes_as_events, design_effect, weights_matter
-from ptpattern.training_summary.summary import TrainingSummary
+from ptpattern.training_data_summary.distributions import Distributions
+from ptpattern.training_data_summary.sample_design import Strata, classes_as_events, design_effect, weights_matter
+from ptpattern.training_data_summary.summary import TrainingSummary
 
 _SIZE_OF_DECLARED_PRIORS = 1e9  # the sample size given to declared priors, which have no sampling error
 

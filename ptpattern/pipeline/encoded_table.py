@@ -29,7 +29,7 @@ from ptpattern.schema.entities import Entities, repeated_entities
 from ptpattern.schema.field import MEDIA, Field
 from ptpattern.schema.read_options import texts_of
 from ptpattern.schema.times import time_ranks
-from ptpattern.training_summary.summary import TrainingSample
+from ptpattern.training_data_summary.summary import TrainingSample
 
 
 @dataclass(frozen=True)

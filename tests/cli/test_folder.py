@@ -201,8 +201,9 @@ def test_standard_output_is_utf_8_and_a_full_disk_there_is_one_line(run):
     assert (failed.returncode, failed.stderr.count("\n"), "standard output" in failed.stderr) == (2, 1, True)
 
 
-def test_the_output_dir_of_a_users_own_configuration_holds(run):
+@pytest.mark.parametrize("name", ["job", "job.v2"])
+def test_the_output_dir_of_a_users_own_configuration_holds(name, run):
     run(*TRAIN, "output_dir=out")
-    put("mine/job.yaml", Path("out/config.yaml").read_text().replace("output_dir: out", "output_dir: wanted"))
+    put(f"mine/{name}.yaml", Path("out/config.yaml").read_text().replace("output_dir: out", "output_dir: wanted"))
 
-    assert run("train", "--config-dir=mine", "--config-name=job").result("wanted")["model"] == "lda"
+    assert run("train", "--config-dir=mine", f"--config-name={name}").result("wanted")["model"] == "lda"

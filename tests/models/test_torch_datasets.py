@@ -61,7 +61,7 @@ def test_it_validates_calibrates_saves_and_exports_without_ever_holding_all_item
     sizes, pack = [], workers.packed
     monkeypatch.setattr(workers, "packed", lambda layout, batch: sizes.append(len(batch)) or pack(layout, batch))
     monkeypatch.setattr(items, "require_memory", lambda size, *words: sizes.append(size / 16 / 48))
-    monkeypatch.setattr("ptpattern.training_summary.summary._MOST_ROWS", 256)
+    monkeypatch.setattr("ptpattern.training_data_summary.summary._MOST_ROWS", 256)
     names = np.array(["red", "green", "blue"])
     train, fresh = (Listed(zip(x, names[y], strict=True)) for x, y in (pictures(600), pictures(300, seed=1)))
 

@@ -17,9 +17,9 @@ from ptpattern.data.items import Inputs, blockwise
 from ptpattern.errors import caution
 from ptpattern.runtime import CPU
 from ptpattern.schema import Schema
-from ptpattern.training_summary.distributions import Distributions, typical_rows
-from ptpattern.training_summary.familiarity import Familiarity
-from ptpattern.training_summary.sample_design import SampleDesign
+from ptpattern.training_data_summary.distributions import Distributions, typical_rows
+from ptpattern.training_data_summary.familiarity import Familiarity
+from ptpattern.training_data_summary.sample_design import SampleDesign
 
 _MOST_ROWS = 8192
 _MOST_CELLS = 2**19

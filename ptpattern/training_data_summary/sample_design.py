@@ -13,7 +13,7 @@ import torch
 
 from ptpattern.base import BaseModule
 from ptpattern.data import Rows
-from ptpattern.training_summary.distributions import Distributions
+from ptpattern.training_data_summary.distributions import Distributions
 
 _MOST_STRATA = 4096  # classes times columns; beyond that, counts by class would take more bytes than a model
 _Z_THRESHOLD = 4.5  # standard errors

@@ -18,7 +18,7 @@ from ptpattern.models import KMeans
 from ptpattern.runtime import CPU, Run, block_rows
 from ptpattern.schema import Schema
 from ptpattern.training.inner_split import InnerSplit
-from ptpattern.training_summary.distributions import Distributions
+from ptpattern.training_data_summary.distributions import Distributions
 
 _MOST_CENTERS = 128
 _MOST_CELLS = 2**15  # centres times columns
