@@ -70,6 +70,7 @@ class Predictor(ClassifierMixin, TableEstimator):
         return self._log_proba(X).numpy()
 
     def predict_proba(self, X: Any) -> np.ndarray:
+        """Return the (N, C) probabilities of `classes_`. They include any calibration and priors, never the costs."""
         return self._log_proba(X).double().softmax(1).numpy()  # float32 would round 1 - 1e-8 to certainty
 
     def predict(self, X: Any) -> np.ndarray:
