@@ -66,7 +66,7 @@ class Measure:
 
     def expected(self, metrics: Mapping[str, Any]) -> float:
         """Return the value to expect on new rows: the one corrected for selection bias, if there is one."""
-        return metrics.get(f"corrected_{self.name}", metrics[self.name])
+        return expected_figure(metrics, self.name)
 
     def expected_interval(self, metrics: Mapping[str, Any]) -> Sequence[float]:
         """Return the corrected interval. If the risk chose the winner, it is turned into an interval of accuracy."""
@@ -97,3 +97,8 @@ class Measure:
             "false_alarms": "{} false positives",
         }
         return forms.get(self.name, f"{self.name} {{}}").format(self.cell(value))
+
+
+def expected_figure(metrics: Mapping[str, Any], name: str) -> float:
+    """Return one metric of a validation, corrected for the luck of a choice if there was one."""
+    return metrics.get(f"corrected_{name}", metrics[name])

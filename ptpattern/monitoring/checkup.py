@@ -24,6 +24,7 @@ from ptpattern.estimators import Classifier
 from ptpattern.kernels.metrics import METRICS
 from ptpattern.metrics.by_group import groups_of, with_groups
 from ptpattern.metrics.evaluation import Evaluation
+from ptpattern.metrics.measure import expected_figure
 from ptpattern.metrics.scorer import RISK, Scorer, scorer_of
 from ptpattern.monitoring.drift import DRIFT_COLUMNS, class_drift, column_drift, least_drifted
 from ptpattern.monitoring.usual_rows import Shares, UsualRows, shares_of
@@ -117,7 +118,7 @@ class Checkup:
         promised = self.promised or {}
         wanted = dict.fromkeys([self.scorer.name, *_DECISION_METRICS, *METRICS, "calibration_error"])
         names = [name for name in wanted if name in now]
-        expected = [promised.get(f"corrected_{name}", promised.get(name)) for name in names]
+        expected = [expected_figure(promised, name) if name in promised else None for name in names]
         figures = {"promised": expected, "now": [now[name] for name in names]}
         return pd.DataFrame(figures, pd.Index(names, name="metric"), dtype=float)
 
@@ -156,7 +157,7 @@ class Checkup:
             return None
         scorer = self.evaluation.scorer
         promised = self.promised or {}
-        promised_loss = scorer.sign * promised.get(f"corrected_{scorer.name}", promised[scorer.name])
+        promised_loss = scorer.sign * expected_figure(promised, scorer.name)
         absent_class_shift = self._comparable.loss - replace(self.expected, scorer=scorer).loss
         shortfall = self.evaluation.loss - (promised_loss + absent_class_shift)
         is_worse = self._falls_short(shortfall, lambda each: each.headline["interval"]) or bool(self.missed_aims)
