@@ -165,10 +165,15 @@ class Classifier(Predictor):
         """Return clones of the steps and the model, fitted to some rows of a table. The classifier stays as it is."""
         finetuning = Finetuning.of(self.finetuning) if self.finetuning else None
         data = data.constrained(self.monotone_signs(encoded))
-        fit = partial(Pipeline.fit, encoded.schema, self.features, self.chosen_model())
+        pipeline = Pipeline.fit(encoded.schema, self.features, self.chosen_model(), data)
         if finetuning is None:
-            return fit(data)
-        return finetuning.apply(fit(data), fit, data.stacked(), self.decision(encoded.labels))
+            return pipeline
+        return self._finetuned(finetuning, pipeline, encoded, data)
+
+    def _finetuned(self, finetuning: Finetuning, pipeline: Pipeline, encoded: EncodedTable, data: Dataset) -> Pipeline:
+        """Return a fine-tuned copy of a pipeline, or the pipeline itself if fine-tuning does not help."""
+        classical_fit = partial(Pipeline.fit, encoded.schema, self.features, self.chosen_model())
+        return finetuning.apply(pipeline, classical_fit, data.stacked(), self.decision(encoded.labels))
 
     def fit_pipelines(self, encoded: EncodedTable, datasets: Iterable[Dataset]) -> Iterator[Pipeline]:
         """Yield `fit_pipeline` of each dataset. A model may learn several of them at once."""
@@ -317,8 +322,7 @@ class Classifier(Predictor):
         encoded = self._more_rows(X, y, sample_weight, groups, time)
         before = self.pipeline_
         data = encoded.dataset(self.run()).constrained(self.monotone_signs(encoded))
-        fit = partial(Pipeline.fit, encoded.schema, self.features, self.chosen_model())
-        self.pipeline_ = finetuning.apply(before, fit, data.stacked(), self.decision(self.labels_))
+        self.pipeline_ = self._finetuned(finetuning, before, encoded, data)
         return self if self.pipeline_ is before else self._fit_decision_to(encoded, promised={})
 
     def _can_partial_fit(self) -> bool:
